@@ -1,0 +1,1 @@
+"""Learn a causal world model from recordings."""

@@ -1,0 +1,1 @@
+"""Recordings on the host, and a reader for each format."""

@@ -1,0 +1,77 @@
+"""Ragged episodes on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.spec.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One unbroken run at an even time step."""
+
+    observations: Float[np.ndarray, "time observation"]
+    """NaN marks a missing value."""
+    actions: Float[np.ndarray, "time action"]
+    """Row t leads from frame t to t + 1. The last row is kept, though nothing follows it."""
+    environment: str
+    file: str
+    """Where it came from, for the user to read."""
+    rows: Int[np.ndarray, " time"]
+    """Each frame's nearest data row in the original file, from 0."""
+    times: Float[np.ndarray, " time"] | None = None
+    truth: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Ground truth with a value per frame, such as `variables`."""
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def cut(self, start: int, stop: int) -> Episode:
+        frames = slice(start, stop)
+        return replace(
+            self,
+            observations=self.observations[frames],
+            actions=self.actions[frames],
+            rows=self.rows[frames],
+            times=None if self.times is None else self.times[frames],
+            truth={name: values[frames] for name, values in self.truth.items()},
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectories:
+    """Recordings of one system, as `whyworld.read` and `whyworld.simulate` return them."""
+
+    episodes: tuple[Episode, ...]
+    schema: Schema
+    notes: tuple[str, ...] = ()
+    """What was guessed or mended while reading."""
+    truth: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Ground truth about the whole system, such as `edges`."""
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __repr__(self) -> str:
+        return (
+            f"Trajectories({len(self)} episodes, {self.frames} frames, "
+            f"{len(self.schema.observations)} observations, {len(self.schema.actions)} actions, "
+            f"environments: {', '.join(self.schema.environments)})"
+        )
+
+    @property
+    def frames(self) -> int:
+        return sum(len(episode) for episode in self.episodes)
+
+    def with_episodes(self, episodes: Iterable[Episode]) -> Trajectories:
+        return replace(self, episodes=tuple(episodes))
+
+    def without_truth(self) -> Trajectories:
+        """What a user would have. Fitting is only ever handed this."""
+        episodes = tuple(replace(episode, truth={}) for episode in self.episodes)
+        return replace(self, episodes=episodes, truth={})

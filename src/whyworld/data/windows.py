@@ -1,0 +1,84 @@
+"""Fixed-size windows over ragged series: all that compiled code ever sees."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+
+class Series(NamedTuple):
+    """One episode in standard units, or in a codec's."""
+
+    values: Float[np.ndarray, "time value"]
+    """NaN marks a missing value."""
+    actions: Float[np.ndarray, "time action"]
+    environment: int
+
+
+class Windows(NamedTuple):
+    """Finite everywhere, since a NaN poisons a gradient even when it is masked."""
+
+    values: Float[np.ndarray, "*batch time value"]
+    seen: Bool[np.ndarray, "*batch time value"]
+    """False for missing cells, and past the episode's end."""
+    actions: Float[np.ndarray, "*batch time action"]
+    environment: Int[np.ndarray, "*batch"]
+
+
+class WindowSource:
+    """Windows of `length` frames, `stride` rows apart, that never cross an episode's end.
+
+    A window starts only where its first `whole` frames exist and have no missing cell.
+    """
+
+    def __init__(
+        self, series: Sequence[Series], length: int, *, whole: int, stride: int = 1
+    ) -> None:
+        values = np.concatenate([one.values for one in series])
+        sizes = np.array([len(one.values) for one in series])
+        self._seen = np.isfinite(values)
+        self._values = np.nan_to_num(values).astype(np.float32)
+        self._actions = np.nan_to_num(np.concatenate([one.actions for one in series])).astype(
+            np.float32
+        )
+        self._last = np.repeat(np.cumsum(sizes) - 1, sizes)
+        self._environment = np.repeat([one.environment for one in series], sizes).astype(np.int32)
+        self._offsets = stride * np.arange(length)
+
+        rows = np.arange(len(values))
+        complete = self._seen.all(axis=1)
+        usable = np.ones(len(values), bool)
+        for offset in self._offsets[:whole]:
+            usable &= (rows + offset <= self._last) & complete[np.minimum(rows + offset, rows[-1])]
+        self.starts = rows[usable]
+        labels = self._environment[self.starts]
+        self._by_environment = [self.starts[labels == label] for label in np.unique(labels)]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def groups(self) -> int:
+        """How many environments have a window."""
+        return len(self._by_environment)
+
+    def windows(self, starts: Int[np.ndarray, "*batch"]) -> Windows:
+        rows = starts[..., None] + self._offsets
+        last = self._last[starts][..., None]
+        inside = rows <= last
+        rows = np.minimum(rows, last)
+        return Windows(
+            self._values.take(rows, axis=0),
+            self._seen.take(rows, axis=0) & inside[..., None],
+            self._actions.take(rows, axis=0),
+            self._environment[starts],
+        )
+
+    def draw(self, random: np.random.Generator, steps: int, size: int) -> Windows:
+        """Batches with axes (step, group, window). Each group is from one environment.
+
+        Grouping lets a step fetch an environment's mechanisms once, not once per window.
+        """
+        starts = [random.choice(starts, (steps, size)) for starts in self._by_environment]
+        return self.windows(np.stack(starts, axis=1))

@@ -1,0 +1,1 @@
+"""How well a model forecasts, and what it recovered."""

@@ -1,0 +1,1 @@
+"""A world model is a codec and a prior."""

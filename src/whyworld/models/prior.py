@@ -1,0 +1,84 @@
+"""The contract for how variables move, written for one example. Batching is the caller's `vmap`."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+Carry = Any
+
+
+class Scenario(NamedTuple):
+    """What holds for a whole episode."""
+
+    environments: Int[Array, " latent"]
+    """Per variable, the environment whose mechanism it follows."""
+
+
+class Drive(NamedTuple):
+    """What was done between one frame and the next."""
+
+    action: Float[Array, "*time action"]
+
+
+class Structure(NamedTuple):
+    """Probabilities, each None where the prior has no such notion."""
+
+    edges: Float[Array, "latent source"] | None
+    """Indexed [effect, cause]. The causes are the variables, then the actions."""
+    changes: Float[Array, "environment latent"] | None
+    """Whether the mechanism differs from the reference's."""
+    delays: Int[Array, "latent source"] | None = None
+    """Steps that a cause takes to act, beyond the usual one."""
+
+
+class AbstractBelief(eqx.Module):
+    """The next frame's variables, each on its own. Any leading axes are batch axes."""
+
+    @property
+    @abc.abstractmethod
+    def mean(self) -> Float[Array, "*batch latent"]: ...
+
+    @abc.abstractmethod
+    def cost(self, value: Float[Array, "*batch latent"]) -> Float[Array, "*batch latent"]:
+        """The negative log density."""
+
+    @abc.abstractmethod
+    def sample(self, noise: Float[Array, "*batch latent"]) -> Float[Array, "*batch latent"]:
+        """The value that this noise, in units of the belief's scale, leads to."""
+
+    @abc.abstractmethod
+    def noise(self, value: Float[Array, "*batch latent"]) -> Float[Array, "*batch latent"]:
+        """The inverse of `sample`."""
+
+
+class AbstractPrior(eqx.Module):
+    """How the variables move from one step to the next."""
+
+    @property
+    @abc.abstractmethod
+    def latents(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def memory(self) -> int:
+        """Steps that it should see before its beliefs are trusted."""
+
+    @abc.abstractmethod
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Carry:
+        """Fix whatever holds for a whole episode. With no key, take the likeliest graph."""
+
+    @abc.abstractmethod
+    def step(
+        self, carry: Carry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[Carry, AbstractBelief]:
+        """Predict the next latent, given this one and what was done in between."""
+
+    @abc.abstractmethod
+    def structure(self) -> Structure: ...
+
+    def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
+        """Everything as it is in one environment."""
+        return Scenario(jnp.full(self.latents, environment, jnp.int32))

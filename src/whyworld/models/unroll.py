@@ -1,0 +1,34 @@
+"""The one scan behind one-step prediction, missing cells and forecasts."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive
+
+
+def unroll(
+    prior: AbstractPrior,
+    carry: Carry,
+    latents: Float[Array, "time latent"],
+    drives: Drive,
+    observed: Bool[Array, "time latent"],
+) -> tuple[Carry, AbstractBelief]:
+    """Predict frames 1 onwards, feeding predictions back wherever `observed` is false.
+
+    `drives` has one row per frame, like `latents`. Its last row is not used.
+    """
+
+    def advance(
+        state: tuple[Carry, Array], inputs: tuple[Drive, Array, Array]
+    ) -> tuple[tuple[Carry, Array], AbstractBelief]:
+        carry, z = state
+        drive, actual, seen = inputs
+        carry, belief = prior.step(carry, z, drive)
+        return (carry, jnp.where(seen, actual, belief.mean)), belief
+
+    leading = jax.tree.map(lambda rows: rows[:-1], drives)
+    (carry, _), beliefs = jax.lax.scan(
+        advance, (carry, latents[0]), (leading, latents[1:], observed[1:])
+    )
+    return carry, beliefs

@@ -1,0 +1,15 @@
+"""What every method fits."""
+
+import equinox as eqx
+
+from whyworld.models.codec import AbstractCodec
+from whyworld.models.prior import AbstractPrior
+
+
+class WorldModel(eqx.Module):
+    """A codec and a prior, in standard units."""
+
+    codec: AbstractCodec
+    prior: AbstractPrior
+    clock: int = eqx.field(static=True, default=1)
+    """Frames per step of the prior, which then sees the mean of that many."""

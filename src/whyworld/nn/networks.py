@@ -1,0 +1,44 @@
+"""Networks on one example. Stack and `vmap` them to get one per mechanism."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+
+class Dense(eqx.Module):
+    weight: Float[Array, "*stack input output"]
+    bias: Float[Array, "*stack output"]
+
+    @classmethod
+    def create(cls, inputs: int, outputs: int, *, key: PRNGKeyArray, gain: float = 1.0) -> Self:
+        weight = jax.random.normal(key, (inputs, outputs)) * gain / max(inputs, 1) ** 0.5
+        return cls(weight, jnp.zeros(outputs))
+
+    def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
+        return x @ self.weight + self.bias
+
+
+class MLP(eqx.Module):
+    layers: tuple[Dense, ...]
+
+    @classmethod
+    def create(cls, sizes: Sequence[int], *, key: PRNGKeyArray, last_gain: float = 1.0) -> Self:
+        shapes = list(pairwise(sizes))
+        gains = [1.0] * (len(shapes) - 1) + [last_gain]
+        keys = jax.random.split(key, len(shapes))
+        return cls(
+            tuple(
+                Dense.create(*shape, key=key, gain=gain)
+                for shape, key, gain in zip(shapes, keys, gains, strict=True)
+            )
+        )
+
+    def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
+        for layer in self.layers[:-1]:
+            x = jax.nn.relu(layer(x))
+        return self.layers[-1](x)

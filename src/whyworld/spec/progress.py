@@ -1,0 +1,61 @@
+"""Signs of life on stderr: notes, and bars with the time left."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+_SECONDS_BETWEEN_LOG_LINES = 15
+_shown = ContextVar("progress_shown", default=True)
+
+
+@contextmanager
+def showing(shown: bool) -> Iterator[None]:
+    """Show or hide all progress inside the block. An outer block that hides it wins."""
+    token = _shown.set(shown and _shown.get())
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def note(text: str) -> None:
+    if _shown.get():
+        Console(stderr=True).print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar. A log file gets occasional lines instead."""
+    console = Console(stderr=True)
+    drawn = _shown.get() and (console.is_terminal or console.is_jupyter)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    started = logged = time.monotonic()
+    done = 0
+    if not drawn:
+        note(f"{label} ...")
+    progress = Progress(*columns, console=console, redirect_stdout=False)
+    task = progress.add_task(label, total=total)
+
+    def advance(count: int) -> None:
+        nonlocal done, logged
+        done += count
+        progress.advance(task, count)
+        now = time.monotonic()
+        if not drawn and 0 < done < total and now - logged > _SECONDS_BETWEEN_LOG_LINES:
+            logged = now
+            left = (now - started) * (total - done) / done
+            note(f"{label}: {done / total:.0%}, {left:.0f} s left")
+
+    if drawn:
+        with progress:
+            yield advance
+    else:
+        yield advance

@@ -1,0 +1,38 @@
+"""What a model remembers about its data, so that later commands need no column options."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from whyworld.spec.errors import DataError
+
+
+class Schema(BaseModel):
+    """The columns, clock and environments of a set of recordings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    layout: Literal["table", "array"]
+    observations: tuple[str, ...]
+    actions: tuple[str, ...] = ()
+    environments: tuple[str, ...]
+    """The reference comes first, and stays there."""
+    step: float | None = None
+    """Seconds between frames, or None where rows are the only clock."""
+    stride: int = 1
+    time_column: str | None = None
+    episode_column: str | None = None
+    environment_column: str | None = None
+    renames: dict[str, str] = {}
+
+    @property
+    def reference(self) -> str:
+        return self.environments[0]
+
+    def environment_index(self, name: str) -> int:
+        if name not in self.environments:
+            raise DataError(
+                f"The model knows no environment {name!r}, only {', '.join(self.environments)}. "
+                "Choose one of those, or run `adapt` on some of its recordings first."
+            )
+        return self.environments.index(name)

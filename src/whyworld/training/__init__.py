@@ -1,0 +1,1 @@
+"""Objectives, stages and the one gradient loop."""

@@ -1,0 +1,1 @@
+"""Simulators whose physics is data, so that an intervention is an edit."""

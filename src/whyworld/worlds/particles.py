@@ -1,0 +1,204 @@
+"""The multi-body world of VCD (Lei et al., 2023), re-created from the paper.
+
+A chain of particles joined by springs, and a last particle that the action pushes, that the
+first of the chain attracts and that the last of the chain repels. With four it is the paper's.
+"""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+from pydantic import BeforeValidator, Field, model_validator
+
+from whyworld.spec.settings import Settings
+
+_WALL = 3.0
+_SUB_STEP = 0.002
+_SUB_STEPS = 20
+_FIELD_STRENGTH = 3.0
+_MOST_FORCE = 3.0
+_GOAL = 2.0
+_EXPLORATION_SD = 3.0
+_MOST_VALUES = 500_000_000
+
+# The paper's Table 3, as (what, where, value). Particles count from 0; -1 is the pushed one, and
+# -2 the last of the chain.
+_INTERVENTIONS: dict[int, tuple[str, int | tuple[int, int], float]] = {
+    1: ("springs", 0, 0.0),
+    2: ("springs", -1, 0.0),
+    3: ("masses", 0, 2.0),
+    4: ("masses", 1, 2.0),
+    5: ("masses", -2, 4.0),
+    6: ("masses", 0, 0.5),
+    7: ("masses", 1, 0.5),
+    8: ("masses", -2, 0.5),
+    9: ("springs", 0, 4.0),
+    10: ("springs", -1, 4.0),
+    11: ("free", (0, 0), 0.0),
+    12: ("free", (0, 1), 0.0),
+    13: ("free", (1, 0), 0.0),
+    14: ("free", (1, 1), 0.0),
+    15: ("free", (-2, 0), 0.0),
+    16: ("free", (-2, 1), 0.0),
+    17: ("free", (-1, 0), 0.0),
+    18: ("free", (-1, 1), 0.0),
+}
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return value.split(",")
+    return [value] if isinstance(value, int) else value
+
+
+class ParticleSettings(Settings):
+    interventions: Annotated[
+        tuple[Annotated[int, Field(ge=0, le=18)], ...], BeforeValidator(_listed)
+    ] = Field(
+        default=(0, 1, 5, 11, 14, 17),
+        min_length=1,
+        description="one environment each, numbered as in the paper's Table 3; 0 is undisturbed",
+    )
+    episodes: int = Field(default=2000, ge=1, description="per environment")
+    length: int = Field(default=50, ge=2, description="frames per episode")
+    run: int = Field(default=1000, ge=2, description="frames per run, which is cut into episodes")
+    particles: int = Field(default=4, ge=3, le=32, description="how many")
+    observation: Literal["mixed", "state"] = Field(
+        default="mixed", description="mixed: three random mixtures per particle; state: positions"
+    )
+    noise: float = Field(default=0.0, ge=0, description="sd of the sensor noise")
+    policy: Literal["logging", "exploring"] = Field(
+        default="logging", description="exploring adds noise to the paper's logging policy"
+    )
+    system: int = Field(
+        default=0, ge=0, description="seeds the mixing matrix, apart from the episodes"
+    )
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if len(set(self.interventions)) < len(self.interventions):
+            raise ValueError("Name each intervention once")
+        values = len(self.interventions) * self.episodes * self.length * 3 * self.particles
+        if values > _MOST_VALUES:
+            raise ValueError(f"That is over {_MOST_VALUES:,} values. Ask for fewer episodes")
+        return self
+
+
+class Physics(NamedTuple):
+    masses: Float[np.ndarray, "*run particle"]
+    springs: Float[np.ndarray, "*run spring"]
+    free: Float[np.ndarray, "*run particle 2"]
+    """0 where a coordinate is held still."""
+
+
+def physics(particles: int, intervention: int = 0) -> Physics:
+    result = Physics(np.ones(particles), np.ones(particles - 2), np.ones((particles, 2)))
+    if intervention:
+        what, where, value = _INTERVENTIONS[intervention]
+        getattr(result, what)[where] = value
+    return result
+
+
+def accelerations(
+    law: Physics,
+    positions: Float[np.ndarray, "*run particle 2"],
+    push: Float[np.ndarray, "*run 2"],
+) -> Float[np.ndarray, "*run particle 2"]:
+    forces = np.zeros_like(positions)
+    pull = law.springs[..., None] * (positions[..., 1:-1, :] - positions[..., :-2, :])
+    forces[..., :-2, :] += pull
+    forces[..., 1:-1, :] -= pull
+    forces[..., -1, :] = push
+    for source, sign in ((0, 1.0), (-2, -1.0)):
+        apart = positions[..., source, :] - positions[..., -1, :]
+        strength = sign * _FIELD_STRENGTH * law.masses[..., source] * law.masses[..., -1]
+        forces[..., -1, :] += (strength / (apart[..., 0] ** 2 + apart[..., 1] ** 2))[
+            ..., None
+        ] * apart
+    return forces / law.masses[..., None]
+
+
+def true_edges(particles: int) -> Bool[np.ndarray, "variable source"]:
+    """Indexed [effect, cause]. The causes are x1, y1, x2, ..., then the two actions."""
+    chain = np.arange(particles - 1)
+    neighbours = np.abs(chain[:, None] - chain) <= 1
+    edges = np.zeros((2 * particles, 2 * particles + 2), bool)
+    edges[:-2, :-4] = np.kron(neighbours, np.eye(2, dtype=bool))
+    edges[-2:, :2] = edges[-2:, -6:-2] = True
+    edges[-2:, -2:] = np.eye(2, dtype=bool)
+    return edges
+
+
+def true_targets(particles: int, intervention: int) -> Bool[np.ndarray, " variable"]:
+    """The coordinates whose law of motion the intervention alters."""
+    positions = np.random.default_rng(0).normal(size=(particles, 2))
+    before, after = (
+        accelerations(law, positions, np.zeros(2)) * law.free
+        for law in (physics(particles), physics(particles, intervention))
+    )
+    return ~np.isclose(before, after).ravel()
+
+
+def _run(
+    law: Physics, frames: int, exploration: float, random: np.random.Generator
+) -> tuple[Float[np.ndarray, "run time particle 2"], Float[np.ndarray, "run time 2"]]:
+    # Runs lie along the fastest axis, where NumPy's loops are long.
+    law = Physics(*(np.asfortranarray(part) for part in law))
+    position = np.asfortranarray(np.clip(random.normal(size=law.free.shape), -_WALL, _WALL))
+    velocity = np.asfortranarray(2 * random.normal(size=law.free.shape) * law.free)
+    positions, actions = [], []
+    for _ in range(frames):
+        action = _GOAL - position[:, -1] - velocity[:, -1]
+        action += exploration * random.normal(size=action.shape)
+        positions.append(position)
+        actions.append(action)
+        push = _MOST_FORCE * np.tanh(action / _MOST_FORCE)
+        for _ in range(_SUB_STEPS):
+            acceleration = accelerations(law, position, push)
+            position = position + _SUB_STEP * velocity
+            velocity = (velocity + _SUB_STEP * acceleration) * law.free
+            inside = np.clip(position, -_WALL, _WALL)
+            velocity = np.where(inside == position, velocity, -velocity)
+            position = 2 * inside - position
+    return np.stack(positions, axis=1), np.stack(actions, axis=1)
+
+
+def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
+    """Episodes in the array format, with their ground truth."""
+    particles, length, episodes = settings.particles, settings.length, settings.episodes
+    motion, sensors = np.random.default_rng(seed).spawn(2)
+    per_run = min(max(settings.run // length, 1), episodes)
+    runs = -(-episodes // per_run)
+    laws = [physics(particles, number) for number in settings.interventions]
+    law = Physics(*(np.repeat(parts, runs, axis=0) for parts in zip(*laws, strict=True)))
+    exploration = _EXPLORATION_SD if settings.policy == "exploring" else 0.0
+
+    def cut(values: np.ndarray) -> np.ndarray:
+        by_environment = values.reshape(len(laws), runs * per_run, length, -1)
+        return np.concatenate(by_environment[:, :episodes])
+
+    variables, actions = map(cut, _run(law, per_run * length, exploration, motion))
+    variable_names = [f"{axis}{number + 1}" for number in range(particles) for axis in "xy"]
+    if settings.observation == "mixed":
+        mixing = np.random.default_rng(settings.system).normal(size=(2 * particles, 3 * particles))
+        names = {}
+    else:
+        mixing = np.eye(2 * particles)
+        names = {"observation_names": np.array(variable_names)}
+    observations = variables @ mixing
+    observations += settings.noise * sensors.normal(size=observations.shape)
+    environments = np.array(
+        [f"intervention-{n}" if n else "undisturbed" for n in settings.interventions]
+    )
+    return {
+        "observations": observations.astype(np.float32),
+        "actions": actions[:, :-1].astype(np.float32),
+        "environment": np.repeat(environments, episodes),
+        **names,
+        "true_variables": variables.astype(np.float32),
+        "true_names": np.array(variable_names),
+        "true_mixing": mixing,
+        "true_edges": true_edges(particles),
+        "true_environments": environments,
+        "true_targets": np.array([true_targets(particles, n) for n in settings.interventions]),
+    }
