@@ -1,0 +1,189 @@
+"""Running a fitted model on host arrays, in standard units, with a result for every frame."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mean, refine
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series, WindowSource
+from whyworld.models.codec import AbstractCodec, IdentityCodec
+from whyworld.models.prior import AbstractBelief, AbstractPrior, Drive, Scenario
+from whyworld.models.unroll import unroll
+from whyworld.models.world_model import WorldModel
+
+_FRAMES_PER_CALL = 1 << 15
+_LONGEST_CONTEXT = 256
+
+
+class OneStep(NamedTuple):
+    """Each frame against its prediction. NaN where there is none, or nothing to compare."""
+
+    errors: Float[np.ndarray, "time latent"]
+    scales: Float[np.ndarray, "time latent"]
+    """The size of error that the model expected."""
+
+
+def context_needed(model: WorldModel) -> int:
+    return model.prior.memory * model.clock
+
+
+def encode(model: WorldModel, series: Sequence[Series]) -> list[Series]:
+    return encode_with(model.codec, series)
+
+
+def encode_with(codec: AbstractCodec, series: Sequence[Series]) -> list[Series]:
+    if not series:
+        return []
+    codes = _encode_frames(codec, np.concatenate([one.values for one in series]))
+    parts = np.split(codes, np.cumsum([len(one.values) for one in series])[:-1])
+    return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]
+
+
+def forecast(
+    model: WorldModel,
+    context: Float[np.ndarray, "batch context observation"],
+    actions: Float[np.ndarray, "batch context+horizon action"],
+    scenario: Scenario,
+) -> Float[np.ndarray, "batch horizon observation"]:
+    """The frames after the context, from it and the actions alone."""
+    clock, given = model.clock, context.shape[1]
+    horizon = actions.shape[1] - given
+    seen = np.isfinite(context)
+    # A gap before the last reading is bridged. After it, the model's own belief is better.
+    known = np.flip(np.logical_or.accumulate(np.flip(seen, 1), axis=1), 1)
+    bridged = np.nan_to_num(np.stack([bridge_gaps(one) for one in context]))
+    codes = _encode_frames(model.codec, bridged)
+    if not isinstance(model.codec, IdentityCodec):
+        known = np.broadcast_to(known.all(axis=-1, keepdims=True), codes.shape)
+
+    past = max(min(given // clock, _LONGEST_CONTEXT), model.prior.memory)
+    future = -(-horizon // clock)
+    extra = max(past * clock - given, 0)
+    before = ((0, 0), (extra, 0), (0, 0))
+    # A short context is continued backwards along its own trend.
+    codes = np.pad(codes, before, mode="reflect", reflect_type="odd")[:, -past * clock :]
+    known = np.pad(known, before, constant_values=True)[:, -past * clock :]
+    actions = np.pad(actions, ((0, 0), (extra, future * clock - horizon), (0, 0)), mode="edge")
+    actions = coarse_actions(actions[:, -(past + future) * clock :], clock)[:, ::clock]
+
+    after = ((0, 0), (0, future), (0, 0))
+    latents = np.pad(moving_mean(codes, clock)[:, ::clock], after)
+    observed = np.pad(known[:, clock - 1 :: clock], after)
+    means = np.array(_predict(model.prior, scenario, latents, actions, observed)[0], np.float64)
+    path = np.where(observed, latents, np.concatenate([latents[:, :1], means], axis=1))
+    frames = refine(path, clock)[:, past * clock :][:, :horizon]
+    return np.asarray(_decode(model.codec, frames), np.float64)
+
+
+def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:
+    """A coarse step's error stands at the last of its frames."""
+    clock, memory = model.clock, model.prior.memory
+    coarse = [coarsen(one, clock) for one in encode(model, series)]
+    results = [
+        OneStep(*np.full((2, len(one.values), model.prior.latents), np.nan)) for one in series
+    ]
+    # Padding to powers of two keeps the compiled shapes few.
+    by_size = defaultdict(list)
+    for index, one in enumerate(coarse):
+        for phase in range(clock):
+            steps = len(one.values[phase::clock])
+            if steps > memory:
+                by_size[_round_up(steps)].append((index, phase, steps))
+    for size, runs in by_size.items():
+        per_call = min(_round_up(len(runs)), max(_FRAMES_PER_CALL // size, 1))
+        for first in range(0, len(runs), per_call):
+            batch = runs[first : first + per_call]
+            latents = np.zeros((per_call, size, model.prior.latents))
+            actions = np.zeros((per_call, size, series[0].actions.shape[1]))
+            for place, (index, phase, steps) in enumerate(batch):
+                latents[place, :steps] = coarse[index].values[phase::clock]
+                actions[place, :steps] = coarse[index].actions[phase::clock]
+            seen = np.isfinite(latents)
+            means, scales = _predict(model.prior, scenario, np.nan_to_num(latents), actions, seen)
+            errors = latents[:, 1:] - np.asarray(means)
+            # Right after a gap, the error is that of a longer forecast.
+            errors[:, 1:][~seen[:, :-2]] = errors[~seen[:, :-1]] = np.nan
+            scales = np.asarray(scales)
+            for place, (index, phase, steps) in enumerate(batch):
+                frames = slice(phase + (memory + 1) * clock - 1, None, clock)
+                results[index].errors[frames] = errors[place, memory - 1 : steps - 1]
+                results[index].scales[frames] = scales[place, memory - 1 : steps - 1]
+    return results
+
+
+def effects(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "latent source"]:
+    """How far a lasting shift of each cause moves each variable's next step.
+
+    The size is the root mean square over the data, and the sign that of the mean.
+    """
+    coarse = [coarsen(one, model.clock) for one in encode(model, subsample(series, 20_000))]
+    source = WindowSource(coarse, model.prior.memory + 1, whole=1, stride=model.clock)
+    windows = source.windows(np.random.default_rng(0).choice(source.starts, 256))
+    slopes = np.asarray(_slopes(model.prior, *windows))
+    return np.sign(slopes.mean(axis=0)) * np.sqrt(np.mean(slopes**2, axis=0))
+
+
+def _round_up(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def _encode_frames(
+    codec: AbstractCodec, frames: Float[np.ndarray, "*batch observation"]
+) -> Float[np.ndarray, "*batch latent"]:
+    if isinstance(codec, IdentityCodec):
+        return frames
+    rows = frames.reshape(-1, frames.shape[-1])
+    size = min(_round_up(len(rows)), _FRAMES_PER_CALL)
+    padded = np.pad(np.nan_to_num(rows), ((0, -len(rows) % size), (0, 0)))
+    parts = [_encode(codec, part) for part in np.split(padded, len(padded) // size)]
+    codes = np.concatenate(parts, dtype=np.float64)[: len(rows)]
+    codes[np.isnan(rows).any(axis=1)] = np.nan
+    return codes.reshape(*frames.shape[:-1], -1)
+
+
+@eqx.filter_jit
+def _encode(codec: AbstractCodec, frames: np.ndarray) -> Array:
+    return codec.encode(jnp.asarray(frames)).mean
+
+
+@eqx.filter_jit
+def _decode(codec: AbstractCodec, latents: np.ndarray) -> Array:
+    return codec.decode(jnp.asarray(latents))
+
+
+def _beliefs(
+    prior: AbstractPrior, scenario: Scenario, latents: Array, actions: Array, observed: Array
+) -> AbstractBelief:
+    return unroll(prior, prior.start(scenario, key=None), latents, Drive(actions), observed)[1]
+
+
+@eqx.filter_jit
+def _predict(
+    prior: AbstractPrior,
+    scenario: Scenario,
+    latents: Float[np.ndarray, "batch time latent"],
+    actions: Float[np.ndarray, "batch time action"],
+    observed: Bool[np.ndarray, "batch time latent"],
+) -> tuple[Float[Array, "batch time-1 latent"], Float[Array, "batch time-1 latent"]]:
+    run = jax.vmap(_beliefs, in_axes=(None, None, 0, 0, 0))
+    beliefs = run(prior, scenario, *map(jnp.asarray, (latents, actions, observed)))
+    return beliefs.mean, beliefs.sample(jnp.ones_like(beliefs.mean)) - beliefs.mean
+
+
+@eqx.filter_jit
+@eqx.filter_vmap(in_axes=(None, 0, 0, 0, 0))
+def _slopes(
+    prior: AbstractPrior, latents: Array, seen: Array, actions: Array, environment: Array
+) -> Float[Array, "latent source"]:
+    def last_mean(shift: Array) -> Array:
+        shifted = latents + shift[: prior.latents], actions + shift[prior.latents :]
+        return _beliefs(prior, prior.scenario(environment), *shifted, seen).mean[-1]
+
+    return jax.jacfwd(last_mean)(jnp.zeros(latents.shape[-1] + actions.shape[-1]))
