@@ -1,0 +1,97 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from whyworld.spec.errors import DataError
+
+MISSING = frozenset(
+    ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]
+) | {"\u2013", "\u2014", "\\n"}
+_SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0", "on": "1", "off": "0"}
+_PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
+_NUMBER = re.compile(r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)")
+_MOMENT = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ t,].*)?|\d+:\d\d.*")
+_WITH_UNIT = r"^([-+]?[\d.,' ]*\d) ?([^\d\s.,:+-][^\d\s]{0,7})$"
+
+
+def _plain(cell: str) -> str:
+    return cell.translate(_PLAIN).strip().lstrip("'").lower()
+
+
+def is_missing(cell: str) -> bool:
+    return _plain(cell) in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(_plain(cell)) is not None
+
+
+def is_moment(cell: str) -> bool:
+    """Whether the cell looks like a date or a time of day."""
+    return _MOMENT.fullmatch(_plain(cell)) is not None
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell.removesuffix("%")) or is_moment(cell)
+
+
+def _grouped(decimal: str) -> str:
+    """The pattern of a number whose thousands are set apart."""
+    mark = "," if decimal == "." else "."
+    return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+(?:[{decimal}]\d*)?"
+
+
+def guess_decimal(cells: Iterable[str], file: str) -> str:
+    """The decimal mark, judged by the numbers that can be read in one way only."""
+    marked = [cell for cell in map(_plain, cells) if _NUMBER.fullmatch(cell)]
+    commas = [cell for cell in marked if cell.rfind(",") > cell.rfind(".")]
+    if not commas:
+        return "."
+    points = [cell for cell in marked if cell.rfind(".") > cell.rfind(",")]
+    for_comma = sum(not re.fullmatch(_grouped("."), cell) for cell in commas)
+    for_point = sum(not re.fullmatch(_grouped(","), cell) for cell in points)
+    if for_comma == for_point == 0:
+        raise DataError(
+            f"In {file}, the comma in {commas[0]!r} could mark decimals or thousands. "
+            "Add --decimal , for decimals or --decimal . for thousands."
+        )
+    return "," if for_comma > for_point else "."
+
+
+def to_numbers(
+    column: pd.Series, decimal: str
+) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
+    """The column's numbers, and which cells hold something else. Those and blanks are NaN."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), bool)
+    text = column.astype("string").fillna("").str.translate(_PLAIN).str.strip()
+    text = text.str.lstrip("'").str.lower()
+    filled = ~text.isin(MISSING).to_numpy(bool)
+    if set(text[filled]) <= _SWITCHES.keys():
+        text = text.replace(_SWITCHES)
+    parts = text.str.extract(_WITH_UNIT)
+    if parts[1][filled].nunique(dropna=False) == 1:
+        text = parts[0].fillna(text)
+    thousands = "[,' ]" if decimal == "." else "[.' ]"
+    grouped = text.str.fullmatch(_grouped(decimal))
+    text = text.mask(grouped, text.str.replace(thousands, "", regex=True))
+    if decimal == ",":
+        # Swapped, so that a stray point is refused rather than read in the other convention.
+        text = text.str.translate(str.maketrans(",.", ".,"))
+    numbers = np.asarray(pd.to_numeric(text.to_numpy(object), errors="coerce"), float)
+    return numbers, filled & np.isnan(numbers)
+
+
+def holds_numbers(column: pd.Series, decimal: str) -> bool:
+    """Whether the column is meant as numbers, even if some cells are spoilt."""
+    if column.dtype.kind in "biuf":
+        return bool(column.notna().any())
+    numbers, spoilt = to_numbers(column, decimal)
+    nearly = sum(is_number(str(cell).strip("$€£% ")) for cell in column[spoilt].head(1000))
+    count = np.count_nonzero(~np.isnan(numbers)) + nearly * max(spoilt.sum() / 1000, 1)
+    return bool(count and count >= spoilt.sum() / 4)

@@ -1,0 +1,128 @@
+"""Column names, and finding the columns that a user means."""
+
+import difflib
+import fnmatch
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from whyworld.data.notes import listed
+from whyworld.data.options import Selector
+from whyworld.spec.errors import DataError, SettingError
+
+_POSITIONS = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?")
+
+
+def tidy(name: object) -> str:
+    """A name without the spacing and invisible marks that nobody means."""
+    text = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", str(name)))
+    return " ".join(text.split())
+
+
+def numbered(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{number + 1}" for number in range(count))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of one source's columns. Every method answers with positions from 0."""
+
+    names: tuple[str, ...]
+    file: str
+
+    def find(self, name: object) -> int | None:
+        """The column of this name, in another letter case if need be."""
+        name = tidy(name)
+        if self.names.count(name) == 1:
+            return self.names.index(name)
+        alike = [at for at, own in enumerate(self.names) if own.casefold() == name.casefold()]
+        if len(alike) > 1:
+            raise self.repeated(alike)
+        return alike[0] if alike else None
+
+    def repeated(self, positions: Sequence[int]) -> DataError:
+        return DataError(
+            f"{self.file} has more than one column named {self.names[positions[0]]!r} (columns "
+            f"{listed(str(at + 1) for at in positions)}). Give each its own name in the file, "
+            f"or by position, as in --rename {positions[1] + 1}=NEW."
+        )
+
+    def renamed(self, renames: Mapping[str, str]) -> "Columns":
+        """An old name may be absent, since one mapping serves files with different headers."""
+        names = list(self.names)
+        for old, new in renames.items():
+            at = self.find(old)
+            if at is None and old.isdecimal() and 1 <= int(old) <= len(names):
+                at = int(old) - 1
+            if at is not None:
+                names[at] = tidy(new)
+        return Columns(tuple(names), self.file)
+
+    def select(self, selector: Selector, option: str, taken: Collection[int] = ()) -> list[int]:
+        """The columns in the order asked for. Globs pass over those `taken` by another role."""
+        chosen = [at for term in self._terms(selector) for at in self._match(term, option, taken)]
+        for at in chosen:
+            if at in taken:
+                raise SettingError(
+                    f"{option} includes {self.names[at]!r}, which already has another role. "
+                    "Give each column to one option only."
+                )
+        return list(dict.fromkeys(chosen))
+
+    def select_one(self, selector: Selector, option: str) -> int:
+        chosen = self.select(selector, option)
+        if len(chosen) != 1:
+            raise SettingError(
+                f"{option} takes one column, but {selector!r} gives {len(chosen)}. Name just one."
+            )
+        return chosen[0]
+
+    def by_position(self, selector: Selector) -> bool:
+        terms = self._terms(selector)
+        return all(_POSITIONS.fullmatch(term) and self.find(term) is None for term in terms)
+
+    def singles_out(self, selector: Selector, at: int) -> bool:
+        """Whether the column is asked for by name or position, rather than by a glob."""
+        return any(
+            at in self._match(term, "a column option", ())
+            for term in self._terms(selector)
+            if self.find(term) is not None or self._is_span(term)
+        )
+
+    def _is_span(self, term: str) -> bool:
+        span = _POSITIONS.fullmatch(term)
+        return span is not None and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(self.names)
+
+    def _terms(self, selector: Selector) -> list[str]:
+        whole = isinstance(selector, str) or not isinstance(selector, Iterable)
+        terms = []
+        for entry in map(tidy, [selector] if whole else selector):  # type: ignore[arg-type]
+            terms += [entry] if self.find(entry) is not None else entry.split(",")
+        return [term.strip() for term in terms if term.strip()]
+
+    def _match(self, term: str, option: str, taken: Collection[int]) -> list[int]:
+        if (at := self.find(term)) is not None:
+            return [at]
+        if span := _POSITIONS.fullmatch(term):
+            first, last = int(span[1]), int(span[2] or span[1])
+            if not 1 <= first <= last <= len(self.names):
+                raise DataError(
+                    f"{option} asks for {term}, but {self.file} has columns 1 to "
+                    f"{len(self.names)}. Give positions in that range, the lower one first."
+                )
+            return list(range(first - 1, last))
+        for fold in (str, str.casefold):
+            matches = [
+                at
+                for at, name in enumerate(self.names)
+                if at not in taken and fnmatch.fnmatchcase(fold(name), fold(term))
+            ]
+            if matches:
+                return matches
+        close = difflib.get_close_matches(term, self.names, n=1)
+        raise DataError(
+            f"{self.file} has no column {term!r} for {option}. "
+            + (f"Did you mean {close[0]!r}? " if close else "")
+            + f"Its columns are: {listed(self.names)}."
+        )

@@ -1,0 +1,137 @@
+"""What was read, and what looks wrong with it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.notes import Notes, listed
+from whyworld.data.trajectories import Trajectories
+from whyworld.spec.errors import DataError
+
+FEW_FRAMES = 100
+
+
+def inspect_data(data: Trajectories) -> dict[str, Any]:
+    """A summary that can be written as JSON."""
+    schema, values = data.schema, _all_values(data)
+    roles = ["observation"] * len(schema.observations) + ["action"] * len(schema.actions)
+    names = schema.observations + schema.actions
+    columns = [_describe(*column) for column in zip(names, roles, values, strict=True)]
+    episodes, frames = Counter[str](), Counter[str]()
+    for episode in data.episodes:
+        episodes[episode.environment] += 1
+        frames[episode.environment] += len(episode)
+    lengths = [len(episode) for episode in data.episodes]
+    return {
+        "layout": schema.layout,
+        "files": len({episode.file for episode in data.episodes}),
+        "episodes": len(data),
+        "frames": data.frames,
+        "shortest": min(lengths),
+        "longest": max(lengths),
+        "step": schema.step,
+        "stride": schema.stride,
+        "time": schema.time_column,
+        "reference": schema.reference,
+        "environments": [
+            {"name": name, "episodes": episodes[name], "frames": frames[name]}
+            for name in schema.environments
+        ],
+        "columns": columns,
+        "truth": sorted({*data.truth, *data.episodes[0].truth}),
+        "notes": list(data.notes),
+        "warnings": _warnings(data, columns, values),
+    }
+
+
+def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> None:
+    """Note missing values, constant columns and exact copies."""
+    names, values = data.schema.observations + data.schema.actions, _all_values(data)
+    missing = np.isnan(values).sum(axis=1)
+    empty = [name for name, count in zip(names, missing, strict=True) if count == data.frames]
+    if empty and (not allow_empty or len(empty) == len(data.schema.observations)):
+        raise DataError(
+            f"There is no value at all for {listed(empty)}. Fill in some rows, or choose other "
+            "columns with --observations."
+        )
+    if missing.any():
+        holed = listed((name for name, count in zip(names, missing, strict=True) if count), 6)
+        notes.add(f"{missing.sum():,} values are missing, in {holed}")
+    if data.frames < 2:
+        return
+    constant, alike = [], dict[int, list[str]]()
+    for name, column in zip(names, values, strict=True):
+        if np.fmin.reduce(column) == np.fmax.reduce(column):
+            constant.append(name)
+        else:
+            # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
+            alike.setdefault(hash((column + 0).tobytes()), []).append(name)
+    if constant:
+        notes.add(f"Columns that never change: {listed(constant)}")
+    for copies in alike.values():
+        if len(copies) > 1:
+            notes.add(f"Columns that are exact copies of each other: {listed(copies)}")
+
+
+def _all_values(data: Trajectories) -> Float[np.ndarray, "column frame"]:
+    observations = np.concatenate([episode.observations for episode in data.episodes])
+    actions = np.concatenate([episode.actions for episode in data.episodes])
+    width = observations.shape[1]
+    values = np.empty(
+        (width + actions.shape[1], len(actions)), np.result_type(observations, actions)
+    )
+    values[:width], values[width:] = observations.T, actions.T
+    return values
+
+
+def _describe(name: str, role: str, column: Float[np.ndarray, " frame"]) -> dict[str, Any]:
+    known = column[~np.isnan(column)]
+    levels = np.unique(known).astype(float)
+    return {
+        "name": name,
+        "role": role,
+        "minimum": float(levels[0]) if len(levels) else None,
+        "maximum": float(levels[-1]) if len(levels) else None,
+        "missing": len(column) - len(known),
+        "resolution": float(f"{np.diff(levels).min():.6g}") if len(levels) > 1 else None,
+    }
+
+
+def _warnings(
+    data: Trajectories, columns: list[dict[str, Any]], values: Float[np.ndarray, "column frame"]
+) -> list[str]:
+    warnings = []
+    if data.frames < FEW_FRAMES:
+        warnings.append(f"There are only {data.frames} frames, which is little to learn from.")
+    if single := sum(len(episode) == 1 for episode in data.episodes):
+        warnings.append(f"Episodes of one frame show no change over time, and {single} are such.")
+    within = np.ones(data.frames - 1, bool)
+    within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
+    found: dict[str, list[str]] = {}
+    for column, series in zip(columns, values, strict=True):
+        if problem := _problem(column, series.astype(float), within):
+            found.setdefault(problem, []).append(column["name"])
+    return warnings + [f"{listed(names)}: {problem}." for problem, names in found.items()]
+
+
+def _problem(
+    column: dict[str, Any], series: Float[np.ndarray, " frame"], within: np.ndarray
+) -> str | None:
+    if column["missing"] > len(series) / 5:
+        return "over a fifth of the values are missing"
+    if column["resolution"] is None:
+        return "the value never changes, so nothing can be learned about it"
+    changes = np.diff(series)[within]
+    changes = changes[~np.isnan(changes)]
+    if column["role"] == "action" or len(changes) < 20:
+        return None
+    if changes[0] != 0 and np.allclose(changes, changes[0], rtol=1e-3, atol=0):
+        return "this moves like a clock or a counter; name it with --time, or leave it out"
+    low, high = np.nanquantile(series, [0.02, 0.98])
+    if high > low and max(low - column["minimum"], column["maximum"] - high) > 50 * (high - low):
+        return "some values lie far from the rest; if they are error codes, empty those cells"
+    if (changes == 0).mean() > 0.8:
+        return "most rows repeat the one before, as with a coarse or slow sensor or a setting"
+    return None

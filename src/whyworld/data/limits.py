@@ -1,0 +1,26 @@
+"""Sizes far above real use, past which reading is refused before it exhausts the machine."""
+
+from whyworld.spec.errors import DataError
+
+MAX_COLUMNS = 10_000
+MAX_TEXT_BYTES = 2**30
+MAX_ARRAY_BYTES = 8 * 2**30
+# Logs shrink about tenfold when gzipped, and constant ones a few hundredfold.
+MAX_GZIP_RATIO = 500
+ALWAYS_UNPACKED_BYTES = 64 * 2**20
+
+
+def check_width(columns: int, file: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(
+            f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. If each row is "
+            "one signal, add --transpose; otherwise save only the columns that you need."
+        )
+
+
+def check_size(size: int, limit: int, file: str) -> None:
+    if size > limit:
+        raise DataError(
+            f"{file} holds more than {limit // 2**20:,} MiB once unpacked, which is the limit "
+            "for such a file. Split it into smaller files."
+        )

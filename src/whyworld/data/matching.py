@@ -1,0 +1,93 @@
+"""Giving every recording the same columns, in the same order."""
+
+from dataclasses import replace
+
+from whyworld.data.columns import Columns
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.recording import Recording
+from whyworld.spec.errors import DataError
+from whyworld.spec.schema import Schema
+
+
+def match_columns(
+    recordings: list[Recording], options: ReadOptions, like: Schema | None, notes: Notes
+) -> list[Recording]:
+    for role in ("observations", "actions"):
+        if like is not None:
+            names = getattr(like, role)
+            recordings = [_as_model(one, role, names, notes) for one in recordings]
+            continue
+        first = recordings[0]
+        names = getattr(first, role)
+        if role == "observations" and options.observations is None:
+            names = _shared_observations(recordings, notes)
+        else:
+            for other in recordings:
+                _check_alike(first, other, role)
+        recordings = [_arranged(one, role, names, notes) for one in recordings]
+    return recordings
+
+
+def _find_all(recording: Recording, role: str, names: tuple[str, ...]) -> list[int | None]:
+    columns = Columns(getattr(recording, role), recording.file)
+    return [columns.find(name) for name in names]
+
+
+def _as_model(recording: Recording, role: str, names: tuple[str, ...], notes: Notes) -> Recording:
+    own = getattr(recording, role)
+    if len(own) != len(names):
+        raise DataError(
+            f"The model takes {len(names)} {role} ({listed(names) or 'none'}), but --{role} "
+            f"gives {len(own)} in {recording.file}. Choose as many, or leave the option out."
+        )
+    return _arranged(recording, role, names, notes)
+
+
+def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str, ...]:
+    """Files may have a few columns of their own, but mostly different ones are a mistake."""
+    first = recordings[0]
+    shared = first.observations
+    for other in recordings[1:]:
+        found = _find_all(other, "observations", shared)
+        shared = tuple(name for name, at in zip(shared, found, strict=True) if at is not None)
+        widest = max(len(first.observations), len(other.observations))
+        # Names that only number the columns do not say that two columns are the same signal.
+        numbered = first.observations[-1][1:].isdecimal() and first.observations[-1][0] in "co"
+        if len(shared) <= widest / 2 or (numbered and len(shared) < widest):
+            raise _mismatch(first, other, "observations")
+    kept = {name.casefold() for name in shared}
+    extra = [name for one in recordings for name in one.observations if name.casefold() not in kept]
+    if extra:
+        notes.add(f"Columns that not every file has were left out: {listed(dict.fromkeys(extra))}")
+    return shared
+
+
+def _check_alike(first: Recording, other: Recording, role: str) -> None:
+    names, own = getattr(first, role), getattr(other, role)
+    found = _find_all(other, role, names)
+    # Under other names a position still means the same, unless a known column has moved.
+    in_place = other.by_position and all(at in (None, place) for place, at in enumerate(found))
+    if len(own) != len(names) or (None in found and not in_place):
+        raise _mismatch(first, other, role)
+
+
+def _mismatch(first: Recording, other: Recording, role: str) -> DataError:
+    return DataError(
+        f"The {role} differ between {first.file} ({listed(getattr(first, role)) or 'none'}) and "
+        f"{other.file} ({listed(getattr(other, role)) or 'none'}). Choose the same columns with "
+        f"--{role}, by name or position, or map their names with --rename OLD=NEW."
+    )
+
+
+def _arranged(recording: Recording, role: str, names: tuple[str, ...], notes: Notes) -> Recording:
+    """By name where the recording has all the names, and otherwise in the order given."""
+    own = getattr(recording, role)
+    if own == names:
+        return recording
+    order, episodes = _find_all(recording, role, names), recording.episodes
+    if None in order:
+        notes.add(f"{listed(own)} were read as {listed(names)}", recording.file)
+    elif order != list(range(len(own))):
+        episodes = [replace(one, **{role: getattr(one, role)[:, order]}) for one in episodes]
+    return replace(recording, episodes=episodes, **{role: names})

@@ -1,0 +1,37 @@
+"""What was guessed or mended, said once however many files it concerns."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+
+class Notes:
+    """Collects notes. The counts of equal ones are added up and shown after the text."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, dict[str, None]] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, text: str, file: str | None = None, *, count: int | None = None) -> None:
+        if count == 0:
+            return
+        files = self._files.setdefault(text, {})
+        if file is not None:
+            files[file] = None
+        self._counts[text] += count or 0
+
+    def sentences(self) -> tuple[str, ...]:
+        return tuple(self._sentence(text) for text in self._files)
+
+    def _sentence(self, text: str) -> str:
+        files, count = list(self._files[text]), self._counts[text]
+        sentence = text.removesuffix(".") + (f": {count:,}" if count else "")
+        if len(files) > 2:
+            return f"{sentence} (in {files[0]} and {len(files) - 1} other files)."
+        return f"{sentence} (in {' and '.join(files)})." if files else f"{sentence}."
+
+
+def listed(names: Iterable[str], most: int = 25) -> str:
+    """Names for a message, cut short where there are many."""
+    names = [name if len(name) <= 60 else f"{name[:57]}..." for name in names]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,95 @@
+"""How the user wants their data read."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from whyworld.spec.errors import SettingError
+
+Selector = str | int | Sequence[str | int]
+"""Names, globs, 1-based positions and ranges, as a sequence or separated by commas."""
+
+WHITESPACE = " "
+_SEPARATOR_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "space": WHITESPACE,
+    "whitespace": WHITESPACE,
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The data options of every command. Whatever is left out is worked out from the data."""
+
+    observations: Selector | None = None
+    actions: Selector | np.ndarray | None = None
+    """Columns or, beside an array of observations, the actions themselves."""
+    time: str | int | None = None
+    """The clock's column, or "none" to count rows instead."""
+    episode: str | int | None = None
+    environment: str | int | None = None
+    reference: str | None = None
+    rename: Mapping[str, str] | str | Sequence[str] | None = None
+    rows: str | tuple[int | None, int | None] | None = None
+    where: str | Sequence[str] | None = None
+    stride: int | None = None
+    transpose: bool = False
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dayfirst: bool = False
+
+    def __post_init__(self) -> None:
+        if self.stride is not None and not (
+            isinstance(self.stride, Integral) and 1 <= self.stride < 2**31
+        ):
+            raise SettingError(f"--stride must be a whole number from 1, not {self.stride!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise SettingError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        self.renames()
+        self.row_range()
+        self.separator_character()
+
+    def renames(self) -> dict[str, str]:
+        if isinstance(self.rename, Mapping):
+            return {str(old).strip(): str(new).strip() for old, new in self.rename.items()}
+        entries = [self.rename] if isinstance(self.rename, str) else self.rename or ()
+        renames = {}
+        for entry in map(str, entries):
+            for pair in entry.split(",") if entry.count("=") > 1 else [entry]:
+                old, _, new = (part.strip() for part in pair.rpartition("="))
+                if not (old and new):
+                    raise SettingError(f"--rename takes OLD=NEW, such as TC1=T1, not {pair!r}.")
+                renames[old] = new
+        return renames
+
+    def row_range(self) -> tuple[int, int | None]:
+        """The first row to keep, and the row after the last."""
+        if self.rows is None:
+            return 0, None
+        text = self.rows
+        if isinstance(text, tuple | list):
+            text = ":".join("" if end is None else str(end) for end in text)
+        match = re.fullmatch(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*", str(text))
+        if match is None or (match[2] and int(match[2]) <= int(match[1] or 0)):
+            raise SettingError(
+                f"--rows takes A:B with A below B, such as 0:160 or 160:, not {self.rows!r}. "
+                "Rows count from 0, and B is left out."
+            )
+        return int(match[1] or 0), int(match[2]) if match[2] else None
+
+    def separator_character(self) -> str | None:
+        if self.separator is None:
+            return None
+        character = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
+        if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+            raise SettingError(
+                f"--separator takes one character, 'tab' or 'space', not {self.separator!r}."
+            )
+        return character

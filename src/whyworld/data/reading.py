@@ -1,0 +1,163 @@
+"""`read`: from files, tables and arrays to `Trajectories`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyworld.data.inspection import note_odd_columns
+from whyworld.data.matching import match_columns
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.recording import Recording
+from whyworld.data.roles import renames_for
+from whyworld.data.sources import SourceReader, natural_order
+from whyworld.data.spacing import evenly_spaced, same_step, strided, typical_step
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.schema import Schema
+
+REFERENCE_NAMES = ("normal", "nominal", "baseline", "undisturbed")
+_NO_OPTIONS = ReadOptions()
+
+
+def read(
+    sources: Any, options: ReadOptions = _NO_OPTIONS, *, like: Schema | None = None
+) -> Trajectories:
+    """Read recordings as evenly spaced episodes with the same columns.
+
+    `sources` is a file, a folder, a DataFrame, an array, a mapping in the array format,
+    `Trajectories`, a mapping from environment names to any of these, or a list of them.
+    With `like`, a model's schema, the result has that model's columns and clock.
+    """
+    notes = Notes()
+    recordings = _recordings(sources, options, like, notes)
+    first = recordings[0]
+    step, stride = _clock(recordings, options, like)
+    episodes = [
+        episode
+        for recording in recordings
+        for episode in _on_clock(recording, step, stride, options, like, notes)
+    ]
+    schema = Schema(
+        layout=first.layout if like is None else like.layout,
+        observations=first.observations,
+        actions=first.actions,
+        environments=_environments(episodes, options, like, first.reference),
+        step=step,
+        stride=stride,
+        time_column=first.time_column,
+        episode_column=first.episode_column,
+        environment_column=first.environment_column,
+        renames={**first.renames, **renames_for(options, like)},
+    )
+    data = Trajectories(tuple(episodes), schema, truth=_shared_truth(recordings))
+    note_odd_columns(data, notes, allow_empty=like is not None)
+    return replace(data, notes=notes.sentences())
+
+
+def _recordings(
+    sources: Any, options: ReadOptions, like: Schema | None, notes: Notes
+) -> list[Recording]:
+    every = list(SourceReader(options, like, notes).recordings(sources))
+    recordings = [recording for recording in every if recording.episodes]
+    if not recordings:
+        if every and (options.where or options.rows):
+            raise DataError("No row is left by --where and --rows. Loosen or remove them.")
+        raise DataError("No data was given. Name a file or a folder of recordings.")
+    for recording in every:
+        if not recording.episodes:
+            notes.add("No row was left by --where and --rows", recording.file)
+    return match_columns(recordings, options, like, notes)
+
+
+def _clock(
+    recordings: list[Recording], options: ReadOptions, like: Schema | None
+) -> tuple[float | None, int]:
+    """The seconds and the original rows between frames."""
+    if like is not None and like.step is not None:
+        return like.step, like.stride
+    already = max(recording.stride for recording in recordings)
+    stride = already * int(options.stride or 1) if like is None else like.stride
+    steps, sizes = [], []
+    for recording in recordings:
+        if (own := recording.step or typical_step(recording.episodes)) is not None:
+            steps.append(own * stride / recording.stride if stride != recording.stride else own)
+            sizes.append(sum(map(len, recording.episodes)))
+    if not steps:
+        return None, stride
+    step = np.quantile(steps, 0.5, weights=sizes, method="inverted_cdf")
+    return float(f"{step:.12g}"), stride
+
+
+def _on_clock(
+    recording: Recording,
+    step: float | None,
+    stride: int,
+    options: ReadOptions,
+    like: Schema | None,
+    notes: Notes,
+) -> list[Episode]:
+    episodes, file = recording.episodes, recording.file
+    own = recording.step or typical_step(episodes)
+    if step is None or own is None:
+        if step is not None and episodes[0].times is None:
+            notes.add(f"With no times given, frames were taken to be {step:.4g} s apart", file)
+        if like is not None and options.stride is not None:
+            return [strided(episode, int(options.stride)) for episode in episodes]
+        if stride % recording.stride:
+            raise DataError(
+                f"{file} was read with a stride of {recording.stride}, which does not lead to "
+                f"the stride of {stride} that is needed. Read it again without one."
+            )
+        return [strided(episode, stride // recording.stride) for episode in episodes]
+    if recording.step is not None and same_step(own, step):
+        return episodes
+    spaced = []
+    for episode in episodes:
+        if episode.times is None:
+            episode = replace(episode, times=own * np.arange(len(episode)))
+        # Runs in one file may differ in step, but a few rows are too few to tell.
+        separate = recording.step is None and len(episodes) > 1 and len(episode) > 10
+        run_step = (typical_step([episode]) if separate else None) or own
+        spaced += evenly_spaced(episode, run_step, step, stride, notes)
+    if step > own * stride and max(map(len, spaced)) == 1:
+        raise DataError(
+            f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "
+            "check that its time is in seconds."
+        )
+    return spaced
+
+
+def _environments(
+    episodes: list[Episode], options: ReadOptions, like: Schema | None, earlier: str | None
+) -> tuple[str, ...]:
+    """The data's own names, with the reference first."""
+    names = sorted({episode.environment for episode in episodes}, key=natural_order)
+    if options.reference is not None:
+        asked = str(options.reference).strip()
+        alike = [name for name in names if name.casefold() == asked.casefold()]
+        if asked not in names and len(alike) != 1:
+            raise SettingError(
+                f"--reference names {asked!r}, but the environments are {listed(names)}. "
+                "Choose one of those."
+            )
+        reference = asked if asked in names else alike[0]
+    else:
+        usual = [name for word in REFERENCE_NAMES for name in names if name.casefold() == word]
+        liked = [None if like is None else like.reference, earlier, *usual, names[0]]
+        reference = next(name for name in liked if name in names)
+    return tuple(sorted(names, key=lambda name: name != reference))
+
+
+def _shared_truth(recordings: list[Recording]) -> Mapping[str, np.ndarray]:
+    """The ground truth on which all the sources agree."""
+    return {
+        name: values
+        for name, values in recordings[0].truth.items()
+        if all(
+            name in other.truth and np.array_equal(other.truth[name], values)
+            for other in recordings[1:]
+        )
+    }

@@ -1,0 +1,92 @@
+"""Which columns are observations and which are actions."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from whyworld.data.columns import Columns
+from whyworld.data.notes import listed
+from whyworld.data.options import ReadOptions, Selector
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.schema import Schema
+
+
+class Signals(NamedTuple):
+    """Positions from 0, in the order of use."""
+
+    observations: list[int]
+    actions: list[int]
+    by_position: bool
+
+
+def renames_for(options: ReadOptions, like: Schema | None) -> dict[str, str]:
+    return (like.renames if like else {}) | options.renames()
+
+
+def action_selector(options: ReadOptions, file: str) -> Selector | None:
+    if isinstance(options.actions, np.ndarray):
+        if options.actions.dtype.kind in "UO" and options.actions.ndim == 1:
+            return options.actions.tolist()
+        raise SettingError(
+            f"An array of actions goes with one array of observations, not with {file}. "
+            "Name the action columns instead."
+        )
+    return options.actions
+
+
+def choose_signals(
+    columns: Columns,
+    options: ReadOptions,
+    like: Schema | None,
+    *,
+    taken: Collection[int],
+    usable: Callable[[list[int]], list[int]],
+    own_actions: Collection[int] = (),
+) -> Signals:
+    """Options come first, then the model's columns, then whichever others are `usable`."""
+    selectors = [action_selector(options, columns.file), options.observations]
+    if selectors[0] is not None:
+        actions = columns.select(selectors[0], "--actions", taken)
+    elif like is not None:
+        actions = _model_columns(columns, like.actions, "action")
+    else:
+        actions = list(own_actions)
+    taken = {*taken, *actions}
+    if selectors[1] is not None:
+        observations = columns.select(selectors[1], "--observations", taken)
+    elif like is not None:
+        observations = _model_columns(columns, like.observations, "observation")
+    else:
+        observations = usable([at for at in range(len(columns.names)) if at not in taken])
+    if not observations:
+        raise DataError(
+            f"{columns.file} has no column of numbers left to observe. Its columns are: "
+            f"{listed(columns.names)}. Choose some with --observations."
+        )
+    chosen = observations + actions
+    name, count = Counter(columns.names[at] for at in chosen).most_common(1)[0]
+    if count > 1:
+        if len(set(chosen)) < len(chosen):
+            raise SettingError(
+                f"{name!r} cannot be both an observation and an action. "
+                "Give both --observations and --actions, with no column in common."
+            )
+        raise columns.repeated([at for at in sorted(chosen) if columns.names[at] == name])
+    by_position = selectors[1] is not None and all(
+        columns.by_position(selector) for selector in selectors if selector is not None
+    )
+    return Signals(observations, actions, by_position)
+
+
+def _model_columns(columns: Columns, names: tuple[str, ...], role: str) -> list[int]:
+    found = [columns.find(name) for name in names]
+    lacking = [name for name, at in zip(names, found, strict=True) if at is None]
+    if lacking:
+        raise DataError(
+            f"{columns.file} lacks the model's {role}{'s' * (len(lacking) > 1)} "
+            f"{listed(lacking)}. Its columns are: {listed(columns.names)}. If the names differ, "
+            f"map them with --rename OLD=NEW, or list {len(names)} in order with --{role}s."
+        )
+    return [at for at in found if at is not None]

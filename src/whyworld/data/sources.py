@@ -1,0 +1,195 @@
+"""From whatever the user hands over to one recording per file, table or set of arrays."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyworld.data.arrays import array_recording, load_arrays
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
+from whyworld.data.selection import select
+from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
+from whyworld.data.tables import table_recording
+from whyworld.data.text import read_text_table
+from whyworld.data.trajectories import Trajectories
+from whyworld.spec.errors import DataError
+from whyworld.spec.schema import Schema
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
+ARRAY_SUFFIXES = (".npz", ".npy")
+_UNREAD_SUFFIXES = (".xls", ".xlsx", ".ods", ".parquet", ".h5", ".hdf5", ".mat", ".pkl", ".zip")
+_UNREAD_SUFFIXES += (".json", ".jsonl", ".bag", ".mcap", ".safetensors")
+_PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.txt", re.IGNORECASE)
+
+
+def natural_order(name: object) -> list[str]:
+    """A sorting key by which run2 comes before run10."""
+    return [
+        part.zfill(20) if part.isdecimal() else part.casefold()
+        for part in re.split(r"(\d+)", str(name))
+    ] + [str(name)]
+
+
+@dataclass(frozen=True)
+class SourceReader:
+    """Walks folders, lists and mappings. A `label` is the environment that a mapping gave."""
+
+    options: ReadOptions
+    like: Schema | None
+    notes: Notes
+    _kinds: Counter[str] = field(default_factory=Counter)
+    _paths: set[tuple[Path, str | None]] = field(default_factory=set)
+
+    def recordings(self, source: Any, label: str | None = None) -> Iterator[Recording]:
+        if isinstance(source, str | os.PathLike):
+            yield from self._path(source, label)
+        elif isinstance(source, Trajectories):
+            yield self._labelled(self._trajectories(source), label)
+        elif isinstance(source, pd.DataFrame | pd.Series):
+            table = from_frame(
+                pd.DataFrame(source), self._name("DataFrame"), self.options.transpose
+            )
+            yield self._table(table, DEFAULT_ENVIRONMENT, label)
+        elif isinstance(source, Mapping) and "observations" in source:
+            yield self._arrays(source, self._name("array"), DEFAULT_ENVIRONMENT, label)
+        elif isinstance(source, Mapping):
+            for name, inner in source.items():
+                if isinstance(inner, np.ndarray) and inner.ndim < 2:
+                    raise DataError(
+                        f"A mapping needs the key 'observations', or a recording per environment, "
+                        f"but {name!r} is one column. For named columns, pass a DataFrame."
+                    )
+                yield from self.recordings(inner, str(name))
+        elif hasattr(source, "__array__") and np.ndim(source) > 0:
+            arrays = {"observations": np.asanyarray(source)}
+            yield self._arrays(arrays, self._name("array"), DEFAULT_ENVIRONMENT, label)
+        elif isinstance(source, list | tuple | Iterator):
+            for inner in source:
+                yield from self.recordings(inner, label)
+        else:
+            raise DataError(
+                f"Data of the type {type(source).__name__} cannot be read. Give a path, a "
+                "DataFrame, a NumPy array, or a list or mapping of those."
+            )
+
+    def _name(self, kind: str) -> str:
+        self._kinds[kind] += 1
+        return f"the {kind}" if self._kinds[kind] == 1 else f"{kind} {self._kinds[kind]}"
+
+    def _path(self, source: str | os.PathLike[str], label: str | None) -> Iterator[Recording]:
+        path = Path(os.path.expanduser(source))  # noqa: PTH111  Path's raises for an unknown user.
+        try:
+            if source == "" or not path.exists():
+                raise DataError(f"There is no file or folder {str(source)!r}. Check the path.")
+            for file in self._folder(path) if path.is_dir() else [path]:
+                if (file.resolve(), label) in self._paths:
+                    self.notes.add("A file that was given twice was read once", str(file))
+                    continue
+                self._paths.add((file.resolve(), label))
+                yield self._file(file, label)
+        except OSError as error:
+            raise DataError(
+                f"{error.filename or path} cannot be read: {error.strerror}. "
+                "Check the path and its permissions."
+            ) from None
+
+    def _folder(self, folder: Path) -> list[Path]:
+        files, skipped = [], []
+        for path in sorted(_walk(folder), key=natural_order):
+            known = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
+            known |= path.suffix.lower() in ARRAY_SUFFIXES
+            (files if known and not _PROSE.fullmatch(path.name) else skipped).append(path)
+        if not files:
+            raise DataError(
+                f"The folder {folder} holds no recordings. Their names should end in "
+                f"{listed(TEXT_SUFFIXES + ARRAY_SUFFIXES)}; give any other file by its own path."
+            )
+        if skipped:
+            names = listed((str(path.relative_to(folder)) for path in skipped), 4)
+            self.notes.add(f"Skipped as not recordings: {names}", str(folder))
+        return files
+
+    def _file(self, path: Path, label: str | None) -> Recording:
+        folder = Path(os.path.normpath(path.absolute())).parent.name or DEFAULT_ENVIRONMENT
+        suffix = path.suffix.lower()
+        if suffix in ARRAY_SUFFIXES:
+            return self._arrays(load_arrays(path), str(path), folder, label)
+        if suffix in _UNREAD_SUFFIXES:
+            raise DataError(
+                f"{path} is a {suffix} file, which cannot be read as data. "
+                "Save the recordings as CSV or .npz."
+            )
+        return self._table(read_text_table(path, self.options, self.notes), folder, label)
+
+    def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
+        recording = table_recording(table, otherwise, self.options, self.like, self.notes)
+        return self._labelled(recording, label)
+
+    def _arrays(
+        self, arrays: Mapping[str, Any], file: str, otherwise: str, label: str | None
+    ) -> Recording:
+        options, arrays = self.options, dict(arrays)
+        given = options.actions
+        if hasattr(given, "__array__") and np.asarray(given).dtype.kind not in "UO":
+            arrays["actions"], options = given, replace(options, actions=None)
+        values = arrays["observations"] if "observations" in arrays else None
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            values = arrays["observations"] = values.T if options.transpose else values
+            if self.like is None and not options.transpose and looks_transposed(*values.shape):
+                raise transposed_error(file, *values.shape)
+            if len(arrays) == 1 and (options.time or options.episode or options.environment):
+                return self._table(from_frame(pd.DataFrame(values), file, False), otherwise, label)
+        recording = array_recording(arrays, file, otherwise, self.notes)
+        return self._labelled(select(recording, options, self.like, self.notes), label)
+
+    def _trajectories(self, data: Trajectories) -> Recording:
+        schema = data.schema
+        for note in data.notes:
+            self.notes.add(note)
+        recording = Recording(
+            data.episodes[0].file if data.episodes else "the data",
+            schema.layout,
+            schema.observations,
+            schema.actions,
+            list(data.episodes),
+            step=schema.step,
+            stride=schema.stride,
+            time_column=schema.time_column,
+            episode_column=schema.episode_column,
+            environment_column=schema.environment_column,
+            truth=data.truth,
+            renames=schema.renames,
+            reference=schema.reference if len(schema.environments) > 1 else None,
+        )
+        return select(recording, self.options, self.like, self.notes)
+
+    def _labelled(self, recording: Recording, label: str | None) -> Recording:
+        if label is None or self.options.environment is not None:
+            return recording
+        episodes = [replace(episode, environment=label) for episode in recording.episodes]
+        return replace(recording, episodes=episodes, reference=None)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Every file that is not hidden. Linked folders are followed, each once."""
+    seen = set()
+    for root, folders, names in os.walk(folder, followlinks=True, onerror=_reraise):
+        seen.add(Path(root).resolve())
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX")) and Path(root, name).resolve() not in seen
+        ]
+        yield from (Path(root, name) for name in names if not name.startswith((".", "~$")))
+
+
+def _reraise(error: OSError) -> None:
+    raise error

@@ -1,0 +1,155 @@
+"""Putting episodes on one even clock, with a frame per row wherever that is honest."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.data.notes import Notes
+from whyworld.data.trajectories import Episode
+from whyworld.spec.errors import DataError
+
+SAME_STEP = 0.05
+"""Steps that differ by less than this share are one step."""
+LONGEST_HICCUP = 5.0
+"""A row up to this many steps late is a logger's jitter, not a gap."""
+LONGEST_FILLED_GAP = 25.0
+MOST_FRAMES_PER_ROW = 100
+_FILLED_GAPS = "Short gaps in time, filled with frames of missing values"
+
+
+def typical_step(episodes: list[Episode]) -> float | None:
+    """The median step, as the roundest number within a thousandth of it."""
+    timed = [np.diff(episode.times) for episode in episodes if episode.times is not None]
+    steps = np.concatenate([np.zeros(0), *timed])
+    steps = steps[steps > 0]
+    if len(steps) == 0:
+        return None
+    median = float(np.quantile(steps, 0.5, method="lower"))
+    near = steps[abs(steps - median) < 0.4 * median]
+    # Times written with few digits alternate between two steps, and neither is the true one.
+    scattered = np.quantile(abs(near / median - 1), 0.75) > 0.02
+    coarse = len(np.unique(np.round(near / median, 3))) <= 3
+    step = float(near.mean())
+    if not (scattered and (coarse or abs(step / median - 1) < 0.02)):
+        step = median
+    roundings = (float(f"{step:.{digits}g}") for digits in range(1, 6))
+    return next(rounded for rounded in roundings if abs(rounded / step - 1) < 1e-3)
+
+
+def same_step(one: float, other: float) -> bool:
+    return abs(one / other - 1) <= SAME_STEP
+
+
+def evenly_spaced(
+    episode: Episode, own: float, step: float, stride: int, notes: Notes
+) -> list[Episode]:
+    """The episode, whose rows are about `own` seconds apart, with frames `step` apart."""
+    assert episode.times is not None
+    file, steps = episode.file, np.diff(episode.times) / own
+    if own > MOST_FRAMES_PER_ROW * step:
+        raise DataError(
+            f"{file} has a row every {own:.4g} s, too far from the step of {step:.4g} s to be "
+            "resampled. Check that its time is in seconds, or name the unit, as in time_ms."
+        )
+    breaks = np.flatnonzero(steps > LONGEST_FILLED_GAP + 1.5) + 1
+    notes.add("Long gaps in time, at which an episode was split", file, count=len(breaks))
+    parts = [episode.cut(*span) for span in pairwise([0, *breaks.tolist(), len(episode)])]
+    # Whole multiples are lost rows on a steady clock; anything else is an unsteady clock.
+    on_ticks = (abs(steps - np.rint(steps)) < 0.1) & (steps > 0.5)
+    loses_rows = len(steps) > 0 and bool(on_ticks[steps <= LONGEST_HICCUP].all())
+    regular = loses_rows or len(steps) == 0 or (abs(steps - 1) <= 0.5).mean() >= 0.8
+    factor = max(round(step / own), 1)
+    if not (regular and same_step(own * factor, step)):
+        how = f"every {own:.3g} s" if regular else "at irregular times"
+        notes.add(f"Rows {how} were resampled to a step of {step:.4g} s", file)
+        return [_resampled(part, own, step, notes) for part in parts]
+    if factor not in (1, stride):
+        notes.add(f"Rows every {own:.3g} s were resampled to a step of {step:.4g} s", file)
+    shortest_gap = 1.5 if loses_rows else LONGEST_HICCUP
+    return [strided(_with_gaps(part, own, shortest_gap, notes), factor) for part in parts]
+
+
+def strided(episode: Episode, stride: int) -> Episode:
+    """Every Nth frame, with the mean of the actions that lead to the next."""
+    if stride == 1:
+        return episode
+    kept = np.arange(0, len(episode), stride)
+    counts = np.diff(kept, append=len(episode))[:, None]
+    actions = np.add.reduceat(episode.actions, kept, axis=0) / counts
+    return replace(_frames(episode, kept), actions=actions.astype(episode.actions.dtype))
+
+
+def _frames(episode: Episode, kept: Int[np.ndarray, " frame"]) -> Episode:
+    return replace(
+        episode,
+        observations=episode.observations[kept],
+        actions=episode.actions[kept],
+        rows=episode.rows[kept],
+        times=None if episode.times is None else episode.times[kept],
+        truth={name: values[kept] for name, values in episode.truth.items()},
+    )
+
+
+def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> Episode:
+    """A frame of NaN for each row that a gap swallowed."""
+    assert episode.times is not None
+    steps = np.diff(episode.times) / step
+    if not (steps > shortest).any():
+        return episode
+    spans = np.where(steps > shortest, np.rint(steps), 1).astype(int)
+    places = np.concatenate([[0], np.cumsum(spans)])
+    frames = np.arange(places[-1] + 1)
+    before = np.searchsorted(places, frames, side="right") - 1
+    filled = _frames(episode, before)
+    filled.observations[places[before] != frames] = np.nan
+    notes.add(_FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
+    rows = episode.rows[_nearest(places, frames)]
+    return replace(filled, rows=rows, times=np.interp(frames, places, episode.times))
+
+
+def _nearest(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " frame"]:
+    return np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(int)
+
+
+def _resampled(episode: Episode, own: float, step: float, notes: Notes) -> Episode:
+    """Observations are interpolated, though never across a gap or from a missing cell."""
+    assert episode.times is not None
+    if len(episode) == 1:
+        return episode
+    times = episode.times - episode.times[0]
+    grid = step * np.arange(int(times[-1] / step + 1e-6) + 1)
+    place = np.interp(grid, times, np.arange(len(times)))
+    nearest = np.rint(place).astype(int)
+    on_row = abs(place - nearest) < 1e-4
+    before = np.where(on_row, nearest, place.astype(int))
+    after = np.where(on_row, nearest, before + 1)
+    values, weight = episode.observations, (place - before)[:, None]
+    observations = values[before] + weight * (values[after] - values[before])
+    in_gap = times[after] - times[before] > max(LONGEST_HICCUP * own, step)
+    observations[in_gap] = np.nan
+    notes.add(_FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
+    return replace(
+        _frames(episode, nearest),
+        observations=observations.astype(values.dtype),
+        actions=_mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
+        times=episode.times[0] + grid,
+    )
+
+
+def _mean_actions(
+    actions: Float[np.ndarray, "row action"],
+    times: Float[np.ndarray, " row"],
+    edges: Float[np.ndarray, " edge"],
+) -> Float[np.ndarray, "frame action"]:
+    """The mean between each pair of edges, where an action holds until the next row."""
+    totals = np.cumsum(actions[:-1] * np.diff(times)[:, None], axis=0)
+    totals = np.concatenate([np.zeros((1, actions.shape[1])), totals])
+    row = np.searchsorted(times, edges, side="right") - 1
+    means = np.diff(totals[row] + actions[row] * (edges - times[row])[:, None], axis=0)
+    means /= np.diff(edges)[:, None]
+    # Rounding in the sums must not make a steady action seem to vary.
+    changes = np.cumsum(np.diff(actions, axis=0, prepend=actions[:1]) != 0, axis=0)
+    steady = changes[row[1:]] == changes[row[:-1]]
+    return np.where(steady, actions[row[:-1]], means).astype(actions.dtype)

@@ -1,0 +1,199 @@
+"""From a table's columns and rows to episodes."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from whyworld.data.cells import holds_numbers
+from whyworld.data.conditions import rows_where, stretches
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.recording import Recording, hold_actions
+from whyworld.data.roles import action_selector, choose_signals, renames_for
+from whyworld.data.table import Table
+from whyworld.data.times import guess_time_column, to_seconds
+from whyworld.data.trajectories import Episode
+from whyworld.spec.errors import DataError
+from whyworld.spec.schema import Schema
+
+_INDEX_NAME = re.compile(r"c1|unnamed: \d+|index|row|#", re.IGNORECASE)
+
+
+def table_recording(
+    table: Table, environment: str, options: ReadOptions, like: Schema | None, notes: Notes
+) -> Recording:
+    table = replace(table, columns=table.columns.renamed(renames_for(options, like)))
+    table, names = _in_range(table, options), table.columns.names
+    episode_at = _label_column(table, "episode", options.episode, like, notes)
+    environment_at = _label_column(table, "environment", options.environment, like, notes)
+    taken = {at for at in (episode_at, environment_at) if at is not None}
+    time_at = _time_column(table, options, like, taken, notes)
+    signals = choose_signals(
+        table.columns,
+        options,
+        like,
+        taken=taken if time_at is None else {*taken, time_at},
+        usable=lambda free: _numeric_columns(table, free, notes),
+    )
+    actions = tuple(names[at] for at in signals.actions)
+
+    kept = rows_where(table, options.where)
+    # Rows that were left out may hold anything, so they are dropped before cells are checked.
+    environments = _labels(table, environment_at, environment)
+    runs = _runs(kept, _labels(table, episode_at, ""), environments)
+    positions = np.cumsum(kept) - 1
+    table, episodes = table.take(kept), []
+    if runs:
+        observed, done = _matrix(table, signals.observations), _matrix(table, signals.actions)
+        times = None if time_at is None else to_seconds(table, time_at, options.dayfirst, notes)
+        for run in runs:
+            label, rows = str(environments[run[0]]), positions[run]
+            if times is not None:
+                _check_order(table, rows, times[rows])
+            episodes.append(
+                Episode(
+                    observed[rows],
+                    hold_actions(done[rows], actions, table.file, notes),
+                    label,
+                    table.file,
+                    table.rows[rows],
+                    None if times is None else times[rows],
+                )
+            )
+    return Recording(
+        table.file,
+        "table",
+        tuple(names[at] for at in signals.observations),
+        actions,
+        episodes,
+        signals.by_position,
+        time_column=None if time_at is None else names[time_at],
+        episode_column=None if episode_at is None else names[episode_at],
+        environment_column=None if environment_at is None else names[environment_at],
+    )
+
+
+def _in_range(table: Table, options: ReadOptions) -> Table:
+    start, stop = options.row_range()
+    if table.cells.empty:
+        raise DataError(f"{table.file} is empty. Give a table with a row per moment in time.")
+    if start >= len(table.cells):
+        raise DataError(
+            f"--rows starts at {start}, but {table.file} has only {len(table.cells)} rows. "
+            "Start earlier; rows count from 0."
+        )
+    return table.take(slice(start, stop))
+
+
+def _label_column(
+    table: Table, role: str, asked: str | int | None, like: Schema | None, notes: Notes
+) -> int | None:
+    if asked is not None:
+        return table.columns.select_one(asked, f"--{role}")
+    name = getattr(like, f"{role}_column", None)
+    at = None if name is None else table.columns.find(name)
+    if name is not None and at is None:
+        notes.add(f"There is no column {name!r}, so a file is one {role}", table.file)
+    return at
+
+
+def _time_column(
+    table: Table, options: ReadOptions, like: Schema | None, taken: set[int], notes: Notes
+) -> int | None:
+    columns = table.columns
+    if options.time is not None:
+        if str(options.time).lower() == "none" and columns.find("none") is None:
+            return None
+        return columns.select_one(options.time, "--time")
+    if like is not None:
+        if like.step is None and like.time_column is None:
+            return None
+        if like.time_column is not None and (at := columns.find(like.time_column)) is not None:
+            return at
+    free = [at for at in range(len(columns.names)) if at not in taken]
+    at = guess_time_column(table, free, notes)
+    for selector in (options.observations, action_selector(options, table.file)):
+        if at is not None and selector is not None and columns.singles_out(selector, at):
+            return None
+    if at is not None:
+        notes.add(f"The column {columns.names[at]!r} was taken as the clock; --time sets another")
+    return at
+
+
+def _numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
+    names = table.columns.names
+    numeric = [at for at in free if holds_numbers(table.column(at), table.decimal)]
+    if others := [names[at] for at in free if at not in numeric]:
+        notes.add(f"Columns without numbers were left out: {listed(others)}", table.file)
+    if len(numeric) > 1 and numeric[0] == 0 and _is_row_index(table):
+        notes.add("The first column only counts rows, and was left out", table.file)
+        return numeric[1:]
+    return numeric
+
+
+def _is_row_index(table: Table) -> bool:
+    names, first = table.columns.names, table.column(0)
+    if not _INDEX_NAME.fullmatch(names[0]) or first.dtype.kind not in "iu" or len(first) < 2:
+        return False
+    steps = np.diff(first.to_numpy())
+    if names[0] == "c1" and names[1] == "c2":
+        return bool(len(steps) > 8 and (steps == 1).all())
+    # Filtering and joining leave holes and restarts in an index.
+    return bool((steps > 0).mean() >= 0.75)
+
+
+def _labels(table: Table, at: int | None, otherwise: str) -> np.ndarray:
+    """A label for each row. One that is written only where it changes holds until the next."""
+    if at is None:
+        return np.broadcast_to(np.array(otherwise), len(table.cells))
+    labels = table.labels(at)
+    if labels[0] == "":
+        raise DataError(
+            f"{table.place(0)}, column {table.columns.names[at]!r} is empty. Give that row a label."
+        )
+    return labels[np.maximum.accumulate(np.where(labels == "", 0, np.arange(len(labels))))]
+
+
+def _runs(
+    kept: Bool[np.ndarray, " row"], episodes: np.ndarray, environments: np.ndarray
+) -> list[Int[np.ndarray, " _time"]]:
+    """The rows of each episode."""
+    order = np.arange(len(kept))
+    blocks = stretches(np.ones_like(kept), episodes, environments)
+    if len(blocks) > len(kept) / 2:
+        # The runs take turns, row by row, as in a table sorted by time.
+        keys = pd.DataFrame({"episode": episodes, "environment": environments})
+        groups = keys.groupby(["episode", "environment"], sort=False).ngroup()
+        order = np.argsort(groups.to_numpy(), kind="stable")
+    spans = stretches(kept[order], episodes[order], environments[order])
+    return [order[start:stop] for start, stop in spans]
+
+
+def _matrix(table: Table, columns: list[int]) -> Float[np.ndarray, "row column"]:
+    values = np.empty((len(table.cells), len(columns)))
+    for place, at in enumerate(columns):
+        values[:, place] = table.numbers(at)
+    return values
+
+
+def _check_order(
+    table: Table, rows: Int[np.ndarray, " time"], times: Float[np.ndarray, " time"]
+) -> None:
+    steps = np.diff(times)
+    if (steps < 0).any():
+        at = int((steps < 0).argmax())
+        raise DataError(
+            f"{table.place(rows[at + 1])}, time runs backwards, from {times[at]:.12g} s to "
+            f"{times[at + 1]:.12g} s. If the file holds several runs, name the column that tells "
+            "them apart with --episode; otherwise sort its rows by time."
+        )
+    repeats = steps == 0
+    if repeats.sum() >= max(len(steps) / 3, 1):
+        raise DataError(
+            f"{table.place(rows[repeats.argmax() + 1])}, the time repeats, as it does in "
+            f"{repeats.sum():,} rows. If the file holds several runs, name the column that tells "
+            "them apart with --episode; if the clock is too coarse, count rows with --time none."
+        )

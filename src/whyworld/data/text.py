@@ -1,0 +1,239 @@
+"""Tables in text files, plain or gzipped."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from whyworld.data import limits
+from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value
+from whyworld.data.columns import Columns
+from whyworld.data.layout import Head, body_sample, find_head, guess_separator, is_comment, split
+from whyworld.data.notes import Notes
+from whyworld.data.options import WHITESPACE, ReadOptions
+from whyworld.data.table import Table, column_names, looks_transposed, transposed_error
+from whyworld.spec.errors import DataError, SettingError
+
+_FILLED = re.compile(r"""[^\s,;|"]""")
+_SEPARATOR_WORDS = {";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
+
+
+def read_text_table(path: Path, options: ReadOptions, notes: Notes) -> Table:
+    file = str(path)
+    every = _decode(_unpack(path), options.encoding, file).split("\n")
+    numbers = [number for number, line in enumerate(every, 1) if _FILLED.search(line)]
+    if not numbers:
+        raise DataError(f"{file} is empty. Give a table with a column per signal.")
+    lines = [every[number - 1] for number in numbers]
+    try:
+        separator = options.separator_character() or guess_separator(
+            body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]], options.decimal
+        )
+        turned = _turn(lines, separator, options.transpose, file, notes)
+        if turned is not None:
+            lines, separator = turned, "\t"
+        table = _parse(lines, None if turned else numbers, separator, options.decimal, file, notes)
+    except (csv.Error, pd.errors.ParserError):
+        raise DataError(
+            f"{file} cannot be split into cells. Look for a quotation mark that is never "
+            "closed, or name what divides the cells with --separator."
+        ) from None
+    if separator != "," and options.separator is None and turned is None:
+        notes.add(f"Cells are divided by {_SEPARATOR_WORDS.get(separator, separator)}", file)
+    return table
+
+
+def _unpack(path: Path) -> bytes:
+    file, limit = str(path), limits.MAX_TEXT_BYTES
+    limits.check_size(path.stat().st_size, limit, file)
+    content = path.read_bytes()
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    limit = min(limit, max(limits.MAX_GZIP_RATIO * len(content), limits.ALWAYS_UNPACKED_BYTES))
+    try:
+        with gzip.open(io.BytesIO(content)) as stream:
+            content = stream.read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise DataError(
+            f"{file} is a damaged or incomplete gzip file. Copy or compress it again."
+        ) from None
+    limits.check_size(len(content), limit, file)
+    return content
+
+
+def _decode(content: bytes, encoding: str | None, file: str) -> str:
+    try:
+        text = content.decode(encoding or "utf-8-sig")
+    except LookupError:
+        raise SettingError(
+            f"There is no text encoding {encoding!r}. Try --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except UnicodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise DataError(
+            f"{file} is not {encoding or 'UTF-8'} text. If it is a table, save it as CSV in "
+            "UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
+        )
+    text = text.removeprefix("\ufeff").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _turn(
+    lines: list[str], separator: str, asked: bool, file: str, notes: Notes
+) -> list[str] | None:
+    """The lines of the transposed table, divided by tabs, or None to leave it as it is."""
+    width = max(len(split(line, separator)) for line in lines[-2:])
+    if not asked:
+        limits.check_width(width, file)
+        return None
+    if looks_transposed(width, len(lines)):
+        notes.add("Not transposed, since each row already is a moment in time", file)
+        limits.check_width(width, file)
+        return None
+    limits.check_width(len(lines), file)
+    rows = [split(line, separator) for line in lines if not is_comment(line)]
+    rows = [row for row in rows if sum(bool(cell.strip()) for cell in row) > min(width / 2, 2)]
+    if len({len(row) for row in rows}) != 1:
+        raise DataError(
+            f"The rows of {file} differ in length, so --transpose cannot turn it. "
+            "Give every signal the same number of values."
+        )
+    return ["\t".join(cell.strip() or "nan" for cell in row) for row in zip(*rows, strict=True)]
+
+
+def _parse(
+    lines: list[str],
+    numbers: list[int] | None,
+    separator: str,
+    decimal: str | None,
+    file: str,
+    notes: Notes,
+) -> Table:
+    head = find_head(lines, separator, file)
+    kept = [at for at in range(head.start, len(lines)) if not is_comment(lines[at])]
+    while len(kept) > 1 and _is_footer(lines[kept[-1]], separator, lines[kept[0]]):
+        kept.pop()
+    skipped = head.titles + len(lines) - head.start - len(kept)
+    notes.add("Title, comment and footer lines skipped", file, count=skipped)
+    if head.units:
+        notes.add("The line under the header was taken for units", file)
+    body = [lines[at] for at in kept]
+    places = np.array([at + 1 if numbers is None else numbers[at] for at in kept])
+    sample = [split(line, separator) for line in [*body[:5], *body_sample(body)]]
+    header = _header(head, body, sample, places, separator, file, notes)
+    if decimal is None:
+        decimal = guess_decimal((cell for row in sample for cell in row), file)
+        if decimal == ",":
+            notes.add("Commas in numbers were read as decimal marks", file)
+    content = "\n".join(body).encode(errors="replace")
+    width = max(len(header), *_widths(body, separator))
+
+    def load(**settings: object) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(content),
+            sep=r"\s+" if separator == WHITESPACE else separator,
+            names=range(width),
+            skipinitialspace=True,
+            low_memory=False,
+            **settings,  # type: ignore[arg-type]
+        )
+
+    # With the same character for both, decimal commas are inside quotes and are read later.
+    cells = load(
+        decimal="." if decimal == separator else decimal,
+        dtype=str if decimal == separator else None,
+    )
+    if len(cells) != len(body):
+        raise csv.Error
+    beyond = cells.iloc[:, len(header) :].notna().to_numpy().any(axis=1)
+    if beyond.any():
+        raise _uneven(file, places[beyond.argmax()], "more", len(header))
+    while (
+        not header[-1].strip() and len(header) > 1 and cells.iloc[:, len(header) - 1].count() == 0
+    ):
+        header.pop()
+    return Table(
+        cells.iloc[:, : len(header)],
+        Columns(column_names(header), file),
+        decimal,
+        dict(enumerate(head.units)),
+        None if numbers is None else places,
+        lambda at: load(dtype=str, na_filter=False).iloc[:, at],
+    )
+
+
+def _widths(body: list[str], separator: str) -> list[int]:
+    if separator == WHITESPACE:
+        return [len(split(line, separator)) for line in body]
+    return [
+        len(split(line, separator)) if '"' in line else line.count(separator) + 1 for line in body
+    ]
+
+
+def _is_footer(line: str, separator: str, first: str) -> bool:
+    """A closing remark, or a spreadsheet's line of totals under a column of numbers."""
+    row, model = split(line, separator), split(first, separator)
+    if len(model) == 1 or is_missing(row[0]) or is_value(row[0]):
+        return False
+    if re.fullmatch(r"(grand )?(totals?|sum|average|mean):?", row[0].strip(), re.IGNORECASE):
+        return is_value(model[0])
+    if separator == WHITESPACE:
+        return len(row) != len(model)
+    return is_value(model[0]) and not any(cell.strip() for cell in row[1:])
+
+
+def _header(
+    head: Head,
+    body: list[str],
+    sample: list[list[str]],
+    places: np.ndarray,
+    separator: str,
+    file: str,
+    notes: Notes,
+) -> list[str]:
+    """A name, perhaps empty, for each column, once the rows are known to line up under them."""
+    widths = np.array(_widths(body, separator))
+    width = int(np.bincount(widths).argmax())
+    limits.check_width(int(widths.max()), file)
+    header = head.names
+    if (header is None or sum(map(is_value, header)) > width / 2) and looks_transposed(
+        len(body), width
+    ):
+        raise transposed_error(file, len(body) + (header is not None), width)
+    if header is None:
+        whole = all(re.fullmatch(r"-?\d+", cell) for row in sample for cell in row)
+        if head.titles and separator == "," and width == 2 and whole:
+            raise DataError(
+                f"{file} could be one column with decimal commas or two with no header. "
+                "Add --decimal , for the first, or name both columns in a header."
+            )
+        notes.add("There is no header, so the columns are named c1, c2 and so on", file)
+        header = [""] * width
+    elif len(header) == width - 1 and _counts_rows(sample[:5]):
+        header = ["", *header]
+    # Without separators to hold its place, a missing cell would shift its neighbours.
+    short = widths < (len(header) if separator == WHITESPACE else min(width, len(header)))
+    if separator == WHITESPACE and short.any():
+        raise _uneven(file, places[short.argmax()], "fewer", len(header))
+    notes.add("Rows that end early, taken to lack their last cells", file, count=int(short.sum()))
+    return list(header)
+
+
+def _counts_rows(rows: list[list[str]]) -> bool:
+    """Whether the first column is row numbers, which R writes with no name above them."""
+    first = [row[0] for row in rows]
+    numeric = all(is_number(row[-1]) for row in rows)
+    return numeric and first == [str(row + 1) for row in range(len(first))]
+
+
+def _uneven(file: str, line: int, how: str, expected: int) -> DataError:
+    return DataError(
+        f"In {file}, line {line} has {how} cells than the {expected} columns of the table. "
+        "Mend that line, or set --separator and --decimal if the cells were split wrongly."
+    )

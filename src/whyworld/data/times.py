@@ -1,0 +1,190 @@
+"""A time column, as seconds."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from whyworld.data.cells import is_moment, to_numbers
+from whyworld.data.notes import Notes
+from whyworld.data.table import Table
+from whyworld.spec.errors import DataError
+
+_DAY = 86_400.0
+_UNITS = {
+    name: seconds
+    for names, seconds in [
+        ("ns nsec nanoseconds", 1e-9),
+        ("us \u03bcs usec micros microseconds", 1e-6),
+        ("ms msec millis milliseconds", 1e-3),
+        ("s sec secs second seconds", 1.0),
+        ("min mins minute minutes", 60.0),
+        ("h hr hrs hour hours", 3600.0),
+        ("d day days", _DAY),
+    ]
+    for name in names.split()
+}
+_TIME_NAME = re.compile(
+    r"(t|(elapsed|sim|unix|date)? ?time ?(stamp|elapsed)?|date|elapsed|seconds)"
+    rf"( (in )?({'|'.join(_UNITS)}|utc))?"
+)
+_DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b,?"
+_TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?) ?([AaPp][Mm])?$"
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None:
+    """The first of the `free` columns that is plainly the clock."""
+    names = table.columns.names
+    named = [at for at in free if _TIME_NAME.fullmatch(" ".join(_words(names[at])))]
+    dated = [at for at in free if at not in named and _holds_moments(table.column(at))]
+    for at in sorted(named + dated, key=lambda at: _words(names[at]) == ["date"]):
+        if _holds_moments(table.column(at)):
+            return at
+        numbers, _ = to_numbers(table.column(at), table.decimal)
+        steps = np.diff(numbers[np.isfinite(numbers)])
+        if names[at][0] in "tT" and _words(names[at])[0] == "t":
+            # A lone T is as often a temperature, so it has to tick like a clock.
+            typical = np.median(steps) if len(steps) else 0
+            ticking = (steps > 0) if names[at][0] == "t" else abs(steps - typical) < typical / 20
+            if len(steps) and ticking.mean() >= 0.9:
+                return at
+        elif len(steps) == 0:
+            if np.isfinite(numbers).any():
+                return at
+        # Restarts and reversed order count, since they deserve a message of their own.
+        elif steps.any() and min((steps < 0).mean(), (steps > 0).mean()) <= 0.25:
+            return at
+        else:
+            notes.add(f"{names[at]!r} does not increase, so it is not the clock", table.file)
+    return None
+
+
+def _holds_moments(column: pd.Series) -> bool:
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "mM"
+    sample = column.dropna().head(5)
+    return len(sample) > 0 and all(is_moment(str(cell)) for cell in sample)
+
+
+def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.ndarray, " row"]:
+    """Numbers keep their origin; dates and times of day count from the table's first row."""
+    column, name = table.column(at), table.columns.names[at]
+    if column.dtype.kind in "mM":
+        seconds = _since_first(column)
+    else:
+        seconds, spoilt = to_numbers(column, table.decimal)
+        if spoilt.sum() > np.isfinite(seconds).sum():
+            seconds = _read_moments(table, at, dayfirst, notes)
+        else:
+            seconds = seconds * _unit(table, at, seconds, notes)
+    unread = ~np.isfinite(seconds)
+    blank = column.isna().to_numpy()
+    wrong = unread & ~blank
+    wrong[[0, -1]] = unread[[0, -1]]
+    if wrong.any():
+        row = int(wrong.argmax())
+        found = "is empty" if blank[row] else f"holds {str(column.iloc[row])[:60]!r}"
+        raise DataError(
+            f"{table.place(row)}, the time column {name!r} {found}. Write seconds or a date "
+            "such as 2024-02-01 13:00:00 there, or name another column with --time."
+        )
+    notes.add("Empty times, filled in from their neighbours", table.file, count=int(unread.sum()))
+    rows = np.arange(len(seconds))
+    return np.interp(rows, rows[~unread], seconds[~unread]) if unread.any() else seconds
+
+
+def _unit(table: Table, at: int, numbers: Float[np.ndarray, " row"], notes: Notes) -> float:
+    name = table.columns.names[at]
+    cell = table.column(at).iloc[0]
+    written = re.findall(r"[^\W\d_]+$", cell.strip()) if isinstance(cell, str) else []
+    words = _words(name)[1:][-1:] + _words(table.units.get(at, "")) + written
+    unit = next((word for word in words if word in _UNITS), None)
+    if unit is None:
+        # Only a count since 1970 is this large, and its size then gives its unit away.
+        sizes = [("ns", 1e18), ("us", 1e15), ("ms", 1e12)]
+        unit = next((unit for unit, size in sizes if size <= numbers[0] < 5 * size), "s")
+    if _UNITS[unit] != 1:
+        notes.add(f"{name!r} was converted from {unit} to seconds")
+    return _UNITS[unit]
+
+
+def _since_first(moments: pd.Series) -> Float[np.ndarray, " row"]:
+    known = moments.dropna()
+    if known.empty:
+        return np.full(len(moments), np.nan)
+    return (moments - known.iloc[0]).dt.total_seconds().to_numpy(float, na_value=np.nan)
+
+
+def _text(column: pd.Series) -> pd.Series:
+    text = column.astype("string").fillna("").str.replace(r"\s+", " ", regex=True).str.strip()
+    return text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+
+
+def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.ndarray, " row"]:
+    text = _text(table.column(at))
+    clock = text.str.extract(_TIME_OF_DAY)
+    if clock[2].notna().mean() < 0.5:
+        return _read_dates(text, table.file, dayfirst, notes)
+    date = table.columns.find("date")
+    if date not in (None, at) and _holds_moments(table.column(date)):
+        return _read_dates(_text(table.column(date)) + " " + text, table.file, dayfirst, notes)
+    hours, minutes, seconds = (clock[part].astype(float).to_numpy() for part in range(3))
+    half = clock[3].fillna("").str.lower().to_numpy(str)
+    # 13:05 is hours and minutes, as in a spreadsheet; 13:05.2 is minutes and seconds.
+    if np.isnan(hours).all() and not text.str.contains(".", regex=False).any():
+        notes.add(f"Times such as {text.iloc[0]} were read as hours and minutes")
+        hours, minutes, seconds = minutes, seconds, 0 * seconds
+    hours = np.where(half == "", np.nan_to_num(hours), hours % 12 + 12 * (half == "pm"))
+    total = 3600 * hours + 60 * minutes + seconds
+    midnights = np.cumsum(np.diff(total, prepend=total[0]) < -0.75 * _DAY)
+    return total + _DAY * midnights - np.nan_to_num(total[0])
+
+
+def _read_dates(
+    text: pd.Series, file: str, dayfirst: bool, notes: Notes
+) -> Float[np.ndarray, " row"]:
+    if text.str.match(_DAY_AND_MONTH).mean() < 0.5:
+        return _parse(text)
+
+    def reading(day: int, month: int) -> Float[np.ndarray, " row"]:
+        def iso(date: re.Match[str]) -> str:
+            year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
+            return f"{year}-{date[month]:0>2}-{date[day]:0>2}"
+
+        return _parse(text.str.replace(_DAY_AND_MONTH, iso, regex=True), month_is_second=True)
+
+    by_day = reading(day=1, month=2)
+    example = str(text.iloc[0])
+    if dayfirst or re.match(r"\d+\.", example):
+        return by_day
+    by_month = reading(day=2, month=1)
+    if np.isnan(by_day).sum() != np.isnan(by_month).sum():
+        return min(by_day, by_month, key=lambda seconds: np.isnan(seconds).sum())
+    if np.array_equal(by_day, by_month, equal_nan=True):
+        return by_month
+    if np.nanmax(abs(by_month)) > np.nanmax(abs(by_day)):
+        raise DataError(
+            f"In {file}, dates such as {example!r} could begin with the day or the month. "
+            "Add --dayfirst if it is the day; otherwise write them as YYYY-MM-DD."
+        )
+    notes.add("Dates were read with the month first; add --dayfirst if that is wrong", file)
+    return by_month
+
+
+def _parse(text: pd.Series, month_is_second: bool = False) -> Float[np.ndarray, " row"]:
+    moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    retry = moments.isna() & text.str.contains(r"\d{4}|\d-[A-Za-z]{3}-\d")
+    if month_is_second:
+        # The lenient parser would swap an impossible month with the day.
+        retry &= text.str.match(r"\d{4}-(?:0\d|1[012])-")
+    if retry.any():
+        with warnings.catch_warnings(action="ignore"):
+            lenient = pd.to_datetime(text[retry], format="mixed", errors="coerce", utc=True)
+        moments = pd.concat([moments[~retry], lenient]).sort_index()
+    return _since_first(moments)
