@@ -1,1 +1,81 @@
-"""Methods and worlds by name."""
+"""Methods and worlds by name. An entry's code is imported only when it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from whyworld.spec.errors import SettingError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from whyworld.methods.recipe import Recipe
+    from whyworld.spec.settings import Settings
+
+_Entry = TypeVar("_Entry")
+
+
+class Method(NamedTuple):
+    summary: str
+    location: str
+
+    def recipe(self) -> Recipe:
+        return resolve_name(self.location)
+
+
+class World(NamedTuple):
+    summary: str
+    simulator_location: str
+    settings_location: str
+
+    def simulator(self) -> Callable[[Any, int], dict[str, np.ndarray]]:
+        """(settings, seed) to episodes in the array format."""
+        return resolve_name(self.simulator_location)
+
+    def settings(self) -> type[Settings]:
+        return resolve_name(self.settings_location)
+
+
+DEFAULT_METHOD = "auto"
+METHODS = {
+    "auto": Method(
+        "a sparse causal model fitted in stages, with no tuning (the default)",
+        "whyworld.methods.auto:AUTO",
+    ),
+    "vcd": Method(
+        "Variational Causal Dynamics as published (Lei et al., 2023); slow to converge",
+        "whyworld.methods.vcd:VCD",
+    ),
+    "rssm": Method(
+        "a baseline with one recurrent transition for all environments; no graph",
+        "whyworld.methods.rssm:RSSM",
+    ),
+    "multi-rssm": Method(
+        "a baseline with a recurrent transition per environment; no graph",
+        "whyworld.methods.rssm:MULTI_RSSM",
+    ),
+}
+DEMO_WORLD = "particles"
+WORLDS = {
+    "particles": World(
+        "particles joined by springs and fields, under 18 interventions (Lei et al., 2023)",
+        "whyworld.worlds.particles:simulate",
+        "whyworld.worlds.particles:ParticleSettings",
+    ),
+}
+
+
+def method(name: str) -> Method:
+    return _find("method", name, METHODS)
+
+
+def world(name: str) -> World:
+    return _find("world", name, WORLDS)
+
+
+def _find(kind: str, name: str, entries: Mapping[str, _Entry]) -> _Entry:
+    if name not in entries:
+        raise SettingError(f"There is no {kind} {name!r}. Choose from: {', '.join(entries)}.")
+    return entries[name]

@@ -1,0 +1,33 @@
+# Needs only make and Python 3.11 or newer. Everything else goes into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEV_INSTALLED := .venv/.dev-installed
+
+.PHONY: demo test lint install
+
+demo: $(INSTALLED)
+	$(BIN)/whyworld demo --out whyworld-demo
+
+test: $(DEV_INSTALLED)
+	$(BIN)/pytest
+
+lint: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright src
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "whyworld needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[all,dev]'
+	touch $@ $(INSTALLED)

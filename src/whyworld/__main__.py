@@ -1,0 +1,5 @@
+"""`python -m whyworld` is the `whyworld` command."""
+
+from whyworld.cli import main
+
+main()

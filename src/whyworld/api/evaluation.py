@@ -1,0 +1,137 @@
+"""Forecast errors beside two baselines, and what was recovered where the truth is known."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whyworld.api.arguments import Span, frames
+from whyworld.api.fitted import Fitted
+from whyworld.api.prediction import choose_context
+from whyworld.api.text import counted, lines, listing, number, table
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.evaluation.cases import typical_length
+from whyworld.evaluation.forecasts import forecast_errors
+from whyworld.evaluation.recovery import Recovery
+from whyworld.spec.errors import DataError, SettingError
+
+_FORECASTERS = ("model", "ridge", "persistence")
+_MOST_COLUMNS_SHOWN = 12
+_RECOVERY_LINES = {
+    "mcc": ("MCC", "{:.3f}"),
+    "variables": ("variables", "{}"),
+    "edges": ("edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
+    "action_edges": ("action edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
+    "targets": ("targets", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
+    "sparsity": ("edges on", "{0[on]} of {0[possible]}"),
+    "rollout_error_50": ("rollout error, 50 steps", "{:.3g}"),
+    "rollout_error_99": ("rollout error, 99 steps", "{:.3g}"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The fields are the keys of `to_dict`."""
+
+    context: int
+    environments: list[str]
+    """What the episodes were forecast as."""
+    forecasts: list[dict[str, Any]]
+    """One per horizon."""
+    recovery: dict[str, Any] | None
+    """None where the data holds no ground truth."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def __str__(self) -> str:
+        rows = []
+        for one in self.forecasts:
+            seconds = f" ({one['seconds']:.3g} s)" if one["seconds"] else ""
+            scores = (one[name] for name in _FORECASTERS)
+            rows.append((counted(one["horizon"], "frame") + seconds, *scores, one["starts"]))
+            if 1 < len(one["columns"]) <= _MOST_COLUMNS_SHOWN:
+                rows += [(f"  {name}", *own.values(), "") for name, own in one["columns"].items()]
+        text = [
+            f"Forecast error (RMSE in standard deviations), from {counted(self.context, 'frame')} "
+            f"of context, as {listing(self.environments)}",
+            "",
+            *table(("horizon", *_FORECASTERS, "starts"), rows),
+            *(
+                f"At {counted(one['horizon'], 'frame')}, not applicable: {one['not_applicable']}."
+                for one in self.forecasts
+                if one["not_applicable"]
+            ),
+        ]
+        if self.recovery is not None:
+            reasons = self.recovery["not_applicable"]
+            rows = [
+                (label, f"not applicable: {reasons[key]}")
+                if key in reasons
+                else (label, form.format(self.recovery[key]))
+                for key, (label, form) in _RECOVERY_LINES.items()
+            ]
+            text += ["", *table(("against the truth", ""), rows)]
+        return lines(*text)
+
+    __repr__ = __str__
+
+
+def evaluate(
+    fitted: Fitted,
+    data: Trajectories,
+    horizon: Span | Iterable[Span] | None,
+    context: Span | None,
+    environment: str | None,
+) -> Evaluation:
+    manifest = fitted.manifest
+    horizons = None if horizon is None else _parse_horizons(horizon, manifest.data.step)
+    environments = fitted.forecast_environments(data, environment)
+    series = fitted.series(data, environments)
+    longest, typical = max(len(episode) for episode in data.episodes), typical_length(series)
+    given = choose_context(fitted, context, longest - max(horizons) if horizons else typical // 2)
+    if horizons is None:
+        furthest = max(min(fitted.ridge.horizon, typical - given), 1)
+        horizons = sorted({1, max(furthest // 5, 1), furthest})
+    if given + max(horizons) > longest:
+        raise DataError(
+            f"A context of {given} and a horizon of {max(horizons)} need an episode of "
+            f"{given + max(horizons)} frames, and the longest has {longest}. "
+            "Give a shorter --horizon or --context, or longer recordings."
+        )
+    forecasts = [_forecast_scores(fitted, series, given, ahead) for ahead in horizons]
+    recovery = None
+    if data.truth or data.episodes[0].truth:
+        known, scaling = manifest.data.environments, manifest.observation_scaling
+        recovery = Recovery(fitted.world, scaling, known, data, series).scores()
+    return Evaluation(given, list(dict.fromkeys(environments)), forecasts, recovery)
+
+
+def _parse_horizons(horizon: Span | Iterable[Span], step: float | None) -> list[int]:
+    spans = horizon if isinstance(horizon, Iterable) and not isinstance(horizon, str) else [horizon]
+    parts = [part for span in spans for part in str(span).split(",")]
+    if not parts:
+        raise SettingError("Give at least one horizon, or leave it out.")
+    return list(dict.fromkeys(frames("horizon", part, step) for part in parts))
+
+
+def _forecast_scores(
+    fitted: Fitted, series: Sequence[Series], context: int, horizon: int
+) -> dict[str, Any]:
+    schema = fitted.manifest.data
+    errors = forecast_errors(fitted.world, fitted.ridge, series, context, horizon)
+    scored = np.flatnonzero(~np.isnan(errors.persistence))
+    by_name = {name: getattr(errors, name) for name in _FORECASTERS}
+    return {
+        "horizon": horizon,
+        "seconds": schema.step and horizon * schema.step,
+        "starts": errors.starts,
+        **{n: number(one[scored].mean()) if len(scored) else None for n, one in by_name.items()},
+        "columns": {
+            schema.observations[index]: {name: number(one[index]) for name, one in by_name.items()}
+            for index in scored
+        },
+        "not_applicable": None if len(scored) else "no recorded column varies that far ahead",
+    }

@@ -1,0 +1,102 @@
+"""Everything that a fit leaves behind, and its file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.api.manifest import Manifest, read_model_file
+from whyworld.api.text import listing, tell
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.windows import Series
+from whyworld.diagnosis.calibration import Calibration
+from whyworld.evaluation.intervals import Intervals
+from whyworld.evaluation.ridge import Ridge
+from whyworld.models.inference import context_needed
+from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
+from whyworld.models.world_model import WorldModel
+from whyworld.spec.errors import ModelFileError
+from whyworld.spec.scaling import Scaling
+from whyworld.storage.archive import write_archive
+
+KINDS: Kinds = {**MODEL_KINDS, "calibration": Calibration, "ridge": Ridge, "intervals": Intervals}
+_PARTS = ("world", "calibration", "ridge", "intervals", "effects")
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    manifest: Manifest
+    world: WorldModel
+    calibration: Calibration
+    ridge: Ridge
+    intervals: Intervals
+    effects: Float[np.ndarray, "latent source"] | None
+    """None where the method learns no graph."""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        manifest, parts, arrays = read_model_file(path)
+        try:
+            return cls(manifest, *(rebuild(parts[name], arrays, KINDS) for name in _PARTS))
+        except (KeyError, TypeError, AttributeError):
+            raise ModelFileError(
+                f"{path} holds parts that this whyworld does not know. It was written by version "
+                f"{manifest.version}: upgrade whyworld, or fit the model again."
+            ) from None
+
+    def save(self, path: Path) -> None:
+        parts, arrays = {}, {}
+        for name in _PARTS:
+            parts[name], own = take_apart(getattr(self, name), KINDS, name)
+            arrays |= own
+        write_archive(
+            path, arrays, {"model": self.manifest.model_dump(mode="json"), "parts": parts}
+        )
+
+    @property
+    def context(self) -> int:
+        """Frames that the model and its baseline need before a forecast."""
+        return max(context_needed(self.world), self.ridge.context)
+
+    @property
+    def units(self) -> Scaling:
+        """From the model's variables to the user's units. Latent variables have none."""
+        if self.manifest.variables == "columns":
+            return self.manifest.observation_scaling
+        count = len(self.manifest.names)
+        return Scaling(centre=(0.0,) * count, spread=(1.0,) * count)
+
+    def series(self, data: Trajectories, environments: Sequence[str] | None = None) -> list[Series]:
+        """In standard units, each in its given environment or else in the reference."""
+        manifest = self.manifest
+        names = environments or [manifest.data.reference] * len(data)
+        scalings = manifest.observation_scaling, manifest.action_scaling
+        return [
+            standardised(episode, *scalings, manifest.data.environment_index(name))
+            for episode, name in zip(data.episodes, names, strict=True)
+        ]
+
+    def forecast_environments(self, data: Trajectories, chosen: str | None) -> list[str]:
+        """Per episode: `chosen`, else its own if known, else the last adapted or the reference."""
+        schema = self.manifest.data
+        if chosen is None:
+            default = (schema.reference, *self.manifest.adapted)[-1]
+            own = [episode.environment for episode in data.episodes]
+            names = [name if name in schema.environments else default for name in own]
+        else:
+            names = [schema.environments[schema.environment_index(chosen)]] * len(data)
+        tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
+        return names
+
+
+def standardised(
+    episode: Episode, observations: Scaling, actions: Scaling, environment: int
+) -> Series:
+    return Series(
+        observations.standardise(episode.observations),
+        actions.standardise(episode.actions),
+        environment,
+    )

@@ -1,0 +1,198 @@
+"""From recordings to a fitted model, and from a fitted model to an adapted one."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from whyworld import catalogue
+from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.fitted import Fitted, standardised
+from whyworld.api.manifest import Manifest
+from whyworld.api.text import counted, listing, tell
+from whyworld.data.split import hold_out
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.diagnosis.calibration import calibrate, extend
+from whyworld.diagnosis.evidence import weigh
+from whyworld.evaluation.intervals import fit_intervals
+from whyworld.evaluation.ridge import fit_ridge
+from whyworld.methods.recipe import Task
+from whyworld.models.codec import IdentityCodec
+from whyworld.models.inference import context_needed, effects
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.scaling import Scaling
+from whyworld.spec.settings import Effort, Settings, Variables
+
+FEWEST_TRANSITIONS = 30
+MOST_VARIABLES = 256
+
+
+def fit_model(
+    data: Trajectories,
+    method: str,
+    settings: Settings,
+    variables: Variables | None,
+    effort: Effort,
+    seed: int,
+) -> Fitted:
+    data = data.without_truth()
+    schema = data.schema
+    variables = variables or ("columns" if schema.layout == "table" else "latent")
+    observations = np.concatenate([episode.observations for episode in data.episodes])
+    actions = np.concatenate([episode.actions for episode in data.episodes])
+    _check_columns(data, observations, actions, variables)
+    _check_rows(data)
+    _announce(data)
+
+    scalings = Scaling.of(observations), Scaling.of(actions)
+    series = [
+        standardised(episode, *scalings, schema.environment_index(episode.environment))
+        for episode in data.episodes
+    ]
+    training, held_out = hold_out(series, seed)
+    environments = len(schema.environments)
+    task = Task(training, held_out, environments, scalings[0], variables, effort, seed)
+    world = catalogue.method(method).recipe().fit(task, settings)
+
+    tell("Calibrating the diagnosis, the baseline and the intervals ...")
+    calibration = calibrate(world, training, held_out)
+    ridge = fit_ridge(training, held_out, environments)
+    intervals = fit_intervals(world, training, held_out, environments, ridge.horizon)
+    has_graph = world.prior.structure().edges is not None
+    named = isinstance(world.codec, IdentityCodec)
+    manifest = Manifest(
+        version=version("whyworld"),
+        method=method,
+        settings=settings.model_dump(mode="json"),
+        effort=effort,
+        seed=seed,
+        data=schema,
+        variables="columns" if named else "latent",
+        names=schema.observations if named else _latent_names(world.prior.latents, schema.actions),
+        episodes=len(data),
+        frames=data.frames,
+        observation_scaling=scalings[0],
+        action_scaling=scalings[1],
+    )
+    strengths = effects(world, training) if has_graph else None
+    return Fitted(manifest, world, calibration, ridge, intervals, strengths)
+
+
+def adapt_model(
+    fitted: Fitted, data: Trajectories, name: str | None, overrides: Mapping[str, Any], seed: int
+) -> Fitted:
+    data = data.without_truth()
+    manifest = fitted.manifest
+    name = _new_name(manifest, data, name)
+    recipe = catalogue.method(manifest.method).recipe()
+    settings = recipe.settings.parse({**manifest.settings, **overrides})
+    needed = context_needed(fitted.world) + 2 * fitted.world.clock
+    if max(map(_transitions, data.episodes)) < needed:
+        raise DataError(
+            f"There are too few rows to adapt on. This model needs an episode with at least "
+            f"{needed + 1} recorded frames. Give it a longer recording."
+        )
+
+    series = fitted.series(data)
+    finding = weigh(fitted.world, fitted.calibration, series, 0, DEFAULT_FALSE_ALARM).pooled
+    changed = listing(n for n, flag in zip(manifest.names, finding.changed, strict=True) if flag)
+    tell(f"Adapting to {name}. Changed from {manifest.data.reference}: {changed}.")
+    index = len(manifest.data.environments)
+    series = [one._replace(environment=index) for one in series]
+    scaling = manifest.observation_scaling
+    task = Task(series, (), index + 1, scaling, manifest.variables, manifest.effort, seed)
+    world = recipe.adapt(fitted.world, task, settings, finding.changed)
+
+    schema = manifest.data.model_copy(update={"environments": (*manifest.data.environments, name)})
+    return replace(
+        fitted,
+        manifest=manifest.model_copy(update={"data": schema, "adapted": (*manifest.adapted, name)}),
+        world=world,
+        calibration=extend(fitted.calibration, world, series),
+        ridge=fitted.ridge.extend(series),
+        intervals=fitted.intervals.extend(world, series),
+    )
+
+
+def _check_columns(
+    data: Trajectories, observations: np.ndarray, actions: np.ndarray, variables: Variables
+) -> None:
+    schema = data.schema
+    if variables == "columns" and len(schema.observations) > MOST_VARIABLES:
+        raise DataError(
+            f"{len(schema.observations)} columns are over the limit of {MOST_VARIABLES} variables. "
+            "Choose fewer with --observations, or find fewer with --variables latent."
+        )
+    for names, values in ((schema.observations, observations), (schema.actions, actions)):
+        empty = [n for n, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
+        if empty:
+            raise DataError(
+                f"There is no value at all in {listing(empty)}. "
+                "Choose other columns with --observations and --actions."
+            )
+    if len(observations) > 1 and (np.nanmin(observations, 0) == np.nanmax(observations, 0)).all():
+        raise DataError(
+            f"Nothing varies in {listing(schema.observations)}, so there is nothing to learn. "
+            "Choose other columns with --observations, or other rows."
+        )
+
+
+def _check_rows(data: Trajectories) -> None:
+    steps = Counter[str]()
+    for episode in data.episodes:
+        steps[episode.environment] += _transitions(episode)
+    environments = data.schema.environments
+    scarcest = min(environments, key=lambda name: steps[name])
+    if steps[scarcest] < FEWEST_TRANSITIONS:
+        several = len(environments) > 1
+        raise DataError(
+            f"There are too few rows to fit: {f'the environment {scarcest}' if several else 'the data'} "
+            f"has {counted(steps[scarcest], 'usable step')} from one row to the next, and at least "
+            f"{FEWEST_TRANSITIONS} are needed. Record more{', or leave it out' if several else ''}."
+        )
+
+
+def _transitions(episode: Episode) -> int:
+    recorded = np.isfinite(episode.observations).any(axis=1)
+    return int((recorded[:-1] & recorded[1:]).sum())
+
+
+def _announce(data: Trajectories) -> None:
+    schema = data.schema
+    step = f", {schema.step:g} s apart" if schema.step else ""
+    # A table's columns may have been guessed, so the user must be able to check every one.
+    most = None if schema.layout == "table" else 12
+    tell(
+        f"Read {counted(len(data), 'episode')} with {counted(data.frames, 'frame')}{step}.",
+        f"Observations: {listing(schema.observations, most)}",
+        f"Actions: {listing(schema.actions, most)}",
+        f"Environments: {listing(schema.environments)} (the reference is {schema.reference})",
+    )
+
+
+def _latent_names(latents: int, actions: tuple[str, ...]) -> tuple[str, ...]:
+    names = (name for number in count(1) if (name := f"z{number}") not in actions)
+    return tuple(next(names) for _ in range(latents))
+
+
+def _new_name(manifest: Manifest, data: Trajectories, name: str | None) -> str:
+    known = manifest.data.environments
+    if name is not None:
+        if not name.strip():
+            raise SettingError("--name cannot be empty. Name the new environment, or leave it out.")
+        if name in known:
+            raise SettingError(
+                f"The model already has an environment {name!r}. Choose another --name."
+            )
+        return name
+    own = list(dict.fromkeys(episode.environment for episode in data.episodes))
+    if len(own) > 1:
+        tell(f"The recordings of {listing(own)} are pooled into one new environment.")
+    elif own[0] not in known:
+        return own[0]
+    candidates = ("adapted" if number == 1 else f"adapted-{number}" for number in count(1))
+    return next(candidate for candidate in candidates if candidate not in known)

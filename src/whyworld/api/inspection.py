@@ -1,0 +1,70 @@
+"""What was read, what was guessed and what looks wrong; or what a saved model holds."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whyworld.api.manifest import read_model_file
+from whyworld.api.recordings import Data, read
+from whyworld.api.text import counted, lines, listing, table
+from whyworld.data.inspection import inspect_data
+from whyworld.spec.errors import SettingError
+from whyworld.storage.files import MODEL_SUFFIX
+
+_COLUMN_KEYS = ("name", "role", "minimum", "maximum", "resolution", "missing")
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    _facts: dict[str, Any]
+    _text: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self._facts)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def inspect(source: Data, **options: Any) -> Inspection:
+    """Describe a model or its file, or anything that `read` takes, with its `options`."""
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == MODEL_SUFFIX:
+        manifest = read_model_file(Path(source).expanduser())[0]
+        result = Inspection(manifest.summary(), str(manifest))
+    elif hasattr(type(source), "diagnose"):  # A Model, whose class would import JAX.
+        result = Inspection(source.to_dict(), str(source))  # pyright: ignore[reportAttributeAccessIssue]
+    else:
+        facts = {"kind": "data", **inspect_data(read(source, **options))}
+        return Inspection(facts, _describe(facts))
+    if options:
+        raise SettingError(f"--{next(iter(options))} is for data, not a model. Leave it out.")
+    return result
+
+
+def _describe(facts: dict[str, Any]) -> str:
+    shortest, longest = facts["shortest"], facts["longest"]
+    lengths = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
+    source = f", from the column {facts['time']}" if facts["time"] else ""
+    environments = [
+        (
+            one["name"] + " (reference)" * (one["name"] == facts["reference"]),
+            one["episodes"],
+            one["frames"],
+        )
+        for one in facts["environments"]
+    ]
+    columns = [[one[key] for key in _COLUMN_KEYS] for one in facts["columns"]]
+    text = [
+        f"{counted(facts['episodes'], 'episode')} of {lengths} frames, "
+        f"from {counted(facts['files'], 'source')}",
+        f"Clock: {facts['step']:g} s a frame{source}" if facts["step"] else "Clock: rows",
+        *([f"Ground truth: {listing(facts['truth'])}"] if facts["truth"] else []),
+        "",
+        *table(("environment", "episodes", "frames"), environments),
+        "",
+        *table(("column", *_COLUMN_KEYS[1:]), columns),
+    ]
+    remarks = [f"Note: {note}" for note in facts["notes"]]
+    remarks += [f"Warning: {warning}" for warning in facts["warnings"]]
+    return lines(*text, *([""] if remarks else []), *remarks)

@@ -1,0 +1,71 @@
+"""What a saved model says about itself. Reading it needs no JAX."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from whyworld.api.text import counted, lines, listing
+from whyworld.spec.scaling import Scaling
+from whyworld.spec.schema import Schema
+from whyworld.spec.settings import Effort, Variables
+from whyworld.storage.archive import damaged, read_archive
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: str
+    """Of the whyworld that fitted it."""
+    method: str
+    settings: dict[str, Any]
+    effort: Effort
+    seed: int
+    data: Schema
+    variables: Variables
+    names: tuple[str, ...]
+    """Of the variables."""
+    adapted: tuple[str, ...] = ()
+    """The environments that `adapt` added, in order."""
+    episodes: int
+    frames: int
+    observation_scaling: Scaling
+    action_scaling: Scaling
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "kind": "model",
+            **self.model_dump(mode="json", include={"version", "method", "settings", "effort"}),
+            "seed": self.seed,
+            "variables": list(self.names),
+            "observations": list(self.data.observations),
+            "actions": list(self.data.actions),
+            "environments": list(self.data.environments),
+            "reference": self.data.reference,
+            "adapted": list(self.adapted),
+            "step": self.data.step,
+            "episodes": self.episodes,
+            "frames": self.frames,
+        }
+
+    def __str__(self) -> str:
+        step = f", {self.data.step:g} s apart" if self.data.step else ""
+        found = f" (found in {counted(len(self.data.observations), 'column')})"
+        marks = {self.data.reference: " (reference)"} | dict.fromkeys(self.adapted, " (adapted)")
+        return lines(
+            f"Method: {self.method} (effort {self.effort}, seed {self.seed})",
+            f"Fitted on: {counted(self.episodes, 'episode')}, {counted(self.frames, 'frame')}{step}",
+            f"Variables: {listing(self.names)}{found if self.variables == 'latent' else ''}",
+            f"Actions: {listing(self.data.actions)}",
+            f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",
+        )
+
+
+def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:
+    """The manifest, the description of the parts, and their arrays."""
+    arrays, content = read_archive(path)
+    try:
+        return Manifest.model_validate(content["model"]), content["parts"], arrays
+    except (KeyError, ValidationError):
+        raise damaged(path, "its manifest is incomplete") from None

@@ -1,0 +1,148 @@
+"""A fitted model, and everything that can be asked of it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from whyworld import catalogue
+from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
+from whyworld.api.diagnosis import Diagnosis, diagnose
+from whyworld.api.encoding import Encoding, encode
+from whyworld.api.evaluation import Evaluation, evaluate
+from whyworld.api.fitted import Fitted
+from whyworld.api.fitting import adapt_model, fit_model
+from whyworld.api.graph import Graph, graph_of
+from whyworld.api.prediction import Prediction, predict
+from whyworld.api.recordings import Data, read_with_notes
+from whyworld.data.trajectories import Trajectories
+from whyworld.spec.progress import showing
+from whyworld.spec.settings import Effort, Variables
+from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
+
+
+class Model:
+    """What `fit`, `load` and `adapt` return. It never changes.
+
+    `data` is anything that `read` takes, and `**options` are `read`'s. The model remembers its
+    columns and its clock, so options are seldom needed.
+    """
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self._fitted.manifest.names)
+
+    @property
+    def environments(self) -> list[str]:
+        """The reference comes first."""
+        return list(self._fitted.manifest.data.environments)
+
+    def graph(self) -> Graph:
+        """What drives what, and which mechanisms differ in each environment."""
+        return graph_of(self._fitted)
+
+    def diagnose(
+        self,
+        data: Data,
+        *,
+        against: str | None = None,
+        false_alarm: float = DEFAULT_FALSE_ALARM,
+        **options: Any,
+    ) -> Diagnosis:
+        """Say which mechanisms differ from those of `against`, by default the reference."""
+        return diagnose(self._fitted, self._read(data, options), against, false_alarm)
+
+    def adapt(
+        self,
+        data: Data,
+        *,
+        name: str | None = None,
+        seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> "Model":
+        """A new model that also knows the environment in `data`, and is as before in the others."""
+        seed = check_seed(seed)
+        with showing(progress):
+            data = self._read(data, options)
+            return Model(adapt_model(self._fitted, data, name, settings or {}, seed))
+
+    def encode(self, data: Data, **options: Any) -> Encoding:
+        """The model's variables in every frame."""
+        return encode(self._fitted, self._read(data, options))
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        context: Span | None = None,
+        horizon: Span | None = None,
+        as_environment: str | None = None,
+        **options: Any,
+    ) -> Prediction:
+        """Forecast each episode from its first `context` frames and its actions.
+
+        `context` and `horizon` are frames, or times like "0.5s". The default horizon is the
+        rest of the episode.
+        """
+        return predict(self._fitted, self._read(data, options), context, horizon, as_environment)
+
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        horizon: Span | Iterable[Span] | None = None,
+        context: Span | None = None,
+        as_environment: str | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Score forecasts from many start points, and recovery where `data` holds the truth."""
+        return evaluate(self._fitted, self._read(data, options), horizon, context, as_environment)
+
+    def save(self, path: PathLike) -> None:
+        """Write one .safetensors file, which `load` reads."""
+        self._fitted.save(check_output(path, [MODEL_SUFFIX]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `inspect` says of the saved model."""
+        return self._fitted.manifest.summary()
+
+    def __repr__(self) -> str:
+        return str(self._fitted.manifest)
+
+    def _read(self, data: Data, options: Mapping[str, Any]) -> Trajectories:
+        return read_with_notes(data, options, like=self._fitted.manifest.data)
+
+
+def fit(
+    data: Data,
+    *,
+    method: str = catalogue.DEFAULT_METHOD,
+    variables: Variables | None = None,
+    effort: Effort = "normal",
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Model:
+    """Learn a world model from `data`, which is anything that `read` takes, with its `options`.
+
+    With `variables="columns"`, the default for tables, each column is a variable. With "latent",
+    the default for arrays, the columns are mixtures of variables that are to be found.
+    """
+    check_choice("effort", effort, get_args(Effort))
+    if variables is not None:
+        check_choice("variables", variables, get_args(Variables))
+    seed = check_seed(seed)
+    parsed = catalogue.method(method).recipe().settings.parse(settings or {})
+    with showing(progress):
+        data = read_with_notes(data, options)
+        return Model(fit_model(data, method, parsed, variables, effort, seed))
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` wrote. No code in the file is run."""
+    return Model(Fitted.load(Path(path).expanduser()))

@@ -1,0 +1,188 @@
+"""Forecasts from the first frames of each episode and its actions, with intervals."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from whyworld.api.arguments import Span, frames
+from whyworld.api.fitted import Fitted
+from whyworld.api.tables import frame_table, padded, save_result, unpadded
+from whyworld.api.text import counted, lines, listing, tell
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.windows import Series
+from whyworld.evaluation.cases import model_forecast, openings
+from whyworld.evaluation.intervals import COVERAGE
+from whyworld.models.inference import context_needed
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.storage.files import PathLike
+
+_MOST_VALUES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    observations: Float[np.ndarray, "episode time observation"]
+    """The context as it was given, then the forecast, then NaN past the episode's `length`."""
+    lower: Float[np.ndarray, "episode time observation"]
+    upper: Float[np.ndarray, "episode time observation"]
+    """The bounds of the 90% interval."""
+    time: Float[np.ndarray, "episode time"]
+    """In seconds, or in frames where the data has no clock."""
+    length: Int[np.ndarray, " episode"]
+    context: int
+    names: list[str]
+    files: list[str]
+    environments: list[str]
+    """What each episode was forecast as."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """A summary, without the values."""
+        return {
+            "names": self.names,
+            "files": self.files,
+            "length": self.length.tolist(),
+            "context": self.context,
+            "environments": self.environments,
+            "coverage": COVERAGE,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        episodes = np.repeat(np.arange(len(self.length)), self.length)
+        own = {
+            "file": np.array(self.files, object)[episodes],
+            "episode": episodes,
+            "time": unpadded(self.time, self.length),
+            "forecast": np.concatenate([np.arange(n) >= self.context for n in self.length]) * 1,
+        }
+        parts = (("", self.observations), ("_lower", self.lower), ("_upper", self.upper))
+        named = [
+            (name + suffix, column)
+            for suffix, values in parts
+            for name, column in zip(self.names, unpadded(values, self.length).T, strict=True)
+        ]
+        return frame_table(own, named)
+
+    def save(self, path: PathLike) -> None:
+        """Write an .npz or a .csv file."""
+        keys = ("observations", "lower", "upper", "time", "length", "context")
+        arrays = {key: np.asarray(getattr(self, key)) for key in keys}
+        labels = {"observation_names": self.names, "environment": self.environments}
+        save_result(path, arrays | {key: np.array(v) for key, v in labels.items()}, self.to_frame)
+
+    def __str__(self) -> str:
+        horizons = self.length[self.length > self.context] - self.context
+        most = "up to " if horizons.min() < horizons.max() else ""
+        return lines(
+            f"Forecast {most}{counted(int(horizons.max()), 'frame')} of "
+            f"{counted(len(horizons), 'episode')} from the first {self.context}, "
+            f"as {listing(dict.fromkeys(self.environments))}."
+        )
+
+    __repr__ = __str__
+
+
+def predict(
+    fitted: Fitted,
+    data: Trajectories,
+    context: Span | None,
+    horizon: Span | None,
+    environment: str | None,
+) -> Prediction:
+    schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
+    lengths = np.array([len(episode) for episode in data.episodes])
+    wanted = None if horizon is None else frames("horizon", horizon, schema.step)
+    given = choose_context(fitted, context, int(lengths.max()) - (wanted is None))
+    horizons = _horizons(data, lengths, given, wanted)
+    environments = fitted.forecast_environments(data, environment)
+    series = fitted.series(data, environments)
+
+    values = [episode.observations[:given] for episode in data.episodes]
+    widths = [np.zeros(one.shape) for one in values]
+    for index, forecast in _forecasts(fitted, series, given, horizons):
+        width = fitted.intervals.half_widths(series[index].environment, len(forecast))
+        values[index] = np.concatenate([values[index], scaling.restore(forecast)])
+        widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
+    times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
+    centre, width = padded(values), padded(widths)
+    return Prediction(
+        observations=centre,
+        lower=centre - width,
+        upper=centre + width,
+        time=padded(times),
+        length=np.array([len(one) for one in values]),
+        context=given,
+        names=list(schema.observations),
+        files=[episode.file for episode in data.episodes],
+        environments=environments,
+    )
+
+
+def choose_context(fitted: Fitted, context: Span | None, room: int) -> int:
+    """The user's choice, or else what the model needs, as far as there is `room`."""
+    if context is None:
+        given = max(min(fitted.context, room), 1)
+    else:
+        given = frames("context", context, fitted.manifest.data.step)
+    if given < (needed := context_needed(fitted.world)):
+        tell(f"The context is {counted(given, 'frame')}. This model does better with {needed}.")
+    return given
+
+
+def _horizons(
+    data: Trajectories, lengths: Int[np.ndarray, " episode"], context: int, wanted: int | None
+) -> Int[np.ndarray, " episode"]:
+    """Frames to forecast in each episode: 0 where it has too few to start from."""
+    if wanted is None:
+        horizons = np.maximum(lengths - context, 0)
+    else:
+        horizons = np.where(lengths >= context, wanted, 0)
+    if not horizons.any():
+        extend = ", or a --horizon to forecast past the end" if lengths.max() == context else ""
+        raise DataError(
+            f"The longest episode has {counted(int(lengths.max()), 'frame')}, which is too few for "
+            f"a context of {context}. Give a shorter --context{extend}."
+        )
+    if len(data) * (context + int(horizons.max())) * len(data.schema.observations) > _MOST_VALUES:
+        raise SettingError(
+            f"That forecast has over {_MOST_VALUES:,} values. "
+            "Give a shorter --horizon, or fewer episodes at a time."
+        )
+    for episode, horizon in zip(data.episodes, horizons, strict=True):
+        if horizon and np.isnan(episode.observations[:context]).all():
+            raise DataError(
+                f"The first {counted(context, 'frame')} of {episode.file} are blank, so there is "
+                "nothing to forecast from. Give a longer --context, or other --rows."
+            )
+    if short := int((horizons == 0).sum()):
+        tell(f"Too short to forecast, and left as given: {counted(short, 'episode')}.")
+    if data.schema.actions and (past := int((context + horizons > lengths)[horizons > 0].sum())):
+        tell(
+            f"The horizon passes the end of the recorded actions in {counted(past, 'episode')}. "
+            "The last action is held from there."
+        )
+    return horizons
+
+
+def _forecasts(
+    fitted: Fitted, series: Sequence[Series], context: int, horizons: Int[np.ndarray, " episode"]
+) -> Iterator[tuple[int, Float[np.ndarray, "horizon observation"]]]:
+    # Horizons within a factor of four share a shape, and so a compilation.
+    groups = defaultdict(list)
+    for index in np.flatnonzero(horizons):
+        groups[int(horizons[index]).bit_length() // 2].append(index)
+    for members in groups.values():
+        cases = openings([series[i] for i in members], context, int(horizons[members].max()))
+        for index, forecast in zip(members, model_forecast(fitted.world, cases), strict=True):
+            yield index, forecast[: horizons[index]]
+
+
+def _times(episode: Episode, length: int, step: float | None) -> Float[np.ndarray, " time"]:
+    if episode.times is None or step is None:
+        return np.arange(length) * (step or 1.0)
+    beyond = episode.times[-1] + step * np.arange(1, length - len(episode) + 1)
+    return np.concatenate([episode.times[:length], beyond])

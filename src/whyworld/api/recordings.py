@@ -1,0 +1,67 @@
+"""Recordings, read or simulated."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from whyworld import catalogue
+from whyworld.api.arguments import check_seed
+from whyworld.api.text import tell
+from whyworld.data import reading
+from whyworld.data.options import ReadOptions
+from whyworld.data.trajectories import Trajectories
+from whyworld.spec.errors import SettingError
+from whyworld.spec.schema import Schema
+from whyworld.storage.files import PathLike, check_output, write_npz
+
+Data = Any
+"""Anything that `read` takes."""
+
+
+def read(data: Data, **options: Any) -> Trajectories:
+    """Read files, folders, DataFrames, arrays or a dict in the array format, or a list of them.
+
+    The options are those of the command line: observations, actions, time, episode, environment,
+    reference, rename, rows, where, stride, transpose, encoding, separator, decimal and dayfirst.
+    The result's `notes` say what was guessed or mended.
+    """
+    return reading.read(data, _parse(options), like=None)
+
+
+def read_with_notes(
+    data: Data, options: Mapping[str, Any], like: Schema | None = None
+) -> Trajectories:
+    result = reading.read(data, _parse(options), like=like)
+    tell(*result.notes)
+    return result
+
+
+def simulate(
+    world: str,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    output: PathLike | None = None,
+) -> Trajectories:
+    """Episodes of a simulated world, with their ground truth. `output` names an .npz to write."""
+    path = None if output is None else check_output(output, [".npz"])
+    entry = catalogue.world(world)
+    arrays: dict[str, np.ndarray] = entry.simulator()(
+        entry.settings().parse(settings or {}), check_seed(seed)
+    )
+    data = read(arrays)
+    if path is not None:
+        write_npz(path, arrays)
+    return data
+
+
+def _parse(options: Mapping[str, Any]) -> ReadOptions:
+    known = [field.name for field in fields(ReadOptions)]
+    for name in options:
+        if name not in known:
+            raise SettingError(
+                f"There is no option {name!r}. The data options are: {', '.join(known)}."
+            )
+    return ReadOptions(**options)

@@ -1,0 +1,54 @@
+"""Plain text for the terminal, in which a user's names can do nothing but be read."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+from whyworld.spec.progress import note
+
+_MOST_NAMES = 12
+
+
+def printable(text: object) -> str:
+    """One line, with control characters spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def lines(*parts: object) -> str:
+    return "\n".join(printable(part) for part in parts)
+
+
+def tell(*texts: str) -> None:
+    for text in texts:
+        note(printable(text))
+
+
+def listing(names: Iterable[str], most: int | None = _MOST_NAMES) -> str:
+    names = list(names)
+    shown = ", ".join(names[:most]) or "none"
+    return shown if most is None or len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def number(value: float) -> float | None:
+    """For JSON, which has no NaN and no infinity."""
+    return float(value) if math.isfinite(value) else None
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.3g}"
+    return "-" if value is None else printable(value)

@@ -1,0 +1,101 @@
+"""The arguments and options that several verbs share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from whyworld.spec.errors import SettingError
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that fit or adapt wrote.")]
+DataFiles = Annotated[list[Path], Argument(metavar="DATA...", help="Files or folders.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+Effort = Annotated[str, Option(metavar="quick|normal|thorough", help="How long to train.")]
+Context = Annotated[
+    str | None,
+    Option(metavar="N|0.5s", help="Frames to forecast from. Default: what the model needs."),
+]
+As = Annotated[
+    str | None,
+    Option(
+        "--as",
+        metavar="ENVIRONMENT",
+        help="Default: the data's own if the model knows it, else the last adapted, else the "
+        "reference.",
+    ),
+]
+ModelOutput = Annotated[
+    Path, Option("--output", "-o", metavar="MODEL", help="The .safetensors file to write.")
+]
+TableOutput = Annotated[
+    Path, Option("--output", "-o", metavar="OUT", help="The .npz or .csv file to write.")
+]
+
+_TEXT, _TEXTS = str | None, list[str] | None
+_DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
+    "observations": (
+        _TEXTS,
+        "COLUMNS",
+        "What was measured: names, globs or positions from 1, separated by commas. "
+        "Default: every numeric column with no other role.",
+    ),
+    "actions": (_TEXTS, "COLUMNS", "What was commanded."),
+    "time": (_TEXT, "COLUMN", "The clock."),
+    "episode": (_TEXT, "COLUMN", "Labels each run. Default: a file is an episode."),
+    "environment": (_TEXT, "COLUMN", "Labels each condition. Default: the file's folder."),
+    "reference": (_TEXT, "ENVIRONMENT", "The environment that the others are compared with."),
+    "rename": (_TEXTS, "OLD=NEW", "Rename a column. Repeatable."),
+    "rows": (_TEXT, "A:B", "Keep these rows of each file, counting from 0 and excluding B."),
+    "where": (_TEXTS, "COMPARISON", 'Keep the stretches where it holds, as in "speed > 0".'),
+    "stride": (int | None, "N", "Keep every Nth frame, and average the actions between."),
+    "transpose": (bool, None, "The file has a row per signal."),
+    "encoding": (_TEXT, "NAME", "Of the text. Default: UTF-8."),
+    "separator": (_TEXT, "CHARACTER", "Between cells. Default: guessed."),
+    "decimal": (_TEXT, "CHARACTER", "The decimal mark. Default: guessed."),
+    "dayfirst": (bool, None, "Dates are written day first."),
+}
+
+
+def with_data_options(verb: Callable[..., None]) -> Callable[..., None]:
+    """Give a verb every option of `read`. Those that the user gave arrive in its `**options`."""
+    signature = inspect.signature(verb)
+    own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if kind is bool else None,
+            annotation=Annotated[
+                kind, Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Data")
+            ],
+        )
+        for name, (kind, metavar, text) in _DATA_OPTIONS.items()
+    ]
+
+    @functools.wraps(verb)
+    def run(**arguments: Any) -> None:
+        for name in _DATA_OPTIONS:
+            if arguments[name] is None or arguments[name] is False:
+                del arguments[name]
+        verb(**arguments)
+
+    run.__signature__ = signature.replace(parameters=own + added)  # pyright: ignore[reportAttributeAccessIssue]
+    run.__annotations__ = {one.name: one.annotation for one in own + added}
+    return run
+
+
+def settings(assignments: list[str] | None) -> dict[str, str]:
+    result = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingError(f"--set takes KEY=VALUE, and {assignment!r} has no '='.")
+        result[key.strip().replace("-", "_")] = value.strip()
+    return result

@@ -1,0 +1,277 @@
+"""One function per verb: check the output, call the library, print.
+
+The library is reached through `whyworld`'s lazy names, so that a verb imports only what it needs.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import whyworld
+from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.text import counted, listing, tell
+from whyworld.catalogue import DEFAULT_METHOD
+from whyworld.cli import options as shared
+from whyworld.cli.options import settings, with_data_options
+from whyworld.spec.errors import SettingError
+from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, check_output
+
+app = Typer(
+    help="Learn a causal world model from recordings: what drives what, what changed, what comes "
+    "next. Start with `whyworld demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    # Without Rich's boxes, a mistake is one plain message, and the user's text stays text.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"whyworld {whyworld.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the data and models.")] = None,
+    seed: shared.Seed = 0,
+    as_json: shared.Json = False,
+) -> None:
+    """Simulate, fit, diagnose and adapt, in one go."""
+    _show(whyworld.demo(out, seed=seed), as_json)
+
+
+@app.command("list")
+def list_contents(as_json: shared.Json = False) -> None:
+    """Name the methods and the worlds."""
+    _show(whyworld.list(), as_json)
+
+
+@app.command()
+def simulate(
+    world: Annotated[str, Argument(metavar="WORLD", help="See `whyworld list`.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DATA", help="The .npz to write.")],
+    seed: shared.Seed = 0,
+    assignments: shared.Set = None,
+) -> None:
+    """Record episodes of a simulated world, with their ground truth."""
+    data = whyworld.simulate(world, seed=seed, settings=settings(assignments), output=output)
+    tell(f"Wrote {output}: {counted(len(data), 'episode')} of {listing(data.schema.environments)}.")
+
+
+@app.command()
+@with_data_options
+def inspect(
+    paths: Annotated[list[Path], Argument(metavar="DATA...|MODEL")],
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Show what was read, what was guessed and what looks wrong."""
+    _show(whyworld.inspect(paths[0] if len(paths) == 1 else paths, **options), as_json)
+
+
+@app.command()
+@with_data_options
+def fit(
+    data: shared.DataFiles,
+    output: shared.ModelOutput,
+    method: Annotated[str, Option(metavar="NAME", help="See `whyworld list`.")] = DEFAULT_METHOD,
+    variables: Annotated[
+        str | None,
+        Option(
+            metavar="columns|latent",
+            help="Each column is a variable (default for tables), or a mixture of variables that "
+            "are to be found (default for arrays).",
+        ),
+    ] = None,
+    effort: shared.Effort = "normal",
+    seed: shared.Seed = 0,
+    assignments: shared.Set = None,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Learn a world model from recordings."""
+    check_output(output, [MODEL_SUFFIX], data)
+    options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
+    _save(whyworld.fit(data, settings=settings(assignments), **options), output, as_json)
+
+
+@app.command()
+def graph(
+    model: shared.ModelFile,
+    as_json: shared.Json = False,
+    dot: Annotated[bool, Option("--dot", help="Print it for Graphviz.")] = False,
+    graphml: Annotated[bool, Option("--graphml", help="Print it as GraphML.")] = False,
+) -> None:
+    """Show what drives what, and what differs between environments."""
+    if as_json + dot + graphml > 1:
+        raise SettingError("Give only one of --json, --dot and --graphml.")
+    result = whyworld.load(model).graph()
+    _show(result.to_dot() if dot else result.to_graphml() if graphml else result, as_json)
+
+
+@app.command()
+@with_data_options
+def diagnose(
+    model: shared.ModelFile,
+    data: shared.DataFiles,
+    against: Annotated[
+        str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
+    ] = None,
+    false_alarm: Annotated[
+        float, Option(metavar="RATE", help="How often a healthy recording may be called changed.")
+    ] = DEFAULT_FALSE_ALARM,
+    scores: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write the scores of every row.")
+    ] = None,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Say which mechanisms changed, when and by how much."""
+    if scores is not None:
+        check_output(scores, [".csv"], [model, *data])
+    options |= {"against": against, "false_alarm": false_alarm}
+    result = whyworld.load(model).diagnose(data, **options)
+    if scores is not None:
+        result.save_scores(scores)
+        tell(f"Wrote {scores}.")
+    _show(result, as_json)
+
+
+@app.command()
+@with_data_options
+def adapt(
+    model: shared.ModelFile,
+    data: shared.DataFiles,
+    output: shared.ModelOutput,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="Of the new environment. Default: the data's own."),
+    ] = None,
+    seed: shared.Seed = 0,
+    assignments: shared.Set = None,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Teach a model one more environment, leaving the others as they are."""
+    check_output(output, [MODEL_SUFFIX], [model, *data])
+    options |= {"name": name, "seed": seed, "settings": settings(assignments)}
+    _save(whyworld.load(model).adapt(data, **options), output, as_json)
+
+
+@app.command()
+@with_data_options
+def encode(
+    model: shared.ModelFile,
+    data: shared.DataFiles,
+    output: shared.TableOutput,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Write the model's variables for every frame."""
+    check_output(output, RESULT_SUFFIXES, [model, *data])
+    _save(whyworld.load(model).encode(data, **options), output, as_json)
+
+
+@app.command()
+@with_data_options
+def predict(
+    model: shared.ModelFile,
+    data: shared.DataFiles,
+    output: shared.TableOutput,
+    context: shared.Context = None,
+    horizon: Annotated[
+        str | None, Option(metavar="N|0.5s", help="How far. Default: the rest of each episode.")
+    ] = None,
+    as_environment: shared.As = None,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Forecast each episode from its first frames and its actions."""
+    check_output(output, RESULT_SUFFIXES, [model, *data])
+    options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
+    _save(whyworld.load(model).predict(data, **options), output, as_json)
+
+
+@app.command()
+@with_data_options
+def evaluate(
+    model: shared.ModelFile,
+    data: shared.DataFiles,
+    horizon: Annotated[
+        list[str] | None, Option(metavar="N|0.5s", help="How far. Repeat it, or use commas.")
+    ] = None,
+    context: shared.Context = None,
+    as_environment: shared.As = None,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Score forecasts beside two baselines, and recovery where the truth is known."""
+    options |= {"context": context, "horizon": horizon or None, "as_environment": as_environment}
+    _show(whyworld.load(model).evaluate(data, **options), as_json)
+
+
+@app.command()
+def benchmark(
+    suite: Annotated[str, Argument(metavar="SUITE")],
+    path: Annotated[
+        Path | None, Argument(metavar="[PATH]", help="Recordings, for a suite that needs them.")
+    ] = None,
+    seeds: Annotated[
+        str | None, Option(metavar="N|A,B,...", help="How many seeds, from 0, or which.")
+    ] = None,
+    methods: Annotated[str | None, Option(metavar="A,B,...", help="Which methods.")] = None,
+    effort: shared.Effort = "normal",
+    assignments: shared.Set = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Measure one of the tables in the docs."""
+    from whyworld import benchmarks
+
+    result = benchmarks.run(
+        suite,
+        path=path,
+        seeds=None if seeds is None else _seeds(seeds),
+        methods=None if methods is None else _items(methods),
+        effort=effort,
+        settings=settings(assignments),
+    )
+    _show(result, as_json)
+
+
+def _save(result: Any, output: Path, as_json: bool) -> None:
+    result.save(output)
+    tell(f"Wrote {output}.")
+    _show(result, as_json)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _seeds(text: str) -> Sequence[int]:
+    items = _items(text)
+    if items and all(item.isdecimal() for item in items):
+        seeds = [int(item) for item in items] if "," in text else range(int(items[0]))
+        if seeds:
+            return seeds
+    raise SettingError(f"--seeds takes a count, like 3, or a list, like 4,5,6, not {text!r}.")

@@ -1,0 +1,90 @@
+"""Forecast intervals, from the errors that the model made on data it was not fitted to."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.data.windows import Series
+from whyworld.evaluation.cases import cut_cases, model_forecast, typical_length
+from whyworld.models.inference import context_needed
+from whyworld.models.world_model import WorldModel
+
+COVERAGE = 0.9
+_CASES = 256
+_FEWEST_CASES = 10
+_KNOTS = 24
+_LONGEST_HORIZON = 500
+# The 90% bound on the distance between two unrelated standard normal values.
+_UNINFORMED_WIDTH = 1.645 * 2**0.5
+
+
+class Intervals(eqx.Module):
+    """Half-widths in standard units. They never shrink as the horizon grows."""
+
+    horizons: Int[np.ndarray, " knot"]
+    widths: Float[np.ndarray, "environment knot observation"]
+
+    def half_widths(
+        self, environment: int, horizon: int
+    ) -> Float[np.ndarray, "horizon observation"]:
+        """Past what was measured, they grow in proportion until the forecast says nothing."""
+        ahead = np.arange(1, horizon + 1)
+        widths = self.widths[environment]
+        measured = np.stack([np.interp(ahead, self.horizons, one) for one in widths.T], axis=1)
+        grown = measured * np.maximum(ahead / self.horizons[-1], 1)[:, None]
+        return np.minimum(grown, np.maximum(widths[-1], _UNINFORMED_WIDTH))
+
+    def extend(self, model: WorldModel, series: Sequence[Series]) -> "Intervals":
+        """Know one more environment.
+
+        The model was adapted on these very series, so its errors there flatter it. They may
+        widen the reference's intervals, and never narrow them.
+        """
+        widths = self.widths[0]
+        context, horizon = _extent(model, series, int(self.horizons[-1]))
+        reached = self.horizons[self.horizons <= horizon]
+        if (own := _measure(model, series, context, reached)) is not None:
+            widths = np.fmax(widths, own.take(range(len(widths)), axis=0, mode="clip"))
+        return Intervals(self.horizons, np.concatenate([self.widths, widths[None]]))
+
+
+def fit_intervals(
+    model: WorldModel,
+    training: Sequence[Series],
+    held_out: Sequence[Series],
+    environments: int,
+    timescale: int,
+) -> Intervals:
+    """An environment with too little held out falls back on its training errors."""
+    context, horizon = _extent(model, held_out or training, min(4 * timescale, _LONGEST_HORIZON))
+    horizons = np.unique(np.geomspace(1, horizon, _KNOTS).round().astype(np.int64))
+    widths = np.full((environments, len(horizons), training[0].values.shape[1]), np.nan)
+    for environment in range(environments):
+        for source in (held_out, training):
+            series = [one for one in source if one.environment == environment]
+            if series and (own := _measure(model, series, context, horizons)) is not None:
+                widths[environment] = own
+                break
+    widths = np.where(np.isnan(widths), np.fmax.reduce(widths, axis=0), widths)
+    widths = np.where(np.isfinite(widths), widths, _UNINFORMED_WIDTH)
+    return Intervals(horizons, np.maximum.accumulate(widths, axis=1))
+
+
+def _extent(model: WorldModel, series: Sequence[Series], longest: int) -> tuple[int, int]:
+    """A context and a horizon that leave room for many starts."""
+    length = typical_length(series)
+    context = max(min(context_needed(model), length // 2), 1)
+    return context, max(min(longest, 2 * (length - context) // 3), 1)
+
+
+def _measure(
+    model: WorldModel, series: Sequence[Series], context: int, horizons: Int[np.ndarray, " knot"]
+) -> Float[np.ndarray, "knot observation"] | None:
+    cases, future = cut_cases(series, context, int(horizons[-1]), most=_CASES)
+    if len(future) < _FEWEST_CASES:
+        return None
+    errors = np.abs(model_forecast(model, cases) - future)[:, horizons - 1]
+    errors[:, np.isnan(errors).all(axis=0)] = _UNINFORMED_WIDTH
+    return np.maximum.accumulate(np.nanquantile(errors, COVERAGE, axis=0), axis=0)

@@ -1,0 +1,75 @@
+"""Trees of modules as named arrays and a JSON description, and back, with no code run."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from whyworld.models.codec import IdentityCodec, LinearCodec
+from whyworld.models.recurrent_causal import CausalPrior
+from whyworld.models.recurrent_dense import DensePrior
+from whyworld.models.recurrent_prior import Transition
+from whyworld.models.variational import VariationalCodec
+from whyworld.models.world_model import WorldModel
+from whyworld.nn.networks import MLP, Dense
+from whyworld.nn.recurrent import GRU
+
+Kinds = Mapping[str, type[eqx.Module]]
+
+MODEL_KINDS: Kinds = {
+    "world-model": WorldModel,
+    "identity-codec": IdentityCodec,
+    "linear-codec": LinearCodec,
+    "variational-codec": VariationalCodec,
+    "recurrent-causal-prior": CausalPrior,
+    "recurrent-dense-prior": DensePrior,
+    "recurrent-transition": Transition,
+    "gru": GRU,
+    "dense": Dense,
+    "mlp": MLP,
+}
+"""Saved files hold these names and their classes' field names, so neither may ever change.
+A new field needs a default."""
+
+
+def take_apart(part: object, kinds: Kinds, path: str) -> tuple[Any, dict[str, np.ndarray]]:
+    """A description that JSON can hold, and the arrays, each named by its place under `path`."""
+    names = {kind: name for name, kind in kinds.items()}
+    arrays: dict[str, np.ndarray] = {}
+
+    def describe(value: Any, path: str) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray | jax.Array):
+            arrays[path] = np.asarray(value)
+            return {"array": path, "host": isinstance(value, np.ndarray)}
+        if type(value) is tuple:
+            return [describe(item, f"{path}.{index}") for index, item in enumerate(value)]
+        if type(value) not in names:
+            raise TypeError(f"{path} is a {type(value).__name__}, which is not a listed kind.")
+        fields = {
+            field.name: describe(getattr(value, field.name), f"{path}.{field.name}")
+            for field in dataclasses.fields(value)
+        }
+        return {"kind": names[type(value)], "fields": fields}
+
+    return describe(part, path), arrays
+
+
+def rebuild(description: Any, arrays: Mapping[str, np.ndarray], kinds: Kinds) -> Any:
+    """The inverse of `take_apart`. Raises KeyError or TypeError for a part that is not listed."""
+    if isinstance(description, list):
+        return tuple(rebuild(item, arrays, kinds) for item in description)
+    if not isinstance(description, dict):
+        return description
+    if "array" in description:
+        array = arrays[description["array"]]
+        return array if description["host"] else jnp.asarray(array)
+    fields = {name: rebuild(value, arrays, kinds) for name, value in description["fields"].items()}
+    return kinds[description["kind"]](**fields)

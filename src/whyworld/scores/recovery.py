@@ -1,0 +1,56 @@
+"""How much of a known system was recovered (VCD, Section 5)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.optimize import linear_sum_assignment
+
+
+class Tally(NamedTuple):
+    right: int
+    missed: int
+    false: int
+
+
+def tally(found: Bool[np.ndarray, "*shape"], true: Bool[np.ndarray, "*shape"]) -> Tally:
+    return Tally(int((found & true).sum()), int((~found & true).sum()), int((found & ~true).sum()))
+
+
+def correlations(
+    true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
+) -> Float[np.ndarray, "true learned"]:
+    """Absolute Pearson correlations over the complete rows. A constant correlates with nothing."""
+    complete = np.isfinite(true).all(axis=1) & np.isfinite(learned).all(axis=1)
+    return np.abs(_unit_columns(true[complete]).T @ _unit_columns(learned[complete]))
+
+
+def match(
+    true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
+) -> Int[np.ndarray, " true"]:
+    """Each true variable's own learned one, or -1 where too few were learned."""
+    rows, columns = linear_sum_assignment(correlations(true, learned), maximize=True)
+    matching = np.full(true.shape[1], -1)
+    matching[rows] = columns
+    return matching
+
+
+def mean_correlation(
+    true: Float[np.ndarray, "row true"],
+    learned: Float[np.ndarray, "row learned"],
+    matching: Int[np.ndarray, " true"],
+) -> float:
+    """MCC. Spare learned variables are ignored, and an unmatched true one scores 0."""
+    return float(np.diagonal(matched(correlations(true, learned), matching, axis=1)).mean())
+
+
+def matched(values: np.ndarray, matching: Int[np.ndarray, " true"], axis: int) -> np.ndarray:
+    """Reorder an axis from the learned variables to the true ones, with zeros for the unmatched."""
+    blank = np.zeros_like(values.take([0], axis))
+    return np.concatenate([values, blank], axis).take(matching, axis)
+
+
+def _unit_columns(values: Float[np.ndarray, "row column"]) -> Float[np.ndarray, "row column"]:
+    centred = values - values.sum(axis=0, dtype=np.float64) / max(len(values), 1)
+    lengths = np.linalg.norm(centred, axis=0)
+    return centred / np.where(lengths > 0, lengths, 1.0)
