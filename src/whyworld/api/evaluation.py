@@ -18,7 +18,7 @@ from whyworld.evaluation.recovery import Recovery
 from whyworld.spec.errors import DataError, SettingError
 
 _FORECASTERS = ("model", "ridge", "persistence")
-_MOST_COLUMNS_SHOWN = 12
+_MOST_COLUMNS_SHOWN = 8
 _RECOVERY_LINES = {
     "mcc": ("MCC", "{:.3f}"),
     "variables": ("variables", "{}"),

@@ -149,15 +149,16 @@ def _check_rows(data: Trajectories) -> None:
     scarcest = min(environments, key=lambda name: steps[name])
     if steps[scarcest] < FEWEST_TRANSITIONS:
         several = len(environments) > 1
+        where = f"the environment {scarcest}" if several else "the data"
         raise DataError(
-            f"There are too few rows to fit: {f'the environment {scarcest}' if several else 'the data'} "
+            f"There are too few rows to fit: {where} "
             f"has {counted(steps[scarcest], 'usable step')} from one row to the next, and at least "
             f"{FEWEST_TRANSITIONS} are needed. Record more{', or leave it out' if several else ''}."
         )
 
 
 def _transitions(episode: Episode) -> int:
-    recorded = np.isfinite(episode.observations).any(axis=1)
+    recorded = np.isfinite(episode.observations).sum(axis=1) > 0
     return int((recorded[:-1] & recorded[1:]).sum())
 
 

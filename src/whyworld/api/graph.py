@@ -75,7 +75,7 @@ def graph_of(fitted: Fitted) -> Graph:
     manifest, structure = fitted.manifest, fitted.world.prior.structure()
     if structure.edges is None or fitted.effects is None:
         raise SettingError(
-            f"The method {manifest.method} learns no graph. To get one, fit with the default method."
+            f"The method {manifest.method} learns no graph. For one, fit with the default method."
         )
     sources = (*manifest.names, *manifest.data.actions)
     confidence = np.asarray(structure.edges)
@@ -89,7 +89,7 @@ def graph_of(fitted: Fitted) -> Graph:
             "confidence": float(confidence[effect, cause]),
             "lag": 1 + int(delays[effect, cause]) * fitted.world.clock,
             "sign": int(np.sign(np.nan_to_num(fitted.effects[effect, cause]))),
-            "strength": number(abs(fitted.effects[effect, cause])),
+            "strength": number(abs(float(fitted.effects[effect, cause]))),
         }
         for effect, cause in np.argwhere(confidence > 0.5)
     ]

@@ -51,11 +51,12 @@ class Manifest(BaseModel):
 
     def __str__(self) -> str:
         step = f", {self.data.step:g} s apart" if self.data.step else ""
+        frames = counted(self.frames, "frame")
         found = f" (found in {counted(len(self.data.observations), 'column')})"
         marks = {self.data.reference: " (reference)"} | dict.fromkeys(self.adapted, " (adapted)")
         return lines(
             f"Method: {self.method} (effort {self.effort}, seed {self.seed})",
-            f"Fitted on: {counted(self.episodes, 'episode')}, {counted(self.frames, 'frame')}{step}",
+            f"Fitted on: {counted(self.episodes, 'episode')}, {frames}{step}",
             f"Variables: {listing(self.names)}{found if self.variables == 'latent' else ''}",
             f"Actions: {listing(self.data.actions)}",
             f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from whyworld.spec.errors import SettingError
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that fit or adapt wrote.")]
-DataFiles = Annotated[list[Path], Argument(metavar="DATA...", help="Files or folders.")]
+DataFiles = Annotated[list[Path], Argument(metavar="DATA", help="Files or folders.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Set = Annotated[

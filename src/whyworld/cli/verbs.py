@@ -81,7 +81,7 @@ def simulate(
 @app.command()
 @with_data_options
 def inspect(
-    paths: Annotated[list[Path], Argument(metavar="DATA...|MODEL")],
+    paths: Annotated[list[Path], Argument(metavar="DATA|MODEL", help="Recordings, or one model.")],
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
@@ -172,7 +172,7 @@ def adapt(
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
-    """Teach a model one more environment, leaving the others as they are."""
+    """Teach a model one more environment."""
     check_output(output, [MODEL_SUFFIX], [model, *data])
     options |= {"name": name, "seed": seed, "settings": settings(assignments)}
     _save(whyworld.load(model).adapt(data, **options), output, as_json)
@@ -225,7 +225,7 @@ def evaluate(
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
-    """Score forecasts beside two baselines, and recovery where the truth is known."""
+    """Score forecasts, and recovery where the truth is known."""
     options |= {"context": context, "horizon": horizon or None, "as_environment": as_environment}
     _show(whyworld.load(model).evaluate(data, **options), as_json)
 

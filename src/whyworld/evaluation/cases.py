@@ -46,7 +46,7 @@ def cut_cases(
     length = context + horizon
     starts = np.flatnonzero(np.arange(len(values)) + length <= ends)
     # Nothing can be forecast from inside a gap.
-    starts = starts[np.isfinite(values).any(axis=1)[starts + context - 1]]
+    starts = starts[np.isfinite(values[starts + context - 1]).any(axis=1)]
     most = min(most, max(_MOST_VALUES // (length * values.shape[1]), 16))
     if len(starts) > most:
         # At random, since evenly spaced starts could fall in step with a periodic system.

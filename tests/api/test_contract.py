@@ -1,0 +1,77 @@
+"""What every method in the catalogue must do."""
+
+import json
+
+import numpy as np
+import pytest
+from rig import recording
+
+import whyworld
+from whyworld import catalogue
+
+pytestmark = pytest.mark.parametrize("method", catalogue.METHODS)
+FORECAST = {"context": 20, "horizon": 10}
+
+
+def test_a_loaded_model_is_the_one_that_was_saved(method, adapted, logs, tmp_path):
+    first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
+    model = adapted(method)
+    model.save(first)
+    loaded = whyworld.load(first)
+    loaded.save(second)
+    assert first.read_bytes() == second.read_bytes()
+    before, after = (one.predict(logs.stiff, **FORECAST) for one in (model, loaded))
+    np.testing.assert_array_equal(before.observations, after.observations)
+    np.testing.assert_array_equal(before.upper, after.upper)
+    assert loaded.diagnose(logs.stiff).to_dict() == model.diagnose(logs.stiff).to_dict()
+
+
+def test_every_result_is_finite_and_prints(method, fitted, logs):
+    model = fitted(method)
+    encoding, prediction = model.encode(logs.normal), model.predict(logs.normal, **FORECAST)
+    evaluation, diagnosis = model.evaluate(logs.normal, **FORECAST), model.diagnose(logs.stiff)
+    assert encoding.variables.shape == (1, 200, 2) and np.isfinite(encoding.variables).all()
+    assert prediction.observations.shape == (1, 30, 2) and np.isfinite(prediction.lower).all()
+    assert evaluation.forecasts[0]["model"] > 0
+    assert {one["variable"] for one in diagnosis.mechanisms} == {"position", "speed"}
+    for result in (model, encoding, prediction, evaluation, diagnosis):
+        assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
+        assert "object at" not in str(result)
+
+
+def test_padding_and_batch_size_change_nothing(method, fitted):
+    model = fitted(method)
+    short, others = recording(10, 30), [recording(11, 45), recording(12, 38)]
+    alone, together = (model.predict(data, context=20) for data in (short, [*others, short]))
+    assert together.length.tolist() == [45, 38, 30]
+    assert np.isnan(together.observations[2, 30:]).all()
+    np.testing.assert_allclose(together.observations[2, :30], alone.observations[0], atol=2e-3)
+    np.testing.assert_array_equal(
+        model.encode([*others, short]).variables[2, :30], model.encode(short).variables[0]
+    )
+
+
+def test_frames_after_the_context_are_ignored_and_actions_are_not(method, fitted):
+    given = recording(10, 30)
+    blank, pushed = given.copy(), given.copy()
+    blank.loc[20:, ["position", "speed"]] = np.nan
+    pushed.loc[22:, "push"] += 3
+    usual, without, moved = (
+        fitted(method).predict(data, context=20).observations for data in (given, blank, pushed)
+    )
+    np.testing.assert_array_equal(without, usual)
+    np.testing.assert_array_equal(usual[0, :20], given[["position", "speed"]][:20])
+    np.testing.assert_array_equal(moved[0, :22], usual[0, :22])
+    assert (moved[0, 23:] != usual[0, 23:]).any()
+
+
+def test_adapting_leaves_earlier_environments_bit_for_bit(method, fitted, adapted, logs):
+    old, new = fitted(method), adapted(method)
+    assert old.environments == ["normal", "soft"]
+    assert new.environments == ["normal", "soft", "stiff"]
+    for environment in old.environments:
+        before, after = (
+            one.predict(logs.normal, as_environment=environment, **FORECAST) for one in (old, new)
+        )
+        np.testing.assert_array_equal(before.observations, after.observations)
+        np.testing.assert_array_equal(before.upper, after.upper)

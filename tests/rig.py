@@ -1,0 +1,30 @@
+"""A small system for tests: a mass on a spring, pushed by a motor, logged as a table."""
+
+import numpy as np
+import pandas as pd
+
+STEP = 0.1
+COLUMNS = {"observations": "position,speed", "actions": "push", "time": "time"}
+
+
+def recording(seed, rows=200, stiffness=1.0):
+    random = np.random.default_rng(seed)
+    push = random.normal(size=rows // 4 + 1).repeat(4)[:rows]
+    position, speed = np.zeros((2, rows))
+    for t in range(rows - 1):
+        force = 2 * push[t] - stiffness * position[t] - 0.5 * speed[t]
+        position[t + 1] = position[t] + STEP * speed[t] + 0.002 * random.normal()
+        speed[t + 1] = speed[t] + STEP * force + 0.01 * random.normal()
+    # Far from standard units, so that a forgotten scaling shows.
+    columns = {"position": 500 + 100 * position, "speed": speed, "push": push}
+    return pd.DataFrame({"time": STEP * np.arange(rows), **columns})
+
+
+def quick(method):
+    """Arguments of `fit` that make a method finish at once, however poorly."""
+    from whyworld import catalogue
+
+    small = {"steps": 2, "adapt_steps": 2, "hidden": 4, "window": 12, "latents": 3}
+    fields = catalogue.method(method).recipe().settings.model_fields
+    settings = {} if method == "auto" else {k: v for k, v in small.items() if k in fields}
+    return {"method": method, "effort": "quick", "settings": settings, "progress": False}
