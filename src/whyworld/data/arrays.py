@@ -130,7 +130,7 @@ def array_recording(
     if unused := [str(key) for key in arrays if key not in _KEYS and str(key)[:5] != "true_"]:
         notes.add(f"Arrays that were not used: {listed(unused)}", file)
 
-    rows, has_holes = np.arange(frames), np.isnan(actions).any(axis=(1, 2)).tolist()
+    rows, has_holes = np.arange(frames), np.isnan(actions).sum(axis=(1, 2)).tolist()
     times = None if step is None else step * rows
     episodes = []
     for at, length in enumerate(lengths.tolist()):

@@ -14,8 +14,13 @@ MISSING = frozenset(
 ) | {"\u2013", "\u2014", "\\n"}
 _SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0", "on": "1", "off": "0"}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
+_PLAIN |= {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}  # Their full-width forms.
 _NUMBER = re.compile(r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)")
-_MOMENT = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ t,].*)?|\d+:\d\d.*")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MOMENT = re.compile(
+    r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ t,].*)?|\d+:\d\d.*"
+    rf"|([a-z]{{3,9}},? )?(\d\d? {_MONTH},? |{_MONTH} +\d\d?,? ([\d:]+ )?)\d{{4}}([ ,].*)?"
+)
 _WITH_UNIT = r"^([-+]?[\d.,' ]*\d) ?([^\d\s.,:+-][^\d\s]{0,7})$"
 
 
@@ -82,7 +87,9 @@ def to_numbers(
     text = text.mask(grouped, text.str.replace(thousands, "", regex=True))
     if decimal == ",":
         # Swapped, so that a stray point is refused rather than read in the other convention.
-        text = text.str.translate(str.maketrans(",.", ".,"))
+        # Before an exponent, though, a point can only be a decimal one.
+        swapped = text.str.translate(str.maketrans(",.", ".,"))
+        text = swapped.mask(text.str.fullmatch(r"[-+]?\d\.\d+e[-+]?\d+"), text)
     numbers = np.asarray(pd.to_numeric(text.to_numpy(object), errors="coerce"), float)
     return numbers, filled & np.isnan(numbers)
 
@@ -92,6 +99,6 @@ def holds_numbers(column: pd.Series, decimal: str) -> bool:
     if column.dtype.kind in "biuf":
         return bool(column.notna().any())
     numbers, spoilt = to_numbers(column, decimal)
-    nearly = sum(is_number(str(cell).strip("$€£% ")) for cell in column[spoilt].head(1000))
+    nearly = sum(is_number(str(cell).strip("$€£% ")) for cell in column.to_numpy()[spoilt][:1000])
     count = np.count_nonzero(~np.isnan(numbers)) + nearly * max(spoilt.sum() / 1000, 1)
     return bool(count and count >= spoilt.sum() / 4)

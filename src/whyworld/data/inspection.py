@@ -58,7 +58,7 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
         )
     if missing.any():
         holed = listed((name for name, count in zip(names, missing, strict=True) if count), 6)
-        notes.add(f"{missing.sum():,} values are missing, in {holed}")
+        notes.add(f"Missing values in {holed}: {missing.sum():,}")
     if data.frames < 2:
         return
     constant, alike = [], dict[int, list[str]]()
@@ -104,9 +104,9 @@ def _warnings(
 ) -> list[str]:
     warnings = []
     if data.frames < FEW_FRAMES:
-        warnings.append(f"There are only {data.frames} frames, which is little to learn from.")
+        warnings.append(f"There are few frames to learn from: {data.frames}.")
     if single := sum(len(episode) == 1 for episode in data.episodes):
-        warnings.append(f"Episodes of one frame show no change over time, and {single} are such.")
+        warnings.append(f"Episodes of a single frame, which show no change over time: {single}.")
     within = np.ones(data.frames - 1, bool)
     within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
     found: dict[str, list[str]] = {}

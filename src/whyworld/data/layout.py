@@ -59,9 +59,9 @@ def guess_separator(sample: Sequence[str], decimal: str | None) -> str:
         return WHITESPACE
     if divides(","):
         return ","
-    if all(is_value(line) for line in sample):
+    if all(is_number(line.removesuffix("%")) for line in sample):
         return "\t"
-    if divides(WHITESPACE):
+    if divides(WHITESPACE) and not any(", " in line for line in sample):
         return WHITESPACE
     # With no number to go by, as when all but the first rows are blank.
     return max(",;\t", key=lambda separator: sum(line.count(separator) for line in sample))
@@ -96,7 +96,7 @@ def find_head(lines: Sequence[str], separator: str, file: str) -> Head:
         elif start is None and (is_full(row) or not is_first):
             start = index
         # A lone line of numbers may be part of the title; a few in a row are the data.
-        if start is not None and (index >= start + 2 or (not is_first and len(row) >= width)):
+        if start is not None and (index >= start + 2 or (not is_first and is_full(row))):
             break
         above.append(row)
     if start is None or not any(
@@ -139,7 +139,7 @@ def _is_units(row: list[str], names: list[str] | None = None) -> bool:
     cells = [cell.strip() for cell in row if cell.strip()]
     known = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
     if names is None:
-        return known == len(cells) and any(map(_is_word, cells))
+        return known == len(cells) > 0
     return known >= len(cells) / 2 and len(cells) <= sum(bool(name.strip()) for name in names)
 
 
@@ -147,7 +147,7 @@ def _is_numbered_header(row: list[str], body: list[list[str]], worded: set[int])
     """Such as `time,1,2,3`, or the `0,1,2` that pandas writes above unnamed columns."""
     if not all(re.fullmatch(r"\s*\d*\s*", cell) or _is_word(cell) for cell in row):
         return False
-    if any(_is_word(cell) for at, cell in enumerate(row) if at not in worded):
+    if _is_word(row[0]) and 0 not in worded:
         return True
     counted = row[1:] if row[0] == "" else row
     has_fractions = any(re.search(r"[.,]\d", cell) for cell in body[-1][1:])

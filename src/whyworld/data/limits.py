@@ -3,6 +3,7 @@
 from whyworld.spec.errors import DataError
 
 MAX_COLUMNS = 10_000
+MAX_LINE_LENGTH = 1_000_000
 MAX_TEXT_BYTES = 2**30
 MAX_ARRAY_BYTES = 8 * 2**30
 # Logs shrink about tenfold when gzipped, and constant ones a few hundredfold.

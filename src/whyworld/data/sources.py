@@ -127,7 +127,10 @@ class SourceReader:
                 f"{path} is a {suffix} file, which cannot be read as data. "
                 "Save the recordings as CSV or .npz."
             )
-        return self._table(read_text_table(path, self.options, self.notes), folder, label)
+        # With neither times nor actions, the rows that are to be forecast are wholly blank.
+        bare = self.like is not None and not self.like.actions and self.like.time_column is None
+        table = read_text_table(path, self.options, self.notes, keep_blank_end=bare)
+        return self._table(table, folder, label)
 
     def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
         recording = table_recording(table, otherwise, self.options, self.like, self.notes)
@@ -140,7 +143,7 @@ class SourceReader:
         given = options.actions
         if hasattr(given, "__array__") and np.asarray(given).dtype.kind not in "UO":
             arrays["actions"], options = given, replace(options, actions=None)
-        values = arrays["observations"] if "observations" in arrays else None
+        values = arrays.get("observations")
         if isinstance(values, np.ndarray) and values.ndim == 2:
             values = arrays["observations"] = values.T if options.transpose else values
             if self.like is None and not options.transpose and looks_transposed(*values.shape):

@@ -31,11 +31,15 @@ def table_recording(
     environment_at = _label_column(table, "environment", options.environment, like, notes)
     taken = {at for at in (episode_at, environment_at) if at is not None}
     time_at = _time_column(table, options, like, taken, notes)
+    if time_at is not None:
+        taken.add(time_at)
+    if _counts_rows(table, options):
+        time_at = None
     signals = choose_signals(
         table.columns,
         options,
         like,
-        taken=taken if time_at is None else {*taken, time_at},
+        taken=taken,
         usable=lambda free: _numeric_columns(table, free, notes),
     )
     actions = tuple(names[at] for at in signals.actions)
@@ -100,13 +104,16 @@ def _label_column(
     return at
 
 
+def _counts_rows(table: Table, options: ReadOptions) -> bool:
+    """Whether the user has set the clock aside. It is then still not an observation."""
+    return options.time == "none" and table.columns.find("none") is None
+
+
 def _time_column(
     table: Table, options: ReadOptions, like: Schema | None, taken: set[int], notes: Notes
 ) -> int | None:
     columns = table.columns
-    if options.time is not None:
-        if str(options.time).lower() == "none" and columns.find("none") is None:
-            return None
+    if options.time is not None and not _counts_rows(table, options):
         return columns.select_one(options.time, "--time")
     if like is not None:
         if like.step is None and like.time_column is None:
@@ -118,7 +125,7 @@ def _time_column(
     for selector in (options.observations, action_selector(options, table.file)):
         if at is not None and selector is not None and columns.singles_out(selector, at):
             return None
-    if at is not None:
+    if at is not None and options.time is None:
         notes.add(f"The column {columns.names[at]!r} was taken as the clock; --time sets another")
     return at
 
@@ -186,14 +193,14 @@ def _check_order(
     if (steps < 0).any():
         at = int((steps < 0).argmax())
         raise DataError(
-            f"{table.place(rows[at + 1])}, time runs backwards, from {times[at]:.12g} s to "
+            f"{table.place(int(rows[at + 1]))}, time runs backwards, from {times[at]:.12g} s to "
             f"{times[at + 1]:.12g} s. If the file holds several runs, name the column that tells "
             "them apart with --episode; otherwise sort its rows by time."
         )
     repeats = steps == 0
     if repeats.sum() >= max(len(steps) / 3, 1):
         raise DataError(
-            f"{table.place(rows[repeats.argmax() + 1])}, the time repeats, as it does in "
+            f"{table.place(int(rows[repeats.argmax() + 1]))}, the time repeats, as it does in "
             f"{repeats.sum():,} rows. If the file holds several runs, name the column that tells "
             "them apart with --episode; if the clock is too coarse, count rows with --time none."
         )

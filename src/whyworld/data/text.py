@@ -5,10 +5,12 @@ import gzip
 import io
 import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
 from whyworld.data import limits
 from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value
@@ -20,16 +22,26 @@ from whyworld.data.table import Table, column_names, looks_transposed, transpose
 from whyworld.spec.errors import DataError, SettingError
 
 _FILLED = re.compile(r"""[^\s,;|"]""")
+_LINES_IN_A_CELL = 20
 _SEPARATOR_WORDS = {";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
 
-def read_text_table(path: Path, options: ReadOptions, notes: Notes) -> Table:
+def read_text_table(
+    path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool
+) -> Table:
+    """Empty rows are skipped, unless they end the file, have separators and are asked for."""
     file = str(path)
     every = _decode(_unpack(path), options.encoding, file).split("\n")
+    _join_quoted_lines(every)
     numbers = [number for number, line in enumerate(every, 1) if _FILLED.search(line)]
     if not numbers:
         raise DataError(f"{file} is empty. Give a table with a column per signal.")
     lines = [every[number - 1] for number in numbers]
+    if not options.transpose and max(map(len, lines)) > limits.MAX_LINE_LENGTH:
+        raise DataError(
+            f"{file} has a line past the limit of {limits.MAX_LINE_LENGTH:,} characters. "
+            "If each line is one signal, add --transpose; otherwise check that it is a table."
+        )
     try:
         separator = options.separator_character() or guess_separator(
             body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]], options.decimal
@@ -45,6 +57,11 @@ def read_text_table(path: Path, options: ReadOptions, notes: Notes) -> Table:
         ) from None
     if separator != "," and options.separator is None and turned is None:
         notes.add(f"Cells are divided by {_SEPARATOR_WORDS.get(separator, separator)}", file)
+    blank = sum(separator in line for line in every[numbers[-1] :])
+    if keep_blank_end and blank and table.lines is not None and separator != WHITESPACE:
+        cells = table.cells.reindex(range(len(table.cells) + blank))
+        places = np.append(table.lines, numbers[-1] + 1 + np.arange(blank))
+        return replace(table, cells=cells, lines=places, as_written=None)
     return table
 
 
@@ -57,6 +74,10 @@ def _unpack(path: Path) -> bytes:
     limit = min(limit, max(limits.MAX_GZIP_RATIO * len(content), limits.ALWAYS_UNPACKED_BYTES))
     try:
         with gzip.open(io.BytesIO(content)) as stream:
+            # The size stated at the end may be junk, so it is confirmed, keeping nothing.
+            if int.from_bytes(content[-4:], "little") > limit:
+                limits.check_size(stream.seek(limit + 1), limit, file)
+                stream.seek(0)
             content = stream.read(limit + 1)
     except (OSError, EOFError, zlib.error):
         raise DataError(
@@ -84,11 +105,22 @@ def _decode(content: bytes, encoding: str | None, file: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def _join_quoted_lines(lines: list[str]) -> None:
+    """Mend cells that hold a line break, leaving empty lines so that numbering is kept."""
+    unclosed = [at for at, line in enumerate(lines) if '"' in line and line.count('"') % 2]
+    for first, last in zip(unclosed[::2], unclosed[1::2], strict=False):
+        # A quotation mark inside a cell, as in 5" pipe, opens nothing.
+        if last - first <= _LINES_IN_A_CELL and re.search(
+            r'(^|[,;\t])"(?:[^"]|"")*$', lines[first]
+        ):
+            lines[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
+
+
 def _turn(
     lines: list[str], separator: str, asked: bool, file: str, notes: Notes
 ) -> list[str] | None:
     """The lines of the transposed table, divided by tabs, or None to leave it as it is."""
-    width = max(len(split(line, separator)) for line in lines[-2:])
+    width = int(_widths(lines[-2:], separator).max())
     if not asked:
         limits.check_width(width, file)
         return None
@@ -126,13 +158,14 @@ def _parse(
     body = [lines[at] for at in kept]
     places = np.array([at + 1 if numbers is None else numbers[at] for at in kept])
     sample = [split(line, separator) for line in [*body[:5], *body_sample(body)]]
-    header = _header(head, body, sample, places, separator, file, notes)
+    widths = _widths(body, separator)
+    header = _header(head, widths, sample, places, separator, file, notes)
     if decimal is None:
         decimal = guess_decimal((cell for row in sample for cell in row), file)
         if decimal == ",":
             notes.add("Commas in numbers were read as decimal marks", file)
     content = "\n".join(body).encode(errors="replace")
-    width = max(len(header), *_widths(body, separator))
+    width = max(len(header), int(widths.max()))
 
     def load(**settings: object) -> pd.DataFrame:
         return pd.read_csv(
@@ -153,7 +186,7 @@ def _parse(
         raise csv.Error
     beyond = cells.iloc[:, len(header) :].notna().to_numpy().any(axis=1)
     if beyond.any():
-        raise _uneven(file, places[beyond.argmax()], "more", len(header))
+        raise _uneven(file, int(places[beyond.argmax()]), "more", len(header))
     while (
         not header[-1].strip() and len(header) > 1 and cells.iloc[:, len(header) - 1].count() == 0
     ):
@@ -168,12 +201,12 @@ def _parse(
     )
 
 
-def _widths(body: list[str], separator: str) -> list[int]:
-    if separator == WHITESPACE:
-        return [len(split(line, separator)) for line in body]
-    return [
-        len(split(line, separator)) if '"' in line else line.count(separator) + 1 for line in body
-    ]
+def _widths(body: list[str], separator: str) -> Int[np.ndarray, " row"]:
+    def width(line: str) -> int:
+        is_plain = separator != WHITESPACE and '"' not in line
+        return line.count(separator) + 1 if is_plain else len(split(line, separator))
+
+    return np.array([width(line) for line in body])
 
 
 def _is_footer(line: str, separator: str, first: str) -> bool:
@@ -190,22 +223,21 @@ def _is_footer(line: str, separator: str, first: str) -> bool:
 
 def _header(
     head: Head,
-    body: list[str],
+    widths: Int[np.ndarray, " row"],
     sample: list[list[str]],
-    places: np.ndarray,
+    places: Int[np.ndarray, " row"],
     separator: str,
     file: str,
     notes: Notes,
 ) -> list[str]:
     """A name, perhaps empty, for each column, once the rows are known to line up under them."""
-    widths = np.array(_widths(body, separator))
     width = int(np.bincount(widths).argmax())
     limits.check_width(int(widths.max()), file)
     header = head.names
     if (header is None or sum(map(is_value, header)) > width / 2) and looks_transposed(
-        len(body), width
+        len(widths), width
     ):
-        raise transposed_error(file, len(body) + (header is not None), width)
+        raise transposed_error(file, len(widths) + (header is not None), width)
     if header is None:
         whole = all(re.fullmatch(r"-?\d+", cell) for row in sample for cell in row)
         if head.titles and separator == "," and width == 2 and whole:

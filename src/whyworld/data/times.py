@@ -43,7 +43,7 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
     names = table.columns.names
     named = [at for at in free if _TIME_NAME.fullmatch(" ".join(_words(names[at])))]
     dated = [at for at in free if at not in named and _holds_moments(table.column(at))]
-    for at in sorted(named + dated, key=lambda at: _words(names[at]) == ["date"]):
+    for at in sorted(named + dated, key=lambda at: _is_date_alone(table, at)):
         if _holds_moments(table.column(at)):
             return at
         numbers, _ = to_numbers(table.column(at), table.decimal)
@@ -63,6 +63,11 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
         else:
             notes.add(f"{names[at]!r} does not increase, so it is not the clock", table.file)
     return None
+
+
+def _is_date_alone(table: Table, at: int) -> bool:
+    """Whether the column has days and no hours, which another column may then supply."""
+    return _holds_moments(table.column(at)) and ":" not in str(table.column(at).iloc[0])
 
 
 def _holds_moments(column: pd.Series) -> bool:
@@ -85,8 +90,7 @@ def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.
             seconds = seconds * _unit(table, at, seconds, notes)
     unread = ~np.isfinite(seconds)
     blank = column.isna().to_numpy()
-    wrong = unread & ~blank
-    wrong[[0, -1]] = unread[[0, -1]]
+    wrong = unread & ~blank if (~unread).sum() > 1 else unread
     if wrong.any():
         row = int(wrong.argmax())
         found = "is empty" if blank[row] else f"holds {str(column.iloc[row])[:60]!r}"
@@ -95,8 +99,14 @@ def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.
             "such as 2024-02-01 13:00:00 there, or name another column with --time."
         )
     notes.add("Empty times, filled in from their neighbours", table.file, count=int(unread.sum()))
-    rows = np.arange(len(seconds))
-    return np.interp(rows, rows[~unread], seconds[~unread]) if unread.any() else seconds
+    return _filled(seconds) if unread.any() else seconds
+
+
+def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
+    rows, known = np.arange(len(seconds)), np.flatnonzero(np.isfinite(seconds))
+    step = np.median(np.diff(seconds[known]) / np.diff(known))
+    beyond = rows - rows.clip(known[0], known[-1])
+    return np.interp(rows, known, seconds[known]) + step * beyond
 
 
 def _unit(table: Table, at: int, numbers: Float[np.ndarray, " row"], notes: Notes) -> float:
@@ -109,6 +119,14 @@ def _unit(table: Table, at: int, numbers: Float[np.ndarray, " row"], notes: Note
         # Only a count since 1970 is this large, and its size then gives its unit away.
         sizes = [("ns", 1e18), ("us", 1e15), ("ms", 1e12)]
         unit = next((unit for unit, size in sizes if size <= numbers[0] < 5 * size), "s")
+        # Spreadsheets count days from 1900, which puts this century in this range.
+        if 36_526 <= numbers[0] < 73_051 and name.casefold().startswith("date"):
+            unit = "days"
+        elif 36_526 <= numbers[0] < 73_051:
+            notes.add(
+                f"{name!r} was read as seconds; if it holds a spreadsheet's day numbers, "
+                f'add --rename "{name}=time_days"'
+            )
     if _UNITS[unit] != 1:
         notes.add(f"{name!r} was converted from {unit} to seconds")
     return _UNITS[unit]
@@ -131,8 +149,10 @@ def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[
     clock = text.str.extract(_TIME_OF_DAY)
     if clock[2].notna().mean() < 0.5:
         return _read_dates(text, table.file, dayfirst, notes)
-    date = table.columns.find("date")
-    if date not in (None, at) and _holds_moments(table.column(date)):
+    date = next(
+        (other for other in range(len(table.columns.names)) if _is_date_alone(table, other)), None
+    )
+    if date is not None:
         return _read_dates(_text(table.column(date)) + " " + text, table.file, dayfirst, notes)
     hours, minutes, seconds = (clock[part].astype(float).to_numpy() for part in range(3))
     half = clock[3].fillna("").str.lower().to_numpy(str)
@@ -186,5 +206,5 @@ def _parse(text: pd.Series, month_is_second: bool = False) -> Float[np.ndarray, 
     if retry.any():
         with warnings.catch_warnings(action="ignore"):
             lenient = pd.to_datetime(text[retry], format="mixed", errors="coerce", utc=True)
-        moments = pd.concat([moments[~retry], lenient]).sort_index()
+        moments = moments.dt.as_unit("us").fillna(pd.Series(lenient).dt.as_unit("us"))
     return _since_first(moments)

@@ -1,0 +1,82 @@
+"""The array format."""
+
+import numpy as np
+import pytest
+
+from whyworld.data.arrays import to_arrays
+from whyworld.data.options import ReadOptions
+from whyworld.data.reading import read
+from whyworld.spec.errors import DataError
+
+
+def arrays(**changes):
+    random = np.random.default_rng(0)
+    return {
+        "observations": random.random((3, 6, 2), np.float32),
+        "actions": random.random((3, 5, 1), np.float32),
+        "environment": np.array(["bent", "undisturbed", "bent"]),
+        "true_variables": random.random((3, 6, 4)),
+        "true_edges": np.eye(4),
+    } | changes
+
+
+@pytest.mark.parametrize("extra", [{}, {"observation_names": np.array(["x", "y"]), "step": 0.5}])
+def test_round_trip(tmp_path, extra):
+    given = arrays(**extra)
+    np.savez(tmp_path / "data.npz", **given)
+    data = read(tmp_path / "data.npz")
+    assert data.schema.layout == ("table" if extra else "array")
+    assert data.schema.environments == ("undisturbed", "bent")
+    np.testing.assert_equal(to_arrays(data), given)
+
+
+def test_episodes_are_views_with_the_last_action_repeated():
+    given = arrays(length=[6, 3, 4])
+    data = read(given)
+    assert np.shares_memory(data.episodes[1].observations, given["observations"])
+    np.testing.assert_array_equal(data.episodes[1].actions, given["actions"][1, [0, 1, 1]])
+    np.testing.assert_equal(to_arrays(read(to_arrays(data))), to_arrays(data))
+
+
+def test_bare_arrays_with_actions_and_environments():
+    values = np.random.default_rng(0).random((9, 3))
+    data = read(values, ReadOptions(actions=values[:-1, 0]))
+    assert (data.schema.actions, data.schema.environments) == (("a1",), ("default",))
+    data = read({"b": values, "a": [values, values[:4]]}, ReadOptions(actions="3"))
+    assert (data.schema.observations, data.schema.reference, len(data)) == (("o1", "o2"), "a", 3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"observations": np.zeros((3, 6, 8, 8, 3), np.uint8)}, "images"),
+        ({"observations": np.full((3, 6, 2), np.inf)}, "infinite"),
+        ({"observations": np.full((3, 6, 2), "a")}, "real numbers"),
+        ({"actions": np.zeros((3, 2, 1))}, r"shape \(3, 5, actions\)"),
+        ({"length": [6, 7, 1]}, "from 1 to 6"),
+        ({"environment": [0, 1]}, "a label per episode"),
+        ({"observation_names": ["x", "x"]}, "more than one column"),
+    ],
+)
+def test_bad_arrays_are_explained(changes, message):
+    with pytest.raises(DataError, match=message):
+        read(arrays(**changes))
+
+
+def test_files_are_never_unpickled_and_damage_is_named(tmp_path):
+    path = tmp_path / "data.npz"
+    np.savez(path, **arrays(environment=np.array([{}, {}, {}])))
+    with pytest.raises(DataError, match="Python objects"):
+        read(path)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(DataError, match="damaged"):
+        read(path)
+
+
+def test_unnamed_columns_fit_a_model_by_position():
+    like = read(arrays(observation_names=["x", "y"])).schema
+    assert read(arrays(), like=like).schema.observations == ("x", "y")
+    with pytest.raises(DataError, match="takes 2 columns of observations"):
+        read(arrays(observations=np.ones((3, 6, 5))), like=like)
+    with pytest.raises(DataError, match="actions, but the array has none"):
+        read(arrays()["observations"], like=like)

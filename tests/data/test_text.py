@@ -1,0 +1,181 @@
+"""A file as people save it gives the same result as a clean one, or a message."""
+
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from whyworld.data import limits
+from whyworld.data.options import ReadOptions
+from whyworld.data.reading import read
+from whyworld.spec.errors import DataError, WhyworldError
+
+HEADER = "time,speed,heat\n"
+BODY = "0,1.5,20\n0.5,2.25,21\n1,-3.5,23\n1.5,1204.75,22\n"
+CLEAN = HEADER + BODY
+VALUES = [[1.5, 20], [2.25, 21], [-3.5, 23], [1204.75, 22]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+QUICK = settings(
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "gzipped": gzip.compress(CLEAN.encode()),
+    "byte order mark": "\ufeff" + CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned": CLEAN.replace(",", "    "),
+    "padded cells": CLEAN.replace(",", " , "),
+    "decimal commas": EUROPEAN,
+    "decimal commas and spaces": EUROPEAN.replace(";", " "),
+    "quoted decimal commas": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "thousands": CLEAN.replace("1204.75", '"1,204.75"'),
+    "european thousands": EUROPEAN.replace("1204", "1.204"),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "title": "Rig 4, second test\n\n" + CLEAN,
+    "padded title": "Rig 4,,\nRate,2,\n2024-05-01,,\n,,\n" + CLEAN,
+    "comments": "# made by rig 4\n# " + CLEAN + "# stopped\n",
+    "units": HEADER + "s,m/s,°C\n" + BODY,
+    "no units": HEADER + "-,-,-\n" + BODY,
+    "empty rows": CLEAN.replace("\n1,", "\n\n,,\n1,") + ",,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + BODY.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,1205,86\n",
+    "row index": ",time,speed,heat\n"
+    + "".join(f"{row},{line}\n" for row, line in enumerate(BODY.split())),
+    "text column": CLEAN.replace("\n", ',"on, steady"\n'),
+    "line break in a cell": CLEAN.replace("\n", ',"on\nsteady"\n'),
+    "milliseconds": "time_ms,speed,heat\n0,1.5,20\n500,2.25,21\n1000,-3.5,23\n1500,1204.75,22\n",
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_every_way_of_saving_gives_the_same_table(write, form):
+    data = read(write(SAVED_AS[form]))
+    assert data.schema.observations == ("speed", "heat")
+    assert data.schema.step == 0.5
+    assert data.episodes[0].observations.tolist() == VALUES
+    assert data.episodes[0].rows.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows of numbers"),
+        (bytes(range(256)), "--encoding"),
+        ((HEADER + "s,m/s,°C\n" + BODY).encode("cp1252"), "--encoding"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        (CLEAN.replace("2.25", "oops"), r"log.csv, row 1 \(line 3\), column 'speed' holds 'oops'"),
+        (CLEAN.replace("1.5,20", "#DIV/0!,20"), "row 0 .* holds '#DIV/0!'"),
+        (CLEAN.replace("2.25", "inf"), "not a finite number"),
+        (CLEAN.replace("heat", "speed"), "more than one column named 'speed'"),
+        (CLEAN.replace("2.25", "2,25"), "line 3 has more cells"),
+        (CLEAN.replace(",", " ").replace(" 2.25", ""), "line 3 has fewer cells"),
+        (CLEAN.replace("2.25", '"2.25'), "quotation mark"),
+        (CLEAN + BODY, "row 4 .* backwards.*--episode"),
+        (CLEAN + CLEAN, "row 4"),
+        ("a;b\n1,234;5\n2,345;6\n", "--decimal"),
+        ("x\n1,5\n2,25\n3,5\n", "--decimal"),
+        ("1,oops,3\n4,5,6\n7,8,9\n1,1,1\n", "column 'c2' holds 'oops'"),
+        ("0" * (limits.MAX_LINE_LENGTH + 1), "limit"),
+        ("1.5 " * 60 + "\n" + "2.5 " * 60, "--transpose"),
+        ("1," * limits.MAX_COLUMNS + "1", "limit"),
+        ("date,x\n01/02/2024,1\n02/02/2024,4\n03/02/2024,2\n", "--dayfirst"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(write, content, message):
+    with pytest.raises(DataError, match=message):
+        read(write(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("x\n1,5\n2,25\n3,5\n", {"decimal": ","}),
+        ("°C\n1.5\n2.25\n3.5\n".encode("utf-16"), {"encoding": "utf-16"}),
+        ("time,0,1,2\nx,1.5,2.25,3.5\n", {"transpose": True}),
+        ("x:y\n1.5:a\n2.25:b\n3.5:c\n", {"separator": ":"}),
+        ("date,x\n01/02/2024,1.5\n02/02/2024,2.25\n03/02/2024,3.5\n", {"dayfirst": True}),
+    ],
+)
+def test_an_option_settles_what_cannot_be_guessed(write, content, options):
+    data = read(write(content), ReadOptions(**options))
+    assert data.episodes[0].observations.tolist() == [[1.5], [2.25], [3.5]]
+
+
+@pytest.mark.parametrize(
+    "stamps",
+    [
+        "2024-01-31T23:59:00|2024-02-01T00:00:00|2024-02-01T00:01:00",
+        "2024-03-31 01:59+01:00|2024-03-31 03:00+02:00|2024-03-31 03:01+02:00",
+        "31/01/2024 23:59|01/02/2024 00:00|01/02/2024 00:01",
+        "1/31/24 11:59 PM|2/1/24 12:00 AM|2/1/24 12:01 AM",
+        "01.02.2024 23:59|02.02.2024 00:00|02.02.2024 00:01",
+        "31 Jan 2024 23:59|1 Feb 2024 00:00|1 Feb 2024 00:01",
+        "23:59:00|00:00:00|00:01:00",
+        "1700000000000|1700000060000|1700000120000",
+    ],
+)
+def test_dates_become_seconds(write, stamps):
+    rows = "".join(f"{stamp},{row**2}\n" for row, stamp in enumerate(stamps.split("|")))
+    data = read(write("Timestamp,x\n" + rows))
+    assert (data.schema.step, data.frames, data.schema.observations) == (60, 3, ("x",))
+
+
+def test_a_date_and_a_time_of_day_make_one_clock(write):
+    data = read(write("2024-01-01 18:00 1.5\n2024-01-02 06:00 2\n2024-01-02 18:00 1\n"))
+    assert (data.schema.step, data.schema.observations) == (12 * 3600, ("c3",))
+
+
+def test_columns_without_a_header_are_numbered(write):
+    data = read(write(BODY.replace(",", "  ")), ReadOptions(observations="2", actions="c3"))
+    assert (data.schema.observations, data.schema.actions, data.frames) == (("c2",), ("c3",), 4)
+
+
+def test_labels_keep_their_spelling(write):
+    path = write("site,x\n01,1\n01,2\nNA,3\nNA,5\n")
+    assert read(path, ReadOptions(environment="site")).schema.environments == ("01", "NA")
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(write, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 1000)
+    with pytest.raises(DataError, match="limit"):
+        read(write(gzip.compress(b"1,2\n" * 1000)))
+
+
+@QUICK
+@given(
+    values=st.lists(st.tuples(*[st.floats(-1e9, 1e9)] * 2), min_size=2, max_size=8),
+    marks=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " ."]),
+    title=st.sampled_from(["", "Log\n", "Log\n\n# rig 4\n"]),
+)
+def test_written_numbers_come_back(write, values, marks, title):
+    separator, decimal = marks
+    rows = [separator.join(f"{value:.6e}".replace(".", decimal) for value in row) for row in values]
+    data = read(write(title + "\n".join([f"left{separator}right", *rows])))
+    assert data.schema.observations == ("left", "right")
+    np.testing.assert_allclose(data.episodes[0].observations, values, rtol=1e-6, atol=1e-300)
+
+
+PIECES = [*',;\t "\n\n\n#-.:', "1", "2.5", "1e999", "x", "time", "nan", "2024-01-02", "1/2/24", "é"]
+
+
+@QUICK
+@given(pieces=st.lists(st.sampled_from(PIECES), max_size=30), start=st.sampled_from(["", CLEAN]))
+def test_any_text_is_read_or_refused_with_a_message(write, pieces, start):
+    try:
+        data = read(write(start + "".join(pieces)))
+    except WhyworldError:
+        return
+    assert not any(np.isinf(episode.observations).any() for episode in data.episodes)
