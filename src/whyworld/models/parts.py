@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from whyworld.models.codec import IdentityCodec, LinearCodec
+from whyworld.models.features import Features
 from whyworld.models.recurrent_causal import CausalPrior
 from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
+from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.networks import MLP, Dense
@@ -25,6 +27,9 @@ MODEL_KINDS: Kinds = {
     "identity-codec": IdentityCodec,
     "linear-codec": LinearCodec,
     "variational-codec": VariationalCodec,
+    "sparse-prior": SparsePrior,
+    "sparse-mechanism": Mechanism,
+    "features": Features,
     "recurrent-causal-prior": CausalPrior,
     "recurrent-dense-prior": DensePrior,
     "recurrent-transition": Transition,
