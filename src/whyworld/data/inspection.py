@@ -49,8 +49,8 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
 def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> None:
     """Note missing values, constant columns and exact copies."""
     names, values = data.schema.observations + data.schema.actions, _all_values(data)
-    missing = np.isnan(values).sum(axis=1)
-    empty = [name for name, count in zip(names, missing, strict=True) if count == data.frames]
+    missing, frames = np.isnan(values).sum(axis=1), values.shape[1]
+    empty = [name for name, count in zip(names, missing, strict=True) if count == frames]
     if empty and (not allow_empty or len(empty) == len(data.schema.observations)):
         raise DataError(
             f"There is no value at all for {listed(empty)}. Fill in some rows, or choose other "
@@ -59,7 +59,7 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
     if missing.any():
         holed = listed((name for name, count in zip(names, missing, strict=True) if count), 6)
         notes.add(f"Missing values in {holed}: {missing.sum():,}")
-    if data.frames < 2:
+    if frames < 2:
         return
     constant, alike = [], dict[int, list[str]]()
     for name, column in zip(names, values, strict=True):
