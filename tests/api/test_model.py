@@ -9,7 +9,8 @@ import pytest
 from rig import COLUMNS, STEP, quick, recording
 
 import whyworld
-from whyworld import DataError, SettingError
+from whyworld import DataError, ModelFileError, SettingError
+from whyworld.storage.archive import read_archive, write_archive
 
 
 def test_the_graph_holds_the_physics_under_the_users_names(model):
@@ -114,7 +115,7 @@ def test_bare_arrays_get_latent_variables_and_need_no_actions(capsys):
     assert np.isfinite(model.predict(values[:20], context=20, horizon=10).observations).all()
 
 
-def test_hostile_names_stay_text(fitted, tmp_path, capsys):
+def test_hostile_names_stay_text(tmp_path, capsys):
     names = {"position": "=1+1", "speed": '[red]a"\x1b[2J\\', "push": "<script>"}
     data = recording(0).rename(columns=names)
     options = quick("vcd") | {"progress": True}
@@ -150,6 +151,14 @@ def test_too_many_variables_are_refused():
 def test_a_misspelt_option_is_named(model, logs):
     with pytest.raises(SettingError, match="no option 'contxt'"):
         model.predict(logs.normal, contxt=3)
+
+
+def test_a_file_with_an_unknown_part_is_refused(model_file, tmp_path):
+    arrays, content = read_archive(model_file)
+    content["parts"]["world"]["kind"] = "from-the-future"
+    write_archive(tmp_path / "new.safetensors", arrays, content)
+    with pytest.raises(ModelFileError, match="does not know"):
+        whyworld.load(tmp_path / "new.safetensors")
 
 
 def test_a_model_and_its_file_are_inspected_alike(model, model_file):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.api.manifest import Manifest, read_model_file
+from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
 from whyworld.api.text import listing, tell
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
@@ -18,7 +18,6 @@ from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
 from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.errors import ModelFileError
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
 
@@ -42,10 +41,7 @@ class Fitted:
         try:
             return cls(manifest, *(rebuild(parts[name], arrays, KINDS) for name in _PARTS))
         except (KeyError, TypeError, AttributeError):
-            raise ModelFileError(
-                f"{path} holds parts that this whyworld does not know. It was written by version "
-                f"{manifest.version}: upgrade whyworld, or fit the model again."
-            ) from None
+            raise unfamiliar(path) from None
 
     def save(self, path: Path) -> None:
         parts, arrays = {}, {}

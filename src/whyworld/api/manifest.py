@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from whyworld.api.text import counted, lines, listing
+from whyworld.spec.errors import ModelFileError
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.schema import Schema
 from whyworld.spec.settings import Effort, Variables
-from whyworld.storage.archive import damaged, read_archive
+from whyworld.storage.archive import read_archive
 
 
 class Manifest(BaseModel):
@@ -69,4 +70,12 @@ def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:
     try:
         return Manifest.model_validate(content["model"]), content["parts"], arrays
     except (KeyError, ValidationError):
-        raise damaged(path, "its manifest is incomplete") from None
+        raise unfamiliar(path) from None
+
+
+def unfamiliar(path: Path) -> ModelFileError:
+    """The hash holds, so the file is as it was written, but by other code than this."""
+    return ModelFileError(
+        f"{path} holds parts that this whyworld does not know. "
+        "Upgrade whyworld, or fit the model again."
+    )

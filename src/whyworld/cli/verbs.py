@@ -4,7 +4,6 @@ The library is reached through `whyworld`'s lazy names, so that a verb imports o
 """
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -245,12 +244,13 @@ def benchmark(
     as_json: shared.Json = False,
 ) -> None:
     """Measure one of the tables in the docs."""
+    chosen_seeds = None if seeds is None else _seeds(seeds)
     from whyworld import benchmarks
 
     result = benchmarks.run(
         suite,
         path=path,
-        seeds=None if seeds is None else _seeds(seeds),
+        seeds=chosen_seeds,
         methods=None if methods is None else _items(methods),
         effort=effort,
         settings=settings(assignments),
@@ -268,10 +268,10 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def _seeds(text: str) -> Sequence[int]:
+def _seeds(text: str) -> list[int]:
     items = _items(text)
-    if items and all(item.isdecimal() for item in items):
-        seeds = [int(item) for item in items] if "," in text else range(int(items[0]))
+    if items and all(item.isdecimal() and len(item) <= 6 for item in items):
+        seeds = [int(item) for item in items] if "," in text else [*range(int(items[0]))]
         if seeds:
             return seeds
     raise SettingError(f"--seeds takes a count, like 3, or a list, like 4,5,6, not {text!r}.")

@@ -42,14 +42,14 @@ def read_archive(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, RecursionError):
         if path.suffix.lower() != MODEL_SUFFIX:
             raise _not_a_model(path) from None
-        raise damaged(path, "it is cut short or unreadable") from None
+        raise _damaged(path, "it is cut short or unreadable") from None
     if content.pop("hash", None) != _hash(arrays, content):
-        raise damaged(path, "its contents do not match their hash")
+        raise _damaged(path, "its contents do not match their hash")
     del content["format"]
     return arrays, content
 
 
-def damaged(path: Path, reason: str) -> ModelFileError:
+def _damaged(path: Path, reason: str) -> ModelFileError:
     return ModelFileError(
         f"The model file {path} is damaged: {reason}. Restore it from a copy, or fit it again."
     )
