@@ -23,6 +23,7 @@ from whyworld.training.loop import rates
 # moves too slowly never shuts. So the gates' pace follows the budget.
 _GATE_TRAVEL = 100.0
 _FASTEST_GATE_RATE = 0.04
+_LEAST_MASK_TRAVEL = 5.0
 
 
 class VCDSettings(PublishedSettings):
@@ -70,15 +71,17 @@ def adapt(
     """Learn only a fresh bank and its mask (Eq. 13). The mask takes the place of `changed`."""
     prior = cast(CausalPrior, model.prior).extended(key=jax.random.key(task.seed))
     model = WorldModel(model.codec, prior)
-    fresh = (lambda m: (m.prior.local[-1], m.prior.target_logits[-1]), 1.0)
+    budget = settings.adapt_budget(task.effort)
+    pace = max(1.0, _LEAST_MASK_TRAVEL / (budget.steps * budget.rate))
+    bank, mask = (lambda m: m.prior.local[-1], 1.0), (lambda m: m.prior.target_logits[-1], pace)
     return maximise_evidence(
         model,
         newest(task),
         settings,
-        settings.adapt_budget(task.effort),
+        budget,
         label="Adapting",
         seed=task.seed,
-        multiples=rates(model, fresh),
+        multiples=rates(model, bank, mask),
         target_penalty=settings.adapt_penalty,
     )
 
