@@ -1,0 +1,108 @@
+"""A prior whose mechanisms read only their parents: a short equation plus a small network."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from whyworld.models.features import Features
+from whyworld.models.prior import AbstractPrior, Drive, Scenario, Structure
+from whyworld.models.student import StudentBelief
+from whyworld.nn.networks import MLP
+
+
+class Mechanism(eqx.Module):
+    """One variable's law. Stacked along a first axis, a bank of them."""
+
+    features: Features
+    bounds: Float[Array, "*bank 2 feature"]
+    """Products and the network hold each feature within these, so only lines extrapolate."""
+    factors: Int[Array, "*bank product factor"]
+    """Indices into the features. One past the last stands for the number 1."""
+    coefficients: Float[Array, "*bank 1+feature+product"]
+    network: MLP
+    heard: Float[Array, "*bank feature"]
+    """1 for the features that the network reads."""
+    unit: Float[Array, "*bank"]
+    """Of the network's output."""
+    scale: Float[Array, "*bank"]
+    """Of a typical error."""
+
+    def parts(
+        self, history: Float[Array, "lag source"]
+    ) -> tuple[Float[Array, " feature"], Float[Array, " product"], Float[Array, ""]]:
+        """The features, the products, and the network's share."""
+        taps = self.features.taps(*history.shape)
+        # A GPU's default precision would drown the difference of two close values.
+        readings = self.features.shaped(jnp.dot(taps, history.ravel(), precision="highest"))
+        held = jnp.where(readings < self.bounds[0], self.bounds[0], readings)
+        held = jnp.where(readings > self.bounds[1], self.bounds[1], held)
+        products = jnp.ones(len(self.factors))
+        for factor in self.factors.T:
+            picked = jnp.dot(jax.nn.one_hot(factor, len(held)), held, precision="highest")
+            products *= picked + (factor == len(held))
+        return readings, products, self.unit * self.network(held * self.heard)[0]
+
+    def basis(self, history: Float[Array, "lag source"]) -> Float[Array, " 1+feature+product+1"]:
+        """What the coefficients multiply, and last the network's share."""
+        return jnp.hstack([1.0, *self.parts(history)])
+
+    def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        readings, products, correction = self.parts(history)
+        intercept, slopes, weights = jnp.split(self.coefficients, [1, 1 + len(readings)])
+        terms = jnp.sum(slopes * readings) + jnp.sum(weights * products)
+        return intercept[0] + terms + correction
+
+
+class _Carry(NamedTuple):
+    mechanisms: Mechanism
+    history: Float[Array, "lag source"]
+    fresh: Bool[Array, ""]
+
+
+class SparsePrior(AbstractPrior):
+    bank: Mechanism
+    owners: Int[Array, "environment latent"]
+    """Which of the bank each variable follows. Unchanged variables share the reference's."""
+    edges: Float[Array, "latent source"]
+    changes: Float[Array, "environment latent"]
+    delays: Int[Array, "latent source"]
+    limits: Float[Array, "2 latent"]
+    """Far outside the data. They only keep a long forecast finite."""
+    depth: int = eqx.field(static=True)
+
+    @property
+    def latents(self) -> int:
+        return self.owners.shape[1]
+
+    @property
+    def memory(self) -> int:
+        return self.depth
+
+    def mechanisms(self, scenario: Scenario) -> Mechanism:
+        chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
+        return jax.tree.map(lambda part: part[chosen], self.bank)
+
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+        history = jnp.zeros((self.depth, self.edges.shape[1]))
+        return _Carry(self.mechanisms(scenario), history, jnp.array(True))
+
+    def resume(self, scenario: Scenario, past: Float[Array, "depth source"]) -> _Carry:
+        """The carry just before the last of these steps, without the cost of predicting each."""
+        history = jnp.roll(past[::-1], -1, axis=0)
+        return _Carry(self.mechanisms(scenario), history, jnp.array(False))
+
+    def step(
+        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_Carry, StudentBelief]:
+        now = jnp.concatenate([z, drive.action])[None]
+        history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
+        mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
+        mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
+        belief = StudentBelief(mean, carry.mechanisms.scale)
+        return _Carry(carry.mechanisms, history, jnp.array(False)), belief
+
+    def structure(self) -> Structure:
+        return Structure(self.edges, self.changes, self.delays)

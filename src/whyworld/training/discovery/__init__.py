@@ -1,0 +1,1 @@
+"""The stages that find a clock, variables, parents and changes from the data alone."""

@@ -1,0 +1,147 @@
+"""Each variable's parents: those that a short equation cannot do without."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.models.features import Feature, Shape
+from whyworld.training.discovery.equation import Equation, Term
+from whyworld.training.discovery.growth import grow, smallest_gain
+from whyworld.training.discovery.regression import robust_fit
+from whyworld.training.discovery.transitions import Transitions
+from whyworld.training.discovery.vocabulary import delays
+
+_TOLERANCE = 0.02
+_INTEGRAL_TOLERANCE = 0.2
+_INTEGRAL_SHARE = 0.9
+_DELAY_GAIN = 0.03
+_MOST_PAIRED = 24
+_MOST_LINEAR_TERMS = 24
+_ROWS_PER_TERM = 15
+_CERTAINTY = 2.0
+
+
+class Outline(NamedTuple):
+    """A variable's linear equation, before any product is tried."""
+
+    prompt: Equation
+    late: Equation | None
+    """The same with some sources read after a delay, where that looks better."""
+    integral: bool
+    """Whether it only adds up another variable, as a position does its velocity."""
+
+
+def outline(steps: Transitions, latent: int, coarseness: float, penalty: float) -> Outline:
+    if latent not in steps.varying:
+        return Outline(Equation(steps, latent, ((),), 1e-3), None, False)
+    value, change = steps.motion(latent)
+    step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
+    rate = _rate(steps, latent, step)
+    if rate is None:
+        own = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
+        # Where a variable mostly rests, the robust scale collapses and the plain one does not.
+        floor = _TOLERANCE * max(own.scale, 0.1 * float(own.residuals.std()))
+        terms = [(), (value,), (change,)]
+    else:
+        # Its own last change would be a second speedometer, and hide the real one.
+        floor = _INTEGRAL_TOLERANCE * float(step.std())
+        terms = [(), (value,), (Feature(rate),), (steps.change(rate),)]
+    equation = Equation(steps, latent, tuple(terms), max(floor, 0.7 * coarseness, 1e-6))
+    others = [(f,) for source in steps.varying if source != latent for f in steps.motion(source)]
+    most = _most_terms(steps, _MOST_LINEAR_TERMS)
+    prompt = grow(equation, others, (), most=most, entry=penalty)
+    lags = delays(prompt, _DELAY_GAIN)
+    if not lags:
+        return Outline(prompt, None, rate is not None)
+    others = [(_delay(feature, lags),) for (feature,) in others]
+    late = grow(equation, others, (), most=most, entry=penalty)
+    return Outline(prompt, late, rate is not None)
+
+
+def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:
+    return feature._replace(lag=lags.get(feature.source, 0))
+
+
+def _rate(steps: Transitions, latent: int, step: Float[np.ndarray, " row"]) -> int | None:
+    """The other variable, if any, that this one's change is nearly proportional to."""
+    others = [s for s in steps.varying if s != latent and s < steps.outcomes.shape[1]]
+    if not others or step.std() == 0 or step.std() > 0.5 * steps.outcomes[:, latent].std():
+        return None
+    values = steps.history[:, 0, others]
+    shares = ((step - step.mean()) @ values / len(step) / (values.std(axis=0) + 1e-12)) ** 2
+    return others[int(shares.argmax())] if shares.max() > _INTEGRAL_SHARE * step.var() else None
+
+
+def _most_terms(steps: Transitions, limit: int) -> int:
+    fewest = min(rows.stop - rows.start for rows in steps.groups) * steps.independent
+    return int(np.clip(fewest // _ROWS_PER_TERM, 5, limit))
+
+
+def elaborate(
+    start: Outline, vocabulary: Sequence[Feature], *, most: int, penalty: float
+) -> Equation:
+    """Add products. A delay stays only if it still pays then, since in a smooth signal an old
+    reading can stand in for a curve."""
+    own = start.prompt.steps.change(start.prompt.latent)
+    words = [feature for feature in vocabulary if not (start.integral and feature == own)]
+    prompt = add_products(start.prompt, words, most=most, penalty=penalty)
+    if start.late is None:
+        return prompt
+    lags = start.late.lags
+    late = add_products(start.late, [_delay(f, lags) for f in words], most=most, penalty=penalty)
+    curved = start.prompt.cost - prompt.cost
+    return late if prompt.cost - late.cost > _DELAY_GAIN + curved else prompt
+
+
+def add_products(
+    equation: Equation, words: Sequence[Feature], *, most: int, penalty: float
+) -> Equation:
+    """Twice over, since better terms change which rows look like outliers."""
+    if not equation.sources:
+        return equation
+    steps = equation.steps
+    levels = [feature for feature in words if feature.shape == Shape.VALUE]
+    # A product can matter though neither factor does alone.
+    paired = levels if len(levels) <= _MOST_PAIRED else []
+    seeds: list[Term] = [(feature,) for feature in words]
+    seeds += [tuple(sorted(pair)) for pair in combinations_with_replacement(paired, 2)]
+    seeds += [(feature,) * power for feature in levels for power in (2, 3)]
+    most = _most_terms(steps, most)
+    for room in (most * 2 // 3, most):
+        equation = trim(grow(equation, seeds, words, most=room, entry=penalty))
+    return equation
+
+
+def trim(equation: Equation) -> Equation:
+    """Drop terms that later ones have made needless."""
+    while len(equation.terms) > 1:
+        worth = equation.worth_in_sample()
+        worth[[_is_fixed(equation, term) for term in equation.terms]] = np.inf
+        if worth.min() > smallest_gain(equation, 10):
+            break
+        equation = equation.without(np.arange(len(worth)) == worth.argmin())
+    return equation
+
+
+def _is_fixed(equation: Equation, term: Term) -> bool:
+    return term in ((), (Feature(equation.latent),))
+
+
+def prune(equation: Equation, penalty: float) -> tuple[Equation, dict[int, float]]:
+    """Drop parents that do not pay on unseen blocks of time.
+
+    Also gives, per parent that stays, the probability that its gain is above the penalty.
+    """
+    while True:
+        gains = {source: equation.worth(equation.reads(source)) for source in equation.sources}
+        failing = [
+            source
+            for source, gain in gains.items()
+            if gain.mean < max(penalty, _CERTAINTY * gain.error)
+        ]
+        if not failing:
+            return equation, {source: gain.chance_above(penalty) for source, gain in gains.items()}
+        equation = equation.without(equation.reads(min(failing, key=gains.__getitem__)))

@@ -1,0 +1,188 @@
+"""The graph and the changes, from two kinds of mechanism that compete on held-out data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.windows import Series
+from whyworld.models.features import Feature
+from whyworld.spec.progress import bar
+from whyworld.spec.scaling import Scaling
+from whyworld.training.discovery.changes import change_probabilities
+from whyworld.training.discovery.equation import Equation, Gain, columns
+from whyworld.training.discovery.gating import Gated, learn_gates
+from whyworld.training.discovery.parents import Outline, elaborate, outline, prune
+from whyworld.training.discovery.regression import cost
+from whyworld.training.discovery.shortcuts import Shortcuts
+from whyworld.training.discovery.transitions import (
+    Transitions,
+    coarseness,
+    transitions,
+    typical_length,
+)
+from whyworld.training.discovery.vocabulary import frequency, sign, waves
+from whyworld.training.loop import Budget
+
+_ROWS = 24_000
+_GATED_ROWS = 400_000
+_MOST_CELLS = 20_000_000
+_LONGEST_DELAY = 24
+_MOST_TERMS = 30
+_ENOUGH_FOR_NETWORKS = 3000
+_MOST_CANDIDATES = 16
+_MOST_GATED = 16
+_NETWORK_MARGIN = 0.02
+
+
+class Law(NamedTuple):
+    """What is known of one variable's mechanism before it is tuned for forecasting."""
+
+    equation: Equation
+    """Its rows are grouped by mechanism: the reference's, then each changed environment's."""
+    parents: dict[int, float]
+    """Each with its probability."""
+    changes: Float[np.ndarray, " environment"]
+    integral: bool = False
+    curved: bool = False
+    """Whether a network did better than the equation."""
+
+
+class Discovery(NamedTuple):
+    laws: list[Law]
+    vocabulary: list[Feature]
+
+
+def discover(
+    training: Sequence[Series],
+    held_out: Sequence[Series],
+    *,
+    clock: int,
+    scaling: Scaling | None,
+    edge_penalty: float,
+    change_penalty: float,
+    gate_steps: int,
+    seed: int,
+) -> Discovery:
+    """`scaling` leads to the user's units, where the variables have any."""
+    environments = max(one.environment for one in training) + 1
+    latents = training[0].values.shape[1]
+    sources = latents + training[0].actions.shape[1]
+    depth = 2 + min(typical_length(training) // clock // 8, _LONGEST_DELAY)
+    depth = min(depth, max(_MOST_CELLS // (_ROWS * sources), 8))
+    steps = transitions(training, clock, depth, _ROWS)
+    shortcuts = Shortcuts.find(steps, environments)
+    steps = shortcuts.close(steps)
+    floors = coarseness(training) / np.sqrt(clock)
+
+    outlines, laws = [], []
+    with bar("Finding parents", 3 * latents) as advance:
+        for latent in range(latents):
+            outlines.append(outline(steps, latent, floors[latent], edge_penalty))
+            advance(1)
+        vocabulary = _vocabulary(steps, outlines, scaling)
+        for start in outlines:
+            equation = elaborate(start, vocabulary, most=_MOST_TERMS, penalty=edge_penalty)
+            equation, _ = prune(equation, edge_penalty)
+            changes = change_probabilities(equation, environments, change_penalty)
+            # An input that helps in one environment only, and is no change there, is borrowed
+            # sensor noise. It fails once the unchanged environments share their coefficients.
+            equation, parents = prune(_shared(equation, steps, changes), edge_penalty)
+            laws.append(Law(equation, parents, changes, start.integral))
+            advance(2)
+
+    open_laws = sorted((law for law in laws if _room(law) > 0.5), key=_room)[-_MOST_GATED:]
+    frames = sum(len(one.values) for one in training)
+    if gate_steps and open_laws and held_out and frames / clock >= _ENOUGH_FOR_NETWORKS:
+        depth = 2 + max(lag for law in open_laws for lag in (0, *law.equation.lags.values()))
+        most = min(_GATED_ROWS, _MOST_CELLS // (sources * depth))
+        plenty = shortcuts.close(transitions(training, clock, depth, most))
+        unseen = shortcuts.close(transitions(held_out, clock, depth, _ROWS // 2))
+        if len(unseen) >= _ENOUGH_FOR_NETWORKS // 10:
+            found = learn_gates(
+                [law.equation for law in open_laws],
+                [_candidates(law, steps) for law in open_laws],
+                plenty,
+                unseen,
+                width=64 if len(open_laws) <= 4 else 32,
+                budget=Budget(gate_steps, 5e-3, 0.1),
+                edge_penalty=edge_penalty,
+                change_penalty=change_penalty,
+                seed=seed,
+            )
+            for law, gated in zip(open_laws, found, strict=True):
+                gain = Gain.of(_costs(law, unseen) - gated.costs)
+                print(
+                    "DBG",
+                    law.equation.latent,
+                    np.round(gain, 3),
+                    sorted(law.parents),
+                    law.changes.round(1),
+                    {k: round(v, 2) for k, v in gated.edges.items() if v > 0.1},
+                    gated.changes.round(2),
+                )
+                if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
+                    laws[law.equation.latent] = _adopt(law, gated, steps)
+    return Discovery(laws, vocabulary)
+
+
+def _vocabulary(
+    steps: Transitions, outlines: Sequence[Outline], scaling: Scaling | None
+) -> list[Feature]:
+    words = [feature for source in steps.varying for feature in steps.motion(source)]
+    driven = [start.prompt for start in outlines if not start.integral]
+    for latent, start in enumerate(outlines):
+        spread = scaling.spread[latent] if scaling else None
+        zero = -scaling.centre[latent] / scaling.spread[latent] if scaling else 0.0
+        if start.integral and driven and (turning := frequency(driven, latent, spread)):
+            words += waves(latent, turning, zero)
+        elif scaling and start.prompt.sources and abs(zero) < 1:
+            words.append(sign(latent, zero))
+    return words
+
+
+def _shared(equation: Equation, steps: Transitions, changes: np.ndarray) -> Equation:
+    if len(changes) > 1:
+        steps = steps.regrouped(np.where(changes > 0.5, np.arange(len(changes)), 0))
+    return Equation(steps, equation.latent, equation.terms, equation.floor)
+
+
+def _room(law: Law) -> float:
+    """Nats a step that are left to explain."""
+    if law.integral:
+        return 0.0
+    return float(np.log(max(fit.scale for fit in law.equation.fits) / law.equation.floor))
+
+
+def _candidates(law: Law, steps: Transitions) -> list[int]:
+    """The variable, its parents so far, then whatever bears most on the size of its errors."""
+    equation = law.equation
+    sizes = np.concatenate([np.log1p(np.abs(fit.residuals) / fit.scale) for fit in equation.fits])
+    values = equation.steps.history[:, 0]
+    bearing = sum(np.abs((sizes - sizes.mean()) @ x) for x in (values, np.abs(values)))
+    order = sorted(
+        steps.varying, key=lambda s: (s != equation.latent, s not in law.parents, -bearing[s])
+    )
+    return order[:_MOST_CANDIDATES]
+
+
+def _costs(law: Law, steps: Transitions) -> Float[np.ndarray, " row"]:
+    equation = law.equation
+    changed = law.changes > 0.5
+    group = np.where(changed, np.cumsum(changed), 0)[steps.environment]
+    coefficients = np.array([fit.coefficients for fit in equation.fits])[group]
+    means = np.sum(columns(steps, equation.terms) * coefficients, axis=1)
+    scales = np.array([fit.scale for fit in equation.fits])[group]
+    return cost(steps.outcomes[:, equation.latent] - means, scales)
+
+
+def _adopt(law: Law, gated: Gated, steps: Transitions) -> Law:
+    parents = {source: chance for source, chance in gated.edges.items() if chance > 0.5}
+    if law.equation.latent not in law.parents:
+        del parents[law.equation.latent]
+    changes = np.zeros_like(law.changes)
+    changes[np.unique(steps.environment)] = gated.changes
+    strangers = [any(f.source not in parents for f in term) for term in law.equation.terms]
+    equation = _shared(law.equation.without(np.array(strangers)), steps, changes)
+    return Law(equation, parents, changes, curved=True)

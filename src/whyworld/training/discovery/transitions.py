@@ -1,0 +1,121 @@
+"""A sample of single steps, each with its past: the table that discovery regresses on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.data.clock import coarsen
+from whyworld.data.windows import Series
+from whyworld.models.features import Feature, Features, Shape
+
+_FEWEST_COMPLETE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """Rows are grouped by environment, and in order of time within each."""
+
+    history: Float[np.ndarray, "row lag source"]
+    """Lag 0 is the present. The sources are the variables, then the actions."""
+    outcomes: Float[np.ndarray, "row latent"]
+    environment: Int[np.ndarray, " row"]
+    independent: float
+    """The share of rows that do not overlap, since a coarse clock is read at every phase."""
+
+    def __len__(self) -> int:
+        return len(self.history)
+
+    @cached_property
+    def groups(self) -> list[slice]:
+        """The rows of each environment that has any."""
+        _, starts, counts = np.unique(self.environment, return_index=True, return_counts=True)
+        return [slice(start, start + count) for start, count in zip(starts, counts, strict=True)]
+
+    @cached_property
+    def varying(self) -> list[int]:
+        return np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
+
+    @cached_property
+    def _step_sizes(self) -> Float[np.ndarray, " source"]:
+        sizes = np.sqrt(np.mean((self.history[:, 0] - self.history[:, 1]) ** 2, axis=0))
+        # Rounded, so that the same rows in another order give equal features.
+        return sizes.astype(np.float32)
+
+    def change(self, source: int, lag: int = 0) -> Feature:
+        return Feature(source, lag, Shape.CHANGE, 1 / max(float(self._step_sizes[source]), 1e-6))
+
+    def motion(self, source: int) -> list[Feature]:
+        """Where a source is, and how it is moving."""
+        return [Feature(source), self.change(source)]
+
+    def regrouped(self, labels: Int[np.ndarray, " environment"]) -> "Transitions":
+        """The same rows, with environments that share a label counted as one."""
+        environment = labels[self.environment]
+        order = np.argsort(environment, kind="stable")
+        return Transitions(
+            self.history[order], self.outcomes[order], environment[order], self.independent
+        )
+
+    def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:
+        return Features.of(features)(self.history) if features else np.zeros((len(self), 0))
+
+    def affine(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature+1"]:
+        return np.column_stack([np.ones(len(self)), self.read(features)])
+
+
+def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> Transitions:
+    """At most `most` steps with `depth` steps of past, shared evenly among the environments."""
+    coarse = sorted((coarsen(one, clock) for one in series), key=lambda one: one.environment)
+    latents = coarse[0].values.shape[1]
+    table = np.concatenate([np.hstack([one.values, one.actions]) for one in coarse])
+    sizes = [len(one.values) for one in coarse]
+    environment = np.repeat([one.environment for one in coarse], sizes)
+    frame = np.concatenate([np.arange(size) for size in sizes])
+    offsets = clock * np.arange(depth + 1)
+    ends = np.flatnonzero(frame >= offsets[-1])
+
+    missing = np.isnan(table)
+    if missing.any():
+        gaps = missing.any(axis=1)
+        complete = ~gaps[ends[:, None] - offsets[:3]].any(axis=1)
+        # With many columns, scattered holes leave no row whole. Then a stale reading must do.
+        whole = complete.sum() >= _FEWEST_COMPLETE * len(ends)
+        ends = ends[complete if whole else ~missing[ends, :latents].all(axis=1)]
+        latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(table))[:, None]))
+        table = np.nan_to_num(np.take_along_axis(table, latest, axis=0))
+
+    random = np.random.default_rng(0)
+    groups = [ends[environment[ends] == label] for label in np.unique(environment[ends])]
+    kept = [np.sort(random.permutation(group)[: most // len(groups)]) for group in groups]
+    rows = np.concatenate(kept) if kept else ends
+    return Transitions(
+        history=table[rows[:, None] - offsets[1:]],
+        outcomes=table[rows, :latents],
+        environment=environment[rows],
+        independent=min(1.0, len(ends) / clock / max(len(rows), 1)),
+    )
+
+
+def typical_length(series: Sequence[Series]) -> int:
+    """The length of the episode that the middle frame is in, in the environment where that is
+    shortest."""
+    middles = []
+    for environment in {one.environment for one in series}:
+        sizes = np.sort([len(one.values) for one in series if one.environment == environment])
+        middles.append(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
+    return int(min(middles))
+
+
+def coarseness(series: Sequence[Series]) -> Float[np.ndarray, " latent"]:
+    """The size of a frame's change, for columns that often repeat exactly while they move.
+
+    Those are coarse or sample-and-hold sensors. No likelihood may trust them more than this.
+    """
+    steps = [np.nan_to_num(np.diff(one.values, axis=0)) for one in series]
+    moves = np.array([(step != 0).sum(axis=0) for step in steps])
+    frames = np.array([len(step) for step in steps]) @ (moves > 0) + 1e-9
+    size = np.sqrt(sum((step**2).sum(axis=0) for step in steps) / frames)
+    return np.where(moves.sum(axis=0) < 0.7 * frames, size, 0.0)
