@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import SupportsFloat
 
 from rich.cells import cell_len
 
@@ -43,7 +44,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     ]
 
 
-def number(value: float) -> float | None:
+def number(value: SupportsFloat) -> float | None:
     """For JSON, which has no NaN and no infinity."""
     return float(value) if math.isfinite(value) else None
 

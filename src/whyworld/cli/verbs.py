@@ -5,17 +5,18 @@ The library is reached through `whyworld`'s lazy names, so that a verb imports o
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast, get_args
 
 from typer import Argument, Exit, Option, Typer
 
 import whyworld
-from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
 from whyworld.api.text import counted, listing, tell
 from whyworld.catalogue import DEFAULT_METHOD
 from whyworld.cli import options as shared
 from whyworld.cli.options import settings, with_data_options
 from whyworld.spec.errors import SettingError
+from whyworld.spec.settings import Effort
 from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, check_output
 
 app = Typer(
@@ -245,6 +246,7 @@ def benchmark(
 ) -> None:
     """Measure one of the tables in the docs."""
     chosen_seeds = None if seeds is None else _seeds(seeds)
+    check_choice("effort", effort, get_args(Effort))
     from whyworld import benchmarks
 
     result = benchmarks.run(
@@ -252,7 +254,7 @@ def benchmark(
         path=path,
         seeds=chosen_seeds,
         methods=None if methods is None else _items(methods),
-        effort=effort,
+        effort=cast(Effort, effort),
         settings=settings(assignments),
     )
     _show(result, as_json)
