@@ -51,7 +51,8 @@ def fit(task: Task, settings: VCDSettings) -> WorldModel:
     model = WorldModel(codec, prior)
     budget = settings.fit_budget(task.effort)
     gate_rate = settings.gate_rate or min(_GATE_TRAVEL / budget.steps, _FASTEST_GATE_RATE)
-    gates = (lambda m: (m.prior.edge_logits, *m.prior.target_logits), gate_rate / budget.rate)
+    pace = gate_rate / budget.rate
+    edges, targets = (lambda m: m.prior.edge_logits, pace), (lambda m: m.prior.target_logits, pace)
     return maximise_evidence(
         model,
         task.training,
@@ -59,7 +60,7 @@ def fit(task: Task, settings: VCDSettings) -> WorldModel:
         budget,
         label="Fitting",
         seed=task.seed,
-        multiples=rates(model, gates, rest=1.0),
+        multiples=rates(model, edges, targets, rest=1.0),
         edge_penalty=settings.edge_penalty,
         target_penalty=settings.target_penalty,
     )
