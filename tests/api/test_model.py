@@ -37,6 +37,49 @@ def test_diagnosis_names_the_mechanism_and_counts_rows_of_the_file(model, logs):
     assert diagnosis.episodes[0]["file"].endswith("today.csv")
 
 
+@pytest.mark.parametrize(
+    "times",
+    [STEP * np.r_[0:40, 43:103], STEP / 4 * np.arange(100), STEP * 2.5 * np.arange(100)],
+    ids=["lost rows", "finer", "coarser"],
+)
+def test_tables_have_one_line_per_original_row(model, times):
+    data = recording(5, 100).assign(time=times)
+    for table in (model.diagnose([data, data]).scores, model.encode([data, data]).to_frame()):
+        assert table["row"].tolist() == 2 * list(range(100))
+        assert table["episode"].tolist() == 100 * [0] + 100 * [1]
+
+
+def test_lost_rows_do_not_displace_the_others(model):
+    data = recording(5).drop(index=[30, 31, 32, 90])
+    table = model.encode([data[:50], data[50:]]).to_frame()
+    np.testing.assert_allclose(table["speed"], data["speed"], atol=1e-9)
+
+
+def test_a_saved_forecast_is_data_for_its_model(model, tmp_path):
+    forecast = model.predict([recording(5, 30), recording(6, 25)], context=20)
+    forecast.save(tmp_path / "out.npz")
+    again = model.predict(tmp_path / "out.npz", context=20)
+    np.testing.assert_array_equal(again.observations, forecast.observations)
+    np.testing.assert_allclose(again.time, forecast.time)
+    assert again.environments == forecast.environments
+
+
+def test_a_saved_forecast_is_not_strided_twice(tmp_path):
+    arrays = {"observations": recording(0)[["position", "speed"]], "actions": recording(0)["push"]}
+    model = whyworld.fit(arrays, stride=2, variables="columns", **quick("auto"))
+    forecast = model.predict(arrays, context=20, horizon=90)
+    forecast.save(tmp_path / "out.npz")
+    again = model.predict(tmp_path / "out.npz", context=20)
+    np.testing.assert_array_equal(again.observations, forecast.observations)
+
+
+def test_vcd_fits_one_environment_and_adapts_to_a_second(logs, tmp_path):
+    whyworld.fit(logs.normal, **quick("vcd"), **COLUMNS).save(tmp_path / "one.safetensors")
+    model = whyworld.load(tmp_path / "one.safetensors")
+    assert model.graph().changes == {}
+    assert list(model.adapt(logs.stiff).graph().changes) == ["stiff"]
+
+
 def test_adapting_mends_the_forecast(model, adapted):
     later = recording(20, stiffness=4)
     before, after = (one.evaluate(later, horizon=10) for one in (model, adapted("auto")))

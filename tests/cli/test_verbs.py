@@ -41,6 +41,17 @@ def test_fit_says_what_it_used_and_writes_a_model(run, logs):
     assert json.loads(run("inspect", "m.safetensors", "--json").out)["settings"]["hidden"] == 4
 
 
+def test_fit_notes_a_constant_action_and_a_copy_and_goes_on(run):
+    data = recording(0)
+    data.assign(idle=0.0, twin=data["speed"]).to_csv("odd.csv", index=False)
+    settings = [f"--set={key}={value}" for key, value in quick("auto")["settings"].items()]
+    printed = run("fit", "odd.csv", "-o", "m.safetensors", "--actions", "push,idle", *settings)
+    assert "never change: idle" in printed.err
+    assert "exact copies of each other: speed, twin" in printed.err
+    edges = json.loads(run("graph", "m.safetensors", "--json").out)["edges"]
+    assert "idle" not in {edge["from"] for edge in edges}
+
+
 def test_simulate_then_inspect(run):
     run("simulate", "particles", "-o", "p.npz", "--set", "episodes=2", "--set", "interventions=0,3")
     assert np.load("p.npz")["observations"].shape == (4, 50, 12)

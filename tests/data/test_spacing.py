@@ -64,6 +64,25 @@ def test_a_short_gap_is_filled_and_a_long_one_splits():
     assert second.rows.tolist() == list(range(18, 28))
 
 
+def test_every_row_maps_to_its_nearest_frame():
+    (episode,) = load(np.r_[0:4, 6:11].astype(float), stride=3).episodes
+    assert episode.row_map.rows.tolist() == list(range(9))
+    assert episode.row_map.frames.tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 3]
+    rows, frames = episode.cut(1, 3).row_map
+    assert (rows.tolist(), frames.tolist()) == ([2, 3, 4, 5], [0, 0, 1, 1])
+
+
+def test_a_stride_that_the_model_overrules_is_noted():
+    data = load(np.arange(9.0), like=load(np.arange(9.0)).schema, stride=3)
+    assert data.frames == 9 and any("--stride was not used" in note for note in data.notes)
+
+
+def test_reading_again_repeats_no_note():
+    data = read(run(np.arange(9.0)).assign(idle=0.0))
+    assert any("never change" in note for note in data.notes)
+    assert read(data).notes == data.notes
+
+
 def test_rounded_times_give_the_true_step():
     data = load(np.round(np.arange(300) / 60, 3))
     assert (data.schema.step, data.frames) == (pytest.approx(1 / 60, rel=2e-3), 300)

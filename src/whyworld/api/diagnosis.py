@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import frame_table
+from whyworld.api.tables import row_table
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis.evidence import Evidence, Finding, weigh
@@ -146,13 +146,10 @@ def _onset_rows(finding: Finding, episode: Episode) -> list[int | None]:
 def _row_scores(evidence: Evidence, data: Trajectories, names: Sequence[str]) -> pd.DataFrame:
     scores = np.concatenate(evidence.row_scores)
     own = {
-        "file": [episode.file for episode in data.episodes for _ in range(len(episode))],
-        "episode": np.repeat(np.arange(len(data)), [len(episode) for episode in data.episodes]),
-        "row": np.concatenate([episode.rows for episode in data.episodes]),
         "score": np.fmax.reduce(scores, axis=1),
         "changed": np.concatenate(evidence.row_changed).astype(int),
     }
-    return frame_table(own, zip(names, scores.T, strict=True))
+    return row_table(data.episodes, own, zip(names, scores.T, strict=True))
 
 
 def _changed(mechanisms: Sequence[dict[str, Any]]) -> list[str]:

@@ -8,9 +8,10 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import frame_table, padded, save_result, unpadded
+from whyworld.api.tables import row_table, save_result, unpadded
 from whyworld.api.text import counted, lines, listing
-from whyworld.data.trajectories import Trajectories
+from whyworld.data.arrays import padded
+from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.models import inference
 from whyworld.storage.files import PathLike
 
@@ -22,22 +23,16 @@ class Encoding:
     names: list[str]
     length: Int[np.ndarray, " episode"]
     files: list[str]
-    _rows: Int[np.ndarray, " frame"]
+    _episodes: tuple[Episode, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
         return {"names": self.names, "files": self.files, "length": self.length.tolist()}
 
     def to_frame(self) -> pd.DataFrame:
-        episodes = np.repeat(np.arange(len(self.length)), self.length)
-        own = {
-            "file": np.array(self.files, object)[episodes],
-            "episode": episodes,
-            "row": self._rows,
-        }
-        return frame_table(
-            own, zip(self.names, unpadded(self.variables, self.length).T, strict=True)
-        )
+        """A line per row of the data."""
+        columns = unpadded(self.variables, self.length).T
+        return row_table(self._episodes, {}, zip(self.names, columns, strict=True))
 
     def save(self, path: PathLike) -> None:
         """Write an .npz or a .csv file."""
@@ -60,5 +55,5 @@ def encode(fitted: Fitted, data: Trajectories) -> Encoding:
         list(fitted.manifest.names),
         np.array([len(episode) for episode in data.episodes]),
         [episode.file for episode in data.episodes],
-        np.concatenate([episode.rows for episode in data.episodes]),
+        data.episodes,
     )

@@ -44,7 +44,7 @@ def fit_model(
     variables = variables or ("columns" if schema.layout == "table" else "latent")
     observations = np.concatenate([episode.observations for episode in data.episodes])
     actions = np.concatenate([episode.actions for episode in data.episodes])
-    _check_columns(data, observations, actions, variables)
+    _check_columns(data, observations, variables)
     _check_rows(data)
     _announce(data)
 
@@ -118,22 +118,13 @@ def adapt_model(
     )
 
 
-def _check_columns(
-    data: Trajectories, observations: np.ndarray, actions: np.ndarray, variables: Variables
-) -> None:
+def _check_columns(data: Trajectories, observations: np.ndarray, variables: Variables) -> None:
     schema = data.schema
     if variables == "columns" and len(schema.observations) > MOST_VARIABLES:
         raise DataError(
             f"{len(schema.observations)} columns are over the limit of {MOST_VARIABLES} variables. "
             "Choose fewer with --observations, or find fewer with --variables latent."
         )
-    for names, values in ((schema.observations, observations), (schema.actions, actions)):
-        empty = [n for n, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
-        if empty:
-            raise DataError(
-                f"There is no value at all in {listing(empty)}. "
-                "Choose other columns with --observations and --actions."
-            )
     if len(observations) > 1 and (np.nanmin(observations, 0) == np.nanmax(observations, 0)).all():
         raise DataError(
             f"Nothing varies in {listing(schema.observations)}, so there is nothing to learn. "

@@ -11,8 +11,9 @@ from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import frame_table, padded, save_result, unpadded
+from whyworld.api.tables import frame_table, save_result, unpadded
 from whyworld.api.text import counted, lines, listing, tell
+from whyworld.data.arrays import padded, to_arrays
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import model_forecast, openings
@@ -39,6 +40,8 @@ class Prediction:
     files: list[str]
     environments: list[str]
     """What each episode was forecast as."""
+    _recordings: Trajectories
+    """The forecast as data, with the actions that it followed."""
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
@@ -68,11 +71,10 @@ class Prediction:
         return frame_table(own, named)
 
     def save(self, path: PathLike) -> None:
-        """Write an .npz or a .csv file."""
-        keys = ("observations", "lower", "upper", "time", "length", "context")
-        arrays = {key: np.asarray(getattr(self, key)) for key in keys}
-        labels = {"observation_names": self.names, "environment": self.environments}
-        save_result(path, arrays | {key: np.array(v) for key, v in labels.items()}, self.to_frame)
+        """Write a .csv file, or an .npz in the array format, which the model can read again."""
+        keys = ("lower", "upper", "time", "length", "context")
+        arrays = to_arrays(self._recordings) | {key: np.asarray(getattr(self, key)) for key in keys}
+        save_result(path, arrays, self.to_frame)
 
     def __str__(self) -> str:
         horizons = self.length[self.length > self.context] - self.context
@@ -108,6 +110,7 @@ def predict(
         values[index] = np.concatenate([values[index], scaling.restore(forecast)])
         widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
+    episodes = tuple(map(_as_recorded, data.episodes, values, environments))
     centre, width = padded(values), padded(widths)
     return Prediction(
         observations=centre,
@@ -119,6 +122,7 @@ def predict(
         names=list(schema.observations),
         files=[episode.file for episode in data.episodes],
         environments=environments,
+        _recordings=Trajectories(episodes, data.schema),
     )
 
 
@@ -179,6 +183,14 @@ def _forecasts(
         cases = openings([series[i] for i in members], context, int(horizons[members].max()))
         for index, forecast in zip(members, model_forecast(fitted.world, cases), strict=True):
             yield index, forecast[: horizons[index]]
+
+
+def _as_recorded(
+    episode: Episode, values: Float[np.ndarray, "time observation"], environment: str
+) -> Episode:
+    frames = np.arange(len(values))
+    actions = episode.actions.take(frames, axis=0, mode="clip")
+    return Episode(values, actions, environment, episode.file, frames)
 
 
 def _times(episode: Episode, length: int, step: float | None) -> Float[np.ndarray, " time"]:

@@ -1,10 +1,11 @@
-"""Per-frame results as padded arrays and as tables."""
+"""Results as tables, and their files."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from whyworld.data.trajectories import Episode
 from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output, write_npz
 from whyworld.storage.tables import write_csv
 
@@ -29,12 +30,25 @@ def frame_table(own: Mapping[str, object], named: Iterable[tuple[str, np.ndarray
     return pd.DataFrame(columns)
 
 
-def padded(episodes: Sequence[np.ndarray]) -> np.ndarray:
-    """Ragged episodes along a new first axis, with NaN after each one's end."""
-    result = np.full((len(episodes), max(map(len, episodes)), *episodes[0].shape[1:]), np.nan)
-    for row, values in zip(result, episodes, strict=True):
-        row[: len(values)] = values
-    return result
+def row_table(
+    episodes: Sequence[Episode],
+    own: Mapping[str, np.ndarray],
+    named: Iterable[tuple[str, np.ndarray]],
+) -> pd.DataFrame:
+    """From a value per frame to a line per original row, which shows its nearest frame."""
+    maps = [episode.row_map for episode in episodes]
+    starts = np.cumsum([0, *map(len, episodes[:-1])])
+    frames = np.concatenate([start + one.frames for start, one in zip(starts, maps, strict=True)])
+    numbers = np.repeat(np.arange(len(episodes)), [len(one.rows) for one in maps])
+    places = {
+        "file": np.array([episode.file for episode in episodes], object)[numbers],
+        "episode": numbers,
+        "row": np.concatenate([one.rows for one in maps]),
+    }
+    return frame_table(
+        places | {name: values[frames] for name, values in own.items()},
+        ((name, values[frames]) for name, values in named),
+    )
 
 
 def unpadded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -26,11 +26,11 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
     episodes, schema = data.episodes, data.schema
     lengths = np.array([len(episode) for episode in episodes])
     arrays = {
-        "observations": _padded([episode.observations for episode in episodes]),
+        "observations": padded([episode.observations for episode in episodes]),
         "environment": np.array([episode.environment for episode in episodes]),
     }
     if schema.actions:
-        arrays["actions"] = _padded([episode.actions[:-1] for episode in episodes])
+        arrays["actions"] = padded([episode.actions[:-1] for episode in episodes])
     if (lengths != lengths[0]).any():
         arrays["length"] = lengths
     if schema.layout == "table":
@@ -43,19 +43,20 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
         arrays["stride"] = np.array(schema.stride)
     for name in episodes[0].truth:
         if all(name in episode.truth for episode in episodes):
-            arrays[f"true_{name}"] = _padded([episode.truth[name] for episode in episodes])
+            arrays[f"true_{name}"] = padded([episode.truth[name] for episode in episodes])
     return arrays | {f"true_{name}": np.asarray(values) for name, values in data.truth.items()}
 
 
-def _padded(parts: list[np.ndarray]) -> np.ndarray:
+def padded(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Ragged episodes along a new first axis, with NaN after each one's end."""
     longest = max(map(len, parts))
     if all(len(part) == longest for part in parts):
         return np.stack(parts)
     dtype = np.result_type(np.float32, *{part.dtype for part in parts})
-    padded = np.full((len(parts), longest, *parts[0].shape[1:]), np.nan, dtype)
-    for row, part in zip(padded, parts, strict=True):
+    result = np.full((len(parts), longest, *parts[0].shape[1:]), np.nan, dtype)
+    for row, part in zip(result, parts, strict=True):
         row[: len(part)] = part
-    return padded
+    return result
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:

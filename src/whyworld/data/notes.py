@@ -20,7 +20,8 @@ class Notes:
         self._counts[text] += count or 0
 
     def sentences(self) -> tuple[str, ...]:
-        return tuple(self._sentence(text) for text in self._files)
+        # Data that is read a second time brings its notes along, and earns some of them again.
+        return tuple(dict.fromkeys(self._sentence(text) for text in self._files))
 
     def _sentence(self, text: str) -> str:
         files, count = list(self._files[text]), self._counts[text]

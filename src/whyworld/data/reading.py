@@ -112,6 +112,8 @@ def _on_clock(
                 f"the stride of {stride} that is needed. Read it again without one."
             )
         return [strided(episode, stride // recording.stride) for episode in episodes]
+    if like is not None and options.stride not in (None, stride):
+        notes.add("--stride was not used, since the model sets the clock")
     if recording.step is not None and same_step(own, step):
         return episodes
     spaced = []

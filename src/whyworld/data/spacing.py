@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.data.notes import Notes
-from whyworld.data.trajectories import Episode
+from whyworld.data.trajectories import Episode, RowMap
 from whyworld.spec.errors import DataError
 
 SAME_STEP = 0.05
@@ -78,10 +78,15 @@ def strided(episode: Episode, stride: int) -> Episode:
     kept = np.arange(0, len(episode), stride)
     counts = np.diff(kept, append=len(episode))[:, None]
     actions = np.add.reduceat(episode.actions, kept, axis=0) / counts
-    return replace(_frames(episode, kept), actions=actions.astype(episode.actions.dtype))
+    coarse = _frames(episode, kept, _nearest(kept, np.arange(len(episode))))
+    return replace(coarse, actions=actions.astype(episode.actions.dtype))
 
 
-def _frames(episode: Episode, kept: Int[np.ndarray, " frame"]) -> Episode:
+def _frames(
+    episode: Episode, kept: Int[np.ndarray, " new"], moved: Int[np.ndarray, " old"]
+) -> Episode:
+    """`kept` is the old frame behind each new one, and `moved` the new one nearest each old."""
+    rows, frames = episode.row_map
     return replace(
         episode,
         observations=episode.observations[kept],
@@ -89,6 +94,7 @@ def _frames(episode: Episode, kept: Int[np.ndarray, " frame"]) -> Episode:
         rows=episode.rows[kept],
         times=None if episode.times is None else episode.times[kept],
         truth={name: values[kept] for name, values in episode.truth.items()},
+        reclocked=RowMap(rows, moved[frames]),
     )
 
 
@@ -102,7 +108,7 @@ def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> 
     places = np.concatenate([[0], np.cumsum(spans)])
     frames = np.arange(places[-1] + 1)
     before = np.searchsorted(places, frames, side="right") - 1
-    filled = _frames(episode, before)
+    filled = _frames(episode, before, places)
     filled.observations[places[before] != frames] = np.nan
     notes.add(_FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
     rows = episode.rows[_nearest(places, frames)]
@@ -131,7 +137,7 @@ def _resampled(episode: Episode, own: float, step: float, notes: Notes) -> Episo
     observations[in_gap] = np.nan
     notes.add(_FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
     return replace(
-        _frames(episode, nearest),
+        _frames(episode, nearest, _nearest(grid, times)),
         observations=observations.astype(values.dtype),
         actions=_mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
         times=episode.times[0] + grid,

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.spec.schema import Schema
+
+
+class RowMap(NamedTuple):
+    """Every data row that an episode was made from, once, and the frame nearest to each."""
+
+    rows: Int[np.ndarray, " row"]
+    frames: Int[np.ndarray, " row"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +35,21 @@ class Episode:
     times: Float[np.ndarray, " time"] | None = None
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Ground truth with a value per frame, such as `variables`."""
+    reclocked: RowMap | None = None
+    """Set once frames and rows no longer pair off: `rows` may then repeat some and skip others."""
 
     def __len__(self) -> int:
         return len(self.observations)
 
+    @property
+    def row_map(self) -> RowMap:
+        return self.reclocked or RowMap(self.rows, np.arange(len(self)))
+
     def cut(self, start: int, stop: int) -> Episode:
-        frames = slice(start, stop)
+        frames, reclocked = slice(start, stop), self.reclocked
+        if reclocked is not None:
+            inside = (start <= reclocked.frames) & (reclocked.frames < stop)
+            reclocked = RowMap(reclocked.rows[inside], reclocked.frames[inside] - start)
         return replace(
             self,
             observations=self.observations[frames],
@@ -40,6 +57,7 @@ class Episode:
             rows=self.rows[frames],
             times=None if self.times is None else self.times[frames],
             truth={name: values[frames] for name, values in self.truth.items()},
+            reclocked=reclocked,
         )
 
 
@@ -67,9 +85,6 @@ class Trajectories:
     @property
     def frames(self) -> int:
         return sum(len(episode) for episode in self.episodes)
-
-    def with_episodes(self, episodes: Iterable[Episode]) -> Trajectories:
-        return replace(self, episodes=tuple(episodes))
 
     def without_truth(self) -> Trajectories:
         """What a user would have. Fitting is only ever handed this."""
