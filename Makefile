@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	$(BIN)/whyworld demo --out whyworld-demo
 
 test: $(DEV_INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

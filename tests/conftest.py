@@ -1,5 +1,7 @@
-"""Recordings and fitted models that the tests of the public surface share."""
+"""Quick compilation, and the recordings and models that tests of the public surface share."""
 
+import os
+import tempfile
 from functools import cache
 from types import SimpleNamespace
 
@@ -7,6 +9,22 @@ import pytest
 from rig import COLUMNS, quick, recording
 
 import whyworld
+
+
+def pytest_configure(config):
+    """JAX reads these when it is first imported, and workers and subprocesses inherit them."""
+    # The models are tiny, so optimising their code takes longer than running it.
+    os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="whyworld-jax-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    # The default of a second would leave out nearly everything.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    # JAX writes entries in place. A worker that meets half of one warns, and compiles its own.
+    config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")
+    # The workers fill the cores already.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,9 @@ def quick(method):
     from whyworld import catalogue
 
     small = {"steps": 2, "adapt_steps": 2, "hidden": 4, "window": 12, "latents": 3}
+    if method == "auto":
+        # The rig is linear, so the stages before gradient descent solve it.
+        small = {"steps": 0, "gate_steps": 0}
     fields = catalogue.method(method).recipe().settings.model_fields
-    settings = {} if method == "auto" else {k: v for k, v in small.items() if k in fields}
+    settings = {name: value for name, value in small.items() if name in fields}
     return {"method": method, "effort": "quick", "settings": settings, "progress": False}

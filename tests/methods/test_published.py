@@ -19,15 +19,6 @@ SMALL = {"hidden": 8, "latents": 2, "window": 5, "batch": 8, "steps": 600, "adap
 SMALL |= {"rate": 0.01, "adapt_rate": 0.02}
 
 
-@pytest.fixture(autouse=True, scope="module")
-def compile_quickly():
-    """These models are tiny, so optimising their code takes longer than running it."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-
-
 def chain(environment, frames=2000):
     """The action drives column 0, which drives column 1: negatively in odd environments."""
     random = np.random.default_rng(environment)

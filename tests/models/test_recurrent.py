@@ -22,15 +22,6 @@ EDGES = np.array([[1, 0, 0, 1], [1, 1, 0, 0], [0, 1, 1, 0]], bool)
 TARGETS = np.array([[1, 0, 0], [0, 1, 1]], bool)
 
 
-@pytest.fixture(autouse=True, scope="module")
-def compile_quickly():
-    """These models are tiny, so optimising their code takes longer than running it."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-
-
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
 
