@@ -58,11 +58,6 @@ class WindowSource:
     def __len__(self) -> int:
         return len(self.starts)
 
-    @property
-    def groups(self) -> int:
-        """How many environments have a window."""
-        return len(self._by_environment)
-
     def windows(self, starts: Int[np.ndarray, "*batch"]) -> Windows:
         rows = starts[..., None] + self._offsets
         last = self._last[starts][..., None]
@@ -75,10 +70,19 @@ class WindowSource:
             self._environment[starts],
         )
 
-    def draw(self, random: np.random.Generator, steps: int, size: int) -> Windows:
-        """Batches with axes (step, group, window). Each group is from one environment.
+    def draw(self, random: np.random.Generator, steps: int, size: int, groups: int) -> Windows:
+        """Batches of about `size` windows, with axes (step, group, window).
 
-        Grouping lets a step fetch an environment's mechanisms once, not once per window.
+        Each group is from one environment, so that a step fetches its mechanisms once, not once
+        per window. With more environments than `groups`, they take turns.
         """
-        starts = [random.choice(starts, (steps, size)) for starts in self._by_environment]
-        return self.windows(np.stack(starts, axis=1))
+        count = len(self._by_environment)
+        groups = min(groups, count)
+        turns = np.concatenate(
+            [random.permutation(count) for _ in range(steps * groups // count + 1)]
+        )
+        starts = [
+            random.choice(self._by_environment[turn], max(size // groups, 1))
+            for turn in turns[: steps * groups]
+        ]
+        return self.windows(np.reshape(starts, (steps, groups, -1)))

@@ -13,7 +13,7 @@ from whyworld.models.inference import OneStep, encode, one_step
 from whyworld.models.world_model import WorldModel
 
 LENGTHS = 4 * 2 ** np.arange(12)
-"""Of the stretches that are tested, in frames."""
+"""Of the stretches that are tested, in steps of the model's clock."""
 TAIL = 0.1
 _FRAMES = 60_000
 _FEWEST_STRETCHES = 12
@@ -29,6 +29,8 @@ class Calibration(eqx.Module):
     """Where the top tenth of normal stretches begins."""
     excess: Float[np.ndarray, "environment length latent"]
     """How far past the edge they lie on average. The tail is taken to be exponential."""
+    peak: Float[np.ndarray, "environment length latent"]
+    """The highest of all, for tails that are heavier than that."""
     error: Float[np.ndarray, "environment latent"]
     """The mean absolute one-step error."""
     seen: Float[np.ndarray, "environment 2 source"]
@@ -71,6 +73,7 @@ def extend(calibration: Calibration, model: WorldModel, series: Sequence[Series]
         usual=np.maximum(new.usual, calibration.usual[:1]),
         edge=np.maximum(new.edge, calibration.edge[:1]),
         excess=np.maximum(new.excess, calibration.excess[:1]),
+        peak=np.maximum(new.peak, calibration.peak[:1]),
         error=new.error,
         seen=new.seen,
         frames=new.frames,
@@ -96,19 +99,19 @@ def _calibrate(
             # Fitted rows show how runs differ, but are predicted better than new ones will be.
             seen = seen + max(unseen.mean() - seen.mean(), 0)
         values = np.concatenate([seen, unseen]) if scored.any() else np.ones(1)
-        tails.append(_tails(values))
+        tails.append(_tails(values, model.clock))
         usual.append(values.mean())
         error.append(sizes[scored].mean() if scored.any() else 0.0)
-    edge, excess = np.transpose(tails, (2, 1, 0))
+    edge, excess, peak = np.transpose(tails, (2, 1, 0))
     extremes = np.nan_to_num([np.fmin.reduce(table), np.fmax.reduce(table)])
-    parts = usual, edge, excess, error, extremes, np.isfinite(surprises).sum(axis=0).max()
+    parts = usual, edge, excess, peak, error, extremes, np.isfinite(surprises).sum(axis=0).max()
     return Calibration(*(np.array([part]) for part in parts))
 
 
-def _tails(values: Float[np.ndarray, " time"]) -> Float[np.ndarray, "length 2"]:
+def _tails(values: Float[np.ndarray, " time"], clock: int) -> Float[np.ndarray, "length 3"]:
     """Lengths that the data cannot measure take the spread of the longest that it can."""
     tails = []
-    for length in LENGTHS:
+    for length in clock * LENGTHS:
         if tails and len(values) < _FEWEST_STRETCHES * length:
             tails.append(tails[-1])
             continue
@@ -117,5 +120,5 @@ def _tails(values: Float[np.ndarray, " time"]) -> Float[np.ndarray, "length 2"]:
         excess = np.mean(means[means >= edge] - edge)
         # With few stretches the measured tail is often too light, and a normal one is the least.
         least = means.mean() + _NORMAL_EDGE * means.std(), _NORMAL_EXCESS * means.std()
-        tails.append(np.maximum((edge, excess), least))
+        tails.append([*np.maximum((edge, excess), least), means.max()])
     return np.array(tails)

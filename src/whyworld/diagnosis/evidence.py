@@ -19,6 +19,8 @@ from whyworld.models.inference import one_step
 from whyworld.models.world_model import WorldModel
 
 _SMALLEST_RISE = 0.15
+_PAST_THE_PEAK = 1.25
+_GLITCH = 2.0
 _RANGE_MARGIN = 0.25
 _LITTLE_CALIBRATION = 200
 
@@ -50,6 +52,10 @@ class _Rows(NamedTuple):
     """Whether all that the mechanism read was near the range that it was fitted on."""
     inputs: Float[np.ndarray, "time source"]
 
+    @property
+    def scored(self) -> int:
+        return int(np.isfinite(self.surprises).sum(axis=0).max())
+
 
 class _Normal(NamedTuple):
     """One mechanism's calibration, and the chance of a false alarm that it is allowed."""
@@ -57,19 +63,24 @@ class _Normal(NamedTuple):
     usual: float
     edge: Float[np.ndarray, " length"]
     excess: Float[np.ndarray, " length"]
+    peak: Float[np.ndarray, " length"]
     chance: float
+    lengths: Int[np.ndarray, " length"]
 
     def test(self, values: Float[np.ndarray, " time"]) -> tuple[float, float]:
         """The score and the rise of the most telling stretch, the whole recording included."""
-        lengths = [*LENGTHS[len(values) > LENGTHS], len(values)]
+        lengths = [*self.lengths[len(values) > self.lengths], len(values)]
         best = (0.0, 0.0)
-        for length in lengths if len(values) >= LENGTHS[0] else ():
-            index = np.searchsorted(LENGTHS, length, side="right") - 1
+        for length in lengths if len(values) >= self.lengths[0] else ():
+            index = np.searchsorted(self.lengths, length, side="right") - 1
             # Overlapping stretches count as about twice the disjoint ones.
             tests = len(lengths) * (2 * len(values) / length - 1)
             limit = self.edge[index] + self.excess[index] * np.log(TAIL * tests / self.chance)
             rise = float(stretch_means(values, length).max() - self.usual)
-            best = max(best, (rise / max(limit - self.usual, _SMALLEST_RISE), rise))
+            peak = _PAST_THE_PEAK * (self.peak[index] - self.usual)
+            # A glitch of a step or two is not a changed mechanism.
+            least = max(_SMALLEST_RISE, _GLITCH * self.lengths[0] / length)
+            best = max(best, (rise / max(limit - self.usual, peak, least), rise))
         return best
 
     def stretch(self, values: Float[np.ndarray, " time"], rise: float) -> slice:
@@ -102,10 +113,12 @@ def weigh(
         familiar = strange.astype(float) @ parents.T == 0
         episodes.append(_Rows(surprise(step), step.errors, familiar, np.nan_to_num(inputs)))
 
-    tails = (calibration.usual, calibration.edge.swapaxes(1, 2), calibration.excess.swapaxes(1, 2))
+    tails = [
+        part[environment].T for part in (calibration.edge, calibration.excess, calibration.peak)
+    ]
     normals = [
-        _Normal(usual, edge, excess, false_alarm / latents)
-        for usual, edge, excess in zip(*(part[environment] for part in tails), strict=True)
+        _Normal(*own, false_alarm / latents, model.clock * LENGTHS)
+        for own in zip(calibration.usual[environment], *tails, strict=True)
     ]
     usual_errors = calibration.error[environment]
     judged = [_judge(rows, normals, usual_errors, parents) for rows in episodes]
@@ -116,7 +129,11 @@ def weigh(
         episodes=[finding for finding, _ in judged],
         row_scores=[rows.surprises for rows in episodes],
         row_changed=[flags for _, flags in judged],
-        notes=_notes(pooled, everything, int(calibration.frames[environment])),
+        notes=_notes(
+            pooled,
+            everything.scored < model.clock * LENGTHS[0],
+            int(calibration.frames[environment]),
+        ),
     )
 
 
@@ -126,7 +143,7 @@ def _judge(
     count = len(normals)
     scores, sizes, onsets = np.zeros(count), np.zeros(count), np.full(count, -1)
     inputs, flags = np.zeros(parents.shape[1]), np.zeros(len(rows.errors), bool)
-    doubtful = np.isfinite(rows.surprises).sum(axis=0).max() < LENGTHS[0]
+    doubtful = rows.scored < normals[0].lengths[0]
     for latent, normal in enumerate(normals):
         values = rows.surprises[:, latent]
         frames = np.flatnonzero(np.isfinite(values))
@@ -153,9 +170,9 @@ def _shares(
     return (errors @ inputs) ** 2 / ((errors @ errors) * np.sum(inputs**2, axis=0) + 1e-18)
 
 
-def _notes(pooled: Finding, rows: _Rows, calibrated_on: int) -> tuple[str, ...]:
+def _notes(pooled: Finding, too_short: bool, calibrated_on: int) -> tuple[str, ...]:
     notes = []
-    if np.isfinite(rows.surprises).sum(axis=0).max() < LENGTHS[0]:
+    if too_short:
         notes.append("There are too few rows to test any mechanism. Give a longer recording.")
     elif pooled.verdict == "cannot tell":
         notes.append(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.models.features import Features
@@ -29,6 +30,8 @@ class Mechanism(eqx.Module):
     """Of the network's output."""
     scale: Float[Array, "*bank"]
     """Of a typical error."""
+    leverage: Float[Array, "*bank 1+feature+product 1+feature+product"]
+    """Maps the basis to a vector whose squared length is 1 on average over the fitted data."""
 
     def parts(
         self, history: Float[Array, "lag source"]
@@ -49,11 +52,23 @@ class Mechanism(eqx.Module):
         """What the coefficients multiply, and last the network's share."""
         return jnp.hstack([1.0, *self.parts(history)])
 
+    def doubt(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        """The error to expect here. A fitted curve is worse where it saw little."""
+        novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
+        return self.scale * jnp.sqrt((1 + novelty) / 2)
+
     def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         readings, products, correction = self.parts(history)
         intercept, slopes, weights = jnp.split(self.coefficients, [1, 1 + len(readings)])
         terms = jnp.sum(slopes * readings) + jnp.sum(weights * products)
         return intercept[0] + terms + correction
+
+
+@eqx.filter_jit
+def bank_bases(
+    bank: Mechanism, history: Float[np.ndarray, "row lag source"]
+) -> Float[Array, "bank row basis"]:
+    return jax.lax.map(lambda one: jax.vmap(one.basis)(jnp.asarray(history)), bank)
 
 
 class _Carry(NamedTuple):
@@ -101,7 +116,8 @@ class SparsePrior(AbstractPrior):
         history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
         mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
         mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
-        belief = StudentBelief(mean, carry.mechanisms.scale)
+        scale = jax.vmap(lambda mechanism: mechanism.doubt(history))(carry.mechanisms)
+        belief = StudentBelief(mean, scale)
         return _Carry(carry.mechanisms, history, jnp.array(False)), belief
 
     def structure(self) -> Structure:

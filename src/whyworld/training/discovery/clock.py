@@ -19,6 +19,8 @@ _WINDOWS = 3000
 _MOST_CAUSES = 8
 _QUIET = 0.15
 _DRIVEN = 0.75
+_ROOMY = 50
+_BRISK_STEP = 0.1
 _SLOWEST_STEP = 0.005
 
 
@@ -36,9 +38,9 @@ def choose_clock(series: Sequence[Series]) -> int:
     floors = coarseness(series)
     wanted: dict[int, int] = {}
     driven = np.zeros(len(floors), bool)
-    fast_enough = None
     tried = 1
-    for clock in (clock for clock in _CLOCKS if clock <= coarsest):
+    clocks = [clock for clock in _CLOCKS if clock <= coarsest]
+    for clock in clocks:
         coarse = [coarsen(one, clock) for one in series]
         source = WindowSource(coarse, _RUN + 2, whole=_RUN + 2, stride=clock)
         if len(source) < _FEWEST_STEPS // 2:
@@ -47,22 +49,30 @@ def choose_clock(series: Sequence[Series]) -> int:
         size = min(_WINDOWS, len(source))
         windows = source.windows(np.random.default_rng(0).permutation(source.starts)[:size])
         table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
-        if (
-            fast_enough is None
-            and np.diff(windows.values, axis=1).std((0, 1)).max() > _SLOWEST_STEP
-        ):
-            fast_enough = clock
         for latent in set(range(len(floors))) - set(wanted):
             floor = floors[latent] / np.sqrt(clock) + 1e-6
             noise, unexplained = _shares(table, windows.environment, latent, floor)
             driven[latent] = unexplained < _DRIVEN
             if noise < _QUIET:
                 wanted[latent] = clock
-        if len(wanted) == len(floors) and fast_enough:
+        if len(wanted) == len(floors):
             break
     votes = [wanted.get(int(latent), tried) for latent in np.flatnonzero(driven)]
-    chosen = np.quantile(votes, 0.7, method="higher") if votes else 1
-    return max(int(chosen), fast_enough or 1)
+    chosen = int(np.quantile(votes, 0.7, method="higher")) if votes else 1
+    roomy = [clock for clock in clocks if clock == 1 or clock * _ROOMY <= typical_length(series)]
+    if chosen > 1:
+        # Frames are being averaged anyway, and a longer step makes for steadier forecasts.
+        brisk = (k for k in roomy if np.median(_pace(series, k)[driven]) >= _BRISK_STEP)
+    else:
+        brisk = (k for k in roomy if _pace(series, k).max() >= _SLOWEST_STEP)
+    return max(chosen, next(brisk, roomy[-1]))
+
+
+def _pace(series: Sequence[Series], clock: int) -> Float[np.ndarray, " latent"]:
+    """How far each variable moves in a step, in standard deviations."""
+    means = [coarsen(one, clock).values for one in series]
+    moves = np.concatenate([values[clock:] - values[:-clock] for values in means])
+    return np.sqrt(np.nansum(moves**2, axis=0) / np.maximum(np.isfinite(moves).sum(axis=0), 1))
 
 
 def _shares(
@@ -85,7 +95,8 @@ def _shares(
         target = rows[:, 2:, latent].ravel()
         inputs = np.column_stack([np.ones(len(target)), motion[:, latent]])
         fit = own = robust_fit(inputs, target, floor, rounds=6)
-        others = motion.reshape(len(target), -1)
+        # Not their changes: a second sensor on the same motion would explain the noise away.
+        others = motion[..., 0]
         for _ in range(min(_MOST_CAUSES, len(rows) // 50)):
             weighted = inputs.T * fit.weights
             fresh = others - inputs @ solve(weighted @ inputs, weighted @ others)

@@ -17,6 +17,7 @@ from whyworld.training.discovery.vocabulary import delays
 _TOLERANCE = 0.02
 _INTEGRAL_TOLERANCE = 0.2
 _INTEGRAL_SHARE = 0.9
+_FIRST_ORDER_GAIN = 0.35
 _DELAY_GAIN = 0.03
 _MOST_PAIRED = 24
 _MOST_LINEAR_TERMS = 24
@@ -28,37 +29,45 @@ class Outline(NamedTuple):
     """A variable's linear equation, before any product is tried."""
 
     prompt: Equation
-    late: Equation | None
+    late: Equation | None = None
     """The same with some sources read after a delay, where that looks better."""
-    integral: bool
+    integral: bool = False
     """Whether it only adds up another variable, as a position does its velocity."""
+    first_order: bool = False
+    """Whether present values explain most of its change, as forces do a velocity's."""
 
 
 def outline(steps: Transitions, latent: int, coarseness: float, penalty: float) -> Outline:
     if latent not in steps.varying:
-        return Outline(Equation(steps, latent, ((),), 1e-3), None, False)
+        return Outline(Equation(steps, latent, ((),), 1e-3))
     value, change = steps.motion(latent)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     rate = _rate(steps, latent, step)
-    if rate is None:
-        own = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
-        # Where a variable mostly rests, the robust scale collapses and the plain one does not.
-        floor = _TOLERANCE * max(own.scale, 0.1 * float(own.residuals.std()))
-        terms = [(), (value,), (change,)]
-    else:
-        # Its own last change would be a second speedometer, and hide the real one.
-        floor = _INTEGRAL_TOLERANCE * float(step.std())
-        terms = [(), (value,), (Feature(rate),), (steps.change(rate),)]
-    equation = Equation(steps, latent, tuple(terms), max(floor, 0.7 * coarseness, 1e-6))
-    others = [(f,) for source in steps.varying if source != latent for f in steps.motion(source)]
+    own = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
+    # Where a variable mostly rests, the robust scale collapses and the plain one does not.
+    floor = max(_TOLERANCE * max(own.scale, 0.1 * own.residuals.std()), 0.7 * coarseness, 1e-6)
+    start = Equation(steps, latent, ((), (value,)), floor)
     most = _most_terms(steps, _MOST_LINEAR_TERMS)
-    prompt = grow(equation, others, (), most=most, entry=penalty)
+    others = [f for source in steps.varying if source != latent for f in steps.motion(source)]
+    levels = [feature for feature in others if feature.shape == Shape.VALUE]
+
+    def grown(words: Sequence[Feature]) -> Equation:
+        return grow(start, [(word,) for word in words], (), most=most, entry=penalty)
+
+    first_order = rate is None and start.cost - grown(levels).cost > _FIRST_ORDER_GAIN
+    if rate is not None:
+        # Its own last change would be a second speedometer, and hide the real one.
+        terms = (*start.terms, (Feature(rate),), (steps.change(rate),))
+        start = Equation(steps, latent, terms, max(floor, _INTEGRAL_TOLERANCE * step.std()))
+    elif first_order:
+        # Recent changes echo the last step's forces. Offered too early, they hide the causes.
+        others = levels
+    else:
+        start = start.with_terms((*start.terms, (change,)))
+    prompt = grown(others)
     lags = delays(prompt, _DELAY_GAIN)
-    if not lags:
-        return Outline(prompt, None, rate is not None)
-    others = [(_delay(feature, lags),) for (feature,) in others]
-    late = grow(equation, others, (), most=most, entry=penalty)
-    return Outline(prompt, late, rate is not None)
+    late = grown([_delay(feature, lags) for feature in others]) if lags else None
+    return Outline(prompt, late, rate is not None, first_order)
 
 
 def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:
@@ -87,19 +96,25 @@ def elaborate(
     reading can stand in for a curve."""
     own = start.prompt.steps.change(start.prompt.latent)
     words = [feature for feature in vocabulary if not (start.integral and feature == own)]
-    prompt = add_products(start.prompt, words, most=most, penalty=penalty)
+
+    def completed(equation: Equation) -> Equation:
+        read = [_delay(word, equation.lags) for word in words]
+        first = [word for word in read if not (start.first_order and word.shape == Shape.CHANGE)]
+        equation = _add_products(equation, first, most * 2 // 3, penalty)
+        # Once more, since better terms change which rows look like outliers.
+        return _add_products(equation, read, most, penalty)
+
+    prompt = completed(start.prompt)
     if start.late is None:
         return prompt
-    lags = start.late.lags
-    late = add_products(start.late, [_delay(f, lags) for f in words], most=most, penalty=penalty)
+    late = completed(start.late)
     curved = start.prompt.cost - prompt.cost
     return late if prompt.cost - late.cost > _DELAY_GAIN + curved else prompt
 
 
-def add_products(
-    equation: Equation, words: Sequence[Feature], *, most: int, penalty: float
+def _add_products(
+    equation: Equation, words: Sequence[Feature], most: int, penalty: float
 ) -> Equation:
-    """Twice over, since better terms change which rows look like outliers."""
     if not equation.sources:
         return equation
     steps = equation.steps
@@ -109,13 +124,10 @@ def add_products(
     seeds: list[Term] = [(feature,) for feature in words]
     seeds += [tuple(sorted(pair)) for pair in combinations_with_replacement(paired, 2)]
     seeds += [(feature,) * power for feature in levels for power in (2, 3)]
-    most = _most_terms(steps, most)
-    for room in (most * 2 // 3, most):
-        equation = trim(grow(equation, seeds, words, most=room, entry=penalty))
-    return equation
+    return _trim(grow(equation, seeds, words, most=_most_terms(steps, most), entry=penalty))
 
 
-def trim(equation: Equation) -> Equation:
+def _trim(equation: Equation) -> Equation:
     """Drop terms that later ones have made needless."""
     while len(equation.terms) > 1:
         worth = equation.worth_in_sample()

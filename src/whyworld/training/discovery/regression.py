@@ -8,6 +8,7 @@ from jaxtyping import Float
 from whyworld.models.student import FREEDOM
 
 _RIDGE = 1e-9
+_DAMPING = 1e-4
 
 
 class Fit(NamedTuple):
@@ -26,6 +27,14 @@ def solve(
     return np.linalg.solve(gram + (_RIDGE * typical + 1e-300) * np.eye(size), moment)
 
 
+def whitening(
+    inputs: Float[np.ndarray, "*batch row term"],
+) -> Float[np.ndarray, "*batch term term"]:
+    """The symmetric map that decorrelates the terms, damped where they are nearly collinear."""
+    variances, axes = np.linalg.eigh(inputs.mT @ inputs / inputs.shape[-2])
+    return (axes / np.sqrt(np.abs(variances) + _DAMPING)[..., None, :]) @ axes.mT
+
+
 def robust_fit(
     inputs: Float[np.ndarray, "row term"],
     target: Float[np.ndarray, " row"],
@@ -36,17 +45,23 @@ def robust_fit(
 ) -> Fit:
     """Maximise a Student-t likelihood whose scale stays above `floor`, by reweighting.
 
-    `precision` is that of a Gaussian prior around zero, in units of the residuals' own.
+    `precision` is that of a Gaussian prior around zero.
     """
     weights = np.ones(len(target))
-    coefficients, residuals, scale = np.zeros(inputs.shape[1]), target, floor
+    coefficients, residuals, scale = np.zeros(inputs.shape[1]), target, float(target.std()) + floor
     for _ in range(rounds):
         weighted = inputs.T * weights
-        coefficients = solve(weighted @ inputs + precision, (weighted @ target)[:, None])[:, 0]
+        gram = weighted @ inputs + precision * scale**2
+        coefficients = solve(gram, (weighted @ target)[:, None])[:, 0]
         residuals = target - inputs @ coefficients
         scale = float(np.sqrt(weights @ residuals**2 / weights.sum() + floor**2))
         weights = (FREEDOM + 1) / (FREEDOM + (residuals / scale) ** 2)
     return Fit(coefficients, residuals, weights, scale)
+
+
+def typical_error(errors: Float[np.ndarray, " row"], floor: float) -> float:
+    """The Student-t scale of errors around zero."""
+    return robust_fit(np.zeros((len(errors), 0)), errors, floor).scale
 
 
 def cost(

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from whyworld.data.windows import Series
 from whyworld.models.features import Feature
+from whyworld.spec.errors import DataError
 from whyworld.spec.progress import bar
 from whyworld.spec.scaling import Scaling
 from whyworld.training.discovery.changes import change_probabilities
@@ -45,8 +46,9 @@ class Law(NamedTuple):
     """Each with its probability."""
     changes: Float[np.ndarray, " environment"]
     integral: bool = False
-    curved: bool = False
-    """Whether a network did better than the equation."""
+    first_order: bool = False
+    network_gain: float = 0.0
+    """Nats a step by which a network did better than the equation."""
 
 
 class Discovery(NamedTuple):
@@ -72,6 +74,11 @@ def discover(
     depth = 2 + min(typical_length(training) // clock // 8, _LONGEST_DELAY)
     depth = min(depth, max(_MOST_CELLS // (_ROWS * sources), 8))
     steps = transitions(training, clock, depth, _ROWS)
+    if len(steps.groups) < environments:
+        raise DataError(
+            f"The episodes are too short: each environment needs one of at least {(depth + 1) * clock} "
+            "frames. Record longer ones, or check --episode."
+        )
     shortcuts = Shortcuts.find(steps, environments)
     steps = shortcuts.close(steps)
     floors = coarseness(training) / np.sqrt(clock)
@@ -89,7 +96,7 @@ def discover(
             # An input that helps in one environment only, and is no change there, is borrowed
             # sensor noise. It fails once the unchanged environments share their coefficients.
             equation, parents = prune(_shared(equation, steps, changes), edge_penalty)
-            laws.append(Law(equation, parents, changes, start.integral))
+            laws.append(Law(equation, parents, changes, start.integral, start.first_order))
             advance(2)
 
     open_laws = sorted((law for law in laws if _room(law) > 0.5), key=_room)[-_MOST_GATED:]
@@ -113,17 +120,8 @@ def discover(
             )
             for law, gated in zip(open_laws, found, strict=True):
                 gain = Gain.of(_costs(law, unseen) - gated.costs)
-                print(
-                    "DBG",
-                    law.equation.latent,
-                    np.round(gain, 3),
-                    sorted(law.parents),
-                    law.changes.round(1),
-                    {k: round(v, 2) for k, v in gated.edges.items() if v > 0.1},
-                    gated.changes.round(2),
-                )
                 if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
-                    laws[law.equation.latent] = _adopt(law, gated, steps)
+                    laws[law.equation.latent] = _adopt(law, gated, gain.mean, steps)
     return Discovery(laws, vocabulary)
 
 
@@ -143,9 +141,7 @@ def _vocabulary(
 
 
 def _shared(equation: Equation, steps: Transitions, changes: np.ndarray) -> Equation:
-    if len(changes) > 1:
-        steps = steps.regrouped(np.where(changes > 0.5, np.arange(len(changes)), 0))
-    return Equation(steps, equation.latent, equation.terms, equation.floor)
+    return Equation(steps.by_mechanism(changes), equation.latent, equation.terms, equation.floor)
 
 
 def _room(law: Law) -> float:
@@ -177,7 +173,7 @@ def _costs(law: Law, steps: Transitions) -> Float[np.ndarray, " row"]:
     return cost(steps.outcomes[:, equation.latent] - means, scales)
 
 
-def _adopt(law: Law, gated: Gated, steps: Transitions) -> Law:
+def _adopt(law: Law, gated: Gated, gain: float, steps: Transitions) -> Law:
     parents = {source: chance for source, chance in gated.edges.items() if chance > 0.5}
     if law.equation.latent not in law.parents:
         del parents[law.equation.latent]
@@ -185,4 +181,4 @@ def _adopt(law: Law, gated: Gated, steps: Transitions) -> Law:
     changes[np.unique(steps.environment)] = gated.changes
     strangers = [any(f.source not in parents for f in term) for term in law.equation.terms]
     equation = _shared(law.equation.without(np.array(strangers)), steps, changes)
-    return Law(equation, parents, changes, curved=True)
+    return Law(equation, parents, changes, False, law.first_order, gain)

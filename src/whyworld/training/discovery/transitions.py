@@ -51,12 +51,22 @@ class Transitions:
         """Where a source is, and how it is moving."""
         return [Feature(source), self.change(source)]
 
-    def regrouped(self, labels: Int[np.ndarray, " environment"]) -> "Transitions":
-        """The same rows, with environments that share a label counted as one."""
-        environment = labels[self.environment]
+    def by_mechanism(self, changes: Float[np.ndarray, " environment"]) -> "Transitions":
+        """The same rows, with environments that are probably unchanged counted as the reference."""
+        if len(changes) == 1:
+            return self
+        environment = np.where(changes[self.environment] > 0.5, self.environment, 0)
         order = np.argsort(environment, kind="stable")
         return Transitions(
             self.history[order], self.outcomes[order], environment[order], self.independent
+        )
+
+    def part(self, rows: slice, most: int) -> "Transitions":
+        every = -(-(rows.stop - rows.start) // most)
+        kept = slice(rows.start, rows.stop, every)
+        independent = min(1.0, self.independent * every)
+        return Transitions(
+            self.history[kept], self.outcomes[kept], self.environment[kept], independent
         )
 
     def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:

@@ -1,0 +1,102 @@
+"""From equations on the host to mechanisms in a prior."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.windows import Series
+from whyworld.models.features import Feature, Features, Shape
+from whyworld.models.sparse import Mechanism, SparsePrior
+from whyworld.nn.networks import MLP
+from whyworld.spec.progress import bar
+from whyworld.training.discovery.growth import MOST_FACTORS
+from whyworld.training.discovery.structure import Discovery
+from whyworld.training.discovery.transitions import Transitions, transitions, typical_length
+from whyworld.training.drafting import Draft, draft
+
+_ROWS = 24_000
+_MORE_LAGS = 2
+_MARGIN = 0.25
+_LIMIT = 3.0
+
+
+def assemble(
+    discovery: Discovery, series: Sequence[Series], *, clock: int, width: int, seed: int
+) -> SparsePrior:
+    """Mechanisms at their least-squares values, with networks that add nothing yet."""
+    laws = discovery.laws
+    delay = max(lag for law in laws for lag in (0, *law.equation.lags.values()))
+    more = int(np.clip(typical_length(series) // clock // 4 - 1, 0, _MORE_LAGS))
+    steps = transitions(series, clock, 2 + delay + more, _ROWS)
+    drafts: list[Draft] = []
+    with bar("Refining equations", len(laws)) as advance:
+        for law in laws:
+            drafts += draft(law, discovery.vocabulary, steps, more)
+            advance(1)
+    features = max(1, *(len(one.features) for one in drafts))
+    products = max(1, *(len(one.products) for one in drafts))
+
+    changes = np.array([law.changes for law in laws]).T
+    owners = np.zeros(changes.shape, np.int32)
+    mechanisms = []
+    width = width if any(one.heard for one in drafts) else 1
+    create = jax.jit(lambda key: MLP.create((features, width, width, 1), key=key, last_gain=0.0))
+    for index, one in enumerate(drafts):
+        owners[one.environment or slice(None), one.latent] = index
+        network = create(jax.random.fold_in(jax.random.key(seed), one.latent))
+        mechanisms.append(_mechanism(one, steps, network, features, products))
+
+    edges = np.zeros((len(laws), steps.history.shape[-1]))
+    delays = np.zeros(edges.shape, np.int32)
+    for latent, law in enumerate(laws):
+        for source, chance in law.parents.items():
+            edges[latent, source] = chance
+            delays[latent, source] = law.equation.lags.get(source, 0)
+    lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
+    reach = np.where([law.integral for law in laws], 1e6, _LIMIT * (highest - lowest))
+    reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in drafts for f in d.features]
+    prior = SparsePrior(
+        bank=jax.tree.map(lambda *parts: np.stack(parts), *mechanisms),
+        owners=jnp.asarray(owners),
+        edges=jnp.asarray(edges),
+        changes=jnp.asarray(changes),
+        delays=jnp.asarray(delays),
+        limits=jnp.asarray(np.array([lowest - reach, highest + reach])),
+        depth=max(reaches, default=1),
+    )
+    return jax.tree.map(jnp.asarray, prior)
+
+
+def _mechanism(
+    one: Draft, steps: Transitions, network: MLP, features: int, products: int
+) -> Mechanism:
+    place = {feature: index for index, feature in enumerate(one.features)}
+    padded = one.features + [Feature(one.latent, gain=0.0)] * (features - len(place))
+    factors = np.full((products, MOST_FACTORS), features, np.int32)
+    coefficients = np.zeros(1 + features + products)
+    for term, coefficient in zip(one.terms, one.fit.coefficients, strict=True):
+        if len(term) > 1:
+            product = one.products.index(term)
+            factors[product, : len(term)] = [place[feature] for feature in term]
+            coefficients[1 + features + product] = coefficient
+        else:
+            coefficients[1 + place[term[0]] if term else 0] += coefficient
+    return Mechanism(
+        features=Features.of(padded),
+        bounds=jnp.asarray(_bounds(steps.read(padded))),
+        factors=jnp.asarray(factors),
+        coefficients=jnp.asarray(coefficients),
+        network=network,
+        heard=jnp.asarray(np.array([feature in one.heard for feature in padded], np.float32)),
+        unit=jnp.float32(one.fit.residuals.std() if one.heard else 0),
+        scale=jnp.float32(one.fit.scale),
+        leverage=jnp.diag(jnp.eye(len(coefficients))[0]),
+    )
+
+
+def _bounds(readings: Float[np.ndarray, "row feature"]) -> Float[np.ndarray, "2 feature"]:
+    lowest, highest = readings.min(axis=0), readings.max(axis=0)
+    return np.array([lowest, highest]) + _MARGIN * (highest - lowest) * np.array([[-1], [1]])

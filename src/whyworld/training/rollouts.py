@@ -1,0 +1,133 @@
+"""Tuning mechanisms on forecasts of many steps, which one-step fits are poor at."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.data.clock import coarsen
+from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.models.prior import Drive
+from whyworld.models.sparse import SparsePrior, bank_bases
+from whyworld.models.unroll import unroll
+from whyworld.nn.networks import MLP
+from whyworld.training.discovery.regression import whitening
+from whyworld.training.discovery.transitions import transitions, typical_length
+from whyworld.training.loop import Budget, descend, rates
+
+_BATCH = 96
+_GROUPS = 2
+_JUDGED = 1024
+_CHECKS = 20
+_LEAST_ERROR = 1e-3
+
+
+class _Tuning(eqx.Module):
+    """A prior, moved along directions in which its coefficients matter equally.
+
+    Terms such as a value and its sine are nearly collinear, which stalls plain descent.
+    """
+
+    base: SparsePrior
+    directions: Float[Array, "bank coefficient coefficient"]
+    moves: Float[Array, "bank coefficient"]
+    networks: MLP
+
+    def prior(self) -> SparsePrior:
+        shift = jnp.einsum("bij,bj->bi", self.directions, self.moves, precision="highest")
+        tuned = self.base.bank.coefficients + shift, self.networks
+        return eqx.tree_at(lambda p: (p.bank.coefficients, p.bank.network), self.base, tuned)
+
+
+def _forecast_loss(prior: SparsePrior, windows: Windows) -> Float[Array, ""]:
+    """The log of the mean absolute error, so that every variable and horizon counts alike."""
+    depth = prior.depth
+
+    def errors(values: Array, actions: Array, environment: Array) -> Array:
+        past = jnp.concatenate([values, actions], axis=-1)[:depth]
+        carry = prior.resume(prior.scenario(environment), past)
+        values, drives = values[depth - 1 :], Drive(actions[depth - 1 :])
+        _, beliefs = unroll(prior, carry, values, drives, jnp.zeros(values.shape, bool))
+        return beliefs.mean - values[1:]
+
+    each = jax.vmap(jax.vmap(errors, (0, 0, None)))
+    error = each(windows.values, windows.actions, windows.environment[:, 0])
+    seen = windows.seen[:, :, depth:]
+    sizes = jnp.sqrt(error**2 + (0.5 * prior.bank.scale[prior.owners[0]]) ** 2) * seen
+    counts = seen.sum(axis=(0, 1))
+    means = sizes.sum(axis=(0, 1)) / jnp.maximum(counts, 1)
+    return jnp.sum(jnp.log(means + _LEAST_ERROR) * counts) / counts.sum()
+
+
+def _objective(tuning: _Tuning, batch: Windows, spent: Array, key: PRNGKeyArray) -> Array:
+    return _forecast_loss(tuning.prior(), batch)
+
+
+@eqx.filter_jit
+def _judge(tuning: _Tuning, windows: Windows) -> Array:
+    return _forecast_loss(tuning.prior(), windows)
+
+
+def tune_on_rollouts(
+    prior: SparsePrior,
+    training: Sequence[Series],
+    held_out: Sequence[Series],
+    *,
+    clock: int,
+    horizon: int,
+    budget: Budget,
+    seed: int,
+) -> SparsePrior:
+    """Keeps the checkpoint, the untuned one included, that forecasts the held-out data best."""
+    horizon = int(np.clip(typical_length(training) // clock - prior.depth, 1, horizon))
+
+    def source(series: Sequence[Series]) -> WindowSource:
+        coarse = [coarsen(one, clock) for one in series]
+        return WindowSource(coarse, prior.depth + horizon, whole=prior.depth + 1, stride=clock)
+
+    seen = source(training)
+    unseen = source(held_out) if held_out else seen
+    if not budget.steps or not len(seen):
+        return prior
+    unseen = unseen if len(unseen) else seen
+    judged = unseen.draw(np.random.default_rng(seed), 1, _JUDGED, len(prior.owners))
+    judged = Windows(*(part[0] for part in judged))
+
+    bank = prior.bank
+    directions = _directions(prior, training, clock)
+    best = _Tuning(prior, directions, jnp.zeros_like(bank.coefficients), bank.network)
+    lowest, checks = float(_judge(best, judged)), 0
+
+    def keep_best(tuning: _Tuning, spent: float) -> None:
+        nonlocal best, lowest, checks
+        if int(spent * _CHECKS) > checks:
+            checks = int(spent * _CHECKS)
+            loss = float(_judge(tuning, judged))
+            if loss < lowest:
+                best, lowest = tuning, loss
+
+    descend(
+        best,
+        _objective,
+        lambda random, count: seen.draw(random, count, _BATCH, _GROUPS),
+        budget,
+        label="Tuning forecasts",
+        seed=seed,
+        multiples=rates(best, (lambda t: t.moves, 1.0), (lambda t: t.networks, 1.0)),
+        checkpoint=keep_best,
+    )
+    return best.prior()
+
+
+def _directions(
+    prior: SparsePrior, series: Sequence[Series], clock: int
+) -> Float[Array, "bank coefficient coefficient"]:
+    """A unit move changes a mechanism's output by about its typical error."""
+    history = transitions(series, clock, max(prior.depth, 2), 4000).history
+    bases = np.asarray(bank_bases(prior.bank, history), np.float64)[..., :-1]
+    used = np.asarray(prior.bank.coefficients != 0)[:, None]
+    directions = whitening(bases * used) * used * used.mT
+    return jnp.asarray(directions) * prior.bank.scale[:, None, None]
