@@ -11,15 +11,16 @@ from whyworld.api.graph import Graph
 from whyworld.api.model import fit
 from whyworld.api.recordings import simulate
 from whyworld.api.text import counted, lines, listing, table, tell
+from whyworld.data.arrays import to_arrays
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
-from whyworld.storage.files import PathLike, check_output, make_folder
+from whyworld.storage.files import PathLike, check_output, make_folder, write_npz
 
 _WORLD = {"observation": "state", "policy": "exploring"}
 _UNSEEN_INTERVENTION = 9
 _UNSEEN_CHANGE = "the spring between particles 1 and 2 is four times as stiff"
-_EPISODES = {"training": 300, "changed": 4, "changed-later": 100}
-_FIT: dict[str, Any] = {"variables": "columns", "effort": "quick"}
+_EPISODES = {"training": 1000, "changed": 4, "changed-later": 100}
+_FIT: dict[str, Any] = {"effort": "quick"}
 _HORIZON = 20
 _MODEL_FILES = ("model.safetensors", "adapted.safetensors")
 
@@ -77,12 +78,12 @@ class Demo:
 def demo(out: PathLike | None = None, *, seed: int = 0, progress: bool = True) -> Demo:
     """Simulate, fit, diagnose an unseen change and adapt to it. `out` is a folder for the files."""
     folder = None if out is None else make_folder(out)
-    paths = [check_output(folder / n, [Path(n).suffix]) for n in _MODEL_FILES] if folder else []
+    names = (*_MODEL_FILES, *(f"{name}.npz" for name in _EPISODES))
+    paths = [check_output(folder / name, [Path(name).suffix]) for name in names] if folder else []
 
     def record(name: str, seed: int, **settings: Any) -> Trajectories:
         settings |= {**_WORLD, "episodes": _EPISODES[name]}
-        output = folder and folder / f"{name}.npz"
-        return simulate(catalogue.DEMO_WORLD, seed=seed, settings=settings, output=output)
+        return simulate(catalogue.DEMO_WORLD, seed=seed, settings=settings)
 
     with showing(progress):
         tell("Simulating ...")
@@ -95,6 +96,8 @@ def demo(out: PathLike | None = None, *, seed: int = 0, progress: bool = True) -
         tell("Comparing forecasts ...")
     for one, path in zip((model, adapted), paths, strict=False):
         one.save(path)
+    for data, path in zip((training, changed, later), paths[len(_MODEL_FILES) :], strict=False):
+        write_npz(path, to_arrays(data))
     targets = zip(changed.truth["names"], changed.truth["targets"][0], strict=True)
     with showing(False):
         return Demo(

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from whyworld.benchmarks.particles import particles
+from whyworld.benchmarks.pendulum import pendulum
 from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table
 from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Effort
 
-_SUITES = {"particles": particles}
+_SUITES = {"particles": particles, "pendulum": pendulum}
 
 
 def run(

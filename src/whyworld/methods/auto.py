@@ -43,7 +43,9 @@ class AutoSettings(Settings):
     steps: int | None = Field(
         default=None, ge=0, description="of tuning forecasts; else set by the effort and the data"
     )
-    horizon: int = Field(default=16, ge=1, le=256, description="steps in each training forecast")
+    horizon: int | None = Field(
+        default=None, ge=1, le=256, description="steps in each training forecast; else chosen"
+    )
     hidden: int = Field(default=64, ge=1, le=1024, description="units in each layer of a mechanism")
 
 

@@ -54,7 +54,7 @@ def assemble(
     for latent, law in enumerate(laws):
         for source, chance in law.parents.items():
             edges[latent, source] = chance
-            delays[latent, source] = law.equation.lags.get(source, 0)
+            delays[latent, source] = law.equation.delay(source)
     lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
     reach = np.where([law.integral for law in laws], 1e6, _LIMIT * (highest - lowest))
     reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in drafts for f in d.features]

@@ -44,6 +44,12 @@ def draft(law: Law, vocabulary: Sequence[Feature], steps: Transitions, lags: int
     delays = {source: found.lags.get(source, 0) for source in law.parents}
     words = [f._replace(lag=delays[f.source]) for f in vocabulary if f.source in delays]
     turning = {f.source for f in words if f.shape == Shape.WAVE}
+    # Within a single turn the column may be no angle, and may act in a straight line.
+    extents = np.ptp(steps.history[:, 0], axis=0)
+    unsure = {
+        f.source for f in words if f.shape == Shape.WAVE and f.gain * extents[f.source] < 2 * np.pi
+    }
+    plain = [f for f in words if f.shape == Shape.VALUE and f.source in unsure]
     words = [f for f in words if f.shape != Shape.VALUE or f.source not in turning]
     if law.integral:
         # Fed its own changes, an integral can drift away from its rate and run off.
@@ -64,7 +70,7 @@ def draft(law: Law, vocabulary: Sequence[Feature], steps: Transitions, lags: int
         if not law.integral and (len(lines) < len(found.terms) or law.network_gain):
             factors = [f for f in words if f.shape != Shape.CHANGE]
             factors += [f for f in changes if f.source == latent and not law.first_order]
-            curved = _curved(one, linear.steps.part(rows, _ROWS), factors, changes, floor)
+            curved = _curved(one, linear.steps.part(rows, _ROWS), factors, changes + plain, floor)
             luck = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
             gain = _cost(fit) - _cost(curved.fit) - luck
             # Where a network did far better, products would only make it less calm.
@@ -81,11 +87,11 @@ def _curved(
     linear: Draft,
     steps: Transitions,
     factors: Sequence[Feature],
-    changes: Sequence[Feature],
+    lines: Sequence[Feature],
     floor: float,
 ) -> Draft:
     most = min(_MOST_PRODUCTS, int(len(steps) * steps.independent / _ROWS_PER_PRODUCT))
-    terms = [(), *dict.fromkeys((f,) for f in (*factors, *changes)), *products(factors, most)]
+    terms = [(), *dict.fromkeys((f,) for f in (*factors, *lines)), *products(factors, most)]
     own = [(Feature(linear.latent),)] if (Feature(linear.latent),) in linear.terms else []
     # The prior is around "it stays where it is".
     target = steps.outcomes[:, linear.latent] - columns(steps, own).sum(axis=1)

@@ -9,16 +9,19 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.data.clock import coarsen
+from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.prior import Drive
 from whyworld.models.sparse import SparsePrior, bank_bases
 from whyworld.models.unroll import unroll
 from whyworld.nn.networks import MLP
 from whyworld.training.discovery.regression import whitening
-from whyworld.training.discovery.transitions import transitions, typical_length
+from whyworld.training.discovery.transitions import pace, transitions, typical_length
 from whyworld.training.loop import Budget, descend, rates
 
-_BATCH = 96
+_STEPS_PER_BATCH = 1536
+_HORIZONS = (16, 24, 32, 48)
+_FAR = 0.6
 _GROUPS = 2
 _JUDGED = 1024
 _CHECKS = 20
@@ -77,11 +80,12 @@ def tune_on_rollouts(
     held_out: Sequence[Series],
     *,
     clock: int,
-    horizon: int,
+    horizon: int | None,
     budget: Budget,
     seed: int,
 ) -> SparsePrior:
     """Keeps the checkpoint, the untuned one included, that forecasts the held-out data best."""
+    horizon = horizon or _time_to_move(training, clock)
     horizon = int(np.clip(typical_length(training) // clock - prior.depth, 1, horizon))
 
     def source(series: Sequence[Series]) -> WindowSource:
@@ -112,7 +116,9 @@ def tune_on_rollouts(
     descend(
         best,
         _objective,
-        lambda random, count: seen.draw(random, count, _BATCH, _GROUPS),
+        lambda random, count: seen.draw(
+            random, count, _STEPS_PER_BATCH // max(horizon, 8), _GROUPS
+        ),
         budget,
         label="Tuning forecasts",
         seed=seed,
@@ -120,6 +126,13 @@ def tune_on_rollouts(
         checkpoint=keep_best,
     )
     return best.prior()
+
+
+def _time_to_move(series: Sequence[Series], clock: int) -> int:
+    """Steps in which the typical variable goes far. Shorter forecasts miss slow effects."""
+    series = subsample(series, 50_000)
+    far = (steps for steps in _HORIZONS if np.median(pace(series, steps * clock)) > _FAR)
+    return next(far, _HORIZONS[-1])
 
 
 def _directions(

@@ -77,18 +77,17 @@ def _predictable_directions(steps: Transitions) -> Float[np.ndarray, "observatio
     return whitening @ directions[:, :count] if count else whitening
 
 
-def _innovations(steps: Transitions, groups: Sequence[slice]) -> Float[np.ndarray, "row latent"]:
+def _innovations(steps: Transitions, fitted: slice, rows: slice) -> Float[np.ndarray, "row latent"]:
+    """The errors on `rows` of a robust linear model of the `fitted` rows."""
     inputs = steps.affine([feature for source in steps.varying for feature in steps.motion(source)])
-    result = np.empty_like(steps.outcomes)
-    for rows in groups:
-        weights = np.ones(len(inputs[rows]))
-        for _ in range(6):
-            weighted = inputs[rows].T * weights
-            coefficients = solve(weighted @ inputs[rows], weighted @ steps.outcomes[rows])
-            result[rows] = steps.outcomes[rows] - inputs[rows] @ coefficients
-            distances = np.sum((result[rows] @ _whitening(result[rows], 1e-8)) ** 2, axis=1)
-            weights = 1 / (np.median(distances) + distances + 1e-12)
-    return result
+    known, outcomes = inputs[fitted], steps.outcomes[fitted]
+    weights, coefficients = np.ones(len(known)), 0
+    for _ in range(6):
+        coefficients = solve((known.T * weights) @ known, (known.T * weights) @ outcomes)
+        errors = outcomes - known @ coefficients
+        distances = np.sum((errors @ _whitening(errors, 1e-8)) ** 2, axis=1)
+        weights = 1 / (np.median(distances) + distances + 1e-12)
+    return steps.outcomes[rows] - inputs[rows] @ coefficients
 
 
 def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent latent"], bool]:
@@ -99,7 +98,8 @@ def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent 
     if latents == 1:
         return np.eye(1), True
     enough = min(rows.stop - rows.start for rows in steps.groups) > 20 * steps.history.shape[-1]
-    surprises = _innovations(steps, steps.groups if enough else [slice(None)])
+    groups = steps.groups if enough else [slice(None)]
+    surprises = np.concatenate([_innovations(steps, rows, rows) for rows in groups])
     # A variable that is predicted exactly has no surprises, but must keep its place.
     variances, directions = np.linalg.eigh(np.cov(surprises.T))
     whitening = directions / np.sqrt(np.maximum(variances, 1e-8 * variances[-1] + 1e-24))
@@ -116,7 +116,7 @@ def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent 
     gaussian = np.abs(tails) < max(0.3, 5 * np.sqrt(24 / (len(steps) * steps.independent)))
     if gaussian.sum() < 2:
         return unmixing, True
-    shared = _innovations(steps, [slice(None)]) @ unmixing[:, gaussian]
+    shared = _innovations(steps, groups[0], slice(None)) @ unmixing[:, gaussian]
     turn, identified = _diagonalise(shared, steps)
     unmixing[:, gaussian] = unmixing[:, gaussian] @ turn
     return unmixing, identified
@@ -169,12 +169,12 @@ def _follow_spikes(
 def _diagonalise(
     surprises: Float[np.ndarray, "row latent"], steps: Transitions
 ) -> tuple[Float[np.ndarray, "latent latent"], bool]:
-    """Gaussian surprises under one shared model grow only along the mechanisms that changed.
+    """Gaussian surprises under the reference's model grow only along the mechanisms that changed.
 
     So find the axes on which every environment's covariance is diagonal.
     """
     latents = surprises.shape[1]
-    variances, directions = np.linalg.eigh(np.cov(surprises.T))
+    variances, directions = np.linalg.eigh(np.cov(surprises[steps.groups[0]].T))
     whitening = directions / np.sqrt(np.maximum(variances, 1e-24))
     white = surprises @ whitening
     moments = np.array([white[rows].T @ white[rows] / len(white[rows]) for rows in steps.groups])

@@ -9,7 +9,7 @@ from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, WindowSource
 from whyworld.training.discovery.regression import robust_fit, solve
-from whyworld.training.discovery.transitions import coarseness, typical_length
+from whyworld.training.discovery.transitions import coarseness, pace, typical_length
 
 _CLOCKS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 100)
 _STEPS_PER_EPISODE = 8
@@ -18,7 +18,7 @@ _RUN = 3
 _WINDOWS = 3000
 _MOST_CAUSES = 8
 _QUIET = 0.15
-_DRIVEN = 0.75
+_DRIVEN = 0.8
 _ROOMY = 50
 _BRISK_STEP = 0.1
 _SLOWEST_STEP = 0.005
@@ -35,7 +35,7 @@ def choose_clock(series: Sequence[Series]) -> int:
     if coarsest < 2:
         return 1
     series = subsample(series, 100_000)
-    floors = coarseness(series)
+    floors, jumps = coarseness(series)
     wanted: dict[int, int] = {}
     driven = np.zeros(len(floors), bool)
     tried = 1
@@ -49,11 +49,12 @@ def choose_clock(series: Sequence[Series]) -> int:
         size = min(_WINDOWS, len(source))
         windows = source.windows(np.random.default_rng(0).permutation(source.starts)[:size])
         table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
+        moves = pace(series, clock, clock)
         for latent in set(range(len(floors))) - set(wanted):
             floor = floors[latent] / np.sqrt(clock) + 1e-6
             noise, unexplained = _shares(table, windows.environment, latent, floor)
             driven[latent] = unexplained < _DRIVEN
-            if noise < _QUIET:
+            if noise < _QUIET and moves[latent] >= jumps[latent]:
                 wanted[latent] = clock
         if len(wanted) == len(floors):
             break
@@ -62,17 +63,10 @@ def choose_clock(series: Sequence[Series]) -> int:
     roomy = [clock for clock in clocks if clock == 1 or clock * _ROOMY <= typical_length(series)]
     if chosen > 1:
         # Frames are being averaged anyway, and a longer step makes for steadier forecasts.
-        brisk = (k for k in roomy if np.median(_pace(series, k)[driven]) >= _BRISK_STEP)
+        brisk = (k for k in roomy if np.median(pace(series, k, k)[driven]) >= _BRISK_STEP)
     else:
-        brisk = (k for k in roomy if _pace(series, k).max() >= _SLOWEST_STEP)
+        brisk = (k for k in roomy if pace(series, k, k).max() >= _SLOWEST_STEP)
     return max(chosen, next(brisk, roomy[-1]))
-
-
-def _pace(series: Sequence[Series], clock: int) -> Float[np.ndarray, " latent"]:
-    """How far each variable moves in a step, in standard deviations."""
-    means = [coarsen(one, clock).values for one in series]
-    moves = np.concatenate([values[clock:] - values[:-clock] for values in means])
-    return np.sqrt(np.nansum(moves**2, axis=0) / np.maximum(np.isfinite(moves).sum(axis=0), 1))
 
 
 def _shares(

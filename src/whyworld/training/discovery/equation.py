@@ -68,6 +68,15 @@ class Equation:
         features = sorted((f for term in self.terms for f in term), reverse=True)
         return {feature.source: feature.lag for feature in features}
 
+    def delay(self, source: int) -> int:
+        """Steps before a source acts. Its change can cancel its latest reading for an older one."""
+        lag = self.lags.get(source, 0)
+        weights = dict(zip(self.terms, self.fits[0].coefficients, strict=True))
+        change = self.steps.change(source, lag)
+        older = -weights.get((change,), 0) * change.gain
+        latest = weights.get((Feature(source, lag),), 0) - older
+        return lag + bool(source != self.latent and abs(latest) < 0.3 * abs(older))
+
     def reads(self, source: int) -> Bool[np.ndarray, " term"]:
         return np.array([any(f.source == source for f in term) for term in self.terms])
 

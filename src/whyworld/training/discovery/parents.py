@@ -17,7 +17,7 @@ from whyworld.training.discovery.vocabulary import delays
 _TOLERANCE = 0.02
 _INTEGRAL_TOLERANCE = 0.2
 _INTEGRAL_SHARE = 0.9
-_FIRST_ORDER_GAIN = 0.35
+_FIRST_ORDER_GAIN = 0.25
 _DELAY_GAIN = 0.03
 _MOST_PAIRED = 24
 _MOST_LINEAR_TERMS = 24
@@ -37,7 +37,13 @@ class Outline(NamedTuple):
     """Whether present values explain most of its change, as forces do a velocity's."""
 
 
-def outline(steps: Transitions, latent: int, coarseness: float, penalty: float) -> Outline:
+def outline(
+    steps: Transitions,
+    latent: int,
+    coarseness: float,
+    penalty: float,
+    curves: Sequence[Feature] = (),
+) -> Outline:
     if latent not in steps.varying:
         return Outline(Equation(steps, latent, ((),), 1e-3))
     value, change = steps.motion(latent)
@@ -49,7 +55,7 @@ def outline(steps: Transitions, latent: int, coarseness: float, penalty: float) 
     start = Equation(steps, latent, ((), (value,)), floor)
     most = _most_terms(steps, _MOST_LINEAR_TERMS)
     others = [f for source in steps.varying if source != latent for f in steps.motion(source)]
-    levels = [feature for feature in others if feature.shape == Shape.VALUE]
+    levels = [feature for feature in others if feature.shape == Shape.VALUE] + list(curves)
 
     def grown(words: Sequence[Feature]) -> Equation:
         return grow(start, [(word,) for word in words], (), most=most, entry=penalty)
@@ -109,7 +115,10 @@ def elaborate(
         return prompt
     late = completed(start.late)
     curved = start.prompt.cost - prompt.cost
-    return late if prompt.cost - late.cost > _DELAY_GAIN + curved else prompt
+    luck = smallest_gain(late, len(words) * late.steps.history.shape[1]) * np.count_nonzero(
+        [*late.lags.values()]
+    )
+    return late if prompt.cost - late.cost > _DELAY_GAIN + luck + curved / 4 else prompt
 
 
 def _add_products(

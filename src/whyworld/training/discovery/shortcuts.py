@@ -30,11 +30,15 @@ class Shortcuts(NamedTuple):
         blur = np.zeros(steps.history.shape[-1])
         if len(steps) > _ROWS_PER_INPUT * state.shape[1]:
             for action in (source for source in steps.varying if source >= latents):
-                values = steps.history[:, 0, action]
-                errors = robust_fit(state, values, 1e-3, rounds=4).residuals
-                # Not the median: a motor that is off half of the time is not under feedback.
-                free = np.quantile(np.abs(errors), 0.9) / 1.645
-                blur[action] = np.sqrt(max(_LEAST_FREEDOM**2 - free**2, 0))
+                now, before = (
+                    robust_fit(state, steps.history[:, lag, action], 1e-3, rounds=4).residuals
+                    for lag in (0, 1)
+                )
+                # A state that knows the last action far better than this one is its effect.
+                if now.std() < 2 * before.std():
+                    # Not the median: a motor that is off half of the time is not under feedback.
+                    free = np.quantile(np.abs(now), 0.9) / 1.645
+                    blur[action] = np.sqrt(max(_LEAST_FREEDOM**2 - free**2, 0))
 
         last = (steps.history[:, 0] - steps.history[:, 1])[:, :latents]
         coming = steps.outcomes - steps.history[:, 0, :latents]
@@ -45,6 +49,11 @@ class Shortcuts(NamedTuple):
             rebounds = np.mean(last[rows] * coming[rows], axis=0) < _REBOUND * energy
             still[steps.environment[rows.start]] = quiet & rebounds
         return cls(blur, still)
+
+    @property
+    def fed_back(self) -> list[int]:
+        """The actions that have less than half of the freedom that discovery needs."""
+        return np.flatnonzero(self.blur**2 > 0.75 * _LEAST_FREEDOM**2).tolist()
 
     def close(self, steps: Transitions) -> Transitions:
         history = steps.history.copy()

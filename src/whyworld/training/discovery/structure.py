@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.windows import Series
-from whyworld.models.features import Feature
+from whyworld.models.features import Feature, Shape
 from whyworld.spec.errors import DataError
-from whyworld.spec.progress import bar
+from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.training.discovery.changes import change_probabilities
 from whyworld.training.discovery.equation import Equation, Gain, columns
@@ -23,7 +23,7 @@ from whyworld.training.discovery.transitions import (
     transitions,
     typical_length,
 )
-from whyworld.training.discovery.vocabulary import frequency, sign, waves
+from whyworld.training.discovery.vocabulary import frequencies, sign, waves
 from whyworld.training.loop import Budget
 
 _ROWS = 24_000
@@ -35,6 +35,7 @@ _ENOUGH_FOR_NETWORKS = 3000
 _MOST_CANDIDATES = 16
 _MOST_GATED = 16
 _NETWORK_MARGIN = 0.02
+_DOUBTFUL = 0.55
 
 
 class Law(NamedTuple):
@@ -76,12 +77,12 @@ def discover(
     steps = transitions(training, clock, depth, _ROWS)
     if len(steps.groups) < environments:
         raise DataError(
-            f"The episodes are too short: each environment needs one of at least {(depth + 1) * clock} "
-            "frames. Record longer ones, or check --episode."
+            "The episodes are too short: each environment needs one of at least "
+            f"{(depth + 1) * clock} frames. Record longer ones, or check --episode."
         )
     shortcuts = Shortcuts.find(steps, environments)
     steps = shortcuts.close(steps)
-    floors = coarseness(training) / np.sqrt(clock)
+    floors = coarseness(training).error / np.sqrt(clock)
 
     outlines, laws = [], []
     with bar("Finding parents", 3 * latents) as advance:
@@ -89,7 +90,10 @@ def discover(
             outlines.append(outline(steps, latent, floors[latent], edge_penalty))
             advance(1)
         vocabulary = _vocabulary(steps, outlines, scaling)
-        for start in outlines:
+        curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
+        for latent, start in enumerate(outlines):
+            if curves and not start.integral:
+                start = outline(steps, latent, floors[latent], edge_penalty, curves)
             equation = elaborate(start, vocabulary, most=_MOST_TERMS, penalty=edge_penalty)
             equation, _ = prune(equation, edge_penalty)
             changes = change_probabilities(equation, environments, change_penalty)
@@ -122,6 +126,14 @@ def discover(
                 gain = Gain.of(_costs(law, unseen) - gated.costs)
                 if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
                     laws[law.equation.latent] = _adopt(law, gated, gain.mean, steps)
+    for action in shortcuts.fed_back:
+        note(
+            f"The state all but determines action number {action - latents + 1}, as under feedback. "
+            "Its effect cannot be told from the state's, so its edges are doubtful. Recordings "
+            "with some noise added to it would settle them."
+        )
+        for law in (law for law in laws if action in law.parents):
+            law.parents[action] = min(law.parents[action], _DOUBTFUL)
     return Discovery(laws, vocabulary)
 
 
@@ -130,11 +142,13 @@ def _vocabulary(
 ) -> list[Feature]:
     words = [feature for source in steps.varying for feature in steps.motion(source)]
     driven = [start.prompt for start in outlines if not start.integral]
+    integrals = [latent for latent, start in enumerate(outlines) if start.integral]
+    spreads = {latent: scaling.spread[latent] if scaling else None for latent in integrals}
+    turning = frequencies(driven, spreads) if driven else {}
     for latent, start in enumerate(outlines):
-        spread = scaling.spread[latent] if scaling else None
         zero = -scaling.centre[latent] / scaling.spread[latent] if scaling else 0.0
-        if start.integral and driven and (turning := frequency(driven, latent, spread)):
-            words += waves(latent, turning, zero)
+        if latent in turning:
+            words += waves(latent, turning[latent], zero)
         elif scaling and start.prompt.sources and abs(zero) < 1:
             words.append(sign(latent, zero))
     return words

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -119,13 +120,28 @@ def typical_length(series: Sequence[Series]) -> int:
     return int(min(middles))
 
 
-def coarseness(series: Sequence[Series]) -> Float[np.ndarray, " latent"]:
-    """The size of a frame's change, for columns that often repeat exactly while they move.
+class Coarseness(NamedTuple):
+    """Of columns that often repeat exactly while they move, and 0 for the others.
 
-    Those are coarse or sample-and-hold sensors. No likelihood may trust them more than this.
+    Those are coarse or sample-and-hold sensors.
     """
+
+    error: Float[np.ndarray, " latent"]
+    """The size of a frame's change. No likelihood may trust the column more than this."""
+    jump: Float[np.ndarray, " latent"]
+    """The size of a change that is not zero."""
+
+
+def coarseness(series: Sequence[Series]) -> Coarseness:
     steps = [np.nan_to_num(np.diff(one.values, axis=0)) for one in series]
     moves = np.array([(step != 0).sum(axis=0) for step in steps])
     frames = np.array([len(step) for step in steps]) @ (moves > 0) + 1e-9
-    size = np.sqrt(sum((step**2).sum(axis=0) for step in steps) / frames)
-    return np.where(moves.sum(axis=0) < 0.7 * frames, size, 0.0)
+    energy = sum((step**2).sum(axis=0) for step in steps) * (moves.sum(axis=0) < 0.7 * frames)
+    return Coarseness(np.sqrt(energy / frames), np.sqrt(energy / (moves.sum(axis=0) + 1e-9)))
+
+
+def pace(series: Sequence[Series], frames: int, clock: int = 1) -> Float[np.ndarray, " latent"]:
+    """How far each variable moves in so many frames, in standard deviations."""
+    means = [coarsen(one, clock).values for one in series]
+    moves = np.concatenate([values[frames:] - values[:-frames] for values in means])
+    return np.sqrt(np.nansum(moves**2, axis=0) / np.maximum(np.isfinite(moves).sum(axis=0), 1))

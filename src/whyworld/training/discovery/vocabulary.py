@@ -1,6 +1,6 @@
 """The features worth trying for each source: its value and change, waves, signs and delays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -14,6 +14,7 @@ _RADIANS_PER_UNIT = (1.0, np.pi / 180, 2 * np.pi)
 _SIGN_SHARPNESS = 12.0
 _ROWS = 6000
 _CLEAR_PERIOD = 0.1
+_SNAP = 0.1
 
 
 def waves(source: int, frequency: float, zero: float) -> list[Feature]:
@@ -26,37 +27,51 @@ def sign(source: int, zero: float) -> Feature:
     return Feature(source, 0, Shape.SIGN, _SIGN_SHARPNESS, -_SIGN_SHARPNESS * zero)
 
 
-def frequency(equations: Sequence[Equation], source: int, spread: float | None) -> float | None:
-    """Radians per standard unit, if the source may be an angle.
+def frequencies(
+    equations: Sequence[Equation], spreads: Mapping[int, float | None]
+) -> dict[int, float]:
+    """Radians per standard unit, for those of the sources in `spreads` that may be angles.
 
-    Data that goes round at least once shows its period, whatever the unit. Otherwise only the
-    usual units are tried, from the column's `spread` in the user's own.
+    Data that goes round at least once shows its period, whatever the unit. For the rest, that
+    unit and the usual ones are tried, given each column's spread in the user's own.
     """
-    steps = equations[0].steps
-    extent = float(np.ptp(steps.history[:, 0, source]))
-    usual = [] if spread is None else [spread * radians for radians in _RADIANS_PER_UNIT]
-    usual = [one for one in usual if 2 < one * extent < 400]
-    scan = np.pi / extent * np.geomspace(1, 24, 48)
-    readers = [one for one in equations if source != one.latent or len(one.terms) > 1]
-    gains = _wave_gains(readers, source, [*scan, *usual])
-    best = int(gains[: len(scan)].argmax())
-    natural = usual[int(gains[len(scan) :].argmax())] if usual else None
-    clear = scan[best] * extent > 2 * np.pi and gains[best] > gains[0] + _CLEAR_PERIOD
-    if not clear or (usual and gains[len(scan) :].max() > 0.7 * gains[best]):
-        return natural
-    fine = scan[best] * np.geomspace(0.93, 1.07, 15)
-    return float(fine[_wave_gains(readers, source, fine.tolist()).argmax()])
+    extents = np.ptp(equations[0].steps.history[:, 0], axis=0)
+    found, units = {}, [1.0, np.pi / 180]
+    for source, spread in spreads.items():
+        scan = np.pi / extents[source] * np.geomspace(1, 24, 48)
+        gains = _wave_gains(equations, source, scan.tolist())
+        best = scan[gains.argmax()]
+        if best * extents[source] > 2 * np.pi and gains.max() > gains[0] + _CLEAR_PERIOD:
+            fine = best * np.geomspace(0.93, 1.07, 15)
+            found[source] = float(fine[_wave_gains(equations, source, fine.tolist()).argmax()])
+            if spread:
+                unit = found[source] / spread
+                unit = next((u for u in _RADIANS_PER_UNIT if abs(u / unit - 1) < _SNAP), unit)
+                found[source], units = unit * spread, [unit, *units]
+    for source, spread in spreads.items():
+        # Within one turn a sine and a cosine lose nothing, even if this is no angle.
+        tried = [unit * (spread or 0) for unit in units]
+        within = [one for one in tried if 1.5 < one * extents[source] < 2 * np.pi]
+        if within:
+            found.setdefault(source, within[0])
+    return found
 
 
 def _wave_gains(
     equations: Sequence[Equation], source: int, frequencies: Sequence[float]
 ) -> Float[np.ndarray, " frequency"]:
-    """Nats per step, over all equations, from a wave alone and times each linear term."""
+    """Nats per step, over all equations, from a wave alone and times each other value.
+
+    The source's own terms are left out, so only a true period can make up for them.
+    """
     total = np.zeros(len(frequencies))
     for equation in equations:
         rows, fit = equation.steps.groups[0], equation.fits[0]
         every = slice(None, None, max(len(fit.weights) // 1500, 1))
-        inputs, target = equation.inputs[rows][every], equation.target[rows][every]
+        kept = [
+            all(f.source != source and f.shape == Shape.VALUE for f in t) for t in equation.terms
+        ]
+        inputs, target = equation.inputs[rows][every][:, kept], equation.target[rows][every]
         if len(target) < 20 * inputs.shape[1]:
             continue
         angle = equation.steps.history[rows, 0, source][every, None]
