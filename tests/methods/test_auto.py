@@ -130,7 +130,7 @@ def test_missing_cells_are_worked_around(extra):
     data = run(chain(), "ABC", 3000, 0)
     data = data.join(pd.DataFrame(random.normal(size=(3000, extra))).add_prefix("n"))
     model = fit(data.mask(random.random(data.shape) < 0.05))
-    assert CHAIN <= set(edges(model))
+    assert set(edges(model)) >= CHAIN
     assert len(edges(model)) <= len(CHAIN) + 2
 
 

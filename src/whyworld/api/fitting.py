@@ -22,7 +22,8 @@ from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
 from whyworld.methods.recipe import Task
 from whyworld.models.codec import IdentityCodec
-from whyworld.models.inference import context_needed, effects
+from whyworld.models.effects import effects
+from whyworld.models.inference import context_needed
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort, Settings, Variables

@@ -11,11 +11,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mean, refine
-from whyworld.data.split import subsample
-from whyworld.data.windows import Series, WindowSource
+from whyworld.data.windows import Series
 from whyworld.models.codec import AbstractCodec, IdentityCodec
-from whyworld.models.prior import AbstractBelief, AbstractPrior, Drive, Scenario
-from whyworld.models.unroll import unroll
+from whyworld.models.prior import AbstractPrior, Scenario
+from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 
 _FRAMES_PER_CALL = 1 << 15
@@ -118,18 +117,6 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
     return results
 
 
-def effects(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "latent source"]:
-    """How far a lasting shift of each cause moves each variable's next step.
-
-    The size is the root mean square over the data, and the sign that of the mean.
-    """
-    coarse = [coarsen(one, model.clock) for one in encode(model, subsample(series, 20_000))]
-    source = WindowSource(coarse, model.prior.memory + 1, whole=1, stride=model.clock)
-    windows = source.windows(np.random.default_rng(0).choice(source.starts, 256))
-    slopes = np.asarray(_slopes(model.prior, *windows))
-    return np.sign(slopes.mean(axis=0)) * np.sqrt(np.mean(slopes**2, axis=0))
-
-
 def _round_up(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
@@ -158,12 +145,6 @@ def _decode(codec: AbstractCodec, latents: np.ndarray) -> Array:
     return codec.decode(jnp.asarray(latents))
 
 
-def _beliefs(
-    prior: AbstractPrior, scenario: Scenario, latents: Array, actions: Array, observed: Array
-) -> AbstractBelief:
-    return unroll(prior, prior.start(scenario, key=None), latents, Drive(actions), observed)[1]
-
-
 @eqx.filter_jit
 def _predict(
     prior: AbstractPrior,
@@ -172,18 +153,6 @@ def _predict(
     actions: Float[np.ndarray, "batch time action"],
     observed: Bool[np.ndarray, "batch time latent"],
 ) -> tuple[Float[Array, "batch time-1 latent"], Float[Array, "batch time-1 latent"]]:
-    run = jax.vmap(_beliefs, in_axes=(None, None, 0, 0, 0))
+    run = jax.vmap(beliefs_in, in_axes=(None, None, 0, 0, 0))
     beliefs = run(prior, scenario, *map(jnp.asarray, (latents, actions, observed)))
     return beliefs.mean, beliefs.sample(jnp.ones_like(beliefs.mean)) - beliefs.mean
-
-
-@eqx.filter_jit
-@eqx.filter_vmap(in_axes=(None, 0, 0, 0, 0))
-def _slopes(
-    prior: AbstractPrior, latents: Array, seen: Array, actions: Array, environment: Array
-) -> Float[Array, "latent source"]:
-    def last_mean(shift: Array) -> Array:
-        shifted = latents + shift[: prior.latents], actions + shift[prior.latents :]
-        return _beliefs(prior, prior.scenario(environment), *shifted, seen).mean[-1]
-
-    return jax.jacfwd(last_mean)(jnp.zeros(latents.shape[-1] + actions.shape[-1]))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive
+from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
 
 
 def unroll(
@@ -32,3 +32,14 @@ def unroll(
         advance, (carry, latents[0]), (leading, latents[1:], observed[1:])
     )
     return carry, beliefs
+
+
+def beliefs_in(
+    prior: AbstractPrior,
+    scenario: Scenario,
+    latents: Float[Array, "time latent"],
+    actions: Float[Array, "time action"],
+    observed: Bool[Array, "time latent"],
+) -> AbstractBelief:
+    """`unroll` from the start of an episode, with the likeliest graph."""
+    return unroll(prior, prior.start(scenario, key=None), latents, Drive(actions), observed)[1]

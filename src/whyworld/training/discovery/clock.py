@@ -18,9 +18,10 @@ _RUN = 3
 _WINDOWS = 3000
 _MOST_CAUSES = 8
 _QUIET = 0.15
-_DRIVEN = 0.8
+_DRIVEN = 0.75
+_COARSEST_JUMP = 0.25
 _ROOMY = 50
-_BRISK_STEP = 0.1
+_BRISK_STEP = 0.08
 _SLOWEST_STEP = 0.005
 
 
@@ -36,6 +37,8 @@ def choose_clock(series: Sequence[Series]) -> int:
         return 1
     series = subsample(series, 100_000)
     floors, jumps = coarseness(series)
+    # A step should span much of a coarse sensor's jump. Larger jumps are held samples instead.
+    least_moves = np.where(jumps < _COARSEST_JUMP, 0.7 * jumps, 0)
     wanted: dict[int, int] = {}
     driven = np.zeros(len(floors), bool)
     tried = 1
@@ -54,7 +57,7 @@ def choose_clock(series: Sequence[Series]) -> int:
             floor = floors[latent] / np.sqrt(clock) + 1e-6
             noise, unexplained = _shares(table, windows.environment, latent, floor)
             driven[latent] = unexplained < _DRIVEN
-            if noise < _QUIET and moves[latent] >= jumps[latent]:
+            if noise < _QUIET and moves[latent] >= least_moves[latent]:
                 wanted[latent] = clock
         if len(wanted) == len(floors):
             break

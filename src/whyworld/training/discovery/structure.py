@@ -128,9 +128,9 @@ def discover(
                     laws[law.equation.latent] = _adopt(law, gated, gain.mean, steps)
     for action in shortcuts.fed_back:
         note(
-            f"The state all but determines action number {action - latents + 1}, as under feedback. "
-            "Its effect cannot be told from the state's, so its edges are doubtful. Recordings "
-            "with some noise added to it would settle them."
+            f"The state all but determines action number {action - latents + 1}, as under "
+            "feedback. Its effect cannot be told from the state's, so its edges are doubtful. "
+            "Recordings with some noise added to it would settle them."
         )
         for law in (law for law in laws if action in law.parents):
             law.parents[action] = min(law.parents[action], _DOUBTFUL)

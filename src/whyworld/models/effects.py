@@ -1,0 +1,62 @@
+"""The sign and strength of each edge, read off a fitted model."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from whyworld.data.clock import coarsen
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.models.inference import encode
+from whyworld.models.prior import AbstractPrior
+from whyworld.models.unroll import beliefs_in
+from whyworld.models.world_model import WorldModel
+
+_WINDOWS = 128
+
+
+def effects(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "latent source"]:
+    """How far a variable has moved two steps after a lasting shift of a cause reaches it, with
+    all else held. For a variable on itself, the share of a shift that lasts one step.
+
+    The size is the root mean square over the data, and the sign that of the median.
+    """
+    prior = model.prior
+    coarse = [coarsen(one, model.clock) for one in encode(model, subsample(series, 20_000))]
+    source = WindowSource(coarse, prior.memory + 1, whole=prior.memory, stride=model.clock)
+    if not len(source):
+        source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
+    windows = source.windows(np.random.default_rng(0).choice(source.starts, _WINDOWS))
+    slopes = np.asarray(_slopes(prior, windows), np.float64)
+    latents = np.arange(prior.latents)
+    own = slopes[:, latents, :, latents].swapaxes(0, 1)
+
+    delays = prior.structure().delays
+    waits = 1 + (0 if delays is None else np.asarray(delays))
+    responses, result = [], np.zeros_like(slopes[:, :, 0])
+    for step in range(int(np.max(waits)) + 1):
+        echoes = zip(np.moveaxis(own, -1, 0), reversed(responses), strict=False)
+        responses.append(
+            slopes[:, :, : step + 1].sum(axis=2) + sum(a[..., None] * b for a, b in echoes)
+        )
+        result = np.where(waits == step, responses[-1], result)
+    result[:, latents, latents] = own.sum(axis=-1)
+    return np.sign(np.median(result, axis=0)) * np.sqrt(np.mean(result**2, axis=0))
+
+
+@eqx.filter_jit
+def _slopes(prior: AbstractPrior, windows: Windows) -> Float[Array, "window latent lag source"]:
+    def one(window: Windows) -> Array:
+        scenario, seen = prior.scenario(jnp.asarray(window.environment)), jnp.asarray(window.seen)
+
+        def last_mean(table: Array) -> Array:
+            latents, actions = jnp.split(table, [prior.latents], axis=1)
+            return beliefs_in(prior, scenario, latents, actions, seen).mean[-1]
+
+        return jax.jacrev(last_mean)(jnp.hstack([window.values, window.actions]))[:, -2::-1]
+
+    return jax.lax.map(one, windows)
