@@ -74,7 +74,9 @@ def draft(law: Law, vocabulary: Sequence[Feature], steps: Transitions, lags: int
             luck = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
             gain = _cost(fit) - _cost(curved.fit) - luck
             # Where a network did far better, products would only make it less calm.
-            one = curved if gain > _PRODUCT_GAIN + law.network_gain / 2 else one
+            if gain > _PRODUCT_GAIN + law.network_gain / 2:
+                # Where none did better, it would only learn the recorded runs by heart.
+                one = curved if law.network_gain else curved._replace(heard=[])
         drafts.append(one)
     return drafts
 

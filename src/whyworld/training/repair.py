@@ -18,12 +18,14 @@ from whyworld.training.discovery.transitions import transitions, typical_length
 _ROWS = 8000
 _FOLDS = 4
 _CLEAR_GAIN = 0.2
-_SMOOTHING = 4
-# One recording repeats the same misfit again and again, so its rows count for less.
-_DISCOUNT = 5.0
+_SMOOTHING = 6
+_MOST_DISCOUNT = 8.0
 # Prior sd of a change: to the whole mechanism, to one input's effect and to one term, each as a
-# share of itself; and of a new linear effect, as a share of the present error.
-_WHOLE, _PER_INPUT, _PER_TERM, _NEW_LINE = 0.3, 0.2, 0.1, 0.3
+# share of itself; and of a new linear effect, as a share of a typical step.
+_WHOLE, _PER_INPUT, _PER_TERM, _NEW_LINE = 0.1, 0.05, 0.4, 0.03
+_BOLDNESS = (1.0, 8.0, 64.0)
+# Within one recording a bolder change always looks a little better, so it must win clearly.
+_BOLDER_GAIN = 0.5
 
 
 def repair(
@@ -38,7 +40,7 @@ def repair(
     Those are the diagnosed ones, and any that refitting clearly helps on unseen stretches.
     """
     # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
-    noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 4 * _SMOOTHING
+    noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
     span = _SMOOTHING if noisy else 1
     steps = transitions(series, clock, prior.depth + span, _ROWS)
     known = prior.mechanisms(prior.scenario(0))
@@ -50,8 +52,10 @@ def repair(
     for latent, basis in enumerate(np.asarray(bases)):
         old = jax.tree.map(lambda part, latent=latent: np.asarray(part)[latent], known)
         errors = outcomes[:, latent] - basis @ np.append(old.coefficients, 1)
-        worth = steps.independent / span / _DISCOUNT
-        shift, scale, gain = _refit(old, _moves(old, latent, basis, errors), basis, errors, worth)
+        moves, worth = _moves(old, latent, basis), steps.independent / span
+        refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
+        merits = [gain.mean - _BOLDER_GAIN * rank for rank, (*_, gain) in enumerate(refits)]
+        shift, scale, gain = refits[int(np.argmax(merits))]
         if diagnosed[latent] or gain.mean - 2 * gain.error > _CLEAR_GAIN:
             owners[latent], changes[latent] = len(bank.scale), 1
             new = eqx.tree_at(
@@ -71,7 +75,6 @@ def _moves(
     old: Mechanism,
     latent: int,
     basis: Float[np.ndarray, "row basis"],
-    errors: Float[np.ndarray, " row"],
 ) -> Float[np.ndarray, "basis move"]:
     """Ways in which the coefficients may change, each scaled to one prior sd.
 
@@ -88,14 +91,12 @@ def _moves(
     reads[:, 1 : 1 + count] = np.eye(count)
     reads[:, 1 + count : -1] = (np.asarray(old.factors) == np.arange(count)[:, None, None]).any(-1)
 
-    error = np.sqrt(np.mean(errors**2))
-    boldness = np.clip(2 * error / (np.std(basis @ effects) + 1e-12), 1, 4)
-    scalings = np.vstack(
-        [_WHOLE * effects, _PER_INPUT * reads * effects, _PER_TERM * np.diag(effects)]
-    )
-    lines = np.eye(len(effects))[1 + np.flatnonzero(live & (features.shape != Shape.CHANGE))]
-    offset = np.eye(len(effects))[0]
-    moves = np.vstack([boldness * scalings, _NEW_LINE * error * lines, error * offset])
+    step = np.std(basis @ effects) + old.scale
+    lines = np.eye(len(effects))[
+        np.r_[0, 1 + np.flatnonzero(live & (features.shape != Shape.CHANGE))]
+    ]
+    scalings = [_WHOLE * effects, _PER_INPUT * reads * effects, _PER_TERM * np.diag(effects)]
+    moves = np.vstack([*scalings, _NEW_LINE * step * lines])
     return moves[moves.any(axis=1)].T
 
 
@@ -105,9 +106,14 @@ def _refit(
     basis: Float[np.ndarray, "row basis"],
     errors: Float[np.ndarray, " row"],
     worth: float,
+    clock: int,
 ) -> tuple[Float[np.ndarray, " basis"], float, Gain]:
     """The likeliest shift, and its error and its gain on stretches left out of its fit."""
     inputs, precision = basis @ moves, np.eye(moves.shape[1]) / worth
+    # Errors that persist from step to step are one misfit repeated, so their rows count for less.
+    misfit = robust_fit(inputs, errors, 0.1 * float(old.scale), precision=precision).residuals
+    persistence = max(misfit[clock:] @ misfit[:-clock] / (misfit @ misfit + 1e-18), 0)
+    precision *= min((1 + persistence) / (1 - persistence), _MOST_DISCOUNT)
 
     def fitted(rows: np.ndarray) -> Float[np.ndarray, " move"]:
         fit = robust_fit(inputs[rows], errors[rows], 0.1 * float(old.scale), precision=precision)
