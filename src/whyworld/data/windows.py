@@ -47,7 +47,7 @@ class WindowSource:
         self._offsets = stride * np.arange(length)
 
         rows = np.arange(len(values))
-        complete = self._seen.all(axis=1)
+        complete = np.count_nonzero(~self._seen, axis=1) == 0
         usable = np.ones(len(values), bool)
         for offset in self._offsets[:whole]:
             usable &= (rows + offset <= self._last) & complete[np.minimum(rows + offset, rows[-1])]

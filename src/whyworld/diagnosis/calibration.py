@@ -115,7 +115,7 @@ def _tails(values: Float[np.ndarray, " time"], clock: int) -> Float[np.ndarray, 
         if tails and len(values) < _FEWEST_STRETCHES * length:
             tails.append(tails[-1])
             continue
-        means = stretch_means(values, min(length, len(values)))
+        means = stretch_means(values, min(int(length), len(values)))
         edge = np.quantile(means, 1 - TAIL)
         excess = np.mean(means[means >= edge] - edge)
         # With few stretches the measured tail is often too light, and a normal one is the least.

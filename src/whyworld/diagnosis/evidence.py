@@ -117,8 +117,8 @@ def weigh(
         part[environment].T for part in (calibration.edge, calibration.excess, calibration.peak)
     ]
     normals = [
-        _Normal(*own, false_alarm / latents, model.clock * LENGTHS)
-        for own in zip(calibration.usual[environment], *tails, strict=True)
+        _Normal(usual, edge, excess, peak, false_alarm / latents, model.clock * LENGTHS)
+        for usual, edge, excess, peak in zip(calibration.usual[environment], *tails, strict=True)
     ]
     usual_errors = calibration.error[environment]
     judged = [_judge(rows, normals, usual_errors, parents) for rows in episodes]

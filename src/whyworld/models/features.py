@@ -42,7 +42,7 @@ class Features(eqx.Module):
     @classmethod
     def of(cls, features: Sequence[Feature] | Sequence[Sequence[Feature]]) -> Self:
         source, lag, shape, gain, shift = np.moveaxis(np.array(features, np.float64), -1, 0)
-        return cls(*(part.astype(np.int32) for part in (source, lag, shape)), gain, shift)
+        return cls(np.int32(source), np.int32(lag), np.int32(shape), gain, shift)
 
     def __call__(
         self, history: Float[Any, "*batch lag source"]

@@ -57,7 +57,7 @@ def _forecast_loss(prior: SparsePrior, windows: Windows) -> Float[Array, ""]:
         return beliefs.mean - values[1:]
 
     each = jax.vmap(jax.vmap(errors, (0, 0, None)))
-    error = each(windows.values, windows.actions, windows.environment[:, 0])
+    error = each(*map(jnp.asarray, (windows.values, windows.actions, windows.environment[:, 0])))
     seen = windows.seen[:, :, depth:]
     sizes = jnp.sqrt(error**2 + (0.5 * prior.bank.scale[prior.owners[0]]) ** 2) * seen
     counts = seen.sum(axis=(0, 1))

@@ -35,6 +35,7 @@ def find_variables(series: Sequence[Series], seed: int) -> LinearCodec:
         )
     frames = steps.outcomes
     unmixing = _predictable_directions(steps)
+    identified = False
     # The clock is judged variable by variable, so it needs a first guess at the variables.
     for _ in range(2):
         projected = [one._replace(values=one.values @ unmixing) for one in series]
@@ -107,7 +108,7 @@ def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent 
     with warnings.catch_warnings():
         # Gaussian components never converge. They are dealt with below.
         warnings.simplefilter("ignore")
-        rotation = FastICA(whiten=False, random_state=seed).fit(white).components_.T
+        rotation = FastICA(whiten=False, random_state=seed).fit(white).components_.T  # pyright: ignore[reportArgumentType]
     tails = np.nan_to_num(kurtosis(white @ rotation))
     if np.median(tails) > _SPIKY / 4 and tails.max() > _SPIKY:
         rotation = _follow_spikes(white, rotation, tails > _SPIKY / 4)

@@ -159,7 +159,7 @@ def learn_gates(
         ),
     )
 
-    costs = _held_out_costs(bank, *table(held_out), floors) + np.log(units)[:, None]
+    costs = _held_out_costs(bank, floors, *table(held_out)) + np.log(units)[:, None]
     labels = steps.environment[[rows.start for rows in steps.groups]]
     costs = costs[np.searchsorted(labels, held_out.environment), :, np.arange(len(held_out))]
     edges = np.asarray(jax.nn.sigmoid(bank.edge_logits).at[:, 0].set(1.0))
@@ -176,7 +176,7 @@ def _read(steps: Transitions, features: Sequence[Feature]) -> Float[np.ndarray, 
 
 
 def _held_out_costs(
-    bank: _Bank, inputs: np.ndarray, targets: np.ndarray, floors: Array
+    bank: _Bank, floors: Array, inputs: np.ndarray, targets: np.ndarray
 ) -> Float[np.ndarray, "group latent row"]:
     """Every row under every environment's likeliest mechanisms."""
 

@@ -170,7 +170,7 @@ def _candidates(law: Law, steps: Transitions) -> list[int]:
     equation = law.equation
     sizes = np.concatenate([np.log1p(np.abs(fit.residuals) / fit.scale) for fit in equation.fits])
     values = equation.steps.history[:, 0]
-    bearing = sum(np.abs((sizes - sizes.mean()) @ x) for x in (values, np.abs(values)))
+    bearing = np.abs((sizes - sizes.mean()) @ np.array([values, np.abs(values)])).sum(axis=0)
     order = sorted(
         steps.varying, key=lambda s: (s != equation.latent, s not in law.parents, -bearing[s])
     )

@@ -90,7 +90,7 @@ def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> 
 
     missing = np.isnan(table)
     if missing.any():
-        gaps = missing.any(axis=1)
+        gaps = np.count_nonzero(missing, axis=1) > 0
         complete = ~gaps[ends[:, None] - offsets[:3]].any(axis=1)
         # With many columns, scattered holes leave no row whole. Then a stale reading must do.
         whole = complete.sum() >= _FEWEST_COMPLETE * len(ends)
