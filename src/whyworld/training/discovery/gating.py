@@ -159,7 +159,8 @@ def learn_gates(
         ),
     )
 
-    costs = _held_out_costs(bank, floors, *table(held_out)) + np.log(units)[:, None]
+    unseen_inputs, unseen_targets = table(held_out)
+    costs = _held_out_costs(bank, floors, unseen_inputs, unseen_targets) + np.log(units)[:, None]
     labels = steps.environment[[rows.start for rows in steps.groups]]
     costs = costs[np.searchsorted(labels, held_out.environment), :, np.arange(len(held_out))]
     edges = np.asarray(jax.nn.sigmoid(bank.edge_logits).at[:, 0].set(1.0))
@@ -183,8 +184,8 @@ def _held_out_costs(
     @jax.jit
     def costs(bank: _Bank, inputs: Array, targets: Array) -> Array:
         masked = inputs * bank.mask(gate(bank.edge_logits, None))[:, None]
-        tiled = (jnp.broadcast_to(x, (len(bank.lines), *x.shape)) for x in (masked, targets))
-        shared, own = bank.costs(*tiled, floors)
+        x, y = (jnp.broadcast_to(one, (len(bank.lines), *one.shape)) for one in (masked, targets))
+        shared, own = bank.costs(x, y, floors)
         return jnp.where(bank.change_logits[..., None] > 0, own, shared)
 
     chunks = [slice(start, start + 1000) for start in range(0, targets.shape[1], 1000)]
