@@ -31,9 +31,13 @@ def read(data: Data, **options: Any) -> Trajectories:
 
 
 def read_with_notes(
-    data: Data, options: Mapping[str, Any], like: Schema | None = None
+    data: Data,
+    options: Mapping[str, Any],
+    like: Schema | None = None,
+    *,
+    actions_optional: bool = False,
 ) -> Trajectories:
-    result = reading.read(data, _parse(options), like=like)
+    result = reading.read(data, _parse(options), like=like, actions_optional=actions_optional)
     tell(*result.notes)
     return result
 

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from whyworld.data import limits
 from whyworld.data.columns import numbered, tidy
 from whyworld.data.notes import Notes, listed
-from whyworld.data.recording import Recording, hold_actions
+from whyworld.data.recording import Recording
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError
 
@@ -131,15 +131,14 @@ def array_recording(
     if unused := [str(key) for key in arrays if key not in _KEYS and str(key)[:5] != "true_"]:
         notes.add(f"Arrays that were not used: {listed(unused)}", file)
 
-    rows, has_holes = np.arange(frames), np.isnan(actions).sum(axis=(1, 2)).tolist()
+    rows = np.arange(frames)
     times = None if step is None else step * rows
     episodes = []
     for at, length in enumerate(lengths.tolist()):
-        done = actions[at, :length]
         episodes.append(
             Episode(
                 observations[at, :length],
-                hold_actions(done, action_names, file, notes) if has_holes[at] else done,
+                actions[at, :length],
                 labels[at],
                 file,
                 rows[:length],

@@ -50,6 +50,8 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
     """Note missing values, constant columns and exact copies."""
     names, values = data.schema.observations + data.schema.actions, _all_values(data)
     missing, frames = np.isnan(values).sum(axis=1), values.shape[1]
+    # Actions are missing only where an episode has none at all, which has a note of its own.
+    missing[len(data.schema.observations) :] = 0
     empty = [name for name, count in zip(names, missing, strict=True) if count == frames]
     if empty and (not allow_empty or len(empty) == len(data.schema.observations)):
         raise DataError(
@@ -65,7 +67,7 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
     for name, column in zip(names, values, strict=True):
         if np.fmin.reduce(column) == np.fmax.reduce(column):
             constant.append(name)
-        else:
+        elif not np.isnan(column).all():
             # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
             alike.setdefault(hash((column + 0).tobytes()), []).append(name)
     if constant:

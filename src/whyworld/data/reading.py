@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from whyworld.data.actions import with_blank_actions, with_held_actions
 from whyworld.data.inspection import note_odd_columns
 from whyworld.data.matching import match_columns
 from whyworld.data.notes import Notes, listed
@@ -23,16 +24,21 @@ _NO_OPTIONS = ReadOptions()
 
 
 def read(
-    sources: Any, options: ReadOptions = _NO_OPTIONS, *, like: Schema | None = None
+    sources: Any,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    like: Schema | None = None,
+    actions_optional: bool = False,
 ) -> Trajectories:
     """Read recordings as evenly spaced episodes with the same columns.
 
     `sources` is a file, a folder, a DataFrame, an array, a mapping in the array format,
     `Trajectories`, a mapping from environment names to any of these, or a list of them.
-    With `like`, a model's schema, the result has that model's columns and clock.
+    With `like`, a model's schema, the result has that model's columns and clock. With
+    `actions_optional` too, an episode may have none of its actions, which are then NaN.
     """
     notes = Notes()
-    recordings = _recordings(sources, options, like, notes)
+    recordings = _recordings(sources, options, like, notes, actions_optional and like is not None)
     first = recordings[0]
     step, stride = _clock(recordings, options, like)
     episodes = [
@@ -58,9 +64,9 @@ def read(
 
 
 def _recordings(
-    sources: Any, options: ReadOptions, like: Schema | None, notes: Notes
+    sources: Any, options: ReadOptions, like: Schema | None, notes: Notes, actions_optional: bool
 ) -> list[Recording]:
-    every = list(SourceReader(options, like, notes).recordings(sources))
+    every = list(SourceReader(options, like, notes, actions_optional).recordings(sources))
     recordings = [recording for recording in every if recording.episodes]
     if not recordings:
         if every and (options.where or options.rows):
@@ -69,7 +75,12 @@ def _recordings(
     for recording in every:
         if not recording.episodes:
             notes.add("No row was left by --where and --rows", recording.file)
-    return match_columns(recordings, options, like, notes)
+    if like is not None and actions_optional:
+        recordings = [with_blank_actions(recording, like.actions) for recording in recordings]
+    return [
+        with_held_actions(recording, notes, optional=actions_optional)
+        for recording in match_columns(recordings, options, like, notes)
+    ]
 
 
 def _clock(

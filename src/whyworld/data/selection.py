@@ -7,9 +7,8 @@ import pandas as pd
 
 from whyworld.data.columns import Columns
 from whyworld.data.conditions import rows_where, stretches
-from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.recording import Recording, hold_actions
+from whyworld.data.recording import Recording
 from whyworld.data.roles import choose_signals, renames_for
 from whyworld.data.table import Table
 from whyworld.data.trajectories import Episode
@@ -17,9 +16,7 @@ from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
 
 
-def select(
-    recording: Recording, options: ReadOptions, like: Schema | None, notes: Notes
-) -> Recording:
+def select(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
     file, width = recording.file, len(recording.observations)
     for option in ("time", "episode", "environment"):
         asked = getattr(options, option)
@@ -56,7 +53,7 @@ def select(
             replace(
                 episode,
                 observations=(both := _side_by_side(episode))[:, signals.observations],
-                actions=hold_actions(both[:, signals.actions], actions, file, notes),
+                actions=both[:, signals.actions],
             )
             for episode in episodes
         ]

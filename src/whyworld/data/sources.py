@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from whyworld.data.arrays import array_recording, load_arrays
+from whyworld.data.columns import Columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
+from whyworld.data.roles import renames_for
 from whyworld.data.selection import select
 from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.tables import table_recording
@@ -45,6 +47,7 @@ class SourceReader:
     options: ReadOptions
     like: Schema | None
     notes: Notes
+    actions_optional: bool = False
     _kinds: Counter[str] = field(default_factory=Counter)
     _paths: set[tuple[Path, str | None]] = field(default_factory=set)
 
@@ -128,13 +131,32 @@ class SourceReader:
                 "Save the recordings as CSV or .npz."
             )
         # With neither times nor actions, the rows that are to be forecast are wholly blank.
-        bare = self.like is not None and not self.like.actions and self.like.time_column is None
+        like = self.like
+        untimed = like is not None and like.time_column is None
+        bare = untimed and (self.actions_optional or not (like and like.actions))
         table = read_text_table(path, self.options, self.notes, keep_blank_end=bare)
         return self._table(table, folder, label)
 
     def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
-        recording = table_recording(table, otherwise, self.options, self.like, self.notes)
+        like = self._expected(table.columns)
+        recording = table_recording(table, otherwise, self.options, like, self.notes)
         return self._labelled(recording, label)
+
+    def _selected(self, recording: Recording, options: ReadOptions) -> Recording:
+        columns = Columns(recording.observations, recording.file)
+        return select(
+            recording, options, self.like if recording.actions else self._expected(columns)
+        )
+
+    def _expected(self, columns: Columns) -> Schema | None:
+        """The model's schema, less its actions where they are optional and all absent."""
+        like = self.like
+        if like is None or not self.actions_optional:
+            return like
+        renamed = columns.renamed(renames_for(self.options, like))
+        if any(renamed.find(name) is not None for name in like.actions):
+            return like
+        return like.model_copy(update={"actions": ()})
 
     def _arrays(
         self, arrays: Mapping[str, Any], file: str, otherwise: str, label: str | None
@@ -151,7 +173,7 @@ class SourceReader:
             if len(arrays) == 1 and (options.time or options.episode or options.environment):
                 return self._table(from_frame(pd.DataFrame(values), file, False), otherwise, label)
         recording = array_recording(arrays, file, otherwise, self.notes)
-        return self._labelled(select(recording, options, self.like, self.notes), label)
+        return self._labelled(self._selected(recording, options), label)
 
     def _trajectories(self, data: Trajectories) -> Recording:
         schema = data.schema
@@ -172,7 +194,7 @@ class SourceReader:
             renames=schema.renames,
             reference=schema.reference if len(schema.environments) > 1 else None,
         )
-        return select(recording, self.options, self.like, self.notes)
+        return self._selected(recording, self.options)
 
     def _labelled(self, recording: Recording, label: str | None) -> Recording:
         if label is None or self.options.environment is not None:

@@ -79,6 +79,8 @@ def strided(episode: Episode, stride: int) -> Episode:
     counts = np.diff(kept, append=len(episode))[:, None]
     actions = np.add.reduceat(episode.actions, kept, axis=0) / counts
     coarse = _frames(episode, kept, _nearest(kept, np.arange(len(episode))))
+    if episode.commanded:
+        coarse = coarse.commanded_for(int(np.searchsorted(kept, episode.commanded)))
     return replace(coarse, actions=actions.astype(episode.actions.dtype))
 
 
@@ -111,6 +113,8 @@ def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> 
     filled = _frames(episode, before, places)
     filled.observations[places[before] != frames] = np.nan
     notes.add(_FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
+    if episode.commanded:
+        filled = filled.commanded_for(int(places[episode.commanded - 1]) + 1)
     rows = episode.rows[_nearest(places, frames)]
     return replace(filled, rows=rows, times=np.interp(frames, places, episode.times))
 
@@ -136,8 +140,12 @@ def _resampled(episode: Episode, own: float, step: float, notes: Notes) -> Episo
     in_gap = times[after] - times[before] > max(LONGEST_HICCUP * own, step)
     observations[in_gap] = np.nan
     notes.add(_FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
+    resampled = _frames(episode, nearest, _nearest(grid, times))
+    if episode.commanded:
+        # The last recorded action lasts until the next row.
+        resampled = resampled.commanded_for(int((place < episode.commanded - 1e-4).sum()))
     return replace(
-        _frames(episode, nearest, _nearest(grid, times)),
+        resampled,
         observations=observations.astype(values.dtype),
         actions=_mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
         times=episode.times[0] + grid,

@@ -11,7 +11,7 @@ from whyworld.data.cells import holds_numbers
 from whyworld.data.conditions import rows_where, stretches
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
-from whyworld.data.recording import Recording, hold_actions
+from whyworld.data.recording import Recording
 from whyworld.data.roles import action_selector, choose_signals, renames_for
 from whyworld.data.table import Table
 from whyworld.data.times import guess_time_column, to_seconds
@@ -60,7 +60,7 @@ def table_recording(
             episodes.append(
                 Episode(
                     observed[rows],
-                    hold_actions(done[rows], actions, table.file, notes),
+                    done[rows],
                     label,
                     table.file,
                     table.rows[rows],

@@ -37,6 +37,11 @@ class Episode:
     """Ground truth with a value per frame, such as `variables`."""
     reclocked: RowMap | None = None
     """Set once frames and rows no longer pair off: `rows` may then repeat some and skip others."""
+    commanded: int | None = None
+    """The frames up to and including the last with a recorded action, or None if that is all.
+
+    Later frames hold that action. Where none was recorded at all, the actions are NaN.
+    """
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -45,12 +50,15 @@ class Episode:
     def row_map(self) -> RowMap:
         return self.reclocked or RowMap(self.rows, np.arange(len(self)))
 
+    def commanded_for(self, frames: int) -> Episode:
+        return replace(self, commanded=max(frames, 0) if frames < len(self) else None)
+
     def cut(self, start: int, stop: int) -> Episode:
         frames, reclocked = slice(start, stop), self.reclocked
         if reclocked is not None:
             inside = (start <= reclocked.frames) & (reclocked.frames < stop)
             reclocked = RowMap(reclocked.rows[inside], reclocked.frames[inside] - start)
-        return replace(
+        part = replace(
             self,
             observations=self.observations[frames],
             actions=self.actions[frames],
@@ -59,6 +67,7 @@ class Episode:
             truth={name: values[frames] for name, values in self.truth.items()},
             reclocked=reclocked,
         )
+        return part if self.commanded is None else part.commanded_for(self.commanded - start)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
