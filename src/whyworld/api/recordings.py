@@ -27,7 +27,7 @@ def read(data: Data, **options: Any) -> Trajectories:
     reference, rename, rows, where, stride, transpose, encoding, separator, decimal and dayfirst.
     The result's `notes` say what was guessed or mended.
     """
-    return reading.read(data, _parse(options), like=None)
+    return reading.read(data, read_options(options), like=None)
 
 
 def read_with_notes(
@@ -37,7 +37,7 @@ def read_with_notes(
     *,
     actions_optional: bool = False,
 ) -> Trajectories:
-    result = reading.read(data, _parse(options), like=like, actions_optional=actions_optional)
+    result = reading.read(data, read_options(options), like=like, actions_optional=actions_optional)
     tell(*result.notes)
     return result
 
@@ -61,7 +61,7 @@ def simulate(
     return data
 
 
-def _parse(options: Mapping[str, Any]) -> ReadOptions:
+def read_options(options: Mapping[str, Any]) -> ReadOptions:
     known = [field.name for field in fields(ReadOptions)]
     for name in options:
         if name not in known:

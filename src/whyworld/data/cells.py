@@ -1,7 +1,9 @@
 """Numbers as people and spreadsheets write them."""
 
+import math
 import re
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from whyworld.spec.errors import DataError
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]
 ) | {"\u2013", "\u2014", "\\n"}
-_SWITCHES = {"true": "1", "false": "0", "yes": "1", "no": "0", "on": "1", "off": "0"}
+SWITCHES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
 _PLAIN |= {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}  # Their full-width forms.
 _NUMBER = re.compile(r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)")
@@ -21,7 +23,10 @@ _MOMENT = re.compile(
     r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ t,].*)?|\d+:\d\d.*"
     rf"|([a-z]{{3,9}},? )?(\d\d? {_MONTH},? |{_MONTH} +\d\d?,? ([\d:]+ )?)\d{{4}}([ ,].*)?"
 )
-_WITH_UNIT = r"^([-+]?[\d.,' ]*\d) ?([^\d\s.,:+-][^\d\s]{0,7})$"
+_WITH_UNIT = re.compile(r"([-+]?[\d.,' ]*\d) ?([^\d\s.,:+-][^\d\s]{0,7})")
+_SCIENTIFIC = re.compile(r"[-+]?\d\.\d+e[-+]?\d+")
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
+_THOUSANDS_MARKS = {".": str.maketrans("", "", ",' "), ",": str.maketrans("", "", ".' ")}
 
 
 def _plain(cell: str) -> str:
@@ -45,10 +50,11 @@ def is_value(cell: str) -> bool:
     return is_number(cell.removesuffix("%")) or is_moment(cell)
 
 
-def _grouped(decimal: str) -> str:
+@cache
+def _grouped(decimal: str) -> re.Pattern[str]:
     """The pattern of a number whose thousands are set apart."""
     mark = "," if decimal == "." else "."
-    return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+(?:[{decimal}]\d*)?"
+    return re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+(?:[{decimal}]\d*)?")
 
 
 def guess_decimal(cells: Iterable[str], file: str) -> str:
@@ -68,29 +74,49 @@ def guess_decimal(cells: Iterable[str], file: str) -> str:
     return "," if for_comma > for_point else "."
 
 
+def _split_unit(cell: str) -> tuple[str, str]:
+    match = _WITH_UNIT.fullmatch(cell)
+    return (match[1], match[2]) if match else (cell, "")
+
+
+def _number(cell: str, decimal: str) -> float:
+    if _grouped(decimal).fullmatch(cell):
+        cell = cell.translate(_THOUSANDS_MARKS[decimal])
+    # Swapped, so that a stray point is refused rather than read in the other convention.
+    # Before an exponent, though, a point can only be a decimal one.
+    if decimal == "," and not _SCIENTIFIC.fullmatch(cell):
+        cell = cell.translate(_SWAPPED_MARKS)
+    try:
+        return math.nan if "_" in cell else float(cell)
+    except ValueError:
+        return math.nan
+
+
+def to_number(cell: str, decimal: str) -> tuple[float, str]:
+    """One cell's number, or NaN, and the unit that is written after it."""
+    cell = _plain(cell)
+    if cell in SWITCHES:
+        return SWITCHES[cell], ""
+    number, unit = _split_unit(cell)
+    return _number(number, decimal), unit
+
+
 def to_numbers(
     column: pd.Series, decimal: str
 ) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
     """The column's numbers, and which cells hold something else. Those and blanks are NaN."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), bool)
-    text = column.astype("string").fillna("").str.translate(_PLAIN).str.strip()
-    text = text.str.lstrip("'").str.lower()
-    filled = ~text.isin(MISSING).to_numpy(bool)
-    if set(text[filled]) <= _SWITCHES.keys():
-        text = text.replace(_SWITCHES)
-    parts = text.str.extract(_WITH_UNIT)
-    if parts[1][filled].nunique(dropna=False) == 1:
-        text = parts[0].fillna(text)
-    thousands = "[,' ]" if decimal == "." else "[.' ]"
-    grouped = text.str.fullmatch(_grouped(decimal))
-    text = text.mask(grouped, text.str.replace(thousands, "", regex=True))
-    if decimal == ",":
-        # Swapped, so that a stray point is refused rather than read in the other convention.
-        # Before an exponent, though, a point can only be a decimal one.
-        swapped = text.str.translate(str.maketrans(",.", ".,"))
-        text = swapped.mask(text.str.fullmatch(r"[-+]?\d\.\d+e[-+]?\d+"), text)
-    numbers = np.asarray(pd.to_numeric(text.to_numpy(object), errors="coerce"), float)
+    cells = [_plain(cell) for cell in column.astype("string").fillna("").tolist()]
+    filled = np.array([cell not in MISSING for cell in cells], bool)
+    if set(cells) - MISSING <= SWITCHES.keys():
+        return np.array([SWITCHES.get(cell, np.nan) for cell in cells], float), np.zeros_like(
+            filled
+        )
+    parts = [_split_unit(cell) for cell in cells]
+    if len({unit for (_, unit), is_filled in zip(parts, filled, strict=True) if is_filled}) == 1:
+        cells = [number for number, _ in parts]
+    numbers = np.array([_number(cell, decimal) for cell in cells], float)
     return numbers, filled & np.isnan(numbers)
 
 

@@ -16,7 +16,9 @@ def match_columns(
     for role in ("observations", "actions"):
         if like is not None:
             names = getattr(like, role)
-            recordings = [_as_model(one, role, names, notes) for one in recordings]
+            for one in recordings:
+                check_count(Columns(getattr(one, role), one.file), names, role)
+            recordings = [_arranged(one, role, names, notes) for one in recordings]
             continue
         first = recordings[0]
         names = getattr(first, role)
@@ -32,16 +34,6 @@ def match_columns(
 def _find_all(recording: Recording, role: str, names: tuple[str, ...]) -> list[int | None]:
     columns = Columns(getattr(recording, role), recording.file)
     return [columns.find(name) for name in names]
-
-
-def _as_model(recording: Recording, role: str, names: tuple[str, ...], notes: Notes) -> Recording:
-    own = getattr(recording, role)
-    if len(own) != len(names):
-        raise DataError(
-            f"The model takes {len(names)} {role} ({listed(names) or 'none'}), but --{role} "
-            f"gives {len(own)} in {recording.file}. Choose as many, or leave the option out."
-        )
-    return _arranged(recording, role, names, notes)
 
 
 def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str, ...]:
@@ -80,14 +72,28 @@ def _mismatch(first: Recording, other: Recording, role: str) -> DataError:
     )
 
 
+def check_count(own: Columns, names: tuple[str, ...], role: str) -> None:
+    if len(own.names) != len(names):
+        raise DataError(
+            f"The model takes {len(names)} {role} ({listed(names) or 'none'}), but --{role} "
+            f"gives {len(own.names)} in {own.file}. Choose as many, or leave the option out."
+        )
+
+
+def column_order(own: Columns, names: tuple[str, ...], role: str, notes: Notes) -> list[int]:
+    """Where each name is among `own`: by name where all are there, else in the order given."""
+    found = [at for at in map(own.find, names) if at is not None]
+    if len(found) == len(names):
+        return found
+    notes.add(f"{listed(own.names)} were read as {listed(names)}", own.file)
+    return list(range(len(names)))
+
+
 def _arranged(recording: Recording, role: str, names: tuple[str, ...], notes: Notes) -> Recording:
-    """By name where the recording has all the names, and otherwise in the order given."""
-    own = getattr(recording, role)
+    own, episodes = getattr(recording, role), recording.episodes
     if own == names:
         return recording
-    order, episodes = _find_all(recording, role, names), recording.episodes
-    if None in order:
-        notes.add(f"{listed(own)} were read as {listed(names)}", recording.file)
-    elif order != list(range(len(own))):
+    order = column_order(Columns(own, recording.file), names, role, notes)
+    if order != list(range(len(own))):
         episodes = [replace(one, **{role: getattr(one, role)[:, order]}) for one in episodes]
     return replace(recording, episodes=episodes, **{role: names})

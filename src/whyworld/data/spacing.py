@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -15,14 +16,20 @@ SAME_STEP = 0.05
 LONGEST_HICCUP = 5.0
 """A row up to this many steps late is a logger's jitter, not a gap."""
 LONGEST_FILLED_GAP = 25.0
+SHORTEST_BREAK = LONGEST_FILLED_GAP + 1.5
+TICK_TOLERANCE = 0.1
 MOST_FRAMES_PER_ROW = 100
-_FILLED_GAPS = "Short gaps in time, filled with frames of missing values"
+LONG_GAPS = "Long gaps in time, at which an episode was split"
+FILLED_GAPS = "Short gaps in time, filled with frames of missing values"
 
 
 def typical_step(episodes: list[Episode]) -> float | None:
-    """The median step, as the roundest number within a thousandth of it."""
     timed = [np.diff(episode.times) for episode in episodes if episode.times is not None]
-    steps = np.concatenate([np.zeros(0), *timed])
+    return median_step(np.concatenate([np.zeros(0), *timed]))
+
+
+def median_step(steps: Float[np.ndarray, " step"]) -> float | None:
+    """The median, as the roundest number within a thousandth of it."""
     steps = steps[steps > 0]
     if len(steps) == 0:
         return None
@@ -42,33 +49,58 @@ def same_step(one: float, other: float) -> bool:
     return abs(one / other - 1) <= SAME_STEP
 
 
-def evenly_spaced(
-    episode: Episode, own: float, step: float, stride: int, notes: Notes
-) -> list[Episode]:
-    """The episode, whose rows are about `own` seconds apart, with frames `step` apart."""
-    assert episode.times is not None
-    file, steps = episode.file, np.diff(episode.times) / own
+class Pace(NamedTuple):
+    """How a run's rows become frames."""
+
+    own: float
+    """Seconds between rows."""
+    rows_per_frame: int | None
+    """None where frames have to be interpolated."""
+    loses_rows: bool
+    """Whether the clock is so steady that a late row means a lost one."""
+
+    @property
+    def shortest_gap(self) -> float:
+        return 1.5 if self.loses_rows else LONGEST_HICCUP
+
+
+def find_pace(
+    times: Float[np.ndarray, " row"], own: float, step: float, stride: int, file: str, notes: Notes
+) -> Pace:
+    """From rows that are about `own` seconds apart to frames that are `step` apart."""
     if own > MOST_FRAMES_PER_ROW * step:
         raise DataError(
             f"{file} has a row every {own:.4g} s, too far from the step of {step:.4g} s to be "
             "resampled. Check that its time is in seconds, or name the unit, as in time_ms."
         )
-    breaks = np.flatnonzero(steps > LONGEST_FILLED_GAP + 1.5) + 1
-    notes.add("Long gaps in time, at which an episode was split", file, count=len(breaks))
-    parts = [episode.cut(*span) for span in pairwise([0, *breaks.tolist(), len(episode)])]
+    steps = np.diff(times) / own
     # Whole multiples are lost rows on a steady clock; anything else is an unsteady clock.
-    on_ticks = (abs(steps - np.rint(steps)) < 0.1) & (steps > 0.5)
+    on_ticks = (abs(steps - np.rint(steps)) < TICK_TOLERANCE) & (steps > 0.5)
     loses_rows = len(steps) > 0 and bool(on_ticks[steps <= LONGEST_HICCUP].all())
     regular = loses_rows or len(steps) == 0 or (abs(steps - 1) <= 0.5).mean() >= 0.8
     factor = max(round(step / own), 1)
     if not (regular and same_step(own * factor, step)):
         how = f"every {own:.3g} s" if regular else "at irregular times"
         notes.add(f"Rows {how} were resampled to a step of {step:.4g} s", file)
-        return [_resampled(part, own, step, notes) for part in parts]
+        return Pace(own, None, False)
     if factor not in (1, stride):
         notes.add(f"Rows every {own:.3g} s were resampled to a step of {step:.4g} s", file)
-    shortest_gap = 1.5 if loses_rows else LONGEST_HICCUP
-    return [strided(_with_gaps(part, own, shortest_gap, notes), factor) for part in parts]
+    return Pace(own, factor, loses_rows)
+
+
+def evenly_spaced(
+    episode: Episode, own: float, step: float, stride: int, notes: Notes
+) -> list[Episode]:
+    """The episode, whose rows are about `own` seconds apart, with frames `step` apart."""
+    assert episode.times is not None
+    pace = find_pace(episode.times, own, step, stride, episode.file, notes)
+    breaks = np.flatnonzero(np.diff(episode.times) / own > SHORTEST_BREAK) + 1
+    notes.add(LONG_GAPS, episode.file, count=len(breaks))
+    parts = [episode.cut(*span) for span in pairwise([0, *breaks.tolist(), len(episode)])]
+    if pace.rows_per_frame is None:
+        return [_resampled(part, own, step, notes) for part in parts]
+    filled = [_with_gaps(part, own, pace.shortest_gap, notes) for part in parts]
+    return [strided(part, pace.rows_per_frame) for part in filled]
 
 
 def strided(episode: Episode, stride: int) -> Episode:
@@ -112,7 +144,7 @@ def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> 
     before = np.searchsorted(places, frames, side="right") - 1
     filled = _frames(episode, before, places)
     filled.observations[places[before] != frames] = np.nan
-    notes.add(_FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
+    notes.add(FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
     if episode.commanded:
         filled = filled.commanded_for(int(places[episode.commanded - 1]) + 1)
     rows = episode.rows[_nearest(places, frames)]
@@ -139,7 +171,7 @@ def _resampled(episode: Episode, own: float, step: float, notes: Notes) -> Episo
     observations = values[before] + weight * (values[after] - values[before])
     in_gap = times[after] - times[before] > max(LONGEST_HICCUP * own, step)
     observations[in_gap] = np.nan
-    notes.add(_FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
+    notes.add(FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
     resampled = _frames(episode, nearest, _nearest(grid, times))
     if episode.commanded:
         # The last recorded action lasts until the next row.

@@ -96,10 +96,18 @@ def from_frame(frame: pd.DataFrame, file: str, transpose: bool) -> Table:
         header = [""] * len(header)
     cells = frame.set_axis(range(len(header)), axis="columns").reset_index(drop=True)
     # The index goes last, so that positions count the columns that the user sees.
-    for level, name in enumerate(frame.index.names):
-        values = frame.index.get_level_values(level)
-        name = "time" if name is None and values.dtype.kind in "mM" else name
-        if name is not None and str(name) not in header:
-            cells[len(header)] = values
-            header.append(str(name))
+    for level, name in index_columns(frame.index, header).items():
+        cells[len(header)] = frame.index.get_level_values(level)
+        header.append(name)
     return Table(cells, Columns(column_names(header), file))
+
+
+def index_columns(index: pd.Index, header: list[str]) -> dict[int, str]:
+    """The levels of an index that count as columns, and their names."""
+    names: dict[int, str] = {}
+    for level, name in enumerate(index.names):
+        if name is None and index.get_level_values(level).dtype.kind in "mM":
+            name = "time"
+        if name is not None and str(name) not in [*header, *names.values()]:
+            names[level] = str(name)
+    return names

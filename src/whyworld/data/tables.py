@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from whyworld.data.conditions import rows_where, stretches
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.roles import action_selector, choose_signals, renames_for
+from whyworld.data.roles import Signals, action_selector, choose_signals, renames_for
 from whyworld.data.table import Table
 from whyworld.data.times import guess_time_column, to_seconds
 from whyworld.data.trajectories import Episode
@@ -22,11 +23,17 @@ from whyworld.spec.schema import Schema
 _INDEX_NAME = re.compile(r"c1|unnamed: \d+|index|row|#", re.IGNORECASE)
 
 
-def table_recording(
-    table: Table, environment: str, options: ReadOptions, like: Schema | None, notes: Notes
-) -> Recording:
-    table = replace(table, columns=table.columns.renamed(renames_for(options, like)))
-    table, names = _in_range(table, options), table.columns.names
+class Roles(NamedTuple):
+    """Positions of columns, from 0."""
+
+    signals: Signals
+    time: int | None
+    episode: int | None
+    environment: int | None
+
+
+def find_roles(table: Table, options: ReadOptions, like: Schema | None, notes: Notes) -> Roles:
+    """What each column of a table is for, once it has been renamed."""
     episode_at = _label_column(table, "episode", options.episode, like, notes)
     environment_at = _label_column(table, "environment", options.environment, like, notes)
     taken = {at for at in (episode_at, environment_at) if at is not None}
@@ -42,6 +49,15 @@ def table_recording(
         taken=taken,
         usable=lambda free: _numeric_columns(table, free, notes),
     )
+    return Roles(signals, time_at, episode_at, environment_at)
+
+
+def table_recording(
+    table: Table, environment: str, options: ReadOptions, like: Schema | None, notes: Notes
+) -> Recording:
+    table = replace(table, columns=table.columns.renamed(renames_for(options, like)))
+    table, names = _in_range(table, options), table.columns.names
+    signals, time_at, episode_at, environment_at = find_roles(table, options, like, notes)
     actions = tuple(names[at] for at in signals.actions)
 
     kept = rows_where(table, options.where)

@@ -21,8 +21,10 @@ from whyworld.data.options import WHITESPACE, ReadOptions
 from whyworld.data.table import Table, column_names, looks_transposed, transposed_error
 from whyworld.spec.errors import DataError, SettingError
 
-_FILLED = re.compile(r"""[^\s,;|"]""")
-_LINES_IN_A_CELL = 20
+FILLED = re.compile(r"""[^\s,;|"]""")
+LINES_IN_A_CELL = 20
+TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 _SEPARATOR_WORDS = {";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
 
@@ -33,7 +35,7 @@ def read_text_table(
     file = str(path)
     every = _decode(_unpack(path), options.encoding, file).split("\n")
     _join_quoted_lines(every)
-    numbers = [number for number, line in enumerate(every, 1) if _FILLED.search(line)]
+    numbers = [number for number, line in enumerate(every, 1) if FILLED.search(line)]
     if not numbers:
         raise DataError(f"{file} is empty. Give a table with a column per signal.")
     lines = [every[number - 1] for number in numbers]
@@ -55,14 +57,19 @@ def read_text_table(
             f"{file} cannot be split into cells. Look for a quotation mark that is never "
             "closed, or name what divides the cells with --separator."
         ) from None
-    if separator != "," and options.separator is None and turned is None:
-        notes.add(f"Cells are divided by {_SEPARATOR_WORDS.get(separator, separator)}", file)
+    if options.separator is None and turned is None:
+        note_separator(separator, file, notes)
     blank = sum(separator in line for line in every[numbers[-1] :])
     if keep_blank_end and blank and table.lines is not None and separator != WHITESPACE:
         cells = table.cells.reindex(range(len(table.cells) + blank))
         places = np.append(table.lines, numbers[-1] + 1 + np.arange(blank))
         return replace(table, cells=cells, lines=places, as_written=None)
     return table
+
+
+def note_separator(separator: str, file: str, notes: Notes) -> None:
+    if separator != ",":
+        notes.add(f"Cells are divided by {_SEPARATOR_WORDS.get(separator, separator)}", file)
 
 
 def _unpack(path: Path) -> bytes:
@@ -91,28 +98,38 @@ def _decode(content: bytes, encoding: str | None, file: str) -> str:
     try:
         text = content.decode(encoding or "utf-8-sig")
     except LookupError:
-        raise SettingError(
-            f"There is no text encoding {encoding!r}. Try --encoding cp1252 or --encoding utf-16."
-        ) from None
+        raise unknown_encoding(encoding) from None
     except UnicodeError:
         text = None
     if text is None or "\0" in text:
-        raise DataError(
-            f"{file} is not {encoding or 'UTF-8'} text. If it is a table, save it as CSV in "
-            "UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
-        )
+        raise not_text(file, encoding)
     text = text.removeprefix("\ufeff").rstrip("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def unknown_encoding(encoding: str | None) -> SettingError:
+    return SettingError(
+        f"There is no text encoding {encoding!r}. Try --encoding cp1252 or --encoding utf-16."
+    )
+
+
+def not_text(file: str, encoding: str | None) -> DataError:
+    return DataError(
+        f"{file} is not {encoding or 'UTF-8'} text. If it is a table, save it as CSV in "
+        "UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
+    )
+
+
+def opens_cell(line: str) -> bool:
+    """A quotation mark inside a cell, as in 5" pipe, opens nothing."""
+    return re.search(r'(^|[,;\t])"(?:[^"]|"")*$', line) is not None
 
 
 def _join_quoted_lines(lines: list[str]) -> None:
     """Mend cells that hold a line break, leaving empty lines so that numbering is kept."""
     unclosed = [at for at, line in enumerate(lines) if '"' in line and line.count('"') % 2]
     for first, last in zip(unclosed[::2], unclosed[1::2], strict=False):
-        # A quotation mark inside a cell, as in 5" pipe, opens nothing.
-        if last - first <= _LINES_IN_A_CELL and re.search(
-            r'(^|[,;\t])"(?:[^"]|"")*$', lines[first]
-        ):
+        if last - first <= LINES_IN_A_CELL and opens_cell(lines[first]):
             lines[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
 
 
@@ -153,8 +170,6 @@ def _parse(
         kept.pop()
     skipped = head.titles + len(lines) - head.start - len(kept)
     notes.add("Title, comment and footer lines skipped", file, count=skipped)
-    if head.units:
-        notes.add("The line under the header was taken for units", file)
     body = [lines[at] for at in kept]
     places = np.array([at + 1 if numbers is None else numbers[at] for at in kept])
     sample = [split(line, separator) for line in [*body[:5], *body_sample(body)]]
@@ -163,7 +178,7 @@ def _parse(
     if decimal is None:
         decimal = guess_decimal((cell for row in sample for cell in row), file)
         if decimal == ",":
-            notes.add("Commas in numbers were read as decimal marks", file)
+            notes.add(DECIMAL_COMMAS, file)
     content = "\n".join(body).encode(errors="replace")
     width = max(len(header), int(widths.max()))
 
@@ -214,7 +229,7 @@ def _is_footer(line: str, separator: str, first: str) -> bool:
     row, model = split(line, separator), split(first, separator)
     if len(model) == 1 or is_missing(row[0]) or is_value(row[0]):
         return False
-    if re.fullmatch(r"(grand )?(totals?|sum|average|mean):?", row[0].strip(), re.IGNORECASE):
+    if TOTALS.fullmatch(row[0].strip()):
         return is_value(model[0])
     if separator == WHITESPACE:
         return len(row) != len(model)
@@ -238,6 +253,22 @@ def _header(
         len(widths), width
     ):
         raise transposed_error(file, len(widths) + (header is not None), width)
+    header = header_cells(head, width, sample, separator, file, notes)
+    # Without separators to hold its place, a missing cell would shift its neighbours.
+    short = widths < (len(header) if separator == WHITESPACE else min(width, len(header)))
+    if separator == WHITESPACE and short.any():
+        raise _uneven(file, places[short.argmax()], "fewer", len(header))
+    notes.add("Rows that end early, taken to lack their last cells", file, count=int(short.sum()))
+    return header
+
+
+def header_cells(
+    head: Head, width: int, sample: list[list[str]], separator: str, file: str, notes: Notes
+) -> list[str]:
+    """A name, perhaps empty, for each column of rows that are mostly `width` cells wide."""
+    header = head.names
+    if head.units:
+        notes.add("The line under the header was taken for units", file)
     if header is None:
         whole = all(re.fullmatch(r"-?\d+", cell) for row in sample for cell in row)
         if head.titles and separator == "," and width == 2 and whole:
@@ -249,11 +280,6 @@ def _header(
         header = [""] * width
     elif len(header) == width - 1 and _counts_rows(sample[:5]):
         header = ["", *header]
-    # Without separators to hold its place, a missing cell would shift its neighbours.
-    short = widths < (len(header) if separator == WHITESPACE else min(width, len(header)))
-    if separator == WHITESPACE and short.any():
-        raise _uneven(file, places[short.argmax()], "fewer", len(header))
-    notes.add("Rows that end early, taken to lack their last cells", file, count=int(short.sum()))
     return list(header)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from whyworld.data.notes import Notes
 from whyworld.data.table import Table
 from whyworld.spec.errors import DataError
 
-_DAY = 86_400.0
+DAY = 86_400.0
 _UNITS = {
     name: seconds
     for names, seconds in [
@@ -22,7 +23,7 @@ _UNITS = {
         ("s sec secs second seconds", 1.0),
         ("min mins minute minutes", 60.0),
         ("h hr hrs hour hours", 3600.0),
-        ("d day days", _DAY),
+        ("d day days", DAY),
     ]
     for name in names.split()
 }
@@ -30,8 +31,10 @@ _TIME_NAME = re.compile(
     r"(t|(elapsed|sim|unix|date)? ?time ?(stamp|elapsed)?|date|elapsed|seconds)"
     rf"( (in )?({'|'.join(_UNITS)}|utc))?"
 )
-_DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b,?"
-_TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?) ?([AaPp][Mm])?$"
+DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b,?"
+TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?) ?([AaPp][Mm])?$"
+MONTH_FIRST = "Dates were read with the month first; add --dayfirst if that is wrong"
+EMPTY_TIMES = "Empty times, filled in from their neighbours"
 
 
 def _words(name: str) -> list[str]:
@@ -65,6 +68,11 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
     return None
 
 
+def date_column(table: Table) -> int | None:
+    """The column that gives times of day their date."""
+    return next((at for at in range(len(table.columns.names)) if _is_date_alone(table, at)), None)
+
+
 def _is_date_alone(table: Table, at: int) -> bool:
     """Whether the column has days and no hours, which another column may then supply."""
     return _holds_moments(table.column(at)) and ":" not in str(table.column(at).iloc[0])
@@ -87,7 +95,8 @@ def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.
         if spoilt.sum() > np.isfinite(seconds).sum():
             seconds = _read_moments(table, at, dayfirst, notes)
         else:
-            seconds = seconds * _unit(table, at, seconds, notes)
+            label = table.units.get(at, "")
+            seconds = seconds * time_unit(name, label, column.iloc[0], seconds[0], notes)
     unread = ~np.isfinite(seconds)
     blank = column.isna().to_numpy()
     wrong = unread & ~blank if (~unread).sum() > 1 else unread
@@ -98,7 +107,7 @@ def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.
             f"{table.place(row)}, the time column {name!r} {found}. Write seconds or a date "
             "such as 2024-02-01 13:00:00 there, or name another column with --time."
         )
-    notes.add("Empty times, filled in from their neighbours", table.file, count=int(unread.sum()))
+    notes.add(EMPTY_TIMES, table.file, count=int(unread.sum()))
     return _filled(seconds) if unread.any() else seconds
 
 
@@ -109,20 +118,19 @@ def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
     return np.interp(rows, known, seconds[known]) + step * beyond
 
 
-def _unit(table: Table, at: int, numbers: Float[np.ndarray, " row"], notes: Notes) -> float:
-    name = table.columns.names[at]
-    cell = table.column(at).iloc[0]
+def time_unit(name: str, label: str, cell: object, number: float, notes: Notes) -> float:
+    """Seconds per unit, from a column's name, its label in a units row, and its first cell."""
     written = re.findall(r"[^\W\d_]+$", cell.strip()) if isinstance(cell, str) else []
-    words = _words(name)[1:][-1:] + _words(table.units.get(at, "")) + written
+    words = _words(name)[1:][-1:] + _words(label) + written
     unit = next((word for word in words if word in _UNITS), None)
     if unit is None:
         # Only a count since 1970 is this large, and its size then gives its unit away.
         sizes = [("ns", 1e18), ("us", 1e15), ("ms", 1e12)]
-        unit = next((unit for unit, size in sizes if size <= numbers[0] < 5 * size), "s")
+        unit = next((unit for unit, size in sizes if size <= number < 5 * size), "s")
         # Spreadsheets count days from 1900, which puts this century in this range.
-        if 36_526 <= numbers[0] < 73_051 and name.casefold().startswith("date"):
+        if 36_526 <= number < 73_051 and name.casefold().startswith("date"):
             unit = "days"
-        elif 36_526 <= numbers[0] < 73_051:
+        elif 36_526 <= number < 73_051:
             notes.add(
                 f"{name!r} was read as seconds; if it holds a spreadsheet's day numbers, "
                 f'add --rename "{name}=time_days"'
@@ -146,12 +154,10 @@ def _text(column: pd.Series) -> pd.Series:
 
 def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.ndarray, " row"]:
     text = _text(table.column(at))
-    clock = text.str.extract(_TIME_OF_DAY)
+    clock = text.str.extract(TIME_OF_DAY)
     if clock[2].notna().mean() < 0.5:
         return _read_dates(text, table.file, dayfirst, notes)
-    date = next(
-        (other for other in range(len(table.columns.names)) if _is_date_alone(table, other)), None
-    )
+    date = date_column(table)
     if date is not None:
         return _read_dates(_text(table.column(date)) + " " + text, table.file, dayfirst, notes)
     hours, minutes, seconds = (clock[part].astype(float).to_numpy() for part in range(3))
@@ -162,22 +168,25 @@ def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[
         hours, minutes, seconds = minutes, seconds, 0 * seconds
     hours = np.where(half == "", np.nan_to_num(hours), hours % 12 + 12 * (half == "pm"))
     total = 3600 * hours + 60 * minutes + seconds
-    midnights = np.cumsum(np.diff(total, prepend=total[0]) < -0.75 * _DAY)
-    return total + _DAY * midnights - np.nan_to_num(total[0])
+    midnights = np.cumsum(np.diff(total, prepend=total[0]) < -0.75 * DAY)
+    return total + DAY * midnights - np.nan_to_num(total[0])
+
+
+def iso_date(date: re.Match[str], day: int, month: int) -> str:
+    """A match of `DAY_AND_MONTH` as YYYY-MM-DD, given which of its groups is which."""
+    year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
+    return f"{year}-{date[month]:0>2}-{date[day]:0>2}"
 
 
 def _read_dates(
     text: pd.Series, file: str, dayfirst: bool, notes: Notes
 ) -> Float[np.ndarray, " row"]:
-    if text.str.match(_DAY_AND_MONTH).mean() < 0.5:
+    if text.str.match(DAY_AND_MONTH).mean() < 0.5:
         return _parse(text)
 
     def reading(day: int, month: int) -> Float[np.ndarray, " row"]:
-        def iso(date: re.Match[str]) -> str:
-            year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
-            return f"{year}-{date[month]:0>2}-{date[day]:0>2}"
-
-        return _parse(text.str.replace(_DAY_AND_MONTH, iso, regex=True), month_is_second=True)
+        iso = partial(iso_date, day=day, month=month)
+        return _parse(text.str.replace(DAY_AND_MONTH, iso, regex=True), month_is_second=True)
 
     by_day = reading(day=1, month=2)
     example = str(text.iloc[0])
@@ -193,7 +202,7 @@ def _read_dates(
             f"In {file}, dates such as {example!r} could begin with the day or the month. "
             "Add --dayfirst if it is the day; otherwise write them as YYYY-MM-DD."
         )
-    notes.add("Dates were read with the month first; add --dayfirst if that is wrong", file)
+    notes.add(MONTH_FIRST, file)
     return by_month
 
 
