@@ -1,0 +1,166 @@
+"""From cells to the numbers of a model's columns, and from rows to runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyworld.data.actions import HELD_ACTIONS
+from whyworld.data.columns import Columns
+from whyworld.data.conditions import Comparison, comparisons
+from whyworld.data.matching import check_count, column_order
+from whyworld.data.options import ReadOptions
+from whyworld.data.roles import renames_for
+from whyworld.data.stream.frames import Framer
+from whyworld.data.stream.grids import Row, Sink
+from whyworld.data.stream.moments import TimeReader
+from whyworld.data.stream.notes import LiveNotes
+from whyworld.data.stream.numbers import UNREADABLE, NumberReader, is_blank
+from whyworld.data.table import Table
+from whyworld.data.tables import find_roles
+from whyworld.data.text import DECIMAL_COMMAS
+from whyworld.data.times import EMPTY_TIMES
+from whyworld.spec.schema import Schema
+
+
+class RowReader:
+    """Takes the data rows of one table, once it has been told the columns."""
+
+    def __init__(
+        self, like: Schema, options: ReadOptions, file: str, notes: LiveNotes, sink: Sink
+    ) -> None:
+        self.like, self.options, self.file, self.notes = like, options, file, notes
+        self.count = 0
+        self.cells_needed = 0
+        self._framer = Framer(like, options.stride, file, notes, sink)
+        self._times = TimeReader(options.dayfirst, notes)
+        self._labels: list[str] = ["", ""]
+        self._is_kept = True
+        self._actions = np.full(len(like.actions), np.nan)
+
+    def recognises(self, columns: Columns) -> bool:
+        """Whether any of the model's columns is there by name."""
+        renamed = columns.renamed(renames_for(self.options, self.like))
+        return any(renamed.find(name) is not None for name in self.like.observations)
+
+    def use_columns(self, sample: Table, decimal: str | None) -> None:
+        """Find the model's columns among those of a table's first rows."""
+        like, options, notes = self.like, self.options, self.notes
+        columns = sample.columns.renamed(renames_for(options, like))
+        sample = replace(sample, columns=columns, decimal=decimal or ".")
+        roles = find_roles(sample, options, like, notes)
+        signals = []
+        for role in ("observations", "actions"):
+            found, names = getattr(roles.signals, role), getattr(like, role)
+            own = Columns(tuple(columns.names[at] for at in found), self.file)
+            check_count(own, names, role)
+            signals += [found[at] for at in column_order(own, names, role, notes)]
+        if decimal == "," and options.decimal is None:
+            notes.add(DECIMAL_COMMAS)
+        self._use(columns, signals, [roles.episode, roles.environment], roles.time, decimal)
+        if roles.time is not None:
+            self._times.use_column(sample, roles.time, self._numbers)
+            self.cells_needed = max(self.cells_needed, self._times.cells_needed)
+
+    def use_model_order(self) -> None:
+        """Rows will hold the observations, then the actions, and nothing else."""
+        names = self.like.observations + self.like.actions
+        self._use(Columns(names, self.file), [*range(len(names))], [None, None], None, ".")
+
+    def _use(
+        self,
+        columns: Columns,
+        signals: list[int],
+        labels: list[int | None],
+        time: int | None,
+        decimal: str | None,
+    ) -> None:
+        self._where = comparisons(columns, self.options.where)
+        self._signals, self._label_columns, self._is_timed = signals, labels, time is not None
+        self._numbers = NumberReader(decimal, self.notes)
+        self._names = columns.names
+        used = [*signals, *labels, *(comparison.at for comparison in self._where)]
+        self.cells_needed = max(at or 0 for at in used) + 1
+        if time is None and self.like.step is not None:
+            step = self.like.step
+            self.notes.add(f"With no times given, frames were taken to be {step:.4g} s apart")
+
+    def add(self, cells: Sequence[Any]) -> None:
+        self._begin_row()
+        if self._has_new_label(cells):
+            self.end_run()
+        was_kept, self._is_kept = self._is_kept, all(self._meets(one, cells) for one in self._where)
+        if not self._is_kept:
+            self.notes.add("Rows left out by --where", count=1)
+            if was_kept:
+                self.end_run()
+            return
+        read = self._numbers.read
+        values = np.array([read(cells, at) for at in self._signals])
+        if not np.isfinite(values).all():
+            self._note_holes(values)
+        time = self._times.read(cells) if self._is_timed else math.nan
+        if self._is_timed and math.isnan(time):
+            self.notes.add(EMPTY_TIMES, count=1)
+        self._pass_on(values, time)
+
+    def add_garbled(self) -> None:
+        self._begin_row()
+        self.notes.add("Garbled lines, taken as missing rows", count=1)
+        if self._is_kept:
+            self._pass_on(np.full(len(self._signals), np.nan), math.nan)
+
+    def end_run(self) -> None:
+        self._framer.end_run()
+        self._actions = np.full(len(self._actions), np.nan)
+
+    def _begin_row(self) -> None:
+        self.notes.row = self.count
+        self.count += 1
+
+    def _has_new_label(self, cells: Sequence[Any]) -> bool:
+        """A label that is written only where it changes holds until the next."""
+        before = self._labels
+        self._labels = [
+            old if at is None else _label(cells[at]) or old
+            for at, old in zip(self._label_columns, before, strict=True)
+        ]
+        return self._labels != before
+
+    def _meets(self, comparison: Comparison, cells: Sequence[Any]) -> bool:
+        number = self._numbers.read(cells, comparison.at)
+        if comparison.threshold is not None and number != UNREADABLE:
+            return not math.isnan(number) and comparison.compare(number, comparison.threshold)
+        label = _label(cells[comparison.at])
+        return (
+            comparison.is_equality and label != "" and comparison.compare(label, comparison.value)
+        )
+
+    def _note_holes(self, values: np.ndarray) -> None:
+        width, missing = len(self.like.observations), np.isnan(values)
+        self.notes.add("Missing values", count=int(missing[:width].sum()))
+        self.notes.add(HELD_ACTIONS, count=int(missing[width:].sum()))
+        for at in np.flatnonzero(values == UNREADABLE):
+            name, values[at] = self._names[self._signals[at]], np.nan
+            self.notes.add(f"Cells of {name!r} that are not numbers, taken as missing", count=1)
+
+    def _pass_on(self, values: np.ndarray, time: float) -> None:
+        width = len(self.like.observations)
+        actions = values[width:]
+        if (missing := np.isnan(actions)).any():
+            actions = np.where(missing, self._actions, actions)
+        self._actions = actions
+        if missing.any() and np.isnan(actions).any():
+            # A file's first actions are filled from later rows, which a stream has yet to see.
+            self.notes.add("Rows passed over until every action had a value", count=1)
+        else:
+            self._framer.add(Row(self.count - 1, time, values[:width], actions))
+
+
+def _label(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    # A row of floats turns the label 1 into 1.0.
+    return "" if is_blank(cell) else str(cell).removesuffix(".0")
