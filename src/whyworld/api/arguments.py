@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from whyworld.spec.errors import SettingError
@@ -13,6 +13,12 @@ Span = int | str
 DEFAULT_FALSE_ALARM = 0.01
 _SEED_LIMIT = 2**31
 _MOST_FRAMES = 10_000_000
+
+
+def check_false_alarm(rate: float) -> float:
+    if not isinstance(rate, Real) or not 0 < rate < 1:
+        raise SettingError(f"--false-alarm is a rate between 0 and 1, like 0.01, not {rate}.")
+    return float(rate)
 
 
 def check_seed(seed: int) -> int:

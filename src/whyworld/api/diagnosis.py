@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from whyworld.api.arguments import check_false_alarm
+from whyworld.api.diagnosis_text import changed_names, describe
 from whyworld.api.fitted import Fitted
 from whyworld.api.tables import row_table
-from whyworld.api.text import counted, lines, listing, number, table
+from whyworld.api.text import counted, listing, number
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.diagnosis.evidence import Evidence, Finding, weigh
-from whyworld.spec.errors import SettingError
+from whyworld.diagnosis.evidence import Finding
+from whyworld.diagnosis.examination import Examiner, Outcome, Recording
+from whyworld.diagnosis.likeness import costs
 from whyworld.storage.files import PathLike, check_output
 from whyworld.storage.tables import write_csv
-
-_ROWS_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,9 +26,12 @@ class Diagnosis:
 
     verdict: str
     against: str
+    closest: str
     false_alarm: float
+    supported_false_alarm: float
     mechanisms: list[dict[str, Any]]
     inputs: list[dict[str, Any]]
+    controller: list[dict[str, Any]]
     episodes: list[dict[str, Any]]
     notes: list[str]
     scores: pd.DataFrame
@@ -36,7 +39,7 @@ class Diagnosis:
     @property
     def changed(self) -> list[str]:
         """The variables whose mechanisms changed, most suspect first."""
-        return _changed(self.mechanisms)
+        return changed_names(self.mechanisms)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "scores"}
@@ -46,41 +49,7 @@ class Diagnosis:
         write_csv(check_output(path, [".csv"]), self.scores)
 
     def __str__(self) -> str:
-        named = f": {listing(self.changed)}" if self.changed else ""
-        shown = self.mechanisms[: max(_ROWS_SHOWN, len(self.changed))]
-        rows = [
-            (
-                one["variable"],
-                "yes" if one["changed"] else "no",
-                one["score"],
-                one["size"],
-                one["onset"],
-            )
-            for one in shown
-        ]
-        text = [
-            f"{self.verdict.capitalize()}{named}",
-            f"Against {self.against}, at a false-alarm rate of {100 * self.false_alarm:g}%.",
-            "",
-            *table(("mechanism", "changed", "score", "size", "from row"), rows),
-            *_more(len(self.mechanisms) - len(shown), "mechanism"),
-        ]
-        if self.changed:
-            suspects = listing(one["name"] for one in self.inputs[:3])
-            text += ["", f"Inputs whose effect changed most: {suspects}"]
-        if len(self.episodes) > 1:
-            rows = [
-                (
-                    one["episode"],
-                    one["file"],
-                    one["verdict"],
-                    listing(_changed(one["mechanisms"]), 5),
-                )
-                for one in self.episodes[: 2 * _ROWS_SHOWN]
-            ]
-            text += ["", *table(("episode", "file", "verdict", "changed"), rows)]
-            text += _more(len(self.episodes) - len(rows), "episode")
-        return lines(*text, *([""] if self.notes else []), *self.notes)
+        return describe(self.to_dict())
 
     __repr__ = __str__
 
@@ -88,73 +57,142 @@ class Diagnosis:
 def diagnose(
     fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float
 ) -> Diagnosis:
-    if not isinstance(false_alarm, Real) or not 0 < false_alarm < 1:
-        raise SettingError(
-            f"--false-alarm is a rate between 0 and 1, like 0.01, not {false_alarm}."
-        )
-    schema = fitted.manifest.data
+    false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
-    series = fitted.series(data, [against] * len(data))
-    evidence = weigh(
-        fitted.world, fitted.calibration, series, schema.environment_index(against), false_alarm
-    )
-    onsets = [_onset_rows(*pair) for pair in zip(evidence.episodes, data.episodes, strict=True)]
+    examiner = fitted.examiner(schema.environment_index(against), false_alarm)
+    series = fitted.series(data)
+    recordings = examiner.prepare(series)
+    outcomes = [examiner.examine([one]) for one in recordings]
+    pooled = examiner.examine(recordings) if len(recordings) > 1 else outcomes[0]
+    misfits = costs(fitted.world, series, len(schema.environments))
     episodes = [
-        {"file": data.episodes[index].file, "episode": index, **_describe(fitted, finding, rows)}
-        for index, (finding, rows) in enumerate(zip(evidence.episodes, onsets, strict=True))
+        {
+            "file": episode.file,
+            "episode": index,
+            "closest": schema.environments[misfits[index].argmin()],
+            **_Reading(fitted, [episode], index).outcome(outcomes[index]),
+        }
+        for index, episode in enumerate(data.episodes)
     ]
-    # Rows count within a file, so the pooled onset is that of the first episode to have one.
-    first = [
-        next((row for row in rows if row is not None), None) if changed else None
-        for changed, rows in zip(evidence.pooled.changed, zip(*onsets, strict=True), strict=True)
-    ]
+    # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
+    recordings_worth = float(examiner.plant.limits.steps) / max(pooled.plant.steps, 1)
     return Diagnosis(
-        **_describe(fitted, evidence.pooled, first),
+        **_Reading(fitted, data.episodes, 0).outcome(pooled),
         against=against,
-        false_alarm=float(false_alarm),
+        closest=schema.environments[misfits.sum(axis=0).argmin()],
+        false_alarm=false_alarm,
+        supported_false_alarm=1 / (recordings_worth + 1),
         episodes=episodes,
-        notes=list(evidence.notes),
-        scores=_row_scores(evidence, data, fitted.manifest.names),
+        notes=_notes(fitted, pooled, recordings_worth, false_alarm),
+        scores=_row_scores(fitted, examiner, data, recordings, outcomes, pooled),
     )
 
 
-def _describe(fitted: Fitted, finding: Finding, onsets: Sequence[int | None]) -> dict[str, Any]:
-    names = fitted.manifest.names
-    sources = (*names, *fitted.manifest.data.actions)
-    sizes = finding.sizes * np.array(fitted.units.spread)
-    mechanisms = [
-        {
-            "variable": names[index],
-            "changed": bool(finding.changed[index]),
-            "score": number(finding.scores[index]),
-            "size": number(sizes[index]),
-            "onset": onsets[index],
+@dataclass(frozen=True)
+class _Reading:
+    """From frames that run on through these episodes to rows of their files."""
+
+    fitted: Fitted
+    episodes: Sequence[Episode]
+    first_number: int
+
+    def outcome(self, outcome: Outcome) -> dict[str, Any]:
+        names, latents = self.fitted.sources, len(outcome.plant.scores)
+        inputs = [
+            {
+                "name": names[index],
+                "score": number(outcome.inputs[index]),
+                "effect": number(outcome.effects.get(int(index), np.nan)),
+            }
+            for index in np.argsort(-outcome.inputs, kind="stable")
+        ]
+        driven = {names[latents + action] for action in self.fitted.driven}
+        rules = [] if outcome.controller is None else self._entries(outcome.controller, latents)
+        return {
+            "verdict": outcome.verdict,
+            "mechanisms": self._entries(outcome.plant, 0),
+            "inputs": inputs,
+            "controller": [one for one in rules if one["variable"] in driven],
         }
-        for index in np.lexsort((-finding.scores, ~finding.changed))
-    ]
-    inputs = [
-        {"name": sources[index], "score": number(finding.inputs[index])}
-        for index in np.argsort(-finding.inputs, kind="stable")
-    ]
-    return {"verdict": finding.verdict, "mechanisms": mechanisms, "inputs": inputs}
+
+    def _entries(self, finding: Finding, first_source: int) -> list[dict[str, Any]]:
+        """The finding's own sources begin at `first_source` of the model's, and go round."""
+        names = np.roll(np.array(self.fitted.sources, object), -first_source)
+        spreads = np.roll(self.fitted.source_spreads, -first_source)
+        entries = []
+        for index in np.lexsort((-finding.scores, ~finding.changed)):
+            changed, account = bool(finding.changed[index]), finding.accounts[index]
+            stretches = [s for span in account.stretches if changed for s in self._stretches(*span)]
+            culprit = account.culprit if changed else None
+            entries.append(
+                {
+                    "variable": names[index],
+                    "changed": changed,
+                    "score": number(finding.scores[index]),
+                    "size": number(account.size * spreads[index]),
+                    "onset": stretches[0]["start"] if stretches else None,
+                    "stretches": stretches,
+                    "shape": ("drift" if account.drifts else "step") if changed else None,
+                    "input": None if culprit is None else names[culprit],
+                    "effect": None if culprit is None else number(account.effects[culprit]),
+                }
+            )
+        return entries
+
+    def _stretches(self, start: int, stop: int) -> list[dict[str, int]]:
+        found = []
+        for index, episode in enumerate(self.episodes, self.first_number):
+            if rows := episode.rows[max(start, 0) : max(stop, 0)].tolist():
+                found.append({"episode": index, "start": rows[0], "stop": rows[-1] + 1})
+            start, stop = start - len(episode), stop - len(episode)
+        return found
 
 
-def _onset_rows(finding: Finding, episode: Episode) -> list[int | None]:
-    return [int(episode.rows[frame]) if frame >= 0 else None for frame in finding.onsets]
+def _notes(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: float) -> list[str]:
+    names, notes = fitted.sources, []
+    if pooled.plant.too_short:
+        return ["There are too few rows to test any mechanism. Give a longer recording."]
+    if pooled.off_balance is not None:
+        notes.append(
+            f"The controller holds {names[len(fitted.manifest.names) + pooled.off_balance]} at "
+            "another level than in normal runs, for much the same motion."
+        )
+    if pooled.plant.strayed.any():
+        strayed = listing(names[index] for index in np.flatnonzero(pooled.plant.strayed))
+        notes.append(
+            f"Cannot tell for {strayed}: the model is surprised only where the inputs are unlike "
+            "any that it was fitted on, so this may be new ground rather than a change."
+        )
+    if (recordings + 1) * false_alarm < 1:
+        amount = (
+            counted(round(recordings), "recording") if recordings >= 1 else "under one recording"
+        )
+        notes.append(
+            f"The normal data amounts to {amount} of this length, too little to confirm a "
+            f"false-alarm rate of {100 * false_alarm:g}%. The limits are extrapolated."
+        )
+    return notes
 
 
-def _row_scores(evidence: Evidence, data: Trajectories, names: Sequence[str]) -> pd.DataFrame:
-    scores = np.concatenate(evidence.row_scores)
+def _row_scores(
+    fitted: Fitted,
+    examiner: Examiner,
+    data: Trajectories,
+    recordings: Sequence[Recording],
+    outcomes: Sequence[Outcome],
+    pooled: Outcome,
+) -> pd.DataFrame:
+    def flags(finding: Finding, frames: int) -> np.ndarray:
+        result = np.zeros(frames, int)
+        for account in finding.accounts:
+            for start, stop in account.stretches:
+                result[start:stop] = 1
+        return result
+
+    scores = np.concatenate([examiner.plant.row_scores(one.plant) for one in recordings])
+    each = [flags(one.plant, len(e)) for one, e in zip(outcomes, data.episodes, strict=True)]
     own = {
         "score": np.fmax.reduce(scores, axis=1),
-        "changed": np.concatenate(evidence.row_changed).astype(int),
+        "changed": np.concatenate(each) | flags(pooled.plant, len(scores)),
     }
-    return row_table(data.episodes, own, zip(names, scores.T, strict=True))
-
-
-def _changed(mechanisms: Sequence[dict[str, Any]]) -> list[str]:
-    return [one["variable"] for one in mechanisms if one["changed"]]
-
-
-def _more(count: int, noun: str) -> list[str]:
-    return [f"... and {counted(count, f'more {noun}')}, which --json lists"] if count else []
+    return row_table(data.episodes, own, zip(fitted.manifest.names, scores.T, strict=True))

@@ -8,11 +8,19 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
 from whyworld.api.text import listing, tell
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
+from whyworld.diagnosis.baseline import Baseline
 from whyworld.diagnosis.calibration import Calibration
+from whyworld.diagnosis.evidence import Judge
+from whyworld.diagnosis.examination import Examiner
+from whyworld.diagnosis.limits import Limits
+from whyworld.diagnosis.monitor import Watcher
+from whyworld.diagnosis.readings import Readers
+from whyworld.diagnosis.trim import Trim
 from whyworld.evaluation.intervals import Intervals
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
@@ -20,9 +28,21 @@ from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
+from whyworld.training.links import Links
 
-KINDS: Kinds = {**MODEL_KINDS, "calibration": Calibration, "ridge": Ridge, "intervals": Intervals}
-_PARTS = ("world", "calibration", "ridge", "intervals", "effects")
+KINDS: Kinds = {
+    **MODEL_KINDS,
+    "calibration": Calibration,
+    "readers": Readers,
+    "baseline": Baseline,
+    "limits": Limits,
+    "trim": Trim,
+    "ridge": Ridge,
+    "intervals": Intervals,
+    "links": Links,
+    "loop": Loop,
+}
+_PARTS = ("world", "calibration", "ridge", "intervals", "effects", "links", "loop")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +54,9 @@ class Fitted:
     intervals: Intervals
     effects: Float[np.ndarray, "latent source"] | None
     """None where the method learns no graph."""
+    links: Links
+    loop: Loop | None
+    """None where no action follows the state."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -64,6 +87,32 @@ class Fitted:
             return self.manifest.observation_scaling
         count = len(self.manifest.names)
         return Scaling(centre=(0.0,) * count, spread=(1.0,) * count)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (*self.manifest.names, *self.manifest.data.actions)
+
+    @property
+    def source_spreads(self) -> Float[np.ndarray, " source"]:
+        return np.array([*self.units.spread, *self.manifest.action_scaling.spread])
+
+    @property
+    def driven(self) -> list[int]:
+        """The actions that follow the state."""
+        return [] if self.world.pilot is None else np.flatnonzero(self.world.pilot.driven).tolist()
+
+    def examiner(self, environment: int, false_alarm: float) -> Examiner:
+        loop, scaling = self.loop, self.manifest.action_scaling
+        return Examiner(
+            Judge(self.world, self.calibration, environment, false_alarm),
+            loop and Judge(loop.rule, loop.calibration, environment, false_alarm),
+            loop and loop.trims[environment],
+            scaling.standardise(np.zeros(len(scaling.centre))),
+        )
+
+    def watcher(self, environment: int, false_alarm: float) -> Watcher:
+        examiner = self.examiner(environment, false_alarm)
+        return Watcher(examiner.plant, examiner.controller, self.driven)
 
     def series(self, data: Trajectories, environments: Sequence[str] | None = None) -> list[Series]:
         """In standard units, each in its given environment or else in the reference."""

@@ -1,7 +1,7 @@
 """From recordings to a fitted model, and from a fitted model to an adapted one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import count
@@ -12,21 +12,27 @@ import numpy as np
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.fitted import Fitted, standardised
+from whyworld.api.knowledge import Edges, parse_knowledge
+from whyworld.api.loop import Loop, runs_of
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import counted, listing, tell
 from whyworld.data.split import hold_out
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import calibrate, extend
-from whyworld.diagnosis.evidence import weigh
 from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
 from whyworld.methods.recipe import Task
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.effects import effects
-from whyworld.models.inference import context_needed
+from whyworld.models.inference import context_needed, encode
+from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort, Settings, Variables
+from whyworld.training.controller import Controller, fit_controller, repair_controller
+from whyworld.training.links import Links, find_links
 
 FEWEST_TRANSITIONS = 30
 MOST_VARIABLES = 256
@@ -39,7 +45,9 @@ def fit_model(
     variables: Variables | None,
     effort: Effort,
     seed: int,
+    edges: tuple[Edges, Edges],
 ) -> Fitted:
+    """`edges` are those required and those forbidden."""
     data = data.without_truth()
     schema = data.schema
     variables = variables or ("columns" if schema.layout == "table" else "latent")
@@ -47,6 +55,7 @@ def fit_model(
     actions = np.concatenate([episode.actions for episode in data.episodes])
     _check_columns(data, observations, variables)
     _check_rows(data)
+    knowledge = _knowledge(data, method, variables, *edges)
     _announce(data)
 
     scalings = Scaling.of(observations), Scaling.of(actions)
@@ -56,13 +65,27 @@ def fit_model(
     ]
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
-    task = Task(training, held_out, environments, scalings[0], variables, effort, seed)
+    task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
     world = catalogue.method(method).recipe().fit(task, settings)
 
+    latents = world.prior.latents
+    knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
+    tell("Looking for effects within a row, and for feedback ...")
+    links = _links(world, series, knowledge)
+    # What an action drives within its row cannot be what the action follows.
+    forbidden = knowledge.forbidden | (links.slopes.T != 0)
+    controller = fit_controller(
+        encode(world, training), world.clock, Knowledge(knowledge.required, forbidden)
+    )
+    world = replace(world, pilot=controller and controller.pilot)
+
     tell("Calibrating the diagnosis, the baseline and the intervals ...")
-    calibration = calibrate(world, training, held_out)
+    calibration = calibrate(world, training, held_out, links.slopes[:latents] != 0)
     ridge = fit_ridge(training, held_out, environments)
     intervals = fit_intervals(world, training, held_out, environments, ridge.horizon)
+    loop = controller and Loop.measure(
+        world, controller.rule, runs_of(data.episodes, series), (training, held_out), ridge.horizon
+    )
     has_graph = world.prior.structure().edges is not None
     named = isinstance(world.codec, IdentityCodec)
     manifest = Manifest(
@@ -73,14 +96,14 @@ def fit_model(
         seed=seed,
         data=schema,
         variables="columns" if named else "latent",
-        names=schema.observations if named else _latent_names(world.prior.latents, schema.actions),
+        names=schema.observations if named else _latent_names(latents, schema.actions),
         episodes=len(data),
         frames=data.frames,
         observation_scaling=scalings[0],
         action_scaling=scalings[1],
     )
     strengths = effects(world, training) if has_graph else None
-    return Fitted(manifest, world, calibration, ridge, intervals, strengths)
+    return Fitted(manifest, world, calibration, ridge, intervals, strengths, links, loop)
 
 
 def adapt_model(
@@ -99,14 +122,25 @@ def adapt_model(
         )
 
     series = fitted.series(data)
-    finding = weigh(fitted.world, fitted.calibration, series, 0, DEFAULT_FALSE_ALARM).pooled
-    changed = listing(n for n, flag in zip(manifest.names, finding.changed, strict=True) if flag)
+    examiner = fitted.examiner(0, DEFAULT_FALSE_ALARM)
+    outcome = examiner.examine(examiner.prepare(series))
+    # On new ground a mechanism may not have changed, but it is wrong there all the same.
+    wrong = outcome.plant.changed | outcome.plant.strayed
+    changed = listing(manifest.names[index] for index in np.flatnonzero(outcome.plant.changed))
     tell(f"Adapting to {name}. Changed from {manifest.data.reference}: {changed}.")
     index = len(manifest.data.environments)
     series = [one._replace(environment=index) for one in series]
     scaling = manifest.observation_scaling
     task = Task(series, (), index + 1, scaling, manifest.variables, manifest.effort, seed)
-    world = recipe.adapt(fitted.world, task, settings, finding.changed)
+    world = recipe.adapt(fitted.world, task, settings, wrong)
+    loop = fitted.loop
+    if loop is not None and fitted.world.pilot is not None:
+        retuned = np.zeros(len(manifest.data.actions), bool)
+        retuned = retuned if outcome.controller is None else outcome.controller.changed
+        old = Controller(loop.rule, fitted.world.pilot)
+        controller = repair_controller(old, encode(world, series), retuned, world.clock)
+        world = replace(world, pilot=controller.pilot)
+        loop = loop.extend(world, controller.rule, series)
 
     schema = manifest.data.model_copy(update={"environments": (*manifest.data.environments, name)})
     return replace(
@@ -116,7 +150,35 @@ def adapt_model(
         calibration=extend(fitted.calibration, world, series),
         ridge=fitted.ridge.extend(series),
         intervals=fitted.intervals.extend(world, series),
+        loop=loop,
     )
+
+
+def _knowledge(
+    data: Trajectories, method: str, variables: Variables, require: Edges, forbid: Edges
+) -> Knowledge | None:
+    if not require and not forbid:
+        return None
+    if variables != "columns":
+        raise SettingError(
+            "--require and --forbid name variables, and latent ones have no names before the fit. "
+            "Add --variables columns, or leave them out."
+        )
+    if not catalogue.method(method).recipe().takes_knowledge:
+        raise SettingError(
+            f"The method {method} takes no --require or --forbid. Use the default method."
+        )
+    return parse_knowledge((*data.schema.observations, *data.schema.actions), require, forbid)
+
+
+def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
+    """Latent variables have none: they are chosen so that each is surprised on its own."""
+    sources, edges = len(knowledge.required), world.prior.structure().edges
+    if not isinstance(world.codec, IdentityCodec):
+        return Links.none(sources)
+    edges = np.zeros((world.prior.latents, sources)) if edges is None else np.asarray(edges)
+    reference = [one for one in series if one.environment == 0]
+    return find_links(reference, edges > 0.5, knowledge, world.clock)
 
 
 def _check_columns(data: Trajectories, observations: np.ndarray, variables: Variables) -> None:

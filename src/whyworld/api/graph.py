@@ -1,13 +1,16 @@
 """What drives what, and which mechanisms differ between environments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
 import numpy as np
+from jaxtyping import Bool, Float
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import counted, lines, listing, number, printable, table
+from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 
 _EDGE_VALUES = ("confidence", "lag", "sign", "strength")
@@ -20,21 +23,33 @@ class Graph:
     variables: list[str]
     actions: list[str]
     edges: list[dict[str, Any]]
+    within_row: list[dict[str, Any]]
+    controller: list[dict[str, Any]]
     reference: str
     changes: dict[str, list[str]]
+    controller_changes: dict[str, list[str]]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 
     def to_dot(self) -> str:
-        """For Graphviz. Actions are boxes, and mechanisms that change somewhere are filled."""
+        """For Graphviz. Actions are boxes, and mechanisms that change somewhere are filled.
+
+        Effects within a row are dashed, and the controller's edges dotted.
+        """
         changed = {name for names in self.changes.values() for name in names}
         nodes = [
             f"  {_quoted(name)}{' [style=filled, fillcolor=gold]' if name in changed else ''};"
             for name in self.variables
         ]
         nodes += [f"  {_quoted(name)} [shape=box];" for name in self.actions]
-        edges = [f"  {_quoted(edge['from'])} -> {_quoted(edge['to'])};" for edge in self.edges]
+        edges = [
+            f"  {_quoted(edge['from'])} -> {_quoted(edge['to'])}{style};"
+            for edge, style in [
+                *((edge, "" if edge["lag"] else " [style=dashed]") for edge in self.edges),
+                *((edge, " [style=dotted]") for edge in self.controller),
+            ]
+        ]
         return "\n".join(["digraph whyworld {", *nodes, *edges, "}"])
 
     def to_graphml(self) -> str:
@@ -43,7 +58,7 @@ class Graph:
             changed_in = ", ".join(where for where, names in self.changes.items() if name in names)
             graph.add_node(printable(name), kind="variable", changed_in=printable(changed_in))
         graph.add_nodes_from(map(printable, self.actions), kind="action")
-        for edge in self.edges:
+        for edge in (*self.edges, *self.controller):
             values = {key: edge[key] for key in _EDGE_VALUES if edge[key] is not None}
             graph.add_edge(printable(edge["from"]), printable(edge["to"]), **values)
         return "\n".join(nx.generate_graphml(graph, named_key_ids=True))
@@ -51,20 +66,39 @@ class Graph:
     def __str__(self) -> str:
         def cause(edge: dict[str, Any]) -> str:
             sign = {1: "+", -1: "-"}.get(edge["sign"], "?")
-            lag = f", lag {edge['lag']}" if edge["lag"] > 1 else ""
+            lag = {0: ", same row", 1: ""}.get(edge["lag"], f", lag {edge['lag']}")
             doubt = f", {edge['confidence']:.0%} sure" if edge["confidence"] < 0.9 else ""
             return f"{edge['from']} ({sign}{lag}{doubt})"
 
-        rows = [
-            (name, listing((cause(edge) for edge in self.edges if edge["to"] == name), None))
-            for name in self.variables
+        def causes(name: str) -> tuple[str, str]:
+            edges = (edge for edge in (*self.edges, *self.controller) if edge["to"] == name)
+            return name, listing(map(cause, edges), None)
+
+        driven = [*map(causes, dict.fromkeys(edge["to"] for edge in self.controller))]
+        links = [
+            (f"{one['from']} {'->' if one['directed'] else '--'} {one['to']}", one["correlation"])
+            for one in self.within_row
         ]
-        changes = [(name, listing(changed, None)) for name, changed in self.changes.items()]
+        changes = [
+            (
+                name,
+                listing(
+                    [
+                        *changed,
+                        *(f"the controller of {a}" for a in self.controller_changes.get(name, ())),
+                    ],
+                    None,
+                ),
+            )
+            for name, changed in self.changes.items()
+        ]
         header = ("environment", f"mechanisms that differ from {self.reference}")
         return lines(
             f"{counted(len(self.edges), 'edge')} into {counted(len(self.variables), 'variable')}",
             "",
-            *table(("variable", "is driven by"), rows),
+            *table(("variable", "is driven by"), map(causes, self.variables)),
+            *(["", *table(("action", "follows"), driven)] if driven else []),
+            *(["", *table(("within one row", "correlation"), links)] if links else []),
             *(["", *table(header, changes)] if changes else []),
         )
 
@@ -77,30 +111,99 @@ def graph_of(fitted: Fitted) -> Graph:
         raise SettingError(
             f"The method {manifest.method} learns no graph. For one, fit with the default method."
         )
-    sources = (*manifest.names, *manifest.data.actions)
-    confidence = np.asarray(structure.edges)
-    delays = (
-        np.zeros(confidence.shape) if structure.delays is None else np.asarray(structure.delays)
-    )
-    edges = [
-        {
-            "from": sources[cause],
-            "to": sources[effect],
-            "confidence": float(confidence[effect, cause]),
-            "lag": 1 + int(delays[effect, cause]) * fitted.world.clock,
-            "sign": int(np.sign(np.nan_to_num(fitted.effects[effect, cause]))),
-            "strength": number(abs(float(fitted.effects[effect, cause]))),
-        }
-        for effect, cause in np.argwhere(confidence > 0.5)
+    names, latents, links = fitted.sources, len(manifest.names), fitted.links
+    lagged = _edges(fitted.world, fitted.effects, names, hidden=links.echoes[:latents])
+    pairs = {(edge["from"], edge["to"]) for edge in lagged}
+    prompt = [
+        _edge(
+            names[cause],
+            names[effect],
+            links.confidence[effect, cause],
+            0,
+            links.slopes[effect, cause],
+        )
+        for effect, cause in np.argwhere(links.slopes[:latents])
+        if (names[cause], names[effect]) not in pairs
     ]
-    changed = [] if structure.changes is None else np.asarray(structure.changes) > 0.5
-    changes = {
-        environment: [manifest.names[index] for index in np.flatnonzero(row)]
-        for environment, row in zip(manifest.data.environments[1:], changed[1:], strict=False)
-    }
+    controller, retuned = [], {}
+    if fitted.loop is not None:
+        rule, swapped = fitted.loop.rule, (*names[latents:], *names[:latents])
+        open_loop = ~np.isin(np.arange(rule.prior.latents), fitted.driven)[:, None]
+        controller = _edges(rule, fitted.loop.effects, swapped, hidden=open_loop)
+        # The controller reads the state one row ahead of its own last action.
+        controller = [e | {"lag": e["lag"] - (e["from"] in manifest.names)} for e in controller]
+        driven = {edge["to"] for edge in controller}
+        retuned = {
+            environment: [action for action in actions if action in driven]
+            for environment, actions in _changes(rule, swapped, manifest.data.environments).items()
+        }
     return Graph(
-        list(manifest.names), list(manifest.data.actions), edges, manifest.data.reference, changes
+        variables=list(manifest.names),
+        actions=list(manifest.data.actions),
+        edges=sorted(lagged + prompt, key=lambda edge: names.index(edge["to"])),
+        within_row=_within_row(fitted, controller),
+        controller=controller,
+        reference=manifest.data.reference,
+        changes=_changes(fitted.world, names, manifest.data.environments),
+        controller_changes=retuned,
     )
+
+
+def _edge(cause: str, effect: str, confidence: float, lag: int, slope: float) -> dict[str, Any]:
+    return {
+        "from": cause,
+        "to": effect,
+        "confidence": float(confidence),
+        "lag": int(lag),
+        "sign": int(np.sign(np.nan_to_num(slope))),
+        "strength": number(abs(slope)),
+    }
+
+
+def _edges(
+    model: WorldModel,
+    slopes: Float[np.ndarray, "latent source"],
+    names: Sequence[str],
+    *,
+    hidden: Bool[np.ndarray, "latent source"],
+) -> list[dict[str, Any]]:
+    chances, _, delays, confidence = model.prior.structure()
+    confidence = np.asarray(chances if confidence is None else confidence, np.float64).round(6)
+    lags = 1 + model.clock * (np.zeros(slopes.shape) if delays is None else np.asarray(delays))
+    return [
+        _edge(names[at[1]], names[at[0]], confidence[at], lags[at], slopes[at])
+        for at in map(tuple, np.argwhere((np.asarray(chances) > 0.5) & ~hidden))
+    ]
+
+
+def _within_row(fitted: Fitted, controller: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Every link into a variable, but those that the controller accounts for."""
+    names, links, latents = fitted.sources, fitted.links, len(fitted.manifest.names)
+    followed = {(edge["from"], edge["to"]) for edge in controller}
+    found = []
+    for one, other in np.argwhere(np.triu(links.correlations)[:latents]):
+        cause, effect = (other, one) if links.slopes[one, other] else (one, other)
+        if (names[cause], names[effect]) not in followed:
+            found.append(
+                {
+                    "from": names[cause],
+                    "to": names[effect],
+                    "directed": bool(links.slopes[effect, cause]),
+                    "correlation": float(links.correlations[one, other]),
+                }
+            )
+    return found
+
+
+def _changes(
+    model: WorldModel, names: Sequence[str], environments: Sequence[str]
+) -> dict[str, list[str]]:
+    changes = model.prior.structure().changes
+    changed = [] if changes is None else np.asarray(changes) > 0.5
+    return {
+        environment: [names[index] for index in np.flatnonzero(row)]
+        for environment, row in zip(environments[1:], changed[1:], strict=False)
+    }
 
 
 def _quoted(name: str) -> str:

@@ -6,12 +6,14 @@ from typing import Any, get_args
 
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
+from whyworld.api.blending import knowing
 from whyworld.api.diagnosis import Diagnosis, diagnose
 from whyworld.api.encoding import Encoding, encode
 from whyworld.api.evaluation import Evaluation, evaluate
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting import adapt_model, fit_model
 from whyworld.api.graph import Graph, graph_of
+from whyworld.api.knowledge import Edges
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
 from whyworld.data.trajectories import Trajectories
@@ -81,14 +83,18 @@ class Model:
         context: Span | None = None,
         horizon: Span | None = None,
         as_environment: str | None = None,
+        closed_loop: bool = False,
         **options: Any,
     ) -> Prediction:
         """Forecast each episode from its first `context` frames and its actions.
 
         `context` and `horizon` are frames, or times like "0.5s". The default horizon is the
-        rest of the episode.
+        rest of the episode. `as_environment` may be a sum, like "worn+loaded". Actions that follow
+        the state are the learned controller's where they are absent, or with `closed_loop`.
         """
-        return predict(self._fitted, self._read(data, options), context, horizon, as_environment)
+        fitted = knowing(self._fitted, as_environment)
+        data = self._read(data, options)
+        return predict(fitted, data, context, horizon, as_environment, closed_loop)
 
     def evaluate(
         self,
@@ -100,7 +106,8 @@ class Model:
         **options: Any,
     ) -> Evaluation:
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
-        return evaluate(self._fitted, self._read(data, options), horizon, context, as_environment)
+        fitted = knowing(self._fitted, as_environment)
+        return evaluate(fitted, self._read(data, options), horizon, context, as_environment)
 
     def save(self, path: PathLike) -> None:
         """Write one .safetensors file, which `load` reads."""
@@ -125,6 +132,8 @@ def fit(
     effort: Effort = "normal",
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
+    require: Edges = (),
+    forbid: Edges = (),
     progress: bool = True,
     **options: Any,
 ) -> Model:
@@ -132,6 +141,7 @@ def fit(
 
     With `variables="columns"`, the default for tables, each column is a variable. With "latent",
     the default for arrays, the columns are mixtures of variables that are to be found.
+    `require` and `forbid` are edges, each "CAUSE->EFFECT" or a pair, of names or globs.
     """
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:
@@ -140,7 +150,7 @@ def fit(
     parsed = catalogue.method(method).recipe().settings.parse(settings or {})
     with showing(progress):
         data = read_with_notes(data, options)
-        return Model(fit_model(data, method, parsed, variables, effort, seed))
+        return Model(fit_model(data, method, parsed, variables, effort, seed, (require, forbid)))
 
 
 def load(path: PathLike) -> Model:

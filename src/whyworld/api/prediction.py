@@ -40,6 +40,8 @@ class Prediction:
     files: list[str]
     environments: list[str]
     """What each episode was forecast as."""
+    closed_loop: list[str]
+    """The actions that the learned controller chose, in some frame at least."""
     _recordings: Trajectories
     """The forecast as data, with the actions that it followed."""
 
@@ -51,6 +53,7 @@ class Prediction:
             "length": self.length.tolist(),
             "context": self.context,
             "environments": self.environments,
+            "closed_loop": self.closed_loop,
             "coverage": COVERAGE,
         }
 
@@ -94,6 +97,7 @@ def predict(
     context: Span | None,
     horizon: Span | None,
     environment: str | None,
+    closed_loop: bool,
 ) -> Prediction:
     schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
     lengths = np.array([len(episode) for episode in data.episodes])
@@ -102,15 +106,22 @@ def predict(
     horizons = _horizons(data, lengths, given, wanted)
     environments = fitted.forecast_environments(data, environment)
     series = fitted.series(data, environments)
+    chosen = _controlled_from(fitted, data, given, horizons, closed_loop)
 
     values = [episode.observations[:given] for episode in data.episodes]
     widths = [np.zeros(one.shape) for one in values]
-    for index, forecast in _forecasts(fitted, series, given, horizons):
-        width = fitted.intervals.half_widths(series[index].environment, len(forecast))
+    actions = [episode.actions[:given] for episode in data.episodes]
+    for index, forecast, done in _forecasts(fitted, series, given, horizons, chosen):
+        piloted = chosen[index] < len(done)
+        intervals = fitted.loop.intervals if piloted and fitted.loop else fitted.intervals
+        width = intervals.half_widths(series[index].environment, len(forecast))
         values[index] = np.concatenate([values[index], scaling.restore(forecast)])
+        actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
+        own = np.s_[chosen[index] :, fitted.driven]
+        actions[index][own] = fitted.manifest.action_scaling.restore(done)[own]
         widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
-    episodes = tuple(map(_as_recorded, data.episodes, values, environments))
+    episodes = tuple(map(_as_recorded, data.episodes, values, actions, environments))
     centre, width = padded(values), padded(widths)
     return Prediction(
         observations=centre,
@@ -122,6 +133,11 @@ def predict(
         names=list(schema.observations),
         files=[episode.file for episode in data.episodes],
         environments=environments,
+        closed_loop=[
+            fitted.manifest.data.actions[a]
+            for a in fitted.driven
+            if (chosen < given + horizons).any()
+        ],
         _recordings=Trajectories(episodes, data.schema),
     )
 
@@ -164,33 +180,66 @@ def _horizons(
             )
     if short := int((horizons == 0).sum()):
         tell(f"Too short to forecast, and left as given: {counted(short, 'episode')}.")
-    if data.schema.actions and (past := int((context + horizons > lengths)[horizons > 0].sum())):
-        tell(
-            f"The horizon passes the end of the recorded actions in {counted(past, 'episode')}. "
-            "The last action is held from there."
-        )
     return horizons
 
 
+def _controlled_from(
+    fitted: Fitted,
+    data: Trajectories,
+    context: int,
+    horizons: Int[np.ndarray, " episode"],
+    closed_loop: bool,
+) -> Int[np.ndarray, " episode"]:
+    """The first frame whose actions are the controller's, or one past the end."""
+    names, ends = data.schema.actions, context + horizons
+    driven = [names[action] for action in fitted.driven]
+    if closed_loop and not driven:
+        raise SettingError(
+            "No action followed the state in the data that the model was fitted on, so there is "
+            "no controller for --closed-loop. Leave it out."
+        )
+    recorded = np.array([len(e) if e.commanded is None else e.commanded for e in data.episodes])
+    # The last frame's action leads nowhere, so its absence is no reason to speak.
+    short = int(((recorded < ends - 1) & (horizons > 0)).sum())
+    if names and short:
+        tell(f"The horizon passes the end of the recorded actions in {counted(short, 'episode')}.")
+    if driven and (short or closed_loop):
+        tell(f"The learned controller chooses {listing(driven)}.")
+    if short and (held := [name for name in names if name not in driven]):
+        tell(f"The last action is held from there for {listing(held)}.")
+    first = np.minimum(recorded, context) if closed_loop else recorded
+    return np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
+
+
 def _forecasts(
-    fitted: Fitted, series: Sequence[Series], context: int, horizons: Int[np.ndarray, " episode"]
-) -> Iterator[tuple[int, Float[np.ndarray, "horizon observation"]]]:
+    fitted: Fitted,
+    series: Sequence[Series],
+    context: int,
+    horizons: Int[np.ndarray, " episode"],
+    chosen: Int[np.ndarray, " episode"],
+) -> Iterator[
+    tuple[int, Float[np.ndarray, "horizon observation"], Float[np.ndarray, "time action"]]
+]:
     # Horizons within a factor of four share a shape, and so a compilation.
     groups = defaultdict(list)
     for index in np.flatnonzero(horizons):
         groups[int(horizons[index]).bit_length() // 2].append(index)
     for members in groups.values():
         cases = openings([series[i] for i in members], context, int(horizons[members].max()))
-        for index, forecast in zip(members, model_forecast(fitted.world, cases), strict=True):
-            yield index, forecast[: horizons[index]]
+        for actions, index in zip(cases.actions, members, strict=True):
+            if chosen[index] < context + horizons[index]:
+                actions[chosen[index] :, fitted.driven] = np.nan
+        for index, path, actions in zip(members, *model_forecast(fitted.world, cases), strict=True):
+            yield index, path[: horizons[index]], actions[: context + horizons[index]]
 
 
 def _as_recorded(
-    episode: Episode, values: Float[np.ndarray, "time observation"], environment: str
+    episode: Episode,
+    values: Float[np.ndarray, "time observation"],
+    actions: Float[np.ndarray, "time action"],
+    environment: str,
 ) -> Episode:
-    frames = np.arange(len(values))
-    actions = episode.actions.take(frames, axis=0, mode="clip")
-    return Episode(values, actions, environment, episode.file, frames)
+    return Episode(values, actions, environment, episode.file, np.arange(len(values)))
 
 
 def _times(episode: Episode, length: int, step: float | None) -> Float[np.ndarray, " time"]:

@@ -27,8 +27,8 @@ As = Annotated[
     Option(
         "--as",
         metavar="ENVIRONMENT",
-        help="Default: the data's own if the model knows it, else the last adapted, else the "
-        "reference.",
+        help="One, or a sum like A+B. Default: the data's own if the model knows it, else the "
+        "last adapted, else the reference.",
     ),
 ]
 ModelOutput = Annotated[

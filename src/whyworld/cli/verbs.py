@@ -106,10 +106,17 @@ def fit(
     effort: shared.Effort = "normal",
     seed: shared.Seed = 0,
     assignments: shared.Set = None,
+    require: Annotated[
+        list[str] | None, Option(metavar='"A->B"', help="An edge that exists. Repeatable.")
+    ] = None,
+    forbid: Annotated[
+        list[str] | None, Option(metavar='"A->B"', help="An edge that does not. Repeatable.")
+    ] = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
     """Learn a world model from recordings."""
+    options |= {"require": require or (), "forbid": forbid or ()}
     check_output(output, [MODEL_SUFFIX], data)
     options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
     _save(whyworld.fit(data, settings=settings(assignments), **options), output, as_json)
@@ -203,10 +210,17 @@ def predict(
         str | None, Option(metavar="N|0.5s", help="How far. Default: the rest of each episode.")
     ] = None,
     as_environment: shared.As = None,
+    closed_loop: Annotated[
+        bool,
+        Option(
+            "--closed-loop", help="Let the learned controller choose actions, even if recorded."
+        ),
+    ] = False,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
     """Forecast each episode from its first frames and its actions."""
+    options["closed_loop"] = closed_loop
     check_output(output, RESULT_SUFFIXES, [model, *data])
     options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
     _save(whyworld.load(model).predict(data, **options), output, as_json)

@@ -1,186 +1,108 @@
-"""Which mechanisms are more surprised by a recording than normal data ever makes them."""
+"""Which mechanisms a recording takes past the limits of normal data."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.calibration import (
-    LENGTHS,
-    TAIL,
-    Calibration,
-    sources,
-    stretch_means,
-    surprise,
-)
-from whyworld.models.inference import one_step
+from whyworld.diagnosis.account import Account, Suspect, explain, locate, runs
+from whyworld.diagnosis.baseline import Residuals, surprise
+from whyworld.diagnosis.calibration import Calibration
+from whyworld.diagnosis.limits import Limits
+from whyworld.diagnosis.stretches import LENGTHS, scan
 from whyworld.models.world_model import WorldModel
-
-_SMALLEST_RISE = 0.15
-_PAST_THE_PEAK = 1.25
-_GLITCH = 2.0
-_RANGE_MARGIN = 0.25
-_LITTLE_CALIBRATION = 200
 
 
 class Finding(NamedTuple):
-    verdict: str
-    changed: Bool[np.ndarray, " latent"]
     scores: Float[np.ndarray, " latent"]
-    """The rise in surprise, where 1 is the most that chance allows."""
-    sizes: Float[np.ndarray, " latent"]
-    """How much the mean absolute one-step error grew."""
-    onsets: Int[np.ndarray, " latent"]
-    """The first changed frame, or -1."""
-    inputs: Float[np.ndarray, " source"]
-
-
-class Evidence(NamedTuple):
-    pooled: Finding
-    episodes: list[Finding]
-    row_scores: list[Float[np.ndarray, "time latent"]]
-    row_changed: list[Bool[np.ndarray, " time"]]
-    notes: tuple[str, ...]
-
-
-class _Rows(NamedTuple):
-    surprises: Float[np.ndarray, "time latent"]
-    errors: Float[np.ndarray, "time latent"]
-    familiar: Bool[np.ndarray, "time latent"]
-    """Whether all that the mechanism read was near the range that it was fitted on."""
-    inputs: Float[np.ndarray, "time source"]
+    """1 is the most that chance allows."""
+    changed: Bool[np.ndarray, " latent"]
+    strayed: Bool[np.ndarray, " latent"]
+    """Surprised, but only where its inputs are unlike any in normal data."""
+    accounts: list[Account]
+    steps: float
+    """How many could be judged."""
 
     @property
-    def scored(self) -> int:
-        return int(np.isfinite(self.surprises).sum(axis=0).max())
+    def too_short(self) -> bool:
+        return self.steps < 0.75 * LENGTHS[0]
+
+    @property
+    def verdict(self) -> str:
+        if self.changed.any():
+            return "changed"
+        return "cannot tell" if self.too_short or self.strayed.any() else "unchanged"
 
 
-class _Normal(NamedTuple):
-    """One mechanism's calibration, and the chance of a false alarm that it is allowed."""
+class Judge(NamedTuple):
+    """Tests recordings against one environment's mechanisms."""
 
-    usual: float
-    edge: Float[np.ndarray, " length"]
-    excess: Float[np.ndarray, " length"]
-    peak: Float[np.ndarray, " length"]
-    chance: float
-    lengths: Int[np.ndarray, " length"]
+    model: WorldModel
+    calibration: Calibration
+    environment: int
+    false_alarm: float
 
-    def test(self, values: Float[np.ndarray, " time"]) -> tuple[float, float]:
-        """The score and the rise of the most telling stretch, the whole recording included."""
-        lengths = [*self.lengths[len(values) > self.lengths], len(values)]
-        best = (0.0, 0.0)
-        for length in lengths if len(values) >= self.lengths[0] else ():
-            index = np.searchsorted(self.lengths, length, side="right") - 1
-            # Overlapping stretches count as about twice the disjoint ones.
-            tests = len(lengths) * (2 * len(values) / length - 1)
-            limit = self.edge[index] + self.excess[index] * np.log(TAIL * tests / self.chance)
-            rise = float(stretch_means(values, length).max() - self.usual)
-            peak = _PAST_THE_PEAK * (self.peak[index] - self.usual)
-            # A glitch of a step or two is not a changed mechanism.
-            least = max(_SMALLEST_RISE, _GLITCH * self.lengths[0] / length)
-            best = max(best, (rise / max(limit - self.usual, peak, least), rise))
-        return best
+    @property
+    def limits(self) -> Limits:
+        return self.calibration.limits[self.environment]
 
-    def stretch(self, values: Float[np.ndarray, " time"], rise: float) -> slice:
-        """The stretch that is nearer to the risen level than to the usual one."""
-        totals = np.concatenate([[0], np.cumsum(values - self.usual - rise / 3)])
-        stop = int(np.argmax(totals - np.minimum.accumulate(totals)))
-        return slice(int(np.argmin(totals[: stop + 1])), stop)
+    def residuals(self, series: Sequence[Series]) -> list[Residuals]:
+        return self.calibration.residuals(self.model, series, self.environment)
 
+    def weigh(self, episodes: Sequence[Residuals]) -> Finding:
+        """The episodes count as one recording, and its frames run on from one to the next."""
+        innocent = np.zeros(self.model.prior.latents, bool)
+        counted = np.concatenate([one.counted(innocent)[:-1] for one in episodes])
+        residuals = Residuals(*map(np.concatenate, zip(*episodes, strict=True)))
+        scored = np.isfinite(residuals.noise)
+        frames = np.flatnonzero(np.count_nonzero(scored, axis=1))
+        steps = len(frames) / self.model.clock
+        if not len(frames):
+            return Finding(0.0 * innocent, innocent, innocent, [Account()] * len(innocent), 0)
 
-def weigh(
-    model: WorldModel,
-    calibration: Calibration,
-    series: Sequence[Series],
-    environment: int,
-    false_alarm: float,
-) -> Evidence:
-    """Test each recording, and all of them as one, against an environment's mechanisms."""
-    latents = model.prior.latents
-    edges = model.prior.structure().edges
-    tables = sources(model, series)
-    parents = np.ones((latents, tables[0].shape[1])) if edges is None else np.asarray(edges) > 0.5
-    lowest, highest = calibration.seen[environment]
-    margin = _RANGE_MARGIN * (highest - lowest) + 1e-6
-    episodes = []
-    steps = one_step(model, series, model.prior.scenario(environment))
-    for step, table in zip(steps, tables, strict=True):
-        # What a step read lies before the frames that it predicts.
-        inputs = table[np.maximum(np.arange(len(table)) - model.clock, 0)]
-        strange = (inputs < lowest - margin) | (inputs > highest + margin)
-        familiar = strange.astype(float) @ parents.T == 0
-        episodes.append(_Rows(surprise(step), step.errors, familiar, np.nan_to_num(inputs)))
+        def test(rows: Bool[np.ndarray, "time latent"]) -> tuple[np.ndarray, np.ndarray]:
+            found = [
+                (np.c_[one.start, one.stop - 1], self.limits.scores(one, steps, self.false_alarm))
+                for one in scan(residuals.take(frames), rows[frames], self.model.clock)
+            ]
+            spans, scores = map(np.concatenate, zip(*found, strict=True))
+            return frames[spans] + [0, 1], scores
 
-    tails = [
-        part[environment].T for part in (calibration.edge, calibration.excess, calibration.peak)
-    ]
-    normals = [
-        _Normal(usual, edge, excess, peak, false_alarm / latents, model.clock * LENGTHS)
-        for usual, edge, excess, peak in zip(calibration.usual[environment], *tails, strict=True)
-    ]
-    usual_errors = calibration.error[environment]
-    judged = [_judge(rows, normals, usual_errors, parents) for rows in episodes]
-    everything = _Rows(*map(np.concatenate, zip(*episodes, strict=True)))
-    pooled = _judge(everything, normals, usual_errors, parents)[0]
-    return Evidence(
-        pooled=pooled,
-        episodes=[finding for finding, _ in judged],
-        row_scores=[rows.surprises for rows in episodes],
-        row_changed=[flags for _, flags in judged],
-        notes=_notes(
-            pooled,
-            everything.scored < model.clock * LENGTHS[0],
-            int(calibration.frames[environment]),
-        ),
-    )
+        spans, scores = test(counted)
+        best, accounts = scores.max(axis=0), []
+        for latent, own in enumerate(scores.T):
+            alarms = np.flatnonzero(own >= 1)
+            accounts.append(
+                self.account(residuals, latent, spans[alarms[np.argsort(-own[alarms])]])
+            )
+        strayed = innocent if (counted == scored).all() else test(scored)[1].max(axis=0) >= 1
+        return Finding(best, best >= 1, strayed & (best < 1), accounts, steps)
 
+    def account(self, residuals: Residuals, latent: int, alarms: np.ndarray) -> Account:
+        """Of the stretches around the alarms, or of all frames if there is no alarm."""
+        clock = self.model.clock
+        overlap = clock * max(float(self.limits.persistence[1, latent]), 1)
+        suspect = Suspect.of(residuals, latent, overlap)
+        if not len(suspect.frames):
+            return Account()
+        everywhere = np.ones(len(suspect.frames), bool)
+        rows, drifts = locate(suspect, alarms.tolist()) if len(alarms) else (everywhere, False)
+        slopes = self.calibration.baselines[self.environment].slopes
+        account = explain(suspect, rows, self.calibration.readers, slopes, latent)
+        if not len(alarms):
+            return account._replace(effects={})
+        # A coarse step's error stands at its last frame, and its cause lies around its first.
+        starts = np.r_[0, np.maximum(suspect.frames[:-1] + 1 - (clock - 1), 0)]
+        stops = np.r_[np.maximum(suspect.frames[:-1] + 1 - (clock - 1), 1), len(residuals.noise)]
+        late = np.maximum(suspect.frames - (clock - 1), starts) * (starts > 0)
+        stretches = [(int(late[first]), int(stops[last - 1])) for first, last in runs(rows)]
+        return account._replace(stretches=stretches, drifts=drifts)
 
-def _judge(
-    rows: _Rows, normals: Sequence[_Normal], usual_errors: np.ndarray, parents: np.ndarray
-) -> tuple[Finding, Bool[np.ndarray, " time"]]:
-    count = len(normals)
-    scores, sizes, onsets = np.zeros(count), np.zeros(count), np.full(count, -1)
-    inputs, flags = np.zeros(parents.shape[1]), np.zeros(len(rows.errors), bool)
-    doubtful = rows.scored < normals[0].lengths[0]
-    for latent, normal in enumerate(normals):
-        values = rows.surprises[:, latent]
-        frames = np.flatnonzero(np.isfinite(values))
-        scores[latent], rise = normal.test(values[frames[rows.familiar[frames, latent]]])
-        if scores[latent] >= 1:
-            frames = frames[normal.stretch(values[frames], rise)]
-            onsets[latent], flags[frames[0] : frames[-1] + 1] = frames[0], True
-        elif not rows.familiar[frames, latent].all():
-            doubtful |= normal.test(values[frames])[0] >= 1
-        if len(frames) > 1:
-            errors = rows.errors[frames, latent]
-            sizes[latent] = max(np.abs(errors).mean() - usual_errors[latent], 0)
-            inputs += scores[latent] * parents[latent] * _shares(errors, rows.inputs[frames])
-    changed = scores >= 1
-    verdict = "changed" if changed.any() else "cannot tell" if doubtful else "unchanged"
-    return Finding(verdict, changed, scores, sizes, onsets, inputs), flags
-
-
-def _shares(
-    errors: Float[np.ndarray, " time"], inputs: Float[np.ndarray, "time source"]
-) -> Float[np.ndarray, " source"]:
-    """How much of the errors' variance goes with each input."""
-    errors, inputs = errors - errors.mean(), inputs - inputs.mean(axis=0)
-    return (errors @ inputs) ** 2 / ((errors @ errors) * np.sum(inputs**2, axis=0) + 1e-18)
-
-
-def _notes(pooled: Finding, too_short: bool, calibrated_on: int) -> tuple[str, ...]:
-    notes = []
-    if too_short:
-        notes.append("There are too few rows to test any mechanism. Give a longer recording.")
-    elif pooled.verdict == "cannot tell":
-        notes.append(
-            "The model is surprised only where its inputs are outside the range that it was "
-            "fitted on, so this may be new ground rather than a change."
-        )
-    if calibrated_on < _LITTLE_CALIBRATION:
-        notes.append(
-            f"The thresholds rest on only {calibrated_on} rows, so the false-alarm rate is rough."
-        )
-    return tuple(notes)
+    def row_scores(self, residuals: Residuals) -> Float[np.ndarray, "time latent"]:
+        """Each frame's surprise above the usual, in units of what a short normal stretch shows."""
+        edge, excess, _ = self.limits.tails[:, 0, 0]
+        scores = (surprise(residuals.noise) - self.limits.usual) / np.maximum(edge + excess, 0.5)
+        lead = min(self.model.clock - 1, len(scores))
+        return np.pad(scores[lead:], ((0, lead), (0, 0)), constant_values=np.nan)

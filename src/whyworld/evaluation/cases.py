@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.data.windows import Series
-from whyworld.models.inference import forecast
+from whyworld.models.inference import Forecast, forecast
 from whyworld.models.world_model import WorldModel
 
 _BATCH = 256
@@ -24,6 +24,12 @@ class Cases(NamedTuple):
     @property
     def horizon(self) -> int:
         return self.actions.shape[1] - self.context.shape[1]
+
+    def without_future(self, hidden: Bool[np.ndarray, " action"]) -> Self:
+        """With these actions unknown after the context."""
+        actions = self.actions.copy()
+        actions[:, self.context.shape[1] :, hidden] = np.nan
+        return self._replace(actions=actions)
 
     def take(self, chosen: np.ndarray) -> Self:
         return type(self)(*(part[chosen] for part in self))
@@ -66,20 +72,19 @@ def openings(series: Sequence[Series], context: int, horizon: int) -> Cases:
     )
 
 
-def model_forecast(
-    model: WorldModel, cases: Cases
-) -> Float[np.ndarray, "case horizon observation"]:
+def model_forecast(model: WorldModel, cases: Cases) -> Forecast:
     """Forecast in batches of one size, so that all environments share one compilation."""
     result = np.empty((len(cases.context), cases.horizon, cases.context.shape[2]), np.float32)
+    actions = cases.actions.copy()
     environments, counts = np.unique(cases.environments, return_counts=True)
     size = min(_BATCH, 1 << int(counts.max(initial=1) - 1).bit_length())
     for environment in environments:
-        scenario = model.prior.scenario(int(environment))
         members = np.flatnonzero(cases.environments == environment)
         for chosen in np.split(members, range(size, len(members), size)):
             batch = cases.take(np.resize(chosen, size))
-            result[chosen] = forecast(model, batch.context, batch.actions, scenario)[: len(chosen)]
-    return result
+            found = forecast(model, batch.context, batch.actions, int(environment))
+            result[chosen], actions[chosen] = (part[: len(chosen)] for part in found)
+    return Forecast(result, actions)
 
 
 def persistence(cases: Cases) -> Float[np.ndarray, "case horizon observation"]:

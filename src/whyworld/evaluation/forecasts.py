@@ -40,7 +40,7 @@ def forecast_errors(
     rivals = [cases, as_reference] if cases.environments.any() else [cases]
     return Errors(
         len(future),
-        score(model_forecast(model, cases)),
+        score(model_forecast(model, cases).frames),
         min((score(ridge.forecast(rival)) for rival in rivals), key=np.nansum),
         score(persistence(cases)),
     )

@@ -25,6 +25,8 @@ class Intervals(eqx.Module):
 
     horizons: Int[np.ndarray, " knot"]
     widths: Float[np.ndarray, "environment knot observation"]
+    piloted: bool = False
+    """Whether they are of forecasts whose actions the controller chooses."""
 
     def half_widths(
         self, environment: int, horizon: int
@@ -45,9 +47,9 @@ class Intervals(eqx.Module):
         widths = self.widths[0]
         context, horizon = _extent(model, series, int(self.horizons[-1]))
         reached = self.horizons[self.horizons <= horizon]
-        if (own := _measure(model, series, context, reached)) is not None:
+        if (own := _measure(model, series, context, reached, self.piloted)) is not None:
             widths = np.fmax(widths, own.take(range(len(widths)), axis=0, mode="clip"))
-        return Intervals(self.horizons, np.concatenate([self.widths, widths[None]]))
+        return Intervals(self.horizons, np.concatenate([self.widths, widths[None]]), self.piloted)
 
 
 def fit_intervals(
@@ -56,6 +58,8 @@ def fit_intervals(
     held_out: Sequence[Series],
     environments: int,
     timescale: int,
+    *,
+    piloted: bool = False,
 ) -> Intervals:
     """An environment with too little held out falls back on its training errors."""
     context, horizon = _extent(model, held_out or training, min(4 * timescale, _LONGEST_HORIZON))
@@ -64,12 +68,12 @@ def fit_intervals(
     for environment in range(environments):
         for source in (held_out, training):
             series = [one for one in source if one.environment == environment]
-            if series and (own := _measure(model, series, context, horizons)) is not None:
+            if series and (own := _measure(model, series, context, horizons, piloted)) is not None:
                 widths[environment] = own
                 break
     widths = np.where(np.isnan(widths), np.fmax.reduce(widths, axis=0), widths)
     widths = np.where(np.isfinite(widths), widths, _UNINFORMED_WIDTH)
-    return Intervals(horizons, np.maximum.accumulate(widths, axis=1))
+    return Intervals(horizons, np.maximum.accumulate(widths, axis=1), piloted)
 
 
 def _extent(model: WorldModel, series: Sequence[Series], longest: int) -> tuple[int, int]:
@@ -80,11 +84,17 @@ def _extent(model: WorldModel, series: Sequence[Series], longest: int) -> tuple[
 
 
 def _measure(
-    model: WorldModel, series: Sequence[Series], context: int, horizons: Int[np.ndarray, " knot"]
+    model: WorldModel,
+    series: Sequence[Series],
+    context: int,
+    horizons: Int[np.ndarray, " knot"],
+    piloted: bool,
 ) -> Float[np.ndarray, "knot observation"] | None:
     cases, future = cut_cases(series, context, int(horizons[-1]), most=_CASES)
     if len(future) < _FEWEST_CASES:
         return None
-    errors = np.abs(model_forecast(model, cases) - future)[:, horizons - 1]
+    if piloted and model.pilot is not None:
+        cases = cases.without_future(model.pilot.driven)
+    errors = np.abs(model_forecast(model, cases).frames - future)[:, horizons - 1]
     errors[:, np.isnan(errors).all(axis=0)] = _UNINFORMED_WIDTH
     return np.maximum.accumulate(np.nanquantile(errors, COVERAGE, axis=0), axis=0)

@@ -100,7 +100,7 @@ class Recovery:
             raise _NotApplicableError(f"it needs episodes of at least {needed + steps} frames")
         chosen = [i for i, one in enumerate(self.series) if len(one.values) >= context + steps]
         cases = openings([self.series[i] for i in chosen], context, steps)
-        forecast = self.scaling.restore(model_forecast(self.model, cases)[:, -1])
+        forecast = self.scaling.restore(model_forecast(self.model, cases).frames[:, -1])
         actual = np.array([variables[i][context + steps - 1] for i in chosen])
         errors = ((forecast @ np.linalg.pinv(mixing) - actual) ** 2).sum(axis=1)
         labels = np.array([self.data.episodes[i].environment for i in chosen])

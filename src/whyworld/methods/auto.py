@@ -11,11 +11,12 @@ from whyworld.models.codec import IdentityCodec
 from whyworld.models.inference import encode, encode_with
 from whyworld.models.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import note
 from whyworld.spec.settings import Effort, Settings
 from whyworld.training.assembly import assemble
 from whyworld.training.discovery.clock import choose_clock
-from whyworld.training.discovery.structure import discover
+from whyworld.training.discovery.structure import Search, discover
 from whyworld.training.doubt import measure_doubt
 from whyworld.training.loop import Budget
 from whyworld.training.repair import repair
@@ -58,16 +59,16 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
     clock = settings.clock or choose_clock(training)
     if clock > 1:
         note(f"The model takes {clock} frames as one step. You still get every frame.")
-    discovery = discover(
-        training,
-        held_out,
-        clock=clock,
-        scaling=task.scaling if named else None,
-        edge_penalty=settings.edge_penalty,
-        change_penalty=settings.change_penalty,
+    sources = training[0].values.shape[1] + training[0].actions.shape[1]
+    search = Search(
+        settings.edge_penalty,
+        settings.change_penalty,
+        task.knowledge or Knowledge.none(sources),
         gate_steps=_GATE_STEPS[task.effort] if settings.gate_steps is None else settings.gate_steps,
         seed=task.seed,
     )
+    scaling = task.scaling if named else None
+    discovery = discover(training, held_out, search, clock=clock, scaling=scaling)
     size = sum(len(one.values) for one in training) // clock
     # Short equations cannot overfit a large sample, so there the held-out part may help too.
     sample = everything if size >= _LARGE_SAMPLE else training
@@ -97,4 +98,4 @@ def adapt(
     return WorldModel(model.codec, prior, model.clock)
 
 
-AUTO = Recipe(AutoSettings, fit, adapt)
+AUTO = Recipe(AutoSettings, fit, adapt, takes_knowledge=True)

@@ -9,6 +9,7 @@ from jaxtyping import Bool
 
 from whyworld.data.windows import Series
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort, Settings, Variables
 
@@ -28,6 +29,8 @@ class Task:
     variables: Variables
     effort: Effort
     seed: int
+    knowledge: Knowledge | None = None
+    """Only for a recipe that takes it, and for columns as variables."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,4 @@ class Recipe:
     adapt: Callable[[WorldModel, Task, Any, Bool[np.ndarray, " latent"]], WorldModel]
     """(model, task, settings, the mechanisms diagnosed as changed) to a model that knows one
     more environment, and is as before in the others."""
+    takes_knowledge: bool = False

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -29,6 +30,11 @@ class OneStep(NamedTuple):
     """The size of error that the model expected."""
 
 
+class Forecast(NamedTuple):
+    frames: Float[np.ndarray, "batch horizon observation"]
+    actions: Float[np.ndarray, "batch context+horizon action"]
+
+
 def context_needed(model: WorldModel) -> int:
     return model.prior.memory * model.clock
 
@@ -49,9 +55,13 @@ def forecast(
     model: WorldModel,
     context: Float[np.ndarray, "batch context observation"],
     actions: Float[np.ndarray, "batch context+horizon action"],
-    scenario: Scenario,
-) -> Float[np.ndarray, "batch horizon observation"]:
-    """The frames after the context, from it and the actions alone."""
+    environment: int,
+) -> Forecast:
+    """The frames after the context, from it and the actions alone.
+
+    From its first NaN on, an action is the pilot's to choose.
+    """
+    scenario = model.prior.scenario(environment)
     clock, given = model.clock, context.shape[1]
     horizon = actions.shape[1] - given
     seen = np.isfinite(context)
@@ -69,16 +79,21 @@ def forecast(
     # A short context is continued backwards along its own trend.
     codes = np.pad(codes, before, mode="reflect", reflect_type="odd")[:, -past * clock :]
     known = np.pad(known, before, constant_values=True)[:, -past * clock :]
-    actions = np.pad(actions, ((0, 0), (extra, future * clock - horizon), (0, 0)), mode="edge")
-    actions = coarse_actions(actions[:, -(past + future) * clock :], clock)[:, ::clock]
+    drives = np.pad(actions, ((0, 0), (extra, future * clock - horizon), (0, 0)), mode="edge")
+    drives = coarse_actions(drives[:, -(past + future) * clock :], clock)[:, ::clock]
 
     after = ((0, 0), (0, future), (0, 0))
     latents = np.pad(moving_mean(codes, clock)[:, ::clock], after)
     observed = np.pad(known[:, clock - 1 :: clock], after)
-    means = np.array(_predict(model.prior, scenario, latents, actions, observed)[0], np.float64)
+    if model.pilot is not None and np.isnan(drives).any():
+        drives = np.asarray(_steer(model, np.asarray(environment), latents, drives, observed))
+        # A step's action is centred on the last of its frames.
+        nearest = (np.arange(given + horizon) - given + past * clock - (clock - 1) // 2) // clock
+        actions = np.where(np.isnan(actions), drives.take(nearest, 1, mode="clip"), actions)
+    means = np.array(_predict(model.prior, scenario, latents, drives, observed)[0], np.float64)
     path = np.where(observed, latents, np.concatenate([latents[:, :1], means], axis=1))
     frames = refine(path, clock)[:, past * clock :][:, :horizon]
-    return np.asarray(_decode(model.codec, frames), np.float64)
+    return Forecast(np.asarray(_decode(model.codec, frames), np.float64), actions)
 
 
 def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:
@@ -143,6 +158,19 @@ def _encode(codec: AbstractCodec, frames: np.ndarray) -> Array:
 @eqx.filter_jit
 def _decode(codec: AbstractCodec, latents: np.ndarray) -> Array:
     return codec.decode(jnp.asarray(latents))
+
+
+@eqx.filter_jit
+def _steer(
+    model: WorldModel,
+    environment: np.ndarray,
+    latents: Float[np.ndarray, "batch time latent"],
+    actions: Float[np.ndarray, "batch time action"],
+    observed: Bool[np.ndarray, "batch time latent"],
+) -> Float[Array, "batch time action"]:
+    assert model.pilot is not None
+    run = partial(model.pilot.actions, model.prior, jnp.asarray(environment))
+    return jax.vmap(run)(*map(jnp.asarray, (latents, actions, observed)))
 
 
 @eqx.filter_jit

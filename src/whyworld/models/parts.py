@@ -11,6 +11,7 @@ import numpy as np
 
 from whyworld.models.codec import IdentityCodec, LinearCodec
 from whyworld.models.features import Features
+from whyworld.models.feedback import Pilot
 from whyworld.models.recurrent_causal import CausalPrior
 from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
@@ -30,6 +31,7 @@ MODEL_KINDS: Kinds = {
     "sparse-prior": SparsePrior,
     "sparse-mechanism": Mechanism,
     "features": Features,
+    "pilot": Pilot,
     "recurrent-causal-prior": CausalPrior,
     "recurrent-dense-prior": DensePrior,
     "recurrent-transition": Transition,

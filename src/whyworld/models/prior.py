@@ -32,6 +32,8 @@ class Structure(NamedTuple):
     """Whether the mechanism differs from the reference's."""
     delays: Int[Array, "latent source"] | None = None
     """Steps that a cause takes to act, beyond the usual one."""
+    confidence: Float[Array, "latent source"] | None = None
+    """Of each edge, where the prior has a better measure than `edges`."""
 
 
 class AbstractBelief(eqx.Module):

@@ -82,6 +82,7 @@ class SparsePrior(AbstractPrior):
     owners: Int[Array, "environment latent"]
     """Which of the bank each variable follows. Unchanged variables share the reference's."""
     edges: Float[Array, "latent source"]
+    confidence: Float[Array, "latent source"]
     changes: Float[Array, "environment latent"]
     delays: Int[Array, "latent source"]
     limits: Float[Array, "2 latent"]
@@ -121,4 +122,4 @@ class SparsePrior(AbstractPrior):
         return _Carry(carry.mechanisms, history, jnp.array(False)), belief
 
     def structure(self) -> Structure:
-        return Structure(self.edges, self.changes, self.delays)
+        return Structure(self.edges, self.changes, self.delays, self.confidence)

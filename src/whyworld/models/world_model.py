@@ -3,6 +3,7 @@
 import equinox as eqx
 
 from whyworld.models.codec import AbstractCodec
+from whyworld.models.feedback import Pilot
 from whyworld.models.prior import AbstractPrior
 
 
@@ -13,3 +14,5 @@ class WorldModel(eqx.Module):
     prior: AbstractPrior
     clock: int = eqx.field(static=True, default=1)
     """Frames per step of the prior, which then sees the mean of that many."""
+    pilot: Pilot | None = None
+    """Chooses the actions that a forecast is not given."""

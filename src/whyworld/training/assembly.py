@@ -50,10 +50,10 @@ def assemble(
         mechanisms.append(_mechanism(one, steps, network, features, products))
 
     edges = np.zeros((len(laws), steps.history.shape[-1]))
-    delays = np.zeros(edges.shape, np.int32)
+    confidence, delays = np.zeros(edges.shape), np.zeros(edges.shape, np.int32)
     for latent, law in enumerate(laws):
         for source, chance in law.parents.items():
-            edges[latent, source] = chance
+            edges[latent, source], confidence[latent, source] = 1, chance
             delays[latent, source] = law.equation.delay(source)
     lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
     reach = np.where([law.integral for law in laws], 1e6, _LIMIT * (highest - lowest))
@@ -62,6 +62,7 @@ def assemble(
         bank=jax.tree.map(lambda *parts: np.stack(parts), *mechanisms),
         owners=jnp.asarray(owners),
         edges=jnp.asarray(edges),
+        confidence=jnp.asarray(confidence),
         changes=jnp.asarray(changes),
         delays=jnp.asarray(delays),
         limits=jnp.asarray(np.array([lowest - reach, highest + reach])),

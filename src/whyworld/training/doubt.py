@@ -9,8 +9,8 @@ import numpy as np
 
 from whyworld.data.windows import Series
 from whyworld.models.features import Shape
+from whyworld.models.regression import typical_error, whitening
 from whyworld.models.sparse import SparsePrior, bank_bases
-from whyworld.training.discovery.regression import typical_error, whitening
 from whyworld.training.discovery.transitions import transitions
 
 _ROWS = 12_000

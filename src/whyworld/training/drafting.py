@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whyworld.models.features import Feature, Shape
+from whyworld.models.regression import Fit, cost
 from whyworld.training.discovery.equation import Equation, Term, columns
 from whyworld.training.discovery.growth import grow
-from whyworld.training.discovery.regression import Fit, cost
 from whyworld.training.discovery.structure import Law
 from whyworld.training.discovery.transitions import Transitions
 from whyworld.training.relevance import products, relevant_fit

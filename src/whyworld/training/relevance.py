@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.models.features import Feature, Shape
+from whyworld.models.regression import Fit
 from whyworld.models.student import FREEDOM
 from whyworld.training.discovery.equation import Term
 from whyworld.training.discovery.growth import MOST_FACTORS
-from whyworld.training.discovery.regression import Fit
 
 _PRIOR_PER_FACTOR = 0.1
 _IRRELEVANT = 1e-3

@@ -10,9 +10,9 @@ from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
 from whyworld.models.features import Shape
+from whyworld.models.regression import cost, robust_fit, typical_error
 from whyworld.models.sparse import Mechanism, SparsePrior, bank_bases
 from whyworld.training.discovery.equation import Gain
-from whyworld.training.discovery.regression import cost, robust_fit, typical_error
 from whyworld.training.discovery.transitions import transitions, typical_length
 
 _ROWS = 8000
@@ -34,10 +34,11 @@ def repair(
     diagnosed: Bool[np.ndarray, " latent"],
     *,
     clock: int,
+    others: bool = True,
 ) -> SparsePrior:
     """One more environment, with its own copy of each mechanism that needs one.
 
-    Those are the diagnosed ones, and any that refitting clearly helps on unseen stretches.
+    Those are the diagnosed ones, and any `others` that refitting clearly helps on unseen stretches.
     """
     # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
     noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
@@ -50,6 +51,8 @@ def repair(
 
     owners, changes, bank = np.array(prior.owners[0]), np.zeros(prior.latents), prior.bank
     for latent, basis in enumerate(np.asarray(bases)):
+        if not len(steps) or not (diagnosed[latent] or others):
+            continue
         old = jax.tree.map(lambda part, latent=latent: np.asarray(part)[latent], known)
         errors = outcomes[:, latent] - basis @ np.append(old.coefficients, 1)
         moves, worth = _moves(old, latent, basis), steps.independent / span

@@ -12,10 +12,10 @@ from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.prior import Drive
+from whyworld.models.regression import whitening
 from whyworld.models.sparse import SparsePrior, bank_bases
 from whyworld.models.unroll import unroll
 from whyworld.nn.networks import MLP
-from whyworld.training.discovery.regression import whitening
 from whyworld.training.discovery.transitions import pace, transitions, typical_length
 from whyworld.training.loop import Budget, descend, rates
 

@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.models.regression import cost
 from whyworld.training.discovery.equation import Equation, Gain
-from whyworld.training.discovery.regression import cost
 
 _CERTAINTY = 2.5
 

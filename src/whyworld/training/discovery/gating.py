@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.models.features import Feature, Features
+from whyworld.models.regression import robust_fit
 from whyworld.models.student import FREEDOM
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
 from whyworld.training.discovery.equation import Equation
-from whyworld.training.discovery.regression import robust_fit
 from whyworld.training.discovery.transitions import Transitions
 from whyworld.training.loop import Budget, descend, rates
 
@@ -108,7 +108,8 @@ def learn_gates(
     change_penalty: float,
     seed: int,
 ) -> list[Gated]:
-    """Each list of candidates is equally long, and starts with the variable itself."""
+    """Each list of candidates is equally long, and starts with the variable itself, which may
+    also pad it."""
     features = [
         [f._replace(lag=one.lags.get(s, 0)) for s in sources for f in steps.motion(s)]
         for one, sources in zip(equations, candidates, strict=True)
@@ -166,7 +167,9 @@ def learn_gates(
     edges = np.asarray(jax.nn.sigmoid(bank.edge_logits).at[:, 0].set(1.0))
     changes = np.asarray(jax.nn.sigmoid(bank.change_logits).at[0].set(0.0))
     return [
-        Gated(dict(zip(sources, edges[at].tolist(), strict=True)), changes[:, at], costs[:, at])
+        Gated(
+            {s: float(edges[at, sources.index(s)]) for s in sources}, changes[:, at], costs[:, at]
+        )
         for at, sources in enumerate(candidates)
     ]
 

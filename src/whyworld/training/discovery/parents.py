@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.models.features import Feature, Shape
+from whyworld.models.regression import robust_fit
 from whyworld.training.discovery.equation import Equation, Term
 from whyworld.training.discovery.growth import grow, smallest_gain
-from whyworld.training.discovery.regression import robust_fit
 from whyworld.training.discovery.transitions import Transitions
 from whyworld.training.discovery.vocabulary import delays
 
@@ -44,23 +44,30 @@ def outline(
     penalty: float,
     curves: Sequence[Feature] = (),
 ) -> Outline:
-    if latent not in steps.varying:
+    if np.ptp(steps.history[..., latent]) <= 1e-9:
         return Outline(Equation(steps, latent, ((),), 1e-3))
     value, change = steps.motion(latent)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
-    rate = _rate(steps, latent, step)
+    remembers = latent not in steps.hidden
+    rate = _rate(steps, latent, step) if remembers else None
     own = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
     # Where a variable mostly rests, the robust scale collapses and the plain one does not.
     floor = max(_TOLERANCE * max(own.scale, 0.1 * own.residuals.std()), 0.7 * coarseness, 1e-6)
-    start = Equation(steps, latent, ((), (value,)), floor)
+    given = [(Feature(source),) for source in sorted(steps.given - {latent, rate})]
+    start = Equation(steps, latent, ((), *[(value,)] * remembers, *given), floor)
     most = _most_terms(steps, _MOST_LINEAR_TERMS)
     others = [f for source in steps.varying if source != latent for f in steps.motion(source)]
-    levels = [feature for feature in others if feature.shape == Shape.VALUE] + list(curves)
+    levels = [feature for feature in others if feature.shape == Shape.VALUE]
+    levels += [curve for curve in curves if curve.source not in steps.hidden]
 
-    def grown(words: Sequence[Feature]) -> Equation:
-        return grow(start, [(word,) for word in words], (), most=most, entry=penalty)
+    def grown(words: Sequence[Feature], lags: Mapping[int, int]) -> Equation:
+        terms = [(_delay(term[0], lags),) if term in given else term for term in start.terms]
+        seeds: list[Term] = [(_delay(word, lags),) for word in words]
+        return grow(
+            start.with_terms(terms) if given else start, seeds, (), most=most, entry=penalty
+        )
 
-    first_order = rate is None and start.cost - grown(levels).cost > _FIRST_ORDER_GAIN
+    first_order = rate is None and start.cost - grown(levels, {}).cost > _FIRST_ORDER_GAIN
     if rate is not None:
         # Its own last change would be a second speedometer, and hide the real one.
         terms = (*start.terms, (Feature(rate),), (steps.change(rate),))
@@ -68,11 +75,11 @@ def outline(
     elif first_order:
         # Recent changes echo the last step's forces. Offered too early, they hide the causes.
         others = levels
-    else:
+    elif remembers:
         start = start.with_terms((*start.terms, (change,)))
-    prompt = grown(others)
+    prompt = grown(others, {})
     lags = delays(prompt, _DELAY_GAIN)
-    late = grown([_delay(feature, lags) for feature in others]) if lags else None
+    late = grown(others, lags) if lags else None
     return Outline(prompt, late, rate is not None, first_order)
 
 
@@ -102,6 +109,7 @@ def elaborate(
     reading can stand in for a curve."""
     own = start.prompt.steps.change(start.prompt.latent)
     words = [feature for feature in vocabulary if not (start.integral and feature == own)]
+    words = [word for word in words if word.source not in start.prompt.steps.hidden]
 
     def completed(equation: Equation) -> Equation:
         read = [_delay(word, equation.lags) for word in words]
@@ -148,21 +156,20 @@ def _trim(equation: Equation) -> Equation:
 
 
 def _is_fixed(equation: Equation, term: Term) -> bool:
-    return term in ((), (Feature(equation.latent),))
+    plain = len(term) == 1 and term[0].shape == Shape.VALUE
+    return not term or (plain and term[0].source in {equation.latent, *equation.steps.given})
 
 
-def prune(equation: Equation, penalty: float) -> tuple[Equation, dict[int, float]]:
-    """Drop parents that do not pay on unseen blocks of time.
-
-    Also gives, per parent that stays, the probability that its gain is above the penalty.
-    """
+def prune(equation: Equation, penalty: float) -> Equation:
+    """Drop parents that do not pay on unseen blocks of time."""
     while True:
-        gains = {source: equation.worth(equation.reads(source)) for source in equation.sources}
+        tested = equation.sources - equation.steps.given
+        gains = {source: equation.worth(equation.reads(source)) for source in tested}
         failing = [
             source
             for source, gain in gains.items()
             if gain.mean < max(penalty, _CERTAINTY * gain.error)
         ]
         if not failing:
-            return equation, {source: gain.chance_above(penalty) for source, gain in gains.items()}
+            return equation
         equation = equation.without(equation.reads(min(failing, key=gains.__getitem__)))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-from whyworld.training.discovery.regression import robust_fit
+from whyworld.models.regression import robust_fit
 from whyworld.training.discovery.transitions import Transitions
 
 _LEAST_FREEDOM = 0.1

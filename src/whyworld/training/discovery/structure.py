@@ -1,6 +1,7 @@
 """The graph and the changes, from two kinds of mechanism that compete on held-out data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +9,17 @@ from jaxtyping import Float
 
 from whyworld.data.windows import Series
 from whyworld.models.features import Feature, Shape
+from whyworld.models.regression import cost
 from whyworld.spec.errors import DataError
+from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.training.discovery.changes import change_probabilities
 from whyworld.training.discovery.equation import Equation, Gain, columns
 from whyworld.training.discovery.gating import Gated, learn_gates
 from whyworld.training.discovery.parents import Outline, elaborate, outline, prune
-from whyworld.training.discovery.regression import cost
 from whyworld.training.discovery.shortcuts import Shortcuts
+from whyworld.training.discovery.stability import stability
 from whyworld.training.discovery.transitions import (
     Transitions,
     coarseness,
@@ -44,7 +47,7 @@ class Law(NamedTuple):
     equation: Equation
     """Its rows are grouped by mechanism: the reference's, then each changed environment's."""
     parents: dict[int, float]
-    """Each with its probability."""
+    """Each with its confidence."""
     changes: Float[np.ndarray, " environment"]
     integral: bool = False
     first_order: bool = False
@@ -57,16 +60,22 @@ class Discovery(NamedTuple):
     vocabulary: list[Feature]
 
 
+class Search(NamedTuple):
+    edge_penalty: float
+    change_penalty: float
+    knowledge: Knowledge
+    gate_steps: int = 0
+    seed: int = 0
+    wary_of_feedback: bool = True
+
+
 def discover(
     training: Sequence[Series],
     held_out: Sequence[Series],
+    search: Search,
     *,
     clock: int,
     scaling: Scaling | None,
-    edge_penalty: float,
-    change_penalty: float,
-    gate_steps: int,
-    seed: int,
 ) -> Discovery:
     """`scaling` leads to the user's units, where the variables have any."""
     environments = max(one.environment for one in training) + 1
@@ -81,60 +90,96 @@ def discover(
             f"{(depth + 1) * clock} frames. Record longer ones, or check --episode."
         )
     shortcuts = Shortcuts.find(steps, environments)
+    if not search.wary_of_feedback:
+        shortcuts = shortcuts._replace(blur=0 * shortcuts.blur)
     steps = shortcuts.close(steps)
     floors = coarseness(training).error / np.sqrt(clock)
+    laws, vocabulary = _equations(steps, floors, search, scaling)
 
-    outlines, laws = [], []
-    with bar("Finding parents", 3 * latents) as advance:
-        for latent in range(latents):
-            outlines.append(outline(steps, latent, floors[latent], edge_penalty))
-            advance(1)
-        vocabulary = _vocabulary(steps, outlines, scaling)
-        curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
-        for latent, start in enumerate(outlines):
-            if curves and not start.integral:
-                start = outline(steps, latent, floors[latent], edge_penalty, curves)
-            equation = elaborate(start, vocabulary, most=_MOST_TERMS, penalty=edge_penalty)
-            equation, _ = prune(equation, edge_penalty)
-            changes = change_probabilities(equation, environments, change_penalty)
-            # An input that helps in one environment only, and is no change there, is borrowed
-            # sensor noise. It fails once the unchanged environments share their coefficients.
-            equation, parents = prune(_shared(equation, steps, changes), edge_penalty)
-            laws.append(Law(equation, parents, changes, start.integral, start.first_order))
-            advance(2)
-
-    open_laws = sorted((law for law in laws if _room(law) > 0.5), key=_room)[-_MOST_GATED:]
     frames = sum(len(one.values) for one in training)
-    if gate_steps and open_laws and held_out and frames / clock >= _ENOUGH_FOR_NETWORKS:
-        depth = 2 + max(lag for law in open_laws for lag in (0, *law.equation.lags.values()))
-        most = min(_GATED_ROWS, _MOST_CELLS // (sources * depth))
-        plenty = shortcuts.close(transitions(training, clock, depth, most))
-        unseen = shortcuts.close(transitions(held_out, clock, depth, _ROWS // 2))
-        if len(unseen) >= _ENOUGH_FOR_NETWORKS // 10:
-            found = learn_gates(
-                [law.equation for law in open_laws],
-                [_candidates(law, steps) for law in open_laws],
-                plenty,
-                unseen,
-                width=64 if len(open_laws) <= 4 else 32,
-                budget=Budget(gate_steps, 5e-3, 0.1),
-                edge_penalty=edge_penalty,
-                change_penalty=change_penalty,
-                seed=seed,
-            )
-            for law, gated in zip(open_laws, found, strict=True):
-                gain = Gain.of(_costs(law, unseen) - gated.costs)
-                if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
-                    laws[law.equation.latent] = _adopt(law, gated, gain.mean, steps)
+    if search.gate_steps and held_out and frames / clock >= _ENOUGH_FOR_NETWORKS:
+
+        def sample(series: Sequence[Series], depth: int, most: int) -> Transitions:
+            most = min(most, _MOST_CELLS // (sources * depth))
+            return shortcuts.close(transitions(series, clock, depth, most))
+
+        for law in _networks(
+            laws, steps, partial(sample, training), partial(sample, held_out), search
+        ):
+            laws[law.equation.latent] = law
     for action in shortcuts.fed_back:
         note(
             f"The state all but determines action number {action - latents + 1}, as under "
             "feedback. Its effect cannot be told from the state's, so its edges are doubtful. "
             "Recordings with some noise added to it would settle them."
         )
-        for law in (law for law in laws if action in law.parents):
-            law.parents[action] = min(law.parents[action], _DOUBTFUL)
+        for law in laws:
+            if action in law.parents and action not in law.equation.steps.given:
+                law.parents[action] = min(law.parents[action], _DOUBTFUL)
     return Discovery(laws, vocabulary)
+
+
+def _equations(
+    steps: Transitions,
+    floors: Float[np.ndarray, " latent"],
+    search: Search,
+    scaling: Scaling | None,
+) -> Discovery:
+    penalty, outlines, laws = search.edge_penalty, [], []
+    with bar("Finding parents", 3 * len(floors)) as advance:
+        for latent, floor in enumerate(floors):
+            outlines.append(outline(steps.told(search.knowledge, latent), latent, floor, penalty))
+            advance(1)
+        vocabulary = _vocabulary(steps, outlines, scaling)
+        curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
+        for latent, start in enumerate(outlines):
+            if curves and not start.integral:
+                start = outline(start.prompt.steps, latent, floors[latent], penalty, curves)
+            equation = prune(
+                elaborate(start, vocabulary, most=_MOST_TERMS, penalty=penalty), penalty
+            )
+            changes = change_probabilities(equation, len(steps.groups), search.change_penalty)
+            # An input that helps in one environment only, and is no change there, is borrowed
+            # sensor noise. It fails once the unchanged environments share their coefficients.
+            equation = prune(_shared(equation, start.prompt.steps, changes), penalty)
+            parents = stability(equation, penalty) | dict.fromkeys(equation.steps.given, 1.0)
+            laws.append(Law(equation, parents, changes, start.integral, start.first_order))
+            advance(2)
+    return Discovery(laws, vocabulary)
+
+
+_Sampler = Callable[[int, int], Transitions]
+"""From a depth and a number of rows."""
+
+
+def _networks(
+    laws: Sequence[Law], steps: Transitions, training: _Sampler, held_out: _Sampler, search: Search
+) -> Iterator[Law]:
+    """The laws in which a gated network beats the equation."""
+    open_laws = sorted((law for law in laws if _room(law) > 0.5), key=_room)[-_MOST_GATED:]
+    if not open_laws:
+        return
+    depth = 2 + max(lag for law in open_laws for lag in (0, *law.equation.lags.values()))
+    unseen = held_out(depth, _ROWS // 2)
+    if len(unseen) < _ENOUGH_FOR_NETWORKS // 10:
+        return
+    candidates = [_candidates(law) for law in open_laws]
+    longest, plenty = max(map(len, candidates)), training(depth, _GATED_ROWS)
+    found = learn_gates(
+        [law.equation for law in open_laws],
+        [own + own[:1] * (longest - len(own)) for own in candidates],
+        plenty,
+        unseen,
+        width=64 if len(open_laws) <= 4 else 32,
+        budget=Budget(search.gate_steps, 5e-3, 0.1),
+        edge_penalty=search.edge_penalty,
+        change_penalty=search.change_penalty,
+        seed=search.seed,
+    )
+    for law, gated in zip(open_laws, found, strict=True):
+        gain = Gain.of(_costs(law, unseen) - gated.costs)
+        if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
+            yield _adopt(law, gated, gain.mean, steps.told(search.knowledge, law.equation.latent))
 
 
 def _vocabulary(
@@ -160,19 +205,20 @@ def _shared(equation: Equation, steps: Transitions, changes: np.ndarray) -> Equa
 
 def _room(law: Law) -> float:
     """Nats a step that are left to explain."""
-    if law.integral:
+    if law.integral or law.equation.latent in law.equation.steps.hidden:
         return 0.0
     return float(np.log(max(fit.scale for fit in law.equation.fits) / law.equation.floor))
 
 
-def _candidates(law: Law, steps: Transitions) -> list[int]:
+def _candidates(law: Law) -> list[int]:
     """The variable, its parents so far, then whatever bears most on the size of its errors."""
     equation = law.equation
     sizes = np.concatenate([np.log1p(np.abs(fit.residuals) / fit.scale) for fit in equation.fits])
     values = equation.steps.history[:, 0]
     bearing = np.abs((sizes - sizes.mean()) @ np.array([values, np.abs(values)])).sum(axis=0)
     order = sorted(
-        steps.varying, key=lambda s: (s != equation.latent, s not in law.parents, -bearing[s])
+        equation.steps.varying,
+        key=lambda s: (s != equation.latent, s not in law.parents, -bearing[s]),
     )
     return order[:_MOST_CANDIDATES]
 
@@ -191,6 +237,7 @@ def _adopt(law: Law, gated: Gated, gain: float, steps: Transitions) -> Law:
     parents = {source: chance for source, chance in gated.edges.items() if chance > 0.5}
     if law.equation.latent not in law.parents:
         del parents[law.equation.latent]
+    parents |= dict.fromkeys(steps.given, 1.0)
     changes = np.zeros_like(law.changes)
     changes[np.unique(steps.environment)] = gated.changes
     strangers = [any(f.source not in parents for f in term) for term in law.equation.terms]

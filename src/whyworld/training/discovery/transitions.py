@@ -1,7 +1,7 @@
 """A sample of single steps, each with its past: the table that discovery regresses on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
 from whyworld.models.features import Feature, Features, Shape
+from whyworld.spec.knowledge import Knowledge
 
 _FEWEST_COMPLETE = 0.25
 
@@ -23,8 +24,12 @@ class Transitions:
     """Lag 0 is the present. The sources are the variables, then the actions."""
     outcomes: Float[np.ndarray, "row latent"]
     environment: Int[np.ndarray, " row"]
+    episode: Int[np.ndarray, " row"]
     independent: float
     """The share of rows that do not overlap, since a coarse clock is read at every phase."""
+    given: frozenset[int] = frozenset()
+    hidden: frozenset[int] = frozenset()
+    """For one variable's search, the sources that the user required and forbade."""
 
     def __len__(self) -> int:
         return len(self.history)
@@ -37,7 +42,13 @@ class Transitions:
 
     @cached_property
     def varying(self) -> list[int]:
-        return np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
+        """The sources that may be parents."""
+        moving = np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
+        return [source for source in moving if source not in self.hidden]
+
+    def told(self, knowledge: Knowledge, latent: int) -> "Transitions":
+        given, hidden = (frozenset(np.flatnonzero(part[latent]).tolist()) for part in knowledge)
+        return replace(self, given=given, hidden=hidden) if given or hidden else self
 
     @cached_property
     def _step_sizes(self) -> Float[np.ndarray, " source"]:
@@ -57,18 +68,16 @@ class Transitions:
         if len(changes) == 1:
             return self
         environment = np.where(changes[self.environment] > 0.5, self.environment, 0)
-        order = np.argsort(environment, kind="stable")
-        return Transitions(
-            self.history[order], self.outcomes[order], environment[order], self.independent
-        )
+        return replace(self, environment=environment)._take(np.argsort(environment, kind="stable"))
 
     def part(self, rows: slice, most: int) -> "Transitions":
         every = -(-(rows.stop - rows.start) // most)
         kept = slice(rows.start, rows.stop, every)
-        independent = min(1.0, self.independent * every)
-        return Transitions(
-            self.history[kept], self.outcomes[kept], self.environment[kept], independent
-        )
+        return replace(self._take(kept), independent=min(1.0, self.independent * every))
+
+    def _take(self, rows: slice | Int[np.ndarray, " row"]) -> "Transitions":
+        names = ("history", "outcomes", "environment", "episode")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:
         return Features.of(features)(self.history) if features else np.zeros((len(self), 0))
@@ -106,6 +115,7 @@ def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> 
         history=table[rows[:, None] - offsets[1:]],
         outcomes=table[rows, :latents],
         environment=environment[rows],
+        episode=np.repeat(np.arange(len(sizes)), sizes)[rows],
         independent=min(1.0, len(ends) / clock / max(len(rows), 1)),
     )
 

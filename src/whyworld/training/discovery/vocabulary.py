@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.models.features import Feature, Shape
+from whyworld.models.regression import solve
 from whyworld.training.discovery.equation import Equation
 from whyworld.training.discovery.growth import smallest_gain
-from whyworld.training.discovery.regression import solve
 
 _RADIANS_PER_UNIT = (1.0, np.pi / 180, 2 * np.pi)
 _SIGN_SHARPNESS = 12.0

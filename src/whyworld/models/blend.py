@@ -1,0 +1,51 @@
+"""Known changes, combined into an environment that was never recorded."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario, Structure
+
+
+class BlendedPrior(AbstractPrior):
+    """A prior with one more environment, in which each variable follows one of the others."""
+
+    known: AbstractPrior
+    follows: Int[Array, "environment latent"]
+
+    @classmethod
+    def of(cls, prior: AbstractPrior, environments: Sequence[int]) -> Self:
+        """Where several of them change a variable, the last one's mechanism holds."""
+        changed = np.asarray(prior.structure().changes) > 0.5
+        follows = np.arange(len(changed) + 1)[:, None].repeat(prior.latents, axis=1)
+        follows[-1] = 0
+        for environment in environments:
+            follows[-1, changed[environment]] = environment
+        return cls(prior, jnp.asarray(follows, jnp.int32))
+
+    @property
+    def latents(self) -> int:
+        return self.known.latents
+
+    @property
+    def memory(self) -> int:
+        return self.known.memory
+
+    def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
+        return Scenario(self.follows[environment])
+
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Carry:
+        return self.known.start(scenario, key=key)
+
+    def step(
+        self, carry: Carry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[Carry, AbstractBelief]:
+        return self.known.step(carry, z, drive)
+
+    def structure(self) -> Structure:
+        structure = self.known.structure()
+        changes = jnp.take_along_axis(jnp.asarray(structure.changes), self.follows, axis=0)
+        return structure._replace(changes=changes)

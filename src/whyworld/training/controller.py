@@ -1,0 +1,88 @@
+"""How the actions follow the state, found as the plant's equations are."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+from jaxtyping import Bool
+
+from whyworld.data.clock import coarsen
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series
+from whyworld.models.codec import IdentityCodec
+from whyworld.models.feedback import Pilot, as_controller_sees
+from whyworld.models.sparse import SparsePrior
+from whyworld.models.world_model import WorldModel
+from whyworld.spec.errors import DataError
+from whyworld.spec.knowledge import Knowledge
+from whyworld.spec.progress import showing
+from whyworld.training.assembly import assemble
+from whyworld.training.discovery.structure import Discovery, Search, discover
+from whyworld.training.doubt import measure_doubt
+from whyworld.training.repair import repair
+
+_FRAMES = 100_000
+# Higher than the plant's: a false loop would put invented actions into forecasts.
+_EDGE_PENALTY = 0.03
+_CHANGE_PENALTY = 0.05
+
+
+class Controller(NamedTuple):
+    rule: WorldModel
+    """Frame by frame, where it owes nothing to the plant, so that its changes are its own."""
+    pilot: Pilot
+
+
+def fit_controller(series: Sequence[Series], clock: int, knowledge: Knowledge) -> Controller | None:
+    """From encoded series. None where no action follows the state."""
+    series, actions = subsample(series, _FRAMES), series[0].actions.shape[1]
+    if not actions:
+        return None
+    swapped = Knowledge(*(np.roll(part, actions, axis=(0, 1)) for part in knowledge))
+    seen = [as_controller_sees(one) for one in series]
+    found = _discover(seen, swapped)
+    if found is None:
+        return None
+    driven = np.array([max(law.parents, default=0) >= actions for law in found.laws])
+    if not driven.any():
+        return None
+    rule = pilot = _assemble(found, seen)
+    if clock > 1:
+        coarse = _coarse(series, clock)
+        pilot = _assemble(found, coarse) if (found := _discover(coarse, swapped)) else rule
+    return Controller(WorldModel(IdentityCodec(), rule), Pilot(pilot, driven))
+
+
+def repair_controller(
+    old: Controller, series: Sequence[Series], changed: Bool[np.ndarray, " action"], clock: int
+) -> Controller:
+    """One more environment, in which the changed actions have rules of their own."""
+    rule, pilot = (
+        repair(cast(SparsePrior, prior), _coarse(series, k), changed, clock=1, others=False)
+        for prior, k in ((old.rule.prior, 1), (old.pilot.prior, clock))
+    )
+    return Controller(WorldModel(IdentityCodec(), rule), Pilot(pilot, old.pilot.driven))
+
+
+def _coarse(series: Sequence[Series], clock: int) -> list[Series]:
+    steps = [coarsen(one, clock) for one in series]
+    return [
+        as_controller_sees(Series(one.values[::clock], one.actions[::clock], one.environment))
+        for one in steps
+        if len(one.values)
+    ]
+
+
+def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | None:
+    search = Search(_EDGE_PENALTY, _CHANGE_PENALTY, knowledge, wary_of_feedback=False)
+    try:
+        with showing(False):
+            return discover(series, (), search, clock=1, scaling=None)
+    except DataError:
+        return None
+
+
+def _assemble(found: Discovery, series: Sequence[Series]) -> SparsePrior:
+    with showing(False):
+        prior = assemble(found, series, clock=1, width=1, seed=0)
+    return measure_doubt(prior, series, [law.equation.floor for law in found.laws], clock=1)
