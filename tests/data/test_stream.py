@@ -190,6 +190,17 @@ def test_a_garbled_line_is_one_missing_row(row, line):
     assert stream.said == [f"Garbled lines, taken as missing rows (first at row {row})."]
 
 
+def test_a_garbled_first_row_does_not_hide_the_header():
+    stream = Stream().text(csv().replace("push\n", "push\n~~~\n"), 100)
+    assert [frame.number for frame in stream.runs[0]] == (ROWS + 1).tolist()
+
+
+def test_lines_that_ran_together_do_not_hide_the_header():
+    lines = csv(log()[:9]).splitlines()
+    stream = Stream().text("\n".join([*lines[:5], "".join(lines[5:8]), *lines[8:]]))
+    assert [frame.number for frame in stream.runs[0]][-1] == 6
+
+
 def test_a_repeated_fault_is_said_once_and_counted():
     stream = Stream().text(csv(log().assign(y=np.where(ROWS % 10 == 9, "ERR", "inf"))[9:]))
     assert len(stream.said) == 1 and not np.isnan(stream.runs[0][0].observations[0])

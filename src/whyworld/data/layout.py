@@ -61,7 +61,7 @@ def guess_separator(sample: Sequence[str], decimal: str | None) -> str:
         return ","
     if all(is_number(line.removesuffix("%")) for line in sample):
         return "\t"
-    if divides(WHITESPACE) and not any(", " in line for line in sample):
+    if divides(WHITESPACE) and sum(", " in line for line in sample) < len(sample) / 4:
         return WHITESPACE
     # With no number to go by, as when all but the first rows are blank.
     return max(",;\t", key=lambda separator: sum(line.count(separator) for line in sample))
@@ -76,7 +76,8 @@ def find_head(lines: Sequence[str], separator: str, file: str) -> Head:
         for at in range(width)
         if sum(_is_word(row[at]) for row in body if at < len(row)) > len(body) / 2
     }
-    used = max(sum(bool(cell.strip()) for cell in row) for row in body)
+    # Lines that ran together must not make every other one look half empty.
+    used = max(sum(bool(cell.strip()) for cell in row[:width]) for row in body)
 
     def is_full(row: list[str]) -> bool:
         return sum(bool(cell.strip()) for cell in row) > used / 2

@@ -10,6 +10,7 @@ from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value
 from whyworld.data.columns import Columns
 from whyworld.data.layout import (
     PREAMBLE_LINES,
+    Head,
     body_sample,
     find_head,
     guess_separator,
@@ -89,7 +90,7 @@ class TextReader:
         rows, columns = layout.sample.cells.shape
         if rows <= layout.start:
             return False
-        if layout.header is not None and self._rows.recognises(layout.sample.columns):
+        if layout.header is not None and self._recognises(layout.header):
             return rows >= _ROWS_UNDER_A_HEADER
         # A title can look like a table, with lines such as "rate,10".
         needed = len(self._rows.like.observations) + len(self._rows.like.actions)
@@ -104,7 +105,7 @@ class TextReader:
             separator = options.separator_character() or guess_separator(
                 body_sample(lines), options.decimal
             )
-            head = find_head(lines, separator, file)
+            head = self._find_head(lines, separator)
         except (DataError, csv.Error) as error:
             if _is_undecodable(lines[0]) or isinstance(error, csv.Error):
                 raise not_text(file, options.encoding) from None
@@ -130,6 +131,19 @@ class TextReader:
             dict(enumerate(head.units)),
         )
         return _Layout(separator, head.names, head.start, sample, is_value(rows[0][0]))
+
+    def _find_head(self, lines: list[str], separator: str) -> Head:
+        """A garbled first row would pass for the header, or cut it off from the data."""
+        head = find_head(lines, separator, self._file)
+        if head.start < 2 or self._recognises(head.names or []):
+            return head
+        above = _cells(lines[head.start - 2], separator)
+        if len(above) >= len(split(lines[head.start], separator)) and self._recognises(above):
+            return Head(head.start - 1, above, [], head.start - 2)
+        return head
+
+    def _recognises(self, header: list[str]) -> bool:
+        return self._rows.recognises(Columns(column_names(header), self._file))
 
     def _decimal(self, sample: Table) -> str | None:
         """None while only whole numbers have been seen."""
