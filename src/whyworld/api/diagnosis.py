@@ -16,6 +16,7 @@ from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis.evidence import Finding
 from whyworld.diagnosis.examination import Examiner, Outcome, Recording
 from whyworld.diagnosis.likeness import costs
+from whyworld.diagnosis.rows import row_scores
 from whyworld.storage.files import PathLike, check_output
 from whyworld.storage.tables import write_csv
 
@@ -84,7 +85,7 @@ def diagnose(
         supported_false_alarm=1 / (recordings_worth + 1),
         episodes=episodes,
         notes=_notes(fitted, pooled, recordings_worth, false_alarm),
-        scores=_row_scores(fitted, examiner, data, recordings, outcomes, pooled),
+        scores=_row_table(fitted, examiner, data, recordings, outcomes, pooled),
     )
 
 
@@ -109,7 +110,7 @@ class _Reading:
         driven = {names[latents + action] for action in self.fitted.driven}
         rules = [] if outcome.controller is None else self._entries(outcome.controller, latents)
         return {
-            "verdict": outcome.verdict,
+            "verdict": outcome.plant.verdict,
             "mechanisms": self._entries(outcome.plant, 0),
             "inputs": inputs,
             "controller": [one for one in rules if one["variable"] in driven],
@@ -174,7 +175,7 @@ def _notes(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: floa
     return notes
 
 
-def _row_scores(
+def _row_table(
     fitted: Fitted,
     examiner: Examiner,
     data: Trajectories,
@@ -189,7 +190,8 @@ def _row_scores(
                 result[start:stop] = 1
         return result
 
-    scores = np.concatenate([examiner.plant.row_scores(one.plant) for one in recordings])
+    limits, clock = examiner.plant.limits, fitted.world.clock
+    scores = np.concatenate([row_scores(one.plant, limits, clock) for one in recordings])
     each = [flags(one.plant, len(e)) for one, e in zip(outcomes, data.episodes, strict=True)]
     own = {
         "score": np.fmax.reduce(scores, axis=1),

@@ -42,7 +42,7 @@ KINDS: Kinds = {
     "links": Links,
     "loop": Loop,
 }
-_PARTS = ("world", "calibration", "ridge", "intervals", "effects", "links", "loop")
+_PARTS = ("world", "calibration", "ridge", "intervals", "effects", "links", "loop", "trims")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,8 @@ class Fitted:
     links: Links
     loop: Loop | None
     """None where no action follows the state."""
+    trims: tuple[Trim | None, ...]
+    """One per environment."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -106,7 +108,7 @@ class Fitted:
         return Examiner(
             Judge(self.world, self.calibration, environment, false_alarm),
             loop and Judge(loop.rule, loop.calibration, environment, false_alarm),
-            loop and loop.trims[environment],
+            self.trims[environment],
             scaling.standardise(np.zeros(len(scaling.centre))),
         )
 

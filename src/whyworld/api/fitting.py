@@ -13,13 +13,14 @@ from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.fitted import Fitted, standardised
 from whyworld.api.knowledge import Edges, parse_knowledge
-from whyworld.api.loop import Loop, runs_of
+from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import counted, listing, tell
 from whyworld.data.split import hold_out
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import calibrate, extend
+from whyworld.diagnosis.trim import measure_trims
 from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
 from whyworld.methods.recipe import Task
@@ -83,9 +84,8 @@ def fit_model(
     calibration = calibrate(world, training, held_out, links.slopes[:latents] != 0)
     ridge = fit_ridge(training, held_out, environments)
     intervals = fit_intervals(world, training, held_out, environments, ridge.horizon)
-    loop = controller and Loop.measure(
-        world, controller.rule, runs_of(data.episodes, series), (training, held_out), ridge.horizon
-    )
+    loop = controller and Loop.measure(world, controller.rule, (training, held_out), ridge.horizon)
+    trims = measure_trims(encode(world, series), [e.file for e in data.episodes], environments)
     has_graph = world.prior.structure().edges is not None
     named = isinstance(world.codec, IdentityCodec)
     manifest = Manifest(
@@ -103,7 +103,7 @@ def fit_model(
         action_scaling=scalings[1],
     )
     strengths = effects(world, training) if has_graph else None
-    return Fitted(manifest, world, calibration, ridge, intervals, strengths, links, loop)
+    return Fitted(manifest, world, calibration, ridge, intervals, strengths, links, loop, trims)
 
 
 def adapt_model(
@@ -151,6 +151,7 @@ def adapt_model(
         ridge=fitted.ridge.extend(series),
         intervals=fitted.intervals.extend(world, series),
         loop=loop,
+        trims=(*fitted.trims, fitted.trims[0] and fitted.trims[0].moved_to(encode(world, series))),
     )
 
 

@@ -122,7 +122,7 @@ def graph_of(fitted: Fitted) -> Graph:
             0,
             links.slopes[effect, cause],
         )
-        for effect, cause in np.argwhere(links.slopes[:latents])
+        for effect, cause in np.argwhere(links.slopes[:latents]).tolist()
         if (names[cause], names[effect]) not in pairs
     ]
     controller, retuned = [], {}
@@ -171,8 +171,8 @@ def _edges(
     confidence = np.asarray(chances if confidence is None else confidence, np.float64).round(6)
     lags = 1 + model.clock * (np.zeros(slopes.shape) if delays is None else np.asarray(delays))
     return [
-        _edge(names[at[1]], names[at[0]], confidence[at], lags[at], slopes[at])
-        for at in map(tuple, np.argwhere((np.asarray(chances) > 0.5) & ~hidden))
+        _edge(names[cause], names[to], confidence[to, cause], lags[to, cause], slopes[to, cause])
+        for to, cause in np.argwhere((np.asarray(chances) > 0.5) & ~hidden).tolist()
     ]
 
 
@@ -201,7 +201,7 @@ def _changes(
     changes = model.prior.structure().changes
     changed = [] if changes is None else np.asarray(changes) > 0.5
     return {
-        environment: [names[index] for index in np.flatnonzero(row)]
+        environment: [names[index] for index in np.flatnonzero(row).tolist()]
         for environment, row in zip(environments[1:], changed[1:], strict=False)
     }
 

@@ -14,6 +14,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.fitting import adapt_model, fit_model
 from whyworld.api.graph import Graph, graph_of
 from whyworld.api.knowledge import Edges
+from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
 from whyworld.data.trajectories import Trajectories
@@ -56,6 +57,16 @@ class Model:
         """Say which mechanisms differ from those of `against`, by default the reference."""
         return diagnose(self._fitted, self._read(data, options), against, false_alarm)
 
+    def watch(
+        self,
+        *,
+        against: str | None = None,
+        false_alarm: float = DEFAULT_FALSE_ALARM,
+        **options: Any,
+    ) -> Monitor:
+        """A monitor for rows as they arrive. `false_alarm` is per 100,000 healthy rows."""
+        return Monitor(self._fitted, against, false_alarm, options)
+
     def adapt(
         self,
         data: Data,
@@ -93,7 +104,9 @@ class Model:
         the state are the learned controller's where they are absent, or with `closed_loop`.
         """
         fitted = knowing(self._fitted, as_environment)
-        data = self._read(data, options)
+        schema = self._fitted.manifest.data
+        piloted = 0 < len(fitted.driven) == len(schema.actions)
+        data = read_with_notes(data, options, like=schema, actions_optional=piloted)
         return predict(fitted, data, context, horizon, as_environment, closed_loop)
 
     def evaluate(

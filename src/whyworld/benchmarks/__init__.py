@@ -4,13 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from whyworld.benchmarks.changes import changes
 from whyworld.benchmarks.particles import particles
 from whyworld.benchmarks.pendulum import pendulum
+from whyworld.benchmarks.recordings import recordings
 from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table
 from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Effort
 
-_SUITES = {"particles": particles, "pendulum": pendulum}
+_SUITES = {
+    "particles": (particles, REPORTED_SEEDS),
+    "pendulum": (pendulum, REPORTED_SEEDS),
+    "changes": (changes, REPORTED_SEEDS),
+    # Leaving out each run in turn already takes some twenty fits a seed.
+    "recordings": (recordings, REPORTED_SEEDS[:1]),
+}
 
 
 def run(
@@ -24,4 +32,5 @@ def run(
 ) -> Table:
     if suite not in _SUITES:
         raise SettingError(f"There is no benchmark {suite!r}. Choose from: {', '.join(_SUITES)}.")
-    return _SUITES[suite](Plan(path, seeds or REPORTED_SEEDS, methods, effort, settings))
+    measure, default_seeds = _SUITES[suite]
+    return measure(Plan(path, seeds or default_seeds, methods, effort, settings))

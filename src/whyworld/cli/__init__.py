@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 from whyworld.api.text import lines
 from whyworld.cli.verbs import app
+from whyworld.cli.watch import watch
 from whyworld.spec.errors import WhyworldError
 
 _USER_MISTAKE = 2
+
+app.command()(watch)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -12,6 +12,8 @@ from whyworld.models.regression import Fit, cost, robust_fit, solve, typical_err
 
 _SWITCH = 8.0
 """Nats that it costs to begin or end a stretch."""
+_ONSET_SHARE = 0.3
+_ONSET_ROWS = 32
 _MOST_PHASES = 4
 _BINS = 48
 _CLEAR_RAMP = 15.0
@@ -80,7 +82,7 @@ def locate(
             odds = cost(suspect.noise, usual) - cost(shifted, fit.scale)
             found = _backed(_segment(odds / suspect.overlap), left)
             rows = found if (found & seed).any() else _best_run(odds) & seed
-            rows = rows if rows.any() else seed
+            rows = _sharpened(rows if rows.any() else seed, odds)
         main = rows if phase == 0 else main
         changed = changed | rows
         covered = np.r_[0, np.cumsum(changed)]
@@ -91,6 +93,18 @@ def locate(
     if ramp is not None:
         changed[ramp] = True
     return changed, ramp is not None
+
+
+def _sharpened(flags: Bool[np.ndarray, " row"], odds: Float[np.ndarray, " row"]) -> np.ndarray:
+    """Begin where the evidence does. A fit to the change may explain normal rows about as well as
+    the old law, and then chance alone would move the onset earlier."""
+    start, stop = runs(flags)[0]
+    if start == 0:
+        return flags
+    own = odds[start:stop]
+    strength = max(np.median(own), own[:_ONSET_ROWS].mean(), 0)
+    before = np.r_[0, np.cumsum(own - _ONSET_SHARE * strength)[:-1]]
+    return flags & (np.arange(len(flags)) >= start + before.argmin())
 
 
 def runs(flags: Bool[np.ndarray, " row"]) -> Int[np.ndarray, "run 2"]:

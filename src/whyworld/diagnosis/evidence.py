@@ -11,6 +11,7 @@ from whyworld.diagnosis.account import Account, Suspect, explain, locate, runs
 from whyworld.diagnosis.baseline import Residuals, surprise
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.limits import Limits
+from whyworld.diagnosis.precedence import by_precedence
 from whyworld.diagnosis.stretches import LENGTHS, scan
 from whyworld.models.world_model import WorldModel
 
@@ -78,7 +79,9 @@ class Judge(NamedTuple):
                 self.account(residuals, latent, spans[alarms[np.argsort(-own[alarms])]])
             )
         strayed = innocent if (counted == scored).all() else test(scored)[1].max(axis=0) >= 1
-        return Finding(best, best >= 1, strayed & (best < 1), accounts, steps)
+        rises = surprise(residuals.noise) - self.limits.usual
+        ranked = by_precedence(best, accounts, rises, self.model.clock)
+        return Finding(ranked, best >= 1, strayed & (best < 1), accounts, steps)
 
     def account(self, residuals: Residuals, latent: int, alarms: np.ndarray) -> Account:
         """Of the stretches around the alarms, or of all frames if there is no alarm."""
@@ -99,10 +102,3 @@ class Judge(NamedTuple):
         late = np.maximum(suspect.frames - (clock - 1), starts) * (starts > 0)
         stretches = [(int(late[first]), int(stops[last - 1])) for first, last in runs(rows)]
         return account._replace(stretches=stretches, drifts=drifts)
-
-    def row_scores(self, residuals: Residuals) -> Float[np.ndarray, "time latent"]:
-        """Each frame's surprise above the usual, in units of what a short normal stretch shows."""
-        edge, excess, _ = self.limits.tails[:, 0, 0]
-        scores = (surprise(residuals.noise) - self.limits.usual) / np.maximum(edge + excess, 0.5)
-        lead = min(self.model.clock - 1, len(scores))
-        return np.pad(scores[lead:], ((0, lead), (0, 0)), constant_values=np.nan)

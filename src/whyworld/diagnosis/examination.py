@@ -7,21 +7,20 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.account import Account
 from whyworld.diagnosis.baseline import Residuals
+from whyworld.diagnosis.compensation import Compensation
 from whyworld.diagnosis.evidence import Finding, Judge
-from whyworld.diagnosis.readings import Kind
-from whyworld.diagnosis.trim import Balance, Trim
+from whyworld.diagnosis.trim import Trim
 from whyworld.models.feedback import as_controller_sees
 from whyworld.models.inference import encode
 
 _SYSTEMATIC = 0.5
-_CLEAR = 3.0
 
 
 class Recording(NamedTuple):
     """One episode, and what each model makes of it."""
 
+    series: Series
     encoded: Series
     plant: Residuals
     controller: Residuals | None
@@ -37,10 +36,6 @@ class Outcome(NamedTuple):
     off_balance: int | None
     """An action that the controller must use more or less than it did, for the same motion."""
 
-    @property
-    def verdict(self) -> str:
-        return self.plant.verdict if self.off_balance is None else "changed"
-
 
 class Examiner(NamedTuple):
     plant: Judge
@@ -54,7 +49,7 @@ class Examiner(NamedTuple):
         rules = [None] * len(series)
         if self.controller is not None:
             rules = self.controller.residuals([as_controller_sees(one) for one in encoded])
-        return list(map(Recording, encoded, self.plant.residuals(series), rules))
+        return list(map(Recording, series, encoded, self.plant.residuals(series), rules))
 
     def examine(self, recordings: Sequence[Recording]) -> Outcome:
         encoded, residuals = [r.encoded for r in recordings], [r.plant for r in recordings]
@@ -68,23 +63,17 @@ class Examiner(NamedTuple):
                 inputs[source] += plant.scores[latent] * share
 
         rules = [one.controller for one in recordings if one.controller is not None]
-        off_balance = None
+        compensation = None
         if self.trim is not None and not plant.too_short:
-            balance = self.trim.balance(encoded, self.plant.false_alarm / 2)
-            action = int(balance.scores.argmax())
-            agreement = self._agreement(residuals, action, balance)
-            if agreement is not None:
-                inputs[latents:] += balance.scores * (
-                    1 + inputs.max() * (balance.scores.max() >= 1)
-                )
-            if agreement is not None and balance.scores[action] >= 1:
-                level = balance.levels[action] - self.zeros[action]
-                shift = balance.shifts[action]
-                effect = -shift / level if abs(level) > abs(shift) / 4 else np.nan
-                effects[latents + action] = float(effect)
-                if balance.same_motion:
-                    off_balance, frames = action, sum(len(one.values) for one in encoded)
-                    plant = _blame(plant, agreement, latents + action, float(effect), frames)
+            balance = self.trim.balance(encoded, self.plant.false_alarm)
+            if balance.same_motion and balance.scores.max() >= (0.5 if plant.changed.any() else 1):
+                series, zero = [one.series for one in recordings], self.zeros[balance.action]
+                compensation = Compensation.of(self.plant, series, encoded, residuals, balance, zero)
+            if compensation is not None:
+                inputs[latents:] += balance.scores * (1 + 2 * inputs.max())
+                effects[latents + compensation.action] = compensation.effect
+                if compensation.score >= 1:
+                    plant = compensation.blame(plant, sum(len(one.values) for one in encoded))
                     # What it takes to make up for the plant is no change of the controller.
                     rules = []
 
@@ -96,44 +85,5 @@ class Examiner(NamedTuple):
             ]
             driven = self.plant.model.pilot.driven if self.plant.model.pilot else False
             controller = controller._replace(changed=controller.changed & lawful & driven)
+        off_balance = None if compensation is None else compensation.action
         return Outcome(plant, controller, inputs, effects, off_balance)
-
-    def _agreement(
-        self, episodes: Sequence[Residuals], action: int, balance: Balance
-    ) -> Float[np.ndarray, " latent"] | None:
-        """How much each mechanism shows that the extra command did nothing. None if they clearly
-        show that it did what it always does: then it is the controller that moved it."""
-        judge = self.plant
-        readers, slopes = (
-            judge.calibration.readers,
-            judge.calibration.baselines[judge.environment].slopes,
-        )
-        reads = (readers.source == len(slopes) + action) & (readers.kind == Kind.VALUE)
-        noise = np.concatenate([one.noise for one in episodes])
-        scales = np.concatenate([one.scales for one in episodes])
-        scored = np.isfinite(noise)
-        counts = scored.sum(axis=0) + 1e-9
-        seen = np.sum(noise.clip(-5, 5), axis=0, where=scored) / counts
-        scale = np.sum(scales, axis=0, where=scored) / counts + 1e-9
-        expected = np.clip(-balance.shifts[action] * np.sum(slopes * reads, axis=1) / scale, -5, 5)
-        weights = 1 / judge.limits.offset_variance(counts / judge.model.clock)
-        agreement, strength = weights * expected * seen, np.sum(weights * expected**2)
-        refuted = (
-            agreement.sum() < strength / 2 and strength - agreement.sum() > _CLEAR * strength**0.5
-        )
-        return None if refuted else agreement
-
-
-def _blame(
-    plant: Finding, agreement: Float[np.ndarray, " latent"], source: int, effect: float, frames: int
-) -> Finding:
-    """Name the mechanism that shows the action's changed effect best, unless one is named."""
-    latent = int(agreement.argmax())
-    if agreement[latent] <= 0 or plant.changed.any():
-        return plant
-    accounts, chosen = list(plant.accounts), np.arange(len(agreement)) == latent
-    accounts[latent] = Account(
-        [(0, frames)], False, accounts[latent].size, 1, {source: 1}, {source: effect}
-    )
-    scores = np.where(chosen, np.maximum(plant.scores, 1), plant.scores)
-    return plant._replace(scores=scores, changed=chosen, accounts=accounts)

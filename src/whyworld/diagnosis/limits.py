@@ -22,6 +22,7 @@ _SMALLEST_RISE = 0.15
 _GLITCH = 8.0
 _PAST_THE_PEAK = 1.25
 _LEAST_PERSISTENCE = 0.4
+_LEAST_POWER = 0.5
 _WOBBLE = 0.05
 """No two healthy runs are alike: the sd of each effect between them, in typical errors."""
 
@@ -49,7 +50,8 @@ class Limits(eqx.Module):
         usual, power, persistence, rises = [], [], [], []
         for latent, rows in enumerate(scored.T):
             own = pulls[rows, latent] if rows.any() else np.ones(1)
-            power.append(np.mean(own**2) + 1e-6)
+            # Errors far inside a mechanism's tolerance say nothing, however regular they are.
+            power.append(max(np.mean(own**2), _LEAST_POWER))
             persistence.append(_persistence(own / np.sqrt(power[-1]), clock))
             values, seen = surprises[rows, latent], fitted[rows]
             if seen.any() and not seen.all():

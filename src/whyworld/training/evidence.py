@@ -82,7 +82,7 @@ class Evidence(eqx.Module):
 
     def _penalty(self, prior: AbstractRecurrentPrior) -> Float[Array, ""]:
         """The expected numbers of edges and of targets, weighted."""
-        edges, changes, _ = prior.structure()
+        edges, changes, *_ = prior.structure()
         if edges is None or changes is None:
             return jnp.zeros(())
         return self.edge_penalty * edges.sum() + self.target_penalty * changes.sum()

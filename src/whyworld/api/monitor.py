@@ -1,0 +1,164 @@
+"""Alarms on rows as they arrive, in the user's names, rows and units."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.recordings import read_options
+from whyworld.api.text import counted, number, tell
+from whyworld.data.stream.grids import Row
+from whyworld.data.stream.notes import LiveNotes
+from whyworld.data.stream.objects import ObjectReader
+from whyworld.data.stream.rows import RowReader
+from whyworld.data.stream.text import TextReader
+from whyworld.data.windows import Series
+from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
+from whyworld.spec.errors import SettingError
+
+Alarms = list[dict[str, Any]]
+
+_FRAMES_AT_ONCE = 512
+_REMEMBERED_FRAMES = 2**17
+
+
+class Monitor:
+    """What `Model.watch` returns. It takes the rows of one stream, in order.
+
+    An alarm has `row`, `time`, `kind`, `variable`, `score`, `size`, `onset`, `input` and `effect`.
+    """
+
+    def __init__(
+        self, fitted: Fitted, against: str | None, false_alarm: float, options: Mapping[str, Any]
+    ) -> None:
+        if not isinstance(false_alarm, Real) or not 0 < false_alarm < ROWS_PER_RATE:
+            raise SettingError(
+                f"--false-alarm is a number of false alarms per {ROWS_PER_RATE:,} rows, above 0 "
+                f"and like 0.01, not {false_alarm}."
+            )
+        self._like, self._options = fitted.manifest.data, read_options(options)
+        for name in ("rows", "transpose", "reference"):
+            if getattr(self._options, name):
+                raise SettingError(f"--{name} does not apply to a stream. Leave it out.")
+        environment = 0 if against is None else self._like.environment_index(against)
+        self._judge = _Judge(fitted, environment, float(false_alarm))
+        self._notes = LiveNotes(tell)
+        self._rows = self._row_reader("the stream")
+        self._objects = ObjectReader(self._rows)
+        self._text: TextReader | None = None
+        self._earlier_rows = 0
+
+    def update(self, rows: Any) -> Alarms:
+        """The alarms that these rows raise.
+
+        `rows` is a DataFrame, a mapping or Series for one row, a list of those, or an array of
+        the model's observations and then its actions.
+        """
+        self._objects.feed(rows)
+        return self._judge.alarms()
+
+    def finish(self) -> Alarms:
+        """The alarms that are still pending. Any later rows begin a new run."""
+        if self._text is not None:
+            self._text.finish()
+        self._rows.end_run()
+        return self._judge.alarms()
+
+    def summary(self) -> str:
+        """How much was watched, and how often each thing had to be mended."""
+        rows, judge = counted(self._earlier_rows + self._rows.count, "row"), self._judge
+        runs = f" in {counted(judge.runs, 'run')}" if judge.runs > 1 else ""
+        watched = f"Watched {rows}{runs}: {counted(judge.raised, 'alarm')}."
+        return "\n".join([*self._notes.totals(), watched])
+
+    def start_text(self, name: str) -> Alarms:
+        """Begin a table that comes as bytes. Its rows count from 0."""
+        alarms = self.abandon_text()
+        self._earlier_rows += self._rows.count
+        self._rows = self._row_reader(name)
+        self._objects = ObjectReader(self._rows)
+        self._text = TextReader(self._rows, self._text)
+        return alarms
+
+    def update_text(self, content: bytes) -> Alarms:
+        """The alarms that the next bytes of that table raise."""
+        assert self._text is not None, "start_text comes first"
+        self._text.feed(content)
+        return self._judge.alarms()
+
+    def abandon_text(self) -> Alarms:
+        """As `finish`, for a table that is cut off: a half-written line is not read."""
+        if self._text is not None:
+            self._text.abandon()
+        self._rows.end_run()
+        return self._judge.alarms()
+
+    def _row_reader(self, name: str) -> RowReader:
+        return RowReader(self._like, self._options, name, self._notes, self._judge)
+
+
+class _Judge:
+    """Hands frames to the statistics in batches, and remembers which rows they were."""
+
+    def __init__(self, fitted: Fitted, environment: int, false_alarm: float) -> None:
+        manifest = fitted.manifest
+        self._watcher, self._environment = fitted.watcher(environment, false_alarm), environment
+        self._scalings = manifest.observation_scaling, manifest.action_scaling
+        self._sources = (*manifest.names, *manifest.data.actions)
+        self._variables, self._spreads = len(manifest.names), fitted.source_spreads
+        self._rows = np.zeros(_REMEMBERED_FRAMES, np.int64)
+        self._times = np.zeros(_REMEMBERED_FRAMES)
+        self._frames = 0
+        self._batch: list[Row] = []
+        self._alarms: Alarms = []
+        self.runs = self.raised = 0
+
+    def add(self, frame: Row) -> None:
+        at = self._frames % _REMEMBERED_FRAMES
+        self._rows[at], self._times[at] = frame.number, frame.time
+        self._frames += 1
+        self._batch.append(frame)
+        if len(self._batch) >= _FRAMES_AT_ONCE:
+            self._feed()
+
+    def interrupt(self) -> None:
+        self._feed()
+        self._alarms += map(self._describe, self._watcher.interrupt())
+        self.runs += 1
+
+    def alarms(self) -> Alarms:
+        """Those raised since the last call."""
+        self._feed()
+        alarms, self._alarms = self._alarms, []
+        self.raised += len(alarms)
+        return alarms
+
+    def _feed(self) -> None:
+        batch, self._batch = self._batch, []
+        if batch:
+            values = self._scalings[0].standardise(np.array([one.observations for one in batch]))
+            actions = self._scalings[1].standardise(np.array([one.actions for one in batch]))
+            alarms = self._watcher.feed(Series(values, actions, self._environment))
+            self._alarms += map(self._describe, alarms)
+
+    def _describe(self, alarm: Alarm) -> dict[str, Any]:
+        time = self._times[alarm.frame % _REMEMBERED_FRAMES]
+        return {
+            "row": self._row(alarm.frame),
+            "time": number(time),
+            "kind": "plant" if alarm.source < self._variables else "controller",
+            "variable": self._sources[alarm.source],
+            "score": number(alarm.score),
+            "size": number(alarm.size * self._spreads[alarm.source]),
+            "onset": self._row(alarm.onset),
+            "input": None if alarm.input is None else self._sources[alarm.input],
+            "effect": number(math.nan if alarm.effect is None else alarm.effect),
+        }
+
+    def _row(self, frame: int) -> int:
+        """For a frame that has been forgotten, the earliest row that has not."""
+        frame = min(max(frame, self._frames - _REMEMBERED_FRAMES, 0), self._frames - 1)
+        return int(self._rows[frame % _REMEMBERED_FRAMES])

@@ -1,0 +1,1 @@
+"""Other ways to the same answers, run on the same data."""

@@ -1,0 +1,104 @@
+"""The verb that runs until its input ends, or until it is stopped."""
+
+import functools
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import whyworld
+from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.text import tell
+from whyworld.cli.options import ModelFile, with_data_options
+
+if TYPE_CHECKING:
+    from whyworld.api.monitor import Alarms, Monitor
+
+_ONLY_FOR_FILES = ("rows", "transpose", "reference")
+
+
+def _with_stream_options(verb: Callable[..., None]) -> Callable[..., None]:
+    with_all = with_data_options(verb)
+    signature = inspect.signature(with_all)
+    kept = [one for one in signature.parameters.values() if one.name not in _ONLY_FOR_FILES]
+
+    @functools.wraps(verb)
+    def run(**arguments: Any) -> None:
+        with_all(**arguments, **dict.fromkeys(_ONLY_FOR_FILES))
+
+    run.__signature__ = signature.replace(parameters=kept)  # pyright: ignore[reportAttributeAccessIssue]
+    run.__annotations__ = {one.name: one.annotation for one in kept}
+    return run
+
+
+@_with_stream_options
+def watch(
+    model: ModelFile,
+    file: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="A table that may grow. Default: standard input."),
+    ] = None,
+    against: Annotated[
+        str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
+    ] = None,
+    false_alarm: Annotated[
+        float, Option(metavar="RATE", help="False alarms per 100,000 healthy rows.")
+    ] = DEFAULT_FALSE_ALARM,
+    no_follow: Annotated[
+        bool, Option("--no-follow", help="Stop at the end of FILE, instead of waiting for more.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Print a line of JSON for each change, as rows arrive."""
+    path = None if file is None or str(file) == "-" else file
+    try:
+        with suppress(KeyboardInterrupt):
+            monitor = whyworld.load(model).watch(
+                against=against, false_alarm=false_alarm, **options
+            )
+            try:
+                for alarms in _alarms(monitor, path, follow=not no_follow):
+                    for alarm in alarms:
+                        print(json.dumps(alarm, allow_nan=False), flush=True)
+            except KeyboardInterrupt:
+                pass
+            except BrokenPipeError:
+                _discard(sys.stdout.fileno())
+            tell(*monitor.summary().split("\n"))
+    except (BrokenPipeError, SystemExit):
+        # The notes went to the closed pipe too, which Rich answers by exiting.
+        _discard(sys.stderr.fileno())
+
+
+def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Alarms"]:
+    from whyworld.data.stream.source import arrivals
+
+    name = "standard input" if path is None else str(path)
+    monitor.start_text(name)
+    source = arrivals(path, follow=follow)
+    while True:
+        try:
+            content = next(source)
+        except StopIteration:
+            yield monitor.finish()
+            return
+        except KeyboardInterrupt:
+            # Only here is the monitor between rows, and so fit to judge those that are pending.
+            yield monitor.abandon_text()
+            return
+        if content is None:
+            yield monitor.start_text(name)
+            tell(f"{name} was truncated or replaced, and is read again from row 0.")
+        else:
+            yield monitor.update_text(content)
+
+
+def _discard(descriptor: int) -> None:
+    """Python flushes once more as it exits, and would complain of the closed pipe."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
