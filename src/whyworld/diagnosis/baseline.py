@@ -14,6 +14,7 @@ _RANGE_MARGIN = 0.1
 _FURTHER = 2.0
 _ROWS_OF_TRUST = 400
 _SHOCK = 4.0
+_OUTLIER = 5.0
 _ROWS_PER_READING = 10
 
 
@@ -51,8 +52,9 @@ def surprise(noise: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
 
 
 def pull(noise: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
-    """The way an error would move a Student-t fit. A bounce or glitch pulls hardly at all."""
-    return noise * (FREEDOM + 1) / (FREEDOM + noise**2)
+    """Linear in ordinary errors, so that those due to sensor noise cancel from step to step. A
+    bounce or glitch pulls hardly at all."""
+    return noise / (1 + (noise / _OUTLIER) ** 4)
 
 
 class Baseline(eqx.Module):

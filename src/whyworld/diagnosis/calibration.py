@@ -42,8 +42,10 @@ def calibrate(
     frames = min(_FRAMES, _CELLS // readers.source.size) // 2
     baselines, limits = [], []
     for environment in range(max(one.environment for one in training) + 1):
+        # Nearly every diagnosis is against the reference.
+        most = frames if environment == 0 else frames // 3
         seen, unseen = (
-            subsample([one for one in part if one.environment == environment], frames)
+            subsample([one for one in part if one.environment == environment], most)
             for part in (training, held_out)
         )
         steps = _joined(compare(model, readers, [*seen, *unseen], environment))

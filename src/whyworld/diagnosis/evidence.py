@@ -15,6 +15,9 @@ from whyworld.diagnosis.precedence import by_precedence
 from whyworld.diagnosis.stretches import LENGTHS, scan
 from whyworld.models.world_model import WorldModel
 
+_NAMING_ALLOWANCE = 8
+_MOST_NAMING_RATE = 0.1
+
 
 class Finding(NamedTuple):
     scores: Float[np.ndarray, " latent"]
@@ -63,22 +66,28 @@ class Judge(NamedTuple):
         if not len(frames):
             return Finding(0.0 * innocent, innocent, innocent, [Account()] * len(innocent), 0)
 
-        def test(rows: Bool[np.ndarray, "time latent"]) -> tuple[np.ndarray, np.ndarray]:
+        def test(rows: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
             found = [
-                (np.c_[one.start, one.stop - 1], self.limits.scores(one, steps, self.false_alarm))
+                (np.c_[one.start, one.stop - 1], self.limits.scores(one, steps, rate))
                 for one in scan(residuals.take(frames), rows[frames], self.model.clock)
             ]
             spans, scores = map(np.concatenate, zip(*found, strict=True))
             return frames[spans] + [0, 1], scores
 
-        spans, scores = test(counted)
+        spans, scores = test(counted, self.false_alarm)
+        if scores.max() >= 1:
+            # The alarm is raised, and naming one more mechanism cannot make it a false one.
+            rate = self.false_alarm * min(len(innocent), _NAMING_ALLOWANCE)
+            spans, scores = test(counted, max(min(rate, _MOST_NAMING_RATE), self.false_alarm))
         best, accounts = scores.max(axis=0), []
         for latent, own in enumerate(scores.T):
             alarms = np.flatnonzero(own >= 1)
             accounts.append(
                 self.account(residuals, latent, spans[alarms[np.argsort(-own[alarms])]])
             )
-        strayed = innocent if (counted == scored).all() else test(scored)[1].max(axis=0) >= 1
+        strayed = innocent
+        if (counted != scored).any():
+            strayed = test(scored, self.false_alarm)[1].max(axis=0) >= 1
         rises = surprise(residuals.noise) - self.limits.usual
         ranked = by_precedence(best, accounts, rises, self.model.clock)
         return Finding(ranked, best >= 1, strayed & (best < 1), accounts, steps)

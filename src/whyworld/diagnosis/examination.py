@@ -68,7 +68,9 @@ class Examiner(NamedTuple):
             balance = self.trim.balance(encoded, self.plant.false_alarm)
             if balance.same_motion and balance.scores.max() >= (0.5 if plant.changed.any() else 1):
                 series, zero = [one.series for one in recordings], self.zeros[balance.action]
-                compensation = Compensation.of(self.plant, series, encoded, residuals, balance, zero)
+                compensation = Compensation.of(
+                    self.plant, series, encoded, residuals, balance, zero
+                )
             if compensation is not None:
                 inputs[latents:] += balance.scores * (1 + 2 * inputs.max())
                 effects[latents + compensation.action] = compensation.effect

@@ -21,8 +21,14 @@ _NORMAL_EDGE, _NORMAL_EXCESS = 1.28, 0.47
 _SMALLEST_RISE = 0.15
 _GLITCH = 8.0
 _PAST_THE_PEAK = 1.25
-_LEAST_PERSISTENCE = 0.4
-_LEAST_POWER = 0.5
+_LEAST_PERSISTENCE = 0.1
+_LEAST_POWER = 0.8
+_UNSURE_STEPS = 200
+_MOST_UNSURE = 0.5
+_PER_LOG_LONGER = 0.06
+_RIDGE = 0.5
+_FREEDOMS = np.arange(1, 200)
+_FAR_OUT = chdtri(_FREEDOMS, 1e-4)
 _WOBBLE = 0.05
 """No two healthy runs are alike: the sd of each effect between them, in typical errors."""
 
@@ -36,7 +42,6 @@ class Limits(eqx.Module):
     """The variance of a stretch's summed pull, as a multiple of that of independent steps."""
     tails: Float[np.ndarray, "3 2 length latent"]
     """Per statistic: where the top tenth begins, how far past that it lies, and its peak."""
-    freedom: Float[np.ndarray, "latent"]
     steps: Float[np.ndarray, ""]
     """How many the limits rest on."""
 
@@ -61,17 +66,10 @@ class Limits(eqx.Module):
             usual.append(values.mean())
             rises.append(_by_length(values - usual[-1], clock))
 
-        freedom = (
-            np.count_nonzero(np.ptp(residuals.readings, axis=0), axis=-1) + 1.0
-            if kept.any()
-            else np.ones(len(usual))
-        )
         tails = np.zeros((3, 2, len(LENGTHS), len(usual)))
         tails[:, 0] = np.transpose(rises)
         steps = np.array(len(scored) / clock)
-        limits = cls(
-            np.array(usual), np.array(power), np.transpose(persistence), tails, freedom, steps
-        )
+        limits = cls(np.array(usual), np.array(power), np.transpose(persistence), tails, steps)
         found = [(limits.statistics(one)[1], one.levels) for one in scan(residuals, scored, clock)]
         if found:
             shifts, levels = map(np.concatenate, zip(*found, strict=True))
@@ -90,7 +88,8 @@ class Limits(eqx.Module):
         return _WOBBLE**2 + persistence / (steps + 1) + persistence / (self.steps + 1)
 
     def statistics(self, stretches: Stretches) -> Float[np.ndarray, "2 stretch latent"]:
-        """The rise in mean surprise, and the chi-squared of a shift in the readings' effects."""
+        """The rise in mean surprise, and the chi-squared of a shift in the readings' effects,
+        scaled to one degree of freedom."""
         gram, pulls = stretches.sums[..., :-2], stretches.sums[..., -2:-1]
         steps = stretches.steps
         rise = stretches.sums[..., 0, -1] / np.maximum(steps, 1e-9) - self.usual
@@ -99,8 +98,12 @@ class Limits(eqx.Module):
         lasting = _WOBBLE**2 + persistence / (self.steps + 1)
         spread = persistence[..., None, None] * gram + lasting[..., None, None] * (gram @ gram)
         size = np.trace(spread, axis1=-2, axis2=-1)[..., None, None]
-        spread += (1e-3 + 1e-12 * size) * np.eye(gram.shape[-1])
-        shift = np.sum(pulls * np.linalg.solve(spread, pulls), axis=(-2, -1)) / self.power
+        # Directions in which the readings hardly move could only add noise to the test.
+        ridge = _RIDGE * persistence[..., None, None] + 1e-12 * size
+        inverse = np.linalg.inv(spread + ridge * np.eye(gram.shape[-1]))
+        freedom = np.sum(inverse * spread, axis=(-2, -1))
+        shift = np.sum(pulls * (inverse @ pulls), axis=(-2, -1)) / self.power
+        shift *= _FAR_OUT[0] / np.interp(freedom, _FREEDOMS, _FAR_OUT)
         return np.array([rise, shift]) * (steps >= 0.75 * LENGTHS[0])
 
     def scores(
@@ -115,7 +118,11 @@ class Limits(eqx.Module):
         # A glitch of a step or two is not a changed mechanism.
         least = np.maximum(_SMALLEST_RISE, _GLITCH / LENGTHS[:, None])
         limits[0] = np.maximum(limits[0], np.maximum(_PAST_THE_PEAK * peak[0], least))
-        limits[1] = np.maximum(limits[1], chdtri(self.freedom, false_alarm / tests))
+        limits[1] = np.maximum(limits[1], chdtri(1, false_alarm / tests))
+        # Limits that rest on few steps are themselves unsure, and more so for a far longer run.
+        known = max(float(self.steps), 1)
+        limits *= 1 + min(_UNSURE_STEPS / known, _MOST_UNSURE)
+        limits *= 1 + _PER_LOG_LONGER * np.log(max(steps / known, 1))
         rise, shift = self.statistics(stretches) / np.take_along_axis(
             limits, stretches.levels[None], axis=1
         )

@@ -7,9 +7,10 @@ from jaxtyping import Float
 
 from whyworld.diagnosis.account import Account
 
-_CONTENDER = 1.4
-_HANDICAP = 1.0
-_FINISH = 8.0
+_CONTENDER = 1.2
+_HANDICAP = 0.75
+_FINISH = 7.0
+_HEAD_START = 4
 
 
 def by_precedence(
@@ -25,7 +26,7 @@ def by_precedence(
     racing = np.zeros(rises.shape, bool)
     for latent in np.flatnonzero(scores >= _CONTENDER).tolist():
         for start, stop in accounts[latent].stretches:
-            racing[start:stop, latent] = True
+            racing[max(start - _HEAD_START * clock, 0) : stop, latent] = True
     totals = np.cumsum(np.where(racing, np.nan_to_num(rises), 0) - _HANDICAP, axis=0) / clock
     gathered = totals - np.minimum(np.minimum.accumulate(totals), 0)
     finished = gathered.max(axis=1) > _FINISH

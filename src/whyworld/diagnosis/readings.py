@@ -44,7 +44,8 @@ class Readers(eqx.Module):
             order = [s for s in np.argsort(chances, kind="stable")[::-1] if s != latent]
             parents = [source for source in order[:_MOST_PARENTS] if chances[source] > 0.5]
             row = [(latent, 1, kind) for kind in (Kind.CONSTANT, Kind.VALUE, Kind.CHANGE)]
-            prompt = np.flatnonzero(same_row[latent]) if model.clock == 1 else []
+            # Over a coarse step, only a parent's effect within the row still is one.
+            prompt = np.flatnonzero(same_row[latent] & ((chances > 0.5) | (model.clock == 1)))
             for source in prompt:
                 row += [(source, 0, Kind.VALUE), (source, 0, Kind.CHANGE), (source, 1, Kind.CHANGE)]
             late = [(source, 1 + delays[latent, source], Kind.VALUE) for source in parents]

@@ -14,7 +14,9 @@ _MOST_DISCOUNT = 0.8
 _NEW_GROUND = 0.6
 
 
-def row_scores(residuals: Residuals, limits: Limits, clock: int) -> Float[np.ndarray, "time latent"]:
+def row_scores(
+    residuals: Residuals, limits: Limits, clock: int
+) -> Float[np.ndarray, "time latent"]:
     """The surprise around each frame above the usual, in units of a short normal stretch's."""
     counted = residuals.counted(np.zeros(len(limits.usual), bool))[:-1]
     # Where errors wander in normal data too, most of a slow one is no news.

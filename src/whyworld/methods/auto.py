@@ -1,5 +1,6 @@
 """Our own recipe for VCD's model: separate stages, each as simple as its job allows."""
 
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -22,6 +23,7 @@ from whyworld.training.loop import Budget
 from whyworld.training.repair import repair
 from whyworld.training.rollouts import tune_on_rollouts
 from whyworld.training.unmixing import find_variables
+from whyworld.training.witness import fit_witness
 
 _GATE_STEPS: dict[Effort, int] = {"quick": 2000, "normal": 4000, "thorough": 16_000}
 _STEPS: dict[Effort, int] = {"quick": 500, "normal": 2500, "thorough": 15_000}
@@ -86,16 +88,22 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
         budget=Budget(steps, 3e-3, 0.02),
         seed=task.seed,
     )
-    floors = [law.equation.floor for law in discovery.laws]
-    return WorldModel(codec, measure_doubt(prior, everything, floors, clock=clock), clock)
+    budget = Budget(2 * search.gate_steps, 5e-3, 0.02)
+    witness = fit_witness(
+        discovery, training, clock=clock, width=settings.hidden, budget=budget, seed=task.seed
+    )
+    return WorldModel(codec, measure_doubt(prior, everything, clock=clock), clock, witness=witness)
 
 
 def adapt(
     model: WorldModel, task: Task, settings: AutoSettings, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
     series = encode(model, task.training)
-    prior = repair(cast(SparsePrior, model.prior), series, changed, clock=model.clock)
-    return WorldModel(model.codec, prior, model.clock)
+    prior, witness = (
+        one and repair(cast(SparsePrior, one), series, changed, clock=model.clock)
+        for one in (model.prior, model.witness)
+    )
+    return replace(model, prior=prior, witness=witness)
 
 
 AUTO = Recipe(AutoSettings, fit, adapt, takes_knowledge=True)

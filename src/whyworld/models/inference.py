@@ -98,7 +98,7 @@ def forecast(
 
 def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:
     """A coarse step's error stands at the last of its frames."""
-    clock, memory = model.clock, model.prior.memory
+    clock, memory = model.clock, model.judge.memory
     coarse = [coarsen(one, clock) for one in encode(model, series)]
     results = [
         OneStep(*np.full((2, len(one.values), model.prior.latents), np.nan)) for one in series
@@ -120,7 +120,7 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
                 latents[place, :steps] = coarse[index].values[phase::clock]
                 actions[place, :steps] = coarse[index].actions[phase::clock]
             seen = np.isfinite(latents)
-            means, scales = _predict(model.prior, scenario, np.nan_to_num(latents), actions, seen)
+            means, scales = _predict(model.judge, scenario, np.nan_to_num(latents), actions, seen)
             errors = latents[:, 1:] - np.asarray(means)
             # Right after a gap, the error is that of a longer forecast.
             errors[:, 1:][~seen[:, :-2]] = errors[~seen[:, :-1]] = np.nan

@@ -24,24 +24,33 @@ class Mechanism(eqx.Module):
     """Indices into the features. One past the last stands for the number 1."""
     coefficients: Float[Array, "*bank 1+feature+product"]
     network: MLP
+    """Gives a correction, and the log of how much larger than is typical an error will be."""
     heard: Float[Array, "*bank feature"]
     """1 for the features that the network reads."""
     unit: Float[Array, "*bank"]
     """Of the network's output."""
     scale: Float[Array, "*bank"]
     """Of a typical error."""
+    floor: Float[Array, "*bank"]
+    """Errors below this are not worth explaining."""
     leverage: Float[Array, "*bank 1+feature+product 1+feature+product"]
     """Maps the basis to a vector whose squared length is 1 on average over the fitted data."""
+
+    def _read(
+        self, history: Float[Array, "lag source"]
+    ) -> tuple[Float[Array, " feature"], Float[Array, " feature"]]:
+        """The features, and the same held within their bounds."""
+        taps = self.features.taps(*history.shape)
+        # A GPU's default precision would drown the difference of two close values.
+        readings = self.features.shaped(jnp.dot(taps, history.ravel(), precision="highest"))
+        held = jnp.where(readings < self.bounds[0], self.bounds[0], readings)
+        return readings, jnp.where(readings > self.bounds[1], self.bounds[1], held)
 
     def parts(
         self, history: Float[Array, "lag source"]
     ) -> tuple[Float[Array, " feature"], Float[Array, " product"], Float[Array, ""]]:
         """The features, the products, and the network's share."""
-        taps = self.features.taps(*history.shape)
-        # A GPU's default precision would drown the difference of two close values.
-        readings = self.features.shaped(jnp.dot(taps, history.ravel(), precision="highest"))
-        held = jnp.where(readings < self.bounds[0], self.bounds[0], readings)
-        held = jnp.where(readings > self.bounds[1], self.bounds[1], held)
+        readings, held = self._read(history)
         products = jnp.ones(len(self.factors))
         for factor in self.factors.T:
             picked = jnp.dot(jax.nn.one_hot(factor, len(held)), held, precision="highest")
@@ -52,10 +61,15 @@ class Mechanism(eqx.Module):
         """What the coefficients multiply, and last the network's share."""
         return jnp.hstack([1.0, *self.parts(history)])
 
+    def spread(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        """The error that the fitted data showed in such a state."""
+        widening = jnp.exp(self.network(self._read(history)[1] * self.heard)[1].clip(-10, 10))
+        return self.floor + jnp.maximum(self.scale - self.floor, 0) * widening
+
     def doubt(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """The error to expect here. A fitted curve is worse where it saw little."""
         novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
-        return self.scale * jnp.sqrt((1 + novelty) / 2)
+        return self.spread(history) * jnp.sqrt((1 + novelty) / 2)
 
     def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         readings, products, correction = self.parts(history)

@@ -16,3 +16,9 @@ class WorldModel(eqx.Module):
     """Frames per step of the prior, which then sees the mean of that many."""
     pilot: Pilot | None = None
     """Chooses the actions that a forecast is not given."""
+    witness: AbstractPrior | None = None
+    """The same graph with other mechanisms, to judge single steps by."""
+
+    @property
+    def judge(self) -> AbstractPrior:
+        return self.prior if self.witness is None else self.witness

@@ -24,9 +24,18 @@ _LIMIT = 3.0
 
 
 def assemble(
-    discovery: Discovery, series: Sequence[Series], *, clock: int, width: int, seed: int
+    discovery: Discovery,
+    series: Sequence[Series],
+    *,
+    clock: int,
+    width: int,
+    seed: int,
+    witness: bool = False,
 ) -> SparsePrior:
-    """Mechanisms at their least-squares values, with networks that add nothing yet."""
+    """Mechanisms at their least-squares values, with networks that add nothing yet.
+
+    In a `witness`, a mechanism that needs a network gets no longer memory than it was found with.
+    """
     laws = discovery.laws
     delay = max(lag for law in laws for lag in (0, *law.equation.lags.values()))
     more = int(np.clip(typical_length(series) // clock // 4 - 1, 0, _MORE_LAGS))
@@ -34,7 +43,8 @@ def assemble(
     drafts: list[Draft] = []
     with bar("Refining equations", len(laws)) as advance:
         for law in laws:
-            drafts += draft(law, discovery.vocabulary, steps, more)
+            lags = 0 if witness and law.network_gain else more
+            drafts += draft(law, discovery.vocabulary, steps, lags)
             advance(1)
     features = max(1, *(len(one.features) for one in drafts))
     products = max(1, *(len(one.products) for one in drafts))
@@ -43,11 +53,12 @@ def assemble(
     owners = np.zeros(changes.shape, np.int32)
     mechanisms = []
     width = width if any(one.heard for one in drafts) else 1
-    create = jax.jit(lambda key: MLP.create((features, width, width, 1), key=key, last_gain=0.0))
+    create = jax.jit(lambda key: MLP.create((features, width, width, 2), key=key, last_gain=0.0))
     for index, one in enumerate(drafts):
         owners[one.environment or slice(None), one.latent] = index
         network = create(jax.random.fold_in(jax.random.key(seed), one.latent))
-        mechanisms.append(_mechanism(one, steps, network, features, products))
+        floor = laws[one.latent].equation.floor
+        mechanisms.append(_mechanism(one, steps, network, floor, features, products))
 
     edges = np.zeros((len(laws), steps.history.shape[-1]))
     confidence, delays = np.zeros(edges.shape), np.zeros(edges.shape, np.int32)
@@ -72,7 +83,7 @@ def assemble(
 
 
 def _mechanism(
-    one: Draft, steps: Transitions, network: MLP, features: int, products: int
+    one: Draft, steps: Transitions, network: MLP, floor: float, features: int, products: int
 ) -> Mechanism:
     place = {feature: index for index, feature in enumerate(one.features)}
     padded = one.features + [Feature(one.latent, gain=0.0)] * (features - len(place))
@@ -94,6 +105,7 @@ def _mechanism(
         heard=jnp.asarray(np.array([feature in one.heard for feature in padded], np.float32)),
         unit=jnp.float32(one.fit.residuals.std() if one.heard else 0),
         scale=jnp.float32(one.fit.scale),
+        floor=jnp.float32(floor),
         leverage=jnp.diag(jnp.eye(len(coefficients))[0]),
     )
 

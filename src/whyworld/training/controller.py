@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
@@ -18,6 +18,7 @@ from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import showing
 from whyworld.training.assembly import assemble
 from whyworld.training.discovery.structure import Discovery, Search, discover
+from whyworld.training.discovery.transitions import transitions, typical_length
 from whyworld.training.doubt import measure_doubt
 from whyworld.training.repair import repair
 
@@ -25,6 +26,12 @@ _FRAMES = 100_000
 # Higher than the plant's: a false loop would put invented actions into forecasts.
 _EDGE_PENALTY = 0.03
 _CHANGE_PENALTY = 0.05
+_LARGEST_STATIC_ERROR = 0.5
+# In standard deviations. A law is an approximation, whose small errors move with the plant.
+_LEAST_ERROR = 0.03
+_OWN_LAGS = 16
+_ROWS = 20_000
+_TOLERANCE = 1e-3
 
 
 class Controller(NamedTuple):
@@ -43,12 +50,22 @@ def fit_controller(series: Sequence[Series], clock: int, knowledge: Knowledge) -
     found = _discover(seen, swapped)
     if found is None:
         return None
-    driven = np.array([max(law.parents, default=0) >= actions for law in found.laws])
+    coarse = _coarse(series, clock)
+    gains = np.maximum(_responsiveness(seen, swapped), _responsiveness(coarse, swapped))
+    unexplained = np.flatnonzero((gains > _EDGE_PENALTY) & ~_driven(found))
+    # A smooth command's own past foretells it well enough to hide the law behind it.
+    memoryless = Knowledge(swapped.required, swapped.forbidden.copy())
+    memoryless.forbidden[unexplained, unexplained] = True
+    if len(unexplained) and (static := _discover(seen, memoryless)):
+        for action in unexplained:
+            if static.laws[action].equation.fits[0].residuals.std() < _LARGEST_STATIC_ERROR:
+                found.laws[action], swapped.forbidden[action, action] = static.laws[action], True
+    insisted = swapped.required[:actions, actions:].any(axis=1)
+    driven = _driven(found) & ((gains > _EDGE_PENALTY) | insisted)
     if not driven.any():
         return None
     rule = pilot = _assemble(found, seen)
     if clock > 1:
-        coarse = _coarse(series, clock)
         pilot = _assemble(found, coarse) if (found := _discover(coarse, swapped)) else rule
     return Controller(WorldModel(IdentityCodec(), rule), Pilot(pilot, driven))
 
@@ -64,6 +81,30 @@ def repair_controller(
     return Controller(WorldModel(IdentityCodec(), rule), Pilot(pilot, old.pilot.driven))
 
 
+def _driven(found: Discovery) -> Bool[np.ndarray, " action"]:
+    return np.array([max(law.parents, default=0) >= len(found.laws) for law in found.laws])
+
+
+def _responsiveness(series: Sequence[Series], knowledge: Knowledge) -> Float[np.ndarray, " action"]:
+    """Nats a step that the state adds to a long memory of each action. A planned input goes with
+    the state that it causes, but only feedback answers the state's surprises."""
+    depth = int(np.clip(typical_length(series) // 4, 2, _OWN_LAGS))
+    steps, gains = transitions(series, 1, depth, _ROWS), []
+    actions, ones = steps.outcomes.shape[1], np.ones((len(steps), 1))
+    for action, target in enumerate(steps.outcomes.T):
+        own = np.hstack([ones, steps.history[..., action]])
+        allowed = actions + np.flatnonzero(~knowledge.forbidden[action, actions:])
+        state = steps.history[:, :2, allowed].reshape(len(steps), -1)
+        before, after = (
+            np.sum((target - inputs @ np.linalg.lstsq(inputs, target)[0]) ** 2)
+            / max(len(steps) - inputs.shape[1], 1)
+            + _TOLERANCE**2
+            for inputs in (own, np.hstack([own, state]))
+        )
+        gains.append(np.log(before / after) / 2)
+    return np.array(gains)
+
+
 def _coarse(series: Sequence[Series], clock: int) -> list[Series]:
     steps = [coarsen(one, clock) for one in series]
     return [
@@ -74,7 +115,7 @@ def _coarse(series: Sequence[Series], clock: int) -> list[Series]:
 
 
 def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | None:
-    search = Search(_EDGE_PENALTY, _CHANGE_PENALTY, knowledge, wary_of_feedback=False)
+    search = Search(_EDGE_PENALTY, _CHANGE_PENALTY, knowledge, _LEAST_ERROR, wary_of_feedback=False)
     try:
         with showing(False):
             return discover(series, (), search, clock=1, scaling=None)
@@ -85,4 +126,4 @@ def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | Non
 def _assemble(found: Discovery, series: Sequence[Series]) -> SparsePrior:
     with showing(False):
         prior = assemble(found, series, clock=1, width=1, seed=0)
-    return measure_doubt(prior, series, [law.equation.floor for law in found.laws], clock=1)
+    return measure_doubt(prior, series, clock=1)

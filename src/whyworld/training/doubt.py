@@ -16,20 +16,18 @@ from whyworld.training.discovery.transitions import transitions
 _ROWS = 12_000
 
 
-def measure_doubt(
-    prior: SparsePrior, series: Sequence[Series], floors: Sequence[float], *, clock: int
-) -> SparsePrior:
+def measure_doubt(prior: SparsePrior, series: Sequence[Series], *, clock: int) -> SparsePrior:
     """Scale each mechanism to its one-step errors, but not below its variable's tolerance."""
     steps = transitions(series, clock, max(prior.depth, 2), _ROWS)
     owners = np.asarray(prior.owners)[steps.environment]
     bank = jax.tree.map(np.array, prior.bank)
-    for latent, floor in enumerate(floors):
+    for latent in range(prior.latents):
         for index in np.unique(owners[:, latent]):
             rows = owners[:, latent] == index
             one = jax.tree.map(lambda part, index=index: part[index, None], bank)
             basis = np.asarray(bank_bases(one, steps.history), np.float64)[0, rows]
             errors = steps.outcomes[rows, latent] - basis @ np.append(one.coefficients, 1)
-            bank.scale[index] = typical_error(errors, floor)
+            bank.scale[index] = typical_error(errors, float(bank.floor[index]))
             products = one.coefficients[0, 1 + one.heard.shape[1] :] != 0
             # A straight line stays trustworthy far from its data.
             if products.any():

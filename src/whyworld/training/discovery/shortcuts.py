@@ -1,11 +1,13 @@
 """Two ways to predict well without the real causes, and how discovery is denied them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.data.windows import Series
 from whyworld.models.regression import robust_fit
 from whyworld.training.discovery.transitions import Transitions
 
@@ -54,6 +56,14 @@ class Shortcuts(NamedTuple):
     def fed_back(self) -> list[int]:
         """The actions that have less than half of the freedom that discovery needs."""
         return np.flatnonzero(self.blur**2 > 0.75 * _LEAST_FREEDOM**2).tolist()
+
+    def blurred(self, series: Sequence[Series]) -> list[Series]:
+        """Recordings whose actions betray nothing."""
+        random, blur = np.random.default_rng(0), self.blur[self.still.shape[1] :]
+        return [
+            one._replace(actions=one.actions + blur * random.normal(size=one.actions.shape))
+            for one in series
+        ]
 
     def close(self, steps: Transitions) -> Transitions:
         history = steps.history.copy()

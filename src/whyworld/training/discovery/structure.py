@@ -58,12 +58,14 @@ class Law(NamedTuple):
 class Discovery(NamedTuple):
     laws: list[Law]
     vocabulary: list[Feature]
+    shortcuts: Shortcuts
 
 
 class Search(NamedTuple):
     edge_penalty: float
     change_penalty: float
     knowledge: Knowledge
+    least_error: float = 0.0
     gate_steps: int = 0
     seed: int = 0
     wary_of_feedback: bool = True
@@ -93,7 +95,7 @@ def discover(
     if not search.wary_of_feedback:
         shortcuts = shortcuts._replace(blur=0 * shortcuts.blur)
     steps = shortcuts.close(steps)
-    floors = coarseness(training).error / np.sqrt(clock)
+    floors = np.maximum(coarseness(training).error / np.sqrt(clock), search.least_error)
     laws, vocabulary = _equations(steps, floors, search, scaling)
 
     frames = sum(len(one.values) for one in training)
@@ -116,7 +118,7 @@ def discover(
         for law in laws:
             if action in law.parents and action not in law.equation.steps.given:
                 law.parents[action] = min(law.parents[action], _DOUBTFUL)
-    return Discovery(laws, vocabulary)
+    return Discovery(laws, vocabulary, shortcuts)
 
 
 def _equations(
@@ -124,7 +126,7 @@ def _equations(
     floors: Float[np.ndarray, " latent"],
     search: Search,
     scaling: Scaling | None,
-) -> Discovery:
+) -> tuple[list[Law], list[Feature]]:
     penalty, outlines, laws = search.edge_penalty, [], []
     with bar("Finding parents", 3 * len(floors)) as advance:
         for latent, floor in enumerate(floors):
@@ -145,7 +147,7 @@ def _equations(
             parents = stability(equation, penalty) | dict.fromkeys(equation.steps.given, 1.0)
             laws.append(Law(equation, parents, changes, start.integral, start.first_order))
             advance(2)
-    return Discovery(laws, vocabulary)
+    return laws, vocabulary
 
 
 _Sampler = Callable[[int, int], Transitions]
