@@ -76,7 +76,7 @@ def test_graph_in_every_form(run, model_file):
 def test_diagnose_exits_zero_on_a_change_and_scores_every_row(run, model_file, logs):
     result = json.loads(run("diagnose", model_file, logs.stiff, "--json", "--scores", "s.csv").out)
     assert result["verdict"] == "changed"
-    assert result["mechanisms"][0].keys() == {"variable", "changed", "score", "size", "onset"}
+    assert result["mechanisms"][0].keys() >= {"variable", "changed", "score", "size", "onset"}
     assert result["episodes"][0].keys() >= {"file", "verdict", "mechanisms", "inputs"}
     scores = pd.read_csv("s.csv")
     assert set(scores) >= {"file", "row", "score", "changed", "position", "speed"}

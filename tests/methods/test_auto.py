@@ -3,45 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from systems import CHAIN, EQUATIONS_ONLY, chain, edges, fit, held, run, swings, white
 
 import whyworld
-
-EQUATIONS_ONLY = {"steps": 0, "gate_steps": 0}
-
-
-def run(law, columns, rows, seed, inputs=None):
-    """`law(state, action, noise)` gives the next state."""
-    random = np.random.default_rng(seed)
-    actions = np.zeros((rows, 0)) if inputs is None else inputs(random, rows)[:, None]
-    states = np.zeros((rows, len(columns)))
-    for t in range(rows - 1):
-        states[t + 1] = law(states[t], actions[: t + 1], random.normal(size=len(columns)))
-    return pd.DataFrame(np.hstack([states, actions]), columns=[*columns, *"u"[: actions.shape[1]]])
-
-
-def white(random, rows):
-    return random.normal(size=rows)
-
-
-def held(length):
-    return lambda random, rows: np.repeat(random.normal(size=rows), length)[:rows]
-
-
-def fit(data, settings=EQUATIONS_ONLY, **options):
-    return whyworld.fit(data, settings=settings, progress=False, **options)
-
-
-def edges(model):
-    return {(edge["from"], edge["to"]): edge for edge in model.graph().to_dict()["edges"]}
-
-
-def chain(a=0.7, b=0.5):
-    return lambda x, u, noise: (
-        np.array([a * x[0], b * x[0] + 0.5 * x[1], 0.6 * x[1] + 0.4 * x[2]]) + noise
-    )
-
-
-CHAIN = {("A", "A"), ("A", "B"), ("B", "B"), ("B", "C"), ("C", "C")}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -134,17 +98,6 @@ def test_missing_cells_are_worked_around(extra):
     assert len(edges(model)) <= len(CHAIN) + 2
 
 
-def swings(seed, gravity=9.0, rows=2500, unit=1.0):
-    def law(x, u, noise):
-        speed = (
-            x[1] + 0.02 * (4 * u[-1, 0] - gravity * np.sin(x[0]) - 0.4 * x[1]) + 0.005 * noise[1]
-        )
-        return [x[0] + 0.02 * speed, speed]
-
-    data = run(law, ["angle", "speed"], rows, seed, held(30))
-    return data.assign(angle=data["angle"] * unit)
-
-
 @pytest.mark.parametrize("unit", [1.0, 180 / np.pi, 651.9])
 def test_an_angle_in_any_unit_is_forecast_turns_away_from_the_data(unit):
     data = [swings(seed, unit=unit) for seed in range(4)]
@@ -208,3 +161,70 @@ def test_gaussian_variables_are_unmixed_by_their_changes():
     model = fit({name: values @ mixing for name, values in states.items()})
     found = model.encode(states["normal"] @ mixing).variables[0]
     assert np.abs(np.corrcoef(found.T, states["normal"].T)[:3, 3:]).max(axis=0).min() > 0.95
+
+
+def test_a_long_forecast_stays_finite_and_in_range():
+    data = [swings(seed) for seed in range(4)]
+    forecast = fit(data, actions="u").predict(swings(9), context=20, horizon=2000)
+    assert np.isfinite(forecast.upper).all()
+    assert np.abs(forecast.observations[..., 1]).max() < 1.25 * pd.concat(data)["speed"].abs().max()
+
+
+def test_a_copy_and_a_constant_get_notes_and_the_fit_goes_on(capsys):
+    data = run(chain(), "ABC", 1000, 0)
+    model = whyworld.fit(data.assign(twin=data["C"], flat=7.0), settings=EQUATIONS_ONLY)
+    notes = capsys.readouterr().err.splitlines()
+    assert any("twin" in note and "C" in note and "cop" in note for note in notes)
+    assert any("flat" in note and "never change" in note for note in notes)
+    assert ("A", "B") in edges(model) and all("flat" not in pair for pair in edges(model))
+    assert model.diagnose(data.assign(twin=data["C"], flat=7.0)).verdict == "unchanged"
+
+
+def test_a_gap_in_time_is_counted_and_not_stepped_over(capsys):
+    data = pd.concat([run(chain(), "ABC", 1000, seed) for seed in (0, 1)], ignore_index=True)
+    data = data.mask(np.random.default_rng(0).random(data.shape) < 0.05)
+    data["time"] = data.index + 60.0 * (data.index >= 1000)
+    model = whyworld.fit(data, settings=EQUATIONS_ONLY)
+    notes = capsys.readouterr().err
+    assert "gap" in notes.lower() and str(data.isna().sum().sum()) in notes
+    assert set(edges(model)) == CHAIN and model.diagnose(data).verdict == "unchanged"
+
+
+def test_prior_knowledge_is_honoured():
+    found = edges(fit(run(chain(), "ABC", 1000, 0), forbid="A->B", require=[("C", "A")]))
+    assert ("A", "B") not in found and found["C", "A"]["confidence"] == 1
+    assert ("B", "C") in found
+
+
+@pytest.mark.parametrize(
+    ("edge", "message"), [("A->Z", "'Z', which is no variable"), ("A B", "takes an edge")]
+)
+def test_a_mistyped_edge_is_refused(edge, message):
+    with pytest.raises(whyworld.SettingError, match=message):
+        fit(run(chain(), "ABC", 100, 0), forbid=edge)
+
+
+def test_confidence_tells_a_sure_parent_from_one_with_a_stand_in():
+    data = run(chain(), "ABC", 1000, 0)
+    sure = edges(fit(data))["B", "C"]
+    twinned = edges(fit(data.assign(D=data["B"] + 0.01 * white(np.random.default_rng(1), 1000))))
+    (unsure,) = (twinned[pair] for pair in (("B", "C"), ("D", "C")) if pair in twinned)
+    assert (sure["confidence"], sure["sign"], sure["lag"]) == (1, 1, 1)
+    assert unsure["confidence"] < 0.9
+
+
+def test_an_effect_within_a_row_is_not_passed_off_as_lagged():
+    data = run(lambda x, u, noise: 0.9 * x + noise, "AN", 2000, 0)
+    data["B"] = 2 * data["A"] + white(np.random.default_rng(1), 2000)
+    found = edges(fit(data))
+    assert found["A", "B"]["lag"] == 0 and ("B", "A") not in found
+
+
+def test_an_absent_edge_carries_no_influence():
+    model = fit(run(chain(), "ABC", 1500, 0), settings={"steps": 50, "gate_steps": 0, "hidden": 4})
+    start = run(chain(), "ABC", 20, 1)
+    plain, moved = (
+        model.predict(data, context=20, horizon=5).observations[0, 20:]
+        for data in (start, start.assign(B=start["B"] + 1))
+    )
+    assert (plain[:, 0] == moved[:, 0]).all() and (plain[:, 2] != moved[:, 2]).all()

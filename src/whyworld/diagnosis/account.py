@@ -168,6 +168,23 @@ def _ramp(suspect: Suspect, changed: Bool[np.ndarray, " row"]) -> slice | None:
     return slice(first + edges[foot[best]], stop) if clear and slow else None
 
 
+def is_plain(suspect: Suspect) -> bool:
+    """Whether one changed gain, or an offset, explains all frames, and no other would.
+
+    A law that merely bends beyond the normal range needs both a new slope and a new offset.
+    """
+    white, noise = suspect.white, suspect.noise
+    whole = robust_fit(white, noise, 0.3)
+    alone = (robust_fit(one[:, None], noise, 0.3) for one in suspect.readings.T if one.any())
+    offset, *gains = (
+        np.sum(cost(fit.residuals, fit.scale) - cost(whole.residuals, whole.scale))
+        / suspect.overlap
+        for fit in alone
+    )
+    best, rival = sorted([offset, min(gains, default=np.inf)])
+    return bool(best < white.shape[1] + _CLEAR_INPUT / 2 and rival - best > _CLEAR_INPUT)
+
+
 def explain(
     suspect: Suspect,
     rows: Bool[np.ndarray, " row"],

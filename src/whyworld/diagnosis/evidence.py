@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.account import Account, Suspect, explain, locate, runs
+from whyworld.diagnosis.account import Account, Suspect, explain, is_plain, locate, runs
 from whyworld.diagnosis.baseline import Residuals, surprise
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.limits import Limits
@@ -17,6 +17,7 @@ from whyworld.models.world_model import WorldModel
 
 _NAMING_ALLOWANCE = 8
 _MOST_NAMING_RATE = 0.1
+_CLEAR_ON_NEW_GROUND = 2.0
 
 
 class Finding(NamedTuple):
@@ -79,24 +80,28 @@ class Judge(NamedTuple):
             # The alarm is raised, and naming one more mechanism cannot make it a false one.
             rate = self.false_alarm * min(len(innocent), _NAMING_ALLOWANCE)
             spans, scores = test(counted, max(min(rate, _MOST_NAMING_RATE), self.false_alarm))
+        strayed = innocent
+        if (counted != scored).any():
+            far_scores = test(scored, self.false_alarm)[1]
+            strayed = (far_scores.max(axis=0) >= 1) & (scores.max(axis=0) < 1)
+            # A big change sends its variable and its children onto new ground, and must not hide.
+            clear = far_scores.max(axis=0) >= (1 if scores.max() >= 1 else _CLEAR_ON_NEW_GROUND)
+            for latent in np.flatnonzero(strayed & clear).tolist():
+                if is_plain(self._suspect(residuals, latent)):
+                    scores[:, latent] = far_scores[:, latent]
         best, accounts = scores.max(axis=0), []
         for latent, own in enumerate(scores.T):
             alarms = np.flatnonzero(own >= 1)
             accounts.append(
                 self.account(residuals, latent, spans[alarms[np.argsort(-own[alarms])]])
             )
-        strayed = innocent
-        if (counted != scored).any():
-            strayed = test(scored, self.false_alarm)[1].max(axis=0) >= 1
         rises = surprise(residuals.noise) - self.limits.usual
         ranked = by_precedence(best, accounts, rises, self.model.clock)
         return Finding(ranked, best >= 1, strayed & (best < 1), accounts, steps)
 
     def account(self, residuals: Residuals, latent: int, alarms: np.ndarray) -> Account:
         """Of the stretches around the alarms, or of all frames if there is no alarm."""
-        clock = self.model.clock
-        overlap = clock * max(float(self.limits.persistence[1, latent]), 1)
-        suspect = Suspect.of(residuals, latent, overlap)
+        clock, suspect = self.model.clock, self._suspect(residuals, latent)
         if not len(suspect.frames):
             return Account()
         everywhere = np.ones(len(suspect.frames), bool)
@@ -111,3 +116,7 @@ class Judge(NamedTuple):
         late = np.maximum(suspect.frames - (clock - 1), starts) * (starts > 0)
         stretches = [(int(late[first]), int(stops[last - 1])) for first, last in runs(rows)]
         return account._replace(stretches=stretches, drifts=drifts)
+
+    def _suspect(self, residuals: Residuals, latent: int) -> Suspect:
+        overlap = self.model.clock * max(float(self.limits.persistence[1, latent]), 1)
+        return Suspect.of(residuals, latent, overlap)

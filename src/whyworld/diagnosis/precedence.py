@@ -27,6 +27,9 @@ def by_precedence(
     for latent in np.flatnonzero(scores >= _CONTENDER).tolist():
         for start, stop in accounts[latent].stretches:
             racing[max(start - _HEAD_START * clock, 0) : stop, latent] = True
+    if racing[:1].any():
+        # It began before the recording did, so the order is lost.
+        return scores
     totals = np.cumsum(np.where(racing, np.nan_to_num(rises), 0) - _HANDICAP, axis=0) / clock
     gathered = totals - np.minimum(np.minimum.accumulate(totals), 0)
     finished = gathered.max(axis=1) > _FINISH

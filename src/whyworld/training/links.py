@@ -20,6 +20,7 @@ _LEAST_GAIN = 0.01
 _MOST_TERMS = 16
 _STRONG = 0.3
 _SURE = 4.0
+_CLEAR_JUMPS = 1.5
 _BLOCKS = 10
 
 
@@ -116,7 +117,8 @@ def find_links(
     surprises = np.eye(sources, len(covariance)) - [line.weights for line in plain]
     together = _normalised(surprises @ covariance @ surprises.T)
     direct = -_normalised(np.linalg.inv(together + 0.02 * np.eye(sources)))
-    blocks = np.array_split((values - values.mean(axis=0)) @ surprises.T, _BLOCKS)
+    left = (values - values.mean(axis=0)) @ surprises.T
+    blocks = np.array_split(left, _BLOCKS)
     local = np.array([_normalised(b.T @ b + 1e-18 * np.eye(sources)) for b in blocks])
     links.confidence[:] = np.mean(local * together > together**2 / 2, axis=0)
     chance = _SURE / np.sqrt(rows)
@@ -131,6 +133,8 @@ def find_links(
         gains = {pair: plain[pair[0]].cost - line.cost for pair, line in lines.items()}
         if not gains:
             continue
+        if len(gains) == 2 and one < latents <= other:
+            gains[one, other] += _lead_of_action(left[:, other], left[:, one], table.price)
         effect, cause = best = max(gains, key=gains.__getitem__)
         lead = gains.pop(best) - max(gains.values(), default=0)
         line = lines[best]
@@ -153,6 +157,21 @@ def find_links(
         needed = table.lagged(table.line(effect, causes.tolist()))
         links.echoes[effect] = edges[effect] & tested & ~needed & ~knowledge.required[effect]
     return links
+
+
+def _lead_of_action(
+    action: Float[np.ndarray, " row"], variable: Float[np.ndarray, " row"], price: float
+) -> float:
+    """Nats a row in favour of the action as the cause, from their surprises. Commands jump, and
+    only the right direction keeps the jumps apart from the noise. If none shows, feedback is the
+    likelier."""
+
+    def cost(cause: np.ndarray, effect: np.ndarray) -> float:
+        rest = effect - cause * (cause @ effect) / (cause @ cause + 1e-18)
+        return float(np.log(np.abs(cause).mean() * np.abs(rest).mean() + 1e-18))
+
+    lead = cost(variable, action) - cost(action, variable)
+    return lead if abs(lead) > _CLEAR_JUMPS / np.sqrt(len(action)) else -price / 2
 
 
 def _normalised(covariance: Float[np.ndarray, "source source"]) -> np.ndarray:
