@@ -3,6 +3,7 @@
 import os
 import tempfile
 from functools import cache
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,9 @@ def pytest_configure(config):
     """JAX reads these when it is first imported, and workers and subprocesses inherit them."""
     # The models are tiny, so optimising their code takes longer than running it.
     os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    if version("jaxlib").startswith("0.10."):
+        # Halves the time again. XLA aborts on a flag that it does not know.
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="whyworld-jax-")
         config.add_cleanup(folder.cleanup)

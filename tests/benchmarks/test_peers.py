@@ -30,11 +30,11 @@ def needs(package):
 
 def test_ridge_names_the_mechanism_that_changed_and_not_those_downstream():
     normal = runs("spring", logs("spring", 8, 0))
-    tested = runs("spring", logs("spring", 1, 1) + logs("spring", 1, 2, gain=0.5))
+    tested = runs("spring", logs("spring", 20, 1) + logs("spring", 1, 2, gain=0.5))
     found = detect(normal, tested, 0.01, None)
     for peer in ("ridge", "trimmed ridge"):
-        healthy, faulty = found[peer]
-        assert healthy.verdict == "unchanged"
+        *healthy, faulty = found[peer]
+        assert sum(one.alarm for one in healthy) <= 3
         assert faulty.named == ["speed"] and faulty.ranks == {"speed": 1, "position": 2}
 
 

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from functools import partial
 
 import pytest
 from rig import recording
@@ -37,8 +36,8 @@ def running(*arguments):
     command = [sys.executable, "-m", "whyworld", "watch", *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     # A shell's background job ignores Ctrl-C, and would hand that down.
-    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, text=True, preexec_fn=interruptible, **pipes) as process:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, text=True, **pipes) as process:
         # A command that hangs must fail its test rather than stall the run.
         deadline = threading.Timer(120, process.kill)
         deadline.start()

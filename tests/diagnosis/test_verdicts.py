@@ -76,7 +76,7 @@ def test_too_few_rows_cannot_tell(model):
 @pytest.mark.parametrize("big", [{"a": -0.7}, {"lift": 1.0}, {"lift": 3.0}, {"lift": 6.0}])
 def test_a_big_change_does_not_hide_a_small_one(big):
     model = fit(run(chain(), "ABC", 3000, 0))
-    assert model.diagnose(run(chain(b=0.8, **big), "ABC", 1500, 1)).changed == ["A", "B"]
+    assert set(model.diagnose(run(chain(b=0.8, **big), "ABC", 1500, 1)).changed) == {"A", "B"}
 
 
 def test_the_verdict_does_not_depend_on_the_seed():

@@ -62,7 +62,7 @@ def vcd():
 
 
 def test_vcd_finds_the_graph_and_the_changed_mechanism(vcd):
-    edges, changes, _ = vcd.prior.structure()
+    edges, changes, *_ = vcd.prior.structure()
     np.testing.assert_array_equal(edges > 0.5, [[0, 0, 1], [1, 0, 0]])
     np.testing.assert_array_equal(changes > 0.5, [[0, 0], [0, 1]])
 

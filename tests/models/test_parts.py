@@ -23,7 +23,8 @@ def test_every_codec_and_prior_can_be_saved():
         if issubclass(kind, AbstractCodec | AbstractPrior) and not inspect.isabstract(kind)
     }
     assert LinearCodec in concrete
-    assert concrete - set(MODEL_KINDS.values()) == set()
+    # A sum of environments is made for one forecast, and never saved.
+    assert {kind.__name__ for kind in concrete - set(MODEL_KINDS.values())} <= {"BlendedPrior"}
 
 
 def test_a_tree_survives_json():

@@ -11,6 +11,7 @@ import numpy as np
 
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.compiled import make_room
 from whyworld.api.fitted import Fitted, standardised
 from whyworld.api.knowledge import Edges, parse_knowledge
 from whyworld.api.loop import Loop
@@ -58,6 +59,7 @@ def fit_model(
     _check_rows(data)
     knowledge = _knowledge(data, method, variables, *edges)
     _announce(data)
+    make_room()
 
     scalings = Scaling.of(observations), Scaling.of(actions)
     series = [
@@ -121,6 +123,7 @@ def adapt_model(
             f"{needed + 1} recorded frames. Give it a longer recording."
         )
 
+    make_room()
     series = fitted.series(data)
     examiner = fitted.examiner(0, DEFAULT_FALSE_ALARM)
     outcome = examiner.examine(examiner.prepare(series))

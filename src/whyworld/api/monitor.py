@@ -87,6 +87,8 @@ class Monitor:
         """The alarms that the next bytes of that table raise."""
         assert self._text is not None, "start_text comes first"
         self._text.feed(content)
+        # These bytes are all that has arrived, and the next may be long in coming.
+        self._judge.catch_up()
         return self._judge.alarms()
 
     def abandon_text(self) -> Alarms:
@@ -128,6 +130,10 @@ class _Judge:
         self._feed()
         self._alarms += map(self._describe, self._watcher.interrupt())
         self.runs += 1
+
+    def catch_up(self) -> None:
+        self._feed()
+        self._alarms += map(self._describe, self._watcher.judge())
 
     def alarms(self) -> Alarms:
         """Those raised since the last call."""

@@ -173,9 +173,10 @@ def is_plain(suspect: Suspect) -> bool:
 
     A law that merely bends beyond the normal range needs both a new slope and a new offset.
     """
-    white, noise = suspect.white, suspect.noise
+    noise, units = suspect.noise, suspect.scales[:, None] / np.median(suspect.scales)
+    white, readings = suspect.white / units, suspect.readings / units
     whole = robust_fit(white, noise, 0.3)
-    alone = (robust_fit(one[:, None], noise, 0.3) for one in suspect.readings.T if one.any())
+    alone = (robust_fit(one[:, None], noise, 0.3) for one in readings.T if one.any())
     offset, *gains = (
         np.sum(cost(fit.residuals, fit.scale) - cost(whole.residuals, whole.scale))
         / suspect.overlap

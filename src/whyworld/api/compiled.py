@@ -1,0 +1,15 @@
+"""Keeping a process that fits many models alive."""
+
+from itertools import count
+
+import jax
+
+_MODELS_BETWEEN_CLEARINGS = 16
+_models = count(1)
+
+
+def make_room() -> None:
+    """Each model's compiled code takes about 1,000 memory maps, which JAX keeps. Linux allows
+    65,530 by default, and past that the process crashes."""
+    if next(_models) % _MODELS_BETWEEN_CLEARINGS == 0:
+        jax.clear_caches()
