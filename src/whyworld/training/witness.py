@@ -55,7 +55,7 @@ def fit_witness(
         np.flatnonzero(owners[steps.environment, latent] == index)
         for index, latent in zip(chosen, latents, strict=True)
     ]
-    history, outcomes = np.float32(steps.history), np.float32(steps.outcomes)
+    history, outcomes = steps.history.astype(np.float32), steps.outcomes.astype(np.float32)
 
     def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         rows = np.stack([random.choice(pool, (count, _BATCH)) for pool in pools], axis=1)
