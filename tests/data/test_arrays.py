@@ -49,7 +49,8 @@ def test_bare_arrays_with_actions_and_environments():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"observations": np.zeros((3, 6, 8, 8, 3), np.uint8)}, "images"),
+        ({"true_interactions": np.zeros((3, 6, 4))}, r"shape \(3, 5, variables\)"),
+        ({"true_interactions": np.full((3, 5, 4), 0.5)}, "0 and 1"),
         ({"observations": np.full((3, 6, 2), np.inf)}, "infinite"),
         ({"observations": np.full((3, 6, 2), "a")}, "real numbers"),
         ({"actions": np.zeros((3, 2, 1))}, r"shape \(3, 5, actions\)"),
@@ -80,3 +81,20 @@ def test_unnamed_columns_fit_a_model_by_position():
         read(arrays(observations=np.ones((3, 6, 5))), like=like)
     with pytest.raises(DataError, match="actions, but the array has none"):
         read(arrays()["observations"], like=like)
+
+
+def test_interactions_belong_to_steps():
+    touched = np.zeros((3, 5, 4))
+    touched[:, [1, 2, 4], [0, 1, 2]] = 1
+    given = arrays(true_interactions=touched)
+    np.testing.assert_equal(to_arrays(read(given)), given)
+
+    def marks(data):
+        return np.argwhere(data.episodes[0].truth["interactions"]).tolist()
+
+    assert read(given).episodes[0].truth["interactions"].shape == (6, 4)
+    assert marks(read(given, ReadOptions(stride=2))) == [[0, 0], [1, 1]]
+    assert marks(read(given, ReadOptions(rows="1:3"))) == [[0, 0]]
+    ragged = read(given | {"length": [3, 6, 1]})
+    assert marks(ragged) == [[1, 0]]
+    np.testing.assert_equal(to_arrays(read(to_arrays(ragged))), to_arrays(ragged))

@@ -10,6 +10,7 @@ from whyworld.api.recordings import Data, read
 from whyworld.api.text import counted, lines, listing, table
 from whyworld.data.inspection import inspect_data
 from whyworld.spec.errors import SettingError
+from whyworld.spec.schema import describe_image
 from whyworld.storage.files import MODEL_SUFFIX
 
 _COLUMN_KEYS = ("name", "role", "minimum", "maximum", "resolution", "missing")
@@ -58,12 +59,12 @@ def _describe(facts: dict[str, Any]) -> str:
     text = [
         f"{counted(facts['episodes'], 'episode')} of {lengths} frames, "
         f"from {counted(facts['files'], 'source')}",
+        *([f"Observations: {describe_image(facts['image'])}"] if facts["image"] else []),
         f"Clock: {facts['step']:g} s a frame{source}" if facts["step"] else "Clock: rows",
         *([f"Ground truth: {listing(facts['truth'])}"] if facts["truth"] else []),
         "",
         *table(("environment", "episodes", "frames"), environments),
-        "",
-        *table(("column", *_COLUMN_KEYS[1:]), columns),
+        *(["", *table(("column", *_COLUMN_KEYS[1:]), columns)] if columns else []),
     ]
     remarks = [f"Note: {note}" for note in facts["notes"]]
     remarks += [f"Warning: {warning}" for warning in facts["warnings"]]

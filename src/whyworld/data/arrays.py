@@ -1,32 +1,39 @@
-"""The array format, in memory and as `.npz`."""
+"""The array format, to and from episodes."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from tokenize import TokenError
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.data import limits
 from whyworld.data.columns import numbered, tidy
+from whyworld.data.images.axes import channels_last, with_frame_axes
+from whyworld.data.images.frames import is_images, stacked_on_disk
+from whyworld.data.images.pixels import as_bytes
 from whyworld.data.notes import Notes, listed
 from whyworld.data.recording import Recording
+from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError
+from whyworld.spec.schema import ImageShape
 
 _KEYS = {"observations", "actions", "environment", "length", "step", "stride"}
 _KEYS |= {"observation_names", "action_names"}
+_MOST_PIXELS_COPIED = 2**26
 
 
 def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
-    """The array format. Shorter episodes are padded with NaN, and `length` is then given."""
+    """The array format. Shorter episodes are padded, and `length` is then given.
+
+    Many images are stacked on disk, and are then read-only.
+    """
     episodes, schema = data.episodes, data.schema
     lengths = np.array([len(episode) for episode in episodes])
     arrays = {
-        "observations": padded([episode.observations for episode in episodes]),
+        "observations": _stacked([episode.observations for episode in episodes]),
         "environment": np.array([episode.environment for episode in episodes]),
     }
     if schema.actions:
@@ -43,91 +50,75 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
         arrays["stride"] = np.array(schema.stride)
     for name in episodes[0].truth:
         if all(name in episode.truth for episode in episodes):
-            arrays[f"true_{name}"] = padded([episode.truth[name] for episode in episodes])
+            rows = slice(-1 if name == "interactions" else None)
+            arrays[f"true_{name}"] = padded([episode.truth[name][rows] for episode in episodes])
     return arrays | {f"true_{name}": np.asarray(values) for name, values in data.truth.items()}
 
 
 def padded(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Ragged episodes along a new first axis, with NaN after each one's end."""
+    """Ragged episodes along a new first axis, with NaN after each one's end, or 0 for uint8."""
     longest = max(map(len, parts))
     if all(len(part) == longest for part in parts):
         return np.stack(parts)
-    dtype = np.result_type(np.float32, *{part.dtype for part in parts})
-    result = np.full((len(parts), longest, *parts[0].shape[1:]), np.nan, dtype)
+    shape, dtypes = (len(parts), longest, *parts[0].shape[1:]), {part.dtype for part in parts}
+    if dtypes == {np.dtype(np.uint8)}:
+        result = np.zeros(shape, np.uint8)
+    else:
+        result = np.full(shape, np.nan, np.result_type(np.float32, *dtypes))
     for row, part in zip(result, parts, strict=True):
         row[: len(part)] = part
     return result
 
 
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The arrays of an `.npz`, or an `.npy` as observations. Nothing is ever unpickled."""
-    try:
-        if path.suffix.lower() == ".npy":
-            limits.check_size(path.stat().st_size, limits.MAX_ARRAY_BYTES, str(path))
-            with path.open("rb") as stream:
-                return {"observations": np.lib.format.read_array(stream, allow_pickle=False)}
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(name), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
-    except PermissionError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        TokenError,
-        SyntaxError,
-        ValueError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        MemoryError,
-    ) as error:
-        if "allow_pickle" in str(error):
-            raise DataError(
-                f"{path} holds Python objects, which are never loaded since they can run code. "
-                "Save arrays of numbers or strings, and pad ragged episodes and give `length`."
-            ) from None
-        raise DataError(
-            f"{path} is damaged, or is not a NumPy file. Copy it again, or save it with "
-            "numpy.savez."
-        ) from None
+def _stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
+    if is_images(parts[0]) and len(parts) * max(part.size for part in parts) > _MOST_PIXELS_COPIED:
+        return parts[0][None] if len(parts) == 1 else stacked_on_disk(parts)
+    return padded(parts)
 
 
 def array_recording(
-    arrays: Mapping[str, Any], file: str, environment: str, notes: Notes
+    arrays: Mapping[str, Any],
+    file: str,
+    environment: str,
+    notes: Notes,
+    spool: Spool,
+    expected: ImageShape | None = None,
 ) -> Recording:
-    """Episodes that are views of the arrays, wherever nothing has to be mended."""
+    """Episodes that are views of the arrays, wherever nothing has to be mended.
+
+    The frames that a model has `expected` only settle which axis is which.
+    """
     if "observations" not in arrays:
         raise DataError(
             f"{file} has no array named 'observations', only: {listed(map(str, arrays))}. "
             "Save the recordings under that name, with the shape (episodes, time, columns)."
         )
-    observations = _observations(arrays["observations"], file)
-    count, frames, width = observations.shape
+    observations = _observations(arrays, expected, file, notes)
+    count, frames, *frame = observations.shape
+    image, width = ((frame[0], frame[1], frame[2]), 0) if len(frame) == 3 else (None, frame[0])
     actions = _actions(arrays.get("actions"), count, frames, file)
     limits.check_width(width + actions.shape[2], file)
     lengths = _lengths(arrays.get("length"), count, frames, file)
+    if image is not None and "observation_names" in arrays:
+        raise DataError(f"{file} holds images, which have no columns. Remove `observation_names`.")
     names = _names(arrays, "observation_names", numbered("o", width), file)
     action_names = _names(arrays, "action_names", numbered("a", actions.shape[2]), file)
     if actions.shape[1] < frames or "length" in arrays:
         actions = _with_last_action(actions, lengths, frames)
     inside = np.arange(frames) < lengths[:, None]
-    _check_finite(observations, inside, names, file)
+    if image is None:
+        _check_finite(observations, inside, names, file)
+    else:
+        observations = as_bytes(observations, lengths, spool, file, notes)
     _check_finite(actions, inside, action_names, file)
     labels = _environments(arrays.get("environment", environment), count, file)
     step, stride = _positive(arrays, "step", file), _positive(arrays, "stride", file)
     truth = {key[5:]: np.asarray(arrays[key]) for key in arrays if str(key).startswith("true_")}
-    variables = truth.pop("variables", None)
-    if variables is not None:
-        variables = variables[None] if variables.ndim == 2 and count == 1 else variables
-        if variables.shape[:2] != (count, frames):
-            raise _misshapen(file, "true_variables", variables, f"({count}, {frames}, variables)")
+    per_frame = {}
+    if "variables" in truth:
+        per_frame["variables"] = _variables(truth.pop("variables"), count, frames, file)
+    if "interactions" in truth:
+        per_frame["interactions"] = _interactions(truth.pop("interactions"), lengths, frames, file)
     if unused := [str(key) for key in arrays if key not in _KEYS and str(key)[:5] != "true_"]:
         notes.add(f"Arrays that were not used: {listed(unused)}", file)
 
@@ -143,12 +134,20 @@ def array_recording(
                 file,
                 rows[:length],
                 None if times is None else times[:length],
-                {} if variables is None else {"variables": variables[at, :length]},
+                {name: values[at, :length] for name, values in per_frame.items()},
             )
         )
     layout = "table" if "observation_names" in arrays else "array"
     return Recording(
-        file, layout, names, action_names, episodes, step=step, stride=int(stride or 1), truth=truth
+        file,
+        layout,
+        names,
+        action_names,
+        episodes,
+        step=step,
+        stride=int(stride or 1),
+        truth=truth,
+        image=image,
     )
 
 
@@ -173,17 +172,60 @@ def _floats(values: Any, key: str, file: str) -> np.ndarray:
     return np.where(values.mask, np.nan, array) if np.ma.isMaskedArray(values) else array
 
 
-def _observations(values: Any, file: str) -> Float[np.ndarray, "episode time observation"]:
-    if getattr(values, "ndim", 0) > 3:
-        raise DataError(
-            f"In {file}, `observations` has the shape {values.shape}, like images, which cannot "
-            "be read yet. Give measurements with the shape (episodes, time, columns)."
-        )
+def _observations(
+    arrays: Mapping[str, Any], expected: ImageShape | None, file: str, notes: Notes
+) -> np.ndarray:
+    """With the axes (episode, time), and then those of columns or of a frame."""
+    values, block = arrays["observations"], np.empty(0)
+    with suppress(TypeError, ValueError):  # `_floats` says what is wrong.
+        block = with_frame_axes(np.asarray(values), expected)
+    if block.ndim > 3:
+        return channels_last(block, expected, partial(_agrees, arrays), file, notes)
     array = _floats(values, "observations", file)
     if array.size == 0 or not 1 <= array.ndim <= 3:
         raise _misshapen(file, "observations", array, "(episodes, time, columns), none of them 0")
     array = array[:, None] if array.ndim == 1 else array
     return array[None] if array.ndim == 2 else array
+
+
+def _agrees(arrays: Mapping[str, Any], count: int, frames: int) -> bool:
+    """Whether the arrays beside the observations fit so many episodes and frames."""
+    try:
+        _actions(arrays.get("actions"), count, frames, "")
+        _lengths(arrays.get("length"), count, frames, "")
+        _environments(arrays.get("environment", ""), count, "")
+        if "true_variables" in arrays:
+            _variables(np.asarray(arrays["true_variables"]), count, frames, "")
+    except DataError:
+        return False
+    return True
+
+
+def _variables(values: np.ndarray, count: int, frames: int, file: str) -> np.ndarray:
+    values = values[None] if values.ndim == 2 and count == 1 else values
+    if values.shape[:2] != (count, frames):
+        raise _misshapen(file, "true_variables", values, f"({count}, {frames}, variables)")
+    return values
+
+
+def _interactions(
+    values: np.ndarray, lengths: Int[np.ndarray, " episode"], frames: int, file: str
+) -> UInt8[np.ndarray, "episode time variable"]:
+    """With a row for every frame, which is zero from each episode's last frame on."""
+    count = len(lengths)
+    values = values[None] if values.ndim == 2 and count == 1 else values
+    if values.ndim != 3 or values.shape[:2] != (count, frames - 1):
+        raise _misshapen(file, "true_interactions", values, f"({count}, {frames - 1}, variables)")
+    steps = np.arange(frames) < lengths[:, None] - 1
+    given = values[steps[:, :-1]]
+    if given.dtype.kind not in "biuf" or not np.isin(given, (0, 1)).all():
+        raise DataError(
+            f"In {file}, `true_interactions` holds other values than 0 and 1. Write 1 where a "
+            "step touches a variable, and 0 elsewhere."
+        )
+    touched = np.zeros((count, frames, values.shape[2]), np.uint8)
+    touched[steps] = given
+    return touched
 
 
 def _actions(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.data.images.frames import spread
 from whyworld.data.notes import Notes, listed
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError
@@ -26,6 +27,7 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
     lengths = [len(episode) for episode in data.episodes]
     return {
         "layout": schema.layout,
+        "image": None if schema.image is None else list(schema.image),
         "files": len({episode.file for episode in data.episodes}),
         "episodes": len(data),
         "frames": data.frames,
@@ -78,8 +80,10 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
 
 
 def _all_values(data: Trajectories) -> Float[np.ndarray, "column frame"]:
-    observations = np.concatenate([episode.observations for episode in data.episodes])
     actions = np.concatenate([episode.actions for episode in data.episodes])
+    if data.schema.image is not None:
+        return actions.T
+    observations = np.concatenate([episode.observations for episode in data.episodes])
     width = observations.shape[1]
     values = np.empty(
         (width + actions.shape[1], len(actions)), np.result_type(observations, actions)
@@ -109,6 +113,8 @@ def _warnings(
         warnings.append(f"There are few frames to learn from: {data.frames}.")
     if single := sum(len(episode) == 1 for episode in data.episodes):
         warnings.append(f"Episodes of a single frame, which show no change over time: {single}.")
+    if data.schema.image is not None:
+        warnings += _image_warnings(data)
     within = np.ones(data.frames - 1, bool)
     within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
     found: dict[str, list[str]] = {}
@@ -116,6 +122,16 @@ def _warnings(
         if problem := _problem(column, series.astype(float), within):
             found.setdefault(problem, []).append(column["name"])
     return warnings + [f"{listed(names)}: {problem}." for problem, names in found.items()]
+
+
+def _image_warnings(data: Trajectories) -> list[str]:
+    episodes = [data.episodes[at].observations for at in spread(len(data))]
+    sample = [frames[at] for frames in episodes for at in spread(len(frames))]
+    if len(sample) > 1 and all(np.array_equal(frame, sample[0]) for frame in sample):
+        return ["In a sample of the frames, all are the same picture."]
+    if all(frame.max() <= 1 for frame in sample):
+        return ["In a sample of the frames, all are black: whole-number pixels run from 0 to 255."]
+    return []
 
 
 def _problem(

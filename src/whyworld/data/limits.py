@@ -6,6 +6,8 @@ MAX_COLUMNS = 10_000
 MAX_LINE_LENGTH = 1_000_000
 MAX_TEXT_BYTES = 2**30
 MAX_ARRAY_BYTES = 8 * 2**30
+MAX_FRAME_SIDE = 4096
+MAX_CHANNELS = 16
 # Logs shrink about tenfold when gzipped, and constant ones a few hundredfold.
 MAX_GZIP_RATIO = 500
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
@@ -16,6 +18,15 @@ def check_width(columns: int, file: str) -> None:
         raise DataError(
             f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. If each row is "
             "one signal, add --transpose; otherwise save only the columns that you need."
+        )
+
+
+def check_frame(sides: tuple[int, ...], file: str) -> None:
+    if max(sides) > MAX_FRAME_SIDE:
+        raise DataError(
+            f"{file} has images with a side of {max(sides):,} pixels, and the limit is "
+            f"{MAX_FRAME_SIDE:,}. Scale them down, and check that their axes are "
+            "(episodes, time, height, width, channels)."
         )
 
 

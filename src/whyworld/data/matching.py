@@ -7,13 +7,20 @@ from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
+from whyworld.spec.schema import ImageShape, Schema, describe_image
 
 
 def match_columns(
     recordings: list[Recording], options: ReadOptions, like: Schema | None, notes: Notes
 ) -> list[Recording]:
-    for role in ("observations", "actions"):
+    first = recordings[0]
+    for other in recordings:
+        if other.image != first.image:
+            raise DataError(
+                f"{first.file} holds {_kind(first.image)}, but {other.file} holds "
+                f"{_kind(other.image)}. Give recordings of one kind and size together."
+            )
+    for role in ("actions",) if first.image else ("observations", "actions"):
         if like is not None:
             names = getattr(like, role)
             for one in recordings:
@@ -29,6 +36,19 @@ def match_columns(
                 _check_alike(first, other, role)
         recordings = [_arranged(one, role, names, notes) for one in recordings]
     return recordings
+
+
+def check_model_takes(image: ImageShape | None, like: Schema | None, file: str) -> None:
+    if like is not None and image != like.image:
+        remedy = "Give frames of that size" if image and like.image else "Give data of that kind"
+        raise DataError(
+            f"The model takes {_kind(like.image)}, but {file} holds {_kind(image)}. "
+            f"{remedy}, or fit a new model on this data."
+        )
+
+
+def _kind(image: ImageShape | None) -> str:
+    return "columns of measurements" if image is None else describe_image(image)
 
 
 def _find_all(recording: Recording, role: str, names: tuple[str, ...]) -> list[int | None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyworld.data.actions import with_blank_actions, with_held_actions
+from whyworld.data.images.frames import is_images, look_alike
 from whyworld.data.inspection import note_odd_columns
 from whyworld.data.matching import match_columns
 from whyworld.data.notes import Notes, listed
@@ -15,6 +16,7 @@ from whyworld.data.recording import Recording
 from whyworld.data.roles import renames_for
 from whyworld.data.sources import SourceReader, natural_order
 from whyworld.data.spacing import evenly_spaced, same_step, strided, typical_step
+from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
@@ -37,18 +39,20 @@ def read(
     With `like`, a model's schema, the result has that model's columns and clock. With
     `actions_optional` too, an episode may have none of its actions, which are then NaN.
     """
-    notes = Notes()
-    recordings = _recordings(sources, options, like, notes, actions_optional and like is not None)
+    notes, spool = Notes(), Spool()
+    actions_optional = actions_optional and like is not None
+    recordings = _recordings(sources, options, like, notes, spool, actions_optional)
     first = recordings[0]
     step, stride = _clock(recordings, options, like)
     episodes = [
         episode
         for recording in recordings
-        for episode in _on_clock(recording, step, stride, options, like, notes)
+        for episode in _on_clock(recording, step, stride, options, like, notes, spool)
     ]
     schema = Schema(
         layout=first.layout if like is None else like.layout,
         observations=first.observations,
+        image=first.image,
         actions=first.actions,
         environments=_environments(episodes, options, like, first.reference),
         step=step,
@@ -64,9 +68,14 @@ def read(
 
 
 def _recordings(
-    sources: Any, options: ReadOptions, like: Schema | None, notes: Notes, actions_optional: bool
+    sources: Any,
+    options: ReadOptions,
+    like: Schema | None,
+    notes: Notes,
+    spool: Spool,
+    actions_optional: bool,
 ) -> list[Recording]:
-    every = list(SourceReader(options, like, notes, actions_optional).recordings(sources))
+    every = list(SourceReader(options, like, notes, spool, actions_optional).recordings(sources))
     recordings = [recording for recording in every if recording.episodes]
     if not recordings:
         if every and (options.where or options.rows):
@@ -109,6 +118,7 @@ def _on_clock(
     options: ReadOptions,
     like: Schema | None,
     notes: Notes,
+    spool: Spool,
 ) -> list[Episode]:
     episodes, file = recording.episodes, recording.file
     own = recording.step or typical_step(episodes)
@@ -134,7 +144,7 @@ def _on_clock(
         # Runs in one file may differ in step, but a few rows are too few to tell.
         separate = recording.step is None and len(episodes) > 1 and len(episode) > 10
         run_step = (typical_step([episode]) if separate else None) or own
-        spaced += evenly_spaced(episode, run_step, step, stride, notes)
+        spaced += evenly_spaced(episode, run_step, step, stride, notes, spool)
     if step > own * stride and max(map(len, spaced)) == 1:
         raise DataError(
             f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "
@@ -169,8 +179,11 @@ def _shared_truth(recordings: list[Recording]) -> Mapping[str, np.ndarray]:
     return {
         name: values
         for name, values in recordings[0].truth.items()
-        if all(
-            name in other.truth and np.array_equal(other.truth[name], values)
-            for other in recordings[1:]
-        )
+        if all(name in other.truth and _same(other.truth[name], values) for other in recordings[1:])
     }
+
+
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    if one is other:
+        return True
+    return look_alike(one, other) if is_images(np.asarray(one)) else np.array_equal(one, other)

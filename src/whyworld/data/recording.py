@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from whyworld.data.trajectories import Episode
+from whyworld.spec.schema import ImageShape
 
 DEFAULT_ENVIRONMENT = "default"
 
@@ -31,3 +32,4 @@ class Recording:
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)
     renames: Mapping[str, str] = field(default_factory=dict)
     reference: str | None = None
+    image: ImageShape | None = None

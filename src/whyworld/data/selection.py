@@ -7,13 +7,16 @@ import pandas as pd
 
 from whyworld.data.columns import Columns
 from whyworld.data.conditions import rows_where, stretches
+from whyworld.data.images.frames import is_images
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.roles import choose_signals, renames_for
+from whyworld.data.roles import action_selector, choose_signals, renames_for
 from whyworld.data.table import Table
 from whyworld.data.trajectories import Episode
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
+
+_TABLE_OPTIONS = ("observations", "transpose", "encoding", "separator", "decimal", "dayfirst")
 
 
 def select(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
@@ -25,6 +28,8 @@ def select(recording: Recording, options: ReadOptions, like: Schema | None) -> R
                 f"--{option} names a column of a table, but {file} is already divided into "
                 "episodes. Leave the option out, or give the data as a table."
             )
+    if recording.image is not None:
+        return _select_images(recording, options, like)
     names = recording.observations + recording.actions
     unnamed = recording.layout == "array" or (like is not None and like.layout == "array")
     if like is not None and unnamed and options.observations is None and options.actions is None:
@@ -66,6 +71,48 @@ def select(recording: Recording, options: ReadOptions, like: Schema | None) -> R
     )
 
 
+def _select_images(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
+    """Frames stay whole, so the only columns are the actions."""
+    file, episodes = recording.file, recording.episodes
+    for option in _TABLE_OPTIONS:
+        if (asked := getattr(options, option)) is not None and asked is not False:
+            raise SettingError(
+                f"--{option} is for columns of measurements, but {file} holds images. "
+                "Leave the option out."
+            )
+    selector = action_selector(options, file)
+    if not recording.actions and (options.where or selector):
+        raise SettingError(
+            f"With images, --{'where' if options.where else 'actions'} names columns of "
+            f"`actions`, but {file} has none. Add that array, or leave the option out."
+        )
+    known = like is not None and set(like.actions) <= set(recording.actions)
+    columns = Columns(recording.actions, file).renamed(
+        renames_for(options, None if known else like)
+    )
+    chosen = every = [*range(len(columns.names))]
+    if selector is not None:
+        chosen = columns.select(selector, "--actions")
+    elif like is not None:
+        found = [at for at in map(columns.find, like.actions) if at is not None]
+        if len(found) == len(like.actions):
+            chosen = found
+        else:
+            _check_widths(recording, like)
+    for at in chosen:
+        columns.find(columns.names[at])  # Refuses a name that two columns share.
+    if options.rows is not None or options.where:
+        episodes = [part for episode in episodes for part in _kept(episode, columns, options)]
+    if chosen != every:
+        episodes = [replace(episode, actions=episode.actions[:, chosen]) for episode in episodes]
+    return replace(
+        recording,
+        actions=tuple(columns.names[at] for at in chosen),
+        episodes=episodes,
+        by_position=selector is not None and columns.by_position(selector),
+    )
+
+
 def _check_widths(recording: Recording, like: Schema) -> None:
     for role in ("observations", "actions"):
         given, needed = len(getattr(recording, role)), len(getattr(like, role))
@@ -77,6 +124,8 @@ def _check_widths(recording: Recording, like: Schema) -> None:
 
 
 def _side_by_side(episode: Episode) -> np.ndarray:
+    if is_images(episode.observations):
+        return episode.actions
     return np.concatenate([episode.observations, episode.actions], axis=1)
 
 

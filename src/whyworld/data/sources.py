@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyworld.data.arrays import array_recording, load_arrays
+from whyworld.data.array_files import load_arrays
+from whyworld.data.arrays import array_recording
 from whyworld.data.columns import Columns
+from whyworld.data.matching import check_model_takes
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
 from whyworld.data.roles import renames_for
 from whyworld.data.selection import select
+from whyworld.data.spool import Spool
 from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.tables import table_recording
 from whyworld.data.text import read_text_table
@@ -47,6 +50,7 @@ class SourceReader:
     options: ReadOptions
     like: Schema | None
     notes: Notes
+    spool: Spool
     actions_optional: bool = False
     _kinds: Counter[str] = field(default_factory=Counter)
     _paths: set[tuple[Path, str | None]] = field(default_factory=set)
@@ -124,7 +128,7 @@ class SourceReader:
         folder = Path(os.path.normpath(path.absolute())).parent.name or DEFAULT_ENVIRONMENT
         suffix = path.suffix.lower()
         if suffix in ARRAY_SUFFIXES:
-            return self._arrays(load_arrays(path), str(path), folder, label)
+            return self._arrays(load_arrays(path, self.spool), str(path), folder, label)
         if suffix in _UNREAD_SUFFIXES:
             raise DataError(
                 f"{path} is a {suffix} file, which cannot be read as data. "
@@ -138,11 +142,13 @@ class SourceReader:
         return self._table(table, folder, label)
 
     def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
+        check_model_takes(None, self.like, table.columns.file)
         like = self._expected(table.columns)
         recording = table_recording(table, otherwise, self.options, like, self.notes)
         return self._labelled(recording, label)
 
     def _selected(self, recording: Recording, options: ReadOptions) -> Recording:
+        check_model_takes(recording.image, self.like, recording.file)
         columns = Columns(recording.observations, recording.file)
         return select(
             recording, options, self.like if recording.actions else self._expected(columns)
@@ -172,7 +178,8 @@ class SourceReader:
                 raise transposed_error(file, *values.shape)
             if len(arrays) == 1 and (options.time or options.episode or options.environment):
                 return self._table(from_frame(pd.DataFrame(values), file, False), otherwise, label)
-        recording = array_recording(arrays, file, otherwise, self.notes)
+        image = None if self.like is None else self.like.image
+        recording = array_recording(arrays, file, otherwise, self.notes, self.spool, image)
         return self._labelled(self._selected(recording, options), label)
 
     def _trajectories(self, data: Trajectories) -> Recording:
@@ -193,6 +200,7 @@ class SourceReader:
             truth=data.truth,
             renames=schema.renames,
             reference=schema.reference if len(schema.environments) > 1 else None,
+            image=schema.image,
         )
         return self._selected(recording, self.options)
 

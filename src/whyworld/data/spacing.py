@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.data.images.frames import is_images, picked
 from whyworld.data.notes import Notes
+from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, RowMap
 from whyworld.spec.errors import DataError
 
@@ -21,6 +23,7 @@ TICK_TOLERANCE = 0.1
 MOST_FRAMES_PER_ROW = 100
 LONG_GAPS = "Long gaps in time, at which an episode was split"
 FILLED_GAPS = "Short gaps in time, filled with frames of missing values"
+NEAREST_FRAMES = "Images are never blended, so the nearest frames were taken"
 
 
 def typical_step(episodes: list[Episode]) -> float | None:
@@ -89,7 +92,7 @@ def find_pace(
 
 
 def evenly_spaced(
-    episode: Episode, own: float, step: float, stride: int, notes: Notes
+    episode: Episode, own: float, step: float, stride: int, notes: Notes, spool: Spool
 ) -> list[Episode]:
     """The episode, whose rows are about `own` seconds apart, with frames `step` apart."""
     assert episode.times is not None
@@ -98,7 +101,7 @@ def evenly_spaced(
     notes.add(LONG_GAPS, episode.file, count=len(breaks))
     parts = [episode.cut(*span) for span in pairwise([0, *breaks.tolist(), len(episode)])]
     if pace.rows_per_frame is None:
-        return [_resampled(part, own, step, notes) for part in parts]
+        return [_resampled(part, own, step, notes, spool) for part in parts]
     filled = [_with_gaps(part, own, pace.shortest_gap, notes) for part in parts]
     return [strided(part, pace.rows_per_frame) for part in filled]
 
@@ -110,26 +113,40 @@ def strided(episode: Episode, stride: int) -> Episode:
     kept = np.arange(0, len(episode), stride)
     counts = np.diff(kept, append=len(episode))[:, None]
     actions = np.add.reduceat(episode.actions, kept, axis=0) / counts
-    coarse = _frames(episode, kept, _nearest(kept, np.arange(len(episode))))
+    moved = _nearest(kept, np.arange(len(episode)))
+    coarse = _frames(episode, episode.observations[::stride], kept, moved)
     if episode.commanded:
         coarse = coarse.commanded_for(int(np.searchsorted(kept, episode.commanded)))
     return replace(coarse, actions=actions.astype(episode.actions.dtype))
 
 
 def _frames(
-    episode: Episode, kept: Int[np.ndarray, " new"], moved: Int[np.ndarray, " old"]
+    episode: Episode,
+    observations: np.ndarray,
+    kept: Int[np.ndarray, " new"],
+    moved: Int[np.ndarray, " old"],
 ) -> Episode:
     """`kept` is the old frame behind each new one, and `moved` the new one nearest each old."""
     rows, frames = episode.row_map
     return replace(
         episode,
-        observations=episode.observations[kept],
+        observations=observations,
         actions=episode.actions[kept],
         rows=episode.rows[kept],
         times=None if episode.times is None else episode.times[kept],
-        truth={name: values[kept] for name, values in episode.truth.items()},
+        truth=_truth_at(episode, kept),
         reclocked=RowMap(rows, moved[frames]),
     )
+
+
+def _truth_at(episode: Episode, kept: Int[np.ndarray, " new"]) -> dict[str, np.ndarray]:
+    """A step between two kept frames is touched if any step that it spans is."""
+    truth = {name: values[kept] for name, values in episode.truth.items()}
+    if (touched := episode.truth.get("interactions")) is not None:
+        before = (np.cumsum(touched, axis=0, dtype=int) - touched)[kept]
+        spanned = np.diff(before, axis=0, append=before[-1:])
+        truth["interactions"] = (spanned > 0).astype(touched.dtype)
+    return truth
 
 
 def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> Episode:
@@ -142,7 +159,7 @@ def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> 
     places = np.concatenate([[0], np.cumsum(spans)])
     frames = np.arange(places[-1] + 1)
     before = np.searchsorted(places, frames, side="right") - 1
-    filled = _frames(episode, before, places)
+    filled = _frames(episode, episode.observations[before], before, places)
     filled.observations[places[before] != frames] = np.nan
     notes.add(FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
     if episode.commanded:
@@ -155,8 +172,7 @@ def _nearest(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " frame"]
     return np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(int)
 
 
-def _resampled(episode: Episode, own: float, step: float, notes: Notes) -> Episode:
-    """Observations are interpolated, though never across a gap or from a missing cell."""
+def _resampled(episode: Episode, own: float, step: float, notes: Notes, spool: Spool) -> Episode:
     assert episode.times is not None
     if len(episode) == 1:
         return episode
@@ -164,24 +180,41 @@ def _resampled(episode: Episode, own: float, step: float, notes: Notes) -> Episo
     grid = step * np.arange(int(times[-1] / step + 1e-6) + 1)
     place = np.interp(grid, times, np.arange(len(times)))
     nearest = np.rint(place).astype(int)
-    on_row = abs(place - nearest) < 1e-4
-    before = np.where(on_row, nearest, place.astype(int))
-    after = np.where(on_row, nearest, before + 1)
-    values, weight = episode.observations, (place - before)[:, None]
-    observations = values[before] + weight * (values[after] - values[before])
-    in_gap = times[after] - times[before] > max(LONGEST_HICCUP * own, step)
-    observations[in_gap] = np.nan
-    notes.add(FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
-    resampled = _frames(episode, nearest, _nearest(grid, times))
+    if is_images(episode.observations):
+        observations = picked(episode.observations, nearest, spool, episode.file)
+        notes.add(NEAREST_FRAMES, episode.file)
+    else:
+        longest = max(LONGEST_HICCUP * own, step)
+        observations = _interpolated(episode, times, place, longest, notes)
+    resampled = _frames(episode, observations, nearest, _nearest(grid, times))
     if episode.commanded:
         # The last recorded action lasts until the next row.
         resampled = resampled.commanded_for(int((place < episode.commanded - 1e-4).sum()))
     return replace(
         resampled,
-        observations=observations.astype(values.dtype),
         actions=_mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
         times=episode.times[0] + grid,
     )
+
+
+def _interpolated(
+    episode: Episode,
+    times: Float[np.ndarray, " row"],
+    place: Float[np.ndarray, " frame"],
+    longest_gap: float,
+    notes: Notes,
+) -> Float[np.ndarray, "frame observation"]:
+    """Observations between rows, though never across a gap or from a missing cell."""
+    nearest = np.rint(place).astype(int)
+    on_row = abs(place - nearest) < 1e-4
+    before = np.where(on_row, nearest, place.astype(int))
+    after = np.where(on_row, nearest, before + 1)
+    values, weight = episode.observations, (place - before)[:, None]
+    observations = values[before] + weight * (values[after] - values[before])
+    in_gap = times[after] - times[before] > longest_gap
+    observations[in_gap] = np.nan
+    notes.add(FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
+    return observations.astype(values.dtype)
 
 
 def _mean_actions(

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 
-from whyworld.spec.schema import Schema
+from whyworld.spec.schema import Schema, describe_image
 
 
 class RowMap(NamedTuple):
@@ -23,8 +23,8 @@ class RowMap(NamedTuple):
 class Episode:
     """One unbroken run at an even time step."""
 
-    observations: Float[np.ndarray, "time observation"]
-    """NaN marks a missing value."""
+    observations: Float[np.ndarray, "time observation"] | UInt8[np.ndarray, "time h w channel"]
+    """NaN marks a missing value. Images from a file are views of a read-only memory map."""
     actions: Float[np.ndarray, "time action"]
     """Row t leads from frame t to t + 1. The last row is kept, though nothing follows it."""
     environment: str
@@ -34,7 +34,10 @@ class Episode:
     """Each frame's nearest data row in the original file, from 0."""
     times: Float[np.ndarray, " time"] | None = None
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Ground truth with a value per frame, such as `variables`."""
+    """Ground truth with a value per frame, such as `variables`.
+
+    Row t of `interactions` belongs to the step from frame t to t + 1, so its last row is zero.
+    """
     reclocked: RowMap | None = None
     """Set once frames and rows no longer pair off: `rows` may then repeat some and skip others."""
     commanded: int | None = None
@@ -58,13 +61,17 @@ class Episode:
         if reclocked is not None:
             inside = (start <= reclocked.frames) & (reclocked.frames < stop)
             reclocked = RowMap(reclocked.rows[inside], reclocked.frames[inside] - start)
+        truth = {name: values[frames] for name, values in self.truth.items()}
+        if "interactions" in truth:
+            truth["interactions"] = truth["interactions"].copy()
+            truth["interactions"][-1:] = 0
         part = replace(
             self,
             observations=self.observations[frames],
             actions=self.actions[frames],
             rows=self.rows[frames],
             times=None if self.times is None else self.times[frames],
-            truth={name: values[frames] for name, values in self.truth.items()},
+            truth=truth,
             reclocked=reclocked,
         )
         return part if self.commanded is None else part.commanded_for(self.commanded - start)
@@ -85,9 +92,11 @@ class Trajectories:
         return len(self.episodes)
 
     def __repr__(self) -> str:
+        image, columns = self.schema.image, len(self.schema.observations)
+        observed = f"{columns} observations" if image is None else describe_image(image)
         return (
             f"Trajectories({len(self)} episodes, {self.frames} frames, "
-            f"{len(self.schema.observations)} observations, {len(self.schema.actions)} actions, "
+            f"{observed}, {len(self.schema.actions)} actions, "
             f"environments: {', '.join(self.schema.environments)})"
         )
 

@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict
 
 from whyworld.spec.errors import DataError
 
+ImageShape = tuple[int, int, int]
+"""Height, width and channels."""
+
 
 class Schema(BaseModel):
     """The columns, clock and environments of a set of recordings."""
@@ -14,6 +17,8 @@ class Schema(BaseModel):
 
     layout: Literal["table", "array"]
     observations: tuple[str, ...]
+    image: ImageShape | None = None
+    """Set where observations are frames, which have no columns to name."""
     actions: tuple[str, ...] = ()
     environments: tuple[str, ...]
     """The reference comes first, and stays there."""
@@ -36,3 +41,8 @@ class Schema(BaseModel):
                 "Choose one of those, or run `adapt` on some of its recordings first."
             )
         return self.environments.index(name)
+
+
+def describe_image(image: ImageShape) -> str:
+    height, width, channels = image
+    return f"images of {height} x {width} pixels with {channels} channel{'s' * (channels > 1)}"

@@ -1,0 +1,127 @@
+"""NumPy's files. Images are mapped, the rest is loaded, and nothing is ever unpickled."""
+
+import lzma
+import math
+import struct
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from whyworld.data import limits
+from whyworld.data.spool import CHUNK_BYTES, Spool
+from whyworld.spec.errors import DataError
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, TokenError, SyntaxError)
+_DAMAGE += (ValueError, EOFError, OSError, RuntimeError, MemoryError)
+_HEADER_READERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+}
+# A zip member's own header ends with the lengths of the two fields that precede its data.
+_MEMBER_HEADER = struct.Struct("<26xHH")
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype
+
+
+def load_arrays(
+    path: Path, spool: Spool, keys: Collection[str] | None = None
+) -> dict[str, np.ndarray]:
+    """The arrays of an `.npz`, or those among `keys`; or an `.npy` as observations."""
+    try:
+        if path.suffix.lower() == ".npy":
+            return {"observations": _load_npy(path, spool)}
+        return _load_npz(path, spool, keys)
+    except (PermissionError, DataError):
+        raise
+    except _DAMAGE as error:
+        if "allow_pickle" in str(error):
+            raise DataError(
+                f"{path} holds Python objects, which are never loaded since they can run code. "
+                "Save arrays of numbers or strings, and pad ragged episodes and give `length`."
+            ) from None
+        raise DataError(
+            f"{path} is damaged, or is not a NumPy file. Copy it again, or save it with "
+            "numpy.savez."
+        ) from None
+
+
+def _load_npy(path: Path, spool: Spool) -> np.ndarray:
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        if header := _image_header(stream, "observations"):
+            return _mapped(stream, header, size, 0, path, spool)
+        limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _load_npz(path: Path, spool: Spool, keys: Collection[str] | None) -> dict[str, np.ndarray]:
+    arrays, loaded = {}, 0
+    with zipfile.ZipFile(path) as archive:
+        members = {_key(member): member for member in archive.infolist()}
+        members = {key: members[key] for key in members if keys is None or key in keys}
+        for key, member in members.items():
+            with archive.open(member) as stream:
+                loaded += 0 if _image_header(stream, key) else member.file_size
+        limits.check_size(loaded, limits.MAX_ARRAY_BYTES, str(path))
+        for key, member in members.items():
+            with archive.open(member) as stream:
+                if header := _image_header(stream, key):
+                    start = _stored_at(path, member)
+                    arrays[key] = _mapped(stream, header, member.file_size, start, path, spool)
+                else:
+                    stream.seek(0)
+                    arrays[key] = np.lib.format.read_array(stream, allow_pickle=False)
+    return arrays
+
+
+def _key(member: zipfile.ZipInfo) -> str:
+    return member.filename.removesuffix(".npy")
+
+
+def _image_header(stream: IO[bytes], key: str) -> _Header | None:
+    """The header that the stream starts with, if it is that of images."""
+    reader = _HEADER_READERS.get(np.lib.format.read_magic(stream))
+    if reader is None:
+        return None
+    header = _Header(*reader(stream))
+    pixels = header.dtype == np.uint8 if key.startswith("true_") else header.dtype.kind in "biuf"
+    return header if pixels and len(header.shape) > 3 and min(header.shape) > 0 else None
+
+
+def _stored_at(path: Path, member: zipfile.ZipInfo) -> int | None:
+    """Where the member's bytes start in the file, unless they are compressed."""
+    if member.compress_type != zipfile.ZIP_STORED:
+        return None
+    if member.compress_size != member.file_size:
+        raise zipfile.BadZipFile
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        lengths = _MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))
+        return file.tell() + sum(lengths)
+
+
+def _mapped(
+    stream: IO[bytes], header: _Header, end: int, start: int | None, path: Path, spool: Spool
+) -> np.ndarray:
+    """The array after the header, in a stream of `end` bytes that lies at `start` in the file."""
+    size = math.prod(header.shape) * header.dtype.itemsize
+    if stream.tell() + size > end:
+        raise EOFError
+    # In every order of axes, these two are sides or channels.
+    limits.check_frame(header.shape[-2:], str(path))
+    raw = None if start is None else spool.map(path, start + stream.tell(), size)
+    if raw is None:
+        sizes = (min(CHUNK_BYTES, size - done) for done in range(0, size, CHUNK_BYTES))
+        parts = (np.frombuffer(stream.read(count), np.uint8) for count in sizes)
+        raw = spool.append(parts, (size,), str(path))
+    return raw.view(header.dtype).reshape(header.shape, order="F" if header.fortran_order else "C")

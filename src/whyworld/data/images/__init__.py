@@ -1,0 +1,1 @@
+"""Recordings whose observations are frames: uint8, with the channels last."""
