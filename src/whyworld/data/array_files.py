@@ -5,7 +5,8 @@ import math
 import struct
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, NamedTuple
@@ -13,11 +14,12 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from whyworld.data import limits
-from whyworld.data.spool import CHUNK_BYTES, Spool
+from whyworld.data.spool import CHUNK_BYTES, MOST_FILES_MAPPED, Spool
 from whyworld.spec.errors import DataError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, TokenError, SyntaxError)
 _DAMAGE += (ValueError, EOFError, OSError, RuntimeError, MemoryError)
+_IMAGE_KEYS = ("observations", "images", "imgs", "frames")
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
@@ -52,6 +54,28 @@ def load_arrays(
             f"{path} is damaged, or is not a NumPy file. Copy it again, or save it with "
             "numpy.savez."
         ) from None
+
+
+def array_keys(path: Path) -> set[str]:
+    """The names in an `.npz`, or none if it is anything else. Loading names any damage."""
+    if path.suffix.lower() == ".npz" and path.is_file():
+        with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
+            return set(map(_key, archive.infolist()))
+    return set()
+
+
+def spooled_bytes(paths: Iterable[Path]) -> int:
+    """About how much room the images of these `.npz` files need, from their headers alone."""
+    packed, stored = 0, []
+    for path in paths:
+        with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if _key(member) in _IMAGE_KEYS and _image_header(archive.open(member), ""):
+                    if member.compress_type == zipfile.ZIP_STORED:
+                        stored.append(member.file_size)
+                    else:
+                        packed += member.file_size
+    return packed + sum(stored[MOST_FILES_MAPPED:])
 
 
 def _load_npy(path: Path, spool: Spool) -> np.ndarray:

@@ -80,6 +80,8 @@ def _recordings(
     if not recordings:
         if every and (options.where or options.rows):
             raise DataError("No row is left by --where and --rows. Loosen or remove them.")
+        if not every and (skipped := notes.sentences()):
+            raise DataError(f"No episode is left. {' '.join(skipped)} Give other recordings.")
         raise DataError("No data was given. Name a file or a folder of recordings.")
     for recording in every:
         if not recording.episodes:

@@ -5,13 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whyworld.data.array_files import load_arrays
+from whyworld.data.archives import reader as archives
+from whyworld.data.archives.ithor import is_companion
+from whyworld.data.array_files import load_arrays, spooled_bytes
 from whyworld.data.arrays import array_recording
 from whyworld.data.columns import Columns
 from whyworld.data.matching import check_model_takes
@@ -20,7 +23,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
 from whyworld.data.roles import renames_for
 from whyworld.data.selection import select
-from whyworld.data.spool import Spool
+from whyworld.data.spool import Spool, check_room
 from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.tables import table_recording
 from whyworld.data.text import read_text_table
@@ -87,6 +90,10 @@ class SourceReader:
                 "DataFrame, a NumPy array, or a list or mapping of those."
             )
 
+    @cached_property
+    def _archives(self) -> archives.ArchiveReader:
+        return archives.ArchiveReader(self.notes, self.spool)
+
     def _name(self, kind: str) -> str:
         self._kinds[kind] += 1
         return f"the {kind}" if self._kinds[kind] == 1 else f"{kind} {self._kinds[kind]}"
@@ -96,12 +103,19 @@ class SourceReader:
         try:
             if source == "" or not path.exists():
                 raise DataError(f"There is no file or folder {str(source)!r}. Check the path.")
-            for file in self._folder(path) if path.is_dir() else [path]:
+            if is_companion(path):
+                self.notes.add("Skipped as not recordings", str(path))
+                return
+            for file in self._folder(path) if path.is_dir() else [archives.whole_recording(path)]:
                 if (file.resolve(), label) in self._paths:
                     self.notes.add("A file that was given twice was read once", str(file))
                     continue
                 self._paths.add((file.resolve(), label))
-                yield self._file(file, label)
+                if (layout := archives.layout_of(file)) is None:
+                    yield self._file(file, label)
+                elif archived := self._archives.read(layout, file):
+                    arrays, environment = archived
+                    yield self._arrays(arrays, str(file), environment, label)
         except OSError as error:
             raise DataError(
                 f"{error.filename or path} cannot be read: {error.strerror}. "
@@ -110,9 +124,11 @@ class SourceReader:
 
     def _folder(self, folder: Path) -> list[Path]:
         files, skipped = [], []
-        for path in sorted(_walk(folder), key=natural_order):
+        for path in sorted(_walk(folder, self.notes), key=natural_order):
+            if is_companion(path):
+                continue
             known = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
-            known |= path.suffix.lower() in ARRAY_SUFFIXES
+            known |= path.suffix.lower() in ARRAY_SUFFIXES or path.is_dir()
             (files if known and not _PROSE.fullmatch(path.name) else skipped).append(path)
         if not files:
             raise DataError(
@@ -122,6 +138,8 @@ class SourceReader:
         if skipped:
             names = listed((str(path.relative_to(folder)) for path in skipped), 4)
             self.notes.add(f"Skipped as not recordings: {names}", str(folder))
+        images = (one for one in map(archives.image_file, files) if one.suffix.lower() == ".npz")
+        check_room(spooled_bytes(images), str(folder))
         return files
 
     def _file(self, path: Path, label: str | None) -> Recording:
@@ -211,11 +229,20 @@ class SourceReader:
         return replace(recording, episodes=episodes, reference=None)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """Every file that is not hidden. Linked folders are followed, each once."""
+def _walk(folder: Path, notes: Notes) -> Iterator[Path]:
+    """Every file that is not hidden, and every folder that is one recording.
+
+    Linked folders are followed, each once. Of an archive, only one split is visited.
+    """
     seen = set()
     for root, folders, names in os.walk(folder, followlinks=True, onerror=_reraise):
         seen.add(Path(root).resolve())
+        if archives.layout_of(Path(root)):
+            folders.clear()
+            yield Path(root)
+            continue
+        if split := archives.split_to_read(Path(root), notes):
+            folders[:], names = ([split.name], []) if split.is_dir() else ([], [split.name])
         folders[:] = [
             name
             for name in folders

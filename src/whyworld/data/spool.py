@@ -69,6 +69,8 @@ class Spool:
 
 
 def check_room(size: int, name: str) -> None:
+    if size == 0:
+        return
     folder = tempfile.gettempdir()
     free = shutil.disk_usage(folder).free
     if size > _USABLE_SHARE * free:
