@@ -1,6 +1,7 @@
 """Our own recipe for VCD's model: separate stages, each as simple as its job allows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -99,10 +100,9 @@ def adapt(
     model: WorldModel, task: Task, settings: AutoSettings, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
     series = encode(model, task.training)
-    prior, witness = (
-        one and repair(cast(SparsePrior, one), series, changed, clock=model.clock)
-        for one in (model.prior, model.witness)
-    )
+    repaired = partial(repair, series=series, diagnosed=changed, clock=model.clock)
+    prior = repaired(cast(SparsePrior, model.prior), forecasts=True)
+    witness = model.witness and repaired(cast(SparsePrior, model.witness))
     return replace(model, prior=prior, witness=witness)
 
 

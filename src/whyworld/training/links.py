@@ -72,7 +72,8 @@ class _Table(NamedTuple):
             inverse = np.linalg.inv(covariance[np.ix_(chosen, chosen)])
             reach = inverse @ covariance[chosen]
             open_with = covariance[target] - reach[:, target] @ covariance[chosen]
-            left = open_with[target]
+            # Rounding can take an exact fit below zero.
+            left = max(open_with[target], 1e-14 * variances[target] + 1e-300)
             losses = np.log1p(reach[:, target] ** 2 / np.diag(inverse) / left) / 2
             fresh = (variances - np.sum(reach * covariance[chosen], axis=0))[offered] + 1e-12
             gains = -np.log1p(-np.minimum(open_with[offered] ** 2 / fresh / left, 1 - 1e-9)) / 2

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
-from whyworld.data.windows import Series
+from whyworld.data.windows import Series, Windows
 from whyworld.models.features import Shape
 from whyworld.models.regression import cost, robust_fit, typical_error
 from whyworld.models.sparse import Mechanism, SparsePrior, bank_bases
 from whyworld.training.discovery.equation import Gain
 from whyworld.training.discovery.transitions import transitions, typical_length
+from whyworld.training.drift import drifts, sample_windows
 
 _ROWS = 8000
 _FOLDS = 4
@@ -26,6 +26,7 @@ _WHOLE, _PER_INPUT, _PER_TERM, _NEW_LINE = 0.1, 0.05, 0.4, 0.03
 _BOLDNESS = (1.0, 8.0, 64.0)
 # Within one recording a bolder change always looks a little better, so it must win clearly.
 _BOLDER_GAIN = 0.5
+_DRIFT_ALLOWANCE = 2.0
 
 
 def repair(
@@ -35,10 +36,12 @@ def repair(
     *,
     clock: int,
     others: bool = True,
+    forecasts: bool = False,
 ) -> SparsePrior:
     """One more environment, with its own copy of each mechanism that needs one.
 
     Those are the diagnosed ones, and any `others` that refitting clearly helps on unseen stretches.
+    A prior that makes `forecasts` takes no refit that makes them worse.
     """
     # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
     noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
@@ -49,7 +52,9 @@ def repair(
     bases = sum(np.asarray(bank_bases(known, past), np.float64) for past in pasts) / span
     outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
 
-    owners, changes, bank = np.array(prior.owners[0]), np.zeros(prior.latents), prior.bank
+    windows = sample_windows(series, prior.depth, clock) if forecasts else None
+    owners, changes = np.array(prior.owners[0]), np.zeros(prior.latents, np.float32)
+    bank = jax.tree.map(np.asarray, prior.bank)
     for latent, basis in enumerate(np.asarray(bases)):
         if not len(steps) or not (diagnosed[latent] or others):
             continue
@@ -58,20 +63,36 @@ def repair(
         moves, worth = _moves(old, latent, basis), steps.independent / span
         refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
         merits = [gain.mean - _BOLDER_GAIN * rank for rank, (*_, gain) in enumerate(refits)]
-        shift, scale, gain = refits[int(np.argmax(merits))]
+        ranked = [refits[index] for index in np.argsort(np.negative(merits), kind="stable")]
+        gain = ranked[0][2]
         if diagnosed[latent] or gain.mean - 2 * gain.error > _CLEAR_GAIN:
             owners[latent], changes[latent] = len(bank.scale), 1
-            new = eqx.tree_at(
-                lambda m: (m.coefficients, m.unit, m.scale),
-                old,
-                (old.coefficients + shift[:-1], old.unit * (1 + shift[-1]), max(old.scale, scale)),
-            )
-            bank = jax.tree.map(lambda rest, one: jnp.insert(rest, len(rest), one, 0), bank, new)
+            candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
+            candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
+            new = candidates[0] if windows is None else _steady(candidates, latent, windows)
+            bank = jax.tree.map(lambda rest, one: np.insert(rest, len(rest), one, 0), bank, new)
     return eqx.tree_at(
         lambda p: (p.bank, p.owners, p.changes),
         prior,
-        (bank, jnp.vstack([prior.owners, owners]), jnp.vstack([prior.changes, changes])),
+        jax.device_put(
+            (bank, np.vstack([prior.owners, owners]), np.vstack([prior.changes, changes]))
+        ),
     )
+
+
+def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -> Mechanism:
+    new = old.coefficients + shift[:-1], old.unit * (1 + shift[-1]), max(old.scale, scale)
+    new = tuple(np.asarray(part, np.float32) for part in new)
+    return eqx.tree_at(lambda m: (m.coefficients, m.unit, m.scale), old, new)
+
+
+def _steady(candidates: Sequence[Mechanism], latent: int, windows: Windows) -> Mechanism:
+    """The first that also forecasts well. The last is the old mechanism.
+
+    Where feedback makes inputs collinear, the best fit to single steps can be unstable.
+    """
+    errors = drifts(candidates, latent, windows)
+    return candidates[np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min()))]
 
 
 def _moves(
