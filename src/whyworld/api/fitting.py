@@ -17,10 +17,11 @@ from whyworld.api.knowledge import Edges, parse_knowledge
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import counted, listing, tell
-from whyworld.data.split import hold_out
+from whyworld.data.split import as_runs, hold_out
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import calibrate, extend
+from whyworld.diagnosis.rehearsal import rehearsed
 from whyworld.diagnosis.trim import measure_trims
 from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
@@ -84,10 +85,12 @@ def fit_model(
 
     tell("Calibrating the diagnosis, the baseline and the intervals ...")
     calibration = calibrate(world, training, held_out, links.slopes[:latents] != 0)
+    files = [episode.file for episode in data.episodes]
+    calibration = rehearsed(calibration, world, as_runs(series, files, environments))
     ridge = fit_ridge(training, held_out, environments)
     intervals = fit_intervals(world, training, held_out, environments, ridge.horizon)
     loop = controller and Loop.measure(world, controller.rule, (training, held_out), ridge.horizon)
-    trims = measure_trims(encode(world, series), [e.file for e in data.episodes], environments)
+    trims = measure_trims(as_runs(encode(world, series), files, environments))
     has_graph = world.prior.structure().edges is not None
     named = isinstance(world.codec, IdentityCodec)
     manifest = Manifest(

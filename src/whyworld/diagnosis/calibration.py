@@ -39,7 +39,7 @@ def calibrate(
     same_row: Bool[np.ndarray, "latent source"],
 ) -> Calibration:
     readers = Readers.of(model, same_row)
-    frames = min(_FRAMES, _CELLS // readers.source.size) // 2
+    frames = affordable_frames(readers) // 2
     baselines, limits = [], []
     for environment in range(max(one.environment for one in training) + 1):
         # Nearly every diagnosis is against the reference.
@@ -48,7 +48,7 @@ def calibrate(
             subsample([one for one in part if one.environment == environment], most)
             for part in (training, held_out)
         )
-        steps = _joined(compare(model, readers, [*seen, *unseen], environment))
+        steps = joined(compare(model, readers, [*seen, *unseen], environment))
         fitted = np.arange(len(steps.errors)) < sum(len(one.values) for one in seen)
         baselines.append(Baseline.of(steps))
         limits.append(Limits.of(baselines[-1].residuals(steps), fitted, model.clock))
@@ -58,8 +58,8 @@ def calibrate(
 def extend(calibration: Calibration, model: WorldModel, series: Sequence[Series]) -> Calibration:
     """For a model just adapted to `series`. Those are few, and flatter it: so the limits are
     never below the reference's, and familiar ground only grows."""
-    frames = min(_FRAMES, _CELLS // calibration.readers.source.size)
-    steps = _joined(
+    frames = affordable_frames(calibration.readers)
+    steps = joined(
         compare(model, calibration.readers, subsample(series, frames), series[0].environment)
     )
     known = calibration.baselines[0]
@@ -79,5 +79,9 @@ def extend(calibration: Calibration, model: WorldModel, series: Sequence[Series]
     )
 
 
-def _joined(steps: Sequence[Steps]) -> Steps:
+def affordable_frames(readers: Readers) -> int:
+    return min(_FRAMES, _CELLS // readers.source.size)
+
+
+def joined(steps: Sequence[Steps]) -> Steps:
     return Steps(*map(np.concatenate, zip(*steps, strict=True)))

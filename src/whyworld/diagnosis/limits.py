@@ -44,6 +44,8 @@ class Limits(eqx.Module):
     """Per statistic: where the top tenth begins, how far past that it lies, and its peak."""
     steps: Float[np.ndarray, ""]
     """How many the limits rest on."""
+    allowance: Float[np.ndarray, "latent"]
+    """Divides each score, for what lasts a whole run and differs between normal ones."""
 
     @classmethod
     def of(cls, residuals: Residuals, fitted: Bool[np.ndarray, " time"], clock: int) -> Self:
@@ -69,7 +71,8 @@ class Limits(eqx.Module):
         tails = np.zeros((3, 2, len(LENGTHS), len(usual)))
         tails[:, 0] = np.transpose(rises)
         steps = np.array(len(scored) / clock)
-        limits = cls(np.array(usual), np.array(power), np.transpose(persistence), tails, steps)
+        measured = np.array(usual), np.array(power), np.transpose(persistence), tails, steps
+        limits = cls(*measured, np.ones(len(usual)))
         found = [(limits.statistics(one)[1], one.levels) for one in scan(residuals, scored, clock)]
         if found:
             shifts, levels = map(np.concatenate, zip(*found, strict=True))
@@ -126,7 +129,7 @@ class Limits(eqx.Module):
         rise, shift = self.statistics(stretches) / np.take_along_axis(
             limits, stretches.levels[None], axis=1
         )
-        return np.maximum(rise, np.sqrt(np.abs(shift)))
+        return np.maximum(rise, np.sqrt(np.abs(shift))) / self.allowance
 
 
 def _means(values: Float[np.ndarray, " time"], length: int) -> Float[np.ndarray, " start"]:

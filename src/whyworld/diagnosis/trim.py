@@ -4,7 +4,6 @@ One-step errors hardly show that, since feedback leaves too little freedom to le
 action does. The commands' mean levels do, against how they differ between normal runs.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -117,20 +116,9 @@ class Trim(eqx.Module):
         return self.spread**2 + self.jitter * max(1 / frames - 1 / self.frames, 0)
 
 
-def measure_trims(
-    encoded: Sequence[Series], files: Sequence[str], environments: int
-) -> tuple[Trim | None, ...]:
-    """Stretches cut from one file share that day's conditions, so they count as one run."""
-    trims = []
-    for environment in range(environments):
-        by_file = defaultdict(list)
-        for one, file in zip(encoded, files, strict=True):
-            if one.environment == environment:
-                by_file[file].append(one)
-        runs = list(by_file.values())
-        runs = runs if len(runs) >= _FEWEST_RUNS else [[one] for run in runs for one in run]
-        trims.append(Trim.of(runs[:: -(-len(runs) // _MOST_RUNS)]))
-    return tuple(trims)
+def measure_trims(runs: Sequence[Sequence[Sequence[Series]]]) -> tuple[Trim | None, ...]:
+    """From the encoded runs of each environment."""
+    return tuple(Trim.of(own[:: -(-len(own) // _MOST_RUNS)]) for own in runs)
 
 
 def _table(series: Sequence[Series]) -> Float[np.ndarray, "time latent+action"]:
