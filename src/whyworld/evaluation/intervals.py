@@ -15,6 +15,8 @@ COVERAGE = 0.9
 _CASES = 256
 _FEWEST_CASES = 10
 _KNOTS = 24
+_FLATTERY = 1.1
+_HIGHEST_LEVEL = 0.96
 _LONGEST_HORIZON = 500
 # The 90% bound on the distance between two unrelated standard normal values.
 _UNINFORMED_WIDTH = 1.645 * 2**0.5
@@ -61,7 +63,8 @@ def fit_intervals(
     *,
     piloted: bool = False,
 ) -> Intervals:
-    """An environment with too little held out falls back on its training errors."""
+    """The larger of the errors on held-out and on fitted data. A few held-out stretches may all be
+    calm ones, while the fitted data shows every kind of motion but flatters the model."""
     context, horizon = _extent(model, held_out or training, min(4 * timescale, _LONGEST_HORIZON))
     horizons = np.unique(np.geomspace(1, horizon, _KNOTS).round().astype(np.int64))
     widths = np.full((environments, len(horizons), training[0].values.shape[1]), np.nan)
@@ -69,8 +72,8 @@ def fit_intervals(
         for source in (held_out, training):
             series = [one for one in source if one.environment == environment]
             if series and (own := _measure(model, series, context, horizons, piloted)) is not None:
-                widths[environment] = own
-                break
+                own = own * (_FLATTERY if source is training else 1)
+                widths[environment] = np.fmax(widths[environment], own)
     widths = np.where(np.isnan(widths), np.fmax.reduce(widths, axis=0), widths)
     widths = np.where(np.isfinite(widths), widths, _UNINFORMED_WIDTH)
     return Intervals(horizons, np.maximum.accumulate(widths, axis=1), piloted)
@@ -97,4 +100,8 @@ def _measure(
         cases = cases.without_future(model.pilot.driven)
     errors = np.abs(model_forecast(model, cases).frames - future)[:, horizons - 1]
     errors[:, np.isnan(errors).all(axis=0)] = _UNINFORMED_WIDTH
-    return np.maximum.accumulate(np.nanquantile(errors, COVERAGE, axis=0), axis=0)
+    # Of n independent errors, one more stays below the kth with a chance of k / (n + 1).
+    independent = sum(len(one.values) for one in series) / (context + horizons)
+    levels = np.minimum(COVERAGE * (1 + 1 / independent), _HIGHEST_LEVEL)
+    widths = [np.nanquantile(errors[:, knot], level, axis=0) for knot, level in enumerate(levels)]
+    return np.maximum.accumulate(widths, axis=0)
