@@ -17,6 +17,9 @@ from whyworld.models.inference import encode
 ROWS_PER_RATE = 100_000
 _BATCH = 512
 _PAUSE = 0.02
+# A call costs much the same for one row as for many, so in a rush most time goes to taking rows.
+_REST_PER_WORK = 3
+_LONGEST_PAUSE = 0.5
 _REMEMBERED = 4096
 _QUIET_STEPS = 200
 
@@ -114,6 +117,7 @@ class Watcher:
         """Judge what is pending now."""
         if not self._pending:
             return []
+        started = time.monotonic()
         values = np.concatenate([one.values for one in self._rows])
         actions = np.concatenate([one.actions for one in self._rows])
         judged, alarms = len(values) - self._pending, []
@@ -123,7 +127,9 @@ class Watcher:
             alarms += self._batch(Series(values[rows], actions[rows], 0), stop - first)
         kept = slice(-self._context, None)
         self._rows = [Series(values[kept].copy(), actions[kept].copy(), 0)]
-        self._pending, self._rested = 0, time.monotonic() + _PAUSE
+        now = time.monotonic()
+        self._pending = 0
+        self._rested = now + np.clip(_REST_PER_WORK * (now - started), _PAUSE, _LONGEST_PAUSE)
         return alarms
 
     def _batch(self, rows: Series, fresh: int) -> list[Alarm]:
