@@ -28,6 +28,9 @@ def quick(method):
     if method == "auto":
         # The rig is linear, so the stages before gradient descent solve it.
         small = {"steps": 0, "gate_steps": 0}
+    if method.startswith("biscuit"):
+        # An action counts only once it is seen to switch something.
+        small = {"steps": 400, "hidden": 8, "rate": 0.02}
     fields = catalogue.method(method).recipe().settings.model_fields
     settings = {name: value for name, value in small.items() if name in fields}
     return {"method": method, "effort": "quick", "settings": settings, "progress": False}

@@ -51,6 +51,12 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
         ("recordings", "a folder that holds any of: tep, crazypad, double_pendulum, tclab"),
         ("recordings . --set parts=tep", "holds none"),
         ("recordings . --methods rssm", "Leave out --methods"),
+        ("interactions .", "Leave out the path"),
+        ("interactions --set variables=1", "variables=1 is not allowed"),
+        (
+            "interactions --methods biscuit-nf --set relaxation=soft",
+            "relaxation=soft is not allowed",
+        ),
         ("changes .", "Leave out the path"),
         ("changes --set parts=healthy,sick", "There is no part 'sick'"),
         ("changes --set step=3", "There is no setting 'step'"),

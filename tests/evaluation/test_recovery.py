@@ -11,6 +11,7 @@ import pytest
 import whyworld
 from whyworld.data.windows import Series
 from whyworld.evaluation.recovery import Recovery
+from whyworld.evaluation.truth import measured
 from whyworld.models.codec import LinearCodec
 from whyworld.models.prior import Scenario, Structure
 from whyworld.models.world_model import WorldModel
@@ -57,7 +58,8 @@ def scores(data, structure, shown=None):
     model = WorldModel(LinearCodec.create(jnp.asarray(unmixing)), Still(structure))
     series = [Series(one.observations, one.actions, 0) for one in data.episodes]
     scaling = Scaling(centre=(0,) * 12, spread=(1,) * 12)
-    return Recovery(model, scaling, data.schema.environments, shown or data, series).scores()
+    recovery = Recovery(model, scaling, data.schema.environments, shown or data, series)
+    return measured(recovery.measures)
 
 
 def test_scores_see_through_a_permutation_and_count_each_mistake(data):

@@ -62,3 +62,16 @@ def test_checkpoints_report_the_share_spent():
     shares = []
     fitted(steps=200, checkpoint=lambda model, share: shares.append(share))
     assert shares == [0.25, 0.5, 0.75, 1.0]
+
+
+def test_soap_descends_a_narrow_slanted_valley_where_adam_crawls():
+    def correlated(random, steps):
+        x = (random.normal(size=(steps, 8, 2)) @ [[1, 1], [0.02, -0.02]]).astype(np.float32)
+        return x, x @ np.float32([[1], [-2]]) + 3
+
+    def miss(optimiser):
+        budget = Budget(300, 0.05, 0.01, optimiser)
+        model = descend(START, squared_error, correlated, budget, label="Fitting", seed=0)
+        return np.abs(model.weight[:, 0] - np.array([1, -2])).max()
+
+    assert miss("soap") < 0.1 < 0.5 < miss("adam")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.tables import row_table, save_result, unpadded
@@ -13,6 +13,7 @@ from whyworld.api.text import counted, lines, listing
 from whyworld.data.arrays import padded
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.models import inference
+from whyworld.models.interactions import InteractionPrior
 from whyworld.storage.files import PathLike
 
 
@@ -23,6 +24,8 @@ class Encoding:
     names: list[str]
     length: Int[np.ndarray, " episode"]
     files: list[str]
+    interactions: UInt8[np.ndarray, "episode time-1 variable"] | None
+    """1 where the action from a frame to the next touches a variable, if the model learns that."""
     _episodes: tuple[Episode, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -32,11 +35,19 @@ class Encoding:
     def to_frame(self) -> pd.DataFrame:
         """A line per row of the data."""
         columns = unpadded(self.variables, self.length).T
-        return row_table(self._episodes, {}, zip(self.names, columns, strict=True))
+        named = list(zip(self.names, columns, strict=True))
+        if self.interactions is not None:
+            touched = unpadded(np.pad(self.interactions, ((0, 0), (0, 1), (0, 0))), self.length).T
+            named += [
+                (f"{name}_touched", one) for name, one in zip(self.names, touched, strict=True)
+            ]
+        return row_table(self._episodes, {}, named)
 
     def save(self, path: PathLike) -> None:
         """Write an .npz or a .csv file."""
         arrays = {"variables": self.variables, "names": np.array(self.names), "length": self.length}
+        if self.interactions is not None:
+            arrays["interactions"] = self.interactions
         save_result(path, arrays, self.to_frame)
 
     def __str__(self) -> str:
@@ -50,10 +61,19 @@ class Encoding:
 
 def encode(fitted: Fitted, data: Trajectories) -> Encoding:
     codes = inference.encode(fitted.world, fitted.series(data))
+    variables, interactions = padded([one.values for one in codes]), None
+    lengths = np.array([len(episode) for episode in data.episodes])
+    if isinstance(fitted.world.prior, InteractionPrior):
+        chances = inference.touch_chances(
+            fitted.world, variables, padded([c.actions for c in codes])
+        )
+        inside = np.arange(1, lengths.max()) < lengths[:, None]
+        interactions = ((chances[:, :-1] > 0.5) & inside[..., None]).astype(np.uint8)
     return Encoding(
-        fitted.units.restore(padded([one.values for one in codes])),
+        fitted.units.restore(variables),
         list(fitted.manifest.names),
-        np.array([len(episode) for episode in data.episodes]),
+        lengths,
         [episode.file for episode in data.episodes],
+        interactions,
         data.episodes,
     )

@@ -14,7 +14,10 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import typical_length
 from whyworld.evaluation.forecasts import forecast_errors
+from whyworld.evaluation.identification import Identification
 from whyworld.evaluation.recovery import Recovery
+from whyworld.evaluation.truth import measured
+from whyworld.scores.forecasts import pixel_error, spreads
 from whyworld.spec.errors import DataError, SettingError
 
 _FORECASTERS = ("model", "ridge", "persistence")
@@ -23,11 +26,18 @@ _RECOVERY_LINES = {
     "mcc": ("MCC", "{:.3f}"),
     "variables": ("variables", "{}"),
     "edges": ("edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
+    "graph_distance": ("graph distance", "{}"),
     "action_edges": ("action edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
     "targets": ("targets", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
     "sparsity": ("edges on", "{0[on]} of {0[possible]}"),
     "rollout_error_50": ("rollout error, 50 steps", "{:.3g}"),
     "rollout_error_99": ("rollout error, 99 steps", "{:.3g}"),
+}
+_IDENTIFICATION_LINES = {
+    "r2": ("R², diag / sep", "{0[diag]:.3f} / {0[sep]:.3f}"),
+    "spearman": ("Spearman, diag / sep", "{0[diag]:.3f} / {0[sep]:.3f}"),
+    "interaction_f1": ("interaction F1", "{:.3f}"),
+    "triplet_error": ("triplet error", "{0[model]:.3f} (real frames: {0[floor]:.3f})"),
 }
 
 
@@ -67,11 +77,13 @@ class Evaluation:
         ]
         if self.recovery is not None:
             reasons = self.recovery["not_applicable"]
+            applies = _IDENTIFICATION_LINES.keys() - reasons.keys()
+            shown = (_IDENTIFICATION_LINES if applies else {}) | _RECOVERY_LINES
             rows = [
                 (label, f"not applicable: {reasons[key]}")
                 if key in reasons
                 else (label, form.format(self.recovery[key]))
-                for key, (label, form) in _RECOVERY_LINES.items()
+                for key, (label, form) in shown.items()
             ]
             text += ["", *table(("against the truth", ""), rows)]
         return lines(*text)
@@ -105,7 +117,12 @@ def evaluate(
     recovery = None
     if data.truth or data.episodes[0].truth:
         known, scaling = manifest.data.environments, manifest.observation_scaling
-        recovery = Recovery(fitted.world, scaling, known, data, series).scores()
+        recovery = measured(
+            {
+                **Recovery(fitted.world, scaling, known, data, series).measures,
+                **Identification(fitted.world, scaling, fitted.projection, data, series).measures,
+            }
+        )
     return Evaluation(given, list(dict.fromkeys(environments)), forecasts, recovery)
 
 
@@ -124,6 +141,11 @@ def _forecast_scores(
     errors = forecast_errors(fitted.world, fitted.ridge, series, context, horizon)
     scored = np.flatnonzero(~np.isnan(errors.persistence))
     by_name = {name: getattr(errors, name) for name in _FORECASTERS}
+    if fitted.projection is not None and len(scored):
+        own = spreads(np.concatenate([one.values for one in series]))
+        sizes, lost = own * fitted.manifest.observation_scaling.spread, fitted.projection.lost
+        by_name = {name: pixel_error(one, sizes, lost) for name, one in by_name.items()}
+        scored = np.zeros(1, int)
     return {
         "horizon": horizon,
         "seconds": schema.step and horizon * schema.step,
@@ -132,6 +154,7 @@ def _forecast_scores(
         "columns": {
             schema.observations[index]: {name: number(one[index]) for name, one in by_name.items()}
             for index in scored
+            if fitted.projection is None
         },
         "not_applicable": None if len(scored) else "no recorded column varies that far ahead",
     }

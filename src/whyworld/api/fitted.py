@@ -1,7 +1,7 @@
 """Everything that a fit leaves behind, and its file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +25,7 @@ from whyworld.evaluation.intervals import Intervals
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
 from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
+from whyworld.models.projection import Projection
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
@@ -42,7 +43,6 @@ KINDS: Kinds = {
     "links": Links,
     "loop": Loop,
 }
-_PARTS = ("world", "calibration", "ridge", "intervals", "effects", "links", "loop", "trims")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +59,24 @@ class Fitted:
     """None where no action follows the state."""
     trims: tuple[Trim | None, ...]
     """One per environment."""
+    projection: Projection | None
+    """For images. Everything else takes their components as the observations."""
+
+    @classmethod
+    def _parts(cls) -> list[str]:
+        return [field.name for field in fields(cls)][1:]
 
     @classmethod
     def load(cls, path: Path) -> Self:
         manifest, parts, arrays = read_model_file(path)
         try:
-            return cls(manifest, *(rebuild(parts[name], arrays, KINDS) for name in _PARTS))
+            return cls(manifest, *(rebuild(parts[name], arrays, KINDS) for name in cls._parts()))
         except (KeyError, TypeError, AttributeError):
             raise unfamiliar(path) from None
 
     def save(self, path: Path) -> None:
         parts, arrays = {}, {}
-        for name in _PARTS:
+        for name in self._parts():
             parts[name], own = take_apart(getattr(self, name), KINDS, name)
             arrays |= own
         write_archive(

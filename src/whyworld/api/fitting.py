@@ -11,13 +11,15 @@ import numpy as np
 
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.assumptions import warnings_of
 from whyworld.api.compiled import make_room
 from whyworld.api.fitted import Fitted, standardised
+from whyworld.api.images import find_projection, projected
 from whyworld.api.knowledge import Edges, parse_knowledge
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import counted, listing, tell
-from whyworld.data.split import as_runs, hold_out
+from whyworld.data.split import as_runs, hold_out, subsample
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import calibrate, extend
@@ -28,17 +30,22 @@ from whyworld.evaluation.ridge import fit_ridge
 from whyworld.methods.recipe import Task
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.effects import effects
-from whyworld.models.inference import context_needed, encode
+from whyworld.models.inference import context_needed, encode, touch_chances
+from whyworld.models.interactions import InteractionPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.knowledge import Knowledge
+from whyworld.spec.progress import keeping_warnings
 from whyworld.spec.scaling import Scaling
+from whyworld.spec.schema import describe_image
 from whyworld.spec.settings import Effort, Settings, Variables
 from whyworld.training.controller import Controller, fit_controller, repair_controller
+from whyworld.training.interactions.pairs import Pairs
 from whyworld.training.links import Links, find_links
 
 FEWEST_TRANSITIONS = 30
 MOST_VARIABLES = 256
+_TOUCHES_TO_CHECK = 30_000
 
 
 def fit_model(
@@ -54,12 +61,16 @@ def fit_model(
     data = data.without_truth()
     schema = data.schema
     variables = variables or ("columns" if schema.layout == "table" else "latent")
+    if schema.image and variables == "columns":
+        raise SettingError("Images have no columns to take as variables. Leave out --variables.")
+    knowledge = _knowledge(data, method, variables, *edges)
+    projection = find_projection(data, seed) if schema.image else None
+    recorded, data = data, projected(projection, data)
     observations = np.concatenate([episode.observations for episode in data.episodes])
     actions = np.concatenate([episode.actions for episode in data.episodes])
     _check_columns(data, observations, variables)
     _check_rows(data)
-    knowledge = _knowledge(data, method, variables, *edges)
-    _announce(data)
+    _announce(recorded)
     make_room()
 
     scalings = Scaling.of(observations), Scaling.of(actions)
@@ -70,9 +81,14 @@ def fit_model(
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
-    world = catalogue.method(method).recipe().fit(task, settings)
+    recipe = catalogue.method(method).recipe()
+    with keeping_warnings() as doubts:
+        world = recipe.fit(replace(task, images=bool(projection)), settings)
 
-    latents = world.prior.latents
+    latents, named = world.prior.latents, isinstance(world.codec, IdentityCodec)
+    names = schema.observations if named else _latent_names(latents, schema.actions)
+    warnings = _warnings(world, series, names)
+    tell(*warnings)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
     links = _links(world, series, knowledge)
@@ -92,7 +108,6 @@ def fit_model(
     loop = controller and Loop.measure(world, controller.rule, (training, held_out), ridge.horizon)
     trims = measure_trims(as_runs(encode(world, series), files, environments))
     has_graph = world.prior.structure().edges is not None
-    named = isinstance(world.codec, IdentityCodec)
     manifest = Manifest(
         version=version("whyworld"),
         method=method,
@@ -101,14 +116,17 @@ def fit_model(
         seed=seed,
         data=schema,
         variables="columns" if named else "latent",
-        names=schema.observations if named else _latent_names(latents, schema.actions),
+        names=names,
+        warnings=(*doubts, *warnings),
         episodes=len(data),
         frames=data.frames,
         observation_scaling=scalings[0],
         action_scaling=scalings[1],
     )
     strengths = effects(world, training) if has_graph else None
-    return Fitted(manifest, world, calibration, ridge, intervals, strengths, links, loop, trims)
+    return Fitted(
+        manifest, world, calibration, ridge, intervals, strengths, links, loop, trims, projection
+    )
 
 
 def adapt_model(
@@ -178,6 +196,13 @@ def _knowledge(
     return parse_knowledge((*data.schema.observations, *data.schema.actions), require, forbid)
 
 
+def _warnings(world: WorldModel, series: Sequence[Series], names: Sequence[str]) -> tuple[str, ...]:
+    if not isinstance(world.prior, InteractionPrior):
+        return ()
+    pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
+    return warnings_of(touch_chances(world, pairs.before, pairs.action) > 0.5, names)
+
+
 def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
     """Latent variables have none: they are chosen so that each is surprised on its own."""
     sources, edges = len(knowledge.required), world.prior.structure().edges
@@ -228,9 +253,10 @@ def _announce(data: Trajectories) -> None:
     step = f", {schema.step:g} s apart" if schema.step else ""
     # A table's columns may have been guessed, so the user must be able to check every one.
     most = None if schema.layout == "table" else 12
+    seen = describe_image(schema.image) if schema.image else listing(schema.observations, most)
     tell(
         f"Read {counted(len(data), 'episode')} with {counted(data.frames, 'frame')}{step}.",
-        f"Observations: {listing(schema.observations, most)}",
+        f"Observations: {seen}",
         f"Actions: {listing(schema.actions, most)}",
         f"Environments: {listing(schema.environments)} (the reference is {schema.reference})",
     )

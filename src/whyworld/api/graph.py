@@ -28,6 +28,7 @@ class Graph:
     reference: str
     changes: dict[str, list[str]]
     controller_changes: dict[str, list[str]]
+    warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -100,6 +101,7 @@ class Graph:
             *(["", *table(("action", "follows"), driven)] if driven else []),
             *(["", *table(("within one row", "correlation"), links)] if links else []),
             *(["", *table(header, changes)] if changes else []),
+            *(["", *self.warnings] if self.warnings else []),
         )
 
     __repr__ = __str__
@@ -146,6 +148,7 @@ def graph_of(fitted: Fitted) -> Graph:
         reference=manifest.data.reference,
         changes=_changes(fitted.world, names, manifest.data.environments),
         controller_changes=retuned,
+        warnings=list(manifest.warnings),
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from whyworld.api.text import counted, lines, listing
 from whyworld.spec.errors import ModelFileError
 from whyworld.spec.scaling import Scaling
-from whyworld.spec.schema import Schema
+from whyworld.spec.schema import Schema, describe_image
 from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.archive import read_archive
 
@@ -29,6 +29,8 @@ class Manifest(BaseModel):
     """Of the variables."""
     adapted: tuple[str, ...] = ()
     """The environments that `adapt` added, in order."""
+    warnings: tuple[str, ...] = ()
+    """Signs that the variables may not be the real ones."""
     episodes: int
     frames: int
     observation_scaling: Scaling
@@ -41,6 +43,7 @@ class Manifest(BaseModel):
             "seed": self.seed,
             "variables": list(self.names),
             "observations": list(self.data.observations),
+            "image": self.data.image and list(self.data.image),
             "actions": list(self.data.actions),
             "environments": list(self.data.environments),
             "reference": self.data.reference,
@@ -48,12 +51,14 @@ class Manifest(BaseModel):
             "step": self.data.step,
             "episodes": self.episodes,
             "frames": self.frames,
+            "warnings": list(self.warnings),
         }
 
     def __str__(self) -> str:
         step = f", {self.data.step:g} s apart" if self.data.step else ""
         frames = counted(self.frames, "frame")
-        found = f" (found in {counted(len(self.data.observations), 'column')})"
+        image, columns = self.data.image, counted(len(self.data.observations), "column")
+        found = f" (found in {describe_image(image) if image else columns})"
         marks = {self.data.reference: " (reference)"} | dict.fromkeys(self.adapted, " (adapted)")
         return lines(
             f"Method: {self.method} (effort {self.effort}, seed {self.seed})",
@@ -61,6 +66,7 @@ class Manifest(BaseModel):
             f"Variables: {listing(self.names)}{found if self.variables == 'latent' else ''}",
             f"Actions: {listing(self.data.actions)}",
             f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",
+            *self.warnings,
         )
 
 

@@ -4,7 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from whyworld import catalogue
+from whyworld.api import interactions
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
 from whyworld.api.diagnosis import Diagnosis, diagnose
@@ -13,6 +17,8 @@ from whyworld.api.evaluation import Evaluation, evaluate
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting import adapt_model, fit_model
 from whyworld.api.graph import Graph, graph_of
+from whyworld.api.images import drawn, projected
+from whyworld.api.interactions import InteractionMap
 from whyworld.api.knowledge import Edges
 from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
@@ -41,6 +47,11 @@ class Model:
     def environments(self) -> list[str]:
         """The reference comes first."""
         return list(self._fitted.manifest.data.environments)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Signs that the data does not pin the variables down."""
+        return list(self._fitted.manifest.warnings)
 
     def graph(self) -> Graph:
         """What drives what, and which mechanisms differ in each environment."""
@@ -107,7 +118,9 @@ class Model:
         schema = self._fitted.manifest.data
         piloted = 0 < len(fitted.driven) == len(schema.actions)
         data = read_with_notes(data, options, like=schema, actions_optional=piloted)
-        return predict(fitted, data, context, horizon, as_environment, closed_loop)
+        seen = projected(fitted.projection, data)
+        forecast = predict(fitted, seen, context, horizon, as_environment, closed_loop)
+        return forecast if fitted.projection is None else drawn(fitted.projection, forecast, data)
 
     def evaluate(
         self,
@@ -122,6 +135,34 @@ class Model:
         fitted = knowing(self._fitted, as_environment)
         return evaluate(fitted, self._read(data, options), horizon, context, as_environment)
 
+    def touches(self, frame: ArrayLike, action: ArrayLike) -> np.ndarray:
+        """The chance that `action`, done in `frame`, touches each variable.
+
+        Here and below, a frame is a uint8 image or a row of observations. Leading axes are batches.
+        """
+        return interactions.touches(self._fitted, frame, action)
+
+    def interaction_map(self, frame: ArrayLike, *, resolution: int = 64) -> InteractionMap:
+        """`touches` on a grid of all actions, for a model with one or two."""
+        return interactions.interaction_map(self._fitted, frame, resolution)
+
+    def action_for(self, frame: ArrayLike, variable: str) -> np.ndarray:
+        """A recorded action that touches `variable` in `frame`, and as few others as possible."""
+        return interactions.action_for(self._fitted, frame, variable)
+
+    def next_frame(
+        self, frame: ArrayLike, action: ArrayLike, *, as_environment: str | None = None
+    ) -> np.ndarray:
+        """The frame that shows the variables expected after `action`."""
+        fitted = knowing(self._fitted, as_environment)
+        return interactions.next_frame(fitted, frame, action, as_environment)
+
+    def mix(
+        self, first: ArrayLike, second: ArrayLike, variables: str | Iterable[str]
+    ) -> np.ndarray:
+        """The frame with these `variables` as they are in `second`, and the rest as in `first`."""
+        return interactions.mix(self._fitted, first, second, variables)
+
     def save(self, path: PathLike) -> None:
         """Write one .safetensors file, which `load` reads."""
         self._fitted.save(check_output(path, [MODEL_SUFFIX]))
@@ -134,7 +175,8 @@ class Model:
         return str(self._fitted.manifest)
 
     def _read(self, data: Data, options: Mapping[str, Any]) -> Trajectories:
-        return read_with_notes(data, options, like=self._fitted.manifest.data)
+        data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        return projected(self._fitted.projection, data)
 
 
 def fit(

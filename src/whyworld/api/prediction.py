@@ -28,10 +28,11 @@ _MOST_VALUES = 200_000_000
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     observations: Float[np.ndarray, "episode time observation"]
-    """The context as it was given, then the forecast, then NaN past the episode's `length`."""
-    lower: Float[np.ndarray, "episode time observation"]
-    upper: Float[np.ndarray, "episode time observation"]
-    """The bounds of the 90% interval."""
+    """The context as it was given, then the forecast, then NaN past the episode's `length`.
+    Images are uint8, and black past it."""
+    lower: Float[np.ndarray, "episode time observation"] | None
+    upper: Float[np.ndarray, "episode time observation"] | None
+    """The bounds of the 90% interval. Images have none."""
     time: Float[np.ndarray, "episode time"]
     """In seconds, or in frames where the data has no clock."""
     length: Int[np.ndarray, " episode"]
@@ -54,10 +55,12 @@ class Prediction:
             "context": self.context,
             "environments": self.environments,
             "closed_loop": self.closed_loop,
-            "coverage": COVERAGE,
+            "coverage": None if self.lower is None else COVERAGE,
         }
 
     def to_frame(self) -> pd.DataFrame:
+        if self.lower is None or self.upper is None:
+            raise SettingError("A forecast of images is no table. Save it as an .npz file.")
         episodes = np.repeat(np.arange(len(self.length)), self.length)
         own = {
             "file": np.array(self.files, object)[episodes],
@@ -76,7 +79,8 @@ class Prediction:
     def save(self, path: PathLike) -> None:
         """Write a .csv file, or an .npz in the array format, which the model can read again."""
         keys = ("lower", "upper", "time", "length", "context")
-        arrays = to_arrays(self._recordings) | {key: np.asarray(getattr(self, key)) for key in keys}
+        own = {key: np.asarray(value) for key in keys if (value := getattr(self, key)) is not None}
+        arrays = to_arrays(self._recordings) | own
         save_result(path, arrays, self.to_frame)
 
     def __str__(self) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from whyworld.benchmarks.changes import changes
+from whyworld.benchmarks.interactions import interactions
 from whyworld.benchmarks.particles import particles
 from whyworld.benchmarks.pendulum import pendulum
 from whyworld.benchmarks.recordings import recordings
@@ -16,6 +17,7 @@ _SUITES = {
     "particles": (particles, REPORTED_SEEDS),
     "pendulum": (pendulum, REPORTED_SEEDS),
     "changes": (changes, REPORTED_SEEDS),
+    "interactions": (interactions, REPORTED_SEEDS[:2]),
     # Leaving out each run in turn already takes some twenty fits a seed.
     "recordings": (recordings, REPORTED_SEEDS[:1]),
 }

@@ -10,6 +10,7 @@ from whyworld.api.text import tell
 from whyworld.benchmarks.table import Plan, Table
 
 _WORLD = "particles"
+_METHODS = ("auto", "vcd", "rssm", "multi-rssm")
 _TEST = {"length": 200, "episodes": 400}
 _TEST_SEED = 1_000_000
 _PUBLISHED = {
@@ -31,7 +32,7 @@ def particles(plan: Plan) -> Table:
     known = catalogue.world(_WORLD).settings().model_fields
     world = {name: value for name, value in plan.settings.items() if name in known}
     settings = {name: value for name, value in plan.settings.items() if name not in known}
-    methods = plan.methods or list(catalogue.METHODS)
+    methods = plan.methods or _METHODS
     for method in methods:
         catalogue.method(method).recipe().settings.parse(settings)
 

@@ -48,6 +48,14 @@ METHODS = {
         "Variational Causal Dynamics as published (Lei et al., 2023); slow to converge",
         "whyworld.methods.vcd:VCD",
     ),
+    "biscuit-vae": Method(
+        "BISCUIT as one variational autoencoder (Lippe et al., 2023)",
+        "whyworld.methods.biscuit:BISCUIT_VAE",
+    ),
+    "biscuit-nf": Method(
+        "BISCUIT as a flow on a frozen autoencoder (Lippe et al., 2023)",
+        "whyworld.methods.biscuit:BISCUIT_NF",
+    ),
     "rssm": Method(
         "a baseline with one recurrent transition for all environments; no graph",
         "whyworld.methods.rssm:RSSM",
@@ -63,6 +71,11 @@ WORLDS = {
         "particles joined by springs and fields, under 18 interventions (Lei et al., 2023)",
         "whyworld.worlds.particles:simulate",
         "whyworld.worlds.particles:ParticleSettings",
+    ),
+    "voronoi": World(
+        "coloured tiles whose hidden variables an unseen robot touches (Lippe et al., 2023)",
+        "whyworld.worlds.voronoi:simulate",
+        "whyworld.worlds.voronoi:VoronoiSettings",
     ),
 }
 

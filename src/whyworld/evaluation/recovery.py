@@ -1,9 +1,8 @@
 """The scores of VCD's experiments, for data that holds its ground truth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -11,6 +10,7 @@ from jaxtyping import Bool, Int
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import model_forecast, openings, typical_length
+from whyworld.evaluation.truth import Measures, NotApplicableError, truth, truth_by_frame
 from whyworld.models.inference import context_needed, encode
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.recovery import match, matched, mean_correlation, tally
@@ -18,10 +18,6 @@ from whyworld.spec.scaling import Scaling
 
 _OBSERVED_FRAMES = 101
 _Pair = tuple[np.ndarray, np.ndarray]
-
-
-class _NotApplicableError(Exception):
-    """A score lacks something that it needs."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +30,19 @@ class Recovery:
     series: Sequence[Series]
     """The same episodes, in standard units."""
 
-    def scores(self) -> dict[str, Any]:
-        """A score that lacks what it needs is None, with the reason under `not_applicable`."""
-        measures: dict[str, Callable[[], Any]] = {
+    @property
+    def measures(self) -> Measures:
+        return {
+            "variables": lambda: self.model.prior.latents,
             "mcc": self._mcc,
             "edges": self._edges,
+            "graph_distance": lambda: sum(self._edges()[kind] for kind in ("missed", "false")),
             "action_edges": self._action_edges,
             "targets": self._targets,
             "sparsity": self._sparsity,
             "rollout_error_50": lambda: self._rollout_error(50),
             "rollout_error_99": lambda: self._rollout_error(99),
         }
-        scores, reasons = {"variables": self.model.prior.latents}, {}
-        for name, measure in measures.items():
-            try:
-                scores[name] = measure()
-            except _NotApplicableError as reason:
-                scores[name], reasons[name] = None, str(reason)  # pyright: ignore[reportArgumentType]
-        return {**scores, "not_applicable": reasons}
 
     def _mcc(self) -> float:
         return mean_correlation(*self._halves[1], self._matching)
@@ -59,15 +50,17 @@ class Recovery:
     def _edges(self) -> dict[str, int]:
         count = len(self._matching)
         found = matched(self._found_edges()[:, : self.model.prior.latents], self._matching, axis=0)
-        true = self._truth("edges", (count, count), (count, count + self._actions)).astype(bool)
+        true = truth(self.data, "edges", (count, count), (count, count + self._actions)).astype(
+            bool
+        )
         return tally(matched(found, self._matching, axis=1), true[:, :count])._asdict()
 
     def _action_edges(self) -> dict[str, int]:
         if not self._actions:
-            raise _NotApplicableError("the data has no actions")
+            raise NotApplicableError("the data has no actions")
         count = len(self._matching)
         found = matched(self._found_edges()[:, self.model.prior.latents :], self._matching, axis=0)
-        true = self._truth("edges", (count, count + self._actions)).astype(bool)
+        true = truth(self.data, "edges", (count, count + self._actions)).astype(bool)
         return tally(found, true[:, count:])._asdict()
 
     def _sparsity(self) -> dict[str, int]:
@@ -77,16 +70,16 @@ class Recovery:
     def _targets(self) -> dict[str, int]:
         changes = self.model.prior.structure().changes
         if changes is None:
-            raise _NotApplicableError("the method learns no intervention targets")
-        names = [str(name) for name in self._truth("environments").ravel()]
-        targets = self._truth("targets", (len(names), len(self._matching))).astype(bool)
+            raise NotApplicableError("the method learns no intervention targets")
+        names = [str(name) for name in truth(self.data, "environments").ravel()]
+        targets = truth(self.data, "targets", (len(names), len(self._matching))).astype(bool)
         true = dict(zip(names, targets, strict=True))
         reference, *others = self.environments
         if reference in true and true[reference].any():
-            raise _NotApplicableError(f"the reference, {reference}, is itself intervened on")
+            raise NotApplicableError(f"the reference, {reference}, is itself intervened on")
         shared = [name for name in others if name in true]
         if not shared:
-            raise _NotApplicableError("the model knows none of the data's interventions")
+            raise NotApplicableError("the model knows none of the data's interventions")
         found = np.asarray(changes)[[self.environments.index(name) for name in shared]] > 0.5
         found = matched(found, self._matching, axis=1)
         return tally(found, np.array([true[name] for name in shared]))._asdict()
@@ -94,10 +87,10 @@ class Recovery:
     def _rollout_error(self, steps: int) -> float:
         """Squared error of the true variables: median over episodes, mean over environments."""
         variables = self._true_variables
-        mixing = self._truth("mixing", (variables[0].shape[1], len(self.scaling.centre)))
+        mixing = truth(self.data, "mixing", (variables[0].shape[1], len(self.scaling.centre)))
         context = min(_OBSERVED_FRAMES, typical_length(self.series) - steps)
         if context < (needed := min(context_needed(self.model), _OBSERVED_FRAMES)):
-            raise _NotApplicableError(f"it needs episodes of at least {needed + steps} frames")
+            raise NotApplicableError(f"it needs episodes of at least {needed + steps} frames")
         chosen = [i for i, one in enumerate(self.series) if len(one.values) >= context + steps]
         cases = openings([self.series[i] for i in chosen], context, steps)
         forecast = self.scaling.restore(model_forecast(self.model, cases).frames[:, -1])
@@ -112,9 +105,7 @@ class Recovery:
 
     @cached_property
     def _true_variables(self) -> list[np.ndarray]:
-        if any("variables" not in episode.truth for episode in self.data.episodes):
-            raise _NotApplicableError("the data has no true_variables")
-        return [one.truth["variables"].reshape(len(one), -1) for one in self.data.episodes]
+        return truth_by_frame(self.data, "variables")
 
     @cached_property
     def _halves(self) -> tuple[_Pair, _Pair]:
@@ -135,13 +126,5 @@ class Recovery:
     def _found_edges(self) -> Bool[np.ndarray, "latent source"]:
         edges = self.model.prior.structure().edges
         if edges is None:
-            raise _NotApplicableError("the method learns no graph")
+            raise NotApplicableError("the method learns no graph")
         return np.asarray(edges) > 0.5
-
-    def _truth(self, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
-        if name not in self.data.truth:
-            raise _NotApplicableError(f"the data has no true_{name}")
-        values = np.asarray(self.data.truth[name])
-        if shapes and values.shape not in shapes:
-            raise _NotApplicableError(f"true_{name} has shape {values.shape}, not {shapes[-1]}")
-        return values

@@ -1,25 +1,46 @@
-"""Our own recipe for VCD's model: separate stages, each as simple as its job allows."""
+"""Our own recipes for VCD's model and BISCUIT's, in stages that are as simple as can be."""
 
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Literal, cast
 
+import jax
 import numpy as np
 from jaxtyping import Bool
 from pydantic import Field
+from scipy.linalg import null_space
 
+from whyworld.methods import interactions
+from whyworld.methods.interactions import (
+    CHART_STEPS,
+    CODEC_WIDTH,
+    InteractionSettings,
+    as_components,
+    budget,
+    conclude,
+    flow_codec,
+)
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.codec import IdentityCodec
+from whyworld.models.autoencoder import Autoencoder, FlowCodec
+from whyworld.models.codec import AbstractCodec, IdentityCodec
 from whyworld.models.inference import encode, encode_with
+from whyworld.models.interactions import InteractionPrior
 from whyworld.models.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
+from whyworld.nn.flows import Flow
+from whyworld.spec.errors import SettingError
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import note
-from whyworld.spec.settings import Effort, Settings
+from whyworld.spec.settings import Effort
 from whyworld.training.assembly import assemble
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.structure import Search, discover
 from whyworld.training.doubt import measure_doubt
+from whyworld.training.interactions.chart import find_chart
+from whyworld.training.interactions.components import fit_decoder
+from whyworld.training.interactions.pairs import Sample, affine
+from whyworld.training.interactions.screening import switching
+from whyworld.training.interactions.untangling import untangle
 from whyworld.training.loop import Budget
 from whyworld.training.repair import repair
 from whyworld.training.rollouts import tune_on_rollouts
@@ -31,21 +52,20 @@ _STEPS: dict[Effort, int] = {"quick": 500, "normal": 2500, "thorough": 15_000}
 _LARGE_SAMPLE = 1000
 _FULL_BUDGET_SAMPLE = 5000
 _FULL_BUDGET_LATENTS = 8
+_DECODER_STEPS = 2000
+_FLOW_STEPS = 4000
 
 
-class AutoSettings(Settings):
-    clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
-    edge_penalty: float = Field(
-        default=0.01, ge=0, description="nats per step that an edge must gain"
+class AutoSettings(InteractionSettings):
+    family: Literal["dynamics", "interactions"] | None = Field(
+        default=None, description="actions push the variables, or switch their laws; else chosen"
     )
+    clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
     change_penalty: float = Field(
         default=0.03, ge=0, description="nats per step that a change must gain"
     )
     gate_steps: int | None = Field(
         default=None, ge=0, description="of testing curved mechanisms; else set by the effort"
-    )
-    steps: int | None = Field(
-        default=None, ge=0, description="of tuning forecasts; else set by the effort and the data"
     )
     horizon: int | None = Field(
         default=None, ge=1, le=256, description="steps in each training forecast; else chosen"
@@ -54,8 +74,60 @@ class AutoSettings(Settings):
 
 
 def fit(task: Task, settings: AutoSettings) -> WorldModel:
+    shared = {"octaves": settings.octaves, "seed": task.seed}
+    if task.variables == "columns":
+        if settings.family != "interactions":
+            return _dynamics(task, settings, IdentityCodec())
+        if task.knowledge is not None:
+            raise SettingError("family=interactions takes no --require or --forbid. Leave one out.")
+        columns = Sample.of(task.training, task.held_out)
+        steps = budget(task, settings, columns, _FLOW_STEPS, _FLOW_STEPS)
+        touch = untangle(columns, mixed=False, steps=steps, **shared).touch
+        return conclude(task, settings, IdentityCodec(), touch, _FLOW_STEPS)
+    if not task.images and not _calls_for_interactions(task, settings, None):
+        return _dynamics(task, settings, find_variables(task.training, task.seed))
+
+    components, sample = as_components(task)
+    steps = partial(budget, task, settings, sample, main=_FLOW_STEPS)
+    encoder = find_chart(
+        sample, latents=settings.latents, width=CODEC_WIDTH, steps=steps(CHART_STEPS), **shared
+    )
+    decoder = fit_decoder(encoder, sample, CODEC_WIDTH, steps(_DECODER_STEPS), task.seed)
+    autoencoder, codes = components.around(encoder, decoder), sample.through(encoder)
+    if task.images and not _calls_for_interactions(task, settings, codes):
+        return _dynamics(task, settings, _unmixed(task, autoencoder))
+    found = untangle(codes, mixed=True, steps=steps(_FLOW_STEPS), **shared)
+    return conclude(task, settings, *flow_codec(autoencoder, codes, found), _FLOW_STEPS)
+
+
+def _calls_for_interactions(task: Task, settings: AutoSettings, codes: Sample | None) -> bool:
+    if settings.family is not None:
+        return settings.family == "interactions"
+    gain = 0.0
+    if task.training[0].actions.shape[1]:
+        gain = switching(codes or Sample.of(task.training, task.held_out), task.seed)
+    if gain:
+        note(
+            "The actions switch laws on and off: a law for each kind of action explains the next "
+            f"frame better than a smooth effect, by {gain:.0%} of a variable's variance. "
+            "So the model learns which variables each action touches, as BISCUIT does."
+        )
+    elif task.images:
+        note("No action switches a law, so the model learns smooth dynamics of the images' codes.")
+    return bool(gain)
+
+
+def _unmixed(task: Task, autoencoder: Autoencoder) -> FlowCodec:
+    size = len(autoencoder.encoder.line.bias)
+    flow = Flow.create(size, 1, key=jax.random.key(0), bends=False, units=1)
+    codes = encode_with(FlowCodec(autoencoder, flow, size), task.training)
+    unmixing = np.asarray(find_variables(codes, task.seed).unmixing)
+    whole = np.hstack([unmixing, null_space(unmixing.T)])
+    return FlowCodec(autoencoder, flow.then(affine(whole, np.zeros(size))), unmixing.shape[1])
+
+
+def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> WorldModel:
     named = task.variables == "columns"
-    codec = IdentityCodec() if named else find_variables(task.training, task.seed)
     training, held_out = encode_with(codec, task.training), encode_with(codec, task.held_out)
     everything = [*training, *held_out]
 
@@ -89,9 +161,9 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
         budget=Budget(steps, 3e-3, 0.02),
         seed=task.seed,
     )
-    budget = Budget(2 * search.gate_steps, 5e-3, 0.02)
+    judging = Budget(2 * search.gate_steps, 5e-3, 0.02)
     witness = fit_witness(
-        discovery, training, clock=clock, width=settings.hidden, budget=budget, seed=task.seed
+        discovery, training, clock=clock, width=settings.hidden, budget=judging, seed=task.seed
     )
     return WorldModel(codec, measure_doubt(prior, everything, clock=clock), clock, witness=witness)
 
@@ -99,6 +171,8 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
 def adapt(
     model: WorldModel, task: Task, settings: AutoSettings, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
+    if isinstance(model.prior, InteractionPrior):
+        return interactions.adapt(model, task, settings, changed)
     series = encode(model, task.training)
     repaired = partial(repair, series=series, diagnosed=changed, clock=model.clock)
     prior = repaired(cast(SparsePrior, model.prior), forecasts=True)

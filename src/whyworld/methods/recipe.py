@@ -31,6 +31,8 @@ class Task:
     seed: int
     knowledge: Knowledge | None = None
     """Only for a recipe that takes it, and for columns as variables."""
+    images: bool = False
+    """Whether the observations are the principal components of images."""
 
 
 @dataclass(frozen=True)

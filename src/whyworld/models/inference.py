@@ -14,11 +14,13 @@ from jaxtyping import Array, Bool, Float
 from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mean, refine
 from whyworld.data.windows import Series
 from whyworld.models.codec import AbstractCodec, IdentityCodec
+from whyworld.models.interactions import InteractionPrior
 from whyworld.models.prior import AbstractPrior, Scenario
 from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 
 _FRAMES_PER_CALL = 1 << 15
+_TOUCHES_PER_CALL = 1 << 12
 _LONGEST_CONTEXT = 256
 
 
@@ -46,7 +48,7 @@ def encode(model: WorldModel, series: Sequence[Series]) -> list[Series]:
 def encode_with(codec: AbstractCodec, series: Sequence[Series]) -> list[Series]:
     if not series:
         return []
-    codes = _encode_frames(codec, np.concatenate([one.values for one in series]))
+    codes = encode_frames(codec, np.concatenate([one.values for one in series]))
     parts = np.split(codes, np.cumsum([len(one.values) for one in series])[:-1])
     return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]
 
@@ -68,7 +70,7 @@ def forecast(
     # A gap before the last reading is bridged. After it, the model's own belief is better.
     known = np.flip(np.logical_or.accumulate(np.flip(seen, 1), axis=1), 1)
     bridged = np.nan_to_num(np.stack([bridge_gaps(one) for one in context]))
-    codes = _encode_frames(model.codec, bridged)
+    codes = encode_frames(model.codec, bridged)
     if not isinstance(model.codec, IdentityCodec):
         known = np.broadcast_to(known.all(axis=-1, keepdims=True), codes.shape)
 
@@ -93,7 +95,7 @@ def forecast(
     means = np.array(_predict(model.prior, scenario, latents, drives, observed)[0], np.float64)
     path = np.where(observed, latents, np.concatenate([latents[:, :1], means], axis=1))
     frames = refine(path, clock)[:, past * clock :][:, :horizon]
-    return Forecast(np.asarray(_decode(model.codec, frames), np.float64), actions)
+    return Forecast(decode_frames(model.codec, frames), actions)
 
 
 def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:
@@ -136,7 +138,7 @@ def _round_up(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def _encode_frames(
+def encode_frames(
     codec: AbstractCodec, frames: Float[np.ndarray, "*batch observation"]
 ) -> Float[np.ndarray, "*batch latent"]:
     if isinstance(codec, IdentityCodec):
@@ -148,6 +150,32 @@ def _encode_frames(
     codes = np.concatenate(parts, dtype=np.float64)[: len(rows)]
     codes[np.isnan(rows).any(axis=1)] = np.nan
     return codes.reshape(*frames.shape[:-1], -1)
+
+
+def decode_frames(
+    codec: AbstractCodec, latents: Float[np.ndarray, "*batch latent"]
+) -> Float[np.ndarray, "*batch observation"]:
+    return np.asarray(_decode(codec, latents), np.float64)
+
+
+def touch_chances(
+    model: WorldModel,
+    latents: Float[np.ndarray, "*batch latent"],
+    actions: Float[np.ndarray, "*batch action"],
+) -> Float[np.ndarray, "*batch latent"]:
+    """For a model that learns what actions touch. A missing variable counts as its mean."""
+    rows = np.nan_to_num(np.concatenate([latents, actions], axis=-1))
+    rows = rows.reshape(-1, rows.shape[-1])
+    size = min(_round_up(len(rows)), _TOUCHES_PER_CALL)
+    padded = np.pad(rows, ((0, -len(rows) % size), (0, 0)))
+    parts = [_touch(model.prior, part) for part in np.split(padded, len(padded) // size)]
+    return np.concatenate(parts)[: len(rows)].reshape(latents.shape)
+
+
+@eqx.filter_jit
+def _touch(prior: AbstractPrior, rows: np.ndarray) -> Array:
+    assert isinstance(prior, InteractionPrior)
+    return jax.nn.sigmoid(prior.logits(*jnp.split(rows, [prior.latents], axis=1)))
 
 
 @eqx.filter_jit

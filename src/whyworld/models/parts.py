@@ -9,15 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from whyworld.models.autoencoder import Autoencoder, FlowCodec, Residual
 from whyworld.models.codec import IdentityCodec, LinearCodec
 from whyworld.models.features import Features
 from whyworld.models.feedback import Pilot
+from whyworld.models.interactions import InteractionPrior, Switch
+from whyworld.models.projection import Projection
 from whyworld.models.recurrent_causal import CausalPrior
 from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
 from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
+from whyworld.nn.flows import Bend, Flow, FlowBlock
 from whyworld.nn.networks import MLP, Dense
 from whyworld.nn.recurrent import GRU
 
@@ -28,6 +32,15 @@ MODEL_KINDS: Kinds = {
     "identity-codec": IdentityCodec,
     "linear-codec": LinearCodec,
     "variational-codec": VariationalCodec,
+    "flow-codec": FlowCodec,
+    "autoencoder": Autoencoder,
+    "residual": Residual,
+    "flow": Flow,
+    "flow-block": FlowBlock,
+    "bend": Bend,
+    "projection": Projection,
+    "interaction-prior": InteractionPrior,
+    "switch": Switch,
     "sparse-prior": SparsePrior,
     "sparse-mechanism": Mechanism,
     "features": Features,

@@ -22,12 +22,24 @@ class Dense(eqx.Module):
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         return x @ self.weight + self.bias
 
+    def then(self, after: "Dense") -> "Dense":
+        return Dense(self.weight @ after.weight, after(self.bias))
+
 
 class MLP(eqx.Module):
     layers: tuple[Dense, ...]
+    smooth: bool = eqx.field(static=True, default=False)
+    """SiLU in place of ReLU."""
 
     @classmethod
-    def create(cls, sizes: Sequence[int], *, key: PRNGKeyArray, last_gain: float = 1.0) -> Self:
+    def create(
+        cls,
+        sizes: Sequence[int],
+        *,
+        key: PRNGKeyArray,
+        last_gain: float = 1.0,
+        smooth: bool = False,
+    ) -> Self:
         shapes = list(pairwise(sizes))
         gains = [1.0] * (len(shapes) - 1) + [last_gain]
         keys = jax.random.split(key, len(shapes))
@@ -35,10 +47,11 @@ class MLP(eqx.Module):
             tuple(
                 Dense.create(*shape, key=key, gain=gain)
                 for shape, key, gain in zip(shapes, keys, gains, strict=True)
-            )
+            ),
+            smooth,
         )
 
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         for layer in self.layers[:-1]:
-            x = jax.nn.relu(layer(x))
+            x = (jax.nn.silu if self.smooth else jax.nn.relu)(layer(x))
         return self.layers[-1](x)

@@ -17,6 +17,17 @@ def column_errors(
         return np.sqrt(np.where(recorded, errors**2, 0.0).sum(axis=0) / recorded.sum(axis=0))
 
 
+def pixel_error(
+    errors: Float[np.ndarray, " component"], sizes: Float[np.ndarray, " component"], lost: float
+) -> Float[np.ndarray, "1"]:
+    """From errors in each principal component's sd to one in that of all pixels together.
+
+    No forecast has the variance `lost` to the components, so it counts as error.
+    """
+    squares = np.nansum((errors * sizes) ** 2, keepdims=True)
+    return np.sqrt((squares + lost) / (np.nansum(sizes**2) + lost))
+
+
 def spreads(values: Float[np.ndarray, "row column"]) -> Float[np.ndarray, " column"]:
     """Standard deviations, or NaN for a column that is constant or empty."""
     varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)

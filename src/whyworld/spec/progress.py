@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 _shown = ContextVar("progress_shown", default=True)
+_warnings = ContextVar[list[str] | None]("warnings", default=None)
 
 
 @contextmanager
@@ -25,6 +26,23 @@ def showing(shown: bool) -> Iterator[None]:
 def note(text: str) -> None:
     if _shown.get():
         Console(stderr=True).print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    """A note that the model keeps."""
+    note(text)
+    if (kept := _warnings.get()) is not None:
+        kept.append(text)
+
+
+@contextmanager
+def keeping_warnings() -> Iterator[list[str]]:
+    kept: list[str] = []
+    token = _warnings.set(kept)
+    try:
+        yield kept
+    finally:
+        _warnings.reset(token)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -12,6 +12,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from whyworld.spec.progress import bar
+from whyworld.training.soap import scale_by_soap
 
 Trained = TypeVar("Trained")
 
@@ -23,7 +24,10 @@ Batches = Callable[[np.random.Generator, int], PyTree]
 """(generator, steps) to that many batches, stacked along a first axis."""
 
 _STEPS_PER_CALL = 50
-_OPTIMISER = optax.chain(optax.zero_nans(), optax.clip_by_global_norm(10.0), optax.scale_by_adam())
+_OPTIMISERS = {
+    name: optax.chain(optax.zero_nans(), optax.clip_by_global_norm(10.0), scale)
+    for name, scale in {"adam": optax.scale_by_adam(), "soap": scale_by_soap()}.items()
+}
 
 
 class Budget(NamedTuple):
@@ -33,6 +37,7 @@ class Budget(NamedTuple):
     rate: float
     final_rate: float = 1.0
     """The rate falls along a cosine to this share of itself."""
+    optimiser: Literal["adam", "soap"] = "adam"
 
 
 def rates(model: PyTree, *parts: tuple[Callable[[Any], Any], float], rest: float = 0.0) -> PyTree:
@@ -55,7 +60,7 @@ def descend(
     multiples: PyTree | None = None,
     checkpoint: Callable[[Trained, float], None] | None = None,
 ) -> Trained:
-    """Minimise `objective` with Adam.
+    """Minimise `objective`.
 
     `multiples` comes from `rates`. After each compiled call, `checkpoint` is handed the model
     and the share of the budget spent.
@@ -64,7 +69,7 @@ def descend(
     moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
     moving, frozen = eqx.partition(model, moves)
     multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
-    state = _OPTIMISER.init(moving)  # pyright: ignore[reportArgumentType]
+    state = _OPTIMISERS[budget.optimiser].init(moving)  # pyright: ignore[reportArgumentType]
     key = jax.random.key(seed)
     per_call = min(_STEPS_PER_CALL, max(budget.steps, 1))
     calls = math.ceil(budget.steps / per_call)
@@ -78,7 +83,7 @@ def descend(
             # Waiting here, not after the call, lets the host draw while the device works.
             jax.block_until_ready(moving)
             moving, state = _take_steps(
-                objective, moving, frozen, state, multiples, drawn, plan, key
+                objective, budget.optimiser, moving, frozen, state, multiples, drawn, plan, key
             )
             if checkpoint is not None:
                 checkpoint(eqx.combine(moving, frozen), (call + 1) / calls)
@@ -89,6 +94,7 @@ def descend(
 @eqx.filter_jit
 def _take_steps(
     objective: Objective,
+    optimiser: str,
     moving: PyTree,
     frozen: PyTree,
     state: PyTree,
@@ -102,7 +108,7 @@ def _take_steps(
         batch, (step, spent, rate) = inputs
         step_key = jax.random.fold_in(key, step)
         gradient = jax.grad(lambda m: objective(eqx.combine(m, frozen), batch, spent, step_key))
-        direction, state = _OPTIMISER.update(gradient(moving), state)
+        direction, state = _OPTIMISERS[optimiser].update(gradient(moving), state)
         moving = jax.tree.map(lambda x, d, m: x - rate * m * d, moving, direction, multiples)
         return (moving, state), None
 

@@ -15,7 +15,7 @@ from whyworld.data.windows import Series
 from whyworld.models.codec import LinearCodec
 from whyworld.models.regression import solve
 from whyworld.spec.errors import DataError
-from whyworld.spec.progress import note
+from whyworld.spec.progress import warn
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.transitions import Transitions, transitions
 
@@ -44,7 +44,7 @@ def find_variables(series: Sequence[Series], seed: int) -> LinearCodec:
         unmixing = unmixing @ rotation
         unmixing /= (frames @ unmixing).std(axis=0)
     if not identified:
-        note(
+        warn(
             "The surprises in this data are Gaussian and alike in every environment, so some "
             "variables may be mixtures of the real ones. Recordings of a change would help."
         )

@@ -1,0 +1,133 @@
+"""The scores of BISCUIT's experiments, for data that holds its ground truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.evaluation.truth import Measures, NotApplicableError, truth, truth_by_frame
+from whyworld.models.autoencoder import Residual
+from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
+from whyworld.models.interactions import InteractionPrior
+from whyworld.models.projection import Projection
+from whyworld.models.world_model import WorldModel
+from whyworld.scores.disentanglement import Disentanglement, disentanglement, interaction_f1
+from whyworld.scores.scalars import KINDS, Scalars
+from whyworld.spec.scaling import Scaling
+from whyworld.training.interactions.components import Components
+from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
+from whyworld.training.loop import Budget
+
+_FEWEST_FRAMES = 100
+_MOST_FRAMES = 20_000
+_MOST_TRIPLETS = 2000
+_READER_WIDTH = 96
+_READER_STEPS = 1500
+
+
+@dataclass(frozen=True)
+class Identification:
+    model: WorldModel
+    scaling: Scaling
+    projection: Projection | None
+    data: Trajectories
+    series: Sequence[Series]
+    """The same episodes, in standard units."""
+
+    @property
+    def measures(self) -> Measures:
+        return {
+            "r2": lambda: self._disentanglement.r2._asdict(),
+            "spearman": lambda: self._disentanglement.spearman._asdict(),
+            "interaction_f1": self._interaction_f1,
+            "triplet_error": self._triplet_error,
+        }
+
+    def _interaction_f1(self) -> float:
+        true = np.concatenate([one[:-1] for one in truth_by_frame(self.data, "interactions")])
+        if not isinstance(self.model.prior, InteractionPrior):
+            raise NotApplicableError("the model learns no interactions")
+        series = encode(self.model, self.series)
+        z, actions = (np.concatenate([one[part][:-1] for one in series]) for part in (0, 1))
+        # The scalars of one variable share their interactions, which count once.
+        true = true[:, np.unique(self._groups(true.shape[1]), return_index=True)[1]]
+        return interaction_f1(true > 0, touch_chances(self.model, z, actions) > 0.5)
+
+    def _triplet_error(self) -> dict[str, float]:
+        """A reader that was taught the truth reads the mixed frames, and the real ones too."""
+        frames, count = truth(self.data, "triplet_observations"), len(self._scalars.each)
+        true = truth(self.data, "triplet_variables", (len(frames), 3, count))[:_MOST_TRIPLETS]
+        mask = truth(self.data, "triplet_mask", (len(frames), count))[:_MOST_TRIPLETS]
+        frames = self._seen("triplet_observations", (len(frames), 3), _MOST_TRIPLETS)
+        first, second = np.moveaxis(encode_frames(self.model.codec, frames[:, :2]), 1, 0)
+        scalar = (self._disentanglement.owners[:, None] == self._groups(count)).argmax(axis=1)
+        mixed = decode_frames(self.model.codec, np.where(mask[:, scalar], second, first))
+        read = self._read(np.concatenate([mixed, frames[:, 2]]))
+        model, floor = (self._scalars.distance(one, true[:, 2]) for one in np.split(read, 2))
+        return {"model": model, "floor": floor}
+
+    def _read(self, frames: Float[np.ndarray, "row observation"]) -> Float[np.ndarray, "row true"]:
+        known, true = self._independent
+        weights = np.array(self.scaling.spread) if self.projection else np.ones(known.shape[1])
+        into = Components.of(known, weights).into
+        targets = self._scalars.targets(true).astype(np.float32)
+        lessons = Pairs(mapped(into, known), targets, targets[:, :0])
+        spared = lessons.size // 10
+        sample = Sample(lessons.take(slice(spared, None)), lessons.take(slice(spared)))
+        sizes = lessons.before.shape[1], _READER_WIDTH, targets.shape[1]
+        reader = Residual.create(*sizes, key=jax.random.key(0))
+        budget = Budget(sample.afforded(_READER_STEPS), 1e-2, 0.01, "soap")
+        reader = train(reader, _reading_loss, sample, budget, label="Teaching a reader", seed=0)
+        return self._scalars.guess(mapped(reader, mapped(into, frames)))
+
+    @cached_property
+    def _independent(self) -> tuple[np.ndarray, np.ndarray]:
+        true = truth(self.data, "independent_variables")
+        if true.ndim != 2 or len(true) < _FEWEST_FRAMES or not np.isfinite(true).all():
+            raise NotApplicableError(
+                f"true_independent_variables must be at least {_FEWEST_FRAMES} complete rows"
+            )
+        frames = self._seen("independent_observations", (len(true),), _MOST_FRAMES)
+        return frames, true[:_MOST_FRAMES].astype(float)
+
+    @cached_property
+    def _scalars(self) -> Scalars:
+        true = self._independent[1]
+        if "kinds" not in self.data.truth:
+            return Scalars.of(true, [KINDS[0]] * true.shape[1])
+        kinds = [str(kind) for kind in truth(self.data, "kinds", true.shape[1:])]
+        if set(kinds) - set(KINDS):
+            raise NotApplicableError(f"true_kinds may hold only {', '.join(KINDS)}")
+        return Scalars.of(true, kinds)
+
+    @cached_property
+    def _disentanglement(self) -> Disentanglement:
+        frames, true = self._independent
+        learned = encode_frames(self.model.codec, frames)
+        return disentanglement(true, learned, self._scalars, self._groups(true.shape[1]))
+
+    def _groups(self, count: int) -> Int[np.ndarray, " true"]:
+        given = "groups" in self.data.truth
+        return truth(self.data, "groups", (count,)) if given else np.arange(count)
+
+    def _seen(self, name: str, batch: tuple[int, ...], most: int) -> np.ndarray:
+        """Frames of the truth, as the model sees its observations."""
+        shape = self.projection.shape if self.projection else (len(self.scaling.centre),)
+        frames = truth(self.data, name, (*batch, *shape))[:most]
+        if self.projection:
+            frames = self.projection.look(frames.reshape(-1, *shape)).reshape(
+                -1, *batch[1:], len(self.scaling.centre)
+            )
+        if not np.isfinite(frames).all():
+            raise NotApplicableError(f"true_{name} has missing values")
+        return self.scaling.standardise(frames)
+
+
+def _reading_loss(reader: Residual, lessons: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return jnp.mean((reader(jnp.asarray(lessons.before)) - lessons.after) ** 2)

@@ -1,0 +1,1 @@
+"""The stages that find variables from what actions touch."""

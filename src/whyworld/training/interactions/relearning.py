@@ -1,0 +1,79 @@
+"""New mechanisms for the variables that changed, each starting from its old one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from whyworld.data.windows import Series
+from whyworld.models.interactions import InteractionPrior
+from whyworld.training.interactions.pairs import BATCH, Pairs, mapped
+from whyworld.training.interactions.structure import costs
+from whyworld.training.loop import Budget, descend, rates
+
+_JUDGED = 4096
+_CLEAR_GAIN = 0.1
+
+
+def _loss(prior: InteractionPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return costs(prior, *pairs).sum(axis=1).mean()
+
+
+def relearn(
+    prior: InteractionPrior,
+    variables: Sequence[Series],
+    diagnosed: Bool[np.ndarray, " latent"],
+    *,
+    steps: int,
+    seed: int,
+) -> InteractionPrior:
+    """One more environment. A mechanism is replaced if it was diagnosed, or if a refit clearly
+    helps. Each stops at the step that suits the pairs held out, which may be the first."""
+    pairs, latents = Pairs.of(variables), prior.latents
+    spared = min(max(pairs.size // 4, 1), _JUDGED)
+    judged, seen = pairs.take(slice(spared)), pairs.take(slice(spared * (pairs.size > 1), None))
+    known = replace(
+        prior,
+        bank=prior.start(prior.scenario(0), key=None),
+        owners=jnp.arange(latents)[None],
+        changes=prior.changes[:1],
+    )
+    best = jax.tree.map(np.array, known.bank)
+    old = lowest = np.zeros((1, latents))
+
+    def keep_best(model: InteractionPrior, spent: float) -> None:
+        nonlocal lowest
+        new = mapped(eqx.Partial(costs, model), *judged)
+        better = new.mean(axis=0) < lowest.mean(axis=0)
+        lowest = np.where(better, new, lowest)
+        for kept, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
+            kept[better] = np.asarray(part)[better]
+
+    if pairs.size:
+        old = lowest = mapped(eqx.Partial(costs, known), *judged)
+        descend(
+            known,
+            _loss,
+            lambda random, count: seen.take(random.integers(seen.size, size=(count, BATCH))),
+            # The fewer the pairs, the sooner they are learned by heart, and checks are far apart.
+            Budget(steps, 5e-3 * min(seen.size / 1000, 1) ** 0.5, 0.05),
+            label="Relearning mechanisms",
+            seed=seed,
+            multiples=rates(known, (lambda p: p.bank, 1.0)),
+            checkpoint=keep_best,
+        )
+    gains = old - lowest
+    changed = diagnosed | (gains.mean(0) - 3 * gains.std(0) / len(gains) ** 0.5 > _CLEAR_GAIN)
+    owners = np.where(changed, len(prior.bank.slopes) + np.cumsum(changed) - 1, prior.owners[0])
+    return replace(
+        prior,
+        bank=jax.tree.map(
+            lambda rest, new: jnp.concatenate([rest, new[changed]]), prior.bank, best
+        ),
+        owners=jnp.vstack([prior.owners, owners]),
+        changes=jnp.vstack([prior.changes, changed]),
+    )

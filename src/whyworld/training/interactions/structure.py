@@ -1,0 +1,174 @@
+"""With the variables and their touches fixed: which are spare, what drives each, and how."""
+
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from scipy.special import expit, ndtr
+
+from whyworld.models.interactions import InteractionPrior, Switch
+from whyworld.nn.flows import Flow
+from whyworld.nn.networks import MLP, Dense
+from whyworld.training.interactions.pairs import Pairs, Sample, mapped, standardising, train
+from whyworld.training.loop import Budget, rates
+
+_ROWS = 20_000
+_WIDTH = 48
+_REPERTOIRE = 2048
+_SHOWN = 0.85
+_LEAST_TOUCH_GAIN = 0.002
+_LEAST_RATE = 1e-3
+_SURE = 2.5
+
+
+def standardised(
+    flow: Flow, touch: MLP, codes: Sample, kept: Bool[np.ndarray, " code"]
+) -> tuple[Flow, MLP]:
+    """The same with variables of unit spread, the kept ones first, and touches for those alone."""
+    z = mapped(flow, codes.training.after[:_ROWS])[0]
+    order = np.argsort(~kept, kind="stable")
+    touch = jax.tree.map(lambda part: np.asarray(part)[kept], touch)
+    actions, state = np.split(touch.layers[0].weight, [-len(kept)], axis=1)
+    weight = np.concatenate([actions, (z.std(axis=0)[:, None] * state)[:, kept]], axis=1)
+    first = Dense(weight, touch.layers[0].bias + z.mean(axis=0) @ state)  # pyright: ignore[reportArgumentType]
+    touch = jax.device_put(eqx.tree_at(lambda network: network.layers[0], touch, first))
+    return flow.then(standardising(z, np.eye(len(kept))[:, order])), touch
+
+
+def costs(
+    prior: InteractionPrior, before: Array, after: Array, action: Array
+) -> Float[Array, "pair latent"]:
+    """For a prior that knows one environment."""
+    return prior.modes(prior.bank, before).mixed_cost(after, prior.logits(before, action))
+
+
+class _Blinkered(eqx.Module):
+    """Mechanisms that can do without any of their causes, so that each can be tried without."""
+
+    prior: InteractionPrior
+    absences: Float[Array, "latent cause width"]
+    """What the first layer is told in place of a cause that is hidden."""
+    share: Float[Array, ""]
+    """How often a cause that is still an edge is shown in training."""
+
+    def showing(self, shown: Float[Array, "latent cause"]) -> InteractionPrior:
+        prior, first = self.prior, self.prior.bank.network.layers[0]
+        bias = first.bias + jnp.einsum("lc,lcw->lw", 1 - shown, self.absences)
+        edges = prior.edges.at[:, : prior.latents].set(shown)
+        return eqx.tree_at(lambda p: (p.edges, p.bank.network.layers[0].bias), prior, (edges, bias))
+
+    def __call__(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
+        return costs(self.showing(self.prior.edges[:, : self.prior.latents]), before, after, action)
+
+    def with_edges(self, edges: Bool[np.ndarray, "latent cause"]) -> "_Blinkered":
+        whole = np.array(self.prior.edges)
+        whole[:, : len(edges)] = edges
+        return eqx.tree_at(lambda model: model.prior.edges, self, jnp.asarray(whole))
+
+
+def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    def cost(group: Pairs, key: PRNGKeyArray) -> Array:
+        edges = model.prior.edges[:, : model.prior.latents]
+        shown = edges * jax.random.bernoulli(key, model.share, edges.shape)
+        return costs(model.showing(shown), *group).sum(axis=1).mean()
+
+    groups = jax.tree.map(lambda part: part.reshape(8, len(part) // 8, part.shape[1]), pairs)
+    return jax.vmap(cost)(groups, jax.random.split(key, 8)).mean()
+
+
+def learn_structure(
+    variables: Sample, touch: MLP, *, octaves: int, price: float, steps: int, seed: int
+) -> InteractionPrior:
+    """An edge stays if, on held-out pairs, it gains `price` nats a step and clearly gains."""
+    latents, actions = variables.training.after.shape[1], variables.training.action.shape[1]
+    everything = jnp.ones((latents, latents + actions))
+    prior = InteractionPrior(
+        Switch.bank(latents, _WIDTH, key=jax.random.key(seed)),
+        jnp.arange(latents)[None],
+        touch,
+        everything,
+        everything,
+        jnp.zeros((1, latents)),
+        jnp.asarray(variables.training.action[:_REPERTOIRE]),
+        octaves,
+    )
+    model = _Blinkered(prior, jnp.zeros((latents, latents, _WIDTH)), jnp.float32(_SHOWN))
+    multiples = rates(model, (lambda m: m.prior.bank, 1.0), (lambda m: m.absences, 1.0))
+
+    def fitted(model: _Blinkered, label: str, steps: int) -> _Blinkered:
+        budget = Budget(steps, 1e-2, 0.01, "soap")
+        return train(model, _loss, variables, budget, label=label, seed=seed, multiples=multiples)
+
+    model = fitted(model, "Testing causes", steps)
+    edges, confidence = _eliminate(model, variables.held_out.take(slice(_ROWS)), price)
+    model = fitted(
+        replace(model.with_edges(edges), share=jnp.float32(1)), "Fitting mechanisms", steps // 2
+    )
+    prior, touched = _settle_touches(
+        model.showing(jnp.asarray(edges, jnp.float32)), variables.held_out
+    )
+    on_actions = np.repeat(touched[:, None], actions, axis=1)
+    edges, confidence = (jnp.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
+    return replace(prior, edges=edges, confidence=confidence)
+
+
+def _eliminate(
+    model: _Blinkered, pairs: Pairs, price: float
+) -> tuple[Bool[np.ndarray, "latent cause"], Float[np.ndarray, "latent cause"]]:
+    """Drop each variable's weakest cause, until all that are left are worth their price."""
+    latents = model.prior.latents
+    edges, each = np.ones((latents, latents), bool), np.arange(latents)
+    while True:
+        now = mapped(model.with_edges(edges), *pairs)
+        gains, errors = np.zeros((2, latents, latents))
+        for cause in np.flatnonzero(edges.any(axis=0)):
+            lost = mapped(model.with_edges(edges & (each != cause)), *pairs) - now
+            gains[:, cause], errors[:, cause] = (
+                lost.mean(axis=0),
+                lost.std(axis=0) / len(lost) ** 0.5,
+            )
+        margins = np.where(edges, gains - np.maximum(price, _SURE * errors), np.inf)
+        if margins.min() > 0:
+            return edges, edges * ndtr((gains - price) / (errors + 1e-12))
+        edges[each, margins.argmin(axis=1)] &= margins.min(axis=1) > 0
+
+
+def _touches(
+    prior: InteractionPrior, before: Array, after: Array, action: Array
+) -> tuple[Array, Array]:
+    return prior.logits(before, action), prior.modes(prior.bank, before).costs(after)
+
+
+def _settle_touches(
+    prior: InteractionPrior, pairs: Pairs
+) -> tuple[InteractionPrior, Bool[np.ndarray, " latent"]]:
+    """Call the rarer mode the touch, and drop those touches that the action says nothing about."""
+    pairs = pairs.take(slice(_ROWS))
+    logits, both = mapped(eqx.Partial(_touches, prior), *pairs)
+    shuffled = pairs._replace(action=np.roll(pairs.action, 1, axis=0))
+    by_chance = mapped(eqx.Partial(_touches, prior), *shuffled)[0]
+
+    def cost(logits: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, logits) - np.logaddexp(-both[..., 0], logits - both[..., 1])
+
+    gains, rate = cost(by_chance) - cost(logits), np.mean(logits > 0, axis=0)
+    clear = np.maximum(_LEAST_TOUCH_GAIN, 2 * _SURE * gains.std(axis=0) / len(gains) ** 0.5)
+    touched = (gains.mean(axis=0) > clear) & (np.minimum(rate, 1 - rate) > _LEAST_RATE)
+    flipped = rate > 0.5
+    last, outputs = prior.touch.layers[-1], prior.bank.network.layers[-1]
+    sign = np.where(flipped, -1, 1)[:, None]
+    # An untouched variable keeps its mixture of the two modes, in fixed shares.
+    share = np.clip(expit(sign.T * logits).mean(axis=0), 1e-6, 0.499)[:, None]
+    bias = np.where(touched[:, None], sign * last.bias, np.log(share / (1 - share)))
+    last = Dense(last.weight * (sign * touched[:, None])[..., None], jnp.asarray(bias, jnp.float32))
+
+    def swapped(part: Array) -> Array:
+        where = flipped.reshape(-1, *[1] * (part.ndim - 1))
+        return jnp.where(where, part[..., np.arange(part.shape[-1]) ^ 1], part)
+
+    parts = last, *jax.tree.map(swapped, (outputs, prior.bank.slopes))
+    places = lambda p: (p.touch.layers[-1], p.bank.network.layers[-1], p.bank.slopes)  # noqa: E731
+    return eqx.tree_at(places, prior, parts), touched
