@@ -110,3 +110,11 @@ def test_a_stuck_sensor_is_a_change(model):
     data = oven(5)
     data["wall"] = data["wall"].mask(pd.Series(ROWS > 600)).ffill()
     assert model.diagnose(data).changed == ["wall"]
+
+
+def test_what_differs_between_normal_runs_is_no_change():
+    gains = 1 + 0.05 * np.random.default_rng(3).normal(size=44)
+    runs = [oven(seed, gain=gain) for seed, gain in enumerate(gains)]
+    model = fit(runs[:4], actions="heater")
+    assert [one["verdict"] for one in model.diagnose(runs[4:]).episodes].count("changed") == 0
+    assert model.diagnose(oven(50, gain=0.2)).changed == ["core"]

@@ -3,7 +3,7 @@ import pytest
 
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import cut_cases, persistence
-from whyworld.evaluation.intervals import Intervals
+from whyworld.evaluation.intervals import Intervals, _unevenness
 from whyworld.evaluation.ridge import Ridge, fit_ridge
 
 
@@ -46,3 +46,9 @@ def test_intervals_grow_past_what_was_measured_but_not_for_ever():
     widths = Intervals(np.array([1, 5]), np.array([[[0.1], [0.5]]])).half_widths(0, 1000)[:, 0]
     assert widths[[0, 2, 4, 9]] == pytest.approx([0.1, 0.3, 0.5, 1.0])
     assert 2 < widths[-1] < 3
+
+
+def test_coverage_is_less_sure_where_some_runs_are_much_harder():
+    errors = np.abs(np.random.default_rng(0).normal(size=(256, 1, 4)))
+    hardness = np.repeat([1, 1, 1, 1, 1, 1, 4, 4], 32)[:, None, None]
+    assert _unevenness(errors) < 0.015 < 0.04 < _unevenness(errors * hardness)

@@ -26,6 +26,10 @@ _FOLDS = 8
 _FEWEST_STEPS = 100
 _RATE = 0.01
 _NEGLIGIBLE_SCORE = 0.3
+# The model was fitted to these runs, so they stand out less than a new one will.
+_FLATTERY = 1.5
+# Times the highest score. The log-normal tail of three or four runs would hide gross faults.
+_FURTHEST = 2.0
 
 
 def rehearsed(
@@ -80,4 +84,5 @@ def _allowance(scores: Float[np.ndarray, "run latent"]) -> Float[np.ndarray, " l
     variances = logs.var(axis=0, ddof=1)
     spread = np.sqrt((variances + variances.mean()) / 2 * (1 + 1 / runs))
     reach = stdtrit((runs - 1) * min(latents, 4), 1 - _RATE / np.sqrt(latents))
-    return np.maximum(np.exp(logs.mean(axis=0) + reach * spread), 1)
+    excess = _FLATTERY * np.expm1(logs.mean(axis=0) + reach * spread)
+    return np.maximum(np.minimum(1 + excess, _FURTHEST * scores.max(axis=0)), 1)

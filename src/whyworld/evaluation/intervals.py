@@ -15,8 +15,9 @@ COVERAGE = 0.9
 _CASES = 256
 _FEWEST_CASES = 10
 _KNOTS = 24
+_BLOCKS = 8
 _FLATTERY = 1.1
-_HIGHEST_LEVEL = 0.96
+_HIGHEST_LEVEL = 0.97
 _LONGEST_HORIZON = 500
 # The 90% bound on the distance between two unrelated standard normal values.
 _UNINFORMED_WIDTH = 1.645 * 2**0.5
@@ -102,6 +103,14 @@ def _measure(
     errors[:, np.isnan(errors).all(axis=0)] = _UNINFORMED_WIDTH
     # Of n independent errors, one more stays below the kth with a chance of k / (n + 1).
     independent = sum(len(one.values) for one in series) / (context + horizons)
-    levels = np.minimum(COVERAGE * (1 + 1 / independent), _HIGHEST_LEVEL)
+    levels = np.minimum(COVERAGE * (1 + 1 / independent) + _unevenness(errors), _HIGHEST_LEVEL)
     widths = [np.nanquantile(errors[:, knot], level, axis=0) for knot, level in enumerate(levels)]
     return np.maximum.accumulate(widths, axis=0)
+
+
+def _unevenness(errors: Float[np.ndarray, "case knot observation"]) -> Float[np.ndarray, " knot"]:
+    """The coverage's standard error from some stretches being harder than others."""
+    outside = errors > np.nanquantile(errors, COVERAGE, axis=0)
+    shares = np.array([block.mean(axis=0) for block in np.array_split(outside, _BLOCKS)])
+    by_chance = COVERAGE * (1 - COVERAGE) * _BLOCKS / len(errors)
+    return np.sqrt(np.maximum(shares.var(axis=0, ddof=1).mean(axis=1) - by_chance, 0) / _BLOCKS)
