@@ -39,7 +39,7 @@ from whyworld.training.interactions.relaxation import Relaxation, RelaxedPrior
 from whyworld.training.interactions.untangling import Untangled
 from whyworld.training.loop import Budget
 
-_VAE_STEPS = 30_000
+_VAE_STEPS = 12_000
 _COMPRESSION_STEPS = 6000
 _FLOW_STEPS = 10_000
 _WIDTH = 128
