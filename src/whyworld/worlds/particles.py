@@ -4,13 +4,15 @@ A chain of particles joined by springs, and a last particle that the action push
 first of the chain attracts and that the last of the chain repels. With four it is the paper's.
 """
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 from pydantic import BeforeValidator, Field, model_validator
 
+from whyworld.data.spool import CHUNK_BYTES, Spool, check_room
 from whyworld.spec.settings import Settings
+from whyworld.worlds import discs
 
 _WALL = 3.0
 _SUB_STEP = 0.002
@@ -20,6 +22,13 @@ _MOST_FORCE = 3.0
 _GOAL = 2.0
 _EXPLORATION_SD = 3.0
 _MOST_VALUES = 500_000_000
+_MOST_IMAGE_BYTES = 64 * 2**30
+_IMAGE_STRIDE = 5
+_IMAGE_DEFAULTS = {"episodes": 200, "run": 250}
+_PAPER_SIZE = 128
+_PAPER_WIDTH = 20.0
+# The paper's discs stop five pixels short of the right and bottom edges.
+_USED_SHARE = 123 / _PAPER_SIZE
 
 # The paper's Table 3, as (what, where, value). Particles count from 0; -1 is the pushed one, and
 # -2 the last of the chain.
@@ -59,28 +68,86 @@ class ParticleSettings(Settings):
         min_length=1,
         description="one environment each, numbered as in the paper's Table 3; 0 is undisturbed",
     )
-    episodes: int = Field(default=2000, ge=1, description="per environment")
+    episodes: int = Field(default=2000, ge=1, description="per environment; 200 with images")
     length: int = Field(default=50, ge=2, description="frames per episode")
-    run: int = Field(default=1000, ge=2, description="frames per run, which is cut into episodes")
-    particles: int = Field(default=4, ge=3, le=32, description="how many")
-    observation: Literal["mixed", "state"] = Field(
-        default="mixed", description="mixed: three random mixtures per particle; state: positions"
+    run: int = Field(
+        default=1000,
+        ge=2,
+        description="simulator frames per run, which is cut into episodes; 250 with images",
     )
-    noise: float = Field(default=0.0, ge=0, description="sd of the sensor noise")
+    particles: int = Field(default=4, ge=3, le=32, description="how many")
+    observation: Literal["mixed", "state", "images"] = Field(
+        default="mixed",
+        description="mixed: three random mixtures per particle; state: positions; "
+        "images: discs, at every fifth frame",
+    )
+    noise: float = Field(
+        default=0.0,
+        ge=0,
+        description="sd of the sensor noise; with images, as a share of the full range",
+    )
     policy: Literal["logging", "exploring"] = Field(
         default="logging", description="exploring adds noise to the paper's logging policy"
     )
     system: int = Field(
-        default=0, ge=0, description="seeds the mixing matrix, apart from the episodes"
+        default=0,
+        ge=0,
+        description="seeds the mixing matrix, colours and texture, apart from the episodes",
     )
+    size: int = Field(default=_PAPER_SIZE, ge=16, le=1024, description="images: pixels a side")
+    width: float = Field(
+        default=_PAPER_WIDTH,
+        ge=1,
+        description="images: a disc's diameter in pixels; scales with size unless set",
+    )
+    colours: Literal["paper", "random"] = Field(
+        default="paper", description="images: paper or random"
+    )
+    background: Literal["plain", "textured"] = Field(
+        default="plain", description="images: plain or textured"
+    )
+
+    @property
+    def stride(self) -> int:
+        """Simulator frames per recorded frame."""
+        return _IMAGE_STRIDE if self.observation == "images" else 1
+
+    @property
+    def diameter(self) -> float:
+        return self.width * (1 if "width" in self.model_fields_set else self.size / _PAPER_SIZE)
+
+    @property
+    def frames(self) -> int:
+        return len(self.interventions) * self.episodes * self.length
+
+    @property
+    def image_bytes(self) -> int:
+        return self.frames * self.size**2 * 3 if self.observation == "images" else 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_image_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return _IMAGE_DEFAULTS | values if values.get("observation") == "images" else values
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         if len(set(self.interventions)) < len(self.interventions):
             raise ValueError("Name each intervention once")
-        values = len(self.interventions) * self.episodes * self.length * 3 * self.particles
-        if values > _MOST_VALUES:
+        if self.frames * self.stride * 3 * self.particles > _MOST_VALUES:
             raise ValueError(f"That is over {_MOST_VALUES:,} values. Ask for fewer episodes")
+        if self.observation != "images":
+            for name in ("size", "width", "colours", "background"):
+                if getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"The setting {name} needs observation=images")
+        elif self.image_bytes > _MOST_IMAGE_BYTES:
+            raise ValueError(
+                f"That is over {_MOST_IMAGE_BYTES // 2**30} GiB of images. "
+                "Ask for fewer episodes or a smaller size"
+            )
+        elif self.diameter > self.size / 2:
+            raise ValueError(f"At size={self.size}, width can be at most {self.size / 2:g}")
+        elif self.noise > 1:
+            raise ValueError("With images, noise is a share of the full range, from 0 to 1")
         return self
 
 
@@ -163,41 +230,75 @@ def _run(
     return np.stack(positions, axis=1), np.stack(actions, axis=1)
 
 
+def _film(
+    settings: ParticleSettings,
+    variables: Float[np.ndarray, "episode time variable"],
+    sensors: np.random.Generator,
+) -> UInt8[np.ndarray, "episode time size size 3"]:
+    """A read-only map of a temporary file, drawn a few frames at a time."""
+    size, count, diameter = settings.size, settings.particles, settings.diameter
+    palette, texture = np.random.default_rng(settings.system).spawn(2)
+    scene = discs.Scene(
+        discs.plain(size) if settings.background == "plain" else discs.textured(size, texture),
+        discs.paper_colours(count)
+        if settings.colours == "paper"
+        else discs.random_colours(count, palette),
+        diameter,
+    )
+    shares = (variables.reshape(-1, count, 2) / _WALL + 1) / 2
+    centres = diameter / 2 + (_USED_SHARE * size - diameter) * shares
+    batch = max(CHUNK_BYTES // scene.background.size, 1)
+    parts = (
+        discs.with_noise(scene.draw(centres[start : start + batch]), settings.noise, sensors)
+        for start in range(0, len(centres), batch)
+    )
+    return Spool().append(parts, (*variables.shape[:2], size, size, 3), "the simulation")
+
+
 def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
     """Episodes in the array format, with their ground truth."""
     particles, length, episodes = settings.particles, settings.length, settings.episodes
+    check_room(settings.image_bytes, "the simulation")
     motion, sensors = np.random.default_rng(seed).spawn(2)
-    per_run = min(max(settings.run // length, 1), episodes)
+    span = length * settings.stride
+    per_run = min(max(settings.run // span, 1), episodes)
     runs = -(-episodes // per_run)
     laws = [physics(particles, number) for number in settings.interventions]
     law = Physics(*(np.repeat(parts, runs, axis=0) for parts in zip(*laws, strict=True)))
     exploration = _EXPLORATION_SD if settings.policy == "exploring" else 0.0
 
     def cut(values: np.ndarray) -> np.ndarray:
-        by_environment = values.reshape(len(laws), runs * per_run, length, -1)
+        by_environment = values.reshape(len(laws), runs * per_run, length, settings.stride, -1)
         return np.concatenate(by_environment[:, :episodes])
 
-    variables, actions = map(cut, _run(law, per_run * length, exploration, motion))
+    variables, actions = map(cut, _run(law, per_run * span, exploration, motion))
+    variables, actions = variables[:, :, 0], actions.mean(axis=2)
     variable_names = [f"{axis}{number + 1}" for number in range(particles) for axis in "xy"]
-    if settings.observation == "mixed":
-        mixing = np.random.default_rng(settings.system).normal(size=(2 * particles, 3 * particles))
-        names = {}
+    names, truth = {}, {}
+    if settings.observation == "images":
+        observations = _film(settings, variables, sensors)
     else:
-        mixing = np.eye(2 * particles)
-        names = {"observation_names": np.array(variable_names)}
-    observations = variables @ mixing
-    observations += settings.noise * sensors.normal(size=observations.shape)
+        if settings.observation == "mixed":
+            system = np.random.default_rng(settings.system)
+            mixing = system.normal(size=(2 * particles, 3 * particles))
+        else:
+            mixing = np.eye(2 * particles)
+            names["observation_names"] = np.array(variable_names)
+        truth["true_mixing"] = mixing
+        readings = variables @ mixing
+        readings += settings.noise * sensors.normal(size=readings.shape)
+        observations = readings.astype(np.float32)
     environments = np.array(
         [f"intervention-{n}" if n else "undisturbed" for n in settings.interventions]
     )
     return {
-        "observations": observations.astype(np.float32),
+        "observations": observations,
         "actions": actions[:, :-1].astype(np.float32),
         "environment": np.repeat(environments, episodes),
         **names,
         "true_variables": variables.astype(np.float32),
         "true_names": np.array(variable_names),
-        "true_mixing": mixing,
+        **truth,
         "true_edges": true_edges(particles),
         "true_environments": environments,
         "true_targets": np.array([true_targets(particles, n) for n in settings.interventions]),
