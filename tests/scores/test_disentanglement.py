@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from whyworld.scores.disentanglement import disentanglement, interaction_f1
-from whyworld.scores.forecasts import pixel_error
 from whyworld.scores.scalars import Scalars
 
 RANDOM = np.random.default_rng(0)
@@ -54,7 +53,3 @@ def test_f1_ignores_order_and_sign_but_gives_each_latent_one_variable():
     assert interaction_f1(true, np.column_stack([true[:, 2], ~true[:, 0], true[:, 1]])) == 1
     assert interaction_f1(true[:, [0, 0]], true[:, :2]) < 0.7
     assert interaction_f1(true[:, :1], TRUE[:, :1] > 0) == pytest.approx(0.48, abs=0.04)
-
-
-def test_pixel_errors_weigh_components_by_size_and_count_what_is_lost():
-    assert pixel_error(np.array([0, 1.0]), np.array([3, 2.0]), 3) == pytest.approx((7 / 16) ** 0.5)

@@ -10,6 +10,8 @@ import pandas as pd
 from whyworld.api.arguments import check_false_alarm
 from whyworld.api.diagnosis_text import changed_names, describe
 from whyworld.api.fitted import Fitted
+from whyworld.api.images import seen_through
+from whyworld.api.pictures import places
 from whyworld.api.tables import row_table
 from whyworld.api.text import counted, listing, number
 from whyworld.data.trajectories import Episode, Trajectories
@@ -61,7 +63,7 @@ def diagnose(
     false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
     examiner = fitted.examiner(schema.environment_index(against), false_alarm)
-    series = fitted.series(data)
+    series = fitted.series(seen_through(fitted.lens, data))
     recordings = examiner.prepare(series)
     outcomes = [examiner.examine([one]) for one in recordings]
     pooled = examiner.examine(recordings) if len(recordings) > 1 else outcomes[0]
@@ -77,8 +79,11 @@ def diagnose(
     ]
     # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
     recordings_worth = float(examiner.plant.limits.steps) / max(pooled.plant.steps, 1)
+    whole = _Reading(fitted, data.episodes, 0).outcome(pooled)
+    if fitted.lens is not None:
+        _point(fitted, data, whole["mechanisms"])
     return Diagnosis(
-        **_Reading(fitted, data.episodes, 0).outcome(pooled),
+        **whole,
         against=against,
         closest=schema.environments[misfits.sum(axis=0).argmin()],
         false_alarm=false_alarm,
@@ -87,6 +92,16 @@ def diagnose(
         notes=_notes(fitted, pooled, recordings_worth, false_alarm),
         scores=_row_table(fitted, examiner, data, recordings, outcomes, pooled),
     )
+
+
+def _point(fitted: Fitted, data: Trajectories, mechanisms: list[dict[str, Any]]) -> None:
+    """Where each changed variable is in the picture, in the frame of its onset."""
+    for one in mechanisms:
+        one["place"] = None
+        if one["stretches"]:
+            episode = data.episodes[one["stretches"][0]["episode"]]
+            frame = episode.observations[np.searchsorted(episode.rows, one["onset"])]
+            one["place"] = places(fitted, frame)[fitted.manifest.names.index(one["variable"])]
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,12 @@ def describe(diagnosis: _Entry) -> str:
     first = diagnosis["inputs"][0]
     if diagnosis["verdict"] == "changed" and first["effect"] is not None:
         text.append(f"{_effect(first['name'], first['effect'])}.")
+    text += [
+        f"{one['variable']} shows around x = {place['x']:.0f}, y = {place['y']:.0f} in frame "
+        f"{one['onset']} of episode {one['stretches'][0]['episode']}."
+        for one in mechanisms[:_ROWS_SHOWN]
+        if (place := one.get("place"))
+    ]
     text.append(
         f"Against {diagnosis['against']}, at a false-alarm rate of "
         f"{100 * diagnosis['false_alarm']:g}%. "

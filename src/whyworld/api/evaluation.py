@@ -8,6 +8,7 @@ import numpy as np
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
+from whyworld.api.images import seen_through
 from whyworld.api.prediction import choose_context
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.data.trajectories import Trajectories
@@ -15,9 +16,9 @@ from whyworld.data.windows import Series
 from whyworld.evaluation.cases import typical_length
 from whyworld.evaluation.forecasts import forecast_errors
 from whyworld.evaluation.identification import Identification
+from whyworld.evaluation.pictures import picture_errors
 from whyworld.evaluation.recovery import Recovery
 from whyworld.evaluation.truth import measured
-from whyworld.scores.forecasts import pixel_error, spreads
 from whyworld.spec.errors import DataError, SettingError
 
 _FORECASTERS = ("model", "ridge", "persistence")
@@ -62,6 +63,8 @@ class Evaluation:
             seconds = f" ({one['seconds']:.3g} s)" if one["seconds"] else ""
             scores = (one[name] for name in _FORECASTERS)
             rows.append((counted(one["horizon"], "frame") + seconds, *scores, one["starts"]))
+            if "hits_at_5" in one:
+                rows.append(("  H@5 (1 is best)", *one["hits_at_5"].values(), ""))
             if 1 < len(one["columns"]) <= _MOST_COLUMNS_SHOWN:
                 rows += [(f"  {name}", *own.values(), "") for name, own in one["columns"].items()]
         text = [
@@ -101,7 +104,7 @@ def evaluate(
     manifest = fitted.manifest
     horizons = None if horizon is None else _parse_horizons(horizon, manifest.data.step)
     environments = fitted.forecast_environments(data, environment)
-    series = fitted.series(data, environments)
+    series = fitted.series(seen_through(fitted.lens, data), environments)
     longest, typical = max(len(episode) for episode in data.episodes), typical_length(series)
     given = choose_context(fitted, context, longest - max(horizons) if horizons else typical // 2)
     if horizons is None:
@@ -113,14 +116,19 @@ def evaluate(
             f"{given + max(horizons)} frames, and the longest has {longest}. "
             "Give a shorter --horizon or --context, or longer recordings."
         )
-    forecasts = [_forecast_scores(fitted, series, given, ahead) for ahead in horizons]
+    forecasts = [
+        _picture_scores(fitted, series, data, given, ahead)
+        if fitted.lens
+        else _forecast_scores(fitted, series, given, ahead)
+        for ahead in horizons
+    ]
     recovery = None
     if data.truth or data.episodes[0].truth:
         known, scaling = manifest.data.environments, manifest.observation_scaling
         recovery = measured(
             {
                 **Recovery(fitted.world, scaling, known, data, series).measures,
-                **Identification(fitted.world, scaling, fitted.projection, data, series).measures,
+                **Identification(fitted.world, scaling, fitted.lens, data, series).measures,
             }
         )
     return Evaluation(given, list(dict.fromkeys(environments)), forecasts, recovery)
@@ -141,11 +149,6 @@ def _forecast_scores(
     errors = forecast_errors(fitted.world, fitted.ridge, series, context, horizon)
     scored = np.flatnonzero(~np.isnan(errors.persistence))
     by_name = {name: getattr(errors, name) for name in _FORECASTERS}
-    if fitted.projection is not None and len(scored):
-        own = spreads(np.concatenate([one.values for one in series]))
-        sizes, lost = own * fitted.manifest.observation_scaling.spread, fitted.projection.lost
-        by_name = {name: pixel_error(one, sizes, lost) for name, one in by_name.items()}
-        scored = np.zeros(1, int)
     return {
         "horizon": horizon,
         "seconds": schema.step and horizon * schema.step,
@@ -154,7 +157,27 @@ def _forecast_scores(
         "columns": {
             schema.observations[index]: {name: number(one[index]) for name, one in by_name.items()}
             for index in scored
-            if fitted.projection is None
         },
         "not_applicable": None if len(scored) else "no recorded column varies that far ahead",
+    }
+
+
+def _picture_scores(
+    fitted: Fitted, series: Sequence[Series], data: Trajectories, context: int, horizon: int
+) -> dict[str, Any]:
+    assert fitted.lens is not None
+    step, scaling = fitted.manifest.data.step, fitted.manifest.observation_scaling
+    images = [episode.observations for episode in data.episodes]
+    found = picture_errors(
+        fitted.world, fitted.ridge, fitted.lens, scaling, series, images, context, horizon
+    )
+    errors = {name: number(found.errors.get(name, np.nan)) for name in _FORECASTERS}
+    return {
+        "horizon": horizon,
+        "seconds": step and horizon * step,
+        "starts": found.starts,
+        **errors,
+        "columns": {},
+        "hits_at_5": {name: number(found.hits.get(name, np.nan)) for name in _FORECASTERS},
+        "not_applicable": "no pixel varies that far ahead" if errors["model"] is None else None,
     }

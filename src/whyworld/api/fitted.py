@@ -24,8 +24,8 @@ from whyworld.diagnosis.trim import Trim
 from whyworld.evaluation.intervals import Intervals
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
+from whyworld.models.lens import AbstractLens
 from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
-from whyworld.models.projection import Projection
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
@@ -59,8 +59,8 @@ class Fitted:
     """None where no action follows the state."""
     trims: tuple[Trim | None, ...]
     """One per environment."""
-    projection: Projection | None
-    """For images. Everything else takes their components as the observations."""
+    lens: AbstractLens | None
+    """For images. Everything else takes what it makes of them as the observations."""
 
     @classmethod
     def _parts(cls) -> list[str]:
@@ -93,8 +93,7 @@ class Fitted:
         """From the model's variables to the user's units. Latent variables have none."""
         if self.manifest.variables == "columns":
             return self.manifest.observation_scaling
-        count = len(self.manifest.names)
-        return Scaling(centre=(0.0,) * count, spread=(1.0,) * count)
+        return Scaling.none(len(self.manifest.names))
 
     @property
     def sources(self) -> tuple[str, ...]:

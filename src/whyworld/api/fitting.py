@@ -14,7 +14,7 @@ from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.assumptions import warnings_of
 from whyworld.api.compiled import make_room
 from whyworld.api.fitted import Fitted, standardised
-from whyworld.api.images import find_projection, projected
+from whyworld.api.images import seen_through
 from whyworld.api.knowledge import Edges, parse_knowledge
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
@@ -27,8 +27,7 @@ from whyworld.diagnosis.rehearsal import rehearsed
 from whyworld.diagnosis.trim import measure_trims
 from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
-from whyworld.methods.recipe import Task
-from whyworld.models.codec import IdentityCodec
+from whyworld.methods.recipe import Footage, Task
 from whyworld.models.effects import effects
 from whyworld.models.inference import context_needed, encode, touch_chances
 from whyworld.models.interactions import InteractionPrior
@@ -64,16 +63,21 @@ def fit_model(
     if schema.image and variables == "columns":
         raise SettingError("Images have no columns to take as variables. Leave out --variables.")
     knowledge = _knowledge(data, method, variables, *edges)
-    projection = find_projection(data, seed) if schema.image else None
-    recorded, data = data, projected(projection, data)
-    observations = np.concatenate([episode.observations for episode in data.episodes])
-    actions = np.concatenate([episode.actions for episode in data.episodes])
-    _check_columns(data, observations, variables)
+    recipe = catalogue.method(method).recipe()
+    _check_columns(data, variables)
     _check_rows(data)
-    _announce(recorded)
+    _announce(data)
     make_room()
 
-    scalings = Scaling.of(observations), Scaling.of(actions)
+    action_scaling = Scaling.of(np.concatenate([episode.actions for episode in data.episodes]))
+    lens = world = None
+    if schema.image:
+        footage = _footage(data, action_scaling, effort, seed)
+        lens, variables, world = recipe.see(footage, settings)
+        data = seen_through(lens, data)
+    observations = np.concatenate([episode.observations for episode in data.episodes])
+    scaling = Scaling.of(observations) if world is None else Scaling.none(observations.shape[1])
+    scalings = scaling, action_scaling
     series = [
         standardised(episode, *scalings, schema.environment_index(episode.environment))
         for episode in data.episodes
@@ -81,17 +85,19 @@ def fit_model(
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
-    recipe = catalogue.method(method).recipe()
     with keeping_warnings() as doubts:
-        world = recipe.fit(replace(task, images=bool(projection)), settings)
+        world = world or recipe.fit(replace(task, images=bool(lens)), settings)
 
-    latents, named = world.prior.latents, isinstance(world.codec, IdentityCodec)
-    names = schema.observations if named else _latent_names(latents, schema.actions)
+    latents, named = world.prior.latents, variables == "columns"
+    names = data.schema.observations if named else _latent_names(latents, schema.actions)
+    # A lens knows nothing of the actions' names.
+    names = tuple(name + "_" * (name in schema.actions) for name in names)
     warnings = _warnings(world, series, names)
     tell(*warnings)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
-    links = _links(world, series, knowledge)
+    # Latent variables have no links: they are chosen so that each is surprised on its own.
+    links = _links(world, series, knowledge) if named else Links.none(len(knowledge.required))
     # What an action drives within its row cannot be what the action follows.
     forbidden = knowledge.forbidden | (links.slopes.T != 0)
     controller = fit_controller(
@@ -115,7 +121,7 @@ def fit_model(
         effort=effort,
         seed=seed,
         data=schema,
-        variables="columns" if named else "latent",
+        variables=variables,
         names=names,
         warnings=(*doubts, *warnings),
         episodes=len(data),
@@ -125,7 +131,7 @@ def fit_model(
     )
     strengths = effects(world, training) if has_graph else None
     return Fitted(
-        manifest, world, calibration, ridge, intervals, strengths, links, loop, trims, projection
+        manifest, world, calibration, ridge, intervals, strengths, links, loop, trims, lens
     )
 
 
@@ -179,6 +185,15 @@ def adapt_model(
     )
 
 
+def _footage(data: Trajectories, actions: Scaling, effort: Effort, seed: int) -> Footage:
+    index = data.schema.environment_index
+    episodes = [
+        Series(one.observations, actions.standardise(one.actions), index(one.environment))
+        for one in data.episodes
+    ]
+    return Footage(episodes, len(data.schema.environments), effort, seed)
+
+
 def _knowledge(
     data: Trajectories, method: str, variables: Variables, require: Edges, forbid: Edges
 ) -> Knowledge | None:
@@ -204,17 +219,22 @@ def _warnings(world: WorldModel, series: Sequence[Series], names: Sequence[str])
 
 
 def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
-    """Latent variables have none: they are chosen so that each is surprised on its own."""
     sources, edges = len(knowledge.required), world.prior.structure().edges
-    if not isinstance(world.codec, IdentityCodec):
-        return Links.none(sources)
     edges = np.zeros((world.prior.latents, sources)) if edges is None else np.asarray(edges)
     reference = [one for one in series if one.environment == 0]
     return find_links(reference, edges > 0.5, knowledge, world.clock)
 
 
-def _check_columns(data: Trajectories, observations: np.ndarray, variables: Variables) -> None:
+def _check_columns(data: Trajectories, variables: Variables) -> None:
     schema = data.schema
+    if schema.image:
+        first = data.episodes[0].observations[0]
+        if all(np.array_equal(f, first) for episode in data.episodes for f in episode.observations):
+            raise DataError(
+                "All frames are alike, so there is nothing to learn. Give other recordings."
+            )
+        return
+    observations = np.concatenate([episode.observations for episode in data.episodes])
     if variables == "columns" and len(schema.observations) > MOST_VARIABLES:
         raise DataError(
             f"{len(schema.observations)} columns are over the limit of {MOST_VARIABLES} variables. "
@@ -244,6 +264,8 @@ def _check_rows(data: Trajectories) -> None:
 
 
 def _transitions(episode: Episode) -> int:
+    if episode.observations.ndim > 2:
+        return len(episode) - 1
     recorded = np.isfinite(episode.observations).sum(axis=1) > 0
     return int((recorded[:-1] & recorded[1:]).sum())
 

@@ -63,7 +63,7 @@ class Manifest(BaseModel):
         return lines(
             f"Method: {self.method} (effort {self.effort}, seed {self.seed})",
             f"Fitted on: {counted(self.episodes, 'episode')}, {frames}{step}",
-            f"Variables: {listing(self.names)}{found if self.variables == 'latent' else ''}",
+            f"Variables: {listing(self.names)}{found * bool(image or self.variables == 'latent')}",
             f"Actions: {listing(self.data.actions)}",
             f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",
             *self.warnings,

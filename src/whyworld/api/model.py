@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from whyworld import catalogue
-from whyworld.api import interactions
+from whyworld.api import interactions, pictures
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
 from whyworld.api.diagnosis import Diagnosis, diagnose
@@ -17,7 +17,7 @@ from whyworld.api.evaluation import Evaluation, evaluate
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting import adapt_model, fit_model
 from whyworld.api.graph import Graph, graph_of
-from whyworld.api.images import drawn, projected
+from whyworld.api.images import drawn, seen_through
 from whyworld.api.interactions import InteractionMap
 from whyworld.api.knowledge import Edges
 from whyworld.api.monitor import Monitor
@@ -66,7 +66,8 @@ class Model:
         **options: Any,
     ) -> Diagnosis:
         """Say which mechanisms differ from those of `against`, by default the reference."""
-        return diagnose(self._fitted, self._read(data, options), against, false_alarm)
+        data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        return diagnose(self._fitted, data, against, false_alarm)
 
     def watch(
         self,
@@ -118,9 +119,9 @@ class Model:
         schema = self._fitted.manifest.data
         piloted = 0 < len(fitted.driven) == len(schema.actions)
         data = read_with_notes(data, options, like=schema, actions_optional=piloted)
-        seen = projected(fitted.projection, data)
+        seen = seen_through(fitted.lens, data)
         forecast = predict(fitted, seen, context, horizon, as_environment, closed_loop)
-        return forecast if fitted.projection is None else drawn(fitted.projection, forecast, data)
+        return forecast if fitted.lens is None else drawn(fitted.lens, forecast, data)
 
     def evaluate(
         self,
@@ -133,7 +134,8 @@ class Model:
     ) -> Evaluation:
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
         fitted = knowing(self._fitted, as_environment)
-        return evaluate(fitted, self._read(data, options), horizon, context, as_environment)
+        data = read_with_notes(data, options, like=fitted.manifest.data)
+        return evaluate(fitted, data, horizon, context, as_environment)
 
     def touches(self, frame: ArrayLike, action: ArrayLike) -> np.ndarray:
         """The chance that `action`, done in `frame`, touches each variable.
@@ -163,6 +165,14 @@ class Model:
         """The frame with these `variables` as they are in `second`, and the rest as in `first`."""
         return interactions.mix(self._fitted, first, second, variables)
 
+    def traverse(self, frame: ArrayLike, variable: str, *, steps: int = 7) -> np.ndarray:
+        """Frames in which `variable` runs through its range, and the rest are as in `frame`."""
+        return pictures.traverse(self._fitted, frame, variable, steps)
+
+    def sensitivity(self, frame: ArrayLike) -> np.ndarray:
+        """Per variable, how much each pixel or column of `frame` moves with it."""
+        return pictures.sensitivity(self._fitted, frame)
+
     def save(self, path: PathLike) -> None:
         """Write one .safetensors file, which `load` reads."""
         self._fitted.save(check_output(path, [MODEL_SUFFIX]))
@@ -176,7 +186,7 @@ class Model:
 
     def _read(self, data: Data, options: Mapping[str, Any]) -> Trajectories:
         data = read_with_notes(data, options, like=self._fitted.manifest.data)
-        return projected(self._fitted.projection, data)
+        return seen_through(self._fitted.lens, data)
 
 
 def fit(

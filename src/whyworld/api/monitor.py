@@ -39,7 +39,7 @@ class Monitor:
                 f"--false-alarm is a number of false alarms per {ROWS_PER_RATE:,} rows, above 0 "
                 f"and like 0.01, not {false_alarm}."
             )
-        if fitted.projection is not None:
+        if fitted.lens is not None:
             raise SettingError("watch reads rows, and this model takes images. Use diagnose.")
         self._like, self._options = fitted.manifest.data, read_options(options)
         for name in ("rows", "transpose", "reference"):

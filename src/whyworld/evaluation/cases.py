@@ -41,12 +41,15 @@ Forecaster = Callable[[Cases], Float[np.ndarray, "case horizon observation"]]
 def cut_cases(
     series: Sequence[Series], context: int, horizon: int, *, most: int
 ) -> tuple[Cases, Float[np.ndarray, "case horizon observation"]]:
-    """Up to `most` cases from all over the series, and what happened in each.
+    """Up to `most` cases from all over the series, and what happened in each."""
+    return cases_at(series, case_starts(series, context, horizon, most=most), context, horizon)
 
-    None crosses an episode's end, so there may be none at all.
-    """
+
+def case_starts(
+    series: Sequence[Series], context: int, horizon: int, *, most: int
+) -> Int[np.ndarray, " case"]:
+    """Rows of all the series in turn. None crosses an episode's end, so there may be none."""
     values = np.concatenate([one.values for one in series])
-    actions = np.concatenate([one.actions for one in series])
     sizes = [len(one.values) for one in series]
     ends = np.repeat(np.cumsum(sizes), sizes)
     length = context + horizon
@@ -57,7 +60,16 @@ def cut_cases(
     if len(starts) > most:
         # At random, since evenly spaced starts could fall in step with a periodic system.
         starts = np.sort(np.random.default_rng(0).choice(starts, most, replace=False))
-    rows = starts[:, None] + np.arange(length)
+    return starts
+
+
+def cases_at(
+    series: Sequence[Series], starts: Int[np.ndarray, " case"], context: int, horizon: int
+) -> tuple[Cases, Float[np.ndarray, "case horizon observation"]]:
+    values = np.concatenate([one.values for one in series])
+    actions = np.concatenate([one.actions for one in series])
+    sizes = [len(one.values) for one in series]
+    rows = starts[:, None] + np.arange(context + horizon)
     environments = np.repeat([one.environment for one in series], sizes)[starts]
     return Cases(values[rows[:, :context]], actions[rows], environments), values[rows[:, context:]]
 

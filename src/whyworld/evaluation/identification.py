@@ -15,7 +15,7 @@ from whyworld.evaluation.truth import Measures, NotApplicableError, truth, truth
 from whyworld.models.autoencoder import Residual
 from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
 from whyworld.models.interactions import InteractionPrior
-from whyworld.models.projection import Projection
+from whyworld.models.lens import AbstractLens
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.disentanglement import Disentanglement, disentanglement, interaction_f1
 from whyworld.scores.scalars import KINDS, Scalars
@@ -35,7 +35,7 @@ _READER_STEPS = 1500
 class Identification:
     model: WorldModel
     scaling: Scaling
-    projection: Projection | None
+    lens: AbstractLens | None
     data: Trajectories
     series: Sequence[Series]
     """The same episodes, in standard units."""
@@ -74,7 +74,7 @@ class Identification:
 
     def _read(self, frames: Float[np.ndarray, "row observation"]) -> Float[np.ndarray, "row true"]:
         known, true = self._independent
-        weights = np.array(self.scaling.spread) if self.projection else np.ones(known.shape[1])
+        weights = np.array(self.scaling.spread) if self.lens else np.ones(known.shape[1])
         into = Components.of(known, weights).into
         targets = self._scalars.targets(true).astype(np.float32)
         lessons = Pairs(mapped(into, known), targets, targets[:, :0])
@@ -118,12 +118,10 @@ class Identification:
 
     def _seen(self, name: str, batch: tuple[int, ...], most: int) -> np.ndarray:
         """Frames of the truth, as the model sees its observations."""
-        shape = self.projection.shape if self.projection else (len(self.scaling.centre),)
+        shape = self.lens.shape if self.lens else (len(self.scaling.centre),)
         frames = truth(self.data, name, (*batch, *shape))[:most]
-        if self.projection:
-            frames = self.projection.look(frames.reshape(-1, *shape)).reshape(
-                -1, *batch[1:], len(self.scaling.centre)
-            )
+        if self.lens:
+            return np.nan_to_num(self.scaling.standardise(self.lens.look(frames)))
         if not np.isfinite(frames).all():
             raise NotApplicableError(f"true_{name} has missing values")
         return self.scaling.standardise(frames)

@@ -13,7 +13,7 @@ from whyworld.evaluation.cases import model_forecast, openings, typical_length
 from whyworld.evaluation.truth import Measures, NotApplicableError, truth, truth_by_frame
 from whyworld.models.inference import context_needed, encode
 from whyworld.models.world_model import WorldModel
-from whyworld.scores.recovery import match, matched, mean_correlation, tally
+from whyworld.scores.recovery import correlations, match, matched, mean_correlation, slopes, tally
 from whyworld.spec.scaling import Scaling
 
 _OBSERVED_FRAMES = 101
@@ -35,6 +35,7 @@ class Recovery:
         return {
             "variables": lambda: self.model.prior.latents,
             "mcc": self._mcc,
+            "maps": self._maps,
             "edges": self._edges,
             "graph_distance": lambda: sum(self._edges()[kind] for kind in ("missed", "false")),
             "action_edges": self._action_edges,
@@ -46,6 +47,10 @@ class Recovery:
 
     def _mcc(self) -> float:
         return mean_correlation(*self._halves[1], self._matching)
+
+    def _maps(self) -> dict[str, list[list[float]]]:
+        r2, jacobian = correlations(*self._halves[1]) ** 2, slopes(*self._halves[1])
+        return {"r2": r2.round(4).tolist(), "jacobian": np.abs(jacobian).round(4).tolist()}
 
     def _edges(self) -> dict[str, int]:
         count = len(self._matching)

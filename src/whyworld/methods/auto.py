@@ -20,7 +20,7 @@ from whyworld.methods.interactions import (
     conclude,
     flow_codec,
 )
-from whyworld.methods.recipe import Recipe, Task
+from whyworld.methods.recipe import Footage, Recipe, Sight, Task, by_components
 from whyworld.models.autoencoder import Autoencoder, FlowCodec
 from whyworld.models.codec import AbstractCodec, IdentityCodec
 from whyworld.models.inference import encode, encode_with
@@ -42,6 +42,7 @@ from whyworld.training.interactions.pairs import Sample, affine
 from whyworld.training.interactions.screening import switching
 from whyworld.training.interactions.untangling import untangle
 from whyworld.training.loop import Budget
+from whyworld.training.objects.scene import find_objects
 from whyworld.training.repair import repair
 from whyworld.training.rollouts import tune_on_rollouts
 from whyworld.training.unmixing import find_variables
@@ -54,11 +55,15 @@ _FULL_BUDGET_SAMPLE = 5000
 _FULL_BUDGET_LATENTS = 8
 _DECODER_STEPS = 2000
 _FLOW_STEPS = 4000
+_ENOUGH_EXPLAINED = 0.6
 
 
 class AutoSettings(InteractionSettings):
     family: Literal["dynamics", "interactions"] | None = Field(
         default=None, description="actions push the variables, or switch their laws; else chosen"
+    )
+    lens: Literal["objects", "components"] | None = Field(
+        default=None, description="images as moving objects, or principal components; else chosen"
     )
     clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
     change_penalty: float = Field(
@@ -71,6 +76,24 @@ class AutoSettings(InteractionSettings):
         default=None, ge=1, le=256, description="steps in each training forecast; else chosen"
     )
     hidden: int = Field(default=64, ge=1, le=1024, description="units in each layer of a mechanism")
+
+
+def see(footage: Footage, settings: AutoSettings) -> Sight:
+    found = None if settings.lens == "components" else find_objects(footage.frames, footage.seed)
+    if found is not None and (settings.lens or found[1] > _ENOUGH_EXPLAINED):
+        objects, share = found
+        note(
+            f"Moving objects account for {share:.0%} of what changes in the picture. There are "
+            f"{len(objects.sprites)}, and their places, in pixels, are the variables."
+        )
+        return Sight(objects, "columns")
+    if settings.lens == "objects":
+        raise SettingError(
+            "No object of its own colour moves before a still background. Leave out lens=objects."
+        )
+    if settings.lens is None:
+        note("Moving objects do not account for the picture, so its variables are learned.")
+    return by_components(footage, settings)
 
 
 def fit(task: Task, settings: AutoSettings) -> WorldModel:
@@ -180,4 +203,4 @@ def adapt(
     return replace(model, prior=prior, witness=witness)
 
 
-AUTO = Recipe(AutoSettings, fit, adapt, takes_knowledge=True)
+AUTO = Recipe(AutoSettings, fit, adapt, takes_knowledge=True, see=see)

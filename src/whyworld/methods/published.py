@@ -1,7 +1,7 @@
 """What the recipes of VCD and its baselines share: settings, the codec and the descent."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import jax.numpy as jnp
@@ -54,6 +54,17 @@ class PublishedSettings(Settings):
         default=0.165, gt=0, description="of the decoder's error, as a share of a column's sd"
     )
 
+    pixels: int | None = Field(
+        default=None, ge=16, le=256, description="images: a side; else 64, or 128 with a GPU"
+    )
+    channels: int = Field(default=16, ge=1, le=256, description="images: of the first convolution")
+    pretraining_steps: int | None = Field(
+        default=None, ge=1, description="images: of the codec alone; else set by the effort"
+    )
+    joint_steps: int | None = Field(
+        default=None, ge=0, description="images: of codec and prior together; else by the effort"
+    )
+
     def fit_budget(self, effort: Effort) -> Budget:
         return Budget(self.steps or _STEPS[effort], self.rate, self.final_rate)
 
@@ -63,7 +74,8 @@ class PublishedSettings(Settings):
 
 def least_variance(task: Task) -> float:
     """The floor under the prior's variance."""
-    return _LEAST_COLUMN_VARIANCE if task.variables == "columns" else _LEAST_LATENT_VARIANCE
+    named = task.variables == "columns" and not task.images
+    return _LEAST_COLUMN_VARIANCE if named else _LEAST_LATENT_VARIANCE
 
 
 def first_codec(
@@ -109,6 +121,7 @@ def maximise_evidence(
     multiples: PyTree | None = None,
     edge_penalty: float = 0.0,
     target_penalty: float = 0.0,
+    fill: Callable[[Windows], Windows] = lambda windows: windows,
 ) -> WorldModel:
     """Descend on `Evidence`, with as many windows from each environment as from any other."""
     _require_transitions(series, whole_frames=isinstance(model.codec, VariationalCodec))
@@ -119,7 +132,7 @@ def maximise_evidence(
 
     def batches(random: np.random.Generator, steps: int) -> Windows:
         drawn = [random.choice(rows, (steps, size)) for rows in starts.values()]
-        return source.windows(np.stack(drawn, axis=1))
+        return fill(source.windows(np.stack(drawn, axis=1)))
 
     objective = Evidence(
         environments=tuple(starts),

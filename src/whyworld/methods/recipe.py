@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
 
 from whyworld.data.windows import Series
+from whyworld.models.lens import AbstractLens, Frames
+from whyworld.models.projection import Projection
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.scaling import Scaling
@@ -32,7 +34,34 @@ class Task:
     knowledge: Knowledge | None = None
     """Only for a recipe that takes it, and for columns as variables."""
     images: bool = False
-    """Whether the observations are the principal components of images."""
+    """Whether the observations are what a lens made of images."""
+
+
+@dataclass(frozen=True)
+class Footage:
+    """All that a recipe may know of images."""
+
+    episodes: Sequence[Series]
+    """Their values are uint8 frames, which may be mapped from disk."""
+    environments: int
+    effort: Effort
+    seed: int
+
+    @property
+    def frames(self) -> list[Frames]:
+        return [one.values for one in self.episodes]
+
+
+class Sight(NamedTuple):
+    lens: AbstractLens
+    variables: Variables
+    """With "columns", each of the lens's values is a variable."""
+    model: WorldModel | None = None
+    """Of the lens's values as they are, where the two had to be fitted together."""
+
+
+def by_components(footage: Footage, settings: Settings) -> Sight:
+    return Sight(Projection.of(footage.frames, footage.seed), "latent")
 
 
 @dataclass(frozen=True)
@@ -44,3 +73,5 @@ class Recipe:
     """(model, task, settings, the mechanisms diagnosed as changed) to a model that knows one
     more environment, and is as before in the others."""
     takes_knowledge: bool = False
+    see: Callable[[Footage, Any], Sight] = by_components
+    """(images, settings) to the lens through which `fit` gets them."""

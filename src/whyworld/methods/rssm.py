@@ -17,6 +17,7 @@ from whyworld.methods.published import (
     maximise_evidence,
     newest,
 )
+from whyworld.methods.published_images import see
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
@@ -69,5 +70,9 @@ def adapt(
     return WorldModel(model.codec, prior.extended(cast(DensePrior, alone.prior).transitions[0]))
 
 
-RSSM = Recipe(PublishedSettings, partial(fit, shared=True), partial(adapt, shared=True))
-MULTI_RSSM = Recipe(PublishedSettings, partial(fit, shared=False), partial(adapt, shared=False))
+def _recipe(*, shared: bool) -> Recipe:
+    own = partial(fit, shared=shared)
+    return Recipe(PublishedSettings, own, partial(adapt, shared=shared), see=partial(see, own))
+
+
+RSSM, MULTI_RSSM = _recipe(shared=True), _recipe(shared=False)

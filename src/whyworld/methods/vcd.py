@@ -1,5 +1,6 @@
 """Variational Causal Dynamics, as published (Lei, Schölkopf and Posner, 2023)."""
 
+from functools import partial
 from typing import cast
 
 import jax
@@ -14,6 +15,7 @@ from whyworld.methods.published import (
     maximise_evidence,
     newest,
 )
+from whyworld.methods.published_images import see
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.recurrent_causal import CausalPrior
 from whyworld.models.world_model import WorldModel
@@ -87,4 +89,4 @@ def adapt(
     )
 
 
-VCD = Recipe(VCDSettings, fit, adapt)
+VCD = Recipe(VCDSettings, fit, adapt, see=partial(see, fit))

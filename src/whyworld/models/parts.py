@@ -11,14 +11,18 @@ import numpy as np
 
 from whyworld.models.autoencoder import Autoencoder, FlowCodec, Residual
 from whyworld.models.codec import IdentityCodec, LinearCodec
+from whyworld.models.convolutional import ConvolutionalCodec, ConvolutionalLens
 from whyworld.models.features import Features
 from whyworld.models.feedback import Pilot
 from whyworld.models.interactions import InteractionPrior, Switch
+from whyworld.models.objects import Objects
+from whyworld.models.palette import Palette
 from whyworld.models.projection import Projection
 from whyworld.models.recurrent_causal import CausalPrior
 from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
 from whyworld.models.sparse import Mechanism, SparsePrior
+from whyworld.models.sprite import Sprite
 from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Bend, Flow, FlowBlock
@@ -39,6 +43,11 @@ MODEL_KINDS: Kinds = {
     "flow-block": FlowBlock,
     "bend": Bend,
     "projection": Projection,
+    "objects": Objects,
+    "palette": Palette,
+    "sprite": Sprite,
+    "convolutional-lens": ConvolutionalLens,
+    "convolutional-codec": ConvolutionalCodec,
     "interaction-prior": InteractionPrior,
     "switch": Switch,
     "sparse-prior": SparsePrior,

@@ -1,7 +1,10 @@
 """How far forecasts fall from what happened."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
+from scipy.spatial.distance import cdist
+
+_NEAREST = 5
 
 
 def column_errors(
@@ -18,14 +21,28 @@ def column_errors(
 
 
 def pixel_error(
-    errors: Float[np.ndarray, " component"], sizes: Float[np.ndarray, " component"], lost: float
-) -> Float[np.ndarray, "1"]:
-    """From errors in each principal component's sd to one in that of all pixels together.
+    forecast: UInt8[np.ndarray, "case *pixel"], actual: UInt8[np.ndarray, "case *pixel"]
+) -> float:
+    """RMSE, in the standard deviation of all pixels together. NaN where none varies."""
+    mean = actual.mean(axis=0, dtype=np.float32)
+    error = sum(
+        np.sum((np.float32(one) - other) ** 2) for one, other in zip(forecast, actual, strict=True)
+    )
+    spread = sum(np.sum((one - mean) ** 2) for one in actual)
+    return float(np.sqrt(error / spread)) if spread else np.nan
 
-    No forecast has the variance `lost` to the components, so it counts as error.
-    """
-    squares = np.nansum((errors * sizes) ** 2, keepdims=True)
-    return np.sqrt((squares + lost) / (np.nansum(sizes**2) + lost))
+
+def hits(
+    forecast: Float[np.ndarray, "case latent"], actual: Float[np.ndarray, "case latent"]
+) -> float:
+    """VCD's H@5: how often what happened is among the five cases nearest to its forecast."""
+    complete = np.isfinite(actual).all(axis=1)
+    if complete.sum() <= 2 * _NEAREST:
+        return np.nan
+    distances = cdist(forecast[complete], actual[complete])
+    # Ties count against it, as does a forecast that is not finite.
+    farther = np.sum(distances > np.diag(distances)[:, None], axis=1)
+    return float(np.mean(farther >= len(distances) - _NEAREST))
 
 
 def spreads(values: Float[np.ndarray, "row column"]) -> Float[np.ndarray, " column"]:

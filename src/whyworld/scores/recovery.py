@@ -25,6 +25,14 @@ def correlations(
     return np.abs(_unit_columns(true[complete]).T @ _unit_columns(learned[complete]))
 
 
+def slopes(
+    true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
+) -> Float[np.ndarray, "true learned"]:
+    """How each true variable moves with one learned one while the others are held, in sd."""
+    complete = np.isfinite(true).all(axis=1) & np.isfinite(learned).all(axis=1)
+    return np.linalg.lstsq(_unit_columns(learned[complete]), _unit_columns(true[complete]))[0].T
+
+
 def match(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> Int[np.ndarray, " true"]:

@@ -28,6 +28,10 @@ class Scaling(BaseModel):
         spread = np.where(constant, 1.0, np.nanstd(values, axis=0, dtype=np.float64))
         return cls(centre=tuple(centre.tolist()), spread=tuple(spread.tolist()))
 
+    @classmethod
+    def none(cls, columns: int) -> Self:
+        return cls(centre=(0.0,) * columns, spread=(1.0,) * columns)
+
     def standardise(
         self, values: Float[np.ndarray, "*batch column"]
     ) -> Float[np.ndarray, "*batch column"]:

@@ -8,12 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.data.windows import Windows
-from whyworld.models.codec import Code
+from whyworld.models.codec import Code, IdentityCodec
 from whyworld.models.gaussian import AbstractAnalyticBelief, GaussianBelief, entropy
 from whyworld.models.prior import Drive
 from whyworld.models.recurrent_prior import AbstractRecurrentPrior
 from whyworld.models.unroll import unroll
-from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 
 
@@ -39,7 +38,7 @@ class Evidence(eqx.Module):
         noise_key, gate_key = jax.random.split(key)
         values, seen = jnp.asarray(batch.values), jnp.asarray(batch.seen)
         code = model.codec.encode(values)
-        if isinstance(model.codec, VariationalCodec):
+        if not isinstance(model.codec, IdentityCodec):
             # An encoder needs the whole frame.
             seen = jnp.broadcast_to(seen.all(axis=-1, keepdims=True), code.mean.shape)
             z = GaussianBelief(*code).sample(_noise(noise_key, code.mean.shape))

@@ -1,0 +1,86 @@
+"""Single frames and actions as users give them, to the model's variables and back."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.text import listing
+from whyworld.models.inference import decode_frames, encode_frames
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.schema import describe_image
+
+
+def _numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise DataError(f"The {what} must be an array of numbers.") from None
+    if not np.isfinite(array).all():
+        raise DataError(f"The {what} has missing or infinite values. Give a complete one.")
+    return array
+
+
+def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch variable"]:
+    schema = fitted.manifest.data
+    shape = schema.image or (len(schema.observations),)
+    values = np.asarray(frames) if schema.image else _numbers(frames, "frame")
+    if (
+        values.shape[-len(shape) :] != shape
+        or not values.size
+        or (schema.image and values.dtype != np.uint8)
+    ):
+        wanted = f"uint8 {describe_image(schema.image)}" if schema.image else f"{shape[0]} columns"
+        raise DataError(
+            f"The frame has the shape {values.shape} and the type {values.dtype}. "
+            f"The model takes {wanted}."
+        )
+    values = values if fitted.lens is None else fitted.lens.look(values)
+    return encode_frames(
+        fitted.world.codec, fitted.manifest.observation_scaling.standardise(values)
+    )
+
+
+def frames_of(fitted: Fitted, z: Float[np.ndarray, "*batch variable"]) -> np.ndarray:
+    values = fitted.manifest.observation_scaling.restore(decode_frames(fitted.world.codec, z))
+    return values if fitted.lens is None else fitted.lens.draw(values)
+
+
+def actions_of(fitted: Fitted, action: Any) -> Float[np.ndarray, "*batch action"]:
+    names, values = fitted.manifest.data.actions, np.atleast_1d(_numbers(action, "action"))
+    if values.shape[-1] != len(names):
+        raise DataError(
+            f"The action has the shape {values.shape}. Give a value for each of: {listing(names)}."
+        )
+    return values
+
+
+def single(z: np.ndarray) -> Float[np.ndarray, " variable"]:
+    if z.size != z.shape[-1]:
+        raise DataError("Give one frame, not several.")
+    return z.ravel()
+
+
+def matched(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        batch = np.broadcast_shapes(one.shape[:-1], other.shape[:-1])
+    except ValueError:
+        raise DataError(
+            f"Batches of the shapes {one.shape[:-1]} and {other.shape[:-1]} do not match. "
+            "Give as many of each, or a single one."
+        ) from None
+    return np.broadcast_to(one, (*batch, one.shape[-1])), np.broadcast_to(
+        other, (*batch, other.shape[-1])
+    )
+
+
+def chosen(fitted: Fitted, variables: str | Iterable[str]) -> Bool[np.ndarray, " variable"]:
+    names = fitted.manifest.names
+    several = isinstance(variables, Iterable) and not isinstance(variables, str)
+    asked = list(variables) if several else [variables]
+    for name in asked:
+        if name not in names:
+            raise SettingError(f"There is no variable {name!r}. Choose from: {listing(names)}.")
+    return np.isin(names, asked)

@@ -1,0 +1,42 @@
+"""What a variable is, shown in the picture."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.frames import chosen, frames_of, single, variables_of
+from whyworld.spec.errors import SettingError
+
+_MOST_STEPS = 256
+_REACH = 1.5
+_NUDGE = 0.1
+
+
+def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarray:
+    if not isinstance(steps, int | np.integer) or not 2 <= steps <= _MOST_STEPS:
+        raise SettingError(f"steps is a whole number from 2 to {_MOST_STEPS}, not {steps}.")
+    z, moved = single(variables_of(fitted, frame)), chosen(fitted, variable)
+    return frames_of(fitted, np.where(moved, np.linspace(-_REACH, _REACH, steps)[:, None], z))
+
+
+def sensitivity(fitted: Fitted, frame: Any) -> Float[np.ndarray, "variable *place"]:
+    z = single(variables_of(fitted, frame))
+    nudges = _NUDGE * np.eye(len(z))
+    less, more = frames_of(fitted, z + np.stack([-nudges, nudges])).astype(float)
+    slopes = np.abs(more - less) / (2 * _NUDGE)
+    return slopes if fitted.lens is None else slopes.mean(axis=-1)
+
+
+def places(fitted: Fitted, frame: Any) -> list[dict[str, float] | None]:
+    """Per variable, the middle and the spread of the pixels that it moves most."""
+    found = []
+    for slopes in sensitivity(fitted, frame):
+        pixels = np.argwhere(slopes > slopes.max() / 4)
+        if not len(pixels):
+            found.append(None)
+            continue
+        (y, x), radius = pixels.mean(axis=0), np.sqrt(pixels.var(axis=0).sum())
+        found.append({"x": round(x, 1), "y": round(y, 1), "radius": round(radius, 1)})
+    return found

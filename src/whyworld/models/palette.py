@@ -1,0 +1,86 @@
+"""Which pixels differ from a still background, and whose colours they have."""
+
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+from scipy import ndimage
+
+from whyworld.models.lens import Frames
+
+NOBODY = -1
+_DROPPED_BITS = 3
+_LEVELS = 256 >> _DROPPED_BITS
+_NEARER = 0.6
+
+
+class Palette(eqx.Module):
+    background: UInt8[np.ndarray, "height width channel"]
+    threshold: int
+    """A pixel that differs from the background by no more in every channel is background."""
+    colours: Float[np.ndarray, "colour channel"]
+    owners: Int[np.ndarray, " colour"]
+    """The object that has each colour."""
+
+    def differing(self, frames: Frames) -> tuple[Int[np.ndarray, " pixel"], np.ndarray, np.ndarray]:
+        """Flat indices, the colours there, and the background's."""
+        channels = frames.shape[-1]
+        far = np.maximum(frames, self.background) - np.minimum(frames, self.background)
+        far = (far > self.threshold).reshape(-1, channels)
+        at = np.flatnonzero(np.logical_or.reduce([far[:, one] for one in range(channels)]))
+        behind = self.background.reshape(-1, channels)
+        return at, frames.reshape(-1, channels).take(at, 0), behind.take(at, 0, mode="wrap")
+
+
+class Spots(NamedTuple):
+    """The pixels that have an object's colour."""
+
+    frame: Int[np.ndarray, " pixel"]
+    place: Int[np.ndarray, "2 pixel"]
+    owner: Int[np.ndarray, " pixel"]
+    shape: tuple[int, ...]
+    """Frames, height and width."""
+
+    @classmethod
+    def of(cls, palette: Palette, nearest: Int[np.ndarray, " cell"], frames: Frames) -> Self:
+        """`nearest` is from `nearest_colours`."""
+        at, seen, behind = palette.differing(frames)
+        cells = np.ravel_multi_index(tuple((seen >> _DROPPED_BITS).T), (_LEVELS,) * seen.shape[1])
+        colour, seen = nearest[cells], seen.astype(np.float32)
+        miss, change = seen - palette.colours.take(colour, 0), seen - behind
+        own = np.einsum("ij,ij->i", miss, miss) < _NEARER**2 * np.einsum("ij,ij->i", change, change)
+        frame, *place = np.unravel_index(at[own], frames.shape[:3])
+        return cls(frame, np.array(place), palette.owners[colour[own]], frames.shape[:3])
+
+    def labels(self) -> Int[np.ndarray, "frame height width"]:
+        labels = np.full(self.shape, NOBODY, np.int8)
+        labels[self.frame, *self.place] = self.owner
+        return labels
+
+    def centres(self, owner: int, radius: int) -> tuple[Float[np.ndarray, "frame 2"], np.ndarray]:
+        """Of the densest cluster in each frame, and its area. Strays elsewhere do not count."""
+        own, (count, *sides) = self.owner == owner, self.shape
+        frame, place, cell = self.frame[own], self.place[:, own], max(radius // 2, 2)
+        grid = (count, *(side // cell + 1 for side in sides))
+        counts = np.bincount(
+            np.ravel_multi_index((frame, *place // cell), grid), None, np.prod(grid)
+        )
+        density = ndimage.uniform_filter(
+            np.float32(counts).reshape(grid), (1, 3, 3), mode="constant"
+        )
+        best = np.unravel_index(density.reshape(count, -1).argmax(axis=1), grid[1:])
+        centres, areas = cell * (np.array(best) + 0.5), np.zeros(count)
+        for reach in (radius + cell, radius):
+            near = np.maximum(*np.abs(place - centres[:, frame])) <= reach
+            areas = np.bincount(frame, near, count)
+            centres = np.array([np.bincount(frame, near * one, count) for one in place])
+            centres = centres / np.maximum(areas, 1)
+        return centres.T, areas
+
+
+def nearest_colours(palette: Palette) -> Int[np.ndarray, " cell"]:
+    """A table over all colours, coarsely rounded."""
+    channels = palette.colours.shape[1]
+    cells = (np.indices((_LEVELS,) * channels).reshape(channels, -1).T + 0.5) * 2**_DROPPED_BITS
+    return (np.sum(palette.colours**2, axis=1) - 2 * cells @ palette.colours.T).argmin(axis=1)

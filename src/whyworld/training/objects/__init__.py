@@ -1,0 +1,1 @@
+"""Finding the objects in a video, without labels."""
