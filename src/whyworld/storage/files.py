@@ -1,11 +1,13 @@
 """Outputs are checked before the work starts, and appear whole or not at all."""
 
+import mmap
 import os
 import secrets
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -63,8 +65,33 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    """As `numpy.savez` does, but arrays mapped from a file do not pile up in memory."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                writer = _Releasing(member, _read_only_map(values))
+                np.lib.format.write_array(writer, np.asanyarray(values), allow_pickle=False)
+
+
+class _Releasing(NamedTuple):
+    """After each write, hands back the pages of the map that were read for it."""
+
+    file: IO[bytes]
+    source: mmap.mmap | None
+
+    def write(self, data: bytes, /) -> None:
+        self.file.write(data)
+        if self.source is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self.source.madvise(mmap.MADV_DONTNEED)
+
+
+def _read_only_map(values: object) -> mmap.mmap | None:
+    # A copy-on-write map would lose its changes with its pages.
+    while isinstance(values, np.ndarray):
+        if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
+            return values.base if values.mode == "r" else None
+        values = values.base
+    return None
 
 
 def _is_read(path: Path, source: Path) -> bool:
