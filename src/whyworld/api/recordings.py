@@ -1,7 +1,7 @@
 """Recordings, read or simulated."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -49,16 +49,21 @@ def simulate(
     settings: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
 ) -> Trajectories:
-    """Episodes of a simulated world, with their ground truth. `output` names an .npz to write."""
+    """Episodes of a simulated world, with their ground truth. `output` names an .npz to write.
+
+    `gym:ID` records the Gymnasium environment of that ID.
+    """
     path = None if output is None else check_output(output, [".npz"])
     entry = catalogue.world(world)
     arrays: dict[str, np.ndarray] = entry.simulator()(
         entry.settings().parse(settings or {}), check_seed(seed)
     )
+    notes = [str(note) for note in arrays.pop("notes", ())]
+    tell(*notes)
     data = read(arrays)
     if path is not None:
         write_npz(path, arrays)
-    return data
+    return replace(data, notes=(*notes, *data.notes))
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -29,10 +30,12 @@ class World(NamedTuple):
     summary: str
     simulator_location: str
     settings_location: str
+    arguments: tuple[str, ...] = ()
+    """What follows the colon in the name of one of a family."""
 
     def simulator(self) -> Callable[[Any, int], dict[str, np.ndarray]]:
-        """(settings, seed) to episodes in the array format."""
-        return resolve_name(self.simulator_location)
+        """(settings, seed) to episodes in the array format, with any `notes` for the user."""
+        return partial(resolve_name(self.simulator_location), *self.arguments)
 
     def settings(self) -> type[Settings]:
         return resolve_name(self.settings_location)
@@ -77,6 +80,11 @@ WORLDS = {
         "whyworld.worlds.voronoi:simulate",
         "whyworld.worlds.voronoi:VoronoiSettings",
     ),
+    "gym:ID": World(
+        "any Gymnasium environment under random actions, like gym:Pendulum-v1 (the extra `gym`)",
+        "whyworld.worlds.gym:simulate",
+        "whyworld.worlds.gym.settings:GymSettings",
+    ),
 }
 
 
@@ -85,6 +93,9 @@ def method(name: str) -> Method:
 
 
 def world(name: str) -> World:
+    family, _, member = name.partition(":")
+    if member and f"{family}:ID" in WORLDS:
+        return WORLDS[f"{family}:ID"]._replace(arguments=(member,))
     return _find("world", name, WORLDS)
 
 
