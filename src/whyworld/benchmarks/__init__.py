@@ -8,6 +8,7 @@ from whyworld.benchmarks.changes import changes
 from whyworld.benchmarks.interactions import interactions
 from whyworld.benchmarks.particles import particles
 from whyworld.benchmarks.pendulum import pendulum
+from whyworld.benchmarks.pixels import pixels
 from whyworld.benchmarks.recordings import recordings
 from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table
 from whyworld.spec.errors import SettingError
@@ -18,6 +19,7 @@ _SUITES = {
     "pendulum": (pendulum, REPORTED_SEEDS),
     "changes": (changes, REPORTED_SEEDS),
     "interactions": (interactions, REPORTED_SEEDS[:2]),
+    "pixels": (pixels, REPORTED_SEEDS[:1]),
     # Leaving out each run in turn already takes some twenty fits a seed.
     "recordings": (recordings, REPORTED_SEEDS[:1]),
 }

@@ -49,13 +49,13 @@ def particles(plan: Plan) -> Table:
             )
             seconds = time.perf_counter() - started
             recovery = model.evaluate(test, horizon=50).recovery or {}
-            runs[method].append({**_figures(recovery), "seconds to fit": round(seconds)})
+            runs[method].append({**recovery_figures(recovery), "seconds to fit": round(seconds)})
     changed = "".join(f", {name}={value}" for name, value in plan.settings.items())
     title = f"Mixed-state particles (a re-creation), effort {plan.effort}{changed}"
     return Table(title, plan.seeds, runs, {"published VCD": _PUBLISHED})
 
 
-def _figures(recovery: Mapping[str, Any]) -> dict[str, float | None]:
+def recovery_figures(recovery: Mapping[str, Any]) -> dict[str, float | None]:
     edges, targets, sparsity = (recovery[name] or {} for name in ("edges", "targets", "sparsity"))
     return {
         "MCC": recovery["mcc"],
