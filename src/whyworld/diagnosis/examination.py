@@ -15,6 +15,9 @@ from whyworld.models.feedback import as_controller_sees
 from whyworld.models.inference import encode
 
 _SYSTEMATIC = 0.5
+_NOTABLE = 0.5
+# Far out in the tail, two independent scores reach this length as seldom as one reaches 1.
+_TOGETHER = 1.1
 
 
 class Recording(NamedTuple):
@@ -66,14 +69,18 @@ class Examiner(NamedTuple):
         compensation = None
         if self.trim is not None and not plant.too_short:
             balance = self.trim.balance(encoded, self.plant.false_alarm)
-            if balance.same_motion and balance.scores.max() >= (0.5 if plant.changed.any() else 1):
+            if balance.same_motion and balance.scores.max() >= _NOTABLE:
                 series, zero = [one.series for one in recordings], self.zeros[balance.action]
                 compensation = Compensation.of(
                     self.plant, series, encoded, residuals, balance, zero
                 )
             if compensation is not None:
                 inputs[latents:] += balance.scores * (1 + 2 * inputs.max())
+                inputs[latents + compensation.action] = 1.01 * inputs.max()
                 effects[latents + compensation.action] = compensation.effect
+                together = np.hypot(compensation.score, plant.scores.max()) / _TOGETHER
+                if not plant.changed.any() and together > compensation.score:
+                    compensation = compensation._replace(score=together)
                 if compensation.score >= 1:
                     plant = compensation.blame(plant, sum(len(one.values) for one in encoded))
                     # What it takes to make up for the plant is no change of the controller.
@@ -87,5 +94,5 @@ class Examiner(NamedTuple):
             ]
             driven = self.plant.model.pilot.driven if self.plant.model.pilot else False
             controller = controller._replace(changed=controller.changed & lawful & driven)
-        off_balance = None if compensation is None else compensation.action
+        off_balance = compensation.action if compensation and plant.changed.any() else None
         return Outcome(plant, controller, inputs, effects, off_balance)

@@ -17,7 +17,8 @@ _FEWEST_CASES = 10
 _KNOTS = 24
 _BLOCKS = 8
 _FLATTERY = 1.1
-_HIGHEST_LEVEL = 0.97
+_MOST_FOR_FEW = 0.03
+_HIGHEST_LEVEL = 0.96
 _LONGEST_HORIZON = 500
 # The 90% bound on the distance between two unrelated standard normal values.
 _UNINFORMED_WIDTH = 1.645 * 2**0.5
@@ -103,7 +104,8 @@ def _measure(
     errors[:, np.isnan(errors).all(axis=0)] = _UNINFORMED_WIDTH
     # Of n independent errors, one more stays below the kth with a chance of k / (n + 1).
     independent = sum(len(one.values) for one in series) / (context + horizons)
-    levels = np.minimum(COVERAGE * (1 + 1 / independent) + _unevenness(errors), _HIGHEST_LEVEL)
+    doubt = np.minimum(COVERAGE / independent, _MOST_FOR_FEW) + _unevenness(errors)
+    levels = np.minimum(COVERAGE + doubt, _HIGHEST_LEVEL)
     widths = [np.nanquantile(errors[:, knot], level, axis=0) for knot, level in enumerate(levels)]
     return np.maximum.accumulate(widths, axis=0)
 
