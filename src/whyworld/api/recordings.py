@@ -21,11 +21,11 @@ Data = Any
 
 
 def read(data: Data, **options: Any) -> Trajectories:
-    """Read files, folders, DataFrames, arrays or a dict in the array format, or a list of them.
+    """Read files, videos, folders, DataFrames, arrays, a dict in the array format, or a list.
 
     The options are those of the command line: observations, actions, time, episode, environment,
-    reference, rename, rows, where, stride, transpose, encoding, separator, decimal and dayfirst.
-    The result's `notes` say what was guessed or mended.
+    reference, rename, rows, where, stride, size, transpose, encoding, separator, decimal and
+    dayfirst. The result's `notes` say what was guessed or mended.
     """
     return reading.read(data, read_options(options), like=None)
 

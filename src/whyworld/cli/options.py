@@ -37,6 +37,10 @@ ModelOutput = Annotated[
 TableOutput = Annotated[
     Path, Option("--output", "-o", metavar="OUT", help="The .npz or .csv file to write.")
 ]
+ForecastOutput = Annotated[
+    Path,
+    Option("--output", "-o", metavar="OUT", help="The .npz, .csv or, for images, .mp4 to write."),
+]
 
 _TEXT, _TEXTS = str | None, list[str] | None
 _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
@@ -55,6 +59,7 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "rows": (_TEXT, "A:B", "Keep these rows of each file, counting from 0 and excluding B."),
     "where": (_TEXTS, "COMPARISON", 'Keep the stretches where it holds, as in "speed > 0".'),
     "stride": (int | None, "N", "Keep every Nth frame, and average the actions between."),
+    "size": (_TEXT, "N|HxW", "Resize frames to this longest side, or this height and width."),
     "transpose": (bool, None, "The file has a row per signal."),
     "encoding": (_TEXT, "NAME", "Of the text. Default: UTF-8."),
     "separator": (_TEXT, "CHARACTER", "Between cells. Default: guessed."),

@@ -20,7 +20,7 @@ from whyworld.cli.options import ModelFile, with_data_options
 if TYPE_CHECKING:
     from whyworld.api.monitor import Alarms, Monitor
 
-_ONLY_FOR_FILES = ("rows", "transpose", "reference")
+_ONLY_FOR_FILES = ("rows", "size", "transpose", "reference")
 
 
 def _with_stream_options(verb: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,8 @@ MAX_TEXT_BYTES = 2**30
 MAX_ARRAY_BYTES = 8 * 2**30
 MAX_FRAME_SIDE = 4096
 MAX_CHANNELS = 16
+MAX_SOURCE_SIDE = 8192
+MAX_CLIP_FRAMES = 1_000_000
 # Logs shrink about tenfold when gzipped, and constant ones a few hundredfold.
 MAX_GZIP_RATIO = 500
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
@@ -27,6 +29,22 @@ def check_frame(sides: tuple[int, ...], file: str) -> None:
             f"{file} has images with a side of {max(sides):,} pixels, and the limit is "
             f"{MAX_FRAME_SIDE:,}. Scale them down, and check that their axes are "
             "(episodes, time, height, width, channels)."
+        )
+
+
+def check_source_frame(sides: tuple[int, int], file: str) -> None:
+    if max(sides) > MAX_SOURCE_SIDE:
+        raise DataError(
+            f"{file} has a side of {max(sides):,} pixels, and the limit is {MAX_SOURCE_SIDE:,}. "
+            "Save it at a lower resolution."
+        )
+
+
+def check_frame_count(frames: int, file: str) -> None:
+    if frames > MAX_CLIP_FRAMES:
+        raise DataError(
+            f"{file} lasts more than {MAX_CLIP_FRAMES:,} frames, which is the limit. "
+            "Split it into shorter recordings."
         )
 
 

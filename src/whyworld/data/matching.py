@@ -16,9 +16,11 @@ def match_columns(
     first = recordings[0]
     for other in recordings:
         if other.image != first.image:
+            sizable = first.image and other.image and first.image[2] == other.image[2]
+            remedy = ", or give them one size with --size HEIGHTxWIDTH" if sizable else ""
             raise DataError(
                 f"{first.file} holds {_kind(first.image)}, but {other.file} holds "
-                f"{_kind(other.image)}. Give recordings of one kind and size together."
+                f"{_kind(other.image)}. Give recordings of one kind and size together{remedy}."
             )
     for role in ("actions",) if first.image else ("observations", "actions"):
         if like is not None:
@@ -40,7 +42,12 @@ def match_columns(
 
 def check_model_takes(image: ImageShape | None, like: Schema | None, file: str) -> None:
     if like is not None and image != like.image:
-        remedy = "Give frames of that size" if image and like.image else "Give data of that kind"
+        remedy = "Give data of that kind"
+        if image and like.image and image[2] == like.image[2]:
+            remedy = (
+                "Their aspect ratios differ: crop the frames, stretch them with "
+                f"--size {like.image[0]}x{like.image[1]}"
+            )
         raise DataError(
             f"The model takes {_kind(like.image)}, but {file} holds {_kind(image)}. "
             f"{remedy}, or fit a new model on this data."

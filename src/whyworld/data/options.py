@@ -7,6 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
+from whyworld.data.limits import MAX_FRAME_SIDE
 from whyworld.spec.errors import SettingError
 
 Selector = str | int | Sequence[str | int]
@@ -39,6 +40,8 @@ class ReadOptions:
     rows: str | tuple[int | None, int | None] | None = None
     where: str | Sequence[str] | None = None
     stride: int | None = None
+    size: int | str | tuple[int, int] | None = None
+    """Of frames: the longest side, or the height and the width, as a pair or as in "48x64"."""
     transpose: bool = False
     encoding: str | None = None
     separator: str | None = None
@@ -54,6 +57,7 @@ class ReadOptions:
             raise SettingError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         self.renames()
         self.row_range()
+        self.frame_size()
         self.separator_character()
 
     def renames(self) -> dict[str, str]:
@@ -83,6 +87,20 @@ class ReadOptions:
                 "Rows count from 0, and B is left out."
             )
         return int(match[1] or 0), int(match[2]) if match[2] else None
+
+    def frame_size(self) -> int | tuple[int, int] | None:
+        """The longest side, or the height and the width."""
+        if self.size is None:
+            return None
+        text = "x".join(map(str, self.size)) if isinstance(self.size, tuple | list) else self.size
+        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX\u00d7]\s*(\d{1,9})\s*)?", str(text))
+        sides = [int(side) for side in match.groups() if side] if match else []
+        if not sides or min(sides) < 1 or max(sides) > MAX_FRAME_SIDE:
+            raise SettingError(
+                "--size takes the longest side or HEIGHTxWIDTH, such as 64 or 48x64, from 1 to "
+                f"{MAX_FRAME_SIDE} pixels, not {self.size!r}."
+            )
+        return sides[0] if len(sides) == 1 else (sides[0], sides[1])
 
     def separator_character(self) -> str | None:
         if self.separator is None:

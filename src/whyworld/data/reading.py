@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from whyworld.data.actions import with_blank_actions, with_held_actions
+from whyworld.data.file_names import natural_order
 from whyworld.data.images.frames import is_images, look_alike
+from whyworld.data.images.loading import with_frames, with_resized_truth
 from whyworld.data.inspection import note_odd_columns
 from whyworld.data.matching import match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.roles import renames_for
-from whyworld.data.sources import SourceReader, natural_order
+from whyworld.data.sources import SourceReader
 from whyworld.data.spacing import evenly_spaced, same_step, strided, typical_step
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, Trajectories
@@ -34,7 +36,7 @@ def read(
 ) -> Trajectories:
     """Read recordings as evenly spaced episodes with the same columns.
 
-    `sources` is a file, a folder, a DataFrame, an array, a mapping in the array format,
+    `sources` is a file, a video, a folder, a DataFrame, an array, a mapping in the array format,
     `Trajectories`, a mapping from environment names to any of these, or a list of them.
     With `like`, a model's schema, the result has that model's columns and clock. With
     `actions_optional` too, an episode may have none of its actions, which are then NaN.
@@ -44,11 +46,11 @@ def read(
     recordings = _recordings(sources, options, like, notes, spool, actions_optional)
     first = recordings[0]
     step, stride = _clock(recordings, options, like)
-    episodes = [
-        episode
-        for recording in recordings
-        for episode in _on_clock(recording, step, stride, options, like, notes, spool)
+    recordings = [
+        replace(one, episodes=_on_clock(one, step, stride, options, like, notes, spool))
+        for one in recordings
     ]
+    episodes = [episode for recording in recordings for episode in recording.episodes]
     schema = Schema(
         layout=first.layout if like is None else like.layout,
         observations=first.observations,
@@ -62,7 +64,15 @@ def read(
         environment_column=first.environment_column,
         renames={**first.renames, **renames_for(options, like)},
     )
-    data = Trajectories(tuple(episodes), schema, truth=_shared_truth(recordings))
+    truth = _shared_truth(recordings)
+    if schema.image is not None:
+        episodes = with_frames(recordings, schema.image, spool)
+        truth = with_resized_truth(truth, schema.image, spool)
+    elif options.size is not None:
+        raise SettingError(
+            f"--size is for images, but {first.file} holds columns of measurements. Leave it out."
+        )
+    data = Trajectories(tuple(episodes), schema, truth=truth)
     note_odd_columns(data, notes, allow_empty=like is not None)
     return replace(data, notes=notes.sentences())
 

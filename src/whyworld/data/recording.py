@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from whyworld.data.trajectories import Episode
+from whyworld.data.video.footage import Footage
 from whyworld.spec.schema import ImageShape
 
 DEFAULT_ENVIRONMENT = "default"
@@ -33,3 +34,6 @@ class Recording:
     renames: Mapping[str, str] = field(default_factory=dict)
     reference: str | None = None
     image: ImageShape | None = None
+    """The shape that frames are to have. They are brought to it last, once the clock is set."""
+    footage: Footage | None = None
+    """Set where the episodes have no pixels yet, and their `rows` name frames of this."""

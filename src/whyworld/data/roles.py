@@ -50,14 +50,14 @@ def choose_signals(
     if selectors[0] is not None:
         actions = columns.select(selectors[0], "--actions", taken)
     elif like is not None:
-        actions = _model_columns(columns, like.actions, "action")
+        actions = model_columns(columns, like.actions, "action")
     else:
         actions = list(own_actions)
     taken = {*taken, *actions}
     if selectors[1] is not None:
         observations = columns.select(selectors[1], "--observations", taken)
     elif like is not None:
-        observations = _model_columns(columns, like.observations, "observation")
+        observations = model_columns(columns, like.observations, "observation")
     else:
         observations = usable([at for at in range(len(columns.names)) if at not in taken])
     if not observations:
@@ -80,7 +80,7 @@ def choose_signals(
     return Signals(observations, actions, by_position)
 
 
-def _model_columns(columns: Columns, names: tuple[str, ...], role: str) -> list[int]:
+def model_columns(columns: Columns, names: tuple[str, ...], role: str) -> list[int]:
     found = [columns.find(name) for name in names]
     lacking = [name for name, at in zip(names, found, strict=True) if at is None]
     if lacking:

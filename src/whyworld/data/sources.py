@@ -1,9 +1,9 @@
 """From whatever the user hands over to one recording per file, table or set of arrays."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,18 @@ from whyworld.data.archives.ithor import is_companion
 from whyworld.data.array_files import load_arrays, spooled_bytes
 from whyworld.data.arrays import array_recording
 from whyworld.data.columns import Columns
+from whyworld.data.file_names import (
+    ARRAY_SUFFIXES,
+    HIDDEN_PREFIXES,
+    TEXT_SUFFIXES,
+    environment_of,
+    in_full,
+    is_arrays,
+    is_picture,
+    is_table,
+    natural_order,
+)
+from whyworld.data.images.sizes import wanted_shape
 from whyworld.data.matching import check_model_takes
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -28,22 +40,13 @@ from whyworld.data.table import Table, from_frame, looks_transposed, transposed_
 from whyworld.data.tables import table_recording
 from whyworld.data.text import read_text_table
 from whyworld.data.trajectories import Trajectories
+from whyworld.data.video.clips import Clip, ClipFinder, files_of, outweigh
+from whyworld.data.video.reader import clip_recording
 from whyworld.spec.errors import DataError
 from whyworld.spec.schema import Schema
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-ARRAY_SUFFIXES = (".npz", ".npy")
 _UNREAD_SUFFIXES = (".xls", ".xlsx", ".ods", ".parquet", ".h5", ".hdf5", ".mat", ".pkl", ".zip")
 _UNREAD_SUFFIXES += (".json", ".jsonl", ".bag", ".mcap", ".safetensors")
-_PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.txt", re.IGNORECASE)
-
-
-def natural_order(name: object) -> list[str]:
-    """A sorting key by which run2 comes before run10."""
-    return [
-        part.zfill(20) if part.isdecimal() else part.casefold()
-        for part in re.split(r"(\d+)", str(name))
-    ] + [str(name)]
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class SourceReader:
             arrays = {"observations": np.asanyarray(source)}
             yield self._arrays(arrays, self._name("array"), DEFAULT_ENVIRONMENT, label)
         elif isinstance(source, list | tuple | Iterator):
-            for inner in source:
+            for inner in self._without_action_tables(list(source)):
                 yield from self.recordings(inner, label)
         else:
             raise DataError(
@@ -94,24 +97,47 @@ class SourceReader:
     def _archives(self) -> archives.ArchiveReader:
         return archives.ArchiveReader(self.notes, self.spool)
 
+    @cached_property
+    def _clips(self) -> ClipFinder:
+        return ClipFinder(self.options)
+
+    def _without_action_tables(self, sources: list[Any]) -> list[Any]:
+        """A pattern such as runs/* names the tables of actions along with their videos."""
+        paths = {
+            at: in_full(_expanded(source))
+            for at, source in enumerate(sources)
+            if isinstance(source, str | os.PathLike)
+        }
+        if not any(map(is_table, paths.values())):
+            return sources
+        with suppress(OSError):  # Reading that path says what is wrong.
+            clips = filter(None, map(self._clips.at, paths.values()))
+            tables = {clip.table for clip in clips if clip.table}
+            return [one for at, one in enumerate(sources) if paths.get(at) not in tables]
+        return sources
+
     def _name(self, kind: str) -> str:
         self._kinds[kind] += 1
         return f"the {kind}" if self._kinds[kind] == 1 else f"{kind} {self._kinds[kind]}"
 
     def _path(self, source: str | os.PathLike[str], label: str | None) -> Iterator[Recording]:
-        path = Path(os.path.expanduser(source))  # noqa: PTH111  Path's raises for an unknown user.
+        path = _expanded(source)
         try:
             if source == "" or not path.exists():
                 raise DataError(f"There is no file or folder {str(source)!r}. Check the path.")
             if is_companion(path):
                 self.notes.add("Skipped as not recordings", str(path))
                 return
-            for file in self._folder(path) if path.is_dir() else [archives.whole_recording(path)]:
+            found = self._folder(path) if path.is_dir() else [self._clips.at(path) or path]
+            for one in found:
+                file = one.path if isinstance(one, Clip) else archives.whole_recording(one)
                 if (file.resolve(), label) in self._paths:
                     self.notes.add("A file that was given twice was read once", str(file))
                     continue
                 self._paths.add((file.resolve(), label))
-                if (layout := archives.layout_of(file)) is None:
+                if isinstance(one, Clip):
+                    yield self._clip(one, label)
+                elif (layout := archives.layout_of(file)) is None:
                     yield self._file(file, label)
                 elif archived := self._archives.read(layout, file):
                     arrays, environment = archived
@@ -122,29 +148,50 @@ class SourceReader:
                 "Check the path and its permissions."
             ) from None
 
-    def _folder(self, folder: Path) -> list[Path]:
-        files, skipped = [], []
-        for path in sorted(_walk(folder, self.notes), key=natural_order):
-            if is_companion(path):
-                continue
-            known = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
-            known |= path.suffix.lower() in ARRAY_SUFFIXES or path.is_dir()
-            (files if known and not _PROSE.fullmatch(path.name) else skipped).append(path)
+    def _folder(self, folder: Path) -> list[Path] | list[Clip]:
+        every = sorted(_walk(folder, self.notes), key=natural_order)
+        every = [path for path in every if not is_companion(path)]
+        files = [path for path in every if is_table(path) or is_arrays(path) or path.is_dir()]
+        clips = self._clips.among(every)
+        in_clips = files_of(clips)
+        if outweigh(clips, others=len(set(files) - in_clips)):
+            self._note_skipped(folder, [path for path in every if path not in in_clips])
+            return clips
         if not files:
             raise DataError(
                 f"The folder {folder} holds no recordings. Their names should end in "
-                f"{listed(TEXT_SUFFIXES + ARRAY_SUFFIXES)}; give any other file by its own path."
+                f"{listed(TEXT_SUFFIXES + ARRAY_SUFFIXES)}, or they should be videos or numbered "
+                "PNG or JPEG frames; give any other file by its own path."
             )
-        if skipped:
-            names = listed((str(path.relative_to(folder)) for path in skipped), 4)
-            self.notes.add(f"Skipped as not recordings: {names}", str(folder))
+        self._note_skipped(folder, sorted(set(every) - set(files), key=natural_order))
+        if clips:
+            self.notes.add(
+                "Videos and frames among other recordings are read only by their own paths, "
+                "with their actions in a table of the same name",
+                str(folder),
+            )
         images = (one for one in map(archives.image_file, files) if one.suffix.lower() == ".npz")
         check_room(spooled_bytes(images), str(folder))
         return files
 
+    def _note_skipped(self, folder: Path, skipped: list[Path]) -> None:
+        if skipped:
+            names = listed((str(path.relative_to(folder)) for path in skipped), 4)
+            self.notes.add(f"Skipped as not recordings: {names}", str(folder))
+
+    def _clip(self, clip: Clip, label: str | None) -> Recording:
+        table = None
+        if clip.table is not None:
+            table = read_text_table(clip.table, self.options, self.notes, keep_blank_end=False)
+        like = self._expected(Columns((), str(clip.path)) if table is None else table.columns)
+        return self._labelled(clip_recording(clip, table, self.options, like, self.notes), label)
+
     def _file(self, path: Path, label: str | None) -> Recording:
-        folder = Path(os.path.normpath(path.absolute())).parent.name or DEFAULT_ENVIRONMENT
-        suffix = path.suffix.lower()
+        folder, suffix = environment_of(path), path.suffix.lower()
+        if is_picture(path):
+            raise DataError(
+                f"{path} is a single picture. Give the folder that holds an episode's frames."
+            )
         if suffix in ARRAY_SUFFIXES:
             return self._arrays(load_arrays(path, self.spool), str(path), folder, label)
         if suffix in _UNREAD_SUFFIXES:
@@ -166,6 +213,9 @@ class SourceReader:
         return self._labelled(recording, label)
 
     def _selected(self, recording: Recording, options: ReadOptions) -> Recording:
+        if recording.image is not None:
+            image = wanted_shape(recording.image, options, self.like, recording.file, self.notes)
+            recording = replace(recording, image=image)
         check_model_takes(recording.image, self.like, recording.file)
         columns = Columns(recording.observations, recording.file)
         return select(
@@ -229,6 +279,10 @@ class SourceReader:
         return replace(recording, episodes=episodes, reference=None)
 
 
+def _expanded(source: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(source))  # noqa: PTH111  Path's raises for an unknown user.
+
+
 def _walk(folder: Path, notes: Notes) -> Iterator[Path]:
     """Every file that is not hidden, and every folder that is one recording.
 
@@ -248,7 +302,7 @@ def _walk(folder: Path, notes: Notes) -> Iterator[Path]:
             for name in folders
             if not name.startswith((".", "__MACOSX")) and Path(root, name).resolve() not in seen
         ]
-        yield from (Path(root, name) for name in names if not name.startswith((".", "~$")))
+        yield from (Path(root, name) for name in names if not name.startswith(HIDDEN_PREFIXES))
 
 
 def _reraise(error: OSError) -> None:

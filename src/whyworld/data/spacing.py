@@ -113,7 +113,7 @@ def strided(episode: Episode, stride: int) -> Episode:
     kept = np.arange(0, len(episode), stride)
     counts = np.diff(kept, append=len(episode))[:, None]
     actions = np.add.reduceat(episode.actions, kept, axis=0) / counts
-    moved = _nearest(kept, np.arange(len(episode)))
+    moved = nearest_positions(kept, np.arange(len(episode)))
     coarse = _frames(episode, episode.observations[::stride], kept, moved)
     if episode.commanded:
         coarse = coarse.commanded_for(int(np.searchsorted(kept, episode.commanded)))
@@ -164,11 +164,11 @@ def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> 
     notes.add(FILLED_GAPS, episode.file, count=int((spans > 1).sum()))
     if episode.commanded:
         filled = filled.commanded_for(int(places[episode.commanded - 1]) + 1)
-    rows = episode.rows[_nearest(places, frames)]
+    rows = episode.rows[nearest_positions(places, frames)]
     return replace(filled, rows=rows, times=np.interp(frames, places, episode.times))
 
 
-def _nearest(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " frame"]:
+def nearest_positions(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " frame"]:
     return np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(int)
 
 
@@ -186,13 +186,13 @@ def _resampled(episode: Episode, own: float, step: float, notes: Notes, spool: S
     else:
         longest = max(LONGEST_HICCUP * own, step)
         observations = _interpolated(episode, times, place, longest, notes)
-    resampled = _frames(episode, observations, nearest, _nearest(grid, times))
+    resampled = _frames(episode, observations, nearest, nearest_positions(grid, times))
     if episode.commanded:
         # The last recorded action lasts until the next row.
         resampled = resampled.commanded_for(int((place < episode.commanded - 1e-4).sum()))
     return replace(
         resampled,
-        actions=_mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
+        actions=mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
         times=episode.times[0] + grid,
     )
 
@@ -217,7 +217,7 @@ def _interpolated(
     return observations.astype(values.dtype)
 
 
-def _mean_actions(
+def mean_actions(
     actions: Float[np.ndarray, "row action"],
     times: Float[np.ndarray, " row"],
     edges: Float[np.ndarray, " edge"],

@@ -17,6 +17,7 @@ CHUNK_BYTES = 2**22
 MOST_FILES_MAPPED = 32
 _USABLE_SHARE = 0.9
 _ALIGNMENT = 64
+_READ_IN_PLACE = "save them as uint8 in a few files with numpy.savez, which are read in place"
 
 
 class Spool:
@@ -68,7 +69,7 @@ class Spool:
         return self._file
 
 
-def check_room(size: int, name: str) -> None:
+def check_room(size: int, name: str, remedy: str = _READ_IN_PLACE) -> None:
     if size == 0:
         return
     folder = tempfile.gettempdir()
@@ -76,8 +77,7 @@ def check_room(size: int, name: str) -> None:
     if size > _USABLE_SHARE * free:
         raise DataError(
             f"The images of {name} take {size / 2**20:,.0f} MiB once unpacked, and {folder} has "
-            f"{free / 2**20:,.0f} MiB free. Set TMPDIR to a folder with more room, or save them "
-            "as uint8 in a few files with numpy.savez, which are read in place."
+            f"{free / 2**20:,.0f} MiB free. Set TMPDIR to a folder with more room, or {remedy}."
         )
 
 

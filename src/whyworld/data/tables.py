@@ -37,17 +37,17 @@ def find_roles(table: Table, options: ReadOptions, like: Schema | None, notes: N
     episode_at = _label_column(table, "episode", options.episode, like, notes)
     environment_at = _label_column(table, "environment", options.environment, like, notes)
     taken = {at for at in (episode_at, environment_at) if at is not None}
-    time_at = _time_column(table, options, like, taken, notes)
+    time_at = time_column(table, options, like, taken, notes)
     if time_at is not None:
         taken.add(time_at)
-    if _counts_rows(table, options):
+    if counts_rows(table, options):
         time_at = None
     signals = choose_signals(
         table.columns,
         options,
         like,
         taken=taken,
-        usable=lambda free: _numeric_columns(table, free, notes),
+        usable=lambda free: numeric_columns(table, free, notes),
     )
     return Roles(signals, time_at, episode_at, environment_at)
 
@@ -67,12 +67,12 @@ def table_recording(
     positions = np.cumsum(kept) - 1
     table, episodes = table.take(kept), []
     if runs:
-        observed, done = _matrix(table, signals.observations), _matrix(table, signals.actions)
+        observed, done = matrix(table, signals.observations), matrix(table, signals.actions)
         times = None if time_at is None else to_seconds(table, time_at, options.dayfirst, notes)
         for run in runs:
             label, rows = str(environments[run[0]]), positions[run]
             if times is not None:
-                _check_order(table, rows, times[rows])
+                check_order(table, rows, times[rows])
             episodes.append(
                 Episode(
                     observed[rows],
@@ -120,16 +120,16 @@ def _label_column(
     return at
 
 
-def _counts_rows(table: Table, options: ReadOptions) -> bool:
+def counts_rows(table: Table, options: ReadOptions) -> bool:
     """Whether the user has set the clock aside. It is then still not an observation."""
     return options.time == "none" and table.columns.find("none") is None
 
 
-def _time_column(
+def time_column(
     table: Table, options: ReadOptions, like: Schema | None, taken: set[int], notes: Notes
 ) -> int | None:
     columns = table.columns
-    if options.time is not None and not _counts_rows(table, options):
+    if options.time is not None and not counts_rows(table, options):
         return columns.select_one(options.time, "--time")
     if like is not None:
         if like.step is None and like.time_column is None:
@@ -146,7 +146,7 @@ def _time_column(
     return at
 
 
-def _numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
+def numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
     names = table.columns.names
     numeric = [at for at in free if holds_numbers(table.column(at), table.decimal)]
     if others := [names[at] for at in free if at not in numeric]:
@@ -195,14 +195,14 @@ def _runs(
     return [order[start:stop] for start, stop in spans]
 
 
-def _matrix(table: Table, columns: list[int]) -> Float[np.ndarray, "row column"]:
+def matrix(table: Table, columns: list[int]) -> Float[np.ndarray, "row column"]:
     values = np.empty((len(table.cells), len(columns)))
     for place, at in enumerate(columns):
         values[:, place] = table.numbers(at)
     return values
 
 
-def _check_order(
+def check_order(
     table: Table, rows: Int[np.ndarray, " time"], times: Float[np.ndarray, " time"]
 ) -> None:
     steps = np.diff(times)

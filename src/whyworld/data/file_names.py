@@ -1,0 +1,49 @@
+"""What a file's name says about its content and its place among others."""
+
+import os
+import re
+from pathlib import Path
+
+from whyworld.data.recording import DEFAULT_ENVIRONMENT
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
+ARRAY_SUFFIXES = (".npz", ".npy")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".gif")
+VIDEO_SUFFIXES += (".mpg", ".mpeg", ".wmv", ".flv", ".ogv")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+HIDDEN_PREFIXES = (".", "~$")
+_PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.txt", re.IGNORECASE)
+
+
+def natural_order(name: object) -> list[str]:
+    """A sorting key by which run2 comes before run10."""
+    return [
+        part.zfill(20) if part.isdecimal() else part.casefold()
+        for part in re.split(r"(\d+)", str(name))
+    ] + [str(name)]
+
+
+def is_table(path: Path) -> bool:
+    text = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
+    return text and not _PROSE.fullmatch(path.name)
+
+
+def is_arrays(path: Path) -> bool:
+    return path.suffix.lower() in ARRAY_SUFFIXES
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def in_full(path: Path) -> Path:
+    """With the names that `.` and `..` stand for, but with links as they are."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def environment_of(path: Path) -> str:
+    return in_full(path).parent.name or DEFAULT_ENVIRONMENT

@@ -1,0 +1,74 @@
+"""Decoding and resizing, which come last so that only the frames that are kept cost anything."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whyworld.data.images.frames import is_images
+from whyworld.data.images.sizes import Frame, all_resized, resized
+from whyworld.data.recording import Recording
+from whyworld.data.spool import Spool, check_room
+from whyworld.data.trajectories import Episode
+from whyworld.data.video.footage import Footage
+from whyworld.spec.progress import bar, showing
+from whyworld.spec.schema import ImageShape
+
+_FRAMES_WORTH_A_BAR = 2000
+_FEWER_PIXELS = "keep less with --size, --stride or --rows"
+
+
+def with_frames(recordings: Sequence[Recording], shape: ImageShape, spool: Spool) -> list[Episode]:
+    """The episodes of all recordings, with frames of this shape."""
+    count = sum(
+        len(episode)
+        for recording in recordings
+        for episode in recording.episodes
+        if episode.observations.shape[1:] != shape
+    )
+    check_room(count * math.prod(shape), "the data", _FEWER_PIXELS)
+    episodes = []
+    with showing(count > _FRAMES_WORTH_A_BAR), bar("Loading frames", count) as advance:
+        for recording in recordings:
+            if recording.footage is not None:
+                episodes += _decoded(recording, recording.footage, shape, spool, advance)
+                continue
+            for episode in recording.episodes:
+                frames = all_resized(episode.observations, shape, spool, episode.file)
+                advance(0 if frames is episode.observations else len(frames))
+                episodes.append(replace(episode, observations=frames))
+    return episodes
+
+
+def with_resized_truth(
+    truth: Mapping[str, np.ndarray], shape: ImageShape, spool: Spool
+) -> dict[str, np.ndarray]:
+    """Scores show the truth's frames to the model, so they have the size of the others."""
+    return dict(truth) | {
+        name: all_resized(frames, shape, spool, f"true_{name}")
+        for name, frames in truth.items()
+        if name.endswith("observations") and is_images(frames) and frames.shape[-1] == shape[2]
+    }
+
+
+def _decoded(
+    recording: Recording,
+    footage: Footage,
+    shape: ImageShape,
+    spool: Spool,
+    advance: Callable[[int], object],
+) -> list[Episode]:
+    episodes = recording.episodes
+    rows = np.concatenate([episode.rows for episode in episodes])
+    wanted, repeats = np.unique(rows, return_counts=True)
+
+    def parts() -> Iterator[Frame]:
+        for picture, times in zip(footage.pictures(wanted), repeats.tolist(), strict=True):
+            picture = picture.convert("L" if shape[2] == 1 else "RGB")
+            yield from [resized(np.atleast_3d(np.asarray(picture)), shape)] * times
+            advance(times)
+
+    frames = spool.append(parts(), (len(rows), *shape), recording.file)
+    pieces = np.split(frames, np.cumsum([len(episode) for episode in episodes[:-1]], dtype=int))
+    return [replace(one, observations=own) for one, own in zip(episodes, pieces, strict=True)]

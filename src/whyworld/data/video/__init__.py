@@ -1,0 +1,1 @@
+"""Videos and folders of frames, each with an optional table of actions."""

@@ -1,0 +1,77 @@
+"""The actions in the table beside a video or a folder of frames."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.roles import action_selector, model_columns, renames_for
+from whyworld.data.table import Table
+from whyworld.data.tables import check_order, counts_rows, matrix, numeric_columns, time_column
+from whyworld.data.times import to_seconds
+from whyworld.spec.errors import DataError
+from whyworld.spec.schema import Schema
+
+_COUNTER_NAME = re.compile(
+    r"(frame|image|img|(time)?[ _]?step|row)s?[ _.]?(#|n[or]?|num(ber)?|id|idx|index|count(er)?)?"
+    r"|index|idx|id|i|n|#",
+    re.IGNORECASE,
+)
+
+
+class ActionLog(NamedTuple):
+    file: str
+    names: tuple[str, ...]
+    values: Float[np.ndarray, "row action"]
+    times: Float[np.ndarray, " row"] | None
+    time_column: str | None
+    by_position: bool
+
+
+def read_actions(
+    table: Table, options: ReadOptions, like: Schema | None, notes: Notes
+) -> ActionLog:
+    columns = table.columns.renamed(renames_for(options, like))
+    table, selector = replace(table, columns=columns), action_selector(options, table.file)
+    if table.cells.empty:
+        raise DataError(f"{table.file} is empty. Give a row of actions per frame, or remove it.")
+    clock = time_column(table, options, like, set(), notes)
+    if selector is not None:
+        chosen = columns.select(selector, "--actions", () if clock is None else [clock])
+    elif like is not None:
+        chosen = model_columns(columns, like.actions, "action")
+    else:
+        chosen = _default_actions(table, clock, notes)
+    for at in chosen:
+        columns.find(columns.names[at])  # Refuses a name that two columns share.
+    times = name = None
+    if clock is not None and not counts_rows(table, options):
+        times, name = to_seconds(table, clock, options.dayfirst, notes), columns.names[clock]
+        check_order(table, np.arange(len(times)), times)
+    names = tuple(columns.names[at] for at in chosen)
+    by_position = selector is not None and columns.by_position(selector)
+    return ActionLog(table.file, names, matrix(table, chosen), times, name, by_position)
+
+
+def _default_actions(table: Table, clock: int | None, notes: Notes) -> list[int]:
+    names = table.columns.names
+    numeric = numeric_columns(table, [at for at in range(len(names)) if at != clock], notes)
+    counters = [at for at in numeric if _counts_frames(table, at)]
+    if counters:
+        left_out = listed(names[at] for at in counters)
+        notes.add(f"Columns that only count frames were left out: {left_out}", table.file)
+    chosen = [at for at in numeric if at not in counters]
+    taken = listed(names[at] for at in chosen) or "none"
+    notes.add(f"Columns taken as actions, unless --actions names others: {taken}", table.file)
+    return chosen
+
+
+def _counts_frames(table: Table, at: int) -> bool:
+    if not _COUNTER_NAME.fullmatch(table.columns.names[at]):
+        return False
+    steps = np.diff(table.numbers(at))
+    return bool(steps.any() and (steps >= 0).all() and not (steps % 1).any())
