@@ -89,6 +89,7 @@ def test_a_saved_model_works_on_the_command_line(model, data, tmp_path, monkeypa
         "simulate voronoi -o v.npz --set variables=2 --set episodes=2 --set length=40",
         "encode m.safetensors v.npz -o z.npz",
         "predict m.safetensors v.npz -o p.npz --context 5",
+        "predict m.safetensors v.npz -o p.mp4 --context 5",
         "graph m.safetensors --json",
     ):
         capsys.readouterr()
@@ -98,6 +99,7 @@ def test_a_saved_model_works_on_the_command_line(model, data, tmp_path, monkeypa
     np.testing.assert_array_equal(np.load("z.npz")["variables"], model.encode("v.npz").variables)
     assert np.load("z.npz")["interactions"].shape == (2, 39, 2)
     assert np.load("p.npz")["observations"].shape == (2, 40, 32, 32, 3)
+    assert whyworld.read("p.mp4").episodes[0].observations.shape == (80, 32, 32, 3)
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,11 @@ from whyworld.evaluation.cases import model_forecast, openings
 from whyworld.evaluation.intervals import COVERAGE
 from whyworld.models.inference import context_needed
 from whyworld.spec.errors import DataError, SettingError
-from whyworld.storage.files import PathLike
+from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
+from whyworld.storage.video import VIDEO_SUFFIX, write_video
 
 _MOST_VALUES = 200_000_000
+_RATE_WITHOUT_A_CLOCK = 10.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +62,7 @@ class Prediction:
 
     def to_frame(self) -> pd.DataFrame:
         if self.lower is None or self.upper is None:
-            raise SettingError("A forecast of images is no table. Save it as an .npz file.")
+            raise SettingError("A forecast of images is no table. Save it as .npz or .mp4.")
         episodes = np.repeat(np.arange(len(self.length)), self.length)
         own = {
             "file": np.array(self.files, object)[episodes],
@@ -77,11 +79,25 @@ class Prediction:
         return frame_table(own, named)
 
     def save(self, path: PathLike) -> None:
-        """Write a .csv file, or an .npz in the array format, which the model can read again."""
+        """Write a .csv file, or an .npz in the array format, which the model can read again.
+
+        Images may also be written as an .mp4, with the episodes one after another.
+        """
+        path = check_output(path, (*RESULT_SUFFIXES, VIDEO_SUFFIX))
+        if path.suffix.lower() == VIDEO_SUFFIX:
+            self._save_video(path)
+            return
         keys = ("lower", "upper", "time", "length", "context")
         own = {key: np.asarray(value) for key in keys if (value := getattr(self, key)) is not None}
         arrays = to_arrays(self._recordings) | own
         save_result(path, arrays, self.to_frame)
+
+    def _save_video(self, path: PathLike) -> None:
+        schema, episodes = self._recordings.schema, self._recordings.episodes
+        if schema.image is None:
+            raise SettingError("A forecast of columns is no video. Save it as .csv or .npz.")
+        pictures = (frame for episode in episodes for frame in episode.observations)
+        write_video(path, pictures, 1 / schema.step if schema.step else _RATE_WITHOUT_A_CLOCK)
 
     def __str__(self) -> str:
         horizons = self.length[self.length > self.context] - self.context

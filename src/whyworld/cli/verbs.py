@@ -18,6 +18,7 @@ from whyworld.cli.options import settings, with_data_options
 from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Effort
 from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, check_output
+from whyworld.storage.video import VIDEO_SUFFIX
 
 app = Typer(
     help="Learn a causal world model from recordings: what drives what, what changed, what comes "
@@ -204,7 +205,7 @@ def encode(
 def predict(
     model: shared.ModelFile,
     data: shared.DataFiles,
-    output: shared.TableOutput,
+    output: shared.ForecastOutput,
     context: shared.Context = None,
     horizon: Annotated[
         str | None, Option(metavar="N|0.5s", help="How far. Default: the rest of each episode.")
@@ -221,7 +222,7 @@ def predict(
 ) -> None:
     """Forecast each episode from its first frames and its actions."""
     options["closed_loop"] = closed_loop
-    check_output(output, RESULT_SUFFIXES, [model, *data])
+    check_output(output, (*RESULT_SUFFIXES, VIDEO_SUFFIX), [model, *data])
     options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
     _save(whyworld.load(model).predict(data, **options), output, as_json)
 
