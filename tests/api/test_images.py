@@ -71,6 +71,11 @@ def test_the_next_frame_is_the_forecast_and_a_touch_wipes_out_the_past(model, da
     assert touched[:, 0].std() < 0.3 * alone[:, 0].std()
 
 
+def test_voronois_tiles_are_not_taken_for_objects(data):
+    with pytest.raises(whyworld.SettingError, match="No object"):
+        whyworld.fit(data, settings={"lens": "objects"}, progress=False)
+
+
 def test_a_changed_law_is_named_and_relearned(model, data):
     assert model.diagnose(data).verdict == "unchanged"
     changed, later = recorded(2, changed=1, episodes=1), recorded(3, changed=1)

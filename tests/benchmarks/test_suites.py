@@ -57,6 +57,8 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
             "interactions --methods biscuit-nf --set relaxation=soft",
             "relaxation=soft is not allowed",
         ),
+        ("pixels .", "Leave out the path"),
+        ("pixels --set parts=kitchen", "There is no part 'kitchen'"),
         ("changes .", "Leave out the path"),
         ("changes --set parts=healthy,sick", "There is no part 'sick'"),
         ("changes --set step=3", "There is no setting 'step'"),

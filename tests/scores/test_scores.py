@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from whyworld.scores.forecasts import column_errors, spreads
+from whyworld.scores.forecasts import column_errors, hits, pixel_error, spreads
 from whyworld.scores.recovery import match, mean_correlation, tally
 
 TRUE = np.random.default_rng(0).normal(size=(2000, 3))
@@ -32,3 +32,11 @@ def test_a_missing_record_is_skipped_and_a_missing_forecast_is_not():
 def test_a_constant_column_has_no_spread():
     values = np.array([[0.1, -1, np.nan], [0.1, 1, np.nan], [0.1, np.nan, np.nan]])
     np.testing.assert_array_equal(spreads(values), [np.nan, 1, np.nan])
+
+
+def test_the_mean_frame_has_a_pixel_error_of_one_and_hits_need_the_five_nearest():
+    frames = np.uint8([[0, 9], [200, 9]])
+    assert pixel_error(np.uint8([[100, 9], [100, 9]]), frames) == pytest.approx(1)
+    points = np.arange(100.0)[:, None]
+    assert hits(points + 2.4, points) == 1 and hits(points + 2.6, points) < 0.06
+    assert hits(0 * points, 0 * points) == hits(np.nan * points, points) == 0

@@ -14,8 +14,11 @@ def film(seed=0, **settings):
     return whyworld.simulate("particles", seed=seed, settings=SMALL | settings).episodes[0]
 
 
-def test_frames_are_every_fifth_with_the_actions_between_averaged():
-    filmed, state = film(), film(observation="state", length=30)
+def test_frames_are_every_fifth_with_the_exploring_actions_between_averaged():
+    following = film(observation="state", length=30).actions[:25:5]
+    assert np.array_equal(film().actions[:-1], following)
+    filmed = film(policy="exploring")
+    state = film(observation="state", length=30, policy="exploring")
     assert filmed.observations.shape == (6, 128, 128, 3) and is_mapped(filmed.observations)
     assert np.array_equal(filmed.truth["variables"], state.observations[::5])
     averaged = state.actions[:25].reshape(5, 5, 2).mean(axis=1)

@@ -24,6 +24,7 @@ from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
 from whyworld.storage.video import VIDEO_SUFFIX, write_video
 
 _MOST_VALUES = 200_000_000
+_MOST_IN_A_STRIP = 256
 _RATE_WITHOUT_A_CLOCK = 10.0
 
 
@@ -47,6 +48,8 @@ class Prediction:
     """The actions that the learned controller chose, in some frame at least."""
     _recordings: Trajectories
     """The forecast as data, with the actions that it followed."""
+    _filmed: Trajectories | None = None
+    """The images that were given, to compare with."""
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
@@ -77,6 +80,23 @@ class Prediction:
             for name, column in zip(self.names, unpadded(values, self.length).T, strict=True)
         ]
         return frame_table(own, named)
+
+    def strip(self, episode: int = 0, *, frames: int = 8) -> np.ndarray:
+        """One image of frames from the end of the context on: recorded above, forecast below."""
+        if self._filmed is None:
+            raise SettingError("A strip shows images, and this is a forecast of columns.")
+        if episode not in range(len(self.length)) or frames not in range(2, _MOST_IN_A_STRIP + 1):
+            raise SettingError(
+                f"Give an episode from 0 to {len(self.length) - 1}, and from 2 to "
+                f"{_MOST_IN_A_STRIP} frames."
+            )
+        last = self.length[episode] - 1
+        times = np.unique(np.linspace(min(self.context - 1, last), last, frames).round()).astype(
+            int
+        )
+        recorded = self._filmed.episodes[episode].observations
+        above = [recorded[time] if time < len(recorded) else 0 * recorded[0] for time in times]
+        return np.vstack([np.hstack(above), np.hstack(list(self.observations[episode, times]))])
 
     def save(self, path: PathLike) -> None:
         """Write a .csv file, or an .npz in the array format, which the model can read again.

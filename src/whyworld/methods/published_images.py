@@ -18,6 +18,7 @@ from whyworld.models.convolutional import ConvolutionalCodec, ConvolutionalLens
 from whyworld.models.gaussian import GaussianBelief
 from whyworld.models.lens import pooled, some_frames
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.pages import release
 from whyworld.spec.progress import note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort
@@ -93,6 +94,7 @@ class _Frames:
         for at in np.ndindex(numbers.shape[:-1]):
             episode, time = numbers[at].astype(int)
             rows[at] = pooled(self._episodes[episode].values[time][None], self.side).ravel()
+            release(self._episodes[episode].values)
         return rows
 
     def fill(self, windows: Windows) -> Windows:
@@ -122,6 +124,7 @@ def _pretrained(
     for episode in footage.frames:
         for frame in episode:
             content.update(np.ascontiguousarray(frame).data)
+            release(frame)
     key = (content.digest(), frames.shape, footage.seed, steps, settings.latents, settings.channels)
     if key in _last_pretrained:
         note("Using the codec that was just pretrained on these frames.")

@@ -7,6 +7,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from whyworld.spec.pages import release
+
 Frames = UInt8[np.ndarray, "*batch height width channel"]
 Shape = tuple[int, int, int]
 
@@ -35,9 +37,11 @@ class AbstractLens(eqx.Module):
         """NaN for what is out of sight. Mapped frames are never all in memory."""
         view = self.viewer()
         for batch in batches:
-            frames = batch.reshape(-1, *self.shape)
-            values = np.concatenate([view(frames[few]) for few in self._few(len(frames))])
-            yield values.reshape(*batch.shape[:-3], -1)
+            frames, parts = batch.reshape(-1, *self.shape), []
+            for few in self._few(len(frames)):
+                parts.append(view(frames[few]))
+                release(frames)
+            yield np.concatenate(parts).reshape(*batch.shape[:-3], -1)
 
     def look(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:
         return next(self.look_at_each([frames]))

@@ -1,6 +1,5 @@
 """Outputs are checked before the work starts, and appear whole or not at all."""
 
-import mmap
 import os
 import secrets
 import zipfile
@@ -12,6 +11,7 @@ from typing import IO, BinaryIO, NamedTuple
 import numpy as np
 
 from whyworld.spec.errors import OutputError
+from whyworld.spec.pages import release
 
 PathLike = str | os.PathLike[str]
 MODEL_SUFFIX = ".safetensors"
@@ -69,7 +69,7 @@ def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                writer = _Releasing(member, _read_only_map(values))
+                writer = _Releasing(member, values)
                 np.lib.format.write_array(writer, np.asanyarray(values), allow_pickle=False)
 
 
@@ -77,21 +77,11 @@ class _Releasing(NamedTuple):
     """After each write, hands back the pages of the map that were read for it."""
 
     file: IO[bytes]
-    source: mmap.mmap | None
+    source: np.ndarray
 
     def write(self, data: bytes, /) -> None:
         self.file.write(data)
-        if self.source is not None and hasattr(mmap, "MADV_DONTNEED"):
-            self.source.madvise(mmap.MADV_DONTNEED)
-
-
-def _read_only_map(values: object) -> mmap.mmap | None:
-    # A copy-on-write map would lose its changes with its pages.
-    while isinstance(values, np.ndarray):
-        if isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap):
-            return values.base if values.mode == "r" else None
-        values = values.base
-    return None
+        release(self.source)
 
 
 def _is_read(path: Path, source: Path) -> bool:

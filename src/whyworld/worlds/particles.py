@@ -272,7 +272,11 @@ def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
         return np.concatenate(by_environment[:, :episodes])
 
     variables, actions = map(cut, _run(law, per_run * span, exploration, motion))
-    variables, actions = variables[:, :, 0], actions.mean(axis=2)
+    # The logging policy follows the state, so its mean would give the next frame away.
+    variables, actions = (
+        variables[:, :, 0],
+        actions.mean(axis=2) if exploration else actions[:, :, 0],
+    )
     variable_names = [f"{axis}{number + 1}" for number in range(particles) for axis in "xy"]
     names, truth = {}, {}
     if settings.observation == "images":

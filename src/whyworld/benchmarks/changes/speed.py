@@ -16,7 +16,6 @@ _ACTIONS = 5
 _TRAINING_ROWS = 2000
 _ROWS = 5000
 _FAULT_GAIN = 0.5
-_MOST_UPDATES = 500
 
 
 def _chains(state: np.ndarray, pumps: np.ndarray) -> np.ndarray:
@@ -46,7 +45,8 @@ def speed(trial: Trial) -> Columns:
         first, *rest = _batches(later, batch)
         # A monitor runs for days, so starting it is no part of keeping up.
         monitor.update(first)
-        return sum(map(len, rest)) / _seconds(lambda: [monitor.update(rows) for rows in rest])
+        seconds = _seconds(lambda: [*map(monitor.update, rest), monitor.finish()])
+        return sum(map(len, rest)) / seconds
 
     with showing(False):
         figures: Figures = {
@@ -59,7 +59,7 @@ def speed(trial: Trial) -> Columns:
 
 
 def _batches(rows: pd.DataFrame, size: int) -> list[pd.DataFrame]:
-    return [rows.iloc[start : start + size] for start in range(0, len(rows), size)[:_MOST_UPDATES]]
+    return [rows.iloc[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -38,6 +38,7 @@ _ENOUGH_FOR_NETWORKS = 3000
 _MOST_CANDIDATES = 16
 _MOST_GATED = 16
 _NETWORK_MARGIN = 0.02
+_MERE_POLISH = 0.15
 _DOUBTFUL = 0.55
 
 
@@ -242,6 +243,9 @@ def _adopt(law: Law, gated: Gated, gain: float, steps: Transitions) -> Law:
     parents |= dict.fromkeys(steps.given, 1.0)
     changes = np.zeros_like(law.changes)
     changes[np.unique(steps.environment)] = gated.changes
+    if parents.keys() == law.parents.keys() and gain < _MERE_POLISH:
+        # An environment's own network also wins by polishing rare steps, such as bounces.
+        changes = np.minimum(changes, law.changes)
     strangers = [any(f.source not in parents for f in term) for term in law.equation.terms]
     equation = _shared(law.equation.without(np.array(strangers)), steps, changes)
     return Law(equation, parents, changes, False, law.first_order, gain)

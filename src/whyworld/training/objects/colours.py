@@ -68,7 +68,7 @@ def find_palette(frames: Frames, background: np.ndarray) -> tuple[Palette, list[
 
 
 def _modes(palette: Palette, frames: Frames) -> Float[np.ndarray, "colour channel"]:
-    """The commonest colour in turn, without the pixels that are earlier ones over the background."""
+    """The commonest colour in turn, without what earlier ones over the background explain."""
     _, seen, behind = palette.differing(frames)
     every = len(seen) // _MOST_PIXELS + 1
     seen, behind = seen[::every].astype(np.float32), behind[::every].astype(np.float32)

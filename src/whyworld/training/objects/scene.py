@@ -19,6 +19,7 @@ _MOST_CHANNELS = 4
 _LOOKS = 128
 _RIGID = 0.8
 _JUDGED = 200
+_CONVINCING = 0.97
 
 
 def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[Objects, float] | None:
@@ -27,8 +28,19 @@ def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[Objects, float]
         return None
     most = min(_SAMPLE, max(_SAMPLE_CELLS // episodes[0][0].size, _JUDGED // 4))
     frames = np.stack(some_frames(episodes, most, seed))
-    # An object that lingers is in the first background, and is taken out of the second.
-    found = find_palette(frames, find_background(frames, []))
+    usual = find_background(frames, [])
+    found = _before(usual, frames)
+    if found is None or found[1] < _CONVINCING:
+        # An object that mostly rests is part of the usual picture, and the least usual lack it.
+        oddness = [np.abs(one - usual.astype(np.int16)).sum() for one in frames]
+        unusual = frames[np.argsort(oddness)[-len(frames) // 5 :]]
+        other = _before(find_background(unusual, []), frames)
+        found = max(filter(None, (found, other)), key=lambda one: one[1], default=None)
+    return found
+
+
+def _before(background: np.ndarray, frames: Frames) -> tuple[Objects, float] | None:
+    found = find_palette(frames, background)
     found = found and find_palette(frames, find_background(frames, found[1]))
     if found is None:
         return None
