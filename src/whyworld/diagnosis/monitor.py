@@ -97,6 +97,8 @@ class Watcher:
         self._controller = controller and _Sentry(controller)
         self._driven = driven
         self._context = max(one.context for one in (self._plant, self._controller) if one) + 1
+        # With its context, a batch then fills one of the sizes that are compiled.
+        self._most = max(_BATCH - self._context, _BATCH // 4)
         self._rows: list[Series] = []
         self._pending = 0
         self._rested = 0.0
@@ -104,7 +106,7 @@ class Watcher:
     def feed(self, rows: Series) -> list[Alarm]:
         self._rows.append(rows)
         self._pending += len(rows.values)
-        hurried = self._pending < _BATCH and time.monotonic() < self._rested
+        hurried = self._pending < self._most and time.monotonic() < self._rested
         return [] if hurried else self.judge()
 
     def interrupt(self) -> list[Alarm]:
@@ -121,8 +123,8 @@ class Watcher:
         values = np.concatenate([one.values for one in self._rows])
         actions = np.concatenate([one.actions for one in self._rows])
         judged, alarms = len(values) - self._pending, []
-        for first in range(judged, len(values), _BATCH):
-            stop = min(first + _BATCH, len(values))
+        for first in range(judged, len(values), self._most):
+            stop = min(first + self._most, len(values))
             rows = slice(max(first - self._context, 0), stop)
             alarms += self._batch(Series(values[rows], actions[rows], 0), stop - first)
         kept = slice(-self._context, None)
