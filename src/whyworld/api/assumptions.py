@@ -28,7 +28,7 @@ def warnings_of(
     touched: Bool[np.ndarray, "step variable"], names: Sequence[str]
 ) -> tuple[str, ...]:
     found = []
-    if never := [name for name, ever in zip(names, touched.any(axis=0), strict=True) if not ever]:
+    if never := [names[index] for index in np.flatnonzero(~touched.any(axis=0)).tolist()]:
         found.append(
             f"No action was seen to touch {listing(never)}, so "
             f"{'each may be a mixture' if len(never) > 1 else 'it may be a mixture'} of the real "

@@ -83,4 +83,4 @@ def chosen(fitted: Fitted, variables: str | Iterable[str]) -> Bool[np.ndarray, "
     for name in asked:
         if name not in names:
             raise SettingError(f"There is no variable {name!r}. Choose from: {listing(names)}.")
-    return np.isin(names, asked)
+    return np.array([name in asked for name in names])

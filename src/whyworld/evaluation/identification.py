@@ -54,7 +54,8 @@ class Identification:
         if not isinstance(self.model.prior, InteractionPrior):
             raise NotApplicableError("the model learns no interactions")
         series = encode(self.model, self.series)
-        z, actions = (np.concatenate([one[part][:-1] for one in series]) for part in (0, 1))
+        z = np.concatenate([one.values[:-1] for one in series])
+        actions = np.concatenate([one.actions[:-1] for one in series])
         # The scalars of one variable share their interactions, which count once.
         true = true[:, np.unique(self._groups(true.shape[1]), return_index=True)[1]]
         return interaction_f1(true > 0, touch_chances(self.model, z, actions) > 0.5)

@@ -67,7 +67,7 @@ class Spots(NamedTuple):
             np.ravel_multi_index((frame, *place // cell), grid), None, np.prod(grid)
         )
         density = ndimage.uniform_filter(
-            np.float32(counts).reshape(grid), (1, 3, 3), mode="constant"
+            counts.astype(np.float32).reshape(grid), 3, mode="constant", axes=(1, 2)
         )
         best = np.unravel_index(density.reshape(count, -1).argmax(axis=1), grid[1:])
         centres, areas = cell * (np.array(best) + 0.5), np.zeros(count)

@@ -92,7 +92,7 @@ def _steady(candidates: Sequence[Mechanism], latent: int, windows: Windows) -> M
     Where feedback makes inputs collinear, the best fit to single steps can be unstable.
     """
     errors = drifts(candidates, latent, windows)
-    return candidates[np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min()))]
+    return candidates[int(np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min())))]
 
 
 def _moves(

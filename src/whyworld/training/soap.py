@@ -47,12 +47,12 @@ def _refreshed(moments: _Moments) -> _Moments:
 
 def _absorb(gradient: Array, moments: _Moments) -> _Moments:
     products = (gradient @ gradient.mT, gradient.mT @ gradient) if moments.axes else ()
-    return _Moments(
-        optax.incremental_update(gradient, moments.first, 1 - _MOMENTUM),
-        optax.incremental_update(_turned(gradient, moments.axes) ** 2, moments.second, 1 - _MEMORY),
-        optax.incremental_update(products, moments.grams, 1 - _MEMORY),
-        moments.axes,
-    )  # pyright: ignore[reportArgumentType]
+    squares = _turned(gradient, moments.axes) ** 2
+    return moments._replace(
+        first=optax.incremental_update(gradient, moments.first, 1 - _MOMENTUM),
+        second=optax.incremental_update(squares, moments.second, 1 - _MEMORY),
+        grams=optax.incremental_update(products, moments.grams, 1 - _MEMORY),
+    )
 
 
 def scale_by_soap() -> optax.GradientTransformation:

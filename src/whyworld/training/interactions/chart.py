@@ -122,7 +122,7 @@ def _needed_axes(
 ) -> Float[np.ndarray, "code latent"]:
     """The code's directions that the past predicts, but for those that are functions of others."""
     code, _, prediction = mapped(model, *sample.held_out.take(slice(_ROWS)))
-    code, prediction = (np.float64(one - one.mean(axis=0)) for one in (code, prediction))
+    code, prediction = ((one - one.mean(axis=0)).astype(float) for one in (code, prediction))
     spread, foreseen = code.T @ code / len(code), prediction.T @ prediction / len(code)
     # By how much each direction matters to the loss. Mere functions of others can be predicted too.
     axes = eigh(spread @ foreseen @ spread, _steadied(spread))[1][:, ::-1]
@@ -134,8 +134,8 @@ def _needed_axes(
     if count < 2:
         return axes[:, :count]
     # A true variable has noise of its own, which no other can explain.
-    codes = (mapped(model, *part.take(slice(4 * _ROWS)))[0] @ axes for part in sample)
-    needed = _unexplained(*codes, _OWN_SHARE * (1 - shares), count, steps, seed)
+    seen, unseen = (mapped(model, *part.take(slice(4 * _ROWS)))[0] @ axes for part in sample)
+    needed = _unexplained(seen, unseen, _OWN_SHARE * (1 - shares), count, steps, seed)
     return axes[:, needed]
 
 

@@ -1,7 +1,7 @@
 """Pairs of frames with the action between them, and descent that stops when they are used up."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -25,9 +25,11 @@ _ROWS_AT_ONCE = 4096
 
 
 class Pairs(NamedTuple):
-    before: Float[np.ndarray, "*pair value"]
-    after: Float[np.ndarray, "*pair value"]
-    action: Float[np.ndarray, "*pair action"]
+    """NumPy's arrays on the host, and JAX's inside a loss."""
+
+    before: Float[Any, "*pair value"]
+    after: Float[Any, "*pair value"]
+    action: Float[Any, "*pair action"]
 
     @classmethod
     def of(cls, series: Sequence[Series], most: int = _MOST_PAIRS) -> Self:

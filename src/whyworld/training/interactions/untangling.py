@@ -5,6 +5,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from whyworld.models.interactions import Switch, waves
@@ -79,7 +80,7 @@ def untangle(codes: Sample, *, mixed: bool, octaves: int, steps: int, seed: int)
     budget = Budget(steps, 1e-2, 0.005, "soap")
     model = train(model, _loss, codes, budget, label="Untangling the variables", seed=seed)
     blind, seeing = (
-        mapped(model.costs, *codes.held_out, jnp.full((codes.held_out.size, 1), state)).mean()
+        mapped(model.costs, *codes.held_out, np.full((codes.held_out.size, 1), state)).mean()
         for state in (0.0, 1.0)
     )
     touch = model.touch if blind - seeing > _STATE_GAIN else without_state(model.touch, latents)

@@ -38,10 +38,10 @@ class Track(NamedTuple):
 
 def find_background(frames: Frames, tracks: list[Track]) -> np.ndarray:
     """Each pixel's median, over the frames in which no known object is near it."""
-    rows, columns = np.indices(frames.shape[1:3], np.float32, sparse=True)
+    rows, columns = np.indices((frames.shape[1], frames.shape[2]), np.float32, sparse=True)
     bare = np.ones(frames.shape[:3], bool)
     for track in tracks:
-        row, column = np.float32(track.places).T[..., None, None]
+        row, column = track.places.astype(np.float32).T[..., None, None]
         bare &= (rows - row) ** 2 + (columns - column) ** 2 > (track.radius - 1) ** 2
     bare |= bare.mean(axis=0) < _LEAST_BARE
     ranked = np.sort(np.where(bare[..., None], frames, np.uint8(255)), axis=0, kind="stable")

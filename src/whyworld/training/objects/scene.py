@@ -73,7 +73,8 @@ def _from_back_to_front(
 
 
 def _dressed(palette: Palette, tracks: list[Track], frames: Frames) -> Objects:
-    return Objects(palette, tuple(_sprite(palette, tracks, i, frames) for i in range(len(tracks))))
+    sprites = tuple(_sprite(palette, tracks, i, frames) for i in range(len(tracks)))
+    return Objects(palette, sprites)  # pyright: ignore[reportCallIssue]
 
 
 def _sprite(palette: Palette, tracks: list[Track], owner: int, frames: Frames) -> Sprite:
