@@ -24,13 +24,10 @@ def quick(method):
     """Arguments of `fit` that make a method finish at once, however poorly."""
     from whyworld import catalogue
 
-    small = {"steps": 2, "adapt_steps": 2, "hidden": 4, "window": 12, "latents": 3}
+    small = {"steps": 2, "adapt_steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1}
     if method == "auto":
         # The rig is linear, so the stages before gradient descent solve it.
         small = {"steps": 0, "gate_steps": 0}
-    if method.startswith("biscuit"):
-        # An action counts only once it is seen to switch something.
-        small = {"steps": 400, "hidden": 8, "rate": 0.02}
     fields = catalogue.method(method).recipe().settings.model_fields
     settings = {name: value for name, value in small.items() if name in fields}
     return {"method": method, "effort": "quick", "settings": settings, "progress": False}

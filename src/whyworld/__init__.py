@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from whyworld.spec.errors import DataError, ModelFileError, OutputError, SettingError, WhyworldError
 
 if TYPE_CHECKING:
+    from whyworld.api.comparison import compare
     from whyworld.api.contents import contents as list
     from whyworld.api.demo import demo
     from whyworld.api.inspection import inspect
@@ -29,6 +30,7 @@ __all__ = [
     "SettingError",
     "Trajectories",
     "WhyworldError",
+    "compare",
     "demo",
     "fit",
     "inspect",
@@ -42,6 +44,7 @@ __all__ = [
 _HOMES = {
     "Model": ("api.model", "Model"),
     "Trajectories": ("data.trajectories", "Trajectories"),
+    "compare": ("api.comparison", "compare"),
     "demo": ("api.demo", "demo"),
     "fit": ("api.model", "fit"),
     "inspect": ("api.inspection", "inspect"),

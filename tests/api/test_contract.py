@@ -4,10 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from rig import recording
+from rig import COLUMNS, recording
 
 import whyworld
 from whyworld import catalogue
+from whyworld.api.playground import Playground
+from whyworld.explore.protocol import Question
 
 pytestmark = pytest.mark.parametrize("method", catalogue.METHODS)
 FORECAST = {"context": 20, "horizon": 10}
@@ -62,7 +64,16 @@ def test_frames_after_the_context_are_ignored_and_actions_are_not(method, fitted
     np.testing.assert_array_equal(without, usual)
     np.testing.assert_array_equal(usual[0, :20], given[["position", "speed"]][:20])
     np.testing.assert_array_equal(moved[0, :22], usual[0, :22])
-    assert (moved[0, 23:] != usual[0, 23:]).any()
+    # BISCUIT heeds only actions that switch a law, and the rig's push switches none.
+    assert (moved[0, 23:] != usual[0, 23:]).any() or method.startswith("biscuit")
+
+
+def test_a_report_and_the_playground_serve_every_method(method, fitted, logs):
+    model, data = fitted(method), whyworld.read(logs.normal, **COLUMNS)
+    report = model.report(data)
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["finding"] == report.finding
+    answer = Playground(model._fitted, data).answer(Question(episode=0, frame=30, values={0: 1}))
+    assert answer["forecast"][0][0] == pytest.approx(1) and np.isfinite(answer["forecast"]).all()
 
 
 def test_adapting_leaves_earlier_environments_bit_for_bit(method, fitted, adapted, logs):

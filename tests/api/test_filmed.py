@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from browsing import opened, served, settled
 from systems import fit
 
 import whyworld
@@ -69,7 +70,7 @@ def test_a_change_is_named_pointed_at_and_relearned(model, data):
 
 
 def test_the_published_methods_share_one_pretraining(data, tmp_path, capsys):
-    small = {"steps": 2, "pretraining_steps": 150, "joint_steps": 2, "adapt_steps": 2}
+    small = {"steps": 2, "pretraining_steps": 100, "joint_steps": 2, "adapt_steps": 2}
     small |= {"hidden": 4, "latents": 6, "channels": 4, "pixels": 24, "window": 6}
     whyworld.fit(data, method="rssm", settings=small, progress=False)
     whyworld.fit(data, method="vcd", settings=small).save(tmp_path / "m.safetensors")
@@ -79,3 +80,18 @@ def test_the_published_methods_share_one_pretraining(data, tmp_path, capsys):
         model.variables[0] == "z1" and (model.encode(data).variables.std(axis=(0, 1)) > 0.05).all()
     )
     assert model.predict(data, context=10, horizon=2).observations.shape == (10, 12, 48, 48, 3)
+
+
+def test_both_pages_show_the_objects(model, tmp_path):
+    heavier = film(2, interventions=3, episodes=4)
+    model.report(heavier).save(tmp_path / "r.html")
+    with opened((tmp_path / "r.html").as_uri()) as page:
+        for name in ("places", "rollout", "reconstructions", "traversals", "triplets"):
+            assert page.is_visible(f"#{name}-plot img")
+    with served(model, heavier) as address, opened(address) as page:
+        before = settled(page).get_attribute("#next", "src")
+        side = page.locator("#marks").bounding_box()["width"]
+        page.click("#marks", position={"x": side / 4, "y": side / 2})
+        place = settled(page).locator("#variables .edited output").all_inner_texts()
+        assert [*map(float, place)] == pytest.approx([11.5, 23.5], abs=0.3)
+        assert page.get_attribute("#next", "src") != before

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from browsing import opened, served, settled
 
 import whyworld
 from whyworld.cli import main
@@ -123,3 +124,18 @@ def test_a_saved_model_works_on_the_command_line(model, data, tmp_path, monkeypa
 def test_mistakes_get_their_cause(model, frames, ask, message):
     with pytest.raises(whyworld.WhyworldError, match=message):
         ask(model, frames[0])
+
+
+def test_a_click_touches_the_tile_under_it_and_the_report_maps_them(model, data, frames, tmp_path):
+    model.report(data).save(tmp_path / "r.html")
+    with opened((tmp_path / "r.html").as_uri()) as page:
+        assert page.is_visible("#interactions-plot img") and page.is_visible("#triplets-plot img")
+    with served(model, data) as address, opened(address) as page:
+        side, shown = settled(page).locator("#marks").bounding_box()["width"], set()
+        for name in model.variables:
+            x, y = model.action_for(frames[0], name)
+            page.click("#marks", position={"x": side * (1 + x) / 2, "y": side * (1 - y) / 2})
+            assert settled(page).inner_text("#touched") == f"This action touches {name}."
+            shown.add(following := page.get_attribute("#next", "src"))
+        page.click("#advance")
+        assert len(shown) == 2 and settled(page).get_attribute("#now", "src") == following

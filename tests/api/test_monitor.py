@@ -41,7 +41,10 @@ def monitor(watcher, stride=1, **options):
         action_scaling=Scaling(centre=(1,), spread=(4,)),
     )
     fitted = SimpleNamespace(
-        manifest=manifest, watcher=lambda *_: watcher, source_spreads=np.array([100, 2, 4])
+        manifest=manifest,
+        lens=None,
+        watcher=lambda *_: watcher,
+        source_spreads=np.array([100, 2, 4]),
     )
     return Monitor(fitted, None, 0.01, options)
 

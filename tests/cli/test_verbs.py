@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import fields
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -118,7 +119,8 @@ def test_demo_tells_its_story_and_keeps_its_files(run, monkeypatch):
     printed = run("demo", "--out", "kept").out
     assert "x4" in printed and "mechanisms of x1, y1, x2, y2" in printed
     assert "after adapting" in printed
-    run(*printed.splitlines()[-1].split()[1:])
+    run(*printed.splitlines()[-2].split()[1:])
+    assert "kept/report.html" in printed and "<h1>" in Path("kept/report.html").read_text("utf-8")
 
 
 def test_benchmark_hands_over_its_options(run, monkeypatch):
@@ -131,7 +133,19 @@ def test_benchmark_hands_over_its_options(run, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "verb", ["inspect", "fit", "diagnose", "adapt", "encode", "predict", "evaluate"]
+    "verb",
+    [
+        "inspect",
+        "fit",
+        "diagnose",
+        "adapt",
+        "encode",
+        "predict",
+        "evaluate",
+        "report",
+        "compare",
+        "explore",
+    ],
 )
 def test_every_verb_on_data_has_every_data_option(run, verb):
     text = run(verb, "--help").out

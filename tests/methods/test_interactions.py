@@ -46,7 +46,7 @@ def test_with_interactions_the_rotation_is_found_and_auto_says_why(capsys):
 
 
 def test_without_interactions_the_rotation_stays_unknown_and_the_fit_warns():
-    data, settings = rotated(0, strength=0), SMALL | {"family": "interactions"}
+    data, settings = rotated(0, strength=0), SMALL | {"family": "interactions", "steps": 500}
     model = whyworld.fit(data, settings=settings, progress=False)
     assert recovery(model, strength=0)["r2"]["diag"] < 0.95
     assert "No action was seen to touch z1, z2" in model.warnings[0]
@@ -58,14 +58,16 @@ def test_without_interactions_the_rotation_stays_unknown_and_the_fit_warns():
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
-        ("biscuit-vae", {"latents": 4, "steps": 3000}),
-        ("biscuit-nf", {"latents": 2, "relaxation": "marginal"}),
+        ("biscuit-vae", {"latents": 4, "steps": 1500}),
+        ("biscuit-nf", {"latents": 2, "relaxation": "marginal", "steps": 600}),
         ("biscuit-nf", {"latents": 2, "relaxation": "gumbel"}),
     ],
 )
 def test_the_published_methods_find_it_too_and_prune_spare_latents(method, settings):
     settings = SMALL | {"hidden": 16, "blocks": 1, "rate": 0.01} | settings
-    scores = recovery(whyworld.fit(rotated(0), method=method, settings=settings, progress=False))
+    model = whyworld.fit(rotated(0), method=method, settings=settings, progress=False)
+    scores, (left, alone, right) = recovery(model), model.next_frame([0, 0], [[-0.8], [0], [0.8]])
+    assert np.array([left - alone, right - alone]) == pytest.approx(1.5 * ROTATION, abs=0.4)
     assert scores["variables"] == 2
     assert scores["r2"]["diag"] > 0.9 and scores["interaction_f1"] > 0.9
 
@@ -76,7 +78,7 @@ def test_columns_keep_their_names():
         pd.DataFrame({"left": one[:-1, 0], "right": one[:-1, 1], "lever": lever[:, 0]})
         for one, lever in zip(data["true_variables"], data["actions"], strict=True)
     ]
-    settings = SMALL | {"family": "interactions"}
+    settings = SMALL | {"family": "interactions", "steps": 300}
     model = whyworld.fit(logs, actions="lever", settings=settings, progress=False)
     assert model.action_for([0, 0], "left") < -0.4 and model.action_for([0, 0], "right") > 0.4
 

@@ -10,6 +10,7 @@ from whyworld.api.evaluation import Evaluation
 from whyworld.api.graph import Graph
 from whyworld.api.model import fit
 from whyworld.api.recordings import simulate
+from whyworld.api.reporting import Report
 from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.data.arrays import to_arrays
 from whyworld.data.trajectories import Trajectories
@@ -22,6 +23,8 @@ _UNSEEN_CHANGE = "the spring between particles 1 and 2 is four times as stiff"
 _EPISODES = {"training": 1000, "changed": 4, "changed-later": 100}
 _FIT: dict[str, Any] = {"effort": "quick"}
 _HORIZON = 20
+_REPORT_FILE = "report.html"
+_Result = Graph | Diagnosis | Evaluation | Report
 _MODEL_FILES = ("model.safetensors", "adapted.safetensors")
 
 
@@ -35,11 +38,12 @@ class Demo:
     truly_changed: list[str]
     before: Evaluation
     after: Evaluation
+    report: Report
     folder: str | None
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            name: value.to_dict() if isinstance(value, Graph | Diagnosis | Evaluation) else value
+            name: value.to_dict() if isinstance(value, _Result) else value
             for name, value in vars(self).items()
         }
 
@@ -55,6 +59,7 @@ class Demo:
         saved = lines(
             f"The recordings and both models are in {self.folder}. Try:",
             f"  whyworld diagnose {self.folder}/{_MODEL_FILES[0]} {self.folder}/changed.npz",
+            f"To see it all, open {self.folder}/{_REPORT_FILE} in a browser.",
         )
         paragraphs = [
             "1. What drives what\n"
@@ -76,9 +81,9 @@ class Demo:
 
 
 def demo(out: PathLike | None = None, *, seed: int = 0, progress: bool = True) -> Demo:
-    """Simulate, fit, diagnose an unseen change and adapt to it. `out` is a folder for the files."""
+    """Simulate, fit, diagnose an unseen change, adapt and report. `out` is a folder for files."""
     folder = None if out is None else make_folder(out)
-    names = (*_MODEL_FILES, *(f"{name}.npz" for name in _EPISODES))
+    names = (*_MODEL_FILES, _REPORT_FILE, *(f"{name}.npz" for name in _EPISODES))
     paths = [check_output(folder / name, [Path(name).suffix]) for name in names] if folder else []
 
     def record(name: str, seed: int, **settings: Any) -> Trajectories:
@@ -93,19 +98,22 @@ def demo(out: PathLike | None = None, *, seed: int = 0, progress: bool = True) -
         later = record("changed-later", seed + 2, interventions=_UNSEEN_INTERVENTION)
         model = fit(training, seed=seed, **_FIT)
         adapted = model.adapt(changed, seed=seed)
+        report = model.report(changed)
         tell("Comparing forecasts ...")
-    for one, path in zip((model, adapted), paths, strict=False):
+    results = model, adapted, report
+    for one, path in zip(results, paths, strict=False):
         one.save(path)
-    for data, path in zip((training, changed, later), paths[len(_MODEL_FILES) :], strict=False):
+    for data, path in zip((training, changed, later), paths[len(results) :], strict=False):
         write_npz(path, to_arrays(data))
     targets = zip(changed.truth["names"], changed.truth["targets"][0], strict=True)
     with showing(False):
         return Demo(
             graph=model.graph(),
             recovery=model.evaluate(training, horizon=_HORIZON).recovery or {},
-            diagnosis=model.diagnose(changed),
+            diagnosis=report.diagnosis,
             truly_changed=[str(name) for name, is_target in targets if is_target],
             before=model.evaluate(later, horizon=_HORIZON),
             after=adapted.evaluate(later, horizon=_HORIZON),
+            report=report,
             folder=folder and str(folder),
         )

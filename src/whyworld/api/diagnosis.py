@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,10 @@ import pandas as pd
 from whyworld.api.arguments import check_false_alarm
 from whyworld.api.diagnosis_text import changed_names, describe
 from whyworld.api.fitted import Fitted
-from whyworld.api.images import seen_through
 from whyworld.api.pictures import places
 from whyworld.api.tables import row_table
 from whyworld.api.text import counted, listing, number
+from whyworld.api.viewing import Viewable
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis.evidence import Finding
 from whyworld.diagnosis.examination import Examiner, Outcome, Recording
@@ -22,9 +22,15 @@ from whyworld.diagnosis.rows import row_scores
 from whyworld.storage.files import PathLike, check_output
 from whyworld.storage.tables import write_csv
 
+if TYPE_CHECKING:
+    from whyworld.report.canvas import Drawing
+
+OFF_BALANCE = "The controller holds"
+"""Begins the one note that is evidence, and no caveat."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Viewable):
     """The fields are the keys of `to_dict`, but for `scores`, which has a line per row of data."""
 
     verdict: str
@@ -38,6 +44,8 @@ class Diagnosis:
     episodes: list[dict[str, Any]]
     notes: list[str]
     scores: pd.DataFrame
+    _names: tuple[str, ...]
+    """Of the variables, in the order of their scores."""
 
     @property
     def changed(self) -> list[str]:
@@ -45,11 +53,18 @@ class Diagnosis:
         return changed_names(self.mechanisms)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "scores"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("scores", "_names")
+        }
 
     def save_scores(self, path: PathLike) -> None:
         """Write `scores` as a .csv file."""
         write_csv(check_output(path, [".csv"]), self.scores)
+
+    def _drawing(self) -> "Drawing":
+        from whyworld.api.plots import evidence_drawing
+
+        return evidence_drawing(self)
 
     def __str__(self) -> str:
         return describe(self.to_dict())
@@ -58,12 +73,13 @@ class Diagnosis:
 
 
 def diagnose(
-    fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float
+    fitted: Fitted, data: Trajectories, seen: Trajectories, against: str | None, false_alarm: float
 ) -> Diagnosis:
+    """`seen` is `data` through the model's lens."""
     false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
     examiner = fitted.examiner(schema.environment_index(against), false_alarm)
-    series = fitted.series(seen_through(fitted.lens, data))
+    series = fitted.series(seen)
     recordings = examiner.prepare(series)
     outcomes = [examiner.examine([one]) for one in recordings]
     pooled = examiner.examine(recordings) if len(recordings) > 1 else outcomes[0]
@@ -91,6 +107,7 @@ def diagnose(
         episodes=episodes,
         notes=_notes(fitted, pooled, recordings_worth, false_alarm),
         scores=_row_table(fitted, examiner, data, recordings, outcomes, pooled),
+        _names=fitted.manifest.names,
     )
 
 
@@ -170,7 +187,7 @@ def _notes(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: floa
         return ["There are too few rows to test any mechanism. Give a longer recording."]
     if pooled.off_balance is not None:
         notes.append(
-            f"The controller holds {names[len(fitted.manifest.names) + pooled.off_balance]} at "
+            f"{OFF_BALANCE} {names[len(fitted.manifest.names) + pooled.off_balance]} at "
             "another level than in normal runs, for much the same motion."
         )
     if pooled.plant.strayed.any():

@@ -21,7 +21,7 @@ def describe(diagnosis: _Entry) -> str:
     text = [f"Plant: {headline}. Controller changed: {listing(retuned)}" if retuned else headline]
     first = diagnosis["inputs"][0]
     if diagnosis["verdict"] == "changed" and first["effect"] is not None:
-        text.append(f"{_effect(first['name'], first['effect'])}.")
+        text.append(f"{effect_in_words(first['name'], first['effect'])}.")
     text += [
         f"{one['variable']} shows around x = {place['x']:.0f}, y = {place['y']:.0f} in frame "
         f"{one['onset']} of episode {one['stretches'][0]['episode']}."
@@ -56,7 +56,7 @@ def _table(title: str, entries: Sequence[_Entry], episodes: int) -> list[str]:
             one["score"],
             one["size"],
             _stretches(one["stretches"], episodes),
-            one["input"] and _effect(one["input"], one["effect"]),
+            one["input"] and effect_in_words(one["input"], one["effect"]),
         )
         for one in entries
     ]
@@ -71,7 +71,7 @@ def _stretches(stretches: Sequence[_Entry], episodes: int) -> str | None:
     return listing((f"{one['start']}:{one['stop']}" for one in stretches), _STRETCHES_SHOWN)
 
 
-def _effect(name: str, effect: float | None) -> str:
+def effect_in_words(name: str, effect: float | None) -> str:
     if effect is None:
         return f"{name} acts differently"
     if effect < -1.25:

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import counted, lines, listing, number, printable, table
+from whyworld.api.text import counted, lines, listing, number, table
+from whyworld.api.viewing import Viewable
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
+from whyworld.spec.text import printable
+
+if TYPE_CHECKING:
+    from whyworld.report.canvas import Drawing
 
 _EDGE_VALUES = ("confidence", "lag", "sign", "strength")
 
 
 @dataclass(frozen=True, repr=False)
-class Graph:
+class Graph(Viewable):
     """The fields are the keys of `to_dict`. An edge's lag is in frames."""
 
     variables: list[str]
@@ -63,6 +68,11 @@ class Graph:
             values = {key: edge[key] for key in _EDGE_VALUES if edge[key] is not None}
             graph.add_edge(printable(edge["from"]), printable(edge["to"]), **values)
         return "\n".join(nx.generate_graphml(graph, named_key_ids=True))
+
+    def _drawing(self) -> "Drawing":
+        from whyworld.api.plots import graph_drawing
+
+        return graph_drawing(self)
 
     def __str__(self) -> str:
         def cause(edge: dict[str, Any]) -> str:

@@ -48,5 +48,5 @@ def drawn(lens: AbstractLens, forecast: "Prediction", data: Trajectories) -> "Pr
         lower=None,
         upper=None,
         _recordings=Trajectories(tuple(episodes), data.schema),
-        _filmed=data,
+        _given=data,
     )

@@ -1,8 +1,9 @@
 """A fitted model, and everything that can be asked of it."""
 
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,9 +25,13 @@ from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
 from whyworld.data.trajectories import Trajectories
+from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
 from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
+
+if TYPE_CHECKING:
+    from whyworld.api.reporting import Report
 
 
 class Model:
@@ -67,7 +72,33 @@ class Model:
     ) -> Diagnosis:
         """Say which mechanisms differ from those of `against`, by default the reference."""
         data = read_with_notes(data, options, like=self._fitted.manifest.data)
-        return diagnose(self._fitted, data, against, false_alarm)
+        seen = seen_through(self._fitted.lens, data)
+        return diagnose(self._fitted, data, seen, against, false_alarm)
+
+    def report(
+        self,
+        data: Data,
+        *,
+        against: str | None = None,
+        false_alarm: float = DEFAULT_FALSE_ALARM,
+        **options: Any,
+    ) -> "Report":
+        """`diagnose`, with the graph, responses and forecasts. `save` writes it as one page."""
+        from whyworld.api.reporting import report
+
+        data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        return report(self._fitted, data, against, false_alarm)
+
+    def explore(self, data: Data, *, port: int = 0, browser: bool = True, **options: Any) -> None:
+        """Serve a page to play with the model on, to this machine alone, until interrupted."""
+        if not (find_spec("fastapi") and find_spec("uvicorn")):
+            raise SettingError("Exploring needs a server. Run pip install 'whyworld[explore]'.")
+        from whyworld.api.playground import Playground
+        from whyworld.explore.server import listening, serve
+
+        with listening(port) as listener:
+            data = read_with_notes(data, options, like=self._fitted.manifest.data)
+            serve(Playground(self._fitted, data), listener, browser=browser)
 
     def watch(
         self,

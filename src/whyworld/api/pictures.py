@@ -10,7 +10,7 @@ from whyworld.api.frames import chosen, frames_of, single, variables_of
 from whyworld.spec.errors import SettingError
 
 _MOST_STEPS = 256
-_REACH = 1.5
+REACH = 1.5
 _NUDGE = 0.1
 
 
@@ -18,7 +18,7 @@ def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarra
     if not isinstance(steps, int | np.integer) or not 2 <= steps <= _MOST_STEPS:
         raise SettingError(f"steps is a whole number from 2 to {_MOST_STEPS}, not {steps}.")
     z, moved = single(variables_of(fitted, frame)), chosen(fitted, variable)
-    return frames_of(fitted, np.where(moved, np.linspace(-_REACH, _REACH, steps)[:, None], z))
+    return frames_of(fitted, np.where(moved, np.linspace(-REACH, REACH, steps)[:, None], z))
 
 
 def sensitivity(fitted: Fitted, frame: Any) -> Float[np.ndarray, "variable *place"]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
 from whyworld.api.tables import frame_table, save_result, unpadded
 from whyworld.api.text import counted, lines, listing, tell
+from whyworld.api.viewing import Viewable, plotted
 from whyworld.data.arrays import padded, to_arrays
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
@@ -23,13 +24,18 @@ from whyworld.spec.errors import DataError, SettingError
 from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
 from whyworld.storage.video import VIDEO_SUFFIX, write_video
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from whyworld.report.canvas import Drawing
+
 _MOST_VALUES = 200_000_000
 _MOST_IN_A_STRIP = 256
 _RATE_WITHOUT_A_CLOCK = 10.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Viewable):
     observations: Float[np.ndarray, "episode time observation"]
     """The context as it was given, then the forecast, then NaN past the episode's `length`.
     Images are uint8, and black past it."""
@@ -48,8 +54,8 @@ class Prediction:
     """The actions that the learned controller chose, in some frame at least."""
     _recordings: Trajectories
     """The forecast as data, with the actions that it followed."""
-    _filmed: Trajectories | None = None
-    """The images that were given, to compare with."""
+    _given: Trajectories
+    """What was recorded, to compare with."""
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
@@ -83,7 +89,7 @@ class Prediction:
 
     def strip(self, episode: int = 0, *, frames: int = 8) -> np.ndarray:
         """One image of frames from the end of the context on: recorded above, forecast below."""
-        if self._filmed is None:
+        if self.lower is not None:
             raise SettingError("A strip shows images, and this is a forecast of columns.")
         if episode not in range(len(self.length)) or frames not in range(2, _MOST_IN_A_STRIP + 1):
             raise SettingError(
@@ -94,9 +100,19 @@ class Prediction:
         times = np.unique(np.linspace(min(self.context - 1, last), last, frames).round()).astype(
             int
         )
-        recorded = self._filmed.episodes[episode].observations
+        recorded = self._given.episodes[episode].observations
         above = [recorded[time] if time < len(recorded) else 0 * recorded[0] for time in times]
         return np.vstack([np.hstack(above), np.hstack(list(self.observations[episode, times]))])
+
+    def plot(self, episode: int | None = None, *, figure: "Figure | None" = None) -> "Figure":
+        """An episode beside its recording; by default the first that was forecast."""
+        return plotted(self._drawing(episode), figure)
+
+    def _drawing(self, episode: int | None = None) -> "Drawing":
+        from whyworld.api.plots import forecast_drawing
+
+        first = int(np.argmax(self.length > self.context))
+        return forecast_drawing(self, first if episode is None else episode)
 
     def save(self, path: PathLike) -> None:
         """Write a .csv file, or an .npz in the array format, which the model can read again.
@@ -179,6 +195,7 @@ def predict(
             if (chosen < given + horizons).any()
         ],
         _recordings=Trajectories(episodes, data.schema),
+        _given=data,
     )
 
 

@@ -7,13 +7,9 @@ from typing import SupportsFloat
 from rich.cells import cell_len
 
 from whyworld.spec.progress import note
+from whyworld.spec.text import printable
 
 _MOST_NAMES = 12
-
-
-def printable(text: object) -> str:
-    """One line, with control characters spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def lines(*parts: object) -> str:
@@ -36,7 +32,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    cells = [[cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
@@ -49,7 +45,7 @@ def number(value: SupportsFloat) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.3g}"
     return "-" if value is None else printable(value)

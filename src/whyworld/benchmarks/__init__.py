@@ -6,6 +6,7 @@ from typing import Any
 
 from whyworld.benchmarks.changes import changes
 from whyworld.benchmarks.interactions import interactions
+from whyworld.benchmarks.pages import pages
 from whyworld.benchmarks.particles import particles
 from whyworld.benchmarks.pendulum import pendulum
 from whyworld.benchmarks.pixels import pixels
@@ -20,6 +21,7 @@ _SUITES = {
     "changes": (changes, REPORTED_SEEDS),
     "interactions": (interactions, REPORTED_SEEDS[:2]),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
+    "pages": (pages, REPORTED_SEEDS[:1]),
     # Leaving out each run in turn already takes some twenty fits a seed.
     "recordings": (recordings, REPORTED_SEEDS[:1]),
 }

@@ -5,13 +5,15 @@ import sys
 from collections.abc import Sequence
 
 from whyworld.api.text import lines
+from whyworld.cli.pages import compare, explore, report
 from whyworld.cli.verbs import app
 from whyworld.cli.watch import watch
 from whyworld.spec.errors import WhyworldError
 
 _USER_MISTAKE = 2
 
-app.command()(watch)
+for verb in (watch, report, compare, explore):
+    app.command()(verb)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -31,6 +31,30 @@ As = Annotated[
         "last adapted, else the reference.",
     ),
 ]
+Method = Annotated[str, Option(metavar="NAME", help="See `whyworld list`.")]
+Variables = Annotated[
+    str | None,
+    Option(
+        metavar="columns|latent",
+        help="Each column is a variable (default for tables), or a mixture of variables that "
+        "are to be found (default for arrays).",
+    ),
+]
+Require = Annotated[
+    list[str] | None, Option(metavar='"A->B"', help="An edge that exists. Repeatable.")
+]
+Forbid = Annotated[
+    list[str] | None, Option(metavar='"A->B"', help="An edge that does not. Repeatable.")
+]
+Against = Annotated[
+    str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
+]
+FalseAlarm = Annotated[
+    float, Option(metavar="RATE", help="How often a healthy recording may be called changed.")
+]
+ReportOutput = Annotated[
+    Path, Option("--output", "-o", metavar="OUT.html", help="The page to write.")
+]
 ModelOutput = Annotated[
     Path, Option("--output", "-o", metavar="MODEL", help="The .safetensors file to write.")
 ]

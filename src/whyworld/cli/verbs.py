@@ -20,6 +20,8 @@ from whyworld.spec.settings import Effort
 from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, check_output
 from whyworld.storage.video import VIDEO_SUFFIX
 
+_DEMO = Path("whyworld-demo")
+
 app = Typer(
     help="Learn a causal world model from recordings: what drives what, what changed, what comes "
     "next. Start with `whyworld demo`.",
@@ -53,11 +55,11 @@ def _root(
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the data and models.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="For the report, data and models.")] = _DEMO,
     seed: shared.Seed = 0,
     as_json: shared.Json = False,
 ) -> None:
-    """Simulate, fit, diagnose and adapt, in one go."""
+    """Simulate, fit, diagnose, adapt and report, in one go."""
     _show(whyworld.demo(out, seed=seed), as_json)
 
 
@@ -95,24 +97,13 @@ def inspect(
 def fit(
     data: shared.DataFiles,
     output: shared.ModelOutput,
-    method: Annotated[str, Option(metavar="NAME", help="See `whyworld list`.")] = DEFAULT_METHOD,
-    variables: Annotated[
-        str | None,
-        Option(
-            metavar="columns|latent",
-            help="Each column is a variable (default for tables), or a mixture of variables that "
-            "are to be found (default for arrays).",
-        ),
-    ] = None,
+    method: shared.Method = DEFAULT_METHOD,
+    variables: shared.Variables = None,
     effort: shared.Effort = "normal",
     seed: shared.Seed = 0,
     assignments: shared.Set = None,
-    require: Annotated[
-        list[str] | None, Option(metavar='"A->B"', help="An edge that exists. Repeatable.")
-    ] = None,
-    forbid: Annotated[
-        list[str] | None, Option(metavar='"A->B"', help="An edge that does not. Repeatable.")
-    ] = None,
+    require: shared.Require = None,
+    forbid: shared.Forbid = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
@@ -120,7 +111,7 @@ def fit(
     options |= {"require": require or (), "forbid": forbid or ()}
     check_output(output, [MODEL_SUFFIX], data)
     options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
-    _save(whyworld.fit(data, settings=settings(assignments), **options), output, as_json)
+    save(whyworld.fit(data, settings=settings(assignments), **options), output, as_json)
 
 
 @app.command()
@@ -142,12 +133,8 @@ def graph(
 def diagnose(
     model: shared.ModelFile,
     data: shared.DataFiles,
-    against: Annotated[
-        str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
-    ] = None,
-    false_alarm: Annotated[
-        float, Option(metavar="RATE", help="How often a healthy recording may be called changed.")
-    ] = DEFAULT_FALSE_ALARM,
+    against: shared.Against = None,
+    false_alarm: shared.FalseAlarm = DEFAULT_FALSE_ALARM,
     scores: Annotated[
         Path | None, Option(metavar="OUT.csv", help="Write the scores of every row.")
     ] = None,
@@ -183,7 +170,7 @@ def adapt(
     """Teach a model one more environment."""
     check_output(output, [MODEL_SUFFIX], [model, *data])
     options |= {"name": name, "seed": seed, "settings": settings(assignments)}
-    _save(whyworld.load(model).adapt(data, **options), output, as_json)
+    save(whyworld.load(model).adapt(data, **options), output, as_json)
 
 
 @app.command()
@@ -197,7 +184,7 @@ def encode(
 ) -> None:
     """Write the model's variables for every frame."""
     check_output(output, RESULT_SUFFIXES, [model, *data])
-    _save(whyworld.load(model).encode(data, **options), output, as_json)
+    save(whyworld.load(model).encode(data, **options), output, as_json)
 
 
 @app.command()
@@ -224,7 +211,7 @@ def predict(
     options["closed_loop"] = closed_loop
     check_output(output, (*RESULT_SUFFIXES, VIDEO_SUFFIX), [model, *data])
     options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
-    _save(whyworld.load(model).predict(data, **options), output, as_json)
+    save(whyworld.load(model).predict(data, **options), output, as_json)
 
 
 @app.command()
@@ -275,7 +262,7 @@ def benchmark(
     _show(result, as_json)
 
 
-def _save(result: Any, output: Path, as_json: bool) -> None:
+def save(result: Any, output: Path, as_json: bool) -> None:
     result.save(output)
     tell(f"Wrote {output}.")
     _show(result, as_json)

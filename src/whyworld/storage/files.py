@@ -16,6 +16,7 @@ from whyworld.spec.pages import release
 PathLike = str | os.PathLike[str]
 MODEL_SUFFIX = ".safetensors"
 RESULT_SUFFIXES = (".npz", ".csv")
+REPORT_SUFFIXES = (".html", ".htm")
 
 
 def check_output(path: PathLike, suffixes: Sequence[str], inputs: Iterable[PathLike] = ()) -> Path:
@@ -87,8 +88,9 @@ class _Releasing(NamedTuple):
 def _is_read(path: Path, source: Path) -> bool:
     source = source.expanduser()
     if source.is_dir():
-        # A model may be kept beside its recordings, since no reader takes it for one.
-        return path.suffix != MODEL_SUFFIX and path.resolve().is_relative_to(source.resolve())
+        # A model or a report may be kept beside its recordings, since no reader takes it for one.
+        harmless = path.suffix in (MODEL_SUFFIX, *REPORT_SUFFIXES)
+        return not harmless and path.resolve().is_relative_to(source.resolve())
     return source.exists() and path.samefile(source)
 
 

@@ -19,8 +19,12 @@ _ONSET_TOLERANCE = 10
 _HORIZON = 10
 
 
+def normal_run(folder: Path) -> whyworld.Trajectories:
+    return whyworld.read(folder / "d00.dat", transpose=True, **_COLUMNS)
+
+
 def tep(folder: Path, trial: Trial) -> Columns:
-    normal = whyworld.read(folder / "d00.dat", transpose=True, **_COLUMNS)
+    normal = normal_run(folder)
     runs = [whyworld.read(folder / f"d{fault:02}_te.dat", **_COLUMNS) for fault in (0, *_LABELS)]
     model = trial.fit("d00.dat", normal)
     return merged(

@@ -1,0 +1,211 @@
+"""Forecasts from any moment of the recordings, with variables, actions or mechanisms changed."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.frames import frames_of
+from whyworld.api.graph import graph_of
+from whyworld.api.images import seen_through
+from whyworld.api.text import number
+from whyworld.data.trajectories import Trajectories
+from whyworld.explore.protocol import Question
+from whyworld.models import inference
+from whyworld.models.blend import BlendedPrior
+from whyworld.models.codec import IdentityCodec
+from whyworld.models.interactions import InteractionPrior
+from whyworld.models.objects import Objects
+from whyworld.spec.errors import SettingError
+from whyworld.spec.pixels import as_colours
+from whyworld.spec.scaling import Scaling
+from whyworld.spec.text import printable
+
+_MOST_POINTS = 80
+_FRAMES_AHEAD = 6
+_FURTHEST = 100
+"""Standard deviations from the mean."""
+
+
+class Playground:
+    def __init__(self, fitted: Fitted, data: Trajectories) -> None:
+        self._fitted, self._data = fitted, data
+        environments = fitted.forecast_environments(data, None)
+        series = fitted.series(seen_through(fitted.lens, data), environments)
+        self._series = inference.encode(fitted.world, series)
+        self._context = inference.context_needed(fitted.world)
+        self._horizon = max(fitted.ridge.horizon, _FRAMES_AHEAD)
+        self._switches = isinstance(fitted.world.prior, InteractionPrior)
+        self._swappable = fitted.world.prior.structure().changes is not None
+        self._unedited = lru_cache(64)(lambda e, f: self._forecast(Question(episode=e, frame=f)))
+        # Compiles everything, so that the first click is as quick as the rest.
+        self.answer(Question(episode=0, frame=0, values={0: fitted.units.centre[0]}))
+
+    def overview(self) -> dict[str, Any]:
+        fitted, schema = self._fitted, self._fitted.manifest.data
+        graph = None if fitted.effects is None else graph_of(fitted)
+        values = fitted.units.restore(np.concatenate([one.values for one in self._series]))
+        actions = np.concatenate([one.actions for one in self._data.episodes])
+        variables = _ranges(fitted.manifest.names, values, fitted.units.centre, fitted.units.spread)
+        for name, one in zip(fitted.manifest.names, variables, strict=True):
+            edges, changes = (graph.edges, graph.changes) if graph else ((), {})
+            one["causes"] = [printable(edge["from"]) for edge in edges if edge["to"] == name]
+            one["differs_in"] = [
+                schema.environment_index(where) for where, names in changes.items() if name in names
+            ]
+        scaling = fitted.manifest.action_scaling
+        episodes = zip(self._data.episodes, self._series, strict=True)
+        return {
+            "variables": variables,
+            "actions": _ranges(schema.actions, actions, scaling.centre, scaling.spread),
+            "environments": [printable(name) for name in schema.environments],
+            "episodes": [
+                {
+                    "name": printable(PurePath(episode.file).name),
+                    "frames": len(episode),
+                    "environment": series.environment,
+                }
+                for episode, series in episodes
+            ],
+            "context": self._context,
+            "horizon": self._horizon,
+            "step": schema.step,
+            "image": schema.image,
+            "objects": isinstance(fitted.lens, Objects) and fitted.manifest.variables == "columns",
+            "switches": self._switches,
+            "swappable": self._swappable,
+        }
+
+    def answer(self, question: Question) -> dict[str, Any]:
+        self._check(question)
+        fitted, series, now = self._fitted, self._series[question.episode], question.frame
+        episode, units = self._data.episodes[question.episode], fitted.units
+        edited = bool(question.values or question.actions or question.follows)
+        plain = self._unedited(question.episode, now)
+        path = self._forecast(question) if edited else plain
+        ahead = _spread(0, self._horizon, _MOST_POINTS)
+        around = np.concatenate([_spread(-(self._horizon // 2), -1, _MOST_POINTS // 2), ahead])
+        recorded = series.values.take(now + around, 0, mode="clip").astype(float)
+        recorded[(now + around < 0) | (now + around >= len(episode))] = np.nan
+        widths = None
+        if fitted.manifest.variables == "columns":
+            used = {series.environment, *question.follows.values()}
+            widths = np.max([fitted.intervals.half_widths(e, self._horizon) for e in used], axis=0)
+            widths = _columns(np.pad(widths, ((1, 0), (0, 0)))[ahead] * units.spread)
+        actions = self._actions(question)[self._context - 1]
+        found = {
+            "row": int(episode.rows[now]),
+            "around": around.tolist(),
+            "ahead": ahead.tolist(),
+            "recorded": _columns(units.restore(recorded)),
+            "forecast": _columns(units.restore(path[ahead])),
+            "unedited": _columns(units.restore(plain[ahead])) if edited else None,
+            "half_widths": widths,
+            "next": [*map(number, units.restore(path[1]))],
+            "actions": [*map(number, fitted.manifest.action_scaling.restore(actions))],
+            "touched": None,
+            "frames": None,
+        }
+        if self._switches:
+            chances = inference.touch_chances(fitted.world, path[0], actions)
+            found["touched"] = (chances > 0.5).tolist()
+        if fitted.lens is not None:
+            shown = [0, *_spread(1, self._horizon, _FRAMES_AHEAD).tolist()]
+            frames = frames_of(fitted, path[shown])
+            frames[0] = frames[0] if question.values else episode.observations[now]
+            found["frames"] = [
+                {"ahead": time, "source": _picture(frame)}
+                for time, frame in zip(shown, frames, strict=True)
+            ]
+        return found
+
+    def _check(self, question: Question) -> None:
+        manifest = self._fitted.manifest
+        _check_index("episode", question.episode, len(self._series))
+        _check_index("frame", question.frame, len(self._series[question.episode].values))
+        for kind, given, scaling in (
+            ("variable", question.values, self._fitted.units),
+            ("action", question.actions, manifest.action_scaling),
+        ):
+            for index, value in given.items():
+                _check_index(kind, index, len(scaling.centre))
+                if abs(value - scaling.centre[index]) > _FURTHEST * scaling.spread[index]:
+                    raise SettingError(f"{value:g} is too far from all that the model has seen.")
+        for variable, environment in question.follows.items():
+            _check_index("variable", variable, len(manifest.names))
+            _check_index("environment", environment, len(manifest.data.environments))
+        if not self._swappable and len(set(self._follows(question))) > 1:
+            raise SettingError(f"The method {manifest.method} cannot swap single mechanisms.")
+
+    def _follows(self, question: Question) -> list[int]:
+        own = self._series[question.episode].environment
+        return [question.follows.get(one, own) for one in range(len(self._fitted.manifest.names))]
+
+    def _actions(self, question: Question) -> Float[np.ndarray, "context+horizon action"]:
+        """A changed action is held, unless it is a touch."""
+        frames = question.frame + np.arange(1 - self._context, self._horizon + 1)
+        actions = self._series[question.episode].actions.take(frames, 0, mode="clip")
+        lasting = slice(self._context - 1, self._context if self._switches else None)
+        for index, value in _standard(question.actions, self._fitted.manifest.action_scaling):
+            actions[lasting, index] = value
+        return actions
+
+    def _forecast(self, question: Question) -> Float[np.ndarray, "1+horizon variable"]:
+        """From the present on. A variable is moved with its past, so that it keeps its speed."""
+        world, values = self._fitted.world, self._series[question.episode].values
+        past = values.take(question.frame + np.arange(1 - self._context, 1), 0, mode="clip")
+        for index, value in _standard(question.values, self._fitted.units):
+            shift = value - past[-1, index]
+            past[:, index] = past[:, index] + shift if np.isfinite(shift) else value
+        prior = BlendedPrior(world.prior, jnp.array([self._follows(question)], jnp.int32))
+        model = replace(world, codec=IdentityCodec(), prior=prior, pilot=None)
+        frames = inference.forecast(model, past[None], self._actions(question)[None], 0).frames
+        return np.concatenate([past[-1:], frames[0]])
+
+
+def _standard(values: Mapping[int, float], scaling: Scaling) -> list[tuple[int, float]]:
+    return [(i, (value - scaling.centre[i]) / scaling.spread[i]) for i, value in values.items()]
+
+
+def _check_index(kind: str, index: int, count: int) -> None:
+    if index >= count:
+        raise SettingError(f"There is no {kind} {index}: there are {count}, counted from 0.")
+
+
+def _spread(first: int, last: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(first, last, most).round().astype(int))
+
+
+def _columns(values: Float[np.ndarray, "time column"]) -> list[list[float | None]]:
+    return np.where(np.isfinite(values), values, np.array(None)).T.tolist()
+
+
+def _ranges(
+    names: Sequence[str], values: np.ndarray, centres: Sequence[float], spreads: Sequence[float]
+) -> list[dict[str, Any]]:
+    """What was recorded, and at least what is usual."""
+    lowest = np.fmin(np.fmin.reduce(values), np.subtract(centres, spreads))
+    highest = np.fmax(np.fmax.reduce(values), np.add(centres, spreads))
+    lowest, highest = (
+        one.clip(*(np.add(centres, sign * _FURTHEST / 2 * np.array(spreads)) for sign in (-1, 1)))
+        for one in (lowest, highest)
+    )
+    return [
+        {"name": printable(name), "lowest": float(low), "highest": float(high)}
+        for name, low, high in zip(names, lowest, highest, strict=True)
+    ]
+
+
+def _picture(frame: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(as_colours(frame)).save(file, "png", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,0 +1,148 @@
+"""Everything that a model says of some recordings, as one page."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import version
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from whyworld.api.diagnosis import Diagnosis, diagnose
+from whyworld.api.fitted import Fitted
+from whyworld.api.graph import Graph, graph_of
+from whyworld.api.images import seen_through
+from whyworld.api.reporting import wording
+from whyworld.api.reporting.gallery import frame_plots
+from whyworld.api.reporting.study import Study, equations_of
+from whyworld.api.reporting.trust import checks
+from whyworld.api.text import lines, listing, tell
+from whyworld.data.trajectories import Trajectories
+from whyworld.report.canvas import shown
+from whyworld.report.curves import draw_law, draw_law_with_key
+from whyworld.report.page import Card, Plot, notebook_frame, report_page
+from whyworld.spec.errors import SettingError
+from whyworld.spec.progress import showing
+from whyworld.storage.files import REPORT_SUFFIXES, PathLike, check_output, replacing
+
+_FEATURED = 4
+_CAUSES_OF_OTHERS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The public fields are the keys of `to_dict`."""
+
+    finding: str
+    """In one sentence."""
+    diagnosis: Diagnosis
+    graph: Graph | None
+    equations: list[dict[str, Any]]
+    trust: list[dict[str, Any]]
+    _study: Study
+    _plots: dict[str, Plot]
+
+    @property
+    def plots(self) -> list[str]:
+        """The names that `plot` takes."""
+        return [*self._plots, *(["response"] if self._study.laws else [])]
+
+    def plot(
+        self, name: str, variable: str | None = None, *, figure: Figure | None = None
+    ) -> Figure:
+        """One of `plots`. A `response` is of `variable`, by default the most suspect."""
+        if name not in self.plots:
+            raise SettingError(f"There is no plot {name!r}. Choose from: {listing(self.plots)}.")
+        if name != "response":
+            return shown(self._plots[name].drawing, figure)
+        laws = {law.variable: law for law in self._study.laws}
+        variable = next(iter(laws)) if variable is None else variable
+        if variable not in laws:
+            raise SettingError(
+                f"There is no response of {variable!r}. Choose from: {listing(laws)}."
+            )
+        changed = variable in self.diagnosis.changed
+        return shown(partial(draw_law_with_key, laws[variable], changed), figure)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "finding": self.finding,
+            "diagnosis": self.diagnosis.to_dict(),
+            "graph": self.graph and self.graph.to_dict(),
+            "equations": self.equations,
+            "trust": self.trust,
+        }
+
+    def to_html(self) -> str:
+        return self._page
+
+    def save(self, path: PathLike) -> None:
+        """Write one .html file, which needs nothing beside it."""
+        path = check_output(path, REPORT_SUFFIXES)
+        with replacing(path) as file:
+            file.write(self._page.encode())
+
+    @cached_property
+    def _page(self) -> str:
+        study, changed = self._study, self.diagnosis.changed
+        cards = [
+            Card(
+                law.variable,
+                law.variable in changed,
+                equations_of(law, changed),
+                partial(
+                    draw_law,
+                    law,
+                    law.variable in changed,
+                    len(law.responses) if rank < _FEATURED else _CAUSES_OF_OTHERS,
+                ),
+            )
+            for rank, law in enumerate(study.laws)
+        ]
+        suspects = wording.suspects(self.diagnosis)
+        return report_page(
+            self._plots,
+            headline=self.finding,
+            verdict=self.diagnosis.verdict,
+            details=wording.details(self.diagnosis),
+            source=wording.source(study.fitted, study.data, self.diagnosis),
+            suspects=suspects,
+            unlisted=max(len(self.diagnosis.mechanisms) - len(suspects), 0),
+            featured=cards[:_FEATURED],
+            others=cards[_FEATURED:],
+            step=wording.span(study.fitted, study.fitted.world.clock),
+            forecasting=wording.forecasting(study),
+            trust=self.trust,
+            version=version("whyworld"),
+        )
+
+    def _repr_html_(self) -> str:
+        return notebook_frame(self._page)
+
+    def __str__(self) -> str:
+        doubts = [one["text"] for one in self.trust if one["doubt"]]
+        return lines(
+            self.finding, *wording.details(self.diagnosis), *([""] * bool(doubts)), *doubts
+        )
+
+    __repr__ = __str__
+
+
+def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float) -> Report:
+    seen = seen_through(fitted.lens, data)
+    diagnosis = diagnose(fitted, data, seen, against, false_alarm)
+    tell("Studying the mechanisms and the forecasts ...")
+    with showing(False):
+        graph = None if fitted.effects is None else graph_of(fitted)
+        study = Study.of(fitted, data, seen, diagnosis, graph)
+        plots = study.plots() | frame_plots(study)
+        trust = checks(study)
+    equations = [
+        {"variable": law.variable, "before": None, "after": None}
+        | {
+            when: {"text": " ".join(parts) or None, "r2": share}
+            for when, parts, share in equations_of(law, diagnosis.changed)
+        }
+        for law in study.laws
+    ]
+    finding = wording.finding(diagnosis)
+    return Report(finding, diagnosis, graph, equations, [c._asdict() for c in trust], study, plots)

@@ -1,0 +1,81 @@
+"""The plots of a report that show frames."""
+
+from functools import partial
+
+import numpy as np
+
+from whyworld.api import interactions, pictures
+from whyworld.api.frames import frames_of, variables_of
+from whyworld.api.reporting.study import Study
+from whyworld.evaluation.outlook import Outlook
+from whyworld.models.interactions import InteractionPrior
+from whyworld.models.lens import some_frames
+from whyworld.report.frames import Sheet, draw_places, draw_sheet, draw_touches
+from whyworld.report.page import Plot
+
+_IN_A_ROW = 7
+_MOST_VARIABLES = 12
+_RESOLUTION = 64
+
+
+def frame_plots(study: Study) -> dict[str, Plot]:
+    fitted, drawings = study.fitted, {}
+    names, actions = fitted.manifest.names, fitted.manifest.data.actions
+    frames = np.array(some_frames([one.observations for one in study.data.episodes], 64, 0))
+    if fitted.lens is None:
+        frames = frames[np.isfinite(frames).all(axis=1)]
+    else:
+        # Those that show the most.
+        missing = np.isnan(variables_of(fitted, frames)).sum(axis=1)
+        frames = frames[np.argsort(missing, kind="stable")[:_IN_A_ROW]]
+        sheets = _sheets(study, frames)
+        if study.outlook is not None:
+            sheets["rollout"] = _rollout(study, study.outlook)
+        drawings = {name: partial(draw_sheet, sheet) for name, sheet in sheets.items()}
+        if places := _places(study):
+            drawings["places"] = partial(draw_places, places)
+    if isinstance(fitted.world.prior, InteractionPrior) and len(actions) in (1, 2) and len(frames):
+        chances = interactions.interaction_map(fitted, frames[0], _RESOLUTION).chances
+        chances = chances if len(actions) == 2 else chances[:, None].repeat(_RESOLUTION, axis=1)
+        drawings["interactions"] = partial(draw_touches, names, actions, chances)
+    return {name: Plot(drawing, pictures=True) for name, drawing in drawings.items()}
+
+
+def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
+    fitted = study.fitted
+    suspects = {one["variable"] for one in study.diagnosis.mechanisms[:_MOST_VARIABLES]}
+    names = [name for name in fitted.manifest.names if name in suspects]
+    redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
+    moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
+    levels = np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)
+    # Neighbours go together, as an object's two coordinates do.
+    groups = [names[first : first + 2] for first in range(0, len(names), 2)]
+    firsts, seconds = (frames.take(np.arange(len(groups)) + n, 0, mode="wrap") for n in (0, 3))
+    mixed = [interactions.mix(fitted, *one) for one in zip(firsts, seconds, groups, strict=True)]
+    triplets = {"first": firsts, "second": seconds, "mixed": np.array(mixed)}
+    return {
+        "reconstructions": Sheet(redrawn, [""] * len(frames)),
+        "traversals": Sheet(moved, [f"{level:+.1f} sd" for level in levels]),
+        "triplets": Sheet(triplets, [", ".join(group) for group in groups]),
+    }
+
+
+def _rollout(study: Study, found: Outlook) -> Sheet:
+    fitted, forecast = study.fitted, found.forecasts["model"]
+    assert fitted.lens is not None
+    ahead = np.unique(np.linspace(0, len(forecast) - 1, _IN_A_ROW).round().astype(int))
+    rows = {
+        "recorded": study.data.episodes[found.episode].observations[found.frame + ahead],
+        "forecast": fitted.lens.draw(fitted.manifest.observation_scaling.restore(forecast[ahead])),
+    }
+    return Sheet(rows, [f"{one + 1} ahead" for one in ahead])
+
+
+def _places(study: Study) -> dict[str, tuple[np.ndarray, dict[str, float]]]:
+    found = {}
+    for one in study.diagnosis.mechanisms[:_MOST_VARIABLES]:
+        if one["place"]:
+            episode = study.data.episodes[one["stretches"][0]["episode"]]
+            frame = episode.observations[np.searchsorted(episode.rows, one["onset"])]
+            found[one["variable"]] = frame, one["place"]
+    return found

@@ -1,0 +1,177 @@
+"""The measurements behind a report, and their plots."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePath
+from typing import Self
+
+import numpy as np
+
+from whyworld.api.diagnosis import Diagnosis
+from whyworld.api.diagnosis_text import changed_names
+from whyworld.api.fitted import Fitted
+from whyworld.api.graph import Graph
+from whyworld.api.plots import diagram, evidence_drawing, graph_drawing
+from whyworld.api.prediction import choose_context
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.evaluation.cases import typical_length
+from whyworld.evaluation.outlook import Outlook, outlook
+from whyworld.evaluation.responses import Law, Steps
+from whyworld.models.inference import encode
+from whyworld.report.curves import Paths, draw_errors, draw_paths
+from whyworld.report.evidence import draw_signals
+from whyworld.report.graphs import MOST_IN_A_DIAGRAM, draw_changes
+from whyworld.report.page import Plot
+from whyworld.spec.scaling import Scaling
+
+_MOST_LAWS = 64
+_MOST_IN_FOCUS = 4
+_MOST_SIGNALS = 2
+_MOST_PLACES = 16
+_MOST_PATHS = 6
+_GOOD_FIT = 0.8
+
+
+@dataclass(frozen=True)
+class Study:
+    fitted: Fitted
+    data: Trajectories
+    series: Sequence[Series]
+    """As the model sees them, each in the environment that it is forecast as."""
+    diagnosis: Diagnosis
+    graph: Graph | None
+    laws: Sequence[Law]
+    """The most suspect first."""
+    outlook: Outlook | None
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        data: Trajectories,
+        seen: Trajectories,
+        diagnosis: Diagnosis,
+        graph: Graph | None,
+    ) -> Self:
+        series = fitted.series(seen, fitted.forecast_environments(data, None))
+        typical = typical_length(series)
+        context = choose_context(fitted, None, typical // 2)
+        horizon = max(min(fitted.ridge.horizon, typical - context), 1)
+        ahead = outlook(fitted.world, fitted.ridge, fitted.intervals, series, context, horizon)
+        laws = [] if graph is None else _laws(fitted, data, series, diagnosis)
+        return cls(fitted, data, series, diagnosis, graph, laws, ahead)
+
+    def plots(self) -> dict[str, Plot]:
+        diagnosis, drawings = self.diagnosis, {}
+        changed = [*diagnosis.changed, *changed_names(diagnosis.controller)]
+        if self.graph is not None:
+            drawings["graph"] = graph_drawing(self.graph, changed)
+            if len(self.graph.variables) > MOST_IN_A_DIAGRAM:
+                drawings["matrix"] = drawings["graph"]
+                drawings["graph"] = diagram(self.graph, self._focus(self.graph), changed)
+        places, names = self._places(), self.fitted.manifest.names
+        shares = np.array(
+            [[np.mean([n in one for one in own]) for n in names] for _, own in places]
+        )
+        drawings["changes"] = partial(draw_changes, names, [name for name, _ in places], shares)
+        drawings["evidence"] = evidence_drawing(diagnosis)
+        drawings["signals"] = partial(
+            draw_signals, diagnosis.scores, self._signals(), diagnosis.mechanisms
+        )
+        if self.outlook is not None:
+            step, errors = self.fitted.manifest.data.step, self.outlook.errors
+            ahead = (step or 1) * np.arange(1, len(errors["model"]) + 1)
+            drawings["errors"] = partial(
+                draw_errors, ahead, "seconds" if step else "frames", errors
+            )
+            if self.fitted.lens is None or self.fitted.manifest.variables == "columns":
+                drawings["forecast"] = partial(draw_paths, self._paths(self.outlook))
+        return {name: Plot(drawing) for name, drawing in drawings.items()}
+
+    def _suspects(self, most: int) -> list[str]:
+        """Changed variables with the inputs that act otherwise, or else the likeliest."""
+        mechanisms = self.diagnosis.mechanisms[:most]
+        mechanisms = [one for one in mechanisms if one["changed"]] or mechanisms
+        names = [name for one in mechanisms for name in (one["variable"], one["input"])]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def _focus(self, graph: Graph) -> list[str]:
+        suspects, edges = self._suspects(_MOST_IN_FOCUS), [*graph.edges, *graph.controller]
+        driven = [edge["to"] for edge in edges if edge["from"] in suspects]
+        return list(dict.fromkeys(suspects + driven))[: 2 * _MOST_IN_FOCUS]
+
+    def _signals(self) -> dict[str, np.ndarray]:
+        """With a value for each row, as the diagnosis has."""
+        fitted, tables = self.fitted, []
+        for one, episode in zip(encode(fitted.world, self.series), self.data.episodes, strict=True):
+            table = np.hstack([fitted.units.restore(one.values), episode.actions])
+            tables.append(table[episode.row_map.frames])
+        names = self._suspects(_MOST_SIGNALS)[: _MOST_SIGNALS + 1]
+        return {n: np.concatenate([t[:, fitted.sources.index(n)] for t in tables]) for n in names}
+
+    def _places(self) -> list[tuple[str, list[list[str]]]]:
+        """Known environments, then the recordings, each with what changed in its episodes."""
+        known = {} if self.graph is None else self.graph.changes
+        places = [(f"known: {name}", [changed]) for name, changed in known.items()]
+        episodes, groups = self.data.episodes, defaultdict(list)
+        files = [PurePath(one.file).name.removesuffix(".gz") for one in episodes]
+        by_file = len(episodes) <= _MOST_PLACES and len(set(files)) == len(files)
+        files = [f"{n}: " * (len(files) > 1) + PurePath(one).stem for n, one in enumerate(files)]
+        for episode, file, found in zip(episodes, files, self.diagnosis.episodes, strict=True):
+            groups[file if by_file else episode.environment].append(
+                changed_names(found["mechanisms"])
+            )
+        own = [(n if len(g) == 1 else f"{n} ({len(g):,})", g) for n, g in groups.items()]
+        pooled = [("all together", [self.diagnosis.changed])] * (len(episodes) > 1)
+        return places[:_MOST_PLACES] + own[:_MOST_PLACES] + pooled
+
+    def _paths(self, found: Outlook) -> Paths:
+        manifest, episode = self.fitted.manifest, self.data.episodes[found.episode]
+        names, scaling = manifest.data.observations, manifest.observation_scaling
+        columns = list(range(len(names)))
+        if manifest.variables == "columns":
+            names = manifest.names
+            columns = [names.index(one["variable"]) for one in self.diagnosis.mechanisms]
+        columns, horizon = sorted(columns[:_MOST_PATHS]), len(found.half_widths)
+        frames = np.arange(max(found.frame - horizon // 2 - 1, 0), found.frame + horizon)
+        step = manifest.data.step
+        return Paths(
+            [names[column] for column in columns],
+            "seconds from the start" if step else "row",
+            step * frames if step else episode.rows[frames],
+            scaling.restore(self.series[found.episode].values[frames])[:, columns],
+            {name: scaling.restore(one)[:, columns] for name, one in found.forecasts.items()},
+            (found.half_widths * np.array(scaling.spread))[:, columns],
+        )
+
+
+def equations_of(law: Law, changed: Collection[str]) -> list[tuple[str, list[str], float]]:
+    """Before and, for a changed mechanism, after: its parts where it fits well, and its R²."""
+    found = {"before": law.before} | ({"after": law.after} if law.variable in changed else {})
+    return [
+        (when, [f"{law.subject} =", *one.parts()] * (one.explained >= _GOOD_FIT), one.explained)
+        for when, one in found.items()
+    ]
+
+
+def _laws(
+    fitted: Fitted, data: Trajectories, series: Sequence[Series], diagnosis: Diagnosis
+) -> list[Law]:
+    names, manifest = fitted.manifest.names, fitted.manifest
+    changed = [np.zeros((len(episode), len(names)), bool) for episode in data.episodes]
+    for one in diagnosis.mechanisms:
+        for stretch in one["stretches"]:
+            rows = data.episodes[stretch["episode"]].rows
+            inside = (stretch["start"] <= rows) & (rows < stretch["stop"])
+            changed[stretch["episode"]][inside, names.index(one["variable"])] = True
+    units = Scaling(
+        centre=(*fitted.units.centre, *manifest.action_scaling.centre),
+        spread=tuple(fitted.source_spreads),
+    )
+    environment = manifest.data.environment_index(diagnosis.against)
+    steps = Steps.of(fitted.world, environment, fitted.sources, units, series, changed)
+    order = [names.index(one["variable"]) for one in diagnosis.mechanisms[:_MOST_LAWS]]
+    return [] if steps is None else steps.laws(order)

@@ -1,0 +1,124 @@
+"""A report's findings, in plain sentences."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from whyworld.api.diagnosis import OFF_BALANCE, Diagnosis
+from whyworld.api.diagnosis_text import changed_names, effect_in_words
+from whyworld.api.fitted import Fitted
+from whyworld.api.reporting.study import Study
+from whyworld.api.text import cell, counted, listing
+from whyworld.data.trajectories import Trajectories
+
+_MOST_NAMED = 4
+_MOST_LISTED = 10
+
+
+def joined(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        return listing(names, _MOST_NAMED)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def span(fitted: Fitted, frames: int) -> str:
+    step = fitted.manifest.data.step
+    return f"{frames * step:.3g} s" if step else counted(frames, "frame")
+
+
+def finding(diagnosis: Diagnosis) -> str:
+    changed, retuned = diagnosis.changed, changed_names(diagnosis.controller)
+    controller = f"the controller of {joined(retuned)} has changed"
+    if diagnosis.verdict == "cannot tell":
+        doubt = "These recordings cannot tell whether the system has changed"
+        return f"{doubt}, but {controller}." if retuned else f"{doubt}."
+    if diagnosis.verdict == "unchanged":
+        if retuned:
+            return f"No change shows in the system itself, but {controller}."
+        return "No mechanism has changed by more than chance allows."
+    if not changed:
+        return "The system has changed, though no one mechanism stands out."
+    onset = diagnosis.mechanisms[0]["onset"]
+    when = f", from row {onset:,}" if len(diagnosis.episodes) == 1 and onset is not None else ""
+    if len(changed) == 1:
+        return f"The mechanism of {changed[0]} has changed{when}."
+    if len(changed) <= _MOST_NAMED:
+        return f"The mechanisms of {joined(changed)} have changed{when}."
+    count = f"{len(changed)} of {len(diagnosis.mechanisms)}"
+    return f"{count} mechanisms have changed, that of {changed[0]} most clearly{when}."
+
+
+def details(diagnosis: Diagnosis) -> list[str]:
+    found, first = [], diagnosis.inputs[0]
+    if diagnosis.verdict == "changed":
+        # A variable's effect on itself is mostly inertia, and its share says little.
+        if first["effect"] is not None and first["name"] not in diagnosis.changed:
+            found.append(f"It looks as if {effect_in_words(first['name'], first['effect'])}.")
+        found += [note for note in diagnosis.notes if note.startswith(OFF_BALANCE)]
+        if rest := len(diagnosis.mechanisms) - len(diagnosis.changed):
+            others = "mechanism shows" if rest == 1 else f"{rest} mechanisms show"
+            found += [f"The other {others} no change."] * bool(diagnosis.changed)
+        if retuned := changed_names(diagnosis.controller):
+            found.append(f"The controller of {joined(retuned)} has changed too.")
+    alarms = sum(one["verdict"] == "changed" for one in diagnosis.episodes)
+    if len(diagnosis.episodes) > 1:
+        count = f"{alarms:,} of {len(diagnosis.episodes):,} episodes"
+        found.append(f"Judged one at a time, {count} show{'s' * (alarms == 1)} a change.")
+    if diagnosis.closest != diagnosis.against:
+        found.append(f"Of the known environments, this is most like {diagnosis.closest}.")
+    return [" ".join(found)] if found else []
+
+
+def source(fitted: Fitted, data: Trajectories, diagnosis: Diagnosis) -> str:
+    """Without folders, since the page is sent to others."""
+    files = list(dict.fromkeys(PurePath(one.file).name for one in data.episodes))
+    return (
+        f"{listing(files, 2)} ({counted(data.frames, 'frame')}), compared with "
+        f"“{diagnosis.against}”."
+    )
+
+
+def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+    """The lines of a table."""
+
+    def line(one: Mapping[str, Any], name: str) -> dict[str, Any]:
+        how = [f"a {one['shape']}"] if one["changed"] else ["no change"]
+        if one["onset"] is not None and len(diagnosis.episodes) == 1:
+            how[0] += f" from row {one['onset']:,}"
+        how += [effect_in_words(one["input"], one["effect"])] if one["input"] else []
+        decades = math.log10(max(one["score"] or 0, 0.1))
+        return {
+            "variable": name,
+            "changed": one["changed"],
+            "score": cell(one["score"] and max(round(one["score"], 2), 0.0)),
+            "bar": round(min(25 * (decades + 1), 100)),
+            "size": cell(one["size"]) if one["changed"] else "",
+            "how": "; ".join(how),
+        }
+
+    plant = [line(one, one["variable"]) for one in diagnosis.mechanisms[:_MOST_LISTED]]
+    retuned = [one for one in diagnosis.controller if one["changed"]]
+    return plant + [line(one, f"controller of {one['variable']}") for one in retuned]
+
+
+def forecasting(study: Study) -> str:
+    if study.outlook is None:
+        return "These recordings are too short, or vary too little, to score a forecast on."
+    known = study.fitted.manifest.data.environments
+    used = [f"“{known[index]}”" for index in sorted({one.environment for one in study.series})]
+    text = (
+        f"Forecasts of up to {span(study.fitted, len(study.outlook.half_widths))} from "
+        f"{counted(study.outlook.starts, 'start')}, given the recorded actions, "
+        f"as in {joined(used)}."
+    )
+    if is_outdated(study):
+        text += " The model has not been taught the change, so it may miss until it is adapted."
+    return text
+
+
+def is_outdated(study: Study) -> bool:
+    """Whether a changed system is forecast by the very mechanisms that it differs from."""
+    against = study.fitted.manifest.data.environment_index(study.diagnosis.against)
+    as_before = all(one.environment == against for one in study.series)
+    return as_before and study.diagnosis.verdict == "changed"

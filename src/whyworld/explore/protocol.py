@@ -1,0 +1,30 @@
+"""What the page asks, and what answers it."""
+
+from typing import Annotated, Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+_Index = Annotated[int, Field(ge=0)]
+_Value = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Question(BaseModel):
+    """A moment of an episode, and what is to be different there. Keys are positions in a list."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    episode: _Index
+    frame: _Index
+    values: dict[_Index, _Value] = {}
+    """Variables to move."""
+    actions: dict[_Index, _Value] = {}
+    follows: dict[_Index, _Index] = {}
+    """From a variable to the environment whose mechanism it is to follow."""
+
+
+class Playground(Protocol):
+    def overview(self) -> dict[str, Any]: ...
+
+    def answer(self, question: Question) -> dict[str, Any]:
+        """Raises a `WhyworldError` where the question does not fit the model or the data."""
+        ...

@@ -1,0 +1,105 @@
+"""Responses to causes, and forecasts."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.figure import Figure
+
+from whyworld.evaluation.responses import Law
+from whyworld.report.canvas import (
+    CHANGED,
+    FAINT,
+    INK,
+    MODEL,
+    MUTED,
+    RIVAL,
+    is_narrow,
+    key,
+    label,
+    panels,
+)
+
+_MOST_DOTS = 120
+_LONG_NUMBERS = 100
+_FORECASTERS: dict[str, dict] = {
+    "model": {"color": MODEL, "lw": 1.8},
+    "ridge": {"color": RIVAL, "lw": 1.1, "ls": "--"},
+    "persistence": {"color": MUTED, "lw": 1.1, "ls": ":"},
+}
+_WORDS = {"model": "whyworld", "ridge": "ridge model", "persistence": "nothing moves"}
+
+
+class Paths(NamedTuple):
+    """One forecast, in the user's units. Its frames are the last of `time`."""
+
+    names: Sequence[str]
+    clock: str
+    time: Float[np.ndarray, " time"]
+    recorded: Float[np.ndarray, "time column"]
+    forecasts: Mapping[str, Float[np.ndarray, "horizon column"]]
+    half_widths: Float[np.ndarray, "horizon column"]
+
+
+def draw_law(law: Law, changed: bool, most: int, figure: Figure) -> None:
+    """One scale for all causes, no finer than the answers' spread, so that small looks small."""
+    responses, colour = law.responses[:most], CHANGED if changed else INK
+    every = np.concatenate([[one.before, one.after] for one in responses])
+    middle, reach = (np.nanmax(every) + np.nanmin(every)) / 2, np.nanmax(every) - np.nanmin(every)
+    reach = max(0.65 * reach, law.spread, 1e-9 * abs(middle), 1e-12)
+    grid = panels(figure, len(responses), min(len(responses), 2 if is_narrow(figure) else 4), 1.6)
+    grid[0].set_title(label(law.subject), color=MUTED, size=8)
+    for axes, one in zip(grid, responses, strict=True):
+        if changed:
+            axes.plot(*one.steps[:, :_MOST_DOTS], ".", color=colour, alpha=0.25, ms=3, mew=0)
+        axes.plot(one.values, one.before, color=MODEL, lw=2)
+        axes.plot(one.values, one.after, color=colour, lw=2 if changed else 1)
+        axes.set(xlabel=label(one.cause, 20), ylim=(middle - reach, middle + reach))
+        if one.values[0] < one.values[-1]:
+            axes.set_xlim(one.values[0], one.values[-1])
+        if np.abs(one.values).max() > _LONG_NUMBERS * np.ptp(one.values):
+            axes.locator_params("x", nbins=2, min_n_ticks=1)
+
+
+def draw_law_with_key(law: Law, changed: bool, figure: Figure) -> None:
+    draw_law(law, changed, len(law.responses), figure)
+    axes = figure.axes[0]
+    axes.legend(axes.lines[-2:], ["before", "after"], fontsize=7.5)
+
+
+def draw_paths(paths: Paths, figure: Figure) -> None:
+    entries = {"recorded": {"color": INK, "lw": 1.1}}
+    entries |= {_WORDS[name]: _FORECASTERS[name] for name in paths.forecasts}
+    count, top = len(paths.names), key(figure, entries)
+    columns = 1 if is_narrow(figure) else min(count, 2 if count == 4 else 3)
+    # Each sets out from the last frame that it was given.
+    now = -1 - len(paths.half_widths)
+    forecasts = {n: np.vstack([paths.recorded[now], one]) for n, one in paths.forecasts.items()}
+    ahead, ours, widths = paths.time[now:], forecasts.pop("model"), paths.half_widths
+    lower, upper = (ours + sign * np.pad(widths, ((1, 0), (0, 0))) for sign in (-1, 1))
+    for index, axes in enumerate(panels(figure, count, columns, 1.85, top=top)):
+        axes.fill_between(ahead, lower[:, index], upper[:, index], color=MODEL, alpha=0.14, lw=0)
+        axes.plot(ahead, ours[:, index], **_FORECASTERS["model"])
+        axes.plot(paths.time, paths.recorded[:, index], **entries["recorded"])
+        axes.axvline(ahead[0], color=FAINT, lw=0.8)
+        # A baseline that runs away must not flatten the rest.
+        axes.set_ylim(axes.get_ylim())
+        for name, forecast in forecasts.items():
+            axes.plot(ahead, forecast[:, index], **_FORECASTERS[name])
+        axes.set(title=label(paths.names[index]), xlabel=paths.clock * (index >= count - columns))
+
+
+def draw_errors(
+    ahead: Float[np.ndarray, " horizon"],
+    clock: str,
+    errors: Mapping[str, Float[np.ndarray, " horizon"]],
+    figure: Figure,
+) -> None:
+    top = key(figure, {_WORDS[name]: _FORECASTERS[name] for name in errors})
+    (axes,) = panels(figure, 1, 1, 2.2, top=top)
+    for name, error in errors.items():
+        axes.plot(ahead, error, marker="o" if len(ahead) == 1 else "", **_FORECASTERS[name])
+    highest = np.nanmax([errors["model"], errors["persistence"]])
+    axes.set(title="error, in standard deviations", xlabel=f"{clock} ahead")
+    axes.set_ylim(0, 1.15 * highest or 1)

@@ -1,0 +1,99 @@
+"""Frames, side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, UInt8
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from whyworld.report.canvas import CHANGED, MUTED, is_narrow, label, place, room_for
+from whyworld.spec.pixels import as_colours
+
+Frames = UInt8[np.ndarray, "frame height width channel"]
+_GAP = 0.05
+_LARGEST = 1.25
+_MOST_WHEN_NARROW = 4
+_LEAST_RING = 0.07
+
+
+class Sheet(NamedTuple):
+    rows: Mapping[str, Frames]
+    titles: Sequence[str]
+    """Of the columns."""
+
+
+def draw_sheet(sheet: Sheet, figure: Figure) -> None:
+    count = len(sheet.titles)
+    most = min(count, _MOST_WHEN_NARROW) if is_narrow(figure) else count
+    columns = np.linspace(0, count - 1, most).round().astype(int)
+    names, first = [label(name, 12) for name in sheet.rows], next(iter(sheet.rows.values()))
+    left = room_for(names)
+    width = min((figure.get_figwidth() - left) / most, _LARGEST)
+    height = min(width * first.shape[1] / first.shape[2], _LARGEST)
+    figure.set_figheight(0.22 + height * len(names))
+    for row, (name, frames) in enumerate(zip(names, sheet.rows.values(), strict=True)):
+        for at, column in enumerate(columns):
+            axes = _show(
+                figure, left + at * width, 0.22 + row * height, width, height, frames[column]
+            )
+            if not row:
+                axes.set_title(label(sheet.titles[column], 16), loc="center", color=MUTED, size=8)
+            if not at:
+                axes.text(-0.06, 0.5, name, transform=axes.transAxes, ha="right", va="center")
+
+
+def draw_places(
+    frames: Mapping[str, tuple[np.ndarray, Mapping[str, float]]], figure: Figure
+) -> None:
+    """Each variable's frame, with a ring around its place."""
+    tiles = _tiles(figure, {name: frame for name, (frame, _) in frames.items()})
+    for axes, (frame, where) in zip(tiles, frames.values(), strict=True):
+        radius = max(1.6 * where["radius"], _LEAST_RING * max(frame.shape))
+        for colour, width in (("white", 3.5), (CHANGED, 1.8)):
+            axes.add_patch(
+                Circle((where["x"], where["y"]), radius, fill=False, ec=colour, lw=width)
+            )
+
+
+def draw_touches(
+    names: Sequence[str],
+    actions: Sequence[str],
+    chances: Float[np.ndarray, "first second variable"],
+    figure: Figure,
+) -> None:
+    """The first action runs to the right, and the second up."""
+    shares = np.moveaxis(chances, (0, 1, 2), (2, 1, 0))[:, ::-1, :, None]
+    colours = (1 - shares) * np.array([0.93, 0.945, 0.96]) + shares * np.array(to_rgb(CHANGED))
+    first = _tiles(figure, dict(zip(names, colours, strict=True)), margin=0.2)[0]
+    words = {"transform": first.transAxes, "color": MUTED, "size": 7.5}
+    first.text(0.5, -0.03, f"{label(actions[0], 16)} →", ha="center", va="top", **words)
+    for name in actions[1:]:
+        first.text(
+            -0.03, 0.5, f"{label(name, 16)} →", ha="right", va="center", rotation=90, **words
+        )
+
+
+def _tiles(figure: Figure, frames: Mapping[str, np.ndarray], margin: float = 0.0) -> list[Axes]:
+    columns = 3 if is_narrow(figure) else 6
+    side = (figure.get_figwidth() - margin) / columns
+    step = side + 0.22 + margin / 2
+    figure.set_figheight(step * -(-len(frames) // columns) + margin / 2)
+    found = []
+    for index, (name, frame) in enumerate(frames.items()):
+        row, column = divmod(index, columns)
+        found.append(_show(figure, margin + column * side, 0.22 + row * step, side, side, frame))
+        found[-1].set_title(label(name, 16), loc="center")
+    return found
+
+
+def _show(
+    figure: Figure, left: float, top: float, width: float, height: float, frame: np.ndarray
+) -> Axes:
+    axes = place(figure, left, top, width - _GAP, height - _GAP)
+    axes.imshow(as_colours(frame), interpolation="auto")
+    axes.set_axis_off()
+    return axes
