@@ -8,6 +8,7 @@ from browsing import opened, served, settled
 
 import whyworld
 from whyworld.cli import main
+from whyworld.worlds.voronoi import VoronoiSettings, _System
 
 
 def recorded(seed, **settings):
@@ -130,11 +131,12 @@ def test_a_click_touches_the_tile_under_it_and_the_report_maps_them(model, data,
     model.report(data).save(tmp_path / "r.html")
     with opened((tmp_path / "r.html").as_uri()) as page:
         assert page.is_visible("#interactions-plot img") and page.is_visible("#triplets-plot img")
+    true, learned = data.episodes[0].truth["variables"], variables(model, frames)
     with served(model, data) as address, opened(address) as page:
         side, shown = settled(page).locator("#marks").bounding_box()["width"], set()
-        for name in model.variables:
-            x, y = model.action_for(frames[0], name)
-            page.click("#marks", position={"x": side * (1 + x) / 2, "y": side * (1 - y) / 2})
+        for tile, (x, y) in enumerate(_System.of(VoronoiSettings(variables=2)).tiles.sites / 32):
+            name = model.variables[np.abs(np.corrcoef(true[:, tile], learned.T)[0, 1:]).argmax()]
+            page.click("#marks", position={"x": side * x, "y": side * (1 - y)})
             assert settled(page).inner_text("#touched") == f"This action touches {name}."
             shown.add(following := page.get_attribute("#next", "src"))
         page.click("#advance")

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from PIL import Image
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import frames_of
+from whyworld.api.frames import frames_of, matched
 from whyworld.api.graph import graph_of
 from whyworld.api.images import seen_through
 from whyworld.api.text import number
@@ -32,6 +32,7 @@ from whyworld.spec.text import printable
 
 _MOST_POINTS = 80
 _FRAMES_AHEAD = 6
+_FULL = 0.9
 _FURTHEST = 100
 """Standard deviations from the mean."""
 
@@ -63,10 +64,13 @@ class Playground:
                 schema.environment_index(where) for where, names in changes.items() if name in names
             ]
         scaling = fitted.manifest.action_scaling
+        ranges = _ranges(schema.actions, actions, scaling.centre, scaling.spread)
+        for one, span in zip(ranges, self._touching_spans(), strict=False):
+            one["span"] = span
         episodes = zip(self._data.episodes, self._series, strict=True)
         return {
             "variables": variables,
-            "actions": _ranges(schema.actions, actions, scaling.centre, scaling.spread),
+            "actions": ranges,
             "environments": [printable(name) for name in schema.environments],
             "episodes": [
                 {
@@ -127,6 +131,21 @@ class Playground:
                 for time, frame in zip(shown, frames, strict=True)
             ]
         return found
+
+    def _touching_spans(self) -> list[list[float]]:
+        """Where the actions that touch something fill a box, the frame is taken to be that box."""
+        prior, values = self._fitted.world.prior, self._series[0].values
+        if not isinstance(prior, InteractionPrior):
+            return []
+        actions = np.asarray(prior.repertoire)
+        chances = inference.touch_chances(self._fitted.world, *matched(values[0], actions))
+        if not (touching := chances.max(axis=1) > 0.5).any():
+            return []
+        box = np.quantile(actions[touching], (0.005, 0.995), axis=0)
+        inside = ((box[0] <= actions) & (actions <= box[1])).all(axis=1)
+        if touching[inside].sum() <= _FULL * inside.sum() or (box[0] == box[1]).any():
+            return []
+        return self._fitted.manifest.action_scaling.restore(box).T.tolist()
 
     def _check(self, question: Question) -> None:
         manifest = self._fitted.manifest

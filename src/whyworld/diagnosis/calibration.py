@@ -12,7 +12,8 @@ from whyworld.data.split import subsample
 from whyworld.data.windows import Series
 from whyworld.diagnosis.baseline import Baseline, Residuals
 from whyworld.diagnosis.limits import Limits
-from whyworld.diagnosis.readings import Readers, Steps, compare
+from whyworld.diagnosis.readings import Kind, Readers, Steps, compare
+from whyworld.models.effects import gains
 from whyworld.models.world_model import WorldModel
 
 _FRAMES = 60_000
@@ -50,9 +51,24 @@ def calibrate(
         )
         steps = joined(compare(model, readers, [*seen, *unseen], environment))
         fitted = np.arange(len(steps.errors)) < sum(len(one.values) for one in seen)
-        baselines.append(Baseline.of(steps))
+        baselines.append(_with_gains(Baseline.of(steps), model, readers, seen))
         limits.append(Limits.of(baselines[-1].residuals(steps), fitted, model.clock))
     return Calibration(readers, tuple(baselines), tuple(limits))
+
+
+def _with_gains(
+    baseline: Baseline, model: WorldModel, readers: Readers, series: Sequence[Series]
+) -> Baseline:
+    """A smooth input's effect is in the last step too, so a regression leaves it almost no slope.
+    Only the mechanism knows it, unless the input acts within the row."""
+    if model.prior.structure().edges is None:
+        return baseline
+    own = np.take_along_axis(gains(model, series), readers.source, axis=1)
+    prompt = (
+        (readers.source[..., None] == readers.source[:, None]) & (readers.lag == 0)[:, None]
+    ).any(axis=-1)
+    lagged = (readers.kind == Kind.VALUE) & ~prompt
+    return replace(baseline, slopes=np.where(lagged, own, baseline.slopes))
 
 
 def extend(calibration: Calibration, model: WorldModel, series: Sequence[Series]) -> Calibration:

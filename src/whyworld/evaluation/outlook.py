@@ -21,7 +21,7 @@ class Outlook(NamedTuple):
 
     starts: int
     errors: dict[str, Float[np.ndarray, " horizon"]]
-    """As `evaluate` defines them."""
+    """In standard deviations of the data."""
     covered: float
     """The share of what happened that lay within the intervals."""
     episode: int
@@ -38,9 +38,11 @@ def outlook(
     series: Sequence[Series],
     context: int,
     horizon: int,
+    sizes: Float[np.ndarray, " observation"] | None,
 ) -> Outlook | None:
     """The example is the case whose error is the median, of the half in which most happens.
 
+    With the `sizes` of columns that share a unit, as an image's do, their errors are pooled.
     None where nothing can be scored.
     """
     starts = case_starts(series, context, horizon, most=_MOST_STARTS)
@@ -56,13 +58,14 @@ def outlook(
         "ridge": min(rivals, key=lambda one: np.nansum(column_errors(one[:, -1], future[:, -1]))),
         "persistence": persistence(cases),
     }
-    errors, misses = {}, {}
+    errors, misses, power = {}, {}, 1 if sizes is None else 2
+    weights = np.ones(len(spread)) if sizes is None else np.nan_to_num(sizes * spread) ** 2
     for name, forecast in forecasts.items():
         by_column = column_errors(forecast, future) / spread
-        errors[name] = (
-            np.ma.masked_array(by_column, np.isnan(by_column)).mean(axis=1).filled(np.nan)
-        )
-        misses[name] = np.where(scored, ((forecast - future) / spread) ** 2, 0).sum(axis=(1, 2))
+        known = np.ma.masked_array(by_column**power, np.isnan(by_column))
+        errors[name] = np.ma.average(known, axis=1, weights=weights).filled(np.nan) ** (1 / power)
+        squares = weights * ((forecast - future) / spread) ** 2
+        misses[name] = np.where(scored, squares, 0).sum(axis=(1, 2))
     lively = np.argsort(misses["persistence"])[len(starts) // 2 :]
     typical = lively[np.argsort(misses["model"][lively])[len(lively) // 2]]
     widths = np.array([intervals.half_widths(int(one), horizon) for one in cases.environments])

@@ -26,12 +26,7 @@ def effects(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "l
     The size is the root mean square over the data, and the sign that of the median.
     """
     prior = model.prior
-    coarse = [coarsen(one, model.clock) for one in encode(model, subsample(series, 20_000))]
-    source = WindowSource(coarse, prior.memory + 1, whole=prior.memory, stride=model.clock)
-    if not len(source):
-        source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
-    windows = source.windows(np.random.default_rng(0).choice(source.starts, _WINDOWS))
-    slopes = np.asarray(_slopes(prior, windows), np.float64)
+    slopes = _sampled_slopes(model, series)
     latents = np.arange(prior.latents)
     own = slopes[:, latents, :, latents].swapaxes(0, 1)
 
@@ -46,6 +41,25 @@ def effects(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "l
         result = np.where(waits == step, responses[-1], result)
     result[:, latents, latents] = own.sum(axis=-1)
     return np.sign(np.median(result, axis=0)) * np.sqrt(np.mean(result**2, axis=0))
+
+
+def gains(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "latent source"]:
+    """What a lasting shift of each cause adds to one step. 0 where that has no steady sign."""
+    lasting = _sampled_slopes(model, series).sum(axis=2)
+    mean = lasting.mean(axis=0)
+    return np.where(np.abs(mean) > np.abs(lasting).mean(axis=0) / 2, mean, 0)
+
+
+def _sampled_slopes(
+    model: WorldModel, series: Sequence[Series]
+) -> Float[np.ndarray, "window latent lag source"]:
+    prior = model.prior
+    coarse = [coarsen(one, model.clock) for one in encode(model, subsample(series, 20_000))]
+    source = WindowSource(coarse, prior.memory + 1, whole=prior.memory, stride=model.clock)
+    if not len(source):
+        source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
+    windows = source.windows(np.random.default_rng(0).choice(source.starts, _WINDOWS))
+    return np.asarray(_slopes(prior, windows), np.float64)
 
 
 @eqx.filter_jit

@@ -16,6 +16,7 @@ from whyworld.report.page import Plot
 _IN_A_ROW = 7
 _MOST_VARIABLES = 12
 _RESOLUTION = 64
+_WIDEST_PLACE = 0.25
 
 
 def frame_plots(study: Study) -> dict[str, Plot]:
@@ -74,7 +75,10 @@ def _rollout(study: Study, found: Outlook) -> Sheet:
 def _places(study: Study) -> dict[str, tuple[np.ndarray, dict[str, float]]]:
     found = {}
     for one in study.diagnosis.mechanisms[:_MOST_VARIABLES]:
-        if one["place"]:
+        # A variable that shows all over the picture has no place to point at.
+        if one["place"] and one["place"]["radius"] < _WIDEST_PLACE * max(
+            study.data.schema.image or ()
+        ):
             episode = study.data.episodes[one["stretches"][0]["episode"]]
             frame = episode.observations[np.searchsorted(episode.rows, one["onset"])]
             found[one["variable"]] = frame, one["place"]

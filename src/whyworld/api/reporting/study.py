@@ -60,9 +60,17 @@ class Study:
         typical = typical_length(series)
         context = choose_context(fitted, None, typical // 2)
         horizon = max(min(fitted.ridge.horizon, typical - context), 1)
-        ahead = outlook(fitted.world, fitted.ridge, fitted.intervals, series, context, horizon)
+        sizes = fitted.lens and np.array(fitted.manifest.observation_scaling.spread)
+        ahead = outlook(
+            fitted.world, fitted.ridge, fitted.intervals, series, context, horizon, sizes
+        )
         laws = [] if graph is None else _laws(fitted, data, series, diagnosis)
         return cls(fitted, data, series, diagnosis, graph, laws, ahead)
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether what is forecast means something as a curve."""
+        return self.fitted.lens is None or self.fitted.manifest.variables == "columns"
 
     def plots(self) -> dict[str, Plot]:
         diagnosis, drawings = self.diagnosis, {}
@@ -87,7 +95,7 @@ class Study:
             drawings["errors"] = partial(
                 draw_errors, ahead, "seconds" if step else "frames", errors
             )
-            if self.fitted.lens is None or self.fitted.manifest.variables == "columns":
+            if self.has_columns:
                 drawings["forecast"] = partial(draw_paths, self._paths(self.outlook))
         return {name: Plot(drawing) for name, drawing in drawings.items()}
 

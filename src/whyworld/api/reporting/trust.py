@@ -78,6 +78,8 @@ def _forecasts(study: Study) -> Iterator[Check]:
             f"{still:.2g} for the guess that nothing moves.{excuse}",
             bool(ours > min(ridge, still)),
         )
+    if not study.has_columns:
+        return
     covered = study.outlook.covered
     yield Check(
         f"The 90% intervals hold {covered:.0%} of what happened here."

@@ -86,7 +86,8 @@ def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
         how = [f"a {one['shape']}"] if one["changed"] else ["no change"]
         if one["onset"] is not None and len(diagnosis.episodes) == 1:
             how[0] += f" from row {one['onset']:,}"
-        how += [effect_in_words(one["input"], one["effect"])] if one["input"] else []
+        if one["input"] not in (None, one["variable"]):
+            how.append(effect_in_words(one["input"], one["effect"]))
         decades = math.log10(max(one["score"] or 0, 0.1))
         return {
             "variable": name,

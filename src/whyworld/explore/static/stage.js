@@ -24,7 +24,7 @@ function movingObjects(model, question) {
   };
 }
 
-/** The frame stands for the recorded range of two actions. Which two is the user's to say. */
+/** The frame stands for a range of two actions. Which two is the user's to say. */
 function choosingActions(model, question, ask) {
   const axes = [byId("across"), byId("upward")];
   axes.forEach((select, at) => {
@@ -34,18 +34,19 @@ function choosingActions(model, question, ask) {
   byId("axes").hidden = false;
   byId("axes").onchange = ask;
   byId("hint").textContent = "Click in the frame to act there.";
+  const span = (action) => action.span ?? [action.lowest, action.highest];
   const turned = (share, axis) => (axis && !byId("way").selectedIndex ? 1 - share : share);
   return {
     marks(answer) {
       const [x, y] = axes.map(({ selectedIndex }, axis) => {
-        const { lowest, highest } = model.actions[selectedIndex];
+        const [lowest, highest] = span(model.actions[selectedIndex]);
         return turned((answer.actions[selectedIndex] - lowest) / (highest - lowest), axis);
       });
       return [{ x, y, edited: Object.keys(question.actions).length > 0 }];
     },
     point(...shares) {
       for (const axis of [1, 0]) {
-        const index = axes[axis].selectedIndex, { lowest, highest } = model.actions[index];
+        const index = axes[axis].selectedIndex, [lowest, highest] = span(model.actions[index]);
         question.actions[index] = lowest + turned(shares[axis], axis) * (highest - lowest);
       }
     },
