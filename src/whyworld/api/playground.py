@@ -31,7 +31,7 @@ from whyworld.spec.scaling import Scaling
 from whyworld.spec.text import printable
 
 _MOST_POINTS = 80
-_FRAMES_AHEAD = 6
+_FRAMES_AHEAD = 7
 _FULL = 0.9
 _FURTHEST = 100
 """Standard deviations from the mean."""
