@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 from systems import chain, fit, held, oven, run
 
@@ -55,6 +57,18 @@ def test_passing_faults_get_their_stretches_and_a_size_in_the_users_units(model)
 def test_a_drift_is_told_from_a_step(model):
     diagnosis = model.diagnose(oven(5, draught=0.4 * np.clip((ROWS - 300) / 700, 0, 1)))
     assert diagnosis.changed == ["wall"] and diagnosis.mechanisms[0]["shape"] == "drift"
+
+
+def test_an_effect_is_sized_by_the_mechanism_though_the_last_step_predicts_it_as_well():
+    def cart(seed, gain):
+        smooth = gaussian_filter1d(np.random.default_rng(seed).normal(size=3000), 15)
+        push = smooth / smooth.std()
+        speed = lfilter([0, 0.1 * gain], [1, -0.95], push)
+        noise = 0.002 * np.random.default_rng(seed + 9).normal(size=3000)
+        return pd.DataFrame({"speed": speed + lfilter([1], [1, -0.95], noise), "u": push})
+
+    (found,) = fit(cart(0, 1), actions="u").diagnose(cart(1, 0.8)).mechanisms
+    assert found["input"] == "u" and found["effect"] == pytest.approx(-0.2, abs=0.04)
 
 
 def test_new_ground_is_not_called_a_change():

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from whyworld.evaluation.equations import short_equation
+from whyworld.evaluation.equations import near_zero, short_equation
 from whyworld.report.canvas import NARROW, WIDE, shown
 from whyworld.report.graphs import draw_changes, draw_diagram, draw_matrix
 
@@ -49,3 +49,10 @@ def test_labels_of_fifty_variables_neither_overlap_nor_leave_the_figure(width):
         boxes = [text.get_window_extent().padded(-0.5) for text in texts]
         assert len(boxes) > 15 and all(box.count_overlaps(boxes) == 1 for box in boxes)
         assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
+
+
+def test_a_column_far_from_zero_is_written_from_its_middle():
+    pressure = 101325 + 10 * np.random.default_rng(0).normal(size=500)
+    name, values = near_zero("p", pressure, np.ones(500, bool))
+    found = short_equation({name: values}, 0.12345 * pressure, [])
+    assert found.parts() == ["0.123 (p - 101320)", "+ 12508"]

@@ -72,7 +72,7 @@ def test_the_page_opens_with_the_finding_and_names_stay_text(folder, model):
 def test_equations_and_responses_show_the_true_law_before_and_after(report):
     core, wall = report.equations
     for when, gain in (("before", 5), ("after", 2.5)):
-        terms = re.findall(r"(-? ?[\d.]+) (<script>|=1\+1)", core[when]["text"])
+        terms = re.findall(r"(-? ?[\d.]+) \(?(<script>|=1\+1)", core[when]["text"])
         weights = {name: float(weight.replace(" ", "")) for weight, name in terms}
         assert weights == pytest.approx({HEATER: gain, CORE: -0.2}, rel=0.12)
         panel = next(
@@ -122,7 +122,7 @@ def test_a_healthy_or_a_tiny_recording_gets_an_honest_page(model, folder, capsys
     [
         ("log.csv", "Give either"),
         ("log.csv log.csv --split 5", "Give either"),
-        ("log.csv --split 0", "a row above 0"),
+        ("log.csv --split 0", "number above 0"),
         ("log.csv --split 50 --rows 0:40", "and below 40"),
         ("log.csv --split 9000", "--split 9000"),
         ("log.csv absent.csv", "absent.csv"),
@@ -135,3 +135,35 @@ def test_compare_finds_mistakes_before_it_fits(folder, monkeypatch, capsys, line
     run("compare", *line.split(), status=2)
     printed = capsys.readouterr().err
     assert message in printed and "Observations:" not in printed
+
+
+def test_what_was_not_tested_is_not_called_unchanged(model):
+    report = model.report(named(oven(3, gain=0.5).assign(wall=np.nan)))
+    assert [one["verdict"] for one in report.diagnosis.mechanisms] == ["changed", "cannot tell"]
+    assert f"Nothing can be said of {WALL}" in str(report) and f"{WALL} (100%)" in str(report)
+    assert "no change" not in report.to_html()
+    assert [one["variable"] for one in report.equations] == [CORE]
+
+
+@pytest.mark.parametrize("glitch", [-9999, 9.9e37])
+def test_a_glitch_leaves_the_equations_alone_and_they_hold_as_printed(model, glitch):
+    log = oven(4)
+    broken = log.assign(core=log["core"].where(log.index != 200, glitch))
+    report = model.report(named(broken))
+    assert json.dumps(report.to_dict(), allow_nan=False) and "nan" not in str(report)
+    law = next(one for one in report.equations if one["variable"] == CORE)["before"]["text"]
+    formula = law.partition(" = ")[2].replace(HEATER, "heater").replace(CORE, "core")
+    steps = log.eval(re.sub(r"(\d) ([(a-z])", r"\1 * \2", formula))
+    assert np.abs(steps - (5 * log["heater"] - 0.2 * (log["core"] - 200))).max() < 0.6
+
+
+def test_the_headline_gives_the_earliest_onset_even_across_a_gap(model):
+    rows = np.arange(1000)
+    log = named(oven(5, gain=np.where(rows < 700, 1, 0.1), draught=0.25 * (rows >= 300)))
+    finding = model.report(log.assign(ok=1 * (rows != 500)), where="ok > 0").finding
+    assert abs(int(re.search(r"have changed, the first from row (\d+)", finding)[1]) - 300) < 10
+
+
+def test_one_array_of_actions_is_not_lent_to_both_sides():
+    with pytest.raises(whyworld.SettingError, match="both sides"):
+        whyworld.compare(np.ones((99, 2)), np.ones((99, 2)), actions=np.ones((99, 1)))

@@ -4,6 +4,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_false_alarm
 from whyworld.api.model import fit
 from whyworld.api.recordings import Data, read_options, read_with_notes
@@ -35,6 +37,11 @@ def compare(
     fitting = {name: options.pop(name) for name in _OF_FIT if name in options}
     if (after is None) == (split is None):
         raise SettingError("Give either the recordings from after, or the row to --split at.")
+    if split is None and isinstance(options.get("actions"), np.ndarray):
+        raise SettingError(
+            "One array of actions cannot belong to both sides. "
+            'Give each as {"observations": ..., "actions": ...}.'
+        )
     earlier, later = (options, options) if split is None else _halves(options, split)
     # The reference is one of the earlier environments.
     later = {name: value for name, value in later.items() if name != "reference"}
@@ -45,7 +52,9 @@ def compare(
             new = read_with_notes(before if after is None else after, later, like=old.schema)
         except DataError as error:
             raise (
-                error if split is None else DataError(f"From --split {split} on: {error}")
+                error
+                if split is None
+                else DataError(f"--split {split} reads the later side as --rows {split}:. {error}")
             ) from None
         model = fit(old, **fitting)
         if path is not None:
@@ -57,7 +66,7 @@ def _halves(options: dict[str, Any], split: int) -> tuple[dict[str, Any], dict[s
     first, stop = read_options(options).row_range()
     if not isinstance(split, Integral) or split <= first or (stop is not None and split >= stop):
         below = "" if stop is None else f" and below {stop}"
-        raise SettingError(f"--split takes a row above {first}{below}, not {split}.")
+        raise SettingError(f"--split takes a whole number above {first}{below}, not {split!r}.")
     return options | {"rows": (first, int(split))}, options | {"rows": (int(split), stop)}
 
 

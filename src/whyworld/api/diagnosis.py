@@ -161,6 +161,7 @@ class _Reading:
                 {
                     "variable": names[index],
                     "changed": changed,
+                    "verdict": finding.verdict_of(index),
                     "score": number(finding.scores[index]),
                     "size": number(account.size * spreads[index]),
                     "onset": stretches[0]["start"] if stretches else None,
@@ -184,7 +185,13 @@ class _Reading:
 def _notes(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: float) -> list[str]:
     names, notes = fitted.sources, []
     if pooled.plant.too_short:
-        return ["There are too few rows to test any mechanism. Give a longer recording."]
+        return [
+            "There are too few rows with all that a mechanism reads to test any. "
+            "Give a longer recording, or one with fewer missing values."
+        ]
+    if pooled.plant.untested.any():
+        untested = listing(names[index] for index in np.flatnonzero(pooled.plant.untested))
+        notes.append(f"Cannot tell for {untested}: its values, or its causes', are mostly missing.")
     if pooled.off_balance is not None:
         notes.append(
             f"{OFF_BALANCE} {names[len(fitted.manifest.names) + pooled.off_balance]} at "

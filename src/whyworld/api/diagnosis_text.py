@@ -52,7 +52,7 @@ def _table(title: str, entries: Sequence[_Entry], episodes: int) -> list[str]:
     rows = [
         (
             one["variable"],
-            one["shape"] or "no",
+            one["shape"] or ("no" if one["verdict"] == "unchanged" else one["verdict"]),
             one["score"],
             one["size"],
             _stretches(one["stretches"], episodes),

@@ -31,6 +31,8 @@ from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
 from whyworld.training.links import Links
 
+# Instruments write values like 9.9e37 on overflow, whose square single precision cannot hold.
+_FURTHEST = 1e9
 KINDS: Kinds = {
     **MODEL_KINDS,
     "calibration": Calibration,
@@ -148,7 +150,7 @@ def standardised(
     episode: Episode, observations: Scaling, actions: Scaling, environment: int
 ) -> Series:
     return Series(
-        observations.standardise(episode.observations),
-        actions.standardise(episode.actions),
+        observations.standardise(episode.observations).clip(-_FURTHEST, _FURTHEST),
+        actions.standardise(episode.actions).clip(-_FURTHEST, _FURTHEST),
         environment,
     )

@@ -101,7 +101,8 @@ class Playground:
         recorded = series.values.take(now + around, 0, mode="clip").astype(float)
         recorded[(now + around < 0) | (now + around >= len(episode))] = np.nan
         widths = None
-        if fitted.manifest.variables == "columns":
+        # They were measured on forecasts from a known present.
+        if fitted.manifest.variables == "columns" and np.isfinite(path[0]).all():
             used = {series.environment, *question.follows.values()}
             widths = np.max([fitted.intervals.half_widths(e, self._horizon) for e in used], axis=0)
             widths = _columns(np.pad(widths, ((1, 0), (0, 0)))[ahead] * units.spread)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,7 +44,9 @@ def evidence_drawing(diagnosis: "Diagnosis") -> Drawing:
 
 
 def forecast_drawing(forecast: "Prediction", episode: int) -> Drawing:
-    if episode not in np.flatnonzero(forecast.length > forecast.context):
+    if not isinstance(episode, Integral) or episode not in np.flatnonzero(
+        forecast.length > forecast.context
+    ):
         raise SettingError(f"The episode {episode} was not forecast. Give another, from 0.")
     length, given = forecast.length[episode], forecast._given.episodes[episode].observations
     values = forecast.observations[episode]

@@ -29,10 +29,17 @@ class Finding(NamedTuple):
     accounts: list[Account]
     steps: float
     """How many could be judged."""
+    untested: Bool[np.ndarray, " latent"]
+    """With too few of those of its own."""
 
     @property
     def too_short(self) -> bool:
-        return self.steps < 0.75 * LENGTHS[0]
+        return bool(self.untested.all())
+
+    def verdict_of(self, latent: int) -> str:
+        if self.changed[latent]:
+            return "changed"
+        return "cannot tell" if self.untested[latent] or self.strayed[latent] else "unchanged"
 
     @property
     def verdict(self) -> str:
@@ -64,8 +71,10 @@ class Judge(NamedTuple):
         scored = np.isfinite(residuals.noise)
         frames = np.flatnonzero(np.count_nonzero(scored, axis=1))
         steps = len(frames) / self.model.clock
+        untested = scored.sum(axis=0) / self.model.clock < 0.75 * LENGTHS[0]
         if not len(frames):
-            return Finding(0.0 * innocent, innocent, innocent, [Account()] * len(innocent), 0)
+            accounts = [Account()] * len(innocent)
+            return Finding(0.0 * innocent, innocent, innocent, accounts, 0, untested)
 
         def test(rows: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
             found = [
@@ -97,7 +106,7 @@ class Judge(NamedTuple):
             )
         rises = surprise(residuals.noise) - self.limits.usual
         ranked = by_precedence(best, accounts, rises, self.model.clock)
-        return Finding(ranked, best >= 1, strayed & (best < 1), accounts, steps)
+        return Finding(ranked, best >= 1, strayed & (best < 1), accounts, steps, untested)
 
     def account(self, residuals: Residuals, latent: int, alarms: np.ndarray) -> Account:
         """Of the stretches around the alarms, or of all frames if there is no alarm."""

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 _MOST_TERMS = 5
+_FAR = 5
 _LEAST_SHARE = 3e-4
 _LEAST_SHARE_OF_THE_REST = 0.05
 _ROWS_PER_CHANCE_GAIN = 15
@@ -24,14 +25,28 @@ class Equation(NamedTuple):
     """0 where it is too small to matter."""
     explained: float
     """The share of the target's variance."""
+    spread: float
+    """Of the target."""
 
     def parts(self) -> list[str]:
         """Each term as text, with the sign that joins it on."""
-        parts = [(weight, f" {term}") for term, weight in self.terms.items()]
-        parts += [(self.constant, "")] * (self.constant != 0 or not parts)
-        (first, term), *rest = parts
-        later = (f"{'-' if weight < 0 else '+'} {abs(weight):.3g}{term}" for weight, term in rest)
-        return [f"{first:.3g}{term}", *later]
+        parts = [f"{weight:.3g} {term}" for term, weight in self.terms.items()]
+        parts += [_rounded(self.constant, self.spread / 10)] * (self.constant != 0 or not parts)
+        return [parts[0], *(f"- {one[1:]}" if one[0] == "-" else f"+ {one}" for one in parts[1:])]
+
+
+def near_zero(name: str, values: _Column, rows: np.ndarray) -> tuple[str, _Column]:
+    """Far from zero, a term would all but cancel the constant, and rounding would ruin both."""
+    mean, spread = float(values[rows].mean()), float(values[rows].std())
+    if abs(mean) <= _FAR * spread or not spread:
+        return name, values
+    centre = _rounded(abs(mean), spread)
+    return f"({name} {'-' if mean > 0 else '+'} {centre})", values - np.sign(mean) * float(centre)
+
+
+def _rounded(value: float, resolution: float) -> str:
+    needed = np.log10(abs(value) / resolution) + 1 if value and resolution else 0
+    return f"{float(f'{value:.{int(np.clip(np.ceil(needed), 3, 15))}g}'):.15g}"
 
 
 def short_equation(
@@ -51,7 +66,7 @@ def short_equation(
     }
     centred, total = target - target.mean(), target.var()
     if not library or not total:
-        return Equation({}, float(target.mean()), 0.0)
+        return Equation({}, float(target.mean()), 0.0, total**0.5)
     names, columns = list(library), np.column_stack(list(library.values()))
     design = (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
@@ -83,7 +98,8 @@ def short_equation(
     weights = weights / columns[:, chosen].std(axis=0)
     constant = float(target.mean() - columns[:, chosen].mean(axis=0) @ weights)
     terms = {names[term]: float(weight) for term, weight in zip(chosen, weights, strict=True)}
-    return Equation(terms, constant if constant**2 > _LEAST_SHARE * total else 0.0, 1 - left)
+    constant = constant if constant**2 > _LEAST_SHARE * total else 0.0
+    return Equation(terms, constant, 1 - left, total**0.5)
 
 
 def _curves(

@@ -9,11 +9,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Bool, Float
 
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
-from whyworld.evaluation.equations import Equation, short_equation
+from whyworld.evaluation.equations import Equation, near_zero, short_equation
 from whyworld.models.inference import encode, touch_chances
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.prior import AbstractPrior, Drive, Scenario
@@ -28,6 +29,7 @@ _TICKS, _BACKGROUNDS = 16, 16
 _KNOTS = (0.25, 0.5, 0.75)
 _LINE_PENALTY, _BEND_PENALTY = 0.003, 0.03
 _MOST_CAUSES = 8
+_GLITCH = 5
 _ENOUGH_WITHOUT_INERTIA = 0.85
 
 
@@ -69,6 +71,8 @@ class Steps:
     """Of the variables, then the actions."""
     past: Float[np.ndarray, "step memory source"]
     outcome: Float[np.ndarray, "step latent"]
+    complete: Bool[np.ndarray, "step source"]
+    """Elsewhere a value is missing, and the mean stands in."""
     changed: Bool[np.ndarray, "step latent"]
 
     @classmethod
@@ -81,38 +85,48 @@ class Steps:
         series: Sequence[Series],
         changed: Sequence[Bool[np.ndarray, "time latent"]],
     ) -> Self | None:
-        """None where too few are complete."""
+        """None where there are too few."""
         length = model.judge.memory + 1
-        coarse = [coarsen(one, model.clock) for one in encode(model, series)]
-        source = WindowSource(coarse, length, whole=length, stride=model.clock)
-        if len(source) < _FEWEST_STEPS:
+        coarse = [coarsen(one, model.clock) for one in _without_glitches(encode(model, series))]
+        reach = (length - 1) * model.clock
+        inside = np.concatenate([np.arange(len(one.values))[::-1] >= reach for one in coarse])
+        if len(starts := np.flatnonzero(inside)) < _FEWEST_STEPS:
             return None
         flags = np.concatenate([f[: len(c.values)] for f, c in zip(changed, coarse, strict=True)])
-        flags = flags[source.starts + (length - 1) * model.clock]
+        flags = flags[starts + reach]
         odds = 1 / len(flags) + flags.any(axis=1) / max(flags.any(axis=1).sum(), 1)
         picks = np.random.default_rng(0).choice(
             len(odds), min(len(odds), _STEPS), replace=False, p=odds / odds.sum()
         )
-        windows = source.windows(source.starts[picks])
-        past = np.concatenate([windows.values, windows.actions], axis=-1)[:, :-1]
-        return cls(model, environment, names, units, past, windows.values[:, -1], flags[picks])
+        windows = WindowSource(coarse, length, whole=0, stride=model.clock).windows(starts[picks])
+        table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
+        complete = np.ones((len(picks), len(names)), bool)
+        complete[:, : model.prior.latents] = windows.seen.all(axis=1)
+        past, outcome = table[:, :-1], table[:, -1, : model.prior.latents]
+        return cls(model, environment, names, units, past, outcome, complete, flags[picks])
 
     def laws(self, latents: Sequence[int]) -> list[Law]:
-        """Of those that have a cause."""
-        causes = {latent: self._causes(latent) for latent in latents}
+        """Of those that have a cause, and enough complete steps."""
+        causes = {
+            latent: own
+            for latent in latents
+            if (own := self._causes(latent))
+            and self.complete[:, [latent, *own]].all(axis=1).sum() >= _FEWEST_STEPS
+        }
         sources = sorted({source for own in causes.values() for source in own})
         if not sources:
             return []
-        ticks = np.linspace(*np.quantile(self.past[:, -1], (0.01, 0.99), axis=0), _TICKS).T
-        backgrounds = self.past[np.argsort(self._touched.sum(axis=1), kind="stable")[:_BACKGROUNDS]]
+        flaws = self._touched.sum(axis=1) + (~self.complete).sum(axis=1)
+        backgrounds = self.past[np.argsort(flaws, kind="stable")[:_BACKGROUNDS]]
         shifted = np.tile(backgrounds, (len(sources), _TICKS, 1, 1, 1))
         for own, source in zip(shifted, sources, strict=True):
-            own[..., source] += ticks[source, :, None, None] - own[..., -1:, source]
+            ends = np.quantile(self.past[self.complete[:, source], -1, source], (0.01, 0.99))
+            own[..., source] += np.linspace(*ends, _TICKS)[:, None, None] - own[..., -1:, source]
         answers = self._expected(shifted.reshape(-1, *self.past.shape[1:]))
         answers = answers.reshape(*shifted.shape[:3], -1).mean(axis=2)
         origins = shifted[..., -1, :].mean(axis=2)
         curves = dict(zip(sources, zip(origins, answers, strict=True), strict=True))
-        return [self._law(latent, own, curves) for latent, own in causes.items() if own]
+        return [self._law(latent, own, curves) for latent, own in causes.items()]
 
     def _causes(self, latent: int) -> dict[int, int]:
         """From each to its delay. An action that switches a law on is no argument of it."""
@@ -127,7 +141,8 @@ class Steps:
         self, latent: int, causes: dict[int, int], curves: dict[int, tuple[np.ndarray, np.ndarray]]
     ) -> Law:
         centre, spread = np.array(self.units.centre), np.array(self.units.spread)
-        usable = _enough(~self._touched[:, latent], np.ones(len(self.past), bool))
+        complete = self.complete[:, [latent, *causes]].all(axis=1)
+        usable = _enough(complete & ~self._touched[:, latent], complete)
         rows = _enough(usable & self.changed[:, latent], usable)
         now, outcome, name = self.past[:, -1, latent], self.outcome[:, latent], self.names[latent]
         stepwise = latent in self._persistent
@@ -158,7 +173,9 @@ class Steps:
         for place in order:
             source, delay = list(causes.items())[place]
             label = self.names[source] + f"[-{delay}]" * bool(delay)
-            terms[label] = centre[source] + spread[source] * readings[:, place]
+            values = centre[source] + spread[source] * readings[:, place]
+            label, values = near_zero(label, values, usable)
+            terms[label] = values
             angles += [label] * (source in self._persistent)
 
         def summary(answers: np.ndarray, rows: np.ndarray, start: Sequence[str] = ()) -> Equation:
@@ -182,7 +199,11 @@ class Steps:
     @cached_property
     def _persistent(self) -> list[int]:
         steps = self.outcome - self.past[:, -1, : self.outcome.shape[1]]
-        return np.flatnonzero(steps.var(axis=0) < self.outcome.var(axis=0) / 2).tolist()
+        return [
+            latent
+            for latent, rows in enumerate(self.complete.T[: steps.shape[1]])
+            if rows.any() and steps[rows, latent].var() < self.outcome[rows, latent].var() / 2
+        ]
 
     @cached_property
     def _touched(self) -> Bool[np.ndarray, "step latent"]:
@@ -203,6 +224,17 @@ class Steps:
         scenario, parts = prior.scenario(self.environment), np.split(padded, len(padded) // size)
         means = [_last_means(prior, scenario, part) for part in parts]
         return np.concatenate(means, dtype=np.float64)[: len(past)]
+
+
+def _without_glitches(series: Sequence[Series]) -> list[Series]:
+    """One sentinel, such as -9999, would outweigh all other steps."""
+    every = pd.DataFrame(np.concatenate([one.values for one in series]))
+    lowest, highest = every.quantile([0.01, 0.99]).to_numpy()
+    middle, reach = (lowest + highest) / 2, _GLITCH * (highest - lowest + 1)
+    return [
+        one._replace(values=np.where(np.abs(one.values - middle) > reach, np.nan, one.values))
+        for one in series
+    ]
 
 
 def _enough(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from whyworld.spec.errors import SettingError
 from whyworld.spec.text import printable
 
 Drawing = Callable[[Figure], None]
@@ -24,6 +26,7 @@ WIDE, NARROW = 9.2, 3.7
 LETTER = 0.072
 """Inches that a letter takes, at most, on average."""
 
+_NARROWEST = 3.3
 _LONGEST_LABEL = 24
 _PICTURE_DPI = 170
 _STYLE = {
@@ -102,7 +105,12 @@ def panels(
 def plain_numbers(axis: Axis) -> None:
     """A few ticks, with no offset or factor to add."""
     axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 12) + 0:.7g}"))
+
+    def text(value: float, _: int) -> str:
+        lowest, highest = axis.get_view_interval()
+        return f"{round(value, 3 - math.floor(math.log10(abs(highest - lowest)))) + 0:.12g}"
+
+    axis.set_major_formatter(FuncFormatter(text))
 
 
 def key(figure: Figure, entries: dict[str, dict]) -> float:
@@ -119,6 +127,8 @@ def shown(drawing: Drawing, figure: Figure | None) -> Figure:
         from matplotlib import pyplot
 
         figure = pyplot.figure(figsize=(WIDE, 1))
+    if figure.get_figwidth() < _NARROWEST:
+        raise SettingError(f"Give a figure that is at least {_NARROWEST} inches wide.")
     figure.set_layout_engine("none")
     with matplotlib.rc_context(_STYLE):
         drawing(figure)

@@ -47,7 +47,7 @@ def draw_law(law: Law, changed: bool, most: int, figure: Figure) -> None:
     responses, colour = law.responses[:most], CHANGED if changed else INK
     every = np.concatenate([[one.before, one.after] for one in responses])
     middle, reach = (np.nanmax(every) + np.nanmin(every)) / 2, np.nanmax(every) - np.nanmin(every)
-    reach = max(0.65 * reach, law.spread, 1e-9 * abs(middle), 1e-12)
+    reach = max(0.65 * reach, law.spread, 1e-12 * abs(middle)) or 1
     grid = panels(figure, len(responses), min(len(responses), 2 if is_narrow(figure) else 4), 1.6)
     grid[0].set_title(label(law.subject), color=MUTED, size=8)
     for axes, one in zip(grid, responses, strict=True):

@@ -15,7 +15,7 @@ from whyworld.api.reporting import wording
 from whyworld.api.reporting.gallery import frame_plots
 from whyworld.api.reporting.study import Study, equations_of
 from whyworld.api.reporting.trust import checks
-from whyworld.api.text import lines, listing, tell
+from whyworld.api.text import lines, listing, number, tell
 from whyworld.data.trajectories import Trajectories
 from whyworld.report.canvas import shown
 from whyworld.report.curves import draw_law, draw_law_with_key
@@ -53,6 +53,8 @@ class Report:
         if name not in self.plots:
             raise SettingError(f"There is no plot {name!r}. Choose from: {listing(self.plots)}.")
         if name != "response":
+            if variable is not None:
+                raise SettingError(f"Only a response is of one variable. Leave out {variable!r}.")
             return shown(self._plots[name].drawing, figure)
         laws = {law.variable: law for law in self._study.laws}
         variable = next(iter(laws)) if variable is None else variable
@@ -109,6 +111,7 @@ class Report:
             unlisted=max(len(self.diagnosis.mechanisms) - len(suspects), 0),
             featured=cards[:_FEATURED],
             others=cards[_FEATURED:],
+            lawless=wording.lawless(study),
             step=wording.span(study.fitted, study.fitted.world.clock),
             forecasting=wording.forecasting(study),
             trust=self.trust,
@@ -139,7 +142,7 @@ def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm:
     equations = [
         {"variable": law.variable, "before": None, "after": None}
         | {
-            when: {"text": " ".join(parts) or None, "r2": share}
+            when: {"text": " ".join(parts) or None, "r2": number(share)}
             for when, parts, share in equations_of(law, diagnosis.changed)
         }
         for law in study.laws

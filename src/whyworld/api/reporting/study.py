@@ -87,7 +87,10 @@ class Study:
         drawings["changes"] = partial(draw_changes, names, [name for name, _ in places], shares)
         drawings["evidence"] = evidence_drawing(diagnosis)
         drawings["signals"] = partial(
-            draw_signals, diagnosis.scores, self._signals(), diagnosis.mechanisms
+            draw_signals,
+            diagnosis.scores,
+            self._signals(),
+            [*diagnosis.mechanisms, *diagnosis.controller],
         )
         if self.outlook is not None:
             step, errors = self.fitted.manifest.data.step, self.outlook.errors
@@ -101,8 +104,8 @@ class Study:
 
     def _suspects(self, most: int) -> list[str]:
         """Changed variables with the inputs that act otherwise, or else the likeliest."""
-        mechanisms = self.diagnosis.mechanisms[:most]
-        mechanisms = [one for one in mechanisms if one["changed"]] or mechanisms
+        every = [*self.diagnosis.mechanisms, *self.diagnosis.controller]
+        mechanisms = ([one for one in every if one["changed"]] or every)[:most]
         names = [name for one in mechanisms for name in (one["variable"], one["input"])]
         return list(dict.fromkeys(filter(None, names)))
 
@@ -125,13 +128,14 @@ class Study:
         known = {} if self.graph is None else self.graph.changes
         places = [(f"known: {name}", [changed]) for name, changed in known.items()]
         episodes, groups = self.data.episodes, defaultdict(list)
-        files = [PurePath(one.file).name.removesuffix(".gz") for one in episodes]
-        by_file = len(episodes) <= _MOST_PLACES and len(set(files)) == len(files)
-        files = [f"{n}: " * (len(files) > 1) + PurePath(one).stem for n, one in enumerate(files)]
-        for episode, file, found in zip(episodes, files, self.diagnosis.episodes, strict=True):
-            groups[file if by_file else episode.environment].append(
-                changed_names(found["mechanisms"])
-            )
+        files = list(dict.fromkeys(episode.file for episode in episodes))
+        labels = {}
+        for number, episode in enumerate(episodes if 1 < len(files) <= _MOST_PLACES else ()):
+            stem = PurePath(episode.file.removesuffix(".gz")).stem
+            labels.setdefault(episode.file, f"{number}: {stem}")
+        for episode, found in zip(episodes, self.diagnosis.episodes, strict=True):
+            label = labels.get(episode.file, episode.environment)
+            groups[label].append(changed_names(found["mechanisms"]))
         own = [(n if len(g) == 1 else f"{n} ({len(g):,})", g) for n, g in groups.items()]
         pooled = [("all together", [self.diagnosis.changed])] * (len(episodes) > 1)
         return places[:_MOST_PLACES] + own[:_MOST_PLACES] + pooled

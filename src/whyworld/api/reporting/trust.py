@@ -8,11 +8,13 @@ import numpy as np
 from whyworld.api.diagnosis import OFF_BALANCE
 from whyworld.api.reporting.study import Study
 from whyworld.api.reporting.wording import is_outdated, span
-from whyworld.api.text import counted, listing
+from whyworld.api.text import cell, counted, listing
 from whyworld.evaluation.recovery import Recovery
 from whyworld.evaluation.truth import measured
 
 _SURE = 0.9
+_CLEARLY = 1.1
+_MOST_MISSING = 0.05
 _CLEAR = 1.5
 _LEAST_COVERAGE = 0.8
 _LEAST_MCC = 0.9
@@ -40,6 +42,7 @@ def checks(study: Study) -> list[Check]:
         ),
         *(Check(text, True) for text in caveats),
         *_close_calls(study),
+        *_holes(study),
         *_edges(study),
         *_forecasts(study),
         *_truth(study),
@@ -52,6 +55,15 @@ def _close_calls(study: Study) -> Iterator[Check]:
         one["variable"] for one in found if one["changed"] and (one["score"] or 0) < _CLEAR
     ]:
         yield Check(f"The evidence is only a little over the limit for {listing(close)}.", True)
+
+
+def _holes(study: Study) -> Iterator[Check]:
+    shares = np.isnan(np.concatenate([one.values for one in study.series])).mean(axis=0)
+    manifest = study.fitted.manifest
+    names = manifest.data.observations or manifest.names
+    pairs = zip(names, shares, strict=False) if study.has_columns else ()
+    if holed := [f"{name} ({share:.0%})" for name, share in pairs if share > _MOST_MISSING]:
+        yield Check(f"Values are missing in {listing(holed)}.", True)
 
 
 def _edges(study: Study) -> Iterator[Check]:
@@ -74,9 +86,9 @@ def _forecasts(study: Study) -> Iterator[Check]:
     if not np.isnan(ours):
         yield Check(
             f"{span(study.fitted, len(study.outlook.half_widths))} ahead, the forecast error is "
-            f"{ours:.2g} standard deviations, against {ridge:.2g} for a ridge model and "
-            f"{still:.2g} for the guess that nothing moves.{excuse}",
-            bool(ours > min(ridge, still)),
+            f"{cell(ours)} standard deviations, against {cell(ridge)} for a ridge model and "
+            f"{cell(still)} for the guess that nothing moves.{excuse}",
+            bool(ours > _CLEARLY * min(ridge, still)) and not excused,
         )
     if not study.has_columns:
         return

@@ -27,6 +27,15 @@ def span(fitted: Fitted, frames: int) -> str:
     return f"{frames * step:.3g} s" if step else counted(frames, "frame")
 
 
+def _onset(diagnosis: Diagnosis, mechanism: Mapping[str, Any]) -> str:
+    """Rows are those of a file. Among many episodes of one, the first onset says little."""
+    episodes, stretches = diagnosis.episodes, mechanism["stretches"]
+    if not stretches or len({one["file"] for one in episodes}) > 1:
+        return ""
+    rows = diagnosis.scores["row"]
+    return f" from row {mechanism['onset']:,}" if rows.is_unique else ""
+
+
 def finding(diagnosis: Diagnosis) -> str:
     changed, retuned = diagnosis.changed, changed_names(diagnosis.controller)
     controller = f"the controller of {joined(retuned)} has changed"
@@ -39,14 +48,15 @@ def finding(diagnosis: Diagnosis) -> str:
         return "No mechanism has changed by more than chance allows."
     if not changed:
         return "The system has changed, though no one mechanism stands out."
-    onset = diagnosis.mechanisms[0]["onset"]
-    when = f", from row {onset:,}" if len(diagnosis.episodes) == 1 and onset is not None else ""
+    timed = [one for one in diagnosis.mechanisms if one["onset"] is not None]
+    when = _onset(diagnosis, min(timed, key=lambda one: one["onset"])) if timed else ""
+    when = when and ("," if len(changed) == 1 else ", the first") + when
     if len(changed) == 1:
         return f"The mechanism of {changed[0]} has changed{when}."
     if len(changed) <= _MOST_NAMED:
         return f"The mechanisms of {joined(changed)} have changed{when}."
     count = f"{len(changed)} of {len(diagnosis.mechanisms)}"
-    return f"{count} mechanisms have changed, that of {changed[0]} most clearly{when}."
+    return f"{count} mechanisms have changed{when}, and that of {changed[0]} most clearly."
 
 
 def details(diagnosis: Diagnosis) -> list[str]:
@@ -56,11 +66,14 @@ def details(diagnosis: Diagnosis) -> list[str]:
         if first["effect"] is not None and first["name"] not in diagnosis.changed:
             found.append(f"It looks as if {effect_in_words(first['name'], first['effect'])}.")
         found += [note for note in diagnosis.notes if note.startswith(OFF_BALANCE)]
-        if rest := len(diagnosis.mechanisms) - len(diagnosis.changed):
-            others = "mechanism shows" if rest == 1 else f"{rest} mechanisms show"
-            found += [f"The other {others} no change."] * bool(diagnosis.changed)
+        rest = sum(one["verdict"] == "unchanged" for one in diagnosis.mechanisms)
+        if rest and diagnosis.changed:
+            found.append(f"{counted(rest, 'other mechanism')} show{'s' * (rest == 1)} no change.")
         if retuned := changed_names(diagnosis.controller):
             found.append(f"The controller of {joined(retuned)} has changed too.")
+    unsure = [one["variable"] for one in diagnosis.mechanisms if one["verdict"] == "cannot tell"]
+    if 0 < len(unsure) < len(diagnosis.mechanisms):
+        found.append(f"Nothing can be said of {joined(unsure)}.")
     alarms = sum(one["verdict"] == "changed" for one in diagnosis.episodes)
     if len(diagnosis.episodes) > 1:
         count = f"{alarms:,} of {len(diagnosis.episodes):,} episodes"
@@ -83,9 +96,9 @@ def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     """The lines of a table."""
 
     def line(one: Mapping[str, Any], name: str) -> dict[str, Any]:
-        how = [f"a {one['shape']}"] if one["changed"] else ["no change"]
-        if one["onset"] is not None and len(diagnosis.episodes) == 1:
-            how[0] += f" from row {one['onset']:,}"
+        how = ["no change" if one["verdict"] == "unchanged" else one["verdict"]]
+        if one["changed"]:
+            how = [f"a {one['shape']}{_onset(diagnosis, one)}"]
         if one["input"] not in (None, one["variable"]):
             how.append(effect_in_words(one["input"], one["effect"]))
         decades = math.log10(max(one["score"] or 0, 0.1))
@@ -101,6 +114,12 @@ def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     plant = [line(one, one["variable"]) for one in diagnosis.mechanisms[:_MOST_LISTED]]
     retuned = [one for one in diagnosis.controller if one["changed"]]
     return plant + [line(one, f"controller of {one['variable']}") for one in retuned]
+
+
+def lawless(study: Study) -> str:
+    shown = {law.variable for law in study.laws}
+    left = [one["variable"] for one in study.diagnosis.mechanisms if one["variable"] not in shown]
+    return listing(left) if left and study.graph else ""
 
 
 def forecasting(study: Study) -> str:

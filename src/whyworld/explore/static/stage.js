@@ -10,7 +10,8 @@ function movingObjects(model, question) {
   return {
     marks: (answer) =>
       answer.forecast.filter((_, at) => at % 2 === 0).map(([x], object) => ({
-        x: (x + 0.5) / width,
+        // One that is out of sight waits outside the frame.
+        x: x === null ? -1 : (x + 0.5) / width,
         y: (answer.forecast[2 * object + 1][0] + 0.5) / height,
         edited: 2 * object in question.values || 2 * object + 1 in question.values,
       })),
