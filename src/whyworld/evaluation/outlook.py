@@ -63,7 +63,9 @@ def outlook(
     for name, forecast in forecasts.items():
         by_column = column_errors(forecast, future) / spread
         known = np.ma.masked_array(by_column**power, np.isnan(by_column))
-        errors[name] = np.ma.average(known, axis=1, weights=weights).filled(np.nan) ** (1 / power)
+        errors[name] = np.ma.filled(np.ma.average(known, axis=1, weights=weights), np.nan) ** (
+            1 / power
+        )
         squares = weights * ((forecast - future) / spread) ** 2
         misses[name] = np.where(scored, squares, 0).sum(axis=(1, 2))
     lively = np.argsort(misses["persistence"])[len(starts) // 2 :]

@@ -120,8 +120,10 @@ class Steps:
         backgrounds = self.past[np.argsort(flaws, kind="stable")[:_BACKGROUNDS]]
         shifted = np.tile(backgrounds, (len(sources), _TICKS, 1, 1, 1))
         for own, source in zip(shifted, sources, strict=True):
-            ends = np.quantile(self.past[self.complete[:, source], -1, source], (0.01, 0.99))
-            own[..., source] += np.linspace(*ends, _TICKS)[:, None, None] - own[..., -1:, source]
+            low, high = np.quantile(self.past[self.complete[:, source], -1, source], (0.01, 0.99))
+            own[..., source] += (
+                np.linspace(low, high, _TICKS)[:, None, None] - own[..., -1:, source]
+            )
         answers = self._expected(shifted.reshape(-1, *self.past.shape[1:]))
         answers = answers.reshape(*shifted.shape[:3], -1).mean(axis=2)
         origins = shifted[..., -1, :].mean(axis=2)
@@ -141,7 +143,7 @@ class Steps:
         self, latent: int, causes: dict[int, int], curves: dict[int, tuple[np.ndarray, np.ndarray]]
     ) -> Law:
         centre, spread = np.array(self.units.centre), np.array(self.units.spread)
-        complete = self.complete[:, [latent, *causes]].all(axis=1)
+        complete = np.logical_and.reduce(self.complete[:, [latent, *causes]], axis=1)
         usable = _enough(complete & ~self._touched[:, latent], complete)
         rows = _enough(usable & self.changed[:, latent], usable)
         now, outcome, name = self.past[:, -1, latent], self.outcome[:, latent], self.names[latent]
@@ -171,7 +173,7 @@ class Steps:
 
         terms, angles = {}, []
         for place in order:
-            source, delay = list(causes.items())[place]
+            source, delay = list(causes.items())[int(place)]
             label = self.names[source] + f"[-{delay}]" * bool(delay)
             values = centre[source] + spread[source] * readings[:, place]
             label, values = near_zero(label, values, usable)

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -29,7 +30,7 @@ LETTER = 0.072
 _NARROWEST = 3.3
 _LONGEST_LABEL = 24
 _PICTURE_DPI = 170
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "font.family": "sans-serif",
     "text.usetex": False,

@@ -82,12 +82,16 @@ def _innovations(steps: Transitions, fitted: slice, rows: slice) -> Float[np.nda
     """The errors on `rows` of a robust linear model of the `fitted` rows."""
     inputs = steps.affine([feature for source in steps.varying for feature in steps.motion(source)])
     known, outcomes = inputs[fitted], steps.outcomes[fitted]
-    weights, coefficients = np.ones(len(known)), 0
-    for _ in range(6):
+
+    def reweighted(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         coefficients = solve((known.T * weights) @ known, (known.T * weights) @ outcomes)
         errors = outcomes - known @ coefficients
         distances = np.sum((errors @ _whitening(errors, 1e-8)) ** 2, axis=1)
-        weights = 1 / (np.median(distances) + distances + 1e-12)
+        return 1 / (np.median(distances) + distances + 1e-12), coefficients
+
+    weights, coefficients = reweighted(np.ones(len(known)))
+    for _ in range(5):
+        weights, coefficients = reweighted(weights)
     return steps.outcomes[rows] - inputs[rows] @ coefficients
 
 
@@ -144,7 +148,13 @@ def _follow_spikes(
         distances = np.sum(surprises @ np.linalg.inv(covariance) * surprises, axis=1)
         return (distances + np.linalg.slogdet(covariance)[1]) / 2
 
-    for _ in range(30):
+    def refined(
+        axes: np.ndarray,
+        jolts: np.ndarray,
+        noise: np.ndarray,
+        outliers: np.ndarray,
+        shares: np.ndarray,
+    ) -> tuple[np.ndarray, ...]:
         readers = np.linalg.solve(noise, axes.T)
         readings, sharpness = (surprises @ readers)[:, None], np.sum(axes * readers.T, axis=1)
         doubt = 1 / (1 / jolts + sharpness)
@@ -161,7 +171,10 @@ def _follow_spikes(
         scatter = (surprises.T * (1 - is_outlier)) @ surprises - axes.T @ (axes * total)
         noise = scatter / (1 - is_outlier).sum() + 1e-4 * np.eye(latents)
         outliers = (surprises.T * is_outlier) @ surprises / (is_outlier.sum() + 1e-9)
-        outliers += 1e-3 * np.eye(latents)
+        return axes, jolts, noise, outliers + 1e-3 * np.eye(latents), shares
+
+    for _ in range(30):
+        axes, jolts, noise, outliers, shares = refined(axes, jolts, noise, outliers, shares)
     mixing[spiky] = axes / np.linalg.norm(axes, axis=1, keepdims=True)
     # Two axes that ran together would lose a variable.
     return np.linalg.inv(mixing) if np.linalg.cond(mixing) < 30 else unmixing
