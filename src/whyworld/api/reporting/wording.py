@@ -33,7 +33,13 @@ def _onset(diagnosis: Diagnosis, mechanism: Mapping[str, Any]) -> str:
     if not stretches or len({one["file"] for one in episodes}) > 1:
         return ""
     rows = diagnosis.scores["row"]
-    return f" from row {mechanism['onset']:,}" if rows.is_unique else ""
+    if not rows.is_unique:
+        return ""
+    return (
+        f" from row {mechanism['onset']:,}"
+        if mechanism["onset"] > rows.min()
+        else " from the start"
+    )
 
 
 def finding(diagnosis: Diagnosis) -> str:
@@ -56,7 +62,8 @@ def finding(diagnosis: Diagnosis) -> str:
     if len(changed) <= _MOST_NAMED:
         return f"The mechanisms of {joined(changed)} have changed{when}."
     count = f"{len(changed)} of {len(diagnosis.mechanisms)}"
-    return f"{count} mechanisms have changed{when}, and that of {changed[0]} most clearly."
+    own = _onset(diagnosis, diagnosis.mechanisms[0])
+    return f"{count} mechanisms have changed, most clearly that of {changed[0]}{own}."
 
 
 def details(diagnosis: Diagnosis) -> list[str]:
