@@ -8,6 +8,8 @@ from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 from systems import chain, fit, held, oven, run
 
+from whyworld.benchmarks.changes.systems import SYSTEMS, record
+
 ROWS = np.arange(1000)
 
 
@@ -69,6 +71,14 @@ def test_an_effect_is_sized_by_the_mechanism_though_the_last_step_predicts_it_as
 
     (found,) = fit(cart(0, 1), actions="u").diagnose(cart(1, 0.8)).mechanisms
     assert found["input"] == "u" and found["effect"] == pytest.approx(-0.2, abs=0.04)
+
+
+def test_a_long_run_that_dwells_where_the_fit_saw_little_is_healthy_until_it_is_not():
+    tanks, random = SYSTEMS["tanks"], np.random.default_rng(0)
+    model = fit(record(tanks, random, 4, 250), actions="pump*")
+    (healthy,), (weak,) = record(tanks, random, 1, 100_000), record(tanks, random, 1, 300, gain=0.7)
+    assert model.diagnose(healthy).verdict == "unchanged"
+    assert set(model.diagnose([healthy, weak]).changed) == {"level1", "level3"}
 
 
 def test_new_ground_is_not_called_a_change():

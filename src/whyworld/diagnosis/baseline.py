@@ -13,6 +13,7 @@ from whyworld.models.student import FREEDOM
 _RANGE_MARGIN = 0.1
 _FURTHER = 2.0
 _ROWS_OF_TRUST = 400
+_DOUBT_PER_LOG_LONGER = 0.3
 _SHOCK = 4.0
 _OUTLIER = 5.0
 _ROWS_PER_READING = 10
@@ -87,6 +88,16 @@ class Baseline(eqx.Module):
         scales = steps.scales * self.narrowing * np.sqrt(1 + distance / _ROWS_OF_TRUST)
         errors = steps.errors - np.sum(readings * self.bias, axis=-1)
         return Residuals(errors / scales, scales, readings, white, familiar)
+
+    def wary(self, residuals: Residuals, longer: float) -> Residuals:
+        """For a run so many times longer than the normal data.
+
+        It often dwells at the outskirts, which that data barely visited and where a fit is off.
+        """
+        typical = np.maximum(np.count_nonzero(np.abs(self.whitening).sum(axis=-1), axis=-1), 1)
+        remote = np.clip(np.sum(residuals.white**2, axis=-1) / typical - 1, 0, 1)
+        doubt = 1 + _DOUBT_PER_LOG_LONGER * np.log(longer) * remote
+        return residuals._replace(noise=residuals.noise / doubt, scales=residuals.scales * doubt)
 
 
 def _baseline(

@@ -63,14 +63,19 @@ class Judge(NamedTuple):
     def residuals(self, series: Sequence[Series]) -> list[Residuals]:
         return self.calibration.residuals(self.model, series, self.environment)
 
+    def wary(self, residuals: Residuals, steps: float) -> Residuals:
+        baseline = self.calibration.baselines[self.environment]
+        return baseline.wary(residuals, self.limits.longer(steps))
+
     def weigh(self, episodes: Sequence[Residuals]) -> Finding:
         """The episodes count as one recording, and its frames run on from one to the next."""
         innocent = np.zeros(self.model.prior.latents, bool)
-        counted = np.concatenate([one.counted(innocent)[:-1] for one in episodes])
-        residuals = Residuals(*map(np.concatenate, zip(*episodes, strict=True)))
-        scored = np.isfinite(residuals.noise)
+        scored = np.isfinite(np.concatenate([one.noise for one in episodes]))
         frames = np.flatnonzero(np.count_nonzero(scored, axis=1))
         steps = len(frames) / self.model.clock
+        episodes = [self.wary(one, steps) for one in episodes]
+        counted = np.concatenate([one.counted(innocent)[:-1] for one in episodes])
+        residuals = Residuals(*map(np.concatenate, zip(*episodes, strict=True)))
         untested = scored.sum(axis=0) / self.model.clock < 0.75 * LENGTHS[0]
         if not len(frames):
             accounts = [Account()] * len(innocent)

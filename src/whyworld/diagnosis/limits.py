@@ -84,6 +84,10 @@ class Limits(eqx.Module):
                 )
         return limits
 
+    def longer(self, steps: float) -> float:
+        """Than the normal data, and at least 1."""
+        return max(steps / max(float(self.steps), 1), 1)
+
     def offset_variance(self, steps: Float[np.ndarray, " latent"]) -> Float[np.ndarray, " latent"]:
         """Of the mean error over so many normal steps, in typical errors."""
         levels = np.maximum(np.searchsorted(LENGTHS, steps, side="right") - 1, 0)
@@ -125,7 +129,7 @@ class Limits(eqx.Module):
         # Limits that rest on few steps are themselves unsure, and more so for a far longer run.
         known = max(float(self.steps), 1)
         limits *= 1 + min(_UNSURE_STEPS / known, _MOST_UNSURE)
-        limits *= 1 + _PER_LOG_LONGER * np.log(max(steps / known, 1))
+        limits *= 1 + _PER_LOG_LONGER * np.log(self.longer(steps))
         rise, shift = self.statistics(stretches) / np.take_along_axis(
             limits, stretches.levels[None], axis=1
         )

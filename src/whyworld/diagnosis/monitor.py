@@ -52,6 +52,8 @@ class _Sentry:
         self._quiet_until = np.zeros(model.prior.latents, int)
 
     def feed(self, residuals: Residuals) -> list[Alarm]:
+        clock = self.judge.model.clock
+        residuals = self.judge.wary(residuals, ROWS_PER_RATE / clock)
         counted = residuals.counted(self._blamed)
         self._blamed = counted[-1]
         while self._recent and self._remembered - len(self._recent[0].noise) >= _REMEMBERED:
@@ -59,7 +61,6 @@ class _Sentry:
         self._recent.append(residuals)
         self._remembered += len(residuals.noise)
         stretches = self._scanner.feed(residuals, counted[:-1])
-        clock = self.judge.model.clock
         scores = self.judge.limits.scores(stretches, ROWS_PER_RATE / clock, self.judge.false_alarm)
         alarms = []
         passed = sorted(np.argwhere(scores >= 1).tolist(), key=lambda at: stretches.stop[at[0]])

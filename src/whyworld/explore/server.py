@@ -85,11 +85,14 @@ def listening(port: int) -> socket.socket:
     if not isinstance(port, int) or not 0 <= port < 2**16:
         raise SettingError(f"--port takes a number from 0 to 65535, not {port}.")
     try:
-        return socket.create_server((ADDRESS, port))
+        listener = socket.create_server((ADDRESS, port))
     except OSError as error:
         raise SettingError(
             f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
         ) from None
+    # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def server_of(playground: Playground) -> uvicorn.Server:
