@@ -18,7 +18,7 @@ def recorded(seed, **settings):
 
 @pytest.fixture(scope="module")
 def model():
-    return whyworld.fit(recorded(0, episodes=30), settings={"steps": 1000}, progress=False)
+    return whyworld.fit(recorded(0, episodes=30), settings={"steps": 600}, progress=False)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import whyworld
 from whyworld.api.assumptions import warnings_of
 
 ROTATION = np.array([[0.8, 0.6], [-0.6, 0.8]])
-SMALL = {"steps": 1000, "octaves": 2}
+SMALL = {"steps": 600, "octaves": 2}
 
 
 def rotated(seed, strength=1.0):
@@ -46,7 +46,7 @@ def test_with_interactions_the_rotation_is_found_and_auto_says_why(capsys):
 
 
 def test_without_interactions_the_rotation_stays_unknown_and_the_fit_warns():
-    data, settings = rotated(0, strength=0), SMALL | {"family": "interactions", "steps": 500}
+    data, settings = rotated(0, strength=0), SMALL | {"family": "interactions", "steps": 300}
     model = whyworld.fit(data, settings=settings, progress=False)
     assert recovery(model, strength=0)["r2"]["diag"] < 0.95
     assert "No action was seen to touch z1, z2" in model.warnings[0]
@@ -58,8 +58,8 @@ def test_without_interactions_the_rotation_stays_unknown_and_the_fit_warns():
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
-        ("biscuit-vae", {"latents": 4, "steps": 1500}),
-        ("biscuit-nf", {"latents": 2, "relaxation": "marginal", "steps": 600}),
+        ("biscuit-vae", {"latents": 4, "steps": 1000}),
+        ("biscuit-nf", {"latents": 2, "relaxation": "marginal", "steps": 400}),
         ("biscuit-nf", {"latents": 2, "relaxation": "gumbel"}),
     ],
 )

@@ -145,6 +145,7 @@ def test_what_was_not_tested_is_not_called_unchanged(model):
     assert [one["variable"] for one in report.equations] == [CORE]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("glitch", [-9999, 9.9e37])
 def test_a_glitch_leaves_the_equations_alone_and_they_hold_as_printed(model, glitch):
     log = oven(4)

@@ -16,6 +16,7 @@ _ROWS_OF_TRUST = 400
 _DOUBT_PER_LOG_LONGER = 0.3
 _SHOCK = 4.0
 _OUTLIER = 5.0
+_LOUDEST = 1e8
 _ROWS_PER_READING = 10
 
 
@@ -87,7 +88,8 @@ class Baseline(eqx.Module):
         # Even a straight line is less sure far from its data.
         scales = steps.scales * self.narrowing * np.sqrt(1 + distance / _ROWS_OF_TRUST)
         errors = steps.errors - np.sum(readings * self.bias, axis=-1)
-        return Residuals(errors / scales, scales, readings, white, familiar)
+        noise = (errors / scales).clip(-_LOUDEST, _LOUDEST)
+        return Residuals(noise, scales, readings, white, familiar)
 
     def wary(self, residuals: Residuals, longer: float) -> Residuals:
         """For a run so many times longer than the normal data.

@@ -211,4 +211,6 @@ def _predict(
 ) -> tuple[Float[Array, "batch time-1 latent"], Float[Array, "batch time-1 latent"]]:
     run = jax.vmap(beliefs_in, in_axes=(None, None, 0, 0, 0))
     beliefs = run(prior, scenario, *map(jnp.asarray, (latents, actions, observed)))
-    return beliefs.mean, beliefs.sample(jnp.ones_like(beliefs.mean)) - beliefs.mean
+    scales = beliefs.sample(jnp.ones_like(beliefs.mean)) - beliefs.mean
+    # Beside a huge value, that difference rounds to nothing.
+    return beliefs.mean, jnp.maximum(scales, jnp.finfo(scales.dtype).eps * jnp.abs(beliefs.mean))
