@@ -13,7 +13,8 @@ from whyworld.models.student import FREEDOM
 _RANGE_MARGIN = 0.1
 _FURTHER = 2.0
 _ROWS_OF_TRUST = 400
-_DOUBT_PER_LOG_LONGER = 0.3
+_FAR_LONGER = 4
+_DOUBT_PER_LOG_LONGER = 0.43
 _SHOCK = 4.0
 _OUTLIER = 5.0
 _LOUDEST = 1e8
@@ -98,7 +99,7 @@ class Baseline(eqx.Module):
         """
         typical = np.maximum(np.count_nonzero(np.abs(self.whitening).sum(axis=-1), axis=-1), 1)
         remote = np.clip(np.sum(residuals.white**2, axis=-1) / typical - 1, 0, 1)
-        doubt = 1 + _DOUBT_PER_LOG_LONGER * np.log(longer) * remote
+        doubt = 1 + _DOUBT_PER_LOG_LONGER * np.log(max(longer / _FAR_LONGER, 1)) * remote
         return residuals._replace(noise=residuals.noise / doubt, scales=residuals.scales * doubt)
 
 

@@ -73,9 +73,10 @@ class Judge(NamedTuple):
         scored = np.isfinite(np.concatenate([one.noise for one in episodes]))
         frames = np.flatnonzero(np.count_nonzero(scored, axis=1))
         steps = len(frames) / self.model.clock
-        episodes = [self.wary(one, steps) for one in episodes]
-        counted = np.concatenate([one.counted(innocent)[:-1] for one in episodes])
+        # The doubt is for whether anything changed. When, and how, is read from the errors as such.
         residuals = Residuals(*map(np.concatenate, zip(*episodes, strict=True)))
+        doubted = self.wary(residuals, steps).take(frames)
+        counted = np.concatenate([self.wary(one, steps).counted(innocent)[:-1] for one in episodes])
         untested = scored.sum(axis=0) / self.model.clock < 0.75 * LENGTHS[0]
         if not len(frames):
             accounts = [Account()] * len(innocent)
@@ -84,7 +85,7 @@ class Judge(NamedTuple):
         def test(rows: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
             found = [
                 (np.c_[one.start, one.stop - 1], self.limits.scores(one, steps, rate))
-                for one in scan(residuals.take(frames), rows[frames], self.model.clock)
+                for one in scan(doubted, rows[frames], self.model.clock)
             ]
             spans, scores = map(np.concatenate, zip(*found, strict=True))
             return frames[spans] + [0, 1], scores
