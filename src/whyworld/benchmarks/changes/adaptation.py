@@ -29,8 +29,6 @@ _BASELINE_STEPS = {"quick": 300, "normal": 25_000, "thorough": 100_000}
 # Steps of adapting by the number of episodes. Few episodes are soon overfitted, so a baseline
 # tries each budget and keeps the one that tests best, which flatters it.
 _BASELINE_BUDGETS = {1: (100, 500), 4: (100, 500), 16: (200, 1000), 100: (2000,)}
-# The published rate wrecks a trained transition in a few steps.
-_GENTLE_RATE = 2e-4
 _BUDGET_SHARE = {"quick": 0.05, "normal": 1.0, "thorough": 2.5}
 _TEST_EPISODES = {"quick": 16, "normal": 64, "thorough": 256}
 # `rollout_error_50` observes 101 frames and forecasts 50.
@@ -57,7 +55,6 @@ def adaptation(fits: Fits, methods: Sequence[str], steps: int | None, trial: Tri
             share = _BUDGET_SHARE[trial.effort]
             attempts = {
                 count: [{"adapt_steps": round(share * budget)} for budget in budgets]
-                + [{"adapt_steps": round(share * budgets[0]), "adapt_rate": _GENTLE_RATE}]
                 for count, budgets in _BASELINE_BUDGETS.items()
             }
         with showing(False):
