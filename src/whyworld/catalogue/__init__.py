@@ -80,6 +80,11 @@ WORLDS = {
         "whyworld.worlds.voronoi:simulate",
         "whyworld.worlds.voronoi:VoronoiSettings",
     ),
+    "kitchen": World(
+        "a drawn kitchen whose doors, burners, egg and plate answer clicks (Lippe et al., 2023)",
+        "whyworld.worlds.kitchen.recording:simulate",
+        "whyworld.worlds.kitchen.recording:KitchenSettings",
+    ),
     "gym:ID": World(
         "any Gymnasium environment under random actions, like gym:Pendulum-v1 (the extra `gym`)",
         "whyworld.worlds.gym:simulate",
