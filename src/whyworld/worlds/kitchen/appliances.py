@@ -53,7 +53,7 @@ def cabinet(is_open: bool) -> Layer:
         canvas.fill(oval(0.235, row + 0.005, 0.066, 0.018), "#5d564b")
         canvas.fill(oval(0.235, row, 0.07, 0.017), rightwards(0.16, 0.31, "#cfc8b8", "#8d8676"))
     door = polygon((0, 0), (0.105, 0), (0.105, 0.47), (0, 0.372))
-    canvas.wash(door + (0.012, 0.02), SHADOW, 0.4, 0.012)
+    canvas.wash(door + np.array((0.012, 0.02)), SHADOW, 0.4, 0.012)
     canvas.fill(door, wood("#a06a38", "#8c5a2f"))
     canvas.fill(
         polygon((0.018, 0.03), (0.082, 0.02), (0.082, 0.385), (0.018, 0.33)), wood("#80512a")
@@ -79,7 +79,7 @@ def microwave(is_open: bool, is_on: bool) -> Layer:
     if is_open:
         _cavity(canvas, is_on)
         door = polygon((0.445, 0.082), (0.445, 0.32), (0.3, 0.4), (0.3, 0.085))
-        canvas.wash(door + (0, 0.03), SHADOW, 0.4, 0.014)
+        canvas.wash(door + np.array((0, 0.03)), SHADOW, 0.4, 0.014)
         canvas.fill(door, rightwards(0.3, 0.445, "#3c3e44", "#222327"))
         window = polygon((0.428, 0.115), (0.428, 0.295), (0.322, 0.345), (0.322, 0.125))
         canvas.fill(window, downwards(0.11, 0.35, "#6a7178", "#3d4248", "#4d5359"))

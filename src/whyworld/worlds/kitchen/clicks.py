@@ -25,11 +25,11 @@ class Visible:
 
     def __init__(self, state: State) -> None:
         self._door_is_open = state.microwave_door
-        self._labels = np.zeros((_GRID, _GRID), np.uint8)
+        self._labels = np.zeros((_GRID, _GRID), np.uint8, order="F")
         for piece in pieces(state):
             window, solid = _solid(piece)
             np.copyto(self._labels[window], _LABELS[piece.owner], where=solid)
-        self._bytes = self._labels.tobytes()
+        self._bytes = self._labels.tobytes("F")
 
     def __contains__(self, thing: object) -> bool:
         return _LABELS[str(thing)] in self._bytes
@@ -72,4 +72,4 @@ class Visible:
 def _solid(piece: Piece) -> tuple[Window, Bool[np.ndarray, "rows columns"]]:
     layer = piece.layer()
     window, cover = layer._replace(pixels=layer.pixels[4:]).sampled(_GRID)
-    return window, cover[0] >= 0.5
+    return window, np.asfortranarray(cover[0] >= 0.5)

@@ -18,7 +18,7 @@ _CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
 _NOISE = np.random.default_rng(0).standard_normal((97, 97))
 
 
-def polygon(*corners: Point) -> Outline:
+def polygon(*corners: Point | np.ndarray) -> Outline:
     return np.array(corners)
 
 

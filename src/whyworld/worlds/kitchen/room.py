@@ -1,5 +1,7 @@
 """Pictures of what never changes: tiles, counters, woodwork and the stove."""
 
+import numpy as np
+
 from whyworld.worlds.kitchen.canvas import Canvas, Layer
 from whyworld.worlds.kitchen.paints import (
     Paint,
@@ -23,7 +25,7 @@ BURNER_PLACES = {
 """Column, row and radius."""
 BURNER_FLATNESS = 0.62
 _TILE_WIDTH, _TILE_HEIGHT = 0.11, 0.052
-_TILE_COLOURS = ("#c9d8d2", "#c1d2cd", "#cfdcd5", "#bccec9", "#c6d6d2")
+_TILE_COLOURS = ("#86aca9", "#7da4a3", "#8db2ad", "#779f9f", "#83aaa9")
 
 
 def wood(*stops: str, top: float = 0.0, bottom: float = 0.4) -> Paint:
@@ -39,14 +41,14 @@ def room() -> Layer:
 
 
 def _wall(canvas: Canvas) -> None:
-    canvas.fill(box(0, 0, 1, 1), "#eeeae0")
+    canvas.fill(box(0, 0, 1, 1), "#cfd6cd")
     for course in range(13):
         for place in range(10):
             left, top = (place - course % 2 / 2) * _TILE_WIDTH, course * _TILE_HEIGHT
             tile = box(left, top, left + _TILE_WIDTH - 0.005, top + _TILE_HEIGHT - 0.005, 0.004)
             glaze = _TILE_COLOURS[(course * course + 3 * place + course * place) % 5]
-            canvas.fill(tile, downwards(top - 0.02, top + 0.07, "#e2ebe6", glaze, glaze, "#a3b8b4"))
-    canvas.wash(oval(0.55, 0.52, 0.3, 0.08), "#fff3d6", 0.35, 0.04)
+            canvas.fill(tile, downwards(top - 0.02, top + 0.07, "#b9d2cd", glaze, glaze, "#5f8688"))
+    canvas.wash(oval(0.55, 0.52, 0.3, 0.08), "#fff3d6", 0.2, 0.04)
     canvas.wash(box(-0.1, -0.1, 0.375, 0.425), SHADOW, 0.5, 0.025)
     canvas.wash(box(0.44, -0.1, 1.1, 0.37), SHADOW, 0.5, 0.025)
     canvas.fill(box(0.43, 0, 1, 0.072), wood("#9a6337", "#84502a", bottom=0.07))
@@ -75,7 +77,7 @@ def _counters(canvas: Canvas) -> None:
 def _stove(canvas: Canvas) -> None:
     top = polygon((0.475, 0.625), (0.79, 0.625), (0.935, 0.872), (0.465, 0.872))
     body = polygon(*top[:3], (0.935, 1), (0.465, 1), top[3])
-    canvas.wash(body + (-0.006, 0.004), SHADOW, 0.6, 0.009)
+    canvas.wash(body + np.array((-0.006, 0.004)), SHADOW, 0.6, 0.009)
     canvas.fill(box(0.475, 0.59, 0.79, 0.63, 0.006), downwards(0.59, 0.63, "#eceef0", "#868b91"))
     canvas.fill(top, grained(rightwards(0.46, 0.94, "#aeb3b8", "#dfe2e4", "#a4a9af"), 6, 300, 0.02))
     hob = polygon((0.49, 0.634), (0.782, 0.634), (0.908, 0.86), (0.484, 0.86))

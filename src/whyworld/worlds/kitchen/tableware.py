@@ -30,10 +30,10 @@ def broken_egg(is_cooked: bool) -> Layer:
     turn = np.linspace(0, 2 * np.pi, len(white), endpoint=False)[:, None]
     white *= 1 + 0.09 * np.sin(3 * turn + 1) + 0.06 * np.sin(5 * turn)
     if is_cooked:
-        canvas.fill(1.1 * white + (column, row), "#b98444")
-        canvas.fill(white + (column, row), "#fbf8ef")
+        canvas.fill(1.1 * white + np.array((column, row)), "#b98444")
+        canvas.fill(white + np.array((column, row)), "#fbf8ef")
     else:
-        canvas.fill(white + (column, row), "#85806a")
+        canvas.fill(white + np.array((column, row)), "#85806a")
     shades = ("#ffd84a", "#f0a818") if is_cooked else ("#ffb62e", "#dd760b")
     yolk = outwards(column, row - 0.006, 0.018, 0.014, *shades)
     canvas.fill(oval(column + 0.003, row - 0.002, 0.015, 0.011), yolk)
