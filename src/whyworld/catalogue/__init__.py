@@ -85,6 +85,11 @@ WORLDS = {
         "whyworld.worlds.kitchen.recording:simulate",
         "whyworld.worlds.kitchen.recording:KitchenSettings",
     ),
+    "trifinger": World(
+        "three robot fingers and a cube, on three cameras (Lippe et al., 2023; the extra `mujoco`)",
+        "whyworld.worlds.trifinger:simulate",
+        "whyworld.worlds.trifinger.settings:TrifingerSettings",
+    ),
     "gym:ID": World(
         "any Gymnasium environment under random actions, like gym:Pendulum-v1 (the extra `gym`)",
         "whyworld.worlds.gym:simulate",

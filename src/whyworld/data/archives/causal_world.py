@@ -26,9 +26,9 @@ _COLOURS = ("robot0_color", "robot1_color", "robot2_color", "floor_color", "stag
 _COLOURS += ("object_color",)
 _CUBE = ("object_position_dist", "object_position_angle", "object_orientation_angle")
 _CUBE += ("object_velocity",)
-_NAMES = _COLOURS + _CUBE
-_KINDS = ("continuous",) * 7 + ("angle", "angle", "continuous")
-_GROUPS = (0, 1, 2, 3, 4, 5, 6, 6, 6, 6)
+NAMES = _COLOURS + _CUBE
+KINDS = ("continuous",) * 7 + ("angle", "angle", "continuous")
+GROUPS = (0, 1, 2, 3, 4, 5, 6, 6, 6, 6)
 _TARGETS = _COLOURS + ("object_pos",) * len(_CUBE)
 # A triplet's mask runs: robot pose, wall, floor, three fingertips, cube surface, cube state.
 _MASK_COLUMNS = [3, 4, 5, 2, 1, 6, 7, 7, 7, 7]
@@ -44,7 +44,7 @@ _SHOWN_BY = (
 _POSITION, _ORIENTATION = "tool_block/cylindrical_position", "tool_block/orientation"
 _VELOCITY = "tool_block/linear_velocity"
 _RECORD = (*(key for key, *_ in _SHOWN_BY), _POSITION, _ORIENTATION, _VELOCITY)
-_FARTHEST, _FASTEST = 0.21, 1.0
+FARTHEST, FASTEST = 0.21, 1.0
 _JOINTS, _CAMERAS = 9, 3
 
 
@@ -70,7 +70,7 @@ def _episodes(folder: Path, spool: Spool, notes: Notes) -> Episodes:
         touched = np.stack([file.numbers(key, *axes) for key in _TARGETS], axis=-1)
         arrays["true_interactions"] = touched[..., 1:, :]
     arrays = {key: values if several else values[None] for key, values in arrays.items()}
-    about = {"true_names": _NAMES, "true_kinds": _KINDS, "true_groups": _GROUPS}
+    about = {"true_names": NAMES, "true_kinds": KINDS, "true_groups": GROUPS}
     arrays |= {key: np.array(values) for key, values in about.items()}
     return Episodes(arrays, folder if several else folder.parent)
 
@@ -118,8 +118,8 @@ def _from_renderings(
 
 def _variables(file: ArchiveFile, axes: tuple[int, ...]) -> Float[np.ndarray, "*axes variable"]:
     """The scored variables, as stored or else from the simulator's record."""
-    if all(name in file for name in _NAMES):
-        *colours, distance, bearing, turn, speed = (file.numbers(name, *axes) for name in _NAMES)
+    if all(name in file for name in NAMES):
+        *colours, distance, bearing, turn, speed = (file.numbers(name, *axes) for name in NAMES)
     else:
         colours = [
             (file.numbers(key, *axes, 3)[..., channel] - offset) / gain
@@ -130,15 +130,15 @@ def _variables(file: ArchiveFile, axes: tuple[int, ...]) -> Float[np.ndarray, "*
         # A cube looks the same after each quarter turn.
         turn = 4 * np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
         speed = np.linalg.norm(file.numbers(_VELOCITY, *axes, 3), axis=-1)
-    cube = [np.minimum(distance, _FARTHEST), bearing, turn, np.minimum(speed, _FASTEST)]
+    cube = [np.minimum(distance, FARTHEST), bearing, turn, np.minimum(speed, FASTEST)]
     return np.stack([*colours, *cube], axis=-1).astype(np.float32)
 
 
 def _independent(split: Split, spool: Spool) -> Arrays:
     if not (folder := split.sibling("_indep")).exists():
         return {}
-    file = ArchiveFile.load(folder / "causal_vars.npz", spool, _NAMES)
-    axes = file.numbers(_NAMES[0], None).shape
+    file = ArchiveFile.load(folder / "causal_vars.npz", spool, NAMES)
+    axes = file.numbers(NAMES[0], None).shape
     return {
         "true_independent_variables": _variables(file, axes),
         "true_independent_observations": _images(folder, axes, spool, split.image),
@@ -150,7 +150,7 @@ def _triplets(split: Split, spool: Spool) -> Arrays:
         return {}
     mask = ArchiveFile.load(folder / "triplet_masks.npz", spool, ["mask"]).numbers("mask", None, 8)
     path, axes = folder / "infos.npz", (len(mask), 3)
-    file = ArchiveFile.load(path, spool, _NAMES if set(_NAMES) <= array_keys(path) else _RECORD)
+    file = ArchiveFile.load(path, spool, NAMES if set(NAMES) <= array_keys(path) else _RECORD)
     return {
         "true_triplet_mask": mask[:, _MASK_COLUMNS],
         "true_triplet_variables": _variables(file, axes),
