@@ -4,21 +4,23 @@ A ray's hit is one integer, which holds its depth, then its material, then its b
 nearest of several hits is then their minimum, and XLA makes a single vectorised loop of it all.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt8, UInt32
 
 from whyworld.worlds.trifinger import scene
 from whyworld.worlds.trifinger.scene import FINGERS, SURFACES, State
+from whyworld.worlds.trifinger.settings import CHANNELS
 
 _EYES = np.array([(0.25, 0.25, 0.58), (0, -0.28, 0.58), (-0.25, 0.25, 0.5)])
 _FIELD_OF_VIEW = np.radians(52)
 _LIGHT = np.array([0.3, 0.2, 0.8]) / np.linalg.norm([0.3, 0.2, 0.8])
 _AMBIENT = 0.55
+_NO_MOTION = 127
 _BATCH = 16
 
 # A material's colour is its base plus its scalar times its gain. The last is the arm's.
@@ -31,33 +33,37 @@ _LEVELS, _MATERIAL_SHIFT, _DEPTH_SHIFT, _DEPTHS_PER_METRE = 255, 8, 11, 2**16
 _MISS = 255 << 23  # Farther than any hit, and black.
 _TINY = 1e-9
 
-
-class _View(NamedTuple):
-    """One camera at one moment. Positions are measured from the camera."""
-
-    camera: Int[Array, ""]
-    colours: Float[Array, "material 3"]
-    links: Float[Array, "link 9"]
-    cubes: Float[Array, "moment=2 axis=3 5"]
+_Rays = Sequence[Float[Array, " ray"]]
+"""Their x, y and z. Positions are measured from the camera."""
+# Twice as fast where the processor has wide vectors.
+_compiled = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 class Cameras:
     def __init__(self, size: int) -> None:
         self._size = size
-        rays = np.stack([_rays(eye, size) for eye in _EYES])
-        backgrounds = [_background(eye, own) for eye, own in zip(_EYES, rays, strict=True)]
-        self._fixed = jnp.asarray(rays, jnp.float32), jnp.asarray(np.stack(backgrounds))
+        rays = [_rays(eye, size) for eye in _EYES]
+        self._rays = [[jax.device_put(np.float32(axis)) for axis in own] for own in rays]
+        self._backgrounds = [_background(eye, own) for eye, own in zip(_EYES, rays, strict=True)]
 
     def film(self, states: State) -> Iterator[UInt8[np.ndarray, "frame size size channel"]]:
         """Red, green, blue and motion, for each camera in turn, a few frames at a time."""
-        axes, frames, size = states.speed.ndim, states.speed.size, self._size
+        axes, frames = states.speed.ndim, states.speed.size
         states = State(*(part.reshape(frames, *part.shape[axes:]) for part in states))
         for start in range(0, frames, _BATCH):
             # The last batch is padded, so that one compilation serves all.
             rows = np.minimum(start + np.arange(_BATCH), frames - 1)
-            views = _views(State(*(part[rows] for part in states)))
-            planes = np.asarray(_draw(views, *self._fixed)).reshape(_BATCH, -1, size, size)
-            yield np.moveaxis(planes[: frames - start], 1, -1)
+            yield self._draw(State(*(part[rows] for part in states)))[: frames - start]
+
+    def _draw(self, states: State) -> UInt8[np.ndarray, "frame size size channel"]:
+        scalars = np.pad(states.surfaces, [(0, 0), (0, 1)])[..., None]
+        colours = np.array(_BASES) + scalars * np.array(_GAINS)
+        poses = np.stack([states.cube, states.earlier_cube], axis=1)
+        views = []
+        for eye, rays, background in zip(_EYES, self._rays, self._backgrounds, strict=True):
+            hits = _trace(rays, background, _capsules(states.links - eye), _cubes(poses, eye))
+            views.append(_paint(colours, *hits))
+        return np.stack(views, axis=-1).view(np.uint8).reshape(-1, self._size, self._size, CHANNELS)
 
 
 def _rays(eye: Float[np.ndarray, " 3"], size: int) -> Float[np.ndarray, "3 ray"]:
@@ -89,12 +95,12 @@ def _background(
         material[nearer] = scene.WALL
     outwards = np.stack([np.cos(scene.BEARINGS), np.sin(scene.BEARINGS), np.zeros(FINGERS)], -1)
     ends = np.array(scene.SHOULDER_SPAN)[:, None] * outwards[:, None] + [0, 0, scene.HEIGHT]
-    return _with_shoulders(rays, depth, material, lit, _capsules(ends - eye))
+    return _with_shoulders(list(rays), depth, material, lit, _capsules(ends - eye))
 
 
 @jax.jit
 def _with_shoulders(
-    rays: Float[Array, "3 ray"],
+    rays: _Rays,
     depth: Float[Array, " ray"],
     material: Int[Array, " ray"],
     lit: Float[Array, " ray"],
@@ -115,47 +121,49 @@ def _capsules(ends: Float[np.ndarray, "*batch end=2 3"]) -> Float[np.ndarray, "*
     return np.concatenate([foot, axis, span, (foot**2).sum(axis=-1, keepdims=True)], axis=-1)
 
 
-def _views(states: State) -> _View:
-    """With one leading axis, for frames and cameras. Per axis, a cube has its direction, the
-    centre along it, and the light on its face."""
-    scalars = np.pad(states.surfaces, [(0, 0), (0, 1)])[..., None]
-    colours = (np.array(_BASES) + scalars * np.array(_GAINS)).repeat(len(_EYES), axis=0)
-    links = _capsules(states.links[:, None] - _EYES[:, None, None])
-    poses = np.stack([states.cube, states.earlier_cube], axis=1)[:, None].repeat(len(_EYES), axis=1)
-    axes, centres = poses[..., 1:, :], poses[..., :1, :] - _EYES[:, None, None]
+def _cubes(
+    poses: Float[np.ndarray, "*batch 4 3"], eye: Float[np.ndarray, " 3"]
+) -> Float[np.ndarray, "*batch axis=3 5"]:
+    """Per axis: its direction, the centre along it, and the light on the face that is seen."""
+    axes, centres = poses[..., 1:, :], poses[..., :1, :] - eye
     along = (axes * centres).sum(axis=-1, keepdims=True)
-    cubes = np.concatenate([axes, along, -np.sign(along) * (axes @ _LIGHT)[..., None]], axis=-1)
-    cameras = np.arange(len(colours)) % len(_EYES)
-    return _View(cameras, colours, np.concatenate(links), np.concatenate(cubes))  # pyright: ignore[reportArgumentType]
+    return np.concatenate([axes, along, -np.sign(along) * (axes @ _LIGHT)[..., None]], axis=-1)
 
 
-@jax.jit
-def _draw(
-    views: _View, rays: Float[Array, "camera 3 ray"], backgrounds: Int[Array, "camera ray"]
-) -> UInt8[Array, "view channel=4 pixel"]:
-    def trace(view: _View) -> tuple[Int[Array, " ray"], Int[Array, " ray"]]:
-        own = rays[view.camera]
-        cube, earlier = (_hit_cube(own, cube) for cube in view.cubes)
-        hits = jnp.minimum(backgrounds[view.camera], cube)
-        links = zip(view.links, scene.LINK_RADII * FINGERS, _LINK_MATERIALS, strict=True)
-        for link, radius, material in links:
-            hits = jnp.minimum(hits, _hit_capsule(own, link, radius, material))
+@_compiled
+def _trace(
+    rays: _Rays,
+    background: Int[Array, " ray"],
+    links: Float[Array, "frame link 9"],
+    cubes: Float[Array, "frame moment=2 axis=3 5"],
+) -> tuple[Int[Array, "frame ray"], Int[Array, "frame ray"]]:
+    """Each ray's hit, and how much its brightness has changed if the cube is there alone."""
+
+    def frame(shapes: tuple[Array, Array]) -> tuple[Array, Array]:
+        cube, earlier = (_hit_cube(rays, cube) for cube in shapes[1])
+        hits = jnp.minimum(background, cube)
+        for link in zip(shapes[0], scene.LINK_RADII * FINGERS, _LINK_MATERIALS, strict=True):
+            hits = jnp.minimum(hits, _hit_capsule(rays, *link))
         return hits, (cube & _LEVELS) - (earlier & _LEVELS)
 
-    def paint(parts: tuple[Array, Array, Array]) -> UInt8[Array, "channel=4 pixel"]:
-        colours, hits, change = parts
-        quarters = hits.reshape(4, -1)
-        planes = [sum(_shaded(quarter, channel) for quarter in quarters) for channel in colours.T]
-        # No motion is 127, as in the published archive.
-        planes.append(sum(change.reshape(4, -1)) * colours[scene.CUBE].mean() / 2 + 4 * 127)
-        return jnp.stack([(plane / 4 + 0.5).astype(jnp.uint8) for plane in planes])  # pyright: ignore[reportAttributeAccessIssue]
+    return jax.lax.map(frame, (links, cubes))
 
-    # In one loop, XLA would trace the rays again for each channel.
-    return jax.lax.map(paint, (views.colours, *jax.lax.map(trace, views)))
+
+@_compiled
+@jax.vmap
+def _paint(
+    colours: Float[Array, "material 3"], hits: Int[Array, " ray"], change: Int[Array, " ray"]
+) -> UInt32[Array, " pixel"]:
+    """The mean of each pixel's four rays, with a byte per channel, red the lowest."""
+    quarters = jnp.split(hits, 4)
+    sums = [sum(_shaded(quarter, channel) for quarter in quarters) for channel in colours.T]
+    sums.append(sum(jnp.split(change, 4)) * colours[scene.CUBE].mean() / 2 + 4 * _NO_MOTION)
+    levels = (jnp.asarray(total / 4 + 0.5).astype(jnp.int32) for total in sums)
+    return jnp.asarray(sum(level << 8 * at for at, level in enumerate(levels))).astype(jnp.uint32)
 
 
 def _shaded(hits: Int[Array, " ray"], channel: Float[Array, " material"]) -> Float[Array, " ray"]:
-    materials, colour = hits % (1 << _DEPTH_SHIFT) >> _MATERIAL_SHIFT, channel[_ARM]
+    materials, colour = (hits & (1 << _DEPTH_SHIFT) - 1) >> _MATERIAL_SHIFT, channel[_ARM]
     for material in range(SURFACES):
         colour = jnp.where(materials == material, channel[material], colour)
     return colour * (hits & _LEVELS)
@@ -170,13 +178,13 @@ def _hit(
     return jnp.where(found, far | material << _MATERIAL_SHIFT | brightness.astype(jnp.int32), _MISS)
 
 
-def _dot(rays: Float[Array, "3 *ray"], vector: Array | np.ndarray) -> Float[Array, " *ray"]:
+def _dot(one: _Rays | Array, other: Array | np.ndarray) -> Float[Array, " *ray"]:
     """Written out, since a matrix product would split the loop."""
-    return rays[0] * vector[0] + rays[1] * vector[1] + rays[2] * vector[2]
+    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
 
 
 def _hit_capsule(
-    rays: Float[Array, "3 ray"], capsule: Float[Array, " 9"], radius: float, material: int
+    rays: _Rays, capsule: Float[Array, " 9"], radius: float, material: int
 ) -> Int[Array, " ray"]:
     """The hit on the endless cylinder says which of the capsule's spheres the ray meets."""
     foot, axis, (start, end, distance2) = capsule[:3], capsule[3:6], capsule[6:]
@@ -191,7 +199,7 @@ def _hit_capsule(
     return _hit(chord2 > 0, depth, material, lit / radius)
 
 
-def _hit_cube(rays: Float[Array, "3 ray"], cube: Float[Array, "axis=3 5"]) -> Int[Array, " ray"]:
+def _hit_cube(rays: _Rays, cube: Float[Array, "axis=3 5"]) -> Int[Array, " ray"]:
     """A ray is inside from its last entry between two opposite faces until its first exit."""
     entry, leaving, lit = jnp.zeros(()), jnp.full((), jnp.inf), jnp.zeros(())
     for axis in cube:

@@ -22,8 +22,9 @@ _GAIN, _RATE_GAINS, _DAMPING, _MOST_TORQUE = 10, (0.1, 0.3, 0.001), (0.08, 0.08,
 _LINK, _TIP = 0.16, 0.05
 _CUBE_MASS = 0.02
 # Not published: chosen to give the published spread of the angles and rate of contact.
-_MASSES = (0.2, 0.04, 0.01)
-_ROTOR_INERTIAS = (0.003, 0.003, 0.001)
+_MASSES = (0.07, 0.035, 0.01)
+_MOTOR_MASS, _MOTOR_AT = 0.1, "-0.035 0.025 0"
+_ROTOR_INERTIAS = (0.003, 0.003, 0.0017)
 _OUTWARDS, _SIDEWAYS = 0.05, 0.05
 _FINGER_FRICTION = 1.0
 # The solver's contacts degenerate at no friction at all.
@@ -50,8 +51,10 @@ class Robot:
         self._links = np.array([model.geom(name).id for name in _LINKS])
         self._half_lengths = model.geom_size[self._links, 1, None, None] * np.array([[-1], [1]])
         self._cube = model.geom("cube").id
-        surfaces = np.array([_SURFACE_OF[model.geom(at).name] for at in range(model.ngeom)])
-        self._rubbing = surfaces[model.pair_geom1], surfaces[model.pair_geom2]
+        self._rubbing = [
+            np.array([_SURFACE_OF[model.geom(at).name] for at in side])
+            for side in (model.pair_geom1, model.pair_geom2)
+        ]
         self._contacts = np.zeros((_SUB_STEPS, len(_LINKS)))
         self._earlier_cube = np.zeros((4, 3))
 
@@ -176,6 +179,7 @@ def _finger(finger: int) -> str:
       <inertial pos="0 0 0" mass="0.1" diaginertia="1e-5 1e-5 1e-5"/>
       <body pos="{_OUTWARDS} 0 0">
         {joint(1, "0 -1 0")}
+        <geom size="0.01" pos="{_MOTOR_AT}" mass="{_MOTOR_MASS}"/>
         {link(0, f"0 {_SIDEWAYS / 2} 0 0 {_SIDEWAYS} {-_LINK}")}
         <body pos="0 {_SIDEWAYS} {-_LINK}">
           {joint(2, "0 -1 0")}
