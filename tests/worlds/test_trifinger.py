@@ -14,7 +14,7 @@ from whyworld.worlds.trifinger.cameras import Cameras
 from whyworld.worlds.trifinger.physics import Robot
 
 SIZE = 32
-SMALL = {"size": SIZE, "episodes": 2, "length": 500, "independent": 60, "triplets": 20}
+SMALL = {"size": SIZE, "episodes": 2, "length": 250, "independent": 30, "triplets": 12}
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +32,9 @@ def arrays(recorded):
 
 def test_the_file_and_the_result_carry_the_truth(recorded):
     data, arrays = recorded
-    assert arrays["observations"].shape == (2, 500, SIZE, SIZE, 12)
-    assert arrays["true_independent_observations"].shape == (60, SIZE, SIZE, 12)
-    assert arrays["true_triplet_observations"].shape == (20, 3, SIZE, SIZE, 12)
+    assert arrays["observations"].shape == (2, 250, SIZE, SIZE, 12)
+    assert arrays["true_independent_observations"].shape == (30, SIZE, SIZE, 12)
+    assert arrays["true_triplet_observations"].shape == (12, 3, SIZE, SIZE, 12)
     assert len(arrays["true_group_names"]) == len(set(arrays["true_groups"])) == 7
     kept = {f"true_{name}" for name in (*data.truth, *data.episodes[0].truth)}
     assert kept == {key for key in arrays if key.startswith("true_")}

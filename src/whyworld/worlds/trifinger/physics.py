@@ -24,9 +24,9 @@ _CUBE_MASS = 0.02
 # Not published: chosen to give the published spread of the angles and rate of contact.
 _MASSES = (0.07, 0.035, 0.01)
 _MOTOR_MASS, _MOTOR_AT = 0.1, "-0.035 0.025 0"
-_ROTOR_INERTIAS = (0.003, 0.003, 0.0017)
+_ROTOR_INERTIAS = (0.003, 0.003, 0.0005)
 _OUTWARDS, _SIDEWAYS = 0.05, 0.05
-_FINGER_FRICTION = 1.0
+_FINGER_FRICTION = 0.1
 # The solver's contacts degenerate at no friction at all.
 _LEAST_FRICTION = 1e-3
 _WALL_FACETS = 24
@@ -96,7 +96,7 @@ class Robot:
             if sub_step == _SUB_STEPS - _MOTION_SUB_STEPS:
                 self._earlier_cube = self._cube_pose()
         touching = self._contacts.reshape(_SUB_STEPS, FINGERS, -1) > 0
-        return Contacts(touching[0], touching.any(axis=0))
+        return Contacts(touching[0], touching.max(axis=0))
 
     def state(self, surfaces: Float[np.ndarray, " surface"]) -> State:
         data = self._data
