@@ -25,7 +25,13 @@ class Projection(AbstractLens):
     components: Float[np.ndarray, "pixel component"]
 
     @classmethod
-    def of(cls, episodes: Sequence[Frames], seed: int) -> Self:
+    def of(
+        cls,
+        episodes: Sequence[Frames],
+        seed: int,
+        most: int = _MOST_COMPONENTS,
+        faintest: float = _FAINTEST,
+    ) -> Self:
         from sklearn.utils.extmath import randomized_svd
 
         pixels = pooled(episodes[0][:1], _SIDE).size
@@ -35,9 +41,9 @@ class Projection(AbstractLens):
             row[:] = pooled(frame[None], _SIDE).ravel()
         centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
         sample -= centre
-        count = min(_MOST_COMPONENTS, *sample.shape)
+        count = min(most, *sample.shape)
         _, sizes, axes = randomized_svd(sample, count, random_state=0)
-        kept = sizes > max(_FAINTEST * sizes[0], 1e-3)
+        kept = sizes > max(faintest * sizes[0], 1e-3)
         return cls(episodes[0].shape[1:], centre, np.ascontiguousarray(axes[kept].T))
 
     @property

@@ -1,0 +1,1 @@
+"""Images as things that keep their state until they are touched."""

@@ -1,0 +1,86 @@
+"""Plain measurements of a frame, in which a small thing counts for as much as a large one."""
+
+from typing import Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+
+from whyworld.models.lens import Frames, pooled
+from whyworld.models.projection import Projection
+from whyworld.spec.pixels import as_views
+
+_SIDE = 64
+_SHADES = 16
+_HUES = 8
+_FAINTEST = 12
+_HALF_PRESENT = 2.0
+_MOST_COMPONENTS = 256
+_MOST_SHADES = 1024
+_MOST_PLACES = 640
+_FRAMES_AT_ONCE = 128
+
+
+class Survey(eqx.Module):
+    """Principal components, which colours show, and where each of them is."""
+
+    projection: Projection
+    usual: UInt8[np.ndarray, "height width view 3"]
+    """Pixels that look as usual are not counted, so what a thing covers leaves no trace."""
+    shades: Int[np.ndarray, " shade"]
+    places: Int[np.ndarray, " place"]
+    """The measurements that vary most, of all that `_colours` makes."""
+
+    @classmethod
+    def of(cls, frames: Frames, seed: int) -> Self:
+        views = _views(frames)
+        usual = np.median(views[:256], axis=0).astype(np.uint8)
+        parts = [_colours(few, usual) for few in np.array_split(views, len(views) // 64 + 1)]
+        spreads = (np.concatenate(each).std(axis=0) for each in zip(*parts, strict=True))
+        shades, places = (
+            np.argsort(-spread, kind="stable")[: min(most, np.count_nonzero(spread))]
+            for spread, most in zip(spreads, (_MOST_SHADES, _MOST_PLACES), strict=True)
+        )
+        return cls(Projection.of([frames], seed, _MOST_COMPONENTS, 0.0), usual, shades, places)
+
+    def __call__(self, frames: Frames) -> Float[np.ndarray, "frame measurement"]:
+        parts, view = [], self.projection.viewer()
+        for first in range(0, len(frames), _FRAMES_AT_ONCE):
+            few = frames[first : first + _FRAMES_AT_ONCE]
+            shades, places = _colours(_views(few), self.usual)
+            parts.append(np.hstack([view(few), shades[:, self.shades], places[:, self.places]]))
+        return np.concatenate(parts, dtype=np.float32)
+
+
+def _views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"]:
+    if max(frames.shape[1:3]) > _SIDE:
+        frames = np.rint((pooled(frames, _SIDE) + 1) * 127.5).astype(np.uint8)
+    return as_views(frames)
+
+
+def _colours(
+    views: UInt8[np.ndarray, "frame height width view 3"], usual: np.ndarray
+) -> tuple[Float[np.ndarray, "frame shade"], Float[np.ndarray, "frame place"]]:
+    """How surely each fine shade shows, and per camera the middle of each coarse hue."""
+    count, height, width, cameras, _ = views.shape
+    planes, usual = (np.ascontiguousarray(np.moveaxis(one, -1, 0)) for one in (views, usual[None]))
+    odd = (np.maximum(planes, usual) - np.minimum(planes, usual)).max(axis=0) > _FAINTEST
+    cells = np.flatnonzero(odd).astype(np.int32)
+    red, green, blue = planes.reshape(3, -1).take(cells, axis=1)
+    frame = cells // odd[0].size
+    cells -= frame * odd[0].size
+    row, column, camera = np.indices(odd.shape[1:], np.int32).reshape(3, -1)
+
+    def bins(levels: int) -> np.ndarray:
+        step = 256 // levels
+        return ((red // step).astype(np.int32) * levels + green // step) * levels + blue // step
+
+    shown = np.bincount(frame * _SHADES**3 + bins(_SHADES), minlength=count * _SHADES**3)
+    hues = (frame * cameras + camera[cells]) * _HUES**3 + bins(_HUES)
+    area, *sums = (
+        np.bincount(hues, weights, count * cameras * _HUES**3).reshape(count, -1)
+        for weights in (None, (4 * column / width - 2)[cells], (4 * row / height - 2)[cells])
+    )
+    shown = shown.reshape(count, -1).astype(np.float32)
+    places = np.hstack([one / (area + _HALF_PRESENT) for one in sums], dtype=np.float32)
+    return shown / (shown + _HALF_PRESENT), places

@@ -1,0 +1,1 @@
+"""Finding things in a video by when they change."""
