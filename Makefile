@@ -4,10 +4,13 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
 
-.PHONY: demo test lint install
+.PHONY: demo docs test lint install
 
 demo: $(INSTALLED)
 	$(BIN)/whyworld demo --out whyworld-demo
+
+docs: $(INSTALLED)
+	$(BIN)/python -m whyworld.benchmarks.docs docs
 
 test: $(DEV_INSTALLED)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile

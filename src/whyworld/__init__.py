@@ -5,7 +5,7 @@
     model.graph(); model.diagnose("today.csv"); model.predict("today.csv", context=20)
     model.adapt("today.csv").save("arm.safetensors")
 
-The names in `__all__` are the whole public surface.
+The names in `__all__` are the whole public surface, with those of `whyworld.extend`.
 """
 
 from importlib import import_module as _import_module
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from whyworld.api.inspection import inspect
     from whyworld.api.model import Model, fit, load
     from whyworld.api.recordings import read, simulate
+    from whyworld.api.scoring import score
     from whyworld.data.trajectories import Trajectories
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "list",
     "load",
     "read",
+    "score",
     "simulate",
 ]
 
@@ -51,6 +53,7 @@ _HOMES = {
     "list": ("api.contents", "contents"),
     "load": ("api.model", "load"),
     "read": ("api.recordings", "read"),
+    "score": ("api.scoring", "score"),
     "simulate": ("api.recordings", "simulate"),
 }
 

@@ -43,6 +43,8 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
     covered = "tclab: 90% intervals cover (%), 1 frame ahead"
     assert 30 < ours[covered] < 90 and ridge[covered] is None
     assert "DoWhy" in table["runs"]
+    again = benchmark("recordings . --effort quick --set steps=0 --set gate_steps=0 --json")
+    assert json.loads(again.out) == table and "tclab, seed 101: measured earlier" in again.err
 
 
 @pytest.mark.parametrize(
@@ -59,6 +61,9 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
         ),
         ("pixels .", "Leave out the path"),
         ("pixels --set parts=kitchen", "There is no part 'kitchen'"),
+        ("ablations --set interventions=1", "not seen in training"),
+        ("ablations --set parts=relaxation* --methods vcd", "suits vcd"),
+        ("ablations --set relaxation=tanh", "is a part here"),
         ("changes .", "Leave out the path"),
         ("changes --set parts=healthy,sick", "There is no part 'sick'"),
         ("changes --set step=3", "There is no setting 'step'"),

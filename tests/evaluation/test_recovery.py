@@ -10,7 +10,8 @@ import pytest
 
 import whyworld
 from whyworld.data.windows import Series
-from whyworld.evaluation.recovery import Recovery
+from whyworld.evaluation.claims import recovery_of
+from whyworld.evaluation.rollouts import Rollouts
 from whyworld.evaluation.truth import measured
 from whyworld.models.codec import LinearCodec
 from whyworld.models.prior import Scenario, Structure
@@ -58,8 +59,10 @@ def scores(data, structure, shown=None):
     model = WorldModel(LinearCodec.create(jnp.asarray(unmixing)), Still(structure))
     series = [Series(one.observations, one.actions, 0) for one in data.episodes]
     scaling = Scaling(centre=(0,) * 12, spread=(1,) * 12)
-    recovery = Recovery(model, scaling, data.schema.environments, shown or data, series)
-    return measured(recovery.measures)
+    recovery = recovery_of(model, data.schema.environments, shown or data, series)
+    return measured(
+        {**recovery.measures, **Rollouts(model, scaling, shown or data, series).measures}
+    )
 
 
 def test_scores_see_through_a_permutation_and_count_each_mistake(data):

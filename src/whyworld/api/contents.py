@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from whyworld import catalogue
-from whyworld.api.text import lines, table
+from whyworld.api.text import lines, table, tell
+from whyworld.spec.errors import SettingError
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,10 +33,15 @@ class Contents:
 
 def contents() -> Contents:
     """The methods that `fit` takes, and the worlds that `simulate` takes, with their settings."""
-    methods = [{"name": name, "summary": one.summary} for name, one in catalogue.METHODS.items()]
+    tell(*catalogue.refusals())
+    methods = [{"name": name, "summary": one.summary} for name, one in catalogue.methods().items()]
     worlds = []
-    for name, world in catalogue.WORLDS.items():
-        kind = world.settings()
+    for name, world in catalogue.worlds().items():
+        try:
+            kind = world.settings()
+        except SettingError as error:
+            tell(str(error))
+            continue
         settings = [
             {"name": key, "default": default, "summary": kind.model_fields[key].description}
             for key, default in kind().model_dump(mode="json").items()

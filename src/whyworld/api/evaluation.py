@@ -10,36 +10,21 @@ from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
 from whyworld.api.images import seen_through
 from whyworld.api.prediction import choose_context
+from whyworld.api.recovery_text import recovery_lines
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import typical_length
+from whyworld.evaluation.claims import recovery_of
 from whyworld.evaluation.forecasts import forecast_errors
 from whyworld.evaluation.identification import Identification
 from whyworld.evaluation.pictures import picture_errors
-from whyworld.evaluation.recovery import Recovery
+from whyworld.evaluation.rollouts import Rollouts
 from whyworld.evaluation.truth import measured
 from whyworld.spec.errors import DataError, SettingError
 
 _FORECASTERS = ("model", "ridge", "persistence")
 _MOST_COLUMNS_SHOWN = 8
-_RECOVERY_LINES = {
-    "mcc": ("MCC", "{:.3f}"),
-    "variables": ("variables", "{}"),
-    "edges": ("edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
-    "graph_distance": ("graph distance", "{}"),
-    "action_edges": ("action edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
-    "targets": ("targets", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
-    "sparsity": ("edges on", "{0[on]} of {0[possible]}"),
-    "rollout_error_50": ("rollout error, 50 steps", "{:.3g}"),
-    "rollout_error_99": ("rollout error, 99 steps", "{:.3g}"),
-}
-_IDENTIFICATION_LINES = {
-    "r2": ("R², diag / sep", "{0[diag]:.3f} / {0[sep]:.3f}"),
-    "spearman": ("Spearman, diag / sep", "{0[diag]:.3f} / {0[sep]:.3f}"),
-    "interaction_f1": ("interaction F1", "{:.3f}"),
-    "triplet_error": ("triplet error", "{0[model]:.3f} (real frames: {0[floor]:.3f})"),
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,16 +64,7 @@ class Evaluation:
             ),
         ]
         if self.recovery is not None:
-            reasons = self.recovery["not_applicable"]
-            applies = _IDENTIFICATION_LINES.keys() - reasons.keys()
-            shown = (_IDENTIFICATION_LINES if applies else {}) | _RECOVERY_LINES
-            rows = [
-                (label, f"not applicable: {reasons[key]}")
-                if key in reasons
-                else (label, form.format(self.recovery[key]))
-                for key, (label, form) in shown.items()
-            ]
-            text += ["", *table(("against the truth", ""), rows)]
+            text += ["", *recovery_lines(self.recovery, brief=True)]
         return lines(*text)
 
     __repr__ = __str__
@@ -127,7 +103,8 @@ def evaluate(
         known, scaling = manifest.data.environments, manifest.observation_scaling
         recovery = measured(
             {
-                **Recovery(fitted.world, scaling, known, data, series).measures,
+                **recovery_of(fitted.world, known, data, series).measures,
+                **Rollouts(fitted.world, scaling, data, series).measures,
                 **Identification(fitted.world, scaling, fitted.lens, data, series).measures,
             }
         )

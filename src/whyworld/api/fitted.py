@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
+from whyworld import catalogue
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
 from whyworld.api.text import listing, tell
@@ -27,6 +28,7 @@ from whyworld.models.inference import context_needed
 from whyworld.models.lens import AbstractLens
 from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.errors import ModelFileError, OutputError
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
 from whyworld.training.links import Links
@@ -71,15 +73,28 @@ class Fitted:
     @classmethod
     def load(cls, path: Path) -> Self:
         manifest, parts, arrays = read_model_file(path)
+        # The file only names a method. Code comes from what is installed or registered.
+        kinds = {**catalogue.outside_parts(manifest.method), **KINDS}
         try:
-            return cls(manifest, *(rebuild(parts[name], arrays, KINDS) for name in cls._parts()))
+            return cls(manifest, *(rebuild(parts[name], arrays, kinds) for name in cls._parts()))
         except (KeyError, TypeError, AttributeError):
-            raise unfamiliar(path) from None
+            if manifest.method in catalogue.METHODS:
+                raise unfamiliar(path) from None
+            raise _lacks_plug_in(path, manifest.method) from None
 
     def save(self, path: Path) -> None:
-        parts, arrays = {}, {}
+        parts, arrays, method = {}, {}, self.manifest.method
+        kinds = {**catalogue.outside_parts(method), **KINDS}
         for name in self._parts():
-            parts[name], own = take_apart(getattr(self, name), KINDS, name)
+            try:
+                parts[name], own = take_apart(getattr(self, name), kinds, name)
+            except TypeError as error:
+                if method in catalogue.METHODS:
+                    raise
+                raise OutputError(
+                    f"This model of {method} cannot be saved: {error} List its modules in the "
+                    "recipe's `parts`, and keep only arrays, numbers, text and tuples in them."
+                ) from None
             arrays |= own
         write_archive(
             path, arrays, {"model": self.manifest.model_dump(mode="json"), "parts": parts}
@@ -144,6 +159,18 @@ class Fitted:
             names = [schema.environments[schema.environment_index(chosen)]] * len(data)
         tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
         return names
+
+
+def _lacks_plug_in(path: Path, method: str) -> ModelFileError:
+    if method in catalogue.methods():
+        return ModelFileError(
+            f"{path} holds parts that the plug-in {method!r} does not list. Use the version of it "
+            "that fitted the model, or fit the model again."
+        )
+    return ModelFileError(
+        f"{path} was fitted with the method {method!r}, which is not installed. Install or "
+        "register the plug-in that has it, or upgrade whyworld."
+    )
 
 
 def standardised(

@@ -49,14 +49,15 @@ def pages(plan: Plan) -> Table:
         cases["double_pendulum"] = partial(_pendulum, plan.path / "double_pendulum" / "builds")
         cases["tep"] = partial(_tep, plan.path / "tep")
     parts = {name: partial(_measure, cases[name]) for name in chosen_parts(own, cases)}
-    return tabulate("Reports and the page to explore", plan, own, settings, parts)
+    read = [plan.path / name for name in ("double_pendulum", "tep")] if plan.path else []
+    return tabulate("Reports and the page to explore", plan, own, settings, parts, folders=read)
 
 
 def _simulated(world: str, trial: Trial, folder: Path) -> tuple[whyworld.Model, Path]:
     usual, changes = _SIMULATED[world]
     usual, path = {**usual, "system": trial.seed}, folder / "changed.npz"
     whyworld.simulate(world, seed=trial.seed + 1, settings=usual | changes, output=path)
-    return trial.fit(world, whyworld.simulate(world, seed=trial.seed, settings=usual)), path
+    return trial.fit(world, trial.simulate(world, trial.seed, **usual)), path
 
 
 def _pendulum(builds: Path, trial: Trial, folder: Path) -> tuple[whyworld.Model, Path]:

@@ -1,13 +1,12 @@
 """VCD's mixed-state experiment, on our re-creation of its world."""
 
-import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import whyworld
-from whyworld import catalogue
-from whyworld.api.text import tell
-from whyworld.benchmarks.table import Plan, Table
+from whyworld.benchmarks.comparison import Part, compare, world_settings
+from whyworld.benchmarks.suite import Trial
+from whyworld.benchmarks.table import Figures, Plan, Table
 
 _WORLD = "particles"
 _METHODS = ("auto", "vcd", "rssm", "multi-rssm")
@@ -25,34 +24,28 @@ _PUBLISHED = {
     "edges on": "42",
     "edges possible": "288",
 }
+_PUBLISHED_RSSM = {
+    "MCC": "0.728",
+    "rollout error, 50 steps": "about 5.5",
+    "rollout error, 99 steps": "about 18.8",
+}
 
 
 def particles(plan: Plan) -> Table:
-    """Settings that the world has go to the world, and the rest to every method."""
-    known = catalogue.world(_WORLD).settings().model_fields
-    world = {name: value for name, value in plan.settings.items() if name in known}
-    settings = {name: value for name, value in plan.settings.items() if name not in known}
-    methods = plan.methods or _METHODS
-    for method in methods:
-        catalogue.method(method).recipe().settings.parse(settings)
+    """Settings that the world has go to the world, and the rest to the methods."""
+    world = world_settings(plan, _WORLD)
+    published = {"published VCD": _PUBLISHED, "published RSSM": _PUBLISHED_RSSM}
+    part = Part(partial(_measure, world), _METHODS, published)
+    return compare("Mixed-state particles (a re-creation)", plan, {"": part}, taken=world)
 
-    runs: dict[str, list[dict[str, float | None]]] = {method: [] for method in methods}
-    for seed in plan.seeds:
-        system = {"system": seed, **world}
-        training = whyworld.simulate(_WORLD, seed=seed, settings=system)
-        test = whyworld.simulate(_WORLD, seed=seed + _TEST_SEED, settings={**system, **_TEST})
-        for method in methods:
-            tell(f"{method}, seed {seed}")
-            started = time.perf_counter()
-            model = whyworld.fit(
-                training, method=method, effort=plan.effort, seed=seed, settings=settings
-            )
-            seconds = time.perf_counter() - started
-            recovery = model.evaluate(test, horizon=50).recovery or {}
-            runs[method].append({**recovery_figures(recovery), "seconds to fit": round(seconds)})
-    changed = "".join(f", {name}={value}" for name, value in plan.settings.items())
-    title = f"Mixed-state particles (a re-creation), effort {plan.effort}{changed}"
-    return Table(title, plan.seeds, runs, {"published VCD": _PUBLISHED})
+
+def _measure(world: Mapping[str, Any], trial: Trial) -> Figures:
+    system = {"system": trial.seed, **world}
+    fit = trial.timed_fit(trial.method, trial.simulate(_WORLD, trial.seed, **system))
+    test = trial.simulate(_WORLD, trial.seed + _TEST_SEED, **(system | _TEST))
+    figures = recovery_figures(fit.model.evaluate(test, horizon=50).recovery or {})
+    times = {"seconds to fit": fit.seconds, "CPU seconds to fit": fit.cpu_seconds}
+    return figures | {row: round(seconds) for row, seconds in times.items()}
 
 
 def recovery_figures(recovery: Mapping[str, Any]) -> dict[str, float | None]:

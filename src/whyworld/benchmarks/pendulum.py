@@ -1,6 +1,5 @@
 """A real double pendulum in two builds (DFKI; Wiebe et al., 2024)."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -8,9 +7,10 @@ from statistics import median
 import numpy as np
 
 import whyworld
-from whyworld import catalogue
+from whyworld.benchmarks.comparison import Part, compare
 from whyworld.benchmarks.findings import Edge, edges_of
 from whyworld.benchmarks.runs import by_file
+from whyworld.benchmarks.suite import Trial
 from whyworld.benchmarks.table import Figures, Plan, Table
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
@@ -28,18 +28,8 @@ def pendulum(plan: Plan) -> Table:
     if plan.path is None or not all((plan.path / build).is_dir() for build in ("A0", "C0")):
         raise SettingError("Give this benchmark the folder that holds the builds A0 and C0.")
     data = whyworld.read(plan.path, observations=POSITIONS + VELOCITIES, actions=TORQUES)
-    runs = {
-        method: [
-            {**_graph(plan, method, seed, data), **_forecasts(plan, method, seed, data)}
-            for seed in plan.seeds
-        ]
-        for method in plan.methods or [catalogue.DEFAULT_METHOD]
-    }
-    return Table(f"Real double pendulum, effort {plan.effort}", plan.seeds, runs, {})
-
-
-def _fit(plan: Plan, method: str, seed: int, data: object) -> whyworld.Model:
-    return whyworld.fit(data, method=method, effort=plan.effort, seed=seed, settings=plan.settings)
+    part = Part(lambda trial: _graph(trial, data) | _forecasts(trial, data), folders=[plan.path])
+    return compare("Real double pendulum", plan, {"": part})
 
 
 def with_walks(data: Trajectories, seed: int) -> Trajectories:
@@ -73,11 +63,10 @@ def forecast_split(data: Trajectories) -> tuple[list[Trajectories], list[Traject
     return [run for run in runs if run not in held_out], held_out
 
 
-def _graph(plan: Plan, method: str, seed: int, data: Trajectories) -> Figures:
+def _graph(trial: Trial, data: Trajectories) -> Figures:
     """Both builds, with random walks as further columns."""
-    started = time.perf_counter()
-    model = _fit(plan, method, seed, with_walks(data, seed))
-    seconds = round(time.perf_counter() - started)
+    fit = trial.timed_fit("both builds", with_walks(data, trial.seed))
+    model, seconds = fit.model, round(fit.seconds)
     try:
         graph = model.graph().to_dict()
     except whyworld.WhyworldError:
@@ -92,11 +81,11 @@ def _graph(plan: Plan, method: str, seed: int, data: Trajectories) -> Figures:
     }
 
 
-def _forecasts(plan: Plan, method: str, seed: int, data: Trajectories) -> Figures:
+def _forecasts(trial: Trial, data: Trajectories) -> Figures:
     """Fitted on one build without two of its runs, then adapted to each run of the other."""
     training, held_out = forecast_split(data)
     rebuilt = by_file(data, "C0")
-    model = _fit(plan, method, seed, training)
+    model = trial.fit("A0 without the runs to forecast", training)
     figures: Figures = {}
     with showing(False):
         forecasts = model.evaluate(held_out, horizon=HORIZONS).forecasts
@@ -111,7 +100,7 @@ def _forecasts(plan: Plan, method: str, seed: int, data: Trajectories) -> Figure
             others = [other for other in rebuilt if other is not run]
             before, after = (
                 np.array([one["model"] for one in m.evaluate(others, horizon=HORIZONS).forecasts])
-                for m in (model, model.adapt(run, seed=seed))
+                for m in (model, model.adapt(run, seed=trial.seed))
             )
             falls.append(100 * (1 - after / before))
     for horizon, fall in zip(HORIZONS, np.transpose(falls).round(1).tolist(), strict=True):

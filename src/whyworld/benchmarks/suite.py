@@ -2,9 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 from pydantic import Field
 
@@ -14,7 +16,9 @@ from whyworld.api.text import listing, tell
 from whyworld.benchmarks.findings import Finding, diagnosed
 from whyworld.benchmarks.peers.detectors import detect
 from whyworld.benchmarks.peers.outside import Outside
-from whyworld.benchmarks.table import Figures, Plan, Table
+from whyworld.benchmarks.provenance import stamp
+from whyworld.benchmarks.table import Figures, Plan, Table, matching
+from whyworld.benchmarks.workspace import Fit, Workspace, plug_in_code
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.progress import showing
@@ -22,6 +26,7 @@ from whyworld.spec.settings import Effort, Settings
 
 OURS = "whyworld"
 FALSE_ALARM = 0.01
+_UNTITLED = ("parts", "peers_python")
 Columns = dict[str, Figures]
 Findings = dict[str, list[Finding]]
 """Per column, a finding for each recording."""
@@ -34,29 +39,73 @@ class SuiteSettings(Settings):
 
 
 _Own = TypeVar("_Own", bound=SuiteSettings)
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One seed of a suite."""
+    """One seed of a suite. What it simulates, fits and measures is kept for later runs."""
 
     seed: int
     effort: Effort
+    method: str
     settings: Mapping[str, Any]
-    """Those of the default method."""
-    outside: Outside
+    """The method's."""
+    workspace: Workspace
+    key: Mapping[str, Any]
+    """All that its figures depend on, but for the part."""
+    outside: Outside | None = None
 
-    def fit(self, label: str, data: object, **arguments: Any) -> whyworld.Model:
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        seed: int,
+        settings: Mapping[str, Any],
+        key: Mapping[str, Any],
+        *,
+        method: str = catalogue.DEFAULT_METHOD,
+        outside: Outside | None = None,
+    ) -> Self:
+        usual = {"suite": plan.suite, "seed": seed, "effort": plan.effort, "method": method}
+        key = {**usual, "method's settings": settings, **key}
+        return cls(seed, plan.effort, method, settings, plan.workspace, key, outside)
+
+    def simulate(self, world: str, seed: int, /, **settings: Any) -> Trajectories:
+        return self.workspace.simulate(world, seed, settings)
+
+    def fit(self, label: str, data: object, **arguments: Any) -> "whyworld.Model":
         """`arguments` replace those that `fit` would get."""
-        started = time.perf_counter()
-        usual = {"effort": self.effort, "seed": self.seed, "settings": self.settings}
-        model = whyworld.fit(data, progress=False, **(usual | arguments))
-        tell(f"  Fitted {label} in {time.perf_counter() - started:.0f} s.")
-        return model
+        return self.timed_fit(label, data, **arguments).model
+
+    def timed_fit(self, label: str, data: object, **arguments: Any) -> Fit:
+        usual = {"method": self.method, "settings": self.settings}
+        usual |= {"effort": self.effort, "seed": self.seed}
+        fit = self.workspace.fit(data, **(usual | arguments))
+        tell(f"  Fitted {label} in {fit.seconds:.0f} s{', earlier' * fit.reused}.")
+        return fit
+
+    def remembered(self, name: str, work: Callable[[], _Value]) -> _Value:
+        """A long step within a part, whose result JSON can hold. Parts that name it share it."""
+        return self.workspace.remembered({**self.key, "step": name}, work)
+
+    def measured(self, title: str, part: object, work: Callable[[], _Value]) -> _Value:
+        """A whole part, with a word on its progress."""
+        seconds = []
+
+        def timed() -> _Value:
+            tell(f"{title} ...")
+            started, result = time.perf_counter(), work()
+            seconds.append(time.perf_counter() - started)
+            return result
+
+        result = self.workspace.remembered({**self.key, "part": part}, timed)
+        tell(f"  Done in {seconds[0]:.0f} s." if seconds else f"{title}: measured earlier.")
+        return result
 
     def findings(
         self,
-        model: whyworld.Model,
+        model: "whyworld.Model",
         normal: Sequence[Trajectories],
         runs: Sequence[Trajectories],
         *,
@@ -103,13 +152,22 @@ def split_settings(plan: Plan, kind: type[_Own]) -> tuple[_Own, dict[str, Any]]:
     return kind.parse(own), rest
 
 
-def chosen_parts(own: SuiteSettings, known: Iterable[str]) -> list[str]:
+def chosen(parts: str | None, known: Iterable[str]) -> list[str]:
+    """`parts` are names or globs, separated by commas. None is all."""
     known = list(known)
-    asked = known if own.parts is None else [name.strip() for name in own.parts.split(",")]
-    for name in asked:
-        if name not in known:
-            raise SettingError(f"There is no part {name!r}. Choose from: {listing(known)}.")
+    if parts is None or parts in known:
+        return known if parts is None else [parts]
+    asked = matching("part", (name.strip() for name in parts.split(",")), known)
     return [name for name in known if name in asked]
+
+
+def chosen_parts(own: SuiteSettings, known: Iterable[str]) -> list[str]:
+    return chosen(own.parts, known)
+
+
+def titled(title: str, plan: Plan) -> str:
+    changed = "".join(f", {n}={value}" for n, value in plan.settings.items() if n not in _UNTITLED)
+    return f"{title}, effort {plan.effort}{changed}"
 
 
 def tabulate(
@@ -119,23 +177,30 @@ def tabulate(
     settings: Mapping[str, Any],
     parts: Mapping[str, Callable[[Trial], Columns]],
     notes: Sequence[str] = (),
+    folders: Collection[Path] = (),
 ) -> Table:
+    """For parts that choose their own columns. They read `folders`, if anything."""
     outside = Outside(own.peers_python, own.peer_seconds)
+    key = {"settings": own.model_dump(mode="json", exclude={"parts"}), "files": stamp(folders)}
+    methods = [(method, plug_in_code(method=method)) for method in plan.methods or ()]
     failures, measured = [], []
     rows: dict[str, None] = {}
+
+    def with_peers(part: Callable[[Trial], Columns], trial: Trial) -> tuple[Columns, Any]:
+        return part(trial), outside.absences
+
     for seed in plan.seeds:
-        trial, results = Trial(seed, plan.effort, settings, outside), []
+        trial, results = Trial.of(plan, seed, settings, key, outside=outside), []
         for name, part in parts.items():
-            tell(f"{name}, seed {seed} ...")
-            started = time.perf_counter()
+            work = partial(with_peers, part, trial)
             try:
-                columns = part(trial)
+                columns, absences = trial.measured(f"{name}, seed {seed}", (name, methods), work)
             except DataError as error:
                 # One unreadable file should not cost the other parts their half hour.
                 failures.append(f"The part {name} failed on seed {seed}. {error}")
                 tell(failures[-1])
                 continue
-            tell(f"  Done in {time.perf_counter() - started:.0f} s.")
+            outside.recall(*absences)
             for column, figures in columns.items():
                 labelled = {f"{name}: {row}": figure for row, figure in figures.items()}
                 rows |= dict.fromkeys(labelled)
@@ -148,7 +213,4 @@ def tabulate(
         column: [{row: one.get(column, {}).get(row) for row in rows} for one in measured]
         for column in (*names, *outside.absent)
     }
-    hidden = ("parts", "peers_python")
-    changed = "".join(f", {n}={value}" for n, value in plan.settings.items() if n not in hidden)
-    title = f"{title}, effort {plan.effort}{changed}"
-    return Table(title, plan.seeds, runs, {}, [*notes, *failures, *outside.notes()])
+    return Table(titled(title, plan), plan.seeds, runs, {}, [*notes, *failures, *outside.notes()])

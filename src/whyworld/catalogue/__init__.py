@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from whyworld.catalogue.outside import Entry, OutsideMethod, OutsideWorld, Registry, Simulator
 from whyworld.spec.errors import SettingError
 
 if TYPE_CHECKING:
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from whyworld.methods.recipe import Recipe
     from whyworld.spec.settings import Settings
 
-_Entry = TypeVar("_Entry")
+_Entry = TypeVar("_Entry", bound=Entry)
 
 
 class Method(NamedTuple):
@@ -98,18 +100,64 @@ WORLDS = {
 }
 
 
-def method(name: str) -> Method:
-    return _find("method", name, METHODS)
+_OUTSIDE_METHODS = Registry("method", OutsideMethod, METHODS)
+_OUTSIDE_WORLDS = Registry("world", OutsideWorld, WORLDS)
 
 
-def world(name: str) -> World:
+def register_method(name: str, recipe: Recipe, summary: str = "", *, replace: bool = False) -> None:
+    """Make `fit(method=name)` use this recipe, for as long as the program runs."""
+    _OUTSIDE_METHODS.register(name, recipe, summary, replace)
+
+
+def register_world(
+    name: str, world: Simulator, summary: str = "", *, replace: bool = False
+) -> None:
+    """Make `simulate(name)` use this world, for as long as the program runs."""
+    _OUTSIDE_WORLDS.register(name, world, summary, replace)
+
+
+def methods() -> dict[str, Method | OutsideMethod]:
+    """Ours, and those of plug-ins."""
+    return {**METHODS, **_OUTSIDE_METHODS.entries()}
+
+
+def worlds() -> dict[str, World | OutsideWorld]:
+    return {**WORLDS, **_OUTSIDE_WORLDS.entries()}
+
+
+def refusals() -> list[str]:
+    """Of installed plug-ins whose names cannot be used."""
+    return [*_OUTSIDE_METHODS.refusals().values(), *_OUTSIDE_WORLDS.refusals().values()]
+
+
+def method(name: str) -> Method | OutsideMethod:
+    return METHODS[name] if name in METHODS else _outside(name, _OUTSIDE_METHODS)
+
+
+def world(name: str) -> World | OutsideWorld:
     family, _, member = name.partition(":")
     if member and f"{family}:ID" in WORLDS:
         return WORLDS[f"{family}:ID"]._replace(arguments=(member,))
-    return _find("world", name, WORLDS)
+    return WORLDS[name] if name in WORLDS else _outside(name, _OUTSIDE_WORLDS)
 
 
-def _find(kind: str, name: str, entries: Mapping[str, _Entry]) -> _Entry:
-    if name not in entries:
-        raise SettingError(f"There is no {kind} {name!r}. Choose from: {', '.join(entries)}.")
-    return entries[name]
+def outside_parts(name: str) -> dict[str, type]:
+    """The kinds that this method adds to a model's file, as METHOD/KIND."""
+    entry = None if name in METHODS else _OUTSIDE_METHODS.entries().get(name)
+    parts = {} if entry is None else entry.recipe().parts
+    return {f"{name}/{kind}": part for kind, part in parts.items()}
+
+
+def outside_files(*, method: str | None = None, world: str | None = None) -> list[Path]:
+    """The source of this method and this world, where they are a plug-in's."""
+    asked = (method, _OUTSIDE_METHODS), (world, _OUTSIDE_WORLDS)
+    entries = (own.entries().get(name) for name, own in asked if name and name not in own.ours)
+    return [file for entry in entries if entry for file in entry.files()]
+
+
+def _outside(name: str, registry: Registry[_Entry]) -> _Entry:
+    if name in (entries := registry.entries()):
+        return entries[name]
+    choices = ", ".join([*registry.ours, *entries])
+    unknown = f"There is no {registry.noun} {name!r}. Choose from: {choices}."
+    raise SettingError(registry.refusals().get(name, unknown))

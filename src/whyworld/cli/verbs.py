@@ -233,6 +233,20 @@ def evaluate(
 
 
 @app.command()
+@with_data_options
+def score(
+    found: Annotated[
+        Path, Argument(metavar="FOUND.npz", help="Your variables, interactions, edges or targets.")
+    ],
+    data: shared.DataFiles,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Score what any other model found against the truth."""
+    _show(whyworld.score(found, data, **options), as_json)
+
+
+@app.command()
 def benchmark(
     suite: Annotated[str, Argument(metavar="SUITE")],
     path: Annotated[
@@ -244,9 +258,19 @@ def benchmark(
     methods: Annotated[str | None, Option(metavar="A,B,...", help="Which methods.")] = None,
     effort: shared.Effort = "normal",
     assignments: shared.Set = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT.json", help="Write the result too.")
+    ] = None,
+    work: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For figures, data and models. Default: whyworld-benchmarks."),
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Use nothing that earlier runs left.")] = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Measure one of the tables in the docs."""
+    """Measure one of the tables in the docs. Run it again to resume."""
+    if output is not None:
+        check_output(output, [".json"])
     chosen_seeds = None if seeds is None else _seeds(seeds)
     check_choice("effort", effort, get_args(Effort))
     from whyworld import benchmarks
@@ -258,8 +282,13 @@ def benchmark(
         methods=None if methods is None else _items(methods),
         effort=cast(Effort, effort),
         settings=settings(assignments),
+        work=work,
+        fresh=fresh,
     )
-    _show(result, as_json)
+    if output is None:
+        _show(result, as_json)
+    else:
+        save(result, output, as_json)
 
 
 def save(result: Any, output: Path, as_json: bool) -> None:

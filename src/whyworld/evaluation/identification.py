@@ -11,21 +11,26 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.evaluation.truth import Measures, NotApplicableError, truth, truth_by_frame
+from whyworld.evaluation.independent import (
+    MOST_FRAMES,
+    independent_variables,
+    true_groups,
+    true_scalars,
+    true_touches,
+)
+from whyworld.evaluation.truth import Measures, NotApplicableError, truth
 from whyworld.models.autoencoder import Residual
 from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.lens import AbstractLens
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.disentanglement import Disentanglement, disentanglement, interaction_f1
-from whyworld.scores.scalars import KINDS, Scalars
+from whyworld.scores.scalars import Scalars
 from whyworld.spec.scaling import Scaling
 from whyworld.training.interactions.components import Components
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
 from whyworld.training.loop import Budget
 
-_FEWEST_FRAMES = 100
-_MOST_FRAMES = 20_000
 _MOST_TRIPLETS = 2000
 _READER_WIDTH = 96
 _READER_STEPS = 1500
@@ -50,15 +55,13 @@ class Identification:
         }
 
     def _interaction_f1(self) -> float:
-        true = np.concatenate([one[:-1] for one in truth_by_frame(self.data, "interactions")])
+        true = true_touches(self.data)
         if not isinstance(self.model.prior, InteractionPrior):
             raise NotApplicableError("the model learns no interactions")
         series = encode(self.model, self.series)
         z = np.concatenate([one.values[:-1] for one in series])
         actions = np.concatenate([one.actions[:-1] for one in series])
-        # The scalars of one variable share their interactions, which count once.
-        true = true[:, np.unique(self._groups(true.shape[1]), return_index=True)[1]]
-        return interaction_f1(true > 0, touch_chances(self.model, z, actions) > 0.5)
+        return interaction_f1(true, touch_chances(self.model, z, actions) > 0.5)
 
     def _triplet_error(self) -> dict[str, float]:
         """A reader that was taught the truth reads the mixed frames, and the real ones too."""
@@ -89,23 +92,13 @@ class Identification:
 
     @cached_property
     def _independent(self) -> tuple[np.ndarray, np.ndarray]:
-        true = truth(self.data, "independent_variables")
-        if true.ndim != 2 or len(true) < _FEWEST_FRAMES or not np.isfinite(true).all():
-            raise NotApplicableError(
-                f"true_independent_variables must be at least {_FEWEST_FRAMES} complete rows"
-            )
-        frames = self._seen("independent_observations", (len(true),), _MOST_FRAMES)
-        return frames, true[:_MOST_FRAMES].astype(float)
+        true = independent_variables(self.data)
+        frames = self._seen("independent_observations", (len(true),), MOST_FRAMES)
+        return frames, true[:MOST_FRAMES].astype(float)
 
     @cached_property
     def _scalars(self) -> Scalars:
-        true = self._independent[1]
-        if "kinds" not in self.data.truth:
-            return Scalars.of(true, [KINDS[0]] * true.shape[1])
-        kinds = [str(kind) for kind in truth(self.data, "kinds", true.shape[1:])]
-        if set(kinds) - set(KINDS):
-            raise NotApplicableError(f"true_kinds may hold only {', '.join(KINDS)}")
-        return Scalars.of(true, kinds)
+        return true_scalars(self.data, self._independent[1])
 
     @cached_property
     def _disentanglement(self) -> Disentanglement:
@@ -114,8 +107,7 @@ class Identification:
         return disentanglement(true, learned, self._scalars, self._groups(true.shape[1]))
 
     def _groups(self, count: int) -> Int[np.ndarray, " true"]:
-        given = "groups" in self.data.truth
-        return truth(self.data, "groups", (count,)) if given else np.arange(count)
+        return true_groups(self.data, count)
 
     def _seen(self, name: str, batch: tuple[int, ...], most: int) -> np.ndarray:
         """Frames of the truth, as the model sees its observations."""

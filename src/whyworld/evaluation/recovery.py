@@ -1,39 +1,35 @@
-"""The scores of VCD's experiments, for data that holds its ground truth."""
+"""The scores of VCD's experiments, for data that holds its ground truth. They need no JAX."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.data.trajectories import Trajectories
-from whyworld.data.windows import Series
-from whyworld.evaluation.cases import model_forecast, openings, typical_length
 from whyworld.evaluation.truth import Measures, NotApplicableError, truth, truth_by_frame
-from whyworld.models.inference import context_needed, encode
-from whyworld.models.world_model import WorldModel
 from whyworld.scores.recovery import correlations, match, matched, mean_correlation, slopes, tally
-from whyworld.spec.scaling import Scaling
 
-_OBSERVED_FRAMES = 101
 _Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Recovery:
-    model: WorldModel
-    scaling: Scaling
-    environments: Sequence[str]
-    """The model's."""
+    """What was found comes from functions, which raise `NotApplicableError` if it is absent."""
+
     data: Trajectories
-    series: Sequence[Series]
-    """The same episodes, in standard units."""
+    variables: Callable[[], Sequence[Float[np.ndarray, "time latent"]]]
+    """Of each episode."""
+    edges: Callable[[], Float[np.ndarray, "latent source"]]
+    changes: Callable[[], Float[np.ndarray, "environment latent"]]
+    environments: Sequence[str]
+    """Of `changes`, with the reference first."""
 
     @property
     def measures(self) -> Measures:
         return {
-            "variables": lambda: self.model.prior.latents,
+            "variables": lambda: self._latents,
             "mcc": self._mcc,
             "maps": self._maps,
             "edges": self._edges,
@@ -41,8 +37,6 @@ class Recovery:
             "action_edges": self._action_edges,
             "targets": self._targets,
             "sparsity": self._sparsity,
-            "rollout_error_50": lambda: self._rollout_error(50),
-            "rollout_error_99": lambda: self._rollout_error(99),
         }
 
     def _mcc(self) -> float:
@@ -53,8 +47,8 @@ class Recovery:
         return {"r2": r2.round(4).tolist(), "jacobian": np.abs(jacobian).round(4).tolist()}
 
     def _edges(self) -> dict[str, int]:
-        count = len(self._matching)
-        found = matched(self._found_edges()[:, : self.model.prior.latents], self._matching, axis=0)
+        found, count = self._found_edges(), len(self._matching)
+        found = matched(found[:, : self._latents], self._matching, axis=0)
         true = truth(self.data, "edges", (count, count), (count, count + self._actions)).astype(
             bool
         )
@@ -63,8 +57,10 @@ class Recovery:
     def _action_edges(self) -> dict[str, int]:
         if not self._actions:
             raise NotApplicableError("the data has no actions")
-        count = len(self._matching)
-        found = matched(self._found_edges()[:, self.model.prior.latents :], self._matching, axis=0)
+        found, count = self._found_edges(), len(self._matching)
+        if found.shape[1] == self._latents:
+            raise NotApplicableError("the graph has no edges from actions")
+        found = matched(found[:, self._latents :], self._matching, axis=0)
         true = truth(self.data, "edges", (count, count + self._actions)).astype(bool)
         return tally(found, true[:, count:])._asdict()
 
@@ -73,9 +69,7 @@ class Recovery:
         return {"on": int(found.sum()), "possible": found.size}
 
     def _targets(self) -> dict[str, int]:
-        changes = self.model.prior.structure().changes
-        if changes is None:
-            raise NotApplicableError("the method learns no intervention targets")
+        changes = self.changes()
         names = [str(name) for name in truth(self.data, "environments").ravel()]
         targets = truth(self.data, "targets", (len(names), len(self._matching))).astype(bool)
         true = dict(zip(names, targets, strict=True))
@@ -85,38 +79,26 @@ class Recovery:
         shared = [name for name in others if name in true]
         if not shared:
             raise NotApplicableError("the model knows none of the data's interventions")
-        found = np.asarray(changes)[[self.environments.index(name) for name in shared]] > 0.5
+        found = changes[[self.environments.index(name) for name in shared]] > 0.5
         found = matched(found, self._matching, axis=1)
         return tally(found, np.array([true[name] for name in shared]))._asdict()
 
-    def _rollout_error(self, steps: int) -> float:
-        """Squared error of the true variables: median over episodes, mean over environments."""
-        variables = self._true_variables
-        mixing = truth(self.data, "mixing", (variables[0].shape[1], len(self.scaling.centre)))
-        context = min(_OBSERVED_FRAMES, typical_length(self.series) - steps)
-        if context < (needed := min(context_needed(self.model), _OBSERVED_FRAMES)):
-            raise NotApplicableError(f"it needs episodes of at least {needed + steps} frames")
-        chosen = [i for i, one in enumerate(self.series) if len(one.values) >= context + steps]
-        cases = openings([self.series[i] for i in chosen], context, steps)
-        forecast = self.scaling.restore(model_forecast(self.model, cases).frames[:, -1])
-        actual = np.array([variables[i][context + steps - 1] for i in chosen])
-        errors = ((forecast @ np.linalg.pinv(mixing) - actual) ** 2).sum(axis=1)
-        labels = np.array([self.data.episodes[i].environment for i in chosen])
-        return float(np.mean([np.median(errors[labels == label]) for label in np.unique(labels)]))
+    @cached_property
+    def _learned(self) -> Sequence[np.ndarray]:
+        return self.variables()
+
+    @property
+    def _latents(self) -> int:
+        return self._learned[0].shape[1]
 
     @property
     def _actions(self) -> int:
         return len(self.data.schema.actions)
 
     @cached_property
-    def _true_variables(self) -> list[np.ndarray]:
-        return truth_by_frame(self.data, "variables")
-
-    @cached_property
     def _halves(self) -> tuple[_Pair, _Pair]:
         """True and learned variables to match on, and others to score."""
-        true = self._true_variables
-        learned = [one.values for one in encode(self.model, self.series)]
+        true, learned = truth_by_frame(self.data, "variables"), self._learned
         if len(true) == 1:
             true, learned = np.array_split(true[0], 2), np.array_split(learned[0], 2)
         first, second = (
@@ -129,7 +111,4 @@ class Recovery:
         return match(*self._halves[0])
 
     def _found_edges(self) -> Bool[np.ndarray, "latent source"]:
-        edges = self.model.prior.structure().edges
-        if edges is None:
-            raise NotApplicableError("the method learns no graph")
-        return np.asarray(edges) > 0.5
+        return self.edges() > 0.5

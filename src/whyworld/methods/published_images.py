@@ -23,6 +23,7 @@ from whyworld.spec.progress import note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort
 from whyworld.training.loop import Budget, descend
+from whyworld.training.sharing import shared
 
 _PRETRAINING_STEPS: dict[Effort, int] = {"quick": 300, "normal": 5000, "thorough": 30_000}
 _JOINT_STEPS: dict[Effort, int] = {"quick": 20, "normal": 500, "thorough": 10_000}
@@ -125,10 +126,22 @@ def _pretrained(
         for frame in episode:
             content.update(np.ascontiguousarray(frame).data)
             release(frame)
-    key = (content.digest(), frames.shape, footage.seed, steps, settings.latents, settings.channels)
-    if key in _last_pretrained:
-        note("Using the codec that was just pretrained on these frames.")
-        return _last_pretrained[key]
+    sizes = frames.shape, settings.latents, settings.channels
+    key = (content.digest(), sizes, footage.seed, steps, settings.final_rate)
+
+    def pretrained() -> ConvolutionalCodec:
+        if key in _last_pretrained:
+            note("Using the codec that was just pretrained on these frames.")
+            return _last_pretrained[key]
+        _last_pretrained.clear()
+        return _last_pretrained.setdefault(key, _pretrain(footage, frames, settings, steps))
+
+    return shared("pretrained codec", key, pretrained)
+
+
+def _pretrain(
+    footage: Footage, frames: _Frames, settings: PublishedSettings, steps: int
+) -> ConvolutionalCodec:
     sample = np.stack(some_frames(footage.frames, _SAMPLE, footage.seed))
     codec = ConvolutionalCodec.create(
         pooled(sample, frames.side).mean(axis=0),
@@ -136,7 +149,7 @@ def _pretrained(
         settings.channels,
         key=jax.random.key(footage.seed),
     )
-    codec = descend(
+    return descend(
         codec,
         _Bound(frames.sd),
         lambda random, count: frames.pixels(random.choice(frames.every, (count, _BATCH))),
@@ -144,5 +157,3 @@ def _pretrained(
         label="Pretraining the codec",
         seed=footage.seed,
     )
-    _last_pretrained.clear()
-    return _last_pretrained.setdefault(key, codec)

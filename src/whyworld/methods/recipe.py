@@ -1,7 +1,7 @@
 """What the catalogue needs from a method."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,3 +75,5 @@ class Recipe:
     takes_knowledge: bool = False
     see: Callable[[Footage, Any], Sight] = by_components
     """(images, settings) to the lens through which `fit` gets them."""
+    parts: Mapping[str, type] = field(default_factory=dict)
+    """A plug-in's own modules, by the names under which its models save them."""

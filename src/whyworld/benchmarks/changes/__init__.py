@@ -10,7 +10,6 @@ from whyworld.benchmarks.changes.adaptation import BASELINES, adaptation
 from whyworld.benchmarks.changes.detection import detection
 from whyworld.benchmarks.changes.graphs import graphs
 from whyworld.benchmarks.changes.healthy import healthy
-from whyworld.benchmarks.changes.interventions import Fits
 from whyworld.benchmarks.changes.speed import speed
 from whyworld.benchmarks.suite import (
     Columns,
@@ -37,11 +36,10 @@ def changes(plan: Plan) -> Table:
     methods = plan.methods or (catalogue.DEFAULT_METHOD, *BASELINES)
     for method in methods:
         catalogue.method(method)
-    fits = Fits()
     parts: dict[str, Callable[[Trial], Columns]] = {
         "healthy": healthy,
-        "particles": partial(detection, fits),
-        "adaptation": partial(adaptation, fits, methods, own.baseline_steps),
+        "particles": detection,
+        "adaptation": partial(adaptation, methods, own.baseline_steps),
         "speed": speed,
         "graphs": graphs,
     }

@@ -1,6 +1,7 @@
 """Forecasts of the particles under a new intervention, after adapting on a few episodes."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,19 @@ from whyworld import catalogue
 from whyworld.benchmarks.changes.interventions import (
     CLEAN,
     UNSEEN,
-    Fits,
     independent_episodes,
-    timed_fit,
     training_data,
 )
 from whyworld.benchmarks.runs import subset
 from whyworld.benchmarks.suite import OURS, Columns, Trial
 from whyworld.benchmarks.table import Figures
+from whyworld.benchmarks.workspace import Fit, plug_in_code
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
 
 BASELINES = ("rssm", "multi-rssm")
-_OUR_EPISODES = (1, 4, 16)
+EPISODES = (1, 4, 16, 100)
+_OUR_EPISODES = EPISODES[:3]
 # Meant to last as long as the default method's fit. The table shows both times.
 _BASELINE_STEPS = {"quick": 300, "normal": 25_000, "thorough": 100_000}
 # Steps of adapting by the number of episodes. Few episodes are soon overfitted, so a baseline
@@ -34,62 +35,93 @@ _TEST_EPISODES = {"quick": 16, "normal": 64, "thorough": 256}
 # `rollout_error_50` observes 101 frames and forecasts 50.
 _TEST_FRAMES = 151
 
-_Attempts = Mapping[int, Sequence[Mapping[str, Any]]]
-"""By the number of episodes, the settings to adapt with."""
+_Errors = Float[np.ndarray, " intervention"]
 
 
-def adaptation(fits: Fits, methods: Sequence[str], steps: int | None, trial: Trial) -> Columns:
-    lessons = independent_episodes(trial, CLEAN, UNSEEN, max(_BASELINE_BUDGETS), stream=4)
-    tests = independent_episodes(
-        trial, CLEAN, UNSEEN, _TEST_EPISODES[trial.effort], stream=5, frames=_TEST_FRAMES
+def adaptation(methods: Sequence[str], steps: int | None, trial: Trial) -> Columns:
+    return {
+        OURS if method == catalogue.DEFAULT_METHOD else method: trial.remembered(
+            f"adapting {method} {plug_in_code(method=method)}",
+            partial(_figures, trial, method, steps),
+        )
+        for method in methods
+    }
+
+
+def fit_for_adapting(
+    trial: Trial, method: str, data: Trajectories, settings: Mapping[str, Any]
+) -> Fit:
+    usual = {"steps": _BASELINE_STEPS[trial.effort]} if _takes_budgets(method) else {}
+    return trial.timed_fit(method, data, method=method, settings={**usual, **settings})
+
+
+def lessons_and_tests(
+    trial: Trial, interventions: Sequence[int]
+) -> tuple[list[Trajectories], list[Trajectories]]:
+    count = _TEST_EPISODES[trial.effort]
+    return (
+        independent_episodes(trial, CLEAN, interventions, max(EPISODES), stream=4),
+        independent_episodes(trial, CLEAN, interventions, count, stream=5, frames=_TEST_FRAMES),
     )
-    columns: Columns = {}
-    for method in methods:
-        if method == catalogue.DEFAULT_METHOD:
-            column, fit = OURS, fits.of(trial, CLEAN)
-            attempts = {count: [{}] for count in _OUR_EPISODES}
-        else:
-            settings = {"steps": steps or _BASELINE_STEPS[trial.effort]}
-            data = training_data(trial, CLEAN)
-            column, fit = method, timed_fit(trial, method, data, method=method, settings=settings)
-            share = _BUDGET_SHARE[trial.effort]
-            attempts = {
-                count: [{"adapt_steps": round(share * budget)} for budget in budgets]
-                for count, budgets in _BASELINE_BUDGETS.items()
-            }
-        with showing(False):
-            figures = _figures(fit.model, attempts, lessons, tests, trial.seed)
-        columns[column] = {"seconds to fit": round(fit.seconds), **figures}
-    return columns
 
 
-def _figures(
-    model: whyworld.Model,
-    attempts: _Attempts,
+def adapted_errors(
+    trial: Trial,
+    method: str,
+    model: "whyworld.Model",
+    counts: Sequence[int],
     lessons: Sequence[Trajectories],
     tests: Sequence[Trajectories],
-    seed: int,
-) -> Figures:
-    def adapted(count: int, settings: Mapping[str, Any]) -> Float[np.ndarray, " intervention"]:
+) -> dict[int, _Errors]:
+    """By the number of episodes that were adapted on. 0 is the model as it was."""
+
+    def adapted(count: int, settings: Mapping[str, Any]) -> _Errors:
         few = (subset(lesson, lesson.episodes[:count]) for lesson in lessons)
-        models = (model.adapt(one, name="new", seed=seed, settings=settings) for one in few)
+        models = (model.adapt(one, name="new", seed=trial.seed, settings=settings) for one in few)
         return np.array([_error(m, test, "new") for m, test in zip(models, tests, strict=True)])
 
-    before = np.array([_error(model, test, model.environments[0]) for test in tests])
-    figures: Figures = {"rollout error, unadapted": float(before.mean())}
+    def attempts(count: int) -> list[dict[str, int]]:
+        if not _takes_budgets(method) or "adapt_steps" in trial.settings:
+            return [{}]
+        share = _BUDGET_SHARE[trial.effort]
+        return [{"adapt_steps": round(share * budget)} for budget in _BASELINE_BUDGETS[count]]
+
+    with showing(False):
+        errors = {0: np.array([_error(model, test, model.environments[0]) for test in tests])}
+        for count in counts:
+            tried = (adapted(count, settings) for settings in attempts(count))
+            errors[count] = min(tried, key=lambda one: one.mean())
+    return errors
+
+
+def episodes_named(count: int) -> str:
+    return f"{count} episode{'s' * (count > 1)}" if count else "unadapted"
+
+
+def _takes_budgets(method: str) -> bool:
+    known = catalogue.method(method).recipe().settings.model_fields
+    return "steps" in known and "adapt_steps" in known
+
+
+def _figures(trial: Trial, method: str, steps: int | None) -> Figures:
+    ours = method == catalogue.DEFAULT_METHOD
+    settings = trial.settings if ours else {"steps": steps} if steps else {}
+    fit = fit_for_adapting(trial, method, training_data(trial, CLEAN), settings)
+    counts = _OUR_EPISODES if ours else EPISODES
+    errors = adapted_errors(trial, method, fit.model, counts, *lessons_and_tests(trial, UNSEEN))
+    figures: Figures = {"seconds to fit": round(fit.seconds)}
     worse: Figures = {}
-    for count in _BASELINE_BUDGETS:
-        tried = [adapted(count, settings) for settings in attempts.get(count, ())]
-        after = min(tried, key=lambda errors: errors.mean(), default=None)
-        episodes = f"{count} episode{'s' * (count > 1)}"
+    for count in (0, *EPISODES):
+        after, episodes = errors.get(count), episodes_named(count)
         figures[f"rollout error, {episodes}"] = None if after is None else float(after.mean())
-        worse[f"worse than unadapted, {episodes}, of {len(tests)}"] = (
-            None if after is None else int((after > before).sum())
-        )
+        if count:
+            worse[f"worse than unadapted, {episodes}, of {len(UNSEEN)}"] = (
+                None if after is None else int((after > errors[0]).sum())
+            )
     return figures | worse
 
 
-def _error(model: whyworld.Model, test: Trajectories, environment: str) -> float:
+def _error(model: "whyworld.Model", test: Trajectories, environment: str) -> float:
     recovery = model.evaluate(test, horizon=1, as_environment=environment).recovery or {}
     error = recovery["rollout_error_50"]
     # A forecast that blew up must lose, not drop out of the mean.

@@ -10,9 +10,9 @@ from whyworld.benchmarks.changes.interventions import (
     CLEAN,
     NOISY,
     UNSEEN,
-    Fits,
     Sensing,
     independent_episodes,
+    training_data,
 )
 from whyworld.benchmarks.findings import Finding, alarms, diagnosed, undecided
 from whyworld.benchmarks.peers.detectors import detect
@@ -28,8 +28,8 @@ _EPISODES = {"quick": (2, 20), "normal": (10, 200), "thorough": (30, 600)}
 _NORMAL_EPISODES = 400
 
 
-def detection(fits: Fits, trial: Trial) -> Columns:
-    return merged(*(_detect(fits, trial, sensing) for sensing in (CLEAN, NOISY)))
+def detection(trial: Trial) -> Columns:
+    return merged(*(_detect(trial, sensing) for sensing in (CLEAN, NOISY)))
 
 
 def naming_figures(targets: Sequence[set[str]], findings: Sequence[Finding]) -> Figures:
@@ -45,8 +45,9 @@ def naming_figures(targets: Sequence[set[str]], findings: Sequence[Finding]) -> 
     }
 
 
-def _detect(fits: Fits, trial: Trial, sensing: Sensing) -> Columns:
-    model = fits.of(trial, sensing).model
+def _detect(trial: Trial, sensing: Sensing) -> Columns:
+    label = f"the particles with noise {sensing.noise:g}"
+    model = trial.fit(label, training_data(trial, sensing))
     each, healthy = _EPISODES[trial.effort]
     changed = independent_episodes(trial, sensing, UNSEEN, each, stream=1)
     (undisturbed,) = independent_episodes(trial, sensing, [0], healthy, stream=2)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-import whyworld
 from whyworld.benchmarks.findings import Edge, edges_of
 from whyworld.benchmarks.peers.graphs import peer_graphs
 from whyworld.benchmarks.peers.rows import columns_of
@@ -16,7 +15,7 @@ _RUNS = {"quick": 4, "normal": 20, "thorough": 50}
 
 def graphs(trial: Trial) -> Columns:
     settings = {**_WORLD, "episodes": _RUNS[trial.effort]}
-    data = whyworld.simulate("particles", seed=trial.seed, settings=settings)
+    data = trial.simulate("particles", trial.seed, **settings)
     model = trial.fit("the particles' positions", data, variables="columns")
     found = {OURS: edges_of(model), **peer_graphs(data, trial.outside)}
     return {column: graph_figures(edges, data) for column, edges in found.items()}

@@ -1,6 +1,5 @@
 """The particles: data to fit on, and episodes under the interventions that it does not hold."""
 
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,8 +13,9 @@ from whyworld.data.trajectories import Trajectories
 SEEN = (0, 1, 5, 11, 14, 17)
 UNSEEN = tuple(number for number in range(19) if number not in SEEN)
 FRAMES = 50
+_WORLD = "particles"
 _RUN = 1000
-_TRAINING_EPISODES = {"quick": 200, "normal": 2000, "thorough": 2000}
+TRAINING_EPISODES = {"quick": 200, "normal": 2000, "thorough": 2000}
 
 
 class Sensing(NamedTuple):
@@ -28,33 +28,9 @@ CLEAN = Sensing(0.0, "logging")
 NOISY = Sensing(0.05, "exploring")
 
 
-class Fit(NamedTuple):
-    model: whyworld.Model
-    seconds: float
-
-
-class Fits:
-    """The default method's models, so that the parts of one seed share them."""
-
-    def __init__(self) -> None:
-        self._fits: dict[tuple[int, Sensing], Fit] = {}
-
-    def of(self, trial: Trial, sensing: Sensing) -> Fit:
-        key = trial.seed, sensing
-        if key not in self._fits:
-            label = f"the particles with noise {sensing.noise:g}"
-            self._fits[key] = timed_fit(trial, label, training_data(trial, sensing))
-        return self._fits[key]
-
-
-def timed_fit(trial: Trial, label: str, data: Trajectories, **arguments: Any) -> Fit:
-    started = time.perf_counter()
-    return Fit(trial.fit(label, data, **arguments), time.perf_counter() - started)
-
-
-def training_data(trial: Trial, sensing: Sensing) -> Trajectories:
-    episodes = _TRAINING_EPISODES[trial.effort]
-    return _simulate(trial, sensing, trial.seed, interventions=SEEN, episodes=episodes)
+def training_data(trial: Trial, sensing: Sensing, **changes: Any) -> Trajectories:
+    usual = {"interventions": SEEN, "episodes": TRAINING_EPISODES[trial.effort]}
+    return trial.simulate(_WORLD, trial.seed, **_system(trial, sensing), **(usual | changes))
 
 
 def independent_episodes(
@@ -72,13 +48,13 @@ def independent_episodes(
     """
     random = np.random.default_rng([trial.seed, stream])
     seed = int(random.integers(2**30, 2**31))
-    data = _simulate(trial, sensing, seed, interventions=interventions, episodes=count, length=_RUN)
+    runs = {"interventions": interventions, "episodes": count, "length": _RUN}
+    data = whyworld.simulate(_WORLD, seed=seed, settings=_system(trial, sensing) | runs)
     starts = random.integers(_RUN - frames + 1, size=len(data))
     cuts = [one.cut(at, at + frames) for one, at in zip(data.episodes, starts, strict=True)]
     names = data.truth["environments"]
     return [subset(data, (one for one in cuts if one.environment == name)) for name in names]
 
 
-def _simulate(trial: Trial, sensing: Sensing, seed: int, **settings: Any) -> Trajectories:
-    settings = {"system": trial.seed, "run": _RUN, **sensing._asdict(), **settings}
-    return whyworld.simulate("particles", seed=seed, settings=settings)
+def _system(trial: Trial, sensing: Sensing) -> dict[str, Any]:
+    return {"system": trial.seed, "run": _RUN, **sensing._asdict()}

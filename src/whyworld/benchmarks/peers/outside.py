@@ -37,6 +37,15 @@ class Outside:
     def absent(self) -> list[str]:
         return [*self._missing, *self._failures]
 
+    @property
+    def absences(self) -> tuple[list[str], dict[str, str]]:
+        return list(self._missing), dict(self._failures)
+
+    def recall(self, missing: list[str], failures: Mapping[str, str]) -> None:
+        """The `absences` of an earlier run, whose figures lack those peers."""
+        self._missing = list(dict.fromkeys([*self._missing, *missing]))
+        self._failures |= failures
+
     def notes(self) -> list[str]:
         notes = [f"{peer} {failure}" for peer, failure in self._failures.items()]
         if self._missing:

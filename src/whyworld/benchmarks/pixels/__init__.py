@@ -39,4 +39,5 @@ def pixels(plan: Plan) -> Table:
     }
     chosen = {name: parts[name] for name in chosen_parts(own, parts)}
     table = tabulate("Video (the particles are a re-creation)", plan, own, settings, chosen)
-    return replace(table, published={"published VCD": _PUBLISHED} if "particles" in chosen else {})
+    published = {"published VCD": _PUBLISHED, "published RSSM": {"particles: MCC": "0.715"}}
+    return replace(table, published=published if "particles" in chosen else {})

@@ -1,16 +1,17 @@
 """The particles, filmed."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import whyworld
 from whyworld import catalogue
-from whyworld.benchmarks.changes.interventions import timed_fit
 from whyworld.benchmarks.particles import recovery_figures
 from whyworld.benchmarks.suite import OURS, Columns, Trial, merged
 from whyworld.benchmarks.table import Figures
+from whyworld.benchmarks.workspace import plug_in_code
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
 
@@ -32,6 +33,18 @@ _VARIANTS = {
 
 
 def particles(methods: Sequence[str], episodes: int, trial: Trial) -> Columns:
+    results = [
+        trial.remembered(
+            f"filming {method} {plug_in_code(method=method)}",
+            partial(_measure, method, episodes, trial),
+        )
+        for method in methods
+    ]
+    # Persistence is the same beside every method.
+    return merged(*results)
+
+
+def _measure(method: str, episodes: int, trial: Trial) -> Columns:
     training, test = _film(trial, 0, episodes=episodes), _film(trial, 1, episodes=_TEST_EPISODES)
     changes = [
         (
@@ -40,22 +53,19 @@ def particles(methods: Sequence[str], episodes: int, trial: Trial) -> Columns:
         )
         for number in _UNSEEN
     ]
-    results = []
-    for method in methods:
-        ours = method == catalogue.DEFAULT_METHOD
-        arguments = {} if ours else {"method": method, "settings": {}}
-        fit = timed_fit(trial, method, training, **arguments)
-        attempts = [{}] if ours else [{"adapt_steps": steps} for steps in _BASELINE_BUDGETS]
-        with showing(False):
-            evaluation = fit.model.evaluate(test, horizon=_HORIZONS, context=_CONTEXT)
-            adapted = _adapted(fit.model, changes, attempts, trial.seed)
-        own = recovery_figures(evaluation.recovery or {})
-        own = {row: figure for row, figure in own.items() if not row.startswith("rollout")}
-        own |= _forecast_figures(evaluation.forecasts, "model") | adapted
-        results.append({OURS if ours else method: own | {"seconds to fit": round(fit.seconds)}})
-        if method == methods[0]:
-            results.append({"persistence": _forecast_figures(evaluation.forecasts, "persistence")})
-    return merged(*results)
+    ours = method == catalogue.DEFAULT_METHOD
+    fit = trial.timed_fit(method, training, **({} if ours else {"method": method, "settings": {}}))
+    attempts = [{}] if ours else [{"adapt_steps": steps} for steps in _BASELINE_BUDGETS]
+    with showing(False):
+        evaluation = fit.model.evaluate(test, horizon=_HORIZONS, context=_CONTEXT)
+        adapted = _adapted(fit.model, changes, attempts, trial.seed)
+    own = recovery_figures(evaluation.recovery or {})
+    own = {row: figure for row, figure in own.items() if not row.startswith("rollout")}
+    own |= _forecast_figures(evaluation.forecasts, "model") | adapted
+    return {
+        OURS if ours else method: own | {"seconds to fit": round(fit.seconds)},
+        "persistence": _forecast_figures(evaluation.forecasts, "persistence"),
+    }
 
 
 def variants(episodes: int, trial: Trial) -> Columns:
@@ -71,7 +81,7 @@ def variants(episodes: int, trial: Trial) -> Columns:
 
 def _film(trial: Trial, stream: int, **settings: Any) -> Trajectories:
     settings = {"observation": "images", "system": trial.seed, **settings}
-    return whyworld.simulate("particles", seed=trial.seed + stream * _STREAM, settings=settings)
+    return trial.simulate("particles", trial.seed + stream * _STREAM, **settings)
 
 
 def _forecast_figures(forecasts: Sequence[dict[str, Any]], forecaster: str) -> Figures:

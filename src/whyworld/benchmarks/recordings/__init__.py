@@ -36,4 +36,5 @@ def recordings(plan: Plan) -> Table:
         found = "" if plan.path is None else f" {plan.path} holds none."
         raise SettingError(f"Give this benchmark a folder that holds any of: {folders}.{found}")
     tell(*notes)
-    return tabulate("Public recordings", plan, own, settings, parts, notes)
+    read = [plan.path / folder for folder, _ in _PARTS.values()] if plan.path else []
+    return tabulate("Public recordings", plan, own, settings, parts, notes, read)

@@ -1,0 +1,64 @@
+"""What a method or a world of your own is made from, and how whyworld comes to know it.
+
+The names in `__all__` are public. Each is imported on first use, so a world needs no JAX.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from whyworld.catalogue import register_method, register_world
+from whyworld.catalogue.outside import Simulator
+from whyworld.spec.settings import Settings
+
+if TYPE_CHECKING:
+    from whyworld.methods.recipe import Recipe, Task
+    from whyworld.models.codec import AbstractCodec, Code, IdentityCodec, LinearCodec
+    from whyworld.models.gaussian import GaussianBelief
+    from whyworld.models.prior import AbstractPrior, Structure
+    from whyworld.models.world_model import WorldModel
+    from whyworld.nn.networks import MLP
+    from whyworld.training.interactions.pairs import Pairs
+    from whyworld.training.loop import Budget, descend
+
+__all__ = [
+    "MLP",
+    "AbstractCodec",
+    "AbstractPrior",
+    "Budget",
+    "Code",
+    "GaussianBelief",
+    "IdentityCodec",
+    "LinearCodec",
+    "Pairs",
+    "Recipe",
+    "Settings",
+    "Simulator",
+    "Structure",
+    "Task",
+    "WorldModel",
+    "descend",
+    "register_method",
+    "register_world",
+]
+
+_HOMES = {
+    "methods.recipe": ("Recipe", "Task"),
+    "models.codec": ("AbstractCodec", "Code", "IdentityCodec", "LinearCodec"),
+    "models.gaussian": ("GaussianBelief",),
+    "models.prior": ("AbstractPrior", "Structure"),
+    "models.world_model": ("WorldModel",),
+    "nn.networks": ("MLP",),
+    "training.interactions.pairs": ("Pairs",),
+    "training.loop": ("Budget", "descend"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(_import_module(f"whyworld.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
