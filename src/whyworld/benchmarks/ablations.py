@@ -42,7 +42,7 @@ _PUBLISHED_ADAPTATION = {
     "published VCD": {"intervention 8, 4 episodes": "about 11"},
     "published RSSM": {"intervention 8, 4 episodes": "about 24"},
 }
-_PUBLISHED_WITH = {
+_PUBLISHED_WITH: dict[str, dict[str, str]] = {
     "published VCD": dict(zip(_RECOVERY_ROWS, ("0.975", "7", "8", "42", "288"), strict=True))
 }
 _PUBLISHED_TANH = {"published BISCUIT": {"R² diag": "0.989", "R² sep": "0.019"}}

@@ -76,7 +76,7 @@ def compare(
                     tell(refusals[-1])
                     continue
                 for row, figure in figures.items():
-                    home = details if isinstance(figure, list | dict) else runs
+                    home: dict[str, Any] = details if isinstance(figure, list | dict) else runs
                     home[method][place][_row(label, row)] = figure
     if refusals and not any(run for column in runs.values() for run in column):
         raise DataError(refusals[0])

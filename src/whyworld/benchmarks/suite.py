@@ -54,7 +54,7 @@ class Trial:
     workspace: Workspace
     key: Mapping[str, Any]
     """All that its figures depend on, but for the part."""
-    outside: Outside | None = None
+    outside: Outside
 
     @classmethod
     def of(
@@ -69,6 +69,7 @@ class Trial:
     ) -> Self:
         usual = {"suite": plan.suite, "seed": seed, "effort": plan.effort, "method": method}
         key = {**usual, "method's settings": settings, **key}
+        outside = outside or Outside(sys.executable, SuiteSettings().peer_seconds)
         return cls(seed, plan.effort, method, settings, plan.workspace, key, outside)
 
     def simulate(self, world: str, seed: int, /, **settings: Any) -> Trajectories:

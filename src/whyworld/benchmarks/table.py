@@ -4,7 +4,7 @@ import json
 import math
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from statistics import median
@@ -75,7 +75,7 @@ class Table:
         for column, place, row, sign in content.get("infinite", ()):
             runs[column][place][row] = sign * math.inf
         known = {one.name: content[one.name] for one in fields(cls) if one.name in content}
-        return cls(**(known | {"runs": runs}))
+        return replace(cls(**known), runs=runs)
 
     def save(self, path: PathLike) -> None:
         """Write `to_dict` as a .json file."""

@@ -101,9 +101,7 @@ def plug_in_code(*, method: str | None = None, world: str | None = None) -> str:
 def _content(data: Trajectories) -> str:
     """All that fitting can see. Of the files, only which episodes share one."""
     files = {name: rank for rank, name in enumerate(sorted({one.file for one in data.episodes}))}
-    episodes = [
-        (one.observations, one.actions, one.environment, files[one.file]) for one in data.episodes
-    ]
+    episodes = [vars(one) | {"file": files[one.file], "truth": None} for one in data.episodes]
     return digest(data.schema.model_dump(mode="json"), episodes)
 
 

@@ -1,7 +1,7 @@
 """The docs' tables and figures, written from the results in their folder `results`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +26,9 @@ def refresh(docs: Path, *, write: bool = True) -> list[Path]:
     pages = [(page, *_rendered(page, docs)) for page in _pages(docs)]
     stale = []
     for page, text, blocks in pages:
-        changes = {page: text.encode} if text != page.read_text("utf-8") else {}
+        changes: dict[Path, Callable[[], bytes]] = {}
+        if text != page.read_text("utf-8"):
+            changes[page] = text.encode
         for block in blocks:
             if block.figure is not None and not shows(block.figure, block):
                 changes[block.figure] = partial(draw, block)

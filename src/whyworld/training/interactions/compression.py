@@ -1,0 +1,17 @@
+"""The frozen autoencoder under a flow. It is the same whatever prior comes after it."""
+
+import jax
+
+from whyworld.training.interactions.objectives import Compressor, compression_loss
+from whyworld.training.interactions.pairs import Sample, train
+from whyworld.training.loop import Budget
+from whyworld.training.sharing import shared
+
+
+def compress(model: Compressor, sample: Sample, budget: Budget, seed: int) -> Compressor:
+    def trained() -> tuple:
+        result = train(model, compression_loss, sample, budget, label="Compressing", seed=seed)
+        return result.encoder, result.decoder
+
+    inputs = jax.tree.leaves(model), sample, budget, seed
+    return Compressor(*shared("autoencoder", inputs, trained), model.sizes)
