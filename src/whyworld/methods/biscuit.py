@@ -26,11 +26,11 @@ from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Flow
 from whyworld.nn.networks import MLP
 from whyworld.training.interactions.chart import MOST_LATENTS, count_variables
+from whyworld.training.interactions.compression import compress
 from whyworld.training.interactions.objectives import (
     Compressor,
     Flowing,
     Variational,
-    compression_loss,
     evidence_loss,
     flow_loss,
 )
@@ -98,7 +98,7 @@ def _nf(task: Task, settings: BiscuitSettings) -> tuple[FlowCodec, MLP]:
     latents = settings.latents or _count(task, settings, sample)
     model = _compressor(task, components.sizes, latents, latents)
     plan = _plan(task, settings, sample, _COMPRESSION_STEPS, _FLOW_STEPS)
-    model = train(model, compression_loss, sample, plan, label="Compressing", seed=task.seed)
+    model = compress(model, sample, plan, task.seed)
     codes = sample.through(model.encoder)
     whitening = standardising(mapped(model.encoder, sample.training.after[:_ROWS]), np.eye(latents))
     causal = _flowing(task, settings, latents)
