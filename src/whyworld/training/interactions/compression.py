@@ -14,4 +14,5 @@ def compress(model: Compressor, sample: Sample, budget: Budget, seed: int) -> Co
         return result.encoder, result.decoder
 
     inputs = jax.tree.leaves(model), sample, budget, seed
-    return Compressor(*shared("autoencoder", inputs, trained), model.sizes)
+    encoder, decoder = shared("autoencoder", inputs, trained)
+    return Compressor(encoder, decoder, model.sizes)
