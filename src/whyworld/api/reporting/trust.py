@@ -9,7 +9,7 @@ from whyworld.api.diagnosis import OFF_BALANCE
 from whyworld.api.reporting.study import Study
 from whyworld.api.reporting.wording import is_outdated, span
 from whyworld.api.text import cell, counted, listing
-from whyworld.evaluation.recovery import Recovery
+from whyworld.evaluation.claims import recovery_of
 from whyworld.evaluation.truth import measured
 
 _SURE = 0.9
@@ -104,8 +104,8 @@ def _truth(study: Study) -> Iterator[Check]:
     data, manifest = study.data, study.fitted.manifest
     if not (data.truth or data.episodes[0].truth):
         return
-    scaling, known = manifest.observation_scaling, manifest.data.environments
-    measures = Recovery(study.fitted.world, scaling, known, data, study.series).measures
+    known = manifest.data.environments
+    measures = recovery_of(study.fitted.world, known, data, study.series).measures
     scores = measured({name: measures[name] for name in ("mcc", "edges")})
     if (mcc := scores["mcc"]) is not None:
         text = (
