@@ -107,9 +107,12 @@ class Fitted:
 
     @property
     def units(self) -> Scaling:
-        """From the model's variables to the user's units. Latent variables have none."""
+        """From the model's variables to the user's units. Most latent variables have none."""
         if self.manifest.variables == "columns":
             return self.manifest.observation_scaling
+        if self.world.units is not None:
+            centre, spread = self.world.units.tolist()
+            return Scaling(centre=centre, spread=spread)
         return Scaling.none(len(self.manifest.names))
 
     @property

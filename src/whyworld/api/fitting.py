@@ -85,6 +85,7 @@ def fit_model(
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
+    task = replace(task, action_scaling=action_scaling)
     with keeping_warnings() as doubts:
         world = world or recipe.fit(replace(task, images=bool(lens)), settings)
 

@@ -61,6 +61,22 @@ METHODS = {
         "BISCUIT as a flow on a frozen autoencoder (Lippe et al., 2023)",
         "whyworld.methods.biscuit:BISCUIT_NF",
     ),
+    "ivae": Method(
+        "iVAE: actions or environments move the variances (Khemakhem et al., 2020); no graph",
+        "whyworld.methods.baselines:IVAE",
+    ),
+    "leap": Method(
+        "LEAP: regimes change the noise of fixed mechanisms (Yao et al., 2022)",
+        "whyworld.methods.baselines:LEAP",
+    ),
+    "dms": Method(
+        "disentanglement via mechanism sparsity (Lachapelle et al., 2022)",
+        "whyworld.methods.baselines:DMS",
+    ),
+    "known-mechanism": Method(
+        "you give the transition, and the encoder is learned (Ahuja et al., 2022); no graph",
+        "whyworld.methods.known_mechanism:KNOWN_MECHANISM",
+    ),
     "rssm": Method(
         "a baseline with one recurrent transition for all environments; no graph",
         "whyworld.methods.rssm:RSSM",

@@ -11,7 +11,6 @@ from whyworld.methods.recipe import Task
 from whyworld.models.autoencoder import Autoencoder, FlowCodec
 from whyworld.models.codec import AbstractCodec
 from whyworld.models.inference import encode, encode_with
-from whyworld.models.interactions import InteractionPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.networks import MLP
 from whyworld.spec.progress import note
@@ -19,7 +18,7 @@ from whyworld.spec.settings import Effort, Settings
 from whyworld.training.interactions.chart import MOST_LATENTS
 from whyworld.training.interactions.components import Components
 from whyworld.training.interactions.pairs import Sample
-from whyworld.training.interactions.relearning import relearn
+from whyworld.training.interactions.relearning import Banked, relearn
 from whyworld.training.interactions.structure import learn_structure, standardised
 from whyworld.training.interactions.untangling import Untangled
 
@@ -30,22 +29,25 @@ _STRUCTURE_STEPS = 1500
 _RELEARNING_STEPS = 1000
 
 
-class InteractionSettings(Settings):
+class StageSettings(Settings):
     latents: int | None = Field(
         default=None, ge=1, le=MOST_LATENTS, description="at most so many variables; else found"
-    )
-    octaves: int = Field(
-        default=4, ge=0, le=10, description="of waves of an action that is a place; more is finer"
-    )
-    edge_penalty: float = Field(
-        default=0.01, ge=0, description="nats per step that an edge must gain"
     )
     steps: int | None = Field(
         default=None, ge=0, description="of the main stage; else set by the effort and the data"
     )
 
 
-def budget(task: Task, settings: InteractionSettings, sample: Sample, usual: int, main: int) -> int:
+class InteractionSettings(StageSettings):
+    octaves: int = Field(
+        default=4, ge=0, le=10, description="of waves of an action that is a place; more is finer"
+    )
+    edge_penalty: float = Field(
+        default=0.01, ge=0, description="nats per step that an edge must gain"
+    )
+
+
+def budget(task: Task, settings: StageSettings, sample: Sample, usual: int, main: int) -> int:
     """Steps for a stage that usually takes `usual`, where the main stage takes `main`."""
     if settings.steps is not None:
         return round(usual * min(settings.steps / main, 1 if usual != main else np.inf))
@@ -78,8 +80,7 @@ def conclude(
     task: Task, settings: InteractionSettings, codec: AbstractCodec, touch: MLP, main: int
 ) -> WorldModel:
     """The graph and the mechanisms of the reference, and what differs in other environments."""
-    own = ([one for one in part if not one.environment] for part in (task.training, task.held_out))
-    variables = Sample.of(*(encode_with(codec, part) for part in own))
+    variables = in_reference(task, codec)
     prior = learn_structure(
         variables,
         touch,
@@ -88,7 +89,16 @@ def conclude(
         steps=budget(task, settings, variables, _STRUCTURE_STEPS, main),
         seed=task.seed,
     )
-    model, undiagnosed = WorldModel(codec, prior), np.zeros(prior.latents, bool)
+    return with_other_environments(WorldModel(codec, prior), task, settings)
+
+
+def in_reference(task: Task, codec: AbstractCodec) -> Sample:
+    own = ([one for one in part if not one.environment] for part in (task.training, task.held_out))
+    return Sample.of(*(encode_with(codec, part) for part in own))
+
+
+def with_other_environments(model: WorldModel, task: Task, settings: Settings) -> WorldModel:
+    undiagnosed = np.zeros(model.prior.latents, bool)
     for environment in range(1, task.environments):
         series = [one for one in (*task.training, *task.held_out) if one.environment == environment]
         model = adapt(model, replace(task, training=series), settings, undiagnosed)
@@ -98,6 +108,6 @@ def conclude(
 def adapt(
     model: WorldModel, task: Task, settings: Settings, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
-    prior, variables = cast(InteractionPrior, model.prior), encode(model, task.training)
+    prior, variables = cast(Banked, model.prior), encode(model, task.training)
     steps = round(EFFORT[task.effort] * _RELEARNING_STEPS)
     return replace(model, prior=relearn(prior, variables, changed, steps=steps, seed=task.seed))

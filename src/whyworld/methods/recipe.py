@@ -35,6 +35,8 @@ class Task:
     """Only for a recipe that takes it, and for columns as variables."""
     images: bool = False
     """Whether the observations are what a lens made of images."""
+    action_scaling: Scaling | None = None
+    """For fitting with a setting that is in the actions' own units."""
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,10 @@ class InteractionPrior(AbstractPrior):
     def modes(self, mechanisms: Switch, z: Float[Array, "*batch latent"]) -> Modes:
         return jax.vmap(Switch.__call__, out_axes=-2)(mechanisms, self.causes(z))
 
+    def costs(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
+        """For a prior that knows one environment."""
+        return self.modes(self.bank, before).mixed_cost(after, self.logits(before, action))
+
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Switch:
         chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
         return jax.tree.map(lambda part: part[chosen], self.bank)

@@ -15,6 +15,7 @@ from whyworld.models.convolutional import ConvolutionalCodec, ConvolutionalLens
 from whyworld.models.features import Features
 from whyworld.models.feedback import Pilot
 from whyworld.models.interactions import InteractionPrior, Switch
+from whyworld.models.markov import Law, MarkovPrior
 from whyworld.models.objects import Objects
 from whyworld.models.palette import Palette
 from whyworld.models.projection import Projection
@@ -50,6 +51,8 @@ MODEL_KINDS: Kinds = {
     "convolutional-codec": ConvolutionalCodec,
     "interaction-prior": InteractionPrior,
     "switch": Switch,
+    "markov-prior": MarkovPrior,
+    "markov-law": Law,
     "sparse-prior": SparsePrior,
     "sparse-mechanism": Mechanism,
     "features": Features,

@@ -1,6 +1,8 @@
 """What every method fits."""
 
 import equinox as eqx
+import numpy as np
+from jaxtyping import Float
 
 from whyworld.models.codec import AbstractCodec
 from whyworld.models.feedback import Pilot
@@ -18,6 +20,8 @@ class WorldModel(eqx.Module):
     """Chooses the actions that a forecast is not given."""
     witness: AbstractPrior | None = None
     """The same graph with other mechanisms, to judge single steps by."""
+    units: Float[np.ndarray, "2 latent"] | None = None
+    """The centres and spreads of latent variables to which a given mechanism lends its units."""
 
     @property
     def judge(self) -> AbstractPrior:

@@ -16,6 +16,7 @@ _Mapped = tuple[Points, Float[Array, "*batch"]]
 _UNITS_PER_AXIS = 16
 _MOST_LOG_SCALE = 1.5
 _KNOTS = np.linspace(-2.8, 2.8, 8, dtype=np.float32)
+BEND_SLOPES = len(_KNOTS) + 1
 _SOFTNESS = 0.6
 _HALVINGS = 40
 
@@ -95,7 +96,7 @@ class Flow(eqx.Module):
         networks = jax.vmap(lambda key: MLP.create(widths, key=key, last_gain=0, smooth=True))
         stacked = FlowBlock(
             Dense(turns[:-1], jnp.zeros((blocks, size))),
-            Bend(jnp.zeros((blocks, size, len(_KNOTS) + 1))) if bends else None,
+            Bend(jnp.zeros((blocks, size, BEND_SLOPES))) if bends else None,
             networks(jax.random.split(network_key, blocks)),
         )
         return cls(stacked, Dense(turns[-1], jnp.zeros(size)))

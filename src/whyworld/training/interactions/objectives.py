@@ -1,5 +1,7 @@
 """BISCUIT's published objectives, on pairs of principal components or of codes."""
 
+from typing import Protocol
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,7 +11,6 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.models.autoencoder import Residual
 from whyworld.nn.flows import Flow
 from whyworld.training.interactions.pairs import Pairs, mapped
-from whyworld.training.interactions.relaxation import RelaxedPrior
 from whyworld.training.interactions.untangling import flowed
 
 _CODE_NOISE = 0.05
@@ -18,11 +19,22 @@ _LOG_SCALES = -5.0, 1.0
 _LEAST_SIGNAL = 0.5
 
 
+class PairPrior(Protocol):
+    def cost(
+        self, before: Array, after: Array, action: Array, spent: Array, key: PRNGKeyArray
+    ) -> Float[Array, ""]:
+        """The mean negative log density of the later latents, with any penalties."""
+        ...
+
+
 class Flowing(eqx.Module):
     """The prior on a flow of the codes."""
 
     flow: Flow | None
-    prior: RelaxedPrior
+    prior: PairPrior
+
+    def variables(self, codes: Float[Array, "row code"]) -> Float[Array, "row latent"]:
+        return flowed(self.flow, codes)[0]
 
     def cost(self, codes: Pairs, spent: Array, key: PRNGKeyArray) -> Float[Array, ""]:
         z, growth = flowed(self.flow, jnp.concatenate([codes.before, codes.after]))

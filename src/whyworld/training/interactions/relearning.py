@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,26 +10,28 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from whyworld.data.windows import Series
 from whyworld.models.interactions import InteractionPrior
+from whyworld.models.markov import MarkovPrior
 from whyworld.training.interactions.pairs import BATCH, Pairs, mapped
-from whyworld.training.interactions.structure import costs
 from whyworld.training.loop import Budget, descend, rates
+
+Banked = InteractionPrior | MarkovPrior
 
 _JUDGED = 4096
 _CLEAR_GAIN = 0.1
 
 
-def _loss(prior: InteractionPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    return costs(prior, *pairs).sum(axis=1).mean()
+def _loss(prior: Banked, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return prior.costs(*pairs).sum(axis=1).mean()
 
 
 def relearn(
-    prior: InteractionPrior,
+    prior: Banked,
     variables: Sequence[Series],
     diagnosed: Bool[np.ndarray, " latent"],
     *,
     steps: int,
     seed: int,
-) -> InteractionPrior:
+) -> Banked:
     """One more environment. A mechanism is replaced if it was diagnosed, or if a refit clearly
     helps. Each stops at the step that suits the pairs held out, which may be the first."""
     pairs, latents = Pairs.of(variables), prior.latents
@@ -45,16 +46,16 @@ def relearn(
     best = jax.tree.map(np.array, known.bank)
     old = lowest = np.zeros((1, latents))
 
-    def keep_best(model: InteractionPrior, spent: float) -> None:
+    def keep_best(model: Banked, spent: float) -> None:
         nonlocal lowest
-        new = mapped(eqx.Partial(costs, model), *judged)
+        new = mapped(model.costs, *judged)
         better = new.mean(axis=0) < lowest.mean(axis=0)
         lowest = np.where(better, new, lowest)
         for kept, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
             kept[better] = np.asarray(part)[better]
 
     if pairs.size:
-        old = lowest = mapped(eqx.Partial(costs, known), *judged)
+        old = lowest = mapped(known.costs, *judged)
         descend(
             known,
             _loss,

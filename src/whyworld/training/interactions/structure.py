@@ -38,13 +38,6 @@ def standardised(
     return flow.then(standardising(z, np.eye(len(kept))[:, order])), touch
 
 
-def costs(
-    prior: InteractionPrior, before: Array, after: Array, action: Array
-) -> Float[Array, "pair latent"]:
-    """For a prior that knows one environment."""
-    return prior.modes(prior.bank, before).mixed_cost(after, prior.logits(before, action))
-
-
 class _Blinkered(eqx.Module):
     """Mechanisms that can do without any of their causes, so that each can be tried without."""
 
@@ -61,7 +54,7 @@ class _Blinkered(eqx.Module):
         return eqx.tree_at(lambda p: (p.edges, p.bank.network.layers[0].bias), prior, (edges, bias))
 
     def __call__(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
-        return costs(self.showing(self.prior.edges[:, : self.prior.latents]), before, after, action)
+        return self.showing(self.prior.edges[:, : self.prior.latents]).costs(before, after, action)
 
     def with_edges(self, edges: Bool[np.ndarray, "latent cause"]) -> "_Blinkered":
         whole = np.array(self.prior.edges)
@@ -73,7 +66,7 @@ def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> A
     def cost(group: Pairs, key: PRNGKeyArray) -> Array:
         edges = model.prior.edges[:, : model.prior.latents]
         shown = edges * jax.random.bernoulli(key, model.share, edges.shape)
-        return costs(model.showing(shown), *group).sum(axis=1).mean()
+        return model.showing(shown).costs(*group).sum(axis=1).mean()
 
     groups = jax.tree.map(lambda part: part.reshape(8, len(part) // 8, part.shape[1]), pairs)
     return jax.vmap(cost)(groups, jax.random.split(key, 8)).mean()

@@ -1,0 +1,40 @@
+"""What a baseline's prior is told beside the past: the action, and the environment."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from whyworld.data.windows import Series
+from whyworld.models.interactions import waves
+from whyworld.models.markov import feature_sources
+
+
+class Conditions(NamedTuple):
+    """Pairs carry their environment as further actions, one for each but the reference."""
+
+    actions: int
+    environments: int
+    octaves: int
+
+    @property
+    def size(self) -> int:
+        return self.actions + self.environments - 1
+
+    def labelled(self, series: Sequence[Series]) -> list[Series]:
+        labels = np.eye(self.environments)[:, 1:]
+        return [
+            one._replace(actions=np.c_[one.actions, labels[[one.environment] * len(one.actions)]])
+            for one in series
+        ]
+
+    def features(self, labelled: Float[Array, "pair condition"]) -> Float[Array, "pair feature"]:
+        action, labels = jnp.split(labelled, [self.actions], axis=1)
+        return jnp.hstack([waves(action, self.octaves), labels])
+
+    def sources(self, latents: int) -> Int[np.ndarray, " input"]:
+        """Of the latents followed by the `features`, the latent or condition behind each."""
+        labels = latents + np.arange(self.actions, self.size)
+        return np.r_[feature_sources(latents, self.actions, self.octaves), labels]
