@@ -7,7 +7,7 @@ from typing import Literal, cast
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 from pydantic import Field
 from scipy.special import expit
 
@@ -32,10 +32,11 @@ from whyworld.training.baselines.conditions import Conditions
 from whyworld.training.baselines.dms import MaskedPrior
 from whyworld.training.baselines.ivae import AuxiliaryPrior
 from whyworld.training.baselines.leap import RegimePrior
-from whyworld.training.interactions.pairs import Pairs, train
+from whyworld.training.interactions.pairs import train
+from whyworld.training.interactions.relearning import mechanism_loss
 from whyworld.training.loop import Budget, rates
 
-_MECHANISM_STEPS = 1000
+_MECHANISM_STEPS = 1500
 _ROWS = 20_000
 _NAME_ACTIONS = "Name the actions with --actions, or put `actions` in the arrays"
 
@@ -138,10 +139,6 @@ def _among_kept(
     return chances[found.kept][:, sources]
 
 
-def _mechanism_loss(prior: MarkovPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    return prior.costs(*pairs).sum(axis=1).mean()
-
-
 def _conclude(
     task: Task,
     settings: BaselineSettings,
@@ -161,9 +158,9 @@ def _conclude(
     steps = budget(task, settings, variables, _MECHANISM_STEPS, FLOW_STEPS)
     prior = train(
         prior,
-        _mechanism_loss,
+        mechanism_loss,
         variables,
-        Budget(steps, 1e-2, 0.01, "soap"),
+        Budget(steps, 1e-2, 0.01),
         label="Fitting mechanisms",
         seed=task.seed,
         multiples=rates(prior, (lambda p: p.bank, 1.0)),

@@ -36,7 +36,8 @@ from whyworld.training.interactions.pairs import Sample, affine, mapped, standar
 from whyworld.training.loop import Budget
 
 FLOW_STEPS = 10_000
-_BARE_FLOW_STEPS = 4000
+_BARE_FLOW_STEPS = 1500
+_BARE_HASTE = 3
 _VAE_STEPS = 12_000
 _COMPRESSION_STEPS = 6000
 _MOST_BARE_COLUMNS = 16
@@ -165,8 +166,11 @@ def new_flow(task: Task, settings: FlowSettings, latents: int) -> Flow:
 def disentangled(
     task: Task, settings: FlowSettings, model: Flowing, codes: Sample, compression: Compression
 ) -> Flowing:
-    steps = _BARE_FLOW_STEPS if compression == "none" else FLOW_STEPS
-    plan = _plan(task, settings, codes, steps, steps)
+    plan = _plan(task, settings, codes, FLOW_STEPS, FLOW_STEPS)
+    if compression == "none":
+        # This is the path for comparing many fits, so it takes fewer and longer steps.
+        plan = _plan(task, settings, codes, _BARE_FLOW_STEPS, _BARE_FLOW_STEPS)
+        plan = plan._replace(rate=_BARE_HASTE * plan.rate)
     return train(model, flow_loss, codes, plan, label="Disentangling", seed=task.seed)
 
 

@@ -15,8 +15,8 @@ from whyworld.nn.networks import MLP
 from whyworld.training.baselines.conditions import Conditions
 
 _FIRST_LOGIT = 5.0
-# At the networks' rate, a logit could not cross from there to 0 in a few thousand steps.
-_HASTE = 10.0
+# At the networks' rate, a logit would take much of the budget to come down from there.
+_HASTE = 3.0
 
 
 class MaskedPrior(eqx.Module):

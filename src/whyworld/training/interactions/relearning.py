@@ -20,7 +20,7 @@ _JUDGED = 4096
 _CLEAR_GAIN = 0.1
 
 
-def _loss(prior: Banked, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def mechanism_loss(prior: Banked, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     return prior.costs(*pairs).sum(axis=1).mean()
 
 
@@ -58,7 +58,7 @@ def relearn(
         old = lowest = mapped(known.costs, *judged)
         descend(
             known,
-            _loss,
+            mechanism_loss,
             lambda random, count: seen.take(random.integers(seen.size, size=(count, BATCH))),
             # The fewer the pairs, the sooner they are learned by heart, and checks are far apart.
             Budget(steps, 5e-3 * min(seen.size / 1000, 1) ** 0.5, 0.05),
