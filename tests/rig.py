@@ -28,10 +28,14 @@ def quick(method):
     if method == "auto":
         # The rig is linear, so the stages before gradient descent solve it.
         small = {"steps": 0, "gate_steps": 0}
-    if method == "leap":
-        # An untrained prior gains from no edge.
-        small |= {"edge_penalty": 0}
-    small |= {"A": [[1, 100 * STEP], [-STEP / 100, 0.95]], "B": [[0], [0.2]], "offset": [0, 0.5]}
+    if method in ("ivae", "leap", "dms", "known-mechanism"):
+        # Alike, so that they compile once. Untrained, they would prune every edge.
+        small |= {"steps": 0, "octaves": 0, "edge_penalty": 0}
+        small |= {
+            "A": [[1, 100 * STEP], [-STEP / 100, 0.95]],
+            "B": [[0], [0.2]],
+            "offset": [0, 0.5],
+        }
     fields = catalogue.method(method).recipe().settings.model_fields
     settings = {name: value for name, value in small.items() if name in fields}
     return {"method": method, "effort": "quick", "settings": settings, "progress": False}
