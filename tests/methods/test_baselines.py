@@ -6,7 +6,9 @@ import pytest
 
 import whyworld
 from whyworld import DataError, SettingError
+from whyworld.methods.baselines import _check_sparse
 from whyworld.scores.recovery import match, mean_correlation
+from whyworld.spec.progress import keeping_warnings
 
 # Its principal axes are the variables' sum and difference, which correlate 0.71 with each.
 MIXING = np.array([[1.0, 0.6], [0.6, 1.0]])
@@ -30,10 +32,18 @@ def pushed(z, action, noise):
     return 0.6 * z + action + 0.3 * noise
 
 
-@pytest.mark.parametrize(("method", "step"), [("ivae", louder), ("leap", louder), ("dms", pushed)])
-def test_a_method_finds_the_variables_and_claims_only_what_it_learned(method, step):
+def fit(data, method, **settings):
+    settings = SMALL | {"octaves": 0} | settings
+    return whyworld.fit(data, method=method, settings=settings, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("method", "step", "settings"),
+    [("ivae", louder, {}), ("leap", louder, {}), ("dms", pushed, {"action_penalty": 0.3})],
+)
+def test_a_method_finds_the_variables_and_claims_only_what_it_learned(method, step, settings):
     data, true = recorded(step)
-    model = whyworld.fit(data, method=method, settings=SMALL | {"octaves": 0}, progress=False)
+    model = fit(data, method, **settings)
     encoding = model.encode(data)
     true, found = true.reshape(-1, 2), encoding.variables.reshape(-1, 2)
     matching = match(true, found)
@@ -47,6 +57,16 @@ def test_a_method_finds_the_variables_and_claims_only_what_it_learned(method, st
     own = zip(graph.actions, np.array(graph.variables)[matching], strict=True)
     expected = {(cause, variable) for action, variable in own for cause in (action, variable)}
     assert {(edge["from"], edge["to"]) for edge in graph.edges} == expected
+
+
+@pytest.mark.parametrize(
+    ("parents", "warning"),
+    [("1010 0101", None), ("1110 1110", "the same causes"), ("1011 0111", "action_penalty")],
+)
+def test_dms_warns_of_a_graph_that_is_not_sparse(parents, warning):
+    with keeping_warnings() as found:
+        _check_sparse(np.array([[digit == "1" for digit in row] for row in parents.split()]))
+    assert warning in found[0] if warning else not found
 
 
 def test_a_function_gives_variables_in_its_units_and_forecasts_after_loading(tmp_path):

@@ -15,6 +15,7 @@ from whyworld.benchmarks.pendulum import pendulum
 from whyworld.benchmarks.pixels import pixels
 from whyworld.benchmarks.recordings import recordings
 from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table, command
+from whyworld.benchmarks.theory import theory
 from whyworld.benchmarks.workspace import Workspace
 from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Effort
@@ -25,6 +26,7 @@ _SUITES = {
     "pendulum": (pendulum, REPORTED_SEEDS),
     "changes": (changes, REPORTED_SEEDS),
     "interactions": (interactions, REPORTED_SEEDS[:2]),
+    "theory": (theory, REPORTED_SEEDS),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
     "ablations": (ablations, REPORTED_SEEDS[:1]),
     "pages": (pages, REPORTED_SEEDS[:1]),

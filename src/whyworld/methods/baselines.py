@@ -7,7 +7,7 @@ from typing import Literal, cast
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from pydantic import Field
 from scipy.special import expit
 
@@ -97,13 +97,22 @@ def _dms(task: Task, settings: DmsSettings) -> WorldModel:
     prior = partial(MaskedPrior.create, conditions, settings.hidden, prices)
     found = _untangle(task, settings, conditions, prior)
     chances = expit(np.asarray(cast(MaskedPrior, found.model.prior).logits))
-    parents = _among_kept(found, chances, conditions.size) > 0.5
-    if task.variables == "latent" and any((a == b).all() for a, b in combinations(parents, 2)):
+    if task.variables == "latent":
+        _check_sparse(_among_kept(found, chances, conditions.size) > 0.5)
+    return _conclude(task, settings, found.codec(), _among_kept(found, chances, conditions.actions))
+
+
+def _check_sparse(parents: Bool[np.ndarray, "latent source"]) -> None:
+    if any((a == b).all() for a, b in combinations(parents, 2)):
         warn(
             "Two variables have the same causes, so sparsity cannot tell them apart. "
             "They may be mixtures of the real ones."
         )
-    return _conclude(task, settings, found.codec(), _among_kept(found, chances, conditions.actions))
+    elif len(parents) > 1 and parents[:, len(parents) :].all():
+        warn(
+            "Every action moves every variable, so they may be mixtures of the real ones. "
+            "If each action should move only a few, raise the setting action_penalty."
+        )
 
 
 def _varying(task: Task) -> bool:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 from scipy.stats import ortho_group
+from sklearn.linear_model import LinearRegression
 
 import whyworld
 from whyworld.benchmarks.table import Figures
 from whyworld.scores.recovery import match, mean_correlation
+from whyworld.spec.progress import showing
 from whyworld.spec.settings import Effort
 
 _SIZE = 4
@@ -56,6 +58,15 @@ def leap(seed: int, effort: Effort) -> Figures:
 
 
 def dms(seed: int, effort: Effort) -> Figures:
+    return _measure("dms", *_rings(seed), seed, effort)[1]
+
+
+def ivae_on_moving_means(seed: int, effort: Effort) -> Figures:
+    """DMS's world. Only the means move, so iVAE's theory leaves any rotation open."""
+    return _measure("ivae", *_rings(seed), seed, effort)[1]
+
+
+def _rings(seed: int) -> tuple[_Arrays, _Arrays]:
     """Rings of curved effects, so that any variable is the only common child of two causes.
 
     The noise is the same always and in every direction, so it singles out no axes.
@@ -70,7 +81,7 @@ def dms(seed: int, effort: Effort) -> Figures:
         return np.sum(sizes * np.sin(rates * causes + phases), axis=-1) + 0.3 * noise
 
     training, test = _recordings(step, _SIZE, random)
-    return _measure("dms", training, test | {"true_edges": sizes != 0}, seed, effort)[1]
+    return training, test | {"true_edges": sizes != 0}
 
 
 def known_mechanism(seed: int, effort: Effort) -> Figures:
@@ -129,13 +140,18 @@ def _measure(
     settings: Mapping[str, Any] | None = None,
 ) -> tuple["whyworld.Model", Figures]:
     started = time.process_time()
-    model = whyworld.fit(training, method=method, effort=effort, seed=seed, settings=settings)
+    model = whyworld.fit(
+        training, method=method, effort=effort, seed=seed, settings=settings, progress=False
+    )
     seconds = round(time.process_time() - started)
-    recovery = model.evaluate(test, horizon=1).recovery or {}
+    with showing(False):
+        recovery = model.evaluate(test, horizon=1).recovery or {}
     true, seen = (test[key].reshape(-1, _SIZE) for key in ("true_variables", "observations"))
+    found = model.encode(test).variables.reshape(len(true), -1)
     return model, {
         "MCC": recovery["mcc"],
         "MCC of the observations": mean_correlation(true, seen, match(true, seen)),
+        "R² of the best linear map": LinearRegression().fit(found, true).score(found, true),
         "wrong edges": recovery["graph_distance"],
         "CPU seconds to fit": seconds,
     }
