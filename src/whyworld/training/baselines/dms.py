@@ -64,5 +64,5 @@ class MaskedPrior(eqx.Module):
         causes = (masks @ spreading) * jnp.hstack([before, self.conditions.features(action)])
         mean = jax.vmap(MLP.__call__)(self.mechanisms, causes)[..., 0].T
         belief = GaussianBelief(mean, jnp.exp(2 * floored(self.log_scales)))
-        prices = np.repeat(np.float32(self.prices), [latents, self.conditions.size])
+        prices = np.repeat(np.array(self.prices, np.float32), [latents, self.conditions.size])
         return belief.cost(after).sum(axis=1).mean() + jnp.sum(prices * jax.nn.sigmoid(logits))
