@@ -1,0 +1,94 @@
+"""A piece of a thing is known by the steps at which it jumps. Pieces join into things."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.linalg import eigh
+from scipy.sparse.csgraph import connected_components
+from scipy.stats.contingency import crosstab
+
+from whyworld.training.interactions.pairs import Pairs
+
+_TOGETHER = 1.5
+_BOUND = 0.5
+_BINS = 12
+
+
+class Steps:
+    """From frame to frame, as slow blends."""
+
+    def __init__(self, pairs: Pairs, noise: Float[np.ndarray, "blend blend"]) -> None:
+        self.states, self.actions, self.noise = pairs.before, pairs.action, noise
+        self.changes = pairs.after - pairs.before
+
+    def __len__(self) -> int:
+        return len(self.changes)
+
+    @cached_property
+    def spread(self) -> Float[np.ndarray, "blend blend"]:
+        return np.cov(self.states.T, dtype=np.float32).astype(float)
+
+    def change(self, where: Bool[np.ndarray, " step"]) -> Float[np.ndarray, "blend blend"]:
+        """The mean square."""
+        chosen = self.changes[where]
+        return (chosen.T @ chosen).astype(float) / max(len(chosen), 1)
+
+
+class Piece(NamedTuple):
+    weight: Float[np.ndarray, " blend"]
+    jumps: Bool[np.ndarray, " step"]
+    sure: Bool[np.ndarray, " step"]
+    """Those of the jumps that nothing else can have caused."""
+    possible: Bool[np.ndarray, " step"]
+    """Where it may have been touched without a jump that shows."""
+
+
+class Thing(NamedTuple):
+    pieces: tuple[Piece, ...]
+    sure: Bool[np.ndarray, " step"]
+    possible: Bool[np.ndarray, " step"]
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece]) -> Self:
+        sure = np.any([piece.sure for piece in pieces], axis=0)
+        return cls(tuple(pieces), sure, sure | np.any([p.possible for p in pieces], axis=0))
+
+    def own_blends(
+        self, steps: Steps, foreign: Bool[np.ndarray, " step"]
+    ) -> tuple[Float[np.ndarray, " blend"], Float[np.ndarray, "blend blend"]]:
+        """How much of its change is this thing's doing, per blend, from the largest share down."""
+        apart = ~self.sure & (foreign | ~self.possible)
+        own = self.sure.mean() * steps.change(self.sure)
+        other = (1 - self.sure.mean()) * steps.change(apart) + steps.noise
+        shares, weight = eigh(own, own + other)
+        return shares[::-1], weight[:, ::-1]
+
+
+def joined(pieces: Sequence[Piece], steps: Steps) -> list[Thing]:
+    """Pieces of one thing jump together, and their states are bound to each other.
+
+    Neither is enough. One blow may move two things, and a door may lock a switch.
+    """
+    bins = [_binned(steps.states @ piece.weight.astype(np.float32)) for piece in pieces]
+    same = np.zeros((len(pieces),) * 2, bool)
+    for one, other in combinations(range(len(pieces)), 2):
+        first, second = pieces[one].jumps, pieces[other].jumps
+        together = np.mean(first & second) > _TOGETHER * first.mean() * second.mean()
+        same[one, other] = together and _bond(bins[one], bins[other]) > _BOUND
+    count, labels = connected_components(same, directed=False)
+    return [Thing.of([pieces[at] for at in np.flatnonzero(labels == n)]) for n in range(count)]
+
+
+def _binned(values: Float[np.ndarray, " step"]) -> np.ndarray:
+    return np.digitize(values, np.linspace(*np.quantile(values, (0.01, 0.99)), _BINS + 1)[1:-1])
+
+
+def _bond(first: np.ndarray, second: np.ndarray) -> float:
+    """The highest correlation of any function of the one with any of the other."""
+    table = crosstab(first, second).count
+    scaled = table / np.sqrt(np.outer(table.sum(axis=1), table.sum(axis=0)))
+    return float(np.linalg.svd(scaled, compute_uv=False)[1:2].sum())
