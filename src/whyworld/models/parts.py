@@ -24,6 +24,9 @@ from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
 from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.models.sprite import Sprite
+from whyworld.models.things.layer import Landmarks, Layer
+from whyworld.models.things.lens import Reader, Things
+from whyworld.models.things.survey import Survey
 from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Bend, Flow, FlowBlock
@@ -47,6 +50,11 @@ MODEL_KINDS: Kinds = {
     "objects": Objects,
     "palette": Palette,
     "sprite": Sprite,
+    "things": Things,
+    "things-survey": Survey,
+    "things-reader": Reader,
+    "things-layer": Layer,
+    "things-landmarks": Landmarks,
     "convolutional-lens": ConvolutionalLens,
     "convolutional-codec": ConvolutionalCodec,
     "interaction-prior": InteractionPrior,

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int, UInt8
 
 from whyworld.models.lens import Frames, pooled
 from whyworld.models.projection import Projection
+from whyworld.spec.pages import release
 from whyworld.spec.pixels import as_views
 
 _SIDE = 64
@@ -49,6 +50,7 @@ class Survey(eqx.Module):
             few = frames[first : first + _FRAMES_AT_ONCE]
             shades, places = _colours(_views(few), self.usual)
             parts.append(np.hstack([view(few), shades[:, self.shades], places[:, self.places]]))
+            release(frames)
         return np.concatenate(parts, dtype=np.float32)
 
 

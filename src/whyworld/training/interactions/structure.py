@@ -1,12 +1,13 @@
 """With the variables and their touches fixed: which are spare, what drives each, and how."""
 
 from dataclasses import replace
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 from scipy.special import expit, ndtr
 
 from whyworld.models.interactions import InteractionPrior, Switch
@@ -46,6 +47,17 @@ class _Blinkered(eqx.Module):
     """What the first layer is told in place of a cause that is hidden."""
     share: Float[Array, ""]
     """How often a cause that is still an edge is shown in training."""
+    things: tuple[int, ...] = eqx.field(static=True)
+    """Of each latent. Those of one thing share their causes, and are causes together."""
+    lasting: bool = eqx.field(static=True)
+    """Whether each thing is known to be a cause of itself."""
+
+    @property
+    def members(self) -> Bool[np.ndarray, "latent thing"]:
+        return np.eye(max(self.things) + 1, dtype=bool)[list(self.things)]
+
+    def spread(self, among: Shaped[Any, "thing thing"]) -> Shaped[Any, "latent cause"]:
+        return among[np.ix_(self.things, self.things)]
 
     def showing(self, shown: Float[Array, "latent cause"]) -> InteractionPrior:
         prior, first = self.prior, self.prior.bank.network.layers[0]
@@ -65,7 +77,9 @@ class _Blinkered(eqx.Module):
 def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     def cost(group: Pairs, key: PRNGKeyArray) -> Array:
         edges = model.prior.edges[:, : model.prior.latents]
-        shown = edges * jax.random.bernoulli(key, model.share, edges.shape)
+        count = max(model.things) + 1
+        shown = jax.random.bernoulli(key, model.share, (count, count))
+        shown = edges * model.spread(shown | (model.lasting & np.eye(count, dtype=bool)))
         return model.showing(shown).costs(*group).sum(axis=1).mean()
 
     groups = jax.tree.map(lambda part: part.reshape(8, len(part) // 8, part.shape[1]), pairs)
@@ -73,9 +87,19 @@ def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> A
 
 
 def learn_structure(
-    variables: Sample, touch: MLP, *, octaves: int, price: float, steps: int, seed: int
+    variables: Sample,
+    touch: MLP,
+    *,
+    octaves: int,
+    price: float,
+    steps: int,
+    seed: int,
+    things: Int[np.ndarray, " latent"] | None = None,
 ) -> InteractionPrior:
-    """An edge stays if, on held-out pairs, it gains `price` nats a step and clearly gains."""
+    """An edge stays if, on held-out pairs, it gains `price` nats a step and clearly gains.
+
+    `things` groups the latents into things that keep their state until they are touched.
+    """
     latents, actions = variables.training.after.shape[1], variables.training.action.shape[1]
     everything = jnp.ones((latents, latents + actions))
     prior = InteractionPrior(
@@ -88,7 +112,13 @@ def learn_structure(
         jnp.asarray(variables.training.action[:_REPERTOIRE]),
         octaves,
     )
-    model = _Blinkered(prior, jnp.zeros((latents, latents, _WIDTH)), jnp.float32(_SHOWN))
+    model = _Blinkered(
+        prior,
+        jnp.zeros((latents, latents, _WIDTH)),
+        jnp.float32(_SHOWN),
+        tuple(range(latents) if things is None else things.tolist()),
+        lasting=things is not None,
+    )
     multiples = rates(model, (lambda m: m.prior.bank, 1.0), (lambda m: m.absences, 1.0))
 
     def fitted(model: _Blinkered, label: str, steps: int) -> _Blinkered:
@@ -101,7 +131,7 @@ def learn_structure(
         replace(model.with_edges(edges), share=jnp.float32(1)), "Fitting mechanisms", steps // 2
     )
     prior, touched = _settle_touches(
-        model.showing(jnp.asarray(edges, jnp.float32)), variables.held_out
+        model.showing(jnp.asarray(edges, jnp.float32)), variables.held_out, model.members
     )
     on_actions = np.repeat(touched[:, None], actions, axis=1)
     edges, confidence = (jnp.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
@@ -111,21 +141,28 @@ def learn_structure(
 def _eliminate(
     model: _Blinkered, pairs: Pairs, price: float
 ) -> tuple[Bool[np.ndarray, "latent cause"], Float[np.ndarray, "latent cause"]]:
-    """Drop each variable's weakest cause, until all that are left are worth their price."""
-    latents = model.prior.latents
-    edges, each = np.ones((latents, latents), bool), np.arange(latents)
+    """Drop each thing's weakest cause, until all that are left are worth their price."""
+    things = model.members.shape[1]
+    edges, each = np.ones((things, things), bool), np.arange(things)
+    sure = model.lasting & np.eye(things, dtype=bool)
+    shares = (model.members / model.members.sum(axis=0)).astype(np.float32)
+
+    def costs(edges: np.ndarray) -> Float[np.ndarray, "pair thing"]:
+        return mapped(model.with_edges(model.spread(edges)), *pairs) @ shares
+
     while True:
-        now = mapped(model.with_edges(edges), *pairs)
-        gains, errors = np.zeros((2, latents, latents))
+        now = costs(edges)
+        gains, errors = np.zeros((2, things, things))
         for cause in np.flatnonzero(edges.any(axis=0)):
-            lost = mapped(model.with_edges(edges & (each != cause)), *pairs) - now
+            lost = costs(edges & (each != cause)) - now
             gains[:, cause], errors[:, cause] = (
                 lost.mean(axis=0),
                 lost.std(axis=0) / len(lost) ** 0.5,
             )
-        margins = np.where(edges, gains - np.maximum(price, _SURE * errors), np.inf)
+        margins = np.where(edges & ~sure, gains - np.maximum(price, _SURE * errors), np.inf)
         if margins.min() > 0:
-            return edges, edges * ndtr((gains - price) / (errors + 1e-12))
+            confidence = np.maximum(edges * ndtr((gains - price) / (errors + 1e-12)), sure)
+            return model.spread(edges), model.spread(confidence)
         edges[each, margins.argmin(axis=1)] &= margins.min(axis=1) > 0
 
 
@@ -136,7 +173,7 @@ def _touches(
 
 
 def _settle_touches(
-    prior: InteractionPrior, pairs: Pairs
+    prior: InteractionPrior, pairs: Pairs, members: Bool[np.ndarray, "latent thing"]
 ) -> tuple[InteractionPrior, Bool[np.ndarray, " latent"]]:
     """Call the rarer mode the touch, and drop those touches that the action says nothing about."""
     pairs = pairs.take(slice(_ROWS))
@@ -150,7 +187,7 @@ def _settle_touches(
     gains, rate = cost(by_chance) - cost(logits), np.mean(logits > 0, axis=0)
     clear = np.maximum(_LEAST_TOUCH_GAIN, 2 * _SURE * gains.std(axis=0) / len(gains) ** 0.5)
     touched = (gains.mean(axis=0) > clear) & (np.minimum(rate, 1 - rate) > _LEAST_RATE)
-    flipped = rate > 0.5
+    touched, flipped = members @ (touched @ members), rate > 0.5
     last, outputs = prior.touch.layers[-1], prior.bank.network.layers[-1]
     sign = np.where(flipped, -1, 1)[:, None]
     # An untouched variable keeps its mixture of the two modes, in fixed shares.

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.training.loop import Budget, descend
 
-_KNOTS = np.linspace(-2.5, 2.5, 21, dtype=np.float32)
+_KNOTS = np.linspace(-1.7, 1.7, 5, dtype=np.float32)
 _BATCH = 512
 _RATE = 0.02
 

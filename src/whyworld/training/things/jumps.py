@@ -37,11 +37,15 @@ def jumpy(changes: Float[np.ndarray, "step blend"], seed: int) -> Float[np.ndarr
 def jumped(
     change: Float[np.ndarray, " step"], among: Bool[np.ndarray, " step"]
 ) -> Bool[np.ndarray, " step"]:
-    """By Otsu's split of the sizes `among` these steps."""
-    sizes = np.sort(np.abs(change[among]).astype(float))
-    share = np.arange(1, len(sizes)) / len(sizes)
-    between = (np.cumsum(sizes - sizes.mean())[:-1]) ** 2 / (share * (1 - share))
-    return np.abs(change) > sizes[between.argmax()]
+    return np.abs(change) > split_in_two(np.abs(change[among]))[0]
+
+
+def split_in_two(values: Float[np.ndarray, " row"]) -> tuple[float, float]:
+    """Otsu's border, and the share of the variance that it explains."""
+    values = np.sort(values.astype(float))
+    share = np.arange(1, len(values)) / len(values)
+    between = (np.cumsum(values - values.mean())[:-1] / len(values)) ** 2 / (share * (1 - share))
+    return float(values[between.argmax()]), float(between.max() / (values.var() + 1e-12))
 
 
 class Foretold(NamedTuple):

@@ -16,13 +16,21 @@ from whyworld.training.interactions.pairs import Pairs
 _TOGETHER = 1.5
 _BOUND = 0.5
 _BINS = 12
+_POSED = 0.5
+_POSE_SPEED = 3
 
 
 class Steps:
     """From frame to frame, as slow blends."""
 
-    def __init__(self, pairs: Pairs, noise: Float[np.ndarray, "blend blend"]) -> None:
-        self.states, self.actions, self.noise = pairs.before, pairs.action, noise
+    def __init__(
+        self,
+        pairs: Pairs,
+        noise: Float[np.ndarray, "blend blend"],
+        pose: Float[np.ndarray, "blend blend"],
+    ) -> None:
+        """`noise` and `pose` are covariances."""
+        self.states, self.actions, self.noise, self.pose = pairs.before, pairs.action, noise, pose
         self.changes = pairs.after - pairs.before
 
     def __len__(self) -> int:
@@ -30,7 +38,23 @@ class Steps:
 
     @cached_property
     def spread(self) -> Float[np.ndarray, "blend blend"]:
-        return np.cov(self.states.T, dtype=np.float32).astype(float)
+        return np.atleast_2d(np.cov(self.states.T, dtype=np.float32)).astype(float)
+
+    @cached_property
+    def motion(self) -> Float[np.ndarray, "blend blend"]:
+        return self.change(np.ones(len(self), bool))
+
+    @cached_property
+    def posed(self) -> Float[np.ndarray, "blend posed"]:
+        shares, weight = eigh(self.pose, self.spread + self.noise)
+        return weight[:, shares > _POSED]
+
+    def slowest_first(
+        self, blends: Float[np.ndarray, "blend some"]
+    ) -> Float[np.ndarray, "blend some"]:
+        """The same space. The pose counts as quick."""
+        pair = self.motion + 2 * self.noise + _POSE_SPEED * self.pose, self.spread + self.noise
+        return blends @ eigh(*(blends.T @ one @ blends for one in pair))[1]
 
     def change(self, where: Bool[np.ndarray, " step"]) -> Float[np.ndarray, "blend blend"]:
         """The mean square."""
@@ -57,15 +81,22 @@ class Thing(NamedTuple):
         sure = np.any([piece.sure for piece in pieces], axis=0)
         return cls(tuple(pieces), sure, sure | np.any([p.possible for p in pieces], axis=0))
 
+    def apart(self, foreign: Bool[np.ndarray, " step"]) -> Bool[np.ndarray, " step"]:
+        """The steps that leave it alone, given those at which anything is touched."""
+        return ~self.sure & (foreign | ~self.possible)
+
     def own_blends(
         self, steps: Steps, foreign: Bool[np.ndarray, " step"]
     ) -> tuple[Float[np.ndarray, " blend"], Float[np.ndarray, "blend blend"]]:
         """How much of its change is this thing's doing, per blend, from the largest share down."""
-        apart = ~self.sure & (foreign | ~self.possible)
         own = self.sure.mean() * steps.change(self.sure)
-        other = (1 - self.sure.mean()) * steps.change(apart) + steps.noise
+        other = (1 - self.sure.mean()) * steps.change(self.apart(foreign)) + steps.noise
         shares, weight = eigh(own, own + other)
         return shares[::-1], weight[:, ::-1]
+
+
+def explained(things: Sequence[Thing], steps: Steps) -> Bool[np.ndarray, " step"]:
+    return np.any([np.zeros(len(steps), bool), *(thing.sure for thing in things)], axis=0)
 
 
 def joined(pieces: Sequence[Piece], steps: Steps) -> list[Thing]:

@@ -1,0 +1,75 @@
+"""A frame as the states of its things, and back."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from whyworld.models.autoencoder import Residual
+from whyworld.models.lens import AbstractLens, Frames, Shape, enlarged
+from whyworld.models.things.layer import Layer
+from whyworld.models.things.survey import Survey
+from whyworld.nn.networks import Dense
+
+DRAWN_SIDE = 128
+_ROWS_AT_ONCE = 128
+
+
+class Reader(eqx.Module):
+    blends: Dense
+    network: Residual
+    levels: Float[Array, "coordinate 2"]
+    """Off and on, or twice the same for a coordinate that takes any value."""
+
+    def __call__(
+        self, measured: Float[Array, "frame measurement"]
+    ) -> Float[Array, "frame coordinate"]:
+        return self.read(self.blends(measured))
+
+    def read(self, blends: Float[Array, "frame blend"]) -> Float[Array, "frame coordinate"]:
+        values, (off, on) = self.network(blends), self.levels.T
+        return jnp.where(off == on, values, jnp.where(values > (off + on) / 2, on, off))
+
+
+_read = eqx.filter_jit(Reader.__call__)
+
+
+class Things(AbstractLens):
+    shape: Shape = eqx.field(static=True)
+    survey: Survey
+    reader: Reader
+    owners: Int[np.ndarray, " coordinate"]
+    """Things are counted from 0, and each one's coordinates stand together."""
+    backdrop: Float[np.ndarray, " pixel"]
+    layers: tuple[Layer, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            f"thing{thing + 1}" + f"_{coordinate + 1}" * (count > 1)
+            for thing, count in enumerate(np.bincount(self.owners).tolist())
+            for coordinate in range(count)
+        )
+
+    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame coordinate"]]:
+        def view(frames: Frames) -> np.ndarray:
+            # Blocks of one size compile once.
+            measured = np.pad(self.survey(frames), ((0, -len(frames) % _ROWS_AT_ONCE), (0, 0)))
+            blocks = np.split(measured, len(measured) // _ROWS_AT_ONCE)
+            return np.concatenate([_read(self.reader, block) for block in blocks])[: len(frames)]
+
+        return view
+
+    def draw_few(self, values: Float[np.ndarray, "frame coordinate"]) -> Frames:
+        pixels = np.tile(self.backdrop, (len(values), 1))
+        for thing, layer in enumerate(self.layers):
+            states = np.nan_to_num(values[:, self.owners == thing])
+            pixels[:, layer.pixels] += layer.landmarks(states) @ layer.looks
+        return enlarged(pixels, self.shape, DRAWN_SIDE)
+
+
+def owners_of(lens: AbstractLens | None, variables: int) -> Int[np.ndarray, " variable"]:
+    """Which thing each variable belongs to. Without this lens, each is a thing of its own."""
+    return lens.owners if isinstance(lens, Things) else np.arange(variables)

@@ -1,0 +1,75 @@
+"""With the states known, a touch shows as a jump. This learns to foretell it."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from scipy.special import expit
+
+from whyworld.models.interactions import waves
+from whyworld.nn.networks import MLP
+from whyworld.training.interactions.pairs import Pairs, Sample, train
+from whyworld.training.loop import Budget
+
+_WIDTH = 64
+_BATCH = 512
+_SHOWN = 0.9
+_SUREST = 6.0
+_FAINTEST = 0.02
+_ROUNDS = 30
+
+
+class _Loss(eqx.Module):
+    """The pairs' `after` holds the evidence."""
+
+    owners: Int[Array, " coordinate"]
+    octaves: int = eqx.field(static=True)
+
+    def __call__(self, touch: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+        count, things = pairs.after.shape
+        # Causes are hidden at times, since the graph will take away those that do not matter.
+        shown = jax.random.bernoulli(key, _SHOWN, (things, count, things))
+        shown = (shown | jnp.eye(things, dtype=bool)[:, None])[..., self.owners]
+        place = waves(pairs.action, self.octaves)
+
+        def logit(network: MLP, shown: Array) -> Array:
+            return network(jnp.hstack([place, shown * pairs.before]))[:, 0]
+
+        logits = jax.vmap(logit, out_axes=1)(touch, shown)
+        return jnp.mean(jax.nn.softplus(logits) - jax.nn.softplus(logits + pairs.after), 0).sum()
+
+
+def learn_touches(
+    states: Sample, owners: Int[np.ndarray, " coordinate"], *, octaves: int, steps: int, seed: int
+) -> MLP:
+    """One network for each coordinate. Those of a thing are alike."""
+    changes = np.concatenate([pairs.after - pairs.before for pairs in states])
+    things = range(owners.max() + 1)
+    evidence = np.transpose([_evidence(changes[:, owners == thing]) for thing in things])
+    parts = np.split(evidence.astype(np.float32), [states.training.size])
+    lessons = Sample(*(one._replace(after=part) for one, part in zip(states, parts, strict=True)))
+    inputs = waves(jnp.asarray(states.training.action[0]), octaves).size + len(owners)
+    keys = jax.random.split(jax.random.key(seed), len(things))
+    touch = jax.vmap(lambda key: MLP.create((inputs, _WIDTH, _WIDTH, 1), key=key))(keys)
+    touch = train(
+        touch,
+        _Loss(jnp.asarray(owners), octaves),
+        lessons,
+        Budget(steps, 5e-3, 0.01, "soap"),
+        label="Learning what actions touch",
+        seed=seed,
+        batch=_BATCH,
+    )
+    return jax.tree.map(lambda part: part[owners], touch)
+
+
+def _evidence(changes: Float[np.ndarray, "step coordinate"]) -> Float[np.ndarray, " step"]:
+    """The log of how much likelier each change is as a jump than as a drift."""
+    squares = np.sum(changes.astype(float) ** 2, axis=1) / changes.shape[1] + _FAINTEST**2
+    jumps, evidence = (squares > squares.mean()).astype(float), np.zeros(len(squares))
+    for _ in range(_ROUNDS):
+        small, large = (np.average(squares, weights=one + 1e-9) for one in (1 - jumps, jumps))
+        evidence = changes.shape[1] / 2 * (squares * (1 / small - 1 / large) - np.log(large / small))
+        jumps = expit(evidence + np.log(jumps.mean() + 1e-9) - np.log(1 - jumps.mean() + 1e-9))
+    return evidence.clip(-_SUREST, _SUREST)
