@@ -15,7 +15,7 @@ from whyworld.spec.progress import bar
 from whyworld.spec.scaling import Scaling
 from whyworld.training.interactions.pairs import Sample, affine, mapped
 from whyworld.training.interactions.structure import learn_structure
-from whyworld.training.things.drafts import drafts_of
+from whyworld.training.things.drafts import straightened
 from whyworld.training.things.drifters import drifters
 from whyworld.training.things.painting import paint
 from whyworld.training.things.pieces import Steps
@@ -58,7 +58,7 @@ def see_things(footage: Footage, settings: InteractionSettings, fewest: int) -> 
     things = moved_by_actions(steps, octaves=octaves, effort=_SEARCH_STEPS, seed=seed)
     if len(things) < fewest:
         return None
-    drafts = drafts_of(things, steps)
+    drafts = straightened(things, steps, effort=budget(_CURVE_STEPS), seed=seed)
     drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
     owners = np.repeat(np.arange(len(drafts)), [draft.weight.shape[1] for draft in drafts])
     if len(owners) > (settings.latents or len(owners)):

@@ -8,15 +8,25 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.training.loop import Budget, descend
+from whyworld.training.things.pieces import Steps
 
-_KNOTS = np.linspace(-1.7, 1.7, 5, dtype=np.float32)
+# Few, so that only a blend that runs smoothly along the whole curve does well.
+_KNOTS = 5
+_REACH = 1.7
+_ROWS = 30_000
 _BATCH = 512
 _RATE = 0.02
 
 
-def bumps(values: Float[Array, "*batch"]) -> Float[Array, "*batch knot"]:
+def bumps(values: Float[Array, "*batch"], count: int = _KNOTS) -> Float[Array, "*batch knot"]:
     """For values of unit spread."""
-    return jax.nn.softmax(-(((values[..., None] - _KNOTS) / (_KNOTS[1] - _KNOTS[0])) ** 2))
+    knots = np.linspace(-_REACH, _REACH, count, dtype=np.float32)
+    return jax.nn.softmax(-(((values[..., None] - knots) / (knots[1] - knots[0])) ** 2))
+
+
+def _foretold(values: Float[np.ndarray, " step"], targets: np.ndarray) -> float:
+    shapes = np.asarray(bumps(jnp.asarray(values / values.std())))
+    return float((shapes @ np.linalg.lstsq(shapes, targets)[0]).var(axis=0).sum())
 
 
 class _Curves(eqx.Module):
@@ -33,23 +43,34 @@ def _loss(curves: _Curves, batch: tuple[Array, Array], spent: Array, key: PRNGKe
 
 
 def along_curves(
-    states: Float[np.ndarray, "step blend"],
-    targets: Float[np.ndarray, "step target"],
+    steps: Steps,
+    inputs: Float[np.ndarray, "blend input"],
+    foreseen: Float[np.ndarray, "blend target"],
     start: Float[np.ndarray, "blend unit"],
     *,
-    steps: int,
+    effort: int,
     seed: int,
-) -> Float[np.ndarray, "blend unit"]:
-    """Each unit turns, on its own, to where a function of it says most about the targets."""
-    weight = 10 * start / (states @ start.astype(np.float32)).std(axis=0)
+) -> tuple[Float[np.ndarray, "blend 1"], float]:
+    """Each unit turns among the inputs, to where a function of it says most about the targets.
+
+    Gives the best, and how many targets' worth of variance it foretells.
+    """
+    inputs, foreseen = (steps.of_unit_spread(one).astype(np.float32) for one in (inputs, foreseen))
+    # Those of the next frame, so that the noise of this one foretells nothing.
+    states, targets = steps.states @ inputs, steps.states @ foreseen + steps.changes @ foreseen
+    states, targets = states - states.mean(axis=0), targets - targets.mean(axis=0)
+    weight = np.linalg.lstsq(states[:_ROWS], steps.states[:_ROWS] @ start)[0]
     curves = _Curves(
-        jnp.asarray(weight, jnp.float32), jnp.zeros((start.shape[1], len(_KNOTS), targets.shape[1]))
+        jnp.asarray(10 * weight / (states[:_ROWS] @ weight).std(axis=0), jnp.float32),
+        jnp.zeros((start.shape[1], _KNOTS, targets.shape[1])),
     )
 
     def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         rows = random.integers(len(states), size=(count, _BATCH))
         return states[rows], targets[rows]
 
-    label = "Looking for things that change by themselves"
-    curves = descend(curves, _loss, batches, Budget(steps, _RATE, 0.05), label=label, seed=seed)
-    return np.asarray(curves.weight, float)
+    budget = Budget(effort, _RATE, 0.05)
+    curves = descend(curves, _loss, batches, budget, label="Following curves", seed=seed)
+    units = np.asarray(curves.weight, float).T
+    merits = [_foretold(states[:_ROWS] @ unit, targets[:_ROWS]) for unit in units]
+    return steps.of_unit_spread(inputs @ units[np.argmax(merits), :, None]), max(merits)

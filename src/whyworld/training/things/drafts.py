@@ -5,13 +5,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.sparse.csgraph import connected_components
 
+from whyworld.training.things.curves import along_curves
+from whyworld.training.things.jumps import TWO_LEVELS, split_in_two
 from whyworld.training.things.pieces import Steps, Thing, explained
 
-MOST_COORDINATES = 4
+BOUND = 0.3
+_MOST_COORDINATES = 4
 _NEARLY_AS_OWN = 0.75
-_PREDICTABLE = 0.8
+_TOLD = 0.8
+_QUIET = 0.98
+_MOSTLY = 0.5
+_ALWAYS = 0.9
 _ROWS = 4000
+_FAIRLY_OWN = 0.3
+_CURVE_TARGETS = 12
+_CURVE_INPUTS = 32
+_ON_CURVE = 0.6
 _NEIGHBOURS = 10
 
 
@@ -23,13 +34,32 @@ class Draft(NamedTuple):
     @classmethod
     def of(cls, blends: np.ndarray, apart: np.ndarray, steps: Steps) -> Self:
         """Of the blends, the slowest that those before them do not give away."""
-        blends = steps.slowest_first(blends)
-        blends = blends / np.sqrt(np.sum(blends * (steps.spread @ blends), axis=0))
+        blends = steps.of_unit_spread(steps.slowest_first(blends))
         values, kept = steps.states[:_ROWS] @ blends, [0]
         for index in range(1, blends.shape[1]):
-            if len(kept) < MOST_COORDINATES and not predictable(values[:, kept], values[:, index]):
+            if len(kept) < _MOST_COORDINATES and told(values[:, kept], values[:, index]) < _TOLD:
                 kept.append(index)
         return cls(blends[:, kept], apart)
+
+
+def gathered(things: Sequence[Thing], steps: Steps) -> list[Thing]:
+    """A thing is a part of another if it hardly moves without it, or mostly moves with it and is
+    bound to its state. Single pieces show too little of a thing to tell."""
+    drafts, rows = drafts_of(things, steps), slice(_ROWS)
+    same = np.zeros((len(things),) * 2, bool)
+    for one, whole in enumerate(drafts):
+        sizes = np.linalg.norm(steps.changes @ whole.weight.astype(np.float32), axis=1)
+        moves = sizes > np.quantile(sizes[whole.apart], _QUIET)
+        for other, part in enumerate(drafts):
+            along = moves[things[other].sure].mean()
+            if one != other and along > _MOSTLY:
+                known, value = (steps.states[rows] @ d.weight for d in (whole, part))
+                same[one, other] = along > _ALWAYS or told(known, value[:, 0]) > BOUND
+    count, labels = connected_components(same, directed=False)
+    return [
+        Thing.of([piece for at in np.flatnonzero(labels == n) for piece in things[at].pieces])
+        for n in range(count)
+    ]
 
 
 def drafts_of(things: Sequence[Thing], steps: Steps) -> list[Draft]:
@@ -41,8 +71,27 @@ def drafts_of(things: Sequence[Thing], steps: Steps) -> list[Draft]:
     return drafts
 
 
-def predictable(known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]) -> bool:
+def straightened(
+    things: Sequence[Thing], steps: Steps, *, effort: int, seed: int
+) -> list[Draft]:
+    """Where a thing's states lie along a curve, as a colour's do, one coordinate is enough."""
+    drafts, foreign = drafts_of(things, steps), explained(things, steps)
+    for index, (thing, draft) in enumerate(zip(things, drafts, strict=True)):
+        shares, weight = thing.own_blends(steps, foreign)
+        own = weight[:, :_CURVE_TARGETS][:, shares[:_CURVE_TARGETS] > _FAIRLY_OWN]
+        values = steps.states[:_ROWS] @ draft.weight
+        if own.shape[1] < 2 or split_in_two(values[:, 0])[1] > TWO_LEVELS:
+            continue
+        inputs = weight[:, :_CURVE_INPUTS]
+        single = along_curves(steps, inputs, own, own, effort=effort, seed=seed)[0]
+        if all(told(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T):
+            drafts[index] = Draft(single, draft.apart)
+    return drafts
+
+
+def told(known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]) -> float:
+    """The share of the value's variance that what is known gives away."""
     from sklearn.neighbors import KNeighborsRegressor
 
     neighbours = KNeighborsRegressor(_NEIGHBOURS).fit(known[::2], value[::2])
-    return bool(neighbours.score(known[1::2], value[1::2]) > _PREDICTABLE)
+    return float(neighbours.score(known[1::2], value[1::2]))

@@ -3,21 +3,80 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
+from scipy.linalg import eigh
 
-from whyworld.training.interactions.pairs import mapped
 from whyworld.training.things.curves import along_curves, bumps
 from whyworld.training.things.drafts import Draft
-from whyworld.training.things.jumps import jumped, jumpy
-from whyworld.training.things.pieces import Steps, Thing
+from whyworld.training.things.jumps import jumpy
+from whyworld.training.things.pieces import SLOW, Steps, Thing
 from whyworld.training.things.search import left_over
 
-_SLOW = 0.5
+_INPUTS = 64
 _TARGETS = 24
 _STARTS = 12
-_LEAST_EXPLAINED = 1.5
+_FINE = 16
+_MOST_SINGLES = 12
+_LEAST_FORETOLD = 2.0
+"""Blends' worth of variance. Any slow blend foretells nearly one: itself."""
+_UNPROMPTED = 0.5
+_GOES_WITH = 0.15
 _ROWS = 30_000
 
 
-def drifters(things: Sequence[Thing], steps: Steps, *, effort: int, seed: int) -> list[Draft]:
-    return []
+def drifters(
+    things: Sequence[Thing], drafts: Sequence[Draft], steps: Steps, *, effort: int, seed: int
+) -> list[Draft]:
+    """Those of one coordinate each, and then all else that is slow as one thing."""
+    idle = ~np.any([np.zeros(len(steps), bool), *(thing.possible for thing in things)], axis=0)
+    basis, always = left_over(things, steps), np.ones(len(steps), bool)
+    inputs, singles = basis[:, :_INPUTS], list[Draft]()
+
+    def left() -> np.ndarray:
+        return _blind_to([*drafts, *singles], basis, steps)
+
+    while len(singles) < _MOST_SINGLES and _restless(left(), idle, steps).shape[1] > 1:
+        weight = _best_single(inputs, left(), steps, effort, seed + len(singles))
+        if weight is None or not _restless(weight, idle, steps).size:
+            break
+        singles.append(Draft(weight, always))
+    slow = _restless(left(), idle, steps)
+    return [*singles, Draft.of(slow, always, steps)] if slow.size else singles
+
+
+def _restless(
+    blends: Float[np.ndarray, "blend some"], idle: Bool[np.ndarray, " step"], steps: Steps
+) -> Float[np.ndarray, "blend fewer"]:
+    """The slow ones that change much as usual while no known thing is touched."""
+    unprompted, usual = (
+        np.sum(blends * (change @ blends), axis=0) for change in (steps.change(idle), steps.motion)
+    )
+    return blends[:, (steps.speeds(blends) < SLOW) & (unprompted > _UNPROMPTED * usual)]
+
+
+def _blind_to(
+    drafts: Sequence[Draft], basis: Float[np.ndarray, "blend left"], steps: Steps
+) -> Float[np.ndarray, "blend fewer"]:
+    """The blends that go with no smooth function of any of these coordinates."""
+    if not drafts or not basis.shape[1]:
+        return basis
+    weight = np.hstack([draft.weight for draft in drafts])
+    states = steps.states[:_ROWS] - steps.states[:_ROWS].mean(axis=0)
+    shapes, values = np.asarray(bumps(states @ weight, _FINE)).reshape(len(states), -1), states @ basis
+    fitted = shapes @ np.linalg.lstsq(shapes, values)[0]
+    shares, turned = eigh(fitted.T @ fitted, values.T @ values + np.eye(basis.shape[1]))
+    # Slow blends go with anything a little, by chance.
+    return steps.slowest_first(basis @ turned[:, shares < _GOES_WITH])
+
+
+def _best_single(
+    inputs: Float[np.ndarray, "blend input"],
+    left: Float[np.ndarray, "blend left"],
+    steps: Steps,
+    effort: int,
+    seed: int,
+) -> Float[np.ndarray, "blend 1"] | None:
+    left = steps.of_unit_spread(left[:, :_TARGETS]).astype(np.float32)
+    start = left[:, :_STARTS] @ jumpy(steps.changes @ left[:, :_STARTS], seed)
+    weight, merit = along_curves(steps, inputs, left, start, effort=effort, seed=seed)
+    return weight if merit > _LEAST_FORETOLD else None

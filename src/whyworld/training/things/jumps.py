@@ -14,6 +14,8 @@ from whyworld.nn.networks import MLP
 from whyworld.training.interactions.pairs import mapped
 from whyworld.training.loop import Budget, descend, rates
 
+# Splitting explains 0.64 of a Gaussian's variance, and 0.75 of a uniform's.
+TWO_LEVELS = 0.85
 _ROWS = 30_000
 _BATCH = 512
 _WIDTH = 48

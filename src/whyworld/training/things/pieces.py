@@ -13,6 +13,7 @@ from scipy.stats.contingency import crosstab
 
 from whyworld.training.interactions.pairs import Pairs
 
+SLOW = 0.5
 _TOGETHER = 1.5
 _BOUND = 0.5
 _BINS = 12
@@ -49,10 +50,22 @@ class Steps:
         shares, weight = eigh(self.pose, self.spread + self.noise)
         return weight[:, shares > _POSED]
 
+    def speeds(self, blends: Float[np.ndarray, "blend some"]) -> Float[np.ndarray, " some"]:
+        """Mean square change over variance: 2 for noise."""
+        motion, spread = (np.sum(blends * (m @ blends), axis=0) for m in (self.motion, self.spread))
+        return motion / spread
+
+    def of_unit_spread(
+        self, blends: Float[np.ndarray, "blend some"]
+    ) -> Float[np.ndarray, "blend some"]:
+        return blends / np.sqrt(np.sum(blends * (self.spread @ blends), axis=0) + 1e-12)
+
     def slowest_first(
         self, blends: Float[np.ndarray, "blend some"]
     ) -> Float[np.ndarray, "blend some"]:
         """The same space. The pose counts as quick."""
+        if not blends.shape[1]:
+            return blends
         pair = self.motion + 2 * self.noise + _POSE_SPEED * self.pose, self.spread + self.noise
         return blends @ eigh(*(blends.T @ one @ blends for one in pair))[1]
 

@@ -15,7 +15,7 @@ from whyworld.nn.networks import MLP, Dense
 from whyworld.training.interactions.pairs import affine, mapped, standardising
 from whyworld.training.loop import Budget, descend
 from whyworld.training.things.drafts import Draft
-from whyworld.training.things.jumps import split_in_two
+from whyworld.training.things.jumps import TWO_LEVELS, split_in_two
 from whyworld.training.things.pieces import Steps
 
 _WIDTH = 128
@@ -23,8 +23,6 @@ _BATCH = 256
 _ROWS = 30_000
 _STILLNESS = 4.0
 _FAINTEST_DRIFT = 0.05
-# Splitting explains 0.64 of a Gaussian's variance, and 0.75 of a uniform's.
-_TWO_LEVELS = 0.85
 
 
 class _Lessons(NamedTuple):
@@ -88,6 +86,6 @@ def _levels(
     for index in np.flatnonzero(alone):
         own = values[:, index]
         border, share = split_in_two(own)
-        if share > _TWO_LEVELS:
+        if share > TWO_LEVELS:
             levels[index] = own[own <= border].mean(), own[own > border].mean()
     return levels

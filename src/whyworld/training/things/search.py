@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import null_space
 
+from whyworld.training.things.drafts import gathered
 from whyworld.training.things.jumps import foretell, jumped, jumpy
-from whyworld.training.things.pieces import Piece, Steps, Thing, explained, joined
+from whyworld.training.things.pieces import SLOW, Piece, Steps, Thing, explained, joined
 
 _UNITS = 32
 _MOST_ROUNDS = 8
@@ -15,6 +16,7 @@ _LEAST_GAIN = 0.1
 _LEAST_SHARE = 0.5
 _FEWEST_JUMPS = 30
 _SEEN_BEFORE = 0.8
+_STILLER = 20
 
 
 def moved_by_actions(steps: Steps, *, octaves: int, effort: int, seed: int) -> list[Thing]:
@@ -29,7 +31,7 @@ def moved_by_actions(steps: Steps, *, octaves: int, effort: int, seed: int) -> l
             break
         pieces += found
         things = joined(pieces, steps)
-    return things
+    return gathered(things, steps)
 
 
 def left_over(things: Sequence[Thing], steps: Steps) -> Float[np.ndarray, "blend left"]:
@@ -64,7 +66,15 @@ def _round(
         piece = Piece(weight, jumps, jumps & expected & free, expected)
         if piece.sure.sum() < _FEWEST_JUMPS or claimed[piece.sure].mean() > _SEEN_BEFORE:
             continue
-        if Thing.of([piece]).own_blends(steps, np.zeros_like(free))[0][0] > _LEAST_SHARE:
+        own = Thing.of([piece]).own_blends(steps, np.zeros_like(free))[0][0]
+        if own > _LEAST_SHARE and _lasts(piece, steps):
             pieces.append(piece)
             claimed = claimed | piece.sure
     return pieces
+
+
+def _lasts(piece: Piece, steps: Steps) -> bool:
+    """What an arm hides and shows again jumps too, but it is neither slow nor ever quite still."""
+    squares = (steps.changes @ piece.weight.astype(np.float32)) ** 2
+    stiller = squares[piece.possible].mean() > _STILLER * squares[~piece.possible].mean()
+    return bool(stiller or steps.speeds(piece.weight[:, None])[0] < SLOW)
