@@ -31,6 +31,7 @@ from whyworld.methods.recipe import Footage, Task
 from whyworld.models.effects import effects
 from whyworld.models.inference import context_needed, encode, touch_chances
 from whyworld.models.interactions import InteractionPrior
+from whyworld.models.things.lens import owners_of
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.knowledge import Knowledge
@@ -93,7 +94,7 @@ def fit_model(
     names = data.schema.observations if named else _latent_names(latents, schema.actions)
     # A lens knows nothing of the actions' names.
     names = tuple(name + "_" * (name in schema.actions) for name in names)
-    warnings = _warnings(world, series, names)
+    warnings = _warnings(world, series, names, owners_of(lens, latents))
     tell(*warnings)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
@@ -212,11 +213,15 @@ def _knowledge(
     return parse_knowledge((*data.schema.observations, *data.schema.actions), require, forbid)
 
 
-def _warnings(world: WorldModel, series: Sequence[Series], names: Sequence[str]) -> tuple[str, ...]:
+def _warnings(
+    world: WorldModel, series: Sequence[Series], names: Sequence[str], owners: np.ndarray
+) -> tuple[str, ...]:
     if not isinstance(world.prior, InteractionPrior):
         return ()
     pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
-    return warnings_of(touch_chances(world, pairs.before, pairs.action) > 0.5, names)
+    touched = touch_chances(world, pairs.before, pairs.action) > 0.5
+    firsts = np.unique(owners, return_index=True)[1]
+    return warnings_of(touched[:, firsts], [names[first] for first in firsts])
 
 
 def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:

@@ -23,6 +23,7 @@ from whyworld.models.autoencoder import Residual
 from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.lens import AbstractLens
+from whyworld.models.things.lens import owners_of
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.disentanglement import Disentanglement, disentanglement, interaction_f1
 from whyworld.scores.scalars import Scalars
@@ -61,7 +62,8 @@ class Identification:
         series = encode(self.model, self.series)
         z = np.concatenate([one.values[:-1] for one in series])
         actions = np.concatenate([one.actions[:-1] for one in series])
-        return interaction_f1(true, touch_chances(self.model, z, actions) > 0.5)
+        firsts = np.unique(owners_of(self.lens, z.shape[1]), return_index=True)[1]
+        return interaction_f1(true, touch_chances(self.model, z, actions)[:, firsts] > 0.5)
 
     def _triplet_error(self) -> dict[str, float]:
         """A reader that was taught the truth reads the mixed frames, and the real ones too."""

@@ -21,6 +21,7 @@ from whyworld.methods.interactions import (
     flow_codec,
 )
 from whyworld.methods.recipe import Footage, Recipe, Sight, Task, by_components
+from whyworld.methods.things import see_things
 from whyworld.models.autoencoder import Autoencoder, FlowCodec
 from whyworld.models.codec import AbstractCodec, IdentityCodec
 from whyworld.models.inference import encode, encode_with
@@ -45,6 +46,7 @@ from whyworld.training.loop import Budget
 from whyworld.training.objects.scene import find_objects
 from whyworld.training.repair import repair
 from whyworld.training.rollouts import tune_on_rollouts
+from whyworld.training.things.stillness import has_still_things
 from whyworld.training.unmixing import find_variables
 from whyworld.training.witness import fit_witness
 
@@ -56,14 +58,16 @@ _FULL_BUDGET_LATENTS = 8
 _DECODER_STEPS = 2000
 _FLOW_STEPS = 4000
 _ENOUGH_EXPLAINED = 0.6
+_STEPS_FOR_THINGS = 2000
 
 
 class AutoSettings(InteractionSettings):
     family: Literal["dynamics", "interactions"] | None = Field(
         default=None, description="actions push the variables, or switch their laws; else chosen"
     )
-    lens: Literal["objects", "components"] | None = Field(
-        default=None, description="images as moving objects, or principal components; else chosen"
+    lens: Literal["objects", "things", "components"] | None = Field(
+        default=None,
+        description="images as moving objects, things to touch, or components; else chosen",
     )
     clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
     change_penalty: float = Field(
@@ -79,7 +83,9 @@ class AutoSettings(InteractionSettings):
 
 
 def see(footage: Footage, settings: AutoSettings) -> Sight:
-    found = None if settings.lens == "components" else find_objects(footage.frames, footage.seed)
+    found = None
+    if settings.lens in (None, "objects"):
+        found = find_objects(footage.frames, footage.seed)
     if found is not None and (settings.lens or found[1] > _ENOUGH_EXPLAINED):
         objects, share = found
         note(
@@ -91,9 +97,29 @@ def see(footage: Footage, settings: AutoSettings) -> Sight:
         raise SettingError(
             "No object of its own colour moves before a still background. Leave out lens=objects."
         )
+    if sight := _as_things(footage, settings):
+        return sight
+    if settings.lens == "things":
+        raise SettingError(
+            "Nothing was seen to keep its state until an action touches it, or there are more such "
+            "variables than `latents` allows. Leave out lens=things."
+        )
     if settings.lens is None:
         note("Moving objects do not account for the picture, so its variables are learned.")
     return by_components(footage, settings)
+
+
+def _as_things(footage: Footage, settings: AutoSettings) -> Sight | None:
+    steps = sum(len(one.values) - 1 for one in footage.episodes)
+    if not footage.episodes[0].actions.shape[1] or settings.lens == "components":
+        return None
+    if settings.lens == "things":
+        return see_things(footage, settings, fewest=1)
+    if settings.family == "dynamics" or steps < _STEPS_FOR_THINGS:
+        return None
+    if not has_still_things(footage.episodes, footage.seed):
+        return None
+    return see_things(footage, settings, fewest=2)
 
 
 def fit(task: Task, settings: AutoSettings) -> WorldModel:

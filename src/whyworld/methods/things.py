@@ -11,14 +11,14 @@ from whyworld.models.lens import some_frames
 from whyworld.models.things.lens import Reader, Things
 from whyworld.models.things.survey import Survey
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.progress import bar
+from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.training.interactions.pairs import Sample, affine, mapped
 from whyworld.training.interactions.structure import learn_structure
 from whyworld.training.things.drafts import straightened
 from whyworld.training.things.drifters import drifters
 from whyworld.training.things.painting import paint
-from whyworld.training.things.pieces import Steps
+from whyworld.training.things.pieces import Steps, explained
 from whyworld.training.things.pose import shown_by_actions
 from whyworld.training.things.reading import teach_reader
 from whyworld.training.things.search import moved_by_actions
@@ -63,8 +63,14 @@ def see_things(footage: Footage, settings: InteractionSettings, fewest: int) -> 
     owners = np.repeat(np.arange(len(drafts)), [draft.weight.shape[1] for draft in drafts])
     if len(owners) > (settings.latents or len(owners)):
         return None
+    note(
+        f"Found {len(drafts)} thing{'s' * (len(drafts) > 1)} whose state lasts until it is touched. "
+        "Their states are the variables, and the model learns what each action touches."
+    )
     into = affine(blends.weight, -blends.centre @ blends.weight)
-    reader = teach_reader(into, drafts, steps, effort=budget(_READER_STEPS), seed=seed)
+    reader = teach_reader(
+        into, drafts, steps, explained(things, steps), effort=budget(_READER_STEPS), seed=seed
+    )
     del sample, steps
     series = _read(reader, series)
 

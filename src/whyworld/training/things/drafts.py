@@ -71,9 +71,7 @@ def drafts_of(things: Sequence[Thing], steps: Steps) -> list[Draft]:
     return drafts
 
 
-def straightened(
-    things: Sequence[Thing], steps: Steps, *, effort: int, seed: int
-) -> list[Draft]:
+def straightened(things: Sequence[Thing], steps: Steps, *, effort: int, seed: int) -> list[Draft]:
     """Where a thing's states lie along a curve, as a colour's do, one coordinate is enough."""
     drafts, foreign = drafts_of(things, steps), explained(things, steps)
     for index, (thing, draft) in enumerate(zip(things, drafts, strict=True)):

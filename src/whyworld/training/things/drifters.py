@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 
 from whyworld.training.things.curves import along_curves, bumps
 from whyworld.training.things.drafts import Draft
-from whyworld.training.things.jumps import jumpy
+from whyworld.training.things.jumps import jumped, jumpy
 from whyworld.training.things.pieces import SLOW, Steps, Thing
 from whyworld.training.things.search import left_over
 
@@ -20,6 +20,7 @@ _MOST_SINGLES = 12
 _LEAST_FORETOLD = 2.0
 """Blends' worth of variance. Any slow blend foretells nearly one: itself."""
 _UNPROMPTED = 0.5
+_MOSTLY = 0.5
 _GOES_WITH = 0.15
 _ROWS = 30_000
 
@@ -41,16 +42,23 @@ def drifters(
             break
         singles.append(Draft(weight, always))
     slow = _restless(left(), idle, steps)
+    for single in singles:
+        # Its rarest states show in blends that no curve caught.
+        jumps = jumped(steps.changes @ single.weight[:, 0], always)
+        shares = jumps.mean() * _squares(slow, steps.change(jumps)) / _squares(slow, steps.motion)
+        slow = slow[:, shares < _MOSTLY]
     return [*singles, Draft.of(slow, always, steps)] if slow.size else singles
+
+
+def _squares(blends: np.ndarray, change: np.ndarray) -> Float[np.ndarray, " some"]:
+    return np.sum(blends * (change @ blends), axis=0)
 
 
 def _restless(
     blends: Float[np.ndarray, "blend some"], idle: Bool[np.ndarray, " step"], steps: Steps
 ) -> Float[np.ndarray, "blend fewer"]:
     """The slow ones that change much as usual while no known thing is touched."""
-    unprompted, usual = (
-        np.sum(blends * (change @ blends), axis=0) for change in (steps.change(idle), steps.motion)
-    )
+    unprompted, usual = _squares(blends, steps.change(idle)), _squares(blends, steps.motion)
     return blends[:, (steps.speeds(blends) < SLOW) & (unprompted > _UNPROMPTED * usual)]
 
 
@@ -62,7 +70,10 @@ def _blind_to(
         return basis
     weight = np.hstack([draft.weight for draft in drafts])
     states = steps.states[:_ROWS] - steps.states[:_ROWS].mean(axis=0)
-    shapes, values = np.asarray(bumps(states @ weight, _FINE)).reshape(len(states), -1), states @ basis
+    shapes, values = (
+        np.asarray(bumps(states @ weight, _FINE)).reshape(len(states), -1),
+        states @ basis,
+    )
     fitted = shapes @ np.linalg.lstsq(shapes, values)[0]
     shares, turned = eigh(fitted.T @ fitted, values.T @ values + np.eye(basis.shape[1]))
     # Slow blends go with anything a little, by chance.

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.models.autoencoder import Residual
 from whyworld.models.things.lens import Reader
@@ -22,6 +22,8 @@ _WIDTH = 128
 _BATCH = 256
 _ROWS = 30_000
 _STILLNESS = 4.0
+_FOREIGN = 2
+_ROUNDS = 2
 _FAINTEST_DRIFT = 0.05
 
 
@@ -45,18 +47,45 @@ class _Loss(eqx.Module):
 
 
 def teach_reader(
-    blends: Dense, drafts: Sequence[Draft], steps: Steps, *, effort: int, seed: int
+    blends: Dense,
+    drafts: Sequence[Draft],
+    steps: Steps,
+    touched: Bool[np.ndarray, " step"],
+    *,
+    effort: int,
+    seed: int,
 ) -> Reader:
-    weight = np.hstack([draft.weight for draft in drafts]).astype(np.float32)
+    """In rounds, each with the last one's readings as its drafts."""
+    weight = np.hstack([draft.weight for draft in drafts])
     counts = [draft.weight.shape[1] for draft in drafts]
-    apart = np.repeat(np.transpose([draft.apart for draft in drafts]), counts, axis=1)
-    drafted = np.array([steps.states @ weight, (steps.states + steps.changes) @ weight])
     alone = np.repeat(counts, counts) == 1
+    apart = np.repeat(np.transpose([draft.apart for draft in drafts]), counts, axis=1)
+    # The jumps of other things are what a reading is most likely to catch by mistake.
+    apart = (apart * np.where(touched, _FOREIGN, 1)[:, None]).astype(np.float32)
+    sizes = len(weight), _WIDTH, _WIDTH, len(alone)
+    bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.0, smooth=True)
+    network, states = Residual(affine(weight, np.zeros(len(alone))), bend), steps.states[:_ROWS]
+    for attempt in range(_ROUNDS):
+        budget = Budget(max(effort // _ROUNDS, 1), 3e-3, 0.02)
+        network = _steadied(network, steps, apart, alone, budget, seed + attempt)
+        network = network.then(standardising(mapped(network, states), np.eye(len(alone))))
+    return Reader(blends, network, jnp.asarray(_levels(mapped(network, states), alone)))
+
+
+def _steadied(
+    network: Residual,
+    steps: Steps,
+    apart: Float[np.ndarray, "step coordinate"],
+    alone: Bool[np.ndarray, " coordinate"],
+    budget: Budget,
+    seed: int,
+) -> Residual:
+    drafted = np.array([mapped(network, steps.states + n * steps.changes) for n in (0, 1)])
     levels = _levels(drafted[0, :_ROWS], alone)
     two = levels[:, 0] != levels[:, 1]
     drafted = np.where(two, np.where(drafted > levels.mean(1), *levels.T[::-1]), drafted)
-    changes = np.where(apart, np.abs(drafted[1] - drafted[0]), np.nan)[:_ROWS]
-    drift = np.nan_to_num(2 * np.nanmedian(changes, axis=0)) + _FAINTEST_DRIFT
+    changes = np.abs(drafted[1] - drafted[0])
+    drift = 2 * np.median(changes, axis=0) + _FAINTEST_DRIFT
 
     def batches(random: np.random.Generator, count: int) -> _Lessons:
         rows = random.integers(len(steps), size=(count, _BATCH))
@@ -64,19 +93,8 @@ def teach_reader(
         both = np.stack([before, before + steps.changes[rows]], axis=1)
         return _Lessons(*jax.device_put((both, drafted[:, rows].swapaxes(0, 1), apart[rows])))
 
-    sizes = len(weight), _WIDTH, _WIDTH, len(two)
-    bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.1, smooth=True)
-    network = descend(
-        Residual(affine(weight, np.zeros(len(two))), bend),
-        _Loss(jnp.asarray(drift)),
-        batches,
-        Budget(effort, 3e-3, 0.02),
-        label="Learning to read things",
-        seed=seed,
-    )
-    states = steps.states[:_ROWS]
-    network = network.then(standardising(mapped(network, states), np.eye(len(two))))
-    return Reader(blends, network, jnp.asarray(_levels(mapped(network, states), alone)))
+    loss, label = _Loss(jnp.asarray(drift)), "Learning to read things"
+    return descend(network, loss, batches, budget, label=label, seed=seed)
 
 
 def _levels(

@@ -70,6 +70,8 @@ def _evidence(changes: Float[np.ndarray, "step coordinate"]) -> Float[np.ndarray
     jumps, evidence = (squares > squares.mean()).astype(float), np.zeros(len(squares))
     for _ in range(_ROUNDS):
         small, large = (np.average(squares, weights=one + 1e-9) for one in (1 - jumps, jumps))
-        evidence = changes.shape[1] / 2 * (squares * (1 / small - 1 / large) - np.log(large / small))
+        evidence = (
+            changes.shape[1] / 2 * (squares * (1 / small - 1 / large) - np.log(large / small))
+        )
         jumps = expit(evidence + np.log(jumps.mean() + 1e-9) - np.log(1 - jumps.mean() + 1e-9))
     return evidence.clip(-_SUREST, _SUREST)
