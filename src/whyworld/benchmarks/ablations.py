@@ -10,10 +10,10 @@ from whyworld import catalogue
 from whyworld.benchmarks.changes.adaptation import (
     BASELINES,
     EPISODES,
-    adapted_errors,
     episodes_named,
     fit_for_adapting,
     lessons_and_tests,
+    outcomes,
 )
 from whyworld.benchmarks.changes.interventions import (
     CLEAN,
@@ -90,7 +90,9 @@ def ablations(plan: Plan) -> Table:
         published = _PUBLISHED_TANH if name == "tanh" else {}
         measure = partial(_relaxation, own, name)
         parts[f"relaxation {name}"] = Part(measure, ["biscuit-nf"], published, _relaxes)
-    notes = ["A row that names an intervention is the rollout error at 50 steps, after adapting."]
+    notes = [
+        "A row that ends in episodes is the rollout error at 50 steps, after adapting on them."
+    ]
     return compare("Ablations (on re-creations)", plan, parts, taken=taken, notes=notes)
 
 
@@ -137,8 +139,13 @@ def _curve(
     def measure() -> dict[str, float]:
         counts = [count for count in EPISODES if count <= own.most_lessons]
         lessons, tests = lessons_and_tests(trial, [number])
-        errors = adapted_errors(trial, trial.method, fit.model, counts, lessons, tests)
-        return {episodes_named(count): float(error[0]) for count, error in errors.items()}
+        results = outcomes(trial, trial.method, fit.model, counts, lessons, tests)
+        figures = {episodes_named(count): one.error for count, (one,) in results.items()}
+        for count, (one,) in results.items():
+            if one.targets is not None:
+                name = f"{episodes_named(count)}, targets"
+                figures |= {f"{name} {kind}": one.targets[kind] for kind in ("missed", "false")}
+        return figures
 
     return trial.remembered(f"trained on {seen}, adapted to {number}", measure)
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 import whyworld
 from whyworld import catalogue
@@ -31,11 +30,17 @@ _BASELINE_STEPS = {"quick": 300, "normal": 25_000, "thorough": 100_000}
 # tries each budget and keeps the one that tests best, which flatters it.
 _BASELINE_BUDGETS = {1: (100, 500), 4: (100, 500), 16: (200, 1000), 100: (2000,)}
 _BUDGET_SHARE = {"quick": 0.05, "normal": 1.0, "thorough": 2.5}
-_TEST_EPISODES = {"quick": 16, "normal": 64, "thorough": 256}
+_TEST_EPISODES = {"quick": 64, "normal": 64, "thorough": 256}
 # `rollout_error_50` observes 101 frames and forecasts 50.
 _TEST_FRAMES = 151
 
-_Errors = Float[np.ndarray, " intervention"]
+
+class Outcome(NamedTuple):
+    """Under one intervention."""
+
+    error: float
+    targets: Mapping[str, int] | None
+    """How many of the changed mechanisms are right, missed and false, where a model says."""
 
 
 def adaptation(methods: Sequence[str], steps: int | None, trial: Trial) -> Columns:
@@ -65,20 +70,24 @@ def lessons_and_tests(
     )
 
 
-def adapted_errors(
+def outcomes(
     trial: Trial,
     method: str,
     model: "whyworld.Model",
     counts: Sequence[int],
     lessons: Sequence[Trajectories],
     tests: Sequence[Trajectories],
-) -> dict[int, _Errors]:
+) -> dict[int, list[Outcome]]:
     """By the number of episodes that were adapted on. 0 is the model as it was."""
 
-    def adapted(count: int, settings: Mapping[str, Any]) -> _Errors:
-        few = (subset(lesson, lesson.episodes[:count]) for lesson in lessons)
-        models = (model.adapt(one, name="new", seed=trial.seed, settings=settings) for one in few)
-        return np.array([_error(m, test, "new") for m, test in zip(models, tests, strict=True)])
+    def adapted(count: int, settings: Mapping[str, Any]) -> list[Outcome]:
+        result = []
+        for lesson, test in zip(lessons, tests, strict=True):
+            # Under its true name, so that its targets are scored.
+            few, name = subset(lesson, lesson.episodes[:count]), lesson.episodes[0].environment
+            new = model.adapt(few, name=name, seed=trial.seed, settings=settings)
+            result.append(_outcome(new, test, name))
+        return result
 
     def attempts(count: int) -> list[dict[str, int]]:
         if not _takes_budgets(method) or "adapt_steps" in trial.settings:
@@ -87,11 +96,11 @@ def adapted_errors(
         return [{"adapt_steps": round(share * budget)} for budget in _BASELINE_BUDGETS[count]]
 
     with showing(False):
-        errors = {0: np.array([_error(model, test, model.environments[0]) for test in tests])}
+        result = {0: [_outcome(model, test, model.environments[0]) for test in tests]}
         for count in counts:
             tried = (adapted(count, settings) for settings in attempts(count))
-            errors[count] = min(tried, key=lambda one: one.mean())
-    return errors
+            result[count] = min(tried, key=lambda some: sum(one.error for one in some))
+    return result
 
 
 def episodes_named(count: int) -> str:
@@ -108,7 +117,8 @@ def _figures(trial: Trial, method: str, steps: int | None) -> Figures:
     settings = trial.settings if ours else {"steps": steps} if steps else {}
     fit = fit_for_adapting(trial, method, training_data(trial, CLEAN), settings)
     counts = _OUR_EPISODES if ours else EPISODES
-    errors = adapted_errors(trial, method, fit.model, counts, *lessons_and_tests(trial, UNSEEN))
+    results = outcomes(trial, method, fit.model, counts, *lessons_and_tests(trial, UNSEEN))
+    errors = {count: np.array([one.error for one in some]) for count, some in results.items()}
     figures: Figures = {"seconds to fit": round(fit.seconds)}
     worse: Figures = {}
     for count in (0, *EPISODES):
@@ -121,8 +131,9 @@ def _figures(trial: Trial, method: str, steps: int | None) -> Figures:
     return figures | worse
 
 
-def _error(model: "whyworld.Model", test: Trajectories, environment: str) -> float:
+def _outcome(model: "whyworld.Model", test: Trajectories, environment: str) -> Outcome:
     recovery = model.evaluate(test, horizon=1, as_environment=environment).recovery or {}
     error = recovery["rollout_error_50"]
     # A forecast that blew up must lose, not drop out of the mean.
-    return error if error is not None and np.isfinite(error) else np.inf
+    finite = error is not None and np.isfinite(error)
+    return Outcome(error if finite else np.inf, recovery["targets"])
