@@ -1,4 +1,4 @@
-"""A method of your own: each column is a sparse linear function of the frame before."""
+"""A method of your own: each variable is a sparse linear function of the frame before."""
 
 import jax
 import jax.numpy as jnp
@@ -43,9 +43,22 @@ def loss(law, batch, spent, key):
     return ((causes @ law.T - effects) ** 2).mean(0).sum() / 2 + penalty * abs(law[:, :-1]).sum()
 
 
-def learn(task, settings, environment):
+def find_codec(task):
+    """The columns, or their principal components where the variables are latent."""
+    if task.variables == "columns":
+        return extend.IdentityCodec()
+    frames = extend.Pairs.of(task.training).before
+    _, sds, axes = np.linalg.svd(frames / np.sqrt(len(frames)), full_matrices=False)
+    kept = sds > 1e-3 * sds[0]
+    return extend.LinearCodec.create(jnp.array(axes[kept].T / sds[kept]))
+
+
+def learn(task, settings, codec, environment):
     """One environment's law, and the variance of its errors."""
     pairs = extend.Pairs.of([one for one in task.training if one.environment == environment])
+    if pairs.size < 20:
+        raise DataError(f"lasso needs 20 whole steps per environment, not {pairs.size}. Add some.")
+    pairs = pairs.through(lambda frames: codec.encode(frames).mean)
     causes = np.c_[pairs.before, pairs.action, np.ones(pairs.size)]
 
     def batches(random, steps):
@@ -59,21 +72,21 @@ def learn(task, settings, environment):
     return law, (causes @ law.T - pairs.after).var(axis=0) + 1e-6
 
 
-def assemble(learned):
+def assemble(codec, learned):
     laws, variances = (jnp.array(np.stack(part)) for part in zip(*learned, strict=True))
-    return extend.WorldModel(extend.IdentityCodec(), LinearPrior(laws, variances))
+    return extend.WorldModel(codec, LinearPrior(laws, variances))
 
 
 def fit(task, settings):
-    if task.variables != "columns":
-        raise DataError("lasso takes each column as a variable. Add --variables columns.")
-    return assemble(learn(task, settings, one) for one in range(task.environments))
+    codec = find_codec(task)
+    return assemble(codec, (learn(task, settings, codec, one) for one in range(task.environments)))
 
 
 def adapt(model, task, settings, changed):
     """Keep the earlier environments, and learn the new one whole."""
     known = zip(model.prior.laws, model.prior.variances, strict=True)
-    return assemble([*known, learn(task, settings, task.environments - 1)])
+    new = learn(task, settings, model.codec, task.environments - 1)
+    return assemble(model.codec, [*known, new])
 
 
 LASSO = extend.Recipe(LassoSettings, fit, adapt, parts={"linear-prior": LinearPrior})

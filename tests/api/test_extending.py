@@ -83,6 +83,18 @@ def test_the_installed_example_serves_the_verbs_and_its_models_need_it(install, 
         model.save("again.safetensors")
 
 
+def test_the_example_method_enters_a_benchmark(run):
+    extend.register_method("lasso", import_module("lasso_method").LASSO)
+    sizes = "--set episodes=4 --set run=200 --set interventions=0 --set lasso.steps=50"
+    line = f"benchmark particles --methods lasso --seeds 1 --effort quick {sizes} --json"
+    result = json.loads(run(line).out)
+    (figures,) = result["runs"]["lasso"]
+    # The twelve columns span the eight variables, but principal components do not unmix them.
+    assert figures["variables"] == 8 and 0.3 < figures["MCC"] < 0.95
+    again = run(line)
+    assert json.loads(again.out) == result and "measured earlier" in again.err
+
+
 def test_a_registered_world_is_simulated_and_bad_entries_are_refused():
     tanks = import_module("tank_world").TANKS
     extend.register_world("mine", tanks, "three tanks")

@@ -248,7 +248,7 @@ def score(
 
 @app.command()
 def benchmark(
-    suite: Annotated[str, Argument(metavar="SUITE")],
+    suite: Annotated[str, Argument(metavar="SUITE", help="Such as particles or ablations.")],
     path: Annotated[
         Path | None, Argument(metavar="[PATH]", help="Recordings, for a suite that needs them.")
     ] = None,
