@@ -37,10 +37,18 @@ def _turned(x: Array, axes: tuple[Array, ...]) -> Array:
     return axes[0].mT @ x @ axes[1] if axes else x
 
 
+def _eigenvectors(grams: Array) -> Array:
+    if grams.ndim == 2:
+        return jnp.linalg.eigh(grams)[1]
+    # On a CPU, a batched call waits for other threads of its own pool. As many such calls at once
+    # as there are cores would wait for ever.
+    return jax.lax.map(_eigenvectors, grams)
+
+
 def _refreshed(moments: _Moments) -> _Moments:
     if not moments.axes:
         return moments
-    axes = tuple(jnp.linalg.eigh(gram)[1] for gram in moments.grams)
+    axes = tuple(map(_eigenvectors, moments.grams))
     overlaps = tuple((old.mT @ new) ** 2 for old, new in zip(moments.axes, axes, strict=True))
     return moments._replace(second=_turned(moments.second, overlaps), axes=axes)
 
