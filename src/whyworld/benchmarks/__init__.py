@@ -7,6 +7,7 @@ from typing import Any
 
 from whyworld.api.arguments import check_seed
 from whyworld.benchmarks.ablations import ablations
+from whyworld.benchmarks.baselines import baselines
 from whyworld.benchmarks.changes import changes
 from whyworld.benchmarks.interactions import interactions
 from whyworld.benchmarks.pages import pages
@@ -26,6 +27,7 @@ _SUITES = {
     "pendulum": (pendulum, REPORTED_SEEDS),
     "changes": (changes, REPORTED_SEEDS),
     "interactions": (interactions, REPORTED_SEEDS[:2]),
+    "baselines": (baselines, REPORTED_SEEDS),
     "theory": (theory, REPORTED_SEEDS),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
     "ablations": (ablations, REPORTED_SEEDS[:1]),

@@ -1,7 +1,7 @@
 """What the sources take away or vary: interventions in training, episodes, and the relaxation."""
 
 from functools import partial
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 from pydantic import Field
@@ -28,15 +28,14 @@ from whyworld.benchmarks.particles import recovery_figures
 from whyworld.benchmarks.runs import episodes_of, subset
 from whyworld.benchmarks.suite import Trial
 from whyworld.benchmarks.table import Figures, Plan, Table
+from whyworld.benchmarks.voronoi import on_voronoi
 from whyworld.benchmarks.workspace import Fit
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
 from whyworld.spec.settings import Settings
 
-_TEST_SEED = 1_000_000
 _RECOVERY_EPISODES = 64
 _RECOVERY_ROWS = ("MCC", "edges missed", "edges false", "edges on", "edges possible")
-_VORONOI_EPISODES = {"quick": 15, "normal": 150, "thorough": 150}
 # Read off the plots in the authors' notebooks. Those in the paper give no numbers.
 _PUBLISHED_ADAPTATION = {
     "published VCD": {"intervention 8, 4 episodes": "about 11"},
@@ -152,17 +151,4 @@ def _curve(
 
 def _relaxation(own: AblationSettings, name: str, trial: Trial) -> Figures:
     """On Voronoi with six variables and random interactions. The three share their autoencoder."""
-    world: dict[str, Any] = {"system": trial.seed, "triplets": 0}
-    episodes = own.episodes or _VORONOI_EPISODES[trial.effort]
-    training = trial.simulate("voronoi", trial.seed, **world, episodes=episodes, independent=0)
-    test = trial.simulate("voronoi", trial.seed + _TEST_SEED, **world, episodes=min(episodes, 15))
-    fit = trial.timed_fit(name, training, settings={**trial.settings, "relaxation": name})
-    with showing(False):
-        recovery = fit.model.evaluate(test, horizon=1).recovery or {}
-    return {
-        "R² diag": recovery["r2"]["diag"],
-        "R² sep": recovery["r2"]["sep"],
-        "interaction F1": recovery["interaction_f1"],
-        "wrong edges": recovery["graph_distance"],
-        "CPU seconds to fit": round(fit.cpu_seconds),
-    }
+    return on_voronoi(trial, own.episodes, {}, {"relaxation": name})

@@ -33,6 +33,15 @@ def slopes(
     return np.linalg.lstsq(_unit_columns(learned[complete]), _unit_columns(true[complete]))[0].T
 
 
+def linear_r2(
+    true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
+) -> float:
+    """Of all the learned variables together. It is 1 for any invertible mixture of the true."""
+    complete = np.isfinite(true).all(axis=1) & np.isfinite(learned).all(axis=1)
+    fitted = _unit_columns(learned[complete]) @ slopes(true, learned).T
+    return float(np.sum(fitted**2, axis=0).mean())
+
+
 def match(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> Int[np.ndarray, " true"]:

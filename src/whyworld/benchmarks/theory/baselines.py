@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 from scipy.stats import ortho_group
-from sklearn.linear_model import LinearRegression
 
 import whyworld
 from whyworld.benchmarks.table import Figures
-from whyworld.scores.recovery import match, mean_correlation
+from whyworld.scores.recovery import linear_r2, match, mean_correlation
 from whyworld.spec.progress import showing
 from whyworld.spec.settings import Effort
 
@@ -151,7 +150,7 @@ def _measure(
     return model, {
         "MCC": recovery["mcc"],
         "MCC of the observations": mean_correlation(true, seen, match(true, seen)),
-        "R² of the best linear map": LinearRegression().fit(found, true).score(found, true),
+        "R² of the best linear map": linear_r2(true, found),
         "wrong edges": recovery["graph_distance"],
         "CPU seconds to fit": seconds,
     }
