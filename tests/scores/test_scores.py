@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from whyworld.scores.forecasts import column_errors, hits, pixel_error, spreads
-from whyworld.scores.recovery import match, mean_correlation, tally
+from whyworld.scores.recovery import linear_r2, match, mean_correlation, tally
 
 TRUE = np.random.default_rng(0).normal(size=(2000, 3))
 
@@ -16,6 +16,12 @@ def test_mcc_ignores_order_scale_sign_and_spare_variables():
 def test_a_variable_that_was_not_learned_scores_zero():
     learned = TRUE[:, [2, 0]]
     assert mean_correlation(TRUE, learned, match(TRUE, learned)) == pytest.approx(2 / 3)
+
+
+def test_a_linear_map_undoes_any_mixture_but_not_a_lost_variable():
+    mixed = TRUE @ np.triu(np.ones((3, 3))) + 4
+    assert linear_r2(TRUE, mixed) == pytest.approx(1)
+    assert linear_r2(TRUE, mixed[:, :2]) == pytest.approx(2 / 3, abs=0.01)
 
 
 def test_tally():
