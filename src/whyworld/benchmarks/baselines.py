@@ -35,7 +35,7 @@ def baselines(plan: Plan) -> Table:
         world = {"variables": count, "interactions": pattern}
         measure = partial(on_voronoi, episodes=own.episodes, world=world, settings={})
         published = {
-            f"published {name}": dict(zip(("R² diag", "R² sep"), figures[place], strict=True))
+            f"published {name}": {"R² diag": figures[place][0], "R² sep": figures[place][1]}
             for name, figures in _PUBLISHED.items()
         }
         parts[f"K={count}, {pattern}"] = Part(measure, _METHODS, published)
