@@ -63,6 +63,7 @@ class Evaluation:
                 if one["not_applicable"]
             ),
         ]
+        text = text if self.forecasts else ["Samples without time have no forecasts."]
         if self.recovery is not None:
             text += ["", *recovery_lines(self.recovery, brief=True)]
         return lines(*text)
@@ -78,6 +79,10 @@ def evaluate(
     environment: str | None,
 ) -> Evaluation:
     manifest = fitted.manifest
+    if fitted.timeless:
+        if not data.truth:
+            fitted.check_has_time("score forecasts, and the data has no true_edges to score")
+        return Evaluation(0, [], [], _recovery(fitted, data, fitted.series(data)))
     horizons = None if horizon is None else _parse_horizons(horizon, manifest.data.step)
     environments = fitted.forecast_environments(data, environment)
     series = fitted.series(seen_through(fitted.lens, data), environments)
@@ -98,17 +103,22 @@ def evaluate(
         else _forecast_scores(fitted, series, given, ahead)
         for ahead in horizons
     ]
-    recovery = None
-    if data.truth or data.episodes[0].truth:
-        known, scaling = manifest.data.environments, manifest.observation_scaling
-        recovery = measured(
-            {
-                **recovery_of(fitted.world, known, data, series).measures,
-                **Rollouts(fitted.world, scaling, data, series).measures,
-                **Identification(fitted.world, scaling, fitted.lens, data, series).measures,
-            }
-        )
+    recovery = _recovery(fitted, data, series) if data.truth or data.episodes[0].truth else None
     return Evaluation(given, list(dict.fromkeys(environments)), forecasts, recovery)
+
+
+def _recovery(fitted: Fitted, data: Trajectories, series: Sequence[Series]) -> dict[str, Any]:
+    known, scaling = fitted.manifest.data.environments, fitted.manifest.observation_scaling
+    measures = recovery_of(fitted.world, known, data, series).measures
+    if fitted.timeless:
+        return measured(measures)
+    return measured(
+        {
+            **measures,
+            **Rollouts(fitted.world, scaling, data, series).measures,
+            **Identification(fitted.world, scaling, fitted.lens, data, series).measures,
+        }
+    )
 
 
 def _parse_horizons(horizon: Span | Iterable[Span], step: float | None) -> list[int]:

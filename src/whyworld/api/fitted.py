@@ -27,8 +27,9 @@ from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
 from whyworld.models.lens import AbstractLens
 from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
+from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.errors import ModelFileError, OutputError
+from whyworld.spec.errors import ModelFileError, OutputError, SettingError
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
 from whyworld.training.links import Links
@@ -127,6 +128,17 @@ class Fitted:
     def driven(self) -> list[int]:
         """The actions that follow the state."""
         return [] if self.world.pilot is None else np.flatnonzero(self.world.pilot.driven).tolist()
+
+    @property
+    def timeless(self) -> bool:
+        return isinstance(self.world.prior, TargetPrior) and self.world.prior.timeless
+
+    def check_has_time(self, wish: str) -> None:
+        if self.timeless:
+            raise SettingError(
+                f"The method {self.manifest.method} takes samples without time, so it cannot "
+                f"{wish}. Use graph or diagnose, or fit recordings with the default method."
+            )
 
     def examiner(self, environment: int, false_alarm: float) -> Examiner:
         loop, scaling = self.loop, self.manifest.action_scaling

@@ -18,6 +18,8 @@ from whyworld.api.images import seen_through
 from whyworld.api.knowledge import Edges, parse_knowledge
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
+from whyworld.api.samples import as_samples, in_runs, known_targets, sample_warnings
+from whyworld.api.targets import block_names, scaling_of_actions, target_warnings, told_targets
 from whyworld.api.text import counted, listing, tell
 from whyworld.data.split import as_runs, hold_out, subsample
 from whyworld.data.trajectories import Episode, Trajectories
@@ -31,6 +33,7 @@ from whyworld.methods.recipe import Footage, Task
 from whyworld.models.effects import effects
 from whyworld.models.inference import context_needed, encode, touch_chances
 from whyworld.models.interactions import InteractionPrior
+from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.knowledge import Knowledge
@@ -41,6 +44,7 @@ from whyworld.spec.settings import Effort, Settings, Variables
 from whyworld.training.controller import Controller, fit_controller, repair_controller
 from whyworld.training.interactions.pairs import Pairs
 from whyworld.training.links import Links, find_links
+from whyworld.training.targets.links import learned_links
 
 FEWEST_TRANSITIONS = 30
 MOST_VARIABLES = 256
@@ -57,19 +61,23 @@ def fit_model(
     edges: tuple[Edges, Edges],
 ) -> Fitted:
     """`edges` are those required and those forbidden."""
-    data = data.without_truth()
+    data, recipe, intervened = data.without_truth(), catalogue.method(method).recipe(), None
+    if recipe.needs_targets:
+        data = told_targets(data, method)
+    if recipe.timeless:
+        data, variables = as_samples(data, method, variables), "columns"
+        intervened = known_targets(data, getattr(settings, "targets", None))
     schema = data.schema
     variables = variables or ("columns" if schema.layout == "table" else "latent")
     if schema.image and variables == "columns":
         raise SettingError("Images have no columns to take as variables. Leave out --variables.")
     knowledge = _knowledge(data, method, variables, *edges)
-    recipe = catalogue.method(method).recipe()
     _check_columns(data, variables)
     _check_rows(data)
     _announce(data)
     make_room()
 
-    action_scaling = Scaling.of(np.concatenate([episode.actions for episode in data.episodes]))
+    action_scaling = scaling_of_actions(data)
     lens = world = None
     if schema.image:
         footage = _footage(data, action_scaling, effort, seed)
@@ -87,18 +95,24 @@ def fit_model(
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
     task = replace(task, action_scaling=action_scaling)
     with keeping_warnings() as doubts:
+        task = replace(task, targets=schema.targets, intervened=intervened)
         world = world or recipe.fit(replace(task, images=bool(lens)), settings)
 
     latents, named = world.prior.latents, variables == "columns"
     names = data.schema.observations if named else _latent_names(latents, schema.actions)
+    if isinstance(world.prior, TargetPrior) and not named:
+        names = block_names(world.prior)
     # A lens knows nothing of the actions' names.
     names = tuple(name + "_" * (name in schema.actions) for name in names)
-    warnings = _warnings(world, series, names)
+    warnings = _warnings(world, series, names) + _target_warnings(world, data)
     tell(*warnings)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
-    # Latent variables have no links: they are chosen so that each is surprised on its own.
-    links = _links(world, series, knowledge) if named else Links.none(len(knowledge.required))
+    if isinstance(world.prior, TargetPrior):
+        links = learned_links(world.prior, encode(world, training))
+    else:
+        # Latent variables have no links: they are chosen so that each is surprised on its own.
+        links = _links(world, series, knowledge) if named else Links.none(len(knowledge.required))
     # What an action drives within its row cannot be what the action follows.
     forbidden = knowledge.forbidden | (links.slopes.T != 0)
     controller = fit_controller(
@@ -139,7 +153,7 @@ def fit_model(
 def adapt_model(
     fitted: Fitted, data: Trajectories, name: str | None, overrides: Mapping[str, Any], seed: int
 ) -> Fitted:
-    data = data.without_truth()
+    data = in_runs(data.without_truth()) if fitted.timeless else data.without_truth()
     manifest = fitted.manifest
     name = _new_name(manifest, data, name)
     recipe = catalogue.method(manifest.method).recipe()
@@ -217,6 +231,15 @@ def _warnings(world: WorldModel, series: Sequence[Series], names: Sequence[str])
         return ()
     pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
     return warnings_of(touch_chances(world, pairs.before, pairs.action) > 0.5, names)
+
+
+def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:
+    if not isinstance(prior := world.prior, TargetPrior):
+        return ()
+    if prior.timeless:
+        edges, changes = np.asarray(prior.same_step) > 0, np.asarray(prior.changes) > 0.5
+        return tuple(sample_warnings(data, edges, changes))
+    return tuple(target_warnings(prior, data.schema.actions))
 
 
 def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.api.viewing import Viewable
+from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 from whyworld.spec.text import printable
@@ -59,13 +60,16 @@ class Graph(Viewable):
         return "\n".join(["digraph whyworld {", *nodes, *edges, "}"])
 
     def to_graphml(self) -> str:
-        graph = nx.DiGraph()
+        pairs = [(edge["from"], edge["to"]) for edge in self.edges]
+        graph = nx.DiGraph() if len(set(pairs)) == len(pairs) else nx.MultiDiGraph()
         for name in self.variables:
             changed_in = ", ".join(where for where, names in self.changes.items() if name in names)
             graph.add_node(printable(name), kind="variable", changed_in=printable(changed_in))
         graph.add_nodes_from(map(printable, self.actions), kind="action")
         for edge in (*self.edges, *self.controller):
             values = {key: edge[key] for key in _EDGE_VALUES if edge[key] is not None}
+            if graph.is_multigraph():
+                values["key"] = graph.number_of_edges()
             graph.add_edge(printable(edge["from"]), printable(edge["to"]), **values)
         return "\n".join(nx.generate_graphml(graph, named_key_ids=True))
 
@@ -126,6 +130,9 @@ def graph_of(fitted: Fitted) -> Graph:
     names, latents, links = fitted.sources, len(manifest.names), fitted.links
     lagged = _edges(fitted.world, fitted.effects, names, hidden=links.echoes[:latents])
     pairs = {(edge["from"], edge["to"]) for edge in lagged}
+    if isinstance(fitted.world.prior, TargetPrior):
+        # This prior tests the two lags apart, so a cause may have both.
+        pairs = set()
     prompt = [
         _edge(
             names[cause],

@@ -24,6 +24,7 @@ from whyworld.api.knowledge import Edges
 from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
+from whyworld.api.samples import in_runs
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
@@ -72,6 +73,7 @@ class Model:
     ) -> Diagnosis:
         """Say which mechanisms differ from those of `against`, by default the reference."""
         data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        data = in_runs(data) if self._fitted.timeless else data
         seen = seen_through(self._fitted.lens, data)
         return diagnose(self._fitted, data, seen, against, false_alarm)
 
@@ -86,11 +88,13 @@ class Model:
         """`diagnose`, with the graph, responses and forecasts. `save` writes it as one page."""
         from whyworld.api.reporting import report
 
+        self._fitted.check_has_time("draw the responses and forecasts of a report")
         data = read_with_notes(data, options, like=self._fitted.manifest.data)
         return report(self._fitted, data, against, false_alarm)
 
     def explore(self, data: Data, *, port: int = 0, browser: bool = True, **options: Any) -> None:
         """Serve a page to play with the model on, to this machine alone, until interrupted."""
+        self._fitted.check_has_time("play forecasts")
         if not (find_spec("fastapi") and find_spec("uvicorn")):
             raise SettingError("Exploring needs a server. Run pip install 'whyworld[explore]'.")
         from whyworld.api.playground import Playground
@@ -146,6 +150,7 @@ class Model:
         rest of the episode. `as_environment` may be a sum, like "worn+loaded". Actions that follow
         the state are the learned controller's where they are absent, or with `closed_loop`.
         """
+        self._fitted.check_has_time("forecast")
         fitted = knowing(self._fitted, as_environment)
         schema = self._fitted.manifest.data
         piloted = 0 < len(fitted.driven) == len(schema.actions)
@@ -164,6 +169,8 @@ class Model:
         **options: Any,
     ) -> Evaluation:
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
+        if any(one is not None for one in (horizon, context, as_environment)):
+            self._fitted.check_has_time("score forecasts")
         fitted = knowing(self._fitted, as_environment)
         data = read_with_notes(data, options, like=fitted.manifest.data)
         return evaluate(fitted, data, horizon, context, as_environment)
@@ -187,6 +194,7 @@ class Model:
         self, frame: ArrayLike, action: ArrayLike, *, as_environment: str | None = None
     ) -> np.ndarray:
         """The frame that shows the variables expected after `action`."""
+        self._fitted.check_has_time("tell the next frame")
         fitted = knowing(self._fitted, as_environment)
         return interactions.next_frame(fitted, frame, action, as_environment)
 

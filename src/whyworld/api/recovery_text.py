@@ -10,6 +10,7 @@ _RECOVERY_LINES = {
     "variables": ("variables", "{}"),
     "edges": ("edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
     "graph_distance": ("graph distance", "{}"),
+    "instant_edges": ("within a step", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
     "action_edges": ("action edges", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
     "targets": ("targets", "{0[right]} right, {0[missed]} missed, {0[false]} false"),
     "sparsity": ("edges on", "{0[on]} of {0[possible]}"),

@@ -85,6 +85,18 @@ METHODS = {
         "a baseline with a recurrent transition per environment; no graph",
         "whyworld.methods.rssm:MULTI_RSSM",
     ),
+    "citris": Method(
+        "variables of any dimension from recorded intervention targets (Lippe et al., 2022)",
+        "whyworld.methods.citris:CITRIS",
+    ),
+    "icitris": Method(
+        "CITRIS with effects within a step, under an acyclic graph (Lippe et al., 2023)",
+        "whyworld.methods.citris:ICITRIS",
+    ),
+    "dcdi": Method(
+        "an acyclic graph of columns, from samples without time (Brouillard et al., 2020)",
+        "whyworld.methods.dcdi:DCDI",
+    ),
 }
 DEMO_WORLD = "particles"
 WORLDS = {

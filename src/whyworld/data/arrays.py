@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from whyworld.data import limits
+from whyworld.data import limits, targets
 from whyworld.data.columns import numbered, tidy
 from whyworld.data.images.axes import channels_last, with_frame_axes
 from whyworld.data.images.frames import is_images, stacked_on_disk
@@ -21,7 +21,7 @@ from whyworld.spec.errors import DataError
 from whyworld.spec.schema import ImageShape
 
 _KEYS = {"observations", "actions", "environment", "length", "step", "stride"}
-_KEYS |= {"observation_names", "action_names"}
+_KEYS |= {"observation_names", "action_names", "targets"}
 _MOST_PIXELS_COPIED = 2**26
 
 
@@ -30,6 +30,7 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
 
     Many images are stacked on disk, and are then read-only.
     """
+    data = targets.apart(data)
     episodes, schema = data.episodes, data.schema
     lengths = np.array([len(episode) for episode in episodes])
     arrays = {
@@ -38,6 +39,8 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
     }
     if schema.actions:
         arrays["actions"] = padded([episode.actions[:-1] for episode in episodes])
+    if (told := targets.stacked(episodes)) is not None:
+        arrays["targets"] = told
     if (lengths != lengths[0]).any():
         arrays["length"] = lengths
     if schema.layout == "table":
@@ -121,6 +124,8 @@ def array_recording(
         per_frame["interactions"] = _interactions(truth.pop("interactions"), lengths, frames, file)
     if unused := [str(key) for key in arrays if key not in _KEYS and str(key)[:5] != "true_"]:
         notes.add(f"Arrays that were not used: {listed(unused)}", file)
+    told = arrays.get("targets")
+    told = None if told is None else targets.per_frame(told, lengths, frames, file, notes)
 
     rows = np.arange(frames)
     times = None if step is None else step * rows
@@ -135,6 +140,7 @@ def array_recording(
                 rows[:length],
                 None if times is None else times[:length],
                 {name: values[at, :length] for name, values in per_frame.items()},
+                targets=None if told is None else told[at, :length],
             )
         )
     layout = "table" if "observation_names" in arrays else "array"

@@ -19,6 +19,7 @@ from whyworld.data.roles import renames_for
 from whyworld.data.sources import SourceReader
 from whyworld.data.spacing import evenly_spaced, same_step, strided, typical_step
 from whyworld.data.spool import Spool
+from whyworld.data.targets import as_actions, without_targets
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
@@ -41,6 +42,8 @@ def read(
     With `like`, a model's schema, the result has that model's columns and clock. With
     `actions_optional` too, an episode may have none of its actions, which are then NaN.
     """
+    if like is not None and like.targets:
+        return _with_targets(sources, options, like, actions_optional)
     notes, spool = Notes(), Spool()
     actions_optional = actions_optional and like is not None
     recordings = _recordings(sources, options, like, notes, spool, actions_optional)
@@ -75,6 +78,16 @@ def read(
     data = Trajectories(tuple(episodes), schema, truth=truth)
     note_odd_columns(data, notes, allow_empty=like is not None)
     return replace(data, notes=notes.sentences())
+
+
+def _with_targets(
+    sources: Any, options: ReadOptions, like: Schema, actions_optional: bool
+) -> Trajectories:
+    data = read(sources, options, like=without_targets(like), actions_optional=actions_optional)
+    if any(episode.targets is None for episode in data.episodes):
+        note = "Where the data has no `targets`, nothing is taken to be intervened on."
+        data = replace(data, notes=(*data.notes, note))
+    return as_actions(data, like.targets)
 
 
 def _recordings(

@@ -38,6 +38,7 @@ from whyworld.data.selection import select
 from whyworld.data.spool import Spool, check_room
 from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.tables import table_recording
+from whyworld.data.targets import apart
 from whyworld.data.text import read_text_table
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.video.clips import Clip, ClipFinder, files_of, outweigh
@@ -65,7 +66,7 @@ class SourceReader:
         if isinstance(source, str | os.PathLike):
             yield from self._path(source, label)
         elif isinstance(source, Trajectories):
-            yield self._labelled(self._trajectories(source), label)
+            yield self._labelled(self._trajectories(apart(source)), label)
         elif isinstance(source, pd.DataFrame | pd.Series):
             table = from_frame(
                 pd.DataFrame(source), self._name("DataFrame"), self.options.transpose

@@ -136,7 +136,13 @@ def _frames(
         times=None if episode.times is None else episode.times[kept],
         truth=_truth_at(episode, kept),
         reclocked=RowMap(rows, moved[frames]),
+        targets=None if episode.targets is None else _targets_at(episode.targets, kept),
     )
+
+
+def _targets_at(targets: np.ndarray, kept: Int[np.ndarray, " new"]) -> np.ndarray:
+    """A variable is a target in a kept frame if it was one in any frame since the last."""
+    return np.diff(np.cumsum(targets, axis=0)[kept], axis=0, prepend=0) > 0
 
 
 def _truth_at(episode: Episode, kept: Int[np.ndarray, " new"]) -> dict[str, np.ndarray]:

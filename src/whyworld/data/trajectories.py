@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.spec.schema import Schema, describe_image
 
@@ -45,6 +45,8 @@ class Episode:
 
     Later frames hold that action. Where none was recorded at all, the actions are NaN.
     """
+    targets: Bool[np.ndarray, "time target"] | None = None
+    """Row t has the variables that an intervention set in frame t, where that was recorded."""
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -73,6 +75,7 @@ class Episode:
             times=None if self.times is None else self.times[frames],
             truth=truth,
             reclocked=reclocked,
+            targets=None if self.targets is None else self.targets[frames],
         )
         return part if self.commanded is None else part.commanded_for(self.commanded - start)
 

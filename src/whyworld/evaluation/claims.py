@@ -1,6 +1,7 @@
 """What a model of ours claims to have found, as the recovery scores take it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Array
@@ -10,6 +11,7 @@ from whyworld.data.windows import Series
 from whyworld.evaluation.recovery import Recovery
 from whyworld.evaluation.truth import NotApplicableError
 from whyworld.models.inference import encode
+from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
 
@@ -18,13 +20,19 @@ def recovery_of(
 ) -> Recovery:
     """`environments` are the model's, and `series` the same episodes in standard units."""
     structure = model.prior.structure()
-    return Recovery(
+    recovery = Recovery(
         data,
         lambda: [one.values for one in encode(model, series)],
         lambda: _learned(structure.edges, "graph"),
         lambda: _learned(structure.changes, "intervention targets"),
         environments,
     )
+    if not isinstance(model.prior, TargetPrior):
+        return recovery
+    same_step = np.asarray(model.prior.same_step)
+    if model.prior.timeless:
+        return replace(recovery, edges=lambda: same_step, aligned=True)
+    return replace(recovery, same_step=same_step)
 
 
 def _learned(values: Array | None, name: str) -> np.ndarray:

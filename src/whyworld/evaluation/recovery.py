@@ -25,6 +25,10 @@ class Recovery:
     changes: Callable[[], Float[np.ndarray, "environment latent"]]
     environments: Sequence[str]
     """Of `changes`, with the reference first."""
+    same_step: Float[np.ndarray, "latent cause"] | None = None
+    """The edges within a step, of a model that has them beside `edges`."""
+    aligned: bool = False
+    """Whether the variables are the true ones in their order, and need no matching."""
 
     @property
     def measures(self) -> Measures:
@@ -34,6 +38,7 @@ class Recovery:
             "maps": self._maps,
             "edges": self._edges,
             "graph_distance": lambda: sum(self._edges()[kind] for kind in ("missed", "false")),
+            **({} if self.same_step is None else {"instant_edges": self._instant_edges}),
             "action_edges": self._action_edges,
             "targets": self._targets,
             "sparsity": self._sparsity,
@@ -53,6 +58,12 @@ class Recovery:
             bool
         )
         return tally(matched(found, self._matching, axis=1), true[:, :count])._asdict()
+
+    def _instant_edges(self) -> dict[str, int]:
+        assert self.same_step is not None
+        true = truth(self.data, "instant_edges", (len(self._matching),) * 2).astype(bool)
+        found = matched(self.same_step > 0.5, self._matching, axis=0)
+        return tally(matched(found, self._matching, axis=1), true)._asdict()
 
     def _action_edges(self) -> dict[str, int]:
         if not self._actions:
@@ -108,7 +119,7 @@ class Recovery:
 
     @cached_property
     def _matching(self) -> Int[np.ndarray, " true"]:
-        return match(*self._halves[0])
+        return np.arange(self._latents) if self.aligned else match(*self._halves[0])
 
     def _found_edges(self) -> Bool[np.ndarray, "latent source"]:
         return self.edges() > 0.5

@@ -33,6 +33,10 @@ class Task:
     seed: int
     knowledge: Knowledge | None = None
     """Only for a recipe that takes it, and for columns as variables."""
+    targets: int = 0
+    """For a recipe that needs them: so many of the last actions are targets, as 0 and 1."""
+    intervened: Bool[np.ndarray, "environment variable"] | None = None
+    """For a timeless recipe: each environment's targets, where they are known."""
     images: bool = False
     """Whether the observations are what a lens made of images."""
     action_scaling: Scaling | None = None
@@ -79,3 +83,6 @@ class Recipe:
     """(images, settings) to the lens through which `fit` gets them."""
     parts: Mapping[str, type] = field(default_factory=dict)
     """A plug-in's own modules, by the names under which its models save them."""
+    needs_targets: bool = False
+    timeless: bool = False
+    """Whether each row is a sample of its own. Its setting `targets` names those that are known."""

@@ -16,6 +16,7 @@ from whyworld.data.windows import Series
 from whyworld.models.codec import AbstractCodec, IdentityCodec
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.prior import AbstractPrior, Scenario
+from whyworld.models.targets import TargetPrior
 from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 
@@ -122,7 +123,8 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
                 latents[place, :steps] = coarse[index].values[phase::clock]
                 actions[place, :steps] = coarse[index].actions[phase::clock]
             seen = np.isfinite(latents)
-            means, scales = _predict(model.judge, scenario, np.nan_to_num(latents), actions, seen)
+            predict = _judge if isinstance(model.judge, TargetPrior) else _predict
+            means, scales = predict(model.judge, scenario, np.nan_to_num(latents), actions, seen)
             errors = latents[:, 1:] - np.asarray(means)
             # Right after a gap, the error is that of a longer forecast.
             errors[:, 1:][~seen[:, :-2]] = errors[~seen[:, :-1]] = np.nan
@@ -199,6 +201,14 @@ def _steer(
     assert model.pilot is not None
     run = partial(model.pilot.actions, model.prior, jnp.asarray(environment))
     return jax.vmap(run)(*map(jnp.asarray, (latents, actions, observed)))
+
+
+@eqx.filter_jit
+def _judge(prior: AbstractPrior, scenario: Scenario, *rows: np.ndarray) -> tuple[Array, Array]:
+    """As `_predict`, but given the causes in the same frame, lest their changes be passed on."""
+    assert isinstance(prior, TargetPrior)
+    beliefs = jax.vmap(partial(prior.judged, scenario))(*map(jnp.asarray, rows))
+    return beliefs.mean, jnp.sqrt(beliefs.variance)
 
 
 @eqx.filter_jit

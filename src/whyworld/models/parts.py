@@ -24,6 +24,7 @@ from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
 from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.models.sprite import Sprite
+from whyworld.models.targets import Conditional, TargetPrior
 from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Bend, Flow, FlowBlock
@@ -60,6 +61,8 @@ MODEL_KINDS: Kinds = {
     "recurrent-causal-prior": CausalPrior,
     "recurrent-dense-prior": DensePrior,
     "recurrent-transition": Transition,
+    "target-prior": TargetPrior,
+    "conditional": Conditional,
     "gru": GRU,
     "dense": Dense,
     "mlp": MLP,

@@ -29,6 +29,8 @@ class Schema(BaseModel):
     episode_column: str | None = None
     environment_column: str | None = None
     renames: dict[str, str] = {}
+    targets: int = 0
+    """How many of the last actions are intervention targets, for a model that is told them."""
 
     @property
     def reference(self) -> str:

@@ -6,7 +6,7 @@ A variable is `squash` of its level, and a level has a spread of about 1.
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.special import expit
 from scipy.stats import entropy, ortho_group
 
@@ -103,6 +103,42 @@ class Laws(NamedTuple):
 
     def __call__(self, variables: Values) -> Values:
         return np.stack([law(variables) for law in self.each], axis=-1)
+
+
+class InstantLaws(NamedTuple):
+    """Effects within a step. Where a variable has any, they and its past weigh the same."""
+
+    edges: Bool[np.ndarray, "effect cause"]
+    each: dict[int, _Law]
+    """Of the variables with such causes, each after those of its causes."""
+
+    @classmethod
+    def draw(
+        cls,
+        groups: Int[np.ndarray, " variable"],
+        chance: float,
+        sample: Values,
+        random: np.random.Generator,
+    ) -> Self:
+        """An acyclic graph among the groups, which holds for all the variables in them."""
+        count = groups.max() + 1
+        places = random.permutation(count)
+        edges = (random.random((count, count)) < chance) & (places < places[:, None])
+        edges, each = edges[np.ix_(groups, groups)], {}
+        for variable in np.argsort(places[groups]).tolist():
+            if (parents := edges[variable]).any():
+                each[variable] = _lively(_Law.draw(parents, random), parents, sample, random)
+        return cls(edges, each)
+
+    def added(
+        self, means: Values, noise: Values, free: Bool[np.ndarray, "*batch variable"]
+    ) -> Values:
+        """The levels, from the means that the past gives them. Those not `free` are noise alone."""
+        levels = noise + means * free
+        for variable, law in self.each.items():
+            own = np.s_[..., variable]
+            levels[own] = noise[own] + free[own] * (means[own] + law(squash(levels))) / np.sqrt(2)
+        return levels
 
 
 def _lively(

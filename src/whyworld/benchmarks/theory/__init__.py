@@ -5,7 +5,7 @@ from functools import partial
 
 from whyworld.benchmarks.suite import Trial, chosen, titled
 from whyworld.benchmarks.table import Figures, Plan, Table, matching
-from whyworld.benchmarks.theory import baselines
+from whyworld.benchmarks.theory import baselines, citris, dcdi
 from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Effort
 
@@ -15,6 +15,11 @@ _PROBLEMS: dict[str, tuple[str, Callable[[int, Effort], Figures]]] = {
     "leap": ("leap", baselines.leap),
     "dms": ("dms", baselines.dms),
     "known-mechanism": ("known-mechanism", baselines.known_mechanism),
+    "citris": ("citris", citris.citris),
+    "citris on instant effects": ("citris", citris.citris_on_instant_effects),
+    "icitris": ("icitris", citris.icitris),
+    "dcdi with known targets": ("dcdi", dcdi.dcdi_known),
+    "dcdi with unknown targets": ("dcdi", dcdi.dcdi_unknown),
 }
 """By the name of its column: the method that a problem is for, and what measures it."""
 

@@ -11,10 +11,11 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from whyworld.data.windows import Series
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.markov import MarkovPrior
+from whyworld.models.targets import TargetPrior
 from whyworld.training.interactions.pairs import BATCH, Pairs, mapped
 from whyworld.training.loop import Budget, descend, rates
 
-Banked = InteractionPrior | MarkovPrior
+Banked = InteractionPrior | MarkovPrior | TargetPrior
 
 _JUDGED = 4096
 _CLEAR_GAIN = 0.1

@@ -1,0 +1,162 @@
+"""Data without time: each row of a table, or each episode of one frame, is a sample."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool
+
+from whyworld.api.text import counted, listing
+from whyworld.data.columns import Columns
+from whyworld.data.targets import count_targets, of_episode
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.settings import Variables
+
+_FEWEST_SAMPLES = 30
+_MOST_COLUMNS = 64
+_DEPENDENT = 0.5
+
+Named = str | Mapping[str, str | Sequence[str]]
+
+
+def in_runs(data: Trajectories) -> Trajectories:
+    """Episodes of one frame as one per file and environment, whose rows count the episodes."""
+    if max(map(len, data.episodes)) > 1:
+        return data
+    runs, numbers = defaultdict(list), defaultdict(int)
+    for episode in data.episodes:
+        runs[episode.file, episode.environment].append((numbers[episode.file], episode))
+        numbers[episode.file] += 1
+    count, episodes = count_targets(data.episodes), []
+    for (file, environment), run in runs.items():
+        rows, own = zip(*run, strict=True)
+        values = np.concatenate([one.observations for one in own])
+        actions = np.concatenate([one.actions for one in own])
+        targets = np.concatenate([of_episode(one, count) for one in own]) if count else None
+        episodes.append(
+            Episode(values, actions, environment, file, np.array(rows), targets=targets)
+        )
+    return replace(data, episodes=tuple(episodes))
+
+
+def as_samples(data: Trajectories, method: str, variables: Variables | None) -> Trajectories:
+    schema = data.schema
+    if schema.image or variables == "latent":
+        raise DataError(
+            f"The method {method} needs the variables themselves, as columns. For images or "
+            "mixtures that were recorded in time, use icitris or the default method."
+        )
+    if schema.actions:
+        raise DataError(
+            f"The method {method} takes samples without time, so no action leads from one to the "
+            f"next. Give {listing(schema.actions)} as observations, or leave them out."
+        )
+    if not 2 <= len(schema.observations) <= _MOST_COLUMNS:
+        raise DataError(
+            f"The method {method} takes from 2 to {_MOST_COLUMNS} columns, and the data has "
+            f"{len(schema.observations)}. Choose them with --observations."
+        )
+    if len(schema.environments) < 2:
+        raise DataError(
+            f"The method {method} needs an environment with an intervention beside the reference, "
+            "and the data has only one. Give each its own folder, or label the samples: with "
+            "--environment COLUMN in a table, or with `environment` in arrays."
+        )
+    data = in_runs(data)
+    for name in schema.environments:
+        own = (one.observations for one in data.episodes if one.environment == name)
+        if (rows := sum(int(np.isfinite(one).all(axis=1).sum()) for one in own)) < _FEWEST_SAMPLES:
+            raise DataError(
+                f"The environment {name} has {counted(rows, 'complete row')}, and at least "
+                f"{_FEWEST_SAMPLES} are needed. Record more, or leave out that environment or the "
+                "columns that are often missing."
+            )
+    return data
+
+
+def known_targets(
+    data: Trajectories, named: Named | None
+) -> Bool[np.ndarray, "environment variable"] | None:
+    """Those that are `named`, else those that the data holds, if any."""
+    schema = data.schema
+    if named is None and not count_targets(data.episodes):
+        return None
+    known = _recorded(data) if named is None else _parsed(named, data)
+    if known[0].any():
+        raise DataError(
+            f"The reference, {schema.reference}, has targets. Name an environment without "
+            "interventions with --reference."
+        )
+    return known
+
+
+def _recorded(data: Trajectories) -> Bool[np.ndarray, "environment variable"]:
+    count, known = len(data.schema.observations), []
+    for name in data.schema.environments:
+        own = np.concatenate([of_episode(e, count) for e in data.episodes if e.environment == name])
+        if (own != own[0]).any():
+            raise DataError(
+                f"The `targets` differ within the environment {name}. Give each set of targets "
+                "its own `environment`, and `targets` the shape (episodes, variables)."
+            )
+        known.append(own[0])
+    return np.array(known)
+
+
+def _parsed(named: Named, data: Trajectories) -> Bool[np.ndarray, "environment variable"]:
+    environments, columns = data.schema.environments, Columns(data.schema.observations, "the data")
+    if isinstance(named, str):
+        # An environment's name may hold a "=" of its own.
+        named = dict(part.rpartition("=")[::2] for part in named.split(";") if part.strip())
+    named = {name.strip(): own for name, own in named.items()}
+    if unknown := [name for name in named if name not in environments]:
+        raise SettingError(
+            f"targets names the environment {unknown[0]!r}, but there are only "
+            f"{listing(environments)}. Write ENVIRONMENT=COLUMN,COLUMN for each, with ; between."
+        )
+    if lacking := [name for name in environments[1:] if name not in named]:
+        raise SettingError(
+            f"targets says nothing of {listing(lacking)}. Add each, with nothing after the = if "
+            "it has no target, or leave the setting out to have all of them found."
+        )
+    known = np.zeros((len(environments), len(columns.names)), bool)
+    for name, own in named.items():
+        if own:
+            known[environments.index(name), columns.select(own, "targets")] = True
+    return known
+
+
+def sample_warnings(
+    data: Trajectories,
+    edges: Bool[np.ndarray, "effect cause"],
+    changes: Bool[np.ndarray, "environment variable"],
+) -> list[str]:
+    names, found = data.schema.observations, []
+    # Such an edge can be turned round without changing any independence (Hauser and Bühlmann).
+    open_ = [
+        f"{names[cause]} -> {names[effect]}"
+        for effect, cause in np.argwhere(edges).tolist()
+        if np.flatnonzero(edges[effect] != edges[cause]).tolist() == [cause]
+        and not (changes[:, effect] != changes[:, cause]).any()
+    ]
+    if open_:
+        found.append(
+            f"No intervention settles the direction of {listing(open_)}, nor that of edges which "
+            "follow from it. Record an intervention on one end."
+        )
+    centred = [np.nan_to_num(e.observations - _mean(e.observations)) for e in data.episodes]
+    together = sum(np.sum(one[1:] * one[:-1], axis=0) for one in centred)
+    following = together > _DEPENDENT * sum(np.sum(one**2, axis=0) for one in centred)
+    if np.any(following):
+        found.append(
+            f"Each row resembles the one before in {listing(np.array(names)[following])}, but "
+            "the rows were taken as independent samples. If they are a recording in time, use the "
+            "default method."
+        )
+    return found
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)

@@ -1,0 +1,1 @@
+"""Learning from interventions: variables from their targets, and acyclic graphs."""

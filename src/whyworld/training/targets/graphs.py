@@ -1,0 +1,105 @@
+"""Beliefs over graphs, which learn by trying two graphs on the same row (after ENCO).
+
+A graph is drawn as edges and an order, and only edges that follow the order count. So no draw has
+a cycle, and its cost is a true likelihood. Logits are kept flat, since SOAP would mix a matrix's.
+"""
+
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+_FIRST_LOGIT = 1.0
+_LEARNS_FROM = 0.1
+_SETTLED_FROM = 0.85
+
+
+class Draw(NamedTuple):
+    """Two graphs for each row, indexed [effect, cause]."""
+
+    edges: Float[Array, "2 row effect cause"]
+    gates: Float[Array, "2 row effect cause"]
+    """Per edge, a term with the gradient of the log chance of what was drawn."""
+    order: Float[Array, "2 row"]
+    """The same for the order."""
+
+    def lesson(self, costs: Float[Array, "2 row effect"]) -> Float[Array, ""]:
+        """Its gradient is that of the expected cost with respect to the belief."""
+        excess = jax.lax.stop_gradient(costs - costs[::-1]) / 2
+        each = jnp.sum(excess * self.gates.sum(axis=-1), axis=-1) + excess.sum(-1) * self.order
+        return each.sum(axis=0).mean()
+
+
+def while_learning(term: Float[Array, ""], spent: Float[Array, ""]) -> Float[Array, ""]:
+    """Only its gradient counts: not before the mechanisms are of use, nor once all is settled."""
+    learning = (spent > _LEARNS_FROM) & ~settled(spent)
+    return learning * (term - jax.lax.stop_gradient(term))
+
+
+def settled(spent: Float[Array, ""]) -> Bool[Array, ""]:
+    """The last steps fit the mechanisms to the likeliest choices alone."""
+    return spent > _SETTLED_FROM
+
+
+class Edges(eqx.Module):
+    """Each is there or not on its own."""
+
+    flat: Float[Array, " edge"]
+    effects: int = eqx.field(static=True)
+
+    @classmethod
+    def create(cls, effects: int, causes: int) -> Self:
+        return cls(jnp.full(effects * causes, _FIRST_LOGIT, jnp.float32), effects)
+
+    @property
+    def logits(self) -> Float[Array, "effect cause"]:
+        return self.flat.reshape(self.effects, -1)
+
+    @property
+    def chances(self) -> Float[Array, "effect cause"]:
+        return jax.nn.sigmoid(self.logits)
+
+    def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> Draw:
+        luck = jax.random.uniform(key, (2, rows, *self.logits.shape))
+        edges = (jnp.where(settled(spent), 0.5, luck) < self.chances).astype(jnp.float32)
+        scores = jax.lax.stop_gradient(edges - self.chances)
+        return Draw(edges, scores * self.logits, jnp.zeros((2, rows)))
+
+
+class Acyclic(eqx.Module):
+    """An edge has the chance sigmoid(its logit) sigmoid(its cause's rank - its effect's)."""
+
+    edges: Edges
+    ranks: Float[Array, " variable"]
+    """The higher, the earlier in the order (Plackett and Luce)."""
+
+    @classmethod
+    def create(cls, variables: int) -> Self:
+        return cls(Edges.create(variables, variables), jnp.zeros(variables))
+
+    @property
+    def chances(self) -> Float[Array, "effect cause"]:
+        forwards = jax.nn.sigmoid(self.ranks - self.ranks[:, None])
+        return self.edges.chances * forwards * (1 - jnp.eye(len(self.ranks)))
+
+    @property
+    def likeliest(self) -> Bool[Array, "effect cause"]:
+        return (self.edges.logits > 0) & (self.ranks > self.ranks[:, None])
+
+    @property
+    def confidence(self) -> Float[Array, "effect cause"]:
+        """Of the likeliest graph's edges: the lesser of the edge's chance and its direction's."""
+        forwards = jax.nn.sigmoid(self.ranks - self.ranks[:, None])
+        return self.likeliest * jnp.minimum(self.edges.chances, forwards)
+
+    def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> Draw:
+        edge_key, order_key = jax.random.split(key)
+        edges = self.edges.draw(rows, spent, edge_key)
+        luck = jax.random.gumbel(order_key, (2, rows, len(self.ranks)))
+        places = self.ranks + ~settled(spent) * luck
+        earlier = places[..., None, :] > places[..., None]
+        weights = jnp.exp(self.ranks - jax.lax.stop_gradient(self.ranks.max())) + 1e-30
+        order = jnp.sum(jnp.log(weights) - jnp.log(~earlier @ weights), axis=-1)
+        return Draw(edges.edges * earlier, edges.gates * earlier, order)
