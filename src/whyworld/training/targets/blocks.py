@@ -102,7 +102,8 @@ class Blocks(eqx.Module):
 def blocks_loss(model: Blocks, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     """The mean over pairs of -log p(after | before, targets)."""
     (rows, latents), keys = pairs.after.shape, jax.random.split(key, 3)
-    action, targets = jnp.split(pairs.action, [1 - model.logits.shape[1]], axis=1)
+    count = model.logits.shape[1] - 1
+    action, targets = pairs.action[:, :-count], pairs.action[:, -count:]
     inputs = jnp.hstack([pairs.before, action, pairs.after])
 
     members, graph = model.members(rows, spent, keys[0]), model.same_step.draw(rows, spent, keys[1])
