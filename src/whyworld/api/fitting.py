@@ -93,10 +93,9 @@ def fit_model(
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
-    task = replace(task, action_scaling=action_scaling)
+    task = replace(task, action_scaling=action_scaling, targets=schema.targets)
     with keeping_warnings() as doubts:
-        task = replace(task, targets=schema.targets, intervened=intervened)
-        world = world or recipe.fit(replace(task, images=bool(lens)), settings)
+        world = world or recipe.fit(replace(task, images=bool(lens), intervened=intervened), settings)
 
     latents, named = world.prior.latents, variables == "columns"
     names = data.schema.observations if named else _latent_names(latents, schema.actions)

@@ -11,7 +11,7 @@ from whyworld.spec.settings import Settings
 from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.targets.samples import Explanation, score_loss
 
-_STEPS = 3000
+_STEPS = 2000
 _BATCH = 128
 _RATE = 1e-2
 _CHOICE_PACE = 3.0
@@ -22,7 +22,7 @@ class DcdiSettings(Settings):
         default=None, description="each environment's, like 'drug=a;both=a,b'; else the data's"
     )
     perfect: bool = Field(default=True, description="whether a target is cut off from its causes")
-    edge_penalty: float = Field(default=0.01, ge=0, description="nats per row an edge must gain")
+    edge_penalty: float = Field(default=0.02, ge=0, description="nats per row an edge must gain")
     change_penalty: float = Field(
         default=0.03, ge=0, description="nats per row of its environment that a target must gain"
     )
@@ -44,7 +44,7 @@ def fit(task: Task, settings: DcdiSettings) -> WorldModel:
         target_prices=settings.change_penalty + settings.hidden / np.bincount(environments),
         perfect=settings.perfect,
         seed=task.seed,
-    )
+    ).with_head_start(values, environments)
 
     def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         rows = random.integers(len(values), size=(count, _BATCH))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, PRNGKeyArray
+from jaxtyping import Bool, Int, PRNGKeyArray
 from pydantic import Field
 
 from whyworld.methods.interactions import (
@@ -82,10 +82,16 @@ class Found(NamedTuple):
         if self.autoencoder is None or self.model.flow is None:
             return IdentityCodec()
         count, order = int(self.kept.sum()), np.argsort(~self.kept, kind="stable")
-        note(f"Found {count} variable{'s' * (count != 1)}.")
-        z = mapped(self.model.flow, self.codes.training.after[:_ROWS])[0]
-        flow = self.model.flow.then(standardising(z, np.eye(len(order))[:, order]))
-        return FlowCodec(self.autoencoder, flow, count)
+        return ordered_codec(self.autoencoder, self.model.flow, self.codes, order, count)
+
+
+def ordered_codec(
+    autoencoder: Autoencoder, flow: Flow, codes: Sample, order: Int[np.ndarray, " code"], count: int
+) -> FlowCodec:
+    """To the first `count` of the flow's outputs in `order`, each of unit spread."""
+    note(f"Found {count} variable{'s' * (count != 1)}.")
+    z = mapped(flow, codes.training.after[:_ROWS])[0]
+    return FlowCodec(autoencoder, flow.then(standardising(z, np.eye(len(order))[:, order])), count)
 
 
 def usual_compression(task: Task, latents: int | None) -> Compression:
@@ -132,9 +138,7 @@ def on_codes(
     """A flow and the prior, trained on frozen codes."""
     autoencoder, codes = compressed(task, settings, octaves, compression)
     latents = codes.training.after.shape[1]
-    whitening = standardising(codes.training.after[:_ROWS], np.eye(latents))
-    flow = new_flow(task, settings, latents).after(whitening)
-    model = Flowing(flow, prior(latents, _keys(task)[1]))
+    model = Flowing(flow_on(task, settings, codes), prior(latents, _keys(task)[1]))
     model = disentangled(task, settings, model, codes, compression)
     return Found(autoencoder, codes, model, np.ones(latents, bool))
 
@@ -152,15 +156,22 @@ def compressed(
             )
         same = Residual(affine(np.eye(rank), np.zeros(rank)), None)
         return components.around(same, same), sample
-    latents = settings.latents or _count(task, settings, sample, octaves)
+    latents = settings.latents or max(_count(task, settings, sample, octaves), task.targets)
     model = _compressor(task, components.sizes, latents, latents)
     plan = _plan(task, settings, sample, _COMPRESSION_STEPS, FLOW_STEPS)
     model = compress(model, sample, plan, task.seed)
     return components.around(model.encoder, model.decoder), sample.through(model.encoder)
 
 
-def new_flow(task: Task, settings: FlowSettings, latents: int) -> Flow:
-    return Flow.create(latents, settings.blocks, key=_keys(task)[0], bends=False, units=_UNITS)
+def new_flow(task: Task, settings: FlowSettings, latents: int, *, bends: bool = False) -> Flow:
+    return Flow.create(latents, settings.blocks, key=_keys(task)[0], bends=bends, units=_UNITS)
+
+
+def flow_on(task: Task, settings: FlowSettings, codes: Sample, *, bends: bool = False) -> Flow:
+    """A new flow that starts by bringing the codes to unit spread."""
+    seen = codes.training.after[:_ROWS]
+    whitening = standardising(seen, np.eye(seen.shape[1]))
+    return new_flow(task, settings, seen.shape[1], bends=bends).after(whitening)
 
 
 def disentangled(

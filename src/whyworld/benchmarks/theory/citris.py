@@ -13,11 +13,12 @@ import whyworld
 from whyworld.benchmarks.table import Figures
 from whyworld.scores.disentanglement import disentanglement
 from whyworld.scores.scalars import KINDS, Scalars
+from whyworld.spec.progress import showing
 from whyworld.spec.settings import Effort
 
 _SHARED = {"observation": "hues", "targets": True, "length": 100, "triplets": 0}
 _TRAINING = {"episodes": 400, "independent": 0}
-_TEST = {"episodes": 20, "independent": 3000}
+_TEST = {"episodes": 20, "independent": 2000}
 _TEST_SEED = 1_000_000
 _WIDE = {"variables": 3, "wide": 1}
 _INSTANT = {"variables": 4, "instant": 0.7}
@@ -43,9 +44,10 @@ def _measure(method: str, world: Mapping[str, Any], seed: int, effort: Effort) -
     training = whyworld.simulate("voronoi", seed=seed, settings=world | _TRAINING)
     test = whyworld.simulate("voronoi", seed=seed + _TEST_SEED, settings=world | _TEST)
     started = time.process_time()
-    model = whyworld.fit(training, method=method, effort=effort, seed=seed)
+    model = whyworld.fit(training, method=method, effort=effort, seed=seed, progress=False)
     seconds = round(time.process_time() - started)
-    recovery = model.evaluate(test, horizon=1).recovery or {}
+    with showing(False):
+        recovery = model.evaluate(test, horizon=1).recovery or {}
     figures: Figures = {
         "R² diag": recovery["r2"]["diag"],
         "R² sep": recovery["r2"]["sep"],
@@ -54,7 +56,6 @@ def _measure(method: str, world: Mapping[str, Any], seed: int, effort: Effort) -
     if instant := recovery["instant_edges"]:
         figures["true edges within a step"] = instant["right"] + instant["missed"]
         figures["wrong edges within a step"] = instant["missed"] + instant["false"]
-        # Among the dimensions of one variable, which causes which is arbitrary.
         figures["wrong edges between steps"] = recovery["graph_distance"]
     return figures | {"CPU seconds to fit": seconds}
 

@@ -60,7 +60,7 @@ def _measure(seed: int, effort: Effort, *, known: bool) -> Figures:
     if not known:
         del data["targets"]
     started = time.process_time()
-    model = whyworld.fit(data, method="dcdi", effort=effort, seed=seed)
+    model = whyworld.fit(data, method="dcdi", effort=effort, seed=seed, progress=False)
     seconds = round(time.process_time() - started)
     recovery = model.evaluate(data).recovery or {}
     targets = recovery["targets"]

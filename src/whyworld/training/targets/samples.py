@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from scipy.stats import ks_2samp
 
 from whyworld.models.targets import TargetPrior
 from whyworld.training.targets.graphs import Acyclic, settled, while_learning
@@ -17,6 +18,8 @@ Rows = tuple[Float[Array, "row variable"], Int[Array, " row"]]
 
 _FIRST_TARGET_LOGIT = -2.0
 _KNOWN_LOGIT = 30.0
+_CHANCE_SHIFT = 0.01
+_MOST_RANK_GAP = 8.0
 
 
 class Explanation(eqx.Module):
@@ -54,6 +57,17 @@ class Explanation(eqx.Module):
             *(np.asarray(one, np.float32) for one in (edge_price, target_prices)),
             perfect=perfect,
         )
+
+    def with_head_start(
+        self, values: Float[np.ndarray, "row variable"], environments: Int[np.ndarray, " row"]
+    ) -> Self:
+        """Whatever moves a cause moves its effects, so those that fewer environments move start
+        earlier. From no order at all, a wrong order and wrong targets can hold each other up."""
+        reference, *others = (values[environments == at] for at in range(len(self.target_prices)))
+        chances = [ks_2samp(reference, other, method="asymp").pvalue for other in others]  # pyright: ignore[reportAttributeAccessIssue]
+        moves = np.sum(np.array(chances) < _CHANCE_SHIFT, axis=0)
+        ranks = (moves.mean() - moves) / max(np.ptp(moves) / _MOST_RANK_GAP, 1)
+        return eqx.tree_at(lambda model: model.graph.ranks, self, jnp.asarray(ranks, jnp.float32))
 
     @property
     def targets(self) -> Float[Array, "environment variable"]:
