@@ -16,7 +16,6 @@ _PROBLEMS: dict[str, tuple[str, Callable[[int, Effort], Figures]]] = {
     "dms": ("dms", baselines.dms),
     "known-mechanism": ("known-mechanism", baselines.known_mechanism),
     "citris": ("citris", citris.citris),
-    "citris on instant effects": ("citris", citris.citris_on_instant_effects),
     "icitris": ("icitris", citris.icitris),
     "dcdi with known targets": ("dcdi", dcdi.dcdi_known),
     "dcdi with unknown targets": ("dcdi", dcdi.dcdi_unknown),

@@ -26,51 +26,51 @@ _INSTANT = {"variables": 4, "instant": 0.7}
 
 def citris(seed: int, effort: Effort) -> Figures:
     """Three variables, of which the first has two dimensions."""
-    return _measure("citris", _WIDE, seed, effort)
+    return _measure("citris", _WIDE, seed, effort)[2]
 
 
 def icitris(seed: int, effort: Effort) -> Figures:
     """Four variables, where each pair has an effect within the step with a chance of 0.7."""
-    return _measure("icitris", _INSTANT, seed, effort)
+    model, test, figures = _measure("icitris", _INSTANT, seed, effort)
+    with showing(False):
+        recovery = model.evaluate(test, horizon=1).recovery or {}
+    instant = recovery["instant_edges"]
+    return figures | {
+        "wrong edges": recovery["graph_distance"],
+        "true edges within a step": instant["right"] + instant["missed"],
+        "wrong edges within a step": instant["missed"] + instant["false"],
+    }
 
 
-def citris_on_instant_effects(seed: int, effort: Effort) -> Figures:
-    """The same data, which CITRIS's theory does not cover."""
-    return _measure("citris", _INSTANT, seed, effort)
-
-
-def _measure(method: str, world: Mapping[str, Any], seed: int, effort: Effort) -> Figures:
+def _measure(
+    method: str, world: Mapping[str, Any], seed: int, effort: Effort
+) -> tuple["whyworld.Model", "whyworld.Trajectories", Figures]:
     world = {**_SHARED, **world, "system": seed}
     training = whyworld.simulate("voronoi", seed=seed, settings=world | _TRAINING)
     test = whyworld.simulate("voronoi", seed=seed + _TEST_SEED, settings=world | _TEST)
     started = time.process_time()
     model = whyworld.fit(training, method=method, effort=effort, seed=seed, progress=False)
     seconds = round(time.process_time() - started)
+    return model, test, _identification(model, test.truth) | {"CPU seconds to fit": seconds}
+
+
+def _identification(model: "whyworld.Model", truth: Mapping[str, np.ndarray]) -> Figures:
+    true, frames = truth["independent_variables"].astype(float), truth["independent_observations"]
+    groups = truth.get("groups", np.arange(true.shape[1]))
     with showing(False):
-        recovery = model.evaluate(test, horizon=1).recovery or {}
-    figures: Figures = {
-        "R² diag": recovery["r2"]["diag"],
-        "R² sep": recovery["r2"]["sep"],
-        "latents given to a wrong target": _misassigned(model, test),
-    }
-    if instant := recovery["instant_edges"]:
-        figures["true edges within a step"] = instant["right"] + instant["missed"]
-        figures["wrong edges within a step"] = instant["missed"] + instant["false"]
-        figures["wrong edges between steps"] = recovery["graph_distance"]
-    return figures | {"CPU seconds to fit": seconds}
-
-
-def _misassigned(model: whyworld.Model, test: whyworld.Trajectories) -> int:
-    """R² groups the latents by the truth, so it cannot show whether the model grouped them well."""
-    true = test.truth["independent_variables"].astype(float)
-    groups = test.truth.get("groups", np.arange(true.shape[1]))
-    frames = test.truth["independent_observations"]
-    actions = np.zeros((len(frames), 2))
-    learned = model.encode({"observations": frames, "actions": actions}).variables[0]
+        encoding = model.encode({"observations": frames, "actions": np.zeros((len(frames), 2))})
     scalars = Scalars.of(true, [KINDS[0]] * len(groups))
-    owners = disentanglement(true, learned, scalars, groups).owners
-    edges = {(edge["from"], edge["to"]) for edge in model.graph().edges}
-    return sum(
-        (f"do_{owner + 1}", name) not in edges
-        for owner, name in zip(owners, model.variables, strict=True)
+    found, unlearned = (
+        disentanglement(true, one, scalars, groups) for one in (encoding.variables[0], frames)
     )
+    edges = {(edge["from"], edge["to"]) for edge in model.graph().edges}
+    owned = zip(found.owners, model.variables, strict=True)
+    return {
+        "R² diag": found.r2.diag,
+        "R² sep": found.r2.sep,
+        "R² diag of the observations": unlearned.r2.diag,
+        # R² groups the latents by the truth, so it cannot show whether the model grouped them well.
+        "latents given to a wrong target": sum(
+            (f"do_{owner + 1}", name) not in edges for owner, name in owned
+        ),
+    }
