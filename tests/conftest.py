@@ -7,7 +7,7 @@ from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
-from rig import COLUMNS, quick, recording
+from rig import quick, read_for, recording
 
 import whyworld
 
@@ -48,7 +48,7 @@ def logs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fitted(logs):
     """From a method's name to its model of the logs, which is fitted once."""
-    return cache(lambda method: whyworld.fit(logs.runs, **quick(method), **COLUMNS))
+    return cache(lambda method: whyworld.fit(read_for(method, logs.runs), **quick(method)))
 
 
 @pytest.fixture(scope="session")

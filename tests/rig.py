@@ -1,7 +1,12 @@
 """A small system for tests: a mass on a spring, pushed by a motor, logged as a table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+
+import whyworld
+from whyworld import catalogue
 
 STEP = 0.1
 COLUMNS = {"observations": "position,speed", "actions": "push", "time": "time"}
@@ -20,10 +25,19 @@ def recording(seed, rows=200, stiffness=1.0):
     return pd.DataFrame({"time": STEP * np.arange(rows), **columns})
 
 
+def read_for(method, source):
+    """Logs of the rig, with what the method needs and without what it refuses."""
+    recipe = catalogue.method(method).recipe()
+    data = whyworld.read(source, **COLUMNS | ({"actions": None} if recipe.timeless else {}))
+    if not recipe.needs_targets:
+        return data
+    random = np.random.default_rng(0)
+    told = (replace(one, targets=random.random((len(one), 2)) < 0.2) for one in data.episodes)
+    return replace(data, episodes=tuple(told))
+
+
 def quick(method):
     """Arguments of `fit` that make a method finish at once, however poorly."""
-    from whyworld import catalogue
-
     small = {"steps": 2, "adapt_steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1}
     if method == "auto":
         # The rig is linear, so the stages before gradient descent solve it.
@@ -36,6 +50,8 @@ def quick(method):
             "B": [[0], [0.2]],
             "offset": [0, 0.5],
         }
+    if method in ("citris", "icitris", "dcdi"):
+        small["steps"] = 0
     fields = catalogue.method(method).recipe().settings.model_fields
     settings = {name: value for name, value in small.items() if name in fields}
     return {"method": method, "effort": "quick", "settings": settings, "progress": False}

@@ -4,17 +4,28 @@ import json
 
 import numpy as np
 import pytest
-from rig import COLUMNS, recording
+from rig import recording
 
 import whyworld
 from whyworld import catalogue
 from whyworld.api.playground import Playground
+from whyworld.api.recordings import read_with_notes
 from whyworld.explore.protocol import Question
 
-pytestmark = pytest.mark.parametrize("method", catalogue.METHODS)
+TIMELESS = [name for name in catalogue.METHODS if catalogue.method(name).recipe().timeless]
+every_method = pytest.mark.parametrize("method", catalogue.METHODS)
+with_time = pytest.mark.parametrize("method", [m for m in catalogue.METHODS if m not in TIMELESS])
+without_time = pytest.mark.parametrize("method", TIMELESS)
 FORECAST = {"context": 20, "horizon": 10}
 
 
+def check_prints(*results):
+    for result in results:
+        assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
+        assert "object at" not in str(result)
+
+
+@every_method
 def test_a_loaded_model_is_the_one_that_was_saved(method, adapted, logs, tmp_path):
     first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
     model = adapted(method)
@@ -22,25 +33,44 @@ def test_a_loaded_model_is_the_one_that_was_saved(method, adapted, logs, tmp_pat
     loaded = whyworld.load(first)
     loaded.save(second)
     assert first.read_bytes() == second.read_bytes()
-    before, after = (one.predict(logs.stiff, **FORECAST) for one in (model, loaded))
-    np.testing.assert_array_equal(before.observations, after.observations)
-    np.testing.assert_array_equal(before.upper, after.upper)
     assert loaded.diagnose(logs.stiff).to_dict() == model.diagnose(logs.stiff).to_dict()
+    if method not in TIMELESS:
+        before, after = (one.predict(logs.stiff, **FORECAST) for one in (model, loaded))
+        np.testing.assert_array_equal(before.observations, after.observations)
+        np.testing.assert_array_equal(before.upper, after.upper)
 
 
+@every_method
 def test_every_result_is_finite_and_prints(method, fitted, logs):
     model = fitted(method)
-    encoding, prediction = model.encode(logs.normal), model.predict(logs.normal, **FORECAST)
-    evaluation, diagnosis = model.evaluate(logs.normal, **FORECAST), model.diagnose(logs.stiff)
+    encoding, diagnosis = model.encode(logs.normal), model.diagnose(logs.stiff)
     assert encoding.variables.shape == (1, 200, 2) and np.isfinite(encoding.variables).all()
-    assert prediction.observations.shape == (1, 30, 2) and np.isfinite(prediction.lower).all()
-    assert evaluation.forecasts[0]["model"] > 0
     assert {one["variable"] for one in diagnosis.mechanisms} == {"position", "speed"}
-    for result in (model, encoding, prediction, evaluation, diagnosis):
-        assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
-        assert "object at" not in str(result)
+    check_prints(model, encoding, diagnosis)
+    if method not in TIMELESS:
+        prediction = model.predict(logs.normal, **FORECAST)
+        evaluation = model.evaluate(logs.normal, **FORECAST)
+        assert prediction.observations.shape == (1, 30, 2) and np.isfinite(prediction.lower).all()
+        assert evaluation.forecasts[0]["model"] > 0
+        check_prints(prediction, evaluation)
 
 
+@without_time
+@pytest.mark.parametrize("verb", ["predict", "evaluate", "report"])
+def test_a_method_without_time_says_that_it_cannot_forecast(method, verb, fitted, logs):
+    with pytest.raises(whyworld.SettingError, match="samples without time"):
+        getattr(fitted(method), verb)(logs.normal)
+
+
+@without_time
+def test_samples_score_the_same_among_others_and_after_adapting(method, fitted, adapted, logs):
+    short, longer = recording(10, 40), recording(11, 70)
+    alone = fitted(method).diagnose(short).episodes[0]["mechanisms"]
+    assert fitted(method).diagnose([longer, short]).episodes[1]["mechanisms"] == alone
+    assert adapted(method).diagnose(short).episodes[0]["mechanisms"] == alone
+
+
+@with_time
 def test_padding_and_batch_size_change_nothing(method, fitted):
     model = fitted(method)
     short, others = recording(10, 30), [recording(11, 45), recording(12, 38)]
@@ -53,6 +83,7 @@ def test_padding_and_batch_size_change_nothing(method, fitted):
     )
 
 
+@with_time
 def test_frames_after_the_context_are_ignored_and_actions_are_not(method, fitted):
     given = recording(10, 30)
     blank, pushed = given.copy(), given.copy()
@@ -68,14 +99,17 @@ def test_frames_after_the_context_are_ignored_and_actions_are_not(method, fitted
     assert (moved[0, 23:] != usual[0, 23:]).any() or method.startswith("biscuit")
 
 
+@with_time
 def test_a_report_and_the_playground_serve_every_method(method, fitted, logs):
-    model, data = fitted(method), whyworld.read(logs.normal, **COLUMNS)
+    model = fitted(method)
+    data = read_with_notes(logs.normal, {}, like=model._fitted.manifest.data)
     report = model.report(data)
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["finding"] == report.finding
     answer = Playground(model._fitted, data).answer(Question(episode=0, frame=30, values={0: 1}))
     assert answer["forecast"][0][0] == pytest.approx(1) and np.isfinite(answer["forecast"]).all()
 
 
+@with_time
 def test_adapting_leaves_earlier_environments_bit_for_bit(method, fitted, adapted, logs):
     old, new = fitted(method), adapted(method)
     assert old.environments == ["normal", "soft"]

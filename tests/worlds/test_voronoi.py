@@ -51,8 +51,24 @@ def test_the_seed_draws_episodes_and_a_change_leaves_the_rest_of_the_system(data
     np.testing.assert_array_equal(*(one["true_triplet_observations"] for one in (changed, data)))
 
 
+def test_a_wide_variable_is_touched_as_a_whole_and_has_one_target():
+    data = run(wide=1, dimensions=3, targets=True, observation="hues")
+    assert data["true_groups"].tolist() == [0, 0, 0, 1, 2]
+    np.testing.assert_array_equal(data["targets"][..., [0, 0, 0, 1, 2]], data["true_interactions"])
+
+
+def test_effects_within_a_step_have_no_cycle_and_a_touch_cuts_them():
+    plain, data = (run(instant=chance, observation="hues", length=300) for chance in (0, 1))
+    edges = data["true_instant_edges"]
+    assert edges.sum() == 3 and not np.linalg.matrix_power(edges, 3).any()
+    touched, last = data["true_interactions"] > 0, edges.sum(axis=1).argmax()
+    same = np.isclose(*(one["true_variables"][:, 1:] for one in (plain, data)))
+    assert same[touched].all() and same[~touched[..., last], last].mean() < 0.01
+
+
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"changed": 4}, "3 variables"), ({"episodes": 10**6}, "fewer")]
+    ("settings", "message"),
+    [({"changed": 4}, "3 variables"), ({"wide": 4}, "3 variables"), ({"episodes": 10**6}, "fewer")],
 )
 def test_impossible_settings_are_refused(settings, message):
     with pytest.raises(SettingError, match=message):
