@@ -95,7 +95,9 @@ def fit_model(
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
     task = replace(task, action_scaling=action_scaling, targets=schema.targets)
     with keeping_warnings() as doubts:
-        world = world or recipe.fit(replace(task, images=bool(lens), intervened=intervened), settings)
+        world = world or recipe.fit(
+            replace(task, images=bool(lens), intervened=intervened), settings
+        )
 
     latents, named = world.prior.latents, variables == "columns"
     names = data.schema.observations if named else _latent_names(latents, schema.actions)

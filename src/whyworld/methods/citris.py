@@ -23,7 +23,7 @@ from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.training.interactions.pairs import Sample, train
 from whyworld.training.loop import Budget, descend, rates
-from whyworld.training.targets.blocks import Blocks, blocks_loss
+from whyworld.training.targets.blocks import Blocks, blocks_loss, linear_gains
 from whyworld.training.targets.disentangling import Classifier, Disentangler, disentangling_loss
 
 _FLOW_STEPS = 2500
@@ -53,7 +53,9 @@ def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
         codec, found = _disentangle(instant, task, settings)
     variables = in_reference(_pooled_if_needed(task), codec)
     model = _blocks(instant, task, settings, variables)
-    if found is not None:
+    if found is None:
+        model = model.with_head_start(linear_gains(variables.training, task.targets))
+    else:
         # The order is kept, but each edge is tested anew now that the variables stand still.
         same_step = replace(model.same_step, ranks=found.same_step.ranks)
         model = replace(
@@ -87,9 +89,11 @@ def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[F
             "variable each. Record more of the system, or leave out some columns of `targets`."
         )
     weight, key = settings.classifier_weight, jax.random.key(task.seed + 2)
+    # Any latent suits any target, since the flow can bring it what it needs.
+    prior = _blocks(instant, task, settings, codes).with_head_start(np.eye(latents, task.targets))
     model = Disentangler(
         flow_on(task, settings, codes, bends=True),
-        replace(_blocks(instant, task, settings, codes).with_head_start(), past=None),
+        replace(prior, past=None),
         Classifier.create(latents, targets, weight, key) if weight else None,
     )
     paces = replace(rates(model, rest=1.0), prior=_paces(model.prior))

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+from scipy.optimize import linear_sum_assignment
 
 from whyworld.models.targets import TargetPrior
 from whyworld.training.interactions.pairs import Pairs
@@ -68,9 +69,11 @@ class Blocks(eqx.Module):
     def blocks(self) -> Int[np.ndarray, " latent"]:
         return np.asarray(self.logits).argmax(axis=1)
 
-    def with_head_start(self) -> Self:
-        """A latent for each target to begin with, where a flow can bring it what it needs."""
-        logits = _HEAD_START * np.eye(*self.logits.shape, k=1, dtype=np.float32)
+    def with_head_start(self, suits: Float[np.ndarray, "latent target"]) -> Self:
+        """A latent for each target to begin with, matched by how well they suit each other.
+        Otherwise a cause and its effect can share a block, and leave a target with none."""
+        logits = np.zeros(self.logits.shape, np.float32)
+        logits[:, 1:][linear_sum_assignment(suits, maximize=True)] = _HEAD_START
         return eqx.tree_at(lambda model: model.flat_assignment, self, jnp.asarray(logits.ravel()))
 
     def assigned(self, blocks: Int[np.ndarray, " latent"]) -> Self:
@@ -97,6 +100,21 @@ class Blocks(eqx.Module):
             targeted=self.targeted.fixed(if_targeted, each, np.maximum(blocks - 1, 0)),
             assignment=jnp.asarray(members[:, 1:]),
         )
+
+
+def linear_gains(pairs: Pairs, targets: int) -> Float[np.ndarray, "latent target"]:
+    """Nats per pair that a linear Gaussian law gains from a second one where the target is on."""
+    inputs = np.column_stack([pairs.before, pairs.action[:, :-targets], np.ones(pairs.size)])
+
+    def cost(rows: np.ndarray) -> np.ndarray:
+        given, after = inputs[rows], pairs.after[rows]
+        squares = np.sum((after - given @ np.linalg.lstsq(given, after)[0]) ** 2, axis=0)
+        # One more row of unit variance keeps a rare target from being fitted exactly.
+        return rows.mean() * np.log((squares + 1) / (rows.sum() + 1)) / 2
+
+    together = cost(np.ones(pairs.size, bool))
+    on_and_off = (cost(on) + cost(~on) for on in pairs.action[:, -targets:].T > 0.5)
+    return np.column_stack([together - apart for apart in on_and_off])
 
 
 def blocks_loss(model: Blocks, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:

@@ -62,12 +62,18 @@ class Explanation(eqx.Module):
         self, values: Float[np.ndarray, "row variable"], environments: Int[np.ndarray, " row"]
     ) -> Self:
         """Whatever moves a cause moves its effects, so those that fewer environments move start
-        earlier. From no order at all, a wrong order and wrong targets can hold each other up."""
+        earlier, and the earliest that an environment moves starts as its target. From nothing, a
+        wrong order and wrong targets can hold each other up."""
         reference, *others = (values[environments == at] for at in range(len(self.target_prices)))
         chances = [ks_2samp(reference, other, method="asymp").pvalue for other in others]  # pyright: ignore[reportAttributeAccessIssue]
-        moves = np.sum(np.array(chances) < _CHANCE_SHIFT, axis=0)
+        moved = np.array(chances) < _CHANCE_SHIFT
+        moves = moved.sum(axis=0)
         ranks = (moves.mean() - moves) / max(np.ptp(moves) / _MOST_RANK_GAP, 1)
-        return eqx.tree_at(lambda model: model.graph.ranks, self, jnp.asarray(ranks, jnp.float32))
+        earliest = moved & (moves == np.where(moved, moves, np.inf).min(axis=1, keepdims=True))
+        # Known targets have logits far beyond this.
+        logits = np.asarray(self.flat_targets) - 2 * _FIRST_TARGET_LOGIT * earliest.ravel()
+        starts = jnp.asarray(ranks, jnp.float32), jnp.asarray(logits, jnp.float32)
+        return eqx.tree_at(lambda model: (model.graph.ranks, model.flat_targets), self, starts)
 
     @property
     def targets(self) -> Float[Array, "environment variable"]:
