@@ -91,7 +91,7 @@ class Blocks(eqx.Module):
         members = np.eye(self.logits.shape[1], dtype=np.float32)[blocks]
         parents = self.instant * members @ np.asarray(self.same_step.confidence) @ members.T
         siblings, each = np.tril(members @ members.T, -1), np.arange(len(blocks))
-        reads = np.float32(np.hstack([past > 0.5, siblings + parents > 0]))
+        reads = np.hstack([past > 0.5, siblings + parents > 0]).astype(np.float32)
         if_targeted = np.hstack([self.remembers * (past > 0.5), siblings])
         chances = np.hstack([past, parents])
         return TargetPrior(

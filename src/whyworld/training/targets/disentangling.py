@@ -75,7 +75,7 @@ def disentangling_loss(model: Disentangler, codes: Pairs, spent: Array, key: PRN
     # The noise sets a resolution, without which codes that repeat exactly have no least cost.
     noisy = codes.after + _CODE_NOISE * jax.random.normal(keys[0], codes.after.shape)
     z, growth = model.flow(jnp.concatenate([codes.before, noisy]))
-    pairs = Pairs(*jnp.split(z, 2), codes.action)
+    pairs = Pairs(z[: codes.size], z[codes.size :], codes.action)
     loss = blocks_loss(model.prior, pairs, spent, keys[1]) - growth[codes.size :].mean()
     if model.classifier is None:
         return loss

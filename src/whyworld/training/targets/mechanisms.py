@@ -54,7 +54,7 @@ class Masked(eqx.Module):
     ) -> Conditional:
         """One head of each of these latents, for the inputs alone. Hidden ones get no weight."""
         bank = jax.tree.map(lambda part: np.asarray(part)[latents], self.bank)
-        shown, (first, middle, last) = np.float32(shown[latents]), bank.network.layers
+        shown, (first, middle, last) = shown[latents].astype(np.float32), bank.network.layers
         weight, told = np.split(first.weight, 2, axis=1)
         first = weight * shown[..., None], first.bias + np.einsum("li,liw->lw", shown, told)
         slopes, told = np.split(np.take_along_axis(bank.slopes, heads[:, None, None], 2), 2, axis=1)
@@ -63,4 +63,4 @@ class Masked(eqx.Module):
         bias[:, 0] += np.sum(shown * told[..., 0], axis=1)
         last = np.take_along_axis(last.weight, outputs[:, None], 2), bias
         network = MLP((Dense(*first), middle, Dense(*last)), True)  # pyright: ignore[reportArgumentType]
-        return jax.device_put(Conditional(network, slopes * shown[..., None]))
+        return jax.device_put(Conditional(network, jnp.asarray(slopes * shown[..., None])))

@@ -81,7 +81,7 @@ class Explanation(eqx.Module):
         return jnp.pad(chances, ((1, 0), (0, 0)))
 
     def prior(self) -> TargetPrior:
-        parents, changes = np.float32(self.graph.likeliest), np.asarray(self.targets)
+        parents, changes = np.asarray(self.graph.likeliest, np.float32), np.asarray(self.targets)
         each, (environments, changed) = np.arange(len(parents)), np.nonzero(changes > 0.5)
         shared = self.shared.fixed(parents, each, 0 * each)
         own = self.own.fixed(parents * (not self.perfect), changed, environments)
