@@ -109,7 +109,8 @@ def _parsed(named: Named, data: Trajectories) -> Bool[np.ndarray, "environment v
     environments, columns = data.schema.environments, Columns(data.schema.observations, "the data")
     if isinstance(named, str):
         # An environment's name may hold a "=" of its own.
-        named = dict(part.rpartition("=")[::2] for part in named.split(";") if part.strip())
+        parts = (part.rpartition("=") for part in named.split(";") if part.strip())
+        named = {name: own for name, _, own in parts}
     named = {name.strip(): own for name, own in named.items()}
     if unknown := [name for name in named if name not in environments]:
         raise SettingError(

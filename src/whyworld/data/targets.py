@@ -24,7 +24,7 @@ def per_frame(
     try:
         given = np.asarray(values)
     except ValueError:
-        given = np.empty(0)
+        given = np.asarray([])
     if given.ndim == 2:
         given = given[:, None].repeat(frames, axis=1) if len(given) == count else given[None]
         whole = len(values) == count
