@@ -1,7 +1,7 @@
 """What the sources take away or vary: interventions in training, episodes, and the relaxation."""
 
 from functools import partial
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 from pydantic import Field
@@ -10,10 +10,10 @@ from whyworld import catalogue
 from whyworld.benchmarks.changes.adaptation import (
     BASELINES,
     EPISODES,
-    adapted_errors,
     episodes_named,
     fit_for_adapting,
     lessons_and_tests,
+    outcomes,
 )
 from whyworld.benchmarks.changes.interventions import (
     CLEAN,
@@ -28,15 +28,14 @@ from whyworld.benchmarks.particles import recovery_figures
 from whyworld.benchmarks.runs import episodes_of, subset
 from whyworld.benchmarks.suite import Trial
 from whyworld.benchmarks.table import Figures, Plan, Table
+from whyworld.benchmarks.voronoi import on_voronoi
 from whyworld.benchmarks.workspace import Fit
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
 from whyworld.spec.settings import Settings
 
-_TEST_SEED = 1_000_000
 _RECOVERY_EPISODES = 64
 _RECOVERY_ROWS = ("MCC", "edges missed", "edges false", "edges on", "edges possible")
-_VORONOI_EPISODES = {"quick": 15, "normal": 150, "thorough": 150}
 # Read off the plots in the authors' notebooks. Those in the paper give no numbers.
 _PUBLISHED_ADAPTATION = {
     "published VCD": {"intervention 8, 4 episodes": "about 11"},
@@ -90,7 +89,9 @@ def ablations(plan: Plan) -> Table:
         published = _PUBLISHED_TANH if name == "tanh" else {}
         measure = partial(_relaxation, own, name)
         parts[f"relaxation {name}"] = Part(measure, ["biscuit-nf"], published, _relaxes)
-    notes = ["A row that names an intervention is the rollout error at 50 steps, after adapting."]
+    notes = [
+        "A row that ends in episodes is the rollout error at 50 steps, after adapting on them."
+    ]
     return compare("Ablations (on re-creations)", plan, parts, taken=taken, notes=notes)
 
 
@@ -137,25 +138,17 @@ def _curve(
     def measure() -> dict[str, float]:
         counts = [count for count in EPISODES if count <= own.most_lessons]
         lessons, tests = lessons_and_tests(trial, [number])
-        errors = adapted_errors(trial, trial.method, fit.model, counts, lessons, tests)
-        return {episodes_named(count): float(error[0]) for count, error in errors.items()}
+        results = outcomes(trial, trial.method, fit.model, counts, lessons, tests)
+        figures = {episodes_named(count): one.error for count, (one,) in results.items()}
+        for count, (one,) in results.items():
+            if one.targets is not None:
+                name = f"{episodes_named(count)}, targets"
+                figures |= {f"{name} {kind}": one.targets[kind] for kind in ("missed", "false")}
+        return figures
 
     return trial.remembered(f"trained on {seen}, adapted to {number}", measure)
 
 
 def _relaxation(own: AblationSettings, name: str, trial: Trial) -> Figures:
     """On Voronoi with six variables and random interactions. The three share their autoencoder."""
-    world: dict[str, Any] = {"system": trial.seed, "triplets": 0}
-    episodes = own.episodes or _VORONOI_EPISODES[trial.effort]
-    training = trial.simulate("voronoi", trial.seed, **world, episodes=episodes, independent=0)
-    test = trial.simulate("voronoi", trial.seed + _TEST_SEED, **world, episodes=min(episodes, 15))
-    fit = trial.timed_fit(name, training, settings={**trial.settings, "relaxation": name})
-    with showing(False):
-        recovery = fit.model.evaluate(test, horizon=1).recovery or {}
-    return {
-        "R² diag": recovery["r2"]["diag"],
-        "R² sep": recovery["r2"]["sep"],
-        "interaction F1": recovery["interaction_f1"],
-        "wrong edges": recovery["graph_distance"],
-        "CPU seconds to fit": round(fit.cpu_seconds),
-    }
+    return on_voronoi(trial, own.episodes, {}, {"relaxation": name})
