@@ -58,6 +58,7 @@ _FULL_BUDGET_LATENTS = 8
 _DECODER_STEPS = 2000
 _FLOW_STEPS = 4000
 _ENOUGH_EXPLAINED = 0.6
+_BEYOND_DOUBT = 0.9
 _STEPS_FOR_THINGS = 2000
 
 
@@ -86,6 +87,10 @@ def see(footage: Footage, settings: AutoSettings) -> Sight:
     found = None
     if settings.lens in (None, "objects"):
         found = find_objects(footage.frames, footage.seed)
+    # Lamps and doors have colours of their own too, so objects may get a fair share by mistake.
+    doubtful = found is None or found[1] < _BEYOND_DOUBT
+    if doubtful and (sight := _as_things(footage, settings)):
+        return sight
     if found is not None and (settings.lens or found[1] > _ENOUGH_EXPLAINED):
         objects, share = found
         note(
@@ -97,8 +102,6 @@ def see(footage: Footage, settings: AutoSettings) -> Sight:
         raise SettingError(
             "No object of its own colour moves before a still background. Leave out lens=objects."
         )
-    if sight := _as_things(footage, settings):
-        return sight
     if settings.lens == "things":
         raise SettingError(
             "Nothing was seen to keep its state until an action touches it, or there are more such "
@@ -111,7 +114,7 @@ def see(footage: Footage, settings: AutoSettings) -> Sight:
 
 def _as_things(footage: Footage, settings: AutoSettings) -> Sight | None:
     steps = sum(len(one.values) - 1 for one in footage.episodes)
-    if not footage.episodes[0].actions.shape[1] or settings.lens == "components":
+    if not footage.episodes[0].actions.shape[1] or settings.lens not in (None, "things"):
         return None
     if settings.lens == "things":
         return see_things(footage, settings, fewest=1)

@@ -82,12 +82,12 @@ def interaction_f1(
     true: Bool[np.ndarray, "row true"], found: Bool[np.ndarray, "row learned"]
 ) -> float:
     """Which of a latent's two modes is the touch cannot be known, so the better one counts."""
-    scores = np.maximum(_f1(true, found), _f1(true, ~found))
+    scores = np.maximum(f1_matrix(true, found), f1_matrix(true, ~found))
     if true.shape[1] != found.shape[1]:
         return float(scores.max(axis=1).mean())
     return float(scores[linear_sum_assignment(scores, maximize=True)].mean())
 
 
-def _f1(true: np.ndarray, found: np.ndarray) -> Float[np.ndarray, "true learned"]:
+def f1_matrix(true: np.ndarray, found: np.ndarray) -> Float[np.ndarray, "true learned"]:
     either = np.add.outer(true.sum(axis=0), found.sum(axis=0))
     return np.where(either, 2 * (true.T.astype(float) @ found) / np.maximum(either, 1), 1.0)
