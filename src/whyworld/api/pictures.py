@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames import chosen, frames_of, single, variables_of
+from whyworld.models.things.lens import Things
 from whyworld.spec.errors import SettingError
 
 _MOST_STEPS = 256
@@ -23,9 +24,11 @@ def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarra
 
 def sensitivity(fitted: Fitted, frame: Any) -> Float[np.ndarray, "variable *place"]:
     z = single(variables_of(fitted, frame))
-    nudges = _NUDGE * np.eye(len(z))
+    # A switch shows nothing until it is pushed past its middle.
+    nudge = REACH if isinstance(fitted.lens, Things) else _NUDGE
+    nudges = nudge * np.eye(len(z))
     less, more = frames_of(fitted, z + np.stack([-nudges, nudges])).astype(float)
-    slopes = np.abs(more - less) / (2 * _NUDGE)
+    slopes = np.abs(more - less) / (2 * nudge)
     return slopes if fitted.lens is None else slopes.mean(axis=-1)
 
 

@@ -1,10 +1,18 @@
 """Video of things that keep their state until an action touches them, as in a kitchen."""
 
+from functools import partial
+
 import numpy as np
+from jaxtyping import Int
 
 from whyworld.data.split import hold_out, subsample
 from whyworld.data.windows import Series
-from whyworld.methods.interactions import EFFORT, InteractionSettings, with_other_environments
+from whyworld.methods.interactions import (
+    EFFORT,
+    InteractionSettings,
+    in_reference,
+    with_other_environments,
+)
 from whyworld.methods.recipe import Footage, Sight, Task
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.lens import some_frames
@@ -31,6 +39,7 @@ _PAINTED = 30_000
 # A thing may be only a few pixels wide.
 _MORE_OCTAVES = 2
 _NOISE_SHARE = 0.3
+_FEWEST_STEPS = 150
 _POSE_STEPS = 2000
 _SEARCH_STEPS = 500
 _CURVE_STEPS = 1000
@@ -44,18 +53,29 @@ def see_things(footage: Footage, settings: InteractionSettings, fewest: int) -> 
     episodes, seed = subsample(footage.episodes, _MOST_FRAMES), footage.seed
     survey = Survey.of(np.array(some_frames(footage.frames, _SURVEYED, seed)), seed)
     blends, series = _blended(survey, episodes)
-    sample = Sample.of(*hold_out(series, seed))
+    if (found := _find(blends, series, footage, settings, fewest)) is None:
+        return None
+    reader, owners = found
+    series = _read(reader, series)
+    frames = some_frames([one.values for one in episodes], _PAINTED, seed)
+    states = np.array(some_frames([one.values for one in series], _PAINTED, seed))
+    lens = Things(frames[0].shape, survey, reader, owners, *paint(frames, states, owners, seed))
+    return Sight(lens, "columns", _model(series, owners, footage, settings))
 
-    def budget(usual: int) -> int:
-        share = EFFORT[footage.effort]
-        if settings.steps is not None:
-            share = settings.steps / _READER_STEPS
-        return max(sample.afforded(round(share * usual)), 1)
 
-    octaves = settings.octaves + _MORE_OCTAVES
+def _find(
+    blends: Blends,
+    series: list[Series],
+    footage: Footage,
+    settings: InteractionSettings,
+    fewest: int,
+) -> tuple[Reader, Int[np.ndarray, " coordinate"]] | None:
+    sample, seed = Sample.of(*hold_out(series, footage.seed)), footage.seed
+    budget = partial(_budget, footage, settings, sample)
     pose = shown_by_actions(sample, budget(_POSE_STEPS), seed)
     steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose)
-    things = moved_by_actions(steps, octaves=octaves, effort=_SEARCH_STEPS, seed=seed)
+    octaves, effort = settings.octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
+    things = moved_by_actions(steps, octaves=octaves, effort=effort, seed=seed)
     if len(things) < fewest:
         return None
     drafts = straightened(things, steps, effort=budget(_CURVE_STEPS), seed=seed)
@@ -64,35 +84,41 @@ def see_things(footage: Footage, settings: InteractionSettings, fewest: int) -> 
     if len(owners) > (settings.latents or len(owners)):
         return None
     note(
-        f"Found {len(drafts)} thing{'s' * (len(drafts) > 1)} whose state lasts until it is touched. "
+        f"Things that keep their state until they are touched: {len(drafts)}. "
         "Their states are the variables, and the model learns what each action touches."
     )
-    into = affine(blends.weight, -blends.centre @ blends.weight)
-    reader = teach_reader(
-        into, drafts, steps, explained(things, steps), effort=budget(_READER_STEPS), seed=seed
-    )
-    del sample, steps
-    series = _read(reader, series)
+    into, touched = affine(blends.weight, -blends.centre @ blends.weight), explained(things, steps)
+    effort = budget(_READER_STEPS)
+    return teach_reader(into, drafts, steps, touched, effort=effort, seed=seed), owners
 
-    frames = some_frames([one.values for one in episodes], _PAINTED, seed)
-    states = np.array(some_frames([one.values for one in series], _PAINTED, seed))
-    lens = Things(frames[0].shape, survey, reader, owners, *paint(frames, states, owners, seed))
 
-    training, held_out = hold_out(series, seed)
-    usual = Sample.of(*([s for s in part if not s.environment] for part in (training, held_out)))
+def _model(
+    series: list[Series],
+    owners: Int[np.ndarray, " coordinate"],
+    footage: Footage,
+    settings: InteractionSettings,
+) -> WorldModel:
+    seed, octaves = footage.seed, settings.octaves + _MORE_OCTAVES
+    scaling, parts = Scaling.none(len(owners)), hold_out(series, seed)
+    task = Task(*parts, footage.environments, scaling, "columns", footage.effort, seed)
+    states = in_reference(task, IdentityCodec())
+    budget = partial(_budget, footage, settings, states)
     prior = learn_structure(
-        usual,
-        learn_touches(usual, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed),
+        states,
+        learn_touches(states, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed),
         octaves=octaves,
         price=settings.edge_penalty,
         steps=budget(_STRUCTURE_STEPS),
         seed=seed,
         things=owners,
     )
-    scaling, effort = Scaling.none(len(owners)), footage.effort
-    task = Task(training, held_out, footage.environments, scaling, "columns", effort, seed)
-    model = with_other_environments(WorldModel(IdentityCodec(), prior), task, settings)
-    return Sight(lens, "columns", model)
+    return with_other_environments(WorldModel(IdentityCodec(), prior), task, settings)
+
+
+def _budget(footage: Footage, settings: InteractionSettings, sample: Sample, usual: int) -> int:
+    """The main stage is the reader's."""
+    share = EFFORT[footage.effort] if settings.steps is None else settings.steps / _READER_STEPS
+    return max(sample.afforded(round(share * usual)), _FEWEST_STEPS)
 
 
 def _blended(survey: Survey, episodes: list[Series]) -> tuple[Blends, list[Series]]:

@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 
 from whyworld.api import interactions, pictures
+from whyworld.api.fitted import Fitted
 from whyworld.api.frames import frames_of, variables_of
 from whyworld.api.reporting.study import Study
 from whyworld.evaluation.outlook import Outlook
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.lens import some_frames
+from whyworld.models.things.lens import Things, owners_of
 from whyworld.report.frames import Sheet, draw_places, draw_sheet, draw_touches
 from whyworld.report.page import Plot
 
@@ -38,7 +40,9 @@ def frame_plots(study: Study) -> dict[str, Plot]:
     if isinstance(fitted.world.prior, InteractionPrior) and len(actions) in (1, 2) and len(frames):
         chances = interactions.interaction_map(fitted, frames[0], _RESOLUTION).chances
         chances = chances if len(actions) == 2 else chances[:, None].repeat(_RESOLUTION, axis=1)
-        drawings["interactions"] = partial(draw_touches, names, actions, chances)
+        firsts = np.unique(owners_of(fitted.lens, len(names)), return_index=True)[1]
+        shown = [names[first] for first in firsts]
+        drawings["interactions"] = partial(draw_touches, shown, actions, chances[..., firsts])
     return {name: Plot(drawing, pictures=True) for name, drawing in drawings.items()}
 
 
@@ -49,8 +53,7 @@ def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
     levels = np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)
-    # Neighbours go together, as an object's two coordinates do.
-    groups = [names[first : first + 2] for first in range(0, len(names), 2)]
+    groups = _together(fitted, names)
     firsts, seconds = (frames.take(np.arange(len(groups)) + n, 0, mode="wrap") for n in (0, 3))
     mixed = [interactions.mix(fitted, *one) for one in zip(firsts, seconds, groups, strict=True)]
     triplets = {"first": firsts, "second": seconds, "mixed": np.array(mixed)}
@@ -59,6 +62,15 @@ def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
         "traversals": Sheet(moved, [f"{level:+.1f} sd" for level in levels]),
         "triplets": Sheet(triplets, [", ".join(group) for group in groups]),
     }
+
+
+def _together(fitted: Fitted, names: list[str]) -> list[list[str]]:
+    """A thing's coordinates, or else neighbours, as an object's two coordinates are."""
+    if not isinstance(fitted.lens, Things):
+        return [names[first : first + 2] for first in range(0, len(names), 2)]
+    every, owners = np.array(fitted.manifest.names), fitted.lens.owners
+    things = np.unique(owners[np.isin(every, names)])[:_IN_A_ROW]
+    return [every[owners == thing].tolist() for thing in things]
 
 
 def _rollout(study: Study, found: Outlook) -> Sheet:

@@ -1,0 +1,133 @@
+"""A video of a panel: two lamps that clicks switch, and a puck that a click throws elsewhere."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import whyworld
+from whyworld.benchmarks.interactions.kitchen import _is_right
+from whyworld.data.windows import Series
+from whyworld.training.things.jumps import split_in_two
+from whyworld.training.things.slowness import slow_blends
+from whyworld.training.things.stillness import has_still_things
+
+LAMPS = [(-0.5, 0.5), (0.5, 0.5)]
+TRACK = (0.0, -0.5)
+
+
+def drawn(big, tiny, puck):
+    frame = np.full((16, 16, 3), 90.0)
+    frame[1:7, 1:7] += big * np.array([150, 130, -60])
+    frame[3:5, 11:13] += tiny * np.array([-60, 20, 150])
+    cover = np.clip(2 - np.abs(np.arange(16) - 2.5 - 10 * puck), 0, 1)
+    frame[10:14] += cover[:, None] * np.array([-50, 140, -40])
+    return frame.astype(np.uint8)
+
+
+def panel(seed, episodes=40, length=100):
+    """The tiny lamp is switched only while the big one is off, so both are never seen lit."""
+    random = np.random.default_rng(seed)
+    clicks = random.uniform(-1, 1, (episodes, length - 1, 2))
+    states = np.zeros((episodes, length, 3))
+    states[:, 0, 2] = random.random(episodes)
+    for time, (x, y) in enumerate(clicks.transpose(1, 2, 0)):
+        big, tiny, puck = states[:, time].T
+        hit = [(abs(x - at) < 0.35) & (abs(y - up) < 0.35) for at, up in (*LAMPS, TRACK)]
+        states[:, time + 1] = np.transpose(
+            [
+                np.where(hit[0] & (tiny == 0), 1 - big, big),
+                np.where(hit[1] & (big == 0), 1 - tiny, tiny),
+                np.where(hit[2], random.random(episodes), puck),
+            ]
+        )
+    frames = np.array([[drawn(*state) for state in episode] for episode in states])
+    return {"observations": frames, "actions": clicks}, states
+
+
+@pytest.fixture(scope="module")
+def model():
+    return whyworld.fit(panel(0)[0], settings={"steps": 900, "octaves": 0}, progress=False)
+
+
+def near(frame, *state):
+    return np.abs(frame.astype(int) - drawn(*state)).max() < 45
+
+
+def touched_by(model, frame, click):
+    return [n for n, p in zip(model.variables, model.touches(frame, click), strict=True) if p > 0.5]
+
+
+def test_each_thing_is_found_whatever_its_size(model):
+    arrays, states = panel(1, episodes=10)
+    found = np.concatenate(model.encode(arrays).variables)
+    assert {name.partition("_")[0] for name in model.variables} == {"thing1", "thing2", "thing3"}
+    for true, click in zip(states.reshape(-1, 3).T, (*LAMPS, TRACK), strict=True):
+        own = np.isin(model.variables, touched_by(model, drawn(0, 0, 0.5), click))
+        design = np.column_stack([found[:, own], np.ones(len(found))])
+        assert np.linalg.lstsq(design, true)[1][0] < 0.1 * true.var() * len(true)
+        if click in LAMPS:
+            assert len(np.unique(found[:, own])) == 2
+    assert not model.warnings
+
+
+def test_a_click_changes_its_thing_alone_and_only_when_it_is_free(model):
+    assert near(model.next_frame(drawn(0, 0, 0.3), LAMPS[0]), 1, 0, 0.3)
+    assert near(model.next_frame(drawn(0, 0, 0.3), LAMPS[1]), 0, 1, 0.3)
+    assert near(model.next_frame(drawn(1, 0, 0.3), LAMPS[1]), 1, 0, 0.3)
+    assert near(model.next_frame(drawn(0, 1, 0.8), (0.9, -0.9)), 0, 1, 0.8)
+
+
+def test_a_triplet_shows_what_was_never_recorded(model):
+    tiny = touched_by(model, drawn(0, 0, 0.5), LAMPS[1])
+    assert near(model.mix(drawn(1, 0, 0.2), drawn(0, 1, 0.9), tiny), 1, 1, 0.2)
+    moves = model.sensitivity(drawn(0, 0, 0.5))[model.variables.index(tiny[0])]
+    assert moves[3:5, 11:13].min() > 10 * np.delete(moves, [3, 4], axis=0).max()
+
+
+def test_the_model_is_saved_whole_and_serves_the_other_verbs(model, tmp_path):
+    model.save(tmp_path / "panel.safetensors")
+    again, (arrays, _) = whyworld.load(tmp_path / "panel.safetensors"), panel(2, episodes=3)
+    np.testing.assert_array_equal(
+        again.predict(arrays, horizon=3).observations, model.predict(arrays, horizon=3).observations
+    )
+    assert again.diagnose(arrays).verdict == "unchanged"
+
+
+def test_things_are_refused_where_actions_touch_nothing():
+    arrays = panel(0, episodes=2)[0]
+    with pytest.raises(whyworld.SettingError, match="Leave out lens=things"):
+        whyworld.fit({"observations": arrays["observations"]}, settings={"lens": "things"})
+
+
+def test_the_quick_look_tells_jumps_from_restless_tiles():
+    def episodes(frames):
+        return [Series(one, np.zeros((len(one), 2)), 0) for one in frames]
+
+    small = {"episodes": 2, "length": 500, "independent": 0, "triplets": 0}
+    tiles = whyworld.simulate("voronoi", seed=0, settings=small).episodes
+    assert has_still_things(episodes(panel(0, episodes=10)[0]["observations"]), 0)
+    assert not has_still_things(episodes(one.observations for one in tiles), 0)
+
+
+def test_the_slowest_blend_is_the_slow_source():
+    random = np.random.default_rng(0)
+    sources = random.normal(size=(2000, 4))
+    sources[:, 2] = np.sin(np.arange(2000) / 30)
+    measured = (sources @ np.linalg.qr(random.normal(size=(4, 4)))[0]).astype(np.float32)
+    slowest = slow_blends(np.split(measured, 4), 4)(measured)[:, 0]
+    assert abs(np.corrcoef(slowest, sources[:, 2])[0, 1]) > 0.99
+
+
+@settings(max_examples=25, derandomize=True)
+@given(st.integers(1, 50), st.integers(1, 50), st.floats(-5, 5), st.floats(0.1, 5))
+def test_two_levels_are_split_between_them(lows, highs, low, gap):
+    border, share = split_in_two(np.repeat([low, low + gap], [lows, highs]))
+    assert low <= border < low + gap and share == pytest.approx(1)
+
+
+def test_the_benchmark_calls_a_click_wrong_if_it_does_nothing_or_too_much():
+    before, after = drawn(0, 0, 0.5), drawn(0, 1, 0.5)
+    assert _is_right(before, after, before, after)
+    assert not _is_right(before, before, before, after)
+    assert not _is_right(before, drawn(1, 1, 0.5), before, after)
