@@ -38,6 +38,7 @@ _SURVEYED = 3000
 _PAINTED = 30_000
 # A thing may be only a few pixels wide.
 _MORE_OCTAVES = 2
+_JITTER = 0.05
 _NOISE_SHARE = 0.3
 _FEWEST_STEPS = 150
 _POSE_STEPS = 2000
@@ -73,7 +74,7 @@ def _find(
     sample, seed = Sample.of(*hold_out(series, footage.seed)), footage.seed
     budget = partial(_budget, footage, settings, sample)
     pose = shown_by_actions(sample, budget(_POSE_STEPS), seed)
-    steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose)
+    steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose, blends.picture)
     octaves, effort = settings.octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
     things = moved_by_actions(steps, octaves=octaves, effort=effort, seed=seed)
     if len(things) < fewest:
@@ -103,9 +104,14 @@ def _model(
     task = Task(*parts, footage.environments, scaling, "columns", footage.effort, seed)
     states = in_reference(task, IdentityCodec())
     budget = partial(_budget, footage, settings, states)
+    touch = learn_touches(states, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed)
+    # A switch is exact, so without noise any cause would pay for itself by sharpening the forecast.
+    random = np.random.default_rng(seed)
+    noises = (_JITTER * random.standard_normal(one.after.shape, np.float32) for one in states)
+    noisy = (one._replace(after=one.after + n) for one, n in zip(states, noises, strict=True))
     prior = learn_structure(
-        states,
-        learn_touches(states, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed),
+        Sample(*noisy),
+        touch,
         octaves=octaves,
         price=settings.edge_penalty,
         steps=budget(_STRUCTURE_STEPS),

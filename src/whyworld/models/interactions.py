@@ -17,9 +17,13 @@ _LOWEST_FREQUENCY = 2 / 3**0.5
 _LEAST_LOG_SCALE = -5.0
 
 
+def is_place(action: Float[Array, "*batch action"]) -> bool:
+    return action.shape[-1] <= _MOST_WAVED_ACTIONS
+
+
 def waves(action: Float[Array, "*batch action"], octaves: int) -> Float[Array, "*batch feature"]:
     """A few actions may be a place, and a network needs waves to draw sharp borders there."""
-    if action.shape[-1] > _MOST_WAVED_ACTIONS:
+    if not is_place(action):
         return action
     phases = [_LOWEST_FREQUENCY * 2**octave * action for octave in range(octaves)]
     return jnp.concatenate([action, *map(jnp.sin, phases), *map(jnp.cos, phases)], axis=-1)

@@ -1,4 +1,4 @@
-"""What one thing adds to the picture, by its state."""
+"""What a thing adds to the picture, by its state."""
 
 import equinox as eqx
 import numpy as np
@@ -21,6 +21,8 @@ class Landmarks(eqx.Module):
 
 
 class Layer(eqx.Module):
+    coordinates: Int[np.ndarray, " coordinate"]
+    """Of one thing, or of two where one hides the other."""
     landmarks: Landmarks
     pixels: Int[np.ndarray, " pixel"]
     """All that the thing can change."""

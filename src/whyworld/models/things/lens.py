@@ -64,8 +64,8 @@ class Things(AbstractLens):
 
     def draw_few(self, values: Float[np.ndarray, "frame coordinate"]) -> Frames:
         pixels = np.tile(self.backdrop, (len(values), 1))
-        for thing, layer in enumerate(self.layers):
-            states = np.nan_to_num(values[:, self.owners == thing])
+        for layer in self.layers:
+            states = np.nan_to_num(values[:, layer.coordinates])
             pixels[:, layer.pixels] += layer.landmarks(states) @ layer.looks
         return enlarged(pixels, self.shape, DRAWN_SIDE)
 

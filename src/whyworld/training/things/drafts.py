@@ -1,5 +1,6 @@
 """A first reading of each thing: a few straight blends, and the steps that leave it alone."""
 
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -12,7 +13,7 @@ from whyworld.training.things.jumps import TWO_LEVELS, split_in_two
 from whyworld.training.things.pieces import Steps, Thing, explained
 
 BOUND = 0.3
-_MOST_COORDINATES = 4
+_MOST_COORDINATES = 6
 _NEARLY_AS_OWN = 0.75
 _TOLD = 0.8
 _QUIET = 0.98
@@ -23,6 +24,7 @@ _FAIRLY_OWN = 0.3
 _CURVE_TARGETS = 12
 _CURVE_INPUTS = 32
 _ON_CURVE = 0.6
+_UNROLLED = 1000
 _NEIGHBOURS = 10
 
 
@@ -33,8 +35,8 @@ class Draft(NamedTuple):
 
     @classmethod
     def of(cls, blends: np.ndarray, apart: np.ndarray, steps: Steps) -> Self:
-        """Of the blends, the slowest that those before them do not give away."""
-        blends = steps.of_unit_spread(steps.slowest_first(blends))
+        """Of the blends, the first few that those before them do not give away."""
+        blends = steps.of_unit_spread(blends)
         values, kept = steps.states[:_ROWS] @ blends, [0]
         for index in range(1, blends.shape[1]):
             if len(kept) < _MOST_COORDINATES and told(values[:, kept], values[:, index]) < _TOLD:
@@ -67,7 +69,7 @@ def drafts_of(things: Sequence[Thing], steps: Steps) -> list[Draft]:
     for thing in things:
         shares, weight = thing.own_blends(steps, foreign)
         own = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
-        drafts.append(Draft.of(own, thing.apart(foreign), steps))
+        drafts.append(Draft.of(steps.plainest_first(own), thing.apart(foreign), steps))
     return drafts
 
 
@@ -76,15 +78,30 @@ def straightened(things: Sequence[Thing], steps: Steps, *, effort: int, seed: in
     drafts, foreign = drafts_of(things, steps), explained(things, steps)
     for index, (thing, draft) in enumerate(zip(things, drafts, strict=True)):
         shares, weight = thing.own_blends(steps, foreign)
-        own = weight[:, :_CURVE_TARGETS][:, shares[:_CURVE_TARGETS] > _FAIRLY_OWN]
+        own = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
         values = steps.states[:_ROWS] @ draft.weight
         if own.shape[1] < 2 or split_in_two(values[:, 0])[1] > TWO_LEVELS:
             continue
         inputs = weight[:, :_CURVE_INPUTS]
-        single = along_curves(steps, inputs, own, own, effort=effort, seed=seed)[0]
+        start = np.column_stack([own, inputs @ _unrolled(thing, own, inputs, steps)])
+        single = along_curves(steps, inputs, own, start, effort=effort, seed=seed)[0]
         if all(told(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T):
             drafts[index] = Draft(single, draft.apart)
     return drafts
+
+
+def _unrolled(
+    thing: Thing, own: np.ndarray, inputs: np.ndarray, steps: Steps
+) -> Float[np.ndarray, " input"]:
+    """The blend that best follows the way from each state to its neighbours."""
+    from sklearn.manifold import SpectralEmbedding
+
+    states = steps.states[thing.sure][:_UNROLLED]
+    embedding = SpectralEmbedding(1, n_neighbors=_NEIGHBOURS, random_state=0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Graph is not fully connected")
+        way = embedding.fit_transform(states @ own)[:, 0]
+    return np.linalg.lstsq((states - states.mean(axis=0)) @ inputs, way)[0]
 
 
 def told(known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]) -> float:

@@ -47,7 +47,7 @@ def drifters(
         jumps = jumped(steps.changes @ single.weight[:, 0], always)
         shares = jumps.mean() * _squares(slow, steps.change(jumps)) / _squares(slow, steps.motion)
         slow = slow[:, shares < _MOSTLY]
-    return [*singles, Draft.of(slow, always, steps)] if slow.size else singles
+    return [*singles, Draft.of(steps.plainest_first(slow), always, steps)] if slow.size else singles
 
 
 def _squares(blends: np.ndarray, change: np.ndarray) -> Float[np.ndarray, " some"]:

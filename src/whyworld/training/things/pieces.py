@@ -29,8 +29,10 @@ class Steps:
         pairs: Pairs,
         noise: Float[np.ndarray, "blend blend"],
         pose: Float[np.ndarray, "blend blend"],
+        picture: Float[np.ndarray, "blend component"],
     ) -> None:
-        """`noise` and `pose` are covariances."""
+        """All but the pairs are covariances."""
+        self.picture = picture
         self.states, self.actions, self.noise, self.pose = pairs.before, pairs.action, noise, pose
         self.changes = pairs.after - pairs.before
 
@@ -59,6 +61,14 @@ class Steps:
         self, blends: Float[np.ndarray, "blend some"]
     ) -> Float[np.ndarray, "blend some"]:
         return blends / np.sqrt(np.sum(blends * (self.spread @ blends), axis=0) + 1e-12)
+
+    def plainest_first(
+        self, blends: Float[np.ndarray, "blend some"]
+    ) -> Float[np.ndarray, "blend some"]:
+        """The same space. Each is scaled by how much of the picture goes with it."""
+        pair = self.picture @ self.picture.T, self.spread + self.noise
+        sizes, turned = eigh(*(blends.T @ one @ blends for one in pair))
+        return (blends @ turned * np.sqrt(sizes.clip(1e-9)))[:, ::-1]
 
     def slowest_first(
         self, blends: Float[np.ndarray, "blend some"]

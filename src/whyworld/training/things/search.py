@@ -11,6 +11,7 @@ from whyworld.training.things.jumps import foretell, jumped, jumpy
 from whyworld.training.things.pieces import SLOW, Piece, Steps, Thing, explained, joined
 
 _UNITS = 32
+_STEPS_A_UNIT = 400
 _MOST_ROUNDS = 8
 _LEAST_GAIN = 0.1
 _LEAST_SHARE = 0.5
@@ -53,7 +54,7 @@ def _round(
     seed: int,
 ) -> list[Piece]:
     changes = steps.changes @ basis.astype(np.float32)
-    slowest = jumpy(changes[free, :_UNITS], seed)
+    slowest = jumpy(changes[free, : min(_UNITS, max(len(steps) // _STEPS_A_UNIT, 2))], seed)
     start = np.pad(slowest, ((0, basis.shape[1] - len(slowest)), (0, 0)))
     noise = basis.T @ steps.noise @ basis
     found = foretell(
@@ -66,9 +67,12 @@ def _round(
         piece = Piece(weight, jumps, jumps & expected & free, expected)
         if piece.sure.sum() < _FEWEST_JUMPS or claimed[piece.sure].mean() > _SEEN_BEFORE:
             continue
-        own = Thing.of([piece]).own_blends(steps, np.zeros_like(free))[0][0]
-        if own > _LEAST_SHARE and _lasts(piece, steps):
-            pieces.append(piece)
+        shares, own = Thing.of([piece]).own_blends(steps, np.zeros_like(free))
+        if shares[0] > _LEAST_SHARE and _lasts(piece, steps):
+            # To go with no known thing, it may have taken on some of one whose state goes with its.
+            weight = own @ (np.linalg.solve(own, weight) * (shares > _LEAST_SHARE))
+            jumps = jumped(steps.changes @ weight.astype(np.float32), free)
+            pieces.append(piece._replace(weight=weight, jumps=jumps))
             claimed = claimed | piece.sure
     return pieces
 

@@ -20,6 +20,8 @@ class Blends(NamedTuple):
     centre: Float[np.ndarray, " measurement"]
     weight: Float[np.ndarray, "measurement blend"]
     noise: Float[np.ndarray, "blend blend"]
+    picture: Float[np.ndarray, "blend component"]
+    """Covariances with the picture's principal components."""
 
     def __call__(self, measured: np.ndarray) -> Float[np.ndarray, "frame blend"]:
         return (measured - self.centre) @ self.weight
@@ -41,4 +43,4 @@ def slow_blends(runs: Sequence[Float[np.ndarray, "frame measurement"]], componen
     noise = np.diag(_NOISE * (variances + floors))
     last = min(_MOST_BLENDS, len(centre)) - 1
     weight = eigh(change + 2 * noise, spread + noise, subset_by_index=(0, last))[1]
-    return Blends(centre, weight.astype(np.float32), weight.T @ noise @ weight)
+    return Blends(centre, weight.astype(np.float32), weight.T @ noise @ weight, weight.T @ spread[:, :components])

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import expit
+from scipy.stats import rankdata
 
-from whyworld.models.interactions import waves
+from whyworld.models.interactions import is_place, waves
 from whyworld.nn.networks import MLP
 from whyworld.training.interactions.pairs import Pairs, Sample, train
 from whyworld.training.loop import Budget
@@ -18,6 +19,8 @@ _SHOWN = 0.9
 _SUREST = 6.0
 _FAINTEST = 0.02
 _ROUNDS = 30
+_STRAY = 0.08
+_DOUBT = 0.6
 
 
 class _Loss(eqx.Module):
@@ -27,26 +30,34 @@ class _Loss(eqx.Module):
     octaves: int = eqx.field(static=True)
 
     def __call__(self, touch: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-        count, things = pairs.after.shape
+        (count, things), (key, stray_key) = pairs.after.shape, jax.random.split(key)
         # Causes are hidden at times, since the graph will take away those that do not matter.
         shown = jax.random.bernoulli(key, _SHOWN, (things, count, things))
         shown = (shown | jnp.eye(things, dtype=bool)[:, None])[..., self.owners]
-        place = waves(pairs.action, self.octaves)
 
-        def logit(network: MLP, shown: Array) -> Array:
-            return network(jnp.hstack([place, shown * pairs.before]))[:, 0]
+        def logits(action: Array) -> Float[Array, "pair thing"]:
+            def logit(network: MLP, shown: Array) -> Array:
+                return network(jnp.hstack([waves(action, self.octaves), shown * pairs.before]))
 
-        logits = jax.vmap(logit, out_axes=1)(touch, shown)
-        return jnp.mean(jax.nn.softplus(logits) - jax.nn.softplus(logits + pairs.after), 0).sum()
+            return jax.vmap(logit, out_axes=1)(touch, shown)[..., 0]
+
+        real = logits(pairs.action)
+        costs = jax.nn.softplus(real) - jax.nn.softplus(real + pairs.after)
+        if is_place(pairs.action):
+            astray = _STRAY * jax.random.normal(stray_key, pairs.action.shape)
+            # A place borrowed from another pair is taken to touch nothing, which tightens outlines.
+            # The cost is bounded, so that it cannot outweigh recorded touches that never fail.
+            costs += _DOUBT * jax.nn.sigmoid(logits(jnp.roll(pairs.action, 1, axis=0) + astray))
+        return costs.mean(axis=0).sum()
 
 
 def learn_touches(
     states: Sample, owners: Int[np.ndarray, " coordinate"], *, octaves: int, steps: int, seed: int
 ) -> MLP:
     """One network for each coordinate. Those of a thing are alike."""
-    changes = np.concatenate([pairs.after - pairs.before for pairs in states])
+    ends = np.concatenate([np.stack([pairs.before, pairs.after], axis=1) for pairs in states])
     things = range(owners.max() + 1)
-    evidence = np.transpose([_evidence(changes[:, owners == thing]) for thing in things])
+    evidence = np.transpose([_evidence(_changes(ends[..., owners == thing])) for thing in things])
     parts = np.split(evidence.astype(np.float32), [states.training.size])
     lessons = Sample(*(one._replace(after=part) for one, part in zip(states, parts, strict=True)))
     inputs = waves(jnp.asarray(states.training.action[0]), octaves).size + len(owners)
@@ -62,6 +73,13 @@ def learn_touches(
         batch=_BATCH,
     )
     return jax.tree.map(lambda part: part[owners], touch)
+
+
+def _changes(ends: Float[np.ndarray, "step 2 coordinate"]) -> Float[np.ndarray, "step coordinate"]:
+    """A single coordinate counts by its rank, since it may stretch some states and bunch others."""
+    if ends.shape[-1] == 1:
+        ends = 12**0.5 * rankdata(ends).reshape(ends.shape) / ends.size
+    return ends[:, 1] - ends[:, 0]
 
 
 def _evidence(changes: Float[np.ndarray, "step coordinate"]) -> Float[np.ndarray, " step"]:
