@@ -46,8 +46,10 @@ def in_kitchen(trial: Trial, world: Mapping[str, Any]) -> Figures:
     overlaps = outlines(found.model, moments, size)
     return figures | {
         **right_clicks(found.model, moments, size, random),
-        "overlap of outlines, mean": float(np.mean(overlaps)),
-        "overlap of outlines, lowest": min(overlaps),
+        **{
+            f"overlap of outlines, {kind}": float(np.mean([overlaps[thing] for thing in things]))
+            for kind, things in (_KINDS | {"plate": ("plate",), "egg": ("egg",)}).items()
+        },
         "unseen triplets right": unseen_triplets(found.model, moments, size),
     }
 
@@ -75,7 +77,7 @@ def right_clicks(
     }
 
 
-def outlines(model: "whyworld.Model", moments: Sequence[Moment], size: int) -> list[float]:
+def outlines(model: "whyworld.Model", moments: Sequence[Moment], size: int) -> dict[str, float]:
     """Per true thing, the overlap over the union of its clickable pixels with the best map's."""
     middles = (2 * np.arange(size) + 1) / size - 1
     clicks = np.stack(np.meshgrid(middles, -middles), axis=-1)
@@ -86,7 +88,7 @@ def outlines(model: "whyworld.Model", moments: Sequence[Moment], size: int) -> l
             mask, row = visible.mask(thing, size)[..., None], VARIABLES.index(thing)
             both[row] += (mask & touched).sum(axis=(0, 1))
             either[row] += (mask | touched).sum(axis=(0, 1))
-    return (both / np.maximum(either, 1)).max(axis=1).tolist()
+    return dict(zip(VARIABLES, (both / np.maximum(either, 1)).max(axis=1).tolist(), strict=True))
 
 
 def unseen_triplets(model: "whyworld.Model", moments: Sequence[Moment], size: int) -> float:

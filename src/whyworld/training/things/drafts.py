@@ -13,7 +13,7 @@ from whyworld.training.things.jumps import TWO_LEVELS, split_in_two
 from whyworld.training.things.pieces import Steps, Thing, explained
 
 BOUND = 0.3
-_MOST_COORDINATES = 6
+_MOST_COORDINATES = 4
 _NEARLY_AS_OWN = 0.75
 _TOLD = 0.8
 _QUIET = 0.98

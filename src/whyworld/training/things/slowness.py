@@ -43,4 +43,9 @@ def slow_blends(runs: Sequence[Float[np.ndarray, "frame measurement"]], componen
     noise = np.diag(_NOISE * (variances + floors))
     last = min(_MOST_BLENDS, len(centre)) - 1
     weight = eigh(change + 2 * noise, spread + noise, subset_by_index=(0, last))[1]
-    return Blends(centre, weight.astype(np.float32), weight.T @ noise @ weight, weight.T @ spread[:, :components])
+    return Blends(
+        centre,
+        weight.astype(np.float32),
+        weight.T @ noise @ weight,
+        weight.T @ spread[:, :components],
+    )
