@@ -72,6 +72,14 @@ def test_the_published_methods_find_it_too_and_prune_spare_latents(method, setti
     assert scores["r2"]["diag"] > 0.9 and scores["interaction_f1"] > 0.9
 
 
+@pytest.mark.parametrize("method", ["biscuit-vae", "biscuit-nf"])
+@pytest.mark.parametrize("still", [{}, {"actions": np.ones((16, 499, 1))}])
+def test_the_published_methods_refuse_data_whose_actions_never_vary(method, still):
+    data = {"observations": rotated(0)["observations"], **still}
+    with pytest.raises(whyworld.DataError, match="no action that varies"):
+        whyworld.fit(data, method=method, progress=False)
+
+
 def test_columns_keep_their_names():
     data = rotated(0)
     logs = [

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
 from jaxtyping import PRNGKeyArray
 from pydantic import Field
 
@@ -22,6 +23,7 @@ from whyworld.methods.interactions import InteractionSettings, adapt, conclude, 
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.errors import DataError
 from whyworld.training.interactions.relaxation import Relaxation, RelaxedPrior
 from whyworld.training.interactions.untangling import Untangled
 
@@ -67,12 +69,23 @@ def _fit(
             key=key,
         )
 
+    if task.variables == "latent" and not settings.sees_state:
+        _require_actions(task)
     found = (untangle if task.variables == "latent" else on_columns)(task, settings, prior)
     codec, touch = IdentityCodec(), cast(RelaxedPrior, found.model.prior).log_odds()
     if found.autoencoder is not None:
         untangled = Untangled(found.model.flow, touch)
         codec, touch = flow_codec(found.autoencoder, found.codes, untangled, found.kept)
     return conclude(task, settings, codec, touch, FLOW_STEPS)
+
+
+def _require_actions(task: Task) -> None:
+    if not np.ptp(np.concatenate([one.actions for one in task.training]), axis=0).any():
+        raise DataError(
+            "BISCUIT tells variables apart by the actions that touch them, and the data has no "
+            "action that varies. Name the actions with --actions, put `actions` in the arrays, "
+            "or use --method auto."
+        )
 
 
 BISCUIT_VAE = Recipe(VariationalSettings, partial(_fit, _vae), adapt)
