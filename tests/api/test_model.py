@@ -186,6 +186,11 @@ def test_data_that_cannot_be_fitted_is_refused(data, message):
         whyworld.fit(data, **COLUMNS)
 
 
+def test_samples_without_time_are_refused():
+    with pytest.raises(DataError, match="every episode has a single frame"):
+        whyworld.fit({"observations": np.arange(80.0).reshape(40, 1, 2)})
+
+
 def test_too_many_variables_are_refused():
     with pytest.raises(DataError, match="limit of 256 variables"):
         whyworld.fit(np.random.default_rng(0).normal(size=(400, 257)), variables="columns")

@@ -84,3 +84,8 @@ def test_targets_follow_their_environments():
 def test_a_wrong_array_is_refused(arrays, found, wrong, message):
     with pytest.raises(whyworld.DataError, match=message):
         whyworld.score(found | wrong, arrays)
+
+
+def test_a_file_that_is_not_there_is_named(arrays, tmp_path):
+    with pytest.raises(whyworld.DataError, match=r"There is no file .*absent\.npz"):
+        whyworld.score(tmp_path / "absent.npz", arrays)

@@ -279,6 +279,12 @@ def _check_rows(data: Trajectories) -> None:
     environments = data.schema.environments
     scarcest = min(environments, key=lambda name: steps[name])
     if steps[scarcest] < FEWEST_TRANSITIONS:
+        if len(data.episodes) > 1 and all(len(episode) == 1 for episode in data.episodes):
+            raise DataError(
+                "This method learns from steps in time, and every episode has a single frame. "
+                "Join consecutive frames into episodes, or choose a method for data without "
+                "time from `whyworld list`."
+            )
         several = len(environments) > 1
         where = f"the environment {scarcest}" if several else "the data"
         raise DataError(

@@ -121,6 +121,8 @@ class Found:
 def _arrays(source: Any) -> dict[str, Any]:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
+        if not path.exists():
+            raise DataError(f"There is no file {path}. Check its name.")
         if path.suffix.lower() != ".npz" or not path.is_file():
             raise DataError(f"{path} is no .npz file. Save what was found with numpy.savez.")
         try:
