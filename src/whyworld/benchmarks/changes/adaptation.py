@@ -135,5 +135,5 @@ def _outcome(model: "whyworld.Model", test: Trajectories, environment: str) -> O
     recovery = model.evaluate(test, horizon=1, as_environment=environment).recovery or {}
     error = recovery["rollout_error_50"]
     # A forecast that blew up must lose, not drop out of the mean.
-    finite = error is not None and np.isfinite(error)
-    return Outcome(error if finite else np.inf, recovery["targets"])
+    error = error if error is not None and np.isfinite(error) else np.inf
+    return Outcome(error, recovery["targets"])
