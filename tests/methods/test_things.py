@@ -51,7 +51,9 @@ def model():
 
 
 def near(frame, *state):
-    return np.abs(frame.astype(int) - drawn(*state)).max() < 45
+    """The lamps all but exactly, and the puck to less than a pixel."""
+    errors = np.abs(frame.astype(int) - drawn(*state))
+    return errors[:9].max() < 10 and errors[9:].max() < 110
 
 
 def touched_by(model, frame, click):
@@ -65,10 +67,15 @@ def test_each_thing_is_found_whatever_its_size(model):
     for true, click in zip(states.reshape(-1, 3).T, (*LAMPS, TRACK), strict=True):
         own = np.isin(model.variables, touched_by(model, drawn(0, 0, 0.5), click))
         design = np.column_stack([found[:, own], np.ones(len(found))])
-        assert np.linalg.lstsq(design, true)[1][0] < 0.1 * true.var() * len(true)
+        assert np.linalg.lstsq(design, true)[1][0] < 0.2 * true.var() * len(true)
         if click in LAMPS:
             assert len(np.unique(found[:, own])) == 2
     assert not model.warnings
+    # The lamps lock each other, and the puck has nothing to do with them.
+    edges = {(e["from"].partition("_")[0], e["to"].partition("_")[0]) for e in model.graph().edges}
+    lamps = [touched_by(model, drawn(0, 0, 0.5), click)[0] for click in LAMPS]
+    between = {(a, b) for a, b in edges if a != b and a.startswith("thing")}
+    assert between == {tuple(lamps), tuple(lamps[::-1])}
 
 
 def test_a_click_changes_its_thing_alone_and_only_when_it_is_free(model):

@@ -59,7 +59,7 @@ def _on_voronoi(trial: Trial, world: dict[str, object]) -> Figures:
 
 def _published(label: str) -> dict[str, dict[str, str]]:
     columns = {"published BISCUIT": _PUBLISHED, "best published baseline": _BEST_BASELINES}
-    found = {
+    found: dict[str, dict[str, str]] = {
         column: dict(zip(("R² diag", "R² sep"), figures[label], strict=True))
         for column, figures in columns.items()
         if label in figures

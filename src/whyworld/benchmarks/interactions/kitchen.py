@@ -42,7 +42,8 @@ def in_kitchen(trial: Trial, world: Mapping[str, Any]) -> Figures:
     if figures["interaction F1"] is None:
         return figures
     size, random = KitchenSettings.parse(world).size, np.random.default_rng(trial.seed + TEST_SEED)
-    moments = [next(islice(play(random), random.integers(100), None)) for _ in range(_MOMENTS)]
+    times = random.integers(100, size=_MOMENTS).tolist()
+    moments = [next(islice(play(random), time, None)) for time in times]
     overlaps = outlines(found.model, moments, size)
     return figures | {
         **right_clicks(found.model, moments, size, random),
@@ -125,5 +126,5 @@ def _is_right(now: np.ndarray, guess: np.ndarray, before: np.ndarray, after: np.
     now, guess, before, after = (one.astype(float) for one in (now, guess, before, after))
     changed = (before != after).any(axis=-1)
     switched = np.sum((guess - after)[changed] ** 2) < np.sum((guess - before)[changed] ** 2)
-    elsewhere = np.abs(guess - now)[~binary_dilation(changed)]
+    elsewhere = np.abs(guess - now)[np.logical_not(binary_dilation(changed))]
     return bool(switched and elsewhere.max(initial=0) < _NOTICEABLE)

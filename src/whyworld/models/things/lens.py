@@ -58,7 +58,9 @@ class Things(AbstractLens):
             # Blocks of one size compile once.
             measured = np.pad(self.survey(frames), ((0, -len(frames) % _ROWS_AT_ONCE), (0, 0)))
             blocks = np.split(measured, len(measured) // _ROWS_AT_ONCE)
-            return np.concatenate([_read(self.reader, block) for block in blocks])[: len(frames)]
+            return np.concatenate([_read(self.reader, jnp.asarray(one)) for one in blocks])[
+                : len(frames)
+            ]
 
         return view
 

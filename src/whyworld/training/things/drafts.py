@@ -59,7 +59,9 @@ def gathered(things: Sequence[Thing], steps: Steps) -> list[Thing]:
                 same[one, other] = along > _ALWAYS or told(known, value[:, 0]) > BOUND
     count, labels = connected_components(same, directed=False)
     return [
-        Thing.of([piece for at in np.flatnonzero(labels == n) for piece in things[at].pieces])
+        Thing.of(
+            [piece for at in np.flatnonzero(labels == n).tolist() for piece in things[at].pieces]
+        )
         for n in range(count)
     ]
 

@@ -71,7 +71,7 @@ def _landmarks(states: Float[np.ndarray, "frame coordinate"], seed: int) -> Land
     distinct = np.unique(states.round(2), axis=0)
     count = min(most, len(distinct), max(len(states) // 20, 2))
     # A state in which a thing rests for long needs no more landmarks than any other.
-    centres = KMeans(count, n_init=1, random_state=seed).fit(distinct).cluster_centers_
+    centres = KMeans(count, random_state=seed).fit(distinct).cluster_centers_
     gaps = np.sort(np.linalg.norm(centres[:, None] - centres, axis=-1))[:, 1:2]
     reach = float(np.median(gaps)) / (2 if count > 2 else 6) if count > 1 else 1.0
     return Landmarks(centres.astype(np.float32), reach)

@@ -134,15 +134,18 @@ def joined(pieces: Sequence[Piece], steps: Steps) -> list[Thing]:
         together = np.mean(first & second) > _TOGETHER * first.mean() * second.mean()
         same[one, other] = together and _bond(bins[one], bins[other]) > _BOUND
     count, labels = connected_components(same, directed=False)
-    return [Thing.of([pieces[at] for at in np.flatnonzero(labels == n)]) for n in range(count)]
+    return [
+        Thing.of([pieces[at] for at in np.flatnonzero(labels == n).tolist()]) for n in range(count)
+    ]
 
 
 def _binned(values: Float[np.ndarray, " step"]) -> np.ndarray:
-    return np.digitize(values, np.linspace(*np.quantile(values, (0.01, 0.99)), _BINS + 1)[1:-1])
+    low, high = np.quantile(values, (0.01, 0.99))
+    return np.digitize(values, np.linspace(low, high, _BINS + 1)[1:-1])
 
 
 def _bond(first: np.ndarray, second: np.ndarray) -> float:
     """The highest correlation of any function of the one with any of the other."""
-    table = crosstab(first, second).count
+    table = np.asarray(crosstab(first, second)[1])
     scaled = table / np.sqrt(np.outer(table.sum(axis=1), table.sum(axis=0)))
     return float(np.linalg.svd(scaled, compute_uv=False)[1:2].sum())
