@@ -25,6 +25,7 @@ from whyworld.models.blend import BlendedPrior
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.objects import Objects
+from whyworld.models.things.lens import Things
 from whyworld.spec.errors import SettingError
 from whyworld.spec.pixels import as_colours
 from whyworld.spec.scaling import Scaling
@@ -136,7 +137,8 @@ class Playground:
     def _touching_spans(self) -> list[list[float]]:
         """Where the actions that touch something fill a box, the frame is taken to be that box."""
         prior, values = self._fitted.world.prior, self._series[0].values
-        if not isinstance(prior, InteractionPrior):
+        # Things stand apart in the frame, so the box around them says nothing of its edges.
+        if not isinstance(prior, InteractionPrior) or isinstance(self._fitted.lens, Things):
             return []
         actions = np.asarray(prior.repertoire)
         chances = inference.touch_chances(self._fitted.world, *matched(values[0], actions))
