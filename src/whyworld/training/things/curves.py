@@ -12,6 +12,7 @@ from whyworld.training.things.pieces import Steps
 
 # Few, so that only a blend that runs smoothly along the whole curve does well.
 _KNOTS = 5
+_TAILS = 5e-4
 _REACH = 1.7
 _ROWS = 30_000
 _BATCH = 512
@@ -38,8 +39,10 @@ def _loss(curves: _Curves, batch: tuple[Array, Array], spent: Array, key: PRNGKe
     states, targets = batch
     # A tenth of the rate suits the weights, which start from a good guess.
     values = states @ curves.weight / 10
-    guesses = jnp.einsum("suk,ukt->ust", bumps(values / values.std(axis=0)), curves.points)
-    return jnp.mean((guesses - targets) ** 2)
+    values /= values.std(axis=0)
+    guesses = jnp.einsum("suk,ukt->ust", bumps(values), curves.points)
+    # A curve is flat past its last knot, so nothing else keeps the rare states of others out.
+    return jnp.mean((guesses - targets) ** 2) + _TAILS * jnp.mean(values**4)
 
 
 def along_curves(

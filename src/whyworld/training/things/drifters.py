@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import eigh
+from scipy.stats import kurtosis
 
 from whyworld.training.things.curves import along_curves, bumps
 from whyworld.training.things.drafts import Draft
-from whyworld.training.things.jumps import jumped, jumpy
-from whyworld.training.things.pieces import SLOW, Steps, Thing
+from whyworld.training.things.jumps import jumpy
+from whyworld.training.things.pieces import Steps, Thing
 from whyworld.training.things.search import left_over
 
+_SLOW = 0.5
 _INPUTS = 64
 _TARGETS = 24
 _STARTS = 12
@@ -20,7 +22,7 @@ _MOST_SINGLES = 12
 _LEAST_FORETOLD = 2.0
 """Blends' worth of variance. Any slow blend foretells nearly one: itself."""
 _UNPROMPTED = 0.5
-_MOSTLY = 0.5
+_RARE = 6
 _GOES_WITH = 0.15
 _ROWS = 30_000
 
@@ -41,13 +43,18 @@ def drifters(
         if weight is None or not _restless(weight, idle, steps).size:
             break
         singles.append(Draft(weight, always))
-    slow = _restless(left(), idle, steps)
-    for single in singles:
-        # Its rarest states show in blends that no curve caught.
-        jumps = jumped(steps.changes @ single.weight[:, 0], always)
-        shares = jumps.mean() * _squares(slow, steps.change(jumps)) / _squares(slow, steps.motion)
-        slow = slow[:, shares < _MOSTLY]
+    slow = _common(_restless(left(), idle, steps), steps, seed)
     return [*singles, Draft.of(steps.plainest_first(slow), always, steps)] if slow.size else singles
+
+
+def _common(
+    blends: Float[np.ndarray, "blend some"], steps: Steps, seed: int
+) -> Float[np.ndarray, "blend fewer"]:
+    """Without those that only mark a rare state, such as one of a known thing past its curve."""
+    if not blends.shape[1]:
+        return blends
+    blends = blends @ jumpy(steps.states[:_ROWS] @ blends, seed)
+    return blends[:, kurtosis(steps.states[:_ROWS] @ blends) < _RARE]
 
 
 def _squares(blends: np.ndarray, change: np.ndarray) -> Float[np.ndarray, " some"]:
@@ -59,7 +66,7 @@ def _restless(
 ) -> Float[np.ndarray, "blend fewer"]:
     """The slow ones that change much as usual while no known thing is touched."""
     unprompted, usual = _squares(blends, steps.change(idle)), _squares(blends, steps.motion)
-    return blends[:, (steps.speeds(blends) < SLOW) & (unprompted > _UNPROMPTED * usual)]
+    return blends[:, (steps.speeds(blends) < _SLOW) & (unprompted > _UNPROMPTED * usual)]
 
 
 def _blind_to(

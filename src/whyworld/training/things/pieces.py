@@ -13,7 +13,6 @@ from scipy.stats.contingency import crosstab
 
 from whyworld.training.interactions.pairs import Pairs
 
-SLOW = 0.5
 _TOGETHER = 1.5
 _BOUND = 0.5
 _BINS = 12

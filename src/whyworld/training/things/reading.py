@@ -23,6 +23,8 @@ _BATCH = 256
 _ROWS = 30_000
 _STILLNESS = 4.0
 _FOREIGN = 2
+# For a thing that no action moves, which cannot have been touched along with another.
+_SURELY_FOREIGN = 5
 _ROUNDS = 2
 _FAINTEST_DRIFT = 0.05
 
@@ -61,7 +63,8 @@ def teach_reader(
     alone = np.repeat(counts, counts) == 1
     apart = np.repeat(np.transpose([draft.apart for draft in drafts]), counts, axis=1)
     # The jumps of other things are what a reading is most likely to catch by mistake.
-    apart = (apart * np.where(touched, _FOREIGN, 1)[:, None]).astype(np.float32)
+    foreign = np.where(apart.all(axis=0), _SURELY_FOREIGN, _FOREIGN)
+    apart = (apart * np.where(touched[:, None], foreign, 1)).astype(np.float32)
     sizes = len(weight), _WIDTH, _WIDTH, len(alone)
     bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.0, smooth=True)
     network, states = Residual(affine(weight, np.zeros(len(alone))), bend), steps.states[:_ROWS]

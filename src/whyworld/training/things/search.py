@@ -8,7 +8,7 @@ from scipy.linalg import null_space
 
 from whyworld.training.things.drafts import gathered
 from whyworld.training.things.jumps import foretell, jumped, jumpy
-from whyworld.training.things.pieces import SLOW, Piece, Steps, Thing, explained, joined
+from whyworld.training.things.pieces import Piece, Steps, Thing, explained, joined
 
 _UNITS = 32
 _STEPS_A_UNIT = 400
@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.1
 _LEAST_SHARE = 0.5
 _FEWEST_JUMPS = 30
 _SEEN_BEFORE = 0.8
-_STILLER = 20
+_STILLER = 18
 
 
 def moved_by_actions(steps: Steps, *, octaves: int, effort: int, seed: int) -> list[Thing]:
@@ -78,7 +78,6 @@ def _round(
 
 
 def _lasts(piece: Piece, steps: Steps) -> bool:
-    """What an arm hides and shows again jumps too, but it is neither slow nor ever quite still."""
+    """What an arm hides and shows again jumps too, but it is never quite still."""
     squares = (steps.changes @ piece.weight.astype(np.float32)) ** 2
-    stiller = squares[piece.possible].mean() > _STILLER * squares[~piece.possible].mean()
-    return bool(stiller or steps.speeds(piece.weight[:, None])[0] < SLOW)
+    return bool(squares[piece.possible].mean() > _STILLER * squares[~piece.possible].mean())
