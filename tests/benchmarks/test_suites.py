@@ -76,6 +76,7 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
         ("changes --set steps=-1", "steps=-1 is not allowed"),
         ("changes --methods lstm", "There is no method 'lstm'"),
         ("changes --set peers_python=nowhere/python", "is not a program"),
+        ("control --methods rssm", "Leave out --methods"),
     ],
 )
 def test_mistakes_are_caught_before_any_work(benchmark, line, message):

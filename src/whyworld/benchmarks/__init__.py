@@ -9,6 +9,7 @@ from whyworld.api.arguments import check_seed
 from whyworld.benchmarks.ablations import ablations
 from whyworld.benchmarks.baselines import baselines
 from whyworld.benchmarks.changes import changes
+from whyworld.benchmarks.control import control
 from whyworld.benchmarks.interactions import interactions
 from whyworld.benchmarks.pages import pages
 from whyworld.benchmarks.particles import particles
@@ -26,6 +27,7 @@ _SUITES = {
     "particles": (particles, REPORTED_SEEDS),
     "pendulum": (pendulum, REPORTED_SEEDS),
     "changes": (changes, REPORTED_SEEDS),
+    "control": (control, REPORTED_SEEDS),
     "interactions": (interactions, REPORTED_SEEDS[:2]),
     "baselines": (baselines, REPORTED_SEEDS),
     "theory": (theory, REPORTED_SEEDS),

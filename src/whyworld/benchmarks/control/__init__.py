@@ -1,0 +1,29 @@
+"""Using a fitted model, in simulation, where the outcome can be checked."""
+
+from collections.abc import Callable
+
+from whyworld.benchmarks.control.swing_up import swing_up
+from whyworld.benchmarks.suite import (
+    Columns,
+    SuiteSettings,
+    Trial,
+    chosen_parts,
+    split_settings,
+    tabulate,
+)
+from whyworld.benchmarks.table import Plan, Table
+from whyworld.spec.errors import SettingError
+
+_PARTS: dict[str, Callable[[Trial], Columns]] = {
+    "swing-up": swing_up,
+}
+
+
+def control(plan: Plan) -> Table:
+    own, settings = split_settings(plan, SuiteSettings)
+    if plan.path is not None:
+        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    if plan.methods:
+        raise SettingError("This benchmark measures the default method. Leave out --methods.")
+    chosen = {name: _PARTS[name] for name in chosen_parts(own, _PARTS)}
+    return tabulate("Using a fitted model", plan, own, settings, chosen)
