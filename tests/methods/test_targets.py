@@ -9,7 +9,13 @@ from rig import quick, read_for
 import whyworld
 from whyworld import DataError, SettingError
 from whyworld.api.samples import as_samples, known_targets, sample_warnings
+from whyworld.api.targets import block_names
 from whyworld.benchmarks.theory.dcdi import samples
+from whyworld.data.windows import Series
+from whyworld.methods.citris import CITRIS, CitrisSettings
+from whyworld.methods.recipe import Task
+from whyworld.spec.scaling import Scaling
+from whyworld.training.targets.blocks import Blocks
 from whyworld.training.targets.graphs import Acyclic
 
 SAMPLES = samples(0, variables=3, edges=2, rows=300)
@@ -51,10 +57,19 @@ def test_only_icitris_finds_an_effect_within_a_step_and_blames_the_right_variabl
 
 
 def test_latents_are_named_after_their_targets_and_the_rest_come_last():
-    spare = np.random.default_rng(1).normal(size=(12, 200, 1))
-    data = STEPS | {"observations": np.concatenate([STEPS["observations"], spare], axis=-1)}
-    model = fit(data, "citris", steps=0, blocks=1)
-    assert model.variables == ["z1", "z2", "rest"]
+    random = np.random.default_rng(1)
+    values, targets = random.normal(size=(200, 3)), random.random((200, 2)) < 0.25
+    series = Series(np.float32(values), np.float32(targets), 0)
+    task = Task([series], (), 1, Scaling.of(values), "latent", "quick", 0, targets=2)
+    model = CITRIS.fit(task, CitrisSettings(steps=0, blocks=1, hidden=4))
+    assert block_names(model.prior) == ("z1", "z2", "rest")
+
+
+def test_the_latents_of_one_variable_read_each_other_and_that_is_no_edge():
+    blocks = Blocks.create(3, 2, 2, width=4, instant=False, perfect=True, edge_price=0, seed=0)
+    prior = blocks.assigned(np.array([1, 1, 2])).prior()
+    assert block_names(prior) == ("z1_1", "z1_2", "z2")
+    assert np.argwhere(prior.reads[:, -3:]).tolist() == [[1, 0]] and not prior.same_step.any()
 
 
 def test_dcdi_finds_the_graph_and_the_targets_that_it_is_not_told():
@@ -109,13 +124,18 @@ def test_a_stride_keeps_the_targets_of_the_steps_that_it_spans():
         ({"observations": STEPS["observations"]}, "has no `targets`"),
         (STEPS | {"targets": STEPS["targets"] * [1, 0]}, "Column 2 of `targets` is 0 in every"),
         (STEPS | {"targets": STEPS["targets"][..., [0, 0]]}, "always change together"),
-        (STEPS | {"observations": STEPS["observations"][..., :1]}, "too few for 2 targets"),
         (SAMPLES, "use dcdi"),
     ],
 )
 def test_citris_says_what_the_data_lacks(method, data, message):
     with pytest.raises(DataError, match=message):
         whyworld.fit(data, **quick(method))
+
+
+@pytest.mark.parametrize("variables", ["latent", "columns"])
+def test_each_target_needs_a_dimension(variables):
+    with pytest.raises(DataError, match="1 dimension, too few for 2 targets"):
+        fit(STEPS | {"observations": STEPS["observations"][..., :1]}, "citris", variables)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +146,7 @@ def test_citris_says_what_the_data_lacks(method, data, message):
         (UNTOLD | {"observations": np.zeros((1200, 1, 8, 8, 3), "u1")}, None, DataError, "columns"),
         (samples(0, 3, 2, rows=10), None, DataError, "10 complete rows"),
         (SAMPLES | {"targets": ~SAMPLES["targets"]}, None, DataError, "reference, 0, has targets"),
+        (UNTOLD, "1=;2=;3=", DataError, "No environment has a target"),
         (UNTOLD, "1=o1", SettingError, "says nothing of 2"),
         (UNTOLD, "drug=o1", SettingError, "environment 'drug'"),
     ],

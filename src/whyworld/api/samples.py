@@ -89,6 +89,11 @@ def known_targets(
             f"The reference, {schema.reference}, has targets. Name an environment without "
             "interventions with --reference."
         )
+    if not known.any():
+        raise DataError(
+            "No environment has a target, so nothing shows which way an edge points. Name the "
+            "columns that each one intervened on, or leave `targets` out to have them found."
+        )
     return known
 
 

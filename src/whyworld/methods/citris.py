@@ -54,6 +54,7 @@ def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
     variables = in_reference(_pooled_if_needed(task), codec)
     model = _blocks(instant, task, settings, variables)
     if found is None:
+        _check_enough(len(model.blocks), task.targets)
         model = model.with_head_start(linear_gains(variables.training, task.targets))
     else:
         # The order is kept, but each edge is tested anew now that the variables stand still.
@@ -83,11 +84,7 @@ def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[F
     compression = settings.codec or usual_compression(task, settings.latents)
     autoencoder, codes = compressed(task, settings, 0, compression)
     latents, targets = codes.training.after.shape[1], codes.training.action[:, -task.targets :]
-    if latents < task.targets:
-        raise DataError(
-            f"The observations vary in {latents} ways, too few for {task.targets} targets with a "
-            "variable each. Record more of the system, or leave out some columns of `targets`."
-        )
+    _check_enough(latents, task.targets)
     weight, key = settings.classifier_weight, jax.random.key(task.seed + 2)
     # Any latent suits any target, since the flow can bring it what it needs.
     prior = _blocks(instant, task, settings, codes).with_head_start(np.eye(latents, task.targets))
@@ -111,6 +108,15 @@ def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[F
     )
     order = np.argsort(_leftovers_last(model.prior), kind="stable")
     return ordered_codec(autoencoder, model.flow, codes, order, latents), model.prior
+
+
+def _check_enough(dimensions: int, targets: int) -> None:
+    if dimensions < targets:
+        raise DataError(
+            f"The observations have {dimensions} dimension{'s' * (dimensions != 1)}, too few for "
+            f"{targets} targets with a variable each. Record more of the system, or leave out some "
+            "columns of `targets`."
+        )
 
 
 def _plan(task: Task, settings: CitrisSettings, sample: Sample, usual: int) -> Budget:
