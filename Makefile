@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
+# The large install leaves byte code to the first import, since most modules never get one.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test lint install
 
@@ -12,8 +14,9 @@ demo: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python -m whyworld.benchmarks.docs docs
 
+# In the order of their names, the slow files come early and the workers finish together.
 test: $(DEV_INSTALLED)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
@@ -32,5 +35,5 @@ $(INSTALLED): pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable '.[all,dev]'
+	$(BIN)/pip install --no-compile --editable '.[all,dev]'
 	touch $@ $(INSTALLED)
