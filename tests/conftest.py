@@ -1,5 +1,6 @@
 """Quick compilation, and the recordings and models that tests of the public surface share."""
 
+import gc
 import os
 import tempfile
 from functools import cache
@@ -17,8 +18,12 @@ def pytest_configure(config):
     # The models are tiny, so optimising their code takes longer than running it.
     os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     if version("jaxlib").startswith("0.10."):
-        # Halves the time again. XLA aborts on a flag that it does not know.
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+        # The first halves the time again, and the second saves setting up LLVM many times for
+        # each program. XLA aborts on a flag that it does not know.
+        flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        os.environ.setdefault("XLA_FLAGS", flags)
+    # Only XLA's own messages would show the Python stack of each operation.
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="whyworld-jax-")
         config.add_cleanup(folder.cleanup)
@@ -29,6 +34,8 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")
     # The workers fill the cores already.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # JAX's caches hold millions of objects, which the collector would walk again and again.
+    gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(scope="session")
