@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, PRNGKeyArray
 
 from whyworld.data.windows import Series
 from whyworld.models.features import Feature, Features, Shape
@@ -53,10 +54,9 @@ def assemble(
     owners = np.zeros(changes.shape, np.int32)
     mechanisms = []
     width = width if any(one.heard for one in drafts) else 1
-    create = jax.jit(lambda key: MLP.create((features, width, width, 2), key=key, last_gain=0.0))
     for index, one in enumerate(drafts):
         owners[one.environment or slice(None), one.latent] = index
-        network = create(jax.random.fold_in(jax.random.key(seed), one.latent))
+        network = _network(features, width, jax.random.fold_in(jax.random.key(seed), one.latent))
         floor = laws[one.latent].equation.floor
         mechanisms.append(_mechanism(one, steps, network, floor, features, products))
 
@@ -80,6 +80,11 @@ def assemble(
         depth=max(reaches, default=1),
     )
     return jax.tree.map(jnp.asarray, prior)
+
+
+@eqx.filter_jit
+def _network(features: int, width: int, key: PRNGKeyArray) -> MLP:
+    return MLP.create((features, width, width, 2), key=key, last_gain=0.0)
 
 
 def _mechanism(
@@ -106,7 +111,7 @@ def _mechanism(
         unit=jnp.float32(one.fit.residuals.std() if one.heard else 0),
         scale=jnp.float32(one.fit.scale),
         floor=jnp.float32(floor),
-        leverage=jnp.diag(jnp.eye(len(coefficients))[0]),
+        leverage=jnp.asarray(np.diag(np.eye(len(coefficients))[0])),
     )
 
 

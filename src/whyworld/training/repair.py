@@ -47,18 +47,18 @@ def repair(
     noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
     span = _SMOOTHING if noisy else 1
     steps = transitions(series, clock, prior.depth + span, _ROWS)
-    known = prior.mechanisms(prior.scenario(0))
+    bank = jax.tree.map(np.asarray, prior.bank)
+    owners, changes = np.asarray(prior.owners)[0].copy(), np.zeros(prior.latents, np.float32)
+    known = jax.tree.map(lambda part: part[owners], bank)
     pasts = [steps.history[:, back : back + prior.depth] for back in range(span)]
     bases = sum(np.asarray(bank_bases(known, past), np.float64) for past in pasts) / span
     outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
 
     windows = sample_windows(series, prior.depth, clock) if forecasts else None
-    owners, changes = np.array(prior.owners[0]), np.zeros(prior.latents, np.float32)
-    bank = jax.tree.map(np.asarray, prior.bank)
     for latent, basis in enumerate(np.asarray(bases)):
         if not len(steps) or not (diagnosed[latent] or others):
             continue
-        old = jax.tree.map(lambda part, latent=latent: np.asarray(part)[latent], known)
+        old = jax.tree.map(lambda part, latent=latent: part[latent], known)
         errors = outcomes[:, latent] - basis @ np.append(old.coefficients, 1)
         moves, worth = _moves(old, latent, basis), steps.independent / span
         refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
