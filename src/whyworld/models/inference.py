@@ -15,9 +15,9 @@ from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mea
 from whyworld.data.windows import Series
 from whyworld.models.codec import AbstractCodec, IdentityCodec
 from whyworld.models.interactions import InteractionPrior
+from whyworld.models.lanes import predict
 from whyworld.models.prior import AbstractPrior, Scenario
 from whyworld.models.targets import TargetPrior
-from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 
 _FRAMES_PER_CALL = 1 << 15
@@ -93,7 +93,7 @@ def forecast(
         # A step's action is centred on the last of its frames.
         nearest = (np.arange(given + horizon) - given + past * clock - (clock - 1) // 2) // clock
         actions = np.where(np.isnan(actions), drives.take(nearest, 1, mode="clip"), actions)
-    means = np.array(_predict(model.prior, scenario, latents, drives, observed)[0], np.float64)
+    means = np.array(predict(model.prior, scenario, latents, drives, observed)[0], np.float64)
     path = np.where(observed, latents, np.concatenate([latents[:, :1], means], axis=1))
     frames = refine(path, clock)[:, past * clock :][:, :horizon]
     return Forecast(decode_frames(model.codec, frames), actions)
@@ -123,8 +123,8 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
                 latents[place, :steps] = coarse[index].values[phase::clock]
                 actions[place, :steps] = coarse[index].actions[phase::clock]
             seen = np.isfinite(latents)
-            predict = _judge if isinstance(model.judge, TargetPrior) else _predict
-            means, scales = predict(model.judge, scenario, np.nan_to_num(latents), actions, seen)
+            judge = _judge if isinstance(model.judge, TargetPrior) else predict
+            means, scales = judge(model.judge, scenario, np.nan_to_num(latents), actions, seen)
             errors = latents[:, 1:] - np.asarray(means)
             # Right after a gap, the error is that of a longer forecast.
             errors[:, 1:][~seen[:, :-2]] = errors[~seen[:, :-1]] = np.nan
@@ -205,22 +205,7 @@ def _steer(
 
 @eqx.filter_jit
 def _judge(prior: AbstractPrior, scenario: Scenario, *rows: np.ndarray) -> tuple[Array, Array]:
-    """As `_predict`, but given the causes in the same frame, lest their changes be passed on."""
+    """As `predict`, but given the causes in the same frame, lest their changes be passed on."""
     assert isinstance(prior, TargetPrior)
     beliefs = jax.vmap(partial(prior.judged, scenario))(*map(jnp.asarray, rows))
     return beliefs.mean, jnp.sqrt(beliefs.variance)
-
-
-@eqx.filter_jit
-def _predict(
-    prior: AbstractPrior,
-    scenario: Scenario,
-    latents: Float[np.ndarray, "batch time latent"],
-    actions: Float[np.ndarray, "batch time action"],
-    observed: Bool[np.ndarray, "batch time latent"],
-) -> tuple[Float[Array, "batch time-1 latent"], Float[Array, "batch time-1 latent"]]:
-    run = jax.vmap(beliefs_in, in_axes=(None, None, 0, 0, 0))
-    beliefs = run(prior, scenario, *map(jnp.asarray, (latents, actions, observed)))
-    scales = beliefs.sample(jnp.ones_like(beliefs.mean)) - beliefs.mean
-    # Beside a huge value, that difference rounds to nothing.
-    return beliefs.mean, jnp.maximum(scales, jnp.finfo(scales.dtype).eps * jnp.abs(beliefs.mean))

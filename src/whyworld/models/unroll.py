@@ -1,10 +1,22 @@
 """The one scan behind one-step prediction, missing cells and forecasts."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
+
+
+def advance(
+    prior: AbstractPrior, state: tuple[Carry, Array], inputs: tuple[Drive, Array, Array]
+) -> tuple[tuple[Carry, Array], AbstractBelief]:
+    """Predict the next frame, and go on from the actual one wherever that is seen."""
+    carry, z = state
+    drive, actual, seen = inputs
+    carry, belief = prior.step(carry, z, drive)
+    return (carry, jnp.where(seen, actual, belief.mean)), belief
 
 
 def unroll(
@@ -18,18 +30,9 @@ def unroll(
 
     `drives` has one row per frame, like `latents`. Its last row is not used.
     """
-
-    def advance(
-        state: tuple[Carry, Array], inputs: tuple[Drive, Array, Array]
-    ) -> tuple[tuple[Carry, Array], AbstractBelief]:
-        carry, z = state
-        drive, actual, seen = inputs
-        carry, belief = prior.step(carry, z, drive)
-        return (carry, jnp.where(seen, actual, belief.mean)), belief
-
     leading = jax.tree.map(lambda rows: rows[:-1], drives)
     (carry, _), beliefs = jax.lax.scan(
-        advance, (carry, latents[0]), (leading, latents[1:], observed[1:])
+        partial(advance, prior), (carry, latents[0]), (leading, latents[1:], observed[1:])
     )
     return carry, beliefs
 
