@@ -1,6 +1,6 @@
 """Single frames and actions as users give them, to the model's variables and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import describe_image
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
+def numbers(values: Any, what: str) -> np.ndarray:
     try:
         array = np.asarray(values, float)
     except (TypeError, ValueError):
@@ -23,10 +23,18 @@ def _numbers(values: Any, what: str) -> np.ndarray:
     return array
 
 
+def row_of(what: str, values: Any, names: Sequence[str]) -> Float[np.ndarray, " column"]:
+    """A copy, since callers reuse their buffers."""
+    row = np.array(numbers(values, what), ndmin=1)
+    if row.shape != (len(names),):
+        raise DataError(f"The {what} has the shape {row.shape}. Give one row of: {listing(names)}.")
+    return row
+
+
 def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch variable"]:
     schema = fitted.manifest.data
     shape = schema.image or (len(schema.observations),)
-    values = np.asarray(frames) if schema.image else _numbers(frames, "frame")
+    values = np.asarray(frames) if schema.image else numbers(frames, "frame")
     if (
         values.shape[-len(shape) :] != shape
         or not values.size
@@ -49,7 +57,7 @@ def frames_of(fitted: Fitted, z: Float[np.ndarray, "*batch variable"]) -> np.nda
 
 
 def actions_of(fitted: Fitted, action: Any) -> Float[np.ndarray, "*batch action"]:
-    names, values = fitted.manifest.data.actions, np.atleast_1d(_numbers(action, "action"))
+    names, values = fitted.manifest.data.actions, np.atleast_1d(numbers(action, "action"))
     if values.shape[-1] != len(names):
         raise DataError(
             f"The action has the shape {values.shape}. Give a value for each of: {listing(names)}."

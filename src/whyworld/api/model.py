@@ -12,6 +12,9 @@ from whyworld import catalogue
 from whyworld.api import interactions, pictures
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
+from whyworld.api.control.aims import Cost, Goal, Limits
+from whyworld.api.control.dynamics import Dynamics
+from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
 from whyworld.api.diagnosis import Diagnosis, diagnose
 from whyworld.api.encoding import Encoding, encode
 from whyworld.api.evaluation import Evaluation, evaluate
@@ -32,6 +35,7 @@ from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
+    from whyworld.api.control.environment import ModelEnv
     from whyworld.api.reporting import Report
 
 
@@ -174,6 +178,54 @@ class Model:
         fitted = knowing(self._fitted, as_environment)
         data = read_with_notes(data, options, like=fitted.manifest.data)
         return evaluate(fitted, data, horizon, context, as_environment)
+
+    def dynamics(self, *, as_environment: str | None = None) -> Dynamics:
+        """The model as a step function on NumPy arrays, which can be linearised.
+
+        Here and below, the environment defaults to the last adapted, else the reference.
+        """
+        return Dynamics(self._fitted, as_environment)
+
+    def planner(
+        self,
+        *,
+        goal: Goal | None = None,
+        cost: Cost | None = None,
+        limits: Limits | None = None,
+        horizon: Span | None = None,
+        samples: int = DEFAULT_SAMPLES,
+        seed: int = 0,
+        as_environment: str | None = None,
+    ) -> Planner:
+        """A controller whose `act` takes an observation and gives an action.
+
+        `goal` maps columns to values, and `limits` every action to its lowest and highest. `cost`
+        takes a dict of NumPy arrays, one per column and action, and gives each element's cost.
+        """
+        return Planner(self._fitted, as_environment, goal, cost, limits, horizon, samples, seed)
+
+    def to_gymnasium(
+        self,
+        data: Data,
+        *,
+        goal: Goal | None = None,
+        cost: Cost | None = None,
+        limits: Limits | None = None,
+        length: Span = 200,
+        as_environment: str | None = None,
+        **options: Any,
+    ) -> "ModelEnv":
+        """An environment whose episodes start at moments of `data`, and last `length` frames.
+
+        The reward is minus the cost, as `planner` takes it. `limits` default to those of `data`.
+        """
+        if not find_spec("gymnasium"):
+            raise SettingError("An environment needs Gymnasium. Run pip install 'whyworld[gym]'.")
+        from whyworld.api.control.environment import ModelEnv
+
+        dynamics = self.dynamics(as_environment=as_environment)
+        data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        return ModelEnv(self._fitted, dynamics, data, goal, cost, limits, length)
 
     def touches(self, frame: ArrayLike, action: ArrayLike) -> np.ndarray:
         """The chance that `action`, done in `frame`, touches each variable.

@@ -1,0 +1,104 @@
+"""What acting is for, and what the actions may be."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.text import listing, tell
+from whyworld.spec.errors import SettingError
+
+Goal = Mapping[str, float]
+Cost = Callable[[Mapping[str, np.ndarray]], ArrayLike]
+"""Of a step, from its actions and the observations that they led to, by name."""
+Limits = Mapping[str, tuple[float, float]]
+
+
+class _Columns(dict[str, np.ndarray]):
+    def __missing__(self, name: Any) -> np.ndarray:
+        raise SettingError(f"The cost reads {name!r}. Read by name, from: {listing(self)}.")
+
+
+class Aim:
+    """A goal and a cost add up. Neither is a cost of 0."""
+
+    def __init__(self, fitted: Fitted, goal: Goal | None, cost: Cost | None) -> None:
+        manifest = fitted.manifest
+        self._names = *manifest.data.observations, *manifest.data.actions
+        spreads = *manifest.observation_scaling.spread, *manifest.action_scaling.spread
+        self._spreads = dict(zip(self._names, spreads, strict=True))
+        if cost is not None and not callable(cost):
+            raise SettingError("The cost must be a function, like lambda x: x['speed'] ** 2.")
+        self._goal, self._cost = _named("goal", goal, self._names, "VALUE"), cost
+        for name, value in self._goal.items():
+            if not isinstance(value, Real) or not np.isfinite(float(value)):
+                raise SettingError(f"The goal for {name} is {value!r}. Give a finite number.")
+
+    def __call__(
+        self,
+        observations: Float[np.ndarray, "*batch observation"],
+        actions: Float[np.ndarray, "*batch action"],
+    ) -> Float[np.ndarray, "*batch"]:
+        values = np.concatenate([observations, actions], axis=-1)
+        columns = _Columns(zip(self._names, np.moveaxis(values, -1, 0), strict=True))
+        total = np.zeros(values.shape[:-1])
+        for name, value in self._goal.items():
+            total += ((columns[name] - value) / self._spreads[name]) ** 2
+        if self._cost is None:
+            return total
+        own = np.asarray(self._cost(columns))
+        if own.shape != total.shape or own.dtype.kind not in "biuf":
+            raise SettingError(
+                f"The cost got arrays of the shape {total.shape}, and gave {own.dtype} of the "
+                f"shape {own.shape}. Return a number for each element, without summing."
+            )
+        return total + own
+
+
+def action_limits(
+    names: Sequence[str], limits: Limits | None, usual: Limits
+) -> Float[np.ndarray, "2 action"]:
+    given = {**usual, **_named("limits", limits, names, "(LOWEST, HIGHEST)")}
+    for name in names:
+        try:
+            lowest, highest = map(float, given[name])
+        except (KeyError, TypeError, ValueError):
+            lowest = highest = np.nan
+        if not -np.inf < lowest <= highest < np.inf:
+            raise SettingError(
+                f"Say how far {name} can go, in finite numbers: "
+                f"limits={{{name!r}: (LOWEST, HIGHEST)}}."
+            )
+    return np.array([[*given[name]] for name in names], float).T
+
+
+def check_actions(fitted: Fitted, wish: str) -> None:
+    names = fitted.manifest.data.actions
+    if not names:
+        raise SettingError(
+            f"This model has no actions, so it cannot {wish}. Name them with --actions, and fit "
+            "again."
+        )
+    edges = fitted.world.prior.structure().edges
+    if edges is not None:
+        idle = ~(np.asarray(edges)[:, -len(names) :] > 0.5).any(axis=0)
+        if idle.any():
+            tell(f"The model's graph shows no effect of {listing(np.array(names)[idle])}.")
+    if fitted.driven:
+        tell(
+            f"In the recordings, {listing(names[i] for i in fitted.driven)} followed the state. "
+            "The model may be wrong about other actions than that controller's."
+        )
+
+
+def _named(what: str, given: Any, names: Sequence[str], form: str) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise SettingError(f"Give the {what} by name, like {{{names[0]!r}: {form}}}.")
+    for name in given or ():
+        if name not in names:
+            raise SettingError(f"The {what} cannot name {name!r}. Choose from: {listing(names)}.")
+    return dict(given or {})

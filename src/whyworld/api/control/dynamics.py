@@ -1,0 +1,172 @@
+"""A model as a step function on NumPy arrays, and its linearisation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from whyworld.api.blending import knowing
+from whyworld.api.fitted import Fitted
+from whyworld.api.frames import actions_of, frames_of, matched, numbers, variables_of
+from whyworld.api.text import counted, lines, listing, table, tell
+from whyworld.control.system import System, rollouts, slopes, steps
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Linearisation:
+    """In deviations from a point: x' = A x + B u + drift, and y = C x + D u."""
+
+    A: Float[np.ndarray, "state state"]
+    B: Float[np.ndarray, "state action"]
+    C: Float[np.ndarray, "observation state"]
+    D: Float[np.ndarray, "observation action"]
+    dt: float | bool
+    """Seconds per step. True is python-control's word for discrete time without a clock."""
+    drift: Float[np.ndarray, " state"]
+    """How far the point itself moves in a step: zero at an equilibrium."""
+    states: list[str]
+    actions: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+    def __str__(self) -> str:
+        values = np.column_stack([self.A, self.B, self.drift]).tolist()
+        rows = [(name, *row) for name, row in zip(self.states, values, strict=True)]
+        return lines(*table(("next", *self.states, *self.actions, "drift"), rows))
+
+    __repr__ = __str__
+
+
+class Dynamics:
+    """A state is a row of numbers in the user's units, and holds all that the model remembers."""
+
+    def __init__(self, fitted: Fitted, environment: str | None) -> None:
+        fitted.check_has_time("take steps")
+        if fitted.lens is not None:
+            raise SettingError(
+                "A model of images cannot be stepped, linearised or planned with. Use `predict`, "
+                "or fit a model on its variables from `encode`, together with the actions."
+            )
+        self._fitted = fitted = knowing(fitted, environment)
+        manifest, schema = fitted.manifest, fitted.manifest.data
+        self.environment = environment or (schema.reference, *manifest.adapted)[-1]
+        index = schema.environment_index(self.environment)
+        self._system = system = System.of(fitted.world, index, len(schema.actions))
+        self._blank = np.asarray(system.blank(), float)
+        self.observations, self.actions = list(schema.observations), list(schema.actions)
+        self.states = [
+            *(fitted.sources[source] + f"[-{lag}]" * (lag > 0) for lag, source in system.slots),
+            *(f"hidden[{place}]" for place in range(len(self._blank))),
+        ]
+        self.frames = system.clock
+        """In one step."""
+        self.dt = schema.step and schema.step * self.frames
+        """Seconds per step, or None where the data had no clock."""
+        self.context = self.frames * (system.prior.memory if system.recurrent else system.depth)
+        """Frames that `start` should be given."""
+        sources = [slot.source for slot in system.slots]
+        centres = np.array([*fitted.units.centre, *manifest.action_scaling.centre])
+        self._units = Scaling(
+            centre=(*centres[sources], *np.zeros(len(self._blank))),
+            spread=(*fitted.source_spreads[sources], *np.ones(len(self._blank))),
+        )
+        if self.frames > 1:
+            tell(f"A step of this model is {self.frames} frames, and a state holds their mean.")
+
+    def start(self, observations: ArrayLike, actions: ArrayLike | None = None) -> np.ndarray:
+        """The state at the last of these rows. `actions` are those between them.
+
+        Before the first row, the system is taken to have rested there under the first action.
+        Without `actions`, each is taken to have been at its mean.
+        """
+        past = self._past(observations, actions)
+        system, hidden = self._system, self._blank
+        latents, ago = system.prior.latents, np.arange(system.depth)
+        for now in range(len(past) - 1) if system.recurrent else ():
+            state = system.state_of(past.take(now - ago, 0, mode="clip"), hidden)
+            state = np.asarray(steps(system, state[None], past[None, now, latents:]))[0]
+            hidden = state[len(system.slots) :]
+        return self._units.restore(system.state_of(past[::-1], hidden))
+
+    def step(self, state: ArrayLike, action: ArrayLike = ()) -> np.ndarray:
+        """The expected next state. Leading axes are batches."""
+        states, actions = matched(self._standard(state), self._standard_action(action))
+        count = states.size // len(self.states)
+        rows = (one.reshape(count, one.shape[-1]) for one in (states, actions))
+        return self._units.restore(np.asarray(steps(self._system, *rows)).reshape(states.shape))
+
+    def rollouts(self, state: ArrayLike, actions: ArrayLike) -> np.ndarray:
+        """From one state, the observations after each of `actions`, shaped (..., step, action)."""
+        start, actions = self._standard(state), self._standard_action(actions)
+        if start.ndim > 1 or actions.ndim < 2:
+            raise DataError("Give one state, and actions with a row for each step.")
+        batch = actions.reshape(int(np.prod(actions.shape[:-2])), *actions.shape[-2:])
+        seen = np.asarray(rollouts(self._system, start, batch))
+        seen = seen.reshape(*actions.shape[:-1], len(self.observations))
+        return self._fitted.manifest.observation_scaling.restore(seen)
+
+    def observe(self, state: ArrayLike) -> np.ndarray:
+        """The columns that a state shows. Leading axes are batches."""
+        return frames_of(self._fitted, self._standard(state)[..., : self._system.prior.latents])
+
+    def linearise(self, state: ArrayLike, action: ArrayLike = ()) -> Linearisation:
+        """The slopes of `step` and `observe` at this point."""
+        point = self._standard(state), self._standard_action(action)
+        if point[0].ndim > 1 or point[1].ndim > 1:
+            raise DataError("Give one state and one action to linearise at, not several.")
+        a, b, c = (np.asarray(one, float) for one in slopes(self._system, *point))
+        manifest, spread = self._fitted.manifest, np.array(self._units.spread)
+        return Linearisation(
+            A=spread[:, None] * a / spread,
+            B=spread[:, None] * b / np.array(manifest.action_scaling.spread),
+            C=np.array(manifest.observation_scaling.spread)[:, None] * c / spread,
+            D=np.zeros((len(self.observations), len(self.actions))),
+            dt=self.dt or True,
+            drift=self.step(state, action) - np.asarray(state),
+            states=list(self.states),
+            actions=list(self.actions),
+        )
+
+    def __repr__(self) -> str:
+        return lines(
+            f"Dynamics as {self.environment}, in steps of {counted(self.frames, 'frame')}.",
+            f"State: {listing(self.states)}",
+            f"Actions: {listing(self.actions)}",
+        )
+
+    def _past(
+        self, observations: ArrayLike, actions: ArrayLike | None
+    ) -> Float[np.ndarray, "step source"]:
+        """Each step's mean variables, and the mean of the actions that led on from its end."""
+        values = np.atleast_2d(variables_of(self._fitted, observations))
+        done = np.zeros((len(values), len(self.actions)))
+        if actions is not None and numbers(actions, "action").size:
+            done = np.atleast_2d(self._standard_action(actions))
+        if values.ndim > 2 or done.ndim > 2 or len(done) not in (len(values) - 1 or 1, len(values)):
+            raise DataError(
+                f"These are observations of the shape {np.shape(observations)} and actions of the "
+                f"shape {done.shape}. Give the rows of one episode, and an action between each two."
+            )
+        count = max(len(values), self.context) // self.frames
+        frames = len(values) - self.frames * count + np.arange(self.frames * count)
+        blocks = frames.reshape(count, self.frames)
+        values = values.take(blocks, 0, mode="clip")
+        done = done.take(blocks + self.frames - 1, 0, mode="clip")
+        return np.concatenate([values, done], axis=-1).mean(axis=1)
+
+    def _standard(self, state: ArrayLike) -> Float[np.ndarray, "*batch state"]:
+        values = numbers(state, "state")
+        if values.shape[-1:] != (len(self.states),) or not values.size:
+            raise DataError(
+                f"The state has the shape {values.shape}, and this model's holds "
+                f"{listing(self.states)}. Get one from `start`."
+            )
+        return self._units.standardise(values)
+
+    def _standard_action(self, action: ArrayLike) -> Float[np.ndarray, "*batch action"]:
+        return self._fitted.manifest.action_scaling.standardise(actions_of(self._fitted, action))
