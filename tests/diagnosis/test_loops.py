@@ -56,6 +56,27 @@ def test_a_forecast_needs_no_future_actions(model):
         assert forecast.observations[0, -1, 0] == pytest.approx(200, abs=1)
 
 
+def test_a_counterfactual_controller_reacts_and_keeps_its_own_noise(model):
+    log = oven(5, 40, **LOOP)
+    asked = {"context": 10, "counterfactual": True, "do": {"core": log["core"] + 2}}
+    replayed, steered = (model.predict(log, closed_loop=one, **asked) for one in (False, True))
+    assert "--closed-loop" in replayed.what_if["warnings"][-1]
+    assert "learned controller: heater" in str(steered) and steered.what_if["replayed"] == []
+    heater = steered._recordings.episodes[0].actions[:, 0]
+    np.testing.assert_allclose((heater - log["heater"])[10:], -0.2, atol=0.05)
+
+    blind = model.predict(log, closed_loop=True, cut="core->heater", **asked | {"do": None})
+    assert np.abs(blind.observations[0, :, 0] - log["core"]).max() > 1
+    with pytest.raises(whyworld.SettingError, match="Add --closed-loop"):
+        model.predict(log, cut="core->heater")
+
+
+def test_what_an_intervention_does_not_reach_stays_as_recorded(model):
+    log = oven(5, 40, **LOOP)
+    path = model.predict(log, context=10, counterfactual=True, closed_loop=True, do={"wall": 51})
+    np.testing.assert_allclose(path.observations[0, :, 0], log["core"], rtol=1e-12)
+
+
 def regulated(seed, rows=1000, weak_from=None):
     """A fast integral controller holds a level, so that a weaker pump shows only in its command."""
     random = np.random.default_rng(seed)

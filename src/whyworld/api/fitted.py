@@ -163,15 +163,17 @@ class Fitted:
             for episode, name in zip(data.episodes, names, strict=True)
         ]
 
-    def forecast_environments(self, data: Trajectories, chosen: str | None) -> list[str]:
+    def environments_of(self, data: Trajectories, chosen: str | None) -> list[str]:
         """Per episode: `chosen`, else its own if known, else the last adapted or the reference."""
         schema = self.manifest.data
         if chosen is None:
             default = (schema.reference, *self.manifest.adapted)[-1]
             own = [episode.environment for episode in data.episodes]
-            names = [name if name in schema.environments else default for name in own]
-        else:
-            names = [schema.environments[schema.environment_index(chosen)]] * len(data)
+            return [name if name in schema.environments else default for name in own]
+        return [schema.environments[schema.environment_index(chosen)]] * len(data)
+
+    def forecast_environments(self, data: Trajectories, chosen: str | None) -> list[str]:
+        names = self.environments_of(data, chosen)
         tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
         return names
 

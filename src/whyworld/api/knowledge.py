@@ -16,7 +16,7 @@ Edges = str | Iterable[str | tuple[str, str]]
 
 
 def parse_knowledge(names: Sequence[str], require: Edges, forbid: Edges) -> Knowledge:
-    required, forbidden = _mask("require", require, names), _mask("forbid", forbid, names)
+    required, forbidden = edge_mask("require", require, names), edge_mask("forbid", forbid, names)
     for effect, cause in np.argwhere(required & forbidden):
         raise SettingError(
             f"{names[cause]}->{names[effect]} is both required and forbidden. Leave out one."
@@ -24,7 +24,7 @@ def parse_knowledge(names: Sequence[str], require: Edges, forbid: Edges) -> Know
     return Knowledge(required, forbidden)
 
 
-def _mask(option: str, edges: Edges, names: Sequence[str]) -> Bool[np.ndarray, "source source"]:
+def edge_mask(option: str, edges: Edges, names: Sequence[str]) -> Bool[np.ndarray, "source source"]:
     mask = np.zeros((len(names), len(names)), bool)
     for edge in [edges] if isinstance(edges, str) else edges:
         for ends in _split(edge) if isinstance(edge, str) else [edge]:
@@ -33,7 +33,7 @@ def _mask(option: str, edges: Edges, names: Sequence[str]) -> Bool[np.ndarray, "
                     f'--{option} takes an edge such as "{names[-1]}->{names[0]}", in quotes, '
                     f"not {edge!r}."
                 )
-            causes, effects = (_matches(option, str(end), names) for end in ends)
+            causes, effects = (matches(option, str(end), names) for end in ends)
             pairs = np.outer(effects, causes)
             # "x->*" is about the others. A variable's edge to itself must be named in full.
             mask |= pairs & ~np.eye(len(names), dtype=bool) if pairs.sum() > 1 else pairs
@@ -45,7 +45,7 @@ def _split(text: str) -> list[list[str]]:
     return [re.split("->|→", part) for part in parts]
 
 
-def _matches(option: str, pattern: str, names: Sequence[str]) -> list[bool]:
+def matches(option: str, pattern: str, names: Sequence[str]) -> list[bool]:
     pattern = pattern.strip()
     if pattern in names:
         return [name == pattern for name in names]

@@ -28,6 +28,7 @@ from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
 from whyworld.api.samples import in_runs
+from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
@@ -146,6 +147,10 @@ class Model:
         horizon: Span | None = None,
         as_environment: str | None = None,
         closed_loop: bool = False,
+        do: Values | None = None,
+        cut: Edges = (),
+        counterfactual: bool = False,
+        recorded_as: str | None = None,
         **options: Any,
     ) -> Prediction:
         """Forecast each episode from its first `context` frames and its actions.
@@ -153,14 +158,20 @@ class Model:
         `context` and `horizon` are frames, or times like "0.5s". The default horizon is the
         rest of the episode. `as_environment` may be a sum, like "worn+loaded". Actions that follow
         the state are the learned controller's where they are absent, or with `closed_loop`.
+
+        What if: `do` sets variables or actions after the context, each to a number or to one per
+        frame. `cut` has edges, "CAUSE->EFFECT", whose effect sees its cause stand still. A
+        `counterfactual` keeps the noise of the recording, which was made in `recorded_as`.
         """
         self._fitted.check_has_time("forecast")
+        question = ask(self._fitted, do, cut, counterfactual, recorded_as)
         fitted = knowing(self._fitted, as_environment)
         schema = self._fitted.manifest.data
         piloted = 0 < len(fitted.driven) == len(schema.actions)
         data = read_with_notes(data, options, like=schema, actions_optional=piloted)
         seen = seen_through(fitted.lens, data)
-        forecast = predict(fitted, seen, context, horizon, as_environment, closed_loop)
+        asked = fitted, seen, context, horizon, as_environment, closed_loop
+        forecast = predict(*asked) if question is None else answer(question, *asked)
         return forecast if fitted.lens is None else drawn(fitted.lens, forecast, data)
 
     def evaluate(

@@ -1,9 +1,9 @@
 """Forecasts from the first frames of each episode and its actions, with intervals."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ from whyworld.api.viewing import Viewable, plotted
 from whyworld.data.arrays import padded, to_arrays
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
-from whyworld.evaluation.cases import model_forecast, openings
+from whyworld.evaluation.cases import Cases, model_forecast, openings
 from whyworld.evaluation.intervals import COVERAGE
-from whyworld.models.inference import context_needed
+from whyworld.models.inference import Forecast, context_needed
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
 from whyworld.storage.video import VIDEO_SUFFIX, write_video
@@ -56,6 +56,8 @@ class Prediction(Viewable):
     """The forecast as data, with the actions that it followed."""
     _given: Trajectories
     """What was recorded, to compare with."""
+    what_if: dict[str, Any] | None = None
+    """What was asked beyond a plain forecast, which actions were replayed, and the warnings."""
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
@@ -67,6 +69,7 @@ class Prediction(Viewable):
             "environments": self.environments,
             "closed_loop": self.closed_loop,
             "coverage": None if self.lower is None else COVERAGE,
+            "what_if": self.what_if,
         }
 
     def to_frame(self) -> pd.DataFrame:
@@ -141,10 +144,28 @@ class Prediction(Viewable):
         return lines(
             f"Forecast {most}{counted(int(horizons.max()), 'frame')} of "
             f"{counted(len(horizons), 'episode')} from the first {self.context}, "
-            f"as {listing(dict.fromkeys(self.environments))}."
+            f"as {listing(dict.fromkeys(self.environments))}.",
+            *([self.what_if["summary"]] if self.what_if else []),
         )
 
     __repr__ = __str__
+
+
+class Outline(NamedTuple):
+    """What is to be forecast. All but the context and `driven` have one entry per episode."""
+
+    context: int
+    horizons: Int[np.ndarray, " episode"]
+    environments: list[str]
+    series: list[Series]
+    chosen: Int[np.ndarray, " episode"]
+    """The first frame whose actions are the controller's, or one past the end."""
+    driven: list[int]
+    """The actions that it chooses from there."""
+
+
+Forecaster = Callable[[Cases, list[int]], Forecast]
+"""From the openings of some episodes, and which episodes those are."""
 
 
 def predict(
@@ -155,25 +176,37 @@ def predict(
     environment: str | None,
     closed_loop: bool,
 ) -> Prediction:
-    schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
-    lengths = np.array([len(episode) for episode in data.episodes])
-    wanted = None if horizon is None else frames("horizon", horizon, schema.step)
-    given = choose_context(fitted, context, int(lengths.max()) - (wanted is None))
-    horizons = _horizons(data, lengths, given, wanted)
+    given, horizons = extent(fitted, data, context, horizon)
     environments = fitted.forecast_environments(data, environment)
-    series = fitted.series(data, environments)
-    chosen = _controlled_from(fitted, data, given, horizons, closed_loop)
+    outline = outlined(fitted, data, given, horizons, environments, closed_loop)
+    return carried_out(fitted, data, outline, lambda cases, _: model_forecast(fitted.world, cases))
 
+
+def extent(
+    fitted: Fitted, data: Trajectories, context: Span | None, horizon: Span | None
+) -> tuple[int, Int[np.ndarray, " episode"]]:
+    """The context and each episode's horizon, in frames."""
+    lengths = np.array([len(episode) for episode in data.episodes])
+    wanted = None if horizon is None else frames("horizon", horizon, fitted.manifest.data.step)
+    given = choose_context(fitted, context, int(lengths.max()) - (wanted is None))
+    return given, _horizons(data, lengths, given, wanted)
+
+
+def carried_out(
+    fitted: Fitted, data: Trajectories, outline: Outline, forecaster: Forecaster
+) -> Prediction:
+    schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
+    given, horizons, environments, series, chosen, driven = outline
     values = [episode.observations[:given] for episode in data.episodes]
     widths = [np.zeros(one.shape) for one in values]
     actions = [episode.actions[:given] for episode in data.episodes]
-    for index, forecast, done in _forecasts(fitted, series, given, horizons, chosen):
+    for index, forecast, done in _forecasts(outline, forecaster):
         piloted = chosen[index] < len(done)
         intervals = fitted.loop.intervals if piloted and fitted.loop else fitted.intervals
         width = intervals.half_widths(series[index].environment, len(forecast))
         values[index] = np.concatenate([values[index], scaling.restore(forecast)])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
-        own = np.s_[chosen[index] :, fitted.driven]
+        own = np.s_[chosen[index] :, driven]
         actions[index][own] = fitted.manifest.action_scaling.restore(done)[own]
         widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
@@ -189,11 +222,7 @@ def predict(
         names=list(schema.observations),
         files=[episode.file for episode in data.episodes],
         environments=environments,
-        closed_loop=[
-            fitted.manifest.data.actions[a]
-            for a in fitted.driven
-            if (chosen < given + horizons).any()
-        ],
+        closed_loop=[schema.actions[a] for a in driven if (chosen < given + horizons).any()],
         _recordings=Trajectories(episodes, data.schema),
         _given=data,
     )
@@ -240,17 +269,20 @@ def _horizons(
     return horizons
 
 
-def _controlled_from(
+def outlined(
     fitted: Fitted,
     data: Trajectories,
     context: int,
     horizons: Int[np.ndarray, " episode"],
+    environments: list[str],
     closed_loop: bool,
-) -> Int[np.ndarray, " episode"]:
-    """The first frame whose actions are the controller's, or one past the end."""
-    names, ends = data.schema.actions, context + horizons
-    driven = [names[action] for action in fitted.driven]
-    if closed_loop and not driven:
+    dictated: Collection[str] = (),
+) -> Outline:
+    """Settles who chooses the actions, other than those that are `dictated`."""
+    names, ends = [name for name in data.schema.actions if name not in dictated], context + horizons
+    steered = [action for action in fitted.driven if data.schema.actions[action] in names]
+    driven = [data.schema.actions[action] for action in steered]
+    if closed_loop and not fitted.driven:
         raise SettingError(
             "No action followed the state in the data that the model was fitted on, so there is "
             "no controller for --closed-loop. Leave it out."
@@ -265,18 +297,17 @@ def _controlled_from(
     if short and (held := [name for name in names if name not in driven]):
         tell(f"The last action is held from there for {listing(held)}.")
     first = np.minimum(recorded, context) if closed_loop else recorded
-    return np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
+    chosen = np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
+    series = fitted.series(data, environments)
+    return Outline(context, horizons, environments, series, chosen, steered)
 
 
 def _forecasts(
-    fitted: Fitted,
-    series: Sequence[Series],
-    context: int,
-    horizons: Int[np.ndarray, " episode"],
-    chosen: Int[np.ndarray, " episode"],
+    outline: Outline, forecaster: Forecaster
 ) -> Iterator[
     tuple[int, Float[np.ndarray, "horizon observation"], Float[np.ndarray, "time action"]]
 ]:
+    context, horizons, _, series, chosen, driven = outline
     # Horizons within a factor of four share a shape, and so a compilation.
     groups = defaultdict(list)
     for index in np.flatnonzero(horizons):
@@ -285,8 +316,8 @@ def _forecasts(
         cases = openings([series[i] for i in members], context, int(horizons[members].max()))
         for actions, index in zip(cases.actions, members, strict=True):
             if chosen[index] < context + horizons[index]:
-                actions[chosen[index] :, fitted.driven] = np.nan
-        for index, path, actions in zip(members, *model_forecast(fitted.world, cases), strict=True):
+                actions[chosen[index] :, driven] = np.nan
+        for index, path, actions in zip(members, *forecaster(cases, members), strict=True):
             yield index, path[: horizons[index]], actions[: context + horizons[index]]
 
 

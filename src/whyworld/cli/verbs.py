@@ -14,6 +14,7 @@ from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
 from whyworld.api.text import counted, listing, tell
 from whyworld.catalogue import DEFAULT_METHOD
 from whyworld.cli import options as shared
+from whyworld.cli import what_if
 from whyworld.cli.options import settings, with_data_options
 from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Effort
@@ -204,12 +205,19 @@ def predict(
             "--closed-loop", help="Let the learned controller choose actions, even if recorded."
         ),
     ] = False,
+    do: what_if.Do = None,
+    cut: what_if.Cut = None,
+    counterfactual: what_if.Counterfactual = False,
+    recorded_as: what_if.RecordedAs = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
-    """Forecast each episode from its first frames and its actions."""
-    options["closed_loop"] = closed_loop
-    check_output(output, (*RESULT_SUFFIXES, VIDEO_SUFFIX), [model, *data])
+    """Forecast each episode from its first frames and its actions, or ask what if."""
+    values = what_if.values(do)
+    options |= {"closed_loop": closed_loop, "do": values, "cut": cut or ()}
+    options |= {"counterfactual": counterfactual, "recorded_as": recorded_as}
+    inputs = [model, *data, *map(Path, values.values())]
+    check_output(output, (*RESULT_SUFFIXES, VIDEO_SUFFIX), inputs)
     options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
     save(whyworld.load(model).predict(data, **options), output, as_json)
 

@@ -10,7 +10,7 @@ from whyworld.diagnosis.readings import Steps
 from whyworld.models.regression import robust_fit, solve, whitening
 from whyworld.models.student import FREEDOM
 
-_RANGE_MARGIN = 0.1
+RANGE_MARGIN = 0.1
 _FURTHER = 2.0
 _ROWS_OF_TRUST = 400
 _FAR_LONGER = 4
@@ -83,7 +83,7 @@ class Baseline(eqx.Module):
         readings = steps.readings - self.centre.astype(np.float32)
         white = (readings.swapaxes(0, 1) @ self.whitening.astype(np.float32)).swapaxes(0, 1)
         distance = np.sum(white**2, axis=-1)
-        margin = _RANGE_MARGIN * (self.highest - self.lowest) + 1e-5
+        margin = RANGE_MARGIN * (self.highest - self.lowest) + 1e-5
         outside = (readings < self.lowest - margin) | (readings > self.highest + margin)
         familiar = ~outside.any(axis=-1) & (distance < _FURTHER * self.furthest)
         # Even a straight line is less sure far from its data.

@@ -38,6 +38,16 @@ class Forecast(NamedTuple):
     actions: Float[np.ndarray, "batch context+horizon action"]
 
 
+class Opening(NamedTuple):
+    """A context and the actions of a forecast, on the prior's clock."""
+
+    latents: Float[np.ndarray, "batch step latent"]
+    drives: Float[np.ndarray, "batch step action"]
+    observed: Bool[np.ndarray, "batch step latent"]
+    past: int
+    """How many of the steps are the context."""
+
+
 def context_needed(model: WorldModel) -> int:
     return model.prior.memory * model.clock
 
@@ -54,17 +64,11 @@ def encode_with(codec: AbstractCodec, series: Sequence[Series]) -> list[Series]:
     return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]
 
 
-def forecast(
+def as_steps(
     model: WorldModel,
     context: Float[np.ndarray, "batch context observation"],
     actions: Float[np.ndarray, "batch context+horizon action"],
-    environment: int,
-) -> Forecast:
-    """The frames after the context, from it and the actions alone.
-
-    From its first NaN on, an action is the pilot's to choose.
-    """
-    scenario = model.prior.scenario(environment)
+) -> Opening:
     clock, given = model.clock, context.shape[1]
     horizon = actions.shape[1] - given
     seen = np.isfinite(context)
@@ -88,6 +92,23 @@ def forecast(
     after = ((0, 0), (0, future), (0, 0))
     latents = np.pad(moving_mean(codes, clock)[:, ::clock], after)
     observed = np.pad(known[:, clock - 1 :: clock], after)
+    return Opening(latents, drives, observed, past)
+
+
+def forecast(
+    model: WorldModel,
+    context: Float[np.ndarray, "batch context observation"],
+    actions: Float[np.ndarray, "batch context+horizon action"],
+    environment: int,
+) -> Forecast:
+    """The frames after the context, from it and the actions alone.
+
+    From its first NaN on, an action is the pilot's to choose.
+    """
+    scenario = model.prior.scenario(environment)
+    clock, given = model.clock, context.shape[1]
+    horizon = actions.shape[1] - given
+    latents, drives, observed, past = as_steps(model, context, actions)
     if model.pilot is not None and np.isnan(drives).any():
         drives = np.asarray(_steer(model, np.asarray(environment), latents, drives, observed))
         # A step's action is centred on the last of its frames.

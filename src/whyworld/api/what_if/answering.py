@@ -1,0 +1,175 @@
+"""From a question to a forecast that says how it was made."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.api.arguments import Span
+from whyworld.api.fitted import Fitted
+from whyworld.api.prediction import Outline, Prediction, carried_out, extent, outlined
+from whyworld.api.text import listing, tell
+from whyworld.api.what_if.question import WhatIf, source_scaling
+from whyworld.api.what_if.warnings import warnings_of
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.evaluation.cases import Cases, openings
+from whyworld.models.inference import Forecast
+from whyworld.models.what_if import Intervention, Record, imagine
+from whyworld.spec.errors import DataError, SettingError
+
+_BATCH = 256
+
+
+def answer(
+    question: WhatIf,
+    fitted: Fitted,
+    data: Trajectories,
+    context: Span | None,
+    horizon: Span | None,
+    environment: str | None,
+    closed_loop: bool,
+) -> Prediction:
+    given, horizons = extent(fitted, data, context, horizon)
+    origins, records = None, None
+    if question.counterfactual:
+        horizons = _within_recordings(data, given, horizons)
+        origins = fitted.environments_of(data, question.recorded_as)
+        records = fitted.series(data, origins)
+        environment = question.recorded_as if environment is None else environment
+    table = question.table(given, given + int(horizons.max()))
+    names, latents = fitted.sources, len(fitted.manifest.names)
+    for source in question.values:
+        if np.isnan(table[:, source]).all():
+            raise SettingError(
+                f"--do gives {names[source]} no value in frames {given} to "
+                f"{given + len(table) - 1}, which are those forecast. Give a course that has one."
+            )
+    dictated = [names[s] for s in range(latents, len(names)) if np.isfinite(table[:, s]).all()]
+    environments = fitted.forecast_environments(data, environment)
+    outline = outlined(fitted, data, given, horizons, environments, closed_loop, dictated)
+    piloted = (outline.chosen < given + horizons).any()
+    for action in np.flatnonzero(question.cut[latents:].any(axis=1)).tolist():
+        if not piloted or action not in outline.driven:
+            raise SettingError(
+                f"An edge into {names[latents + action]} is the controller's, so cutting it does "
+                "nothing unless the controller acts. Add --closed-loop, and leave that action free."
+            )
+
+    intervention = Intervention(source_scaling(fitted).standardise(table), question.cut)
+    forecast = carried_out(fitted, data, outline, partial(_imagined, fitted, intervention, records))
+    forecast = _with_values(fitted, forecast, table)
+    warnings = warnings_of(question, fitted, forecast, records)
+    tell(*warnings)
+    replayed = [
+        name
+        for name in names[latents:]
+        if name not in dictated and not (closed_loop and name in forecast.closed_loop)
+    ]
+    facts = {
+        "do": {names[s]: None if v.ndim else float(v) for s, v in question.values.items()},
+        "cut": [
+            {"from": names[cause], "to": names[effect]}
+            for effect, cause in np.argwhere(question.cut).tolist()
+        ],
+        "recorded_as": origins,
+        "replayed": replayed,
+        "warnings": warnings,
+    }
+    return replace(forecast, what_if=facts | {"summary": _summary(facts, forecast, outline)})
+
+
+def _within_recordings(
+    data: Trajectories, context: int, horizons: Int[np.ndarray, " episode"]
+) -> Int[np.ndarray, " episode"]:
+    room = np.array([max(len(episode) - context, 0) for episode in data.episodes])
+    shortened = np.minimum(horizons, room)
+    for episode, wanted, horizon in zip(data.episodes, horizons, shortened, strict=True):
+        blank = np.isnan(episode.observations[context : context + horizon]).all()
+        if wanted and blank and (horizon or not shortened.any()):
+            raise DataError(
+                f"{episode.file} has nothing recorded after the context, so there is no noise to "
+                "keep. Give a whole recording, or leave out --counterfactual."
+            )
+        if horizon and episode.commanded is not None and episode.commanded < context + horizon - 1:
+            raise DataError(
+                f"{episode.file} lacks the actions from frame {episode.commanded} on, so their "
+                "effect cannot be told from noise. Add them, or leave out --counterfactual."
+            )
+    if (shortened < horizons).any():
+        tell("A counterfactual ends where its recording does.")
+    return shortened
+
+
+def _imagined(
+    fitted: Fitted,
+    intervention: Intervention,
+    records: Sequence[Series] | None,
+    cases: Cases,
+    members: list[int],
+) -> Forecast:
+    given, horizon = cases.context.shape[1], cases.horizon
+    intervention = intervention._replace(values=intervention.values[:horizon])
+    frames = np.empty((len(members), horizon, cases.context.shape[2]))
+    actions, groups = cases.actions.copy(), defaultdict(list)
+    for place, index in enumerate(members):
+        groups[int(cases.environments[place]), records and records[index].environment].append(place)
+    # Batches of one size share a compilation.
+    size = min(_BATCH, 1 << (max(map(len, groups.values())) - 1).bit_length())
+    for (environment, _), places in groups.items():
+        for chosen in np.split(np.array(places), range(size, len(places), size)):
+            padded = np.resize(chosen, size)
+            own = records and [records[members[place]] for place in padded]
+            record = _record(own, given, horizon) if own else None
+            context, planned, _ = cases.take(padded)
+            found = imagine(fitted.world, context, planned, environment, intervention, record)
+            frames[chosen], actions[chosen] = (part[: len(chosen)] for part in found)
+    return Forecast(frames, actions)
+
+
+def _record(series: Sequence[Series], context: int, horizon: int) -> Record:
+    frames = np.full((len(series), horizon, series[0].values.shape[1]), np.nan)
+    for own, one in zip(frames, series, strict=True):
+        own[: len(one.values) - context] = one.values[context : context + horizon]
+    return Record(frames, openings(series, context, horizon).actions, series[0].environment)
+
+
+def _with_values(
+    fitted: Fitted, forecast: Prediction, table: Float[np.ndarray, "horizon source"]
+) -> Prediction:
+    """What was set appears as it was given, and a column that was set has no interval."""
+    held, commands = np.split(table, [len(fitted.manifest.names)], axis=1)
+    assert forecast.lower is not None and forecast.upper is not None
+    for index, episode in enumerate(forecast._recordings.episodes):
+        ahead, count = slice(forecast.context, len(episode)), len(episode) - forecast.context
+        if count > 0:
+            np.copyto(episode.actions[ahead], commands[:count], where=np.isfinite(commands[:count]))
+        if count > 0 and fitted.manifest.variables == "columns":
+            padded = (
+                part[index] for part in (forecast.observations, forecast.lower, forecast.upper)
+            )
+            for values in (episode.observations, *padded):
+                np.copyto(values[ahead], held[:count], where=np.isfinite(held[:count]))
+    return forecast
+
+
+def _summary(facts: dict[str, Any], forecast: Prediction, outline: Outline) -> str:
+    done = [
+        f"{name} as given" if value is None else f"{name} = {value:g}"
+        for name, value in facts["do"].items()
+    ]
+    done += [f"{edge['from']}->{edge['to']} cut" for edge in facts["cut"]]
+    parts = [f"From frame {outline.context}: {listing(done)}."] if done else []
+    if facts["recorded_as"]:
+        origins = listing(dict.fromkeys(facts["recorded_as"]))
+        parts.append(f"It keeps the noise of what was recorded, as {origins}.")
+    if facts["replayed"]:
+        parts.append(f"Replayed as recorded: {listing(facts['replayed'])}.")
+    if forecast.closed_loop:
+        late = " past the recorded actions" * (forecast.closed_loop[0] in facts["replayed"])
+        parts.append(f"Following the learned controller{late}: {listing(forecast.closed_loop)}.")
+    return " ".join(parts)

@@ -1,0 +1,162 @@
+"""What was asked, checked against what the model can answer."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.knowledge import Edges, edge_mask, matches
+from whyworld.api.recordings import read_with_notes
+from whyworld.api.text import listing
+from whyworld.models.interactions import InteractionPrior
+from whyworld.models.targets import TargetPrior
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.scaling import Scaling
+from whyworld.storage.files import PathLike
+
+Values = Mapping[str, ArrayLike | PathLike]
+"""From a name or a glob to a number, to one for each frame, or to a file with such a column."""
+
+# In standard deviations. Further out, single precision loses all else beside the value.
+_FURTHEST = 1e6
+
+
+class WhatIf(NamedTuple):
+    values: dict[int, Float[np.ndarray, "*time"]]
+    """By source, in the user's units: one number, or one per frame, where NaN sets nothing."""
+    cut: Bool[np.ndarray, "source source"]
+    """Indexed [effect, cause]."""
+    counterfactual: bool
+    recorded_as: str | None
+
+    def table(self, start: int, stop: int) -> Float[np.ndarray, "time source"]:
+        """The values in these frames. Past its end, a course keeps its last."""
+        table = np.full((stop - start, len(self.cut)), np.nan)
+        for source, course in self.values.items():
+            table[:, source] = course.take(np.arange(start, stop), mode="clip")
+        return table
+
+
+def ask(
+    fitted: Fitted, do: Values | None, cut: Edges, counterfactual: bool, recorded_as: str | None
+) -> WhatIf | None:
+    """None for a plain forecast."""
+    if recorded_as is not None:
+        if not counterfactual:
+            raise SettingError(
+                "--recorded-as says where the recording of a counterfactual was made. "
+                "Add --counterfactual, or use --as."
+            )
+        fitted.manifest.data.environment_index(recorded_as)
+    if counterfactual and isinstance(fitted.world.prior, InteractionPrior | TargetPrior):
+        raise SettingError(
+            "In this model an action switches a variable to another law, and the noise of one law "
+            "says nothing of the other's. So it has no counterfactuals. Leave out --counterfactual."
+        )
+    question = WhatIf(_values(fitted, do), _cut(fitted, cut), bool(counterfactual), recorded_as)
+    return question if question.values or question.cut.any() or counterfactual else None
+
+
+def source_scaling(fitted: Fitted) -> Scaling:
+    units, actions = fitted.units, fitted.manifest.action_scaling
+    return Scaling(centre=units.centre + actions.centre, spread=units.spread + actions.spread)
+
+
+def read_by(fitted: Fitted) -> Bool[np.ndarray, "source source"] | None:
+    """What each mechanism and the controller read, as [effect, cause]. None without a graph."""
+    world, sources = fitted.world, len(fitted.sources)
+    if (edges := world.prior.structure().edges) is None:
+        return None
+    latents, result = world.prior.latents, np.zeros((sources, sources), bool)
+    result[:latents] = np.asarray(edges) > 0.5
+    if world.pilot is not None:
+        follows = np.asarray(world.pilot.prior.structure().edges) > 0.5
+        result[latents:] = np.roll(follows, latents, axis=1) & world.pilot.driven[:, None]
+    return result
+
+
+def _values(fitted: Fitted, do: Values | None) -> dict[int, np.ndarray]:
+    if do is None:
+        return {}
+    if not isinstance(do, Mapping):
+        raise SettingError(f"`do` takes names and values, as in {{{fitted.sources[0]!r}: 0}}.")
+    manifest, scaling, values = fitted.manifest, source_scaling(fitted), {}
+    named = manifest.variables == "columns" or fitted.world.units is not None
+    for pattern, value in do.items():
+        if not named and pattern in set(manifest.data.observations) - set(fitted.sources):
+            raise SettingError(
+                f"{pattern} is a mixture of this model's variables, so it cannot be set alone. "
+                f"Name one of {listing(fitted.sources)}, or fit with --variables columns."
+            )
+        for source in np.flatnonzero(matches("do", str(pattern), fitted.sources)).tolist():
+            name = fitted.sources[source]
+            if source < len(manifest.names) and not named and read_by(fitted) is None:
+                raise SettingError(
+                    f"The method {manifest.method} learns no graph, so {name} is a code with no "
+                    "mechanism of its own to replace. Set an action, or use the default method."
+                )
+            values[source] = course = _course(fitted, name, value)
+            if (np.abs(course - scaling.centre[source]) > _FURTHEST * scaling.spread[source]).any():
+                raise SettingError(
+                    f"--do sets {name} too far from all that the model has seen, which is around "
+                    f"{scaling.centre[source]:.3g}. Give a value in the data's units."
+                )
+    return values
+
+
+def _course(fitted: Fitted, name: str, value: ArrayLike | PathLike) -> Float[np.ndarray, "*time"]:
+    try:
+        course = np.asarray(value, np.float64)
+    except (TypeError, ValueError):
+        course = _column(fitted, name, value) if isinstance(value, str | Path) else np.empty(0)
+    if course.ndim > 1 or not np.isfinite(course).any():
+        raise SettingError(f"--do needs a finite number for {name}, or one for each frame.")
+    return course
+
+
+def _column(fitted: Fitted, name: str, path: str | Path) -> Float[np.ndarray, " time"]:
+    try:
+        found = Path(path).expanduser().is_file()
+    except (OSError, RuntimeError):
+        found = False
+    if not found:
+        raise SettingError(
+            f"--do {name}={path} is neither a number, like 0.5, nor a file with a column {name}. "
+            "Give one of those."
+        )
+    alone = {"observations": (name,), "actions": (), "image": None, "targets": 0}
+    unlabelled = {"layout": "table", "episode_column": None, "environment_column": None}
+    schema = fitted.manifest.data.model_copy(update=alone | unlabelled)
+    episodes = read_with_notes(path, {}, like=schema).episodes
+    if len(episodes) > 1:
+        raise DataError(
+            f"{path} holds {len(episodes)} episodes, and --do takes one unbroken course of {name}. "
+            "Give a file with one."
+        )
+    return episodes[0].observations[:, 0].astype(np.float64)
+
+
+def _cut(fitted: Fitted, edges: Edges) -> Bool[np.ndarray, "source source"]:
+    names, present = fitted.sources, read_by(fitted)
+    cut = np.zeros((len(names), len(names)), bool)
+    for edge in [edges] if isinstance(edges, str) else edges or ():
+        if present is None:
+            raise SettingError(
+                f"The method {fitted.manifest.method} learns no graph, so it has no edge to cut. "
+                "Fit with the default method."
+            )
+        asked = edge_mask("cut", [edge], names)
+        if not (asked & present).any():
+            shown = edge if isinstance(edge, str) else "->".join(map(str, edge))
+            if fitted.links.slopes[asked].any():
+                raise SettingError(
+                    f"{shown} acts within one row, and only edges from one row to a later one can "
+                    "be cut. Record at a higher rate, or set its effect with --do."
+                )
+            raise SettingError(f"The model has no edge {shown}. Choose one that `graph` shows.")
+        cut |= asked & present
+    return cut
