@@ -62,6 +62,18 @@ def test_a_method_without_time_says_that_it_cannot_forecast(method, verb, fitted
         getattr(fitted(method), verb)(logs.normal)
 
 
+@pytest.mark.parametrize(
+    ("method", "question", "message"),
+    [
+        ("rssm", {"cut": "speed->position"}, "no edge to cut"),
+        ("citris", {"counterfactual": True}, "no counterfactuals"),
+    ],
+)
+def test_a_method_that_cannot_answer_a_what_if_refuses(method, question, message, fitted, logs):
+    with pytest.raises(whyworld.SettingError, match=message):
+        fitted(method).predict(logs.normal, **question)
+
+
 @without_time
 def test_samples_score_the_same_among_others_and_after_adapting(method, fitted, adapted, logs):
     short, longer = recording(10, 40), recording(11, 70)

@@ -59,12 +59,11 @@ def test_a_cut_edge_passes_on_the_last_value_while_its_cause_moves_on(model):
     assert np.ptp(speed[CONTEXT:]) > 1
 
 
-def test_a_counterfactual_is_near_the_rerun_with_the_same_noise(model):
+def test_a_counterfactual_takes_a_recording_to_another_environment(model):
     soft, rerun = recording(7, ROWS, stiffness=0.3), recording(7, ROWS)[COLUMNS].to_numpy()
-    plain = ask(model, soft, as_environment="normal")
     kept = ask(model, soft, as_environment="normal", counterfactual=True, recorded_as="soft")
-    errors = [np.std(one.observations[0] - rerun, axis=0) for one in (kept, plain)]
-    assert (errors[0] < errors[1] / 2).all()
+    left, gap = (np.std(one - rerun, axis=0) for one in (kept.observations[0], soft[COLUMNS]))
+    assert (left < gap / 10).all()
     assert kept.what_if["recorded_as"] == ["soft"] and kept.what_if["warnings"] == []
 
 
@@ -105,18 +104,6 @@ def test_leaving_the_data_is_warned_of_in_the_users_units(model):
 def test_a_mistake_is_named(model, arguments, message):
     with pytest.raises(whyworld.WhyworldError, match=message):
         ask(model, **arguments)
-
-
-@pytest.mark.parametrize(
-    ("method", "arguments", "message"),
-    [
-        ("rssm", {"cut": "speed->position"}, "no edge to cut"),
-        ("citris", {"counterfactual": True}, "no counterfactuals"),
-    ],
-)
-def test_a_method_that_cannot_answer_refuses(fitted, method, arguments, message):
-    with pytest.raises(whyworld.SettingError, match=message):
-        ask(fitted(method), **arguments)
 
 
 def test_the_command_reads_a_course_and_says_what_it_did(model_file, tmp_path, monkeypatch, capsys):

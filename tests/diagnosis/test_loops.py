@@ -71,6 +71,16 @@ def test_a_counterfactual_controller_reacts_and_keeps_its_own_noise(model):
         model.predict(log, cut="core->heater")
 
 
+def test_a_counterfactual_is_nearer_than_a_forecast_to_the_rerun_with_the_same_noise(model):
+    rerun = oven(5, 40, feedback=1.0, drive=np.where(np.arange(40) < 10, 0.3, -0.3))
+    asked = {"data": oven(5, 40, **LOOP), "context": 10, "do": {"heater": rerun["heater"]}}
+    kept, plain = (
+        np.abs(model.predict(counterfactual=one, **asked).observations[0] - rerun[["core", "wall"]])
+        for one in (True, False)
+    )
+    assert (kept.mean() < plain.mean() / 3).all()
+
+
 def test_what_an_intervention_does_not_reach_stays_as_recorded(model):
     log = oven(5, 40, **LOOP)
     path = model.predict(log, context=10, counterfactual=True, closed_loop=True, do={"wall": 51})

@@ -196,6 +196,24 @@ def true_edges(particles: int) -> Bool[np.ndarray, "variable source"]:
     return edges
 
 
+def advance(
+    law: Physics,
+    position: Float[np.ndarray, "*run particle 2"],
+    velocity: Float[np.ndarray, "*run particle 2"],
+    action: Float[np.ndarray, "*run 2"],
+) -> tuple[Float[np.ndarray, "*run particle 2"], Float[np.ndarray, "*run particle 2"]]:
+    """The positions and velocities one frame later."""
+    push = _MOST_FORCE * np.tanh(action / _MOST_FORCE)
+    for _ in range(_SUB_STEPS):
+        acceleration = accelerations(law, position, push)
+        position = position + _SUB_STEP * velocity
+        velocity = (velocity + _SUB_STEP * acceleration) * law.free
+        inside = np.clip(position, -_WALL, _WALL)
+        velocity = np.where(inside == position, velocity, -velocity)
+        position = 2 * inside - position
+    return position, velocity
+
+
 def true_targets(particles: int, intervention: int) -> Bool[np.ndarray, " variable"]:
     """The coordinates whose law of motion the intervention alters."""
     positions = np.random.default_rng(0).normal(size=(particles, 2))

@@ -84,18 +84,20 @@ def record(
     *,
     pattern: Pattern = steps,
     coarse: bool = False,
-    gain: float = 1.0,
+    gain: float | Float[np.ndarray, "time input"] = 1.0,
 ) -> list[pd.DataFrame]:
     """Independent runs. Any `gain` but 1 is a fault: it scales what the actions do."""
     inputs = pattern(random, _SETTLING_ROWS + rows, runs, len(system.actions))
     states = np.zeros((len(inputs), runs, len(system.observations)))
     disturbances = system.noise * random.normal(size=states.shape)
+    gains = np.broadcast_to(gain, (rows, len(system.actions)))
+    gains = np.pad(gains, ((_SETTLING_ROWS, 0), (0, 0)), mode="edge")
     state = states[0]
     for row in range(len(inputs)):
         states[row] = state
         if system.controller is not None:
             inputs[row] = system.controller(state, inputs[row])
-        state = state + _STEP * system.rates(state, gain * inputs[row]) + disturbances[row]
+        state = state + _STEP * system.rates(state, gains[row] * inputs[row]) + disturbances[row]
     states += _SENSOR_NOISE * random.normal(size=states.shape)
     if coarse:
         states = system.resolution * np.round(states / system.resolution)

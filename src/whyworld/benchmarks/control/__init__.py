@@ -1,8 +1,10 @@
 """Using a fitted model, in simulation, where the outcome can be checked."""
 
 from collections.abc import Callable
+from functools import partial
 
 from whyworld.benchmarks.control.swing_up import swing_up
+from whyworld.benchmarks.control.what_if import counterfactuals, what_if
 from whyworld.benchmarks.suite import (
     Columns,
     SuiteSettings,
@@ -15,6 +17,9 @@ from whyworld.benchmarks.table import Plan, Table
 from whyworld.spec.errors import SettingError
 
 _PARTS: dict[str, Callable[[Trial], Columns]] = {
+    "what-if": what_if,
+    "counterfactual-tanks": partial(counterfactuals, "tanks"),
+    "counterfactual-servo": partial(counterfactuals, "servo"),
     "swing-up": swing_up,
 }
 
