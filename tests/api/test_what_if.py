@@ -121,6 +121,7 @@ def test_the_command_reads_a_course_and_says_what_it_did(model_file, tmp_path, m
     assert np.flatnonzero(pd.read_csv("out.csv")["speed"] == 0.25).tolist() == [*range(20, 30)]
     for arguments, message in [
         (["-o", "out.csv", "--do", "speed"], "NAME=VALUE"),
+        (["-o", "out.csv", "--do", "sped=1"], "no variable or action"),
         (["-o", "plan.csv", "--do", "speed=plan.csv"], "also an input"),
     ]:
         status, printed = run(*arguments)

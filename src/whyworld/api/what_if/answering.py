@@ -65,11 +65,8 @@ def answer(
     forecast = _with_values(fitted, forecast, table)
     warnings = warnings_of(question, fitted, forecast, records)
     tell(*warnings)
-    replayed = [
-        name
-        for name in names[latents:]
-        if name not in dictated and not (closed_loop and name in forecast.closed_loop)
-    ]
+    throughout = forecast.closed_loop if (outline.chosen <= given)[horizons > 0].all() else []
+    replayed = [name for name in names[latents:] if name not in (*dictated, *throughout)]
     facts = {
         "do": {names[s]: None if v.ndim else float(v) for s, v in question.values.items()},
         "cut": [

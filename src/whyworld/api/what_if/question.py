@@ -131,7 +131,7 @@ def _column(fitted: Fitted, name: str, path: str | Path) -> Float[np.ndarray, " 
     alone = {"observations": (name,), "actions": (), "image": None, "targets": 0}
     unlabelled = {"layout": "table", "episode_column": None, "environment_column": None}
     schema = fitted.manifest.data.model_copy(update=alone | unlabelled)
-    episodes = read_with_notes(path, {}, like=schema).episodes
+    episodes = list(read_with_notes(path, {}, like=schema).episodes)
     if len(episodes) > 1:
         raise DataError(
             f"{path} holds {len(episodes)} episodes, and --do takes one unbroken course of {name}. "

@@ -64,10 +64,12 @@ def what_if(trial: Trial) -> Columns:
             _PLAIN: plain - truth,
             "with no intervention": plain - log[..., :variables],
         }
-        for column, error in errors.items():
-            each = np.sqrt(np.mean(error[:, _CONTEXT:, scored] ** 2, axis=(1, 2)))
-            figures = {"median error": np.median(each), "mean error": each.mean()}
-            results.append({column: {f"{label}, {k}": float(v) for k, v in figures.items()}})
+        pushed = np.arange(variables) >= variables - 2
+        for group, own in {"chain": scored & ~pushed, "pushed particle": scored & pushed}.items():
+            for column, error in errors.items() if own.any() else ():
+                each = np.sqrt(np.mean(error[:, _CONTEXT:, own] ** 2, axis=(1, 2)))
+                figures = {"median error": float(np.median(each)), "mean error": float(each.mean())}
+                results.append({column: {f"{label}, {group}, {k}": v for k, v in figures.items()}})
         moved = float(np.abs(answer - plain)[..., ~reached].max())
         results.append({OURS: {f"{label}, largest move of a non-descendant": moved}})
     return merged(*results)
