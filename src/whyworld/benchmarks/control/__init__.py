@@ -1,7 +1,6 @@
 """Using a fitted model, in simulation, where the outcome can be checked."""
 
 from collections.abc import Callable
-from functools import partial
 
 from whyworld.benchmarks.control.swing_up import swing_up
 from whyworld.benchmarks.control.what_if import counterfactuals, what_if
@@ -18,8 +17,7 @@ from whyworld.spec.errors import SettingError
 
 _PARTS: dict[str, Callable[[Trial], Columns]] = {
     "what-if": what_if,
-    "counterfactual-tanks": partial(counterfactuals, "tanks"),
-    "counterfactual-servo": partial(counterfactuals, "servo"),
+    "counterfactual": counterfactuals,
     "swing-up": swing_up,
 }
 

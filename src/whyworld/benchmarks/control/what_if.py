@@ -119,16 +119,16 @@ _TRAINING = {"runs": 8, "rows": 1000}
 _WEAK = 0.6
 
 
-def counterfactuals(name: str, trial: Trial) -> Columns:
-    """Recordings made with a weak first actuator, which the model meets in one other run."""
-    system = SYSTEMS[name]
+def counterfactuals(trial: Trial) -> Columns:
+    """Recordings of tanks with a weak first pump, which the model meets in one other run."""
+    system = SYSTEMS["tanks"]
     weak = np.ones((_ROWS, len(system.actions)))
     weak[:, 0] = _WEAK
 
     def runs(stream: int, gain: Any, runs: int = _TESTS, rows: int = _ROWS) -> list[pd.DataFrame]:
         return record(system, np.random.default_rng([trial.seed, stream]), runs, rows, gain=gain)
 
-    model = trial.fit(f"the {name}", runs(0, 1.0, **_TRAINING), actions=list(system.actions))
+    model = trial.fit("the tanks", runs(0, 1.0, **_TRAINING), actions=list(system.actions))
     sound = model.environments[0]
     worn = runs(1, weak[0], 1, _TRAINING["rows"])
     model = model.adapt(worn, name="weak", seed=trial.seed, progress=False)
@@ -136,10 +136,10 @@ def counterfactuals(name: str, trial: Trial) -> Columns:
     # A mechanism acts on the step into the first forecast frame, and an action on the next.
     mended, off = weak.copy(), weak.copy()
     mended[_CONTEXT - 1 :], off[_CONTEXT:, 0] = 1, 0
-    steered = system.controller is not None
-    questions = {"sound again": (mended, {"as_environment": sound, "closed_loop": steered})}
-    if not steered:
-        questions["switched off"] = off, {"as_environment": "weak", "do": {system.actions[0]: 0}}
+    questions = {
+        "sound again": (mended, {"as_environment": sound}),
+        "switched off": (off, {"as_environment": "weak", "do": {system.actions[0]: 0}}),
+    }
     recorded, results = runs(2, weak), []
     for label, (gain, question) in questions.items():
         truth, real = (
