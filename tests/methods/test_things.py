@@ -99,12 +99,16 @@ def test_the_model_is_saved_whole_and_serves_the_other_verbs(model, tmp_path):
         again.predict(arrays, horizon=3).observations, model.predict(arrays, horizon=3).observations
     )
     assert again.diagnose(arrays).verdict == "unchanged"
+    same = again.adapt(panel(3, episodes=10)[0], name="same", progress=False)
+    assert not same.graph().changes["same"]
 
 
 def test_things_are_refused_where_actions_touch_nothing():
     arrays = panel(0, episodes=2)[0]
-    with pytest.raises(whyworld.SettingError, match="Leave out lens=things"):
+    with pytest.raises(whyworld.SettingError, match="there are no actions"):
         whyworld.fit({"observations": arrays["observations"]}, settings={"lens": "things"})
+    with pytest.raises(whyworld.SettingError, match="under 400 steps"):
+        whyworld.fit(arrays, settings={"lens": "things"})
 
 
 def test_the_quick_look_tells_jumps_from_restless_tiles():

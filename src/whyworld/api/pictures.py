@@ -19,16 +19,19 @@ def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarra
     if not isinstance(steps, int | np.integer) or not 2 <= steps <= _MOST_STEPS:
         raise SettingError(f"steps is a whole number from 2 to {_MOST_STEPS}, not {steps}.")
     z, moved = single(variables_of(fitted, frame)), chosen(fitted, variable)
-    return frames_of(fitted, np.where(moved, np.linspace(-REACH, REACH, steps)[:, None], z))
+    ends = fitted.lens.spans if isinstance(fitted.lens, Things) else np.array([[-REACH], [REACH]])
+    return frames_of(fitted, np.where(moved, np.linspace(ends[0], ends[1], steps), z))
 
 
 def sensitivity(fitted: Fitted, frame: Any) -> Float[np.ndarray, "variable *place"]:
     z = single(variables_of(fitted, frame))
-    # A switch shows nothing until it is pushed past its middle.
-    nudge = REACH if isinstance(fitted.lens, Things) else _NUDGE
-    nudges = nudge * np.eye(len(z))
-    less, more = frames_of(fitted, z + np.stack([-nudges, nudges])).astype(float)
-    slopes = np.abs(more - less) / (2 * nudge)
+    ends, widths = np.array([z - _NUDGE, z + _NUDGE]), 2 * _NUDGE
+    if isinstance(fitted.lens, Things):
+        # A switch shows nothing until it is pushed past its middle.
+        ends = fitted.lens.spans
+        widths = ends[1] - ends[0] + 1e-9
+    less, more = frames_of(fitted, np.where(np.eye(len(z)), ends[:, None], z)).astype(float)
+    slopes = (np.abs(more - less).T / widths).T
     return slopes if fitted.lens is None else slopes.mean(axis=-1)
 
 

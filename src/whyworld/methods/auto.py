@@ -21,7 +21,7 @@ from whyworld.methods.interactions import (
     flow_codec,
 )
 from whyworld.methods.recipe import Footage, Recipe, Sight, Task, by_components
-from whyworld.methods.things import see_things
+from whyworld.methods.things import insist_on_things, try_things
 from whyworld.models.autoencoder import Autoencoder, FlowCodec
 from whyworld.models.codec import AbstractCodec, IdentityCodec
 from whyworld.models.inference import encode, encode_with
@@ -46,7 +46,7 @@ from whyworld.training.loop import Budget
 from whyworld.training.objects.scene import find_objects
 from whyworld.training.repair import repair
 from whyworld.training.rollouts import tune_on_rollouts
-from whyworld.training.things.stillness import has_still_things
+from whyworld.training.things.stillness import keeps_moving
 from whyworld.training.unmixing import find_variables
 from whyworld.training.witness import fit_witness
 
@@ -58,8 +58,6 @@ _FULL_BUDGET_LATENTS = 8
 _DECODER_STEPS = 2000
 _FLOW_STEPS = 4000
 _ENOUGH_EXPLAINED = 0.6
-_BEYOND_DOUBT = 0.9
-_STEPS_FOR_THINGS = 2000
 
 
 class AutoSettings(InteractionSettings):
@@ -87,11 +85,14 @@ def see(footage: Footage, settings: AutoSettings) -> Sight:
     found = None
     if settings.lens in (None, "objects"):
         found = find_objects(footage.frames, footage.seed)
-    # Lamps and doors have colours of their own too, so objects may get a fair share by mistake.
-    doubtful = found is None or found[1] < _BEYOND_DOUBT
-    if doubtful and (sight := _as_things(footage, settings)):
+    if found is not None and not settings.lens and found[1] <= _ENOUGH_EXPLAINED:
+        found = None
+    # Lamps and doors have colours of their own too, and may pass for objects that hardly move.
+    if not (found and keeps_moving(found[0], footage.episodes)) and (
+        sight := _as_things(footage, settings)
+    ):
         return sight
-    if found is not None and (settings.lens or found[1] > _ENOUGH_EXPLAINED):
+    if found is not None:
         objects, share = found
         note(
             f"Moving objects account for {share:.0%} of what changes in the picture. There are "
@@ -102,27 +103,19 @@ def see(footage: Footage, settings: AutoSettings) -> Sight:
         raise SettingError(
             "No object of its own colour moves before a still background. Leave out lens=objects."
         )
-    if settings.lens == "things":
-        raise SettingError(
-            "Nothing was seen to keep its state until an action touches it, or there are more such "
-            "variables than `latents` allows. Leave out lens=things."
-        )
     if settings.lens is None:
         note("Moving objects do not account for the picture, so its variables are learned.")
     return by_components(footage, settings)
 
 
 def _as_things(footage: Footage, settings: AutoSettings) -> Sight | None:
-    steps = sum(len(one.values) - 1 for one in footage.episodes)
-    if not footage.episodes[0].actions.shape[1] or settings.lens not in (None, "things"):
-        return None
     if settings.lens == "things":
-        return see_things(footage, settings, fewest=1)
-    if settings.family == "dynamics" or steps < _STEPS_FOR_THINGS:
-        return None
-    if not has_still_things(footage.episodes, footage.seed):
-        return None
-    return see_things(footage, settings, fewest=2)
+        if settings.family == "dynamics":
+            raise SettingError("lens=things learns what actions touch. Leave out family=dynamics.")
+        return insist_on_things(footage, settings)
+    # These settings ask for smooth dynamics.
+    dynamics = settings.family == "dynamics" or settings.clock or settings.horizon
+    return None if settings.lens or dynamics else try_things(footage, settings)
 
 
 def fit(task: Task, settings: AutoSettings) -> WorldModel:

@@ -1,5 +1,7 @@
 """Video of things that keep their state until an action touches them, as in a kitchen."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +21,7 @@ from whyworld.models.lens import some_frames
 from whyworld.models.things.lens import Reader, Things
 from whyworld.models.things.survey import Survey
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.training.interactions.pairs import Sample, affine, mapped
@@ -31,14 +34,19 @@ from whyworld.training.things.pose import shown_by_actions
 from whyworld.training.things.reading import teach_reader
 from whyworld.training.things.search import moved_by_actions
 from whyworld.training.things.slowness import Blends, slow_blends
+from whyworld.training.things.stillness import has_still_things
 from whyworld.training.things.touching import learn_touches
 
 _MOST_FRAMES = 150_000
+_STEPS_TO_TRY = 2000
+_STEPS_TO_INSIST = 400
+_STRETCH = 2000
 _SURVEYED = 3000
 _PAINTED = 30_000
 # A thing may be only a few pixels wide.
 _MORE_OCTAVES = 2
-_JITTER = 0.05
+# A switch is exact, so without noise any cause would pay for itself by sharpening the forecast.
+_BLUR = 0.05
 _NOISE_SHARE = 0.3
 _FEWEST_STEPS = 150
 _POSE_STEPS = 2000
@@ -49,10 +57,33 @@ _TOUCH_STEPS = 4000
 _STRUCTURE_STEPS = 1500
 
 
-def see_things(footage: Footage, settings: InteractionSettings, fewest: int) -> Sight | None:
+def try_things(footage: Footage, settings: InteractionSettings) -> Sight | None:
+    """None, and quickly, for most videos of another kind."""
+    if not footage.episodes[0].actions.shape[1] or _steps(footage) < _STEPS_TO_TRY:
+        return None
+    return _see(footage, settings, 2) if has_still_things(footage.episodes, footage.seed) else None
+
+
+def insist_on_things(footage: Footage, settings: InteractionSettings) -> Sight:
+    if not footage.episodes[0].actions.shape[1]:
+        fault = "Things are found by what actions touch, and there are no actions. Give them, or"
+    elif _steps(footage) < _STEPS_TO_INSIST:
+        fault = f"Things cannot be found in under {_STEPS_TO_INSIST} steps. Record more, or"
+    elif sight := _see(footage, settings, 1):
+        return sight
+    else:
+        fault = "The things that actions touch are none, or over `latents`. Check the actions, or"
+    raise SettingError(f"{fault} leave out lens=things.")
+
+
+def _steps(footage: Footage) -> int:
+    return sum(len(one.values) - 1 for one in footage.episodes)
+
+
+def _see(footage: Footage, settings: InteractionSettings, fewest: int) -> Sight | None:
     """None if there are fewer than `fewest` things, or more coordinates than the settings allow."""
-    episodes, seed = subsample(footage.episodes, _MOST_FRAMES), footage.seed
-    survey = Survey.of(np.array(some_frames(footage.frames, _SURVEYED, seed)), seed)
+    episodes, seed = subsample(_in_stretches(footage.episodes), _MOST_FRAMES), footage.seed
+    survey = Survey.of(some_frames(footage.frames, _SURVEYED, seed), seed)
     blends, series = _blended(survey, episodes)
     if (found := _find(blends, series, footage, settings, fewest)) is None:
         return None
@@ -62,6 +93,15 @@ def see_things(footage: Footage, settings: InteractionSettings, fewest: int) -> 
     states = np.array(some_frames([one.values for one in series], _PAINTED, seed))
     lens = Things(frames[0].shape, survey, reader, owners, *paint(frames, states, owners, seed))
     return Sight(lens, "columns", _model(series, owners, footage, settings))
+
+
+def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
+    """So that a long recording can be thinned out, and measured a little at a time."""
+    return [
+        Series(one.values[at : at + _STRETCH], one.actions[at : at + _STRETCH], one.environment)
+        for one in episodes
+        for at in range(0, max(len(one.values) - 1, 1), _STRETCH)
+    ]
 
 
 def _find(
@@ -83,6 +123,7 @@ def _find(
     drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
     owners = np.repeat(np.arange(len(drafts)), [draft.weight.shape[1] for draft in drafts])
     if len(owners) > (settings.latents or len(owners)):
+        note(f"The things in the picture need {len(owners)} variables, which is over `latents`.")
         return None
     note(
         f"Things that keep their state until they are touched: {len(drafts)}. "
@@ -105,12 +146,9 @@ def _model(
     states = in_reference(task, IdentityCodec())
     budget = partial(_budget, footage, settings, states)
     touch = learn_touches(states, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed)
-    # A switch is exact, so without noise any cause would pay for itself by sharpening the forecast.
     random = np.random.default_rng(seed)
-    noises = (_JITTER * random.standard_normal(one.after.shape, np.float32) for one in states)
-    noisy = (one._replace(after=one.after + n) for one, n in zip(states, noises, strict=True))
     prior = learn_structure(
-        Sample(*noisy),
+        Sample(*(pairs.blurred(_BLUR, random) for pairs in states)),
         touch,
         octaves=octaves,
         price=settings.edge_penalty,
@@ -118,7 +156,9 @@ def _model(
         seed=seed,
         things=owners,
     )
-    return with_other_environments(WorldModel(IdentityCodec(), prior), task, settings)
+    return with_other_environments(
+        WorldModel(IdentityCodec(), replace(prior, blur=_BLUR)), task, settings
+    )
 
 
 def _budget(footage: Footage, settings: InteractionSettings, sample: Sample, usual: int) -> int:

@@ -81,6 +81,8 @@ class InteractionPrior(AbstractPrior):
     repertoire: Float[Array, "sample action"]
     """Actions that were recorded, to choose from."""
     octaves: int = eqx.field(static=True)
+    blur: float = eqx.field(static=True, default=0.0)
+    """The sd of the noise that next frames get whenever mechanisms are fitted to them."""
 
     @property
     def latents(self) -> int:

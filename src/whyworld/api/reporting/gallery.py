@@ -52,14 +52,16 @@ def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     names = [name for name in fitted.manifest.names if name in suspects]
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
-    levels = np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)
+    levels = [f"{one:+.1f} sd" for one in np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)]
+    if isinstance(fitted.lens, Things):
+        levels = ["lowest", *[""] * (_IN_A_ROW - 2), "highest"]
     groups = _together(fitted, names)
     firsts, seconds = (frames.take(np.arange(len(groups)) + n, 0, mode="wrap") for n in (0, 3))
     mixed = [interactions.mix(fitted, *one) for one in zip(firsts, seconds, groups, strict=True)]
     triplets = {"first": firsts, "second": seconds, "mixed": np.array(mixed)}
     return {
         "reconstructions": Sheet(redrawn, [""] * len(frames)),
-        "traversals": Sheet(moved, [f"{level:+.1f} sd" for level in levels]),
+        "traversals": Sheet(moved, levels),
         "triplets": Sheet(triplets, [", ".join(group) for group in groups]),
     }
 

@@ -53,6 +53,14 @@ class Things(AbstractLens):
             for coordinate in range(count)
         )
 
+    @property
+    def spans(self) -> Float[np.ndarray, "2 coordinate"]:
+        """The lowest and highest states that are drawn. A rare one lies many sd out."""
+        spans = np.tile([[-1.0], [1.0]], len(self.owners))
+        for layer in self.layers:
+            spans[:, layer.coordinates] = np.quantile(layer.landmarks.states, (0, 1), axis=0)
+        return spans
+
     def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame coordinate"]]:
         def view(frames: Frames) -> np.ndarray:
             # Blocks of one size compile once.

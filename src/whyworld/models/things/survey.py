@@ -1,5 +1,6 @@
 """Plain measurements of a frame, in which a small thing counts for as much as a large one."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import equinox as eqx
@@ -33,8 +34,9 @@ class Survey(eqx.Module):
     """The measurements that vary most, of all that `_colours` makes."""
 
     @classmethod
-    def of(cls, frames: Frames, seed: int) -> Self:
-        views = _views(frames)
+    def of(cls, frames: Sequence[Frames], seed: int) -> Self:
+        singles = [frame[None] for frame in frames]
+        views = np.concatenate([_views(one) for one in singles])
         usual = np.median(views[:256], axis=0).astype(np.uint8)
         parts = [_colours(few, usual) for few in np.array_split(views, len(views) // 64 + 1)]
         spreads = (np.concatenate(each).std(axis=0) for each in zip(*parts, strict=True))
@@ -42,7 +44,7 @@ class Survey(eqx.Module):
             np.argsort(-spread, kind="stable")[: min(most, np.count_nonzero(spread))]
             for spread, most in zip(spreads, (_MOST_SHADES, _MOST_PLACES), strict=True)
         )
-        return cls(Projection.of([frames], seed, _MOST_COMPONENTS, 0.0), usual, shades, places)
+        return cls(Projection.of(singles, seed, _MOST_COMPONENTS, 0.0), usual, shades, places)
 
     def __call__(self, frames: Frames) -> Float[np.ndarray, "frame measurement"]:
         parts, view = [], self.projection.viewer()

@@ -44,6 +44,10 @@ class Pairs(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Pairs":
         return Pairs(*(part[rows] for part in self))
 
+    def blurred(self, blur: float, random: np.random.Generator) -> "Pairs":
+        noise = blur * random.standard_normal(self.after.shape, np.float32)
+        return self._replace(after=self.after + noise)
+
     def through(self, function: Callable[[Array], Array]) -> "Pairs":
         return Pairs(mapped(function, self.before), mapped(function, self.after), self.action)
 

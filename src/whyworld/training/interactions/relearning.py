@@ -36,6 +36,8 @@ def relearn(
     """One more environment. A mechanism is replaced if it was diagnosed, or if a refit clearly
     helps. Each stops at the step that suits the pairs held out, which may be the first."""
     pairs, latents = Pairs.of(variables), prior.latents
+    if isinstance(prior, InteractionPrior) and prior.blur:
+        pairs = pairs.blurred(prior.blur, np.random.default_rng(seed))
     spared = min(max(pairs.size // 4, 1), _JUDGED)
     judged, seen = pairs.take(slice(spared)), pairs.take(slice(spared * (pairs.size > 1), None))
     known = replace(

@@ -40,7 +40,7 @@ def drifters(
 
     while len(singles) < _MOST_SINGLES and _restless(left(), idle, steps).shape[1] > 1:
         weight = _best_single(inputs, left(), steps, effort, seed + len(singles))
-        if weight is None or not _restless(weight, idle, steps).size:
+        if weight is None or not _common(_restless(weight, idle, steps), steps, seed).size:
             break
         singles.append(Draft(weight, always))
     slow = _common(_restless(left(), idle, steps), steps, seed)
