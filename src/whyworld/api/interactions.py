@@ -13,6 +13,7 @@ from whyworld.api.frames import actions_of, chosen, frames_of, matched, single, 
 from whyworld.api.text import listing
 from whyworld.models.inference import touch_chances
 from whyworld.models.interactions import InteractionPrior
+from whyworld.models.things.lens import Things
 from whyworld.models.unroll import beliefs_in
 from whyworld.spec.errors import SettingError
 
@@ -87,7 +88,10 @@ def next_frame(fitted: Fitted, frame: Any, action: Any, environment: str | None)
     pairs = [one.reshape(count, 1, one.shape[-1]).repeat(2, axis=1) for one in (z, actions)]
     run = jax.vmap(beliefs_in, in_axes=(None, None, 0, 0, None))
     beliefs = run(prior, scenario, *jax.device_put((*pairs, np.zeros((2, 1), bool))))
-    return frames_of(fitted, np.asarray(beliefs.mean).reshape(z.shape))
+    after = np.asarray(beliefs.mean).reshape(z.shape)
+    if isinstance(fitted.lens, Things):
+        return fitted.lens.retouch(np.asarray(frame), z, after)
+    return frames_of(fitted, after)
 
 
 def _repertoire(fitted: Fitted) -> Float[np.ndarray, "sample action"]:

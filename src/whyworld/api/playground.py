@@ -127,6 +127,8 @@ class Playground:
         if fitted.lens is not None:
             shown = [0, *_spread(1, self._horizon, _FRAMES_AHEAD).tolist()]
             frames = frames_of(fitted, path[shown])
+            if isinstance(fitted.lens, Things):
+                frames = fitted.lens.retouch(episode.observations[now], plain[0], path[shown])
             frames[0] = frames[0] if question.values else episode.observations[now]
             found["frames"] = [
                 {"ahead": time, "source": _picture(frame)}

@@ -66,7 +66,7 @@ def right_clicks(
         playground = Playground(model._fitted, data)
     right: dict[str, list[bool]] = {thing: [] for kind in _KINDS.values() for thing in kind}
     for index, (state, _, _) in enumerate(moments):
-        visible, now = Visible(state), model.mix(frames[index, 0], frames[index, 0], [])
+        visible, now = Visible(state), frames[index, 0]
         for action in (one for one in rules.allowed(state, visible) if one.verb == "flip"):
             click = dict(enumerate(visible.click(action, random)))
             answer = playground.answer(Question(episode=index, frame=0, actions=click))

@@ -15,6 +15,7 @@ from whyworld.nn.networks import Dense
 
 DRAWN_SIDE = 128
 _ROWS_AT_ONCE = 128
+_MOVED = 0.25
 
 
 class Reader(eqx.Module):
@@ -78,6 +79,22 @@ class Things(AbstractLens):
             states = np.nan_to_num(values[:, layer.coordinates])
             pixels[:, layer.pixels] += layer.landmarks(states) @ layer.looks
         return enlarged(pixels, self.shape, DRAWN_SIDE)
+
+    def retouch(
+        self,
+        frames: Frames,
+        before: Float[np.ndarray, "*batch coordinate"],
+        after: Float[np.ndarray, "*batch coordinate"],
+    ) -> Frames:
+        """Frames that show `before`, drawn anew only where a thing that moved can show."""
+        moved = np.abs(after - before) > _MOVED
+        rows = moved.reshape(-1, len(self.owners))
+        stale = np.zeros((len(rows), len(self.backdrop)), bool)
+        for layer in self.layers:
+            stale[:, layer.pixels] |= rows[:, layer.coordinates].any(axis=1, keepdims=True)
+        mask = enlarged(np.where(stale, 1.0, -1.0), self.shape, DRAWN_SIDE).any(-1, keepdims=True)
+        mask = mask.reshape(*moved.shape[:-1], *mask.shape[1:])
+        return np.where(mask, self.draw(after), frames)
 
 
 def owners_of(lens: AbstractLens | None, variables: int) -> Int[np.ndarray, " variable"]:
