@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from scipy.stats import rankdata, spearmanr
+from scipy.stats import spearmanr
 
 from whyworld.benchmarks.interactions.identifying import Identified, identified
 from whyworld.benchmarks.interactions.pictures import redrawing_error
@@ -38,11 +38,5 @@ def _matrix(found: Identified) -> Float[np.ndarray, "true matched"] | None:
     count, groups = true.shape[1], true_groups(found.test, true.shape[1])
     alike = np.nan_to_num(np.abs(spearmanr(true, np.concatenate(encoding.variables))[0]))  # pyright: ignore
     matched = [alike[:count, count:][groups == one].max(axis=0).argmax() for one in set(groups)]
-    episodes = found.test.episodes
-    chances = np.concatenate(
-        [found.model.touches(e.observations, e.actions)[:-1] for e in episodes]
-    )
-    chances = chances[:, matched]
-    # A collision is seldom likelier than not, so as many steps count as the model expects in all.
-    touched = rankdata(-chances, axis=0) <= chances.sum(axis=0)
+    touched = np.concatenate(encoding.interactions)[:, matched] > 0
     return f1_matrix(true_touches(found.test), touched)

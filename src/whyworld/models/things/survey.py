@@ -51,9 +51,18 @@ class Survey(eqx.Module):
         for first in range(0, len(frames), _FRAMES_AT_ONCE):
             few = frames[first : first + _FRAMES_AT_ONCE]
             shades, places = _colours(_views(few), self.usual)
-            parts.append(np.hstack([view(few), shades[:, self.shades], places[:, self.places]]))
+            colours = shades[:, self.shades], places[:, self.places]
+            parts.append(np.hstack([view(few), *colours, self._stirred(few)]))
             release(frames)
         return np.concatenate(parts, dtype=np.float32)
+
+    def _stirred(self, frames: Frames) -> Float[np.ndarray, "frame camera"]:
+        """How much each camera's fourth channel shows, which may be motion in either direction."""
+        if frames.shape[-1] % 4:
+            return np.zeros((len(frames), 0))
+        usual = self.projection.centre.reshape(-1, frames.shape[-1])[:, 3::4]
+        fourth = pooled(frames[..., 3::4], _SIDE).reshape(len(frames), *usual.shape)
+        return np.sqrt(np.abs(fourth - usual).sum(axis=1))
 
 
 def _views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"]:

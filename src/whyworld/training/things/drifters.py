@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import eigh
-from scipy.stats import kurtosis
+from scipy.stats import kurtosis, skew
 
 from whyworld.training.things.curves import along_curves, bumps
 from whyworld.training.things.drafts import Draft
@@ -13,7 +13,7 @@ from whyworld.training.things.jumps import jumpy
 from whyworld.training.things.pieces import Steps, Thing
 from whyworld.training.things.search import left_over
 
-_SLOW = 0.5
+_SLOW = 0.6
 _INPUTS = 64
 _TARGETS = 24
 _STARTS = 12
@@ -44,7 +44,12 @@ def drifters(
             break
         singles.append(Draft(weight, always))
     slow = _common(_restless(left(), idle, steps), steps, seed)
-    return [*singles, Draft.of(steps.plainest_first(slow), always, steps)] if slow.size else singles
+    if not slow.size:
+        return singles
+    # A speed shows little of the picture, but a blow raises it at once, and it fades slowly.
+    units = slow @ jumpy(steps.changes @ slow, seed)
+    sudden = units[:, [np.abs(skew(steps.changes @ units)).argmax()]]
+    return [*singles, Draft.of(np.hstack([sudden, steps.plainest_first(slow)]), always, steps)]
 
 
 def _common(

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import expit
-from scipy.stats import rankdata
+from scipy.stats import rankdata, skew
 
 from whyworld.models.interactions import is_place, waves
 from whyworld.nn.networks import MLP
@@ -19,6 +19,7 @@ _SHOWN = 0.9
 _SUREST = 6.0
 _FAINTEST = 0.02
 _ROUNDS = 30
+_RESTLESS = 0.1
 _STRAY = 0.08
 _DOUBT = 0.6
 
@@ -77,6 +78,10 @@ def learn_touches(
 
 def _changes(ends: Float[np.ndarray, "step 2 coordinate"]) -> Float[np.ndarray, "step coordinate"]:
     """A single coordinate counts by its rank, since it may stretch some states and bunch others."""
+    changes = ends[:, 1] - ends[:, 0]
+    if np.median(np.abs(changes)) > _RESTLESS:
+        # Of a thing that is never still, a blow shows in what rises at once and fades slowly.
+        ends = ends[..., [np.abs(skew(changes)).argmax()]]
     if ends.shape[-1] == 1:
         ends = 12**0.5 * rankdata(ends).reshape(ends.shape) / ends.size
     return ends[:, 1] - ends[:, 0]
