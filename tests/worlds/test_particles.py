@@ -4,7 +4,10 @@ import pytest
 from whyworld.spec.errors import SettingError
 from whyworld.worlds.particles import (
     ParticleSettings,
+    Physics,
+    _run,
     accelerations,
+    advance,
     physics,
     simulate,
     true_edges,
@@ -98,3 +101,13 @@ def test_noise_touches_only_the_sensors():
 def test_a_repeated_intervention_is_refused():
     with pytest.raises(SettingError, match="once"):
         run(interventions="1,1")
+
+
+def test_advancing_frame_by_frame_is_the_simulation():
+    law = Physics(*(part[None] for part in physics(4, 5)))
+    positions, actions = _run(law, 60, 3.0, np.random.default_rng(0))[:2]
+    start = np.random.default_rng(0).normal(size=(2, 1, 4, 2))
+    position, velocity = start[0], 2 * start[1]
+    for frame in range(60):
+        np.testing.assert_allclose(position, positions[:, frame], atol=1e-9)
+        position, velocity = advance(law, position, velocity, actions[:, frame])
