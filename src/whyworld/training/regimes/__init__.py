@@ -1,0 +1,1 @@
+"""Recurring regimes in recordings that have no labels."""

@@ -1,0 +1,140 @@
+"""Sorting stretches into regimes: split while the halves follow other laws, and merge where not."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from whyworld.training.regimes.contrast import Evidence, Group, Sample, contrast
+from whyworld.training.regimes.paths import SWITCH, cheapest_path
+from whyworld.training.regimes.stretches import Scatter
+
+MOST_REGIMES = 16
+_ROUNDS = 8
+_PASSES = 6
+_SPLITS_TESTED = 3
+_VARIABLES_TRIED = 4
+_MOST_SPANS = 40
+
+Labels = Int[np.ndarray, " stretch"]
+
+
+def cluster(sample: Sample) -> Labels:
+    recording = sample.steps.recording
+    labels = np.zeros(len(recording), int)
+    tried: set[bytes] = set()
+    for _ in range(_PASSES):
+        before = labels.max()
+        for regime in range(before + 1):
+            group = labels == regime
+            if labels.max() + 1 < MOST_REGIMES and group.tobytes() not in tried:
+                tried.add(group.tobytes())
+                labels[_split(sample, group)] = labels.max() + 1
+        if labels.max() == before:
+            break
+        labels = _merged(sample, _settled(sample.scatters, labels, recording)[0])
+    return labels
+
+
+def laws_of(scatters: Sequence[Scatter], labels: Labels) -> list[Float[np.ndarray, "regime term"]]:
+    return [scatter.fit(np.eye(labels.max() + 1)[labels]) for scatter in scatters]
+
+
+def _settled(
+    scatters: Sequence[Scatter], labels: Labels, recording: Int[np.ndarray, " stretch"]
+) -> tuple[Labels, float]:
+    """Fit laws and reassign stretches in turn. With the labels comes their cost."""
+    cost = np.inf
+    for _ in range(_ROUNDS):
+        laws = laws_of(scatters, labels)
+        costs = np.sum([one.costs(law) for one, law in zip(scatters, laws, strict=True)], axis=0)
+        path = cheapest_path(costs, recording)
+        switches = np.sum((np.diff(path) != 0) & (np.diff(recording) == 0))
+        cost = costs[np.arange(len(path)), path].sum() + SWITCH * switches
+        if np.array_equal(path, labels):
+            break
+        labels = np.unique(path, return_inverse=True)[1]
+    return labels, float(cost)
+
+
+def _split(sample: Sample, group: Group) -> Group:
+    """The part of a group that follows another law than the rest, which may be none."""
+    scatters = [scatter.take(group) for scatter in sample.scatters]
+    recording, found = sample.steps.recording[group], {}
+    for guess in _guesses(scatters, recording):
+        if guess.any() and not guess.all():
+            labels, cost = _settled(scatters, guess.astype(int), recording)
+            found[(labels != labels[0]).tobytes()] = cost, labels > 0
+    for _, half in sorted(found.values(), key=lambda one: one[0])[:_SPLITS_TESTED]:
+        part = group.copy()
+        part[group] = _polished(scatters, half, recording)
+        if contrast(sample, group & ~part, part) >= 1:
+            return part
+    return np.zeros_like(group)
+
+
+def _polished(
+    scatters: Sequence[Scatter],
+    half: Bool[np.ndarray, " stretch"],
+    recording: Int[np.ndarray, " stretch"],
+) -> Bool[np.ndarray, " stretch"]:
+    """Move whole spans across while the evidence grows.
+
+    Among a few, each bends its own law so far that refitting alone would never move it.
+    """
+    starts = np.r_[True, (np.diff(recording) != 0) | (half[1:] != half[:-1])]
+    if starts.sum() > _MOST_SPANS:
+        return half
+    span, sides = np.cumsum(starts) - 1, half[starts]
+    moves = np.eye(len(sides), dtype=bool)
+    evidence = [Evidence(scatter, moves[span] * 1.0) for scatter in scatters]
+    evidence = sorted(evidence, key=lambda one: -one.for_split(sides))[:_VARIABLES_TRIED]
+    for _ in range(len(sides)):
+        options = [sides, *(sides ^ moves)]
+        nats = [sum(max(one.for_split(option), 0) for one in evidence) for option in options]
+        if not (best := int(np.argmax(nats))):
+            break
+        sides = options[best]
+    return sides[span]
+
+
+def _guesses(
+    scatters: Sequence[Scatter], recording: Int[np.ndarray, " stretch"]
+) -> Iterator[Bool[np.ndarray, " stretch"]]:
+    """Halves that pull a shared law opposite ways, or that it fits well and badly."""
+    pulls, misfits = zip(*map(_pulls, scatters), strict=True)
+    strengths = [np.linalg.norm(pull, 2) for pull in pulls]
+    for index in np.argsort(strengths)[::-1][:_VARIABLES_TRIED]:
+        yield np.linalg.svd(pulls[index], full_matrices=False)[0][:, 0] > 0
+        yield misfits[index] > misfits[index].mean()
+    together = np.hstack(pulls)
+    by_recording = np.zeros((recording.max() + 1, together.shape[1]))
+    np.add.at(by_recording, recording, together)
+    for axis in np.linalg.svd(by_recording, full_matrices=False)[0].T[:2]:
+        yield axis[recording] > 0
+
+
+def _pulls(
+    scatter: Scatter,
+) -> tuple[Float[np.ndarray, "stretch term"], Float[np.ndarray, " stretch"]]:
+    """The direction in which each stretch would move the shared law, and its log error."""
+    law = scatter.fit(np.ones((len(scatter.count), 1)))
+    variances = scatter.variances(law)
+    moments = scatter.moments / variances[:, :, None]
+    sizes, axes = np.linalg.eigh(moments.sum(axis=0)[:-1, :-1])
+    pulls = (moments @ np.r_[-law[0], 1])[:, :-1] @ axes
+    pulls /= np.sqrt(np.abs(sizes) + 1e-9 * sizes[-1] + 1e-30)
+    return pulls / (np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-30), np.log(variances[:, 0])
+
+
+def _merged(sample: Sample, labels: Labels) -> Labels:
+    while labels.max():
+        pairs = combinations(range(labels.max() + 1), 2)
+        gains = {(a, b): contrast(sample, labels == a, labels == b) for a, b in pairs}
+        kept, dropped = min(gains, key=gains.__getitem__)
+        if gains[kept, dropped] >= 1:
+            break
+        labels = np.unique(np.where(labels == dropped, kept, labels), return_inverse=True)[1]
+        labels = _settled(sample.scatters, labels, sample.steps.recording)[0]
+    return labels

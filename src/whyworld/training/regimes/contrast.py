@@ -1,0 +1,118 @@
+"""Whether two groups of stretches follow other laws, or only visit other states."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.linalg import solve_triangular
+
+from whyworld.training.regimes.forms import Form
+from whyworld.training.regimes.stretches import Rows, Scatter, Steps
+
+_LEAST_GAIN = 0.06
+_LEAST_SHARED_GAIN = 0.02
+_FEWEST_STRETCHES = 3
+_ROWS = 1500
+_NEIGHBOURS = 12
+_FEWEST_SHARED = 20
+_MOST_TRIED = 4
+
+Group = Bool[np.ndarray, " stretch"]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The steps that regimes are sought in, with an entry per variable in each list."""
+
+    steps: Steps
+    forms: Sequence[Form]
+    rows: Sequence[Rows]
+    scatters: Sequence[Scatter]
+
+    @classmethod
+    def of(cls, steps: Steps, forms: Sequence[Form]) -> "Sample":
+        rows = [Rows.of(steps, form) for form in forms]
+        scatters = [Scatter.of(steps, own, f) for own, f in zip(rows, forms, strict=True)]
+        return cls(steps, forms, rows, scatters)
+
+
+class Evidence:
+    """For one variable and some parts of the data, how much better two laws explain them than one.
+
+    It is a log Bayes factor, so coefficients are paid for, and a part that alone visits some
+    states says nothing there.
+    """
+
+    def __init__(self, scatter: Scatter, parts: Float[np.ndarray, "stretch part"]) -> None:
+        members = parts.sum(axis=1, keepdims=True)
+        shared = scatter.fit(members)
+        weights = scatter.weights(shared, members)
+        totals = scatter.totals(weights * parts)
+        self._grams, self._pulls = totals[:, :-1, :-1], totals[:, :-1] @ np.r_[-shared[0], 1]
+        self._prior = scatter.form.prior * weights.sum() / members.sum()
+        every = np.ones(parts.shape[1], bool)
+        self._together = self._of(every) + self._of(~every)
+
+    def _of(self, parts: Bool[np.ndarray, " part"]) -> float:
+        root = np.linalg.cholesky(self._prior + self._grams[parts].sum(axis=0))
+        pull = solve_triangular(root, self._pulls[parts].sum(axis=0), lower=True)
+        return pull @ pull / 2 - np.log(np.diag(root)).sum()
+
+    def for_split(self, parts: Bool[np.ndarray, " part"]) -> float:
+        """In nats, for `parts` against the others."""
+        return self._of(parts) + self._of(~parts) - self._together
+
+
+def contrast(sample: Sample, one: Group, other: Group) -> float:
+    """How clearly two groups follow other laws. From 1, they are two regimes.
+
+    An imperfect equation gains from coefficients of its own in each region of the states. So the
+    gain must also hold with the groups weighted to visit the same states, where that one vanishes.
+    """
+    if min(one.sum(), other.sum()) < _FEWEST_STRETCHES:
+        return 0.0
+    gains = np.array([_gain(scatter, one, other) for scatter in sample.scatters])
+    if gains.sum() < _LEAST_GAIN:
+        return gains.sum() / _LEAST_GAIN
+    shared = 0.0
+    for index in np.argsort(-gains)[: min(_MOST_TRIED, np.count_nonzero(gains))]:
+        form = sample.forms[index]
+        weights = _overlap(sample.steps, form, one, other)
+        shared += _gain(Scatter.of(sample.steps, sample.rows[index], form, weights), one, other)
+        if shared >= _LEAST_SHARED_GAIN:
+            break
+    return min(gains.sum() / _LEAST_GAIN, shared / _LEAST_SHARED_GAIN)
+
+
+def _gain(scatter: Scatter, one: Group, other: Group) -> float:
+    """Nats a step, as if the groups were of one size, and 0 where one law is better."""
+    sides = np.column_stack([one, other]) * (scatter.count[:, None] > 0) * 1.0
+    sizes = scatter.count @ sides
+    if sizes.min() < _FEWEST_SHARED:
+        return 0.0
+    nats = Evidence(scatter, sides).for_split(np.array([True, False]))
+    return max(nats, 0.0) * float(np.sum(1 / sizes)) / 4
+
+
+def _overlap(steps: Steps, form: Form, one: Group, other: Group) -> Float[np.ndarray, " row"]:
+    """For some rows of each group, the other's share of the nearest states in other stretches."""
+    read = sorted({(f.source, f.lag) for term in form.terms for f in term})
+    sources, lags = np.array(read).T
+    history = steps.table.history
+    now = history[:, lags, sources]
+    states = np.hstack([now, now - history[:, lags + 1, sources]])
+    random, known = np.random.default_rng(0), np.isfinite(states).all(axis=1)
+    groups = [np.flatnonzero(group[steps.stretch] & known) for group in (one, other)]
+    size, weights = min(_ROWS, *map(len, groups)), np.zeros(len(states))
+    if size <= _NEIGHBOURS:
+        return weights
+    rows = np.concatenate([random.permutation(group)[:size] for group in groups])
+    states = states[rows] - states[rows].mean(axis=0)
+    states = (states / (states.std(axis=0) + 1e-9)).astype(np.float32)
+    distances = np.sum(states**2, axis=1) - 2 * states @ states.T
+    distances[steps.stretch[rows, None] == steps.stretch[rows]] = np.inf
+    nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    side = np.arange(len(rows)) >= size
+    weights[rows] = np.mean(side[nearest] != side[:, None], axis=1)
+    return weights

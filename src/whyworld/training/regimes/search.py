@@ -1,0 +1,130 @@
+"""From recordings to the regime of each of their frames."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.data.windows import Series
+from whyworld.spec.knowledge import Knowledge
+from whyworld.spec.progress import showing
+from whyworld.spec.scaling import Scaling
+from whyworld.training.discovery.clock import choose_clock
+from whyworld.training.discovery.structure import Discovery, Search, discover
+from whyworld.training.regimes.clustering import cluster, laws_of
+from whyworld.training.regimes.contrast import Sample
+from whyworld.training.regimes.forms import Form, forms_of
+from whyworld.training.regimes.paths import cheapest_path
+from whyworld.training.regimes.stretches import STRETCH, Steps
+
+_PIECE = 640
+_STEPS_FOR_TERMS = 8000
+_STEPS_FOR_LAWS = 30_000
+_EDGE_PENALTY = 0.005
+
+
+class Span(NamedTuple):
+    """Frames of one recording that are in one regime. `stop` is left out."""
+
+    start: int
+    stop: int
+    regime: int
+
+
+def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> list[list[Span]]:
+    """Each recording's spans, which are none if it is too short to tell.
+
+    `scaling` leads to the user's units, where the variables have any.
+    """
+    clock = choose_clock(series)
+    pieces = [piece for one in series for piece in _pieces(one, _PIECE * clock)]
+    discovery = _discovered(_some(pieces, _STEPS_FOR_TERMS * clock, seed), clock, scaling)
+    if not (forms := forms_of(discovery)):
+        return [[Span(0, len(one.values), 0)] for one in series]
+    # An action under feedback betrays the next state, whatever the law that leads to it.
+    blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
+    sample = Sample.of(Steps.of(blurred(_some(pieces, frames, seed)), forms, clock), forms)
+    laws = laws_of(sample.scatters, cluster(sample))
+
+    parts = [list(_pieces(one, frames)) for one in series]
+    batches = _batches([part for own in parts for part in own], frames)
+    found = (spans for one in batches for spans in _assigned(blurred(one), forms, laws, clock))
+    return [_joined(islice(found, len(own))) for own in parts]
+
+
+def _joined(parts: Iterable[Sequence[Span]]) -> list[Span]:
+    joined: list[Span] = []
+    for start, stop, regime in chain.from_iterable(parts):
+        first = joined[-1].stop if joined else 0
+        last = first + stop - start
+        if joined and joined[-1].regime == regime:
+            first = joined.pop().start
+        joined.append(Span(first, last, regime))
+    return joined
+
+
+def _pieces(series: Series, frames: int) -> Iterator[Series]:
+    count = max(len(series.values) // frames, 1)
+    for values, actions in zip(*(np.array_split(part, count) for part in series[:2]), strict=True):
+        yield Series(values, actions, 0)
+
+
+def _some(pieces: Sequence[Series], frames: int, seed: int) -> list[Series]:
+    """A random choice that holds about so many frames, in order."""
+    order = np.random.default_rng(seed).permutation(len(pieces))
+    count = np.searchsorted(np.cumsum([len(pieces[index].values) for index in order]), frames) + 1
+    return [pieces[index] for index in np.sort(order[:count])]
+
+
+def _batches(series: Sequence[Series], frames: int) -> list[Sequence[Series]]:
+    batch = np.cumsum([len(one.values) for one in series]) // frames
+    starts = np.flatnonzero(np.diff(batch, prepend=-1))
+    return [series[a:b] for a, b in zip(starts, [*starts[1:], len(series)], strict=True)]
+
+
+def _discovered(series: Sequence[Series], clock: int, scaling: Scaling | None) -> Discovery:
+    sources = series[0].values.shape[1] + series[0].actions.shape[1]
+    search = Search(_EDGE_PENALTY, 0.0, Knowledge.none(sources))
+    with showing(False):
+        return discover(series, (), search, clock=clock, scaling=scaling)
+
+
+def _assigned(
+    series: Sequence[Series],
+    forms: Sequence[Form],
+    laws: Sequence[Float[np.ndarray, "regime term"]],
+    clock: int,
+) -> list[list[Span]]:
+    steps = Steps.of(series, forms, clock)
+    spans: list[list[Span]] = [[] for _ in series]
+    if not len(steps.frame):
+        return spans
+    sample, recording, starts = Sample.of(steps, forms), steps.recording, steps.starts
+    costs = np.sum([one.costs(law) for one, law in zip(sample.scatters, laws, strict=True)], axis=0)
+    labels = cheapest_path(costs, recording)
+    for stretch in np.flatnonzero(np.diff(labels, prepend=-1) | np.diff(recording, prepend=-1)):
+        own, start = spans[recording[stretch]], 0
+        if own:
+            rows = starts[stretch] + np.arange(1 - STRETCH, STRETCH)
+            row = _switch(sample, laws, rows, labels[stretch - 1 : stretch + 1])
+            start = max(int(steps.frame[row]), own[-1].start + 1)
+            own[-1] = own[-1]._replace(stop=start)
+        own.append(Span(start, len(series[recording[stretch]].values), int(labels[stretch])))
+    return spans
+
+
+def _switch(
+    sample: Sample,
+    laws: Sequence[Float[np.ndarray, "regime term"]],
+    rows: Int[np.ndarray, " near"],
+    regimes: Int[np.ndarray, " 2"],
+) -> int:
+    """The one of `rows` from which the second regime takes over from the first."""
+    lead = np.zeros(len(rows))
+    for form, own, law in zip(sample.forms, sample.rows, laws, strict=True):
+        squares = (own.table[rows, -1:] - own.table[rows, :-1] @ law[regimes].T) ** 2
+        scale = 4 * np.median(squares.min(axis=1)) + form.floor**2
+        lead += np.log(scale + squares) @ [1, -1]
+    return int(rows[np.argmin(np.cumsum(lead) - lead)])
