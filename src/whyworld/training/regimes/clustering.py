@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from whyworld.training.regimes.contrast import Evidence, Group, Sample, contrast
+from whyworld.training.regimes.contrast import Evidence, Group, Sample, contrast, holding
 from whyworld.training.regimes.paths import SWITCH, cheapest_path
-from whyworld.training.regimes.stretches import Scatter
+from whyworld.training.regimes.stretches import STRETCH, Laws, Scatter
 
 MOST_REGIMES = 16
 _ROUNDS = 8
@@ -37,18 +37,13 @@ def cluster(sample: Sample) -> Labels:
     return labels
 
 
-def laws_of(scatters: Sequence[Scatter], labels: Labels) -> list[Float[np.ndarray, "regime term"]]:
-    return [scatter.fit(np.eye(labels.max() + 1)[labels]) for scatter in scatters]
-
-
 def _settled(
     scatters: Sequence[Scatter], labels: Labels, recording: Int[np.ndarray, " stretch"]
 ) -> tuple[Labels, float]:
     """Fit laws and reassign stretches in turn. With the labels comes their cost."""
     cost = np.inf
     for _ in range(_ROUNDS):
-        laws = laws_of(scatters, labels)
-        costs = np.sum([one.costs(law) for one, law in zip(scatters, laws, strict=True)], axis=0)
+        costs = Laws.of(scatters, labels).costs(scatters)
         path = cheapest_path(costs, recording)
         switches = np.sum((np.diff(path) != 0) & (np.diff(recording) == 0))
         cost = costs[np.arange(len(path)), path].sum() + SWITCH * switches
@@ -62,6 +57,12 @@ def _split(sample: Sample, group: Group) -> Group:
     """The part of a group that follows another law than the rest, which may be none."""
     scatters = [scatter.take(group) for scatter in sample.scatters]
     recording, found = sample.steps.recording[group], {}
+    for scatter in scatters:
+        if 0 < scatter.still.mean() < 1:
+            part = group.copy()
+            part[group] = cheapest_path(np.eye(2)[1 - scatter.still] * STRETCH, recording) > 0
+            if holding(sample, group & ~part, part) >= 1:
+                return part
     for guess in _guesses(scatters, recording):
         if guess.any() and not guess.all():
             labels, cost = _settled(scatters, guess.astype(int), recording)

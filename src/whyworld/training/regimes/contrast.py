@@ -13,10 +13,12 @@ from whyworld.training.regimes.stretches import Rows, Scatter, Steps
 _LEAST_GAIN = 0.06
 _LEAST_SHARED_GAIN = 0.02
 _FEWEST_STRETCHES = 3
-_ROWS = 1500
+_ROWS = 1000
 _NEIGHBOURS = 12
 _FEWEST_SHARED = 20
-_MOST_TRIED = 4
+_MOST_SOURCES = 24
+_NEARLY_ALWAYS = 0.8
+_LEAST_OVERLAP = 0.15
 
 Group = Bool[np.ndarray, " stretch"]
 
@@ -72,17 +74,55 @@ def contrast(sample: Sample, one: Group, other: Group) -> float:
     """
     if min(one.sum(), other.sum()) < _FEWEST_STRETCHES:
         return 0.0
+    if (held := holding(sample, one, other)) >= 1:
+        return held
     gains = np.array([_gain(scatter, one, other) for scatter in sample.scatters])
-    if gains.sum() < _LEAST_GAIN:
-        return gains.sum() / _LEAST_GAIN
-    shared = 0.0
-    for index in np.argsort(-gains)[: min(_MOST_TRIED, np.count_nonzero(gains))]:
-        form = sample.forms[index]
-        weights = _overlap(sample.steps, form, one, other)
-        shared += _gain(Scatter.of(sample.steps, sample.rows[index], form, weights), one, other)
-        if shared >= _LEAST_SHARED_GAIN:
-            break
-    return min(gains.sum() / _LEAST_GAIN, shared / _LEAST_SHARED_GAIN)
+    freshness = {index: _freshness(sample, index, one, other) for index in np.flatnonzero(gains)}
+    gain = float(sum(gains[index] * share for index, share in freshness.items()))
+    if gain < _LEAST_GAIN:
+        return gain / _LEAST_GAIN
+    steps, forms = sample.steps, [sample.forms[index] for index in freshness]
+    sources = range(steps.table.history.shape[-1])
+    if len(sources) > _MOST_SOURCES:
+        sources = {feature.source for form in forms for term in form.terms for feature in term}
+    weights = _overlap(steps, sorted(sources), one, other)
+    shared = sum(
+        share * _gain(Scatter.of(steps, sample.rows[index], form, weights), one, other)
+        for form, (index, share) in zip(forms, freshness.items(), strict=True)
+    )
+    return min(gain / _LEAST_GAIN, shared / _LEAST_SHARED_GAIN)
+
+
+def holding(sample: Sample, one: Group, other: Group) -> float:
+    """How clearly a variable stands still in one group only, though all else is alike. From 1, it
+    is being held, and not merely resting."""
+    if min(one.sum(), other.sum()) < _FEWEST_STRETCHES:
+        return 0.0
+    held = {
+        form.latent
+        for form, scatter in zip(sample.forms, sample.scatters, strict=True)
+        if abs(scatter.still[one].mean() - scatter.still[other].mean()) > _NEARLY_ALWAYS
+    }
+    others = sorted(set(range(sample.steps.table.history.shape[-1])) - held)
+    if not held or not others:
+        return 0.0
+    weights = _overlap(sample.steps, others, one, other)
+    rows = [group[sample.steps.stretch] for group in (one, other)]
+    compared = min(_ROWS, *(own.sum() for own in rows))
+    return float(min(weights[own].sum() for own in rows) / compared / _LEAST_OVERLAP)
+
+
+def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:
+    """The share of a variable's steps that count. Errors that drift are a flaw of the equation,
+    and some choice of stretches always lines up with them."""
+    scatter, stretch = sample.scatters[index], sample.steps.stretch
+    laws, side = scatter.fit(np.column_stack([one, other]) * 1.0), other.astype(int)
+    scales = np.sqrt(scatter.variances(laws)[np.arange(len(side)), side])
+    errors = sample.rows[index].table @ np.vstack([-laws.T, np.ones(2)])
+    errors = errors[np.arange(len(errors)), side[stretch]] / scales[stretch]
+    echoes = np.r_[0, errors[1:] * errors[:-1]]
+    drift = np.clip(np.mean([echoes[group[stretch]].mean() for group in (one, other)]), 0, 1)
+    return float((1 - drift) / (1 + drift))
 
 
 def _gain(scatter: Scatter, one: Group, other: Group) -> float:
@@ -95,13 +135,10 @@ def _gain(scatter: Scatter, one: Group, other: Group) -> float:
     return max(nats, 0.0) * float(np.sum(1 / sizes)) / 4
 
 
-def _overlap(steps: Steps, form: Form, one: Group, other: Group) -> Float[np.ndarray, " row"]:
+def _overlap(steps: Steps, sources: Sequence[int], one: Group, other: Group) -> Float[np.ndarray, " row"]:
     """For some rows of each group, the other's share of the nearest states in other stretches."""
-    read = sorted({(f.source, f.lag) for term in form.terms for f in term})
-    sources, lags = np.array(read).T
-    history = steps.table.history
-    now = history[:, lags, sources]
-    states = np.hstack([now, now - history[:, lags + 1, sources]])
+    now, before = (steps.table.history[:, lag, sources] for lag in (0, 1))
+    states = np.hstack([now, now - before])
     random, known = np.random.default_rng(0), np.isfinite(states).all(axis=1)
     groups = [np.flatnonzero(group[steps.stretch] & known) for group in (one, other)]
     size, weights = min(_ROWS, *map(len, groups)), np.zeros(len(states))

@@ -12,7 +12,8 @@ from whyworld.models.regression import robust_fit
 from whyworld.training.discovery.equation import Term
 from whyworld.training.discovery.structure import Discovery, Law
 
-_TOLERANCE = 0.1
+_TOLERANCE = 0.2
+_STILL = 0.02
 _DAMPING = 0.01
 _MOST_PAIRS_OF_TERMS = 60_000
 
@@ -26,6 +27,8 @@ class Form(NamedTuple):
     """The scatter of one imagined row per term, which holds a law where its own rows say little."""
     floor: float
     """Errors below this are not worth explaining."""
+    least_move: float
+    """A variable whose steps are mostly smaller stands still."""
 
 
 def forms_of(discovery: Discovery) -> list[Form]:
@@ -54,4 +57,6 @@ def _form(law: Law, vocabulary: Sequence[Feature], most: int) -> Form:
 
     gram = equation.inputs.T @ equation.inputs / len(steps)
     prior = len(gram) * (gram + _DAMPING * np.diag(np.diag(gram) + 1e-9))
-    return Form(equation.latent, equation.terms, equation.fits[0].coefficients, prior, floor)
+    moves = np.abs(equation.target - steps.history[:, 0, equation.latent])
+    least_move, pooled = _STILL * float(np.quantile(moves, 0.75)), equation.fits[0].coefficients
+    return Form(equation.latent, equation.terms, pooled, prior, floor, least_move)

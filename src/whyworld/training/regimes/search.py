@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from whyworld.data.windows import Series
 from whyworld.spec.knowledge import Knowledge
@@ -13,11 +13,11 @@ from whyworld.spec.progress import showing
 from whyworld.spec.scaling import Scaling
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.structure import Discovery, Search, discover
-from whyworld.training.regimes.clustering import cluster, laws_of
+from whyworld.training.regimes.clustering import cluster
 from whyworld.training.regimes.contrast import Sample
 from whyworld.training.regimes.forms import Form, forms_of
 from whyworld.training.regimes.paths import cheapest_path
-from whyworld.training.regimes.stretches import STRETCH, Steps
+from whyworld.training.regimes.stretches import STRETCH, Laws, Steps
 
 _PIECE = 640
 _STEPS_FOR_TERMS = 8000
@@ -46,7 +46,7 @@ def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -
     # An action under feedback betrays the next state, whatever the law that leads to it.
     blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
     sample = Sample.of(Steps.of(blurred(_some(pieces, frames, seed)), forms, clock), forms)
-    laws = laws_of(sample.scatters, cluster(sample))
+    laws = Laws.of(sample.scatters, cluster(sample))
 
     parts = [list(_pieces(one, frames)) for one in series]
     batches = _batches([part for own in parts for part in own], frames)
@@ -94,7 +94,7 @@ def _discovered(series: Sequence[Series], clock: int, scaling: Scaling | None) -
 def _assigned(
     series: Sequence[Series],
     forms: Sequence[Form],
-    laws: Sequence[Float[np.ndarray, "regime term"]],
+    laws: Laws,
     clock: int,
 ) -> list[list[Span]]:
     steps = Steps.of(series, forms, clock)
@@ -102,8 +102,7 @@ def _assigned(
     if not len(steps.frame):
         return spans
     sample, recording, starts = Sample.of(steps, forms), steps.recording, steps.starts
-    costs = np.sum([one.costs(law) for one, law in zip(sample.scatters, laws, strict=True)], axis=0)
-    labels = cheapest_path(costs, recording)
+    labels = cheapest_path(laws.costs(sample.scatters), recording)
     for stretch in np.flatnonzero(np.diff(labels, prepend=-1) | np.diff(recording, prepend=-1)):
         own, start = spans[recording[stretch]], 0
         if own:
@@ -117,13 +116,13 @@ def _assigned(
 
 def _switch(
     sample: Sample,
-    laws: Sequence[Float[np.ndarray, "regime term"]],
+    laws: Laws,
     rows: Int[np.ndarray, " near"],
     regimes: Int[np.ndarray, " 2"],
 ) -> int:
     """The one of `rows` from which the second regime takes over from the first."""
     lead = np.zeros(len(rows))
-    for form, own, law in zip(sample.forms, sample.rows, laws, strict=True):
+    for form, own, law in zip(sample.forms, sample.rows, laws.coefficients, strict=True):
         squares = (own.table[rows, -1:] - own.table[rows, :-1] @ law[regimes].T) ** 2
         scale = 4 * np.median(squares.min(axis=1)) + form.floor**2
         lead += np.log(scale + squares) @ [1, -1]

@@ -87,16 +87,20 @@ class Scatter(NamedTuple):
 
     moments: Float[np.ndarray, "stretch term+1 term+1"]
     count: Float[np.ndarray, " stretch"]
+    still: Bool[np.ndarray, " stretch"]
     form: Form
 
     @classmethod
     def of(cls, steps: Steps, rows: Rows, form: Form, weights: np.ndarray | float = 1.0) -> Self:
         weights = rows.recorded * weights
         table = steps.by_stretch(rows.table * np.sqrt(weights)[:, None])
-        return cls(table.mT @ table, np.bincount(steps.stretch, weights), form)
+        moves = steps.table.outcomes[:, form.latent] - steps.table.history[:, 0, form.latent]
+        moving = np.bincount(steps.stretch, np.abs(moves) >= form.least_move)
+        still = moving < np.bincount(steps.stretch, rows.recorded) / 4
+        return cls(table.mT @ table, np.bincount(steps.stretch, weights), still, form)
 
     def take(self, chosen: np.ndarray) -> "Scatter":
-        return Scatter(self.moments[chosen], self.count[chosen], self.form)
+        return Scatter(self.moments[chosen], self.count[chosen], self.still[chosen], self.form)
 
     def variances(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
         vectors = np.column_stack([laws, -np.ones(len(laws))])
@@ -131,3 +135,25 @@ class Scatter(NamedTuple):
             gram = totals[:, :-1, :-1] + _PULL * self.form.prior
             laws = solve(gram, totals[:, :-1, -1:])[..., 0]
         return laws
+
+
+class Laws(NamedTuple):
+    """Per variable, what it does in each regime."""
+
+    coefficients: list[Float[np.ndarray, "regime _term"]]
+    stillness: list[Float[np.ndarray, " regime"]]
+    """The share of stretches in which it stands still."""
+
+    @classmethod
+    def of(cls, scatters: Sequence[Scatter], labels: Int[np.ndarray, " stretch"]) -> Self:
+        members = np.eye(labels.max() + 1)[labels]
+        stillness = [one.still @ members / members.sum(axis=0) for one in scatters]
+        return cls([one.fit(members) for one in scatters], stillness)
+
+    def costs(self, scatters: Sequence[Scatter]) -> Float[np.ndarray, "stretch regime"]:
+        """In nats. Most laws keep a resting variable at rest, so stillness is counted apart."""
+        costs = [
+            one.costs(law) + one.count[:, None] * (one.still[:, None] - share) ** 2
+            for one, law, share in zip(scatters, *self, strict=True)
+        ]
+        return np.sum(costs, axis=0)
