@@ -13,7 +13,8 @@ from whyworld.training.regimes.stretches import STRETCH, Laws, Scatter
 MOST_REGIMES = 16
 _ROUNDS = 8
 _PASSES = 6
-_SPLITS_TESTED = 3
+_SPLITS_POLISHED = 5
+_SPLITS_TESTED = 2
 _VARIABLES_TRIED = 4
 _MOST_SPANS = 40
 
@@ -45,8 +46,7 @@ def _settled(
     for _ in range(_ROUNDS):
         costs = Laws.of(scatters, labels).costs(scatters)
         path = cheapest_path(costs, recording)
-        switches = np.sum((np.diff(path) != 0) & (np.diff(recording) == 0))
-        cost = costs[np.arange(len(path)), path].sum() + SWITCH * switches
+        cost = costs[np.arange(len(path)), path].sum() + _price(path, recording)
         if np.array_equal(path, labels):
             break
         labels = np.unique(path, return_inverse=True)[1]
@@ -67,9 +67,12 @@ def _split(sample: Sample, group: Group) -> Group:
         if guess.any() and not guess.all():
             labels, cost = _settled(scatters, guess.astype(int), recording)
             found[(labels != labels[0]).tobytes()] = cost, labels > 0
-    for _, half in sorted(found.values(), key=lambda one: one[0])[:_SPLITS_TESTED]:
+    halves = [half for _, half in sorted(found.values(), key=lambda one: one[0])]
+    polished = [_polished(scatters, half, recording) for half in halves[:_SPLITS_POLISHED]]
+    distinct = {(half != half[0]).tobytes(): (nats, half) for nats, half in polished}
+    for _, half in sorted(distinct.values(), key=lambda one: -one[0])[:_SPLITS_TESTED]:
         part = group.copy()
-        part[group] = _polished(scatters, half, recording)
+        part[group] = half
         if contrast(sample, group & ~part, part) >= 1:
             return part
     return np.zeros_like(group)
@@ -79,25 +82,33 @@ def _polished(
     scatters: Sequence[Scatter],
     half: Bool[np.ndarray, " stretch"],
     recording: Int[np.ndarray, " stretch"],
-) -> Bool[np.ndarray, " stretch"]:
-    """Move whole spans across while the evidence grows.
+) -> tuple[float, Bool[np.ndarray, " stretch"]]:
+    """Move whole spans across while the evidence grows. It is returned too, in nats.
 
     Among a few, each bends its own law so far that refitting alone would never move it.
     """
     starts = np.r_[True, (np.diff(recording) != 0) | (half[1:] != half[:-1])]
-    if starts.sum() > _MOST_SPANS:
-        return half
-    span, sides = np.cumsum(starts) - 1, half[starts]
+    few = starts.sum() <= _MOST_SPANS
+    span = np.cumsum(starts) - 1 if few else half.astype(int)
+    sides = half[starts] if few else np.array([False, True])
     moves = np.eye(len(sides), dtype=bool)
     evidence = [Evidence(scatter, moves[span] * 1.0) for scatter in scatters]
     evidence = sorted(evidence, key=lambda one: -one.for_split(sides))[:_VARIABLES_TRIED]
-    for _ in range(len(sides)):
+
+    def nats(sides: Bool[np.ndarray, " span"]) -> float:
+        gain = sum(max(one.for_split(sides), 0) for one in evidence)
+        return gain - _price(sides[span].astype(int), recording)
+
+    for _ in range(len(sides) * few):
         options = [sides, *(sides ^ moves)]
-        nats = [sum(max(one.for_split(option), 0) for one in evidence) for option in options]
-        if not (best := int(np.argmax(nats))):
+        if not (best := int(np.argmax([nats(option) for option in options]))):
             break
         sides = options[best]
-    return sides[span]
+    return nats(sides), sides[span]
+
+
+def _price(labels: Labels, recording: Int[np.ndarray, " stretch"]) -> float:
+    return SWITCH * float(np.sum((np.diff(labels) != 0) & (np.diff(recording) == 0)))
 
 
 def _guesses(

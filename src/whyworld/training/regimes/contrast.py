@@ -85,12 +85,12 @@ def contrast(sample: Sample, one: Group, other: Group) -> float:
     sources = range(steps.table.history.shape[-1])
     if len(sources) > _MOST_SOURCES:
         sources = {feature.source for form in forms for term in form.terms for feature in term}
-    weights = _overlap(steps, sorted(sources), one, other)
+    weights, overlap = _overlap(steps, sorted(sources), one, other)
     shared = sum(
         share * _gain(Scatter.of(steps, sample.rows[index], form, weights), one, other)
         for form, (index, share) in zip(forms, freshness.items(), strict=True)
     )
-    return min(gain / _LEAST_GAIN, shared / _LEAST_SHARED_GAIN)
+    return min(gain / _LEAST_GAIN, shared / _LEAST_SHARED_GAIN, overlap / _LEAST_OVERLAP)
 
 
 def holding(sample: Sample, one: Group, other: Group) -> float:
@@ -106,10 +106,7 @@ def holding(sample: Sample, one: Group, other: Group) -> float:
     others = sorted(set(range(sample.steps.table.history.shape[-1])) - held)
     if not held or not others:
         return 0.0
-    weights = _overlap(sample.steps, others, one, other)
-    rows = [group[sample.steps.stretch] for group in (one, other)]
-    compared = min(_ROWS, *(own.sum() for own in rows))
-    return float(min(weights[own].sum() for own in rows) / compared / _LEAST_OVERLAP)
+    return _overlap(sample.steps, others, one, other)[1] / _LEAST_OVERLAP
 
 
 def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:
@@ -121,7 +118,7 @@ def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:
     errors = sample.rows[index].table @ np.vstack([-laws.T, np.ones(2)])
     errors = errors[np.arange(len(errors)), side[stretch]] / scales[stretch]
     echoes = np.r_[0, errors[1:] * errors[:-1]]
-    drift = np.clip(np.mean([echoes[group[stretch]].mean() for group in (one, other)]), 0, 1)
+    drift = np.clip(max(echoes[group[stretch]].mean() for group in (one, other)), 0, 1)
     return float((1 - drift) / (1 + drift))
 
 
@@ -135,15 +132,18 @@ def _gain(scatter: Scatter, one: Group, other: Group) -> float:
     return max(nats, 0.0) * float(np.sum(1 / sizes)) / 4
 
 
-def _overlap(steps: Steps, sources: Sequence[int], one: Group, other: Group) -> Float[np.ndarray, " row"]:
-    """For some rows of each group, the other's share of the nearest states in other stretches."""
+def _overlap(steps: Steps, sources: Sequence[int], one: Group, other: Group) -> tuple[Float[np.ndarray, " row"], float]:
+    """For some rows of each group, the other's share of the nearest states in other stretches.
+
+    With them comes their lower mean, which is 0.5 where the groups visit the same states.
+    """
     now, before = (steps.table.history[:, lag, sources] for lag in (0, 1))
     states = np.hstack([now, now - before])
     random, known = np.random.default_rng(0), np.isfinite(states).all(axis=1)
     groups = [np.flatnonzero(group[steps.stretch] & known) for group in (one, other)]
     size, weights = min(_ROWS, *map(len, groups)), np.zeros(len(states))
     if size <= _NEIGHBOURS:
-        return weights
+        return weights, 0.0
     rows = np.concatenate([random.permutation(group)[:size] for group in groups])
     states = states[rows] - states[rows].mean(axis=0)
     states = (states / (states.std(axis=0) + 1e-9)).astype(np.float32)
@@ -152,4 +152,4 @@ def _overlap(steps: Steps, sources: Sequence[int], one: Group, other: Group) -> 
     nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
     side = np.arange(len(rows)) >= size
     weights[rows] = np.mean(side[nearest] != side[:, None], axis=1)
-    return weights
+    return weights, float(weights[rows].reshape(2, -1).mean(axis=1).min())

@@ -20,7 +20,7 @@ from whyworld.training.regimes.paths import cheapest_path
 from whyworld.training.regimes.stretches import STRETCH, Laws, Steps
 
 _PIECE = 640
-_STEPS_FOR_TERMS = 8000
+_STEPS_FOR_TERMS = 12_000
 _STEPS_FOR_LAWS = 30_000
 _EDGE_PENALTY = 0.005
 
