@@ -73,8 +73,8 @@ def fit_model(
     if schema.image and variables == "columns":
         raise SettingError("Images have no columns to take as variables. Leave out --variables.")
     knowledge = _knowledge(data, method, variables, *edges)
-    _check_columns(data, variables)
-    _check_rows(data)
+    check_columns(data, variables)
+    check_rows(data)
     _announce(data)
     make_room()
 
@@ -257,7 +257,7 @@ def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) ->
     return find_links(reference, edges > 0.5, knowledge, world.clock)
 
 
-def _check_columns(data: Trajectories, variables: Variables) -> None:
+def check_columns(data: Trajectories, variables: Variables) -> None:
     schema = data.schema
     if schema.image:
         first = data.episodes[0].observations[0]
@@ -279,7 +279,7 @@ def _check_columns(data: Trajectories, variables: Variables) -> None:
         )
 
 
-def _check_rows(data: Trajectories) -> None:
+def check_rows(data: Trajectories) -> None:
     steps = Counter[str]()
     for episode in data.episodes:
         steps[episode.environment] += _transitions(episode)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from whyworld.api.stretches import Regime, describe_regimes
 from whyworld.api.text import counted, lines, listing
 from whyworld.spec.errors import ModelFileError
 from whyworld.spec.scaling import Scaling
@@ -31,6 +32,8 @@ class Manifest(BaseModel):
     """The environments that `adapt` added, in order."""
     warnings: tuple[str, ...] = ()
     """Signs that the variables may not be the real ones."""
+    regimes: tuple[Regime, ...] = ()
+    """The environments that `fit` found itself."""
     episodes: int
     frames: int
     observation_scaling: Scaling
@@ -48,6 +51,7 @@ class Manifest(BaseModel):
             "environments": list(self.data.environments),
             "reference": self.data.reference,
             "adapted": list(self.adapted),
+            "regimes": [regime.summary() for regime in self.regimes],
             "step": self.data.step,
             "episodes": self.episodes,
             "frames": self.frames,
@@ -67,6 +71,7 @@ class Manifest(BaseModel):
             f"Actions: {listing(self.data.actions)}",
             f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",
             *self.warnings,
+            *describe_regimes(self.regimes),
         )
 
 

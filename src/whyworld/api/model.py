@@ -27,6 +27,7 @@ from whyworld.api.knowledge import Edges
 from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
+from whyworld.api.regimes import read_labelled, with_regimes
 from whyworld.api.samples import in_runs
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
@@ -58,6 +59,11 @@ class Model:
     def environments(self) -> list[str]:
         """The reference comes first."""
         return list(self._fitted.manifest.data.environments)
+
+    @property
+    def regimes(self) -> list[dict[str, Any]]:
+        """What `environment="auto"` found: each one's name, frames, differs and stretches."""
+        return [regime.summary() for regime in self._fitted.manifest.regimes]
 
     @property
     def warnings(self) -> list[str]:
@@ -309,6 +315,7 @@ def fit(
     With `variables="columns"`, the default for tables, each column is a variable. With "latent",
     the default for arrays, the columns are mixtures of variables that are to be found.
     `require` and `forbid` are edges, each "CAUSE->EFFECT" or a pair, of names or globs.
+    With `environment="auto"` and no column of that name, the environments are found as regimes.
     """
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:
@@ -316,8 +323,9 @@ def fit(
     seed = check_seed(seed)
     parsed = catalogue.method(method).recipe().settings.parse(settings or {})
     with showing(progress):
-        data = read_with_notes(data, options)
-        return Model(fit_model(data, method, parsed, variables, effort, seed, (require, forbid)))
+        data, regimes = read_labelled(data, options, method, variables, seed)
+        fitted = fit_model(data, method, parsed, variables, effort, seed, (require, forbid))
+        return Model(with_regimes(fitted, regimes))
 
 
 def load(path: PathLike) -> Model:

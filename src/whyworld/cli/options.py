@@ -77,7 +77,11 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "actions": (_TEXTS, "COLUMNS", "What was commanded."),
     "time": (_TEXT, "COLUMN", "The clock."),
     "episode": (_TEXT, "COLUMN", "Labels each run. Default: a file is an episode."),
-    "environment": (_TEXT, "COLUMN", "Labels each condition. Default: the file's folder."),
+    "environment": (
+        _TEXT,
+        "COLUMN",
+        "Labels each condition. Default: the file's folder. With fit, auto finds them.",
+    ),
     "reference": (_TEXT, "ENVIRONMENT", "The environment that the others are compared with."),
     "rename": (_TEXTS, "OLD=NEW", "Rename a column. Repeatable."),
     "rows": (_TEXT, "A:B", "Keep these rows of each file, counting from 0 and excluding B."),

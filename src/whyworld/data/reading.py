@@ -21,6 +21,7 @@ from whyworld.data.spacing import evenly_spaced, same_step, strided, typical_ste
 from whyworld.data.spool import Spool
 from whyworld.data.targets import as_actions, without_targets
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
 
@@ -98,7 +99,16 @@ def _recordings(
     spool: Spool,
     actions_optional: bool,
 ) -> list[Recording]:
-    every = list(SourceReader(options, like, notes, spool, actions_optional).recordings(sources))
+    every: list[Recording] = []
+    try:
+        every += SourceReader(options, like, notes, spool, actions_optional).recordings(sources)
+    except UnlabelledError as error:
+        if not every:
+            raise
+        raise DataError(
+            f"{every[0].file} has a column {AUTO!r} for --environment, but {error.file} has none. "
+            "Add it there, or --rename it to have the regimes found instead."
+        ) from None
     recordings = [recording for recording in every if recording.episodes]
     if not recordings:
         if every and (options.where or options.rows):

@@ -13,6 +13,7 @@ from whyworld.data.recording import Recording
 from whyworld.data.roles import action_selector, choose_signals, renames_for
 from whyworld.data.table import Table
 from whyworld.data.trajectories import Episode
+from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
 
@@ -21,6 +22,8 @@ _TABLE_OPTIONS = ("observations", "transpose", "encoding", "separator", "decimal
 
 def select(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
     file, width = recording.file, len(recording.observations)
+    if options.environment == AUTO and (recording.environment_column or "").casefold() != AUTO:
+        raise UnlabelledError(file)
     for option in ("time", "episode", "environment"):
         asked = getattr(options, option)
         if asked not in (None, "none", getattr(recording, f"{option}_column")):

@@ -17,6 +17,7 @@ from whyworld.data.roles import Signals, action_selector, choose_signals, rename
 from whyworld.data.table import Table
 from whyworld.data.times import guess_time_column, to_seconds
 from whyworld.data.trajectories import Episode
+from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError
 from whyworld.spec.schema import Schema
 
@@ -111,6 +112,8 @@ def _in_range(table: Table, options: ReadOptions) -> Table:
 def _label_column(
     table: Table, role: str, asked: str | int | None, like: Schema | None, notes: Notes
 ) -> int | None:
+    if role == "environment" and asked == AUTO and table.columns.find(AUTO) is None:
+        raise UnlabelledError(table.file)
     if asked is not None:
         return table.columns.select_one(asked, f"--{role}")
     name = getattr(like, f"{role}_column", None)

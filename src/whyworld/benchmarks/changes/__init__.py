@@ -10,6 +10,7 @@ from whyworld.benchmarks.changes.adaptation import BASELINES, adaptation
 from whyworld.benchmarks.changes.detection import detection
 from whyworld.benchmarks.changes.graphs import graphs
 from whyworld.benchmarks.changes.healthy import healthy
+from whyworld.benchmarks.changes.regimes import regimes
 from whyworld.benchmarks.changes.speed import speed
 from whyworld.benchmarks.suite import (
     Columns,
@@ -42,6 +43,7 @@ def changes(plan: Plan) -> Table:
         "adaptation": partial(adaptation, methods, own.baseline_steps),
         "speed": speed,
         "graphs": graphs,
+        "regimes": regimes,
     }
     chosen = {name: parts[name] for name in chosen_parts(own, parts)}
     return tabulate("Changes in simulated systems", plan, own, settings, chosen)

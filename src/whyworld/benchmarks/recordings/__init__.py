@@ -5,7 +5,7 @@ from functools import partial
 from whyworld import catalogue
 from whyworld.api.text import listing, tell
 from whyworld.benchmarks.recordings.crazypad import crazypad
-from whyworld.benchmarks.recordings.pendulum import pendulum
+from whyworld.benchmarks.recordings.pendulum import builds_as_regimes, pendulum
 from whyworld.benchmarks.recordings.tclab import tclab
 from whyworld.benchmarks.recordings.tep import tep
 from whyworld.benchmarks.suite import SuiteSettings, chosen_parts, split_settings, tabulate
@@ -16,6 +16,7 @@ _PARTS = {
     "tep": ("tep", tep),
     "crazypad": ("crazypad", crazypad),
     "pendulum": ("double_pendulum", pendulum),
+    "regimes": ("double_pendulum", builds_as_regimes),
     "tclab": ("tclab", tclab),
 }
 
@@ -32,7 +33,7 @@ def recordings(plan: Plan) -> Table:
         else:
             notes.append(f"Skipped {name}: there is no folder {folder}.")
     if not parts:
-        folders = listing(folder for folder, _ in chosen.values())
+        folders = listing(dict.fromkeys(folder for folder, _ in chosen.values()))
         found = "" if plan.path is None else f" {plan.path} holds none."
         raise SettingError(f"Give this benchmark a folder that holds any of: {folders}.{found}")
     tell(*notes)

@@ -23,6 +23,7 @@ from whyworld.benchmarks.pendulum import (
 )
 from whyworld.benchmarks.recordings.coverage import coverage
 from whyworld.benchmarks.recordings.normal import false_alarms
+from whyworld.benchmarks.regimes import regime_figures
 from whyworld.benchmarks.runs import by_file, leave_one_out
 from whyworld.benchmarks.suite import OURS, Columns, Trial, merged, pooled, scored
 from whyworld.benchmarks.table import Figures
@@ -45,6 +46,15 @@ def pendulum(folder: Path, trial: Trial) -> Columns:
         _forecasts(builds, trial),
         _graphs(builds, trial),
     )
+
+
+def builds_as_regimes(folder: Path, trial: Trial) -> Columns:
+    chosen = {"both builds": ("A0", "C0"), "A0 alone": ("A0",), "C0 alone": ("C0",)}
+    figures = []
+    for name, builds in chosen.items():
+        data = whyworld.read([folder / "builds" / build for build in builds], **_COLUMNS)
+        figures.append(regime_figures(name, data, trial.seed))
+    return merged(*figures)
 
 
 def rebuild_figures(findings: Sequence[Finding]) -> Figures:

@@ -132,7 +132,9 @@ def _gain(scatter: Scatter, one: Group, other: Group) -> float:
     return max(nats, 0.0) * float(np.sum(1 / sizes)) / 4
 
 
-def _overlap(steps: Steps, sources: Sequence[int], one: Group, other: Group) -> tuple[Float[np.ndarray, " row"], float]:
+def _overlap(
+    steps: Steps, sources: Sequence[int], one: Group, other: Group
+) -> tuple[Float[np.ndarray, " row"], float]:
     """For some rows of each group, the other's share of the nearest states in other stretches.
 
     With them comes their lower mean, which is 0.5 where the groups visit the same states.

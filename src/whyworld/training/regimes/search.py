@@ -18,6 +18,7 @@ from whyworld.training.regimes.contrast import Sample
 from whyworld.training.regimes.forms import Form, forms_of
 from whyworld.training.regimes.paths import cheapest_path
 from whyworld.training.regimes.stretches import STRETCH, Laws, Steps
+from whyworld.training.unmixing import find_variables
 
 _PIECE = 640
 _STEPS_FOR_TERMS = 12_000
@@ -36,8 +37,13 @@ class Span(NamedTuple):
 def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> list[list[Span]]:
     """Each recording's spans, which are none if it is too short to tell.
 
-    `scaling` leads to the user's units, where the variables have any.
+    `scaling` leads to the user's units. With none, the columns are mixtures of the variables.
     """
+    if scaling is None:
+        some = _some([p for one in series for p in _pieces(one, _PIECE)], _STEPS_FOR_LAWS, seed)
+        with showing(False):
+            unmixing = np.asarray(find_variables(some, seed).unmixing)
+        series = [one._replace(values=one.values @ unmixing) for one in series]
     clock = choose_clock(series)
     pieces = [piece for one in series for piece in _pieces(one, _PIECE * clock)]
     discovery = _discovered(_some(pieces, _STEPS_FOR_TERMS * clock, seed), clock, scaling)

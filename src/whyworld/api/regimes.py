@@ -1,0 +1,115 @@
+"""Labels for recordings that have none: `fit` with `environment="auto"`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyworld import catalogue
+from whyworld.api.fitted import Fitted, standardised
+from whyworld.api.fitting import check_columns, check_rows
+from whyworld.api.graph import graph_of
+from whyworld.api.recordings import Data, read, read_with_notes
+from whyworld.api.stretches import Regime, Stretch
+from whyworld.api.targets import scaling_of_actions
+from whyworld.api.text import counted, tell
+from whyworld.data.recording import DEFAULT_ENVIRONMENT
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.unlabelled import UnlabelledError
+from whyworld.spec.errors import SettingError
+from whyworld.spec.scaling import Scaling
+from whyworld.spec.settings import Variables
+from whyworld.training.regimes.clustering import MOST_REGIMES
+from whyworld.training.regimes.search import Span, find_regimes
+
+
+def read_labelled(
+    source: Data, options: Mapping[str, Any], method: str, variables: Variables | None, seed: int
+) -> tuple[Trajectories, list[Regime]]:
+    """The recordings, and their regimes where those had to be found."""
+    source = list(source) if isinstance(source, Iterator) else source
+    try:
+        return read_with_notes(source, options), []
+    except UnlabelledError:
+        pass
+    if catalogue.method(method).recipe().timeless:
+        raise SettingError(
+            f"Regimes are found from steps in time, and the method {method} takes samples without "
+            "it. Label the environments, or use the default method."
+        )
+    data = read_with_notes(source, {**options, "environment": None, "reference": None})
+    return labelled(data, variables, seed, options.get("reference"))
+
+
+def labelled(
+    data: Trajectories, variables: Variables | None, seed: int, reference: str | None = None
+) -> tuple[Trajectories, list[Regime]]:
+    """The recordings cut where their regime changes, and the regimes, with the reference first."""
+    spans = _spans(data, variables, seed)
+    frames = Counter[int]()
+    for start, stop, regime in (span for own in spans for span in own):
+        frames[regime] += stop - start
+    ranked = [regime for regime, _ in frames.most_common()] or [0]
+    names = {regime: f"regime-{rank}" for rank, regime in enumerate(ranked, 1)}
+    tell(f"Found {counted(len(names), 'regime')}.")
+    if len(names) == MOST_REGIMES:
+        tell("No more are looked for. The recordings may drift, or each be unlike the others.")
+    if short := spans.count([]):
+        tell(f"Too short to tell, and so counted as regime-1: {counted(short, 'episode')}.")
+
+    parts: list[tuple[Episode, Stretch]] = []
+    earlier = Counter[str]()
+    for episode, own in zip(data.episodes, spans, strict=True):
+        for start, stop, regime in own or [Span(0, len(episode), ranked[0])]:
+            part = replace(episode.cut(start, stop), environment=names[regime])
+            rows = part.row_map.rows if len(part.row_map.rows) else part.rows
+            place = Stretch(part.file, earlier[part.file], int(rows[0]), int(rows[-1]) + 1)
+            parts.append((part, place))
+        earlier[episode.file] += 1
+    schema = data.schema.model_copy(
+        update={"environments": tuple(names.values()), "environment_column": None}
+    )
+    data = Trajectories(tuple(part for part, _ in parts), schema)
+    data = data if reference is None else read(data, reference=reference)
+    return data, [
+        Regime(
+            name=name,
+            frames=sum(len(part) for part, _ in parts if part.environment == name),
+            stretches=tuple(place for part, place in parts if part.environment == name),
+        )
+        for name in data.schema.environments
+    ]
+
+
+def with_regimes(fitted: Fitted, regimes: Sequence[Regime]) -> Fitted:
+    """A model that remembers where each regime was, and what its fit says differs there."""
+    if not regimes:
+        return fitted
+    if fitted.effects is not None:
+        graph = graph_of(fitted)
+        regimes = [
+            one.model_copy(update={"differs": tuple(graph.changes.get(one.name, ()))})
+            for one in regimes
+        ]
+    return replace(fitted, manifest=fitted.manifest.model_copy(update={"regimes": tuple(regimes)}))
+
+
+def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[list[Span]]:
+    if data.schema.image:
+        raise SettingError(
+            "--environment auto takes columns of measurements, not images. Fit without it, and "
+            "give it the table that `encode` then writes."
+        )
+    episodes = (replace(one, environment=DEFAULT_ENVIRONMENT) for one in data.episodes)
+    schema = data.schema.model_copy(update={"environments": (DEFAULT_ENVIRONMENT,)})
+    data = Trajectories(tuple(episodes), schema).without_truth()
+    variables = variables or ("columns" if schema.layout == "table" else "latent")
+    check_columns(data, variables)
+    check_rows(data)
+    tell("Looking for regimes ...")
+    scaling = Scaling.of(np.concatenate([episode.observations for episode in data.episodes]))
+    actions = scaling_of_actions(data)
+    series = [standardised(episode, scaling, actions, 0) for episode in data.episodes]
+    return find_regimes(series, scaling if variables == "columns" else None, seed)

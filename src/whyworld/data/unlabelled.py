@@ -1,0 +1,16 @@
+"""`--environment auto`, where no column has that name."""
+
+from whyworld.spec.errors import DataError
+
+AUTO = "auto"
+
+
+class UnlabelledError(DataError):
+    """`fit` takes this as its cue to find the labels itself."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__(
+            f"{file} has no column {AUTO!r}, and only `fit` finds regimes with --environment "
+            f"{AUTO}. Leave the option out, or name a column."
+        )
+        self.file = file
