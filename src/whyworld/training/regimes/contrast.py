@@ -11,14 +11,19 @@ from whyworld.training.regimes.forms import Form
 from whyworld.training.regimes.stretches import Rows, Scatter, Steps
 
 _LEAST_GAIN = 0.06
+"""Nats a step."""
 _LEAST_SHARED_GAIN = 0.02
 _FEWEST_STRETCHES = 3
+_LEAST_SHARE = 0.01
 _ROWS = 1000
 _NEIGHBOURS = 12
 _FEWEST_SHARED = 20
+_MOST_TRIED = 4
+_SOUND = 0.5
 _MOST_SOURCES = 24
 _NEARLY_ALWAYS = 0.8
 _LEAST_OVERLAP = 0.15
+_LEAST_OVERLAP_IF_HELD = 0.08
 
 Group = Bool[np.ndarray, " stretch"]
 
@@ -31,12 +36,14 @@ class Sample:
     forms: Sequence[Form]
     rows: Sequence[Rows]
     scatters: Sequence[Scatter]
+    fed_back: Sequence[int]
+    """The sources that are actions which follow the state."""
 
     @classmethod
-    def of(cls, steps: Steps, forms: Sequence[Form]) -> "Sample":
+    def of(cls, steps: Steps, forms: Sequence[Form], fed_back: Sequence[int] = ()) -> "Sample":
         rows = [Rows.of(steps, form) for form in forms]
         scatters = [Scatter.of(steps, own, f) for own, f in zip(rows, forms, strict=True)]
-        return cls(steps, forms, rows, scatters)
+        return cls(steps, forms, rows, scatters, fed_back)
 
 
 class Evidence:
@@ -72,41 +79,50 @@ def contrast(sample: Sample, one: Group, other: Group) -> float:
     An imperfect equation gains from coefficients of its own in each region of the states. So the
     gain must also hold with the groups weighted to visit the same states, where that one vanishes.
     """
-    if min(one.sum(), other.sum()) < _FEWEST_STRETCHES:
+    if _is_rare(one) or _is_rare(other):
         return 0.0
     if (held := holding(sample, one, other)) >= 1:
         return held
     gains = np.array([_gain(scatter, one, other) for scatter in sample.scatters])
-    freshness = {index: _freshness(sample, index, one, other) for index in np.flatnonzero(gains)}
-    gain = float(sum(gains[index] * share for index, share in freshness.items()))
-    if gain < _LEAST_GAIN:
-        return gain / _LEAST_GAIN
-    steps, forms = sample.steps, [sample.forms[index] for index in freshness]
-    sources = range(steps.table.history.shape[-1])
-    if len(sources) > _MOST_SOURCES:
-        sources = {feature.source for form in forms for term in form.terms for feature in term}
-    weights, overlap = _overlap(steps, sorted(sources), one, other)
-    shared = sum(
-        share * _gain(Scatter.of(steps, sample.rows[index], form, weights), one, other)
-        for form, (index, share) in zip(forms, freshness.items(), strict=True)
-    )
-    return min(gain / _LEAST_GAIN, shared / _LEAST_SHARED_GAIN, overlap / _LEAST_OVERLAP)
+    freshness = np.ones(len(gains))
+    for index in np.flatnonzero(gains):
+        freshness[index] = _freshness(sample, index, one, other)
+    gains *= freshness
+    if (clearness := float(gains.sum() / _LEAST_GAIN)) < 1:
+        return clearness
+    steps, shared = sample.steps, 0.0
+    for index in np.argsort(-gains)[: min(_MOST_TRIED, np.count_nonzero(gains))]:
+        form, sources = sample.forms[index], range(steps.table.history.shape[-1])
+        # An equation whose errors drift may lack a parent, so then every source must be alike.
+        if freshness[index] > _SOUND or len(sources) > _MOST_SOURCES:
+            sources = sorted({feature.source for term in form.terms for feature in term})
+        weights, overlap = _overlap(steps, sources, one, other)
+        if overlap >= _LEAST_OVERLAP:
+            scatter = Scatter.of(steps, sample.rows[index], form, weights)
+            shared += freshness[index] * _gain(scatter, one, other)
+        if shared >= _LEAST_SHARED_GAIN:
+            return clearness
+    return float(shared / _LEAST_SHARED_GAIN)
 
 
 def holding(sample: Sample, one: Group, other: Group) -> float:
     """How clearly a variable stands still in one group only, though all else is alike. From 1, it
     is being held, and not merely resting."""
-    if min(one.sum(), other.sum()) < _FEWEST_STRETCHES:
+    if _is_rare(one) or _is_rare(other):
         return 0.0
     held = {
         form.latent
         for form, scatter in zip(sample.forms, sample.scatters, strict=True)
         if abs(scatter.still[one].mean() - scatter.still[other].mean()) > _NEARLY_ALWAYS
     }
-    others = sorted(set(range(sample.steps.table.history.shape[-1])) - held)
+    others = sorted(set(range(sample.steps.table.history.shape[-1])) - held - {*sample.fed_back})
     if not held or not others:
         return 0.0
-    return _overlap(sample.steps, others, one, other)[1] / _LEAST_OVERLAP
+    return _overlap(sample.steps, others, one, other)[1] / _LEAST_OVERLAP_IF_HELD
+
+
+def _is_rare(group: Group) -> bool:
+    return bool(group.sum() < max(_FEWEST_STRETCHES, _LEAST_SHARE * len(group)))
 
 
 def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:

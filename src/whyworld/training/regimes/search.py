@@ -51,7 +51,8 @@ def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -
         return [[Span(0, len(one.values), 0)] for one in series]
     # An action under feedback betrays the next state, whatever the law that leads to it.
     blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
-    sample = Sample.of(Steps.of(blurred(_some(pieces, frames, seed)), forms, clock), forms)
+    steps = Steps.of(blurred(_some(pieces, frames, seed)), forms, clock)
+    sample = Sample.of(steps, forms, discovery.shortcuts.fed_back)
     laws = Laws.of(sample.scatters, cluster(sample))
 
     parts = [list(_pieces(one, frames)) for one in series]
