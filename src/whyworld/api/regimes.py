@@ -99,8 +99,8 @@ def with_regimes(fitted: Fitted, regimes: Sequence[Regime]) -> Fitted:
 def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[list[Span]]:
     if data.schema.image:
         raise SettingError(
-            "--environment auto takes columns of measurements, not images. Fit without it, and "
-            "give it the table that `encode` then writes."
+            "--environment auto takes columns of measurements, not images. Leave it out, and put "
+            "each environment's recordings in a folder of its own."
         )
     episodes = (replace(one, environment=DEFAULT_ENVIRONMENT) for one in data.episodes)
     schema = data.schema.model_copy(update={"environments": (DEFAULT_ENVIRONMENT,)})

@@ -131,7 +131,7 @@ def _pulls(
     scatter: Scatter,
 ) -> tuple[Float[np.ndarray, "stretch term"], Float[np.ndarray, " stretch"]]:
     """The direction in which each stretch would move the shared law, and its log error."""
-    law = scatter.fit(np.ones((len(scatter.count), 1)))
+    law = scatter.fit(np.ones((len(scatter.size), 1)))
     variances = scatter.variances(law)
     moments = scatter.moments / variances[:, :, None]
     sizes, axes = np.linalg.eigh(moments.sum(axis=0)[:-1, :-1])

@@ -85,7 +85,7 @@ def contrast(sample: Sample, one: Group, other: Group) -> float:
         return held
     gains = np.array([_gain(scatter, one, other) for scatter in sample.scatters])
     freshness = np.ones(len(gains))
-    for index in np.flatnonzero(gains):
+    for index in np.flatnonzero(gains).tolist():
         freshness[index] = _freshness(sample, index, one, other)
     gains *= freshness
     if (clearness := float(gains.sum() / _LEAST_GAIN)) < 1:
@@ -140,8 +140,8 @@ def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:
 
 def _gain(scatter: Scatter, one: Group, other: Group) -> float:
     """Nats a step, as if the groups were of one size, and 0 where one law is better."""
-    sides = np.column_stack([one, other]) * (scatter.count[:, None] > 0) * 1.0
-    sizes = scatter.count @ sides
+    sides = np.column_stack([one, other]) * (scatter.size[:, None] > 0) * 1.0
+    sizes = scatter.size @ sides
     if sizes.min() < _FEWEST_SHARED:
         return 0.0
     nats = Evidence(scatter, sides).for_split(np.array([True, False]))

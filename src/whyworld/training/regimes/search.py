@@ -87,7 +87,7 @@ def _some(pieces: Sequence[Series], frames: int, seed: int) -> list[Series]:
 
 def _batches(series: Sequence[Series], frames: int) -> list[Sequence[Series]]:
     batch = np.cumsum([len(one.values) for one in series]) // frames
-    starts = np.flatnonzero(np.diff(batch, prepend=-1))
+    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
     return [series[a:b] for a, b in zip(starts, [*starts[1:], len(series)], strict=True)]
 
 

@@ -86,7 +86,7 @@ class Scatter(NamedTuple):
     """One variable's rows, summed over each stretch."""
 
     moments: Float[np.ndarray, "stretch term+1 term+1"]
-    count: Float[np.ndarray, " stretch"]
+    size: Float[np.ndarray, " stretch"]
     still: Bool[np.ndarray, " stretch"]
     form: Form
 
@@ -100,17 +100,17 @@ class Scatter(NamedTuple):
         return cls(table.mT @ table, np.bincount(steps.stretch, weights), still, form)
 
     def take(self, chosen: np.ndarray) -> "Scatter":
-        return Scatter(self.moments[chosen], self.count[chosen], self.still[chosen], self.form)
+        return Scatter(self.moments[chosen], self.size[chosen], self.still[chosen], self.form)
 
     def variances(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
         vectors = np.column_stack([laws, -np.ones(len(laws))])
         squares = (vectors[:, :, None] * vectors[:, None]).reshape(len(laws), -1)
-        errors = np.maximum(self.moments.reshape(len(self.count), -1) @ squares.T, 0)
-        return errors / (self.count[:, None] + 1e-9) + self.form.floor**2
+        errors = np.maximum(self.moments.reshape(len(self.size), -1) @ squares.T, 0)
+        return errors / (self.size[:, None] + 1e-9) + self.form.floor**2
 
     def costs(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
         """In nats. Each stretch has its own scale, so that more noise is no other regime."""
-        return self.count[:, None] * np.log(self.variances(laws)) / 2
+        return self.size[:, None] * np.log(self.variances(laws)) / 2
 
     def totals(
         self, weights: Float[np.ndarray, "stretch group"]
@@ -153,7 +153,7 @@ class Laws(NamedTuple):
     def costs(self, scatters: Sequence[Scatter]) -> Float[np.ndarray, "stretch regime"]:
         """In nats. Most laws keep a resting variable at rest, so stillness is counted apart."""
         costs = [
-            one.costs(law) + one.count[:, None] * (one.still[:, None] - share) ** 2
+            one.costs(law) + one.size[:, None] * (one.still[:, None] - share) ** 2
             for one, law, share in zip(scatters, *self, strict=True)
         ]
         return np.sum(costs, axis=0)
