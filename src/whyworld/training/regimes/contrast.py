@@ -23,7 +23,6 @@ _SOUND = 0.5
 _MOST_SOURCES = 24
 _NEARLY_ALWAYS = 0.8
 _LEAST_OVERLAP = 0.15
-_LEAST_OVERLAP_IF_HELD = 0.08
 
 Group = Bool[np.ndarray, " stretch"]
 
@@ -118,7 +117,7 @@ def holding(sample: Sample, one: Group, other: Group) -> float:
     others = sorted(set(range(sample.steps.table.history.shape[-1])) - held - {*sample.fed_back})
     if not held or not others:
         return 0.0
-    return _overlap(sample.steps, others, one, other)[1] / _LEAST_OVERLAP_IF_HELD
+    return _overlap(sample.steps, others, one, other)[1] / _LEAST_OVERLAP
 
 
 def _is_rare(group: Group) -> bool:
