@@ -41,7 +41,7 @@ def frame_plots(study: Study) -> dict[str, Plot]:
         chances = interactions.interaction_map(fitted, frames[0], _RESOLUTION).chances
         chances = chances if len(actions) == 2 else chances[:, None].repeat(_RESOLUTION, axis=1)
         firsts = np.unique(owners_of(fitted.lens, len(names)), return_index=True)[1]
-        shown = [names[first] for first in firsts]
+        shown = [names[first] for first in firsts.tolist()]
         drawings["interactions"] = partial(draw_touches, shown, actions, chances[..., firsts])
     return {name: Plot(drawing, pictures=True) for name, drawing in drawings.items()}
 

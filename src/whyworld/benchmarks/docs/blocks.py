@@ -2,9 +2,10 @@
 
 import json
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Literal, Self
 
 from pydantic import Field
@@ -26,6 +27,7 @@ class Request(Settings):
     columns: list[str] | dict[str, str] = Field(
         default=["*"], description="globs, or each label's column or FILE/column"
     )
+    matrix: str | None = Field(default=None, description="a detail, whose sides `rows` labels")
     transpose: bool = False
     decimals: int | None = Field(default=None, ge=0, le=9, description="else three digits")
     figure: str | None = Field(default=None, pattern=r"^[\w-]+$", description="replaces the table")
@@ -50,6 +52,8 @@ class Block:
         except tomllib.TOMLDecodeError as error:
             raise SettingError(f"A block is not valid TOML: {error}. Correct it.") from None
         tables = {name: _load(results / f"{name}.json") for name in request.files}
+        if request.matrix is not None:
+            return cls(request, _matrix(request, tables.values()), list(tables.values()), None)
         pooled: dict[str, dict[str, Cell]] = {}
         qualified: dict[str, dict[str, Cell]] = {}
         for name, table in tables.items():
@@ -94,7 +98,8 @@ class Block:
         lines.insert(1, "|---" * len(rows[0]) + "|")
         commands = ", ".join(dict.fromkeys(f"`{table.command}`" for table in self.tables))
         several = any(len(table.seeds) > 1 for table in self.tables)
-        caption = f"{'Medians (lowest to highest), from' if several else 'From'} {commands}."
+        ranges = "" if self.request.matrix else " (lowest to highest)"
+        caption = f"{f'Medians{ranges}, from' if several else 'From'} {commands}."
         return "\n".join([*lines, "", caption, ""])
 
     def _text(self, cells: Sequence[Cell]) -> str:
@@ -117,6 +122,18 @@ def _load(path: Path) -> Table:
         raise SettingError(
             f"{path} is missing, or is no benchmark's result. `whyworld benchmark -o` writes one."
         ) from None
+
+
+def _matrix(request: Request, tables: Iterable[Table]) -> dict[str, dict[str, list[Cell]]]:
+    """Each cell is the median over the seeds."""
+    runs = (run for table in tables for own in table.details.values() for run in own)
+    found = [run[request.matrix] for run in runs if request.matrix in run]
+    if not found or len(found[0]) != len(request.rows):
+        raise SettingError(f"There is no matrix {request.matrix!r} with a row for each of `rows`.")
+    return {
+        row: {name: [[median(one[i][j] for one in found)]] for j, name in enumerate(request.rows)}
+        for i, row in enumerate(request.rows)
+    }
 
 
 def _columns(table: Table) -> dict[str, dict[str, Cell]]:

@@ -143,9 +143,11 @@ class Coarseness(NamedTuple):
 
 
 def coarseness(series: Sequence[Series]) -> Coarseness:
-    steps = [np.nan_to_num(np.diff(one.values, axis=0)) for one in series]
+    steps = [np.diff(one.values, axis=0) for one in series]
+    recorded = np.array([np.isfinite(step).sum(axis=0) for step in steps])
+    steps = [np.nan_to_num(step) for step in steps]
     moves = np.array([(step != 0).sum(axis=0) for step in steps])
-    frames = np.array([len(step) for step in steps]) @ (moves > 0) + 1e-9
+    frames = np.sum(recorded * (moves > 0), axis=0) + 1e-9
     energy = sum((step**2).sum(axis=0) for step in steps) * (moves.sum(axis=0) < 0.7 * frames)
     return Coarseness(np.sqrt(energy / frames), np.sqrt(energy / (moves.sum(axis=0) + 1e-9)))
 
