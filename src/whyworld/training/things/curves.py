@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.stats import kurtosis
 
 from whyworld.training.loop import Budget, descend
 from whyworld.training.things.pieces import Steps
@@ -53,10 +54,11 @@ def along_curves(
     *,
     effort: int,
     seed: int,
+    rarest: float = np.inf,
 ) -> tuple[Float[np.ndarray, "blend 1"], float]:
     """Each unit turns among the inputs, to where a function of it says most about the targets.
 
-    Gives the best, and how many targets' worth of variance it foretells.
+    Gives the best with a kurtosis under `rarest`, and how many targets' worth of variance it foretells.
     """
     inputs, foreseen = (steps.of_unit_spread(one).astype(np.float32) for one in (inputs, foreseen))
     # Those of the next frame, so that the noise of this one foretells nothing.
@@ -75,5 +77,6 @@ def along_curves(
     budget = Budget(effort, _RATE, 0.05)
     curves = descend(curves, _loss, batches, budget, label="Following curves", seed=seed)
     units = np.asarray(curves.weight, float).T
-    merits = [_foretold(states[:_ROWS] @ unit, targets[:_ROWS]) for unit in units]
+    values = units @ states[:_ROWS].T
+    merits = [_foretold(own, targets[:_ROWS]) * (kurtosis(own) < rarest) for own in values]
     return steps.of_unit_spread(inputs @ units[np.argmax(merits), :, None]), max(merits)

@@ -23,7 +23,7 @@ _ROWS = 4000
 _FAIRLY_OWN = 0.3
 _CURVE_TARGETS = 12
 _CURVE_INPUTS = 32
-_ON_CURVE = 0.6
+_ON_CURVE = 0.8
 _UNROLLED = 1000
 _NEIGHBOURS = 10
 
@@ -82,7 +82,7 @@ def straightened(things: Sequence[Thing], steps: Steps, *, effort: int, seed: in
         shares, weight = thing.own_blends(steps, foreign)
         own = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
         values = steps.states[:_ROWS] @ draft.weight
-        if own.shape[1] < 2 or split_in_two(values[:, 0])[1] > TWO_LEVELS:
+        if values.shape[1] < 2 or split_in_two(values[:, 0])[1] > TWO_LEVELS:
             continue
         inputs = weight[:, :_CURVE_INPUTS]
         start = np.column_stack([own, inputs @ _unrolled(thing, own, inputs, steps)])

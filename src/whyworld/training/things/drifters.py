@@ -19,10 +19,12 @@ _TARGETS = 24
 _STARTS = 12
 _FINE = 16
 _MOST_SINGLES = 12
-_LEAST_FORETOLD = 2.0
+_LEAST_FORETOLD = 1.9
 """Blends' worth of variance. Any slow blend foretells nearly one: itself."""
 _UNPROMPTED = 0.5
+_ATTEMPTS = 3
 _RARE = 6
+"""A blend of higher kurtosis mostly marks a rare state."""
 _GOES_WITH = 0.15
 _ROWS = 30_000
 
@@ -40,7 +42,7 @@ def drifters(
 
     while len(singles) < _MOST_SINGLES and _restless(left(), idle, steps).shape[1] > 1:
         weight = _best_single(inputs, left(), steps, effort, seed + len(singles))
-        if weight is None or not _common(_restless(weight, idle, steps), steps, seed).size:
+        if weight is None or not _restless(weight, idle, steps).size:
             break
         singles.append(Draft(weight, always))
     slow = _common(_restless(left(), idle, steps), steps, seed)
@@ -100,6 +102,14 @@ def _best_single(
     seed: int,
 ) -> Float[np.ndarray, "blend 1"] | None:
     left = steps.of_unit_spread(left[:, :_TARGETS]).astype(np.float32)
-    start = left[:, :_STARTS] @ jumpy(steps.changes @ left[:, :_STARTS], seed)
-    weight, merit = along_curves(steps, inputs, left, start, effort=effort, seed=seed)
-    return weight if merit > _LEAST_FORETOLD else None
+    # Most starts end on a fold of a curve, so more are tried, from ever further afield.
+    for attempt in range(_ATTEMPTS):
+        some = left[:, : _STARTS + attempt * _STARTS // 2]
+        start = some @ jumpy(steps.changes @ some, seed + attempt)
+        start = start if attempt % 2 == 0 else some
+        weight, merit = along_curves(
+            steps, inputs, left, start, effort=effort, seed=seed + attempt, rarest=_RARE
+        )
+        if merit > _LEAST_FORETOLD:
+            return weight
+    return None
