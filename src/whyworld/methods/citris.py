@@ -25,8 +25,11 @@ from whyworld.training.interactions.pairs import Sample, train
 from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.targets.blocks import Blocks, blocks_loss, linear_gains
 from whyworld.training.targets.disentangling import Classifier, Disentangler, disentangling_loss
+from whyworld.training.targets.revision import revised
 
 _FLOW_STEPS = 2500
+_REVISION_STEPS = 2000
+_MOST_REVISIONS = 3
 _GRAPH_STEPS = 1000
 _BATCH = 128
 _CHOICE_PACE = 4.0
@@ -96,16 +99,21 @@ def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[F
     paces = replace(rates(model, rest=1.0), prior=_paces(model.prior))
     if model.classifier is not None:
         paces = replace(paces, classifier=rates(model.classifier, (lambda c: c.network, 1.0)))
-    model = train(
-        model,
-        disentangling_loss,
-        codes,
-        _plan(task, settings, codes, _FLOW_STEPS),
-        label="Disentangling",
-        seed=task.seed,
-        multiples=paces,
-        batch=_BATCH,
+    trained = partial(
+        train, objective=disentangling_loss, sample=codes, multiples=paces, batch=_BATCH
     )
+    first, later = (_plan(task, settings, codes, steps) for steps in (_FLOW_STEPS, _REVISION_STEPS))
+    model = trained(model, budget=first, label="Disentangling", seed=task.seed)
+    # A revision moves one spare latent. The order is worth one even if none is spare.
+    revisions = np.clip(latents - task.targets, 1, _MOST_REVISIONS) if later.steps else 0
+    for revision in range(1, 1 + revisions):
+        if (prior := revised(model.prior, model.latents(codes.training))) is None:
+            break
+        rival = replace(model, prior=prior)
+        rival = trained(rival, budget=later, label="Revising", seed=task.seed + revision)
+        if not rival.cost(codes.held_out) < model.cost(codes.held_out):
+            break
+        model = rival
     order = np.argsort(_leftovers_last(model.prior), kind="stable")
     return ordered_codec(autoencoder, model.flow, codes, order, latents), model.prior
 

@@ -11,13 +11,14 @@ from optax import sigmoid_binary_cross_entropy
 
 from whyworld.nn.flows import Flow
 from whyworld.nn.networks import MLP
-from whyworld.training.interactions.pairs import Pairs
+from whyworld.training.interactions.pairs import Pairs, mapped
 from whyworld.training.targets.blocks import Blocks, blocks_loss
 from whyworld.training.targets.graphs import while_learning
 
 _CODE_NOISE = 0.005
 _WIDTH = 48
 _CLASSIFIED = 64
+_JUDGED = 4096
 
 
 class Classifier(eqx.Module):
@@ -69,6 +70,14 @@ class Disentangler(eqx.Module):
     prior: Blocks
     classifier: Classifier | None
 
+    def latents(self, codes: Pairs) -> Pairs:
+        before, after = (mapped(self.flow, part)[0] for part in (codes.before, codes.after))
+        return Pairs(before, after, codes.action)
+
+    def cost(self, codes: Pairs) -> float:
+        """In nats per pair, under the likeliest choices."""
+        return float(_settled_loss(self, codes.take(slice(_JUDGED))))
+
 
 def disentangling_loss(model: Disentangler, codes: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     keys = jax.random.split(key, 3)
@@ -80,3 +89,8 @@ def disentangling_loss(model: Disentangler, codes: Pairs, spent: Array, key: PRN
     if model.classifier is None:
         return loss
     return loss + model.classifier.loss(model.prior, pairs.take(slice(_CLASSIFIED)), spent, keys[2])
+
+
+@eqx.filter_jit
+def _settled_loss(model: Disentangler, codes: Pairs) -> Array:
+    return disentangling_loss(model, codes, jnp.ones(()), jax.random.key(0))
