@@ -111,3 +111,21 @@ def test_advancing_frame_by_frame_is_the_simulation():
     for frame in range(60):
         np.testing.assert_allclose(position, positions[:, frame], atol=1e-9)
         position, velocity = advance(law, position, velocity, actions[:, frame])
+
+
+def test_discs_bounce_off_each_other_and_the_truth_says_when():
+    data = run(interventions=0, episodes=30, length=40, run=40, radius=0.4)
+    places = data["true_variables"].reshape(30, 40, 4, 2)
+    first, second = data["true_contact_pairs"].T
+    distances = np.linalg.norm(places[:, :, first] - places[:, :, second], axis=-1)
+    touching = data["true_contacts"] > 0
+    assert distances[:, 0].min() >= 0.8
+    assert 0.55 < distances.min() < 0.78
+    assert touching[distances[:, 1:] < 0.799].all()
+    assert distances[:, 1:][touching].max() < 1.1
+
+
+@pytest.mark.parametrize("settings", [{"radius": 0.8}, {"stiffness": 50}])
+def test_impossible_collisions_are_refused(settings):
+    with pytest.raises(SettingError, match="radius"):
+        run(**settings)

@@ -1,18 +1,20 @@
 """The model's variables, frame by frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt8
 
+from whyworld.api.contacts import contacts_of
 from whyworld.api.fitted import Fitted
 from whyworld.api.tables import row_table, save_result, unpadded
 from whyworld.api.text import counted, lines, listing
 from whyworld.data.arrays import padded
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.models import inference
+from whyworld.models.contact import ContactPrior, contact_chances
 from whyworld.models.interactions import InteractionPrior
 from whyworld.storage.files import PathLike
 
@@ -27,6 +29,9 @@ class Encoding:
     interactions: UInt8[np.ndarray, "episode time-1 variable"] | None
     """1 where the action from a frame to the next touches a variable, if the model learns that."""
     _episodes: tuple[Episode, ...]
+    contacts: Float[np.ndarray, "episode time-1 contact"] | None = None
+    """The chance that each of the graph's contacts is active from a frame to the next."""
+    contact_names: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
@@ -41,6 +46,9 @@ class Encoding:
             named += [
                 (f"{name}_touched", one) for name, one in zip(self.names, touched, strict=True)
             ]
+        if self.contacts is not None:
+            chances = np.pad(self.contacts, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+            named += zip(self.contact_names, unpadded(chances, self.length).T, strict=True)
         return row_table(self._episodes, {}, named)
 
     def save(self, path: PathLike) -> None:
@@ -48,6 +56,8 @@ class Encoding:
         arrays = {"variables": self.variables, "names": np.array(self.names), "length": self.length}
         if self.interactions is not None:
             arrays["interactions"] = self.interactions
+        if self.contacts is not None:
+            arrays |= {"contacts": self.contacts, "contact_names": np.array(self.contact_names)}
         save_result(path, arrays, self.to_frame)
 
     def __str__(self) -> str:
@@ -69,6 +79,9 @@ def encode(fitted: Fitted, data: Trajectories) -> Encoding:
         )
         inside = np.arange(1, lengths.max()) < lengths[:, None]
         interactions = ((chances[:, :-1] > 0.5) & inside[..., None]).astype(np.uint8)
+    contacts = None
+    if isinstance(prior := fitted.world.prior, ContactPrior):
+        contacts = padded(contact_chances(prior.contacts, codes, fitted.world.clock))
     return Encoding(
         fitted.units.restore(variables),
         list(fitted.manifest.names),
@@ -76,4 +89,6 @@ def encode(fitted: Fitted, data: Trajectories) -> Encoding:
         [episode.file for episode in data.episodes],
         interactions,
         data.episodes,
+        contacts,
+        [one["name"] for one in contacts_of(fitted)],
     )

@@ -1,13 +1,14 @@
 """What drives what, and which mechanisms differ between environments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.api.contacts import contact_lines, contacts_of, marked
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.api.viewing import Viewable
@@ -35,6 +36,8 @@ class Graph(Viewable):
     changes: dict[str, list[str]]
     controller_changes: dict[str, list[str]]
     warnings: list[str]
+    contacts: list[dict[str, Any]] = field(default_factory=list)
+    """An edge that acts only during some of these names them under its key `during`."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -42,7 +45,7 @@ class Graph(Viewable):
     def to_dot(self) -> str:
         """For Graphviz. Actions are boxes, and mechanisms that change somewhere are filled.
 
-        Effects within a row are dashed, and the controller's edges dotted.
+        Effects within a row are dashed, the controller's edges dotted, and contact edges orange.
         """
         changed = {name for names in self.changes.values() for name in names}
         nodes = [
@@ -53,7 +56,7 @@ class Graph(Viewable):
         edges = [
             f"  {_quoted(edge['from'])} -> {_quoted(edge['to'])}{style};"
             for edge, style in [
-                *((edge, "" if edge["lag"] else " [style=dashed]") for edge in self.edges),
+                *((edge, _style(edge)) for edge in self.edges),
                 *((edge, " [style=dotted]") for edge in self.controller),
             ]
         ]
@@ -68,6 +71,8 @@ class Graph(Viewable):
         graph.add_nodes_from(map(printable, self.actions), kind="action")
         for edge in (*self.edges, *self.controller):
             values = {key: edge[key] for key in _EDGE_VALUES if edge[key] is not None}
+            if "during" in edge:
+                values["during"] = ", ".join(edge["during"])
             if graph.is_multigraph():
                 values["key"] = graph.number_of_edges()
             graph.add_edge(printable(edge["from"]), printable(edge["to"]), **values)
@@ -87,7 +92,7 @@ class Graph(Viewable):
 
         def causes(name: str) -> tuple[str, str]:
             edges = (edge for edge in (*self.edges, *self.controller) if edge["to"] == name)
-            return name, listing(map(cause, edges), None)
+            return name, listing((cause(edge) for edge in edges if "during" not in edge), None)
 
         driven = [*map(causes, dict.fromkeys(edge["to"] for edge in self.controller))]
         links = [
@@ -112,6 +117,7 @@ class Graph(Viewable):
             f"{counted(len(self.edges), 'edge')} into {counted(len(self.variables), 'variable')}",
             "",
             *table(("variable", "is driven by"), map(causes, self.variables)),
+            *contact_lines(self.contacts, self.edges),
             *(["", *table(("action", "follows"), driven)] if driven else []),
             *(["", *table(("within one row", "correlation"), links)] if links else []),
             *(["", *table(header, changes)] if changes else []),
@@ -159,13 +165,14 @@ def graph_of(fitted: Fitted) -> Graph:
     return Graph(
         variables=list(manifest.names),
         actions=list(manifest.data.actions),
-        edges=sorted(lagged + prompt, key=lambda edge: names.index(edge["to"])),
+        edges=sorted(marked(fitted, lagged) + prompt, key=lambda edge: names.index(edge["to"])),
         within_row=_within_row(fitted, controller),
         controller=controller,
         reference=manifest.data.reference,
         changes=_changes(fitted.world, names, manifest.data.environments),
         controller_changes=retuned,
         warnings=list(manifest.warnings),
+        contacts=contacts_of(fitted),
     )
 
 
@@ -224,6 +231,12 @@ def _changes(
         environment: [names[index] for index in np.flatnonzero(row).tolist()]
         for environment, row in zip(environments[1:], changed[1:], strict=False)
     }
+
+
+def _style(edge: dict[str, Any]) -> str:
+    if "during" in edge:
+        return " [color=orange]"
+    return "" if edge["lag"] else " [style=dashed]"
 
 
 def _quoted(name: str) -> str:

@@ -10,6 +10,10 @@ from jaxtyping import Float
 from whyworld.data.windows import Series
 
 
+class Coarse(Series):
+    """A series that is on the coarser clock already, which `coarsen` leaves as it is."""
+
+
 def bridge_gaps(values: Float[np.ndarray, "time value"]) -> Float[np.ndarray, "time value"]:
     """Interpolate missing cells, holding the nearest value past either end."""
     missing = np.isnan(values)
@@ -46,7 +50,7 @@ def coarse_actions(
 
 def coarsen(series: Series, clock: int) -> Series:
     """Row t is the step that starts at frame t, so every `clock`-th row makes one sequence."""
-    if clock == 1:
+    if clock == 1 or isinstance(series, Coarse):
         return series
     if len(series.values) < clock:
         return Series(series.values[:0], series.actions[:0], series.environment)

@@ -24,8 +24,10 @@ from whyworld.methods.recipe import Footage, Recipe, Sight, Task, by_components
 from whyworld.methods.things import insist_on_things, try_things
 from whyworld.models.autoencoder import Autoencoder, FlowCodec
 from whyworld.models.codec import AbstractCodec, IdentityCodec
+from whyworld.models.contact import Contact, ContactPrior, with_pushes
 from whyworld.models.inference import encode, encode_with
 from whyworld.models.interactions import InteractionPrior
+from whyworld.models.prior import AbstractPrior
 from whyworld.models.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Flow
@@ -35,6 +37,7 @@ from whyworld.spec.progress import note
 from whyworld.spec.settings import Effort
 from whyworld.training.assembly import assemble
 from whyworld.training.discovery.clock import choose_clock
+from whyworld.training.discovery.contacts import find_contacts, told_of_pushes
 from whyworld.training.discovery.structure import Search, discover
 from whyworld.training.doubt import measure_doubt
 from whyworld.training.interactions.chart import find_chart
@@ -71,6 +74,9 @@ class AutoSettings(InteractionSettings):
     clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
     change_penalty: float = Field(
         default=0.03, ge=0, description="nats per step that a change must gain"
+    )
+    contacts: bool = Field(
+        default=True, description="look for edges that act only while two bodies touch"
     )
     gate_steps: int | None = Field(
         default=None, ge=0, description="of testing curved mechanisms; else set by the effort"
@@ -174,16 +180,29 @@ def _unmixed(task: Task, autoencoder: Autoencoder) -> FlowCodec:
 def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> WorldModel:
     named = task.variables == "columns"
     training, held_out = encode_with(codec, task.training), encode_with(codec, task.held_out)
-    everything = [*training, *held_out]
 
     clock = settings.clock or choose_clock(training)
     if clock > 1:
         note(f"The model takes {clock} frames as one step. You still get every frame.")
     sources = training[0].values.shape[1] + training[0].actions.shape[1]
+    knowledge, contacts = task.knowledge or Knowledge.none(sources), None
+    if settings.contacts:
+        contacts = find_contacts(
+            training,
+            held_out,
+            knowledge,
+            clock=clock,
+            penalty=settings.edge_penalty,
+            seed=task.seed,
+        )
+    if contacts is not None:
+        note(f"Some variables act on each other only in contact. Contacts: {len(contacts.pace)}.")
+    training, held_out = (with_pushes(contacts, part, clock) for part in (training, held_out))
+    everything = [*training, *held_out]
     search = Search(
         settings.edge_penalty,
         settings.change_penalty,
-        task.knowledge or Knowledge.none(sources),
+        told_of_pushes(knowledge, contacts),
         gate_steps=_GATE_STEPS[task.effort] if settings.gate_steps is None else settings.gate_steps,
         seed=task.seed,
     )
@@ -210,7 +229,12 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
     witness = fit_witness(
         discovery, training, clock=clock, width=settings.hidden, budget=judging, seed=task.seed
     )
-    return WorldModel(codec, measure_doubt(prior, everything, clock=clock), clock, witness=witness)
+    prior = _touching(measure_doubt(prior, everything, clock=clock), contacts)
+    return WorldModel(codec, prior, clock, witness=witness and _touching(witness, contacts))
+
+
+def _touching(prior: SparsePrior, contacts: Contact | None) -> AbstractPrior:
+    return prior if contacts is None else ContactPrior(prior, contacts)
 
 
 def adapt(
@@ -218,11 +242,16 @@ def adapt(
 ) -> WorldModel:
     if isinstance(model.prior, InteractionPrior):
         return interactions.adapt(model, task, settings, changed)
-    series = encode(model, task.training)
-    repaired = partial(repair, series=series, diagnosed=changed, clock=model.clock)
-    prior = repaired(cast(SparsePrior, model.prior), forecasts=True)
-    witness = model.witness and repaired(cast(SparsePrior, model.witness))
-    return replace(model, prior=prior, witness=witness)
+    contacts = model.prior.contacts if isinstance(model.prior, ContactPrior) else None
+    series = with_pushes(contacts, encode(model, task.training), model.clock)
+
+    def repaired(prior: AbstractPrior, forecasts: bool) -> AbstractPrior:
+        inner = prior.inner if isinstance(prior, ContactPrior) else cast(SparsePrior, prior)
+        inner = repair(inner, series, changed, clock=model.clock, forecasts=forecasts)
+        return _touching(inner, contacts)
+
+    witness = model.witness and repaired(model.witness, forecasts=False)
+    return replace(model, prior=repaired(model.prior, forecasts=True), witness=witness)
 
 
 AUTO = Recipe(AutoSettings, fit, adapt, takes_knowledge=True, see=see)

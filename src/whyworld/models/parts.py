@@ -11,6 +11,7 @@ import numpy as np
 
 from whyworld.models.autoencoder import Autoencoder, FlowCodec, Residual
 from whyworld.models.codec import IdentityCodec, LinearCodec
+from whyworld.models.contact import Contact, ContactPrior
 from whyworld.models.convolutional import ConvolutionalCodec, ConvolutionalLens
 from whyworld.models.features import Features
 from whyworld.models.feedback import Pilot
@@ -64,6 +65,8 @@ MODEL_KINDS: Kinds = {
     "markov-law": Law,
     "sparse-prior": SparsePrior,
     "sparse-mechanism": Mechanism,
+    "contact-prior": ContactPrior,
+    "contact": Contact,
     "features": Features,
     "pilot": Pilot,
     "recurrent-causal-prior": CausalPrior,

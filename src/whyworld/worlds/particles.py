@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from whyworld.data.spool import CHUNK_BYTES, Spool, check_room
 from whyworld.spec.settings import Settings
-from whyworld.worlds import discs
+from whyworld.worlds import collisions, discs
 
 _WALL = 3.0
 _SUB_STEP = 0.002
@@ -76,6 +76,12 @@ class ParticleSettings(Settings):
         description="simulator frames per run, which is cut into episodes; 250 with images",
     )
     particles: int = Field(default=4, ge=3, le=32, description="how many")
+    radius: float = Field(
+        default=0.0, ge=0, description="particles collide as discs of this radius; 0 is never"
+    )
+    stiffness: float = Field(
+        default=1000.0, gt=0, le=20_000, description="of a collision: force per unit of overlap"
+    )
     observation: Literal["mixed", "state", "images"] = Field(
         default="mixed",
         description="mixed: three random mixtures per particle; state: positions; "
@@ -135,6 +141,12 @@ class ParticleSettings(Settings):
             raise ValueError("Name each intervention once")
         if self.frames * self.stride * 3 * self.particles > _MOST_VALUES:
             raise ValueError(f"That is over {_MOST_VALUES:,} values. Ask for fewer episodes")
+        # Below this, the discs that are placed cannot block the whole box for the next one.
+        largest = np.floor(50 * _WALL / np.sqrt(self.particles)) / 100
+        if self.radius > largest:
+            raise ValueError(f"With {self.particles} particles, radius can be at most {largest:g}")
+        if not self.radius and self.stiffness != type(self).model_fields["stiffness"].default:
+            raise ValueError("The setting stiffness needs a radius above 0")
         if self.observation != "images":
             for name in ("size", "width", "colours", "background"):
                 if getattr(self, name) != type(self).model_fields[name].default:
@@ -185,7 +197,7 @@ def accelerations(
     return forces / law.masses[..., None]
 
 
-def true_edges(particles: int) -> Bool[np.ndarray, "variable source"]:
+def true_edges(particles: int, collide: bool = False) -> Bool[np.ndarray, "variable source"]:
     """Indexed [effect, cause]. The causes are x1, y1, x2, ..., then the two actions."""
     chain = np.arange(particles - 1)
     neighbours = np.abs(chain[:, None] - chain) <= 1
@@ -193,6 +205,7 @@ def true_edges(particles: int) -> Bool[np.ndarray, "variable source"]:
     edges[:-2, :-4] = np.kron(neighbours, np.eye(2, dtype=bool))
     edges[-2:, :2] = edges[-2:, -6:-2] = True
     edges[-2:, -2:] = np.eye(2, dtype=bool)
+    edges[:, :-2] |= collide
     return edges
 
 
@@ -225,14 +238,28 @@ def true_targets(particles: int, intervention: int) -> Bool[np.ndarray, " variab
 
 
 def _run(
-    law: Physics, frames: int, exploration: float, random: np.random.Generator
-) -> tuple[Float[np.ndarray, "run time particle 2"], Float[np.ndarray, "run time 2"]]:
+    law: Physics,
+    frames: int,
+    exploration: float,
+    random: np.random.Generator,
+    radius: float = 0.0,
+    stiffness: float = 0.0,
+) -> tuple[
+    Float[np.ndarray, "run time particle 2"],
+    Float[np.ndarray, "run time 2"],
+    Bool[np.ndarray, "run time pair"],
+]:
+    """Positions, actions, and the pairs that touch between each frame and the next."""
     # Runs lie along the fastest axis, where NumPy's loops are long.
     law = Physics(*(np.asfortranarray(part) for part in law))
     position = np.asfortranarray(np.clip(random.normal(size=law.free.shape), -_WALL, _WALL))
     velocity = np.asfortranarray(2 * random.normal(size=law.free.shape) * law.free)
+    runs, particles = law.masses.shape
+    contacts = np.zeros((runs, frames, len(collisions.pairs(particles)) if radius else 0), bool)
+    if radius:
+        position = collisions.separated(position, radius, _WALL, random)
     positions, actions = [], []
-    for _ in range(frames):
+    for frame in range(frames):
         action = _GOAL - position[:, -1] - velocity[:, -1]
         action += exploration * random.normal(size=action.shape)
         positions.append(position)
@@ -241,11 +268,16 @@ def _run(
         for _ in range(_SUB_STEPS):
             acceleration = accelerations(law, position, push)
             position = position + _SUB_STEP * velocity
+            if radius:
+                # At the new position: at the old one, every collision would add energy.
+                forces, touching = collisions.repulsion(position, radius, stiffness)
+                acceleration += forces / law.masses[..., None]
+                contacts[:, frame] |= touching
             velocity = (velocity + _SUB_STEP * acceleration) * law.free
             inside = np.clip(position, -_WALL, _WALL)
             velocity = np.where(inside == position, velocity, -velocity)
             position = 2 * inside - position
-    return np.stack(positions, axis=1), np.stack(actions, axis=1)
+    return np.stack(positions, axis=1), np.stack(actions, axis=1), contacts
 
 
 def _film(
@@ -289,7 +321,10 @@ def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
         by_environment = values.reshape(len(laws), runs * per_run, length, settings.stride, -1)
         return np.concatenate(by_environment[:, :episodes])
 
-    variables, actions = map(cut, _run(law, per_run * span, exploration, motion))
+    *paths, contacts = _run(
+        law, per_run * span, exploration, motion, settings.radius, settings.stiffness
+    )
+    variables, actions = map(cut, paths)
     # The logging policy follows the state, so its mean would give the next frame away.
     variables, actions = (
         variables[:, :, 0],
@@ -297,6 +332,9 @@ def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
     )
     variable_names = [f"{axis}{number + 1}" for number in range(particles) for axis in "xy"]
     names, truth = {}, {}
+    if settings.radius:
+        truth["true_contacts"] = cut(contacts).any(axis=2)[:, :-1].astype(np.uint8)
+        truth["true_contact_pairs"] = collisions.pairs(particles).copy()
     if settings.observation == "images":
         observations = _film(settings, variables, sensors)
     else:
@@ -321,7 +359,7 @@ def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
         "true_variables": variables.astype(np.float32),
         "true_names": np.array(variable_names),
         **truth,
-        "true_edges": true_edges(particles),
+        "true_edges": true_edges(particles, settings.radius > 0),
         "true_environments": environments,
         "true_targets": np.array([true_targets(particles, n) for n in settings.interventions]),
     }
