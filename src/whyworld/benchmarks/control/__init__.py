@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from whyworld.benchmarks.control.contact import contact
 from whyworld.benchmarks.control.swing_up import swing_up
 from whyworld.benchmarks.control.what_if import counterfactuals, what_if
 from whyworld.benchmarks.suite import (
@@ -19,6 +20,7 @@ _PARTS: dict[str, Callable[[Trial], Columns]] = {
     "what-if": what_if,
     "counterfactual": counterfactuals,
     "swing-up": swing_up,
+    "contact": contact,
 }
 
 

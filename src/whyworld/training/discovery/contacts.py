@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.data.windows import Series
 from whyworld.models.contact import LAGS, OUTPUTS, READINGS, Contact
 from whyworld.models.features import Feature
-from whyworld.models.regression import cost, robust_fit
+from whyworld.models.regression import cost, robust_fit, typical_error
 from whyworld.nn.networks import MLP
 from whyworld.spec.knowledge import Knowledge
 from whyworld.training.discovery.encounters import FEWEST_JOLTS, Axis, encounters, surprises
@@ -23,11 +23,11 @@ from whyworld.training.loop import Budget, descend, rates
 
 _ROWS = 100_000
 _MOST_CELLS = 10_000_000
-_BUDGET = Budget(2000, 1e-2, 0.01)
+_BUDGET = Budget(1500, 1e-2, 0.01)
 _BATCH = 128
 _WIDTH = 32
 _NEAR = 1.6
-_FELT = 2.0
+_FELT = 2.5
 _WRONG_LABELS = 0.03
 _FIRST_TOLERANCE, _LAST_TOLERANCE = 0.5, 0.05
 _FELT_GAIN = 0.5
@@ -144,11 +144,12 @@ def _trained(
         jax.random.key(seed)
     )
     guesses = [_guess(group, max(map(len, groups)), sample, network) for group in groups]
+    usual = np.array([*map(typical_error, sample.errors.T, scales / 20)])
     pools, felt = [], []
     for guess in guesses:
         gaps = np.sum(sample.pasts[:, 0, guess.sides] * guess.weights, axis=-1) + guess.offsets
         pools.append(np.flatnonzero(np.linalg.norm(gaps, axis=1) < _NEAR + guess.pace))
-        opposed = sample.errors[:, guess.sides] / scales[guess.sides] * np.sign(guess.weights)
+        opposed = sample.errors[:, guess.sides] / usual[guess.sides] * np.sign(guess.weights)
         felt.append(((opposed > _FELT).all(axis=2) | (opposed < -_FELT).all(axis=2)).any(axis=1))
     errors, labels = sample.errors.astype(np.float32), np.array(felt)
 
@@ -166,8 +167,9 @@ def _loss(bank: Contact, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArr
     tolerance = _FIRST_TOLERANCE * (_LAST_TOLERANCE / _FIRST_TOLERANCE) ** spent
 
     def one(contact: Contact, past: Array, errors: Array, felt: Array) -> Array:
-        missed = (jax.lax.stop_gradient(contact.along(errors)) - contact.push(past)) / contact.pace
-        # By the push alone, the boundary could lie anywhere outside the true one.
+        # The labels alone place the boundary. A push that is still crude would shrink it.
+        fixed = replace(jax.lax.stop_gradient(contact), network=contact.network)
+        missed = (fixed.along(errors) - fixed.push(past)) / fixed.pace
         chance = contact.chance(contact.overlaps(past).max())
         right = _WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * jnp.where(felt, chance, 1 - chance)
         return jnp.log1p(jnp.sum(missed**2) / tolerance**2) - jnp.log(right)

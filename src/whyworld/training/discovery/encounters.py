@@ -14,9 +14,12 @@ from whyworld.training.discovery.transitions import Transitions
 MOST_AXES = 3
 FEWEST_JOLTS = 30
 _JOLT = 4.0
-_AGREEMENT = 0.6
+_AGREEMENT = 0.25
+_CERTAINTY = 5.0
+_ROUNDS = 3
+_STRAY = 2.2
 _CLOSE = 0.6
-_APART = 0.7
+_APART = 0.8
 _TOGETHER = 0.3
 _MOST_ENCOUNTERS = 64
 
@@ -49,9 +52,10 @@ def encounters(steps: Transitions, sizes: Float[np.ndarray, "row latent"]) -> li
     """Each is the axes that are jolted together. `sizes` are surprises over their typical size."""
     jolts = (np.sign(sizes) * (np.abs(sizes) > _JOLT)).astype(np.float32)
     together, agreement = np.abs(jolts).T @ np.abs(jolts), jolts.T @ jolts
-    likely = np.triu((together >= FEWEST_JOLTS) & (np.abs(agreement) > _AGREEMENT * together), 1)
+    luck = np.maximum(_AGREEMENT * together, _CERTAINTY * np.sqrt(together))
+    likely = np.triu(np.abs(agreement) > luck, 1)
     values, groups = steps.history[:, 0], list[list[Axis]]()
-    for one, other in sorted(np.argwhere(likely).tolist(), key=lambda at: -together[*at]):
+    for one, other in sorted(np.argwhere(likely).tolist(), key=lambda at: -abs(agreement[*at])):
         axis = _axis(values, jolts, (one, other), np.sign(agreement[one, other]))
         if axis is None:
             continue
@@ -71,17 +75,22 @@ def _axis(
     sign: float,
 ) -> Axis | None:
     jolted = jolts[:, sides[0]] * jolts[:, sides[1]] == sign
-    places = values[jolted][:, sides]
-    if places.std(axis=0).min() < 1e-6:
+    both, met = values[:, sides], jolted
+    # Each round drops more of the jolts that coincide by chance, while the bodies are far apart.
+    for _ in range(_ROUNDS):
+        if met.sum() < FEWEST_JOLTS or both[met].std(axis=0).min() < 1e-6:
+            return None
+        # Where bodies meet they are in one place, so the spreads there give the ratio of units.
+        weights = np.array([1, sign]) / both[met].std(axis=0)
+        distances = np.abs(both @ weights - np.median(both[met] @ weights))
+        typical = np.median(distances[jolted])
+        met = jolted & (distances <= _STRAY * typical)
+    if typical >= _CLOSE * np.median(distances):
         return None
-    # Where bodies meet they are in one place, so the two spreads there give the ratio of units.
-    weights, ways = np.array([1, sign]) / places.std(axis=0), jolts[jolted, sides[0]]
-    gaps = (values[:, sides] - places.mean(axis=0)) @ weights
-    if np.median(np.abs(gaps[jolted])) > _CLOSE * np.median(np.abs(gaps)):
-        return None
-    middle = _middle(places @ weights, ways)
-    apart = np.mean(ways == np.sign(places @ weights - middle))
-    return Axis(sides, weights, -middle, jolted) if apart > _APART else None
+    gaps, ways = both[met] @ weights, jolts[met, sides[0]]
+    middle = _middle(gaps, ways)
+    apart = np.mean(ways == np.sign(gaps - middle))
+    return Axis(sides, weights, -middle, met) if apart > _APART else None
 
 
 def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) -> float:
