@@ -333,7 +333,7 @@ def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
     variable_names = [f"{axis}{number + 1}" for number in range(particles) for axis in "xy"]
     names, truth = {}, {}
     if settings.radius:
-        truth["true_contacts"] = cut(contacts).any(axis=2)[:, :-1].astype(np.uint8)
+        truth["true_contacts"] = cut(contacts)[:, :-1].max(axis=2).astype(np.uint8)
         truth["true_contact_pairs"] = collisions.pairs(particles).copy()
     if settings.observation == "images":
         observations = _film(settings, variables, sensors)

@@ -37,7 +37,7 @@ def contact_figures(model: "whyworld.Model", test: Trajectories) -> Figures:
     encoding, graph = model.encode(test), model.graph()
     places = np.array([episode.truth["variables"] for episode in test.episodes])
     count, flat = places.shape[2], [np.concatenate(one).T for one in (encoding.variables, places)]
-    likeness = np.abs(np.corrcoef(*flat)[:-count, -count:])
+    likeness = np.abs(np.corrcoef(np.vstack(flat))[:-count, -count:])
     found, true = linear_sum_assignment(likeness, maximize=True)
     index = {encoding.names[one]: int(other) for one, other in zip(found, true, strict=True)}
     index |= {name: count + place for place, name in enumerate(graph.actions)}

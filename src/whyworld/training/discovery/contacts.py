@@ -69,7 +69,7 @@ def find_contacts(
     for index in range(len(groups)):
         contact = jax.tree.map(lambda part, index=index: np.asarray(part)[index], bank)
         ends = contact.sides[contact.weights != 0]
-        allowed = ~knowledge.forbidden[:latents, ends].any(axis=1)
+        allowed = knowledge.forbidden[:latents, ends].sum(axis=1) == 0
         contact = _shared_out(contact, seen, scales, allowed)
         pushes = np.asarray(_read(contact, unseen.pasts)[0]) @ contact.shares.T
         gains = cost(unseen.errors, scales) - cost(unseen.errors - pushes, scales)
@@ -84,7 +84,7 @@ def told_of_pushes(knowledge: Knowledge, contacts: Contact | None) -> Knowledge:
     """With the pushes as further sources. Each acts on its own variable and on no other."""
     if contacts is None:
         return knowledge
-    pushed = np.asarray(contacts.shares).any(axis=(0, 2))
+    pushed = np.count_nonzero(np.asarray(contacts.shares), axis=(0, 2)) > 0
     latents, sources = len(pushed), len(knowledge.required)
     required, forbidden = (np.pad(part, (0, latents)) for part in knowledge)
     required[:latents, sources:], forbidden[:latents, sources:] = np.diag(pushed), ~np.diag(pushed)
@@ -189,7 +189,7 @@ def _shared_out(
     shares = np.zeros(contact.shares.shape, np.float32)
     for latent in np.flatnonzero(allowed) if rows.sum() >= FEWEST_JOLTS else ():
         errors, scale = sample.errors[rows, latent], scales[latent]
-        fits = [robust_fit(np.float64(push)[:, None], errors, scale) for push in pushes[rows].T]
+        fits = [robust_fit(push[:, None].astype(float), errors, scale) for push in pushes[rows].T]
         gains = [np.mean(cost(errors, scale) - cost(fit.residuals, scale)) for fit in fits]
         if max(gains) > _FELT_GAIN:
             shares[latent, np.argmax(gains)] = fits[np.argmax(gains)].coefficients[0]

@@ -76,16 +76,19 @@ def _axis(
 ) -> Axis | None:
     jolted = jolts[:, sides[0]] * jolts[:, sides[1]] == sign
     both, met = values[:, sides], jolted
+
+    def line(rows: Bool[np.ndarray, " row"]) -> tuple[np.ndarray, np.ndarray]:
+        # Where bodies meet they are in one place, so the spreads there give the ratio of units.
+        weights = np.array([1, sign]) / (both[rows].std(axis=0) + 1e-9)
+        return weights, np.abs(both @ weights - np.median(both[rows] @ weights))
+
+    weights, distances = line(met)
     # Each round drops more of the jolts that coincide by chance, while the bodies are far apart.
     for _ in range(_ROUNDS):
-        if met.sum() < FEWEST_JOLTS or both[met].std(axis=0).min() < 1e-6:
-            return None
-        # Where bodies meet they are in one place, so the spreads there give the ratio of units.
-        weights = np.array([1, sign]) / both[met].std(axis=0)
-        distances = np.abs(both @ weights - np.median(both[met] @ weights))
-        typical = np.median(distances[jolted])
-        met = jolted & (distances <= _STRAY * typical)
-    if typical >= _CLOSE * np.median(distances):
+        met = jolted & (distances <= _STRAY * np.median(distances[jolted]))
+        weights, distances = line(met)
+    close = np.median(distances[jolted]) < _CLOSE * np.median(distances)
+    if not close or met.sum() < FEWEST_JOLTS or both[met].std(axis=0).min() < 1e-6:
         return None
     gaps, ways = both[met] @ weights, jolts[met, sides[0]]
     middle = _middle(gaps, ways)
