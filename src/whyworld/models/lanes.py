@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from whyworld.models.contact import ContactPrior
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.markov import MarkovPrior
 from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
@@ -20,7 +21,7 @@ from whyworld.models.unroll import advance, beliefs_in
 _FRAMES = 1 << 15
 _LANES = 8
 # Idle lanes cost these little. Other priors get a lane per episode.
-_LIGHT = SparsePrior | InteractionPrior | MarkovPrior | TargetPrior
+_LIGHT = SparsePrior | ContactPrior | InteractionPrior | MarkovPrior | TargetPrior
 _MOST_COLUMNS = 32
 
 

@@ -100,6 +100,8 @@ def _samples(
     """Of both, against straight lines that are fitted to each environment of the first."""
     latents = len(scales)
     places = {side for group in groups for axis in group for side in axis.sides}
+    # A jolt that an action accounts for is no contact.
+    places |= set(range(latents, steps.history.shape[2]))
     samples = [
         _Sample(one.history[..., :latents].astype(np.float32), np.zeros_like(one.outcomes))
         for one in (steps, later)
