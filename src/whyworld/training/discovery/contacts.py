@@ -125,7 +125,7 @@ def _stacked(contacts: Sequence[Contact]) -> Contact:
 def _guess(group: Sequence[Axis], axes: int, sample: _Sample, network: MLP) -> Contact:
     sides, weights, offsets = np.zeros((axes, 2), np.int32), np.zeros((axes, 2)), np.zeros(axes)
     for place, axis in enumerate(sorted(group, key=lambda axis: axis.sides)):
-        reach = np.quantile(np.abs(axis.gaps(sample.pasts[axis.jolted, 0])), 0.85)
+        reach = axis.reach(sample.pasts[:, 0])
         sides[place], weights[place] = axis.sides, axis.weights / reach
         offsets[place] = axis.offset / reach
     moves = -np.diff(sample.pasts[group[0].jolted], axis=1)[..., sides]

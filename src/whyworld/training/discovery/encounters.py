@@ -21,6 +21,7 @@ _STRAY = 2.2
 _CLOSE = 0.6
 _APART = 0.8
 _TOGETHER = 0.3
+_RELIABLE = 0.1
 _MOST_ENCOUNTERS = 64
 
 
@@ -34,6 +35,10 @@ class Axis(NamedTuple):
 
     def gaps(self, values: Float[np.ndarray, "row latent"]) -> Float[np.ndarray, " row"]:
         return values[:, self.sides] @ self.weights + self.offset
+
+    def reach(self, values: Float[np.ndarray, "row latent"]) -> float:
+        """Roughly the gap at which the bodies touch."""
+        return float(np.quantile(np.abs(self.gaps(values[self.jolted])), 0.85)) + 1e-9
 
 
 def surprises(
@@ -65,7 +70,7 @@ def encounters(steps: Transitions, sizes: Float[np.ndarray, "row latent"]) -> li
         # A second account of an axis that the encounter has is left out.
         elif len(home) < MOST_AXES and not any({one, other} & {*a.sides} for a in home):
             home.append(axis)
-    return groups[:_MOST_ENCOUNTERS]
+    return [group for group in groups if _reliability(group, values) > _RELIABLE][:_MOST_ENCOUNTERS]
 
 
 def _axis(
@@ -102,6 +107,13 @@ def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) ->
     wrong = np.r_[0, np.cumsum(ways[order])]
     padded = np.r_[gaps.min() - 1, gaps[order], gaps.max() + 1]
     return float(padded[wrong.argmin() :][:2].mean())
+
+
+def _reliability(group: list[Axis], values: Float[np.ndarray, "row source"]) -> float:
+    """Of the steps in which the bodies are close, the share that jolt them."""
+    close = np.sum([(axis.gaps(values) / axis.reach(values)) ** 2 for axis in group], axis=0) < 1
+    jolted = np.any([axis.jolted for axis in group], axis=0)
+    return np.count_nonzero(jolted & close) / max(np.count_nonzero(close), 1)
 
 
 def _belongs(axis: Axis, first: Axis) -> bool:
