@@ -70,7 +70,9 @@ def encounters(steps: Transitions, sizes: Float[np.ndarray, "row latent"]) -> li
         # A second account of an axis that the encounter has is left out.
         elif len(home) < MOST_AXES and not any({one, other} & {*a.sides} for a in home):
             home.append(axis)
-    return [group for group in groups if _reliability(group, values) > _RELIABLE][:_MOST_ENCOUNTERS]
+    # Axes that are jolted together bear each other out. A lone one is often an accident.
+    kept = [one for one in groups if len(one) > 1 or _reliability(one[0], values) > _RELIABLE]
+    return kept[:_MOST_ENCOUNTERS]
 
 
 def _axis(
@@ -109,11 +111,10 @@ def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) ->
     return float(padded[wrong.argmin() :][:2].mean())
 
 
-def _reliability(group: list[Axis], values: Float[np.ndarray, "row source"]) -> float:
+def _reliability(axis: Axis, values: Float[np.ndarray, "row source"]) -> float:
     """Of the steps in which the bodies are close, the share that jolt them."""
-    close = np.sum([(axis.gaps(values) / axis.reach(values)) ** 2 for axis in group], axis=0) < 1
-    jolted = np.any([axis.jolted for axis in group], axis=0)
-    return np.count_nonzero(jolted & close) / max(np.count_nonzero(close), 1)
+    close = np.abs(axis.gaps(values)) < axis.reach(values)
+    return float(np.count_nonzero(axis.jolted & close) / max(np.count_nonzero(close), 1))
 
 
 def _belongs(axis: Axis, first: Axis) -> bool:
