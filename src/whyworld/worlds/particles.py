@@ -215,16 +215,33 @@ def advance(
     velocity: Float[np.ndarray, "*run particle 2"],
     action: Float[np.ndarray, "*run 2"],
 ) -> tuple[Float[np.ndarray, "*run particle 2"], Float[np.ndarray, "*run particle 2"]]:
-    """The positions and velocities one frame later."""
-    push = _MOST_FORCE * np.tanh(action / _MOST_FORCE)
+    """The positions and velocities one frame later, without collisions."""
+    return _frame(law, position, velocity, action, 0.0, 0.0)[:2]
+
+
+def _frame(
+    law: Physics,
+    position: Float[np.ndarray, "*run particle 2"],
+    velocity: Float[np.ndarray, "*run particle 2"],
+    action: Float[np.ndarray, "*run 2"],
+    radius: float,
+    stiffness: float,
+) -> tuple[np.ndarray, np.ndarray, Bool[np.ndarray, "*run pair"]]:
+    """As `advance`, and the pairs that touched on the way."""
+    push, touched = _MOST_FORCE * np.tanh(action / _MOST_FORCE), np.zeros((), bool)
     for _ in range(_SUB_STEPS):
         acceleration = accelerations(law, position, push)
         position = position + _SUB_STEP * velocity
+        if radius:
+            # At the new position: at the old one, every collision would add energy.
+            forces, touching = collisions.repulsion(position, radius, stiffness)
+            acceleration += forces / law.masses[..., None]
+            touched = touched | touching
         velocity = (velocity + _SUB_STEP * acceleration) * law.free
         inside = np.clip(position, -_WALL, _WALL)
         velocity = np.where(inside == position, velocity, -velocity)
         position = 2 * inside - position
-    return position, velocity
+    return position, velocity, touched
 
 
 def true_targets(particles: int, intervention: int) -> Bool[np.ndarray, " variable"]:
@@ -264,19 +281,8 @@ def _run(
         action += exploration * random.normal(size=action.shape)
         positions.append(position)
         actions.append(action)
-        push = _MOST_FORCE * np.tanh(action / _MOST_FORCE)
-        for _ in range(_SUB_STEPS):
-            acceleration = accelerations(law, position, push)
-            position = position + _SUB_STEP * velocity
-            if radius:
-                # At the new position: at the old one, every collision would add energy.
-                forces, touching = collisions.repulsion(position, radius, stiffness)
-                acceleration += forces / law.masses[..., None]
-                contacts[:, frame] |= touching
-            velocity = (velocity + _SUB_STEP * acceleration) * law.free
-            inside = np.clip(position, -_WALL, _WALL)
-            velocity = np.where(inside == position, velocity, -velocity)
-            position = 2 * inside - position
+        position, velocity, touched = _frame(law, position, velocity, action, radius, stiffness)
+        contacts[:, frame] = touched
     return np.stack(positions, axis=1), np.stack(actions, axis=1), contacts
 
 

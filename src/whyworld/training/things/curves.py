@@ -58,7 +58,7 @@ def along_curves(
 ) -> tuple[Float[np.ndarray, "blend 1"], float]:
     """Each unit turns among the inputs, to where a function of it says most about the targets.
 
-    Gives the best with a kurtosis under `rarest`, and how many targets' worth of variance it foretells.
+    Gives the best with a kurtosis under `rarest`, and how much variance it foretells.
     """
     inputs, foreseen = (steps.of_unit_spread(one).astype(np.float32) for one in (inputs, foreseen))
     # Those of the next frame, so that the noise of this one foretells nothing.
