@@ -47,6 +47,8 @@ _PAINTED = 30_000
 _MORE_OCTAVES = 2
 # A switch is exact, so without noise any cause would pay for itself by sharpening the forecast.
 _BLUR = 0.05
+# A cause may matter only at a touch, and touches are rare.
+_PRICE_SHARE = 0.25
 _NOISE_SHARE = 0.3
 _FEWEST_STEPS = 150
 _POSE_STEPS = 2000
@@ -151,7 +153,7 @@ def _model(
         Sample(*(pairs.blurred(_BLUR, random) for pairs in states)),
         touch,
         octaves=octaves,
-        price=settings.edge_penalty,
+        price=_PRICE_SHARE * settings.edge_penalty,
         steps=budget(_STRUCTURE_STEPS),
         seed=seed,
         things=owners,
