@@ -238,7 +238,7 @@ def _warnings(
     pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
     touched = touch_chances(world, pairs.before, pairs.action) > 0.5
     firsts = np.unique(owners, return_index=True)[1]
-    return warnings_of(touched[:, firsts], [names[first] for first in firsts.tolist()])
+    return warnings_of(touched[:, firsts], [names[int(first)] for first in firsts])
 
 
 def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:

@@ -127,7 +127,7 @@ def _load(path: Path) -> Table:
 def _matrix(request: Request, tables: Iterable[Table]) -> dict[str, dict[str, list[Cell]]]:
     """Each cell is the median over the seeds."""
     runs = (run for table in tables for own in table.details.values() for run in own)
-    found = [run[request.matrix] for run in runs if request.matrix in run]
+    found = [one for run in runs for name, one in run.items() if name == request.matrix]
     if not found or len(found[0]) != len(request.rows):
         raise SettingError(f"There is no matrix {request.matrix!r} with a row for each of `rows`.")
     return {
