@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from whyworld.data.split import hold_out, subsample
 from whyworld.data.windows import Series
@@ -24,12 +24,13 @@ from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
-from whyworld.training.interactions.pairs import Sample, affine, mapped
+from whyworld.training.interactions.pairs import Sample, mapped
 from whyworld.training.interactions.structure import learn_structure
-from whyworld.training.things.drafts import straightened
+from whyworld.training.things.drafts import Draft, straightened
 from whyworld.training.things.drifters import drifters
+from whyworld.training.things.locating import numbered, place_things
 from whyworld.training.things.painting import paint
-from whyworld.training.things.pieces import Steps, explained
+from whyworld.training.things.pieces import Steps
 from whyworld.training.things.pose import shown_by_actions
 from whyworld.training.things.reading import teach_reader
 from whyworld.training.things.search import moved_by_actions
@@ -89,11 +90,27 @@ def _see(footage: Footage, settings: InteractionSettings, fewest: int) -> Sight 
     blends, series = _blended(survey, episodes)
     if (found := _find(blends, series, footage, settings, fewest)) is None:
         return None
-    reader, owners = found
+    drafts, touches, steps = found
+    placed = place_things(
+        survey, episodes, _sample(numbered(episodes), seed).training, drafts, touches
+    )
+    owners = np.repeat(np.arange(len(drafts)), [one.weight.shape[1] for one in placed.drafts])
+    if len(owners) > (settings.latents or len(owners)):
+        note(f"The things in the picture need {len(owners)} variables, which is over `latents`.")
+        return None
+    note(
+        f"Things that keep their state until they are touched: {len(drafts)}. "
+        "Their states are the variables, and the model learns what each action touches."
+    )
+    series, into = placed.beside(series, blends)
+    pairs, touched = _sample(series, seed).training, np.any(touches, axis=0)
+    reader = teach_reader(into, placed.drafts, pairs, touched, effort=steps, seed=seed)
+    del pairs
     series = _read(reader, series)
     frames = some_frames([one.values for one in episodes], _PAINTED, seed)
     states = np.array(some_frames([one.values for one in series], _PAINTED, seed))
-    lens = Things(frames[0].shape, survey, reader, owners, *paint(frames, states, owners, seed))
+    picture = paint(frames, states, owners, seed)
+    lens = Things(frames[0].shape, survey, placed.locators, reader, owners, *picture)
     return Sight(lens, "columns", _model(series, owners, footage, settings))
 
 
@@ -106,14 +123,20 @@ def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
     ]
 
 
+def _sample(series: Sequence[Series], seed: int) -> Sample:
+    """Series of the same lengths give the same steps, in the same order."""
+    return Sample.of(*hold_out(series, seed))
+
+
 def _find(
     blends: Blends,
     series: list[Series],
     footage: Footage,
     settings: InteractionSettings,
     fewest: int,
-) -> tuple[Reader, Int[np.ndarray, " coordinate"]] | None:
-    sample, seed = Sample.of(*hold_out(series, footage.seed)), footage.seed
+) -> tuple[list[Draft], Bool[np.ndarray, "thing step"], int] | None:
+    """All the drafts, the touches of the first (which actions move), and the reader's budget."""
+    sample, seed = _sample(series, footage.seed), footage.seed
     budget = partial(_budget, footage, settings, sample)
     pose = shown_by_actions(sample, budget(_POSE_STEPS), seed)
     steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose, blends.picture)
@@ -123,17 +146,7 @@ def _find(
         return None
     drafts = straightened(things, steps, effort=budget(_CURVE_STEPS), seed=seed)
     drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
-    owners = np.repeat(np.arange(len(drafts)), [draft.weight.shape[1] for draft in drafts])
-    if len(owners) > (settings.latents or len(owners)):
-        note(f"The things in the picture need {len(owners)} variables, which is over `latents`.")
-        return None
-    note(
-        f"Things that keep their state until they are touched: {len(drafts)}. "
-        "Their states are the variables, and the model learns what each action touches."
-    )
-    into, touched = affine(blends.weight, -blends.centre @ blends.weight), explained(things, steps)
-    effort = budget(_READER_STEPS)
-    return teach_reader(into, drafts, steps, touched, effort=effort, seed=seed), owners
+    return drafts, np.array([thing.sure for thing in things]), budget(_READER_STEPS)
 
 
 def _model(

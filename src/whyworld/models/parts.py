@@ -28,6 +28,7 @@ from whyworld.models.sprite import Sprite
 from whyworld.models.targets import Conditional, TargetPrior
 from whyworld.models.things.layer import Landmarks, Layer
 from whyworld.models.things.lens import Reader, Things
+from whyworld.models.things.locator import Locator
 from whyworld.models.things.survey import Survey
 from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
@@ -54,6 +55,7 @@ MODEL_KINDS: Kinds = {
     "sprite": Sprite,
     "things": Things,
     "things-survey": Survey,
+    "things-locator": Locator,
     "things-reader": Reader,
     "things-layer": Layer,
     "things-landmarks": Landmarks,

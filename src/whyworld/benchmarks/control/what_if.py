@@ -19,6 +19,7 @@ _PARTICLES = 4
 _WORLD = {"observation": "state", "interventions": 0, "policy": "exploring", "run": 100}
 _EPISODES = {"quick": 400, "normal": 2000, "thorough": 2000}
 _HORIZON = 25
+_SHORT = 10
 _ACTION_SD = 3.0
 
 
@@ -67,8 +68,10 @@ def what_if(trial: Trial) -> Columns:
         pushed = np.arange(variables) >= variables - 2
         for group, own in {"chain": scored & ~pushed, "pushed particle": scored & pushed}.items():
             for column, error in errors.items() if own.any() else ():
-                each = np.sqrt(np.mean(error[:, _CONTEXT:, own] ** 2, axis=(1, 2)))
+                squares = np.mean(error[:, _CONTEXT:, own] ** 2, axis=2)
+                short, each = (np.sqrt(squares[:, :n].mean(axis=1)) for n in (_SHORT, _HORIZON))
                 figures = {"median error": float(np.median(each)), "mean error": float(each.mean())}
+                figures[f"median error over {_SHORT} frames"] = float(np.median(short))
                 results.append({column: {f"{label}, {group}, {k}": v for k, v in figures.items()}})
         moved = float(np.abs(answer - plain)[..., ~reached].max())
         results.append({OURS: {f"{label}, largest move of a non-descendant": moved}})

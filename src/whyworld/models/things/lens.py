@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from whyworld.models.autoencoder import Residual
 from whyworld.models.lens import AbstractLens, Frames, Shape, enlarged
 from whyworld.models.things.layer import Layer
+from whyworld.models.things.locator import Locator, places_in
 from whyworld.models.things.survey import Survey
 from whyworld.nn.networks import Dense
 
@@ -40,6 +41,8 @@ _read = eqx.filter_jit(Reader.__call__)
 class Things(AbstractLens):
     shape: Shape = eqx.field(static=True)
     survey: Survey
+    locators: tuple[Locator, ...]
+    """Their places follow the survey's measurements."""
     reader: Reader
     owners: Int[np.ndarray, " coordinate"]
     """Things are counted from 0, and each one's coordinates stand together."""
@@ -64,8 +67,10 @@ class Things(AbstractLens):
 
     def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame coordinate"]]:
         def view(frames: Frames) -> np.ndarray:
+            places = places_in(frames, self.survey, self.locators)
+            measured = np.hstack([self.survey(frames), places])
             # Blocks of one size compile once.
-            measured = np.pad(self.survey(frames), ((0, -len(frames) % _ROWS_AT_ONCE), (0, 0)))
+            measured = np.pad(measured, ((0, -len(frames) % _ROWS_AT_ONCE), (0, 0)))
             blocks = np.split(measured, len(measured) // _ROWS_AT_ONCE)
             return np.concatenate([_read(self.reader, jnp.asarray(one)) for one in blocks])[
                 : len(frames)

@@ -1,11 +1,11 @@
 """Plain measurements of a frame, in which a small thing counts for as much as a large one."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.models.lens import Frames, pooled
 from whyworld.models.projection import Projection
@@ -23,6 +23,32 @@ _MOST_PLACES = 640
 _FRAMES_AT_ONCE = 128
 
 
+class Odd(NamedTuple):
+    """The pixels that do not look as usual."""
+
+    frame: Int[np.ndarray, " pixel"]
+    cell: Int[np.ndarray, " pixel"]
+    """Counted along the rows, the columns and the cameras."""
+    colours: UInt8[np.ndarray, "3 pixel"]
+
+    @classmethod
+    def of(cls, views: UInt8[np.ndarray, "frame height width view 3"], usual: np.ndarray) -> Self:
+        planes, usual = (np.ascontiguousarray(np.moveaxis(v, -1, 0)) for v in (views, usual[None]))
+        cells = np.flatnonzero(differs(planes, usual)).astype(np.int32)
+        frame = cells // usual[0].size
+        return cls(frame, cells - frame * usual[0].size, planes.reshape(3, -1).take(cells, axis=1))
+
+    def shades(self, levels: int) -> Int[np.ndarray, " pixel"]:
+        red, green, blue = self.colours // (256 // levels)
+        return (red.astype(np.int32) * levels + green) * levels + blue
+
+
+def differs(
+    first: UInt8[np.ndarray, "3 *pixel"], second: UInt8[np.ndarray, "3 *pixel"]
+) -> Bool[np.ndarray, "*pixel"]:
+    return (np.maximum(first, second) - np.minimum(first, second)).max(axis=0) > _FAINTEST
+
+
 class Survey(eqx.Module):
     """Principal components, which colours show, and where each of them is."""
 
@@ -36,7 +62,7 @@ class Survey(eqx.Module):
     @classmethod
     def of(cls, frames: Sequence[Frames], seed: int) -> Self:
         singles = [frame[None] for frame in frames]
-        views = np.concatenate([_views(one) for one in singles])
+        views = np.concatenate([small_views(one) for one in singles])
         usual = np.median(views[:256], axis=0).astype(np.uint8)
         parts = [_colours(few, usual) for few in np.array_split(views, len(views) // 64 + 1)]
         spreads = (np.concatenate(each).std(axis=0) for each in zip(*parts, strict=True))
@@ -50,7 +76,7 @@ class Survey(eqx.Module):
         parts, view = [], self.projection.viewer()
         for first in range(0, len(frames), _FRAMES_AT_ONCE):
             few = frames[first : first + _FRAMES_AT_ONCE]
-            shades, places = _colours(_views(few), self.usual)
+            shades, places = _colours(small_views(few), self.usual)
             colours = shades[:, self.shades], places[:, self.places]
             parts.append(np.hstack([view(few), *colours, self._stirred(few)]))
             release(frames)
@@ -65,7 +91,7 @@ class Survey(eqx.Module):
         return np.sqrt(np.abs(fourth - usual).sum(axis=1))
 
 
-def _views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"]:
+def small_views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"]:
     if max(frames.shape[1:3]) > _SIDE:
         frames = np.rint((pooled(frames, _SIDE) + 1) * 127.5).astype(np.uint8)
     return as_views(frames)
@@ -76,20 +102,10 @@ def _colours(
 ) -> tuple[Float[np.ndarray, "frame shade"], Float[np.ndarray, "frame place"]]:
     """How surely each fine shade shows, and per camera the middle of each coarse hue."""
     count, height, width, cameras, _ = views.shape
-    planes, usual = (np.ascontiguousarray(np.moveaxis(one, -1, 0)) for one in (views, usual[None]))
-    odd = (np.maximum(planes, usual) - np.minimum(planes, usual)).max(axis=0) > _FAINTEST
-    cells = np.flatnonzero(odd).astype(np.int32)
-    red, green, blue = planes.reshape(3, -1).take(cells, axis=1)
-    frame = cells // odd[0].size
-    cells -= frame * odd[0].size
-    row, column, camera = np.indices(odd.shape[1:], np.int32).reshape(3, -1)
-
-    def bins(levels: int) -> np.ndarray:
-        step = 256 // levels
-        return ((red // step).astype(np.int32) * levels + green // step) * levels + blue // step
-
-    shown = np.bincount(frame * _SHADES**3 + bins(_SHADES), minlength=count * _SHADES**3)
-    hues = (frame * cameras + camera[cells]) * _HUES**3 + bins(_HUES)
+    frame, cells, _ = odd = Odd.of(views, usual)
+    row, column, camera = np.indices(views.shape[1:4], np.int32).reshape(3, -1)
+    shown = np.bincount(frame * _SHADES**3 + odd.shades(_SHADES), minlength=count * _SHADES**3)
+    hues = (frame * cameras + camera[cells]) * _HUES**3 + odd.shades(_HUES)
     area, *sums = (
         np.bincount(hues, weights, count * cameras * _HUES**3).reshape(count, -1)
         for weights in (None, (4 * column / width - 2)[cells], (4 * row / height - 2)[cells])

@@ -12,11 +12,10 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.models.autoencoder import Residual
 from whyworld.models.things.lens import Reader
 from whyworld.nn.networks import MLP, Dense
-from whyworld.training.interactions.pairs import affine, mapped, standardising
+from whyworld.training.interactions.pairs import Pairs, affine, mapped, standardising
 from whyworld.training.loop import Budget, descend
 from whyworld.training.things.drafts import Draft
 from whyworld.training.things.jumps import TWO_LEVELS, split_in_two
-from whyworld.training.things.pieces import Steps
 
 _WIDTH = 128
 _BATCH = 256
@@ -51,7 +50,7 @@ class _Loss(eqx.Module):
 def teach_reader(
     blends: Dense,
     drafts: Sequence[Draft],
-    steps: Steps,
+    pairs: Pairs,
     touched: Bool[np.ndarray, " step"],
     *,
     effort: int,
@@ -67,23 +66,23 @@ def teach_reader(
     apart = (apart * np.where(touched[:, None], foreign, 1)).astype(np.float32)
     sizes = len(weight), _WIDTH, _WIDTH, len(alone)
     bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.0, smooth=True)
-    network, states = Residual(affine(weight, np.zeros(len(alone))), bend), steps.states[:_ROWS]
+    network, states = Residual(affine(weight, np.zeros(len(alone))), bend), pairs.before[:_ROWS]
     for attempt in range(_ROUNDS):
         budget = Budget(max(effort // _ROUNDS, 1), 3e-3, 0.02)
-        network = _steadied(network, steps, apart, alone, budget, seed + attempt)
+        network = _steadied(network, pairs, apart, alone, budget, seed + attempt)
         network = network.then(standardising(mapped(network, states), np.eye(len(alone))))
     return Reader(blends, network, jnp.asarray(_levels(mapped(network, states), alone)))
 
 
 def _steadied(
     network: Residual,
-    steps: Steps,
+    pairs: Pairs,
     apart: Float[np.ndarray, "step coordinate"],
     alone: Bool[np.ndarray, " coordinate"],
     budget: Budget,
     seed: int,
 ) -> Residual:
-    drafted = np.array([mapped(network, steps.states + n * steps.changes) for n in (0, 1)])
+    drafted = np.array([mapped(network, end) for end in (pairs.before, pairs.after)])
     levels = _levels(drafted[0, :_ROWS], alone)
     two = levels[:, 0] != levels[:, 1]
     drafted = np.where(two, np.where(drafted > levels.mean(1), *levels.T[::-1]), drafted)
@@ -91,9 +90,8 @@ def _steadied(
     drift = 2 * np.median(changes, axis=0) + _FAINTEST_DRIFT
 
     def batches(random: np.random.Generator, count: int) -> _Lessons:
-        rows = random.integers(len(steps), size=(count, _BATCH))
-        before = steps.states[rows]
-        both = np.stack([before, before + steps.changes[rows]], axis=1)
+        rows = random.integers(pairs.size, size=(count, _BATCH))
+        both = np.stack([pairs.before[rows], pairs.after[rows]], axis=1)
         return _Lessons(*jax.device_put((both, drafted[:, rows].swapaxes(0, 1), apart[rows])))
 
     loss, label = _Loss(jnp.asarray(drift)), "Learning to read things"

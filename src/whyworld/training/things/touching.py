@@ -46,9 +46,10 @@ class _Loss(eqx.Module):
         costs = jax.nn.softplus(real) - jax.nn.softplus(real + pairs.after)
         if is_place(pairs.action):
             astray = _STRAY * jax.random.normal(stray_key, pairs.action.shape)
-            # A place borrowed from another pair is taken to touch nothing, which tightens outlines.
+            borrowed = jnp.roll(pairs.action, 1, axis=0).at[::2].set(pairs.action[::2])
+            # A place near this pair's or another's is taken to touch nothing, for tight outlines.
             # The cost is bounded, so that it cannot outweigh recorded touches that never fail.
-            costs += _DOUBT * jax.nn.sigmoid(logits(jnp.roll(pairs.action, 1, axis=0) + astray))
+            costs += _DOUBT * jax.nn.sigmoid(logits(borrowed + astray))
         return costs.mean(axis=0).sum()
 
 

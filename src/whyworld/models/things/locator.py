@@ -1,0 +1,59 @@
+"""Where a thing that moves about is, to a fraction of a pixel, by the shades that go with it."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from whyworld.models.lens import Frames
+from whyworld.models.things.survey import Odd, Survey, small_views
+from whyworld.spec.pages import release
+
+LEVELS = 32
+# From the whole picture in, so that the search ends on the heaviest patch and not the nearest.
+_WIDTHS = (32.0, 16.0, 8.0, 4.0, 2.0, 0.0, 0.0)
+_HIDDEN = 0.25
+_FRAMES_AT_ONCE = 256
+
+
+class Locator(eqx.Module):
+    weights: Float[np.ndarray, " shade"]
+    """From 0 to 1: how surely an unusual pixel of this shade belongs to the thing."""
+    area: float
+    """The weight of all its pixels, as a rule."""
+    home: Float[np.ndarray, " 2"]
+    """Its place while it does not show."""
+
+    def __call__(
+        self, views: UInt8[np.ndarray, "frame height width view 3"], odd: Odd
+    ) -> Float[np.ndarray, "frame 2"]:
+        """In pixels, with the cameras side by side."""
+        weights = self.weights[odd.shades(LEVELS)]
+        own = np.flatnonzero(weights)
+        row, column, camera = np.unravel_index(odd.cell[own], views.shape[1:4])
+        spots = np.column_stack([column + camera * views.shape[2], row])
+        frame, weights, count = odd.frame[own], weights[own], len(views)
+
+        def middles(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            mass, *sums = (np.bincount(frame, pulls * one, count) for one in (1, *spots.T))
+            return np.transpose(sums) / (mass[:, None] + 1e-30), mass
+
+        places, mass = middles(weights)
+        for width in _WIDTHS:
+            squares = np.sum((spots - places[frame]) ** 2, axis=1)
+            places, mass = middles(weights * np.exp(-squares / (2 * max(width**2, self.area))))
+        return np.where(mass[:, None] > _HIDDEN * self.area, places, self.home).astype(np.float32)
+
+
+def places_in(
+    frames: Frames, survey: Survey, locators: Sequence[Locator]
+) -> Float[np.ndarray, "frame axis"]:
+    """Two axes for each locator."""
+    places = np.zeros((len(frames), 2 * len(locators)), np.float32)
+    for first in range(0, len(frames) if locators else 0, _FRAMES_AT_ONCE):
+        views = small_views(frames[(few := slice(first, first + _FRAMES_AT_ONCE))])
+        odd = Odd.of(views, survey.usual)
+        places[few] = np.hstack([locator(views, odd) for locator in locators])
+        release(frames)
+    return places
