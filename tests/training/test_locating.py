@@ -17,7 +17,7 @@ def drawn(crumb, tray):
     frame = np.full((24, 24, 3), 90, np.uint8)
     frame[tray[1] : tray[1] + 5, tray[0] : tray[0] + 5] = 240, 240, 240
     # A speck of the crumb's own shade, which must not pull its place aside.
-    frame[tray[1], tray[0]] = 230, 200, 150
+    frame[tray[1] + 2, tray[0] + 2] = 230, 200, 150
     if crumb is not None:
         frame[crumb[1] : crumb[1] + 2, crumb[0] : crumb[0] + 2] = 230, 200, 150
     return frame

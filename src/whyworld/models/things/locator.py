@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from whyworld.models.lens import Frames
 from whyworld.models.things.survey import Odd, Survey, small_views
@@ -13,7 +13,9 @@ from whyworld.spec.pages import release
 LEVELS = 32
 # From the whole picture in, so that the search ends on the heaviest patch and not the nearest.
 _WIDTHS = (32.0, 16.0, 8.0, 4.0, 2.0, 0.0, 0.0)
-_HIDDEN = 0.25
+_HIDDEN = 0.02
+_AROUND = 2
+_CROWD = 8
 _FRAMES_AT_ONCE = 256
 
 
@@ -29,11 +31,7 @@ class Locator(eqx.Module):
         self, views: UInt8[np.ndarray, "frame height width view 3"], odd: Odd
     ) -> Float[np.ndarray, "frame 2"]:
         """In pixels, with the cameras side by side."""
-        weights = self.weights[odd.shades(LEVELS)]
-        own = np.flatnonzero(weights)
-        row, column, camera = np.unravel_index(odd.cell[own], views.shape[1:4])
-        spots = np.column_stack([column + camera * views.shape[2], row])
-        frame, weights, count = odd.frame[own], weights[own], len(views)
+        count, (frame, spots, weights) = len(views), own_pixels(self.weights, views, odd)
 
         def middles(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             mass, *sums = (np.bincount(frame, pulls * one, count) for one in (1, *spots.T))
@@ -44,6 +42,24 @@ class Locator(eqx.Module):
             squares = np.sum((spots - places[frame]) ** 2, axis=1)
             places, mass = middles(weights * np.exp(-squares / (2 * max(width**2, self.area))))
         return np.where(mass[:, None] > _HIDDEN * self.area, places, self.home).astype(np.float32)
+
+
+def own_pixels(
+    shades: Float[np.ndarray, " shade"],
+    views: UInt8[np.ndarray, "frame height width view 3"],
+    odd: Odd,
+) -> tuple[Int[np.ndarray, " pixel"], Int[np.ndarray, "pixel 2"], Float[np.ndarray, " pixel"]]:
+    """Frames, spots and weights. A speck of the right shade inside another thing counts little."""
+    count, height, width, cameras, _ = views.shape
+    row, column, camera = np.unravel_index(odd.cell, (height, width, cameras))
+    spots, weights = np.column_stack([column + camera * width, row]), shades[odd.shades(LEVELS)]
+    pitch = width * cameras + 2 * _AROUND
+    cells = (odd.frame * (height + 2 * _AROUND) + row + _AROUND) * pitch + spots[:, 0] + _AROUND
+    foreign = np.zeros(count * (height + 2 * _AROUND) * pitch, np.uint8)
+    foreign[cells] = weights == 0
+    own, ticks = np.flatnonzero(weights), range(-_AROUND, _AROUND + 1)
+    crowd = sum(foreign[cells[own] + down * pitch + right] for down in ticks for right in ticks)
+    return odd.frame[own], spots[own], weights[own] / (1 + (crowd / _CROWD) ** 4)
 
 
 def places_in(

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from whyworld.data.windows import Series
 from whyworld.models.interactions import is_place
 from whyworld.models.lens import Frames
-from whyworld.models.things.locator import LEVELS, Locator, places_in
+from whyworld.models.things.locator import LEVELS, Locator, own_pixels, places_in
 from whyworld.models.things.survey import Odd, Survey, differs, small_views
 from whyworld.nn.networks import Dense
 from whyworld.spec.pages import release
@@ -102,7 +102,7 @@ def _find_locator(
     shares = _vanishing(survey, filmed, own) - _vanishing(survey, filmed, others)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
     areas = [
-        np.bincount(odd.frame, weights[odd.shades(LEVELS)], len(views))
+        np.bincount(*own_pixels(weights, views, odd)[::2], len(views))
         for views, odd, _ in _before(survey, filmed, own)
     ]
     if not (area := float(np.median(np.concatenate(areas)))):

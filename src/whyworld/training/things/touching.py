@@ -21,7 +21,7 @@ _FAINTEST = 0.02
 _ROUNDS = 30
 _RESTLESS = 0.1
 _STRAY = 0.08
-_DOUBT = 0.6
+_DOUBT = 0.9
 
 
 class _Loss(eqx.Module):
