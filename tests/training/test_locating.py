@@ -23,30 +23,41 @@ def drawn(crumb, tray):
     return frame
 
 
-def placed(aim):
+def placed(rough, cameras=1):
+    """The crumb is touched. The second of two things has the `rough` coordinates."""
     random = np.random.default_rng(0)
     crumbs, trays = random.integers(19, size=(2, STEPS // 2 + 1, 2))
     times = np.arange(STEPS + 1)
     crumbs, trays = crumbs[(times + 1) // 2], trays[times // 2]
-    frames = np.array([drawn(*both) for both in zip(crumbs, trays, strict=True)])
-    episodes = [Series(frames, aim(crumbs + random.random(crumbs.shape), random), 0)]
+    frames = filmed(zip(crumbs, trays, strict=True), cameras)
+    episodes = [Series(frames, np.zeros((len(frames), 1)), 0)]
     numbers, survey = Pairs.of(numbered(episodes)), Survey.of(list(frames[:200]), 0)
-    touched = numbers.before[:, 1] % 2 == 0
-    found = place_things(survey, episodes, numbers, [Draft(np.eye(3), ~touched)], touched[None])
-    return found, survey
+    times = numbers.before[:, 1].astype(int)
+    states = rough(crumbs, trays)[times] + random.normal(0, 3, (STEPS, 2))
+    touched = times % 2 == 0
+    drafts = [Draft(np.eye(2)[:, :1], ~touched), Draft(np.eye(2), np.ones(STEPS, bool))]
+    return place_things(survey, episodes, numbers, states, drafts, touched[None]), survey
 
 
-@pytest.mark.parametrize("axes", [[[1, 0], [0, 1]], [[0, -0.1], [0.1, 0]]])
-def test_a_small_thing_is_placed_whatever_the_axes_of_the_clicks(axes):
-    found, survey = placed(lambda spots, _: spots @ axes)
-    frames = np.array([drawn((3, 15), (15, 2)), drawn((17, 4), (2, 12)), drawn(None, (2, 12))])
+def filmed(scenes, cameras):
+    """A second camera sees it all in a mirror."""
+    frames = np.array([drawn(*scene) for scene in scenes])
+    return np.concatenate([frames, frames[:, :, ::-1]][:cameras], axis=-1)
+
+
+@pytest.mark.parametrize("cameras", [1, 2])
+def test_a_small_thing_is_placed_and_the_place_goes_to_what_follows_it(cameras):
+    found, survey = placed(lambda crumbs, trays: crumbs, cameras)
+    frames = filmed([((3, 15), (15, 2)), ((17, 4), (2, 12)), (None, (2, 12))], cameras)
     places = places_in(frames, survey, found.locators)
-    np.testing.assert_allclose(places[:2], [[3.5, 15.5], [17.5, 4.5]], atol=0.05)
+    true = np.array([[3.5, 15.5, 19.5, 15.5], [17.5, 4.5, 5.5, 4.5]])
+    np.testing.assert_allclose(places[:2], true[:, : 2 * cameras], atol=0.05)
     np.testing.assert_array_equal(places[2], found.locators[0].home)
-    np.testing.assert_array_equal(found.drafts[0].weight, np.roll(np.eye(5), 2, axis=1))
+    assert [one.weight.shape[1] for one in found.drafts] == [1, 4]
+    np.testing.assert_array_equal(found.drafts[1].weight[:2], [[0, 0, 1, 0], [0, 0, 0, 1]])
 
 
-def test_a_thing_that_is_moved_from_elsewhere_gets_no_place():
-    found, _ = placed(lambda spots, random: random.random(spots.shape))
+def test_a_place_that_no_thing_follows_is_left_out():
+    found, _ = placed(lambda crumbs, trays: trays)
     assert not found.locators
-    np.testing.assert_array_equal(found.drafts[0].weight, np.eye(3))
+    np.testing.assert_array_equal(found.drafts[1].weight, np.eye(2))

@@ -91,9 +91,9 @@ def _see(footage: Footage, settings: InteractionSettings, fewest: int) -> Sight 
     if (found := _find(blends, series, footage, settings, fewest)) is None:
         return None
     drafts, touches, steps = found
-    placed = place_things(
-        survey, episodes, _sample(numbered(episodes), seed).training, drafts, touches
-    )
+    numbers, states = (_sample(one, seed).training for one in (numbered(episodes), series))
+    placed = place_things(survey, episodes, numbers, states.before, drafts, touches)
+    del states
     owners = np.repeat(np.arange(len(drafts)), [one.weight.shape[1] for one in placed.drafts])
     if len(owners) > (settings.latents or len(owners)):
         note(f"The things in the picture need {len(owners)} variables, which is over `latents`.")

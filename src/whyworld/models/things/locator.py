@@ -24,24 +24,29 @@ class Locator(eqx.Module):
     """From 0 to 1: how surely an unusual pixel of this shade belongs to the thing."""
     area: float
     """The weight of all its pixels, as a rule."""
-    home: Float[np.ndarray, " 2"]
-    """Its place while it does not show."""
+    home: Float[np.ndarray, " axis"]
+    """Its place in each camera's picture while it does not show there."""
 
     def __call__(
         self, views: UInt8[np.ndarray, "frame height width view 3"], odd: Odd
-    ) -> Float[np.ndarray, "frame 2"]:
-        """In pixels, with the cameras side by side."""
-        count, (frame, spots, weights) = len(views), own_pixels(self.weights, views, odd)
+    ) -> Float[np.ndarray, "frame axis"]:
+        """In pixels: across and down, for each camera."""
+        count, (picture, spots, weights) = pictures_in(views), own_pixels(self.weights, views, odd)
 
         def middles(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            mass, *sums = (np.bincount(frame, pulls * one, count) for one in (1, *spots.T))
+            mass, *sums = (np.bincount(picture, pulls * one, count) for one in (1, *spots.T))
             return np.transpose(sums) / (mass[:, None] + 1e-30), mass
 
         places, mass = middles(weights)
         for width in _WIDTHS:
-            squares = np.sum((spots - places[frame]) ** 2, axis=1)
+            squares = np.sum((spots - places[picture]) ** 2, axis=1)
             places, mass = middles(weights * np.exp(-squares / (2 * max(width**2, self.area))))
-        return np.where(mass[:, None] > _HIDDEN * self.area, places, self.home).astype(np.float32)
+        shows = np.repeat(mass > _HIDDEN * self.area, 2).reshape(len(views), -1)
+        return np.where(shows, places.reshape(shows.shape), self.home).astype(np.float32)
+
+
+def pictures_in(views: UInt8[np.ndarray, "frame height width view 3"]) -> int:
+    return len(views) * views.shape[3]
 
 
 def own_pixels(
@@ -49,24 +54,24 @@ def own_pixels(
     views: UInt8[np.ndarray, "frame height width view 3"],
     odd: Odd,
 ) -> tuple[Int[np.ndarray, " pixel"], Int[np.ndarray, "pixel 2"], Float[np.ndarray, " pixel"]]:
-    """Frames, spots and weights. A speck of the right shade inside another thing counts little."""
-    count, height, width, cameras, _ = views.shape
+    """Pictures, spots and weights. A speck of its shade inside another thing counts little."""
+    _, height, width, cameras, _ = views.shape
     row, column, camera = np.unravel_index(odd.cell, (height, width, cameras))
-    spots, weights = np.column_stack([column + camera * width, row]), shades[odd.shades(LEVELS)]
-    pitch = width * cameras + 2 * _AROUND
-    cells = (odd.frame * (height + 2 * _AROUND) + row + _AROUND) * pitch + spots[:, 0] + _AROUND
-    foreign = np.zeros(count * (height + 2 * _AROUND) * pitch, np.uint8)
+    picture, weights = odd.frame * cameras + camera, shades[odd.shades(LEVELS)]
+    rows, pitch = height + 2 * _AROUND, width + 2 * _AROUND
+    cells = (picture * rows + row + _AROUND) * pitch + column + _AROUND
+    foreign = np.zeros(pictures_in(views) * rows * pitch, np.uint8)
     foreign[cells] = weights == 0
     own, ticks = np.flatnonzero(weights), range(-_AROUND, _AROUND + 1)
     crowd = sum(foreign[cells[own] + down * pitch + right] for down in ticks for right in ticks)
-    return odd.frame[own], spots[own], weights[own] / (1 + (crowd / _CROWD) ** 4)
+    spots = np.column_stack([column[own], row[own]])
+    return picture[own], spots, weights[own] / (1 + (crowd / _CROWD) ** 4)
 
 
 def places_in(
     frames: Frames, survey: Survey, locators: Sequence[Locator]
 ) -> Float[np.ndarray, "frame axis"]:
-    """Two axes for each locator."""
-    places = np.zeros((len(frames), 2 * len(locators)), np.float32)
+    places = np.zeros((len(frames), sum(len(one.home) for one in locators)), np.float32)
     for first in range(0, len(frames) if locators else 0, _FRAMES_AT_ONCE):
         views = small_views(frames[(few := slice(first, first + _FRAMES_AT_ONCE))])
         odd = Odd.of(views, survey.usual)

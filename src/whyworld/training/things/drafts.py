@@ -32,6 +32,8 @@ class Draft(NamedTuple):
     weight: Float[np.ndarray, "blend coordinate"]
     """To unit spread."""
     apart: Bool[np.ndarray, " step"]
+    placed: int = 0
+    """So many of the first coordinates are its place in the picture."""
 
     @classmethod
     def of(cls, blends: np.ndarray, apart: np.ndarray, steps: Steps) -> Self:

@@ -1,4 +1,4 @@
-"""Which things are touched where they stand, and which shades give their places away."""
+"""Which things roam about the picture, and which shades give their places away."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -8,9 +8,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg import block_diag
 
 from whyworld.data.windows import Series
-from whyworld.models.interactions import is_place
 from whyworld.models.lens import Frames
-from whyworld.models.things.locator import LEVELS, Locator, own_pixels, places_in
+from whyworld.models.things.locator import LEVELS, Locator, own_pixels, pictures_in, places_in
 from whyworld.models.things.survey import Odd, Survey, differs, small_views
 from whyworld.nn.networks import Dense
 from whyworld.spec.pages import release
@@ -22,11 +21,21 @@ _MOST_STEPS = 8000
 _STEPS_AT_ONCE = 250
 _DOUBT = 2
 _LEAST_SHARE = 0.5
-_FOLLOWED = 0.5
-_ROUNDS = 10
+_FOLLOWED = 0.2
+_NARROW = 0.1
+_JUDGED = 2000
+_FEWEST_STAYING = 0.3
+_ROAMING = 1.5
+"""Pixels of sd."""
 
 _Filmed = Callable[[Int[np.ndarray, " step"], int], Frames]
 """(steps, 0 or 1) to the frames before those steps, or after them."""
+
+
+class _Found(NamedTuple):
+    locator: Locator
+    axes: Float[np.ndarray, "axis main"]
+    share: float
 
 
 class Placed(NamedTuple):
@@ -60,10 +69,15 @@ def place_things(
     survey: Survey,
     episodes: Sequence[Series],
     numbers: Pairs,
+    states: Float[np.ndarray, "step blend"],
     drafts: Sequence[Draft],
     touches: Bool[np.ndarray, "thing step"],
 ) -> Placed:
-    """`numbers` are the drafts' steps, from `numbered`. The first drafts have `touches`."""
+    """`numbers` are the drafts' steps, from `numbered`. The first drafts have `touches`.
+
+    A place goes to the thing whose coordinates already follow it roughly. That need not be the one
+    that gave the shades away: a cube's colour shows where the cube is.
+    """
 
     def filmed(steps: np.ndarray, later: int) -> Frames:
         spots = numbers[later][steps].astype(int).tolist()
@@ -72,47 +86,54 @@ def place_things(
             release(episodes[index].values)
         return frames
 
-    found: dict[int, Locator] = {}
-    for thing, touched in enumerate(touches if is_place(numbers.action) else ()):
-        weight, apart = drafts[thing]
-        roams = weight.shape[1] > 1
-        if roams and (locator := _find_locator(survey, filmed, numbers.action, touched, apart)):
-            found[thing] = locator
-    locators, axes = tuple(found.values()), np.repeat(list(found), 2)
+    roaming = {n: states @ one.weight for n, one in enumerate(drafts) if one.weight.shape[1] > 1}
+    found: dict[int, _Found] = {}
+    for touched, draft in zip(touches if roaming else (), drafts, strict=False):
+        own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, draft.apart))
+        if (located := _locate(survey, filmed, own, others)) is None:
+            continue
+        locator, places = located
+        shares = {thing: _told(values[own[:_JUDGED]], places) for thing, values in roaming.items()}
+        thing = max(shares, key=shares.__getitem__)
+        if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
+            found[thing] = _Found(locator, _main_axes(places), shares[thing])
+    locators = tuple(one.locator for one in found.values())
+    owners = np.array([thing for thing, one in found.items() for _ in one.axes.T], int)
+    axes = block_diag(np.zeros((0, 0)), *(one.axes for one in found.values()))
     wider = [
-        Draft(np.roll(block_diag(weight, own), own.shape[1], axis=1), apart)
-        for thing, (weight, apart) in enumerate(drafts)
-        for own in [np.eye(len(axes))[:, axes == thing]]
+        Draft(np.roll(block_diag(weight, own), own.shape[1], axis=1), apart, own.shape[1])
+        for thing, (weight, apart, _) in enumerate(drafts)
+        for own in [axes[:, owners == thing]]
     ]
     return Placed(locators, [places_in(one.values, survey, locators) for one in episodes], wider)
 
 
-def _find_locator(
+def _locate(
     survey: Survey,
     filmed: _Filmed,
-    actions: Float[np.ndarray, "step action"],
-    touched: Bool[np.ndarray, " step"],
-    apart: Bool[np.ndarray, " step"],
-) -> Locator | None:
-    """A thing's shades vanish when it is touched, and stay when it is left alone.
-
-    None unless the actions that touch it follow the place of those shades.
-    """
-    own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, apart))
-    shares = _vanishing(survey, filmed, own) - _vanishing(survey, filmed, others)
+    touched: Int[np.ndarray, " step"],
+    others: Int[np.ndarray, " other"],
+) -> tuple[Locator, Float[np.ndarray, "step axis"]] | None:
+    """A thing's shades vanish when it is touched, and else stay. None unless they roam."""
+    own, anyway = (_vanishing(survey, filmed, steps) for steps in (touched, others))
+    shares = (own - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
+    steps = touched[:_JUDGED]
     areas = [
-        np.bincount(*own_pixels(weights, views, odd)[::2], len(views))
-        for views, odd, _ in _before(survey, filmed, own)
+        np.bincount(*own_pixels(weights, views, odd)[::2], pictures_in(views))
+        for views, odd, _ in _before(survey, filmed, steps)
     ]
     if not (area := float(np.median(np.concatenate(areas)))):
         return None
-    locator = Locator(weights, area, np.full(2, np.nan, np.float32))
-    places = np.concatenate([locator(views, odd) for views, odd, _ in _before(survey, filmed, own)])
-    home = np.nan_to_num(np.nanmedian(places, axis=0))
-    places = np.where(np.isnan(places), home, places)
-    follows = _miss(places, actions[own]) < _FOLLOWED * _miss(places[:, :0], actions[own])
-    return Locator(weights, area, home) if follows else None
+    locator = Locator(weights, area, np.full(2 * survey.usual.shape[2], np.nan, np.float32))
+    places = np.concatenate(
+        [locator(views, odd) for views, odd, _ in _before(survey, filmed, steps)]
+    )
+    seen = np.ma.masked_invalid(places)
+    if seen.std(axis=0).max() < _ROAMING:
+        return None
+    home = np.ma.median(seen, axis=0).filled(0).astype(np.float32)
+    return Locator(weights, area, home), np.where(np.isnan(places), home, places)
 
 
 def _before(
@@ -135,13 +156,18 @@ def _vanishing(
     return gone / (shown + _DOUBT)
 
 
-def _miss(
-    places: Float[np.ndarray, "step axis"], actions: Float[np.ndarray, "step action"]
-) -> float:
-    """How far, as a rule, an action is from the best affine guess. Strays count for little."""
-    design, misses = np.column_stack([places, np.ones(len(places))]), np.ones(len(places))
-    for _ in range(_ROUNDS):
-        trust = 1 / np.sqrt(misses[:, None] + 1e-3)
-        guesses = design @ np.linalg.lstsq(trust * design, trust * actions)[0]
-        misses = np.linalg.norm(actions - guesses, axis=1)
-    return float(np.median(misses))
+def _told(known: Float[np.ndarray, "step known"], places: Float[np.ndarray, "step axis"]) -> float:
+    """The share of the places' variance that an affine map gives."""
+    design = np.column_stack([known, np.ones(len(known))])
+    misses = places - design @ np.linalg.lstsq(design, places)[0]
+    return float(1 - misses.var(axis=0).sum() / places.var(axis=0).sum())
+
+
+def _main_axes(places: Float[np.ndarray, "step axis"]) -> Float[np.ndarray, "axis main"]:
+    """What several cameras agree on, from and to unit spread. A thing on a rail has one."""
+    spreads = places.std(axis=0)
+    if len(spreads) == 2:
+        return np.eye(2)[:, spreads > _NARROW * spreads.max()]
+    sizes, axes = np.linalg.eigh(np.cov((places / (spreads + 1)).T))
+    sizes, axes = np.sqrt(sizes[:-3:-1].clip(1e-9)), axes[:, :-3:-1]
+    return (axes / np.maximum(sizes, 1))[:, sizes > _NARROW * sizes[0]]

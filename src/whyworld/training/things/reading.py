@@ -63,6 +63,9 @@ def teach_reader(
     apart = np.repeat(np.transpose([draft.apart for draft in drafts]), counts, axis=1)
     # The jumps of other things are what a reading is most likely to catch by mistake.
     foreign = np.where(apart.all(axis=0), _SURELY_FOREIGN, _FOREIGN)
+    # Nobody knows when such a thing is left alone, so to steady its place would only blur it.
+    places = np.concatenate([np.arange(n) < d.placed for n, d in zip(counts, drafts, strict=True)])
+    apart = apart & ~(places & apart.all(axis=0))
     apart = (apart * np.where(touched[:, None], foreign, 1)).astype(np.float32)
     sizes = len(weight), _WIDTH, _WIDTH, len(alone)
     bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.0, smooth=True)
