@@ -14,7 +14,7 @@ from whyworld.models.things.survey import Odd, Survey, differs, small_views
 from whyworld.nn.networks import Dense
 from whyworld.spec.pages import release
 from whyworld.training.interactions.pairs import Pairs, affine
-from whyworld.training.things.drafts import Draft
+from whyworld.training.things.drafts import Draft, told
 from whyworld.training.things.slowness import Blends
 
 _MOST_STEPS = 8000
@@ -23,6 +23,7 @@ _DOUBT = 2
 _LEAST_SHARE = 0.5
 _FOLLOWED = 0.2
 _NARROW = 0.1
+_GIVEN_AWAY = 0.95
 _JUDGED = 2000
 _FEWEST_STAYING = 0.3
 _ROAMING = 1.5
@@ -36,6 +37,8 @@ class _Found(NamedTuple):
     locator: Locator
     axes: Float[np.ndarray, "axis main"]
     share: float
+    spare: Bool[np.ndarray, " coordinate"]
+    """Those of the thing that say nothing more."""
 
 
 class Placed(NamedTuple):
@@ -93,18 +96,23 @@ def place_things(
         if (located := _locate(survey, filmed, own, others)) is None:
             continue
         locator, places = located
-        shares = {thing: _told(values[own[:_JUDGED]], places) for thing, values in roaming.items()}
+        shares = {
+            thing: _followed(values[own[:_JUDGED]], places) for thing, values in roaming.items()
+        }
         thing = max(shares, key=shares.__getitem__)
         if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
-            found[thing] = _Found(locator, _main_axes(places), shares[thing])
+            axes, values = _main_axes(places), roaming[thing][own[:_JUDGED]]
+            spare = [told(places @ axes, value) > _GIVEN_AWAY for value in values.T]
+            found[thing] = _Found(locator, axes, shares[thing], np.array(spare))
     locators = tuple(one.locator for one in found.values())
     owners = np.array([thing for thing, one in found.items() for _ in one.axes.T], int)
     axes = block_diag(np.zeros((0, 0)), *(one.axes for one in found.values()))
-    wider = [
-        Draft(np.roll(block_diag(weight, own), own.shape[1], axis=1), apart, own.shape[1])
-        for thing, (weight, apart, _) in enumerate(drafts)
-        for own in [axes[:, owners == thing]]
-    ]
+    wider = []
+    for thing, (weight, apart, _) in enumerate(drafts):
+        kept = weight[:, ~found[thing].spare] if thing in found else weight
+        count = int(np.sum(owners == thing))
+        both = np.roll(block_diag(kept, axes[:, owners == thing]), count, axis=1)
+        wider.append(Draft(both, apart, count))
     return Placed(locators, [places_in(one.values, survey, locators) for one in episodes], wider)
 
 
@@ -156,7 +164,9 @@ def _vanishing(
     return gone / (shown + _DOUBT)
 
 
-def _told(known: Float[np.ndarray, "step known"], places: Float[np.ndarray, "step axis"]) -> float:
+def _followed(
+    known: Float[np.ndarray, "step known"], places: Float[np.ndarray, "step axis"]
+) -> float:
     """The share of the places' variance that an affine map gives."""
     design = np.column_stack([known, np.ones(len(known))])
     misses = places - design @ np.linalg.lstsq(design, places)[0]
