@@ -1,15 +1,16 @@
 """Alarms on rows as they arrive, in the user's names, rows and units."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.recordings import read_options
+from whyworld.api.recordings import Data, read_options
 from whyworld.api.text import counted, number, tell
+from whyworld.data import reading
 from whyworld.data.stream.grids import Row
 from whyworld.data.stream.notes import LiveNotes
 from whyworld.data.stream.objects import ObjectReader
@@ -99,6 +100,19 @@ class Monitor:
             self._text.abandon()
         self._rows.end_run()
         return self._judge.alarms()
+
+    def _replay(self, source: Data) -> Iterator[Alarms]:
+        """The alarms of each episode in a file that can only be read whole."""
+        data = reading.read(source, self._options, like=self._like)
+        tell(*data.notes)
+        for episode in data.episodes:
+            times = np.full(len(episode), np.nan) if episode.times is None else episode.times
+            frames = episode.rows.tolist(), times, episode.observations, episode.actions
+            for frame in zip(*frames, strict=True):
+                self._judge.add(Row(*frame))
+            self._judge.interrupt()
+            self._earlier_rows += len(episode.row_map.rows)
+            yield self._judge.alarms()
 
     def _row_reader(self, name: str) -> RowReader:
         return RowReader(self._like, self._options, name, self._notes, self._judge)

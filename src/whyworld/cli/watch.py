@@ -77,8 +77,12 @@ def watch(
 
 
 def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Alarms"]:
+    from whyworld.data.file_names import needs_extra
     from whyworld.data.stream.source import arrivals
 
+    if path is not None and needs_extra(path):
+        yield from monitor._replay(path)
+        return
     name = "standard input" if path is None else str(path)
     monitor.start_text(name)
     source = arrivals(path, follow=follow)

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from whyworld.data.notes import listed
 from whyworld.data.options import Selector
@@ -112,11 +113,12 @@ class Columns:
                     f"{len(self.names)}. Give positions in that range, the lower one first."
                 )
             return list(range(first - 1, last))
-        for fold in (str, str.casefold):
+        # A list or a struct has a column for each part, and its own name stands for them all.
+        for pattern, fold in product((term, f"{term}.*"), (str, str.casefold)):
             matches = [
                 at
                 for at, name in enumerate(self.names)
-                if at not in taken and fnmatch.fnmatchcase(fold(name), fold(term))
+                if at not in taken and fnmatch.fnmatchcase(fold(name), fold(pattern))
             ]
             if matches:
                 return matches

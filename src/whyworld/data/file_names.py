@@ -7,6 +7,8 @@ from pathlib import Path
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARRAY_SUFFIXES = (".npz", ".npy")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".gif")
 VIDEO_SUFFIXES += (".mpg", ".mpeg", ".wmv", ".flv", ".ogv")
@@ -24,8 +26,17 @@ def natural_order(name: object) -> list[str]:
 
 
 def is_table(path: Path) -> bool:
+    return is_text(path) or path.suffix.lower() in PARQUET_SUFFIXES + SPREADSHEET_SUFFIXES
+
+
+def is_text(path: Path) -> bool:
     text = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
     return text and not _PROSE.fullmatch(path.name)
+
+
+def needs_extra(path: Path) -> bool:
+    """Whether it is a recording of measurements that is neither text nor NumPy's."""
+    return is_table(path) and not is_text(path)
 
 
 def is_arrays(path: Path) -> bool:
@@ -38,6 +49,11 @@ def is_video(path: Path) -> bool:
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def bare_name(path: Path) -> str:
+    """What one recording is called in every format."""
+    return Path(path.name.casefold().removesuffix(".gz")).stem
 
 
 def in_full(path: Path) -> Path:

@@ -6,6 +6,7 @@ MAX_COLUMNS = 10_000
 MAX_LINE_LENGTH = 1_000_000
 MAX_TEXT_BYTES = 2**30
 MAX_ARRAY_BYTES = 8 * 2**30
+MAX_SHEET_CELLS = 50_000_000
 MAX_FRAME_SIDE = 4096
 MAX_CHANNELS = 16
 MAX_SOURCE_SIDE = 8192
@@ -13,6 +14,19 @@ MAX_CLIP_FRAMES = 1_000_000
 # Logs shrink about tenfold when gzipped, and constant ones a few hundredfold.
 MAX_GZIP_RATIO = 500
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
+
+
+def most_unpacked(packed: int) -> int:
+    """The bytes of text that so many compressed ones may come to."""
+    return min(MAX_TEXT_BYTES, max(MAX_GZIP_RATIO * packed, ALWAYS_UNPACKED_BYTES))
+
+
+def check_cells(rows: int, columns: int, file: str) -> None:
+    if rows * columns > MAX_SHEET_CELLS:
+        raise DataError(
+            f"{file} has a sheet of {rows:,} rows and {columns:,} columns, and the limit is "
+            f"{MAX_SHEET_CELLS:,} cells. Delete whatever lies beyond the table, or save it as CSV."
+        )
 
 
 def check_width(columns: int, file: str) -> None:

@@ -21,15 +21,17 @@ from whyworld.data.file_names import (
     ARRAY_SUFFIXES,
     HIDDEN_PREFIXES,
     TEXT_SUFFIXES,
+    bare_name,
     environment_of,
     in_full,
     is_arrays,
     is_picture,
     is_table,
     natural_order,
+    needs_extra,
 )
 from whyworld.data.images.sizes import wanted_shape
-from whyworld.data.matching import check_model_takes
+from whyworld.data.matching import check_model_takes, match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
@@ -37,17 +39,18 @@ from whyworld.data.roles import renames_for
 from whyworld.data.selection import select
 from whyworld.data.spool import Spool, check_room
 from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
+from whyworld.data.table_files import read_table
 from whyworld.data.tables import table_recording
 from whyworld.data.targets import apart
-from whyworld.data.text import read_text_table
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.video.clips import Clip, ClipFinder, files_of, outweigh
 from whyworld.data.video.reader import clip_recording
-from whyworld.spec.errors import DataError
+from whyworld.spec.errors import DataError, WhyworldError
 from whyworld.spec.schema import Schema
 
-_UNREAD_SUFFIXES = (".xls", ".xlsx", ".ods", ".parquet", ".h5", ".hdf5", ".mat", ".pkl", ".zip")
-_UNREAD_SUFFIXES += (".json", ".jsonl", ".bag", ".mcap", ".safetensors")
+_USUAL_EXTRA_SUFFIXES = (".parquet", ".xlsx")
+_UNREAD_SUFFIXES = (".mat", ".pkl", ".zip", ".json", ".jsonl", ".safetensors")
+_UNREAD_SUFFIXES += (".h5", ".hdf5", ".bag", ".mcap")
 
 
 @dataclass(frozen=True)
@@ -130,24 +133,46 @@ class SourceReader:
                 self.notes.add("Skipped as not recordings", str(path))
                 return
             found = self._folder(path) if path.is_dir() else [self._clips.at(path) or path]
+            plain = None
             for one in found:
-                file = one.path if isinstance(one, Clip) else archives.whole_recording(one)
-                if (file.resolve(), label) in self._paths:
-                    self.notes.add("A file that was given twice was read once", str(file))
-                    continue
-                self._paths.add((file.resolve(), label))
-                if isinstance(one, Clip):
-                    yield self._clip(one, label)
-                elif (layout := archives.layout_of(file)) is None:
-                    yield self._file(file, label)
-                elif archived := self._archives.read(layout, file):
-                    arrays, environment = archived
-                    yield self._arrays(arrays, str(file), environment, label)
+                if not _needs_extra(one):
+                    for recording in self._one(one, label):
+                        plain = plain or recording
+                        yield recording
+            for one in filter(_needs_extra, found):
+                yield from self._beside(plain, one, label) if plain else self._one(one, label)
         except OSError as error:
             raise DataError(
                 f"{error.filename or path} cannot be read: {error.strerror}. "
                 "Check the path and its permissions."
             ) from None
+
+    def _one(self, one: Path | Clip, label: str | None) -> Iterator[Recording]:
+        file = one.path if isinstance(one, Clip) else archives.whole_recording(one)
+        if (file.resolve(), label) in self._paths:
+            self.notes.add("A file that was given twice was read once", str(file))
+            return
+        self._paths.add((file.resolve(), label))
+        if isinstance(one, Clip):
+            yield self._clip(one, label)
+        elif (layout := archives.layout_of(file)) is None:
+            yield self._file(file, label)
+        elif archived := self._archives.read(layout, file):
+            arrays, environment = archived
+            yield self._arrays(arrays, str(file), environment, label)
+
+    def _beside(self, plain: Recording, one: Path | Clip, label: str | None) -> list[Recording]:
+        """Among text and arrays, a workbook or the like is as often a summary as a recording."""
+        try:
+            recordings = [*self._one(one, label)]
+            matched = match_columns([plain, *recordings], self.options, self.like, Notes())
+        except WhyworldError as error:
+            self.notes.add(f"Skipped {one}. {error}")
+            return []
+        if len(matched[0].observations) < len(plain.observations):
+            self.notes.add(f"Skipped {one}, which lacks some columns of {plain.file}")
+            return []
+        return recordings
 
     def _folder(self, folder: Path) -> list[Path] | list[Clip]:
         every = sorted(_walk(folder, self.notes), key=natural_order)
@@ -155,14 +180,17 @@ class SourceReader:
         files = [path for path in every if is_table(path) or is_arrays(path) or path.is_dir()]
         clips = self._clips.among(every)
         in_clips = files_of(clips)
-        if outweigh(clips, others=len(set(files) - in_clips)):
+        # Pictures alone may be plots, but a workbook among videos is hardly the recording.
+        filmed = any(clip.table or not clip.frames for clip in clips)
+        others = [path for path in set(files) - in_clips if not (filmed and _needs_extra(path))]
+        if outweigh(clips, len(others)):
             self._note_skipped(folder, [path for path in every if path not in in_clips])
             return clips
         if not files:
             raise DataError(
                 f"The folder {folder} holds no recordings. Their names should end in "
-                f"{listed(TEXT_SUFFIXES + ARRAY_SUFFIXES)}, or they should be videos or numbered "
-                "PNG or JPEG frames; give any other file by its own path."
+                f"{listed(TEXT_SUFFIXES + ARRAY_SUFFIXES + _USUAL_EXTRA_SUFFIXES)}, or they should "
+                "be videos or numbered PNG or JPEG frames; give any other file by its own path."
             )
         self._note_skipped(folder, sorted(set(every) - set(files), key=natural_order))
         if clips:
@@ -173,7 +201,7 @@ class SourceReader:
             )
         images = (one for one in map(archives.image_file, files) if one.suffix.lower() == ".npz")
         check_room(spooled_bytes(images), str(folder))
-        return files
+        return _without_copies(files, self.notes)
 
     def _note_skipped(self, folder: Path, skipped: list[Path]) -> None:
         if skipped:
@@ -183,7 +211,7 @@ class SourceReader:
     def _clip(self, clip: Clip, label: str | None) -> Recording:
         table = None
         if clip.table is not None:
-            table = read_text_table(clip.table, self.options, self.notes, keep_blank_end=False)
+            table = read_table(clip.table, self.options, self.notes, keep_blank_end=False)
         like = self._expected(Columns((), str(clip.path)) if table is None else table.columns)
         return self._labelled(clip_recording(clip, table, self.options, like, self.notes), label)
 
@@ -204,7 +232,7 @@ class SourceReader:
         like = self.like
         untimed = like is not None and like.time_column is None
         bare = untimed and (self.actions_optional or not (like and like.actions))
-        table = read_text_table(path, self.options, self.notes, keep_blank_end=bare)
+        table = read_table(path, self.options, self.notes, keep_blank_end=bare)
         return self._table(table, folder, label)
 
     def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
@@ -282,6 +310,22 @@ class SourceReader:
 
 def _expanded(source: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(source))  # noqa: PTH111  Path's raises for an unknown user.
+
+
+def _needs_extra(one: Path | Clip) -> bool:
+    return isinstance(one, Path) and needs_extra(one)
+
+
+def _without_copies(files: list[Path], notes: Notes) -> list[Path]:
+    """Beside run1.csv, run1.xlsx is taken for the same recording."""
+    names, copies = set(), set()
+    for file in sorted(filter(Path.is_file, files), key=_needs_extra):
+        name = file.parent, bare_name(file)
+        if name in names and _needs_extra(file):
+            notes.add("Skipped as a copy of the file of the same name beside it", str(file))
+            copies.add(file)
+        names.add(name)
+    return [file for file in files if file not in copies]
 
 
 def _walk(folder: Path, notes: Notes) -> Iterator[Path]:

@@ -35,6 +35,12 @@ def read_text_table(
     file = str(path)
     every = _decode(_unpack(path), options.encoding, file).split("\n")
     _join_quoted_lines(every)
+    return table_of_lines(every, file, options, notes, keep_blank_end=keep_blank_end)
+
+
+def table_of_lines(
+    every: list[str], file: str, options: ReadOptions, notes: Notes, *, keep_blank_end: bool
+) -> Table:
     numbers = [number for number, line in enumerate(every, 1) if FILLED.search(line)]
     if not numbers:
         raise DataError(f"{file} is empty. Give a table with a column per signal.")
@@ -78,7 +84,7 @@ def _unpack(path: Path) -> bytes:
     content = path.read_bytes()
     if not content.startswith(b"\x1f\x8b"):
         return content
-    limit = min(limit, max(limits.MAX_GZIP_RATIO * len(content), limits.ALWAYS_UNPACKED_BYTES))
+    limit = limits.most_unpacked(len(content))
     try:
         with gzip.open(io.BytesIO(content)) as stream:
             # The size stated at the end may be junk, so it is confirmed, keeping nothing.

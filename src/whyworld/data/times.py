@@ -148,7 +148,9 @@ def _since_first(moments: pd.Series) -> Float[np.ndarray, " row"]:
 
 
 def _text(column: pd.Series) -> pd.Series:
-    text = column.astype("string").fillna("").str.replace(r"\s+", " ", regex=True).str.strip()
+    # Where PyArrow is installed pandas prefers its patterns, to which a no-break space is none.
+    text = column.astype("string[python]").fillna("")
+    text = text.str.replace(r"\s+", " ", regex=True).str.strip()
     return text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
 
 

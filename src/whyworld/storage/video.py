@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from whyworld.spec.errors import OutputError
-from whyworld.spec.video_extra import check_video_extra
+from whyworld.spec.extras import check_extra
 from whyworld.storage.files import PathLike, check_output, replacing
 
 VIDEO_SUFFIX = ".mp4"
@@ -24,7 +24,7 @@ def write_video(
 ) -> None:
     """Write grey, RGB or RGBA frames as H.264, at `rate` frames a second. Alpha is dropped."""
     path = check_output(path, [VIDEO_SUFFIX])
-    check_video_extra(f"Writing {path}", OutputError)
+    check_extra("video", f"Writing {path}", OutputError)
     import av
     from av.error import FFmpegError
 

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from whyworld.data.file_names import (
     HIDDEN_PREFIXES,
+    bare_name,
     in_full,
     is_arrays,
     is_picture,
     is_table,
+    is_text,
     is_video,
     natural_order,
 )
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.text import read_text_table
+from whyworld.data.table_files import read_table
 
 _MOST_PLOTS = 20
 _MOST_STRAYS_PER_RECORDING = 3
@@ -62,7 +64,7 @@ class ClipFinder:
             return None
         named = in_full(folder) if folder.name in ("", "..") else folder
         beside = self._table_named(named.name, named.parent)
-        tables = [beside] if beside else [*filter(is_table, files)]
+        tables = [beside] if beside else [*filter(is_text, files)] or [*filter(is_table, files)]
         others = sum(is_video(file) or is_arrays(file) for file in files)
         if len(tables) > 1 or 2 * others >= len(frames):
             return None
@@ -72,15 +74,13 @@ class ClipFinder:
         return Clip(folder, table, frames)
 
     def _count_rows(self, table: Path) -> int:
-        return len(read_text_table(table, self.options, Notes(), keep_blank_end=False).cells)
+        return len(read_table(table, self.options, Notes(), keep_blank_end=False).cells)
 
     def _table_named(self, stem: str, folder: Path) -> Path | None:
         if folder not in self._tables:
-            # In reverse, so that run1.csv wins over run1.txt.
-            tables = filter(is_table, reversed(_files_in(folder)))
-            self._tables[folder] = {
-                Path(table.name.casefold().removesuffix(".gz")).stem: table for table in tables
-            }
+            # The last wins: run1.csv over run1.txt, and that over run1.parquet.
+            tables = sorted(filter(is_table, reversed(_files_in(folder))), key=is_text)
+            self._tables[folder] = {bare_name(table): table for table in tables}
         return self._tables[folder].get(stem.casefold())
 
 

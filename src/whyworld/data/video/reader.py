@@ -16,8 +16,8 @@ from whyworld.data.video.footage import Footage
 from whyworld.data.video.frame_folder import open_frames
 from whyworld.data.video.timeline import timeline
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.extras import check_extra
 from whyworld.spec.schema import Schema
-from whyworld.spec.video_extra import check_video_extra
 
 LONGEST_SIDE = 128
 
@@ -56,7 +56,7 @@ def clip_recording(
 def _open(clip: Clip) -> Footage:
     if clip.frames:
         return open_frames(clip.path, clip.frames)
-    check_video_extra(f"Reading {clip.path}", DataError)
+    check_extra("video", f"Reading {clip.path}", DataError)
     from whyworld.data.video.video_file import open_video
 
     return open_video(clip.path)

@@ -1,0 +1,117 @@
+"""Parquet files, through PyArrow."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from whyworld.data import limits
+from whyworld.data.cells import guess_decimal
+from whyworld.data.notes import Notes
+from whyworld.data.options import ReadOptions
+from whyworld.data.table import Table, from_frame
+from whyworld.spec.errors import DataError
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_SAMPLED_ROWS = 60
+
+
+def read_parquet_table(
+    path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool
+) -> Table:
+    """Empty rows are skipped as in text, unless they end the file and are asked for."""
+    file, stored = str(path), load_parquet(path)
+    with decoding(path, "Parquet"):
+        frame = _frame(stored, file)
+    frame = frame.replace(r"^\s*$", None, regex=True)
+    filled = np.array(frame.notna().any(axis="columns"))
+    if keep_blank_end and filled.any():
+        filled[np.flatnonzero(filled)[-1] :] = True
+    notes.add("Empty rows skipped", file, count=int((~filled).sum()))
+    table = from_frame(frame if filled.all() else frame.loc[filled], file, options.transpose)
+    sample = table.cells.head(_SAMPLED_ROWS).select_dtypes(exclude="number").to_numpy().ravel()
+    written = (cell for cell in sample if isinstance(cell, str))
+    return replace(table, decimal=options.decimal or guess_decimal(written, file))
+
+
+def load_parquet(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    """The whole file, or those of the `columns` that it has."""
+    # Given a name, PyArrow would take whatever precedes a colon in it for a file system.
+    with path.open("rb") as stream, decoding(path, "Parquet"):
+        reader = pq.ParquetFile(stream, page_checksum_verification=True)
+        names = reader.schema_arrow.names
+        limits.check_width(len(names), str(path))
+        groups = [reader.metadata.row_group(at) for at in range(reader.num_row_groups)]
+        parts = (group.column(at) for group in groups for at in range(group.num_columns))
+        size = sum(max(8 * part.num_values, part.total_uncompressed_size) for part in parts)
+        limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
+        wanted = None if columns is None else [name for name in columns if name in names]
+        return reader.read(wanted, use_threads=False)
+
+
+@contextmanager
+def decoding(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
+        raise DataError(
+            f"{path} cannot be read as {kind}: it is damaged, cut short or of another kind. "
+            "Copy it again, or close whatever is still writing it."
+        ) from None
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def plain(column: Any) -> Any:
+    """One array, without the encodings and the wrappers that writers add."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(column, pa.ExtensionArray):
+        return plain(column.storage)
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
+def _frame(stored: pa.Table, file: str) -> pd.DataFrame:
+    names, columns = [], []
+    for name, whole in zip(stored.column_names, stored.columns, strict=True):
+        if _UNNAMED_INDEX.fullmatch(name):
+            if not pa.types.is_temporal(whole.type) or "time" in stored.column_names:
+                continue
+            name = "time"
+        for leaf, column in _leaves(name, whole, file):
+            names.append(leaf)
+            columns.append(column)
+            limits.check_width(len(names), file)
+    return pa.table(columns, names=names).to_pandas(use_threads=False)
+
+
+def _leaves(name: str, column: Any, file: str) -> Iterator[tuple[str, Any]]:
+    """A column for each field of a struct, and for each place in lists of one length."""
+    column = plain(column)
+    kind = column.type
+    if pa.types.is_struct(kind):
+        for field, part in zip(kind, column.flatten(), strict=True):
+            yield from _leaves(f"{name}.{field.name}", part, file)
+    elif is_list(kind) and len(widths := column.value_lengths().drop_null().unique()) == 1:
+        width, values = widths[0].as_py(), column.flatten()
+        limits.check_width(width, file)
+        absent = column.is_null().to_numpy(zero_copy_only=False)
+        starts = width * (np.cumsum(~absent) - 1)
+        for at in range(width):
+            yield from _leaves(
+                f"{name}.{at}", values.take(pa.array(starts + at, mask=absent)), file
+            )
+    elif pa.types.is_decimal(kind):
+        yield name, column.cast(pa.float64())
+    elif pa.types.is_nested(kind) or "binary" in str(kind):
+        yield name, pa.nulls(len(column))
+    else:
+        yield name, column

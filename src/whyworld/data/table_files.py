@@ -1,0 +1,26 @@
+"""A table from a file, by the reader that its name calls for."""
+
+from pathlib import Path
+
+from whyworld.data.file_names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
+from whyworld.data.notes import Notes
+from whyworld.data.options import ReadOptions
+from whyworld.data.table import Table
+from whyworld.data.text import read_text_table
+from whyworld.spec.errors import DataError
+from whyworld.spec.extras import check_extra
+
+
+def read_table(path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool) -> Table:
+    suffix = path.suffix.lower()
+    if suffix in PARQUET_SUFFIXES:
+        check_extra("parquet", f"Reading {path}", DataError)
+        from whyworld.data.parquet import read_parquet_table
+
+        return read_parquet_table(path, options, notes, keep_blank_end=keep_blank_end)
+    if suffix in SPREADSHEET_SUFFIXES:
+        check_extra("excel", f"Reading {path}", DataError)
+        from whyworld.data.spreadsheets import read_spreadsheet
+
+        return read_spreadsheet(path, options, notes)
+    return read_text_table(path, options, notes, keep_blank_end=keep_blank_end)
