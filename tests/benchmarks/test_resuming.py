@@ -11,12 +11,12 @@ from rig import COLUMNS, quick, recording
 
 import whyworld
 from whyworld import benchmarks
-from whyworld.benchmarks import provenance
 from whyworld.benchmarks.comparison import Part, compare
 from whyworld.benchmarks.docs import refresh
 from whyworld.benchmarks.table import Table
 from whyworld.benchmarks.workspace import Workspace
 from whyworld.cli import main
+from whyworld.storage import provenance
 from whyworld.training.sharing import shared
 
 DOCS = Path(__file__).parents[2] / "docs"

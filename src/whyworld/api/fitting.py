@@ -7,6 +7,8 @@ from importlib.metadata import version
 from itertools import count
 from typing import Any
 
+import equinox as eqx
+import jax
 import numpy as np
 
 from whyworld import catalogue
@@ -45,6 +47,7 @@ from whyworld.spec.settings import Effort, Settings, Variables
 from whyworld.training.controller import Controller, fit_controller, repair_controller
 from whyworld.training.interactions.pairs import Pairs
 from whyworld.training.links import Links, find_links
+from whyworld.training.loop import DIVERGENCE_ADVICE
 from whyworld.training.targets.links import learned_links
 
 FEWEST_TRANSITIONS = 30
@@ -100,6 +103,7 @@ def fit_model(
             replace(task, images=bool(lens), intervened=intervened), settings
         )
 
+    _check_numbers(world, lens)
     latents, named = world.prior.latents, variables == "columns"
     names = data.schema.observations if named else _latent_names(latents, schema.actions)
     if isinstance(world.prior, TargetPrior) and not named:
@@ -182,6 +186,7 @@ def adapt_model(
     scaling = manifest.observation_scaling
     task = Task(series, (), index + 1, scaling, manifest.variables, manifest.effort, seed)
     world = recipe.adapt(fitted.world, task, settings, wrong)
+    _check_numbers(world)
     loop = fitted.loop
     if loop is not None and fitted.world.pilot is not None:
         retuned = np.zeros(len(manifest.data.actions), bool)
@@ -202,6 +207,12 @@ def adapt_model(
         loop=loop,
         trims=(*fitted.trims, fitted.trims[0] and fitted.trims[0].moved_to(encode(world, series))),
     )
+
+
+def _check_numbers(*parts: object) -> None:
+    """The gradient loop guards itself, but other stages and a plug-in's do not."""
+    if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(parts) if eqx.is_inexact_array(leaf)):
+        raise DataError(f"The fit diverged: the model holds NaN. {DIVERGENCE_ADVICE}")
 
 
 def _footage(data: Trajectories, actions: Scaling, effort: Effort, seed: int) -> Footage:

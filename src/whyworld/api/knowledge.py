@@ -15,6 +15,10 @@ Edges = str | Iterable[str | tuple[str, str]]
 """Each is "CAUSE->EFFECT" or a pair, of names or globs."""
 
 
+def as_list(edges: Edges) -> list[str | tuple[str, str]]:
+    return [] if not edges else [edges] if isinstance(edges, str) else list(edges)
+
+
 def parse_knowledge(names: Sequence[str], require: Edges, forbid: Edges) -> Knowledge:
     required, forbidden = edge_mask("require", require, names), edge_mask("forbid", forbid, names)
     for effect, cause in np.argwhere(required & forbidden):

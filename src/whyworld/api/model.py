@@ -1,6 +1,7 @@
 """A fitted model, and everything that can be asked of it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -12,6 +13,7 @@ from whyworld import catalogue
 from whyworld.api import interactions, pictures
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
+from whyworld.api.checkpoints import checkpointing, describe_fit
 from whyworld.api.control.aims import Cost, Goal, Limits
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
@@ -23,7 +25,7 @@ from whyworld.api.fitting import adapt_model, fit_model
 from whyworld.api.graph import Graph, graph_of
 from whyworld.api.images import drawn, seen_through
 from whyworld.api.interactions import InteractionMap
-from whyworld.api.knowledge import Edges
+from whyworld.api.knowledge import Edges, as_list
 from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
@@ -32,7 +34,7 @@ from whyworld.api.samples import in_runs
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
+from whyworld.spec.progress import Callback, reporting_to, showing
 from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
@@ -307,6 +309,9 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     require: Edges = (),
     forbid: Edges = (),
+    output: PathLike | None = None,
+    resume: bool = False,
+    callback: Callback | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Model:
@@ -316,16 +321,33 @@ def fit(
     the default for arrays, the columns are mixtures of variables that are to be found.
     `require` and `forbid` are edges, each "CAUSE->EFFECT" or a pair, of names or globs.
     With `environment="auto"` and no column of that name, the environments are found as regimes.
+
+    With `output`, the model is saved there, and until then checkpoints are kept beside it, from
+    which `resume` goes on. `callback` is handed a dict of `stage`, `step`, `steps` and `loss`.
     """
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:
         check_choice("variables", variables, get_args(Variables))
     seed = check_seed(seed)
     parsed = catalogue.method(method).recipe().settings.parse(settings or {})
-    with showing(progress):
+    path = None if output is None else check_output(output, [MODEL_SUFFIX])
+    if resume and path is None:
+        raise SettingError(
+            "resume needs the `output` of the fit, beside which its checkpoint lies."
+        )
+    if callback is not None and not callable(callback):
+        raise SettingError(f"callback must be a function of one dict, not {callback!r}.")
+    edges = as_list(require), as_list(forbid)
+    with showing(progress), reporting_to(callback), ExitStack() as stack:
         data, regimes = read_labelled(data, options, method, variables, seed)
-        fitted = fit_model(data, method, parsed, variables, effort, seed, (require, forbid))
-        return Model(with_regimes(fitted, regimes))
+        if path is not None:
+            chosen = parsed.model_dump(mode="json"), variables, effort, seed, repr(edges)
+            stack.enter_context(checkpointing(path, describe_fit(data, method, chosen), resume))
+        fitted = fit_model(data, method, parsed, variables, effort, seed, edges)
+        model = Model(with_regimes(fitted, regimes))
+        if path is not None:
+            model.save(path)
+        return model
 
 
 def load(path: PathLike) -> Model:

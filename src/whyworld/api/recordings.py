@@ -14,6 +14,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
 from whyworld.spec.schema import Schema
+from whyworld.storage.digests import digest
 from whyworld.storage.files import PathLike, check_output, write_npz
 
 Data = Any
@@ -64,6 +65,13 @@ def simulate(
     if path is not None:
         write_npz(path, arrays)
     return replace(data, notes=(*notes, *data.notes))
+
+
+def content_digest(data: Trajectories) -> str:
+    """Of all that fitting can see. Of the files, only which episodes share one."""
+    files = {name: rank for rank, name in enumerate(sorted({one.file for one in data.episodes}))}
+    episodes = [vars(one) | {"file": files[one.file], "truth": None} for one in data.episodes]
+    return digest(data.schema.model_dump(mode="json"), episodes)
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:

@@ -8,11 +8,11 @@ from typing import Any
 
 from whyworld import catalogue
 from whyworld.api.text import listing, tell
-from whyworld.benchmarks.provenance import stamp
 from whyworld.benchmarks.suite import Trial, chosen, titled
 from whyworld.benchmarks.table import Figures, Plan, Table
 from whyworld.benchmarks.workspace import plug_in_code
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.storage.provenance import stamp
 
 
 @dataclass(frozen=True)

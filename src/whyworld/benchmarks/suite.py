@@ -16,13 +16,13 @@ from whyworld.api.text import listing, tell
 from whyworld.benchmarks.findings import Finding, diagnosed
 from whyworld.benchmarks.peers.detectors import detect
 from whyworld.benchmarks.peers.outside import Outside
-from whyworld.benchmarks.provenance import stamp
 from whyworld.benchmarks.table import Figures, Plan, Table, matching
 from whyworld.benchmarks.workspace import Fit, Workspace, plug_in_code
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.progress import showing
 from whyworld.spec.settings import Effort, Settings
+from whyworld.storage.provenance import stamp
 
 OURS = "whyworld"
 FALSE_ALARM = 0.01

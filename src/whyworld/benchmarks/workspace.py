@@ -11,10 +11,11 @@ import numpy as np
 
 import whyworld
 from whyworld import catalogue
-from whyworld.benchmarks import provenance
+from whyworld.api.recordings import content_digest
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError, ModelFileError
+from whyworld.storage import provenance
 from whyworld.storage.digests import digest
 from whyworld.storage.files import MODEL_SUFFIX, make_folder, replacing
 
@@ -71,7 +72,7 @@ class Workspace:
         options = {one.name: rest.pop(one.name) for one in fields(ReadOptions) if one.name in rest}
         data = whyworld.read(data, **options)
         parsed = catalogue.method(method).recipe().settings.parse(settings).model_dump(mode="json")
-        key = _content(data), method, parsed, rest, plug_in_code(method=method)
+        key = content_digest(data), method, parsed, rest, plug_in_code(method=method)
         path, timing = (self._place("models", key, suffix) for suffix in (MODEL_SUFFIX, ".json"))
         if (cost := _read(timing)) is not None:
             with suppress(ModelFileError):
@@ -96,13 +97,6 @@ class Workspace:
 
 def plug_in_code(*, method: str | None = None, world: str | None = None) -> str:
     return provenance.contents(catalogue.outside_files(method=method, world=world))
-
-
-def _content(data: Trajectories) -> str:
-    """All that fitting can see. Of the files, only which episodes share one."""
-    files = {name: rank for rank, name in enumerate(sorted({one.file for one in data.episodes}))}
-    episodes = [vars(one) | {"file": files[one.file], "truth": None} for one in data.episodes]
-    return digest(data.schema.model_dump(mode="json"), episodes)
 
 
 def _read(path: Path) -> dict[str, Any] | None:

@@ -46,6 +46,7 @@ Require = Annotated[
 Forbid = Annotated[
     list[str] | None, Option(metavar='"A->B"', help="An edge that does not. Repeatable.")
 ]
+Resume = Annotated[bool, Option("--resume", help="Go on from where the same fit was stopped.")]
 Against = Annotated[
     str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
 ]

@@ -105,6 +105,7 @@ def fit(
     assignments: shared.Set = None,
     require: shared.Require = None,
     forbid: shared.Forbid = None,
+    resume: shared.Resume = False,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
@@ -112,7 +113,10 @@ def fit(
     options |= {"require": require or (), "forbid": forbid or ()}
     check_output(output, [MODEL_SUFFIX], data)
     options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
-    save(whyworld.fit(data, settings=settings(assignments), **options), output, as_json)
+    options |= {"output": output, "resume": resume}
+    model = whyworld.fit(data, settings=settings(assignments), **options)
+    tell(f"Wrote {output}.")
+    _show(model, as_json)
 
 
 @app.command()

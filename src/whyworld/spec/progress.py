@@ -1,16 +1,22 @@
-"""Signs of life on stderr: notes, and bars with the time left."""
+"""Signs of life: notes and bars with the time left on stderr, and losses for a user's logger."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+Callback = Callable[[dict[str, Any]], object]
+"""Takes a `stage`, the `step` that it has reached of its `steps`, and the `loss`."""
+
 _SECONDS_BETWEEN_LOG_LINES = 15
 _shown = ContextVar("progress_shown", default=True)
 _warnings = ContextVar[list[str] | None]("warnings", default=None)
+_callback = ContextVar[Callback | None]("callback", default=None)
+current_callback = _callback.get
 
 
 @contextmanager
@@ -21,6 +27,15 @@ def showing(shown: bool) -> Iterator[None]:
         yield
     finally:
         _shown.reset(token)
+
+
+@contextmanager
+def reporting_to(callback: Callback | None) -> Iterator[None]:
+    token = _callback.set(callback)
+    try:
+        yield
+    finally:
+        _callback.reset(token)
 
 
 def note(text: str) -> None:

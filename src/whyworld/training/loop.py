@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -11,10 +12,13 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from whyworld.spec.progress import bar
+from whyworld.spec.errors import DataError
+from whyworld.spec.progress import bar, current_callback, warn
+from whyworld.training.journal import changes, current_journal, keeping, with_changes
 from whyworld.training.soap import scale_by_soap
 
 Trained = TypeVar("Trained")
+Kept = TypeVar("Kept")
 
 Objective = Callable[[Any, Any, Float[Array, ""], PRNGKeyArray], Float[Array, ""]]
 """(model, batch, share of the budget spent, key) to a loss. Make it an `eqx.Module` or a
@@ -23,7 +27,17 @@ module-level function: a fresh closure compiles afresh."""
 Batches = Callable[[np.random.Generator, int], PyTree]
 """(generator, steps) to that many batches, stacked along a first axis."""
 
+_Keep = Callable[[Any, Any, float], Any]
+
 _STEPS_PER_CALL = 50
+_SLOWING = 10
+_MOST_SETBACKS = 4
+_SUSPECT_MOVE = 10.0
+_EXPLOSION = 1e3
+DIVERGENCE_ADVICE = (
+    "Lower the setting rate where the method has one, look for wild values with "
+    "`whyworld inspect`, or try another --seed."
+)
 _OPTIMISERS = {
     name: optax.chain(optax.zero_nans(), optax.clip_by_global_norm(10.0), scale)
     for name, scale in {"adam": optax.scale_by_adam(), "soap": scale_by_soap()}.items()
@@ -63,32 +77,195 @@ def descend(
     """Minimise `objective`.
 
     `multiples` comes from `rates`. After each compiled call, `checkpoint` is handed the model
-    and the share of the budget spent.
+    and the share of the budget spent. What it does with them cannot be saved, so such a stage is
+    done again in full when a fit is resumed.
     """
-    multiples = rates(model, rest=1.0) if multiples is None else multiples
-    moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
-    moving, frozen = eqx.partition(model, moves)
-    multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
-    state = _OPTIMISERS[budget.optimiser].init(moving)  # pyright: ignore[reportArgumentType]
-    key = jax.random.key(seed)
-    per_call = min(_STEPS_PER_CALL, max(budget.steps, 1))
-    calls = math.ceil(budget.steps / per_call)
-    with bar(label, calls) as advance:
-        for call in range(calls):
-            steps = call * per_call + np.arange(per_call, dtype=np.int32)
-            spent = (steps / (calls * per_call)).astype(np.float32)
-            fall = budget.final_rate + (1 - budget.final_rate) * (1 + np.cos(np.pi * spent)) / 2
-            plan = (steps, spent, (budget.rate * fall).astype(np.float32))
-            drawn = batches(np.random.default_rng([seed, call]), per_call)
-            # Waiting here, not after the call, lets the host draw while the device works.
-            jax.block_until_ready(moving)
-            moving, state = _take_steps(
-                objective, budget.optimiser, moving, frozen, state, multiples, drawn, plan, key
-            )
-            if checkpoint is not None:
-                checkpoint(eqx.combine(moving, frozen), (call + 1) / calls)
-            advance(1)
-    return eqx.combine(moving, frozen)
+    stage = _Stage.of(model, objective, batches, budget, label, seed, multiples)
+    if checkpoint is None:
+        end = _run(stage, None, None)
+    else:
+        with keeping(None):
+            end = _run(stage, None, lambda _, model, spent: checkpoint(model, spent))
+    if end.setbacks > _MOST_SETBACKS:
+        raise diverged(label)
+    return eqx.combine(end.moving, stage.frozen)
+
+
+def descend_keeping(
+    model: Trained,
+    objective: Objective,
+    batches: Batches,
+    budget: Budget,
+    *,
+    label: str,
+    seed: int,
+    multiples: PyTree | None = None,
+    kept: Kept,
+    keep: Callable[[Kept, Trained, float], Kept],
+) -> Kept:
+    """As `descend`, for a stage that wants the best model on the way, and not the last.
+
+    After each compiled call, `kept` becomes `keep(kept, model, share of the budget spent)`. It is
+    a tree of arrays and numbers, of one structure throughout, and all that `keep` may remember.
+    A stage that diverges for good ends with what it had kept.
+    """
+    end = _run(_Stage.of(model, objective, batches, budget, label, seed, multiples), kept, keep)
+    if end.setbacks > _MOST_SETBACKS:
+        warn(f'The stage "{label}" diverged, and was cut short. {DIVERGENCE_ADVICE}')
+    return end.kept
+
+
+def diverged(label: str) -> DataError:
+    return DataError(f'The stage "{label}" diverged, and could not recover. {DIVERGENCE_ADVICE}')
+
+
+class _Position(NamedTuple):
+    """All that changes during a stage. Batches and keys follow from the seed and `calls`."""
+
+    calls: int
+    setbacks: int
+    moving: PyTree
+    state: PyTree
+    kept: PyTree
+
+
+@dataclass(frozen=True)
+class _Stage:
+    moving: PyTree
+    frozen: PyTree
+    multiples: PyTree
+    objective: Objective
+    batches: Batches
+    budget: Budget
+    label: str
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        model: PyTree,
+        objective: Objective,
+        batches: Batches,
+        budget: Budget,
+        label: str,
+        seed: int,
+        multiples: PyTree | None,
+    ) -> "_Stage":
+        multiples = rates(model, rest=1.0) if multiples is None else multiples
+        moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
+        moving, frozen = eqx.partition(model, moves)
+        multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
+        return cls(moving, frozen, multiples, objective, batches, budget, label, seed)
+
+    @property
+    def per_call(self) -> int:
+        return min(_STEPS_PER_CALL, max(self.budget.steps, 1))
+
+    @property
+    def calls(self) -> int:
+        return math.ceil(self.budget.steps / self.per_call)
+
+    def draw(self, call: int) -> PyTree:
+        return self.batches(np.random.default_rng([self.seed, call]), self.per_call)
+
+    def start(self, kept: PyTree) -> _Position:
+        return _Position(
+            0, 0, self.moving, _OPTIMISERS[self.budget.optimiser].init(self.moving), kept
+        )
+
+    def is_over(self, at: _Position) -> bool:
+        return at.calls == self.calls or at.setbacks > _MOST_SETBACKS
+
+    def step(self, at: _Position, drawn: PyTree) -> _Position:
+        """Returns at once, while the device works."""
+        budget = self.budget
+        steps = at.calls * self.per_call + np.arange(self.per_call, dtype=np.int32)
+        spent = (steps / (self.calls * self.per_call)).astype(np.float32)
+        fall = budget.final_rate + (1 - budget.final_rate) * (1 + np.cos(np.pi * spent)) / 2
+        plan = steps, spent, (budget.rate / _SLOWING**at.setbacks * fall).astype(np.float32)
+        parts = at.moving, self.frozen, at.state, self.multiples
+        moving, state = _take_steps(
+            self.objective, budget.optimiser, *parts, drawn, plan, jax.random.key(self.seed)
+        )
+        return at._replace(calls=at.calls + 1, moving=moving, state=state)
+
+    def loss(self, moving: PyTree, drawn: PyTree, calls: int, batch: int = -1) -> float:
+        """Apart from the steps, so that watching a fit cannot change how they are compiled."""
+        model, key = eqx.combine(moving, self.frozen), jax.random.key(self.seed)
+        spent = np.asarray(calls / self.calls, np.float32)
+        return float(_loss(self.objective, model, drawn, np.asarray(batch), spent, key))
+
+    def has_diverged(self, before: _Position, after: _Position, drawn: PyTree) -> bool:
+        """The loss is worked out only on suspicion, since that takes another compilation."""
+        if _not_finite(after.moving) > _not_finite(before.moving) or _not_finite(after.state):
+            return True
+        moves = jax.tree.map(_furthest_move, before.moving, after.moving)
+        zeroed = jax.tree.leaves(after.state[0].found_nan)
+        if max(jax.tree.leaves(moves), default=0) < _SUSPECT_MOVE and not any(zeroed):
+            return False
+
+        def exploded(batch: int) -> bool:
+            old, new = (self.loss(at.moving, drawn, after.calls, batch) for at in (before, after))
+            return not math.isfinite(new) or new > _EXPLOSION * (abs(old) + 1)
+
+        # One bad batch does no harm.
+        return exploded(0) and exploded(-1)
+
+
+def _not_finite(tree: PyTree) -> int:
+    return sum(int(np.sum(~np.isfinite(leaf))) for leaf in jax.tree.leaves(tree))
+
+
+def _furthest_move(old: Array, new: Array) -> float:
+    finite = np.isfinite(old)
+    return np.abs(np.asarray(new)[finite] - np.asarray(old)[finite]).max(initial=0)
+
+
+def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
+    at = start = stage.start(kept)
+    journal, callback = current_journal(), current_callback()
+    drawn, entry = stage.draw(0) if stage.calls else None, None
+    if journal is not None and stage.calls:
+        entry = journal.entry((vars(stage), kept, drawn))
+        at = with_changes(start, journal.read(entry))
+    taken = at
+
+    def save() -> None:
+        if journal is not None and entry is not None and at is not taken:
+            needed = at._replace(state=start.state) if stage.is_over(at) else at
+            journal.write(entry, changes(needed, start))
+
+    if at.calls and not stage.is_over(at):
+        drawn = stage.draw(at.calls)
+    try:
+        with bar(stage.label + " (resumed)" * bool(at.calls), stage.calls - at.calls) as advance:
+            while not stage.is_over(at):
+                after = stage.step(at, drawn)
+                # The host draws while the device works.
+                following = None if stage.is_over(after) else stage.draw(after.calls)
+                if stage.has_diverged(at, after, drawn):
+                    at = at._replace(setbacks=at.setbacks + 1)
+                    continue
+                if keep is not None:
+                    model = eqx.combine(after.moving, stage.frozen)
+                    after = after._replace(kept=keep(at.kept, model, after.calls / stage.calls))
+                at = after
+                if journal is not None and journal.due:
+                    save()
+                if callback is not None:
+                    step, steps = at.calls * stage.per_call, stage.calls * stage.per_call
+                    loss = stage.loss(at.moving, drawn, at.calls)
+                    callback({"stage": stage.label, "step": step, "steps": steps, "loss": loss})
+                drawn = following
+                advance(1)
+    finally:
+        save()
+    if 0 < at.setbacks <= _MOST_SETBACKS:
+        warn(
+            f'The stage "{stage.label}" diverged, and recovered at a rate '
+            f"{_SLOWING**at.setbacks:,} times lower."
+        )
+    return at
 
 
 @eqx.filter_jit
@@ -113,3 +290,10 @@ def _take_steps(
         return (moving, state), None
 
     return jax.lax.scan(take_step, (moving, state), (batches, plan))[0]
+
+
+@eqx.filter_jit
+def _loss(
+    objective: Objective, model: PyTree, batches: PyTree, at: Any, spent: Any, key: PRNGKeyArray
+) -> Float[Array, ""]:
+    return objective(model, jax.tree.map(lambda part: part[at], batches), spent, key)

@@ -1,6 +1,7 @@
 """Tuning mechanisms on forecasts of many steps, which one-step fits are poor at."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -16,15 +17,15 @@ from whyworld.models.regression import whitening
 from whyworld.models.sparse import SparsePrior, bank_bases
 from whyworld.models.unroll import unroll
 from whyworld.nn.networks import MLP
+from whyworld.training.best import Best, keep_best
 from whyworld.training.discovery.transitions import pace, transitions, typical_length
-from whyworld.training.loop import Budget, descend, rates
+from whyworld.training.loop import Budget, descend_keeping, rates
 
 _STEPS_PER_BATCH = 1536
 _HORIZONS = (16, 24, 32, 48)
 _FAR = 0.6
 _GROUPS = 2
 _JUDGED = 1024
-_CHECKS = 20
 _LEAST_ERROR = 1e-3
 
 
@@ -102,19 +103,9 @@ def tune_on_rollouts(
 
     bank = prior.bank
     directions = _directions(prior, training, clock)
-    best = _Tuning(prior, directions, jnp.zeros_like(bank.coefficients), bank.network)
-    lowest, checks = float(_judge(best, judged)), 0
-
-    def keep_best(tuning: _Tuning, spent: float) -> None:
-        nonlocal best, lowest, checks
-        if int(spent * _CHECKS) > checks:
-            checks = int(spent * _CHECKS)
-            loss = float(_judge(tuning, judged))
-            if loss < lowest:
-                best, lowest = tuning, loss
-
-    descend(
-        best,
+    start = _Tuning(prior, directions, jnp.zeros_like(bank.coefficients), bank.network)
+    best = descend_keeping(
+        start,
         _objective,
         lambda random, count: seen.draw(
             random, count, _STEPS_PER_BATCH // max(horizon, 8), _GROUPS
@@ -122,10 +113,11 @@ def tune_on_rollouts(
         budget,
         label="Tuning forecasts",
         seed=seed,
-        multiples=rates(best, (lambda t: t.moves, 1.0), (lambda t: t.networks, 1.0)),
-        checkpoint=keep_best,
+        multiples=rates(start, (lambda t: t.moves, 1.0), (lambda t: t.networks, 1.0)),
+        kept=Best(start, float(_judge(start, judged))),
+        keep=partial(keep_best, lambda tuning: _judge(tuning, judged)),
     )
-    return best.prior()
+    return best.model.prior()
 
 
 def _time_to_move(series: Sequence[Series], clock: int) -> int:

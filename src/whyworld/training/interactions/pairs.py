@@ -1,6 +1,7 @@
 """Pairs of frames with the action between them, and descent that stops when they are used up."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -12,13 +13,13 @@ from jaxtyping import Array, Float, PyTree
 from whyworld.data.windows import Series, WindowSource
 from whyworld.nn.networks import Dense
 from whyworld.spec.errors import DataError
-from whyworld.training.loop import Budget, Objective, Trained, descend
+from whyworld.training.best import Best, keep_best
+from whyworld.training.loop import Budget, Objective, Trained, descend_keeping, diverged
 
 BATCH = 256
 _MOST_PAIRS = 400_000
 _FEWEST_PAIRS = 20
 _JUDGED_BATCHES = 32
-_CHECKS = 20
 _MOST_EPOCHS = 100
 _FEWEST_STEPS = 300
 _ROWS_AT_ONCE = 4096
@@ -114,19 +115,12 @@ def train(
 ) -> Trained:
     """The checkpoint that does best on the held-out pairs."""
     rows = np.arange(_JUDGED_BATCHES * batch).reshape(-1, batch) % sample.held_out.size
-    judged, best, lowest, checks = sample.held_out.take(rows), model, np.inf, 0
-
-    def keep_best(model: Trained, spent: float) -> None:
-        nonlocal best, lowest, checks
-        if int(spent * _CHECKS) > checks:
-            checks, loss = int(spent * _CHECKS), float(_judge(objective, model, judged))
-            if loss < lowest:
-                best, lowest = model, loss
+    judged = sample.held_out.take(rows)
 
     def batches(random: np.random.Generator, count: int) -> Pairs:
         return sample.training.take(random.integers(sample.training.size, size=(count, batch)))
 
-    descend(
+    best = descend_keeping(
         model,
         objective,
         batches,
@@ -134,9 +128,12 @@ def train(
         label=label,
         seed=seed,
         multiples=multiples,
-        checkpoint=keep_best,
+        kept=Best(model, np.inf),
+        keep=partial(keep_best, lambda model: _judge(objective, model, judged)),
     )
-    return best
+    if budget.steps and best.loss == np.inf:
+        raise diverged(label)
+    return best.model
 
 
 @eqx.filter_jit

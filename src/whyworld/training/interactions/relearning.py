@@ -6,16 +6,18 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from whyworld.data.windows import Series
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.markov import MarkovPrior
 from whyworld.models.targets import TargetPrior
 from whyworld.training.interactions.pairs import BATCH, Pairs, mapped
-from whyworld.training.loop import Budget, descend, rates
+from whyworld.training.loop import Budget, descend_keeping, rates
 
 Banked = InteractionPrior | MarkovPrior | TargetPrior
+_Best = tuple[PyTree, Float[np.ndarray, "pair latent"]]
+"""A bank of mechanisms, and their costs."""
 
 _JUDGED = 4096
 _CLEAR_GAIN = 0.1
@@ -49,17 +51,17 @@ def relearn(
     best = jax.tree.map(np.array, known.bank)
     old = lowest = np.zeros((1, latents))
 
-    def keep_best(model: Banked, spent: float) -> None:
-        nonlocal lowest
-        new = mapped(model.costs, *judged)
+    def keep_best(kept: _Best, model: Banked, spent: float) -> _Best:
+        (best, lowest), new = kept, mapped(model.costs, *judged)
         better = new.mean(axis=0) < lowest.mean(axis=0)
-        lowest = np.where(better, new, lowest)
-        for kept, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
-            kept[better] = np.asarray(part)[better]
+        best = jax.tree.map(np.array, best)
+        for own, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
+            own[better] = np.asarray(part)[better]
+        return best, np.where(better, new, lowest)
 
     if pairs.size:
-        old = lowest = mapped(known.costs, *judged)
-        descend(
+        old = mapped(known.costs, *judged)
+        best, lowest = descend_keeping(
             known,
             mechanism_loss,
             lambda random, count: seen.take(random.integers(seen.size, size=(count, BATCH))),
@@ -68,7 +70,8 @@ def relearn(
             label="Relearning mechanisms",
             seed=seed,
             multiples=rates(known, (lambda p: p.bank, 1.0)),
-            checkpoint=keep_best,
+            kept=(best, old),
+            keep=keep_best,
         )
     gains = old - lowest
     changed = diagnosed | (gains.mean(0) - 3 * gains.std(0) / len(gains) ** 0.5 > _CLEAR_GAIN)

@@ -1,4 +1,4 @@
-"""What a figure was measured with: the code, the libraries and the files."""
+"""What a result was made with: the code, the libraries and the files."""
 
 import platform
 from collections.abc import Collection, Iterable
@@ -13,9 +13,9 @@ _LIBRARIES = ("whyworld", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy",
 _OPTIONAL = ("gymnasium", "mujoco", "av", "causalts", "dowhy", "pysindy", "tigramite")
 
 
-def versions() -> dict[str, str]:
+def versions(*, optional: bool = True) -> dict[str, str]:
     result = {"python": platform.python_version()}
-    for name in (*_LIBRARIES, *_OPTIONAL):
+    for name in _LIBRARIES + _OPTIONAL * optional:
         with suppress(PackageNotFoundError):
             result[name] = version(name)
     return result

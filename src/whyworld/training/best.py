@@ -1,0 +1,19 @@
+"""Keeping the model that does best on held-out data, of those that a descent passes through."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+_CHECKS = 20
+
+
+class Best(NamedTuple):
+    model: Any
+    loss: float
+    checks: int = 0
+
+
+def keep_best(judge: Callable[[Any], Any], best: Best, model: Any, spent: float) -> Best:
+    if (checks := int(spent * _CHECKS)) <= best.checks:
+        return best
+    loss = float(judge(model))
+    return Best(model, loss, checks) if loss < best.loss else best._replace(checks=checks)
