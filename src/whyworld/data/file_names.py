@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain
 from pathlib import Path
 
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
@@ -9,10 +10,13 @@ from whyworld.data.recording import DEFAULT_ENVIRONMENT
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+HDF5_SUFFIXES = (".h5", ".hdf5")
+BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 ARRAY_SUFFIXES = (".npz", ".npy")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".gif")
 VIDEO_SUFFIXES += (".mpg", ".mpeg", ".wmv", ".flv", ".ogv")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+MINARI_FILE = "main_data.hdf5"
 HIDDEN_PREFIXES = (".", "~$")
 _PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.txt", re.IGNORECASE)
 
@@ -36,7 +40,32 @@ def is_text(path: Path) -> bool:
 
 def needs_extra(path: Path) -> bool:
     """Whether it is a recording of measurements that is neither text nor NumPy's."""
-    return is_table(path) and not is_text(path)
+    return is_data_set(path) or (is_table(path) and not is_text(path))
+
+
+def is_data_set(path: Path) -> bool:
+    if path.is_dir():
+        return bool(minari_folder(path)) or is_lerobot(path) or is_bag_folder(path)
+    return path.suffix.lower() in HDF5_SUFFIXES or path.suffix in BAG_SUFFIXES
+
+
+def minari_folder(path: Path) -> Path | None:
+    """The folder with the metadata, from itself, the one above it or its HDF5 file."""
+    for folder in [path.parent] if path.name == MINARI_FILE else [path / "data", path]:
+        stores = (MINARI_FILE, "0/part-0.arrow", "0/part-0.parquet")
+        if (folder / "metadata.json").is_file() and any((folder / one).is_file() for one in stores):
+            return folder
+    return None
+
+
+def is_lerobot(path: Path) -> bool:
+    parts = chain(path.glob("meta/episodes*"), path.glob("data/*/*.parquet"))
+    return (path / "meta/info.json").is_file() and any(parts)
+
+
+def is_bag_folder(path: Path) -> bool:
+    parts = chain(path.glob("*.db3*"), path.glob("*.mcap*"))
+    return (path / "metadata.yaml").is_file() and any(parts)
 
 
 def is_arrays(path: Path) -> bool:

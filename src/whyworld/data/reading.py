@@ -59,6 +59,7 @@ def read(
         layout=first.layout if like is None else like.layout,
         observations=first.observations,
         image=first.image,
+        camera=first.camera,
         actions=first.actions,
         environments=_environments(episodes, options, like, first.reference),
         step=step,

@@ -35,5 +35,6 @@ class Recording:
     reference: str | None = None
     image: ImageShape | None = None
     """The shape that frames are to have. They are brought to it last, once the clock is set."""
+    camera: str | None = None
     footage: Footage | None = None
     """Set where the episodes have no pixels yet, and their `rows` name frames of this."""

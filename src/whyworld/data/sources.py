@@ -17,6 +17,9 @@ from whyworld.data.archives.ithor import is_companion
 from whyworld.data.array_files import load_arrays, spooled_bytes
 from whyworld.data.arrays import array_recording
 from whyworld.data.columns import Columns
+from whyworld.data.datasets.dataset import Request
+from whyworld.data.datasets.reader import read_data_set
+from whyworld.data.datasets.recordings import recordings_of
 from whyworld.data.file_names import (
     ARRAY_SUFFIXES,
     HIDDEN_PREFIXES,
@@ -25,6 +28,7 @@ from whyworld.data.file_names import (
     environment_of,
     in_full,
     is_arrays,
+    is_data_set,
     is_picture,
     is_table,
     natural_order,
@@ -48,9 +52,8 @@ from whyworld.data.video.reader import clip_recording
 from whyworld.spec.errors import DataError, WhyworldError
 from whyworld.spec.schema import Schema
 
-_USUAL_EXTRA_SUFFIXES = (".parquet", ".xlsx")
+_USUAL_EXTRA_SUFFIXES = (".parquet", ".xlsx", ".hdf5", ".bag", ".mcap")
 _UNREAD_SUFFIXES = (".mat", ".pkl", ".zip", ".json", ".jsonl", ".safetensors")
-_UNREAD_SUFFIXES += (".h5", ".hdf5", ".bag", ".mcap")
 
 
 @dataclass(frozen=True)
@@ -155,6 +158,12 @@ class SourceReader:
         self._paths.add((file.resolve(), label))
         if isinstance(one, Clip):
             yield self._clip(one, label)
+        elif is_data_set(file):
+            request = Request(self.options, self.like, self._expected)
+            data = read_data_set(file, request, self.notes)
+            yield from (
+                self._labelled(one, label) for one in recordings_of(data, request, self.notes)
+            )
         elif (layout := archives.layout_of(file)) is None:
             yield self._file(file, label)
         elif archived := self._archives.read(layout, file):
@@ -177,7 +186,11 @@ class SourceReader:
     def _folder(self, folder: Path) -> list[Path] | list[Clip]:
         every = sorted(_walk(folder, self.notes), key=natural_order)
         every = [path for path in every if not is_companion(path)]
-        files = [path for path in every if is_table(path) or is_arrays(path) or path.is_dir()]
+        files = [
+            one
+            for one in every
+            if is_table(one) or is_arrays(one) or is_data_set(one) or one.is_dir()
+        ]
         clips = self._clips.among(every)
         in_clips = files_of(clips)
         # Pictures alone may be plots, but a workbook among videos is hardly the recording.
@@ -298,6 +311,7 @@ class SourceReader:
             renames=schema.renames,
             reference=schema.reference if len(schema.environments) > 1 else None,
             image=schema.image,
+            camera=schema.camera,
         )
         return self._selected(recording, self.options)
 
@@ -336,7 +350,7 @@ def _walk(folder: Path, notes: Notes) -> Iterator[Path]:
     seen = set()
     for root, folders, names in os.walk(folder, followlinks=True, onerror=_reraise):
         seen.add(Path(root).resolve())
-        if archives.layout_of(Path(root)):
+        if archives.layout_of(Path(root)) or is_data_set(Path(root)):
             folders.clear()
             yield Path(root)
             continue

@@ -19,6 +19,8 @@ class Schema(BaseModel):
     observations: tuple[str, ...]
     image: ImageShape | None = None
     """Set where observations are frames, which have no columns to name."""
+    camera: str | None = None
+    """Which camera of a data set the frames are from."""
     actions: tuple[str, ...] = ()
     environments: tuple[str, ...]
     """The reference comes first, and stays there."""

@@ -17,7 +17,7 @@ from whyworld.data.video.frame_folder import open_frames
 from whyworld.data.video.timeline import timeline
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.extras import check_extra
-from whyworld.spec.schema import Schema
+from whyworld.spec.schema import ImageShape, Schema
 
 LONGEST_SIDE = 128
 
@@ -27,13 +27,7 @@ def clip_recording(
 ) -> Recording:
     _check_options(clip, options)
     footage = _open(clip)
-    file, own = footage.file, footage.shape
-    if like is not None and like.image is not None and like.image[2] in (1, 3):
-        if own[2] > like.image[2]:
-            notes.add("Frames were made grey, as the model's are", file)
-        own = (own[0], own[1], like.image[2])
-    image = wanted_shape(own, options, like, file, notes, LONGEST_SIDE)
-    check_model_takes(image, like, file)
+    file, image = footage.file, frame_shape(footage, options, like, notes)
     if table is None and like is not None and like.actions:
         raise DataError(f"The model takes the actions {listed(like.actions)}, {_no_table(clip)}.")
     if options.row_range()[0] >= footage.count:
@@ -51,6 +45,19 @@ def clip_recording(
     if log is None:
         return kept
     return replace(kept, by_position=log.by_position, time_column=log.time_column)
+
+
+def frame_shape(
+    footage: Footage, options: ReadOptions, like: Schema | None, notes: Notes
+) -> ImageShape:
+    file, own = footage.file, footage.shape
+    if like is not None and like.image is not None and like.image[2] in (1, 3):
+        if own[2] > like.image[2]:
+            notes.add("Frames were made grey, as the model's are", file)
+        own = (own[0], own[1], like.image[2])
+    image = wanted_shape(own, options, like, file, notes, LONGEST_SIDE)
+    check_model_takes(image, like, file)
+    return image
 
 
 def _open(clip: Clip) -> Footage:

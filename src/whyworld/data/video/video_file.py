@@ -136,6 +136,25 @@ def _pictures(
     raise _damaged(path, "some of its frames cannot be decoded")
 
 
+def pictures_at(
+    path: Path, times: Float[np.ndarray, " wanted"], step: float
+) -> Iterator[Image.Image]:
+    """The frames within half a step of these increasing times, in a file of many episodes."""
+    reformatter, done = VideoReformatter(), 0
+    with _opened(path) as (container, stream):
+        limits.check_source_frame((stream.height, stream.width), str(path))
+        # This lands on the key frame before.
+        container.seek(int(max(times[0] - step / 2, 0) * av.time_base))
+        for frame in container.decode(stream):
+            if frame.is_corrupt or frame.pts is None or frame.time > times[done] + step / 2:
+                break
+            while abs(frame.time - times[done]) <= step / 2:
+                yield Image.fromarray(reformatter.reformat(frame, format="rgb24").to_ndarray())
+                if (done := done + 1) == len(times):
+                    return
+    raise _damaged(path, f"it has no frame at {times[done]:.6g} s, where its data set has one")
+
+
 def _damaged(path: Path, reason: str) -> DataError:
     return DataError(
         f"{path} cannot be read as a video: {reason}. Copy it again, or convert it to MP4."

@@ -1,0 +1,1 @@
+"""Formats that hold named signals, and say themselves where each episode ends."""
