@@ -165,6 +165,7 @@ class _Reading:
                     "score": number(finding.scores[index]),
                     "size": number(account.size * spreads[index]),
                     "onset": stretches[0]["start"] if stretches else None,
+                    **(self._onset_date(stretches[0]) if stretches else {}),
                     "stretches": stretches,
                     "shape": ("drift" if account.drifts else "step") if changed else None,
                     "input": None if culprit is None else names[culprit],
@@ -172,6 +173,12 @@ class _Reading:
                 }
             )
         return entries
+
+    def _onset_date(self, first: dict[str, int]) -> dict[str, str]:
+        episode = self.episodes[first["episode"] - self.first_number]
+        dates = episode.dates(episode.times)
+        frame = np.searchsorted(episode.rows, first["start"])
+        return {} if dates is None else {"onset_date": dates.iloc[frame].isoformat()}
 
     def _stretches(self, start: int, stop: int) -> list[dict[str, int]]:
         found = []

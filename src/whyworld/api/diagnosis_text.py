@@ -28,6 +28,8 @@ def describe(diagnosis: _Entry) -> str:
         for one in mechanisms[:_ROWS_SHOWN]
         if (place := one.get("place"))
     ]
+    if since := mechanisms[0].get("onset_date"):
+        text.append(f"{mechanisms[0]['variable']} changed at {since.replace('T', ' ')}.")
     text.append(
         f"Against {diagnosis['against']}, at a false-alarm rate of "
         f"{100 * diagnosis['false_alarm']:g}%. "

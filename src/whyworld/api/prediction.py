@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import frame_table, save_result, unpadded
+from whyworld.api.tables import frame_table, save_result, unpadded, with_dates
 from whyworld.api.text import counted, lines, listing, tell
 from whyworld.api.viewing import Viewable, plotted
 from whyworld.data.arrays import padded, to_arrays
@@ -88,7 +88,8 @@ class Prediction(Viewable):
             for suffix, values in parts
             for name, column in zip(self.names, unpadded(values, self.length).T, strict=True)
         ]
-        return frame_table(own, named)
+        times = [time[:length] for time, length in zip(self.time, self.length, strict=True)]
+        return with_dates(frame_table(own, named), self._given.episodes, times)
 
     def strip(self, episode: int = 0, *, frames: int = 8) -> np.ndarray:
         """One image of frames from the end of the context on: recorded above, forecast below."""

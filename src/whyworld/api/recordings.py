@@ -70,7 +70,8 @@ def simulate(
 def content_digest(data: Trajectories) -> str:
     """Of all that fitting can see. Of the files, only which episodes share one."""
     files = {name: rank for rank, name in enumerate(sorted({one.file for one in data.episodes}))}
-    episodes = [vars(one) | {"file": files[one.file], "truth": None} for one in data.episodes]
+    unseen = {"truth": None, "origin": None}
+    episodes = [vars(one) | {"file": files[one.file]} | unseen for one in data.episodes]
     return digest(data.schema.model_dump(mode="json"), episodes)
 
 

@@ -45,10 +45,22 @@ def row_table(
         "episode": numbers,
         "row": np.concatenate([one.rows for one in maps]),
     }
-    return frame_table(
+    table = frame_table(
         places | {name: values[frames] for name, values in own.items()},
         ((name, values[frames]) for name, values in named),
     )
+    times = [None if e.times is None else e.times[e.row_map.frames] for e in episodes]
+    return with_dates(table, episodes, times)
+
+
+def with_dates(
+    table: pd.DataFrame, episodes: Sequence[Episode], times: Sequence[np.ndarray | None]
+) -> pd.DataFrame:
+    """With a last column `date`, if the clock of every episode was one of dates."""
+    dates = [own for own in map(Episode.dates, episodes, times) if own is not None]
+    if "date" in table or len(dates) < len(episodes):
+        return table
+    return table.assign(date=pd.concat(dates, ignore_index=True))
 
 
 def unpadded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:

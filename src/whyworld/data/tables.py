@@ -15,7 +15,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.roles import Signals, action_selector, choose_signals, renames_for
 from whyworld.data.table import Table
-from whyworld.data.times import guess_time_column, to_seconds
+from whyworld.data.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
 from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError
@@ -69,7 +69,9 @@ def table_recording(
     table, episodes = table.take(kept), []
     if runs:
         observed, done = matrix(table, signals.observations), matrix(table, signals.actions)
-        times = None if time_at is None else to_seconds(table, time_at, options.dayfirst, notes)
+        times = origin = None
+        if time_at is not None:
+            times, origin = read_times(table, time_at, options.dayfirst, notes)
         for run in runs:
             label, rows = str(environments[run[0]]), positions[run]
             if times is not None:
@@ -82,6 +84,7 @@ def table_recording(
                     table.file,
                     table.rows[rows],
                     None if times is None else times[rows],
+                    origin=origin,
                 )
             )
     return Recording(

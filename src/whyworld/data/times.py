@@ -3,6 +3,7 @@
 import re
 import warnings
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,12 @@ DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b,?"
 TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?) ?([AaPp][Mm])?$"
 MONTH_FIRST = "Dates were read with the month first; add --dayfirst if that is wrong"
 EMPTY_TIMES = "Empty times, filled in from their neighbours"
+
+
+class Times(NamedTuple):
+    seconds: Float[np.ndarray, " row"]
+    origin: pd.Timestamp | None = None
+    """The date at 0 seconds, where the column holds dates."""
 
 
 def _words(name: str) -> list[str]:
@@ -85,15 +92,16 @@ def _holds_moments(column: pd.Series) -> bool:
     return len(sample) > 0 and all(is_moment(str(cell)) for cell in sample)
 
 
-def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.ndarray, " row"]:
+def read_times(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
     """Numbers keep their origin; dates and times of day count from the table's first row."""
     column, name = table.column(at), table.columns.names[at]
+    origin = None
     if column.dtype.kind in "mM":
-        seconds = _since_first(column)
+        seconds, origin = _since_first(column)
     else:
         seconds, spoilt = to_numbers(column, table.decimal)
         if spoilt.sum() > np.isfinite(seconds).sum():
-            seconds = _read_moments(table, at, dayfirst, notes)
+            seconds, origin = _read_moments(table, at, dayfirst, notes)
         else:
             label = table.units.get(at, "")
             seconds = seconds * time_unit(name, label, column.iloc[0], seconds[0], notes)
@@ -108,7 +116,7 @@ def to_seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.
             "such as 2024-02-01 13:00:00 there, or name another column with --time."
         )
     notes.add(EMPTY_TIMES, table.file, count=int(unread.sum()))
-    return _filled(seconds) if unread.any() else seconds
+    return Times(_filled(seconds) if unread.any() else seconds, origin)
 
 
 def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
@@ -140,11 +148,13 @@ def time_unit(name: str, label: str, cell: object, number: float, notes: Notes) 
     return _UNITS[unit]
 
 
-def _since_first(moments: pd.Series) -> Float[np.ndarray, " row"]:
+def _since_first(moments: pd.Series) -> Times:
     known = moments.dropna()
     if known.empty:
-        return np.full(len(moments), np.nan)
-    return (moments - known.iloc[0]).dt.total_seconds().to_numpy(float, na_value=np.nan)
+        return Times(np.full(len(moments), np.nan))
+    first = known.iloc[0]
+    seconds = (moments - first).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    return Times(seconds, first if isinstance(first, pd.Timestamp) else None)
 
 
 def _text(column: pd.Series) -> pd.Series:
@@ -154,7 +164,7 @@ def _text(column: pd.Series) -> pd.Series:
     return text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
 
 
-def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[np.ndarray, " row"]:
+def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
     text = _text(table.column(at))
     clock = text.str.extract(TIME_OF_DAY)
     if clock[2].notna().mean() < 0.5:
@@ -171,7 +181,7 @@ def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Float[
     hours = np.where(half == "", np.nan_to_num(hours), hours % 12 + 12 * (half == "pm"))
     total = 3600 * hours + 60 * minutes + seconds
     midnights = np.cumsum(np.diff(total, prepend=total[0]) < -0.75 * DAY)
-    return total + DAY * midnights - np.nan_to_num(total[0])
+    return Times(total + DAY * midnights - np.nan_to_num(total[0]))
 
 
 def iso_date(date: re.Match[str], day: int, month: int) -> str:
@@ -180,13 +190,11 @@ def iso_date(date: re.Match[str], day: int, month: int) -> str:
     return f"{year}-{date[month]:0>2}-{date[day]:0>2}"
 
 
-def _read_dates(
-    text: pd.Series, file: str, dayfirst: bool, notes: Notes
-) -> Float[np.ndarray, " row"]:
+def _read_dates(text: pd.Series, file: str, dayfirst: bool, notes: Notes) -> Times:
     if text.str.match(DAY_AND_MONTH).mean() < 0.5:
         return _parse(text)
 
-    def reading(day: int, month: int) -> Float[np.ndarray, " row"]:
+    def reading(day: int, month: int) -> Times:
         iso = partial(iso_date, day=day, month=month)
         return _parse(text.str.replace(DAY_AND_MONTH, iso, regex=True), month_is_second=True)
 
@@ -195,11 +203,13 @@ def _read_dates(
     if dayfirst or re.match(r"\d+\.", example):
         return by_day
     by_month = reading(day=2, month=1)
-    if np.isnan(by_day).sum() != np.isnan(by_month).sum():
-        return min(by_day, by_month, key=lambda seconds: np.isnan(seconds).sum())
-    if np.array_equal(by_day, by_month, equal_nan=True):
+    if np.isnan(by_day.seconds).sum() != np.isnan(by_month.seconds).sum():
+        return min(by_day, by_month, key=lambda times: np.isnan(times.seconds).sum())
+    if by_day.origin == by_month.origin and np.array_equal(
+        by_day.seconds, by_month.seconds, equal_nan=True
+    ):
         return by_month
-    if np.nanmax(abs(by_month)) > np.nanmax(abs(by_day)):
+    if np.nanmax(abs(by_month.seconds)) > np.nanmax(abs(by_day.seconds)):
         raise DataError(
             f"In {file}, dates such as {example!r} could begin with the day or the month. "
             "Add --dayfirst if it is the day; otherwise write them as YYYY-MM-DD."
@@ -208,7 +218,7 @@ def _read_dates(
     return by_month
 
 
-def _parse(text: pd.Series, month_is_second: bool = False) -> Float[np.ndarray, " row"]:
+def _parse(text: pd.Series, month_is_second: bool = False) -> Times:
     moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     retry = moments.isna() & text.str.contains(r"\d{4}|\d-[A-Za-z]{3}-\d")
     if month_is_second:
@@ -218,4 +228,10 @@ def _parse(text: pd.Series, month_is_second: bool = False) -> Float[np.ndarray, 
         with warnings.catch_warnings(action="ignore"):
             lenient = pd.to_datetime(text[retry], format="mixed", errors="coerce", utc=True)
         moments = moments.dt.as_unit("us").fillna(pd.Series(lenient).dt.as_unit("us"))
-    return _since_first(moments)
+    seconds, origin = _since_first(moments)
+    if origin is None:
+        return Times(seconds)
+    with warnings.catch_warnings(action="ignore"):
+        first = pd.to_datetime(text.iloc[moments.notna().argmax()], format="mixed", errors="coerce")
+    # Back from UTC to the first row's own zone, or to none.
+    return Times(seconds, origin.tz_convert(first.tzinfo))

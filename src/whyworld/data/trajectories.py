@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.spec.schema import Schema, describe_image
@@ -47,6 +48,8 @@ class Episode:
     """
     targets: Bool[np.ndarray, "time target"] | None = None
     """Row t has the variables that an intervention set in frame t, where that was recorded."""
+    origin: pd.Timestamp | None = None
+    """The date at time 0, where the clock was one of dates."""
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -54,6 +57,12 @@ class Episode:
     @property
     def row_map(self) -> RowMap:
         return self.reclocked or RowMap(self.rows, np.arange(len(self)))
+
+    def dates(self, times: Float[np.ndarray, " time"] | None) -> pd.Series | None:
+        """Of times on this episode's clock, if that was one of dates."""
+        if self.origin is None or times is None:
+            return None
+        return pd.Series(self.origin + pd.to_timedelta(np.rint(times * 1e6), "us"))
 
     def commanded_for(self, frames: int) -> Episode:
         return replace(self, commanded=max(frames, 0) if frames < len(self) else None)

@@ -12,7 +12,7 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@")
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     safe = table.rename(columns=_as_text)
     for position, kind in enumerate(safe.dtypes):
-        if not pd.api.types.is_numeric_dtype(kind):
+        if not pd.api.types.is_numeric_dtype(kind) and kind.kind != "M":
             safe.isetitem(position, safe.iloc[:, position].map(_as_text).array)
     with replacing(path) as file:
         # With CRLF as the line end, a lone CR inside a label is quoted too.

@@ -12,7 +12,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.roles import action_selector, model_columns, renames_for
 from whyworld.data.table import Table
 from whyworld.data.tables import check_order, counts_rows, matrix, numeric_columns, time_column
-from whyworld.data.times import to_seconds
+from whyworld.data.times import read_times
 from whyworld.spec.errors import DataError
 from whyworld.spec.schema import Schema
 
@@ -50,7 +50,10 @@ def read_actions(
         columns.find(columns.names[at])  # Refuses a name that two columns share.
     times = name = None
     if clock is not None and not counts_rows(table, options):
-        times, name = to_seconds(table, clock, options.dayfirst, notes), columns.names[clock]
+        times, name = (
+            read_times(table, clock, options.dayfirst, notes).seconds,
+            columns.names[clock],
+        )
         check_order(table, np.arange(len(times)), times)
     names = tuple(columns.names[at] for at in chosen)
     by_position = selector is not None and columns.by_position(selector)
