@@ -1,6 +1,7 @@
 """The verbs, as a user types them."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import fields
@@ -14,7 +15,7 @@ import pytest
 from rig import quick, recording
 
 from whyworld import benchmarks
-from whyworld.cli import main
+from whyworld.cli import cache, main
 from whyworld.data.options import ReadOptions
 
 
@@ -217,9 +218,44 @@ for command in (["--help"], ["list"], simulate, ["inspect", data], ["inspect", m
         main(command)
     except SystemExit as stop:
         assert stop.code == 0 and "jax" not in sys.modules, command
+        assert command != ["--help"] or not {"numpy", "pydantic"} & sys.modules.keys()
 """
     arguments = [model_file, logs.runs, tmp_path / "p.npz"]
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
+
+
+def test_a_forecast_imports_little_and_keeps_its_programs_privately(model_file, logs, tmp_path):
+    script = """
+import sys
+from whyworld.cli import main
+try:
+    main()
+finally:
+    assert not {"optax", "networkx", "scipy.stats", "matplotlib"} & sys.modules.keys()
+"""
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    arguments = ["predict", model_file, logs.normal, "-o", tmp_path / "forecast.csv"]
+    environment["XDG_CACHE_HOME"] = str(tmp_path)
+    subprocess.run([sys.executable, "-c", script, *arguments], env=environment, check=True)
+    assert list((tmp_path / "whyworld").glob("*-cache"))
+    assert (tmp_path / "whyworld").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(("mode", "left"), [(0o700, ["new"]), (0o777, ["new", "old"])])
+def test_the_cache_is_trimmed_and_is_not_used_if_others_can_write(
+    mode, left, tmp_path, monkeypatch
+):
+    folder = tmp_path / "whyworld"
+    folder.mkdir()
+    folder.chmod(mode)
+    for moment, name in enumerate(["old", "new"]):
+        (folder / f"{name}-cache").write_bytes(bytes(10))
+        os.utime(folder / f"{name}-cache", (moment, moment))
+    monkeypatch.setattr(cache, "_MOST_BYTES", 15)
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+    cache.keep_compiled_programs()
+    assert sorted(path.name[:3] for path in folder.glob("*-cache")) == left
+    assert ("JAX_COMPILATION_CACHE_DIR" in os.environ) == (mode == 0o700)
 
 
 def test_the_module_runs_as_the_command():

@@ -19,7 +19,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
 from whyworld.data.spool import is_mapped
 from whyworld.spec.errors import DataError, SettingError
-from whyworld.storage.files import write_npz
+from whyworld.storage.npz import write_npz
 
 SAVERS = [np.savez, np.savez_compressed]
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 7, 20, 24, 3), np.uint8)

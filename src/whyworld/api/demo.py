@@ -15,7 +15,8 @@ from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.data.arrays import to_arrays
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
-from whyworld.storage.files import PathLike, check_output, make_folder, write_npz
+from whyworld.storage.files import PathLike, check_output, make_folder
+from whyworld.storage.npz import write_npz
 
 _WORLD = {"observation": "state", "policy": "exploring"}
 _UNSEEN_INTERVENTION = 9

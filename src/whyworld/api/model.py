@@ -1,4 +1,7 @@
-"""A fitted model, and everything that can be asked of it."""
+"""A fitted model, and everything that can be asked of it.
+
+What needs Optax, NetworkX or SciPy is imported on use, since a forecast should not wait for them.
+"""
 
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -13,23 +16,18 @@ from whyworld import catalogue
 from whyworld.api import interactions, pictures
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
-from whyworld.api.checkpoints import checkpointing, describe_fit
 from whyworld.api.control.aims import Cost, Goal, Limits
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
 from whyworld.api.diagnosis import Diagnosis, diagnose
 from whyworld.api.encoding import Encoding, encode
-from whyworld.api.evaluation import Evaluation, evaluate
 from whyworld.api.fitted import Fitted
-from whyworld.api.fitting import adapt_model, fit_model
-from whyworld.api.graph import Graph, graph_of
 from whyworld.api.images import drawn, seen_through
 from whyworld.api.interactions import InteractionMap
 from whyworld.api.knowledge import Edges, as_list
 from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
-from whyworld.api.regimes import read_labelled, with_regimes
 from whyworld.api.samples import in_runs
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
@@ -40,6 +38,8 @@ from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
     from whyworld.api.control.environment import ModelEnv
+    from whyworld.api.evaluation import Evaluation
+    from whyworld.api.graph import Graph
     from whyworld.api.reporting import Report
 
 
@@ -72,8 +72,10 @@ class Model:
         """Signs that the data does not pin the variables down."""
         return list(self._fitted.manifest.warnings)
 
-    def graph(self) -> Graph:
+    def graph(self) -> "Graph":
         """What drives what, and which mechanisms differ in each environment."""
+        from whyworld.api.graph import graph_of
+
         return graph_of(self._fitted)
 
     def diagnose(
@@ -138,6 +140,8 @@ class Model:
         **options: Any,
     ) -> "Model":
         """A new model that also knows the environment in `data`, and is as before in the others."""
+        from whyworld.api.fitting import adapt_model
+
         seed = check_seed(seed)
         with showing(progress):
             data = self._read(data, options)
@@ -190,8 +194,10 @@ class Model:
         context: Span | None = None,
         as_environment: str | None = None,
         **options: Any,
-    ) -> Evaluation:
+    ) -> "Evaluation":
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
+        from whyworld.api.evaluation import evaluate
+
         if any(one is not None for one in (horizon, context, as_environment)):
             self._fitted.check_has_time("score forecasts")
         fitted = knowing(self._fitted, as_environment)
@@ -325,6 +331,10 @@ def fit(
     With `output`, the model is saved there, and until then checkpoints are kept beside it, from
     which `resume` goes on. `callback` is handed a dict of `stage`, `step`, `steps` and `loss`.
     """
+    from whyworld.api.checkpoints import checkpointing, describe_fit
+    from whyworld.api.fitting import fit_model
+    from whyworld.api.regimes import read_labelled, with_regimes
+
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:
         check_choice("variables", variables, get_args(Variables))

@@ -21,8 +21,8 @@ from whyworld.evaluation.cases import Cases, model_forecast, openings
 from whyworld.evaluation.intervals import COVERAGE
 from whyworld.models.inference import Forecast, context_needed
 from whyworld.spec.errors import DataError, SettingError
-from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
-from whyworld.storage.video import VIDEO_SUFFIX, write_video
+from whyworld.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike, check_output
+from whyworld.storage.video import write_video
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

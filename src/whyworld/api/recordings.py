@@ -15,7 +15,8 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
 from whyworld.spec.schema import Schema
 from whyworld.storage.digests import digest
-from whyworld.storage.files import PathLike, check_output, write_npz
+from whyworld.storage.files import PathLike, check_output
+from whyworld.storage.npz import write_npz
 
 Data = Any
 """Anything that `read` takes."""

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from whyworld.data.trajectories import Episode
-from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output, write_npz
+from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
+from whyworld.storage.npz import write_npz
 from whyworld.storage.tables import write_csv
 
 

@@ -3,11 +3,12 @@
 The library is reached through `whyworld`'s lazy names, so that a verb imports only what it needs.
 """
 
+import gc
 import json
 from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
@@ -15,11 +16,10 @@ from whyworld.api.text import counted, listing, tell
 from whyworld.catalogue import DEFAULT_METHOD
 from whyworld.cli import options as shared
 from whyworld.cli import what_if
+from whyworld.cli.cache import keep_compiled_programs
 from whyworld.cli.options import settings, with_data_options
 from whyworld.spec.errors import SettingError
-from whyworld.spec.settings import Effort
-from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, check_output
-from whyworld.storage.video import VIDEO_SUFFIX
+from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, VIDEO_SUFFIX, check_output
 
 _DEMO = Path("whyworld-demo")
 
@@ -39,6 +39,16 @@ def _show(result: Any, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
 
 
+def _load(model: Path) -> "whyworld.Model":
+    """JAX is imported here. Its objects never die, and walking them takes a fifth of a forecast."""
+    gc.disable()
+    try:
+        return whyworld.load(model)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"whyworld {whyworld.__version__}")
@@ -47,11 +57,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    context: Context,
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    # A benchmark's times include compiling, and must not depend on what ran before.
+    if context.invoked_subcommand != "benchmark":
+        keep_compiled_programs()
 
 
 @app.command()
@@ -129,7 +142,7 @@ def graph(
     """Show what drives what, and what differs between environments."""
     if as_json + dot + graphml > 1:
         raise SettingError("Give only one of --json, --dot and --graphml.")
-    result = whyworld.load(model).graph()
+    result = _load(model).graph()
     _show(result.to_dot() if dot else result.to_graphml() if graphml else result, as_json)
 
 
@@ -150,7 +163,7 @@ def diagnose(
     if scores is not None:
         check_output(scores, [".csv"], [model, *data])
     options |= {"against": against, "false_alarm": false_alarm}
-    result = whyworld.load(model).diagnose(data, **options)
+    result = _load(model).diagnose(data, **options)
     if scores is not None:
         result.save_scores(scores)
         tell(f"Wrote {scores}.")
@@ -175,7 +188,7 @@ def adapt(
     """Teach a model one more environment."""
     check_output(output, [MODEL_SUFFIX], [model, *data])
     options |= {"name": name, "seed": seed, "settings": settings(assignments)}
-    save(whyworld.load(model).adapt(data, **options), output, as_json)
+    save(_load(model).adapt(data, **options), output, as_json)
 
 
 @app.command()
@@ -189,7 +202,7 @@ def encode(
 ) -> None:
     """Write the model's variables for every frame."""
     check_output(output, RESULT_SUFFIXES, [model, *data])
-    save(whyworld.load(model).encode(data, **options), output, as_json)
+    save(_load(model).encode(data, **options), output, as_json)
 
 
 @app.command()
@@ -223,7 +236,7 @@ def predict(
     inputs = [model, *data, *map(Path, values.values())]
     check_output(output, (*RESULT_SUFFIXES, VIDEO_SUFFIX), inputs)
     options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
-    save(whyworld.load(model).predict(data, **options), output, as_json)
+    save(_load(model).predict(data, **options), output, as_json)
 
 
 @app.command()
@@ -241,7 +254,7 @@ def evaluate(
 ) -> None:
     """Score forecasts, and recovery where the truth is known."""
     options |= {"context": context, "horizon": horizon or None, "as_environment": as_environment}
-    _show(whyworld.load(model).evaluate(data, **options), as_json)
+    _show(_load(model).evaluate(data, **options), as_json)
 
 
 @app.command()
@@ -284,6 +297,8 @@ def benchmark(
     if output is not None:
         check_output(output, [".json"])
     chosen_seeds = None if seeds is None else _seeds(seeds)
+    from whyworld.spec.settings import Effort
+
     check_choice("effort", effort, get_args(Effort))
     from whyworld import benchmarks
 

@@ -5,6 +5,7 @@ be seen at all. Time is the second axis from the end throughout.
 """
 
 import numpy as np
+import scipy
 from jaxtyping import Float
 
 from whyworld.data.windows import Series
@@ -65,11 +66,10 @@ def refine(
     means: Float[np.ndarray, "*batch step value"], clock: int
 ) -> Float[np.ndarray, "*batch time value"]:
     """A smooth value for every frame, whose mean over each step is the given one."""
-    from scipy.interpolate import CubicSpline
-
     if clock == 1:
         return means
     totals = np.cumsum(means, axis=-2, dtype=np.float64) * clock
     totals = np.concatenate([np.zeros_like(totals[..., :1, :]), totals], axis=-2)
     edges = clock * np.arange(totals.shape[-2])
-    return np.diff(CubicSpline(edges, totals, axis=-2)(np.arange(edges[-1] + 1)), axis=-2)
+    spline = scipy.interpolate.CubicSpline(edges, totals, axis=-2)
+    return np.diff(spline(np.arange(edges[-1] + 1)), axis=-2)

@@ -8,8 +8,8 @@ from typing import Self
 
 import equinox as eqx
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.special import chdtri
 
 from whyworld.diagnosis.baseline import Residuals, pull, surprise
 from whyworld.diagnosis.stretches import LENGTHS, Stretches, scan
@@ -28,7 +28,7 @@ _MOST_UNSURE = 0.5
 _PER_LOG_LONGER = 0.06
 _RIDGE = 0.5
 _FREEDOMS = np.arange(1, 200)
-_FAR_OUT = chdtri(_FREEDOMS, 1e-4)
+_FAR_OUT = scipy.special.chdtri(_FREEDOMS, 1e-4)
 _WOBBLE = 0.05
 """No two healthy runs are alike: the sd of each effect between them, in typical errors."""
 
@@ -125,7 +125,7 @@ class Limits(eqx.Module):
         # A glitch of a step or two is not a changed mechanism.
         least = np.maximum(_SMALLEST_RISE, _GLITCH / LENGTHS[:, None])
         limits[0] = np.maximum(limits[0], np.maximum(_PAST_THE_PEAK * peak[0], least))
-        limits[1] = np.maximum(limits[1], chdtri(1, false_alarm / tests))
+        limits[1] = np.maximum(limits[1], scipy.special.chdtri(1, false_alarm / tests))
         # Limits that rest on few steps are themselves unsure, and more so for a far longer run.
         known = max(float(self.steps), 1)
         limits *= 1 + min(_UNSURE_STEPS / known, _MOST_UNSURE)

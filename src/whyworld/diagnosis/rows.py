@@ -1,8 +1,8 @@
 """A score for every frame, to find brief disturbances by."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.ndimage import uniform_filter1d
 
 from whyworld.diagnosis.baseline import Residuals, surprise
 from whyworld.diagnosis.limits import Limits
@@ -35,5 +35,5 @@ def _around(values: Float[np.ndarray, "time latent"], frames: int) -> np.ndarray
     known = np.isfinite(values)
     sums = np.array([np.where(known, values, 0), known], np.float64)
     for _ in range(2):
-        sums = uniform_filter1d(sums, frames | 1, axis=1, mode="constant")
+        sums = scipy.ndimage.uniform_filter1d(sums, frames | 1, axis=1, mode="constant")
     return np.where(known, sums[0] / np.maximum(sums[1], 1e-12), np.nan)

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.special import stdtrit
 
 from whyworld.data.windows import Series
 
@@ -93,7 +93,7 @@ class Trim(eqx.Module):
         motion, offsets = np.split(table - self.centre, [-len(weights)], axis=1)
         shifts, tested = _shifts(self.precision, offsets.mean(axis=0)), np.count_nonzero(weights)
         freedom = (self.runs - 1) / (0.25 + 0.75 / tested)
-        limit = stdtrit(freedom, 1 - false_alarm / 2 / tested)
+        limit = scipy.special.stdtrit(freedom, 1 - false_alarm / 2 / tested)
         explained = np.abs(shifts) * np.sqrt(weights)
         best = int(explained.argmax())
         allowed = max(limit * np.sqrt(self._variance(len(table))[best]), _LEAST_SHIFT)

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
+import scipy
 from jaxtyping import Float, Int, UInt8
-from scipy import ndimage
 
 from whyworld.models.lens import Frames
 
@@ -66,7 +66,7 @@ class Spots(NamedTuple):
         counts = np.bincount(
             np.ravel_multi_index((frame, *place // cell), grid), None, np.prod(grid)
         )
-        density = ndimage.uniform_filter(
+        density = scipy.ndimage.uniform_filter(
             counts.astype(np.float32).reshape(grid), 3, mode="constant", axes=(1, 2)
         )
         best = np.unravel_index(density.reshape(count, -1).argmax(axis=1), grid[1:])

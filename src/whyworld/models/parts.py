@@ -6,7 +6,6 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from whyworld.models.autoencoder import Autoencoder, FlowCodec, Residual
@@ -116,6 +115,7 @@ def rebuild(description: Any, arrays: Mapping[str, np.ndarray], kinds: Kinds) ->
         return description
     if "array" in description:
         array = arrays[description["array"]]
-        return array if description["host"] else jnp.asarray(array)
+        # `jnp.asarray` would compile a program for each shape.
+        return array if description["host"] else jax.device_put(array)
     fields = {name: rebuild(value, arrays, kinds) for name, value in description["fields"].items()}
     return kinds[description["kind"]](**fields)

@@ -2,9 +2,8 @@
 
 import equinox as eqx
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy import ndimage
-from scipy.signal import fftconvolve
 
 Places = Float[np.ndarray, "frame 2"]
 Corners = Int[np.ndarray, "frame 2"]
@@ -37,7 +36,7 @@ class Sprite(eqx.Module):
     def search(self, votes: Float[np.ndarray, "frame wide wide"]) -> Corners:
         """The whole pixels from the windows' middle to where its shape covers the most votes."""
         shape = self.looks[:1, ::-1, ::-1, -1]
-        scores = fftconvolve(votes, shape, "valid", axes=(1, 2))
+        scores = scipy.signal.fftconvolve(votes, shape, "valid", axes=(1, 2))
         best = scores.reshape(len(votes), -1).argmax(axis=1)
         return np.column_stack(np.unravel_index(best, scores.shape[1:])) - scores.shape[1] // 2
 
@@ -50,7 +49,7 @@ class Matcher:
 
     def __init__(self, sprite: Sprite) -> None:
         planes = np.moveaxis(sprite.looks[0], -1, 0)
-        shifted = np.array([[ndimage.shift(one, by) for one in planes] for by in _OFFSETS])
+        shifted = np.array([[scipy.ndimage.shift(one, by) for one in planes] for by in _OFFSETS])
         shifted = shifted.reshape(len(_OFFSETS), len(planes), -1)
         contrast = np.ptp(shifted, axis=0) / np.r_[[255] * (len(planes) - 1), 1][:, None]
         self.pixels = np.flatnonzero(contrast.max(axis=0) >= min(_FAINT, contrast.max()))

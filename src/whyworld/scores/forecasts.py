@@ -1,8 +1,8 @@
 """How far forecasts fall from what happened."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, UInt8
-from scipy.spatial.distance import cdist
 
 _NEAREST = 5
 
@@ -39,7 +39,7 @@ def hits(
     complete = np.isfinite(actual).all(axis=1)
     if complete.sum() <= 2 * _NEAREST:
         return np.nan
-    distances = cdist(forecast[complete], actual[complete])
+    distances = scipy.spatial.distance.cdist(forecast[complete], actual[complete])
     # Ties count against it, as does a forecast that is not finite.
     farther = np.sum(distances > np.diag(distances)[:, None], axis=1)
     return float(np.mean(farther >= len(distances) - _NEAREST))

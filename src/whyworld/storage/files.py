@@ -2,20 +2,17 @@
 
 import os
 import secrets
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, BinaryIO, NamedTuple
-
-import numpy as np
+from typing import BinaryIO
 
 from whyworld.spec.errors import OutputError
-from whyworld.spec.pages import release
 
 PathLike = str | os.PathLike[str]
 MODEL_SUFFIX = ".safetensors"
 RESULT_SUFFIXES = (".npz", ".csv")
+VIDEO_SUFFIX = ".mp4"
 REPORT_SUFFIXES = (".html", ".htm")
 
 
@@ -63,26 +60,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             temporary.unlink()
-
-
-def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """As `numpy.savez` does, but arrays mapped from a file do not pile up in memory."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                writer = _Releasing(member, values)
-                np.lib.format.write_array(writer, np.asanyarray(values), allow_pickle=False)
-
-
-class _Releasing(NamedTuple):
-    """After each write, hands back the pages of the map that were read for it."""
-
-    file: IO[bytes]
-    source: np.ndarray
-
-    def write(self, data: bytes, /) -> None:
-        self.file.write(data)
-        release(self.source)
 
 
 def _is_read(path: Path, source: Path) -> bool:

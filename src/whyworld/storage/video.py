@@ -10,9 +10,8 @@ from jaxtyping import UInt8
 
 from whyworld.spec.errors import OutputError
 from whyworld.spec.extras import check_extra
-from whyworld.storage.files import PathLike, check_output, replacing
+from whyworld.storage.files import VIDEO_SUFFIX, PathLike, check_output, replacing
 
-VIDEO_SUFFIX = ".mp4"
 # H.264's constant rate factor: 0 is lossless, which few players take, and 23 is the default.
 _QUALITY = "12"
 _COLOURS_BY_CHANNELS = {1: [0, 0, 0], 3: [0, 1, 2], 4: [0, 1, 2]}

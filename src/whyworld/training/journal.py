@@ -114,7 +114,7 @@ def keeping(journal: Journal | None) -> Iterator[None]:
 
 
 _KINDS: dict[str, Callable[[np.ndarray], object]] = {
-    "device": jnp.asarray,
+    "device": jax.device_put,
     "host": np.array,
     "number": np.ndarray.item,
 }

@@ -2,9 +2,8 @@
 
 import equinox as eqx
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 
 
 class Landmarks(eqx.Module):
@@ -16,8 +15,10 @@ class Landmarks(eqx.Module):
     def __call__(
         self, states: Float[np.ndarray, "frame coordinate"]
     ) -> Float[np.ndarray, "frame landmark"]:
-        nearness = -cdist(states, self.states, "sqeuclidean") / (2 * self.reach**2)
-        return softmax(nearness, axis=1).astype(np.float32)
+        nearness = -scipy.spatial.distance.cdist(states, self.states, "sqeuclidean") / (
+            2 * self.reach**2
+        )
+        return scipy.special.softmax(nearness, axis=1).astype(np.float32)
 
 
 class Layer(eqx.Module):
