@@ -24,6 +24,7 @@ from whyworld.spec.errors import DataError
 Rows = list[list[Any]]
 
 _EXTENT = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,9})"')
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _FEWEST_ROWS = 3
 _SAMPLED_ROWS = 2 * PREAMBLE_LINES
 
@@ -34,7 +35,10 @@ def read_spreadsheet(path: Path, options: ReadOptions, notes: Notes) -> Table:
         _check_size(path)
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             first_row, rows = _only_table(book, file, notes)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+    except BaseException as error:
+        # Some damage makes calamine panic, and the class of that error cannot be imported.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise DataError(
             f"{path} cannot be read as a workbook: it is damaged, cut short, locked with a "
             "password or of another kind. Save it again as .xlsx or CSV."

@@ -24,7 +24,7 @@ def opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError):
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, SystemError):
         raise DataError(
             f"{path} cannot be read as HDF5: it is damaged, cut short, compressed by a plug-in or "
             "of another kind. Copy it again, or close whatever is still writing it."
