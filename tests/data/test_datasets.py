@@ -214,6 +214,8 @@ def test_the_column_options_apply_to_a_data_set(tmp_path):
     assert [one.rows.tolist() for one in data.episodes] == [[4], [4, 6], [4]]
     assert [one.environment for one in data.episodes] == ["1", "0", "0"]
     assert len(reading.read(path, like=data.schema)) == len(STEPS)
+    assert [*map(len, whyworld.read(path, where="episode < 2").episodes)] == [6, 8]
+    assert len(whyworld.read(path, environment="episode").schema.environments) == len(STEPS)
     with pytest.raises(DataError, match=r"longest episode .* only 8 rows"):
         whyworld.read(path, rows="8:")
 
@@ -360,7 +362,7 @@ def test_lerobot_stays_inside_its_folder_or_the_store_of_a_cache(tmp_path):
 
 @pytest.mark.parametrize(
     ("make", "module", "extra"),
-    [(d4rl, "h5py", "hdf5"), (minari_rig, "h5py", "hdf5"), (lerobot, "pyarrow", "parquet")],
+    [(d4rl, "h5py", "hdf5"), (minari_rig, "h5py", "minari"), (lerobot, "pyarrow", "lerobot")],
 )
 def test_a_missing_extra_names_the_command(tmp_path, monkeypatch, make, module, extra):
     path = make(tmp_path / "set.h5")

@@ -172,7 +172,9 @@ def _stills(folder: _Folder, key: str) -> Camera:
 
 def _video(folder: _Folder, key: str, times: list[Any]) -> Camera:
     def frames(episode: int, wanted: Int[np.ndarray, " wanted"]) -> Iterator[Any]:
-        check_extra("video", f"Reading the camera {key} of {folder.path}", DataError)
+        check_extra(
+            "video", f"Reading the camera {key} of {folder.path}", DataError, part_of="lerobot"
+        )
         from whyworld.data.video.video_file import pictures_at
 
         entry = folder.entries[episode]

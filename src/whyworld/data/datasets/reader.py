@@ -15,7 +15,7 @@ def read_data_set(path: Path, request: Request, notes: Notes) -> DataSet:
 
         return read_minari(folder, notes)
     if is_lerobot(path):
-        check_extra("parquet", f"Reading {path}", DataError)
+        check_extra("parquet", f"Reading {path}", DataError, part_of="lerobot")
         from whyworld.data.datasets.lerobot import read_lerobot
 
         return read_lerobot(path, notes)

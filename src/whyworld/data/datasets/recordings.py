@@ -89,9 +89,11 @@ def _measured(
         asked = columns.names[at]
     else:
         asked = None
-    options = _with_own_roles(data, columns, owners, options, like)
-    label = _EPISODE + "_" * sum(name.casefold().startswith(_EPISODE) for name in columns.names)
+    label = _EPISODE
+    while columns.find(label) is not None:
+        label += "_"
     table = _in_range(_with_column(table, label, runs), options)
+    options = _with_own_roles(data, table.columns, owners, options, like)
 
     time = options.time
     if time is None and data.clock is not None:
