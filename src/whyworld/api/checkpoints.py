@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import jax
+
 from whyworld import catalogue
 from whyworld.api.recordings import content_digest
 from whyworld.api.text import listing, tell
@@ -12,6 +14,7 @@ from whyworld.spec.errors import SettingError
 from whyworld.storage import provenance
 from whyworld.storage.digests import digest
 from whyworld.training.journal import Journal, keeping
+from whyworld.training.processes import all_agree, is_first, together, value_of_first
 
 
 def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str, str]:
@@ -21,29 +24,44 @@ def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str,
         "data": content_digest(data),
         "settings": digest(method, settings),
         "code": digest(provenance.sources(), provenance.versions(optional=False), plug_in),
+        "devices": str(jax.device_count() if together() else jax.local_device_count()),
     }
 
 
+def check_all_share(fit: dict[str, str]) -> None:
+    if differences := [name for name, own in fit.items() if not all_agree(own)]:
+        raise SettingError(
+            f"The processes differ in their {listing(differences)}. Give each the same command, "
+            "recordings and installation."
+        )
+
+
 @contextmanager
-def checkpointing(output: Path, fit: dict[str, str], resume: bool) -> Iterator[None]:
-    """The block ends by writing `output`."""
-    # Hidden, since a model may lie in the folder of its recordings.
-    journal = Journal(output.with_name(f".{output.name}.checkpoint"), fit, resume=resume)
-    differences = journal.differences()
+def checkpointing(output: Path | None, fit: dict[str, str], resume: bool) -> Iterator[None]:
+    """The block ends by writing `output`. Only the first process touches the folder."""
+    journal = None
+    if output is not None and is_first():
+        # Hidden, since a model may lie in the folder of its recordings.
+        journal = Journal(output.with_name(f".{output.name}.checkpoint"), fit, resume=resume)
+    folder, differences = value_of_first(
+        (None, None) if journal is None else (str(journal.folder), journal.differences())
+    )
     if resume and differences:
         raise SettingError(
-            f"The checkpoint {journal.folder} is of a fit with other {listing(differences)}. "
+            f"The checkpoint {folder} is of a fit with other {listing(differences)}. "
             "Run that fit as it was, or leave out --resume to start afresh."
         )
     if resume:
         absent = "There is no checkpoint to resume from, so the fit starts at the beginning."
-        tell(absent if differences is None else f"Resuming from {journal.folder}.")
+        tell(absent if differences is None else f"Resuming from {folder}.")
     elif differences == []:
         tell("This fit was started before. To go on from there, stop it and add --resume.")
     try:
         with keeping(journal):
             yield
     except KeyboardInterrupt:
-        tell("Interrupted. To go on, run the same fit with --resume.")
+        if journal is not None:
+            tell("Interrupted. To go on, run the same fit with --resume.")
         raise
-    journal.remove()
+    if journal is not None:
+        journal.remove()

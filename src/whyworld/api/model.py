@@ -318,6 +318,9 @@ def fit(
     output: PathLike | None = None,
     resume: bool = False,
     callback: Callback | None = None,
+    coordinator: str | None = None,
+    processes: int | None = None,
+    process_id: int | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Model:
@@ -330,10 +333,14 @@ def fit(
 
     With `output`, the model is saved there, and until then checkpoints are kept beside it, from
     which `resume` goes on. `callback` is handed a dict of `stage`, `step`, `steps` and `loss`.
+    Several processes share the fit through a `coordinator`: "slurm", or the "HOST:PORT" of the
+    first, with the number of `processes` and each one's `process_id`.
     """
-    from whyworld.api.checkpoints import checkpointing, describe_fit
+    from whyworld.api.checkpoints import check_all_share, checkpointing, describe_fit
+    from whyworld.api.cluster import joining
     from whyworld.api.fitting import fit_model
     from whyworld.api.regimes import read_labelled, with_regimes
+    from whyworld.training.processes import is_first, together, wait_for_all
 
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:
@@ -348,15 +355,18 @@ def fit(
     if callback is not None and not callable(callback):
         raise SettingError(f"callback must be a function of one dict, not {callback!r}.")
     edges = as_list(require), as_list(forbid)
-    with showing(progress), reporting_to(callback), ExitStack() as stack:
+    with showing(progress), joining(coordinator, processes, process_id), ExitStack() as stack:
+        stack.enter_context(reporting_to(callback if is_first() else None))
         data, regimes = read_labelled(data, options, method, variables, seed)
-        if path is not None:
+        if path is not None or together():
             chosen = parsed.model_dump(mode="json"), variables, effort, seed, repr(edges)
-            stack.enter_context(checkpointing(path, describe_fit(data, method, chosen), resume))
+            check_all_share(described := describe_fit(data, method, chosen))
+            stack.enter_context(checkpointing(path, described, resume))
         fitted = fit_model(data, method, parsed, variables, effort, seed, edges)
         model = Model(with_regimes(fitted, regimes))
-        if path is not None:
+        if path is not None and is_first():
             model.save(path)
+        wait_for_all()
         return model
 
 

@@ -47,6 +47,15 @@ Forbid = Annotated[
     list[str] | None, Option(metavar='"A->B"', help="An edge that does not. Repeatable.")
 ]
 Resume = Annotated[bool, Option("--resume", help="Go on from where the same fit was stopped.")]
+Coordinator = Annotated[
+    str | None,
+    Option(
+        metavar="HOST:PORT|slurm",
+        help="Share the fit among processes: the address of process 0, or slurm under srun.",
+    ),
+]
+Processes = Annotated[int | None, Option(metavar="N", help="How many share the fit.")]
+ProcessId = Annotated[int | None, Option(metavar="N", help="Which of them this is, from 0.")]
 Against = Annotated[
     str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
 ]

@@ -119,6 +119,9 @@ def fit(
     require: shared.Require = None,
     forbid: shared.Forbid = None,
     resume: shared.Resume = False,
+    coordinator: shared.Coordinator = None,
+    processes: shared.Processes = None,
+    process_id: shared.ProcessId = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
@@ -127,9 +130,13 @@ def fit(
     check_output(output, [MODEL_SUFFIX], data)
     options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
     options |= {"output": output, "resume": resume}
+    options |= {"coordinator": coordinator, "processes": processes, "process_id": process_id}
     model = whyworld.fit(data, settings=settings(assignments), **options)
-    tell(f"Wrote {output}.")
-    _show(model, as_json)
+    import jax
+
+    if jax.process_index() == 0:
+        tell(f"Wrote {output}.")
+        _show(model, as_json)
 
 
 @app.command()

@@ -71,7 +71,12 @@ class WindowSource:
         )
 
     def draw(self, random: np.random.Generator, steps: int, size: int, groups: int) -> Windows:
-        """Batches of about `size` windows, with axes (step, group, window).
+        return self.windows(self.choose(random, steps, size, groups))
+
+    def choose(
+        self, random: np.random.Generator, steps: int, size: int, groups: int
+    ) -> Int[np.ndarray, "step group window"]:
+        """The starts of batches of about `size` windows.
 
         Each group is from one environment, so that a step fetches its mechanisms once, not once
         per window. With more environments than `groups`, they take turns.
@@ -85,4 +90,4 @@ class WindowSource:
             random.choice(self._by_environment[turn], max(size // groups, 1))
             for turn in turns[: steps * groups]
         ]
-        return self.windows(np.reshape(starts, (steps, groups, -1)))
+        return np.reshape(starts, (steps, groups, -1))

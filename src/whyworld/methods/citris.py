@@ -21,6 +21,7 @@ from whyworld.models.autoencoder import FlowCodec
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.training.devices import Divisible
 from whyworld.training.interactions.pairs import Sample, train
 from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.targets.blocks import Blocks, blocks_loss, linear_gains
@@ -70,7 +71,7 @@ def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
     model = descend(
         model,
         blocks_loss,
-        lambda random, count: seen.take(random.integers(seen.size, size=(count, _BATCH))),
+        Divisible.rows(seen.size, _BATCH, seen.take),
         _plan(task, settings, variables, _GRAPH_STEPS),
         label="Testing causes",
         seed=task.seed,

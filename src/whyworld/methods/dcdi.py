@@ -8,6 +8,7 @@ from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.settings import Settings
+from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.targets.samples import Explanation, score_loss
 
@@ -46,10 +47,7 @@ def fit(task: Task, settings: DcdiSettings) -> WorldModel:
         seed=task.seed,
     ).with_head_start(values, environments)
 
-    def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = random.integers(len(values), size=(count, _BATCH))
-        return values[rows], environments[rows]
-
+    batches = Divisible.rows(len(values), _BATCH, lambda rows: (values[rows], environments[rows]))
     steps = round(EFFORT[task.effort] * _STEPS) if settings.steps is None else settings.steps
     paces = rates(
         model,

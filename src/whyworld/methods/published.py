@@ -17,6 +17,7 @@ from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import note
 from whyworld.spec.settings import Effort, Settings
+from whyworld.training.devices import Divisible
 from whyworld.training.evidence import Evidence
 from whyworld.training.loop import Budget, descend
 from whyworld.training.unmixing import find_variables
@@ -130,10 +131,10 @@ def maximise_evidence(
     starts = _window_starts(series, length)
     size = settings.batch or max(2, _WINDOWS_PER_STEP // len(starts))
 
-    def batches(random: np.random.Generator, steps: int) -> Windows:
-        drawn = [random.choice(rows, (steps, size)) for rows in starts.values()]
-        return fill(source.windows(np.stack(drawn, axis=1)))
+    def choose(random: np.random.Generator, steps: int) -> np.ndarray:
+        return np.stack([random.choice(rows, (steps, size)) for rows in starts.values()], axis=1)
 
+    batches = Divisible(choose, lambda rows: fill(source.windows(rows)))
     objective = Evidence(
         environments=tuple(starts),
         gaps=any(np.isnan(one.values).any() for one in series),

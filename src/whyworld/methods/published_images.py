@@ -22,6 +22,7 @@ from whyworld.spec.pages import release
 from whyworld.spec.progress import note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort
+from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend
 from whyworld.training.sharing import shared
 
@@ -152,7 +153,7 @@ def _pretrain(
     return descend(
         codec,
         _Bound(frames.sd),
-        lambda random, count: frames.pixels(random.choice(frames.every, (count, _BATCH))),
+        Divisible.rows(len(frames.every), _BATCH, lambda rows: frames.pixels(frames.every[rows])),
         Budget(steps, _PRETRAINING_RATE, settings.final_rate),
         label="Pretraining the codec",
         seed=footage.seed,

@@ -1,4 +1,4 @@
-"""The one gradient loop: compiled once, many steps per call, on any device."""
+"""The one gradient loop: compiled once, many steps per call, on all devices."""
 
 import math
 from collections.abc import Callable
@@ -10,11 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import NamedSharding
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import bar, current_callback, warn
-from whyworld.training.journal import changes, current_journal, keeping, with_changes
+from whyworld.training.devices import Division, gathered
+from whyworld.training.journal import Arrays, changes, current_journal, keeping, with_changes
+from whyworld.training.processes import all_agree, arrays_of_first, together
 from whyworld.training.soap import scale_by_soap
 
 Trained = TypeVar("Trained")
@@ -25,7 +28,8 @@ Objective = Callable[[Any, Any, Float[Array, ""], PRNGKeyArray], Float[Array, ""
 module-level function: a fresh closure compiles afresh."""
 
 Batches = Callable[[np.random.Generator, int], PyTree]
-"""(generator, steps) to that many batches, stacked along a first axis."""
+"""(generator, steps) to that many batches, stacked along a first axis. Only those that are
+`Divisible` are divided among devices."""
 
 _Keep = Callable[[Any, Any, float], Any]
 
@@ -139,6 +143,7 @@ class _Stage:
     budget: Budget
     label: str
     seed: int
+    division: Division | None
 
     @classmethod
     def of(
@@ -155,7 +160,8 @@ class _Stage:
         moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
         moving, frozen = eqx.partition(model, moves)
         multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
-        return cls(moving, frozen, multiples, objective, batches, budget, label, seed)
+        division = Division.of(batches, label) if budget.steps else None
+        return cls(moving, frozen, multiples, objective, batches, budget, label, seed, division)
 
     @property
     def per_call(self) -> int:
@@ -166,7 +172,8 @@ class _Stage:
         return math.ceil(self.budget.steps / self.per_call)
 
     def draw(self, call: int) -> PyTree:
-        return self.batches(np.random.default_rng([self.seed, call]), self.per_call)
+        batches = self.batches if self.division is None else self.division.draw_share
+        return batches(np.random.default_rng([self.seed, call]), self.per_call)
 
     def start(self, kept: PyTree) -> _Position:
         return _Position(
@@ -183,17 +190,32 @@ class _Stage:
         spent = (steps / (self.calls * self.per_call)).astype(np.float32)
         fall = budget.final_rate + (1 - budget.final_rate) * (1 + np.cos(np.pi * spent)) / 2
         plan = steps, spent, (budget.rate / _SLOWING**at.setbacks * fall).astype(np.float32)
-        parts = at.moving, self.frozen, at.state, self.multiples
-        moving, state = _take_steps(
-            self.objective, budget.optimiser, *parts, drawn, plan, jax.random.key(self.seed)
-        )
+        parts = self.objective, budget.optimiser, at.moving, self.frozen, at.state, self.multiples
+        everywhere = self.division and self.division.everywhere
+        arguments = [*self._placed(parts, drawn), plan, self._key(), everywhere]
+        moving, state = _take_steps(*arguments)
         return at._replace(calls=at.calls + 1, moving=moving, state=state)
+
+    def arrived(self, at: _Position) -> _Position:
+        """The result of `step`, for use outside it."""
+        if self.division is None:
+            return at
+        return at._replace(moving=gathered(at.moving), state=gathered(at.state))
 
     def loss(self, moving: PyTree, drawn: PyTree, calls: int, batch: int = -1) -> float:
         """Apart from the steps, so that watching a fit cannot change how they are compiled."""
-        model, key = eqx.combine(moving, self.frozen), jax.random.key(self.seed)
+        parts = self.objective, eqx.combine(moving, self.frozen)
         spent = np.asarray(calls / self.calls, np.float32)
-        return float(_loss(self.objective, model, drawn, np.asarray(batch), spent, key))
+        arguments = [*self._placed(parts, drawn), np.asarray(batch), spent, self._key()]
+        return float(_loss(*arguments))
+
+    def _key(self) -> PRNGKeyArray:
+        return jax.random.key(self.seed)
+
+    def _placed(self, parts: PyTree, drawn: PyTree) -> list[PyTree]:
+        if self.division is None:
+            return [*parts, drawn]
+        return [*self.division.copied(parts), self.division.joined(drawn)]
 
     def has_diverged(self, before: _Position, after: _Position, drawn: PyTree) -> bool:
         """The loss is worked out only on suspicion, since that takes another compilation."""
@@ -212,6 +234,10 @@ class _Stage:
         return exploded(0) and exploded(-1)
 
 
+def _shapes(tree: PyTree) -> list[tuple[int, ...]]:
+    return [leaf.shape for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf)]
+
+
 def _not_finite(tree: PyTree) -> int:
     return sum(int(np.sum(~np.isfinite(leaf))) for leaf in jax.tree.leaves(tree))
 
@@ -222,18 +248,26 @@ def _furthest_move(old: Array, new: Array) -> float:
 
 
 def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
-    at = start = stage.start(kept)
+    start = stage.start(kept)
     journal, callback = current_journal(), current_callback()
     drawn, entry = stage.draw(0) if stage.calls else None, None
+    if not all_agree((stage.label, stage.budget, _shapes((stage.moving, stage.frozen)))):
+        raise DataError(
+            f'The processes came to different models before the stage "{stage.label}". Run them '
+            "on machines of one kind, or fit in one process."
+        )
+    earlier = {}
     if journal is not None and stage.calls:
         entry = journal.entry((vars(stage), kept, drawn))
-        at = with_changes(start, journal.read(entry))
-    taken = at
+        earlier = journal.read(entry)
+    at = taken = with_changes(start, arrays_of_first(earlier))
+
+    def progress() -> Arrays:
+        return changes(at._replace(state=start.state) if stage.is_over(at) else at, start)
 
     def save() -> None:
         if journal is not None and entry is not None and at is not taken:
-            needed = at._replace(state=start.state) if stage.is_over(at) else at
-            journal.write(entry, changes(needed, start))
+            journal.write(entry, progress())
 
     if at.calls and not stage.is_over(at):
         drawn = stage.draw(at.calls)
@@ -243,6 +277,7 @@ def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
                 after = stage.step(at, drawn)
                 # The host draws while the device works.
                 following = None if stage.is_over(after) else stage.draw(after.calls)
+                after = stage.arrived(after)
                 if stage.has_diverged(at, after, drawn):
                     at = at._replace(setbacks=at.setbacks + 1)
                     continue
@@ -252,14 +287,19 @@ def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
                 at = after
                 if journal is not None and journal.due:
                     save()
-                if callback is not None:
+                # Only the first process reports, but the loss takes them all.
+                if callback is not None or (together() and stage.division):
                     step, steps = at.calls * stage.per_call, stage.calls * stage.per_call
                     loss = stage.loss(at.moving, drawn, at.calls)
-                    callback({"stage": stage.label, "step": step, "steps": steps, "loss": loss})
+                    if callback is not None:
+                        callback({"stage": stage.label, "step": step, "steps": steps, "loss": loss})
                 drawn = following
                 advance(1)
     finally:
         save()
+    if together():
+        # On a GPU the same steps can round differently, and the processes must not drift apart.
+        at = with_changes(start, arrays_of_first(progress()))
     if 0 < at.setbacks <= _MOST_SETBACKS:
         warn(
             f'The stage "{stage.label}" diverged, and recovered at a rate '
@@ -279,17 +319,21 @@ def _take_steps(
     batches: PyTree,
     plan: tuple[np.ndarray, np.ndarray, np.ndarray],
     key: PRNGKeyArray,
+    everywhere: NamedSharding | None,
 ) -> tuple[PyTree, PyTree]:
+    def whole(tree: PyTree) -> PyTree:
+        return tree if everywhere is None else jax.lax.with_sharding_constraint(tree, everywhere)
+
     def take_step(carry: PyTree, inputs: PyTree) -> tuple[PyTree, None]:
         moving, state = carry
         batch, (step, spent, rate) = inputs
         step_key = jax.random.fold_in(key, step)
         gradient = jax.grad(lambda m: objective(eqx.combine(m, frozen), batch, spent, step_key))
-        direction, state = _OPTIMISERS[optimiser].update(gradient(moving), state)
+        direction, state = _OPTIMISERS[optimiser].update(whole(gradient(moving)), state)
         moving = jax.tree.map(lambda x, d, m: x - rate * m * d, moving, direction, multiples)
         return (moving, state), None
 
-    return jax.lax.scan(take_step, (moving, state), (batches, plan))[0]
+    return whole(jax.lax.scan(take_step, (moving, state), (batches, plan))[0])
 
 
 @eqx.filter_jit

@@ -18,6 +18,7 @@ from whyworld.models.sparse import SparsePrior, bank_bases
 from whyworld.models.unroll import unroll
 from whyworld.nn.networks import MLP
 from whyworld.training.best import Best, keep_best
+from whyworld.training.devices import Divisible
 from whyworld.training.discovery.transitions import pace, transitions, typical_length
 from whyworld.training.loop import Budget, descend_keeping, rates
 
@@ -104,12 +105,11 @@ def tune_on_rollouts(
     bank = prior.bank
     directions = _directions(prior, training, clock)
     start = _Tuning(prior, directions, jnp.zeros_like(bank.coefficients), bank.network)
+    size = _STEPS_PER_BATCH // max(horizon, 8)
     best = descend_keeping(
         start,
         _objective,
-        lambda random, count: seen.draw(
-            random, count, _STEPS_PER_BATCH // max(horizon, 8), _GROUPS
-        ),
+        Divisible(partial(seen.choose, size=size, groups=_GROUPS), seen.windows),
         budget,
         label="Tuning forecasts",
         seed=seed,

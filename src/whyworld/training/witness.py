@@ -17,6 +17,7 @@ from whyworld.data.windows import Series
 from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.models.student import FREEDOM
 from whyworld.training.assembly import assemble
+from whyworld.training.devices import Divisible
 from whyworld.training.discovery.structure import Discovery
 from whyworld.training.discovery.transitions import transitions
 from whyworld.training.doubt import measure_doubt
@@ -57,10 +58,10 @@ def fit_witness(
     ]
     history, outcomes = steps.history.astype(np.float32), steps.outcomes.astype(np.float32)
 
-    def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.stack([random.choice(pool, (count, _BATCH)) for pool in pools], axis=1)
-        return history[rows], outcomes[rows, latents[:, None]]
-
+    batches = Divisible(
+        lambda random, count: np.stack([random.choice(one, (count, _BATCH)) for one in pools], 1),
+        lambda rows: (history[rows], outcomes[rows, latents[:, None]]),
+    )
     bank = jax.tree.map(lambda part: part[chosen], prior.bank)
     bank = eqx.tree_at(lambda m: m.unit, bank, _UNIT * bank.scale)
     multiples = rates(bank, (lambda m: m.network, 1.0))

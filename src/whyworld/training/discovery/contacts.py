@@ -16,6 +16,7 @@ from whyworld.models.features import Feature
 from whyworld.models.regression import cost, robust_fit, typical_error
 from whyworld.nn.networks import MLP
 from whyworld.spec.knowledge import Knowledge
+from whyworld.training.devices import Divisible
 from whyworld.training.discovery.encounters import FEWEST_JOLTS, Axis, encounters, surprises
 from whyworld.training.discovery.equation import Gain
 from whyworld.training.discovery.transitions import Transitions, coarseness, transitions
@@ -155,11 +156,13 @@ def _trained(
         felt.append(((opposed > _FELT).all(axis=2) | (opposed < -_FELT).all(axis=2)).any(axis=1))
     errors, labels = sample.errors.astype(np.float32), np.array(felt)
 
-    def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, ...]:
-        rows = np.stack([random.choice(pool, (count, _BATCH)) for pool in pools], axis=1)
+    def choose(random: np.random.Generator, count: int) -> np.ndarray:
+        return np.stack([random.choice(pool, (count, _BATCH)) for pool in pools], axis=1)
+
+    def fetch(rows: np.ndarray) -> tuple[np.ndarray, ...]:
         return sample.pasts[rows], errors[rows], labels[np.arange(len(pools))[:, None], rows]
 
-    bank = _stacked(guesses)
+    bank, batches = _stacked(guesses), Divisible(choose, fetch)
     moving = (lambda c: (c.weights, c.offsets, c.sharpness, c.network)), 1.0
     label, multiples = "Learning contacts", rates(bank, moving)
     return descend(bank, _loss, batches, _BUDGET, label=label, seed=seed, multiples=multiples)

@@ -14,6 +14,7 @@ from whyworld.models.regression import robust_fit
 from whyworld.models.student import FREEDOM
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
+from whyworld.training.devices import Divisible
 from whyworld.training.discovery.equation import Equation
 from whyworld.training.discovery.transitions import Transitions
 from whyworld.training.loop import Budget, descend, rates
@@ -132,9 +133,11 @@ def learn_gates(
     groups, latents = len(steps.groups), len(equations)
     rows = 4 * max(_BATCH // groups // 4, 4)
 
-    def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def choose(random: np.random.Generator, count: int) -> np.ndarray:
         drawn = np.stack([random.integers(g.start, g.stop, (count, rows)) for g in steps.groups], 1)
-        flat = drawn[:, :, None] + len(steps) * np.arange(latents)[:, None]
+        return drawn[:, :, None] + len(steps) * np.arange(latents)[:, None]
+
+    def fetch(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return inputs.reshape(-1, inputs.shape[-1]).take(flat, axis=0), targets.take(flat)
 
     sizes = (inputs.shape[-1], width, width, 1)
@@ -151,7 +154,7 @@ def learn_gates(
     bank = descend(
         bank,
         _Objective(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty)),
-        batches,
+        Divisible(choose, fetch),
         budget,
         label="Testing curved mechanisms",
         seed=seed,

@@ -14,6 +14,7 @@ from whyworld.data.windows import Series, WindowSource
 from whyworld.nn.networks import Dense
 from whyworld.spec.errors import DataError
 from whyworld.training.best import Best, keep_best
+from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, Objective, Trained, descend_keeping, diverged
 
 BATCH = 256
@@ -117,13 +118,10 @@ def train(
     rows = np.arange(_JUDGED_BATCHES * batch).reshape(-1, batch) % sample.held_out.size
     judged = sample.held_out.take(rows)
 
-    def batches(random: np.random.Generator, count: int) -> Pairs:
-        return sample.training.take(random.integers(sample.training.size, size=(count, batch)))
-
     best = descend_keeping(
         model,
         objective,
-        batches,
+        Divisible.rows(sample.training.size, batch, sample.training.take),
         budget,
         label=label,
         seed=seed,

@@ -12,6 +12,7 @@ from whyworld.data.windows import Series
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.markov import MarkovPrior
 from whyworld.models.targets import TargetPrior
+from whyworld.training.devices import Divisible
 from whyworld.training.interactions.pairs import BATCH, Pairs, mapped
 from whyworld.training.loop import Budget, descend_keeping, rates
 
@@ -64,7 +65,7 @@ def relearn(
         best, lowest = descend_keeping(
             known,
             mechanism_loss,
-            lambda random, count: seen.take(random.integers(seen.size, size=(count, BATCH))),
+            Divisible.rows(seen.size, BATCH, seen.take),
             # The fewer the pairs, the sooner they are learned by heart, and checks are far apart.
             Budget(steps, 5e-3 * min(seen.size / 1000, 1) ** 0.5, 0.05),
             label="Relearning mechanisms",

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.stats import kurtosis
 
+from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend
 from whyworld.training.things.pieces import Steps
 
@@ -70,10 +71,7 @@ def along_curves(
         jnp.zeros((start.shape[1], _KNOTS, targets.shape[1])),
     )
 
-    def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = random.integers(len(states), size=(count, _BATCH))
-        return states[rows], targets[rows]
-
+    batches = Divisible.rows(len(states), _BATCH, lambda rows: (states[rows], targets[rows]))
     budget = Budget(effort, _RATE, 0.05)
     curves = descend(curves, _loss, batches, budget, label="Following curves", seed=seed)
     units = np.asarray(curves.weight, float).T

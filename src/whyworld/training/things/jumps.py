@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.models.interactions import waves
 from whyworld.nn.networks import MLP
+from whyworld.training.devices import Divisible
 from whyworld.training.interactions.pairs import mapped
 from whyworld.training.loop import Budget, descend, rates
 
@@ -101,10 +102,7 @@ def foretell(
     order = np.random.default_rng(seed).permutation(np.flatnonzero(among))
     judged, seen = np.split(order, [min(len(order) // 5, _ROWS)])
 
-    def batches(random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = random.choice(seen, (count, _BATCH))
-        return changes[rows], actions[rows]
-
+    batches = Divisible.rows(len(seen), _BATCH, lambda at: (changes[seen[at]], actions[seen[at]]))
     # The gates go first, so that a unit turns toward the thing that it started near.
     for turning, budget in ((1e-9, Budget(steps // 6, _RATE)), (1.0, Budget(steps, _RATE, 0.1))):
         multiples = rates(units, (lambda u: u.gates, 1.0), (lambda u: u.weight, turning))

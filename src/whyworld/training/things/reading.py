@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.models.autoencoder import Residual
 from whyworld.models.things.lens import Reader
 from whyworld.nn.networks import MLP, Dense
+from whyworld.training.devices import Divisible
 from whyworld.training.interactions.pairs import affine, mapped, standardising
 from whyworld.training.loop import Budget, descend
 from whyworld.training.things.drafts import Draft
@@ -90,12 +91,12 @@ def _steadied(
     changes = np.abs(drafted[1] - drafted[0])
     drift = 2 * np.median(changes, axis=0) + _FAINTEST_DRIFT
 
-    def batches(random: np.random.Generator, count: int) -> _Lessons:
-        rows = random.integers(len(steps), size=(count, _BATCH))
+    def fetch(rows: np.ndarray) -> _Lessons:
         before = steps.states[rows]
         both = np.stack([before, before + steps.changes[rows]], axis=1)
         return _Lessons(*jax.device_put((both, drafted[:, rows].swapaxes(0, 1), apart[rows])))
 
+    batches = Divisible.rows(len(steps), _BATCH, fetch, axes=(2, 2, 1))
     loss, label = _Loss(jnp.asarray(drift)), "Learning to read things"
     return descend(network, loss, batches, budget, label=label, seed=seed)
 
