@@ -1,6 +1,10 @@
-"""A fitted model, and everything that can be asked of it."""
+"""A fitted model, and everything that can be asked of it.
+
+What needs Optax, NetworkX or SciPy is imported on use, since a forecast should not wait for them.
+"""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -17,27 +21,25 @@ from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
 from whyworld.api.diagnosis import Diagnosis, diagnose
 from whyworld.api.encoding import Encoding, encode
-from whyworld.api.evaluation import Evaluation, evaluate
 from whyworld.api.fitted import Fitted
-from whyworld.api.fitting import adapt_model, fit_model
-from whyworld.api.graph import Graph, graph_of
 from whyworld.api.images import drawn, seen_through
 from whyworld.api.interactions import InteractionMap
-from whyworld.api.knowledge import Edges
+from whyworld.api.knowledge import Edges, as_list
 from whyworld.api.monitor import Monitor
 from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
-from whyworld.api.regimes import read_labelled, with_regimes
 from whyworld.api.samples import in_runs
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
+from whyworld.spec.progress import Callback, reporting_to, showing
 from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
     from whyworld.api.control.environment import ModelEnv
+    from whyworld.api.evaluation import Evaluation
+    from whyworld.api.graph import Graph
     from whyworld.api.reporting import Report
 
 
@@ -70,8 +72,10 @@ class Model:
         """Signs that the data does not pin the variables down."""
         return list(self._fitted.manifest.warnings)
 
-    def graph(self) -> Graph:
+    def graph(self) -> "Graph":
         """What drives what, and which mechanisms differ in each environment."""
+        from whyworld.api.graph import graph_of
+
         return graph_of(self._fitted)
 
     def diagnose(
@@ -136,6 +140,8 @@ class Model:
         **options: Any,
     ) -> "Model":
         """A new model that also knows the environment in `data`, and is as before in the others."""
+        from whyworld.api.fitting import adapt_model
+
         seed = check_seed(seed)
         with showing(progress):
             data = self._read(data, options)
@@ -188,8 +194,10 @@ class Model:
         context: Span | None = None,
         as_environment: str | None = None,
         **options: Any,
-    ) -> Evaluation:
+    ) -> "Evaluation":
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
+        from whyworld.api.evaluation import evaluate
+
         if any(one is not None for one in (horizon, context, as_environment)):
             self._fitted.check_has_time("score forecasts")
         fitted = knowing(self._fitted, as_environment)
@@ -307,6 +315,12 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     require: Edges = (),
     forbid: Edges = (),
+    output: PathLike | None = None,
+    resume: bool = False,
+    callback: Callback | None = None,
+    coordinator: str | None = None,
+    processes: int | None = None,
+    process_id: int | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Model:
@@ -316,16 +330,44 @@ def fit(
     the default for arrays, the columns are mixtures of variables that are to be found.
     `require` and `forbid` are edges, each "CAUSE->EFFECT" or a pair, of names or globs.
     With `environment="auto"` and no column of that name, the environments are found as regimes.
+
+    With `output`, the model is saved there, and until then checkpoints are kept beside it, from
+    which `resume` goes on. `callback` is handed a dict of `stage`, `step`, `steps` and `loss`.
+    Several processes share the fit through a `coordinator`: "slurm", or the "HOST:PORT" of the
+    first, with the number of `processes` and each one's `process_id`.
     """
+    from whyworld.api.checkpoints import check_all_share, checkpointing, describe_fit
+    from whyworld.api.cluster import joining
+    from whyworld.api.fitting import fit_model
+    from whyworld.api.regimes import read_labelled, with_regimes
+    from whyworld.training.processes import is_first, together, wait_for_all
+
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:
         check_choice("variables", variables, get_args(Variables))
     seed = check_seed(seed)
     parsed = catalogue.method(method).recipe().settings.parse(settings or {})
-    with showing(progress):
+    path = None if output is None else check_output(output, [MODEL_SUFFIX])
+    if resume and path is None:
+        raise SettingError(
+            "resume needs the `output` of the fit, beside which its checkpoint lies."
+        )
+    if callback is not None and not callable(callback):
+        raise SettingError(f"callback must be a function of one dict, not {callback!r}.")
+    edges = as_list(require), as_list(forbid)
+    with showing(progress), joining(coordinator, processes, process_id), ExitStack() as stack:
+        stack.enter_context(reporting_to(callback if is_first() else None))
         data, regimes = read_labelled(data, options, method, variables, seed)
-        fitted = fit_model(data, method, parsed, variables, effort, seed, (require, forbid))
-        return Model(with_regimes(fitted, regimes))
+        if path is not None or together():
+            chosen = parsed.model_dump(mode="json"), variables, effort, seed, repr(edges)
+            check_all_share(described := describe_fit(data, method, chosen))
+            stack.enter_context(checkpointing(path, described, resume))
+        fitted = fit_model(data, method, parsed, variables, effort, seed, edges)
+        model = Model(with_regimes(fitted, regimes))
+        if path is not None and is_first():
+            model.save(path)
+        wait_for_all()
+        return model
 
 
 def load(path: PathLike) -> Model:

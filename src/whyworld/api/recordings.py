@@ -14,7 +14,9 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
 from whyworld.spec.schema import Schema
-from whyworld.storage.files import PathLike, check_output, write_npz
+from whyworld.storage.digests import digest
+from whyworld.storage.files import PathLike, check_output
+from whyworld.storage.npz import write_npz
 
 Data = Any
 """Anything that `read` takes."""
@@ -64,6 +66,14 @@ def simulate(
     if path is not None:
         write_npz(path, arrays)
     return replace(data, notes=(*notes, *data.notes))
+
+
+def content_digest(data: Trajectories) -> str:
+    """Of all that fitting can see. Of the files, only which episodes share one."""
+    files = {name: rank for rank, name in enumerate(sorted({one.file for one in data.episodes}))}
+    unseen = {"truth": None, "origin": None}
+    episodes = [vars(one) | {"file": files[one.file]} | unseen for one in data.episodes]
+    return digest(data.schema.model_dump(mode="json"), episodes)
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:

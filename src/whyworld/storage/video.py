@@ -9,10 +9,9 @@ import numpy as np
 from jaxtyping import UInt8
 
 from whyworld.spec.errors import OutputError
-from whyworld.spec.video_extra import check_video_extra
-from whyworld.storage.files import PathLike, check_output, replacing
+from whyworld.spec.extras import check_extra
+from whyworld.storage.files import VIDEO_SUFFIX, PathLike, check_output, replacing
 
-VIDEO_SUFFIX = ".mp4"
 # H.264's constant rate factor: 0 is lossless, which few players take, and 23 is the default.
 _QUALITY = "12"
 _COLOURS_BY_CHANNELS = {1: [0, 0, 0], 3: [0, 1, 2], 4: [0, 1, 2]}
@@ -24,7 +23,7 @@ def write_video(
 ) -> None:
     """Write grey, RGB or RGBA frames as H.264, at `rate` frames a second. Alpha is dropped."""
     path = check_output(path, [VIDEO_SUFFIX])
-    check_video_extra(f"Writing {path}", OutputError)
+    check_extra("video", f"Writing {path}", OutputError)
     import av
     from av.error import FFmpegError
 

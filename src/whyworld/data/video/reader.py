@@ -16,8 +16,8 @@ from whyworld.data.video.footage import Footage
 from whyworld.data.video.frame_folder import open_frames
 from whyworld.data.video.timeline import timeline
 from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import Schema
-from whyworld.spec.video_extra import check_video_extra
+from whyworld.spec.extras import check_extra
+from whyworld.spec.schema import ImageShape, Schema
 
 LONGEST_SIDE = 128
 
@@ -27,13 +27,7 @@ def clip_recording(
 ) -> Recording:
     _check_options(clip, options)
     footage = _open(clip)
-    file, own = footage.file, footage.shape
-    if like is not None and like.image is not None and like.image[2] in (1, 3):
-        if own[2] > like.image[2]:
-            notes.add("Frames were made grey, as the model's are", file)
-        own = (own[0], own[1], like.image[2])
-    image = wanted_shape(own, options, like, file, notes, LONGEST_SIDE)
-    check_model_takes(image, like, file)
+    file, image = footage.file, frame_shape(footage, options, like, notes)
     if table is None and like is not None and like.actions:
         raise DataError(f"The model takes the actions {listed(like.actions)}, {_no_table(clip)}.")
     if options.row_range()[0] >= footage.count:
@@ -53,10 +47,23 @@ def clip_recording(
     return replace(kept, by_position=log.by_position, time_column=log.time_column)
 
 
+def frame_shape(
+    footage: Footage, options: ReadOptions, like: Schema | None, notes: Notes
+) -> ImageShape:
+    file, own = footage.file, footage.shape
+    if like is not None and like.image is not None and like.image[2] in (1, 3):
+        if own[2] > like.image[2]:
+            notes.add("Frames were made grey, as the model's are", file)
+        own = (own[0], own[1], like.image[2])
+    image = wanted_shape(own, options, like, file, notes, LONGEST_SIDE)
+    check_model_takes(image, like, file)
+    return image
+
+
 def _open(clip: Clip) -> Footage:
     if clip.frames:
         return open_frames(clip.path, clip.frames)
-    check_video_extra(f"Reading {clip.path}", DataError)
+    check_extra("video", f"Reading {clip.path}", DataError)
     from whyworld.data.video.video_file import open_video
 
     return open_video(clip.path)
