@@ -56,7 +56,7 @@ class Placed(NamedTuple):
             one._replace(values=np.hstack([one.values, (own - centre) / spread]))
             for one, own in zip(series, self.places, strict=True)
         ]
-        weight = block_diag(blends.weight, np.diag(1 / spread))
+        weight = np.asarray(block_diag(blends.weight, np.diag(1 / spread)))
         return both, affine(weight, -np.append(blends.centre, centre) @ weight)
 
 
@@ -111,7 +111,7 @@ def place_things(
     for thing, (weight, apart, _) in enumerate(drafts):
         kept = weight[:, ~found[thing].spare] if thing in found else weight
         count = int(np.sum(owners == thing))
-        both = np.roll(block_diag(kept, axes[:, owners == thing]), count, axis=1)
+        both = np.roll(np.asarray(block_diag(kept, axes[:, owners == thing])), count, axis=1)
         wider.append(Draft(both, apart, count))
     return Placed(locators, [places_in(one.values, survey, locators) for one in episodes], wider)
 
@@ -127,10 +127,10 @@ def _locate(
     shares = (own - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
     steps = touched[:_JUDGED]
-    areas = [
-        np.bincount(*own_pixels(weights, views, odd)[::2], pictures_in(views))
-        for views, odd, _ in _before(survey, filmed, steps)
-    ]
+    areas = []
+    for views, odd, _ in _before(survey, filmed, steps):
+        picture, _, own = own_pixels(weights, views, odd)
+        areas.append(np.bincount(picture, own, pictures_in(views)))
     if not (area := float(np.median(np.concatenate(areas)))):
         return None
     locator = Locator(weights, area, np.full(2 * survey.usual.shape[2], np.nan, np.float32))
