@@ -9,13 +9,15 @@ from jaxtyping import Float, Int, UInt8
 
 from whyworld.api.contacts import contacts_of
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import row_table, save_result, unpadded
+from whyworld.api.tables import row_table, save_result, spelt, unpadded
 from whyworld.api.text import counted, lines, listing
 from whyworld.data.arrays import padded
+from whyworld.data.kinds.parts import joined
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.models import inference
 from whyworld.models.contact import ContactPrior, contact_chances
 from whyworld.models.interactions import InteractionPrior
+from whyworld.spec.kinds import Labels
 from whyworld.storage.files import PathLike
 
 
@@ -32,6 +34,7 @@ class Encoding:
     contacts: Float[np.ndarray, "episode time-1 contact"] | None = None
     """The chance that each of the graph's contacts is active from a frame to the next."""
     contact_names: list[str] = field(default_factory=list)
+    _labels: dict[str, Labels] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """A summary, without the values."""
@@ -40,7 +43,10 @@ class Encoding:
     def to_frame(self) -> pd.DataFrame:
         """A line per row of the data."""
         columns = unpadded(self.variables, self.length).T
-        named = list(zip(self.names, columns, strict=True))
+        named = [
+            (name, spelt(column, self._labels.get(name)))
+            for name, column in zip(self.names, columns, strict=True)
+        ]
         if self.interactions is not None:
             touched = unpadded(np.pad(self.interactions, ((0, 0), (0, 1), (0, 0))), self.length).T
             named += [
@@ -82,13 +88,18 @@ def encode(fitted: Fitted, data: Trajectories) -> Encoding:
     contacts = None
     if isinstance(prior := fitted.world.prior, ContactPrior):
         contacts = padded(contact_chances(prior.contacts, codes, fitted.world.clock))
+    manifest, variables = fitted.manifest, fitted.units.restore(variables)
+    if interactions is not None and manifest.data.labels:
+        places = manifest.data.places(manifest.names).values()
+        interactions = np.stack([interactions[..., own].max(axis=-1) for own in places], axis=-1)
     return Encoding(
-        fitted.units.restore(variables),
-        list(fitted.manifest.names),
+        joined(manifest.data.wrapped(variables), manifest.names, manifest.data),
+        manifest.columns,
         lengths,
         [episode.file for episode in data.episodes],
         interactions,
         data.episodes,
         contacts,
         [one["name"] for one in contacts_of(fitted)],
+        manifest.data.labels,
     )

@@ -134,16 +134,21 @@ def _forecast_scores(
 ) -> dict[str, Any]:
     schema = fitted.manifest.data
     errors = forecast_errors(fitted.world, fitted.ridge, series, context, horizon)
-    scored = np.flatnonzero(~np.isnan(errors.persistence))
-    by_name = {name: getattr(errors, name) for name in _FORECASTERS}
+    # A category counts once, with the mean over its labels.
+    known = np.flatnonzero(~np.isnan(errors.persistence))
+    scored = schema.places(schema.observations[index] for index in known)
+    by_name = {
+        name: np.array([getattr(errors, name)[known[own]].mean() for own in scored.values()])
+        for name in _FORECASTERS
+    }
     return {
         "horizon": horizon,
         "seconds": schema.step and horizon * schema.step,
         "starts": errors.starts,
-        **{n: number(one[scored].mean()) if len(scored) else None for n, one in by_name.items()},
+        **{n: number(one.mean()) if len(scored) else None for n, one in by_name.items()},
         "columns": {
-            schema.observations[index]: {name: number(one[index]) for name, one in by_name.items()}
-            for index in scored
+            column: {name: number(one[index]) for name, one in by_name.items()}
+            for index, column in enumerate(scored)
         },
         "not_applicable": None if len(scored) else "no recorded column varies that far ahead",
     }

@@ -30,6 +30,7 @@ from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
 from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import ModelFileError, OutputError, SettingError
+from whyworld.spec.kinds import unwrapped
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
 from whyworld.training.links import Links
@@ -159,7 +160,9 @@ class Fitted:
         names = environments or [manifest.data.reference] * len(data)
         scalings = manifest.observation_scaling, manifest.action_scaling
         return [
-            standardised(episode, *scalings, manifest.data.environment_index(name))
+            standardised(
+                episode, *scalings, manifest.data.environment_index(name), manifest.data.periods
+            )
             for episode, name in zip(data.episodes, names, strict=True)
         ]
 
@@ -191,10 +194,16 @@ def _lacks_plug_in(path: Path, method: str) -> ModelFileError:
 
 
 def standardised(
-    episode: Episode, observations: Scaling, actions: Scaling, environment: int
+    episode: Episode,
+    observations: Scaling,
+    actions: Scaling,
+    environment: int,
+    periods: Float[np.ndarray, " observation"] | None = None,
 ) -> Series:
+    """Angles, whose `periods` are in the user's units, are unwrapped."""
+    values = observations.standardise(episode.observations).clip(-_FURTHEST, _FURTHEST)
     return Series(
-        observations.standardise(episode.observations).clip(-_FURTHEST, _FURTHEST),
+        unwrapped(values, observations.periods_of(periods)),
         actions.standardise(episode.actions).clip(-_FURTHEST, _FURTHEST),
         environment,
     )

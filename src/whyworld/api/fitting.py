@@ -19,10 +19,11 @@ from whyworld.api.fitted import Fitted, standardised
 from whyworld.api.images import seen_through
 from whyworld.api.knowledge import Edges, parse_knowledge
 from whyworld.api.loop import Loop
-from whyworld.api.manifest import Manifest
+from whyworld.api.manifest import Manifest, describe_kinds
 from whyworld.api.samples import as_samples, in_runs, known_targets, sample_warnings
 from whyworld.api.targets import block_names, scaling_of_actions, target_warnings, told_targets
 from whyworld.api.text import counted, listing, tell
+from whyworld.data.kinds.parts import in_parts
 from whyworld.data.split import as_runs, hold_out, subsample
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
@@ -42,7 +43,7 @@ from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import keeping_warnings
 from whyworld.spec.scaling import Scaling
-from whyworld.spec.schema import describe_image
+from whyworld.spec.schema import Schema, describe_image
 from whyworld.spec.settings import Effort, Settings, Variables
 from whyworld.training.controller import Controller, fit_controller, repair_controller
 from whyworld.training.interactions.pairs import Pairs
@@ -66,6 +67,7 @@ def fit_model(
 ) -> Fitted:
     """`edges` are those required and those forbidden."""
     data, recipe, intervened = data.without_truth(), catalogue.method(method).recipe(), None
+    data = in_parts(data)
     if recipe.needs_targets:
         data = told_targets(data, method)
     if recipe.timeless:
@@ -73,6 +75,13 @@ def fit_model(
         intervened = known_targets(data, getattr(settings, "targets", None))
     schema = data.schema
     variables = variables or ("columns" if schema.layout == "table" else "latent")
+    takes_angles = variables == "columns" and recipe.takes_angles and recipe.takes_angles(settings)
+    if schema.angles and not takes_angles:
+        tell(
+            f"Here {listing(schema.angles)} will be taken as plain numbers. Only the default "
+            "method, with columns as its variables, knows that angles wrap."
+        )
+        data = replace(data, schema=(schema := schema.model_copy(update={"angles": {}})))
     if schema.image and variables == "columns":
         raise SettingError("Images have no columns to take as variables. Leave out --variables.")
     knowledge = _knowledge(data, method, variables, *edges)
@@ -88,16 +97,23 @@ def fit_model(
         lens, variables, world = recipe.see(footage, settings)
         data = seen_through(lens, data)
     observations = np.concatenate([episode.observations for episode in data.episodes])
-    scaling = Scaling.of(observations) if world is None else Scaling.none(observations.shape[1])
+    scaling = (
+        Scaling.none(observations.shape[1])
+        if world
+        else Scaling.around(observations, schema.periods)
+    )
     scalings = scaling, action_scaling
     series = [
-        standardised(episode, *scalings, schema.environment_index(episode.environment))
+        standardised(
+            episode, *scalings, schema.environment_index(episode.environment), schema.periods
+        )
         for episode in data.episodes
     ]
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
     task = replace(task, action_scaling=action_scaling, targets=schema.targets)
+    task = replace(task, periods=scaling.periods_of(schema.periods))
     with keeping_warnings() as doubts:
         world = world or recipe.fit(
             replace(task, images=bool(lens), intervened=intervened), settings
@@ -120,11 +136,12 @@ def fit_model(
         links = learned_links(world.prior, encode(world, training))
     else:
         # Latent variables have no links: they are chosen so that each is surprised on its own.
-        links = _links(world, series, knowledge) if named else Links.none(len(knowledge.required))
+        apart = _without_siblings(knowledge, data.schema) if named else None
+        links = _links(world, series, apart) if apart else Links.none(len(knowledge.required))
     # What an action drives within its row cannot be what the action follows.
     forbidden = knowledge.forbidden | (links.slopes.T != 0)
     controller = fit_controller(
-        encode(world, training), world.clock, Knowledge(knowledge.required, forbidden)
+        encode(world, training), world.clock, Knowledge(knowledge.required, forbidden), task.periods
     )
     world = replace(world, pilot=controller and controller.pilot)
 
@@ -261,6 +278,14 @@ def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:
     return tuple(target_warnings(prior, data.schema.actions))
 
 
+def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:
+    """One label of a column ends as another begins, which is no effect within a row."""
+    forbidden = knowledge.forbidden.copy()
+    for own in schema.places(schema.observations + schema.actions).values():
+        forbidden[np.ix_(own, own)] |= ~np.eye(len(own), dtype=bool)
+    return Knowledge(knowledge.required, forbidden)
+
+
 def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
     sources, edges = len(knowledge.required), world.prior.structure().edges
     edges = np.zeros((world.prior.latents, sources)) if edges is None else np.asarray(edges)
@@ -320,7 +345,7 @@ def _transitions(episode: Episode) -> int:
 
 
 def _announce(data: Trajectories) -> None:
-    schema = data.schema
+    schema = data.schema.in_columns()
     step = f", {schema.step:g} s apart" if schema.step else ""
     # A table's columns may have been guessed, so the user must be able to check every one.
     most = None if schema.layout == "table" else 12
@@ -330,6 +355,7 @@ def _announce(data: Trajectories) -> None:
         f"Observations: {seen}",
         f"Actions: {listing(schema.actions, most)}",
         f"Environments: {listing(schema.environments)} (the reference is {schema.reference})",
+        *describe_kinds(schema),
     )
 
 

@@ -53,7 +53,7 @@ def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch varia
 
 def frames_of(fitted: Fitted, z: Float[np.ndarray, "*batch variable"]) -> np.ndarray:
     values = fitted.manifest.observation_scaling.restore(decode_frames(fitted.world.codec, z))
-    return values if fitted.lens is None else fitted.lens.draw(values)
+    return fitted.manifest.data.wrapped(values) if fitted.lens is None else fitted.lens.draw(values)
 
 
 def actions_of(fitted: Fitted, action: Any) -> Float[np.ndarray, "*batch action"]:

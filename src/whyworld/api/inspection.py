@@ -43,6 +43,12 @@ def inspect(source: Data, **options: Any) -> Inspection:
     return result
 
 
+def _kind(column: dict[str, Any]) -> str:
+    if "range" in column:
+        return "angle: {:.3g} to {:.3g}".format(*column["range"])
+    return column["kind"] + (f": {listing(column['labels'])}" if "labels" in column else "")
+
+
 def _describe(facts: dict[str, Any]) -> str:
     shortest, longest = facts["shortest"], facts["longest"]
     lengths = f"{shortest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
@@ -55,7 +61,7 @@ def _describe(facts: dict[str, Any]) -> str:
         )
         for one in facts["environments"]
     ]
-    columns = [[one[key] for key in _COLUMN_KEYS] for one in facts["columns"]]
+    columns = [[*(one[key] for key in _COLUMN_KEYS), _kind(one)] for one in facts["columns"]]
     text = [
         f"{counted(facts['episodes'], 'episode')} of {lengths} frames, "
         f"from {counted(facts['files'], 'source')}",
@@ -64,7 +70,7 @@ def _describe(facts: dict[str, Any]) -> str:
         *([f"Ground truth: {listing(facts['truth'])}"] if facts["truth"] else []),
         "",
         *table(("environment", "episodes", "frames"), environments),
-        *(["", *table(("column", *_COLUMN_KEYS[1:]), columns)] if columns else []),
+        *(["", *table(("column", *_COLUMN_KEYS[1:], "kind"), columns)] if columns else []),
     ]
     remarks = [f"Note: {note}" for note in facts["notes"]]
     remarks += [f"Warning: {warning}" for warning in facts["warnings"]]

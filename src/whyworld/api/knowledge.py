@@ -53,6 +53,9 @@ def matches(option: str, pattern: str, names: Sequence[str]) -> list[bool]:
     pattern = pattern.strip()
     if pattern in names:
         return [name == pattern for name in names]
+    # A category's name stands for all of its parts.
+    if any(parts := [name.startswith(f"{pattern}=") for name in names]):
+        return parts
     found = [fnmatchcase(name.casefold(), pattern.casefold()) for name in names]
     if not any(found):
         raise SettingError(

@@ -39,15 +39,23 @@ class Manifest(BaseModel):
     observation_scaling: Scaling
     action_scaling: Scaling
 
+    @property
+    def columns(self) -> list[str]:
+        """The variables as users know them, with a category in place of its parts."""
+        return list(self.data.places(self.names))
+
     def summary(self) -> dict[str, Any]:
+        data = self.data.in_columns()
         return {
             "kind": "model",
             **self.model_dump(mode="json", include={"version", "method", "settings", "effort"}),
             "seed": self.seed,
-            "variables": list(self.names),
-            "observations": list(self.data.observations),
+            "variables": self.columns,
+            "observations": list(data.observations),
             "image": self.data.image and list(self.data.image),
-            "actions": list(self.data.actions),
+            "actions": list(data.actions),
+            "labels": {name: list(own.names) for name, own in data.labels.items()},
+            "angles": {name: [own.low, own.low + own.period] for name, own in data.angles.items()},
             "environments": list(self.data.environments),
             "reference": self.data.reference,
             "adapted": list(self.adapted),
@@ -63,16 +71,25 @@ class Manifest(BaseModel):
         frames = counted(self.frames, "frame")
         image, columns = self.data.image, counted(len(self.data.observations), "column")
         found = f" (found in {describe_image(image) if image else columns})"
+        found *= bool(image or self.variables == "latent")
         marks = {self.data.reference: " (reference)"} | dict.fromkeys(self.adapted, " (adapted)")
         return lines(
             f"Method: {self.method} (effort {self.effort}, seed {self.seed})",
             f"Fitted on: {counted(self.episodes, 'episode')}, {frames}{step}",
-            f"Variables: {listing(self.names)}{found * bool(image or self.variables == 'latent')}",
-            f"Actions: {listing(self.data.actions)}",
+            f"Variables: {listing(self.columns)}{found}",
+            f"Actions: {listing(self.data.places(self.data.actions))}",
+            *describe_kinds(self.data),
             f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",
             *self.warnings,
             *describe_regimes(self.regimes),
         )
+
+
+def describe_kinds(schema: Schema) -> list[str]:
+    labels = [f"{name} ({listing(own.names)})" for name, own in schema.labels.items()]
+    angles = [f"{name} ({own})" for name, own in schema.angles.items()]
+    kinds = {"Labels": labels, "Angles": angles}
+    return [f"{title}: {listing(own)}" for title, own in kinds.items() if own]
 
 
 def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:

@@ -16,6 +16,7 @@ from whyworld import catalogue
 from whyworld.api import interactions, pictures
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
+from whyworld.api.categories import diagnosis_by_column, forecast_by_column, graph_by_column
 from whyworld.api.control.aims import Cost, Goal, Limits
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
@@ -55,7 +56,7 @@ class Model:
 
     @property
     def variables(self) -> list[str]:
-        return list(self._fitted.manifest.names)
+        return self._fitted.manifest.columns
 
     @property
     def environments(self) -> list[str]:
@@ -76,7 +77,7 @@ class Model:
         """What drives what, and which mechanisms differ in each environment."""
         from whyworld.api.graph import graph_of
 
-        return graph_of(self._fitted)
+        return graph_by_column(graph_of(self._fitted), self._fitted.manifest.data)
 
     def diagnose(
         self,
@@ -90,7 +91,8 @@ class Model:
         data = read_with_notes(data, options, like=self._fitted.manifest.data)
         data = in_runs(data) if self._fitted.timeless else data
         seen = seen_through(self._fitted.lens, data)
-        return diagnose(self._fitted, data, seen, against, false_alarm)
+        found = diagnose(self._fitted, data, seen, against, false_alarm)
+        return diagnosis_by_column(found, data.schema)
 
     def report(
         self,
@@ -184,7 +186,8 @@ class Model:
         seen = seen_through(fitted.lens, data)
         asked = fitted, seen, context, horizon, as_environment, closed_loop
         forecast = predict(*asked) if question is None else answer(question, *asked)
-        return forecast if fitted.lens is None else drawn(fitted.lens, forecast, data)
+        forecast = forecast if fitted.lens is None else drawn(fitted.lens, forecast, data)
+        return forecast_by_column(forecast)
 
     def evaluate(
         self,

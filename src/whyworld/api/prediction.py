@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import frame_table, save_result, unpadded, with_dates
+from whyworld.api.tables import frame_table, save_result, spelt, unpadded, with_dates
 from whyworld.api.text import counted, lines, listing, tell
 from whyworld.api.viewing import Viewable, plotted
 from whyworld.data.arrays import padded, to_arrays
@@ -70,6 +70,7 @@ class Prediction(Viewable):
             "closed_loop": self.closed_loop,
             "coverage": None if self.lower is None else COVERAGE,
             "what_if": self.what_if,
+            "labels": {name: list(own.names) for name, own in self._given.schema.labels.items()},
         }
 
     def to_frame(self) -> pd.DataFrame:
@@ -83,8 +84,9 @@ class Prediction(Viewable):
             "forecast": np.concatenate([np.arange(n) >= self.context for n in self.length]) * 1,
         }
         parts = (("", self.observations), ("_lower", self.lower), ("_upper", self.upper))
+        labels = self._given.schema.labels
         named = [
-            (name + suffix, column)
+            (name + suffix, spelt(column, labels.get(name)))
             for suffix, values in parts
             for name, column in zip(self.names, unpadded(values, self.length).T, strict=True)
         ]
@@ -205,7 +207,7 @@ def carried_out(
         piloted = chosen[index] < len(done)
         intervals = fitted.loop.intervals if piloted and fitted.loop else fitted.intervals
         width = intervals.half_widths(series[index].environment, len(forecast))
-        values[index] = np.concatenate([values[index], scaling.restore(forecast)])
+        values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
         own = np.s_[chosen[index] :, driven]
         actions[index][own] = fitted.manifest.action_scaling.restore(done)[own]

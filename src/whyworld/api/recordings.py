@@ -10,6 +10,7 @@ from whyworld import catalogue
 from whyworld.api.arguments import check_seed
 from whyworld.api.text import tell
 from whyworld.data import reading
+from whyworld.data.kinds.parts import in_columns
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
@@ -25,11 +26,11 @@ Data = Any
 def read(data: Data, **options: Any) -> Trajectories:
     """Read files, videos, folders, DataFrames, arrays, a dict in the array format, or a list.
 
-    The options are those of the command line: observations, actions, time, episode, environment,
-    reference, rename, rows, where, stride, size, transpose, encoding, separator, decimal and
-    dayfirst. The result's `notes` say what was guessed or mended.
+    The options are those of the command line: observations, actions, kinds, time, episode,
+    environment, reference, rename, rows, where, stride, size, transpose, encoding, separator,
+    decimal and dayfirst. The result's `notes` say what was guessed or mended.
     """
-    return reading.read(data, read_options(options), like=None)
+    return in_columns(reading.read(data, read_options(options), like=None))
 
 
 def read_with_notes(

@@ -109,7 +109,11 @@ def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[l
     check_columns(data, variables)
     check_rows(data)
     tell("Looking for regimes ...")
-    scaling = Scaling.of(np.concatenate([episode.observations for episode in data.episodes]))
+    scaling = Scaling.around(
+        np.concatenate([one.observations for one in data.episodes]), schema.periods
+    )
     actions = scaling_of_actions(data)
-    series = [standardised(episode, scaling, actions, 0) for episode in data.episodes]
+    series = [
+        standardised(episode, scaling, actions, 0, schema.periods) for episode in data.episodes
+    ]
     return find_regimes(series, scaling if variables == "columns" else None, seed)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from whyworld.data.trajectories import Episode
+from whyworld.spec.kinds import Labels
 from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
 from whyworld.storage.npz import write_npz
 from whyworld.storage.tables import write_csv
@@ -62,6 +63,18 @@ def with_dates(
     if "date" in table or len(dates) < len(episodes):
         return table
     return table.assign(date=pd.concat(dates, ignore_index=True))
+
+
+def spelt(values: np.ndarray, labels: Labels | None) -> np.ndarray:
+    """A column of labels as the user writes it."""
+    if labels is None:
+        return values
+    if labels.codes:
+        return np.where(np.isnan(values), np.nan, labels.values[labels.nearest(values)])
+    words = (False, True) if labels.names == ("False", "True") else labels.names
+    cells = np.array(words, object)[labels.nearest(values)]
+    cells[np.isnan(values)] = None
+    return cells
 
 
 def unpadded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:

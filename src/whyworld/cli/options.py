@@ -85,6 +85,11 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         "Default: every numeric column with no other role.",
     ),
     "actions": (_TEXTS, "COLUMNS", "What was commanded."),
+    "kinds": (
+        _TEXTS,
+        "COLUMN=KIND",
+        "number, category, angle, radians or degrees. Repeatable. Default: guessed.",
+    ),
     "time": (_TEXT, "COLUMN", "The clock."),
     "episode": (_TEXT, "COLUMN", "Labels each run. Default: a file is an episode."),
     "environment": (

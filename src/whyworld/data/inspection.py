@@ -10,8 +10,10 @@ from whyworld.data.images.frames import spread
 from whyworld.data.notes import Notes, listed
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError
+from whyworld.spec.schema import Schema
 
 FEW_FRAMES = 100
+_FEW_CODES = 6
 
 
 def inspect_data(data: Trajectories) -> dict[str, Any]:
@@ -20,6 +22,7 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
     roles = ["observation"] * len(schema.observations) + ["action"] * len(schema.actions)
     names = schema.observations + schema.actions
     columns = [_describe(*column) for column in zip(names, roles, values, strict=True)]
+    columns = [one | _kind(schema, one["name"]) for one in columns]
     episodes, frames = Counter[str](), Counter[str]()
     for episode in data.episodes:
         episodes[episode.environment] += 1
@@ -105,6 +108,14 @@ def _describe(name: str, role: str, column: Float[np.ndarray, " frame"]) -> dict
     }
 
 
+def _kind(schema: Schema, name: str) -> dict[str, Any]:
+    if (labels := schema.labels.get(name)) is not None:
+        return {"kind": labels.kind, "labels": list(labels.names)}
+    if (angle := schema.angles.get(name)) is not None:
+        return {"kind": "angle", "range": [angle.low, angle.low + angle.period]}
+    return {"kind": "number"}
+
+
 def _warnings(
     data: Trajectories, columns: list[dict[str, Any]], values: Float[np.ndarray, "column frame"]
 ) -> list[str]:
@@ -143,7 +154,11 @@ def _problem(
         return "the value never changes, so nothing can be learned about it"
     changes = np.diff(series)[within]
     changes = changes[~np.isnan(changes)]
-    if column["role"] == "action" or len(changes) < 20:
+    if len(changes) < 20 or column["kind"] != "number":
+        return None
+    if column["resolution"] == 1 and 2 <= column["maximum"] - column["minimum"] < _FEW_CODES:
+        return "there are only a few whole values; if they are codes, add --kinds COLUMN=category"
+    if column["role"] == "action":
         return None
     if changes[0] != 0 and np.allclose(changes, changes[0], rtol=1e-3, atol=0):
         return "this moves like a clock or a counter; name it with --time, or leave it out"

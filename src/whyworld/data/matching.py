@@ -70,10 +70,11 @@ def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str
     for other in recordings[1:]:
         found = _find_all(other, "observations", shared)
         shared = tuple(name for name, at in zip(shared, found, strict=True) if at is not None)
-        widest = max(len(first.observations), len(other.observations))
+        widest = max(len(one.observations) - len(one.unasked) for one in (first, other))
+        numbers = len({*shared} - {*first.unasked})
         # Names that only number the columns do not say that two columns are the same signal.
         numbered = first.observations[-1][1:].isdecimal() and first.observations[-1][0] in "co"
-        if len(shared) <= widest / 2 or (numbered and len(shared) < widest):
+        if (widest and numbers <= widest / 2) or (numbered and numbers < widest):
             raise _mismatch(first, other, "observations")
     kept = {name.casefold() for name in shared}
     extra = [name for one in recordings for name in one.observations if name.casefold() not in kept]
@@ -123,4 +124,5 @@ def _arranged(recording: Recording, role: str, names: tuple[str, ...], notes: No
     order = column_order(Columns(own, recording.file), names, role, notes)
     if order != list(range(len(own))):
         episodes = [replace(one, **{role: getattr(one, role)[:, order]}) for one in episodes]
+    recording = recording.with_kinds_renamed([own[at] for at in order], names)
     return replace(recording, episodes=episodes, **{role: names})

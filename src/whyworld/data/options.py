@@ -13,6 +13,7 @@ from whyworld.spec.errors import SettingError
 Selector = str | int | Sequence[str | int]
 """Names, globs, 1-based positions and ranges, as a sequence or separated by commas."""
 
+KINDS = ("number", "category", "angle", "radians", "degrees")
 WHITESPACE = " "
 _SEPARATOR_NAMES = {
     "tab": "\t",
@@ -47,6 +48,8 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     dayfirst: bool = False
+    kinds: Mapping[str, str] | str | Sequence[str] | None = None
+    """From columns to one of `KINDS`, in place of the guess."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -56,6 +59,7 @@ class ReadOptions:
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         self.renames()
+        self.column_kinds()
         self.row_range()
         self.frame_size()
         self.separator_character()
@@ -72,6 +76,23 @@ class ReadOptions:
                     raise SettingError(f"--rename takes OLD=NEW, such as TC1=T1, not {pair!r}.")
                 renames[old] = new
         return renames
+
+    def column_kinds(self) -> dict[str, str]:
+        if isinstance(self.kinds, Mapping):
+            entries = [f"{name}={kind}" for name, kind in self.kinds.items()]
+        else:
+            entries = [self.kinds] if isinstance(self.kinds, str) else self.kinds or ()
+        kinds = {}
+        for entry in map(str, entries):
+            for pair in entry.split(",") if entry.count("=") > 1 else [entry]:
+                name, _, kind = (part.strip() for part in pair.rpartition("="))
+                if not name or kind not in KINDS:
+                    raise SettingError(
+                        f"--kinds takes COLUMN=KIND, such as gear=category, not {pair!r}. "
+                        f"The kinds are: {', '.join(KINDS)}."
+                    )
+                kinds[name] = kind
+        return kinds
 
     def row_range(self) -> tuple[int, int | None]:
         """The first row to keep, and the row after the last."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from whyworld.data.file_names import natural_order
 from whyworld.data.images.frames import is_images, look_alike
 from whyworld.data.images.loading import with_frames, with_resized_truth
 from whyworld.data.inspection import note_odd_columns
+from whyworld.data.kinds.parts import episode_in_parts, in_columns
+from whyworld.data.kinds.settling import with_kinds
 from whyworld.data.matching import match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -42,16 +45,17 @@ def read(
     `Trajectories`, a mapping from environment names to any of these, or a list of them.
     With `like`, a model's schema, the result has that model's columns and clock. With
     `actions_optional` too, an episode may have none of its actions, which are then NaN.
+    Categories come in parts, as a model takes them.
     """
     if like is not None and like.targets:
         return _with_targets(sources, options, like, actions_optional)
-    notes, spool = Notes(), Spool()
+    like, notes, spool = like and like.in_columns(), Notes(), Spool()
     actions_optional = actions_optional and like is not None
     recordings = _recordings(sources, options, like, notes, spool, actions_optional)
     first = recordings[0]
     step, stride = _clock(recordings, options, like)
     recordings = [
-        replace(one, episodes=_on_clock(one, step, stride, options, like, notes, spool))
+        replace(one, episodes=_on_clock(_in_parts(one), step, stride, options, like, notes, spool))
         for one in recordings
     ]
     episodes = [episode for recording in recordings for episode in recording.episodes]
@@ -68,7 +72,9 @@ def read(
         episode_column=first.episode_column,
         environment_column=first.environment_column,
         renames={**first.renames, **renames_for(options, like)},
-    )
+        labels=dict(first.labels),
+        angles=dict(first.angles),
+    ).in_parts()
     truth = _shared_truth(recordings)
     if schema.image is not None:
         episodes = with_frames(recordings, schema.image, spool)
@@ -78,7 +84,7 @@ def read(
             f"--size is for images, but {first.file} holds columns of measurements. Leave it out."
         )
     data = Trajectories(tuple(episodes), schema, truth=truth)
-    note_odd_columns(data, notes, allow_empty=like is not None)
+    note_odd_columns(in_columns(data), notes, allow_empty=like is not None)
     return replace(data, notes=notes.sentences())
 
 
@@ -122,10 +128,18 @@ def _recordings(
             notes.add("No row was left by --where and --rows", recording.file)
     if like is not None and actions_optional:
         recordings = [with_blank_actions(recording, like.actions) for recording in recordings]
-    return [
-        with_held_actions(recording, notes, optional=actions_optional)
-        for recording in match_columns(recordings, options, like, notes)
-    ]
+    recordings = with_kinds(match_columns(recordings, options, like, notes), options, like, notes)
+    return [with_held_actions(one, notes, optional=actions_optional) for one in recordings]
+
+
+def _in_parts(recording: Recording) -> Recording:
+    """Before the clock is set, since the mean of two labels is not a third."""
+    if not recording.labels:
+        return recording
+    names, labels = (recording.observations, recording.actions), recording.labels
+    episodes = [episode_in_parts(one, *names, labels) for one in recording.episodes]
+    parts = (labels[name].parts(name) if name in labels else (name,) for name in names[0])
+    return replace(recording, episodes=episodes, observations=tuple(chain(*parts)))
 
 
 def _clock(
@@ -173,14 +187,14 @@ def _on_clock(
         notes.add("--stride was not used, since the model sets the clock")
     if recording.step is not None and same_step(own, step):
         return episodes
-    spaced = []
+    spaced, angles = [], [recording.angles.get(name) for name in recording.observations]
     for episode in episodes:
         if episode.times is None:
             episode = replace(episode, times=own * np.arange(len(episode)))
         # Runs in one file may differ in step, but a few rows are too few to tell.
         separate = recording.step is None and len(episodes) > 1 and len(episode) > 10
         run_step = (typical_step([episode]) if separate else None) or own
-        spaced += evenly_spaced(episode, run_step, step, stride, notes, spool)
+        spaced += evenly_spaced(episode, run_step, step, stride, notes, spool, angles)
     if step > own * stride and max(map(len, spaced)) == 1:
         raise DataError(
             f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "

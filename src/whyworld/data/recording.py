@@ -1,13 +1,14 @@
 """One source, read but not yet matched with the others or put on a common clock."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from whyworld.data.trajectories import Episode
 from whyworld.data.video.footage import Footage
+from whyworld.spec.kinds import Angle, Labels
 from whyworld.spec.schema import ImageShape
 
 DEFAULT_ENVIRONMENT = "default"
@@ -38,3 +39,18 @@ class Recording:
     camera: str | None = None
     footage: Footage | None = None
     """Set where the episodes have no pixels yet, and their `rows` name frames of this."""
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    angles: Mapping[str, Angle] = field(default_factory=dict)
+    is_written: bool = False
+    """Whether its values are a table's cells, whose kinds are yet to be guessed."""
+    unasked: tuple[str, ...] = ()
+    """The observations of text that nobody named."""
+
+    def with_kinds_renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
+        pairs = list(zip(old, new, strict=False))
+
+        def renamed(kinds: Mapping) -> dict:
+            others = {name: kind for name, kind in kinds.items() if name not in old}
+            return others | {to: kinds[name] for name, to in pairs if name in kinds}
+
+        return replace(self, labels=renamed(self.labels), angles=renamed(self.angles))

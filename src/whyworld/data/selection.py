@@ -66,7 +66,7 @@ def select(recording: Recording, options: ReadOptions, like: Schema | None) -> R
             for episode in episodes
         ]
     return replace(
-        recording,
+        recording.with_kinds_renamed(recording.observations + recording.actions, columns.names),
         observations=tuple(columns.names[at] for at in signals.observations),
         actions=actions,
         episodes=episodes,

@@ -35,6 +35,7 @@ from whyworld.data.file_names import (
     needs_extra,
 )
 from whyworld.data.images.sizes import wanted_shape
+from whyworld.data.kinds.parts import in_columns
 from whyworld.data.matching import check_model_takes, match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -72,7 +73,7 @@ class SourceReader:
         if isinstance(source, str | os.PathLike):
             yield from self._path(source, label)
         elif isinstance(source, Trajectories):
-            yield self._labelled(self._trajectories(apart(source)), label)
+            yield self._labelled(self._trajectories(in_columns(apart(source))), label)
         elif isinstance(source, pd.DataFrame | pd.Series):
             table = from_frame(
                 pd.DataFrame(source), self._name("DataFrame"), self.options.transpose
@@ -178,7 +179,7 @@ class SourceReader:
         except WhyworldError as error:
             self.notes.add(f"Skipped {one}. {error}")
             return []
-        if len(matched[0].observations) < len(plain.observations):
+        if {*plain.observations} - {*plain.unasked, *matched[0].observations}:
             self.notes.add(f"Skipped {one}, which lacks some columns of {plain.file}")
             return []
         return recordings
@@ -311,6 +312,8 @@ class SourceReader:
             renames=schema.renames,
             reference=schema.reference if len(schema.environments) > 1 else None,
             image=schema.image,
+            labels=schema.labels,
+            angles=schema.angles,
             camera=schema.camera,
         )
         return self._selected(recording, self.options)

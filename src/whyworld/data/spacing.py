@@ -1,5 +1,6 @@
 """Putting episodes on one even clock, with a frame per row wherever that is honest."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, RowMap
 from whyworld.spec.errors import DataError
+from whyworld.spec.kinds import Angle, shortest
 
 SAME_STEP = 0.05
 """Steps that differ by less than this share are one step."""
@@ -92,16 +94,25 @@ def find_pace(
 
 
 def evenly_spaced(
-    episode: Episode, own: float, step: float, stride: int, notes: Notes, spool: Spool
+    episode: Episode,
+    own: float,
+    step: float,
+    stride: int,
+    notes: Notes,
+    spool: Spool,
+    angles: Sequence[Angle | None] = (),
 ) -> list[Episode]:
-    """The episode, whose rows are about `own` seconds apart, with frames `step` apart."""
+    """The episode, whose rows are about `own` seconds apart, with frames `step` apart.
+
+    `angles` has an entry for each observation.
+    """
     assert episode.times is not None
     pace = find_pace(episode.times, own, step, stride, episode.file, notes)
     breaks = np.flatnonzero(np.diff(episode.times) / own > SHORTEST_BREAK) + 1
     notes.add(LONG_GAPS, episode.file, count=len(breaks))
     parts = [episode.cut(*span) for span in pairwise([0, *breaks.tolist(), len(episode)])]
     if pace.rows_per_frame is None:
-        return [_resampled(part, own, step, notes, spool) for part in parts]
+        return [_resampled(part, own, step, notes, spool, angles) for part in parts]
     filled = [_with_gaps(part, own, pace.shortest_gap, notes) for part in parts]
     return [strided(part, pace.rows_per_frame) for part in filled]
 
@@ -155,13 +166,13 @@ def _truth_at(episode: Episode, kept: Int[np.ndarray, " new"]) -> dict[str, np.n
     return truth
 
 
-def _with_gaps(episode: Episode, step: float, shortest: float, notes: Notes) -> Episode:
+def _with_gaps(episode: Episode, step: float, least: float, notes: Notes) -> Episode:
     """A frame of NaN for each row that a gap swallowed."""
     assert episode.times is not None
     steps = np.diff(episode.times) / step
-    if not (steps > shortest).any():
+    if not (steps > least).any():
         return episode
-    spans = np.where(steps > shortest, np.rint(steps), 1).astype(int)
+    spans = np.where(steps > least, np.rint(steps), 1).astype(int)
     places = np.concatenate([[0], np.cumsum(spans)])
     frames = np.arange(places[-1] + 1)
     before = np.searchsorted(places, frames, side="right") - 1
@@ -178,7 +189,14 @@ def nearest_positions(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, 
     return np.rint(np.interp(wanted, known, np.arange(len(known)))).astype(int)
 
 
-def _resampled(episode: Episode, own: float, step: float, notes: Notes, spool: Spool) -> Episode:
+def _resampled(
+    episode: Episode,
+    own: float,
+    step: float,
+    notes: Notes,
+    spool: Spool,
+    angles: Sequence[Angle | None],
+) -> Episode:
     assert episode.times is not None
     if len(episode) == 1:
         return episode
@@ -191,7 +209,7 @@ def _resampled(episode: Episode, own: float, step: float, notes: Notes, spool: S
         notes.add(NEAREST_FRAMES, episode.file)
     else:
         longest = max(LONGEST_HICCUP * own, step)
-        observations = _interpolated(episode, times, place, longest, notes)
+        observations = _interpolated(episode, times, place, longest, notes, angles)
     resampled = _frames(episode, observations, nearest, nearest_positions(grid, times))
     if episode.commanded:
         # The last recorded action lasts until the next row.
@@ -209,6 +227,7 @@ def _interpolated(
     place: Float[np.ndarray, " frame"],
     longest_gap: float,
     notes: Notes,
+    angles: Sequence[Angle | None],
 ) -> Float[np.ndarray, "frame observation"]:
     """Observations between rows, though never across a gap or from a missing cell."""
     nearest = np.rint(place).astype(int)
@@ -217,6 +236,10 @@ def _interpolated(
     after = np.where(on_row, nearest, before + 1)
     values, weight = episode.observations, (place - before)[:, None]
     observations = values[before] + weight * (values[after] - values[before])
+    for at, angle in enumerate(angles):
+        if angle is not None:
+            turn = shortest(values[after, at] - values[before, at], np.array(angle.period))
+            observations[:, at] = angle.wrapped(values[before, at] + weight[:, 0] * turn)
     in_gap = times[after] - times[before] > longest_gap
     observations[in_gap] = np.nan
     notes.add(FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))

@@ -12,6 +12,8 @@ from whyworld.data.columns import Columns, numbered, tidy
 from whyworld.data.limits import check_width
 from whyworld.spec.errors import DataError
 
+_FEW_VALUES = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -63,6 +65,8 @@ class Table:
             remedy = "The header seems to repeat there: save each run in a file of its own."
         elif spoilt[position] and is_number(cell):
             remedy = f"The decimal mark was taken to be {self.decimal!r}; --decimal sets it."
+        elif self.column(at).nunique() <= _FEW_VALUES < len(numbers):
+            remedy += f' If it holds labels, fit with --kinds "{name}=category".'
         raise DataError(
             f"{self.place(position)}, column {name!r} holds {cell!r}, which is not a "
             f"{'number' if spoilt[position] else 'finite number'}. {remedy}"

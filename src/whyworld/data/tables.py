@@ -9,7 +9,11 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from whyworld.data.cells import holds_numbers
+from whyworld.data.columns import Columns
 from whyworld.data.conditions import rows_where, stretches
+from whyworld.data.kinds.labels import column_values, might_be_labels
+from whyworld.data.kinds.settling import asked_kinds
+from whyworld.data.matching import column_order
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
@@ -19,6 +23,7 @@ from whyworld.data.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
 from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError
+from whyworld.spec.kinds import Labels
 from whyworld.spec.schema import Schema
 
 _INDEX_NAME = re.compile(r"c1|unnamed: \d+|index|row|#", re.IGNORECASE)
@@ -48,7 +53,7 @@ def find_roles(table: Table, options: ReadOptions, like: Schema | None, notes: N
         options,
         like,
         taken=taken,
-        usable=lambda free: numeric_columns(table, free, notes),
+        usable=lambda free: _usable_columns(table, free, options, notes),
     )
     return Roles(signals, time_at, episode_at, environment_at)
 
@@ -66,9 +71,14 @@ def table_recording(
     environments = _labels(table, environment_at, environment)
     runs = _runs(kept, _labels(table, episode_at, ""), environments)
     positions = np.cumsum(kept) - 1
-    table, episodes = table.take(kept), []
+    unasked = ()
+    if options.observations is None and like is None:
+        worded = (names[at] for at in signals.observations if _is_words(table, at))
+        unasked = tuple(name for name in worded if name not in _categories(table, options))
+    table, episodes, labels = table.take(kept), [], {}
     if runs:
-        observed, done = matrix(table, signals.observations), matrix(table, signals.actions)
+        values, labels = _values(table, signals, options, like)
+        observed, done = map(np.ascontiguousarray, np.hsplit(values, [len(signals.observations)]))
         times = origin = None
         if time_at is not None:
             times, origin = read_times(table, time_at, options.dayfirst, notes)
@@ -97,7 +107,49 @@ def table_recording(
         time_column=None if time_at is None else names[time_at],
         episode_column=None if episode_at is None else names[episode_at],
         environment_column=None if environment_at is None else names[environment_at],
+        labels=labels,
+        is_written=True,
+        unasked=unasked,
     )
+
+
+def _categories(table: Table, options: ReadOptions) -> set[str]:
+    return {
+        name for name, kind in asked_kinds(table.columns, options).items() if kind == "category"
+    }
+
+
+def _is_words(table: Table, at: int) -> bool:
+    return might_be_labels(table, at) and not holds_numbers(table.column(at), table.decimal)
+
+
+def _usable_columns(table: Table, free: list[int], options: ReadOptions, notes: Notes) -> list[int]:
+    asked = _categories(table, options)
+    worded = [at for at in free if table.columns.names[at] in asked or _is_words(table, at)]
+    return sorted(worded + numeric_columns(table, [at for at in free if at not in worded], notes))
+
+
+def _values(
+    table: Table, signals: Signals, options: ReadOptions, like: Schema | None
+) -> tuple[Float[np.ndarray, "row column"], dict[str, Labels]]:
+    """The observations and then the actions, and the labels of those that are written in words."""
+    names, chosen = table.columns.names, signals.observations + signals.actions
+    asked, known = _categories(table, options) if like is None else (), {}
+    for role in ("observations", "actions") if like and like.labels else ():
+        own, wanted = getattr(signals, role), getattr(like, role)
+        if len(own) == len(wanted):
+            columns = Columns(tuple(names[at] for at in own), table.file)
+            order = column_order(columns, wanted, role, Notes())
+            known |= {own[at]: like.labels.get(n) for at, n in zip(order, wanted, strict=True)}
+    values, labels = np.empty((len(table.cells), len(chosen))), {}
+    for place, at in enumerate(chosen):
+        if like is not None and known.get(at) is None:
+            values[:, place] = table.numbers(at)
+            continue
+        values[:, place], own = column_values(table, at, known.get(at), names[at] in asked)
+        if own is not None:
+            labels[names[at]] = own
+    return values, labels
 
 
 def _in_range(table: Table, options: ReadOptions) -> Table:

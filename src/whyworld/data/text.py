@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -212,13 +213,14 @@ def _parse(
         not header[-1].strip() and len(header) > 1 and cells.iloc[:, len(header) - 1].count() == 0
     ):
         header.pop()
+    written = cache(partial(load, dtype=str, na_filter=False))
     return Table(
         cells.iloc[:, : len(header)],
         Columns(column_names(header), file),
         decimal,
         dict(enumerate(head.units)),
         None if numbers is None else places,
-        lambda at: load(dtype=str, na_filter=False).iloc[:, at],
+        lambda at: written().iloc[:, at],
     )
 
 

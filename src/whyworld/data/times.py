@@ -44,21 +44,21 @@ class Times(NamedTuple):
     """The date at 0 seconds, where the column holds dates."""
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None:
     """The first of the `free` columns that is plainly the clock."""
     names = table.columns.names
-    named = [at for at in free if _TIME_NAME.fullmatch(" ".join(_words(names[at])))]
+    named = [at for at in free if _TIME_NAME.fullmatch(" ".join(words_of(names[at])))]
     dated = [at for at in free if at not in named and _holds_moments(table.column(at))]
     for at in sorted(named + dated, key=lambda at: _is_date_alone(table, at)):
         if _holds_moments(table.column(at)):
             return at
         numbers, _ = to_numbers(table.column(at), table.decimal)
         steps = np.diff(numbers[np.isfinite(numbers)])
-        if names[at][0] in "tT" and _words(names[at])[0] == "t":
+        if names[at][0] in "tT" and words_of(names[at])[0] == "t":
             # A lone T is as often a temperature, so it has to tick like a clock.
             typical = np.median(steps) if len(steps) else 0
             ticking = (steps > 0) if names[at][0] == "t" else abs(steps - typical) < typical / 20
@@ -129,7 +129,7 @@ def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
 def time_unit(name: str, label: str, cell: object, number: float, notes: Notes) -> float:
     """Seconds per unit, from a column's name, its label in a units row, and its first cell."""
     written = re.findall(r"[^\W\d_]+$", cell.strip()) if isinstance(cell, str) else []
-    words = _words(name)[1:][-1:] + _words(label) + written
+    words = words_of(name)[1:][-1:] + words_of(label) + written
     unit = next((word for word in words if word in _UNITS), None)
     if unit is None:
         # Only a count since 1970 is this large, and its size then gives its unit away.

@@ -11,6 +11,7 @@ from whyworld.data.windows import Series
 from whyworld.diagnosis.baseline import RANGE_MARGIN
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.readings import Kind, Steps
+from whyworld.spec.kinds import shortest
 
 
 class Excursions(NamedTuple):
@@ -40,6 +41,7 @@ def excursions(
         # The range is one of steps, whose means vary less than single frames do.
         steps = coarsen(one, clock)
         if len(table := np.hstack([steps.values, steps.actions])[start:]):
+            table = shortest(table, readers.periods)
             extremes.append([np.fmin.reduce(table), np.fmax.reduce(table)])
             strange |= _unfamiliar(calibration, readers.read(steps, clock)[start + clock - 1 :])
     reached = np.array(extremes or [bounds])

@@ -10,8 +10,9 @@ from jaxtyping import Bool, Float, Int
 
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
-from whyworld.models.inference import encode, one_step
+from whyworld.models.inference import encode, one_step, variable_periods
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.kinds import shortest, whole_turns
 
 _MOST_PARENTS = 10
 
@@ -30,6 +31,7 @@ class Readers(eqx.Module):
     lag: Int[np.ndarray, "latent reading"]
     """Steps before the one that is predicted."""
     kind: Int[np.ndarray, "latent reading"]
+    periods: Float[np.ndarray, " source"] | None = None
 
     @classmethod
     def of(cls, model: WorldModel, same_row: Bool[np.ndarray, "latent source"]) -> Self:
@@ -52,16 +54,18 @@ class Readers(eqx.Module):
             rows.append(row + [one for one in late if one[0] not in prompt or one[1] > 2])
         width = max(map(len, rows))
         padded = np.array([row + [(0, 1, Kind.NONE)] * (width - len(row)) for row in rows])
-        return cls(*np.moveaxis(padded, -1, 0))
+        return cls(*np.moveaxis(padded, -1, 0), periods=model.prior.angles())
 
     def read(self, steps: Series, clock: int) -> Float[np.ndarray, "time latent reading"]:
         """From coarse steps, for the last frame of each. An unknown reading is NaN."""
-        table = np.hstack([steps.values, steps.actions]).astype(np.float32)
+        table = shortest(np.hstack([steps.values, steps.actions]), self.periods).astype(np.float32)
         reach = clock * (int(self.lag.max()) + 1)
         table = np.pad(table, ((reach + clock - 1, 0), (0, 0)), constant_values=np.nan)
         rows = np.arange(reach, len(table))[:, None, None] - clock * self.lag
         now, before = table[rows, self.source], table[rows - clock, self.source]
         values = np.where(self.kind == Kind.CHANGE, now - before, now)
+        if self.periods is not None:
+            values = shortest(values, self.periods[self.source].astype(np.float32))
         return np.where(self.kind >= Kind.VALUE, values, self.kind == Kind.CONSTANT)
 
 
@@ -84,6 +88,9 @@ def compare(
         lead = len(errors) - len(steps.values)
         outcomes = np.pad(steps.values, ((lead, 0), (0, 0)), constant_values=np.nan)
         readings = readers.read(steps, model.clock)[: len(errors)]
+        # On the turn of the step before, as the readings are.
+        if (periods := variable_periods(model)) is not None:
+            outcomes[model.clock :] -= whole_turns(np.nan_to_num(outcomes[: -model.clock]), periods)
         errors = np.where(np.isnan(readings).any(axis=-1), np.nan, errors)
         results.append(Steps(errors, scales, outcomes, np.nan_to_num(readings)))
     return results

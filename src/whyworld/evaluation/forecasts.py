@@ -9,8 +9,10 @@ from jaxtyping import Float
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import cut_cases, model_forecast, persistence
 from whyworld.evaluation.ridge import Ridge
+from whyworld.models.inference import variable_periods
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.forecasts import column_errors, spreads
+from whyworld.spec.kinds import shortest, whole_turns
 
 _MOST_STARTS = 2_048
 
@@ -29,10 +31,14 @@ def forecast_errors(
 ) -> Errors:
     """The errors exactly `horizon` frames after the context."""
     cases, future = cut_cases(series, context, horizon, most=_MOST_STARTS)
-    spread = spreads(np.concatenate([one.values for one in series]))
+    periods = variable_periods(model)
+    spread = spreads(shortest(np.concatenate([one.values for one in series]), periods))
 
     def score(forecast: Float[np.ndarray, "case horizon observation"]) -> np.ndarray:
-        return column_errors(forecast[:, -1], future[:, -1]) / spread
+        last, actual = forecast[:, -1], future[:, -1]
+        if periods is not None:
+            last = last - whole_turns(np.nan_to_num(last - actual), periods)
+        return column_errors(last, actual) / spread
 
     # A ridge model refitted on a little data is often worse than the reference's, so the baseline
     # is given the better of the two.

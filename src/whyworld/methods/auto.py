@@ -1,5 +1,6 @@
 """Our own recipes for VCD's model and BISCUIT's, in stages that are as simple as can be."""
 
+import sys
 from dataclasses import replace
 from functools import partial
 from typing import Literal, cast
@@ -61,6 +62,7 @@ _FULL_BUDGET_LATENTS = 8
 _DECODER_STEPS = 2000
 _FLOW_STEPS = 4000
 _ENOUGH_EXPLAINED = 0.6
+_MOST_TURN = 0.2
 
 
 class AutoSettings(InteractionSettings):
@@ -181,7 +183,7 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
     named = task.variables == "columns"
     training, held_out = encode_with(codec, task.training), encode_with(codec, task.held_out)
 
-    clock = settings.clock or choose_clock(training)
+    clock = settings.clock or min(choose_clock(training), _longest_clock(task))
     if clock > 1:
         note(f"The model takes {clock} frames as one step. You still get every frame.")
     sources = training[0].values.shape[1] + training[0].actions.shape[1]
@@ -205,6 +207,7 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         told_of_pushes(knowledge, contacts),
         gate_steps=_GATE_STEPS[task.effort] if settings.gate_steps is None else settings.gate_steps,
         seed=task.seed,
+        periods=task.periods,
     )
     scaling = task.scaling if named else None
     discovery = discover(training, held_out, search, clock=clock, scaling=scaling)
@@ -212,6 +215,7 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
     # Short equations cannot overfit a large sample, so there the held-out part may help too.
     sample = everything if size >= _LARGE_SAMPLE else training
     prior = assemble(discovery, sample, clock=clock, width=settings.hidden, seed=task.seed)
+    prior = _turning(prior, task)
     steps = settings.steps
     if steps is None:
         share = min(1, max(size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / prior.latents)
@@ -230,7 +234,25 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         discovery, training, clock=clock, width=settings.hidden, budget=judging, seed=task.seed
     )
     prior = _touching(measure_doubt(prior, everything, clock=clock), contacts)
-    return WorldModel(codec, prior, clock, witness=witness and _touching(witness, contacts))
+    witness = witness and _touching(_turning(witness, task), contacts)
+    return WorldModel(codec, prior, clock, witness=witness)
+
+
+def _longest_clock(task: Task) -> int:
+    """In one step, an angle must stay well short of half a turn, or its way is unclear."""
+    if task.periods is None:
+        return sys.maxsize
+    angles = task.periods > 0
+    moves = np.concatenate([np.diff(one.values[:, angles], axis=0) for one in task.training])
+    fastest = np.nanquantile(np.abs(moves) / task.periods[angles], 0.99, axis=0).max()
+    return max(int(_MOST_TURN / (fastest + 1e-9)), 1)
+
+
+def _turning(prior: SparsePrior, task: Task) -> SparsePrior:
+    if task.periods is None:
+        return prior
+    periods = np.pad(task.periods, (0, prior.edges.shape[1] - prior.latents))
+    return replace(prior, periods=jax.numpy.asarray(periods))
 
 
 def _touching(prior: SparsePrior, contacts: Contact | None) -> AbstractPrior:
@@ -254,4 +276,11 @@ def adapt(
     return replace(model, prior=repaired(model.prior, forecasts=True), witness=witness)
 
 
-AUTO = Recipe(AutoSettings, fit, adapt, takes_knowledge=True, see=see)
+AUTO = Recipe(
+    AutoSettings,
+    fit,
+    adapt,
+    takes_knowledge=True,
+    see=see,
+    takes_angles=lambda settings: settings.family != "interactions",
+)

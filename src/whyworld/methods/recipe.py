@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
 from whyworld.models.lens import AbstractLens, Frames
@@ -41,6 +41,8 @@ class Task:
     """Whether the observations are what a lens made of images."""
     action_scaling: Scaling | None = None
     """For fitting with a setting that is in the actions' own units."""
+    periods: Float[np.ndarray, " observation"] | None = None
+    """For a recipe that takes angles: each one's period, and 0 for the rest. They are unwrapped."""
 
 
 @dataclass(frozen=True)
@@ -86,3 +88,5 @@ class Recipe:
     needs_targets: bool = False
     timeless: bool = False
     """Whether each row is a sample of its own. Its setting `targets` names those that are known."""
+    takes_angles: Callable[[Any], bool] | None = None
+    """Whether, with these settings and columns as variables, its prior heeds `Task.periods`."""

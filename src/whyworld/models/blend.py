@@ -45,6 +45,9 @@ class BlendedPrior(AbstractPrior):
     ) -> tuple[Carry, AbstractBelief]:
         return self.known.step(carry, z, drive)
 
+    def angles(self) -> Float[np.ndarray, " source"] | None:
+        return self.known.angles()
+
     def structure(self) -> Structure:
         structure = self.known.structure()
         changes = jnp.take_along_axis(jnp.asarray(structure.changes), self.follows, axis=0)

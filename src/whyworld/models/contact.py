@@ -131,6 +131,10 @@ class ContactPrior(AbstractPrior):
         inner, belief = self.inner.step(carry.inner, z, drive)
         return _Carry(inner, past, jnp.array(False)), belief
 
+    def angles(self) -> Float[np.ndarray, " source"] | None:
+        periods = self.inner.angles()
+        return None if periods is None else periods[: -self.latents]
+
     def lasting_edges(self) -> Float[Array, "latent source"]:
         """Those that hold with or without contact."""
         return self.inner.edges[:, : -self.latents]

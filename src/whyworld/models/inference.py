@@ -19,6 +19,7 @@ from whyworld.models.lanes import predict
 from whyworld.models.prior import AbstractPrior, Scenario
 from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.kinds import shortest
 
 _FRAMES_PER_CALL = 1 << 15
 _TOUCHES_PER_CALL = 1 << 12
@@ -50,6 +51,11 @@ class Opening(NamedTuple):
 
 def context_needed(model: WorldModel) -> int:
     return model.prior.memory * model.clock
+
+
+def variable_periods(model: WorldModel) -> Float[np.ndarray, " latent"] | None:
+    periods = model.prior.angles()
+    return None if periods is None else periods[: model.prior.latents]
 
 
 def encode(model: WorldModel, series: Sequence[Series]) -> list[Series]:
@@ -123,6 +129,7 @@ def forecast(
 def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:
     """A coarse step's error stands at the last of its frames."""
     clock, memory = model.clock, model.judge.memory
+    periods = variable_periods(model)
     coarse = [coarsen(one, clock) for one in encode(model, series)]
     results = [
         OneStep(*np.full((2, len(one.values), model.prior.latents), np.nan)) for one in series
@@ -143,10 +150,11 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
             for place, (index, phase, steps) in enumerate(batch):
                 latents[place, :steps] = coarse[index].values[phase::clock]
                 actions[place, :steps] = coarse[index].actions[phase::clock]
-            seen = np.isfinite(latents)
+            # Single precision would lose an angle's small steps beside its many turns.
+            seen, latents = np.isfinite(latents), shortest(latents, periods)
             judge = _judge if isinstance(model.judge, TargetPrior) else predict
             means, scales = judge(model.judge, scenario, np.nan_to_num(latents), actions, seen)
-            errors = latents[:, 1:] - np.asarray(means)
+            errors = shortest(latents[:, 1:] - np.asarray(means), periods)
             # Right after a gap, the error is that of a longer forecast.
             errors[:, 1:][~seen[:, :-2]] = errors[~seen[:, :-1]] = np.nan
             scales = np.asarray(scales)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 Carry = Any
@@ -80,6 +81,10 @@ class AbstractPrior(eqx.Module):
 
     @abc.abstractmethod
     def structure(self) -> Structure: ...
+
+    def angles(self) -> Float[np.ndarray, " source"] | None:
+        """Each source's period, or 0, where the prior treats some as angles."""
+        return None
 
     def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
         """Everything as it is in one environment."""

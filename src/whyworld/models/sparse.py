@@ -12,6 +12,7 @@ from whyworld.models.features import Features
 from whyworld.models.prior import AbstractPrior, Drive, Scenario, Structure
 from whyworld.models.student import StudentBelief
 from whyworld.nn.networks import MLP
+from whyworld.spec.kinds import whole_turns
 
 
 class Mechanism(eqx.Module):
@@ -102,6 +103,8 @@ class SparsePrior(AbstractPrior):
     limits: Float[Array, "2 latent"]
     """Far outside the data. They only keep a long forecast finite."""
     depth: int = eqx.field(static=True)
+    periods: Float[Array, " source"] | None = None
+    """Of the angles, and 0 for the rest. Mechanisms never see how many turns one has made."""
 
     @property
     def latents(self) -> int:
@@ -129,11 +132,19 @@ class SparsePrior(AbstractPrior):
     ) -> tuple[_Carry, StudentBelief]:
         now = jnp.concatenate([z, drive.action])[None]
         history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
+        turns = jnp.zeros_like(z)
+        if self.periods is not None:
+            turns = whole_turns(now[0], self.periods)[: len(z)]
+            moves = jnp.diff(history, axis=0, prepend=0)
+            history, z = history - whole_turns(moves, self.periods).cumsum(axis=0), z - turns
         mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
         mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
         scale = jax.vmap(lambda mechanism: mechanism.doubt(history))(carry.mechanisms)
-        belief = StudentBelief(mean, scale)
+        belief = StudentBelief(mean + turns, scale)
         return _Carry(carry.mechanisms, history, jnp.array(False)), belief
+
+    def angles(self) -> Float[np.ndarray, " source"] | None:
+        return None if self.periods is None else np.asarray(self.periods, float)
 
     def structure(self) -> Structure:
         return Structure(self.edges, self.changes, self.delays, self.confidence)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from whyworld.spec.kinds import shortest
+
 if TYPE_CHECKING:
     from jaxtyping import Float
 
@@ -29,6 +31,24 @@ class Scaling(BaseModel):
         return cls(centre=tuple(centre.tolist()), spread=tuple(spread.tolist()))
 
     @classmethod
+    def around(
+        cls, values: Float[np.ndarray, "row column"], periods: Float[np.ndarray, " column"] | None
+    ) -> Self:
+        """As `of`, but an angle's centre faces the widest arc that it never visits."""
+        plain = cls.of(values)
+        if periods is None:
+            return plain
+        centre = np.array(plain.centre)
+        for column in np.flatnonzero(periods):
+            period, own = periods[column], values[:, column]
+            places = np.sort(own[np.isfinite(own)] % period)
+            gaps = np.diff(places, append=places[0] + period)
+            centre[column] = (places[gaps.argmax()] + gaps.max() / 2) % period - period / 2
+        turned = cls.of(shortest(values - centre, periods))
+        spread = np.where(periods > 0, turned.spread, plain.spread)
+        return cls(centre=tuple(centre.tolist()), spread=tuple(spread.tolist()))
+
+    @classmethod
     def none(cls, columns: int) -> Self:
         return cls(centre=(0.0,) * columns, spread=(1.0,) * columns)
 
@@ -36,6 +56,11 @@ class Scaling(BaseModel):
         self, values: Float[np.ndarray, "*batch column"]
     ) -> Float[np.ndarray, "*batch column"]:
         return (values - np.array(self.centre)) / np.array(self.spread)
+
+    def periods_of(
+        self, periods: Float[np.ndarray, " column"] | None
+    ) -> Float[np.ndarray, " column"] | None:
+        return None if periods is None else periods / np.array(self.spread)
 
     def restore(
         self, values: Float[np.ndarray, "*batch column"]

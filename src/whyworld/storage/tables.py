@@ -13,7 +13,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     safe = table.rename(columns=_as_text)
     for position, kind in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(kind) and kind.kind != "M":
-            safe.isetitem(position, safe.iloc[:, position].map(_as_text).array)
+            safe.isetitem(position, safe.iloc[:, position].map(_as_text, na_action="ignore").array)
     with replacing(path) as file:
         # With CRLF as the line end, a lone CR inside a label is quoted too.
         safe.to_csv(file, index=False, lineterminator="\r\n", errors="backslashreplace")

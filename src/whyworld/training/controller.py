@@ -1,8 +1,10 @@
 """How the actions follow the state, found as the plant's equations are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -14,6 +16,7 @@ from whyworld.models.feedback import Pilot, as_controller_sees
 from whyworld.models.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError
+from whyworld.spec.kinds import shortest
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import showing
 from whyworld.training.assembly import assemble
@@ -40,8 +43,14 @@ class Controller(NamedTuple):
     pilot: Pilot
 
 
-def fit_controller(series: Sequence[Series], clock: int, knowledge: Knowledge) -> Controller | None:
-    """From encoded series. None where no action follows the state."""
+def fit_controller(
+    series: Sequence[Series],
+    clock: int,
+    knowledge: Knowledge,
+    periods: Float[np.ndarray, " latent"] | None = None,
+) -> Controller | None:
+    """From encoded series, whose angles have `periods`. None where no action follows the state."""
+    series = [one._replace(values=shortest(one.values, periods)) for one in series]
     series, actions = subsample(series, _FRAMES), series[0].actions.shape[1]
     if not actions:
         return None
@@ -67,6 +76,9 @@ def fit_controller(series: Sequence[Series], clock: int, knowledge: Knowledge) -
     rule = pilot = _assemble(found, seen)
     if clock > 1:
         pilot = _assemble(found, coarse) if (found := _discover(coarse, swapped)) else rule
+    if periods is not None:
+        own = jnp.asarray(np.pad(periods, (actions, 0)))
+        rule, pilot = replace(rule, periods=own), replace(pilot, periods=own)
     return Controller(WorldModel(IdentityCodec(), rule), Pilot(pilot, driven))
 
 
@@ -74,6 +86,10 @@ def repair_controller(
     old: Controller, series: Sequence[Series], changed: Bool[np.ndarray, " action"], clock: int
 ) -> Controller:
     """One more environment, in which the changed actions have rules of their own."""
+    if (periods := old.rule.prior.angles()) is not None:
+        series = [
+            one._replace(values=shortest(one.values, periods[len(changed) :])) for one in series
+        ]
     rule, pilot = (
         repair(cast(SparsePrior, prior), _coarse(series, k), changed, clock=1, others=False)
         for prior, k in ((old.rule.prior, 1), (old.pilot.prior, clock))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import listing, tell
 from whyworld.spec.errors import SettingError
+from whyworld.spec.kinds import shortest
 
 Goal = Mapping[str, float]
 Cost = Callable[[Mapping[str, np.ndarray]], ArrayLike]
@@ -31,6 +32,7 @@ class Aim:
         self._names = *manifest.data.observations, *manifest.data.actions
         spreads = *manifest.observation_scaling.spread, *manifest.action_scaling.spread
         self._spreads = dict(zip(self._names, spreads, strict=True))
+        self._angles = manifest.data.angles
         if cost is not None and not callable(cost):
             raise SettingError("The cost must be a function, like lambda x: x['speed'] ** 2.")
         self._goal, self._cost = _named("goal", goal, self._names, "VALUE"), cost
@@ -47,7 +49,10 @@ class Aim:
         columns = _Columns(zip(self._names, np.moveaxis(values, -1, 0), strict=True))
         total = np.zeros(values.shape[:-1])
         for name, value in self._goal.items():
-            total += ((columns[name] - value) / self._spreads[name]) ** 2
+            miss = columns[name] - value
+            if name in self._angles:
+                miss = shortest(miss, np.array(self._angles[name].period))
+            total += (miss / self._spreads[name]) ** 2
         if self._cost is None:
             return total
         own = np.asarray(self._cost(columns))

@@ -12,7 +12,9 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.frames import actions_of, frames_of, matched, numbers, variables_of
 from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.control.system import System, rollouts, slopes, steps
+from whyworld.models.inference import variable_periods
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.kinds import unwrapped
 from whyworld.spec.scaling import Scaling
 
 
@@ -108,7 +110,8 @@ class Dynamics:
         batch = actions.reshape(int(np.prod(actions.shape[:-2])), *actions.shape[-2:])
         seen = np.asarray(rollouts(self._system, start, batch))
         seen = seen.reshape(*actions.shape[:-1], len(self.observations))
-        return self._fitted.manifest.observation_scaling.restore(seen)
+        manifest = self._fitted.manifest
+        return manifest.data.wrapped(manifest.observation_scaling.restore(seen))
 
     def observe(self, state: ArrayLike) -> np.ndarray:
         """The columns that a state shows. Leading axes are batches."""
@@ -152,6 +155,9 @@ class Dynamics:
                 f"These are observations of the shape {np.shape(observations)} and actions of the "
                 f"shape {done.shape}. Give the rows of one episode, and an action between each two."
             )
+        if (periods := variable_periods(self._fitted.world)) is not None:
+            path = unwrapped(values, periods)
+            values = path + (values[-1] - path[-1])
         count = max(len(values), self.context) // self.frames
         frames = len(values) - self.frames * count + np.arange(self.frames * count)
         blocks = frames.reshape(count, self.frames)

@@ -68,16 +68,30 @@ def answer(
     throughout = forecast.closed_loop if (outline.chosen <= given)[horizons > 0].all() else []
     replayed = [name for name in names[latents:] if name not in (*dictated, *throughout)]
     facts = {
-        "do": {names[s]: None if v.ndim else float(v) for s, v in question.values.items()},
+        "do": _done(question, fitted),
         "cut": [
             {"from": names[cause], "to": names[effect]}
             for effect, cause in np.argwhere(question.cut).tolist()
         ],
         "recorded_as": origins,
-        "replayed": replayed,
+        "replayed": list(fitted.manifest.data.places(replayed)),
         "warnings": warnings,
     }
     return replace(forecast, what_if=facts | {"summary": _summary(facts, forecast, outline)})
+
+
+def _done(question: WhatIf, fitted: Fitted) -> dict[str, float | str | None]:
+    """By column: its number or its label, or None for a course."""
+    schema, values = fitted.manifest.data, list(question.values.values())
+    done: dict[str, float | str | None] = {}
+    for name, own in schema.places(fitted.sources[source] for source in question.values).items():
+        value, labels = values[own[0]], schema.labels.get(name)
+        done[name] = None if value.ndim else float(value)
+        if labels and not value.ndim and (labels.is_split or not labels.codes):
+            whole = len(own) == len(labels.parts(name))
+            chosen = labels.likeliest(np.array([values[at] for at in own])) if whole else None
+            done[name] = None if chosen is None else labels.names[labels.nearest(chosen)]
+    return done
 
 
 def _within_recordings(
@@ -156,7 +170,9 @@ def _with_values(
 
 def _summary(facts: dict[str, Any], forecast: Prediction, outline: Outline) -> str:
     done = [
-        f"{name} as given" if value is None else f"{name} = {value:g}"
+        f"{name} as given"
+        if value is None
+        else f"{name} = {value:{'' if isinstance(value, str) else 'g'}}"
         for name, value in facts["do"].items()
     ]
     done += [f"{edge['from']}->{edge['to']} cut" for edge in facts["cut"]]

@@ -1,5 +1,6 @@
 """What was asked, checked against what the model can answer."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.knowledge import Edges, edge_mask, matches
 from whyworld.api.recordings import read_with_notes
 from whyworld.api.text import listing
+from whyworld.data.kinds.labels import value_of
+from whyworld.data.kinds.parts import in_columns
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.targets import TargetPrior
 from whyworld.spec.errors import DataError, SettingError
@@ -86,7 +89,7 @@ def _values(fitted: Fitted, do: Values | None) -> dict[int, np.ndarray]:
         raise SettingError(f"`do` takes names and values, as in {{{fitted.sources[0]!r}: 0}}.")
     manifest, scaling, values = fitted.manifest, source_scaling(fitted), {}
     named = manifest.variables == "columns" or fitted.world.units is not None
-    for pattern, value in do.items():
+    for pattern, value in _in_parts(fitted, do).items():
         if not named and pattern in set(manifest.data.observations) - set(fitted.sources):
             raise SettingError(
                 f"{pattern} is a mixture of this model's variables, so it cannot be set alone. "
@@ -106,6 +109,28 @@ def _values(fitted: Fitted, do: Values | None) -> dict[int, np.ndarray]:
                     f"{scaling.centre[source]:.3g}. Give a value in the data's units."
                 )
     return values
+
+
+def _in_parts(fitted: Fitted, do: Values) -> Values:
+    """With numbers in place of labels."""
+    result = {}
+    for name, value in do.items():
+        if (labels := fitted.manifest.data.labels.get(name)) is None:
+            result[name] = value
+            continue
+        cells = np.asarray(value, object)
+        numbers = [value_of(str(cell), labels) for cell in cells.ravel()]
+        if None not in numbers:
+            course = np.reshape(np.array(numbers, float), cells.shape)
+        elif isinstance(value, str | Path) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113  Path's raise for odd names.
+            course = _column(fitted, name, value)
+        else:
+            raise SettingError(
+                f"--do sets {name} to {cells.ravel()[numbers.index(None)]!r}, but the model knows "
+                f"only {listing(labels.names)}. Give one of those, or a file with a column {name}."
+            )
+        result |= zip(labels.parts(name), np.moveaxis(labels.shares(course), -1, 0), strict=True)
+    return result
 
 
 def _course(fitted: Fitted, name: str, value: ArrayLike | PathLike) -> Float[np.ndarray, "*time"]:
@@ -131,7 +156,7 @@ def _column(fitted: Fitted, name: str, path: str | Path) -> Float[np.ndarray, " 
     alone = {"observations": (name,), "actions": (), "image": None, "targets": 0}
     unlabelled = {"layout": "table", "episode_column": None, "environment_column": None}
     schema = fitted.manifest.data.model_copy(update=alone | unlabelled)
-    episodes = list(read_with_notes(path, {}, like=schema).episodes)
+    episodes = list(in_columns(read_with_notes(path, {}, like=schema)).episodes)
     if len(episodes) > 1:
         raise DataError(
             f"{path} holds {len(episodes)} episodes, and --do takes one unbroken course of {name}. "

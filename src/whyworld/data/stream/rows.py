@@ -10,7 +10,10 @@ import numpy as np
 from whyworld.data.actions import HELD_ACTIONS
 from whyworld.data.columns import Columns
 from whyworld.data.conditions import Comparison, comparisons
+from whyworld.data.kinds.labels import value_of
+from whyworld.data.kinds.parts import split
 from whyworld.data.matching import check_count, column_order
+from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.roles import renames_for
 from whyworld.data.stream.frames import Framer
@@ -22,6 +25,7 @@ from whyworld.data.table import Table
 from whyworld.data.tables import find_roles
 from whyworld.data.text import DECIMAL_COMMAS
 from whyworld.data.times import EMPTY_TIMES
+from whyworld.spec.kinds import Labels, whole_turns
 from whyworld.spec.schema import Schema
 
 
@@ -31,7 +35,8 @@ class RowReader:
     def __init__(
         self, like: Schema, options: ReadOptions, file: str, notes: LiveNotes, sink: Sink
     ) -> None:
-        self.like, self.options, self.file, self.notes = like, options, file, notes
+        self.like = like = like.in_columns()
+        self.options, self.file, self.notes = options, file, notes
         self.count = 0
         self.cells_needed = 0
         self._framer = Framer(like, options.stride, file, notes, sink)
@@ -39,6 +44,8 @@ class RowReader:
         self._labels: list[str] = ["", ""]
         self._is_kept = True
         self._actions = np.full(len(like.actions), np.nan)
+        self._kinds = [like.labels.get(name) for name in like.observations + like.actions]
+        self._periods, self._latest = like.periods, np.zeros(len(like.observations))
 
     def recognises(self, columns: Columns) -> bool:
         """Whether any of the model's columns is there by name."""
@@ -60,6 +67,7 @@ class RowReader:
         if decimal == "," and options.decimal is None:
             notes.add(DECIMAL_COMMAS)
         self._use(columns, signals, [roles.episode, roles.environment], roles.time, decimal)
+        self._is_array = False
         if roles.time is not None:
             self._times.use_column(sample, roles.time, self._numbers)
             self.cells_needed = max(self.cells_needed, self._times.cells_needed)
@@ -68,6 +76,7 @@ class RowReader:
         """Rows will hold the observations, then the actions, and nothing else."""
         names = self.like.observations + self.like.actions
         self._use(Columns(names, self.file), [*range(len(names))], [None, None], None, ".")
+        self._is_array = True
 
     def _use(
         self,
@@ -98,13 +107,27 @@ class RowReader:
                 self.end_run()
             return
         read = self._numbers.read
-        values = np.array([read(cells, at) for at in self._signals])
+        values = np.array(
+            [
+                read(cells, at) if labels is None else self._value(cells[at], at, labels)
+                for at, labels in zip(self._signals, self._kinds, strict=True)
+            ]
+        )
         if not np.isfinite(values).all():
             self._note_holes(values)
         time = self._times.read(cells) if self._is_timed else math.nan
         if self._is_timed and math.isnan(time):
             self.notes.add(EMPTY_TIMES, count=1)
         self._pass_on(values, time)
+
+    def _value(self, cell: Any, at: int, labels: Labels) -> float:
+        """An unknown label must not stop a monitor."""
+        if self._is_array and not isinstance(cell, str) and cell in labels.values:
+            return cell
+        if (value := value_of(_label(cell), labels)) is None:
+            name, known = self._names[at], listed(labels.names)
+            self.notes.add(f"Cells of {name!r} that are none of {known}, taken as missing", count=1)
+        return math.nan if value is None else value
 
     def add_garbled(self) -> None:
         self._begin_row()
@@ -156,7 +179,17 @@ class RowReader:
             # A file's first actions are filled from later rows, which a stream has yet to see.
             self.notes.add("Rows passed over until every action had a value", count=1)
         else:
-            self._framer.add(Row(self.count - 1, time, values[:width], actions))
+            like, observations = self.like, self._unwrapped(values[:width])
+            if like.labels:
+                observations = split(observations, like.observations, like.labels)
+                actions = split(actions, like.actions, like.labels)
+            self._framer.add(Row(self.count - 1, time, observations, actions))
+
+    def _unwrapped(self, observations: np.ndarray) -> np.ndarray:
+        if self._periods is not None:
+            observations = observations - whole_turns(observations - self._latest, self._periods)
+            self._latest = np.where(np.isnan(observations), self._latest, observations)
+        return observations
 
 
 def _label(cell: Any) -> str:

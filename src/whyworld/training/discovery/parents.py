@@ -57,6 +57,7 @@ def outline(
     start = Equation(steps, latent, ((), *[(value,)] * remembers, *given), floor)
     most = _most_terms(steps, _MOST_LINEAR_TERMS)
     others = [f for source in steps.varying if source != latent for f in steps.motion(source)]
+    others = [f for f in others if f.shape != Shape.VALUE or f.source not in steps.turning]
     levels = [feature for feature in others if feature.shape == Shape.VALUE]
     levels += [curve for curve in curves if curve.source not in steps.hidden]
 

@@ -1,6 +1,7 @@
 """The graph and the changes, from two kinds of mechanism that compete on held-out data."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -70,6 +71,8 @@ class Search(NamedTuple):
     gate_steps: int = 0
     seed: int = 0
     wary_of_feedback: bool = True
+    periods: Float[np.ndarray, " latent"] | None = None
+    """Of the variables that are known to be angles, and 0 for the rest."""
 
 
 def discover(
@@ -96,6 +99,9 @@ def discover(
     if not search.wary_of_feedback:
         shortcuts = shortcuts._replace(blur=0 * shortcuts.blur)
     steps = shortcuts.close(steps)
+    if (periods := search.periods) is not None:
+        turning = (periods > 0) & (np.abs(steps.outcomes).max(axis=0) > periods / 2)
+        steps = replace(steps, turning=frozenset(np.flatnonzero(turning).tolist()))
     floors = np.maximum(coarseness(training).error / np.sqrt(clock), search.least_error)
     laws, vocabulary = _equations(steps, floors, search, scaling)
 
@@ -133,7 +139,7 @@ def _equations(
         for latent, floor in enumerate(floors):
             outlines.append(outline(steps.told(search.knowledge, latent), latent, floor, penalty))
             advance(1)
-        vocabulary = _vocabulary(steps, outlines, scaling)
+        vocabulary = _vocabulary(steps, outlines, scaling, search.periods)
         curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
         for latent, start in enumerate(outlines):
             if curves and not start.integral:
@@ -186,13 +192,19 @@ def _networks(
 
 
 def _vocabulary(
-    steps: Transitions, outlines: Sequence[Outline], scaling: Scaling | None
+    steps: Transitions,
+    outlines: Sequence[Outline],
+    scaling: Scaling | None,
+    periods: Float[np.ndarray, " latent"] | None,
 ) -> list[Feature]:
     words = [feature for source in steps.varying for feature in steps.motion(source)]
+    words = [f for f in words if f.shape != Shape.VALUE or f.source not in steps.turning]
     driven = [start.prompt for start in outlines if not start.integral]
     integrals = [latent for latent, start in enumerate(outlines) if start.integral]
     spreads = {latent: scaling.spread[latent] if scaling else None for latent in integrals}
     turning = frequencies(driven, spreads) if driven else {}
+    if periods is not None:
+        turning |= {latent: float(2 * np.pi / periods[latent]) for latent in steps.turning}
     for latent, start in enumerate(outlines):
         zero = -scaling.centre[latent] / scaling.spread[latent] if scaling else 0.0
         if latent in turning:

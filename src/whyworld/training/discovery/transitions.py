@@ -30,6 +30,8 @@ class Transitions:
     given: frozenset[int] = frozenset()
     hidden: frozenset[int] = frozenset()
     """For one variable's search, the sources that the user required and forbade."""
+    turning: frozenset[int] = frozenset()
+    """Angles that go all the way round. Their count of turns can drive nothing."""
 
     def __len__(self) -> int:
         return len(self.history)

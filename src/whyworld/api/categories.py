@@ -1,0 +1,140 @@
+"""Results by the user's columns, from those by the parts that a model has for a category."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from whyworld.api.diagnosis import Diagnosis
+from whyworld.api.prediction import Prediction
+from whyworld.data.kinds.parts import in_columns
+from whyworld.spec.kinds import Labels
+from whyworld.spec.schema import Schema
+
+if TYPE_CHECKING:
+    from whyworld.api.graph import Graph
+
+_Entries = list[dict[str, Any]]
+
+
+def _is_split(schema: Schema) -> bool:
+    return any(labels.is_split for labels in schema.labels.values())
+
+
+def _firsts(entries: Iterable[dict[str, Any]], schema: Schema, *keys: str) -> _Entries:
+    """With columns under these keys, and only the first entry for each."""
+    found = {}
+    for entry in entries:
+        names = {key: schema.column_of(entry[key]) for key in keys}
+        found.setdefault(tuple(names.values()), entry | names)
+    return list(found.values())
+
+
+def graph_by_column(graph: "Graph", schema: Schema) -> "Graph":
+    """An edge is that of its strongest part. Labels have no order, so it has no sign."""
+    if not _is_split(schema):
+        return graph
+    variables, actions = list(schema.places(graph.variables)), list(schema.places(graph.actions))
+
+    def merged(edges: _Entries) -> _Entries:
+        edges = [
+            edge if {edge["from"], edge["to"]} <= {*variables, *actions} else edge | {"sign": 0}
+            for edge in sorted(edges, key=lambda edge: -(edge["strength"] or 0))
+        ]
+        place = (variables + actions).index
+        kept = _firsts(edges, schema, "from", "to")
+        return sorted(kept, key=lambda edge: (place(edge["to"]), place(edge["from"])))
+
+    def by_environment(changes: dict[str, list[str]]) -> dict[str, list[str]]:
+        return {environment: list(schema.places(own)) for environment, own in changes.items()}
+
+    return replace(
+        graph,
+        variables=variables,
+        actions=actions,
+        edges=merged(graph.edges),
+        within_row=_firsts(graph.within_row, schema, "from", "to"),
+        controller=merged(graph.controller),
+        changes=by_environment(graph.changes),
+        controller_changes=by_environment(graph.controller_changes),
+    )
+
+
+def diagnosis_by_column(diagnosis: Diagnosis, schema: Schema) -> Diagnosis:
+    """A category is as suspect as its most suspect part."""
+    if not _is_split(schema):
+        return diagnosis
+
+    def mechanisms(entries: _Entries) -> _Entries:
+        return [
+            one | {"input": one["input"] and schema.column_of(one["input"])}
+            for one in _firsts(entries, schema, "variable")
+        ]
+
+    def merged(outcome: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "mechanisms": mechanisms(outcome["mechanisms"]),
+            "inputs": _firsts(outcome["inputs"], schema, "name"),
+            "controller": mechanisms(outcome["controller"]),
+        }
+
+    scores, places = diagnosis.scores.copy(), schema.places(diagnosis._names)
+    for name, own in places.items():
+        if len(parts := [diagnosis._names[at] for at in own]) > 1:
+            highest, place = scores[parts].max(axis=1), list(scores).index(parts[0])
+            scores = scores.drop(columns=parts)
+            scores.insert(place, name + "_" * (name in scores), pd.Series(highest))
+    return replace(
+        diagnosis,
+        **merged(vars(diagnosis)),
+        episodes=[one | merged(one) for one in diagnosis.episodes],
+        scores=scores,
+        _names=tuple(places),
+    )
+
+
+def forecast_by_column(forecast: Prediction) -> Prediction:
+    """Each column of labels as its likeliest, between the first and the last that may hold."""
+    schema = forecast._given.schema
+    if not schema.labels:
+        return forecast
+    recordings = in_columns(forecast._recordings)
+    forecast = replace(
+        forecast,
+        closed_loop=list(schema.places(forecast.closed_loop)),
+        _recordings=recordings,
+        _given=in_columns(forecast._given),
+    )
+    if forecast.lower is None or forecast.upper is None:
+        return forecast
+    paths, places = np.stack([forecast.observations, forecast.lower, forecast.upper]), {}
+    for name, own in schema.places(schema.observations).items():
+        labels = schema.labels.get(name)
+        places[name] = paths[..., own[0]] if labels is None else _labelled(paths[..., own], labels)
+    values, lower, upper = np.stack(list(places.values()), axis=-1)
+    episodes = tuple(
+        replace(episode, observations=own[: len(episode)])
+        for episode, own in zip(recordings.episodes, values, strict=True)
+    )
+    return replace(
+        forecast,
+        observations=values,
+        lower=lower,
+        upper=upper,
+        names=list(places),
+        _recordings=replace(recordings, episodes=episodes),
+    )
+
+
+def _labelled(
+    paths: Float[np.ndarray, "3 episode time part"], labels: Labels
+) -> Float[np.ndarray, "3 episode time"]:
+    if not labels.is_split:
+        return labels.likeliest(paths)
+    likeliest = labels.likeliest(paths[0])
+    possible = (paths[2] >= 0.5) | (labels.shares(likeliest) == 1)
+    values = np.where(possible, labels.values, np.nan)
+    return np.stack([likeliest, np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)])

@@ -1,0 +1,1 @@
+"""Columns of labels and of angles: finding them, and what a model gets of them."""

@@ -1,0 +1,43 @@
+"""Telling an angle by how it wraps."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.spec.kinds import Angle, shortest
+
+_PERIODS = {"radians": math.tau, "degrees": 360.0}
+# In turns. Rounding and a sensor's noise may overstep the range a little.
+_SLACK = 0.02
+_FASTEST = 0.25
+_FEWEST_VALUES = 20
+_SMOOTH_SHARE = 0.8
+
+
+def angle_for(values: Float[np.ndarray, " row"], unit: str | None) -> Angle:
+    """The usual range that suits these values."""
+    values = values[np.isfinite(values)]
+    if unit not in _PERIODS:
+        unit = "radians" if (abs(values) <= (1 + _SLACK) * math.tau).all() else "degrees"
+    period = _PERIODS[unit]
+    # Either range would do for values in the first half turn.
+    is_signed = (values < -_SLACK * period).any() or (values < period / 2).all()
+    return Angle(low=-period / 2 * bool(is_signed), period=period)
+
+
+def guess_angle(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Angle | None:
+    """A column that leaps from one end of such a range to the other, and otherwise moves in steps
+    of the size that those leaps would be on a circle."""
+    values = np.concatenate(episodes)
+    angle = angle_for(values, None)
+    steps = np.concatenate([np.diff(one[np.isfinite(one)]) for one in episodes])
+    leaps = abs(steps) > angle.period / 2
+    outside = abs((values - angle.low) / angle.period - 0.5) > 0.5 + _SLACK
+    usual = abs(steps[~leaps & (steps != 0)])
+    if outside.any() or not leaps.any() or min(len(usual), len(np.unique(values))) < _FEWEST_VALUES:
+        return None
+    large = np.quantile(usual, 0.99)
+    smooth = abs(shortest(steps[leaps], np.array(angle.period))) <= 2 * large
+    return angle if large < _FASTEST * angle.period and smooth.mean() >= _SMOOTH_SHARE else None

@@ -1,0 +1,140 @@
+"""From a column's cells to labels, and from one set of labels to another."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from whyworld.data.cells import MISSING, SWITCHES, holds_numbers, is_moment
+from whyworld.data.file_names import natural_order
+from whyworld.data.notes import listed
+from whyworld.data.table import Table
+from whyworld.data.times import words_of
+from whyworld.spec.errors import DataError
+from whyworld.spec.kinds import Labels
+
+MOST_LABELS = 32
+MOST_GUESSED_LABELS = 12
+_CODE_WORDS = {"action", "category", "code", "command", "gear", "mode", "phase", "state", "status"}
+_PAIRS = ("false", "true"), ("no", "yes"), ("off", "on")
+# Among words, this one is a choice like the others.
+_BLANKS = MISSING - {"none"}
+
+
+def is_named_like_a_code(name: str) -> bool:
+    """As `gear` and `valve_state` are, but not `gear_ratio` or `state_1`."""
+    return bool(_CODE_WORDS & {*words_of(name)[-1:]})
+
+
+def as_label(number: float) -> str:
+    return f"{number + 0:.15g}"
+
+
+def labels_of(names: Iterable[str]) -> Labels:
+    """Letter case does not tell labels apart, and the first spelling is kept."""
+    spelt: dict[str, str] = {}
+    for name in names:
+        spelt.setdefault(name.casefold(), name)
+    labels = Labels(names=tuple(sorted(spelt.values(), key=natural_order)))
+    if labels.codes is None:
+        return labels
+    return Labels(names=tuple(map(as_label, sorted(labels.codes))))
+
+
+def value_of(label: str, labels: Labels) -> float | None:
+    """None for a label that is not among these."""
+    label = label.strip().casefold()
+    if label in _BLANKS:
+        return np.nan
+    if labels.switch and label in SWITCHES:
+        return SWITCHES[label]
+    for name, value in zip(labels.names, labels.values.tolist(), strict=True):
+        if label == name.casefold():
+            return value
+    if label in MISSING:
+        return np.nan
+    if re.fullmatch(r"[-+]?\d+\.\d*|[-+]?\d+", label):
+        code = as_label(float(label))
+        if labels.switch or code in labels.names:
+            return float(label) if labels.switch else value_of(code, labels)
+    return None
+
+
+def unseen(place: str, column: str, label: str, labels: Labels) -> DataError:
+    plain = f" If it is a quantity, fit with --kinds {column}=number." * bool(labels.codes)
+    return DataError(
+        f"{place}, column {column!r} holds {label!r}, but the model knows only "
+        f"{listed(labels.names)}. Correct that cell, leave such rows out with "
+        f'--where "{column} != {label}", or fit a new model on data that has it.{plain}'
+    )
+
+
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "iufmM"
+
+
+def might_be_labels(table: Table, at: int) -> bool:
+    """Whether the column has a few words, in most of its rows."""
+    column = table.column(at)
+    if not _is_text(column) or column.notna().mean() <= 0.5:
+        return False
+    cells = column.astype("string").dropna().unique()
+    return len(cells) <= MOST_GUESSED_LABELS and not is_moment(cells[0])
+
+
+def column_values(
+    table: Table, at: int, known: Labels | None, is_category: bool
+) -> tuple[Float[np.ndarray, " row"], Labels | None]:
+    """The column as numbers, and the labels that they stand for, where it is written in words."""
+    column, name = table.column(at), table.columns.names[at]
+    # Parsing takes a column of "None" alone for an empty one.
+    if not (_is_text(column) or (known and column.isna().all())):
+        return table.numbers(at), None
+    is_coded = is_category or is_named_like_a_code(name)
+    if not (known or is_coded or _is_switch(column)) and holds_numbers(column, table.decimal):
+        return table.numbers(at), None
+    places, cells = pd.factorize(table.labels(at))
+    filled = [str(cell) for cell in cells if cell.casefold() not in _BLANKS]
+    labels = known or _switch(filled)
+    is_few = len(filled) <= MOST_GUESSED_LABELS
+    is_words = is_category or is_few or not holds_numbers(column, table.decimal)
+    if labels is None and is_words and 0 < len(filled) <= MOST_LABELS:
+        labels = labels_of(filled)
+    if labels is None and is_category:
+        raise too_many(name, len(filled))
+    if labels is None or (labels.codes and not known):
+        return table.numbers(at), None
+    values = [value_of(cell, labels) for cell in cells]
+    if None in values:
+        first = values.index(None)
+        raise unseen(table.place(int((places == first).argmax())), name, str(cells[first]), labels)
+    return np.array(values, float)[places], labels
+
+
+def too_many(name: str, count: int) -> DataError:
+    return DataError(
+        f"{name!r} has {count:,} different values, and a category may have from 1 to "
+        f"{MOST_LABELS}. Merge some, or leave it out of --kinds."
+    )
+
+
+def _is_switch(column: pd.Series) -> bool:
+    return _switch(column.astype("string").dropna().unique()) is not None
+
+
+def _switch(cells: Iterable[str]) -> Labels | None:
+    """Off and on, spelt as these cells have them."""
+    spelt: dict[float, str] = {}
+    for cell in map(str.strip, cells):
+        if cell.casefold() in SWITCHES:
+            spelt.setdefault(SWITCHES[cell.casefold()], cell)
+        elif cell.casefold() not in MISSING:
+            return None
+    if not spelt:
+        return None
+    one = next(iter(spelt.values()))
+    style = str.upper if one.isupper() else str.title if one.istitle() else str.lower
+    off, on = next(pair for pair in _PAIRS if one.casefold() in pair)
+    return Labels(names=(spelt.get(0, style(off)), spelt.get(1, style(on))), switch=True)

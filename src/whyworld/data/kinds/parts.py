@@ -1,0 +1,80 @@
+"""A column of several labels as one part per label, which is 1 while it holds, and back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.spec.kinds import Labels
+from whyworld.spec.schema import Schema
+
+
+def split(
+    values: Float[np.ndarray, "*batch column"], names: Sequence[str], labels: Mapping[str, Labels]
+) -> Float[np.ndarray, "*batch part"]:
+    if not any(labels[name].is_split for name in names if name in labels):
+        return values
+    parts = [
+        labels[name].shares(column) if name in labels else column[..., None]
+        for name, column in zip(names, np.moveaxis(values, -1, 0), strict=True)
+    ]
+    return np.concatenate(parts, axis=-1)
+
+
+def joined(
+    values: Float[np.ndarray, "*batch part"], parts: Sequence[str], schema: Schema
+) -> Float[np.ndarray, "*batch column"]:
+    """Each category as its likeliest label. An on/off column may stay between its ends."""
+    places = schema.places(parts)
+    categories = {name for name in places if name in schema.labels}
+    categories -= {name for name in categories if schema.labels[name].switch}
+    if not categories:
+        return values
+    columns = [
+        schema.labels[name].likeliest(values[..., own])
+        if name in categories
+        else values[..., own[0]]
+        for name, own in places.items()
+    ]
+    return np.stack(columns, axis=-1)
+
+
+def episode_in_parts(
+    episode: Episode,
+    observations: Sequence[str],
+    actions: Sequence[str],
+    labels: Mapping[str, Labels],
+) -> Episode:
+    return replace(
+        episode,
+        observations=split(episode.observations, observations, labels),
+        actions=split(episode.actions, actions, labels),
+    )
+
+
+def in_parts(data: Trajectories) -> Trajectories:
+    """As a model takes it."""
+    schema = data.schema
+    if not schema.labels:
+        return data
+    names = schema.observations, schema.actions
+    episodes = tuple(episode_in_parts(one, *names, schema.labels) for one in data.episodes)
+    return replace(data, episodes=episodes, schema=schema.in_parts())
+
+
+def in_columns(data: Trajectories) -> Trajectories:
+    """As the user has it."""
+    schema = data.schema
+    if not schema.labels:
+        return data
+
+    def whole(episode: Episode) -> Episode:
+        return replace(
+            episode,
+            observations=joined(episode.observations, schema.observations, schema),
+            actions=joined(episode.actions, schema.actions, schema),
+        )
+
+    return replace(data, episodes=tuple(map(whole, data.episodes)), schema=schema.in_columns())

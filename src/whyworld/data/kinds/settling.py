@@ -1,0 +1,199 @@
+"""One kind for each column over all recordings: the model's, the user's, or else a guess."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.columns import Columns
+from whyworld.data.kinds.angles import angle_for, guess_angle
+from whyworld.data.kinds.labels import (
+    MOST_GUESSED_LABELS,
+    MOST_LABELS,
+    as_label,
+    is_named_like_a_code,
+    labels_of,
+    too_many,
+    unseen,
+    value_of,
+)
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.recording import Recording
+from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.kinds import Angle, Labels
+from whyworld.spec.schema import Schema
+
+_ZERO_AND_ONE = Labels(names=("0", "1"), switch=True)
+
+
+def asked_kinds(columns: Columns, options: ReadOptions) -> dict[str, str]:
+    """What --kinds says, by column. Where entries overlap, the last holds."""
+    return {
+        columns.names[at]: kind
+        for pattern, kind in options.column_kinds().items()
+        for at in columns.select(pattern, "--kinds")
+    }
+
+
+def with_kinds(
+    recordings: list[Recording], options: ReadOptions, like: Schema | None, notes: Notes
+) -> list[Recording]:
+    """Recordings with the same columns, as ones in which a number means the same label too."""
+    if like is not None:
+        if options.kinds:
+            notes.add("The model keeps the kinds of columns that it was fitted with")
+        return [_as_kinds(one, like.labels, like.angles) for one in recordings]
+    recordings = _without_mere_names(recordings, notes)
+    first = recordings[0]
+    names = first.observations + first.actions
+    asked = asked_kinds(Columns(names, first.file), options)
+    labels, angles = {}, {}
+    for name in names:
+        kind = _kind(name, recordings, asked.get(name), notes)
+        if isinstance(kind, Labels):
+            labels[name] = kind
+        elif kind is not None:
+            angles[name] = kind
+    return [_as_kinds(one, labels, angles) for one in recordings]
+
+
+def _column(recording: Recording, name: str) -> list[Float[np.ndarray, " _time"]]:
+    role = "observations" if name in recording.observations else "actions"
+    at = getattr(recording, role).index(name)
+    return [getattr(episode, role)[:, at] for episode in recording.episodes]
+
+
+def _distinct(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Float[np.ndarray, " value"]:
+    values = np.unique(np.concatenate(episodes))
+    return values[np.isfinite(values)]
+
+
+def _without_mere_names(recordings: list[Recording], notes: Notes) -> list[Recording]:
+    """Text that nobody asked for is a state if some label comes back. If not, it only names runs
+    or stages."""
+
+    def returns(values: Float[np.ndarray, " time"]) -> bool:
+        values = values[np.isfinite(values)]
+        return np.count_nonzero(np.diff(values)) >= max(len(np.unique(values)), 1)
+
+    names = recordings[0].observations
+    idle = [
+        name
+        for name in names
+        if any(name in one.unasked for one in recordings)
+        and not any(returns(values) for one in recordings for values in _column(one, name))
+    ]
+    if not idle:
+        return recordings
+    kept = [at for at, name in enumerate(names) if name not in idle]
+    notes.add(f"Columns without numbers were left out: {listed(idle)}", recordings[0].file)
+    if not kept:
+        raise DataError(
+            f"{recordings[0].file} has no column of numbers left to observe, only "
+            f"{listed(idle)}. Choose some with --observations."
+        )
+    return [
+        replace(
+            one,
+            observations=tuple(names[at] for at in kept),
+            episodes=[replace(e, observations=e.observations[:, kept]) for e in one.episodes],
+        )
+        for one in recordings
+    ]
+
+
+def _kind(
+    name: str, recordings: list[Recording], asked: str | None, notes: Notes
+) -> Labels | Angle | None:
+    is_observed = name in recordings[0].observations
+    written = [one.labels[name] for one in recordings if name in one.labels]
+    if asked not in (None, "category") and any(not (one.switch or one.codes) for one in written):
+        raise SettingError(
+            f"--kinds takes {name!r} for numbers, but it holds {listed(written[0].names)}. "
+            "To leave it out, choose the others with --observations."
+        )
+    if asked == "number":
+        return None
+    if asked not in (None, "category"):
+        if not is_observed:
+            raise SettingError(
+                f"Only an observation can be an angle, and {name!r} is an action. Leave it out of "
+                "--kinds, or give its sine and cosine as two actions."
+            )
+        return angle_for(np.concatenate([v for r in recordings for v in _column(r, name)]), asked)
+    if written and all(one.switch for one in written):
+        return written[0]
+    if written or asked:
+        return _all_labels(name, recordings)
+    known = [one.angles[name] for one in recordings if name in one.angles]
+    if known or not all(one.is_written for one in recordings):
+        return known[0] if known and is_observed else None
+    return _guess(name, [v for one in recordings for v in _column(one, name)], is_observed, notes)
+
+
+def _guess(
+    name: str, episodes: list[Float[np.ndarray, " _time"]], is_observed: bool, notes: Notes
+) -> Labels | Angle | None:
+    values, otherwise = _distinct(episodes), f'--kinds "{name}=number" takes it as it is'
+    if values.tolist() == [0, 1]:
+        return _ZERO_AND_ONE
+    if 2 <= len(values) <= MOST_GUESSED_LABELS and not (values % 1).any():
+        if not is_named_like_a_code(name):
+            return None
+        notes.add(f"{name!r} was taken for codes of categories; {otherwise}")
+        return labels_of(map(as_label, values))
+    if is_observed and (angle := guess_angle(episodes)):
+        notes.add(f"{name!r} was taken for an angle in {angle}; {otherwise}")
+        return angle
+    return None
+
+
+def _all_labels(name: str, recordings: list[Recording]) -> Labels:
+    every: list[str] = []
+    for one in recordings:
+        own = one.labels.get(name)
+        every += own.names if own else map(as_label, _distinct(_column(one, name)))
+    if not 0 < (count := len({label.casefold() for label in every})) <= MOST_LABELS:
+        raise too_many(name, count)
+    return labels_of(every)
+
+
+def _as_kinds(
+    recording: Recording, labels: Mapping[str, Labels], angles: Mapping[str, Angle]
+) -> Recording:
+    names = recording.observations + recording.actions
+    for name in names:
+        own, wanted = recording.labels.get(name), labels.get(name)
+        if wanted is None and own and not (own.switch or own.codes):
+            raise DataError(
+                f"In {recording.file}, column {name!r} holds {listed(own.names)}, but the model "
+                "takes numbers there. Give it those, or fit a new model."
+            )
+        if wanted is not None and own != wanted and (own or not wanted.switch):
+            recording = _recoded(recording, name, wanted)
+    return replace(
+        recording,
+        labels={name: labels[name] for name in names if name in labels},
+        angles={name: angles[name] for name in names if name in angles},
+    )
+
+
+def _recoded(recording: Recording, name: str, labels: Labels) -> Recording:
+    role = "observations" if name in recording.observations else "actions"
+    at, episodes = getattr(recording, role).index(name), []
+    # Arrays have no words, so their numbers stand for the labels already.
+    own = recording.labels.get(name) or (None if recording.is_written else labels)
+    spelt = {} if own is None else dict(zip(own.values.tolist(), own.names, strict=True))
+    for episode in recording.episodes:
+        old = getattr(episode, role)
+        new = old.astype(float)
+        for number in _distinct([old[:, at]]).tolist():
+            label, rows = spelt.get(number, as_label(number)), old[:, at] == number
+            if (value := value_of(label, labels)) is None:
+                row = episode.rows[rows.argmax()]
+                raise unseen(f"In {recording.file}, row {row}", name, label, labels)
+            new[rows, at] = value
+        episodes.append(replace(episode, **{role: new}))
+    return replace(recording, episodes=episodes)

@@ -1,0 +1,111 @@
+"""Columns that are no plain quantities: labels, and angles that wrap."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+
+class Labels(BaseModel):
+    """What a column of categories may hold."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    names: tuple[str, ...]
+    switch: bool = False
+    """Whether they are off and on, and so the ends of a quantity from 0 to 1."""
+
+    @property
+    def kind(self) -> str:
+        return "on/off" if self.switch else "category"
+
+    @property
+    def codes(self) -> list[float] | None:
+        """The labels as numbers, if all of them are."""
+        try:
+            codes = [float(name) for name in self.names]
+        except ValueError:
+            return None
+        return codes if all(map(math.isfinite, codes)) and len({*codes}) == len(codes) else None
+
+    @property
+    def values(self) -> Float[np.ndarray, " label"]:
+        """What stands for each in an array: its own number, or else its place."""
+        return np.array(self.codes or range(len(self.names)), float)
+
+    def parts(self, column: str) -> tuple[str, ...]:
+        """What a model sees. Of three labels or more, none lies between the others."""
+        return tuple(f"{column}={name}" for name in self.names) if self.is_split else (column,)
+
+    @property
+    def is_split(self) -> bool:
+        return len(self.names) > 2
+
+    def nearest(self, values: Float[np.ndarray, "*batch"]) -> Int[np.ndarray, "*batch"]:
+        return np.abs(np.nan_to_num(values)[..., None] - self.values).argmin(axis=-1)
+
+    def shares(self, values: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch part"]:
+        """From a column to its parts."""
+        if not self.is_split:
+            return values[..., None]
+        return np.where(np.isnan(values)[..., None], np.nan, values[..., None] == self.values)
+
+    def likeliest(self, shares: Float[np.ndarray, "*batch part"]) -> Float[np.ndarray, "*batch"]:
+        """From its parts to a column."""
+        places = shares.argmax(axis=-1) if shares.shape[-1] > 1 else self.nearest(shares[..., 0])
+        return np.where(np.isnan(shares).any(axis=-1), np.nan, self.values[places])
+
+
+class Angle(BaseModel):
+    """A column that runs from `low` through one `period`, and then starts again."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    low: float
+    period: float
+
+    def wrapped(self, values: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
+        return values - self.period * np.floor((values - self.low) / self.period)
+
+    def __str__(self) -> str:
+        unit = "degrees" if self.period == 360 else "radians"
+        return f"{unit}, from {self.low:.3g} to {self.low + self.period:.3g}"
+
+
+def whole_turns(
+    values: Float[Any, "*batch column"], periods: Float[Any, " column"]
+) -> Float[Any, "*batch column"]:
+    """What to take off to come within half a turn of 0. A period of 0 is no angle's.
+
+    For NumPy and JAX alike.
+    """
+    xp = values.__array_namespace__()
+    turns = xp.round(xp.where(periods > 0, values, 0) / xp.where(periods > 0, periods, 1))
+    return periods * turns
+
+
+def shortest(
+    values: Float[np.ndarray, "*batch column"], periods: Float[np.ndarray, " column"] | None
+) -> Float[np.ndarray, "*batch column"]:
+    """With each angle, or difference of angles, within half a turn of 0."""
+    return values if periods is None else values - whole_turns(values, periods)
+
+
+def unwrapped(
+    values: Float[np.ndarray, "time column"], periods: Float[np.ndarray, " column"] | None
+) -> Float[np.ndarray, "time column"]:
+    """With each angle starting within half a turn of 0, and taking the shorter way from there."""
+    if periods is None:
+        return values
+    values = values.astype(float)
+    for column in np.flatnonzero(periods):
+        seen = np.isfinite(values[:, column])
+        path = np.unwrap(np.r_[0, values[seen, column]], period=periods[column])
+        values[seen, column] = path[1:]
+    return values
