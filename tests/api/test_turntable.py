@@ -12,16 +12,18 @@ DRIVES = {"low": 3.0, "high": 9.0, "reverse": -4.0}
 
 
 def turntable(seed, rows=300, power=1.0):
-    """`gear` follows the `lever`, and the `heading` goes round about once in 40 rows."""
+    """`gear` follows the `lever`, the `heading` goes round, and the `lamp` has two thresholds."""
     random = np.random.default_rng(seed)
     lever = random.choice(list(DRIVES), rows // 6 + 1).repeat(6)[:rows]
     brake = random.choice(["OFF", "ON"], rows // 9 + 1).repeat(9)[:rows]
     gear, (heading, rate) = np.r_[lever[:1], lever[:-1]], np.zeros((2, rows))
+    lamp = np.zeros(rows, bool)
     for t in range(rows - 1):
+        lamp[t + 1] = rate[t] > (0 if lamp[t] else 3)
         push = power * DRIVES[gear[t]] - 2 * (brake[t] == "ON") - 2 * np.sin(heading[t])
         rate[t + 1] = rate[t] + 0.2 * (push - rate[t]) + 0.02 * random.normal()
         heading[t + 1] = heading[t] + 0.1 * rate[t] + 0.002 * random.normal()
-    columns = {"heading": np.degrees(heading) % 360, "rate": rate, "gear": gear}
+    columns = {"heading": np.degrees(heading) % 360, "rate": rate, "gear": gear, "lamp": lamp}
     return pd.DataFrame(columns | {"lever": lever, "brake": brake})
 
 
@@ -32,17 +34,20 @@ def off_by(one, other):
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
     path = tmp_path_factory.mktemp("kinds") / "table.safetensors"
-    arguments = quick("auto") | {"settings": {"steps": 0, "clock": 1, "contacts": False}}
+    arguments = quick("auto") | {
+        "settings": {"steps": 0, "gate_steps": 0, "clock": 1, "contacts": False}
+    }
     whyworld.fit(turntable(0, 900), actions="lever,brake", **arguments).save(path)
     return whyworld.load(path)
 
 
 def test_the_graph_has_each_column_under_its_own_name(table):
     graph = table.graph()
-    assert graph.variables == table.variables == ["heading", "rate", "gear"]
+    assert graph.variables == table.variables == ["heading", "rate", "gear", "lamp"]
     assert graph.actions == ["lever", "brake"]
     causes = {(e["from"], e["to"]): e["sign"] for e in graph.edges if e["from"] != e["to"]}
     assert causes.keys() >= {("lever", "gear"), ("heading", "rate"), ("rate", "heading")}
+    assert [cause for cause, effect in causes if effect == "lamp"] == ["rate"]
     assert (causes["gear", "rate"], causes["brake", "rate"]) == (0, -1)
 
 
@@ -53,6 +58,8 @@ def test_a_forecast_has_labels_and_wraps_as_the_recording_does(table, tmp_path):
     forecast.save(tmp_path / "f.csv")
     saved = pd.read_csv(tmp_path / "f.csv")
     assert saved["gear"].tolist() == today["gear"].tolist()
+    assert today["lamp"][10:].nunique() == 2
+    assert (saved["lamp"] != today["lamp"]).sum() <= 1
     assert saved["heading"].between(0, 360).all()
     assert off_by(saved["heading"], today["heading"]).max() < 10
     forecast.save(tmp_path / "f.npz")
@@ -70,7 +77,7 @@ def test_many_turns_raise_no_alarm_and_a_fault_does(table):
     healthy = turntable(2, 3000)
     diagnosis = table.diagnose(healthy)
     assert diagnosis.verdict == "unchanged"
-    assert list(diagnosis.scores)[-3:] == table.variables
+    assert list(diagnosis.scores)[-4:] == table.variables
     assert {one["name"] for one in diagnosis.inputs} == set(healthy)
     assert table.diagnose(turntable(3, power=0.8)).changed == ["rate"]
     monitor = table.watch()

@@ -102,3 +102,18 @@ def test_an_angle_is_interpolated_the_short_way():
     times = np.cumsum(np.random.default_rng(0).uniform(0.2, 1.8, ROWS))
     (episode,) = whyworld.read(pd.DataFrame({"time": times, "a": 20 * times % 360})).episodes
     assert np.allclose(episode.observations[:, 0], 20 * episode.times % 360)
+
+
+@pytest.mark.parametrize("jitter", [0.1, 0.3])
+def test_uneven_times_count_only_where_the_values_bear_them_out(jitter):
+    times = np.cumsum(np.random.default_rng(0).uniform(1 - jitter, 1 + jitter, ROWS))
+    sampled = pd.DataFrame({"time": times, "x": np.sin(times / 8)})
+    data = whyworld.read(sampled)
+    (episode,) = data.episodes
+    assert np.allclose(np.diff(episode.times), data.schema.step)
+    assert np.allclose(episode.observations[:, 0], np.sin(episode.times / 8), atol=0.005)
+    stamped = sampled.assign(x=np.sin(np.arange(ROWS) / 8))
+    assert np.array_equal(whyworld.read(stamped).episodes[0].observations[:, 0], stamped["x"])
+    # As a model has it that was saved before anybody looked.
+    earlier = data.schema.model_copy(update={"jitter": None})
+    assert np.array_equal(reading.read(sampled, like=earlier).episodes[0].times, times)

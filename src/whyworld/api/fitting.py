@@ -40,6 +40,7 @@ from whyworld.models.targets import TargetPrior
 from whyworld.models.things.lens import owners_of
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.kinds import Labelled
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import keeping_warnings
 from whyworld.spec.scaling import Scaling
@@ -113,7 +114,9 @@ def fit_model(
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
     task = replace(task, action_scaling=action_scaling, targets=schema.targets)
-    task = replace(task, periods=scaling.periods_of(schema.periods))
+    task = replace(
+        task, periods=scaling.periods_of(schema.periods), labelled=_labelled(schema, scaling)
+    )
     with keeping_warnings() as doubts:
         world = world or recipe.fit(
             replace(task, images=bool(lens), intervened=intervened), settings
@@ -276,6 +279,15 @@ def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:
         edges, changes = np.asarray(prior.same_step) > 0, np.asarray(prior.changes) > 0.5
         return tuple(sample_warnings(data, edges, changes))
     return tuple(target_warnings(prior, data.schema.actions))
+
+
+def _labelled(schema: Schema, scaling: Scaling) -> list[Labelled]:
+    found = []
+    for name, parts in schema.places(schema.observations).items():
+        if (labels := schema.labels.get(name)) and len(labels.names) > 1:
+            centre, spread = (np.take(one, parts) for one in (scaling.centre, scaling.spread))
+            found.append(Labelled(tuple(parts), (labels.shares(labels.values) - centre) / spread))
+    return found
 
 
 def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:

@@ -12,6 +12,7 @@ from whyworld.data.file_names import natural_order
 from whyworld.data.images.frames import is_images, look_alike
 from whyworld.data.images.loading import with_frames, with_resized_truth
 from whyworld.data.inspection import note_odd_columns
+from whyworld.data.jitter import shows_jitter
 from whyworld.data.kinds.parts import episode_in_parts, in_columns
 from whyworld.data.kinds.settling import with_kinds
 from whyworld.data.matching import match_columns
@@ -54,8 +55,14 @@ def read(
     recordings = _recordings(sources, options, like, notes, spool, actions_optional)
     first = recordings[0]
     step, stride = _clock(recordings, options, like)
+    jitter = _jitter(recordings, like)
     recordings = [
-        replace(one, episodes=_on_clock(_in_parts(one), step, stride, options, like, notes, spool))
+        replace(
+            one,
+            episodes=_on_clock(
+                _in_parts(one), step, stride, bool(jitter), options, like, notes, spool
+            ),
+        )
         for one in recordings
     ]
     episodes = [episode for recording in recordings for episode in recording.episodes]
@@ -74,6 +81,7 @@ def read(
         renames={**first.renames, **renames_for(options, like)},
         labels=dict(first.labels),
         angles=dict(first.angles),
+        jitter=jitter,
     ).in_parts()
     truth = _shared_truth(recordings)
     if schema.image is not None:
@@ -161,10 +169,18 @@ def _clock(
     return float(f"{step:.12g}"), stride
 
 
+def _jitter(recordings: list[Recording], like: Schema | None) -> bool | None:
+    """A model goes on as it was fitted, unless it has since been shown otherwise."""
+    if like is not None and like.jitter is not False:
+        return like.jitter
+    return any(one.jitter for one in recordings) or shows_jitter(recordings)
+
+
 def _on_clock(
     recording: Recording,
     step: float | None,
     stride: int,
+    jitter: bool,
     options: ReadOptions,
     like: Schema | None,
     notes: Notes,
@@ -194,7 +210,7 @@ def _on_clock(
         # Runs in one file may differ in step, but a few rows are too few to tell.
         separate = recording.step is None and len(episodes) > 1 and len(episode) > 10
         run_step = (typical_step([episode]) if separate else None) or own
-        spaced += evenly_spaced(episode, run_step, step, stride, notes, spool, angles)
+        spaced += evenly_spaced(episode, run_step, step, stride, notes, spool, angles, jitter)
     if step > own * stride and max(map(len, spaced)) == 1:
         raise DataError(
             f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "

@@ -41,6 +41,8 @@ class Recording:
     """Set where the episodes have no pixels yet, and their `rows` name frames of this."""
     labels: Mapping[str, Labels] = field(default_factory=dict)
     angles: Mapping[str, Angle] = field(default_factory=dict)
+    jitter: bool = False
+    """Whether an earlier reading found its uneven times to be real."""
     is_written: bool = False
     """Whether its values are a table's cells, whose kinds are yet to be guessed."""
     unasked: tuple[str, ...] = ()

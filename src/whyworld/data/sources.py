@@ -314,6 +314,7 @@ class SourceReader:
             image=schema.image,
             labels=schema.labels,
             angles=schema.angles,
+            jitter=bool(schema.jitter),
             camera=schema.camera,
         )
         return self._selected(recording, self.options)

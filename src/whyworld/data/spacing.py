@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.data.images.frames import is_images, picked
+from whyworld.data.jitter import jitters
 from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, RowMap
@@ -70,9 +71,18 @@ class Pace(NamedTuple):
 
 
 def find_pace(
-    times: Float[np.ndarray, " row"], own: float, step: float, stride: int, file: str, notes: Notes
+    times: Float[np.ndarray, " row"],
+    own: float,
+    step: float,
+    stride: int,
+    file: str,
+    notes: Notes,
+    jitter: bool = False,
 ) -> Pace:
-    """From rows that are about `own` seconds apart to frames that are `step` apart."""
+    """From rows that are about `own` seconds apart to frames that are `step` apart.
+
+    With `jitter`, even slightly uneven times are taken at their word.
+    """
     if own > MOST_FRAMES_PER_ROW * step:
         raise DataError(
             f"{file} has a row every {own:.4g} s, too far from the step of {step:.4g} s to be "
@@ -83,6 +93,7 @@ def find_pace(
     on_ticks = (abs(steps - np.rint(steps)) < TICK_TOLERANCE) & (steps > 0.5)
     loses_rows = len(steps) > 0 and bool(on_ticks[steps <= LONGEST_HICCUP].all())
     regular = loses_rows or len(steps) == 0 or (abs(steps - 1) <= 0.5).mean() >= 0.8
+    regular = regular and not (jitter and jitters(steps))
     factor = max(round(step / own), 1)
     if not (regular and same_step(own * factor, step)):
         how = f"every {own:.3g} s" if regular else "at irregular times"
@@ -101,13 +112,14 @@ def evenly_spaced(
     notes: Notes,
     spool: Spool,
     angles: Sequence[Angle | None] = (),
+    jitter: bool = False,
 ) -> list[Episode]:
     """The episode, whose rows are about `own` seconds apart, with frames `step` apart.
 
     `angles` has an entry for each observation.
     """
     assert episode.times is not None
-    pace = find_pace(episode.times, own, step, stride, episode.file, notes)
+    pace = find_pace(episode.times, own, step, stride, episode.file, notes, jitter)
     breaks = np.flatnonzero(np.diff(episode.times) / own > SHORTEST_BREAK) + 1
     notes.add(LONG_GAPS, episode.file, count=len(breaks))
     parts = [episode.cut(*span) for span in pairwise([0, *breaks.tolist(), len(episode)])]

@@ -50,6 +50,7 @@ from whyworld.training.loop import Budget
 from whyworld.training.objects.scene import find_objects
 from whyworld.training.repair import repair
 from whyworld.training.rollouts import tune_on_rollouts
+from whyworld.training.switching import with_rules
 from whyworld.training.things.stillness import keeps_moving
 from whyworld.training.unmixing import find_variables
 from whyworld.training.witness import fit_witness
@@ -215,7 +216,14 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
     # Short equations cannot overfit a large sample, so there the held-out part may help too.
     sample = everything if size >= _LARGE_SAMPLE else training
     prior = assemble(discovery, sample, clock=clock, width=settings.hidden, seed=task.seed)
-    prior = _turning(prior, task)
+    labelled = task.labelled if named else ()
+
+    def with_kinds(prior: SparsePrior) -> SparsePrior:
+        return with_rules(
+            _turning(prior, task), everything, labelled, search.knowledge, clock=clock
+        )
+
+    prior = with_kinds(prior)
     steps = settings.steps
     if steps is None:
         share = min(1, max(size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / prior.latents)
@@ -234,7 +242,7 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         discovery, training, clock=clock, width=settings.hidden, budget=judging, seed=task.seed
     )
     prior = _touching(measure_doubt(prior, everything, clock=clock), contacts)
-    witness = witness and _touching(_turning(witness, task), contacts)
+    witness = witness and _touching(with_kinds(witness), contacts)
     return WorldModel(codec, prior, clock, witness=witness)
 
 

@@ -11,6 +11,7 @@ from whyworld.data.windows import Series
 from whyworld.models.lens import AbstractLens, Frames
 from whyworld.models.projection import Projection
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.kinds import Labelled
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort, Settings, Variables
@@ -43,6 +44,8 @@ class Task:
     """For fitting with a setting that is in the actions' own units."""
     periods: Float[np.ndarray, " observation"] | None = None
     """For a recipe that takes angles: each one's period, and 0 for the rest. They are unwrapped."""
+    labelled: Sequence[Labelled] = ()
+    """The observed columns of labels."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from whyworld.models.recurrent_dense import DensePrior
 from whyworld.models.recurrent_prior import Transition
 from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.models.sprite import Sprite
+from whyworld.models.switching import Rules
 from whyworld.models.targets import Conditional, TargetPrior
 from whyworld.models.things.layer import Landmarks, Layer
 from whyworld.models.things.lens import Reader, Things
@@ -64,6 +65,7 @@ MODEL_KINDS: Kinds = {
     "markov-law": Law,
     "sparse-prior": SparsePrior,
     "sparse-mechanism": Mechanism,
+    "rules": Rules,
     "contact-prior": ContactPrior,
     "contact": Contact,
     "features": Features,

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from whyworld.models.features import Features
 from whyworld.models.prior import AbstractPrior, Drive, Scenario, Structure
 from whyworld.models.student import StudentBelief
+from whyworld.models.switching import Rules
 from whyworld.nn.networks import MLP
 from whyworld.spec.kinds import whole_turns
 
@@ -105,6 +106,8 @@ class SparsePrior(AbstractPrior):
     depth: int = eqx.field(static=True)
     periods: Float[Array, " source"] | None = None
     """Of the angles, and 0 for the rest. Mechanisms never see how many turns one has made."""
+    rules: Rules | None = None
+    """Where one holds, it decides a label in place of that column's mechanisms."""
 
     @property
     def latents(self) -> int:
@@ -139,6 +142,7 @@ class SparsePrior(AbstractPrior):
             history, z = history - whole_turns(moves, self.periods).cumsum(axis=0), z - turns
         mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
         mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
+        mean = mean if self.rules is None else self.rules(history[0], mean)
         scale = jax.vmap(lambda mechanism: mechanism.doubt(history))(carry.mechanisms)
         belief = StudentBelief(mean + turns, scale)
         return _Carry(carry.mechanisms, history, jnp.array(False)), belief

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -60,6 +60,18 @@ class Labels(BaseModel):
         """From its parts to a column."""
         places = shares.argmax(axis=-1) if shares.shape[-1] > 1 else self.nearest(shares[..., 0])
         return np.where(np.isnan(shares).any(axis=-1), np.nan, self.values[places])
+
+
+class Labelled(NamedTuple):
+    """A column of labels among a model's variables, in standard units."""
+
+    parts: tuple[int, ...]
+    levels: Float[np.ndarray, "label part"]
+
+    def label(self, values: Float[np.ndarray, "row part"]) -> Int[np.ndarray, " row"]:
+        """The nearest."""
+        misses = (values[:, None] - self.levels) / np.ptp(self.levels, axis=0)
+        return np.sum(misses**2, axis=-1).argmin(axis=1)
 
 
 class Angle(BaseModel):

@@ -40,6 +40,8 @@ class Schema(BaseModel):
     labels: dict[str, Labels] = {}
     """By column. A model's `observations` and `actions` have such a column's parts in its place."""
     angles: dict[str, Angle] = {}
+    jitter: bool | None = None
+    """Whether the values showed that uneven times are real. None where nobody looked."""
 
     @property
     def reference(self) -> str:

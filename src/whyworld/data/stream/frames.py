@@ -120,7 +120,8 @@ class Framer:
                     "turns, watch each alone; if the clock is too coarse, count rows with "
                     "--time none."
                 )
-            return find_pace(np.cumsum([0, *steps]), own, step, stride, self._file, self._notes)
+            times, jitter = np.cumsum([0, *steps]), bool(self._like.jitter)
+            return find_pace(times, own, step, stride, self._file, self._notes, jitter)
         except DataError:
             # A clock that never worked is a mistake. One that falters must not stop a monitor.
             if self._pace is None and is_enough:
