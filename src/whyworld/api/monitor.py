@@ -125,7 +125,7 @@ class _Judge:
         manifest = fitted.manifest
         self._watcher, self._environment = fitted.watcher(environment, false_alarm), environment
         self._scalings = manifest.observation_scaling, manifest.action_scaling
-        self._sources = [*map(manifest.data.column_of, fitted.sources)]
+        self._sources = [*map(manifest.data.column_of, (*manifest.names, *manifest.data.actions))]
         self._variables, self._spreads = len(manifest.names), fitted.source_spreads
         self._rows = np.zeros(_REMEMBERED_FRAMES, np.int64)
         self._times = np.zeros(_REMEMBERED_FRAMES)

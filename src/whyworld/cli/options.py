@@ -82,7 +82,7 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         _TEXTS,
         "COLUMNS",
         "What was measured: names, globs or positions from 1, separated by commas. "
-        "Default: every numeric column with no other role.",
+        "Default: every column of numbers or labels with no other role.",
     ),
     "actions": (_TEXTS, "COLUMNS", "What was commanded."),
     "kinds": (

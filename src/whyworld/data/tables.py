@@ -135,12 +135,13 @@ def _values(
     """The observations and then the actions, and the labels of those that are written in words."""
     names, chosen = table.columns.names, signals.observations + signals.actions
     asked, known = _categories(table, options) if like is None else (), {}
-    for role in ("observations", "actions") if like and like.labels else ():
+    remembered = like.labels if like else {}
+    for role in ("observations", "actions") if remembered else ():
         own, wanted = getattr(signals, role), getattr(like, role)
         if len(own) == len(wanted):
             columns = Columns(tuple(names[at] for at in own), table.file)
             order = column_order(columns, wanted, role, Notes())
-            known |= {own[at]: like.labels.get(n) for at, n in zip(order, wanted, strict=True)}
+            known |= {own[at]: remembered.get(n) for at, n in zip(order, wanted, strict=True)}
     values, labels = np.empty((len(table.cells), len(chosen))), {}
     for place, at in enumerate(chosen):
         if like is not None and known.get(at) is None:

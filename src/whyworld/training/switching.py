@@ -56,7 +56,7 @@ def with_rules(
         mistakes = np.sum(column.label(_expected(prior, steps, parts)) != after)
         if mistakes < _FEWEST_MISTAKES:
             continue
-        allowed = ~knowledge.forbidden[parts].any(axis=0)
+        allowed = np.count_nonzero(knowledge.forbidden[parts], axis=0) == 0
         allowed[parts] = False
         rows = now * allowed, before, after
         tried = [[*_leaves(*(part[folds != fold] for part in rows))] for fold in range(_FOLDS)]
@@ -138,7 +138,7 @@ def _mistakes(
 
 
 def _read(leaves: Sequence[_Leaf]) -> Bool[np.ndarray, " source"]:
-    return np.isfinite([leaf.bounds for leaf in leaves]).any(axis=(0, 1))
+    return np.count_nonzero(np.isfinite([leaf.bounds for leaf in leaves]), axis=(0, 1)) > 0
 
 
 def _rule(leaf: _Leaf, column: Labelled, latents: int) -> tuple[np.ndarray, ...]:

@@ -24,7 +24,7 @@ def angle_for(values: Float[np.ndarray, " row"], unit: str | None) -> Angle:
     period = _PERIODS[unit]
     # Either range would do for values in the first half turn.
     is_signed = (values < -_SLACK * period).any() or (values < period / 2).all()
-    return Angle(low=-period / 2 * bool(is_signed), period=period)
+    return Angle(low=-period / 2 if is_signed else 0, period=period)
 
 
 def guess_angle(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Angle | None:

@@ -76,7 +76,7 @@ def _without_mere_names(recordings: list[Recording], notes: Notes) -> list[Recor
 
     def returns(values: Float[np.ndarray, " time"]) -> bool:
         values = values[np.isfinite(values)]
-        return np.count_nonzero(np.diff(values)) >= max(len(np.unique(values)), 1)
+        return bool(np.count_nonzero(np.diff(values)) >= max(len(np.unique(values)), 1))
 
     names = recordings[0].observations
     idle = [
