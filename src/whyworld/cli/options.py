@@ -82,9 +82,14 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         _TEXTS,
         "COLUMNS",
         "What was measured: names, globs or positions from 1, separated by commas. "
-        "Default: every numeric column with no other role.",
+        "Default: every column of numbers or labels with no other role.",
     ),
     "actions": (_TEXTS, "COLUMNS", "What was commanded."),
+    "kinds": (
+        _TEXTS,
+        "COLUMN=KIND",
+        "number, category, angle, radians or degrees. Repeatable. Default: guessed.",
+    ),
     "time": (_TEXT, "COLUMN", "The clock."),
     "episode": (_TEXT, "COLUMN", "Labels each run. Default: a file is an episode."),
     "environment": (
