@@ -37,7 +37,9 @@ def table(tmp_path_factory):
     arguments = quick("auto") | {
         "settings": {"steps": 0, "gate_steps": 0, "clock": 1, "contacts": False}
     }
-    whyworld.fit(turntable(0, 900), actions="lever,brake", **arguments).save(path)
+    whyworld.fit(turntable(0, 900), actions="lever,brake", kinds="gear=category", **arguments).save(
+        path
+    )
     return whyworld.load(path)
 
 
@@ -94,7 +96,9 @@ def test_a_what_if_takes_a_label(table):
         table.predict(turntable(1, 60), context=10, do={"lever": "park"})
 
 
-@pytest.mark.parametrize("first", [lambda data: data, whyworld.read])
+@pytest.mark.parametrize(
+    "first", [lambda data: data, lambda data: whyworld.read(data, observations="*")]
+)
 def test_an_unseen_label_is_named_with_its_row(table, first):
     today = turntable(1, 60)
     today.loc[17, "gear"] = "park"

@@ -28,13 +28,12 @@ def described(tmp_path, name, values, **options):
 @pytest.mark.parametrize(
     ("name", "values", "expected"),
     [
-        ("c", cycle("low", "High", "high", "None"), ("category", ["High", "low", "None"])),
+        ("c", cycle("low", "high"), None),
         ("c", cycle("ON", "OFF"), ("on/off", ["OFF", "ON"])),
         ("c", cycle("true", "false"), ("on/off", ["false", "true"])),
         ("c", cycle(0, 1), ("on/off", ["0", "1"])),
-        ("c", cycle("on", "off", "auto"), ("category", ["auto", "off", "on"])),
+        ("command", cycle(0, 50, 100), ("number", None)),
         ("gear", cycle(-1, 2, 10), ("category", ["-1", "2", "10"])),
-        ("gear", cycle("1", "2", "R"), ("category", ["1", "2", "R"])),
         ("gear_ratio", cycle(1, 2, 4), ("number", None)),
         ("run", np.repeat(["a", "b", "c"], ROWS // 3), None),
         ("remark", [f"note {row}" for row in range(ROWS)], None),
@@ -50,6 +49,18 @@ def described(tmp_path, name, values, **options):
 )
 def test_guesses(tmp_path, name, values, expected):
     assert described(tmp_path, name, values) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "labels"),
+    [
+        ("c", cycle("low", "High", "high", "None"), ["High", "low", "None"]),
+        ("c", cycle("on", "off", "auto"), ["auto", "off", "on"]),
+        ("gear", cycle("1", "2", "R"), ["1", "2", "R"]),
+    ],
+)
+def test_text_that_is_asked_for_is_a_category(tmp_path, name, values, labels):
+    assert described(tmp_path, name, values, observations=["x", name]) == ("category", labels)
 
 
 @pytest.mark.parametrize(
@@ -79,12 +90,12 @@ def test_a_guess_can_be_overridden(tmp_path, values, kind, expected):
 )
 def test_a_kind_that_cannot_be_is_refused(tmp_path, options, message):
     with pytest.raises((DataError, SettingError), match=message):
-        described(tmp_path, "c", cycle("low", "high"), **options)
+        described(tmp_path, "c", cycle("low", "high"), **{"observations": "*", **options})
 
 
 def test_files_that_show_different_labels_agree_on_their_numbers():
     tables = [pd.DataFrame({"x": NOISE, "c": cycle(*own)}) for own in ("bc", "ab", "c")]
-    data = whyworld.read(tables)
+    data = whyworld.read(tables, kinds="c=category")
     assert data.schema.labels["c"].names == ("a", "b", "c")
     assert [set(one.observations[:, 1]) for one in data.episodes] == [{1, 2}, {0, 1}, {2}]
     renamed = whyworld.read(data, rename="c=d")

@@ -70,11 +70,10 @@ def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str
     for other in recordings[1:]:
         found = _find_all(other, "observations", shared)
         shared = tuple(name for name, at in zip(shared, found, strict=True) if at is not None)
-        widest = max(len(one.observations) - len(one.unasked) for one in (first, other))
-        numbers = len({*shared} - {*first.unasked})
+        widest = max(len(first.observations), len(other.observations))
         # Names that only number the columns do not say that two columns are the same signal.
         numbered = first.observations[-1][1:].isdecimal() and first.observations[-1][0] in "co"
-        if (widest and numbers <= widest / 2) or (numbered and numbers < widest):
+        if len(shared) <= widest / 2 or (numbered and len(shared) < widest):
             raise _mismatch(first, other, "observations")
     kept = {name.casefold() for name in shared}
     extra = [name for one in recordings for name in one.observations if name.casefold() not in kept]

@@ -45,8 +45,6 @@ class Recording:
     """Whether an earlier reading found its uneven times to be real."""
     is_written: bool = False
     """Whether its values are a table's cells, whose kinds are yet to be guessed."""
-    unasked: tuple[str, ...] = ()
-    """The observations of text that nobody named."""
 
     def with_kinds_renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
         pairs = list(zip(old, new, strict=False))

@@ -179,7 +179,7 @@ class SourceReader:
         except WhyworldError as error:
             self.notes.add(f"Skipped {one}. {error}")
             return []
-        if {*plain.observations} - {*plain.unasked, *matched[0].observations}:
+        if {*plain.observations} - {*matched[0].observations}:
             self.notes.add(f"Skipped {one}, which lacks some columns of {plain.file}")
             return []
         return recordings

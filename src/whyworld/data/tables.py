@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from whyworld.data.cells import holds_numbers
 from whyworld.data.columns import Columns
 from whyworld.data.conditions import rows_where, stretches
-from whyworld.data.kinds.labels import column_values, might_be_labels
+from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
 from whyworld.data.matching import column_order
 from whyworld.data.notes import Notes, listed
@@ -71,10 +71,6 @@ def table_recording(
     environments = _labels(table, environment_at, environment)
     runs = _runs(kept, _labels(table, episode_at, ""), environments)
     positions = np.cumsum(kept) - 1
-    unasked = ()
-    if options.observations is None and like is None:
-        worded = (names[at] for at in signals.observations if _is_words(table, at))
-        unasked = tuple(name for name in worded if name not in _categories(table, options))
     table, episodes, labels = table.take(kept), [], {}
     if runs:
         values, labels = _values(table, signals, options, like)
@@ -109,7 +105,6 @@ def table_recording(
         environment_column=None if environment_at is None else names[environment_at],
         labels=labels,
         is_written=True,
-        unasked=unasked,
     )
 
 
@@ -119,13 +114,9 @@ def _categories(table: Table, options: ReadOptions) -> set[str]:
     }
 
 
-def _is_words(table: Table, at: int) -> bool:
-    return might_be_labels(table, at) and not holds_numbers(table.column(at), table.decimal)
-
-
 def _usable_columns(table: Table, free: list[int], options: ReadOptions, notes: Notes) -> list[int]:
     asked = _categories(table, options)
-    worded = [at for at in free if table.columns.names[at] in asked or _is_words(table, at)]
+    worded = [at for at in free if table.columns.names[at] in asked]
     return sorted(worded + numeric_columns(table, [at for at in free if at not in worded], notes))
 
 

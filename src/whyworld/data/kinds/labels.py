@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from whyworld.data.cells import MISSING, SWITCHES, holds_numbers, is_moment
+from whyworld.data.cells import MISSING, SWITCHES, holds_numbers
 from whyworld.data.file_names import natural_order
 from whyworld.data.notes import listed
 from whyworld.data.table import Table
@@ -17,7 +17,7 @@ from whyworld.spec.kinds import Labels
 
 MOST_LABELS = 32
 MOST_GUESSED_LABELS = 12
-_CODE_WORDS = {"action", "category", "code", "command", "gear", "mode", "phase", "state", "status"}
+_CODE_WORDS = {"action", "category", "code", "gear", "mode", "state", "status"}
 _PAIRS = ("false", "true"), ("no", "yes"), ("off", "on")
 # Among words, this one is a choice like the others.
 _BLANKS = MISSING - {"none"}
@@ -73,15 +73,6 @@ def unseen(place: str, column: str, label: str, labels: Labels) -> DataError:
 
 def _is_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "iufmM"
-
-
-def might_be_labels(table: Table, at: int) -> bool:
-    """Whether the column has a few words, in most of its rows."""
-    column = table.column(at)
-    if not _is_text(column) or column.notna().mean() <= 0.5:
-        return False
-    cells = column.astype("string").dropna().unique()
-    return len(cells) <= MOST_GUESSED_LABELS and not is_moment(cells[0])
 
 
 def column_values(

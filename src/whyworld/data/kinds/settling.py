@@ -45,7 +45,6 @@ def with_kinds(
         if options.kinds:
             notes.add("The model keeps the kinds of columns that it was fitted with")
         return [_as_kinds(one, like.labels, like.angles) for one in recordings]
-    recordings = _without_mere_names(recordings, notes)
     first = recordings[0]
     names = first.observations + first.actions
     asked = asked_kinds(Columns(names, first.file), options)
@@ -68,40 +67,6 @@ def _column(recording: Recording, name: str) -> list[Float[np.ndarray, " _time"]
 def _distinct(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Float[np.ndarray, " value"]:
     values = np.unique(np.concatenate(episodes))
     return values[np.isfinite(values)]
-
-
-def _without_mere_names(recordings: list[Recording], notes: Notes) -> list[Recording]:
-    """Text that nobody asked for is a state if some label comes back. If not, it only names runs
-    or stages."""
-
-    def returns(values: Float[np.ndarray, " time"]) -> bool:
-        values = values[np.isfinite(values)]
-        return bool(np.count_nonzero(np.diff(values)) >= max(len(np.unique(values)), 1))
-
-    names = recordings[0].observations
-    idle = [
-        name
-        for name in names
-        if any(name in one.unasked for one in recordings)
-        and not any(returns(values) for one in recordings for values in _column(one, name))
-    ]
-    if not idle:
-        return recordings
-    kept = [at for at, name in enumerate(names) if name not in idle]
-    notes.add(f"Columns without numbers were left out: {listed(idle)}", recordings[0].file)
-    if not kept:
-        raise DataError(
-            f"{recordings[0].file} has no column of numbers left to observe, only "
-            f"{listed(idle)}. Choose some with --observations."
-        )
-    return [
-        replace(
-            one,
-            observations=tuple(names[at] for at in kept),
-            episodes=[replace(e, observations=e.observations[:, kept]) for e in one.episodes],
-        )
-        for one in recordings
-    ]
 
 
 def _kind(
