@@ -6,11 +6,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from whyworld.models.interactions import Switch, waves
 from whyworld.nn.flows import Flow
 from whyworld.nn.networks import MLP, Dense
+from whyworld.training.interactions.likeness import groups
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
 from whyworld.training.loop import Budget
 
@@ -19,6 +20,7 @@ _UNITS = 8
 _MECHANISM_WIDTH = 32
 _TOUCH_WIDTH = 64
 _CODE_NOISE = 0.005
+_JUDGED = 4096
 _STATE_FROM = 0.3
 _STATE_PRICE = 2e-3
 _STATE_GAIN = 0.02
@@ -65,6 +67,29 @@ def _loss(model: _Model, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array
 
 
 def untangle(codes: Sample, *, mixed: bool, octaves: int, steps: int, seed: int) -> Untangled:
+    """Variables that share their touches may be a poor optimum, so that gets a second start."""
+    cost, found = _attempt(codes, mixed, octaves, steps, seed)
+    if mixed and any(len(group) > 1 for group in groups(_touched(found, codes.held_out, octaves))):
+        other_cost, other = _attempt(codes, mixed, octaves, steps, seed + 1)
+        return other if other_cost < cost else found
+    return found
+
+
+def _touched(found: Untangled, pairs: Pairs, octaves: int) -> Bool[np.ndarray, "pair latent"]:
+    pairs = pairs.take(slice(_JUDGED))
+    return np.asarray(_logits(found, pairs.before, pairs.action, octaves)) > 0
+
+
+@eqx.filter_jit
+def _logits(found: Untangled, before: Array, action: Array, octaves: int) -> Array:
+    inputs = jnp.hstack([waves(action, octaves), flowed(found.flow, before)[0]])
+    return jax.vmap(MLP.__call__, (0, None), 1)(found.touch, inputs)[..., 0]
+
+
+def _attempt(
+    codes: Sample, mixed: bool, octaves: int, steps: int, seed: int
+) -> tuple[float, Untangled]:
+    """With its cost on the held-out pairs."""
     latents = codes.training.after.shape[1]
     keys = jax.random.split(jax.random.key(seed), 3)
     features = waves(jnp.asarray(codes.training.action[0]), octaves).size
@@ -86,7 +111,7 @@ def untangle(codes: Sample, *, mixed: bool, octaves: int, steps: int, seed: int)
     touch = model.touch if blind - seeing > _STATE_GAIN else without_state(model.touch, latents)
     *shared, last = touch.layers
     layers = jax.tree.map(lambda part: jnp.broadcast_to(part, (latents, *part.shape)), shared)
-    return Untangled(
+    return float(min(blind, seeing)), Untangled(
         model.flow, MLP((*layers, Dense(last.weight.T[..., None], last.bias[:, None])), True)
     )
 

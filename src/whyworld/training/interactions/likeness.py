@@ -1,0 +1,19 @@
+"""Which variables the touches cannot tell apart."""
+
+import numpy as np
+from jaxtyping import Bool
+from scipy.sparse.csgraph import connected_components
+
+_ALIKE = 0.9
+
+
+def groups(touched: Bool[np.ndarray, "step variable"]) -> list[list[int]]:
+    """Variables that are nearly always touched together. One that never is stands alone."""
+    alike = np.zeros((touched.shape[1],) * 2, bool)
+    ever = touched.any(axis=0)
+    # Which of a variable's two modes is called the touch is arbitrary.
+    for other in (touched, ~touched):
+        both = touched.T.astype(float) @ other
+        alike |= 2 * both > _ALIKE * np.add.outer(touched.sum(axis=0), other.sum(axis=0))
+    count, labels = connected_components(alike & np.outer(ever, ever), directed=False)
+    return [np.flatnonzero(labels == label).tolist() for label in range(count)]
