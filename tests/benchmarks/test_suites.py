@@ -65,6 +65,7 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
         ("theory .", "Leave out the path"),
         ("theory --set steps=3", "the only setting is parts"),
         ("theory --methods dms --set parts=ivae*", "no problem for the method 'dms'"),
+        ("scale .", "Leave out the path"),
         ("pixels .", "Leave out the path"),
         ("pixels --set parts=kitchen", "There is no part 'kitchen'"),
         ("ablations --set interventions=1", "not seen in training"),
