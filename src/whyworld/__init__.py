@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from whyworld.api.inspection import inspect
     from whyworld.api.model import Model, fit, load
     from whyworld.api.recordings import read, simulate
-    from whyworld.api.scoring import score
+    from whyworld.api.scoring.arrays import score
     from whyworld.data.trajectories import Trajectories
 
 __all__ = [
@@ -53,7 +53,7 @@ _HOMES = {
     "list": ("api.contents", "contents"),
     "load": ("api.model", "load"),
     "read": ("api.recordings", "read"),
-    "score": ("api.scoring", "score"),
+    "score": ("api.scoring.arrays", "score"),
     "simulate": ("api.recordings", "simulate"),
 }
 

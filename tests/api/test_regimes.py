@@ -6,7 +6,7 @@ import pytest
 from rig import COLUMNS, STEP, quick, recording
 
 import whyworld
-from whyworld.api.regimes import labelled, read_labelled
+from whyworld.api.fitting.regimes import labelled, read_labelled
 from whyworld.training.regimes import contrast
 
 AUTO = {**COLUMNS, "environment": "auto"}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import whyworld
-from whyworld.api.assumptions import warnings_of
+from whyworld.api.fitting.assumptions import warnings_of
 
 ROTATION = np.array([[0.8, 0.6], [-0.6, 0.8]])
 SMALL = {"steps": 600, "octaves": 2}

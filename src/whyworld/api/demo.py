@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from whyworld import catalogue
-from whyworld.api.diagnosis import Diagnosis
-from whyworld.api.evaluation import Evaluation
-from whyworld.api.graph import Graph
 from whyworld.api.model import fit
 from whyworld.api.recordings import simulate
 from whyworld.api.reporting import Report
+from whyworld.api.results.diagnosis import Diagnosis
+from whyworld.api.results.graph import Graph
+from whyworld.api.scoring.evaluation import Evaluation
 from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.data.arrays import to_arrays
 from whyworld.data.trajectories import Trajectories

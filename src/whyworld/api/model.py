@@ -13,23 +13,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from whyworld import catalogue
-from whyworld.api import interactions, pictures
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
 from whyworld.api.blending import knowing
-from whyworld.api.categories import diagnosis_by_column, forecast_by_column, graph_by_column
 from whyworld.api.control.aims import Cost, Goal, Limits
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
-from whyworld.api.diagnosis import Diagnosis, diagnose
-from whyworld.api.encoding import Encoding, encode
 from whyworld.api.fitted import Fitted
-from whyworld.api.images import drawn, seen_through
-from whyworld.api.interactions import InteractionMap
-from whyworld.api.knowledge import Edges, as_list
+from whyworld.api.fitting.knowledge import Edges, as_list
+from whyworld.api.fitting.samples import in_runs
+from whyworld.api.frames import interactions, pictures
+from whyworld.api.frames.images import drawn, seen_through
+from whyworld.api.frames.interactions import InteractionMap
 from whyworld.api.monitor import Monitor
-from whyworld.api.prediction import Prediction, predict
 from whyworld.api.recordings import Data, read_with_notes
-from whyworld.api.samples import in_runs
+from whyworld.api.results.categories import diagnosis_by_column, forecast_by_column, graph_by_column
+from whyworld.api.results.diagnosis import Diagnosis, diagnose
+from whyworld.api.results.encoding import Encoding, encode
+from whyworld.api.results.prediction import Prediction, predict
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
@@ -39,9 +39,9 @@ from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
     from whyworld.api.control.environment import ModelEnv
-    from whyworld.api.evaluation import Evaluation
-    from whyworld.api.graph import Graph
     from whyworld.api.reporting import Report
+    from whyworld.api.results.graph import Graph
+    from whyworld.api.scoring.evaluation import Evaluation
 
 
 class Model:
@@ -75,7 +75,7 @@ class Model:
 
     def graph(self) -> "Graph":
         """What drives what, and which mechanisms differ in each environment."""
-        from whyworld.api.graph import graph_of
+        from whyworld.api.results.graph import graph_of
 
         return graph_by_column(graph_of(self._fitted), self._fitted.manifest.data)
 
@@ -142,7 +142,7 @@ class Model:
         **options: Any,
     ) -> "Model":
         """A new model that also knows the environment in `data`, and is as before in the others."""
-        from whyworld.api.fitting import adapt_model
+        from whyworld.api.fitting.pipeline import adapt_model
 
         seed = check_seed(seed)
         with showing(progress):
@@ -199,7 +199,7 @@ class Model:
         **options: Any,
     ) -> "Evaluation":
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
-        from whyworld.api.evaluation import evaluate
+        from whyworld.api.scoring.evaluation import evaluate
 
         if any(one is not None for one in (horizon, context, as_environment)):
             self._fitted.check_has_time("score forecasts")
@@ -339,10 +339,10 @@ def fit(
     Several processes share the fit through a `coordinator`: "slurm", or the "HOST:PORT" of the
     first, with the number of `processes` and each one's `process_id`.
     """
-    from whyworld.api.checkpoints import check_all_share, checkpointing, describe_fit
-    from whyworld.api.cluster import joining
-    from whyworld.api.fitting import fit_model
-    from whyworld.api.regimes import read_labelled, with_regimes
+    from whyworld.api.fitting.checkpoints import check_all_share, checkpointing, describe_fit
+    from whyworld.api.fitting.cluster import joining
+    from whyworld.api.fitting.pipeline import fit_model
+    from whyworld.api.fitting.regimes import read_labelled, with_regimes
     from whyworld.training.processes import is_first, together, wait_for_all
 
     check_choice("effort", effort, get_args(Effort))

@@ -14,9 +14,9 @@ from jaxtyping import Float
 from PIL import Image
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import frames_of, matched
-from whyworld.api.graph import graph_of
-from whyworld.api.images import seen_through
+from whyworld.api.frames.conversion import frames_of, matched
+from whyworld.api.frames.images import seen_through
+from whyworld.api.results.graph import graph_of
 from whyworld.api.text import number
 from whyworld.data.trajectories import Trajectories
 from whyworld.explore.protocol import Question

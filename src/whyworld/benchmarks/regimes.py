@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from whyworld.api.regimes import labelled
+from whyworld.api.fitting.regimes import labelled
 from whyworld.benchmarks.suite import OURS, Columns
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing

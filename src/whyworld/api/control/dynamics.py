@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from whyworld.api.blending import knowing
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import actions_of, frames_of, matched, numbers, variables_of
+from whyworld.api.frames.conversion import actions_of, frames_of, matched, numbers, variables_of
 from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.control.system import System, rollouts, slopes, steps
 from whyworld.models.inference import variable_periods

@@ -10,7 +10,7 @@ from whyworld.api.arguments import Span, frames
 from whyworld.api.control.aims import Aim, Cost, Goal, Limits, action_limits, check_actions
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import row_of
+from whyworld.api.frames.conversion import row_of
 from whyworld.api.text import counted
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError, SettingError

@@ -12,7 +12,7 @@ from whyworld.api.arguments import Span, check_seed, frames
 from whyworld.api.control.aims import Aim, Cost, Goal, Limits, action_limits, check_actions
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import row_of
+from whyworld.api.frames.conversion import row_of
 from whyworld.control.search import search
 from whyworld.spec.errors import SettingError
 

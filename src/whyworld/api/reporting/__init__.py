@@ -7,14 +7,14 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from whyworld.api.diagnosis import Diagnosis, diagnose
 from whyworld.api.fitted import Fitted
-from whyworld.api.graph import Graph, graph_of
-from whyworld.api.images import seen_through
+from whyworld.api.frames.images import seen_through
 from whyworld.api.reporting import wording
 from whyworld.api.reporting.gallery import frame_plots
 from whyworld.api.reporting.study import Study, equations_of
 from whyworld.api.reporting.trust import checks
+from whyworld.api.results.diagnosis import Diagnosis, diagnose
+from whyworld.api.results.graph import Graph, graph_of
 from whyworld.api.text import lines, listing, number, tell
 from whyworld.data.trajectories import Trajectories
 from whyworld.report.canvas import shown

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from whyworld.api import interactions, pictures
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import frames_of, variables_of
+from whyworld.api.frames import interactions, pictures
+from whyworld.api.frames.conversion import frames_of, variables_of
 from whyworld.api.reporting.study import Study
 from whyworld.evaluation.outlook import Outlook
 from whyworld.models.interactions import InteractionPrior

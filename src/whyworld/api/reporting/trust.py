@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyworld.api.diagnosis import OFF_BALANCE
 from whyworld.api.reporting.study import Study
 from whyworld.api.reporting.wording import is_outdated, span
+from whyworld.api.results.diagnosis import OFF_BALANCE
 from whyworld.api.text import cell, counted, listing
 from whyworld.evaluation.claims import recovery_of
 from whyworld.evaluation.truth import measured

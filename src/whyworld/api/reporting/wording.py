@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from whyworld.api.diagnosis import OFF_BALANCE, Diagnosis
-from whyworld.api.diagnosis_text import changed_names, effect_in_words
 from whyworld.api.fitted import Fitted
 from whyworld.api.reporting.study import Study
+from whyworld.api.results.diagnosis import OFF_BALANCE, Diagnosis
+from whyworld.api.results.diagnosis_text import changed_names, effect_in_words
 from whyworld.api.text import cell, counted, listing
 from whyworld.data.trajectories import Trajectories
 

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.knowledge import Edges, edge_mask, matches
+from whyworld.api.fitting.knowledge import Edges, edge_mask, matches
 from whyworld.api.recordings import read_with_notes
 from whyworld.api.text import listing
 from whyworld.data.kinds.labels import value_of

@@ -7,7 +7,7 @@ from jaxtyping import Bool
 
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.fitted import Fitted
-from whyworld.api.prediction import Prediction
+from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import cell, listing
 from whyworld.api.what_if.question import WhatIf, read_by, source_scaling
 from whyworld.data.windows import Series

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from whyworld.api.arguments import check_false_alarm
-from whyworld.api.diagnosis_text import changed_names, describe
 from whyworld.api.fitted import Fitted
-from whyworld.api.pictures import places
-from whyworld.api.tables import row_table
+from whyworld.api.frames.pictures import places
+from whyworld.api.results.diagnosis_text import changed_names, describe
+from whyworld.api.results.tables import row_table
+from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, listing, number
-from whyworld.api.viewing import Viewable
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis.evidence import Finding
 from whyworld.diagnosis.examination import Examiner, Outcome, Recording
@@ -62,7 +62,7 @@ class Diagnosis(Viewable):
         write_csv(check_output(path, [".csv"]), self.scores)
 
     def _drawing(self) -> "Drawing":
-        from whyworld.api.plots import evidence_drawing
+        from whyworld.api.results.plots import evidence_drawing
 
         return evidence_drawing(self)
 

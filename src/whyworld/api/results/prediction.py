@@ -11,9 +11,9 @@ from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import frame_table, save_result, spelt, unpadded, with_dates
+from whyworld.api.results.tables import frame_table, save_result, spelt, unpadded, with_dates
+from whyworld.api.results.viewing import Viewable, plotted
 from whyworld.api.text import counted, lines, listing, tell
-from whyworld.api.viewing import Viewable, plotted
 from whyworld.data.arrays import padded, to_arrays
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
@@ -115,7 +115,7 @@ class Prediction(Viewable):
         return plotted(self._drawing(episode), figure)
 
     def _drawing(self, episode: int | None = None) -> "Drawing":
-        from whyworld.api.plots import forecast_drawing
+        from whyworld.api.results.plots import forecast_drawing
 
         first = int(np.argmax(self.length > self.context))
         return forecast_drawing(self, first if episode is None else episode)

@@ -8,10 +8,10 @@ import networkx as nx
 import numpy as np
 from jaxtyping import Bool, Float
 
-from whyworld.api.contacts import contact_lines, contacts_of, marked
 from whyworld.api.fitted import Fitted
+from whyworld.api.results.contacts import contact_lines, contacts_of, marked
+from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, lines, listing, number, table
-from whyworld.api.viewing import Viewable
 from whyworld.models.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
@@ -79,7 +79,7 @@ class Graph(Viewable):
         return "\n".join(nx.generate_graphml(graph, named_key_ids=True))
 
     def _drawing(self) -> "Drawing":
-        from whyworld.api.plots import graph_drawing
+        from whyworld.api.results.plots import graph_drawing
 
         return graph_drawing(self)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
-from whyworld.api.images import seen_through
-from whyworld.api.prediction import choose_context
-from whyworld.api.recovery_text import recovery_lines
+from whyworld.api.frames.images import seen_through
+from whyworld.api.results.prediction import choose_context
+from whyworld.api.scoring.recovery_text import recovery_lines
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series

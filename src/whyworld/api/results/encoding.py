@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt8
 
-from whyworld.api.contacts import contacts_of
 from whyworld.api.fitted import Fitted
-from whyworld.api.tables import row_table, save_result, spelt, unpadded
+from whyworld.api.results.contacts import contacts_of
+from whyworld.api.results.tables import row_table, save_result, spelt, unpadded
 from whyworld.api.text import counted, lines, listing
 from whyworld.data.arrays import padded
 from whyworld.data.kinds.parts import joined

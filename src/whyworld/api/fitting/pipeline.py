@@ -13,15 +13,20 @@ import numpy as np
 
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
-from whyworld.api.assumptions import warnings_of
-from whyworld.api.compiled import make_room
 from whyworld.api.fitted import Fitted, standardised
-from whyworld.api.images import seen_through
-from whyworld.api.knowledge import Edges, parse_knowledge
+from whyworld.api.fitting.assumptions import warnings_of
+from whyworld.api.fitting.compiled import make_room
+from whyworld.api.fitting.knowledge import Edges, parse_knowledge
+from whyworld.api.fitting.samples import as_samples, in_runs, known_targets, sample_warnings
+from whyworld.api.fitting.targets import (
+    block_names,
+    scaling_of_actions,
+    target_warnings,
+    told_targets,
+)
+from whyworld.api.frames.images import seen_through
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, describe_kinds
-from whyworld.api.samples import as_samples, in_runs, known_targets, sample_warnings
-from whyworld.api.targets import block_names, scaling_of_actions, target_warnings, told_targets
 from whyworld.api.text import counted, listing, tell
 from whyworld.data.kinds.parts import in_parts
 from whyworld.data.split import as_runs, hold_out, subsample

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from whyworld.api.diagnosis import Diagnosis
-from whyworld.api.prediction import Prediction
+from whyworld.api.results.diagnosis import Diagnosis
+from whyworld.api.results.prediction import Prediction
 from whyworld.data.kinds.parts import in_columns
 from whyworld.spec.kinds import Labels
 from whyworld.spec.schema import Schema
 
 if TYPE_CHECKING:
-    from whyworld.api.graph import Graph
+    from whyworld.api.results.graph import Graph
 
 _Entries = list[dict[str, Any]]
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
-from whyworld.api.fitting import check_columns, check_rows
-from whyworld.api.graph import graph_of
+from whyworld.api.fitting.pipeline import check_columns, check_rows
+from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
+from whyworld.api.results.graph import graph_of
 from whyworld.api.stretches import Regime, Stretch
-from whyworld.api.targets import scaling_of_actions
 from whyworld.api.text import counted, tell
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories

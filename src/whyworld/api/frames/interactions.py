@@ -9,7 +9,14 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import actions_of, chosen, frames_of, matched, single, variables_of
+from whyworld.api.frames.conversion import (
+    actions_of,
+    chosen,
+    frames_of,
+    matched,
+    single,
+    variables_of,
+)
 from whyworld.api.text import listing
 from whyworld.models.inference import touch_chances
 from whyworld.models.interactions import InteractionPrior

@@ -15,9 +15,9 @@ from whyworld.report.graphs import MOST_IN_A_DIAGRAM, draw_diagram, draw_matrix
 from whyworld.spec.errors import SettingError
 
 if TYPE_CHECKING:
-    from whyworld.api.diagnosis import Diagnosis
-    from whyworld.api.graph import Graph
-    from whyworld.api.prediction import Prediction
+    from whyworld.api.results.diagnosis import Diagnosis
+    from whyworld.api.results.graph import Graph
+    from whyworld.api.results.prediction import Prediction
 
 _MOST_COLUMNS = 24
 _FRAMES_IN_A_ROW = 7

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames import chosen, frames_of, single, variables_of
+from whyworld.api.frames.conversion import chosen, frames_of, single, variables_of
 from whyworld.models.things.lens import Things
 from whyworld.spec.errors import SettingError
 

@@ -12,7 +12,7 @@ from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import bar, showing
 
 if TYPE_CHECKING:
-    from whyworld.api.prediction import Prediction
+    from whyworld.api.results.prediction import Prediction
 
 _MOST_BYTES = 2 * 2**30
 _FRAMES_WORTH_A_BAR = 20_000

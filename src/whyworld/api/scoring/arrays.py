@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from whyworld.api.found import Found
 from whyworld.api.recordings import Data, read_with_notes
-from whyworld.api.recovery_text import recovery_lines
+from whyworld.api.scoring.found import Found
+from whyworld.api.scoring.recovery_text import recovery_lines
 from whyworld.api.text import lines
 from whyworld.evaluation.independent import (
     MOST_FRAMES,

@@ -1,0 +1,1 @@
+"""Single frames and images, to a model's variables and back."""

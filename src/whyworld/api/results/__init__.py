@@ -1,0 +1,1 @@
+"""What `graph`, `diagnose`, `encode` and `predict` return, in the user's names and units."""
