@@ -142,7 +142,7 @@ class Model:
         **options: Any,
     ) -> "Model":
         """A new model that also knows the environment in `data`, and is as before in the others."""
-        from whyworld.api.fitting.pipeline import adapt_model
+        from whyworld.api.fitting.adapting import adapt_model
 
         seed = check_seed(seed)
         with showing(progress):

@@ -9,7 +9,7 @@ import numpy as np
 
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
-from whyworld.api.fitting.pipeline import check_columns, check_rows
+from whyworld.api.fitting.checks import check_columns, check_rows
 from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.results.graph import graph_of

@@ -1,0 +1,73 @@
+"""What data must hold for a fit, and what a fit must not leave behind."""
+
+from collections import Counter
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from whyworld.api.text import counted, listing
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.spec.errors import DataError
+from whyworld.spec.settings import Variables
+from whyworld.training.loop import DIVERGENCE_ADVICE
+
+FEWEST_TRANSITIONS = 30
+MOST_VARIABLES = 256
+
+
+def check_columns(data: Trajectories, variables: Variables) -> None:
+    schema = data.schema
+    if schema.image:
+        first = data.episodes[0].observations[0]
+        if all(np.array_equal(f, first) for episode in data.episodes for f in episode.observations):
+            raise DataError(
+                "All frames are alike, so there is nothing to learn. Give other recordings."
+            )
+        return
+    observations = np.concatenate([episode.observations for episode in data.episodes])
+    if variables == "columns" and len(schema.observations) > MOST_VARIABLES:
+        raise DataError(
+            f"{len(schema.observations)} columns are over the limit of {MOST_VARIABLES} variables. "
+            "Choose fewer with --observations, or find fewer with --variables latent."
+        )
+    if len(observations) > 1 and (np.nanmin(observations, 0) == np.nanmax(observations, 0)).all():
+        raise DataError(
+            f"Nothing varies in {listing(schema.observations)}, so there is nothing to learn. "
+            "Choose other columns with --observations, or other rows."
+        )
+
+
+def check_rows(data: Trajectories) -> None:
+    steps = Counter[str]()
+    for episode in data.episodes:
+        steps[episode.environment] += transitions(episode)
+    environments = data.schema.environments
+    scarcest = min(environments, key=lambda name: steps[name])
+    if steps[scarcest] < FEWEST_TRANSITIONS:
+        if len(data.episodes) > 1 and all(len(episode) == 1 for episode in data.episodes):
+            raise DataError(
+                "This method learns from steps in time, and every episode has a single frame. "
+                "Join consecutive frames into episodes, or choose a method for data without "
+                "time from `whyworld list`."
+            )
+        several = len(environments) > 1
+        where = f"the environment {scarcest}" if several else "the data"
+        raise DataError(
+            f"There are too few rows to fit: {where} "
+            f"has {counted(steps[scarcest], 'usable step')} from one row to the next, and at least "
+            f"{FEWEST_TRANSITIONS} are needed. Record more{', or leave it out' if several else ''}."
+        )
+
+
+def transitions(episode: Episode) -> int:
+    if episode.observations.ndim > 2:
+        return len(episode) - 1
+    recorded = np.isfinite(episode.observations).sum(axis=1) > 0
+    return int((recorded[:-1] & recorded[1:]).sum())
+
+
+def check_numbers(*parts: object) -> None:
+    """The gradient loop guards itself, but other stages and a plug-in's do not."""
+    if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(parts) if eqx.is_inexact_array(leaf)):
+        raise DataError(f"The fit diverged: the model holds NaN. {DIVERGENCE_ADVICE}")

@@ -1,0 +1,51 @@
+"""Signs in a fitted model that the data did not pin its variables down."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from whyworld.api.fitting.assumptions import warnings_of
+from whyworld.api.fitting.samples import sample_warnings
+from whyworld.api.fitting.targets import (
+    target_warnings,
+)
+from whyworld.data.split import subsample
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.models.inference import encode, touch_chances
+from whyworld.models.interactions import InteractionPrior
+from whyworld.models.targets import TargetPrior
+from whyworld.models.world_model import WorldModel
+from whyworld.training.interactions.pairs import Pairs
+
+_TOUCHES_TO_CHECK = 30_000
+
+
+def structure_warnings(
+    world: WorldModel,
+    data: Trajectories,
+    series: Sequence[Series],
+    names: Sequence[str],
+    owners: np.ndarray,
+) -> tuple[str, ...]:
+    return _touch_warnings(world, series, names, owners) + _target_warnings(world, data)
+
+
+def _touch_warnings(
+    world: WorldModel, series: Sequence[Series], names: Sequence[str], owners: np.ndarray
+) -> tuple[str, ...]:
+    if not isinstance(world.prior, InteractionPrior):
+        return ()
+    pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
+    touched = touch_chances(world, pairs.before, pairs.action) > 0.5
+    firsts = np.unique(owners, return_index=True)[1]
+    return warnings_of(touched[:, firsts], [names[int(first)] for first in firsts])
+
+
+def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:
+    if not isinstance(prior := world.prior, TargetPrior):
+        return ()
+    if prior.timeless:
+        edges, changes = np.asarray(prior.same_step) > 0, np.asarray(prior.changes) > 0.5
+        return tuple(sample_warnings(data, edges, changes))
+    return tuple(target_warnings(prior, data.schema.actions))
