@@ -1,12 +1,14 @@
 """What was read, and what looks wrong with it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.images.frames import spread
+from whyworld.data.long.columns import each_column
 from whyworld.data.notes import Notes, listed
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError
@@ -18,11 +20,16 @@ _FEW_CODES = 6
 
 def inspect_data(data: Trajectories) -> dict[str, Any]:
     """A summary that can be written as JSON."""
-    schema, values = data.schema, _all_values(data)
+    schema = data.schema
     roles = ["observation"] * len(schema.observations) + ["action"] * len(schema.actions)
     names = schema.observations + schema.actions
-    columns = [_describe(*column) for column in zip(names, roles, values, strict=True)]
-    columns = [one | _kind(schema, one["name"]) for one in columns]
+    within = np.ones(data.frames - 1, bool)
+    within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
+    columns, problems = [], dict[str, list[str]]()
+    for name, role, values in zip(names, roles, _all_values(data), strict=True):
+        columns.append(_describe(name, role, values) | _kind(schema, name))
+        if problem := _problem(columns[-1], values.astype(float), within):
+            problems.setdefault(problem, []).append(name)
     episodes, frames = Counter[str](), Counter[str]()
     for episode in data.episodes:
         episodes[episode.environment] += 1
@@ -47,14 +54,21 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
         "columns": columns,
         "truth": sorted({*data.truth, *data.episodes[0].truth}),
         "notes": list(data.notes),
-        "warnings": _warnings(data, columns, values),
+        "warnings": _warnings(data, problems),
     }
 
 
 def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> None:
     """Note missing values, constant columns and exact copies."""
-    names, values = data.schema.observations + data.schema.actions, _all_values(data)
-    missing, frames = np.isnan(values).sum(axis=1), values.shape[1]
+    names, frames = data.schema.observations + data.schema.actions, data.frames
+    missing, constant, alike = np.zeros(len(names), int), [], dict[int, list[str]]()
+    for at, column in enumerate(_all_values(data)):
+        missing[at] = np.count_nonzero(np.isnan(column))
+        if np.fmin.reduce(column) == np.fmax.reduce(column):
+            constant.append(names[at])
+        elif missing[at] < frames:
+            # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
+            alike.setdefault(hash((column + 0).tobytes()), []).append(names[at])
     # Actions are missing only where an episode has none at all, which has a note of its own.
     missing[len(data.schema.observations) :] = 0
     empty = [name for name, count in zip(names, missing, strict=True) if count == frames]
@@ -68,13 +82,6 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
         notes.add(f"Missing values in {holed}: {missing.sum():,}")
     if frames < 2:
         return
-    constant, alike = [], dict[int, list[str]]()
-    for name, column in zip(names, values, strict=True):
-        if np.fmin.reduce(column) == np.fmax.reduce(column):
-            constant.append(name)
-        elif not np.isnan(column).all():
-            # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
-            alike.setdefault(hash((column + 0).tobytes()), []).append(name)
     if constant:
         notes.add(f"Columns that never change: {listed(constant)}")
     for copies in alike.values():
@@ -82,17 +89,13 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
             notes.add(f"Columns that are exact copies of each other: {listed(copies)}")
 
 
-def _all_values(data: Trajectories) -> Float[np.ndarray, "column frame"]:
-    actions = np.concatenate([episode.actions for episode in data.episodes])
-    if data.schema.image is not None:
-        return actions.T
-    observations = np.concatenate([episode.observations for episode in data.episodes])
-    width = observations.shape[1]
-    values = np.empty(
-        (width + actions.shape[1], len(actions)), np.result_type(observations, actions)
-    )
-    values[:width], values[width:] = observations.T, actions.T
-    return values
+def _all_values(data: Trajectories) -> Iterator[Float[np.ndarray, " frame"]]:
+    """Of each observation, and then of each action."""
+    roles = [[episode.actions for episode in data.episodes]]
+    if data.schema.image is None:
+        roles.insert(0, [episode.observations for episode in data.episodes])
+    dtype = np.result_type(*{part.dtype for parts in roles for part in parts})
+    return (one.astype(dtype, copy=False) for parts in roles for one in each_column(parts))
 
 
 def _describe(name: str, role: str, column: Float[np.ndarray, " frame"]) -> dict[str, Any]:
@@ -116,9 +119,7 @@ def _kind(schema: Schema, name: str) -> dict[str, Any]:
     return {"kind": "number"}
 
 
-def _warnings(
-    data: Trajectories, columns: list[dict[str, Any]], values: Float[np.ndarray, "column frame"]
-) -> list[str]:
+def _warnings(data: Trajectories, problems: dict[str, list[str]]) -> list[str]:
     warnings = []
     if data.frames < FEW_FRAMES:
         warnings.append(f"There are few frames to learn from: {data.frames}.")
@@ -126,13 +127,7 @@ def _warnings(
         warnings.append(f"Episodes of a single frame, which show no change over time: {single}.")
     if data.schema.image is not None:
         warnings += _image_warnings(data)
-    within = np.ones(data.frames - 1, bool)
-    within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
-    found: dict[str, list[str]] = {}
-    for column, series in zip(columns, values, strict=True):
-        if problem := _problem(column, series.astype(float), within):
-            found.setdefault(problem, []).append(column["name"])
-    return warnings + [f"{listed(names)}: {problem}." for problem, names in found.items()]
+    return warnings + [f"{listed(names)}: {problem}." for problem, names in problems.items()]
 
 
 def _image_warnings(data: Trajectories) -> list[str]:

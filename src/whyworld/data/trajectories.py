@@ -70,7 +70,7 @@ class Episode:
     def cut(self, start: int, stop: int) -> Episode:
         frames, reclocked = slice(start, stop), self.reclocked
         if reclocked is not None:
-            inside = (start <= reclocked.frames) & (reclocked.frames < stop)
+            inside = slice(*np.searchsorted(reclocked.frames, (start, stop)))
             reclocked = RowMap(reclocked.rows[inside], reclocked.frames[inside] - start)
         truth = {name: values[frames] for name, values in self.truth.items()}
         if "interactions" in truth:

@@ -14,7 +14,8 @@ from whyworld.api.fitting.checks import check_numbers, transitions
 from whyworld.api.fitting.compiled import make_room
 from whyworld.api.fitting.samples import in_runs
 from whyworld.api.manifest import Manifest
-from whyworld.api.text import listing, tell
+from whyworld.api.text import counted, listing, tell
+from whyworld.data.long.sample import to_score_on
 from whyworld.data.trajectories import Trajectories
 from whyworld.diagnosis.calibration import extend
 from whyworld.methods.recipe import Task
@@ -38,6 +39,9 @@ def adapt_model(
             f"{needed + 1} recorded frames. Give it a longer recording."
         )
 
+    if (sample := to_score_on(data, needed + 1, seed)) is not data:
+        tell(f"Adapting on {counted(sample.frames, 'frame')} in stretches from all over the data.")
+    data = sample
     make_room()
     series = fitted.series(data)
     examiner = fitted.examiner(0, DEFAULT_FALSE_ALARM)

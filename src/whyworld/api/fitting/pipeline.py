@@ -13,6 +13,7 @@ from whyworld.api.fitting.checks import check_columns, check_numbers, check_rows
 from whyworld.api.fitting.compiled import make_room
 from whyworld.api.fitting.doubts import structure_warnings
 from whyworld.api.fitting.knowledge import Edges, parse_knowledge
+from whyworld.api.fitting.review import review
 from whyworld.api.fitting.samples import as_samples, known_targets
 from whyworld.api.fitting.targets import (
     block_names,
@@ -24,6 +25,8 @@ from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, describe_kinds
 from whyworld.api.text import counted, listing, tell
 from whyworld.data.kinds.parts import in_parts
+from whyworld.data.long.columns import scaling_of
+from whyworld.data.long.sample import to_learn_from
 from whyworld.data.split import as_runs, hold_out
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
@@ -79,30 +82,34 @@ def fit_model(
     if schema.image and variables == "columns":
         raise SettingError("Images have no columns to take as variables. Leave out --variables.")
     knowledge = _knowledge(data, method, variables, *edges)
+    whole, sample = data, to_learn_from(data, seed)
+    data = whole if sample is None else sample.data
     check_columns(data, variables)
     check_rows(data)
-    _announce(data)
+    _announce(whole, data)
     make_room()
 
-    action_scaling = scaling_of_actions(data)
+    action_scaling = scaling_of_actions(whole)
     lens = world = None
     if schema.image:
         footage = _footage(data, action_scaling, effort, seed)
         lens, variables, world = recipe.see(footage, settings)
         data = seen_through(lens, data)
-    observations = np.concatenate([episode.observations for episode in data.episodes])
+    observations = [episode.observations for episode in (data if lens else whole).episodes]
     scaling = (
-        Scaling.none(observations.shape[1])
+        Scaling.none(observations[0].shape[1])
         if world
-        else Scaling.around(observations, schema.periods)
+        else scaling_of(observations, schema.periods)
     )
     scalings = scaling, action_scaling
-    series = [
-        standardised(
-            episode, *scalings, schema.environment_index(episode.environment), schema.periods
-        )
-        for episode in data.episodes
-    ]
+
+    def as_series(seen: Trajectories) -> list[Series]:
+        return [
+            standardised(one, *scalings, schema.environment_index(one.environment), schema.periods)
+            for one in seen.episodes
+        ]
+
+    series = as_series(data)
     training, held_out = hold_out(series, seed)
     environments = len(schema.environments)
     task = Task(training, held_out, environments, scalings[0], variables, effort, seed, knowledge)
@@ -123,6 +130,11 @@ def fit_model(
     # A lens knows nothing of the actions' names.
     names = tuple(name + "_" * (name in schema.actions) for name in names)
     warnings = structure_warnings(world, data, series, names, owners_of(lens, latents))
+    file_of = {id(one): episode.file for one, episode in zip(series, data.episodes, strict=True)}
+    if sample is not None:
+        found = review(world, names, whole, sample, lambda few: as_series(seen_through(lens, few)))
+        training, held_out, series = (found.usual(series, p) for p in (training, held_out, series))
+        warnings += tuple(found.warnings)
     tell(*warnings)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
@@ -141,7 +153,7 @@ def fit_model(
 
     tell("Calibrating the diagnosis, the baseline and the intervals ...")
     calibration = calibrate(world, training, held_out, links.slopes[:latents] != 0)
-    files = [episode.file for episode in data.episodes]
+    files = [file_of[id(one)] for one in series]
     calibration = rehearsed(calibration, world, as_runs(series, files, environments))
     ridge = fit_ridge(training, held_out, environments)
     intervals = fit_intervals(world, training, held_out, environments, ridge.horizon)
@@ -158,8 +170,8 @@ def fit_model(
         variables=variables,
         names=names,
         warnings=(*doubts, *warnings),
-        episodes=len(data),
-        frames=data.frames,
+        episodes=len(whole),
+        frames=whole.frames,
         observation_scaling=scalings[0],
         action_scaling=scalings[1],
     )
@@ -219,7 +231,7 @@ def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) ->
     return find_links(reference, edges > 0.5, knowledge, world.clock)
 
 
-def _announce(data: Trajectories) -> None:
+def _announce(data: Trajectories, sample: Trajectories) -> None:
     schema = data.schema.in_columns()
     step = f", {schema.step:g} s apart" if schema.step else ""
     # A table's columns may have been guessed, so the user must be able to check every one.
@@ -232,6 +244,11 @@ def _announce(data: Trajectories) -> None:
         f"Environments: {listing(schema.environments)} (the reference is {schema.reference})",
         *describe_kinds(schema),
     )
+    if sample is not data:
+        tell(
+            f"The model learns from {counted(sample.frames, 'frame')} in stretches from all over "
+            "the data and from every environment, and is then checked against every frame."
+        )
 
 
 def _latent_names(latents: int, actions: tuple[str, ...]) -> tuple[str, ...]:

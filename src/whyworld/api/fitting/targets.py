@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyworld.api.text import listing
+from whyworld.data.long.columns import scaling_of
 from whyworld.data.targets import as_actions, count_targets
 from whyworld.data.trajectories import Trajectories
 from whyworld.models.targets import TargetPrior
@@ -50,7 +51,7 @@ def told_targets(data: Trajectories, method: str) -> Trajectories:
 
 def scaling_of_actions(data: Trajectories) -> Scaling:
     """Targets stay 0 and 1."""
-    scaling = Scaling.of(np.concatenate([episode.actions for episode in data.episodes]))
+    scaling = scaling_of([episode.actions for episode in data.episodes])
     count, others = data.schema.targets, slice(len(scaling.centre) - data.schema.targets)
     return Scaling(
         centre=scaling.centre[others] + (0.0,) * count,

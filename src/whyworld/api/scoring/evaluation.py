@@ -11,7 +11,8 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import seen_through
 from whyworld.api.results.prediction import choose_context
 from whyworld.api.scoring.recovery_text import recovery_lines
-from whyworld.api.text import counted, lines, listing, number, table
+from whyworld.api.text import counted, lines, listing, number, table, tell
+from whyworld.data.long.sample import to_score_on
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import typical_length
@@ -25,6 +26,7 @@ from whyworld.spec.errors import DataError, SettingError
 
 _FORECASTERS = ("model", "ridge", "persistence")
 _MOST_COLUMNS_SHOWN = 8
+_ROOM = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,6 +86,11 @@ def evaluate(
             fitted.check_has_time("score forecasts, and the data has no true_edges to score")
         return Evaluation(0, [], [], _recovery(fitted, data, fitted.series(data)))
     horizons = None if horizon is None else _parse_horizons(horizon, manifest.data.step)
+    given = fitted.context if context is None else frames("context", context, manifest.data.step)
+    reach = given + max(horizons or [fitted.ridge.horizon])
+    if (sample := to_score_on(data, _ROOM * reach)) is not data:
+        tell(f"Scoring on {counted(sample.frames, 'frame')} in stretches from all over the data.")
+    data = sample
     environments = fitted.forecast_environments(data, environment)
     series = fitted.series(seen_through(fitted.lens, data), environments)
     longest, typical = max(len(episode) for episode in data.episodes), typical_length(series)

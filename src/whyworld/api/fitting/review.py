@@ -1,0 +1,98 @@
+"""A model that was fitted on a sample, held against every frame of the input."""
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.api.text import listing
+from whyworld.data.long.sample import Sample
+from whyworld.data.long.stretches import Stretch, frames_in, taken
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.diagnosis.oddity import oddness, signature
+from whyworld.models.inference import encode, one_step, variable_periods
+from whyworld.models.world_model import WorldModel
+from whyworld.spec.kinds import shortest
+from whyworld.spec.progress import bar, showing
+
+_STRETCHES_AT_ONCE = 8
+# More than this is no exception, but part of what is normal.
+_MOST_SET_ASIDE = 0.1
+_PLACES_NAMED = 3
+
+
+class Review(NamedTuple):
+    odd: Collection[int]
+    """Episodes of the sample that must not pass for normal, or they would hide their own fault."""
+    warnings: Sequence[str]
+
+    def usual(self, series: Sequence[Series], part: Sequence[Series]) -> list[Series]:
+        """`part` of the sample's `series`, less the odd ones unless an environment has no other."""
+        odd = {id(series[at]) for at in self.odd}
+        spared = {one.environment for one in part if id(one) not in odd}
+        return [one for one in part if id(one) not in odd or one.environment not in spared]
+
+
+def review(
+    world: WorldModel,
+    names: Sequence[str],
+    whole: Trajectories,
+    sample: Sample,
+    as_series: Callable[[Trajectories], list[Series]],
+) -> Review:
+    def environment_of(at: int) -> str:
+        return whole.episodes[sample.stretches[at][0].episode].environment
+
+    set_aside, warnings = set(), []
+    with bar("Checking the model against every frame", whole.frames) as advance:
+        for environment, numbers in groupby(range(len(sample.stretches)), environment_of):
+            numbers, signatures = np.array(list(numbers)), []
+            own = [sample.stretches[at] for at in numbers]
+            for first in range(0, len(own), _STRETCHES_AT_ONCE):
+                few = own[first : first + _STRETCHES_AT_ONCE]
+                with showing(False):
+                    series = as_series(taken(whole, (piece for one in few for piece in one)))
+                signatures += _signatures(world, series, few)
+                advance(sum(map(frames_in, few)))
+            odd = oddness(np.array(signatures), np.array([*map(frames_in, own)])) > 1
+            if len(places := np.flatnonzero(odd.any(axis=1))):
+                where = _where(whole, [own[at] for at in places])
+                which = listing(names[at] for at in np.flatnonzero(odd.any(axis=0)))
+                warnings.append(
+                    f"In {where}, the model errs otherwise than in the rest of {environment}, "
+                    f"for {which}. If something changed there, `diagnose` tells what and when."
+                )
+            if len(places) <= _MOST_SET_ASIDE * len(own):
+                set_aside.update(numbers[places].tolist())
+    return Review({at for at, origin in enumerate(sample.origins) if origin in set_aside}, warnings)
+
+
+def _signatures(
+    world: WorldModel, series: Sequence[Series], stretches: Sequence[Stretch]
+) -> list[Float[np.ndarray, "latent feature"]]:
+    steps = one_step(world, series, world.prior.scenario(series[0].environment))
+    noise = np.concatenate([one.errors / one.scales for one in steps])
+    encoded = encode(world, series)
+    values = shortest(np.concatenate([one.values for one in encoded]), variable_periods(world))
+    causes = np.hstack([values, np.concatenate([one.actions for one in encoded])])
+    edges = np.cumsum([*map(frames_in, stretches[:-1])], dtype=int)
+    earlier = np.roll(causes, world.clock, axis=0)
+    return list(map(signature, np.split(noise, edges), np.split(earlier, edges)))
+
+
+def _where(whole: Trajectories, stretches: Sequence[Stretch]) -> str:
+    spans: list[list[int]] = []
+    for episode, start, stop in (piece for one in stretches for piece in one):
+        if spans and spans[-1][0] == episode and spans[-1][2] == start:
+            spans[-1][2] = stop
+        else:
+            spans.append([episode, start, stop])
+    places = (
+        f"rows {one.rows[start]}:{one.rows[stop - 1] + 1} of episode {number} ({one.file})"
+        for number, start, stop in spans
+        for one in [whole.episodes[number]]
+    )
+    return listing(places, _PLACES_NAMED)

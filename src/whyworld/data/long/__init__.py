@@ -1,0 +1,1 @@
+"""Inputs too long to hold or to work on at once."""

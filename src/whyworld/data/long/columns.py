@@ -1,0 +1,43 @@
+"""Whole columns of many episodes, a few at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.spec.scaling import Scaling
+
+LONG_FRAMES = 300_000
+"""Up to so many, everything is done at once."""
+_CELLS_AT_ONCE = 2**24
+
+
+def column_blocks(
+    parts: Sequence[Float[np.ndarray, "_time column"]],
+) -> Iterator[tuple[slice, Float[np.ndarray, "row few"]]]:
+    """Which columns, and their values in one part after the other."""
+    rows, width = sum(map(len, parts)), max(parts[0].shape[1], 1)
+    size = width if rows <= LONG_FRAMES else max(_CELLS_AT_ONCE // rows, 1)
+    for first in range(0, width, size):
+        few = slice(first, first + size)
+        yield few, np.concatenate([part[:, few] for part in parts])
+
+
+def each_column(
+    parts: Sequence[Float[np.ndarray, "_time column"]],
+) -> Iterator[Float[np.ndarray, " row"]]:
+    for _, block in column_blocks(parts):
+        yield from np.ascontiguousarray(block.T)
+
+
+def scaling_of(
+    parts: Sequence[Float[np.ndarray, "_time column"]],
+    periods: Float[np.ndarray, " column"] | None = None,
+) -> Scaling:
+    each = [
+        Scaling.around(block, None if periods is None else periods[few])
+        for few, block in column_blocks(parts)
+    ]
+    return Scaling(
+        centre=sum((one.centre for one in each), ()), spread=sum((one.spread for one in each), ())
+    )

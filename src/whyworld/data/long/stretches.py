@@ -1,0 +1,74 @@
+"""Episodes cut and gathered into stretches of about one length."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from whyworld.data.trajectories import Trajectories
+
+PIECE_FRAMES = 4096
+
+
+class Piece(NamedTuple):
+    """Frames of one episode. `stop` is left out."""
+
+    episode: int
+    start: int
+    stop: int
+
+    @property
+    def frames(self) -> int:
+        return self.stop - self.start
+
+
+Stretch = Sequence[Piece]
+"""Part of a long episode, or several short ones."""
+
+
+def pieces_of(data: Trajectories, most: int) -> Iterator[Piece]:
+    """Every frame once and in order, in even parts of at most so many."""
+    for number, episode in enumerate(data.episodes):
+        frames, count = len(episode), -(-len(episode) // most)
+        edges = (part * frames // count for part in range(count + 1))
+        yield from (Piece(number, *span) for span in pairwise(edges))
+
+
+def gathered(pieces: Iterable[Piece], most: int) -> Iterator[list[Piece]]:
+    stretch, frames = [], 0
+    for piece in pieces:
+        if stretch and frames + piece.frames > most:
+            yield stretch
+            stretch, frames = [], 0
+        stretch.append(piece)
+        frames += piece.frames
+    if stretch:
+        yield stretch
+
+
+def by_environment(data: Trajectories, most: int) -> dict[str, list[Stretch]]:
+    pieces: dict[str, list[Piece]] = {name: [] for name in data.schema.environments}
+    for piece in pieces_of(data, most):
+        pieces[data.episodes[piece.episode].environment].append(piece)
+    return {name: list(gathered(own, most)) for name, own in pieces.items() if own}
+
+
+def frames_in(stretch: Stretch) -> int:
+    return sum(piece.frames for piece in stretch)
+
+
+def taken(data: Trajectories, pieces: Iterable[Piece]) -> Trajectories:
+    """Each piece as an episode of its own. Nothing is copied."""
+    episodes = []
+    for number, start, stop in pieces:
+        whole = data.episodes[number]
+        episodes.append(whole if stop - start == len(whole) else whole.cut(start, stop))
+    return replace(data, episodes=tuple(episodes))
+
+
+def spread_over(count: int, wanted: int, random: np.random.Generator) -> list[int]:
+    """One of each of `wanted` even parts, at random, lest they fall in step with a daily round."""
+    edges = np.arange(min(wanted, count) + 1) * count // min(wanted, count)
+    return random.integers(edges[:-1], edges[1:]).tolist()
