@@ -71,6 +71,8 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
         ("ablations --set interventions=1", "not seen in training"),
         ("ablations --set parts=relaxation* --methods vcd", "suits vcd"),
         ("ablations --set relaxation=tanh", "is a part here"),
+        ("speed .", "Leave out the path"),
+        ("speed --methods vcd", "Choose with --set parts"),
         ("changes .", "Leave out the path"),
         ("changes --set parts=healthy,sick", "There is no part 'sick'"),
         ("changes --set step=3", "There is no setting 'step'"),

@@ -17,6 +17,7 @@ from whyworld.benchmarks.pendulum import pendulum
 from whyworld.benchmarks.pixels import pixels
 from whyworld.benchmarks.recordings import recordings
 from whyworld.benchmarks.scale import scale
+from whyworld.benchmarks.speed import speed
 from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table, command
 from whyworld.benchmarks.theory import theory
 from whyworld.benchmarks.workspace import Workspace
@@ -32,6 +33,7 @@ _SUITES = {
     "interactions": (interactions, REPORTED_SEEDS[:2]),
     "baselines": (baselines, REPORTED_SEEDS),
     "theory": (theory, REPORTED_SEEDS),
+    "speed": (speed, REPORTED_SEEDS),
     "scale": (scale, REPORTED_SEEDS[:1]),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
     "ablations": (ablations, REPORTED_SEEDS[:1]),

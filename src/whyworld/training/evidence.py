@@ -41,7 +41,7 @@ class Evidence(eqx.Module):
         if not isinstance(model.codec, IdentityCodec):
             # An encoder needs the whole frame.
             seen = jnp.broadcast_to(seen.all(axis=-1, keepdims=True), code.mean.shape)
-            z = GaussianBelief(*code).sample(_noise(noise_key, code.mean.shape))
+            z = GaussianBelief(*code).sample(code_noise(noise_key, code.mean.shape))
             errors = (model.codec.decode(z) - values) / self.reconstruction_sd
             codec_cost = 0.5 * (seen[..., :1] * errors**2).sum() - (seen * entropy(code)).sum()
         else:
@@ -87,7 +87,9 @@ class Evidence(eqx.Module):
         return self.edge_penalty * edges.sum() + self.target_penalty * changes.sum()
 
 
-def _noise(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "group window time latent"]:
+def code_noise(
+    key: PRNGKeyArray, shape: tuple[int, ...]
+) -> Float[Array, "group window time latent"]:
     """A key per frame, so that padding a window leaves the earlier frames' noise alone."""
     groups, windows, frames, latents = shape
 

@@ -17,6 +17,7 @@ from whyworld.spec.errors import DataError
 from whyworld.spec.progress import bar, current_callback, warn
 from whyworld.training.devices import Division, gathered
 from whyworld.training.journal import Arrays, changes, current_journal, keeping, with_changes
+from whyworld.training.observing import show
 from whyworld.training.processes import all_agree, arrays_of_first, together
 from whyworld.training.soap import scale_by_soap
 
@@ -248,6 +249,7 @@ def _furthest_move(old: Array, new: Array) -> float:
 
 
 def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
+    show(stage)
     start = stage.start(kept)
     journal, callback = current_journal(), current_callback()
     drawn, entry = stage.draw(0) if stage.calls else None, None
