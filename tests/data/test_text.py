@@ -3,9 +3,11 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from saving import SEEDED, habits, saved
 
 from whyworld.data import limits
 from whyworld.data.options import ReadOptions
@@ -17,13 +19,6 @@ BODY = "0,1.5,20\n0.5,2.25,21\n1,-3.5,23\n1.5,1204.75,22\n"
 CLEAN = HEADER + BODY
 VALUES = [[1.5, 20], [2.25, 21], [-3.5, 23], [1204.75, 22]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-QUICK = settings(
-    max_examples=60,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
 
 SAVED_AS = {
     "clean": CLEAN,
@@ -54,6 +49,24 @@ SAVED_AS = {
     + "".join(f"{row},{line}\n" for row, line in enumerate(BODY.split())),
     "text column": CLEAN.replace("\n", ',"on, steady"\n'),
     "line break in a cell": CLEAN.replace("\n", ',"on\nsteady"\n'),
+    "settings above the header": "Gain,1,1\nOffset,0,0\nRange,9,9\n" + CLEAN,
+    "units and kinds of sample": HEADER + "TS,Deg C,Deg C\n,Smp,Smp\n" + BODY,
+    "types": HEADER + "float,float,int\n" + BODY,
+    "markdown": "|" + (HEADER + "---,---:,---\n" + BODY).replace(",", "|").replace("\n", "|\n|"),
+    "numpy.savetxt": "# " + HEADER + BODY.replace(",", " "),
+    "matlab comment": "% " + CLEAN.replace(",", " "),
+    "names aligned with tabs": HEADER.replace(",", "\t\t") + BODY.replace(",", "\t"),
+    "numbers aligned with tabs": CLEAN.replace(",", "\t").replace("2.25", "2.25\t"),
+    "each row in quotes": "".join(f'"{line}"\n' for line in EUROPEAN.split()),
+    "semicolons in remarks": HEADER[:-1] + ",note\n" + BODY.replace("\n", ",a;1\n"),
+    "units after decimal commas": "time;speed;heat\n"
+    + "".join(f"{line} \u00b0C\n".replace(";", " s;", 1) for line in EUROPEAN.split()[1:]),
+    "fortran": CLEAN.replace("1204.75", "1.20475D+03"),
+    "statistics": EUROPEAN + "\nMin;1;2\nMax;3;4\nSumme;5;6\nSaved by;Ann\n",
+    "totals under remarks": "".join(f"a,{line}\n" for line in CLEAN.split()) + "Total,3,1205,86\n",
+    "power lost": CLEAN + "2,12" + "\0" * 100,
+    "margin and row index": ",,time,speed,heat\n"
+    + "".join(f",{row},{line}\n" for row, line in enumerate(BODY.split())),
     "milliseconds": "time_ms,speed,heat\n0,1.5,20\n500,2.25,21\n1000,-3.5,23\n1500,1204.75,22\n",
 }
 
@@ -77,6 +90,8 @@ def test_every_way_of_saving_gives_the_same_table(write, form):
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
         (CLEAN.replace("2.25", "oops"), r"log.csv, row 1 \(line 3\), column 'speed' holds 'oops'"),
         (CLEAN.replace("1.5,20", "#DIV/0!,20"), "row 0 .* holds '#DIV/0!'"),
+        (CLEAN.replace("1.5,20", "#DIV/0!,#REF!"), "row 0 .* holds '#DIV/0!'"),
+        (CLEAN.replace("1.5,20", "Bad,Error"), "row 0 .* holds 'Bad'"),
         (CLEAN.replace("2.25", "inf"), "not a finite number"),
         (CLEAN.replace("heat", "speed"), "more than one column named 'speed'"),
         (CLEAN.replace("2.25", "2,25"), "line 3 has more cells"),
@@ -124,6 +139,12 @@ def test_an_option_settles_what_cannot_be_guessed(write, content, options):
         "01.02.2024 23:59|02.02.2024 00:00|02.02.2024 00:01",
         "31 Jan 2024 23:59|1 Feb 2024 00:00|1 Feb 2024 00:01",
         "23:59:00|00:00:00|00:01:00",
+        "45365.9993055556|45366|45366.0006944444",
+        "20240131235900|20240201000000|20240201000100",
+        "2024-01-31_23-59-00|2024-02-01_00-00-00|2024-02-01_00-01-00",
+        "12:59:00:000|13:00:00:000|13:01:00:000",
+        "0 days 23:59:00|1 days 00:00:00|1 days 00:01:00",
+        "58:59.5|59:59.5|00:59.5",
         "1700000000000|1700000060000|1700000120000",
     ],
 )
@@ -133,9 +154,61 @@ def test_dates_become_seconds(write, stamps):
     assert (data.schema.step, data.frames, data.schema.observations) == (60, 3, ("x",))
 
 
+@pytest.mark.parametrize(
+    ("name", "stamps", "step"),
+    [("Time (mm:ss)", "00:59|01:00|01:01", 1), ("Time", "45365|45365.01|45365.02", 0.01)],
+)
+def test_clocks_that_could_be_taken_for_others(write, name, stamps, step):
+    rows = "".join(f"{stamp},{row**2}\n" for row, stamp in enumerate(stamps.split("|")))
+    assert read(write(f"{name},x\n{rows}")).schema.step == step
+
+
+def test_sums_under_and_beside_a_table_are_no_data(write):
+    rows = [f"{row % 4},{row / 2},,{'9.5' * (row == 3)}\n" for row in range(12)]
+    data = read(write("x,y,,\n" + "".join(rows) + "18,33,,\n"))
+    assert data.episodes[0].observations.tolist() == [[row % 4, row / 2] for row in range(12)]
+    assert read(write("x,y,,\n" + "".join(rows) + "18,34,,\n")).frames == 13
+
+
+def test_a_last_row_may_have_a_label_like_that_of_a_summary(write):
+    assert read(write("fan,x\nmax,1\nlow,2\nmax,4\n")).frames == 3
+
+
+def test_a_missing_first_cell_is_no_comment(write):
+    values = read(write("x;y\n1,5;2\n#NV;3\n2,5;5\n")).episodes[0].observations
+    np.testing.assert_array_equal(values, [[1.5, 2], [np.nan, 3], [2.5, 5]])
+
+
+def test_a_rare_decimal_comma_is_found(write):
+    def content(cell):
+        return "x;y\n" + "".join(f"{cell if row == 7 else 1};{row % 3}\n" for row in range(1000))
+
+    assert read(write(content("1,25"))).episodes[0].observations[7, 0] == 1.25
+    with pytest.raises(DataError, match="--decimal"):
+        read(write(content("1,250")))
+
+
+@pytest.mark.parametrize(
+    ("content", "value", "note"),
+    [
+        ("x;y\n990;1\n1.029;2\n", 1.029, "--decimal , makes them thousands"),
+        ("x;y\n990;1,5\n1.029;2\n", 1029, "taken to mark thousands"),
+        ("x;y\n990;1.5\n1,029;2\n", 1029, "read as thousands marks"),
+    ],
+)
+def test_a_mark_that_could_be_for_thousands_gets_a_note(write, content, value, note):
+    data = read(write(content))
+    assert data.episodes[0].observations[1, 0] == value and note in " ".join(data.notes)
+
+
 def test_a_date_and_a_time_of_day_make_one_clock(write):
     data = read(write("2024-01-01 18:00 1.5\n2024-01-02 06:00 2\n2024-01-02 18:00 1\n"))
     assert (data.schema.step, data.schema.observations) == (12 * 3600, ("c3",))
+
+
+def test_a_date_and_its_time_may_share_a_name(write):
+    data = read(write("time x\n2024-01-01 18:00 1.5\n2024-01-02 06:00 2\n2024-01-02 18:00 1\n"))
+    assert (data.schema.step, data.schema.observations) == (12 * 3600, ("x",))
 
 
 def test_columns_without_a_header_are_numbered(write):
@@ -154,7 +227,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(write, monkeypatch):
         read(write(gzip.compress(b"1,2\n" * 1000)))
 
 
-@QUICK
+@SEEDED
 @given(
     values=st.lists(st.tuples(*[st.floats(-1e9, 1e9)] * 2), min_size=2, max_size=8),
     marks=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " ."]),
@@ -168,10 +241,22 @@ def test_written_numbers_come_back(write, values, marks, title):
     np.testing.assert_allclose(data.episodes[0].observations, values, rtol=1e-6, atol=1e-300)
 
 
+@SEEDED
+@given(how=habits)
+def test_any_habits_together_give_the_same_table(write, how):
+    rows = np.arange(12)
+    log = pd.DataFrame({"time": rows / 2, "left": 2000 * np.sin(rows), "right": rows % 5 / 4})
+    content, options = saved(log, how)
+    data = read(write(content), ReadOptions(**options))
+    assert [name.lower() for name in data.schema.observations] == ["left", "right"]
+    assert data.schema.step == 0.5 and data.episodes[0].rows.tolist() == rows.tolist()
+    np.testing.assert_allclose(data.episodes[0].observations, log.iloc[:, 1:], atol=1e-5)
+
+
 PIECES = [*',;\t "\n\n\n#-.:', "1", "2.5", "1e999", "x", "time", "nan", "2024-01-02", "1/2/24", "é"]
 
 
-@QUICK
+@SEEDED
 @given(pieces=st.lists(st.sampled_from(PIECES), max_size=30), start=st.sampled_from(["", CLEAN]))
 def test_any_text_is_read_or_refused_with_a_message(write, pieces, start):
     try:

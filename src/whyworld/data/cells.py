@@ -13,15 +13,21 @@ from whyworld.spec.errors import DataError
 
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]
-) | {"\u2013", "\u2014", "\\n"}
+) | {"\u2013", "\u2014", "\\n", "---", ".", "#nv", "#n/d", "nan(ind)", "-nan(ind)"}
 SWITCHES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
 _PLAIN |= {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}  # Their full-width forms.
-_NUMBER = re.compile(r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)")
+_NUMBER = re.compile(
+    r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)((e[-+]?|d[-+])\d+)?|inf(inity)?)"
+)
+_FORTRAN = re.compile(r"(?<=[\d.])d(?=[-+]\d+$)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+# What may follow the start of a moment. A comma may stand before the time and its fraction.
+_REST = r"[^,;|\t\"]*((?<=:\d\d),\d+[^,.;|\t\"]*)?"
 _MOMENT = re.compile(
-    r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ t,].*)?|\d+:\d\d.*"
-    rf"|([a-z]{{3,9}},? )?(\d\d? {_MONTH},? |{_MONTH} +\d\d?,? ([\d:]+ )?)\d{{4}}([ ,].*)?"
+    rf"\d{{1,4}}[-/.]\w{{1,3}}[-/.]\d{{1,4}}([ t,_]{_REST})?|(\d+ days?,? )?\d+:\d\d{_REST}"
+    r"|(19|20)\d{6}[t_ -]\d{6}(\.\d+)?z?"
+    rf"|([a-z]{{3,9}},? )?(\d\d? {_MONTH},? |{_MONTH} +\d\d?,? ([\d:]+ )?)\d{{4}}([ ,]{_REST})?"
 )
 _WITH_UNIT = re.compile(r"([-+]?[\d.,' ]*\d) ?([^\d\s.,:+-][^\d\s]{0,7})")
 _SCIENTIFIC = re.compile(r"[-+]?\d\.\d+e[-+]?\d+")
@@ -50,6 +56,10 @@ def is_value(cell: str) -> bool:
     return is_number(cell.removesuffix("%")) or is_moment(cell)
 
 
+def without_unit(cell: str) -> str:
+    return _split_unit(_plain(cell))[0]
+
+
 @cache
 def _grouped(decimal: str) -> re.Pattern[str]:
     """The pattern of a number whose thousands are set apart."""
@@ -59,7 +69,7 @@ def _grouped(decimal: str) -> re.Pattern[str]:
 
 def guess_decimal(cells: Iterable[str], file: str) -> str:
     """The decimal mark, judged by the numbers that can be read in one way only."""
-    marked = [cell for cell in map(_plain, cells) if _NUMBER.fullmatch(cell)]
+    marked = [cell for cell in map(without_unit, cells) if _NUMBER.fullmatch(cell)]
     commas = [cell for cell in marked if cell.rfind(",") > cell.rfind(".")]
     if not commas:
         return "."
@@ -72,6 +82,13 @@ def guess_decimal(cells: Iterable[str], file: str) -> str:
             "Add --decimal , for decimals or --decimal . for thousands."
         )
     return "," if for_comma > for_point else "."
+
+
+def doubtful_points(cells: Iterable[str]) -> list[str]:
+    """The numbers such as 1.234, unless another shows that points mark decimals or thousands."""
+    numbers = [cell for cell in map(without_unit, cells) if "." in cell and _NUMBER.fullmatch(cell)]
+    doubtful = (re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell) for cell in numbers)
+    return numbers if all(doubtful) else []
 
 
 def _split_unit(cell: str) -> tuple[str, str]:
@@ -89,7 +106,7 @@ def _number(cell: str, decimal: str) -> float:
     try:
         return math.nan if "_" in cell else float(cell)
     except ValueError:
-        return math.nan
+        return _number(_FORTRAN.sub("e", cell), ".") if _FORTRAN.search(cell) else math.nan
 
 
 def to_number(cell: str, decimal: str) -> tuple[float, str]:
@@ -125,6 +142,6 @@ def holds_numbers(column: pd.Series, decimal: str) -> bool:
     if column.dtype.kind in "biuf":
         return bool(column.notna().any())
     numbers, spoilt = to_numbers(column, decimal)
-    nearly = sum(is_number(str(cell).strip("$€£% ")) for cell in column.to_numpy()[spoilt][:1000])
+    nearly = sum(is_number(str(cell).strip("$€£%() ")) for cell in column.to_numpy()[spoilt][:1000])
     count = np.count_nonzero(~np.isnan(numbers)) + nearly * max(spoilt.sum() / 1000, 1)
     return bool(count and count >= spoilt.sum() / 4)

@@ -3,10 +3,11 @@
 import csv
 import re
 import statistics
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from whyworld.data.cells import is_missing, is_number, is_value
+from whyworld.data.cells import is_missing, is_number, is_value, without_unit
 from whyworld.data.options import WHITESPACE
 from whyworld.spec.errors import DataError
 
@@ -16,6 +17,7 @@ _UNIT = re.compile(
     r"|sec(ond)?s?|min(ute)?s?|h(ou)?rs?|h|rad|rpm|ppm|psi|percent|celsius|volts?|units?",
     re.IGNORECASE,
 )
+_SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
 
 
 class Head(NamedTuple):
@@ -48,11 +50,20 @@ def guess_separator(sample: Sequence[str], decimal: str | None) -> str:
 
     def divides(separator: str) -> bool:
         rows = [split(line, separator) for line in sample]
-        return sum(len(row) > 1 and any(map(is_value, row)) for row in rows) >= len(rows) / 2
+        valued = sum(len(row) > 1 and any(map(_is_quantity, row)) for row in rows)
+        return valued >= len(rows) / 2
+
+    def numbers(separator: str) -> int:
+        return sum(_is_quantity(cell) for line in sample for cell in split(line, separator))
+
+    def widths(separator: str) -> set[int]:
+        return {len(split(line, separator)) for line in sample}
 
     for separator in "\t;|":
-        if divides(separator):
-            return separator
+        # Between commas, a remark may hold one of these.
+        if divides(separator) and numbers(",") < numbers(separator) + len(sample):
+            is_aligned = separator == "\t" and len(widths("\t")) > 1 == len(widths(WHITESPACE))
+            return WHITESPACE if is_aligned and numbers(WHITESPACE) == numbers("\t") else separator
     if all(is_number(cell) for line in sample for cell in line.split()) and (
         decimal == "," or any(len(line.split()) > 1 for line in sample)
     ):
@@ -69,67 +80,141 @@ def guess_separator(sample: Sequence[str], decimal: str | None) -> str:
 
 def find_head(lines: Sequence[str], separator: str, file: str) -> Head:
     """The header is a line with words where the lines below it have numbers."""
-    body = [split(line, separator) for line in body_sample(lines)]
-    width = statistics.mode(len(row) for row in body)
-    worded = {
-        at
-        for at in range(width)
-        if sum(_is_word(row[at]) for row in body if at < len(row)) > len(body) / 2
-    }
-    # Lines that ran together must not make every other one look half empty.
-    used = max(sum(bool(cell.strip()) for cell in row[:width]) for row in body)
-
-    def is_full(row: list[str]) -> bool:
-        return sum(bool(cell.strip()) for cell in row) > used / 2
-
-    def is_data(line: str, row: list[str]) -> bool:
-        cells = [cell for at, cell in enumerate(row) if at not in worded]
-        values, words = sum(map(is_value, cells)), sum(map(_is_word, cells))
-        return not is_comment(line) and (values > words or not words) and not _is_units(row)
-
-    above: list[list[str]] = []
-    start = None
-    for index, line in enumerate(lines[:PREAMBLE_LINES]):
-        row = _header_cells(line, separator, width)
-        is_first = not any(map(is_full, above))
-        if not is_data(line, row) or (is_first and _is_numbered_header(row, body, worded)):
-            start = None
-        elif start is None and (is_full(row) or not is_first):
-            start = index
-        # A lone line of numbers may be part of the title; a few in a row are the data.
-        if start is not None and (index >= start + 2 or (not is_first and is_full(row))):
-            break
-        above.append(row)
+    body = _Body([split(line, separator) for line in body_sample(lines)])
+    rows = [_header_cells(line, separator, body.width) for line in lines[:PREAMBLE_LINES]]
+    start = _first_data_line(lines, rows, body)
     if start is None or not any(
-        is_value(c) for line in lines[start:][:50] for c in split(line, separator)
+        _is_quantity(cell) for line in lines[start : start + 50] for cell in split(line, separator)
     ):
         raise DataError(
             f"{file} has no rows of numbers. It should be a table with a column per signal and "
             "a row per moment; if it is one, name what divides its cells with --separator."
         )
-    above, units = above[:start], []
-    if len(above) > 1 and is_full(above[-2]) and len(above[-2]) >= min(width, len(above[-1])):
-        units = above.pop() if _is_units(above[-1], above[-2]) else []
-    while above and is_comment(lines[len(above) - 1]) and len(above[-1]) != width:
+    above = [at for at in range(start) if not is_rule(lines[at])]
+    while above and is_comment(lines[above[-1]]) and len(rows[above[-1]]) != body.width:
         above.pop()
-    names = above.pop() if above and is_full(above[-1]) else None
-    return Head(start, names, units, len(above))
+    if len(above) > 1 and body.is_spoilt(rows[above[-1]]) and body.is_heading(rows[above[-2]]):
+        start = above.pop()
+    names, units = _names_and_units([rows[at] for at in above], body)
+    return Head(start, names, units, start - (names is not None) - bool(units))
+
+
+class _Body:
+    """What rows of data look like, by a sample of them."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        self.rows, self.width = rows, statistics.mode(map(len, rows))
+        self._with_units = self._mostly(lambda cell: _is_word(cell) and _is_quantity(cell))
+        self.worded = self._mostly(_is_word) - self._with_units
+        # Lines that ran together must not make every other one look half empty.
+        self._used = max(len(_filled(row[: self.width])) for row in rows)
+
+    def _mostly(self, holds: Callable[[str], bool]) -> set[int]:
+        columns = (at for row in self.rows for at, cell in enumerate(row) if holds(cell))
+        return {at for at, count in Counter(columns).items() if count > len(self.rows) / 2}
+
+    def _measured(self, row: list[str]) -> list[str]:
+        """The cells in columns of values."""
+        cells = (without_unit(c) if at in self._with_units else c for at, c in enumerate(row))
+        return [cell for at, cell in enumerate(cells) if at not in self.worded]
+
+    def is_full(self, row: list[str]) -> bool:
+        return len(_filled(row)) > self._used / 2
+
+    def is_data(self, row: list[str]) -> bool:
+        cells = self._measured(row)
+        values, words = sum(map(is_value, cells)), sum(map(_is_word, cells))
+        return values > words if values else not (words or _is_units(row))
+
+    def is_heading(self, row: list[str]) -> bool:
+        return self.is_full(row) and not self.is_data(row) and not any(map(is_value, row))
+
+    def is_labelled(self, row: list[str]) -> bool:
+        """Whether it starts with a word where the data has a value."""
+        return 0 not in self.worded and any(map(_is_word, self._measured(row)[:1]))
+
+    def is_spoilt(self, row: list[str]) -> bool:
+        """Whether it is a row of data after all, with errors in most of its cells."""
+        cells = self._measured(row)
+        starts_well = any(map(is_value, cells[:1])) and not _is_units(row[1:])
+        return len(row) == self.width and (starts_well or any(map(_SPREADSHEET_ERROR.match, cells)))
+
+
+def _first_data_line(lines: Sequence[str], rows: list[list[str]], body: _Body) -> int | None:
+    def is_data(at: int) -> bool:
+        return not is_comment(lines[at]) and not is_rule(lines[at]) and body.is_data(rows[at])
+
+    # Settings above the header may have a label, and then a number for each column.
+    heading = 0
+    for at, row in enumerate(rows):
+        if is_data(at) and body.is_full(row) and not body.is_labelled(row):
+            break
+        heading = at if body.is_heading(row) and not is_comment(lines[at]) else heading
+    start, is_first = None, True
+    for at, row in enumerate(rows):
+        if at < heading or not is_data(at) or (is_first and _is_numbered_header(row, body)):
+            start = None
+        elif start is None and (body.is_full(row) or not is_first):
+            start = at
+        # A lone line of numbers may be part of the title; a few in a row are the data.
+        if start is not None and (at >= start + 2 or (not is_first and body.is_full(row))):
+            break
+        is_first = is_first and not body.is_full(row)
+    return start
+
+
+def _names_and_units(above: list[list[str]], body: _Body) -> tuple[list[str] | None, list[str]]:
+    """Under the names may stand units, or lines that say the same of several columns."""
+    at = len(above) - 1
+    while at > 0 and body.is_full(names := above[at - 1]):
+        under = above[at]
+        describes = _repeats(under) and body.is_heading(names)
+        is_units = at == len(above) - 1 and _is_units(under, names)
+        if len(names) < min(body.width, len(under)) or not (describes or is_units):
+            break
+        at -= 1
+    if not above or not body.is_full(above[at]):
+        return None, []
+    return above[at], above[at + 1] if at + 1 < len(above) else []
 
 
 def is_comment(line: str) -> bool:
     """Spreadsheet errors such as #N/A begin with the same sign."""
-    return line.startswith("#") and not re.match(r"#(N/A|[A-Z/0]+[!?]|##)", line)
+    return line.startswith("#") and not _SPREADSHEET_ERROR.match(line)
+
+
+def is_rule(line: str) -> bool:
+    """Such as the line of dashes under a header."""
+    return re.fullmatch(r"[-=_:+|,;\s]+", line) is not None and ("---" in line or "==" in line)
 
 
 def _header_cells(line: str, separator: str, width: int) -> list[str]:
+    """The names may be set apart in another way than the numbers, as `numpy.savetxt` has it."""
     bare = line.lstrip("# ") if is_comment(line) else line
     row = split(bare, separator)
-    if separator == WHITESPACE and len(row) != width:
+    if len(row) == width:
+        return row
+    others = [split(bare, other) for other in ",;\t"] if len(row) < width else []
+    if separator == "\t":
+        others.append(_filled(row))
+    others = [cells for cells in others if all(map(_is_word, cells))]
+    if separator == WHITESPACE:
+        bare = re.sub(r"^(%|//) ", "", bare).strip()
         # In aligned columns, a single space is part of a name.
-        for pattern in (r"\s{2,}|\t", r"\s+(?![\[(\s])"):
-            if len(wide := re.split(pattern, bare.strip())) == width:
-                return wide
-    return row
+        others += [re.split(gap, bare) for gap in (r"\s{2,}|\t", r"\s+(?![\[(\s])")]
+    return next((cells for cells in others if len(cells) == width), row)
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
+
+
+def _repeats(row: list[str]) -> bool:
+    return len(set(_filled(row))) < len(_filled(row))
+
+
+def _is_quantity(cell: str) -> bool:
+    return is_value(cell) or is_number(without_unit(cell))
 
 
 def _is_word(cell: str) -> bool:
@@ -137,19 +222,19 @@ def _is_word(cell: str) -> bool:
 
 
 def _is_units(row: list[str], names: list[str] | None = None) -> bool:
-    cells = [cell.strip() for cell in row if cell.strip()]
-    known = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
+    cells = _filled(row)
+    known = sum(bool(_UNIT.fullmatch(c)) and not _SPREADSHEET_ERROR.match(c) for c in cells)
     if names is None:
         return known == len(cells) > 0
-    return known >= len(cells) / 2 and len(cells) <= sum(bool(name.strip()) for name in names)
+    return known >= len(cells) / 2 and len(cells) <= len(_filled(names))
 
 
-def _is_numbered_header(row: list[str], body: list[list[str]], worded: set[int]) -> bool:
+def _is_numbered_header(row: list[str], body: _Body) -> bool:
     """Such as `time,1,2,3`, or the `0,1,2` that pandas writes above unnamed columns."""
     if not all(re.fullmatch(r"\s*\d*\s*", cell) or _is_word(cell) for cell in row):
         return False
-    if _is_word(row[0]) and 0 not in worded:
+    if body.is_labelled(row):
         return True
     counted = row[1:] if row[0] == "" else row
-    has_fractions = any(re.search(r"[.,]\d", cell) for cell in body[-1][1:])
+    has_fractions = any(re.search(r"[.,]\d", cell) for cell in body.rows[-1][1:])
     return len(counted) > 1 and has_fractions and counted == list(map(str, range(len(counted))))

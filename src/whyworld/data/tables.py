@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from whyworld.data.cells import holds_numbers
-from whyworld.data.columns import Columns
+from whyworld.data.cells import holds_numbers, to_numbers
+from whyworld.data.columns import Columns, numbered
 from whyworld.data.conditions import rows_where, stretches
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
@@ -201,18 +201,37 @@ def numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
     numeric = [at for at in free if holds_numbers(table.column(at), table.decimal)]
     if others := [names[at] for at in free if at not in numeric]:
         notes.add(f"Columns without numbers were left out: {listed(others)}", table.file)
-    if len(numeric) > 1 and numeric[0] == 0 and _is_row_index(table):
+    if aside := [at for at in numeric if _is_aside(table, at)]:
+        left_out = listed(names[at] for at in aside)
+        notes.add(f"Columns with no name and few cells were left out: {left_out}", table.file)
+        numeric = [at for at in numeric if at not in aside]
+    if len(numeric) > 1 and _is_row_index(table, numeric[0]):
         notes.add("The first column only counts rows, and was left out", table.file)
         return numeric[1:]
     return numeric
 
 
-def _is_row_index(table: Table) -> bool:
-    names, first = table.columns.names, table.column(0)
-    if not _INDEX_NAME.fullmatch(names[0]) or first.dtype.kind not in "iu" or len(first) < 2:
+def _is_aside(table: Table, at: int) -> bool:
+    """Such as a sum that somebody worked out beside a sheet's table."""
+    names = table.columns.names
+    is_unnamed = names[at] == f"c{at + 1}" and names[:at] != numbered("c", at)
+    return is_unnamed and table.column(at).count() < len(table.cells) / 10
+
+
+def _is_row_index(table: Table, at: int) -> bool:
+    names = table.columns.names[at:]
+    is_unnamed = names[0] == f"c{at + 1}"
+    if (
+        not (is_unnamed or _INDEX_NAME.fullmatch(names[0]))
+        or table.cells.iloc[:, :at].count().any()
+    ):
         return False
-    steps = np.diff(first.to_numpy())
-    if names[0] == "c1" and names[1] == "c2":
+    numbers = to_numbers(table.column(at), table.decimal)[0]
+    is_whole = np.isfinite(numbers).all() and not (numbers % 1).any()
+    if len(numbers) < 2 or table.column(at).dtype.kind == "f" or not is_whole:
+        return False
+    steps = np.diff(numbers)
+    if is_unnamed and names[1] == f"c{at + 2}":
         return bool(len(steps) > 8 and (steps == 1).all())
     # Filtering and joining leave holes and restarts in an index.
     return bool((steps > 0).mean() >= 0.75)

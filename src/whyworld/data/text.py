@@ -7,6 +7,7 @@ import re
 import zlib
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ import pandas as pd
 from jaxtyping import Int
 
 from whyworld.data import limits
-from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value
+from whyworld.data.cells import doubtful_points, guess_decimal, is_moment, is_number, is_value
 from whyworld.data.columns import Columns
+from whyworld.data.footer import ends_in_sums, footer_length, is_cut_off
 from whyworld.data.layout import Head, body_sample, find_head, guess_separator, is_comment, split
 from whyworld.data.notes import Notes
 from whyworld.data.options import WHITESPACE, ReadOptions
@@ -24,8 +26,9 @@ from whyworld.spec.errors import DataError, SettingError
 
 FILLED = re.compile(r"""[^\s,;|"]""")
 LINES_IN_A_CELL = 20
-TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
+_WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
+_MARKED_LINES = 20
 _SEPARATOR_WORDS = {";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
 
@@ -52,9 +55,13 @@ def table_of_lines(
             "If each line is one signal, add --transpose; otherwise check that it is a table."
         )
     try:
+        lines = _unwrapped(lines)
         separator = options.separator_character() or guess_separator(
             body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]], options.decimal
         )
+        if len(lines) > 3 and numbers[-1] == len(every) and is_cut_off(lines, separator):
+            notes.add("The last line was cut off, and was left out", file)
+            lines, numbers, every = lines[:-1], numbers[:-1], every[:-1]
         turned = _turn(lines, separator, options.transpose, file, notes)
         if turned is not None:
             lines, separator = turned, "\t"
@@ -72,6 +79,15 @@ def table_of_lines(
         places = np.append(table.lines, numbers[-1] + 1 + np.arange(blank))
         return replace(table, cells=cells, lines=places, as_written=None)
     return table
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """A spreadsheet that expects another separator takes each row for a cell, and quotes it."""
+    sample = [_WRAPPED.fullmatch(line) for line in body_sample(lines)]
+    if not all(cell and re.search("[,;\t]", cell[1]) and not is_number(cell[1]) for cell in sample):
+        return lines
+    cells = ((line, _WRAPPED.fullmatch(line)) for line in lines)
+    return [cell[1].replace('""', '"') if cell else line for line, cell in cells]
 
 
 def note_separator(separator: str, file: str, notes: Notes) -> None:
@@ -104,13 +120,14 @@ def _unpack(path: Path) -> bytes:
 def _decode(content: bytes, encoding: str | None, file: str) -> str:
     try:
         text = content.decode(encoding or "utf-8-sig")
-    except LookupError:
-        raise unknown_encoding(encoding) from None
     except UnicodeError:
-        text = None
-    if text is None or "\0" in text:
+        raise not_text(file, encoding) from None
+    except (LookupError, ValueError):
+        raise unknown_encoding(encoding) from None
+    # A logger that loses power leaves zeros at the end of its file.
+    text = text.removeprefix("\ufeff").rstrip("\x1a\0")
+    if "\0" in text:
         raise not_text(file, encoding)
-    text = text.removeprefix("\ufeff").rstrip("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
@@ -173,8 +190,7 @@ def _parse(
 ) -> Table:
     head = find_head(lines, separator, file)
     kept = [at for at in range(head.start, len(lines)) if not is_comment(lines[at])]
-    while len(kept) > 1 and _is_footer(lines[kept[-1]], separator, lines[kept[0]]):
-        kept.pop()
+    del kept[len(kept) - footer_length([lines[at] for at in kept], separator) :]
     skipped = head.titles + len(lines) - head.start - len(kept)
     notes.add("Title, comment and footer lines skipped", file, count=skipped)
     body = [lines[at] for at in kept]
@@ -183,9 +199,7 @@ def _parse(
     widths = _widths(body, separator)
     header = _header(head, widths, sample, places, separator, file, notes)
     if decimal is None:
-        decimal = guess_decimal((cell for row in sample for cell in row), file)
-        if decimal == ",":
-            notes.add(DECIMAL_COMMAS, file)
+        decimal = _decimal(body, sample, separator, file, notes)
     content = "\n".join(body).encode(errors="replace")
     width = max(len(header), int(widths.max()))
 
@@ -213,6 +227,9 @@ def _parse(
         not header[-1].strip() and len(header) > 1 and cells.iloc[:, len(header) - 1].count() == 0
     ):
         header.pop()
+    if ends_in_sums(cells, decimal):
+        notes.add("The last row holds the sums of the others, and was left out", file)
+        cells = cells.iloc[:-1]
     written = cache(partial(load, dtype=str, na_filter=False))
     return Table(
         cells.iloc[:, : len(header)],
@@ -232,16 +249,22 @@ def _widths(body: list[str], separator: str) -> Int[np.ndarray, " row"]:
     return np.array([width(line) for line in body])
 
 
-def _is_footer(line: str, separator: str, first: str) -> bool:
-    """A closing remark, or a spreadsheet's line of totals under a column of numbers."""
-    row, model = split(line, separator), split(first, separator)
-    if len(model) == 1 or is_missing(row[0]) or is_value(row[0]):
-        return False
-    if TOTALS.fullmatch(row[0].strip()):
-        return is_value(model[0])
-    if separator == WHITESPACE:
-        return len(row) != len(model)
-    return is_value(model[0]) and not any(cell.strip() for cell in row[1:])
+def _decimal(
+    body: list[str], sample: list[list[str]], separator: str, file: str, notes: Notes
+) -> str:
+    # Where most numbers are whole, the sample may have none with a comma.
+    mark = '"' if separator == "," else ","
+    marked = islice((line for line in body if mark in line), _MARKED_LINES)
+    cells = [cell for row in [*sample, *(split(one, separator) for one in marked)] for cell in row]
+    decimal = guess_decimal(cells, file)
+    if decimal == ",":
+        notes.add(DECIMAL_COMMAS, file)
+    elif any("," in cell and is_number(cell) for cell in cells):
+        notes.add("Commas in numbers were read as thousands marks", file)
+    if (decimal == "," or separator == ";") and doubtful_points(cells):
+        how = "thousands" if decimal == "," else "decimals; --decimal , makes them thousands"
+        notes.add(f"Points as in 1.234 were taken to mark {how}", file)
+    return decimal
 
 
 def _header(
@@ -286,7 +309,7 @@ def header_cells(
             )
         notes.add("There is no header, so the columns are named c1, c2 and so on", file)
         header = [""] * width
-    elif len(header) == width - 1 and _counts_rows(sample[:5]):
+    elif len(header) == width - 1 and (_counts_rows(sample[:5]) or _is_date_and_time(sample[0])):
         header = ["", *header]
     return list(header)
 
@@ -296,6 +319,11 @@ def _counts_rows(rows: list[list[str]]) -> bool:
     first = [row[0] for row in rows]
     numeric = all(is_number(row[-1]) for row in rows)
     return numeric and first == [str(row + 1) for row in range(len(first))]
+
+
+def _is_date_and_time(row: list[str]) -> bool:
+    """Divided by spaces, they are two cells under one name."""
+    return len(row) > 1 and is_moment(row[0]) and is_moment(row[1]) and ":" not in row[0]
 
 
 def _uneven(file: str, line: int, how: str, expected: int) -> DataError:

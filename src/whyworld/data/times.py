@@ -3,7 +3,7 @@
 import re
 import warnings
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,19 @@ _TIME_NAME = re.compile(
 )
 DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b,?"
 TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?) ?([AaPp][Mm])?$"
+_SPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in [
+        (r"(\d:\d\d:\d\d):(\d{3})$", r"\1.\2"),
+        (r"^(\d{4}-\d\d-\d\d)[_ T](\d\d)[-:](\d\d)-(\d\d)", r"\1 \2:\3:\4"),
+        (r"^((?:19|20)\d\d)(\d\d)(\d\d)[T_ -]?(\d\d)(\d\d)(\d\d)(?!\d)", r"\1-\2-\3 \4:\5:\6"),
+        (r"^(\d+) days?,? (\d+)", lambda found: str(24 * int(found[1]) + int(found[2]))),
+    ]
+]
+"""Rarer ways to write a moment, and how each is usually written."""
+# Spreadsheets count days from 1900, which puts this century in this range.
+_DAY_NUMBERS = 36_526, 73_051
+_USUAL_STEPS = (0.1, 0.2, 0.25, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 3600)
 MONTH_FIRST = "Dates were read with the month first; add --dayfirst if that is wrong"
 EMPTY_TIMES = "Empty times, filled in from their neighbours"
 
@@ -100,11 +113,11 @@ def read_times(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
         seconds, origin = _since_first(column)
     else:
         seconds, spoilt = to_numbers(column, table.decimal)
-        if spoilt.sum() > np.isfinite(seconds).sum():
+        if spoilt.sum() > np.isfinite(seconds).sum() or is_run_together(seconds[0]):
             seconds, origin = _read_moments(table, at, dayfirst, notes)
         else:
             label = table.units.get(at, "")
-            seconds = seconds * time_unit(name, label, column.iloc[0], seconds[0], notes)
+            seconds = seconds * time_unit(name, label, column.iloc[0], seconds, notes)
     unread = ~np.isfinite(seconds)
     blank = column.isna().to_numpy()
     wrong = unread & ~blank if (~unread).sum() > 1 else unread
@@ -126,19 +139,28 @@ def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
     return np.interp(rows, known, seconds[known]) + step * beyond
 
 
-def time_unit(name: str, label: str, cell: object, number: float, notes: Notes) -> float:
-    """Seconds per unit, from a column's name, its label in a units row, and its first cell."""
+def is_run_together(number: float) -> bool:
+    """As 20240201130000 is. A count since 1970 has this size in no unit."""
+    return 1.9e13 <= number < 2.1e13 and 1 <= number // 1e8 % 100 <= 12
+
+
+def time_unit(
+    name: str, label: str, cell: object, numbers: Float[np.ndarray, " row"], notes: Notes
+) -> float:
+    """Seconds per unit, from a column's name, its label in a units row, and its first cells."""
     written = re.findall(r"[^\W\d_]+$", cell.strip()) if isinstance(cell, str) else []
     words = words_of(name)[1:][-1:] + words_of(label) + written
     unit = next((word for word in words if word in _UNITS), None)
+    numbers = numbers[:100][np.isfinite(numbers[:100])]
+    first = numbers[0] if len(numbers) else 0
     if unit is None:
         # Only a count since 1970 is this large, and its size then gives its unit away.
         sizes = [("ns", 1e18), ("us", 1e15), ("ms", 1e12)]
-        unit = next((unit for unit, size in sizes if size <= number < 5 * size), "s")
-        # Spreadsheets count days from 1900, which puts this century in this range.
-        if 36_526 <= number < 73_051 and name.casefold().startswith("date"):
+        unit = next((unit for unit, size in sizes if size <= first < 5 * size), "s")
+        may_be_days = _DAY_NUMBERS[0] <= first < _DAY_NUMBERS[1]
+        if may_be_days and (name.casefold().startswith("date") or _ticks_in_days(numbers)):
             unit = "days"
-        elif 36_526 <= number < 73_051:
+        elif may_be_days:
             notes.add(
                 f"{name!r} was read as seconds; if it holds a spreadsheet's day numbers, "
                 f'add --rename "{name}=time_days"'
@@ -146,6 +168,24 @@ def time_unit(name: str, label: str, cell: object, number: float, notes: Notes) 
     if _UNITS[unit] != 1:
         notes.add(f"{name!r} was converted from {unit} to seconds")
     return _UNITS[unit]
+
+
+def _ticks_in_days(numbers: Float[np.ndarray, " row"]) -> bool:
+    """Whether the step is a round number of seconds or minutes, as a share of a day."""
+    step = np.median(np.diff(numbers)) if len(numbers) > 1 else 0
+    return bool(np.isclose(step * DAY, _USUAL_STEPS, rtol=0.015, atol=0).any())
+
+
+def as_usually_written(text: str) -> str:
+    text = re.sub(r"(:\d\d),(\d)", r"\1.\2", " ".join(text.split()))
+    for pattern, usual in _SPELLINGS:
+        text = pattern.sub(usual, text)
+    return text
+
+
+def has_minutes_first(name: str, label: str) -> bool:
+    """Whether the header says that 13:05 is minutes and seconds."""
+    return re.search(r"(?<![:a-z])(mm?|min):s", f"{name} {label}".lower()) is not None
 
 
 def _since_first(moments: pd.Series) -> Times:
@@ -161,7 +201,9 @@ def _text(column: pd.Series) -> pd.Series:
     # Where PyArrow is installed pandas prefers its patterns, to which a no-break space is none.
     text = column.astype("string[python]").fillna("")
     text = text.str.replace(r"\s+", " ", regex=True).str.strip()
-    return text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    is_rare = any(one != as_usually_written(one) for one in [*text.iloc[:5], *text.iloc[-5:]])
+    return text.map(as_usually_written).astype(text.dtype) if is_rare else text
 
 
 def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
@@ -175,13 +217,22 @@ def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
     hours, minutes, seconds = (clock[part].astype(float).to_numpy() for part in range(3))
     half = clock[3].fillna("").str.lower().to_numpy(str)
     # 13:05 is hours and minutes, as in a spreadsheet; 13:05.2 is minutes and seconds.
-    if np.isnan(hours).all() and not text.str.contains(".", regex=False).any():
+    said = has_minutes_first(table.columns.names[at], table.units.get(at, ""))
+    if np.isnan(hours).all() and not (said or text.str.contains(".", regex=False).any()):
         notes.add(f"Times such as {text.iloc[0]} were read as hours and minutes")
         hours, minutes, seconds = minutes, seconds, 0 * seconds
+    # A spreadsheet shows a date with fractions of a second as 13:05.2, which starts again hourly.
+    cycle = 3600 if np.isnan(hours).all() else DAY
     hours = np.where(half == "", np.nan_to_num(hours), hours % 12 + 12 * (half == "pm"))
     total = 3600 * hours + 60 * minutes + seconds
-    midnights = np.cumsum(np.diff(total, prepend=total[0]) < -0.75 * DAY)
-    return Times(total + DAY * midnights - np.nan_to_num(total[0]))
+    steps = np.diff(pd.Series(total).ffill().to_numpy(), prepend=total[0])
+    cycles = np.cumsum(starts_again(steps, cycle))
+    return Times(total + cycle * cycles - np.nan_to_num(total[0]))
+
+
+def starts_again(step: Any, cycle: float) -> Any:
+    """Whether a clock passed midnight or the hour. A run that starts from 0 goes back less."""
+    return step < -(0.75 if cycle == DAY else 0.98) * cycle
 
 
 def iso_date(date: re.Match[str], day: int, month: int) -> str:

@@ -44,7 +44,7 @@ class Lines:
 
     def finish(self) -> list[str]:
         """The last line, which needs no line break."""
-        last, self._unfinished = self._unfinished.rstrip("\x1a"), ""
+        last, self._unfinished = self._unfinished.rstrip("\x1a\0"), ""
         lines = self._joined(last) if FILLED.search(last) else []
         quoted, self._quoted = self._quoted, []
         return lines + quoted

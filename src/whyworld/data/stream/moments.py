@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from whyworld.data.cells import is_moment
+from whyworld.data.cells import is_moment, to_numbers
 from whyworld.data.notes import Notes
 from whyworld.data.stream.numbers import NumberReader, is_blank
 from whyworld.data.table import Table
@@ -21,8 +21,12 @@ from whyworld.data.times import (
     DAY_AND_MONTH,
     MONTH_FIRST,
     TIME_OF_DAY,
+    as_usually_written,
     date_column,
+    has_minutes_first,
+    is_run_together,
     iso_date,
+    starts_again,
     time_unit,
 )
 
@@ -39,12 +43,14 @@ class TimeReader:
         """Where the day and the month could still be in dates such as 01/02/2024."""
         self._origins: dict[object, Any] = {}
         self._has_minutes_first = False
-        self._midnights, self._time_of_day = 0, 0.0
+        self._passed, self._time_of_day = 0.0, 0.0
 
     def use_column(self, sample: Table, at: int, numbers: NumberReader) -> None:
         self._at, self._numbers = at, numbers
         self._name, self._label = sample.columns.names[at], sample.units.get(at, "")
         self._date_at = date_column(sample)
+        self._has_minutes_first |= has_minutes_first(self._name, self._label)
+        self._sample = to_numbers(sample.column(at), sample.decimal)[0]
 
     @property
     def cells_needed(self) -> int:
@@ -61,7 +67,7 @@ class TimeReader:
         if isinstance(cell, timedelta | np.timedelta64):
             length = pd.Timedelta(cell)
             return (length - self._origins.setdefault("duration", length)).total_seconds()
-        text = re.sub(r"(:\d\d),(\d)", r"\1.\2", " ".join(str(cell).split()))
+        text = as_usually_written(str(cell))
         clock = re.match(TIME_OF_DAY, text)
         if clock and self._date_at is not None:
             return self._date(f"{str(cells[self._date_at]).strip()} {text}")
@@ -72,10 +78,11 @@ class TimeReader:
 
     def _number(self, cells: Sequence[Any]) -> float:
         number = self._numbers.read(cells, self._at)
-        if not math.isfinite(number):
+        if not math.isfinite(number) or (self._unit is None and is_run_together(number)):
             return math.nan
         if self._unit is None:
-            self._unit = time_unit(self._name, self._label, cells[self._at], number, self._notes)
+            numbers = self._sample if number in self._sample else np.array([number])
+            self._unit = time_unit(self._name, self._label, cells[self._at], numbers, self._notes)
         return number * self._unit
 
     def _since_first(self, reading: object, moment: datetime) -> float:
@@ -91,9 +98,10 @@ class TimeReader:
         if clock[4]:
             hours = hours % 12 + 12 * (clock[4].lower() == "pm")
         total = 3600 * hours + 60 * minutes + seconds
-        self._midnights += total - self._time_of_day < -0.75 * DAY
+        cycle = 3600 if clock[1] is None and self._has_minutes_first else DAY
+        self._passed += cycle * starts_again(total - self._time_of_day, cycle)
         self._time_of_day = total
-        return total + DAY * self._midnights - self._origins.setdefault("clock", total)
+        return total + self._passed - self._origins.setdefault("clock", total)
 
     def _date(self, text: str) -> float:
         if not re.match(DAY_AND_MONTH, text):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from whyworld.data.cells import guess_decimal, is_missing, is_number, to_number
+from whyworld.data.cells import guess_decimal, is_missing, is_number, to_number, without_unit
 from whyworld.data.notes import Notes
 from whyworld.data.text import DECIMAL_COMMAS
 from whyworld.spec.errors import DataError
@@ -57,7 +57,7 @@ class NumberReader:
         return number if is_read else UNREADABLE
 
     def _find_decimal(self, cells: Sequence[str]) -> None:
-        numbers = [cell.rstrip("%") for cell in cells if "," in cell or "." in cell]
+        numbers = [without_unit(cell) for cell in cells if "," in cell or "." in cell]
         if any(map(is_number, numbers)):
             with suppress(DataError):
                 self._decimal = guess_decimal(numbers, "")

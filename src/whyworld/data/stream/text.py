@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value
+from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value, without_unit
 from whyworld.data.columns import Columns
+from whyworld.data.footer import SUMMARY
 from whyworld.data.layout import (
     PREAMBLE_LINES,
     Head,
@@ -23,7 +24,7 @@ from whyworld.data.options import WHITESPACE
 from whyworld.data.stream.lines import Lines
 from whyworld.data.stream.rows import RowReader
 from whyworld.data.table import Table, column_names
-from whyworld.data.text import TOTALS, header_cells, not_text, note_separator
+from whyworld.data.text import header_cells, not_text, note_separator
 from whyworld.spec.errors import DataError, WhyworldError
 
 _MOST_WAITING = 2 * PREAMBLE_LINES
@@ -149,7 +150,8 @@ class TextReader:
         """None while only whole numbers have been seen."""
         if self._options.decimal is not None:
             return self._options.decimal
-        cells = [cell for cell in sample.cells.to_numpy().ravel() if isinstance(cell, str)]
+        written = sample.cells.to_numpy().ravel()
+        cells = [without_unit(cell) for cell in written if isinstance(cell, str)]
         marked = [cell for cell in cells if ("." in cell or "," in cell) and is_number(cell)]
         return guess_decimal(marked, self._file) if marked else None
 
@@ -160,7 +162,7 @@ class TextReader:
         if cells == layout.header:
             self._rows.notes.add("Repeats of the header, each taken to begin a run", count=1)
             self._rows.end_run()
-        elif layout.may_have_totals and cells and TOTALS.fullmatch(cells[0].strip()):
+        elif layout.may_have_totals and cells and SUMMARY.fullmatch(cells[0].strip()):
             self._rows.notes.add("Lines of totals skipped", count=1)
         elif any(map(str.strip, cells[width:])) or len(cells) < (
             # Without separators to hold its place, a missing cell would shift its neighbours.

@@ -1,0 +1,67 @@
+"""What stands below the data: remarks, a spreadsheet's totals, and a line that was cut off."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from whyworld.data.cells import is_missing, is_number, is_value, to_numbers
+from whyworld.data.layout import is_rule, split
+from whyworld.data.options import WHITESPACE
+
+SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum(me)?|average|avg|mean|median|mittelwert|moyenne|count"
+    r"|(min|max)(imum)?|st(d|andard)?[. ]*(dev(iation)?)?|sd)\.?:?",
+    re.IGNORECASE,
+)
+_FEWEST_SUMMED = 10
+# A sheet is saved with the digits that it shows.
+_ROUNDING = 1e-3
+
+
+def footer_length(lines: Sequence[str], separator: str) -> int:
+    """How many of these lines, of which the first is data, close the table."""
+    first, end = split(lines[0], separator), len(lines)
+    while end > 1 and len(first) > 1 and _is_footer(lines, end - 1, first, separator):
+        end -= 1
+    return len(lines) - end
+
+
+def _is_footer(lines: Sequence[str], at: int, first: list[str], separator: str) -> bool:
+    row = split(lines[at], separator)
+    place, label = next((one for one in enumerate(row) if one[1].strip()), (0, ""))
+    if is_rule(lines[at]):
+        return True
+    if is_missing(label) or is_value(label):
+        return False
+    # In a column of words, it may be a label like the others.
+    is_stray = any(map(is_value, first[place : place + 1])) or not "".join(first[: place + 1])
+    if SUMMARY.fullmatch(label.strip()):
+        return is_stray or not any(label in line for line in islice(lines, at))
+    if separator == WHITESPACE:
+        return len(row) != len(first)
+    return is_stray and not any(map(is_number, row))
+
+
+def is_cut_off(lines: Sequence[str], separator: str) -> bool:
+    """Whether the last, which has no line break, lacks cells. Its last number may lack digits."""
+    *before, last = (split(line, separator) for line in lines[-3:])
+    return len(last) < min(map(len, before))
+
+
+def ends_in_sums(cells: pd.DataFrame, decimal: str) -> bool:
+    """Whether each number in the last row is the sum of those above it."""
+    if len(cells) <= _FEWEST_SUMMED:
+        return False
+    found = False
+    for _, column in cells.items():
+        (last,), _ = to_numbers(column.iloc[-1:], decimal)
+        if np.isfinite(last):
+            above = to_numbers(column.iloc[:-1], decimal)[0]
+            with np.errstate(all="ignore"):
+                if not abs(np.nansum(above) - last) <= _ROUNDING * abs(last):
+                    return False
+            found |= abs(last) > 2 * np.nanmax(abs(above), initial=0)
+    return bool(found)
