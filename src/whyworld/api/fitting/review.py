@@ -48,8 +48,8 @@ def review(
 
     set_aside, warnings = set(), []
     with bar("Checking the model against every frame", whole.frames) as advance:
-        for environment, numbers in groupby(range(len(sample.stretches)), environment_of):
-            numbers, signatures = np.array(list(numbers)), []
+        for environment, group in groupby(range(len(sample.stretches)), environment_of):
+            numbers, signatures = np.array(list(group)), []
             own = [sample.stretches[at] for at in numbers]
             for first in range(0, len(own), _STRETCHES_AT_ONCE):
                 few = own[first : first + _STRETCHES_AT_ONCE]
