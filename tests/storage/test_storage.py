@@ -77,3 +77,13 @@ def test_labels_are_never_formulas_and_numbers_stay_numbers(tmp_path):
     write_csv(tmp_path / "t.csv", pd.DataFrame({"=1+1": [-1.5, 2], "file": ["@SUM(A1)", "a\r=b"]}))
     table = pd.read_csv(tmp_path / "t.csv")
     assert table.to_dict("list") == {"'=1+1": [-1.5, 2], "file": ["'@SUM(A1)", "a\r=b"]}
+
+
+def test_two_writers_of_one_path_leave_one_whole_file(saved):
+    with replacing(saved) as slow:
+        slow.write(b"slow ")
+        with replacing(saved) as fast:
+            fast.write(b"the fast one")
+        assert saved.read_bytes() == b"the fast one"
+        slow.write(b"one")
+    assert saved.read_bytes() == b"slow one" and list(saved.parent.iterdir()) == [saved]

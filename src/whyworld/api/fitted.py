@@ -79,9 +79,9 @@ class Fitted:
         kinds = {**catalogue.outside_parts(manifest.method), **KINDS}
         try:
             return cls(manifest, *(rebuild(parts[name], arrays, kinds) for name in cls._parts()))
-        except (KeyError, TypeError, AttributeError):
+        except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
             if manifest.method in catalogue.METHODS:
-                raise unfamiliar(path) from None
+                raise unfamiliar(path, manifest.version) from None
             raise _lacks_plug_in(path, manifest.method) from None
 
     def save(self, path: Path) -> None:

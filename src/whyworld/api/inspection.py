@@ -10,6 +10,7 @@ from whyworld.api.recordings import Data, read
 from whyworld.api.text import counted, lines, listing, table
 from whyworld.data.inspection import inspect_data
 from whyworld.spec.errors import SettingError
+from whyworld.spec.paths import expanded
 from whyworld.spec.schema import describe_image
 from whyworld.storage.files import MODEL_SUFFIX
 
@@ -31,7 +32,7 @@ class Inspection:
 def inspect(source: Data, **options: Any) -> Inspection:
     """Describe a model or its file, or anything that `read` takes, with its `options`."""
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == MODEL_SUFFIX:
-        manifest = read_model_file(Path(source).expanduser())[0]
+        manifest = read_model_file(expanded(source))[0]
         result = Inspection(manifest.summary(), str(manifest))
     elif hasattr(type(source), "diagnose"):  # A Model, whose class would import JAX.
         result = Inspection(source.to_dict(), str(source))  # pyright: ignore[reportAttributeAccessIssue]

@@ -98,12 +98,14 @@ def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:
     try:
         return Manifest.model_validate(content["model"]), content["parts"], arrays
     except (KeyError, ValidationError):
-        raise unfamiliar(path) from None
+        about = content.get("model")
+        raise unfamiliar(path, about.get("version") if isinstance(about, dict) else None) from None
 
 
-def unfamiliar(path: Path) -> ModelFileError:
+def unfamiliar(path: Path, version: object) -> ModelFileError:
     """The hash holds, so the file is as it was written, but by other code than this."""
+    writer = f", from whyworld {version}," if version else ""
     return ModelFileError(
-        f"{path} holds parts that this whyworld does not know. "
+        f"{path}{writer} holds parts that this whyworld does not know. "
         "Upgrade whyworld, or fit the model again."
     )

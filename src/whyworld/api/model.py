@@ -6,7 +6,6 @@ What needs Optax, NetworkX or SciPy is imported on use, since a forecast should 
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -33,6 +32,7 @@ from whyworld.api.results.prediction import Prediction, predict
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
+from whyworld.spec.paths import expanded
 from whyworld.spec.progress import Callback, reporting_to, showing
 from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
@@ -375,4 +375,4 @@ def fit(
 
 def load(path: PathLike) -> Model:
     """Read a model that `Model.save` wrote. No code in the file is run."""
-    return Model(Fitted.load(Path(path).expanduser()))
+    return Model(Fitted.load(expanded(path)))

@@ -22,6 +22,7 @@ from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table, command
 from whyworld.benchmarks.theory import theory
 from whyworld.benchmarks.workspace import Workspace
 from whyworld.spec.errors import SettingError
+from whyworld.spec.paths import expanded
 from whyworld.spec.settings import Effort
 
 WORK = Path("whyworld-benchmarks")
@@ -79,6 +80,6 @@ def run(
 def _without_paths(note: str, paths: Mapping[str, Path | str | None]) -> str:
     """A result is for sharing, so it does not say where things lie on this machine."""
     for name, path in {**paths, "~": Path.home()}.items():
-        if path is not None and len((whole := Path(path).expanduser().absolute()).parts) > 1:
+        if path is not None and len((whole := expanded(path).absolute()).parts) > 1:
             note = note.replace(str(whole), name)
     return note

@@ -15,6 +15,7 @@ from whyworld.api.recordings import content_digest
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError, ModelFileError
+from whyworld.spec.paths import expanded
 from whyworld.storage import provenance
 from whyworld.storage.digests import digest
 from whyworld.storage.files import MODEL_SUFFIX, make_folder, replacing
@@ -40,7 +41,7 @@ class Workspace:
     """
 
     def __init__(self, folder: Path, *, fresh: bool = False) -> None:
-        self.folder, self._fresh = folder.expanduser(), fresh
+        self.folder, self._fresh = expanded(folder), fresh
         self._renewed: set[Path] = set()
         sources, self.versions = provenance.sources(), provenance.versions()
         self.source = digest(sources)

@@ -3,12 +3,15 @@
 import io
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from whyworld.api.text import lines
 from whyworld.cli.pages import compare, explore, report
 from whyworld.cli.verbs import app
 from whyworld.cli.watch import watch
 from whyworld.spec.errors import WhyworldError
+from whyworld.spec.silence import STDOUT, discard
+from whyworld.storage.files import NO_ROOM
 
 _USER_MISTAKE = 2
 
@@ -21,7 +24,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # A name that the terminal cannot encode is no reason to lose the result.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="whyworld")
+        try:
+            app(arguments, prog_name="whyworld")
+        finally:
+            if sys.stdout is not None:
+                sys.stdout.flush()
     except WhyworldError as error:
-        print(lines(f"Error: {error}"), file=sys.stderr)
-        sys.exit(_USER_MISTAKE)
+        _fail(str(error))
+    except BrokenPipeError:
+        discard(STDOUT)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        discard(STDOUT)
+        _fail(f"Cannot write the result: {error.strerror}. Free some room, or write elsewhere.")
+
+
+def _fail(message: str) -> NoReturn:
+    print(lines(f"Error: {message}"), file=sys.stderr)
+    sys.exit(_USER_MISTAKE)

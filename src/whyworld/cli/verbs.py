@@ -5,6 +5,7 @@ The library is reached through `whyworld`'s lazy names, so that a verb imports o
 
 import gc
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
@@ -47,6 +48,13 @@ def _load(model: Path) -> "whyworld.Model":
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _inputs(model: Path, data: list[Path], options: dict[str, Any]) -> Iterator[Path]:
+    from whyworld.api.recordings import read_options
+    from whyworld.data.folders import paths_read
+
+    return paths_read([model, *data], read_options(options))
 
 
 def _show_version(asked: bool) -> None:
@@ -168,7 +176,7 @@ def diagnose(
 ) -> None:
     """Say which mechanisms changed, when and by how much."""
     if scores is not None:
-        check_output(scores, [".csv"], [model, *data])
+        check_output(scores, [".csv"], _inputs(model, data, options))
     options |= {"against": against, "false_alarm": false_alarm}
     result = _load(model).diagnose(data, **options)
     if scores is not None:
@@ -208,7 +216,7 @@ def encode(
     **options: Any,
 ) -> None:
     """Write the model's variables for every frame."""
-    check_output(output, RESULT_SUFFIXES, [model, *data])
+    check_output(output, RESULT_SUFFIXES, _inputs(model, data, options))
     save(_load(model).encode(data, **options), output, as_json)
 
 
@@ -238,9 +246,9 @@ def predict(
 ) -> None:
     """Forecast each episode from its first frames and its actions, or ask what if."""
     values = what_if.values(do)
+    inputs = _inputs(model, [*data, *map(Path, values.values())], options)
     options |= {"closed_loop": closed_loop, "do": values, "cut": cut or ()}
     options |= {"counterfactual": counterfactual, "recorded_as": recorded_as}
-    inputs = [model, *data, *map(Path, values.values())]
     check_output(output, (*RESULT_SUFFIXES, VIDEO_SUFFIX), inputs)
     options |= {"context": context, "horizon": horizon, "as_environment": as_environment}
     save(_load(model).predict(data, **options), output, as_json)

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,6 +15,7 @@ import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.text import tell
 from whyworld.cli.options import ModelFile, with_data_options
+from whyworld.spec.silence import discard
 
 if TYPE_CHECKING:
     from whyworld.api.monitor import Alarms, Monitor
@@ -69,11 +69,11 @@ def watch(
             except KeyboardInterrupt:
                 pass
             except BrokenPipeError:
-                _discard(sys.stdout.fileno())
+                discard(sys.stdout.fileno())
             tell(*monitor.summary().split("\n"))
     except (BrokenPipeError, SystemExit):
         # The notes went to the closed pipe too, which Rich answers by exiting.
-        _discard(sys.stderr.fileno())
+        discard(sys.stderr.fileno())
 
 
 def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Alarms"]:
@@ -101,8 +101,3 @@ def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Al
             tell(f"{name} was truncated or replaced, and is read again from row 0.")
         else:
             yield monitor.update_text(content)
-
-
-def _discard(descriptor: int) -> None:
-    """Python flushes once more as it exits, and would complain of the closed pipe."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

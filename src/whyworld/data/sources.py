@@ -22,7 +22,6 @@ from whyworld.data.datasets.reader import read_data_set
 from whyworld.data.datasets.recordings import recordings_of
 from whyworld.data.file_names import (
     ARRAY_SUFFIXES,
-    HIDDEN_PREFIXES,
     TEXT_SUFFIXES,
     bare_name,
     environment_of,
@@ -34,6 +33,7 @@ from whyworld.data.file_names import (
     natural_order,
     needs_extra,
 )
+from whyworld.data.folders import walk
 from whyworld.data.images.sizes import wanted_shape
 from whyworld.data.kinds.parts import in_columns
 from whyworld.data.matching import check_model_takes, match_columns
@@ -51,6 +51,7 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.data.video.clips import Clip, ClipFinder, files_of, outweigh
 from whyworld.data.video.reader import clip_recording
 from whyworld.spec.errors import DataError, WhyworldError
+from whyworld.spec.paths import expanded
 from whyworld.spec.schema import Schema
 
 _USUAL_EXTRA_SUFFIXES = (".parquet", ".xlsx", ".hdf5", ".bag", ".mcap")
@@ -112,7 +113,7 @@ class SourceReader:
     def _without_action_tables(self, sources: list[Any]) -> list[Any]:
         """A pattern such as runs/* names the tables of actions along with their videos."""
         paths = {
-            at: in_full(_expanded(source))
+            at: in_full(expanded(source))
             for at, source in enumerate(sources)
             if isinstance(source, str | os.PathLike)
         }
@@ -129,7 +130,7 @@ class SourceReader:
         return f"the {kind}" if self._kinds[kind] == 1 else f"{kind} {self._kinds[kind]}"
 
     def _path(self, source: str | os.PathLike[str], label: str | None) -> Iterator[Recording]:
-        path = _expanded(source)
+        path = expanded(source)
         try:
             if source == "" or not path.exists():
                 raise DataError(f"There is no file or folder {str(source)!r}. Check the path.")
@@ -185,7 +186,7 @@ class SourceReader:
         return recordings
 
     def _folder(self, folder: Path) -> list[Path] | list[Clip]:
-        every = sorted(_walk(folder, self.notes), key=natural_order)
+        every = sorted(walk(folder, self.notes), key=natural_order)
         every = [path for path in every if not is_companion(path)]
         files = [
             one
@@ -326,10 +327,6 @@ class SourceReader:
         return replace(recording, episodes=episodes, reference=None)
 
 
-def _expanded(source: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(source))  # noqa: PTH111  Path's raises for an unknown user.
-
-
 def _needs_extra(one: Path | Clip) -> bool:
     return isinstance(one, Path) and needs_extra(one)
 
@@ -344,29 +341,3 @@ def _without_copies(files: list[Path], notes: Notes) -> list[Path]:
             copies.add(file)
         names.add(name)
     return [file for file in files if file not in copies]
-
-
-def _walk(folder: Path, notes: Notes) -> Iterator[Path]:
-    """Every file that is not hidden, and every folder that is one recording.
-
-    Linked folders are followed, each once. Of an archive, only one split is visited.
-    """
-    seen = set()
-    for root, folders, names in os.walk(folder, followlinks=True, onerror=_reraise):
-        seen.add(Path(root).resolve())
-        if archives.layout_of(Path(root)) or is_data_set(Path(root)):
-            folders.clear()
-            yield Path(root)
-            continue
-        if split := archives.split_to_read(Path(root), notes):
-            folders[:], names = ([split.name], []) if split.is_dir() else ([], [split.name])
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX")) and Path(root, name).resolve() not in seen
-        ]
-        yield from (Path(root, name) for name in names if not name.startswith(HIDDEN_PREFIXES))
-
-
-def _reraise(error: OSError) -> None:
-    raise error

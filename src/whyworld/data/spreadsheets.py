@@ -20,6 +20,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.table import Table
 from whyworld.data.text import table_of_lines
 from whyworld.spec.errors import DataError
+from whyworld.spec.silence import STDERR, silenced
 
 Rows = list[list[Any]]
 
@@ -33,7 +34,12 @@ def read_spreadsheet(path: Path, options: ReadOptions, notes: Notes) -> Table:
     file = str(path)
     try:
         _check_size(path)
-        with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+        # A panic is printed before it is raised.
+        with (
+            silenced(STDERR),
+            path.open("rb") as stream,
+            CalamineWorkbook.from_filelike(stream) as book,
+        ):
             first_row, rows = _only_table(book, file, notes)
     except BaseException as error:
         # Some damage makes calamine panic, and the class of that error cannot be imported.

@@ -34,11 +34,14 @@ def read_archive(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
         if not path.is_file():
             raise ModelFileError(f"There is no model file {path}. `whyworld fit` makes one.")
+        path.open("rb").close()  # safetensors would call a file that may not be read absent.
         with safetensors.safe_open(path, framework="numpy") as file:
             content = _manifest(path, file.metadata() or {})
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except OSError as error:
-        raise ModelFileError(f"Cannot read {path}: {error.strerror or error}.") from None
+        raise ModelFileError(
+            f"Cannot read {path}: {error.strerror or error}. Check its permissions."
+        ) from None
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, RecursionError):
         if path.suffix.lower() != MODEL_SUFFIX:
             raise _not_a_model(path) from None

@@ -10,7 +10,7 @@ from whyworld import catalogue
 from whyworld.api.recordings import content_digest
 from whyworld.api.text import listing, tell
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import SettingError
+from whyworld.spec.errors import OutputError, SettingError
 from whyworld.storage import provenance
 from whyworld.storage.digests import digest
 from whyworld.training.journal import Journal, keeping
@@ -62,6 +62,10 @@ def checkpointing(output: Path | None, fit: dict[str, str], resume: bool) -> Ite
     except KeyboardInterrupt:
         if journal is not None:
             tell("Interrupted. To go on, run the same fit with --resume.")
+        raise
+    except OutputError:
+        if journal is not None and journal.differences() == []:
+            tell("The checkpoint is kept. Once the model can be written, add --resume.")
         raise
     if journal is not None:
         journal.remove()

@@ -6,7 +6,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ import jax
 from whyworld.api.text import tell
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
+from whyworld.spec.silence import STDOUT, silenced
 from whyworld.training.processes import fitting_together, is_first, wait_for_all
 
 SLURM = "slurm"
@@ -46,14 +46,8 @@ def joining(
 
 def _connect() -> None:
     """The first exchange between CPUs is announced on stdout, which is for results."""
-    stdout = os.dup(1)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 1)
+    with silenced(STDOUT):
         wait_for_all()
-    finally:
-        os.dup2(stdout, 1)
-        os.close(stdout)
 
 
 def _under_srun() -> bool:

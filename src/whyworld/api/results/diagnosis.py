@@ -11,7 +11,7 @@ from whyworld.api.arguments import check_false_alarm
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.pictures import places
 from whyworld.api.results.diagnosis_text import changed_names, describe
-from whyworld.api.results.tables import row_table
+from whyworld.api.results.tables import check_result, row_table
 from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, listing, number
 from whyworld.data.trajectories import Episode, Trajectories
@@ -19,7 +19,7 @@ from whyworld.diagnosis.evidence import Finding
 from whyworld.diagnosis.examination import Examiner, Outcome, Recording
 from whyworld.diagnosis.likeness import costs
 from whyworld.diagnosis.rows import row_scores
-from whyworld.storage.files import PathLike, check_output
+from whyworld.storage.files import PathLike
 from whyworld.storage.tables import write_csv
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ class Diagnosis(Viewable):
 
     def save_scores(self, path: PathLike) -> None:
         """Write `scores` as a .csv file."""
-        write_csv(check_output(path, [".csv"]), self.scores)
+        files = (episode["file"] for episode in self.episodes)
+        write_csv(check_result(path, [".csv"], files), self.scores)
 
     def _drawing(self) -> "Drawing":
         from whyworld.api.results.plots import evidence_drawing

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int, UInt8
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.contacts import contacts_of
-from whyworld.api.results.tables import row_table, save_result, spelt, unpadded
+from whyworld.api.results.tables import check_result, row_table, save_result, spelt, unpadded
 from whyworld.api.text import counted, lines, listing
 from whyworld.data.arrays import padded
 from whyworld.data.kinds.parts import joined
@@ -18,7 +18,7 @@ from whyworld.models import inference
 from whyworld.models.contact import ContactPrior, contact_chances
 from whyworld.models.interactions import InteractionPrior
 from whyworld.spec.kinds import Labels
-from whyworld.storage.files import PathLike
+from whyworld.storage.files import RESULT_SUFFIXES, PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +64,7 @@ class Encoding:
             arrays["interactions"] = self.interactions
         if self.contacts is not None:
             arrays |= {"contacts": self.contacts, "contact_names": np.array(self.contact_names)}
-        save_result(path, arrays, self.to_frame)
+        save_result(check_result(path, RESULT_SUFFIXES, self.files), arrays, self.to_frame)
 
     def __str__(self) -> str:
         return lines(

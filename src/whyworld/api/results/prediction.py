@@ -11,7 +11,14 @@ from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
-from whyworld.api.results.tables import frame_table, save_result, spelt, unpadded, with_dates
+from whyworld.api.results.tables import (
+    check_result,
+    frame_table,
+    save_result,
+    spelt,
+    unpadded,
+    with_dates,
+)
 from whyworld.api.results.viewing import Viewable, plotted
 from whyworld.api.text import counted, lines, listing, tell
 from whyworld.data.arrays import padded, to_arrays
@@ -21,7 +28,7 @@ from whyworld.evaluation.cases import Cases, model_forecast, openings
 from whyworld.evaluation.intervals import COVERAGE
 from whyworld.models.inference import Forecast, context_needed
 from whyworld.spec.errors import DataError, SettingError
-from whyworld.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike, check_output
+from whyworld.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike
 from whyworld.storage.video import write_video
 
 if TYPE_CHECKING:
@@ -125,7 +132,8 @@ class Prediction(Viewable):
 
         Images may also be written as an .mp4, with the episodes one after another.
         """
-        path = check_output(path, (*RESULT_SUFFIXES, VIDEO_SUFFIX))
+        files = (episode.file for episode in self._recordings.episodes)
+        path = check_result(path, (*RESULT_SUFFIXES, VIDEO_SUFFIX), files)
         if path.suffix.lower() == VIDEO_SUFFIX:
             self._save_video(path)
             return

@@ -1,21 +1,28 @@
 """Results as tables, and their files."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from whyworld.data.folders import paths_read
+from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Episode
 from whyworld.spec.kinds import Labels
-from whyworld.storage.files import RESULT_SUFFIXES, PathLike, check_output
+from whyworld.storage.files import PathLike, check_output
 from whyworld.storage.npz import write_npz
 from whyworld.storage.tables import write_csv
 
 
+def check_result(path: PathLike, suffixes: Sequence[str], files: Iterable[str]) -> Path:
+    """`files` are the recordings that the result is of."""
+    return check_output(path, suffixes, paths_read(files, ReadOptions()))
+
+
 def save_result(
-    path: PathLike, arrays: Mapping[str, np.ndarray], table: Callable[[], pd.DataFrame]
+    path: Path, arrays: Mapping[str, np.ndarray], table: Callable[[], pd.DataFrame]
 ) -> None:
-    path = check_output(path, RESULT_SUFFIXES)
     if path.suffix.lower() == ".csv":
         write_csv(path, table())
     else:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Trajectories
 from whyworld.evaluation.truth import NotApplicableError
 from whyworld.spec.errors import DataError
+from whyworld.spec.paths import expanded
 
 KEYS = ("variables", "independent_variables", "interactions", "edges", "targets")
 _BESIDE = ("environments", "names", "length")
@@ -120,7 +120,7 @@ class Found:
 
 def _arrays(source: Any) -> dict[str, Any]:
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path = expanded(source)
         if not path.exists():
             raise DataError(f"There is no file {path}. Check its name.")
         if path.suffix.lower() != ".npz" or not path.is_file():

@@ -18,6 +18,7 @@ from whyworld.data.kinds.parts import in_columns
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.targets import TargetPrior
 from whyworld.spec.errors import DataError, SettingError
+from whyworld.spec.paths import expanded
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.files import PathLike
 
@@ -122,7 +123,7 @@ def _in_parts(fitted: Fitted, do: Values) -> Values:
         numbers = [value_of(str(cell), labels) for cell in cells.ravel()]
         if None not in numbers:
             course = np.reshape(np.array(numbers, float), cells.shape)
-        elif isinstance(value, str | Path) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113  Path's raise for odd names.
+        elif isinstance(value, str | Path) and _is_file(value):
             course = _column(fitted, name, value)
         else:
             raise SettingError(
@@ -143,12 +144,12 @@ def _course(fitted: Fitted, name: str, value: ArrayLike | PathLike) -> Float[np.
     return course
 
 
+def _is_file(path: str | Path) -> bool:
+    return os.path.isfile(expanded(path))  # noqa: PTH113  Path's raises for odd names.
+
+
 def _column(fitted: Fitted, name: str, path: str | Path) -> Float[np.ndarray, " time"]:
-    try:
-        found = Path(path).expanduser().is_file()
-    except (OSError, RuntimeError):
-        found = False
-    if not found:
+    if not _is_file(path):
         raise SettingError(
             f"--do {name}={path} is neither a number, like 0.5, nor a file with a column {name}. "
             "Give one of those."
