@@ -28,6 +28,9 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="whyworld-jax-")
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    home = tempfile.TemporaryDirectory(prefix="whyworld-cache-")
+    config.add_cleanup(home.cleanup)
+    os.environ["XDG_CACHE_HOME"] = home.name
     # The default of a second would leave out nearly everything.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     # JAX writes entries in place. A worker that meets half of one warns, and compiles its own.

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from safetensors.numpy import load_file
 
 import whyworld
 
-# The command, which also tells how many windows of each batch it has read.
+# The command, which also tells the recordings that it opens, and its windows of each batch.
 COMMAND = """
 import sys
 from whyworld.cli import main
@@ -25,7 +26,12 @@ def windows(self, starts, read=WindowSource.windows):
         print("windows:", starts.shape[-1], file=sys.stderr)
     return read(self, starts)
 
+def opened(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".csv"):
+        print("opened:", arguments[0], file=sys.stderr)
+
 WindowSource.windows = windows
+sys.addaudithook(opened)
 main()
 """
 
@@ -55,6 +61,9 @@ def test_two_processes_read_half_each_and_give_the_result_of_one(logs, tmp_path)
     for process, (_, errors) in zip(processes, printed, strict=True):
         assert process.returncode == 0, errors
         assert "windows: 3" in errors and "windows: 6" not in errors
+    first, second = (set(re.findall(r"opened: (.*)", errors)) for _, errors in printed)
+    assert first and second and not first & second
+    assert first | second == set(map(str, logs.runs.rglob("*.csv")))
     assert json.loads(printed[0][0])["method"] == "rssm" and not printed[1][0]
     assert [path.name for path in tmp_path.iterdir()] == ["0.safetensors"]
 

@@ -35,13 +35,16 @@ class _Header(NamedTuple):
 
 
 def load_arrays(
-    path: Path, spool: Spool, keys: Collection[str] | None = None
+    path: Path, spool: Spool, keys: Collection[str] | None = None, numbers: Spool | None = None
 ) -> dict[str, np.ndarray]:
-    """The arrays of an `.npz`, or those among `keys`; or an `.npy` as observations."""
+    """The arrays of an `.npz`, or those among `keys`; or an `.npy` as observations.
+
+    With a spool for `numbers`, tables of those go there, and not into memory.
+    """
     try:
         if path.suffix.lower() == ".npy":
-            return {"observations": _load_npy(path, spool)}
-        return _load_npz(path, spool, keys)
+            return {"observations": _load_npy(path, spool, numbers)}
+        return _load_npz(path, spool, keys, numbers)
     except (PermissionError, DataError):
         raise
     except _DAMAGE as error:
@@ -64,6 +67,23 @@ def array_keys(path: Path) -> set[str]:
     return set()
 
 
+def is_packed(path: Path) -> bool:
+    """Whether it is a compressed `.npz`."""
+    with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
+        return any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist())
+    return False
+
+
+def holds_images(path: Path) -> bool:
+    with suppress(*_DAMAGE):
+        if path.suffix.lower() == ".npy":
+            with path.open("rb") as stream:
+                return _image_header(stream, "") is not None
+        with zipfile.ZipFile(path) as archive:
+            return any(_image_header(archive.open(one), _key(one)) for one in archive.infolist())
+    return False
+
+
 def spooled_bytes(paths: Iterable[Path]) -> int:
     """About how much room the images of these `.npz` files need, from their headers alone."""
     packed, stored = 0, []
@@ -78,17 +98,18 @@ def spooled_bytes(paths: Iterable[Path]) -> int:
     return packed + sum(stored[MOST_FILES_MAPPED:])
 
 
-def _load_npy(path: Path, spool: Spool) -> np.ndarray:
+def _load_npy(path: Path, spool: Spool, numbers: Spool | None) -> np.ndarray:
     size = path.stat().st_size
     with path.open("rb") as stream:
         if header := _image_header(stream, "observations"):
             return _mapped(stream, header, size, 0, path, spool)
         limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
-        stream.seek(0)
-        return np.lib.format.read_array(stream, allow_pickle=False)
+        return _loaded(stream, size, path, numbers)
 
 
-def _load_npz(path: Path, spool: Spool, keys: Collection[str] | None) -> dict[str, np.ndarray]:
+def _load_npz(
+    path: Path, spool: Spool, keys: Collection[str] | None, numbers: Spool | None
+) -> dict[str, np.ndarray]:
     arrays, loaded = {}, 0
     with zipfile.ZipFile(path) as archive:
         members = {_key(member): member for member in archive.infolist()}
@@ -103,9 +124,18 @@ def _load_npz(path: Path, spool: Spool, keys: Collection[str] | None) -> dict[st
                     start = _stored_at(path, member)
                     arrays[key] = _mapped(stream, header, member.file_size, start, path, spool)
                 else:
-                    stream.seek(0)
-                    arrays[key] = np.lib.format.read_array(stream, allow_pickle=False)
+                    arrays[key] = _loaded(stream, member.file_size, path, numbers)
     return arrays
+
+
+def _loaded(stream: IO[bytes], end: int, path: Path, numbers: Spool | None) -> np.ndarray:
+    stream.seek(0)
+    if numbers is not None and (reader := _HEADER_READERS.get(np.lib.format.read_magic(stream))):
+        header = _Header(*reader(stream))
+        if header.dtype.kind == "f" and len(header.shape) > 1 and min(header.shape) > 0:
+            return _mapped(stream, header, end, None, path, numbers)
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)
 
 
 def _key(member: zipfile.ZipInfo) -> str:
@@ -141,8 +171,9 @@ def _mapped(
     size = math.prod(header.shape) * header.dtype.itemsize
     if stream.tell() + size > end:
         raise EOFError
-    # In every order of axes, these two are sides or channels.
-    limits.check_frame(header.shape[-2:], str(path))
+    if len(header.shape) > 3:
+        # In every order of axes, these two are sides or channels.
+        limits.check_frame(header.shape[-2:], str(path))
     raw = None if start is None else spool.map(path, start + stream.tell(), size)
     if raw is None:
         sizes = (min(CHUNK_BYTES, size - done) for done in range(0, size, CHUNK_BYTES))

@@ -124,6 +124,12 @@ def to_numbers(
     """The column's numbers, and which cells hold something else. Those and blanks are NaN."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), bool)
+    if column.dtype.kind in "mM":
+        return np.full(len(column), np.nan), column.notna().to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, kinds = pd.factorize(column)
+        numbers, spoilt = to_numbers(pd.Series(kinds.astype(object), dtype=object), decimal)
+        return np.append(numbers, np.nan)[codes], np.append(spoilt, False)[codes]
     cells = [_plain(cell) for cell in column.astype("string").fillna("").tolist()]
     filled = np.array([cell not in MISSING for cell in cells], bool)
     if set(cells) - MISSING <= SWITCHES.keys():

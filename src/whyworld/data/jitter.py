@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from whyworld.data.long.columns import LONG_FRAMES
 from whyworld.data.recording import Recording
 from whyworld.data.trajectories import Episode
 
@@ -33,6 +34,8 @@ def shows_jitter(recordings: Sequence[Recording]) -> bool:
     ]
     if not episodes:
         return False
+    if (share := LONG_FRAMES / sum(map(len, episodes))) < 1:
+        episodes = [one.cut(0, max(int(share * len(one)), 3)) for one in episodes]
     expected, found = np.nan_to_num(np.concatenate([*map(_bends, episodes)], axis=1))
     spreads = pd.DataFrame(np.concatenate([one.observations for one in episodes])).std().to_numpy()
     matters = np.abs(expected).mean(axis=0) > _LEAST_BEND * spreads

@@ -19,6 +19,22 @@ class Notes:
             files[file] = None
         self._counts[text] += count or 0
 
+    def entries(self) -> list[tuple[str, bool, int]]:
+        """Of one file: each text, whether it names the file, and its count."""
+        return [(text, bool(files), self._counts[text]) for text, files in self._files.items()]
+
+    def add_entries(self, entries: Iterable[tuple[str, bool, int]], file: str) -> None:
+        for text, is_named, count in entries:
+            self.add(text, file if is_named else None, count=count or None)
+
+    def without(self, other: "Notes") -> "Notes":
+        """Less what the other has counted."""
+        rest = Notes()
+        for text, files in self._files.items():
+            left = max(self._counts[text] - other._counts[text], 0) if self._counts[text] else None
+            rest.add(text, next(iter(files), None), count=left)
+        return rest
+
     def sentences(self) -> tuple[str, ...]:
         # Data that is read a second time brings its notes along, and earns some of them again.
         return tuple(dict.fromkeys(self._sentence(text) for text in self._files))

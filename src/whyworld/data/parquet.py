@@ -27,7 +27,13 @@ def read_parquet_table(
     path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool
 ) -> Table:
     """Empty rows are skipped as in text, unless they end the file and are asked for."""
-    file, stored = str(path), load_parquet(path)
+    return table_of_arrow(load_parquet(path), path, options, notes, keep_blank_end)
+
+
+def table_of_arrow(
+    stored: pa.Table, path: Path, options: ReadOptions, notes: Notes, keep_blank_end: bool
+) -> Table:
+    file = str(path)
     with decoding(path, "Parquet"):
         frame = _frame(stored, file)
     frame = frame.replace(r"^\s*$", None, regex=True)
@@ -48,12 +54,15 @@ def load_parquet(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
         reader = pq.ParquetFile(stream, page_checksum_verification=True)
         names = reader.schema_arrow.names
         limits.check_width(len(names), str(path))
-        groups = [reader.metadata.row_group(at) for at in range(reader.num_row_groups)]
-        parts = (group.column(at) for group in groups for at in range(group.num_columns))
-        size = sum(max(8 * part.num_values, part.total_uncompressed_size) for part in parts)
-        limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
+        limits.check_size(unpacked_bytes(reader.metadata), limits.MAX_ARRAY_BYTES, str(path))
         wanted = None if columns is None else [name for name in columns if name in names]
         return reader.read(wanted, use_threads=False)
+
+
+def unpacked_bytes(stored: pq.FileMetaData) -> int:
+    groups = [stored.row_group(at) for at in range(stored.num_row_groups)]
+    parts = (group.column(at) for group in groups for at in range(group.num_columns))
+    return sum(max(8 * part.num_values, part.total_uncompressed_size) for part in parts)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`read`: from files, tables and arrays to `Trajectories`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -15,6 +15,7 @@ from whyworld.data.inspection import note_odd_columns
 from whyworld.data.jitter import shows_jitter
 from whyworld.data.kinds.parts import episode_in_parts, in_columns
 from whyworld.data.kinds.settling import with_kinds
+from whyworld.data.long.inputs import Inputs, opening
 from whyworld.data.matching import match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -50,21 +51,19 @@ def read(
     """
     if like is not None and like.targets:
         return _with_targets(sources, options, like, actions_optional)
-    like, notes, spool = like and like.in_columns(), Notes(), Spool()
+    like, notes = like and like.in_columns(), Notes()
     actions_optional = actions_optional and like is not None
-    recordings = _recordings(sources, options, like, notes, spool, actions_optional)
-    first = recordings[0]
+    sources = list(sources) if isinstance(sources, Iterator) else sources
+    with opening(sources, options, like) as inputs:
+        recordings = _recordings(sources, options, like, notes, inputs, actions_optional)
+    first, spool = recordings[0], inputs.spool
     step, stride = _clock(recordings, options, like)
     jitter = _jitter(recordings, like)
-    recordings = [
-        replace(
-            one,
-            episodes=_on_clock(
-                _in_parts(one), step, stride, bool(jitter), options, like, notes, spool
-            ),
-        )
-        for one in recordings
-    ]
+    for at, one in enumerate(recordings):
+        parted = inputs.on_disk(_in_parts(one))
+        spaced = _on_clock(parted, step, stride, bool(jitter), options, like, notes, spool)
+        recordings[at] = inputs.on_disk(replace(one, episodes=spaced))
+        del spaced
     episodes = [episode for recording in recordings for episode in recording.episodes]
     schema = Schema(
         layout=first.layout if like is None else like.layout,
@@ -111,12 +110,13 @@ def _recordings(
     options: ReadOptions,
     like: Schema | None,
     notes: Notes,
-    spool: Spool,
+    inputs: Inputs,
     actions_optional: bool,
 ) -> list[Recording]:
     every: list[Recording] = []
     try:
-        every += SourceReader(options, like, notes, spool, actions_optional).recordings(sources)
+        reader = SourceReader(options, like, notes, inputs, actions_optional)
+        every += map(inputs.on_disk, reader.recordings(sources))
     except UnlabelledError as error:
         if not every:
             raise
@@ -136,7 +136,8 @@ def _recordings(
             notes.add("No row was left by --where and --rows", recording.file)
     if like is not None and actions_optional:
         recordings = [with_blank_actions(recording, like.actions) for recording in recordings]
-    recordings = with_kinds(match_columns(recordings, options, like, notes), options, like, notes)
+    recordings = [*map(inputs.on_disk, match_columns(recordings, options, like, notes))]
+    recordings = [*map(inputs.on_disk, with_kinds(recordings, options, like, notes))]
     return [with_held_actions(one, notes, optional=actions_optional) for one in recordings]
 
 

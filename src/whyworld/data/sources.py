@@ -14,7 +14,7 @@ import pandas as pd
 
 from whyworld.data.archives import reader as archives
 from whyworld.data.archives.ithor import is_companion
-from whyworld.data.array_files import load_arrays, spooled_bytes
+from whyworld.data.array_files import spooled_bytes
 from whyworld.data.arrays import array_recording
 from whyworld.data.columns import Columns
 from whyworld.data.datasets.dataset import Request
@@ -36,13 +36,14 @@ from whyworld.data.file_names import (
 from whyworld.data.folders import walk
 from whyworld.data.images.sizes import wanted_shape
 from whyworld.data.kinds.parts import in_columns
+from whyworld.data.long.inputs import Inputs
 from whyworld.data.matching import check_model_takes, match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
 from whyworld.data.roles import renames_for
 from whyworld.data.selection import select
-from whyworld.data.spool import Spool, check_room
+from whyworld.data.spool import check_room
 from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.table_files import read_table
 from whyworld.data.tables import table_recording
@@ -65,7 +66,7 @@ class SourceReader:
     options: ReadOptions
     like: Schema | None
     notes: Notes
-    spool: Spool
+    inputs: Inputs
     actions_optional: bool = False
     _kinds: Counter[str] = field(default_factory=Counter)
     _paths: set[tuple[Path, str | None]] = field(default_factory=set)
@@ -104,7 +105,7 @@ class SourceReader:
 
     @cached_property
     def _archives(self) -> archives.ArchiveReader:
-        return archives.ArchiveReader(self.notes, self.spool)
+        return archives.ArchiveReader(self.notes, self.inputs.spool)
 
     @cached_property
     def _clips(self) -> ClipFinder:
@@ -237,7 +238,7 @@ class SourceReader:
                 f"{path} is a single picture. Give the folder that holds an episode's frames."
             )
         if suffix in ARRAY_SUFFIXES:
-            return self._arrays(load_arrays(path, self.spool), str(path), folder, label)
+            return self._arrays(self.inputs.arrays(path), str(path), folder, label)
         if suffix in _UNREAD_SUFFIXES:
             raise DataError(
                 f"{path} is a {suffix} file, which cannot be read as data. "
@@ -247,13 +248,15 @@ class SourceReader:
         like = self.like
         untimed = like is not None and like.time_column is None
         bare = untimed and (self.actions_optional or not (like and like.actions))
-        table = read_table(path, self.options, self.notes, keep_blank_end=bare)
+        table = self.inputs.table(path, self.notes, keep_blank_end=bare)
         return self._table(table, folder, label)
 
     def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
         check_model_takes(None, self.like, table.columns.file)
         like = self._expected(table.columns)
-        recording = table_recording(table, otherwise, self.options, like, self.notes)
+        recording = table_recording(
+            table, otherwise, self.options, like, self.notes, self.inputs.numbers
+        )
         return self._labelled(recording, label)
 
     def _selected(self, recording: Recording, options: ReadOptions) -> Recording:
@@ -291,7 +294,7 @@ class SourceReader:
             if len(arrays) == 1 and (options.time or options.episode or options.environment):
                 return self._table(from_frame(pd.DataFrame(values), file, False), otherwise, label)
         image = None if self.like is None else self.like.image
-        recording = array_recording(arrays, file, otherwise, self.notes, self.spool, image)
+        recording = array_recording(arrays, file, otherwise, self.notes, self.inputs.spool, image)
         return self._labelled(self._selected(recording, options), label)
 
     def _trajectories(self, data: Trajectories) -> Recording:

@@ -27,6 +27,7 @@ MOST_FRAMES_PER_ROW = 100
 LONG_GAPS = "Long gaps in time, at which an episode was split"
 FILLED_GAPS = "Short gaps in time, filled with frames of missing values"
 NEAREST_FRAMES = "Images are never blended, so the nearest frames were taken"
+_FRAMES_AT_ONCE = 2**16
 
 
 def typical_step(episodes: list[Episode]) -> float | None:
@@ -216,6 +217,7 @@ def _resampled(
     grid = step * np.arange(int(times[-1] / step + 1e-6) + 1)
     place = np.interp(grid, times, np.arange(len(times)))
     nearest = np.rint(place).astype(int)
+    actions = mean_actions(episode.actions, times, np.append(grid, grid[-1] + step))
     if is_images(episode.observations):
         observations = picked(episode.observations, nearest, spool, episode.file)
         notes.add(NEAREST_FRAMES, episode.file)
@@ -226,11 +228,7 @@ def _resampled(
     if episode.commanded:
         # The last recorded action lasts until the next row.
         resampled = resampled.commanded_for(int((place < episode.commanded - 1e-4).sum()))
-    return replace(
-        resampled,
-        actions=mean_actions(episode.actions, times, np.append(grid, grid[-1] + step)),
-        times=episode.times[0] + grid,
-    )
+    return replace(resampled, actions=actions, times=episode.times[0] + grid)
 
 
 def _interpolated(
@@ -247,7 +245,11 @@ def _interpolated(
     before = np.where(on_row, nearest, place.astype(int))
     after = np.where(on_row, nearest, before + 1)
     values, weight = episode.observations, (place - before)[:, None]
-    observations = values[before] + weight * (values[after] - values[before])
+    observations = np.empty((len(place), values.shape[1]))
+    for first in range(0, len(place), _FRAMES_AT_ONCE):
+        few = slice(first, first + _FRAMES_AT_ONCE)
+        earlier, later = values[before[few]], values[after[few]]
+        observations[few] = earlier + weight[few] * (later - earlier)
     for at, angle in enumerate(angles):
         if angle is not None:
             turn = shortest(values[after, at] - values[before, at], np.array(angle.period))
@@ -255,7 +257,7 @@ def _interpolated(
     in_gap = times[after] - times[before] > longest_gap
     observations[in_gap] = np.nan
     notes.add(FILLED_GAPS, episode.file, count=len(np.unique(before[in_gap])))
-    return observations.astype(values.dtype)
+    return observations.astype(values.dtype, copy=False)
 
 
 def mean_actions(

@@ -4,11 +4,12 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from whyworld.spec.errors import DataError
 
@@ -27,7 +28,11 @@ class Spool:
     map cannot grow, so a full file is followed by one as large as all before it.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, folder: Path | None = None, refusal: Callable[[str], DataError] | None = None
+    ) -> None:
+        """`refusal` turns the reason why a `folder` of one's own cannot be written into advice."""
+        self._folder, self._refusal = folder, refusal
         self._file: IO[bytes] | None = None
         self._map = np.empty(0, np.uint8)
         self._used = self._total = self._files_mapped = 0
@@ -42,27 +47,52 @@ class Spool:
     def append(self, parts: Iterable[np.ndarray], shape: tuple[int, ...], name: str) -> np.ndarray:
         """The uint8 array of this shape that `parts` make up, one after the other."""
         size = math.prod(shape)
-        check_room(size, name)
+        if self._folder is None:
+            check_room(size, name)
         try:
             file = self._with_room(size)
             start = file.seek(self._used)
         except OSError as error:
-            raise _cannot_spool(name, error) from None
+            raise self._cannot_write(name, error) from None
         for part in parts:
             try:
                 file.write(np.ascontiguousarray(part, np.uint8).data)
                 file.flush()
             except OSError as error:
-                raise _cannot_spool(name, error) from None
+                raise self._cannot_write(name, error) from None
         if file.tell() != start + size:
             raise DataError(f"{name} is damaged: its images are incomplete. Copy it again.")
         self._used += size + -size % _ALIGNMENT
         self._total += size
         return self._map[start : start + size].reshape(shape)
 
+    def array(
+        self, parts: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLike, name: str
+    ) -> np.ndarray:
+        """As `append`, for numbers of any kind."""
+        dtype = np.dtype(dtype)
+        raw = (np.ascontiguousarray(part, dtype).reshape(-1).view(np.uint8) for part in parts)
+        size = math.prod(shape) * dtype.itemsize
+        return self.append(raw, (size,), name).view(dtype).reshape(shape)
+
+    def kept(self, values: np.ndarray, name: str) -> np.ndarray:
+        return self.array(chunks(values), values.shape, values.dtype, name)
+
+    def held(self, mapped: np.ndarray, name: str) -> np.ndarray:
+        """A file's map, or else a copy that needs no descriptor of its own."""
+        if mapped.ndim < 2 or mapped.dtype.kind not in "biuf":
+            return np.array(mapped)
+        if self._files_mapped == MOST_FILES_MAPPED or mapped.nbytes < CHUNK_BYTES:
+            return self.kept(mapped, name)
+        self._files_mapped += 1
+        return np.asarray(mapped)
+
+    def _cannot_write(self, name: str, error: OSError) -> DataError:
+        return self._refusal(str(error.strerror)) if self._refusal else _cannot_spool(name, error)
+
     def _with_room(self, size: int) -> IO[bytes]:
         if self._file is None or self._used + size > len(self._map):
-            self._file = tempfile.TemporaryFile(prefix="whyworld-")  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(prefix="whyworld-", dir=self._folder)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
             self._file.truncate(max(size, self._total, 1))
             self._map, self._used = np.asarray(np.memmap(self._file, np.uint8, "r")), 0

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,13 @@ from whyworld.data.columns import Columns, numbered
 from whyworld.data.conditions import rows_where, stretches
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
+from whyworld.data.long.stored import StoredTable
 from whyworld.data.matching import column_order
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.roles import Signals, action_selector, choose_signals, renames_for
+from whyworld.data.spool import CHUNK_BYTES, Spool
 from whyworld.data.table import Table
 from whyworld.data.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
@@ -59,8 +62,14 @@ def find_roles(table: Table, options: ReadOptions, like: Schema | None, notes: N
 
 
 def table_recording(
-    table: Table, environment: str, options: ReadOptions, like: Schema | None, notes: Notes
+    table: Table,
+    environment: str,
+    options: ReadOptions,
+    like: Schema | None,
+    notes: Notes,
+    spool: Spool | None = None,
 ) -> Recording:
+    """With a `spool`, the values go there and not into memory."""
     table = replace(table, columns=table.columns.renamed(renames_for(options, like)))
     table, names = _in_range(table, options), table.columns.names
     signals, time_at, episode_at, environment_at = find_roles(table, options, like, notes)
@@ -71,21 +80,27 @@ def table_recording(
     environments = _labels(table, environment_at, environment)
     runs = _runs(kept, _labels(table, episode_at, ""), environments)
     positions = np.cumsum(kept) - 1
-    table, episodes, labels = table.take(kept), [], {}
+    table, episodes, labels = table if kept.all() else table.take(kept), [], {}
     if runs:
         values, labels = _values(table, signals, options, like)
-        observed, done = map(np.ascontiguousarray, np.hsplit(values, [len(signals.observations)]))
+        order, width = positions[np.concatenate(runs)], len(signals.observations)
+        observed, done = (
+            _side_by_side(own, order, spool, table.file) for own in (values[:width], values[width:])
+        )
         times = origin = None
         if time_at is not None:
-            times, origin = read_times(table, time_at, options.dayfirst, notes)
+            read = table.times if isinstance(table, StoredTable) else partial(read_times, table)
+            times, origin = read(time_at, options.dayfirst, notes)
+        own = slice(0, 0)
         for run in runs:
-            label, rows = str(environments[run[0]]), positions[run]
+            own = slice(own.stop, own.stop + len(run))
+            label, rows = str(environments[run[0]]), order[own]
             if times is not None:
                 check_order(table, rows, times[rows])
             episodes.append(
                 Episode(
-                    observed[rows],
-                    done[rows],
+                    observed[own],
+                    done[own],
                     label,
                     table.file,
                     table.rows[rows],
@@ -122,7 +137,7 @@ def _usable_columns(table: Table, free: list[int], options: ReadOptions, notes: 
 
 def _values(
     table: Table, signals: Signals, options: ReadOptions, like: Schema | None
-) -> tuple[Float[np.ndarray, "row column"], dict[str, Labels]]:
+) -> tuple[list[Float[np.ndarray, " row"]], dict[str, Labels]]:
     """The observations and then the actions, and the labels of those that are written in words."""
     names, chosen = table.columns.names, signals.observations + signals.actions
     asked, known = _categories(table, options) if like is None else (), {}
@@ -133,15 +148,33 @@ def _values(
             columns = Columns(tuple(names[at] for at in own), table.file)
             order = column_order(columns, wanted, role, Notes())
             known |= {own[at]: remembered.get(n) for at, n in zip(order, wanted, strict=True)}
-    values, labels = np.empty((len(table.cells), len(chosen))), {}
-    for place, at in enumerate(chosen):
+    values, labels = [], {}
+    for at in chosen:
         if like is not None and known.get(at) is None:
-            values[:, place] = table.numbers(at)
+            values.append(table.numbers(at))
             continue
-        values[:, place], own = column_values(table, at, known.get(at), names[at] in asked)
+        column, own = column_values(table, at, known.get(at), names[at] in asked)
+        values.append(column)
         if own is not None:
             labels[names[at]] = own
     return values, labels
+
+
+def _side_by_side(
+    columns: list[Float[np.ndarray, " row"]],
+    order: Int[np.ndarray, " kept"],
+    spool: Spool | None,
+    file: str,
+) -> Float[np.ndarray, "kept column"]:
+    def block(rows: np.ndarray) -> np.ndarray:
+        return np.stack([column[rows] for column in columns], axis=1, dtype=float)
+
+    if not columns:
+        return np.empty((len(order), 0))
+    if spool is None:
+        return block(order)
+    blocks = np.array_split(order, 8 * len(order) * len(columns) // CHUNK_BYTES + 1)
+    return spool.array(map(block, blocks), (len(order), len(columns)), float, file)
 
 
 def _in_range(table: Table, options: ReadOptions) -> Table:
@@ -240,7 +273,7 @@ def _is_row_index(table: Table, at: int) -> bool:
 def _labels(table: Table, at: int | None, otherwise: str) -> np.ndarray:
     """A label for each row. One that is written only where it changes holds until the next."""
     if at is None:
-        return np.broadcast_to(np.array(otherwise), len(table.cells))
+        return np.broadcast_to(np.array(otherwise, object), len(table.cells))
     labels = table.labels(at)
     if labels[0] == "":
         raise DataError(
@@ -254,8 +287,8 @@ def _runs(
 ) -> list[Int[np.ndarray, " _time"]]:
     """The rows of each episode."""
     order = np.arange(len(kept))
-    blocks = stretches(np.ones_like(kept), episodes, environments)
-    if len(blocks) > len(kept) / 2:
+    changes = (episodes[1:] != episodes[:-1]) | (environments[1:] != environments[:-1])
+    if 1 + np.count_nonzero(changes) > len(kept) / 2:
         # The runs take turns, row by row, as in a table sorted by time.
         keys = pd.DataFrame({"episode": episodes, "environment": environments})
         groups = keys.groupby(["episode", "environment"], sort=False).ngroup()

@@ -37,9 +37,14 @@ def read_text_table(
 ) -> Table:
     """Empty rows are skipped, unless they end the file, have separators and are asked for."""
     file = str(path)
-    every = _decode(_unpack(path), options.encoding, file).split("\n")
-    _join_quoted_lines(every)
+    every = lines_of(_unpack(path), options.encoding, file)
     return table_of_lines(every, file, options, notes, keep_blank_end=keep_blank_end)
+
+
+def lines_of(content: bytes, encoding: str | None, file: str) -> list[str]:
+    every = _decode(content, encoding, file).split("\n")
+    _join_quoted_lines(every)
+    return every
 
 
 def table_of_lines(
@@ -110,11 +115,13 @@ def _unpack(path: Path) -> bytes:
                 stream.seek(0)
             content = stream.read(limit + 1)
     except (OSError, EOFError, zlib.error):
-        raise DataError(
-            f"{file} is a damaged or incomplete gzip file. Copy or compress it again."
-        ) from None
+        raise damaged(file) from None
     limits.check_size(len(content), limit, file)
     return content
+
+
+def damaged(file: str) -> DataError:
+    return DataError(f"{file} is a damaged or incomplete gzip file. Copy or compress it again.")
 
 
 def _decode(content: bytes, encoding: str | None, file: str) -> str:

@@ -65,9 +65,9 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
     """The first of the `free` columns that is plainly the clock."""
     names = table.columns.names
     named = [at for at in free if _TIME_NAME.fullmatch(" ".join(words_of(names[at])))]
-    dated = [at for at in free if at not in named and _holds_moments(table.column(at))]
+    dated = [at for at in free if at not in named and holds_moments(table.column(at))]
     for at in sorted(named + dated, key=lambda at: _is_date_alone(table, at)):
-        if _holds_moments(table.column(at)):
+        if holds_moments(table.column(at)):
             return at
         numbers, _ = to_numbers(table.column(at), table.decimal)
         steps = np.diff(numbers[np.isfinite(numbers)])
@@ -95,10 +95,10 @@ def date_column(table: Table) -> int | None:
 
 def _is_date_alone(table: Table, at: int) -> bool:
     """Whether the column has days and no hours, which another column may then supply."""
-    return _holds_moments(table.column(at)) and ":" not in str(table.column(at).iloc[0])
+    return holds_moments(table.column(at)) and ":" not in str(table.column(at).iloc[0])
 
 
-def _holds_moments(column: pd.Series) -> bool:
+def holds_moments(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind in "mM"
     sample = column.dropna().head(5)

@@ -47,16 +47,18 @@ def arrays_of_first(arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray
     if not together():
         return arrays
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
-    return safetensors.numpy.load(_of_first(safetensors.numpy.save(arrays)))
+    return safetensors.numpy.load(sent(safetensors.numpy.save(arrays)))
 
 
 def value_of_first(value: Any) -> Any:
     """One that JSON can hold."""
-    return json.loads(_of_first(json.dumps(value).encode())) if together() else value
+    return json.loads(sent(json.dumps(value).encode())) if together() else value
 
 
-def _of_first(content: bytes) -> bytes:
-    size = int(broadcast_one_to_all(np.int32(len(content))))
+def sent(content: bytes, sender: int = 0) -> bytes:
+    """The sender's content, for everyone."""
+    is_sender = jax.process_index() == sender
+    size = int(broadcast_one_to_all(np.int32(len(content)), is_sender))
     # Each length is compiled anew, so there are few.
     padded = content[:size].ljust(max(1 << size.bit_length(), _LEAST_BYTES), b"\0")
-    return broadcast_one_to_all(np.frombuffer(padded, np.int32)).tobytes()[:size]
+    return broadcast_one_to_all(np.frombuffer(padded, np.int32), is_sender).tobytes()[:size]

@@ -11,10 +11,11 @@ from typing import Any
 import jax
 
 from whyworld.api.text import tell
+from whyworld.data.long.shares import Company, reading_in
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
 from whyworld.spec.silence import STDOUT, silenced
-from whyworld.training.processes import fitting_together, is_first, wait_for_all
+from whyworld.training.processes import all_agree, fitting_together, is_first, sent, wait_for_all
 
 SLURM = "slurm"
 _OF_SRUN = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")
@@ -38,7 +39,8 @@ def joining(
     if not jax.distributed.is_initialized():
         choose = _from_slurm if coordinator == SLURM else _by_hand
         _initialize(choose(coordinator, processes, process_id))
-    with fitting_together(), showing(is_first()):
+    company = Company(jax.process_index(), jax.process_count(), sent, all_agree)
+    with fitting_together(), reading_in(company), showing(is_first()):
         _connect()
         tell(f"Fitting on {jax.device_count()} devices of {jax.process_count()} processes.")
         yield

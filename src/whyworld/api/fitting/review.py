@@ -59,7 +59,7 @@ def review(
                 advance(sum(map(frames_in, few)))
             odd = oddness(np.array(signatures), np.array([*map(frames_in, own)])) > 1
             if len(places := np.flatnonzero(odd.any(axis=1))):
-                where = _where(whole, [own[at] for at in places])
+                where = _where(whole, [own[at] for at in places.tolist()])
                 which = listing(names[at] for at in np.flatnonzero(odd.any(axis=0)))
                 warnings.append(
                     f"In {where}, the model errs otherwise than in the rest of {environment}, "

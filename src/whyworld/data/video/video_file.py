@@ -46,7 +46,9 @@ def open_video(path: Path) -> Footage:
     if Image.Transpose.TRANSPOSE in turns:
         height, width = width, height
     pictures = partial(_pictures, path, turns)
-    return Footage(str(path), len(times), (height, width, 3), pictures, times - times[0], step)
+    return Footage(
+        str(path), len(times), (height, width, 3), pictures, times - times[0], step, [path]
+    )
 
 
 @contextmanager

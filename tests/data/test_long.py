@@ -1,0 +1,159 @@
+"""Large inputs, with the sizes scaled down: they must read as small ones do."""
+
+import gzip
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import whyworld
+from whyworld.data.long import cache, inputs, parquet_chunks, sample, shards, stored, text_chunks
+
+ROWS = 1500
+
+
+@pytest.fixture
+def as_large(monkeypatch, tmp_path):
+    """After the call, which gives the cache's folder, every input counts as large."""
+
+    def as_large():
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".home"))
+        monkeypatch.setattr(inputs, "LARGE_BYTES", 1)
+        monkeypatch.setattr(text_chunks, "CHUNK_BYTES", 30_000)
+        monkeypatch.setattr(parquet_chunks, "CHUNK_BYTES", 30_000)
+        monkeypatch.setattr(stored, "LONG_FRAMES", 100)
+        monkeypatch.setattr(cache, "_COARSEST_STAMP", 0)
+        for module in (shards, stored):
+            monkeypatch.setattr(module, "MOST_WORDS", 50)
+        return cache.user_folder()
+
+    return as_large
+
+
+def log(**further):
+    random, rows = np.random.default_rng(0), np.arange(ROWS)
+    values = {name: random.normal(size=ROWS).round(5) for name in ("a", "b", "u")}
+    return pd.DataFrame({"time": rows / 10, **values}).assign(**further)
+
+
+def assert_alike(found, expected):
+    assert found.schema == expected.schema and set(found.notes) == set(expected.notes)
+    for one, other in zip(found.episodes, expected.episodes, strict=True):
+        assert (one.environment, one.origin) == (other.environment, other.origin)
+        for name in ("observations", "actions", "rows"):
+            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+        if other.times is not None:
+            np.testing.assert_allclose(one.times, other.times, atol=1e-6)
+
+
+_ROW = np.arange(ROWS)
+_DATES = pd.date_range("2024-01-30 20:00", periods=ROWS, freq="5min")
+_WORDS = {
+    "run": np.where(_ROW < 700, "01", "1"),
+    "fault": np.where(_ROW < 1200, "None", "leak"),
+    "gear": np.where(_ROW < 1300, _ROW % 2 + 1, "R"),
+    "b": np.where(_ROW % 400 == 399, "-", np.sin(_ROW).round(4)),
+    "remark": [f"line one\nand {row}" for row in _ROW],
+}
+_ROLES = {"episode": "run", "environment": "fault", "observations": "a,b,gear"}
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "saving", "options"),
+    [
+        ("a.csv", log(**_WORDS), {}, _ROLES),
+        ("a.csv", log(**_WORDS), {"index": True}, {"rows": "200:1400", "where": "fault != leak"}),
+        ("a.csv.gz", log(time=_DATES).drop(index=[900, 901]), {"sep": ";", "decimal": ","}, {}),
+        ("a.csv", log(time=_DATES.strftime("%H:%M:%S")), {}, {"rows": "1000:"}),
+        ("a.csv", log(time=_DATES.strftime("%m/%d/%Y %H:%M")), {}, {"rows": "1000:"}),
+        ("a.csv", log(time=[f"{row} ms" for row in _ROW], on=_ROW > 1400), {}, {"stride": 2}),
+        ("a.csv", log(time=_ROW // 2, run=_ROW % 2), {}, {"episode": "run"}),
+        ("a.parquet", log(time=_DATES.tz_localize("Europe/Berlin"), **_WORDS), {}, _ROLES),
+    ],
+)
+def test_chunks_read_as_the_whole_does(name, table, saving, options, as_large, tmp_path):
+    path = tmp_path / name
+    if name.endswith("parquet"):
+        table.to_parquet(path, row_group_size=600)
+    else:
+        table.to_csv(path, **{"index": False} | saving)
+    if name == "a.csv":
+        path.write_text(f"Rig 4\n\n{path.read_text()}# The end\n")
+    expected, folder = whyworld.read(path, actions="u", **options), as_large()
+    assert_alike(whyworld.read(path, actions="u", **options), expected)
+    assert len(list(folder.glob("*/*.npy"))) > 1
+
+
+def test_a_folder_of_tables_and_arrays_stays_on_disk(as_large, tmp_path):
+    values = log().to_numpy()[:, 1:]
+    named = {"observation_names": ["a", "b", "u"], "step": 0.1}
+    log().to_csv(tmp_path / "one.csv", index=False)
+    np.savez(tmp_path / "two.npz", observations=values.reshape(5, -1, 3), **named)
+    np.savez_compressed(tmp_path / "three.npz", observations=np.asfortranarray(values), **named)
+    expected, _ = whyworld.read(tmp_path), as_large()
+    assert_alike(found := whyworld.read(tmp_path), expected)
+    assert not any(episode.observations.flags.writeable for episode in found.episodes)
+
+
+@pytest.mark.parametrize("line", ["120.0,1,2,3,4", "120.0,oops,2,3", "0,1,2,3"])
+def test_a_fault_far_down_has_the_same_message(line, as_large, tmp_path):
+    lines = log().to_csv(index=False).splitlines()
+    lines[1201] = line
+    (path := tmp_path / "a.csv").write_text("\n".join(["# Rig 4", *lines]))
+    with pytest.raises(whyworld.DataError, match="line 1203") as expected:
+        whyworld.read(path)
+    as_large()
+    with pytest.raises(whyworld.DataError) as found:
+        whyworld.read(path)
+    assert str(found.value) == str(expected.value)
+
+
+def test_the_cache_is_used_but_never_trusted_past_a_change(as_large, tmp_path, monkeypatch):
+    log().to_csv(path := tmp_path / "a.csv", index=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".home"))
+    expected = whyworld.read(path)
+    assert not cache.user_folder().exists()
+    folder = as_large()
+    whyworld.read(path)
+    with monkeypatch.context() as patch:
+        patch.delattr(text_chunks, "table_of_lines")
+        assert whyworld.read(path, actions="u").schema.actions == ("u",)
+
+    next(folder.glob("*/0.npy")).write_bytes(b"cut short")
+    assert_alike(whyworld.read(path), expected)
+    shutil.rmtree(folder)
+    assert_alike(whyworld.read(path), expected)
+
+    before, text = path.stat(), path.read_text()
+    path.write_text(text.replace("time,a,b", "time,b,a"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    monkeypatch.setattr(cache, "MOST_BYTES", 30_000)
+    assert whyworld.read(path).schema.observations[0] == "b"
+    assert 0 < sum(file.stat().st_size for file in folder.glob("*/*")) <= 30_000
+
+
+def test_what_cannot_be_unpacked_is_told(as_large, tmp_path, monkeypatch):
+    as_large()
+    packed = gzip.compress(log().to_csv(index=False).encode())
+    (path := tmp_path / "a.csv.gz").write_bytes(packed[:-500])
+    with pytest.raises(whyworld.DataError, match="incomplete gzip"):
+        whyworld.read(path)
+    path.write_bytes(packed)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(path))
+    with pytest.raises(whyworld.DataError, match=r"cannot be written.*set XDG_CACHE_HOME"):
+        whyworld.read(path)
+
+
+def test_a_sample_spans_the_input_and_keeps_what_is_rare(monkeypatch):
+    monkeypatch.setattr(sample, "most_frames", lambda data: 40_000)
+    usual, rare = (np.random.default_rng(0).random((rows, 2)) for rows in (400_000, 4000))
+    usual[123_456, 1] = 5
+    drawn = sample.to_learn_from(whyworld.read({"normal": usual, "rare": rare}), 0).data
+    rows = {
+        name: np.concatenate([one.rows for one in drawn.episodes if one.environment == name])
+        for name in ("normal", "rare")
+    }
+    assert len(rows["rare"]) == 4000 and 30_000 < len(rows["normal"]) < 45_000
+    assert 123_456 in rows["normal"] and np.histogram(rows["normal"], 4, (0, 400_000))[0].all()
