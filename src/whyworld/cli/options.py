@@ -2,13 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from whyworld.catalogue import DEFAULT_METHOD
 from whyworld.spec.errors import SettingError
+
+Verb = Callable[..., None]
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that fit or adapt wrote.")]
 DataFiles = Annotated[list[Path], Argument(metavar="DATA", help="Files or folders.")]
@@ -111,28 +115,60 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
 }
 
 
-def with_data_options(verb: Callable[..., None]) -> Callable[..., None]:
-    """Give a verb every option of `read`. Those that the user gave arrive in its `**options`."""
-    signature = inspect.signature(verb)
-    own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
+def with_data_options(verb: Verb, *, without: Collection[str] = ()) -> Verb:
+    """Give a verb the options of `read`. Those that the user gave arrive in its `**options`."""
     added = [
-        inspect.Parameter(
+        _keyword(
             name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=False if kind is bool else None,
-            annotation=Annotated[
+            Annotated[
                 kind, Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Data")
             ],
+            False if kind is bool else None,
         )
         for name, (kind, metavar, text) in _DATA_OPTIONS.items()
+        if name not in without
     ]
+
+    def given(values: dict[str, Any]) -> dict[str, Any]:
+        return {name: one for name, one in values.items() if one is not None and one is not False}
+
+    return _with_options(verb, added, given)
+
+
+def with_fit_options(verb: Verb) -> Verb:
+    """Give a verb the options that say what to fit. They arrive as `whyworld.fit` takes them."""
+    added = [
+        _keyword("method", Method, DEFAULT_METHOD),
+        _keyword("variables", Variables, None),
+        _keyword("effort", Effort, "normal"),
+        _keyword("seed", Seed, 0),
+        _keyword("settings", Set, None),
+        _keyword("require", Require, None),
+        _keyword("forbid", Forbid, None),
+    ]
+
+    def parsed(values: dict[str, Any]) -> dict[str, Any]:
+        edges = {name: values[name] or () for name in ("require", "forbid")}
+        return values | edges | {"settings": settings(values["settings"])}
+
+    return _with_options(verb, added, parsed)
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _with_options(
+    verb: Verb, added: list[Parameter], convert: Callable[[dict[str, Any]], dict[str, Any]]
+) -> Verb:
+    """Typer reads a verb's options off its signature."""
+    signature = inspect.signature(verb)
+    own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
 
     @functools.wraps(verb)
     def run(**arguments: Any) -> None:
-        for name in _DATA_OPTIONS:
-            if arguments[name] is None or arguments[name] is False:
-                del arguments[name]
-        verb(**arguments)
+        values = {one.name: arguments.pop(one.name) for one in added}
+        verb(**arguments, **convert(values))
 
     run.__signature__ = signature.replace(parameters=own + added)  # pyright: ignore[reportAttributeAccessIssue]
     run.__annotations__ = {one.name: one.annotation for one in own + added}

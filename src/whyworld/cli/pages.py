@@ -7,9 +7,8 @@ from typer import Argument, Option
 
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
-from whyworld.catalogue import DEFAULT_METHOD
 from whyworld.cli import options as shared
-from whyworld.cli.options import settings, with_data_options
+from whyworld.cli.options import with_data_options, with_fit_options
 from whyworld.cli.verbs import save
 from whyworld.storage.files import REPORT_SUFFIXES, check_output
 
@@ -33,6 +32,7 @@ def report(
 
 
 @with_data_options
+@with_fit_options
 def compare(
     before: Annotated[Path, Argument(metavar="BEFORE", help="A file or folder to fit on.")],
     after: Annotated[
@@ -46,21 +46,12 @@ def compare(
         Path | None, Option(metavar="MODEL", help="Keep the model in this .safetensors file.")
     ] = None,
     false_alarm: shared.FalseAlarm = DEFAULT_FALSE_ALARM,
-    method: shared.Method = DEFAULT_METHOD,
-    variables: shared.Variables = None,
-    effort: shared.Effort = "normal",
-    seed: shared.Seed = 0,
-    assignments: shared.Set = None,
-    require: shared.Require = None,
-    forbid: shared.Forbid = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
     """Fit on BEFORE, diagnose AFTER and write the report, in one step."""
     check_output(output, REPORT_SUFFIXES, [before, *(after or ())])
     options |= {"split": split, "false_alarm": false_alarm, "save_model": save_model}
-    options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
-    options |= {"settings": settings(assignments), "require": require or (), "forbid": forbid or ()}
     save(whyworld.compare(before, after or None, **options), output, as_json)
 
 

@@ -14,11 +14,10 @@ from typer import Argument, Context, Exit, Option, Typer
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
 from whyworld.api.text import counted, listing, tell
-from whyworld.catalogue import DEFAULT_METHOD
 from whyworld.cli import options as shared
 from whyworld.cli import what_if
 from whyworld.cli.cache import keep_compiled_programs
-from whyworld.cli.options import settings, with_data_options
+from whyworld.cli.options import settings, with_data_options, with_fit_options
 from whyworld.spec.errors import SettingError
 from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, VIDEO_SUFFIX, check_output
 
@@ -116,16 +115,10 @@ def inspect(
 
 @app.command()
 @with_data_options
+@with_fit_options
 def fit(
     data: shared.DataFiles,
     output: shared.ModelOutput,
-    method: shared.Method = DEFAULT_METHOD,
-    variables: shared.Variables = None,
-    effort: shared.Effort = "normal",
-    seed: shared.Seed = 0,
-    assignments: shared.Set = None,
-    require: shared.Require = None,
-    forbid: shared.Forbid = None,
     resume: shared.Resume = False,
     coordinator: shared.Coordinator = None,
     processes: shared.Processes = None,
@@ -134,12 +127,10 @@ def fit(
     **options: Any,
 ) -> None:
     """Learn a world model from recordings."""
-    options |= {"require": require or (), "forbid": forbid or ()}
     check_output(output, [MODEL_SUFFIX], data)
-    options |= {"method": method, "variables": variables, "effort": effort, "seed": seed}
     options |= {"output": output, "resume": resume}
     options |= {"coordinator": coordinator, "processes": processes, "process_id": process_id}
-    model = whyworld.fit(data, settings=settings(assignments), **options)
+    model = whyworld.fit(data, **options)
     import jax
 
     if jax.process_index() == 0:

@@ -1,11 +1,10 @@
 """The verb that runs until its input ends, or until it is stopped."""
 
-import functools
-import inspect
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +13,7 @@ from typer import Argument, Option
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.text import tell
-from whyworld.cli.options import ModelFile, with_data_options
+from whyworld.cli.options import Against, ModelFile, with_data_options
 from whyworld.spec.silence import discard
 
 if TYPE_CHECKING:
@@ -23,30 +22,14 @@ if TYPE_CHECKING:
 _ONLY_FOR_FILES = ("rows", "size", "transpose", "reference")
 
 
-def _with_stream_options(verb: Callable[..., None]) -> Callable[..., None]:
-    with_all = with_data_options(verb)
-    signature = inspect.signature(with_all)
-    kept = [one for one in signature.parameters.values() if one.name not in _ONLY_FOR_FILES]
-
-    @functools.wraps(verb)
-    def run(**arguments: Any) -> None:
-        with_all(**arguments, **dict.fromkeys(_ONLY_FOR_FILES))
-
-    run.__signature__ = signature.replace(parameters=kept)  # pyright: ignore[reportAttributeAccessIssue]
-    run.__annotations__ = {one.name: one.annotation for one in kept}
-    return run
-
-
-@_with_stream_options
+@partial(with_data_options, without=_ONLY_FOR_FILES)
 def watch(
     model: ModelFile,
     file: Annotated[
         Path | None,
         Argument(metavar="[FILE]", help="A table that may grow. Default: standard input."),
     ] = None,
-    against: Annotated[
-        str | None, Option(metavar="ENVIRONMENT", help="What to compare with. Default: reference.")
-    ] = None,
+    against: Against = None,
     false_alarm: Annotated[
         float, Option(metavar="RATE", help="False alarms per 100,000 healthy rows.")
     ] = DEFAULT_FALSE_ALARM,
