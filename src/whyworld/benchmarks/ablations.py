@@ -70,8 +70,7 @@ class AblationSettings(Settings):
 def ablations(plan: Plan) -> Table:
     from whyworld.training.interactions.relaxation import Relaxation
 
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     taken = AblationSettings.model_fields
     own = AblationSettings.parse({n: value for n, value in plan.settings.items() if n in taken})
     if any(name.rpartition(".")[2] == "relaxation" for name in plan.settings):

@@ -7,7 +7,6 @@ from pydantic import Field
 from whyworld.benchmarks.comparison import Part, compare
 from whyworld.benchmarks.table import Plan, Table
 from whyworld.benchmarks.voronoi import on_voronoi
-from whyworld.spec.errors import SettingError
 from whyworld.spec.settings import Settings
 
 _METHODS = ("ivae", "leap", "dms", "biscuit-nf")
@@ -26,8 +25,7 @@ class _OwnSettings(Settings):
 
 
 def baselines(plan: Plan) -> Table:
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     taken = _OwnSettings.model_fields
     own = _OwnSettings.parse({n: value for n, value in plan.settings.items() if n in taken})
     parts = {}

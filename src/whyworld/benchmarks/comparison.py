@@ -114,8 +114,7 @@ def method_settings(
 
 def world_settings(plan: Plan, world: str) -> dict[str, Any]:
     """Those that the world has, checked, for a suite that simulates all its data."""
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     kind = catalogue.world(world).settings()
     own = {name: value for name, value in plan.settings.items() if name in kind.model_fields}
     kind.parse(own)

@@ -32,6 +32,10 @@ class Plan(NamedTuple):
     suite: str
     workspace: Workspace
 
+    def refuse_a_path(self) -> None:
+        if self.path is not None:
+            raise SettingError("This benchmark simulates its data. Leave out the path.")
+
 
 @dataclass(frozen=True)
 class Table:

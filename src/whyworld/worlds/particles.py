@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from whyworld.data.spool import CHUNK_BYTES, Spool, check_room
 from whyworld.spec.settings import Settings
 from whyworld.worlds import collisions, discs
+from whyworld.worlds.limits import check_image_bytes
 
 _WALL = 3.0
 _SUB_STEP = 0.002
@@ -22,7 +23,6 @@ _MOST_FORCE = 3.0
 _GOAL = 2.0
 _EXPLORATION_SD = 3.0
 _MOST_VALUES = 500_000_000
-_MOST_IMAGE_BYTES = 64 * 2**30
 _IMAGE_STRIDE = 5
 _IMAGE_DEFAULTS = {"episodes": 200, "run": 250}
 _PAPER_SIZE = 128
@@ -151,15 +151,12 @@ class ParticleSettings(Settings):
             for name in ("size", "width", "colours", "background"):
                 if getattr(self, name) != type(self).model_fields[name].default:
                     raise ValueError(f"The setting {name} needs observation=images")
-        elif self.image_bytes > _MOST_IMAGE_BYTES:
-            raise ValueError(
-                f"That is over {_MOST_IMAGE_BYTES // 2**30} GiB of images. "
-                "Ask for fewer episodes or a smaller size"
-            )
         elif self.diameter > self.size / 2:
             raise ValueError(f"At size={self.size}, width can be at most {self.size / 2:g}")
         elif self.noise > 1:
             raise ValueError("With images, noise is a share of the full range, from 0 to 1")
+        else:
+            check_image_bytes(self.image_bytes)
         return self
 
 

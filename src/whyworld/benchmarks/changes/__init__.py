@@ -21,7 +21,6 @@ from whyworld.benchmarks.suite import (
     tabulate,
 )
 from whyworld.benchmarks.table import Plan, Table
-from whyworld.spec.errors import SettingError
 
 
 class ChangesSettings(SuiteSettings):
@@ -32,8 +31,7 @@ class ChangesSettings(SuiteSettings):
 
 def changes(plan: Plan) -> Table:
     own, settings = split_settings(plan, ChangesSettings)
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     methods = plan.methods or (catalogue.DEFAULT_METHOD, *BASELINES)
     for method in methods:
         catalogue.method(method)

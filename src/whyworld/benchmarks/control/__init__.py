@@ -26,8 +26,7 @@ _PARTS: dict[str, Callable[[Trial], Columns]] = {
 
 def control(plan: Plan) -> Table:
     own, settings = split_settings(plan, SuiteSettings)
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     if plan.methods:
         raise SettingError("This benchmark measures the default method. Leave out --methods.")
     chosen = {name: _PARTS[name] for name in chosen_parts(own, _PARTS)}

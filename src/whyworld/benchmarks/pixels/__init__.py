@@ -10,7 +10,6 @@ from whyworld.benchmarks.pixels.particles import particles, variants
 from whyworld.benchmarks.pixels.pendulum import pendulum
 from whyworld.benchmarks.suite import SuiteSettings, chosen_parts, split_settings, tabulate
 from whyworld.benchmarks.table import Plan, Table
-from whyworld.spec.errors import SettingError
 
 _PUBLISHED = {
     "particles: MCC": "0.908",
@@ -27,8 +26,7 @@ class PixelsSettings(SuiteSettings):
 
 def pixels(plan: Plan) -> Table:
     own, settings = split_settings(plan, PixelsSettings)
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     methods = plan.methods or (catalogue.DEFAULT_METHOD, "rssm")
     for method in methods:
         catalogue.method(method)

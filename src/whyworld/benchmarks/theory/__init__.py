@@ -24,8 +24,7 @@ _PROBLEMS: dict[str, tuple[str, Callable[[int, Effort], Figures]]] = {
 
 
 def theory(plan: Plan) -> Table:
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
+    plan.refuse_a_path()
     if unknown := [name for name in plan.settings if name != "parts"]:
         raise SettingError(
             f"There is no setting {unknown[0]!r}. Each method runs with its defaults here, and "

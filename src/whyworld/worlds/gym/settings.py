@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from whyworld.spec.settings import Settings
+from whyworld.worlds.limits import check_image_bytes
 
 Change = Mapping[str, float]
 """New values of an environment's parameters."""
 
 _MOST_FRAMES = 20_000_000
-_MOST_IMAGE_BYTES = 64 * 2**30
 _FORM = 'Write changes="g=20;m=2,l=1.5", with a semicolon between environments'
 
 
@@ -85,9 +85,6 @@ class GymSettings(Settings):
         if self.observation != "images":
             if self.size != type(self).model_fields["size"].default:
                 raise ValueError("The setting size needs observation=images")
-        elif self.most_frames * self.size**2 * 3 > _MOST_IMAGE_BYTES:
-            raise ValueError(
-                f"That is over {_MOST_IMAGE_BYTES // 2**30} GiB of images. "
-                "Ask for fewer episodes or a smaller size"
-            )
+        else:
+            check_image_bytes(self.most_frames * self.size**2 * 3)
         return self

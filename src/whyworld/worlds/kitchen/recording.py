@@ -2,52 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from whyworld.data.spool import Spool, check_room
-from whyworld.spec.settings import Settings
 from whyworld.worlds.kitchen import rules
 from whyworld.worlds.kitchen.canvas import FINEST
 from whyworld.worlds.kitchen.clicks import Visible
 from whyworld.worlds.kitchen.frames import draw
 from whyworld.worlds.kitchen.state import GROUPS, KINDS, NAMES, VARIABLES, State, mixture
+from whyworld.worlds.limits import SceneSettings
 
-_MOST_FRAMES = 2_000_000
-_MOST_IMAGE_BYTES = 64 * 2**30
 _FEWEST_DONORS = 500
 
 
-class KitchenSettings(Settings):
+class KitchenSettings(SceneSettings):
+    channels = 3
+    most_frames = 2_000_000
+
     size: int = Field(default=64, ge=16, le=FINEST, description="pixels a side")
     episodes: int = Field(default=1500, ge=1, description="how many")
     length: int = Field(default=100, ge=2, description="frames per episode")
-    independent: int = Field(
-        default=10_000, ge=0, description="test frames whose variables are drawn independently"
-    )
-    triplets: int = Field(default=1000, ge=0, description="test pairs of frames, and their mixture")
-
-    @property
-    def frames(self) -> int:
-        return self.episodes * self.length + self.independent + 3 * self.triplets
-
-    @property
-    def image_bytes(self) -> int:
-        return self.frames * self.size**2 * 3
-
-    @model_validator(mode="after")
-    def _is_possible(self) -> Self:
-        if self.frames > _MOST_FRAMES:
-            raise ValueError(f"That is over {_MOST_FRAMES:,} frames. Ask for fewer")
-        if self.image_bytes > _MOST_IMAGE_BYTES:
-            raise ValueError(
-                f"That is over {_MOST_IMAGE_BYTES // 2**30} GiB of images. "
-                "Ask for fewer episodes or a smaller size"
-            )
-        return self
 
 
 class Moment(NamedTuple):

@@ -17,8 +17,8 @@ FLOOR_RADIUS, RIM_RADIUS, RIM_HEIGHT = 0.21, 0.245, 0.25
 FLARE = (RIM_RADIUS - FLOOR_RADIUS) / RIM_HEIGHT
 CUBE_EDGE = 0.065
 
-# The order of the six scalars that set a colour.
-TIPS, FLOOR, WALL, CUBE = slice(0, FINGERS), 3, 4, 5
+# Of the six scalars that set a colour, the fingertips' come first.
+FLOOR, WALL, CUBE = 3, 4, 5
 SURFACES = 6
 
 
