@@ -1,6 +1,7 @@
 """Which mechanisms a recording takes past the limits of normal data."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -75,8 +76,11 @@ class Judge(NamedTuple):
         steps = len(frames) / self.model.clock
         # The doubt is for whether anything changed. When, and how, is read from the errors as such.
         residuals = Residuals(*map(np.concatenate, zip(*episodes, strict=True)))
-        doubted = self.wary(residuals, steps).take(frames)
-        counted = np.concatenate([self.wary(one, steps).counted(innocent)[:-1] for one in episodes])
+        wary = self.wary(residuals, steps)
+        ends = np.cumsum([0, *(len(one.noise) for one in episodes)]).tolist()
+        each = (wary.take(slice(*span)) for span in pairwise(ends))
+        doubted = wary.take(frames)
+        counted = np.concatenate([one.counted(innocent)[:-1] for one in each])
         untested = scored.sum(axis=0) / self.model.clock < 0.75 * LENGTHS[0]
         if not len(frames):
             accounts = [Account()] * len(innocent)
