@@ -149,6 +149,11 @@ def methods() -> dict[str, Method | OutsideMethod]:
     return {**METHODS, **_OUTSIDE_METHODS.entries()}
 
 
+def methods_that(suits: Callable[[Recipe], bool]) -> list[str]:
+    """Of ours, for a message to suggest. It imports them all."""
+    return [name for name, entry in METHODS.items() if suits(entry.recipe())]
+
+
 def worlds() -> dict[str, World | OutsideWorld]:
     return {**WORLDS, **_OUTSIDE_WORLDS.entries()}
 

@@ -84,7 +84,7 @@ def _require_actions(task: Task) -> None:
         raise DataError(
             "BISCUIT tells variables apart by the actions that touch them, and the data has no "
             "action that varies. Name the actions with --actions, put `actions` in the arrays, "
-            "or use --method auto."
+            "or use the default method."
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool
 
+from whyworld import catalogue
 from whyworld.api.text import counted, listing
 from whyworld.data.columns import Columns
 from whyworld.data.targets import count_targets, of_episode
@@ -44,9 +45,10 @@ def in_runs(data: Trajectories) -> Trajectories:
 def as_samples(data: Trajectories, method: str, variables: Variables | None) -> Trajectories:
     schema = data.schema
     if schema.image or variables == "latent":
+        told = " or ".join(catalogue.methods_that(lambda recipe: recipe.needs_targets))
         raise DataError(
             f"The method {method} needs the variables themselves, as columns. For images or "
-            "mixtures that were recorded in time, use icitris or the default method."
+            f"mixtures that were recorded in time, use the default method, or else {told}."
         )
     if schema.actions:
         raise DataError(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from whyworld import catalogue
 from whyworld.api.text import listing
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.targets import as_actions, count_targets
@@ -29,9 +30,10 @@ def told_targets(data: Trajectories, method: str) -> Trajectories:
     names = data.schema.actions[-count:]
     steps = np.concatenate([one.actions[:-1, -count:] for one in data.episodes]) > 0.5
     if not len(steps):
+        timeless = " or ".join(catalogue.methods_that(lambda recipe: recipe.timeless))
         raise DataError(
             f"The method {method} needs steps from one frame to the next, and every episode has "
-            "one frame. For samples without time, use dcdi."
+            f"one frame. For samples without time, use {timeless}."
         )
     for at, own in enumerate(steps.T):
         if own.all() or not own.any():
