@@ -41,10 +41,10 @@ def opened(address):
 
 @contextmanager
 def served(model, data):
-    from whyworld.api.playground import Playground
+    from whyworld.api.playground.columns import ByColumn
     from whyworld.explore.server import listening, server_of
 
-    server = server_of(Playground(model._fitted, data))
+    server = server_of(ByColumn(model._fitted, data))
     with listening(0) as listener:
         thread = Thread(target=server.run, args=([listener],))
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/"

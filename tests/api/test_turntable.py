@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import opened, served, settled
+from matplotlib.text import Text
 from rig import quick
 
 import whyworld
 from whyworld import DataError, SettingError
+from whyworld.data.kinds.parts import in_parts
 
 DRIVES = {"low": 3.0, "high": 9.0, "reverse": -4.0}
 
@@ -104,3 +107,25 @@ def test_an_unseen_label_is_named_with_its_row(table, first):
     today.loc[17, "gear"] = "park"
     with pytest.raises(DataError, match=r"row 17, column 'gear' holds 'park'.*high, low, reverse"):
         table.diagnose(first(today))
+
+
+def test_a_report_has_each_column_under_its_own_name(table):
+    report = table.report(turntable(3, power=0.8))
+    assert report.graph.to_dict() == table.graph().to_dict()
+    assert report.diagnosis.to_dict() == table.diagnose(turntable(3, power=0.8)).to_dict()
+    assert "gear" not in {one["variable"].partition("=")[0] for one in report.equations}
+    for name in ("changes", "signals", "forecast"):
+        texts = [one.get_text() for one in report.plot(name).findobj(Text)]
+        assert any("rate" in text for text in texts) and not any("=" in text for text in texts)
+
+
+def test_the_page_sets_and_shows_labels(table):
+    data = whyworld.read(turntable(1, 60), actions="lever,brake", kinds="gear=category")
+    with served(table, in_parts(data)) as address, opened(address) as page:
+        names = settled(page).locator("#actions .name, #variables .name").all_inner_texts()
+        assert names == ["lever", "brake", *table.variables]
+        page.locator("#actions input").first.fill("2")
+        assert settled(page).inner_text("#actions .edited output") == "reverse"
+        question = {"episode": 0, "frame": 20, "actions": {0: 2}}
+        answer = page.request.post(f"{address}api/forecast", data=question).json()
+        assert set(answer["forecast"][2][1:]) == {2}

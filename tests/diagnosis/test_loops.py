@@ -6,6 +6,7 @@ import pytest
 from systems import fit, oven
 
 import whyworld
+from whyworld.api.reporting import wording
 
 LOOP = {"feedback": 1.0, "drive": 0.3}
 
@@ -105,6 +106,7 @@ def test_a_fault_that_the_controller_hides_is_found():
     assert diagnosis.mechanisms[0]["onset"] == pytest.approx(300, abs=3)
     assert diagnosis.inputs[0]["name"] == "pump"
     assert diagnosis.inputs[0]["effect"] == pytest.approx(-0.2, abs=0.02)
+    assert "holds pump at another level" in wording.details(diagnosis)[0]
     assert model.diagnose(regulated(2)).verdict == "unchanged"
 
 

@@ -8,7 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.text import Text
+from promises.saved import FOLDER, MODEL
 
+import whyworld
 from whyworld.evaluation.equations import near_zero, short_equation
 from whyworld.report.canvas import NARROW, WIDE, shown
 from whyworld.report.graphs import draw_changes, draw_diagram, draw_matrix
@@ -56,3 +60,13 @@ def test_a_column_far_from_zero_is_written_from_its_middle():
     name, values = near_zero("p", pressure, np.ones(500, bool))
     found = short_equation({name: values}, 0.12345 * pressure, [])
     assert found.parts() == ["0.123 (p - 101320)", "+ 12508"]
+
+
+@pytest.mark.parametrize(("name", "marked"), [("auto-contacts", True), ("auto", False)])
+def test_a_plot_tells_contact_edges_from_lasting_ones(name, marked):
+    graph = whyworld.load(FOLDER / name / MODEL).graph()
+    figure = graph.plot()
+    dotted = [one for one in figure.findobj(PathPatch) if one.get_linestyle() == (0, (1, 2))]
+    assert len(dotted) == sum("during" in edge for edge in graph.edges)
+    assert ("in contact" in [one.get_text() for one in figure.findobj(Text)]) == marked
+    assert bool(dotted) == marked

@@ -114,12 +114,12 @@ class Model:
         self._fitted.check_has_time("play forecasts")
         if not (find_spec("fastapi") and find_spec("uvicorn")):
             raise SettingError("Exploring needs a server. Run pip install 'whyworld[explore]'.")
-        from whyworld.api.playground import Playground
+        from whyworld.api.playground.columns import ByColumn
         from whyworld.explore.server import listening, serve
 
         with listening(port) as listener:
             data = read_with_notes(data, options, like=self._fitted.manifest.data)
-            serve(Playground(self._fitted, data), listener, browser=browser)
+            serve(ByColumn(self._fitted, data), listener, browser=browser)
 
     def watch(
         self,

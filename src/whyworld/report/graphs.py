@@ -29,6 +29,7 @@ from whyworld.report.canvas import (
 Edge = Mapping[str, Any]
 MOST_IN_A_DIAGRAM = 16
 _QUIET = "#8fa3bd"
+_DOTTED = (0, (1, 2))
 _SHARES = LinearSegmentedColormap.from_list("shares", [PALE, CHANGED])
 
 
@@ -47,6 +48,8 @@ def draw_diagram(
         "raises": {"color": _QUIET},
         "lowers": {"color": _QUIET, "ls": "--"},
     }
+    if any("during" in edge for edge in edges):
+        entries["in contact"] = {"color": _QUIET, "ls": _DOTTED}
     if any(name in actions for name in causes):
         entries["action"] = {"color": INK, "marker": "s", "mfc": "white", "ls": ""}
     if changed:
@@ -73,7 +76,7 @@ def draw_diagram(
         share = 0 if edge["from"] == edge["to"] else (edge["strength"] or 0) / strongest[edge["to"]]
         curve = Path([(0, start), (0.5, start), (0.5, end), (1, end)], [1, 4, 4, 4])
         colour = to_rgba(CHANGED if edge["to"] in changed else _QUIET, 0.5 + 0.35 * share)
-        style = (0, (3, 1.5)) if edge["sign"] < 0 else "-"
+        style = _DOTTED if "during" in edge else (0, (3, 1.5)) if edge["sign"] < 0 else "-"
         axes.add_patch(PathPatch(curve, fill=False, color=colour, ls=style, lw=0.7 + 1.8 * share))
     for side, places, title in ((0, left, "now"), (1, right, "next")):
         axes.annotate(
@@ -105,8 +108,10 @@ def draw_matrix(
 ) -> None:
     """A row per effect and a column per cause, for graphs too large to follow lines in."""
     effects = [name for name in sources if any(edge["to"] == name for edge in edges)] or sources
-    entries = {"raises": MODEL, "lowers": RIVAL, "itself": FAINT}
-    top = key(figure, {n: {"color": c, "marker": "o", "ls": ""} for n, c in entries.items()})
+    colours = {"raises": MODEL, "lowers": RIVAL, "itself": FAINT}
+    if any("during" in edge for edge in edges):
+        colours["in contact"] = INK
+    top = key(figure, {n: {"color": c, "marker": "o", "ls": ""} for n, c in colours.items()})
     margin = room_for([label(name, 16) for name in sources])
     cell = min((figure.get_figwidth() - margin - 0.1) / len(sources), 0.3)
     figure.set_figheight(top + margin + cell * len(effects) + 0.1)
@@ -118,9 +123,15 @@ def draw_matrix(
         [sources.index(edge["from"]) for edge in edges],
         [effects.index(edge["to"]) for edge in edges],
         [(60 * cell) ** 2 * (0.25 + 0.75 * min(edge["strength"] or 0, 1)) for edge in edges],
-        [FAINT if e["from"] == e["to"] else RIVAL if e["sign"] < 0 else MODEL for e in edges],
+        [colours[_kind(edge)] for edge in edges],
         linewidths=0,
     )
+
+
+def _kind(edge: Edge) -> str:
+    if edge["from"] == edge["to"]:
+        return "itself"
+    return "in contact" if "during" in edge else "lowers" if edge["sign"] < 0 else "raises"
 
 
 def draw_changes(

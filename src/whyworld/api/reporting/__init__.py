@@ -13,6 +13,7 @@ from whyworld.api.reporting import wording
 from whyworld.api.reporting.gallery import frame_plots
 from whyworld.api.reporting.study import Study, equations_of
 from whyworld.api.reporting.trust import checks
+from whyworld.api.results.categories import diagnosis_by_column, graph_by_column
 from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.graph import Graph, graph_of
 from whyworld.api.text import lines, listing, number, tell
@@ -132,10 +133,10 @@ class Report:
 
 def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float) -> Report:
     seen = seen_through(fitted.lens, data)
-    diagnosis = diagnose(fitted, data, seen, against, false_alarm)
+    diagnosis = diagnosis_by_column(diagnose(fitted, data, seen, against, false_alarm), data.schema)
     tell("Studying the mechanisms and the forecasts ...")
     with showing(False):
-        graph = None if fitted.effects is None else graph_of(fitted)
+        graph = None if fitted.effects is None else graph_by_column(graph_of(fitted), data.schema)
         study = Study.of(fitted, data, seen, diagnosis, graph)
         plots = study.plots() | frame_plots(study)
         trust = checks(study)

@@ -8,6 +8,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.frames import interactions, pictures
 from whyworld.api.frames.conversion import frames_of, variables_of
 from whyworld.api.reporting.study import Study
+from whyworld.api.results.diagnosis import onset_frame
 from whyworld.evaluation.outlook import Outlook
 from whyworld.models.interactions import InteractionPrior
 from whyworld.models.lens import some_frames
@@ -93,7 +94,5 @@ def _places(study: Study) -> dict[str, tuple[np.ndarray, dict[str, float]]]:
         if one["place"] and one["place"]["radius"] < _WIDEST_PLACE * max(
             study.data.schema.image or ()
         ):
-            episode = study.data.episodes[one["stretches"][0]["episode"]]
-            frame = episode.observations[np.searchsorted(episode.rows, one["onset"])]
-            found[one["variable"]] = frame, one["place"]
+            found[one["variable"]] = onset_frame(study.data, one), one["place"]
     return found

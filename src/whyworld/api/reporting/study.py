@@ -15,6 +15,7 @@ from whyworld.api.results.diagnosis_text import changed_names
 from whyworld.api.results.graph import Graph
 from whyworld.api.results.plots import diagram, evidence_drawing, graph_drawing
 from whyworld.api.results.prediction import choose_context
+from whyworld.data.kinds.parts import joined
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import typical_length
@@ -80,7 +81,7 @@ class Study:
             if len(self.graph.variables) > MOST_IN_A_DIAGRAM:
                 drawings["matrix"] = drawings["graph"]
                 drawings["graph"] = diagram(self.graph, self._focus(self.graph), changed)
-        places, names = self._places(), self.fitted.manifest.names
+        places, names = self._places(), self.fitted.manifest.columns
         shares = np.array(
             [[np.mean([n in one for one in own]) for n in names] for _, own in places]
         )
@@ -116,12 +117,13 @@ class Study:
 
     def _signals(self) -> dict[str, np.ndarray]:
         """With a value for each row, as the diagnosis has."""
-        fitted, tables = self.fitted, []
+        fitted, schema, tables = self.fitted, self.fitted.manifest.data, []
         for one, episode in zip(encode(fitted.world, self.series), self.data.episodes, strict=True):
             table = np.hstack([fitted.units.restore(one.values), episode.actions])
-            tables.append(table[episode.row_map.frames])
+            tables.append(joined(table[episode.row_map.frames], fitted.sources, schema))
+        columns = list(schema.places(fitted.sources))
         names = self._suspects(_MOST_SIGNALS)[: _MOST_SIGNALS + 1]
-        return {n: np.concatenate([t[:, fitted.sources.index(n)] for t in tables]) for n in names}
+        return {n: np.concatenate([t[:, columns.index(n)] for t in tables]) for n in names}
 
     def _places(self) -> list[tuple[str, list[list[str]]]]:
         """Known environments, then the recordings, each with what changed in its episodes."""
@@ -146,7 +148,7 @@ class Study:
         columns = list(range(len(names)))
         if manifest.variables == "columns":
             names = manifest.names
-            columns = [names.index(one["variable"]) for one in self.diagnosis.mechanisms]
+            columns = _quantities(names, self.diagnosis) or columns
         columns, horizon = sorted(columns[:_MOST_PATHS]), len(found.half_widths)
         frames = np.arange(max(found.frame - horizon // 2 - 1, 0), found.frame + horizon)
         step = manifest.data.step
@@ -169,13 +171,19 @@ def equations_of(law: Law, changed: Collection[str]) -> list[tuple[str, list[str
     ]
 
 
+def _quantities(names: Sequence[str], diagnosis: Diagnosis) -> list[int]:
+    """The places of the variables, most suspect first. A category has no curve, so is left out."""
+    suspects = (one["variable"] for one in diagnosis.mechanisms)
+    return [names.index(name) for name in suspects if name in names]
+
+
 def _laws(
     fitted: Fitted, data: Trajectories, series: Sequence[Series], diagnosis: Diagnosis
 ) -> list[Law]:
     names, manifest = fitted.manifest.names, fitted.manifest
     changed = [np.zeros((len(episode), len(names)), bool) for episode in data.episodes]
     for one in diagnosis.mechanisms:
-        for stretch in one["stretches"]:
+        for stretch in one["stretches"] if one["variable"] in names else ():
             rows = data.episodes[stretch["episode"]].rows
             inside = (stretch["start"] <= rows) & (rows < stretch["stop"])
             changed[stretch["episode"]][inside, names.index(one["variable"])] = True
@@ -185,5 +193,4 @@ def _laws(
     )
     environment = manifest.data.environment_index(diagnosis.against)
     steps = Steps.of(fitted.world, environment, fitted.sources, units, series, changed)
-    order = [names.index(one["variable"]) for one in diagnosis.mechanisms[:_MOST_LAWS]]
-    return [] if steps is None else steps.laws(order)
+    return [] if steps is None else steps.laws(_quantities(names, diagnosis)[:_MOST_LAWS])

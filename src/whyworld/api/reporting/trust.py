@@ -7,7 +7,6 @@ import numpy as np
 
 from whyworld.api.reporting.study import Study
 from whyworld.api.reporting.wording import is_outdated, span
-from whyworld.api.results.diagnosis import OFF_BALANCE
 from whyworld.api.text import cell, counted, listing
 from whyworld.evaluation.claims import recovery_of
 from whyworld.evaluation.truth import measured
@@ -27,9 +26,7 @@ class Check(NamedTuple):
 
 def checks(study: Study) -> list[Check]:
     manifest, diagnosis = study.fitted.manifest, study.diagnosis
-    caveats = [
-        one for one in (*diagnosis.notes, *manifest.warnings) if not one.startswith(OFF_BALANCE)
-    ]
+    caveats = [one for one in diagnosis.notes if one not in diagnosis._evidence]
     return [
         Check(
             f"The model ({manifest.method}) was fitted on {counted(manifest.episodes, 'episode')} "
@@ -40,7 +37,7 @@ def checks(study: Study) -> list[Check]:
             f"The limits are set so that {100 * diagnosis.false_alarm:g}% of healthy recordings "
             "would be called changed."
         ),
-        *(Check(text, True) for text in caveats),
+        *(Check(text, True) for text in (*caveats, *manifest.warnings)),
         *_close_calls(study),
         *_holes(study),
         *_edges(study),
@@ -62,7 +59,8 @@ def _holes(study: Study) -> Iterator[Check]:
     manifest = study.fitted.manifest
     names = manifest.data.observations or manifest.names
     pairs = zip(names, shares, strict=False) if study.has_columns else ()
-    if holed := [f"{name} ({share:.0%})" for name, share in pairs if share > _MOST_MISSING]:
+    columns = {manifest.data.column_of(name): share for name, share in pairs}
+    if holed := [f"{name} ({part:.0%})" for name, part in columns.items() if part > _MOST_MISSING]:
         yield Check(f"Values are missing in {listing(holed)}.", True)
 
 

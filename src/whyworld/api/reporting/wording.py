@@ -7,7 +7,7 @@ from typing import Any
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.reporting.study import Study
-from whyworld.api.results.diagnosis import OFF_BALANCE, Diagnosis
+from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.diagnosis_text import changed_names, effect_in_words
 from whyworld.api.text import cell, counted, listing
 from whyworld.data.trajectories import Trajectories
@@ -72,7 +72,7 @@ def details(diagnosis: Diagnosis) -> list[str]:
         # A variable's effect on itself is mostly inertia, and its share says little.
         if first["effect"] is not None and first["name"] not in diagnosis.changed:
             found.append(f"It looks as if {effect_in_words(first['name'], first['effect'])}.")
-        found += [note for note in diagnosis.notes if note.startswith(OFF_BALANCE)]
+        found += diagnosis._evidence
         rest = sum(one["verdict"] == "unchanged" for one in diagnosis.mechanisms)
         if rest and diagnosis.changed:
             found.append(f"{counted(rest, 'other mechanism')} show{'s' * (rest == 1)} no change.")

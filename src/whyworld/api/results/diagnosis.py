@@ -1,6 +1,6 @@
 """Which mechanisms changed, when and by how much, in the user's names, rows and units."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -25,9 +25,6 @@ from whyworld.storage.tables import write_csv
 if TYPE_CHECKING:
     from whyworld.report.canvas import Drawing
 
-OFF_BALANCE = "The controller holds"
-"""Begins the one note that is evidence, and no caveat."""
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Viewable):
@@ -46,6 +43,8 @@ class Diagnosis(Viewable):
     scores: pd.DataFrame
     _names: tuple[str, ...]
     """Of the variables, in the order of their scores."""
+    _evidence: tuple[str, ...]
+    """Those of the notes that support the verdict. The others are caveats."""
 
     @property
     def changed(self) -> list[str]:
@@ -54,7 +53,9 @@ class Diagnosis(Viewable):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            name: value for name, value in vars(self).items() if name not in ("scores", "_names")
+            name: value
+            for name, value in vars(self).items()
+            if name != "scores" and not name.startswith("_")
         }
 
     def save_scores(self, path: PathLike) -> None:
@@ -99,6 +100,7 @@ def diagnose(
     whole = _Reading(fitted, data.episodes, 0).outcome(pooled)
     if fitted.lens is not None:
         _point(fitted, data, whole["mechanisms"])
+    evidence = _evidence(fitted, pooled)
     return Diagnosis(
         **whole,
         against=against,
@@ -106,10 +108,17 @@ def diagnose(
         false_alarm=false_alarm,
         supported_false_alarm=1 / (recordings_worth + 1),
         episodes=episodes,
-        notes=_notes(fitted, pooled, recordings_worth, false_alarm),
+        notes=[*evidence, *_caveats(fitted, pooled, recordings_worth, false_alarm)],
         scores=_row_table(fitted, examiner, data, recordings, outcomes, pooled),
         _names=fitted.manifest.names,
+        _evidence=evidence,
     )
+
+
+def onset_frame(data: Trajectories, mechanism: Mapping[str, Any]) -> np.ndarray:
+    """Of a changed mechanism."""
+    episode = data.episodes[mechanism["stretches"][0]["episode"]]
+    return episode.observations[np.searchsorted(episode.rows, mechanism["onset"])]
 
 
 def _point(fitted: Fitted, data: Trajectories, mechanisms: list[dict[str, Any]]) -> None:
@@ -117,9 +126,8 @@ def _point(fitted: Fitted, data: Trajectories, mechanisms: list[dict[str, Any]])
     for one in mechanisms:
         one["place"] = None
         if one["stretches"]:
-            episode = data.episodes[one["stretches"][0]["episode"]]
-            frame = episode.observations[np.searchsorted(episode.rows, one["onset"])]
-            one["place"] = places(fitted, frame)[fitted.manifest.names.index(one["variable"])]
+            every = places(fitted, onset_frame(data, one))
+            one["place"] = every[fitted.manifest.names.index(one["variable"])]
 
 
 @dataclass(frozen=True)
@@ -190,7 +198,16 @@ class _Reading:
         return found
 
 
-def _notes(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: float) -> list[str]:
+def _evidence(fitted: Fitted, pooled: Outcome) -> tuple[str, ...]:
+    if pooled.off_balance is None or pooled.plant.too_short:
+        return ()
+    return (
+        f"The controller holds {fitted.manifest.data.actions[pooled.off_balance]} at another "
+        "level than in normal runs, for much the same motion.",
+    )
+
+
+def _caveats(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: float) -> list[str]:
     names, notes = fitted.sources, []
     if pooled.plant.too_short:
         return [
@@ -200,11 +217,6 @@ def _notes(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: floa
     if pooled.plant.untested.any():
         untested = listing(names[index] for index in np.flatnonzero(pooled.plant.untested))
         notes.append(f"Cannot tell for {untested}: its values, or its causes', are mostly missing.")
-    if pooled.off_balance is not None:
-        notes.append(
-            f"{OFF_BALANCE} {names[len(fitted.manifest.names) + pooled.off_balance]} at "
-            "another level than in normal runs, for much the same motion."
-        )
     if pooled.plant.strayed.any():
         strayed = listing(names[index] for index in np.flatnonzero(pooled.plant.strayed))
         notes.append(

@@ -4,15 +4,16 @@ import { byId, clamp, duration, fill, fromTemplate, onDrag, rounded } from "./do
 
 const WIDTH = 300, HEIGHT = 104, VIEW_HEIGHT = 120;
 
-function card(template, home, { name, lowest, highest }, set) {
+function card(template, home, { name, lowest, highest, labels }, set) {
   const element = byId(home).appendChild(fromTemplate(template));
   const part = (selector) => element.querySelector(selector);
   const slider = part("input");
   part(".name").textContent = part(".name").title = slider.ariaLabel = name;
   Object.assign(slider, { min: lowest, max: highest, oninput: () => set(slider.valueAsNumber) });
+  if (labels) slider.step = 1;
   function show(value, edited) {
     if (value !== null) slider.value = value;
-    part("output").textContent = rounded(value, highest - lowest);
+    part("output").textContent = labels?.[value] ?? rounded(value, highest - lowest);
     element.classList.toggle("edited", edited);
   }
   return { element, part, show };
@@ -30,7 +31,7 @@ export function actionCard(model, index, question, ask) {
 export function variableCard(model, index, question, ask) {
   const variable = model.variables[index];
   function set(value) {
-    question.values[index] = clamp(value, variable.lowest, variable.highest);
+    question.values[index] = clamp(variable.labels ? Math.round(value) : value, variable.lowest, variable.highest);
     ask();
   }
   const { element, part, show } = card("variable-card", "variables", variable, set);
@@ -72,7 +73,8 @@ export function variableCard(model, index, question, ask) {
     const [lower, upper] = [-1, 1].map((sign) =>
       widths.map((width, at) => (forecast[at] === null ? null : forecast[at] + sign * width)),
     );
-    if (!dragging) {
+    if (variable.labels) [bottom, top] = [variable.lowest - 0.2, variable.highest + 0.2];
+    else if (!dragging) {
       const every = [recorded, forecast, unedited, lower, upper].flat().filter((v) => v !== null);
       const least = Math.min(...every), most = Math.max(...every);
       const reach = Math.max(0.56 * (most - least), 0.05 * (variable.highest - variable.lowest));
@@ -98,8 +100,8 @@ export function variableCard(model, index, question, ask) {
     draw(".now", { x1: x(0), x2: x(0) });
     draw(".present", { x: x(0) });
     draw("circle", { cx: x(0), cy: y(forecast[0] ?? (top + bottom) / 2) });
-    part(".highest").textContent = rounded(top, top - bottom);
-    part(".lowest").textContent = rounded(bottom, top - bottom);
+    part(".highest").textContent = variable.labels?.at(-1) ?? rounded(top, top - bottom);
+    part(".lowest").textContent = variable.labels?.[0] ?? rounded(bottom, top - bottom);
     mechanism.selectedIndex = question.follows[index] ?? model.episodes[question.episode].environment;
     element.classList.toggle("touched", Boolean(answer.touched?.[index]));
     show(question.values[index] ?? forecast[0], index in question.values || index in question.follows);

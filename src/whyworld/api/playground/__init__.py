@@ -154,19 +154,19 @@ class Playground:
 
     def _check(self, question: Question) -> None:
         manifest = self._fitted.manifest
-        _check_index("episode", question.episode, len(self._series))
-        _check_index("frame", question.frame, len(self._series[question.episode].values))
+        check_index("episode", question.episode, len(self._series))
+        check_index("frame", question.frame, len(self._series[question.episode].values))
         for kind, given, scaling in (
             ("variable", question.values, self._fitted.units),
             ("action", question.actions, manifest.action_scaling),
         ):
             for index, value in given.items():
-                _check_index(kind, index, len(scaling.centre))
+                check_index(kind, index, len(scaling.centre))
                 if abs(value - scaling.centre[index]) > _FURTHEST * scaling.spread[index]:
                     raise SettingError(f"{value:g} is too far from all that the model has seen.")
         for variable, environment in question.follows.items():
-            _check_index("variable", variable, len(manifest.names))
-            _check_index("environment", environment, len(manifest.data.environments))
+            check_index("variable", variable, len(manifest.names))
+            check_index("environment", environment, len(manifest.data.environments))
         if not self._swappable and len(set(self._follows(question))) > 1:
             raise SettingError(f"The method {manifest.method} cannot swap single mechanisms.")
 
@@ -200,7 +200,7 @@ def _standard(values: Mapping[int, float], scaling: Scaling) -> list[tuple[int, 
     return [(i, (value - scaling.centre[i]) / scaling.spread[i]) for i, value in values.items()]
 
 
-def _check_index(kind: str, index: int, count: int) -> None:
+def check_index(kind: str, index: int, count: int) -> None:
     if index >= count:
         raise SettingError(f"There is no {kind} {index}: there are {count}, counted from 0.")
 

@@ -1,0 +1,87 @@
+"""The playground by the user's columns. A category is one number there: the place of its label."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.playground import Playground, check_index
+from whyworld.data.trajectories import Trajectories
+from whyworld.explore.protocol import Question
+from whyworld.spec.text import printable
+
+_Parts = Sequence[Sequence[int]]
+"""For each column, the places of its parts among the model's."""
+
+
+class ByColumn:
+    def __init__(self, fitted: Fitted, data: Trajectories) -> None:
+        self._playground, manifest = Playground(fitted, data), fitted.manifest
+        self._names, self._schema = manifest.names, manifest.data
+        self._variables = list(manifest.data.places(manifest.names).values())
+        self._actions = list(manifest.data.places(manifest.data.actions).values())
+
+    def overview(self) -> dict[str, Any]:
+        found = self._playground.overview()
+        variables = self._cards(found["variables"], self._names, self._variables)
+        for card, parts in zip(variables, self._variables, strict=True):
+            own = [found["variables"][part] for part in parts]
+            causes = (self._schema.column_of(cause) for one in own for cause in one["causes"])
+            card["causes"] = list(dict.fromkeys(causes))
+            card["differs_in"] = sorted({where for one in own for where in one["differs_in"]})
+        actions = self._cards(found["actions"], self._schema.actions, self._actions)
+        return found | {"variables": variables, "actions": actions}
+
+    def answer(self, question: Question) -> dict[str, Any]:
+        for variable in question.follows:
+            check_index("variable", variable, len(self._variables))
+        asked = {
+            "values": _split("variable", question.values, self._variables),
+            "actions": _split("action", question.actions, self._actions),
+            "follows": {p: e for v, e in question.follows.items() for p in self._variables[v]},
+        }
+        found = self._playground.answer(question.model_copy(update=asked))
+        for key in ("recorded", "forecast", "unedited", "next"):
+            found[key] = found[key] and _joined(found[key], self._variables)
+        found["actions"] = _joined(found["actions"], self._actions)
+        if widths := found["half_widths"]:
+            found["half_widths"] = [widths[own[0]] * (len(own) == 1) for own in self._variables]
+        if touched := found["touched"]:
+            found["touched"] = [any(touched[part] for part in own) for own in self._variables]
+        return found
+
+    def _cards(
+        self, cards: Sequence[dict[str, Any]], names: Sequence[str], columns: _Parts
+    ) -> list[dict[str, Any]]:
+        def category(column: str) -> dict[str, Any]:
+            labels = [printable(label) for label in self._schema.labels[column].names]
+            ends = {"lowest": 0, "highest": len(labels) - 1}
+            return {"name": printable(column), "labels": labels, **ends}
+
+        return [
+            category(self._schema.column_of(names[first])) if others else dict(cards[first])
+            for first, *others in columns
+        ]
+
+
+def _split(kind: str, values: Mapping[int, float], columns: _Parts) -> dict[int, float]:
+    found = {}
+    for column, value in values.items():
+        check_index(kind, column, len(columns))
+        if len(parts := columns[column]) == 1:
+            found[parts[0]] = value
+        else:
+            chosen = parts[min(max(round(value), 0), len(parts) - 1)]
+            found |= {part: float(part == chosen) for part in parts}
+    return found
+
+
+def _joined(values: Sequence[Any], columns: _Parts) -> list[Any]:
+    """Each of `values` is a part's number, or its course. None is a missing one."""
+
+    def likeliest(parts: Sequence[int]) -> Any:
+        shares = np.array([values[part] for part in parts], float)
+        return np.where(np.isnan(shares[0]), np.array(None), shares.argmax(axis=0)).tolist()
+
+    return [values[parts[0]] if len(parts) == 1 else likeliest(parts) for parts in columns]
