@@ -6,13 +6,26 @@ DEV_INSTALLED := .venv/.dev-installed
 # The large install leaves byte code to the first import, since most modules never get one.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test lint install
+.PHONY: demo docs site examples promises hooks test lint install
 
 demo: $(INSTALLED)
 	$(BIN)/whyworld demo --out whyworld-demo
 
 docs: $(INSTALLED)
 	$(BIN)/python -m whyworld.benchmarks.docs docs
+
+site: $(DEV_INSTALLED)
+	$(BIN)/mkdocs build
+
+examples: $(DEV_INSTALLED)
+	$(BIN)/pytest tests/docs -m ""
+
+promises: $(DEV_INSTALLED)
+	PYTHONPATH=tests $(BIN)/python -m promises.add_models
+	PYTHONPATH=tests $(BIN)/python -m promises.surface
+
+hooks: $(DEV_INSTALLED)
+	$(BIN)/pre-commit install
 
 # In the order of their names, the slow files come early and the workers finish together.
 test: $(DEV_INSTALLED)

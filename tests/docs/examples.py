@@ -1,0 +1,34 @@
+"""The examples in the README and the manual."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+_FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
+
+
+class Command(NamedTuple):
+    words: list[str]
+    """Those after `whyworld`."""
+    alone: bool
+    """Whether no other program starts it or feeds it."""
+
+
+def examples(page):
+    """In their order: Python as text, and each use of the command."""
+    for language, text in _FENCED.findall(PAGES[page].read_text("utf-8")):
+        if language == "python":
+            yield text
+        elif language in ("", "bash"):
+            for line in text.replace("\\\n", " ").splitlines():
+                if found := re.search(r"(?:^|\| |^srun .*? )whyworld (.*)", line):
+                    yield Command(shlex.split(found[1], comments=True), found.start(1) == 9)
+
+
+def quoted_commands(page):
+    """Those within sentences and under tables."""
+    text = _FENCED.sub("", PAGES[page].read_text("utf-8"))
+    return [shlex.split(one) for one in re.findall(r"`whyworld ([a-z][^`]*)`", text)]

@@ -1,0 +1,92 @@
+"""Every example uses verbs, flags, settings and arguments that exist, whether or not it is run."""
+
+import ast
+import inspect
+import re
+from dataclasses import fields
+
+import pytest
+import typer
+from docs.examples import PAGES, ROOT, Command, examples, quoted_commands
+
+import whyworld
+from whyworld import benchmarks, catalogue, extend
+from whyworld.cli import app
+from whyworld.cli.options import settings
+from whyworld.data.options import ReadOptions
+
+VERBS = typer.main.get_command(app).commands
+OWNERS = {"whyworld": whyworld, "extend": extend, "model": whyworld.Model, "worn": whyworld.Model}
+DATA_OPTIONS = {one.name for one in fields(ReadOptions)}
+every_page = pytest.mark.parametrize("page", PAGES)
+
+
+def check_command(verb, *words, whole=True):
+    """A command within a sentence may leave out its arguments."""
+    command = VERBS[verb]
+    command.make_parser(command.context_class(command)).parse_args(list(words))
+    given = command.make_context(verb, list(words), resilient_parsing=not whole).params
+    own = settings(given.get("assignments") or given.get("settings"))
+    if verb == "benchmark" and not (given["suite"] or "SUITE").isupper():
+        assert given["suite"] in benchmarks._SUITES
+    if verb == "simulate" and own:
+        catalogue.world(given["world"]).settings().parse(own)
+    if verb in ("fit", "compare") and own:
+        catalogue.method(given["method"]).recipe().settings.parse(own)
+
+
+def check_python(text):
+    for call in (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call)):
+        owner, _, name = ast.unparse(call.func).partition(".")
+        if owner in OWNERS and name.isidentifier():
+            signature = inspect.signature(getattr(OWNERS[owner], name))
+            arguments = [None] * (len(call.args) + (OWNERS[owner] is whyworld.Model))
+            bound = signature.bind(*arguments, **{one.arg: None for one in call.keywords})
+            passed_on = inspect.signature(whyworld.fit).parameters if name == "compare" else ()
+            assert set(bound.arguments.get("options", ())) <= {*DATA_OPTIONS, *passed_on}
+
+
+@every_page
+def test_examples_fit_the_real_options(page):
+    for example in examples(page):
+        check_command(*example.words) if isinstance(example, Command) else check_python(example)
+    for words in quoted_commands(page):
+        check_command(*words, whole=False)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "graph m --jsn",
+        "fit runs",
+        "fit runs -o m --set stepz=1",
+        "simulate particles -o p --set a=1",
+    ],
+)
+def test_a_wrong_command_is_seen(words):
+    with pytest.raises(Exception, match=r"No such option|Missing|no setting"):
+        check_command(*words.split())
+
+
+def test_a_wrong_call_is_seen():
+    with pytest.raises(AssertionError):
+        check_python("model.predict('today.csv', horizen=5)")
+
+
+def test_the_reference_has_every_verb_and_flag():
+    text = PAGES["reference.md"].read_text("utf-8")
+    spelt = set(re.findall(r"[\w-]+", text))
+    for verb, command in VERBS.items():
+        assert f"`{verb}" in text
+        for one in command.params:
+            flags = {*one.opts, *one.secondary_opts}
+            assert one.param_type_name == "argument" or flags & spelt, flags
+
+
+def test_the_contents_have_every_page_and_links_from_outside_hold():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", PAGES["index.md"].read_text("utf-8")))
+    assert listed == set(PAGES) - {"README.md", "index.md"}
+    # MkDocs checks the links among the pages.
+    for name in ("README.md", "CONTRIBUTING.md"):
+        for target in re.findall(r"\]\(([^):#]+)[#)]", (ROOT / name).read_text("utf-8")):
+            assert (ROOT / target).exists(), target
