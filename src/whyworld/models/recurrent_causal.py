@@ -1,5 +1,6 @@
 """VCD's prior: a recurrent mechanism per variable, behind a graph and intervention targets."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax
@@ -89,15 +90,14 @@ class CausalPrior(AbstractRecurrentPrior):
     ) -> SwitchedBelief:
         scenarios = jax.vmap(self.scenario)(jnp.array(environments))
         parents, shifted = jax.vmap(jax.vmap(self._draw, (None, 0)))(scenarios, keys)
-        masked = parents[:, :, None] * inputs[:, :, :, None]
-
-        together = _run_bank(self.shared, masked.reshape(-1, *masked.shape[2:]))
-        local = shared = jax.tree.map(lambda part: part.reshape(masked.shape[:-1]), together)
+        together = (part.reshape(1, -1, *part.shape[2:]) for part in (parents, inputs))
+        shared = _run_banks([self.shared], *together)
+        local = shared = jax.tree.map(lambda part: part.reshape(*inputs.shape[:-1], -1), shared)
         banks = [self.local[environment - 1] for environment in environments if environment]
         if banks:
             # The reference has no bank of its own, and can only be the first group.
             first = len(environments) - len(banks)
-            own = jax.vmap(_run_bank)(stacked(banks), masked[first:])
+            own = _run_banks(banks, parents[first:], inputs[first:])
             local = jax.tree.map(lambda a, b: jnp.concatenate([a[:first], b]), shared, own)
         return SwitchedBelief(
             shared, local, jnp.broadcast_to(shifted[:, :, None], shared.mean.shape)
@@ -135,8 +135,17 @@ def _step_bank(
     return hidden, jax.tree.map(lambda part: part[:, 0], beliefs)
 
 
-def _run_bank(
-    bank: Transition, masked: Float[Array, "window time latent source"]
+def _run_banks(
+    banks: Sequence[Transition],
+    parents: Float[Array, "bank window latent source"],
+    inputs: Float[Array, "bank window time source"],
 ) -> GaussianBelief:
-    beliefs = jax.vmap(Transition.run, (0, 2), 2)(bank, masked)
-    return jax.tree.map(lambda part: part[..., 0], beliefs)
+    """With axes (bank, window, time, latent)."""
+    # The barrier keeps the gradients' products and sums apart. Fused, a CPU takes far longer.
+    masks, sources = jax.lax.optimization_barrier(
+        jnp.broadcast_arrays(parents.swapaxes(1, 2)[:, :, None], inputs.swapaxes(1, 2)[:, None])
+    )
+    masked = masks * sources
+    mechanisms = jax.tree.map(lambda *parts: jnp.concatenate(parts), *banks)
+    beliefs = mechanisms.run(masked.reshape(-1, *masked.shape[2:]))
+    return jax.tree.map(lambda part: part.reshape(masked.shape[:-1]).swapaxes(1, 3), beliefs)

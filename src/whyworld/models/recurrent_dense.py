@@ -57,11 +57,14 @@ class DensePrior(AbstractRecurrentPrior):
         inputs: Float[Array, "group window time source"],
         keys: PRNGKeyArray,
     ) -> GaussianBelief:
+        transitions, shape = stacked(self.transitions), inputs.shape[:-1]
         if len(self.transitions) == 1:
-            return jax.vmap(self.transitions[0].run)(inputs)
-        chosen = self.transition_of[jnp.array(environments)]
-        transitions = jax.tree.map(lambda part: part[chosen], stacked(self.transitions))
-        return jax.vmap(Transition.run)(transitions, inputs)
+            inputs = inputs.reshape(1, -1, *inputs.shape[2:])
+        else:
+            chosen = self.transition_of[jnp.array(environments)]
+            transitions = jax.tree.map(lambda part: part[chosen], transitions)
+        beliefs = transitions.run(inputs.swapaxes(1, 2))
+        return jax.tree.map(lambda part: part.swapaxes(1, 2).reshape(*shape, -1), beliefs)
 
     def structure(self) -> Structure:
         return Structure(edges=None, changes=None)

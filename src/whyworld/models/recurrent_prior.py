@@ -13,6 +13,7 @@ from whyworld.models.gaussian import AbstractAnalyticBelief, GaussianBelief
 from whyworld.models.prior import AbstractPrior
 from whyworld.nn.networks import MLP
 from whyworld.nn.recurrent import GRU
+from whyworld.nn.stacks import run_stack
 
 WARM_UP = 10
 """Frames that an empty recurrent state needs to pick up velocities from noisy codes."""
@@ -39,21 +40,20 @@ class Transition(eqx.Module):
         self, hidden: Float[Array, " hidden"], x: Float[Array, " input"]
     ) -> tuple[Float[Array, " hidden"], GaussianBelief]:
         hidden = self.gru.step(hidden, x)
-        return hidden, self._belief(hidden)
+        return hidden, self._belief(self.head(hidden))
 
-    def run(self, x: Float[Array, "window time input"]) -> GaussianBelief:
-        """The belief after each input, with axes (window, time, output)."""
-        beliefs = self._belief(self.gru.run(x.swapaxes(0, 1)))
-        return jax.tree.map(lambda part: part.swapaxes(0, 1), beliefs)
+    def run(self, x: Float[Array, "stack time window input"]) -> GaussianBelief:
+        """For a stack of transitions, the belief after each input, with the same leading axes."""
+        return self._belief(run_stack(self.head, self.gru.run(x)))
 
-    def _belief(self, hidden: Float[Array, "*batch hidden"]) -> GaussianBelief:
-        centre, excess = jnp.split(self.head(hidden), 2, axis=-1)
+    def _belief(self, outputs: Float[Array, "*batch 2*output"]) -> GaussianBelief:
+        centre, excess = jnp.split(outputs, 2, axis=-1)
         # A soft floor: a clipped variance would get no gradient to rise again.
         return GaussianBelief(centre, self.least_variance + jax.nn.softplus(excess))
 
 
 def stacked(transitions: Sequence[Transition]) -> Transition:
-    """One transition with a new first axis, to `vmap` over."""
+    """One transition with a new first axis, to `run` or to `vmap` over."""
     return jax.tree.map(lambda *parts: jnp.stack(parts), *transitions)
 
 

@@ -1,5 +1,6 @@
 """A gated recurrent unit (Cho et al., 2014), one step at a time or over a known sequence."""
 
+from functools import partial
 from typing import Self
 
 import equinox as eqx
@@ -8,13 +9,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.nn.networks import Dense
+from whyworld.nn.stacks import product, weight_gradient
 
 Hidden = Float[Array, "*batch hidden"]
 
-# One array each for the reset gate, the keep gate and the candidate. Kept side by side in one
-# array, they need slices and joins that XLA's CPU backend does not vectorise.
 Gates = tuple[Hidden, ...]
+"""One array each for the reset gate, the keep gate and the candidate."""
 Recurrence = tuple[Float[Array, "*stack hidden hidden"], ...]
+Sequences = Float[Array, "stack time batch _"]
+_Weights = Float[Array, "stack _ 3*hidden"]
 
 
 class GRU(eqx.Module):
@@ -41,11 +44,21 @@ class GRU(eqx.Module):
         return jnp.zeros_like(self.projections[0].bias)
 
     def step(self, hidden: Hidden, x: Float[Array, "*batch input"]) -> Hidden:
-        return _advance(self.recurrence, hidden, tuple(layer(x) for layer in self.projections))
+        driven = tuple(layer(x) for layer in self.projections)
+        recalled = tuple(hidden @ weight for weight in self.recurrence)
+        reset, keep = _sigmoid(driven[0] + recalled[0]), _sigmoid(driven[1] + recalled[1])
+        candidate = jnp.tanh(driven[2] + reset * recalled[2])
+        return candidate + keep * (hidden - candidate)
 
-    def run(self, x: Float[Array, "time batch input"]) -> Float[Array, "time batch hidden"]:
-        """`step` after `step` from `start`, but faster. Differentiable in reverse mode only."""
-        return _recur(self.recurrence, tuple(layer(x) for layer in self.projections))
+    def run(self, x: Sequences) -> Sequences:
+        """For a stack of units, `step` after `step` from `start`, but faster.
+
+        It is differentiable in reverse mode only.
+        """
+        # As the weight of a constant input, the bias needs no pass of its own over the gates.
+        rows = [jnp.hstack([layer.weight, layer.bias[:, None]]) for layer in self.projections]
+        x = jnp.concatenate([x, jnp.ones((*x.shape[:-1], 1), x.dtype)], axis=-1)
+        return _recur(jnp.concatenate(rows, -1), jnp.concatenate(self.recurrence, -1), x)
 
 
 def _sigmoid(x: Hidden) -> Hidden:
@@ -53,62 +66,69 @@ def _sigmoid(x: Hidden) -> Hidden:
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
-def _gates(driven: Gates, recalled: Gates) -> Gates:
-    reset, keep = _sigmoid(driven[0] + recalled[0]), _sigmoid(driven[1] + recalled[1])
-    return reset, keep, jnp.tanh(driven[2] + reset * recalled[2])
-
-
-def _advance(recurrence: Recurrence, hidden: Hidden, driven: Gates) -> Hidden:
-    _, keep, candidate = _gates(driven, tuple(hidden @ weight for weight in recurrence))
-    return candidate + keep * (hidden - candidate)
+# Products want the stack's axis first, and a scan wants time's. Indexing spares the transposes.
+_at = partial(jax.lax.dynamic_index_in_dim, axis=1, keepdims=False, allow_negative_indices=False)
+_put = partial(jax.lax.dynamic_update_index_in_dim, axis=1, allow_negative_indices=False)
 
 
 @jax.custom_vjp
-def _recur(recurrence: Recurrence, driven: Gates) -> Float[Array, "time batch hidden"]:
-    def advance(hidden: Hidden, driven: Gates) -> tuple[Hidden, Hidden]:
-        hidden = _advance(recurrence, hidden, driven)
-        return hidden, hidden
-
-    return jax.lax.scan(advance, jnp.zeros_like(driven[0][0]), driven)[1]
+def _recur(projection: _Weights, recurrence: _Weights, x: Sequences) -> Sequences:
+    return _recur_forward(projection, recurrence, x)[0]
 
 
 def _recur_forward(
-    recurrence: Recurrence, driven: Gates
-) -> tuple[Hidden, tuple[Recurrence, Gates, Hidden]]:
-    states = _recur(recurrence, driven)
-    return states, (recurrence, driven, states)
+    projection: _Weights, recurrence: _Weights, x: Sequences
+) -> tuple[Sequences, tuple]:
+    driven, width = product(x, projection), recurrence.shape[1]
+
+    def advance(carry: tuple[Hidden, Sequences], time: Array) -> tuple[tuple, Gates]:
+        before, states = carry
+        pushes, push = jnp.split(_at(driven, time), [2 * width], axis=-1)
+        memories, memory = jnp.split(before @ recurrence, [2 * width], axis=-1)
+        gates = _sigmoid(pushes + memories)
+        reset, keep = jnp.split(gates, 2, axis=-1)
+        candidate = jnp.tanh(push + reset * memory)
+        after = candidate + keep * (before - candidate)
+        return (after, _put(states, after, time)), (gates, candidate, memory, before)
+
+    states = jnp.zeros((*x.shape[:-1], width), driven.dtype)
+    (_, states), frames = jax.lax.scan(advance, (states[:, 0], states), jnp.arange(x.shape[1]))
+    return states, (projection, recurrence, x, states, frames)
 
 
-def _recur_backward(
-    saved: tuple[Recurrence, Gates, Hidden], outer: Hidden
-) -> tuple[Recurrence, Gates]:
-    """Backpropagation through time, with only the state's gradient inside the scan.
+def _recur_backward(saved: tuple, outer: Sequences) -> tuple[_Weights, _Weights, Sequences]:
+    """Backpropagation through time, with the weights' gradients formed once, after the scan.
 
     Autodiff would add to the whole weight gradient at every frame. With many small networks
     and few windows each, that memory traffic costs more than the arithmetic.
     """
-    recurrence, driven, states = saved
-    before = jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]])
-    recalled = tuple(before @ weight for weight in recurrence)
-    reset, keep, candidate = _gates(driven, recalled)
-    by_candidate = (1 - keep) * (1 - candidate**2)
-    by_reset = by_candidate * recalled[2] * reset * (1 - reset)
-    by_keep = (before - candidate) * keep * (1 - keep)
-    by_recalled = (by_reset, by_keep, by_candidate * reset)
-    transposed = tuple(weight.T for weight in recurrence)
+    projection, recurrence, x, states, frames = saved
+    transposed, width = recurrence.mT, states.shape[-1]
+    nothing = jnp.zeros_like(outer)
 
-    def retreat(later: Hidden, frame: tuple[Hidden, Gates, Hidden]) -> tuple[Hidden, Hidden]:
-        outer, slopes, keep = frame
-        total = later + outer
-        through_gates = sum((total * s) @ w for s, w in zip(slopes, transposed, strict=True))
-        return total * keep + through_gates, total
+    def retreat(carry: tuple, frame: tuple[Array, Gates]) -> tuple[tuple, None]:
+        later, of_gates, of_candidate = carry
+        time, (gates, candidate, memory, before) = frame
+        reset, keep = jnp.split(gates, 2, axis=-1)
+        total = later + _at(outer, time)
+        to_candidate = total * (1 - keep) * (1 - candidate**2)
+        to_memory = to_candidate * reset
+        to_keep = total * (before - candidate) * keep * (1 - keep)
+        gates = jnp.concatenate([to_memory * memory * (1 - reset), to_keep, to_memory], axis=-1)
+        earlier = total * keep + gates @ transposed
+        stored = _put(of_gates, gates, time), _put(of_candidate, to_candidate, time)
+        return (earlier, *stored), None
 
-    frames = (outer, by_recalled, keep)
-    _, total = jax.lax.scan(retreat, jnp.zeros_like(outer[0]), frames, reverse=True)
-    return (
-        tuple(jnp.einsum("tbh,tbg->hg", before, total * slope) for slope in by_recalled),
-        tuple(total * slope for slope in (by_reset, by_keep, by_candidate)),
+    start = nothing[:, 0], jnp.zeros((*outer.shape[:-1], 3 * width), outer.dtype), nothing
+    frames = jnp.arange(x.shape[1]), frames
+    (_, of_gates, of_candidate), _ = jax.lax.scan(retreat, start, frames, reverse=True)
+    before = jnp.concatenate([nothing[:, :1], states[:, :-1]], axis=1)
+    # The inputs' gates differ from the state's in the last third, which is then changed in place.
+    of_recurrence, of_gates = jax.lax.optimization_barrier(
+        (weight_gradient(before, of_gates), of_gates)
     )
+    of_gates = jax.lax.dynamic_update_slice_in_dim(of_gates, of_candidate, 2 * width, axis=3)
+    return weight_gradient(x, of_gates), of_recurrence, product(of_gates, projection.mT)
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
