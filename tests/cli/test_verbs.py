@@ -231,7 +231,7 @@ from whyworld.cli import main
 try:
     main()
 finally:
-    assert not {"optax", "networkx", "scipy.stats", "matplotlib"} & sys.modules.keys()
+    assert not {"optax", "networkx", "scipy.special", "matplotlib"} & sys.modules.keys()
 """
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     arguments = ["predict", model_file, logs.normal, "-o", tmp_path / "forecast.csv"]

@@ -4,6 +4,7 @@ One is the mean surprise, which any large change raises. The other is Chow's tes
 errors follow the readings, which sees a changed gain or offset far below the noise.
 """
 
+from functools import cache
 from typing import Self
 
 import equinox as eqx
@@ -28,7 +29,6 @@ _MOST_UNSURE = 0.5
 _PER_LOG_LONGER = 0.06
 _RIDGE = 0.5
 _FREEDOMS = np.arange(1, 200)
-_FAR_OUT = scipy.special.chdtri(_FREEDOMS, 1e-4)
 _WOBBLE = 0.05
 """No two healthy runs are alike: the sd of each effect between them, in typical errors."""
 
@@ -110,7 +110,8 @@ class Limits(eqx.Module):
         inverse = np.linalg.inv(spread + ridge * np.eye(gram.shape[-1]))
         freedom = np.sum(inverse * spread, axis=(-2, -1))
         shift = np.sum(pulls * (inverse @ pulls), axis=(-2, -1)) / self.power
-        shift *= _FAR_OUT[0] / np.interp(freedom, _FREEDOMS, _FAR_OUT)
+        far = _far_out()
+        shift *= far[0] / np.interp(freedom, _FREEDOMS, far)
         return np.array([rise, shift]) * (steps >= 0.75 * LENGTHS[0])
 
     def scores(
@@ -173,3 +174,9 @@ def _persistence(pulls: Float[np.ndarray, " time"], clock: int) -> Float[np.ndar
     offset = max(measured[last] - 1.5 * measured[earlier], 0) / LENGTHS[last]
     beyond = measured[earlier:].max() + offset * (LENGTHS[last + 1 :] - LENGTHS[last])
     return np.concatenate([measured, beyond])
+
+
+@cache
+def _far_out() -> Float[np.ndarray, " freedom"]:
+    """Worked out on use, since a forecast should not wait for SciPy."""
+    return scipy.special.chdtri(_FREEDOMS, 1e-4)

@@ -4,6 +4,8 @@ One fit asks for a dozen sizes of batch, and a small model takes far longer to c
 So small jobs are laid end to end in a few lanes of one length, and the loops stop where they end.
 """
 
+from functools import partial
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -70,20 +72,19 @@ def _end_to_end(
 ) -> Float[Array, "lane row 2 latent"]:
     start = prior.start(scenario, key=None)
 
-    def lane(latents: Array, actions: Array, observed: Array) -> Array:
+    def episode(first: Array, found: Array, latents: Array, actions: Array, seen: Array) -> Array:
         def step(row: Array, loop: tuple[tuple[Carry, Array], Array]) -> tuple:
-            inputs = Drive(actions[row]), latents[row + 1], observed[row + 1]
+            inputs = Drive(actions[row]), latents[row + 1], seen[row + 1]
             state, belief = advance(prior, loop[0], inputs)
             return state, loop[1].at[row].set(_mean_and_scale(belief))
 
-        def episode(turn: Array, found: Array) -> Array:
-            first = turn * time
-            loop = (start, latents[first]), found
-            return jax.lax.fori_loop(first, first + time - 1, step, loop)[1]
+        return jax.lax.fori_loop(first, first + time - 1, step, ((start, latents[first]), found))[1]
 
-        return jax.lax.fori_loop(0, turns, episode, jnp.zeros((len(latents), 2, prior.latents)))
+    # Around both loops, `vmap` would trace the step several times over.
+    def take_turn(turn: Array, found: Array) -> Array:
+        return jax.vmap(partial(episode, turn * time))(found, *map(jnp.asarray, rows))
 
-    return jax.vmap(lane)(*map(jnp.asarray, rows))
+    return jax.lax.fori_loop(0, turns, take_turn, jnp.zeros((*rows[0].shape[:2], 2, prior.latents)))
 
 
 def _mean_and_scale(belief: AbstractBelief) -> Float[Array, "2 *batch latent"]:
