@@ -1,8 +1,8 @@
 """Training steps in plain PyTorch, for `whyworld benchmark speed`: python train.py MODEL GIVEN.npz
 
 The file holds the first weights, the batches, the noise and the constants. With those, this takes a
-step on each batch and prints one line of JSON. Then, for each line that it reads, it takes as many
-steps with noise of its own, and prints their seconds: of the CPU, or on a GPU of the clock.
+step on each batch and prints one line of JSON. Then, for each number that it reads, it takes so
+many steps with noise of its own, and prints the seconds of one. On a CPU these are CPU seconds.
 """
 
 import json
@@ -79,12 +79,12 @@ def main(name: str, path: str) -> None:
     for step, noise in enumerate(noises):
         take_step(step, noise)
     answer = {"weights": sum(part.numel() for part in trained), "losses": [before, loss(1)]}
-    print(json.dumps(answer | {"version": torch.__version__}), flush=True)
-    for _ in sys.stdin:
+    print(json.dumps(answer), flush=True)
+    for count in map(int, sys.stdin):
         started = clock()
-        for step, batch in enumerate(batches):
+        for step, batch in enumerate(batches[:count]):
             take_step(step, model.draw(batch))
-        print(clock() - started, flush=True)
+        print((clock() - started) / count, flush=True)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from whyworld.benchmarks.pixels import pixels
 from whyworld.benchmarks.recordings import recordings
 from whyworld.benchmarks.scale import scale
 from whyworld.benchmarks.speed import speed
+from whyworld.benchmarks.suite import LOCAL_PATHS
 from whyworld.benchmarks.table import REPORTED_SEEDS, Plan, Table, command
 from whyworld.benchmarks.theory import theory
 from whyworld.benchmarks.workspace import Workspace
@@ -64,7 +65,7 @@ def run(
     workspace = Workspace(work or WORK, fresh=fresh)
     plan = Plan(path, seeds, methods, effort, settings, suite, workspace)
     table = measure(plan)
-    shown = {name: value for name, value in settings.items() if name != "peers_python"}
+    shown = {name: value for name, value in settings.items() if name not in LOCAL_PATHS}
     private = {"PATH": path, "WORK": workspace.folder, "PYTHON": settings.get("peers_python")}
     return replace(
         table,

@@ -26,7 +26,8 @@ from whyworld.storage.provenance import stamp
 
 OURS = "whyworld"
 FALSE_ALARM = 0.01
-_UNTITLED = ("parts", "peers_python")
+LOCAL_PATHS = ("peers_python", "baselines")
+_UNTITLED = ("parts", *LOCAL_PATHS)
 Columns = dict[str, Figures]
 Findings = dict[str, list[Finding]]
 """Per column, a finding for each recording."""

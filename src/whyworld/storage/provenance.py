@@ -10,7 +10,7 @@ from whyworld.storage.digests import digest
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("whyworld", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "scikit-learn")
-_OPTIONAL = ("gymnasium", "mujoco", "av", "causalts", "dowhy", "pysindy", "tigramite")
+_OPTIONAL = ("gymnasium", "mujoco", "av", "causalts", "dowhy", "pysindy", "tigramite", "torch")
 
 
 def versions(*, optional: bool = True) -> dict[str, str]:

@@ -14,8 +14,8 @@ from whyworld.spec.errors import SettingError
 
 _PARTS: dict[str, Callable[[SpeedSettings, Trial], Columns]] = {
     "start-up": start_up,
-    "vcd": partial(vcd, {"steps": 5}),
-    "vcd-100": partial(vcd, {"steps": 1, "batch": 100}),
+    "vcd": partial(vcd, {"steps": 10}),
+    "vcd-100": partial(vcd, {"steps": 4, "batch": 100}),
     "biscuit-vae": partial(biscuit_vae, {}),
     "biscuit-vae-adam": partial(biscuit_vae, {"optimiser": "adam"}),
     "auto-particles": on_particles,

@@ -28,10 +28,10 @@ class Baseline:
         self._process, self._told, self._patience = process, told, patience
         self.first: dict[str, Any] = self._answer()
 
-    def seconds(self) -> float:
-        """Of as many steps again."""
+    def seconds(self, steps: int) -> float:
+        """Of one among so many more."""
         with suppress(BrokenPipeError):
-            print(file=self._process.stdin, flush=True)
+            print(steps, file=self._process.stdin, flush=True)
         return self._answer()
 
     def _answer(self) -> Any:

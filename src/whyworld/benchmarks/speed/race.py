@@ -1,6 +1,7 @@
 """A step of ours, timed in turns with the machine's best rate and with any baselines."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from statistics import median
 
@@ -61,6 +62,10 @@ def race(
     return columns
 
 
+def spread(row: str, rounds: Sequence[float]) -> Figures:
+    return {row: median(rounds), f"{row}, lowest": min(rounds), f"{row}, highest": max(rounds)}
+
+
 def _given(
     steps: Steps, constants: Mapping[str, float], noise: Callable[[PRNGKeyArray], PyTree]
 ) -> PyTree:
@@ -78,21 +83,24 @@ def _given(
 def _in_turns(own: SpeedSettings, steps: Steps, rivals: Mapping[str, Baseline]) -> Columns:
     """Each ratio is the median of those within a round, so that a busy spell cancels out."""
     ours, rates, theirs = [], [], {column: [] for column in rivals}
+    # A baseline has no cost per call to spread, so a fifth as many steps will do. SOAP needs them
+    # all, to have its share of the rare steps that find new axes.
+    count = steps.count if steps.stage.budget.optimiser == "soap" else math.ceil(steps.count / 5)
     for _ in range(own.rounds):
         rates.append(multiplying_rate())
         ours.append(steps.seconds())
         for column, rival in rivals.items():
-            theirs[column].append(rival.seconds() / steps.count)
+            theirs[column].append(rival.seconds(count))
     reached = steps.operations() / np.array(ours)
     columns: Columns = {
         OURS: {
             _TIME: 1000 * median(ours),
             "GFLOP/s in matrix products": median(reached) / 1e9,
             "the machine's GFLOP/s": median(rates) / 1e9,
-            "share of the machine's rate": median(reached / rates),
+            **spread("share of the machine's rate", (reached / rates).tolist()),
         }
     }
     for column, seconds in theirs.items():
-        ratio = median(np.divide(seconds, ours))
-        columns[column] = {_TIME: 1000 * median(seconds), "times as long as ours": ratio}
+        ratios = np.divide(seconds, ours).tolist()
+        columns[column] = {_TIME: 1000 * median(seconds), **spread("times as long as ours", ratios)}
     return columns

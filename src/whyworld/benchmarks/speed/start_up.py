@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from whyworld.benchmarks.changes.systems import SYSTEMS, record
+from whyworld.benchmarks.speed.race import spread
 from whyworld.benchmarks.speed.settings import SpeedSettings
 from whyworld.benchmarks.suite import OURS, Columns, Trial
 from whyworld.benchmarks.table import Figures
@@ -41,7 +42,7 @@ def start_up(own: SpeedSettings, trial: Trial) -> Columns:
         figures: Figures = {}
         for name, (arguments, rounds) in commands.items():
             wall, cpu = zip(*(_seconds(arguments, environment) for _ in range(rounds)), strict=True)
-            figures |= {f"{name}, seconds": median(wall), f"{name}, CPU seconds": median(cpu)}
+            figures |= {f"{name}, seconds": median(wall), **spread(f"{name}, CPU seconds", cpu)}
     return {OURS: figures}
 
 
