@@ -262,3 +262,8 @@ def test_the_module_runs_as_the_command():
     command = [sys.executable, "-m", "whyworld", "inspect", "nowhere.csv"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 2 and result.stderr.startswith("Error: ")
+
+
+def test_the_help_cuts_no_summary_short_and_brackets_an_optional_argument_once(run):
+    assert "...\n" not in run("--help").out.partition("Commands:")[2]
+    assert not any("[[" in run(verb, "--help").out for verb in ("compare", "watch", "benchmark"))

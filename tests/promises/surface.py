@@ -90,7 +90,8 @@ def command_line():
     def described(command):
         places = (one for one in command.params if one.param_type_name == "argument")
         for place, one in enumerate(places, 1):
-            yield f"{place}: {one.metavar}" + " ..." * (one.nargs < 0)
+            name = one.metavar if one.required else f"[{one.metavar}]"
+            yield f"{place}: {name}" + " ..." * (one.nargs < 0)
         for one in command.params:
             if one.param_type_name == "option":
                 default = "" if one.default is None or one.is_flag else f"={one.default}"

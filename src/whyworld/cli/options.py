@@ -151,7 +151,7 @@ def with_fit_options(verb: Verb) -> Verb:
         edges = {name: values[name] or () for name in ("require", "forbid")}
         return values | edges | {"settings": settings(values["settings"])}
 
-    return _with_options(verb, added, parsed)
+    return _with_options(verb, added, parsed, first=True)
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> Parameter:
@@ -159,19 +159,28 @@ def _keyword(name: str, annotation: Any, default: Any) -> Parameter:
 
 
 def _with_options(
-    verb: Verb, added: list[Parameter], convert: Callable[[dict[str, Any]], dict[str, Any]]
+    verb: Verb,
+    added: list[Parameter],
+    convert: Callable[[dict[str, Any]], dict[str, Any]],
+    *,
+    first: bool = False,
 ) -> Verb:
-    """Typer reads a verb's options off its signature."""
+    """Typer reads the options off the signature, and the help lists them in its order."""
     signature = inspect.signature(verb)
-    own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
+    own = [
+        one.replace(kind=one.KEYWORD_ONLY)
+        for one in signature.parameters.values()
+        if one.kind is not one.VAR_KEYWORD
+    ]
+    every = sorted(added + own if first else own + added, key=lambda p: p.default is not p.empty)
 
     @functools.wraps(verb)
     def run(**arguments: Any) -> None:
         values = {one.name: arguments.pop(one.name) for one in added}
         verb(**arguments, **convert(values))
 
-    run.__signature__ = signature.replace(parameters=own + added)  # pyright: ignore[reportAttributeAccessIssue]
-    run.__annotations__ = {one.name: one.annotation for one in own + added}
+    run.__signature__ = signature.replace(parameters=every)  # pyright: ignore[reportAttributeAccessIssue]
+    run.__annotations__ = {one.name: one.annotation for one in every}
     return run
 
 

@@ -36,7 +36,7 @@ def report(
 def compare(
     before: Annotated[Path, Argument(metavar="BEFORE", help="A file or folder to fit on.")],
     after: Annotated[
-        list[Path] | None, Argument(metavar="[AFTER]", help="Files or folders to diagnose.")
+        list[Path] | None, Argument(metavar="AFTER", help="Files or folders to diagnose.")
     ] = None,
     split: Annotated[
         int | None, Option(metavar="ROW", help="Instead of AFTER: BEFORE's rows from this one on.")
@@ -49,7 +49,7 @@ def compare(
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
-    """Fit on BEFORE, diagnose AFTER and write the report, in one step."""
+    """Fit on BEFORE, diagnose AFTER and write the report, in one go."""
     check_output(output, REPORT_SUFFIXES, [before, *(after or ())])
     options |= {"split": split, "false_alarm": false_alarm, "save_model": save_model}
     save(whyworld.compare(before, after or None, **options), output, as_json)
@@ -63,5 +63,5 @@ def explore(
     browser: Annotated[bool, Option(help="Open the page.")] = True,
     **options: Any,
 ) -> None:
-    """Play with a model in a local page: click, drag, swap mechanisms and scrub."""
+    """Play with a model in a local page: click, drag and scrub."""
     whyworld.load(model).explore(data, port=port, browser=browser, **options)

@@ -235,7 +235,7 @@ def predict(
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
-    """Forecast each episode from its first frames and its actions, or ask what if."""
+    """Forecast from the first frames and the actions, or ask what if."""
     values = what_if.values(do)
     inputs = _inputs(model, [*data, *map(Path, values.values())], options)
     options |= {"closed_loop": closed_loop, "do": values, "cut": cut or ()}
@@ -281,7 +281,7 @@ def score(
 def benchmark(
     suite: Annotated[str, Argument(metavar="SUITE", help="Such as particles or ablations.")],
     path: Annotated[
-        Path | None, Argument(metavar="[PATH]", help="Recordings, for a suite that needs them.")
+        Path | None, Argument(metavar="PATH", help="Recordings, for a suite that needs them.")
     ] = None,
     seeds: Annotated[
         str | None, Option(metavar="N|A,B,...", help="How many seeds, from 0, or which.")

@@ -27,7 +27,7 @@ def watch(
     model: ModelFile,
     file: Annotated[
         Path | None,
-        Argument(metavar="[FILE]", help="A table that may grow. Default: standard input."),
+        Argument(metavar="FILE", help="A table that may grow. Default: standard input."),
     ] = None,
     against: Against = None,
     false_alarm: Annotated[
