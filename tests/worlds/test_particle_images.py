@@ -4,7 +4,7 @@ import pytest
 import whyworld
 from whyworld.data.spool import is_mapped
 from whyworld.spec.errors import SettingError
-from whyworld.worlds.particles import ParticleSettings
+from whyworld.worlds.particles.settings import ParticleSettings
 
 SMALL = {"observation": "images", "interventions": 0, "episodes": 1, "length": 6}
 LAST_COLOUR = (255, 51, 204)

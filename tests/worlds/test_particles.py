@@ -2,16 +2,10 @@ import numpy as np
 import pytest
 
 from whyworld.spec.errors import SettingError
-from whyworld.worlds.particles import (
-    ParticleSettings,
-    Physics,
-    _run,
-    accelerations,
-    advance,
-    physics,
-    simulate,
-    true_edges,
-)
+from whyworld.worlds.particles import motion
+from whyworld.worlds.particles.motion import Physics, accelerations, advance, physics, true_edges
+from whyworld.worlds.particles.recording import simulate
+from whyworld.worlds.particles.settings import ParticleSettings
 
 FRAME = 0.04
 TABLE_3 = [
@@ -105,7 +99,7 @@ def test_a_repeated_intervention_is_refused():
 
 def test_advancing_frame_by_frame_is_the_simulation():
     law = Physics(*(part[None] for part in physics(4, 5)))
-    positions, actions = _run(law, 60, 3.0, np.random.default_rng(0))[:2]
+    positions, actions = motion.run(law, 60, 3.0, np.random.default_rng(0))[:2]
     start = np.random.default_rng(0).normal(size=(2, 1, 4, 2))
     position, velocity = start[0], 2 * start[1]
     for frame in range(60):

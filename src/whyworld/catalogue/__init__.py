@@ -102,8 +102,8 @@ DEMO_WORLD = "particles"
 WORLDS = {
     "particles": World(
         "particles joined by springs and fields, under 18 interventions (Lei et al., 2023)",
-        "whyworld.worlds.particles:simulate",
-        "whyworld.worlds.particles:ParticleSettings",
+        "whyworld.worlds.particles.recording:simulate",
+        "whyworld.worlds.particles.settings:ParticleSettings",
     ),
     "voronoi": World(
         "coloured tiles whose hidden variables an unseen robot touches (Lippe et al., 2023)",

@@ -10,7 +10,7 @@ import whyworld
 from whyworld.benchmarks.suite import OURS, Columns, Trial
 from whyworld.benchmarks.table import Figures
 from whyworld.data.trajectories import Trajectories
-from whyworld.worlds.particles import true_edges
+from whyworld.worlds.particles.motion import true_edges
 
 _WORLD = {"radius": 0.3, "interventions": "0,5", "run": 250, "policy": "exploring"}
 _EPISODES = {"quick": 600, "normal": 2000, "thorough": 2000}

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from whyworld.benchmarks.changes.systems import SYSTEMS, record
 from whyworld.benchmarks.suite import OURS, Columns, Trial, merged
 from whyworld.spec.progress import showing
-from whyworld.worlds import particles
+from whyworld.worlds.particles import motion
 
 _PLAIN = "plain forecast"
 _CONTEXT = 10
@@ -79,7 +79,7 @@ def what_if(trial: Trial) -> Columns:
 
 
 def _descendants(change: _Change) -> Bool[np.ndarray, " variable"]:
-    edges = particles.true_edges(_PARTICLES)
+    edges = motion.true_edges(_PARTICLES)
     reached = edges[:, change.source]
     if change.effect is not None:
         reached = np.arange(len(edges)) == change.effect
@@ -94,7 +94,7 @@ def _particles(seed: int, change: _Change | None) -> Float[np.ndarray, "run time
     position, velocity = random.normal(size=shape).clip(-2.5, 2.5), 2 * random.normal(size=shape)
     log = np.zeros((_TESTS, _CONTEXT + _HORIZON, 2 * _PARTICLES + 2))
     log[..., -2:] = _ACTION_SD * random.normal(size=log[..., -2:].shape)
-    law = particles.physics(_PARTICLES)
+    law = motion.physics(_PARTICLES)
 
     def held(source: int, value: float | np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
         own = np.arange(2 * _PARTICLES).reshape(-1, 2) == source
@@ -107,11 +107,11 @@ def _particles(seed: int, change: _Change | None) -> Float[np.ndarray, "run time
             row[:, acting.source] = acting.value
             now, position, velocity = held(acting.source, acting.value)
         row[:, :-2] = position.reshape(_TESTS, -1)
-        after = particles.advance(now, position, velocity, row[:, -2:])
+        after = motion.advance(now, position, velocity, row[:, -2:])
         if acting and acting.effect is not None:
             # The effect moves as it would if its cause had stood still.
             frozen = held(acting.source, log[:, _CONTEXT - 1, acting.source])
-            for own, other in zip(after, particles.advance(*frozen, row[:, -2:]), strict=True):
+            for own, other in zip(after, motion.advance(*frozen, row[:, -2:]), strict=True):
                 own[:, *divmod(acting.effect, 2)] = other[:, *divmod(acting.effect, 2)]
         position, velocity = after
     return log
