@@ -20,6 +20,7 @@ from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.knowledge import Edges, as_list
 from whyworld.api.fitting.samples import in_runs
+from whyworld.api.forecasting import predict
 from whyworld.api.frames import interactions, pictures
 from whyworld.api.frames.images import drawn, seen_through
 from whyworld.api.frames.interactions import InteractionMap
@@ -28,7 +29,7 @@ from whyworld.api.recordings import Data, read_with_notes
 from whyworld.api.results.categories import diagnosis_by_column, forecast_by_column, graph_by_column
 from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.encoding import Encoding, encode
-from whyworld.api.results.prediction import Prediction, predict
+from whyworld.api.results.prediction import Prediction
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError

@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from whyworld.api.fitted import Fitted
+from whyworld.api.forecasting import choose_context
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.diagnosis_text import changed_names
 from whyworld.api.results.graph import Graph
 from whyworld.api.results.plots import diagram, evidence_drawing, graph_drawing
-from whyworld.api.results.prediction import choose_context
 from whyworld.data.kinds.parts import joined
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series

@@ -8,8 +8,8 @@ import numpy as np
 
 from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
+from whyworld.api.forecasting import choose_context
 from whyworld.api.frames.images import seen_through
-from whyworld.api.results.prediction import choose_context
 from whyworld.api.scoring.recovery_text import recovery_lines
 from whyworld.api.text import counted, lines, listing, number, table, tell
 from whyworld.data.long.sample import to_score_on

@@ -11,7 +11,8 @@ from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span
 from whyworld.api.fitted import Fitted
-from whyworld.api.results.prediction import Outline, Prediction, carried_out, extent, outlined
+from whyworld.api.forecasting import Outline, carried_out, extent, outlined
+from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import listing, tell
 from whyworld.api.what_if.question import WhatIf, source_scaling
 from whyworld.api.what_if.warnings import warnings_of

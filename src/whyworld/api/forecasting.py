@@ -1,0 +1,207 @@
+"""Forecasts from the first frames of each episode and its actions, with intervals."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.api.arguments import Span, frames
+from whyworld.api.fitted import Fitted
+from whyworld.api.results.prediction import Prediction
+from whyworld.api.text import counted, listing, tell
+from whyworld.data.arrays import padded
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.windows import Series
+from whyworld.evaluation.cases import Cases, model_forecast, openings
+from whyworld.models.inference import Forecast, context_needed
+from whyworld.spec.errors import DataError, SettingError
+
+_MOST_VALUES = 200_000_000
+
+
+class Outline(NamedTuple):
+    """What is to be forecast. All but the context and `driven` have one entry per episode."""
+
+    context: int
+    horizons: Int[np.ndarray, " episode"]
+    environments: list[str]
+    series: list[Series]
+    chosen: Int[np.ndarray, " episode"]
+    """The first frame whose actions are the controller's, or one past the end."""
+    driven: list[int]
+    """The actions that it chooses from there."""
+
+
+Forecaster = Callable[[Cases, list[int]], Forecast]
+"""From the openings of some episodes, and which episodes those are."""
+
+
+def predict(
+    fitted: Fitted,
+    data: Trajectories,
+    context: Span | None,
+    horizon: Span | None,
+    environment: str | None,
+    closed_loop: bool,
+) -> Prediction:
+    given, horizons = extent(fitted, data, context, horizon)
+    environments = fitted.forecast_environments(data, environment)
+    outline = outlined(fitted, data, given, horizons, environments, closed_loop)
+    return carried_out(fitted, data, outline, lambda cases, _: model_forecast(fitted.world, cases))
+
+
+def extent(
+    fitted: Fitted, data: Trajectories, context: Span | None, horizon: Span | None
+) -> tuple[int, Int[np.ndarray, " episode"]]:
+    """The context and each episode's horizon, in frames."""
+    lengths = np.array([len(episode) for episode in data.episodes])
+    wanted = None if horizon is None else frames("horizon", horizon, fitted.manifest.data.step)
+    given = choose_context(fitted, context, int(lengths.max()) - (wanted is None))
+    return given, _horizons(data, lengths, given, wanted)
+
+
+def carried_out(
+    fitted: Fitted, data: Trajectories, outline: Outline, forecaster: Forecaster
+) -> Prediction:
+    schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
+    given, horizons, environments, series, chosen, driven = outline
+    values = [episode.observations[:given] for episode in data.episodes]
+    widths = [np.zeros(one.shape) for one in values]
+    actions = [episode.actions[:given] for episode in data.episodes]
+    for index, forecast, done in _forecasts(outline, forecaster):
+        piloted = chosen[index] < len(done)
+        intervals = fitted.loop.intervals if piloted and fitted.loop else fitted.intervals
+        width = intervals.half_widths(series[index].environment, len(forecast))
+        values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
+        actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
+        own = np.s_[chosen[index] :, driven]
+        actions[index][own] = fitted.manifest.action_scaling.restore(done)[own]
+        widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
+    times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
+    episodes = tuple(map(_as_recorded, data.episodes, values, actions, environments))
+    centre, width = padded(values), padded(widths)
+    return Prediction(
+        observations=centre,
+        lower=centre - width,
+        upper=centre + width,
+        time=padded(times),
+        length=np.array([len(one) for one in values]),
+        context=given,
+        names=list(schema.observations),
+        files=[episode.file for episode in data.episodes],
+        environments=environments,
+        closed_loop=[schema.actions[a] for a in driven if (chosen < given + horizons).any()],
+        _recordings=Trajectories(episodes, data.schema),
+        _given=data,
+    )
+
+
+def choose_context(fitted: Fitted, context: Span | None, room: int) -> int:
+    """The user's choice, or else what the model needs, as far as there is `room`."""
+    if context is None:
+        given = max(min(fitted.context, room), 1)
+    else:
+        given = frames("context", context, fitted.manifest.data.step)
+    if given < (needed := context_needed(fitted.world)):
+        tell(f"The context is {counted(given, 'frame')}. This model does better with {needed}.")
+    return given
+
+
+def _horizons(
+    data: Trajectories, lengths: Int[np.ndarray, " episode"], context: int, wanted: int | None
+) -> Int[np.ndarray, " episode"]:
+    """Frames to forecast in each episode: 0 where it has too few to start from."""
+    if wanted is None:
+        horizons = np.maximum(lengths - context, 0)
+    else:
+        horizons = np.where(lengths >= context, wanted, 0)
+    if not horizons.any():
+        extend = ", or a --horizon to forecast past the end" if lengths.max() == context else ""
+        raise DataError(
+            f"The longest episode has {counted(int(lengths.max()), 'frame')}, which is too few for "
+            f"a context of {context}. Give a shorter --context{extend}."
+        )
+    if len(data) * (context + int(horizons.max())) * len(data.schema.observations) > _MOST_VALUES:
+        raise SettingError(
+            f"That forecast has over {_MOST_VALUES:,} values. "
+            "Give a shorter --horizon, or fewer episodes at a time."
+        )
+    for episode, horizon in zip(data.episodes, horizons, strict=True):
+        if horizon and np.isnan(episode.observations[:context]).all():
+            raise DataError(
+                f"The first {counted(context, 'frame')} of {episode.file} are blank, so there is "
+                "nothing to forecast from. Give a longer --context, or other --rows."
+            )
+    if short := int((horizons == 0).sum()):
+        tell(f"Too short to forecast, and left as given: {counted(short, 'episode')}.")
+    return horizons
+
+
+def outlined(
+    fitted: Fitted,
+    data: Trajectories,
+    context: int,
+    horizons: Int[np.ndarray, " episode"],
+    environments: list[str],
+    closed_loop: bool,
+    dictated: Collection[str] = (),
+) -> Outline:
+    """Settles who chooses the actions, other than those that are `dictated`."""
+    names, ends = [name for name in data.schema.actions if name not in dictated], context + horizons
+    steered = [action for action in fitted.driven if data.schema.actions[action] in names]
+    driven = [data.schema.actions[action] for action in steered]
+    if closed_loop and not fitted.driven:
+        raise SettingError(
+            "No action followed the state in the data that the model was fitted on, so there is "
+            "no controller for --closed-loop. Leave it out."
+        )
+    recorded = np.array([len(e) if e.commanded is None else e.commanded for e in data.episodes])
+    # The last frame's action leads nowhere, so its absence is no reason to speak.
+    short = int(((recorded < ends - 1) & (horizons > 0)).sum())
+    if names and short:
+        tell(f"The horizon passes the end of the recorded actions in {counted(short, 'episode')}.")
+    if driven and (short or closed_loop):
+        tell(f"The learned controller chooses {listing(driven)}.")
+    if short and (held := [name for name in names if name not in driven]):
+        tell(f"The last action is held from there for {listing(held)}.")
+    first = np.minimum(recorded, context) if closed_loop else recorded
+    chosen = np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
+    series = fitted.series(data, environments)
+    return Outline(context, horizons, environments, series, chosen, steered)
+
+
+def _forecasts(
+    outline: Outline, forecaster: Forecaster
+) -> Iterator[
+    tuple[int, Float[np.ndarray, "horizon observation"], Float[np.ndarray, "time action"]]
+]:
+    context, horizons, _, series, chosen, driven = outline
+    # Horizons within a factor of four share a shape, and so a compilation.
+    groups = defaultdict(list)
+    for index in np.flatnonzero(horizons):
+        groups[int(horizons[index]).bit_length() // 2].append(index)
+    for members in groups.values():
+        cases = openings([series[i] for i in members], context, int(horizons[members].max()))
+        for actions, index in zip(cases.actions, members, strict=True):
+            if chosen[index] < context + horizons[index]:
+                actions[chosen[index] :, driven] = np.nan
+        for index, path, actions in zip(members, *forecaster(cases, members), strict=True):
+            yield index, path[: horizons[index]], actions[: context + horizons[index]]
+
+
+def _as_recorded(
+    episode: Episode,
+    values: Float[np.ndarray, "time observation"],
+    actions: Float[np.ndarray, "time action"],
+    environment: str,
+) -> Episode:
+    return Episode(values, actions, environment, episode.file, np.arange(len(values)))
+
+
+def _times(episode: Episode, length: int, step: float | None) -> Float[np.ndarray, " time"]:
+    if episode.times is None or step is None:
+        return np.arange(length) * (step or 1.0)
+    beyond = episode.times[-1] + step * np.arange(1, length - len(episode) + 1)
+    return np.concatenate([episode.times[:length], beyond])
