@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -78,6 +79,11 @@ def is_video(path: Path) -> bool:
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def count_pictures(names: Iterable[str]) -> int:
+    """Without making a path of each, which takes twenty times as long."""
+    return sum(name.lower().endswith(PICTURE_SUFFIXES) for name in names)
 
 
 def bare_name(path: Path) -> str:

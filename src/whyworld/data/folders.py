@@ -6,7 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from whyworld.data.archives import reader as archives
-from whyworld.data.file_names import HIDDEN_PREFIXES, is_arrays, is_data_set, is_table, is_video
+from whyworld.data.file_names import (
+    HIDDEN_PREFIXES,
+    count_pictures,
+    is_arrays,
+    is_data_set,
+    is_table,
+    is_video,
+)
+from whyworld.data.limits import check_frame_count
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.video.clips import ClipFinder
@@ -21,6 +29,7 @@ def walk(folder: Path, notes: Notes) -> Iterator[Path]:
     """
     seen = set()
     for root, folders, names in os.walk(folder, followlinks=True, onerror=_reraise):
+        check_frame_count(count_pictures(names), root)
         seen.add(Path(root).resolve())
         if archives.layout_of(Path(root)) or is_data_set(Path(root)):
             folders.clear()

@@ -3,6 +3,7 @@
 from whyworld.spec.errors import DataError
 
 MAX_COLUMNS = 10_000
+MAX_ROWS = 200_000_000
 MAX_LINE_LENGTH = 1_000_000
 MAX_TEXT_BYTES = 2**30
 MAX_ARRAY_BYTES = 8 * 2**30
@@ -34,6 +35,14 @@ def check_width(columns: int, file: str) -> None:
         raise DataError(
             f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. If each row is "
             "one signal, add --transpose; otherwise save only the columns that you need."
+        )
+
+
+def check_rows(rows: int, file: str) -> None:
+    if rows > MAX_ROWS:
+        raise DataError(
+            f"{file} has about {rows / 1e6:,.0f} million rows, and the limit is {MAX_ROWS:,}. "
+            "Split it into smaller files, or save fewer rows."
         )
 
 

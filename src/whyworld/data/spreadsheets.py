@@ -1,7 +1,6 @@
 """Workbooks, through python-calamine. A sheet becomes lines of text, and is read as those are."""
 
 import datetime
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,12 +18,12 @@ from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.table import Table
 from whyworld.data.text import table_of_lines
+from whyworld.data.workbook_size import check_workbook
 from whyworld.spec.errors import DataError
 from whyworld.spec.silence import STDERR, silenced
 
 Rows = list[list[Any]]
 
-_EXTENT = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]{1,3})(\d{1,9})"')
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _FEWEST_ROWS = 3
 _SAMPLED_ROWS = 2 * PREAMBLE_LINES
@@ -33,7 +32,7 @@ _SAMPLED_ROWS = 2 * PREAMBLE_LINES
 def read_spreadsheet(path: Path, options: ReadOptions, notes: Notes) -> Table:
     file = str(path)
     try:
-        _check_size(path)
+        check_workbook(path, options.transpose)
         # A panic is printed before it is raised.
         with (
             silenced(STDERR),
@@ -55,25 +54,6 @@ def read_spreadsheet(path: Path, options: ReadOptions, notes: Notes) -> Table:
     lines = ["\t".join(_text(cell, decimal) for cell in row) for row in rows]
     options = replace(options, separator="tab", decimal=decimal)
     return table_of_lines([""] * first_row + lines, file, options, notes, keep_blank_end=False)
-
-
-def _check_size(path: Path) -> None:
-    """A sheet is unpacked to a full grid, which one far-off cell can make larger than memory."""
-    file, packed = str(path), path.stat().st_size
-    limits.check_size(packed, limits.MAX_TEXT_BYTES, file)
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        limits.check_size(size, limits.most_unpacked(packed), file)
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                with archive.open(name) as sheet:
-                    extent = _EXTENT.search(sheet.read(4096))
-                if extent:
-                    letters = enumerate(reversed(extent[1]))
-                    columns = sum((letter - ord("@")) * 26**place for place, letter in letters)
-                    limits.check_cells(int(extent[2]), columns, file)
 
 
 def _sheets(book: CalamineWorkbook, file: str) -> Iterator[tuple[str, int, Rows]]:

@@ -75,15 +75,18 @@ def _fields(bag: AnyReader, connections: list[Any], file: str, notes: Notes) -> 
     """Every value of every message, by topic and in the order of the definitions."""
     found: dict[tuple[str, str], tuple[list[float], list[Any]]] = defaultdict(lambda: ([], []))
     count, start = 0, bag.start_time
+    unmet, expected = {one.id: one.msgcount for one in connections}, 0
     for connection, stamp, raw in bag.messages(connections) if connections else ():
         time, message = (stamp - start) / 1e9, bag.deserialize(raw, connection.msgtype)
-        for name, value in messages.values(message, connection.topic):
+        own = [*messages.values(message, connection.topic)]
+        for name, value in own:
             times, values = found[connection.topic, name]
             times.append(time)
             values.append(value)
-            count += 1
+        # The bag's index counts its messages, so each topic's first tells how much is to come.
+        count, expected = count + len(own), expected + len(own) * unmet.pop(connection.id, 0)
         limits.check_width(len(found), file)
-        limits.check_size(_BYTES_PER_VALUE * count, limits.MAX_ARRAY_BYTES, file)
+        limits.check_size(_BYTES_PER_VALUE * max(count, expected), limits.MAX_ARRAY_BYTES, file)
     if long := [name for (_, name), (_, values) in found.items() if None in values]:
         notes.add(f"Lists of over {messages.LONGEST_LIST} values, left out: {listed(long)}", file)
     return {

@@ -12,6 +12,7 @@ from PIL import Image
 from whyworld.data import limits
 from whyworld.data.columns import Columns
 from whyworld.data.datasets.dataset import Camera, DataSet
+from whyworld.data.images.pictures import opened_picture
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.video.footage import Footage
@@ -94,13 +95,9 @@ def _picture(frame: Image.Image | np.ndarray | bytes, source: str) -> Image.Imag
         if frame.ndim == 3 and frame.shape[2] > 4:
             frame = np.moveaxis(frame, 0, 2)
         return Image.fromarray(frame[..., 0] if frame.shape[2:] == (1,) else frame)
-    try:
-        with Image.open(io.BytesIO(frame), formats=("PNG", "JPEG")) as stored:  # type: ignore[arg-type]
-            limits.check_source_frame(stored.size, source)
-            if stored.mode.startswith(("I", "F")):
-                raise DataError(f"{source} holds depths, not pictures. Name another camera.")
-            return stored.convert("L" if stored.mode == "L" else "RGB")
-    except (OSError, SyntaxError, ValueError, TypeError, Image.DecompressionBombError):
-        raise DataError(
-            f"A frame of {source} is damaged, or is neither PNG nor JPEG. Copy the data again."
-        ) from None
+    # A frame that is absent, or is anything but bytes, counts as damaged.
+    content = frame if isinstance(frame, bytes | np.ndarray) else b""
+    with opened_picture(io.BytesIO(bytes(content)), f"A frame of {source}") as stored:
+        if stored.mode.startswith(("I", "F")):
+            raise DataError(f"{source} holds depths, not pictures. Name another camera.")
+        return stored.convert("L" if stored.mode == "L" else "RGB")

@@ -45,6 +45,7 @@ def check_contents(file: h5py.File, path: Path) -> None:
                 "Copy the data itself into this file."
             )
         if is_array and one.shape:
+            limits.check_rows(one.shape[0], str(path))
             if is_camera(one):
                 limits.check_source_frame(one.shape[1:], str(path))
             elif not is_grid(one.shape[1:]):
@@ -52,10 +53,10 @@ def check_contents(file: h5py.File, path: Path) -> None:
     limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
 
 
-def arrays_in(group: h5py.Group, above: tuple[h5py.Group, ...] = ()) -> dict[str, h5py.Dataset]:
+def arrays_in(group: Any, above: tuple[h5py.Group, ...] = ()) -> dict[str, h5py.Dataset]:
     """Those with rows, at any depth, by their paths with dots for slashes."""
     found = {}
-    for name, one in group.items():
+    for name, one in group.items() if isinstance(group, h5py.Group) else ():
         if isinstance(one, h5py.Dataset) and one.shape:
             found[name] = one
         elif isinstance(one, h5py.Group) and len(above) < _DEEPEST and one not in (*above, group):
@@ -71,6 +72,8 @@ def is_camera(array: h5py.Dataset) -> bool:
 def load(arrays: dict[str, h5py.Dataset], path: Path, notes: Notes) -> Signals:
     """The numbers and the labels among them."""
     signals, others = {}, []
+    rows = (one.shape[1:] for one in arrays.values() if not is_camera(one))
+    limits.check_width(sum(math.prod(row) for row in rows if not is_grid(row)), str(path))
     for key, array in arrays.items():
         if is_camera(array):
             continue

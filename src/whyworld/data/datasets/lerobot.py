@@ -61,6 +61,8 @@ class _Folder:
                 table = load_parquet(file)
                 kept = [name for name in table.column_names if not name.startswith("stats/")]
                 entries += table.select(kept).to_pylist()
+        # A recording that was stopped and taken up again may list an episode twice.
+        entries = [*{entry["episode_index"]: entry for entry in entries}.values()]
         if len(entries) < max(self.info.total_episodes, 1):
             raise DataError(
                 f"{meta} lists {len(entries)} episodes, where info.json counts "
@@ -98,6 +100,8 @@ def read_lerobot(path: Path, notes: Notes) -> DataSet:
         keys = [key for key, one in features.items() if not (key in filmed or is_grid(one.shape))]
         lengths = [int(entry["length"]) for entry in folder.entries]
         width = sum(int(np.prod(features[key].shape)) for key in keys)
+        limits.check_width(width, file)
+        limits.check_rows(sum(lengths), file)
         limits.check_size(8 * width * sum(lengths), limits.MAX_ARRAY_BYTES, file)
         tables = _Tables(folder, keys)
         episodes = {
@@ -123,7 +127,14 @@ def read_lerobot(path: Path, notes: Notes) -> DataSet:
 def _understanding(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         reason = "its files in meta/ are damaged, or do not fit its tables"
         if isinstance(error, ValidationError) and (place := error.errors()[0]["loc"]):
             reason = f"`{place[0]}` in meta/info.json is missing or has another form"

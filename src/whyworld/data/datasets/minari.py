@@ -69,7 +69,9 @@ def read_minari(folder: Path, notes: Notes) -> DataSet:
         notes.add(f"Left out, as neither columns nor pictures: {listed(others)}", file)
     is_hdf5 = about.data_format == "hdf5"
     check_extra("hdf5" if is_hdf5 else "parquet", f"Reading {file}", DataError, part_of="minari")
-    stored = _from_hdf5(folder) if is_hdf5 else _from_arrow(folder, about.data_format)
+    stored = (
+        _from_hdf5(folder, filmed + unused) if is_hdf5 else _from_arrow(folder, about.data_format)
+    )
 
     episodes, lengths, films, size = {}, [], [], 0
     for name, signals, frames in stored:
@@ -151,7 +153,7 @@ def _frames(
         yield frame.reshape(shape) if is_raw else frame
 
 
-def _from_hdf5(folder: Path) -> Iterator[tuple[str, Signals, Frames]]:
+def _from_hdf5(folder: Path, unread: list[str]) -> Iterator[tuple[str, Signals, Frames]]:
     from whyworld.data.datasets import hdf5
 
     def frames(names: dict[str, Any], key: str, wanted: np.ndarray) -> Iterator[np.ndarray]:
@@ -162,10 +164,11 @@ def _from_hdf5(folder: Path) -> Iterator[tuple[str, Signals, Frames]]:
         hdf5.check_contents(file, path)
         groups = (name for name in map(str, file) if name.startswith("episode_"))
         for name in sorted(groups, key=natural_order):
-            found = hdf5.arrays_in(file[name])  # type: ignore[arg-type]
+            found = hdf5.arrays_in(file[name])
             arrays = {key.replace("._index_", "."): one for key, one in found.items()}
             names = {key: one.name for key, one in arrays.items()}
-            yield name, hdf5.load(arrays, path, Notes()), partial(frames, names)
+            wanted = {key: one for key, one in arrays.items() if key not in unread}
+            yield name, hdf5.load(wanted, path, Notes()), partial(frames, names)
 
 
 def _from_arrow(folder: Path, suffix: str) -> Iterator[tuple[str, Signals, Frames]]:
@@ -173,7 +176,12 @@ def _from_arrow(folder: Path, suffix: str) -> Iterator[tuple[str, Signals, Frame
 
     def load(files: list[Path]) -> Signals:
         parts = [load_signals(file) for file in files]
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        try:
+            return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        except (KeyError, ValueError):
+            raise DataError(
+                f"The parts in {files[0].parent} differ in their columns. Copy the data set again."
+            ) from None
 
     def frames(files: list[Path], key: str, wanted: np.ndarray) -> Iterator[Any]:
         if (stored := load(files).get(key)) is None:

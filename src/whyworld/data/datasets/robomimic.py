@@ -29,8 +29,7 @@ def read_robomimic(file: Any, path: Path, notes: Notes) -> DataSet:
     episodes: dict[str, Signals] = {}
     lengths, films = [], []
     for name in sorted(file["data"], key=natural_order):
-        demo = file["data"][name]
-        arrays = hdf5.arrays_in(demo) if isinstance(demo, h5py.Group) else {}
+        arrays = hdf5.arrays_in(file["data"][name])
         seen = under("obs", arrays)
         if not seen and not ("states" in arrays and arrays["states"].size):
             raise DataError(

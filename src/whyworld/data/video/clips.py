@@ -1,5 +1,6 @@
 """Telling videos, frames and their tables from logs and the plots that lie among them."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from pathlib import Path
 from whyworld.data.file_names import (
     HIDDEN_PREFIXES,
     bare_name,
+    count_pictures,
     in_full,
     is_arrays,
     is_picture,
@@ -17,6 +19,7 @@ from whyworld.data.file_names import (
     is_video,
     natural_order,
 )
+from whyworld.data.limits import check_frame_count
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.table_files import read_table
@@ -95,7 +98,9 @@ def outweigh(clips: list[Clip], others: int) -> bool:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith(HIDDEN_PREFIXES))
+    names = os.listdir(folder)  # noqa: PTH208
+    check_frame_count(count_pictures(names), str(folder))
+    visible = (folder / name for name in names if not name.startswith(HIDDEN_PREFIXES))
     return sorted(filter(Path.is_file, visible), key=natural_order)
 
 

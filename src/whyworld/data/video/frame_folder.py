@@ -1,7 +1,6 @@
 """Folders with a PNG or JPEG file per frame."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from jaxtyping import Int
 from PIL import Image, ImageOps
 
 from whyworld.data import limits
+from whyworld.data.images.pictures import opened_picture
 from whyworld.data.video.footage import Footage
 from whyworld.spec.errors import DataError
 
@@ -28,26 +28,13 @@ def open_frames(folder: Path, files: Sequence[Path]) -> Footage:
     )
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path, formats=("PNG", "JPEG")) as picture:
-            limits.check_source_frame(picture.size, str(path))
-            yield picture
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or "it is damaged, huge or of another kind"
-        raise DataError(
-            f"{path} cannot be read as a PNG or JPEG frame: {reason}. Copy it again."
-        ) from None
-
-
 def _is_grey(path: Path) -> bool:
-    with _opened(path) as picture:
+    with opened_picture(path, str(path)) as picture:
         return picture.mode in _GREY_MODES
 
 
 def _upright(path: Path) -> Image.Image:
-    with _opened(path) as stored:
+    with opened_picture(path, str(path)) as stored:
         picture = ImageOps.exif_transpose(stored)
     if picture.mode == _DEEP_GREY:
         # Pillow's own conversion clips at 255.
