@@ -6,7 +6,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, NamedTuple
@@ -57,6 +57,20 @@ def load_arrays(
             f"{path} is damaged, or is not a NumPy file. Copy it again, or save it with "
             "numpy.savez."
         ) from None
+
+
+def array_headers(path: Path) -> dict[str, _Header]:
+    """Those that can be read. Loading names any damage."""
+    headers = {}
+    with suppress(*_DAMAGE, KeyError), ExitStack() as stack:
+        if path.suffix.lower() == ".npy":
+            streams = [("observations", stack.enter_context(path.open("rb")))]
+        else:
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            streams = ((_key(one), archive.open(one)) for one in archive.infolist())
+        for key, stream in streams:
+            headers[key] = _Header(*_HEADER_READERS[np.lib.format.read_magic(stream)](stream))
+    return headers
 
 
 def array_keys(path: Path) -> set[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from whyworld.data.cells import is_missing, is_number, is_value, without_unit
-from whyworld.data.options import WHITESPACE
+from whyworld.data.options import WHITESPACE, ReadOptions
 from whyworld.spec.errors import DataError
 
 PREAMBLE_LINES = 200
@@ -45,7 +45,12 @@ def body_sample(lines: Sequence[str]) -> Sequence[str]:
     return lines[skip :: max((len(lines) - skip) // count, 1)]
 
 
-def guess_separator(sample: Sequence[str], decimal: str | None) -> str:
+def separator_of(lines: Sequence[str], options: ReadOptions) -> str:
+    sample = body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]]
+    return options.separator_character() or _guess_separator(sample, options.decimal)
+
+
+def _guess_separator(sample: Sequence[str], decimal: str | None) -> str:
     """The rarer a character is inside cells, the sooner it is believed."""
 
     def divides(separator: str) -> bool:

@@ -55,6 +55,14 @@ def check_frame(sides: tuple[int, ...], file: str) -> None:
         )
 
 
+def check_channels(channels: int, file: str) -> None:
+    if channels > MAX_CHANNELS:
+        raise DataError(
+            f"{file} has images with {channels:,} channels, and the limit is {MAX_CHANNELS}. Keep "
+            "fewer, and check that their axes are (episodes, time, height, width, channels)."
+        )
+
+
 def check_source_frame(sides: tuple[int, int], file: str) -> None:
     if max(sides) > MAX_SOURCE_SIDE:
         raise DataError(
@@ -68,6 +76,14 @@ def check_frame_count(frames: int, file: str) -> None:
         raise DataError(
             f"{file} lasts more than {MAX_CLIP_FRAMES:,} frames, which is the limit. "
             "Split it into shorter recordings."
+        )
+
+
+def check_ratio(ratio: float, file: str) -> None:
+    if ratio > MAX_GZIP_RATIO:
+        raise DataError(
+            f"{file} unpacks to {ratio:,.0f} times its size, and the limit is {MAX_GZIP_RATIO}. "
+            "If it is a recording, unpack it first."
         )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from whyworld.spec.errors import DataError
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _SAMPLED_ROWS = 60
+_BUFFER_BYTES = 2**20
 
 
 def read_parquet_table(
@@ -74,6 +76,16 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
             f"{path} cannot be read as {kind}: it is damaged, cut short or of another kind. "
             "Copy it again, or close whatever is still writing it."
         ) from None
+
+
+def check_parquet(path: Path) -> None:
+    """The rows and the columns, of which lists hold many."""
+    with path.open("rb") as stream, decoding(path, "Parquet"):
+        reader = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        limits.check_rows(reader.metadata.num_rows, str(path))
+        limits.check_width(len(reader.schema_arrow), str(path))
+        for batch in islice(reader.iter_batches(_SAMPLED_ROWS, use_threads=False), 1):
+            _frame(pa.Table.from_batches([batch]), str(path))
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -18,13 +18,14 @@ from whyworld.data import limits
 from whyworld.data.cells import doubtful_points, guess_decimal, is_moment, is_number, is_value
 from whyworld.data.columns import Columns
 from whyworld.data.footer import ends_in_sums, footer_length, is_cut_off
-from whyworld.data.layout import Head, body_sample, find_head, guess_separator, is_comment, split
+from whyworld.data.layout import Head, body_sample, find_head, is_comment, separator_of, split
 from whyworld.data.notes import Notes
 from whyworld.data.options import WHITESPACE, ReadOptions
 from whyworld.data.table import Table, column_names, looks_transposed, transposed_error
 from whyworld.spec.errors import DataError, SettingError
 
 FILLED = re.compile(r"""[^\s,;|"]""")
+GZIP_START = b"\x1f\x8b"
 LINES_IN_A_CELL = 20
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 _WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
@@ -61,9 +62,7 @@ def table_of_lines(
         )
     try:
         lines = _unwrapped(lines)
-        separator = options.separator_character() or guess_separator(
-            body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]], options.decimal
-        )
+        separator = separator_of(lines, options)
         if len(lines) > 3 and numbers[-1] == len(every) and is_cut_off(lines, separator):
             notes.add("The last line was cut off, and was left out", file)
             lines, numbers, every = lines[:-1], numbers[:-1], every[:-1]
@@ -104,7 +103,7 @@ def _unpack(path: Path) -> bytes:
     file, limit = str(path), limits.MAX_TEXT_BYTES
     limits.check_size(path.stat().st_size, limit, file)
     content = path.read_bytes()
-    if not content.startswith(b"\x1f\x8b"):
+    if not content.startswith(GZIP_START):
         return content
     limit = limits.most_unpacked(len(content))
     try:

@@ -3,7 +3,14 @@
 import codecs
 
 from whyworld.data.limits import MAX_LINE_LENGTH
-from whyworld.data.text import FILLED, LINES_IN_A_CELL, not_text, opens_cell, unknown_encoding
+from whyworld.data.text import (
+    FILLED,
+    GZIP_START,
+    LINES_IN_A_CELL,
+    not_text,
+    opens_cell,
+    unknown_encoding,
+)
 from whyworld.spec.errors import DataError
 
 
@@ -24,7 +31,7 @@ class Lines:
         """The lines since a quotation mark opened a cell."""
 
     def feed(self, content: bytes) -> list[str]:
-        if self._is_first and content.startswith(b"\x1f\x8b"):
+        if self._is_first and content.startswith(GZIP_START):
             raise DataError(f"{self._file} is gzipped. Unpack it, or pipe it in through zcat.")
         try:
             text = self._decoder.decode(content)

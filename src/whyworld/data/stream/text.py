@@ -12,10 +12,9 @@ from whyworld.data.footer import SUMMARY
 from whyworld.data.layout import (
     PREAMBLE_LINES,
     Head,
-    body_sample,
     find_head,
-    guess_separator,
     is_comment,
+    separator_of,
     split,
 )
 from whyworld.data.limits import check_width
@@ -103,9 +102,7 @@ class TextReader:
         if not lines:
             raise DataError(f"{file} is empty. Give a table with a column per signal.")
         try:
-            separator = options.separator_character() or guess_separator(
-                body_sample(lines), options.decimal
-            )
+            separator = separator_of(lines, options)
             head = self._find_head(lines, separator)
         except (DataError, csv.Error) as error:
             if _is_undecodable(lines[0]) or isinstance(error, csv.Error):

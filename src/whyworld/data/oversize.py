@@ -1,0 +1,86 @@
+"""Telling from a file's headers or first lines that it is past a limit, before it is read."""
+
+import csv
+import gzip
+import math
+import zlib
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from whyworld.data import limits
+from whyworld.data.array_files import array_headers
+from whyworld.data.file_names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES, is_arrays
+from whyworld.data.layout import separator_of, split
+from whyworld.data.options import ReadOptions
+from whyworld.data.stream.lines import Lines
+from whyworld.data.text import GZIP_START
+from whyworld.spec.errors import DataError
+from whyworld.spec.extras import check_extra
+
+# Longer than any line that is allowed, in UTF-16 too.
+_PIECE_BYTES = 2**21
+_MOST_COLOURS = 4
+
+
+def check_file(path: Path, options: ReadOptions) -> None:
+    """Any damage is left for the reader to name."""
+    if is_arrays(path):
+        _check_arrays(path, options.transpose)
+    elif path.suffix.lower() in PARQUET_SUFFIXES:
+        check_extra("parquet", f"Reading {path}", DataError)
+        from whyworld.data.parquet import check_parquet
+
+        check_parquet(path)
+    # Looking into a pipe would take its start away.
+    elif path.suffix.lower() not in SPREADSHEET_SUFFIXES and path.is_file():
+        with suppress(gzip.BadGzipFile, EOFError, zlib.error, csv.Error):
+            _check_text(path, options)
+
+
+def _check_arrays(path: Path, transpose: bool) -> None:
+    if (header := array_headers(path).get("observations")) is None or header.dtype.hasobject:
+        return
+    file, shape = str(path), header.shape
+    if len(shape) > 3:
+        is_grey = len(shape) == 4 and shape[-1] > _MOST_COLOURS
+        limits.check_frame(shape[-2:] if is_grey else shape[-3:], file)
+        if len(shape) == 5:
+            limits.check_channels(min(shape[2], shape[4]), file)
+        return
+    *rows, columns = (*shape, 1) if len(shape) < 2 else shape
+    if len(shape) == 2 and transpose:
+        rows, columns = [columns], rows[0]
+    limits.check_width(columns, file)
+    limits.check_rows(math.prod(rows), file)
+    if header.dtype.kind != "f":
+        # These become floats of 8 bytes each.
+        limits.check_size(8 * math.prod(shape), limits.MAX_ARRAY_BYTES, file)
+
+
+def _check_text(path: Path, options: ReadOptions) -> None:
+    """The start of a log may be unlike the rest, so a file that seems too large is read on."""
+    file, size = str(path), path.stat().st_size
+    with ExitStack() as stack:
+        stream = raw = stack.enter_context(path.open("rb"))
+        if raw.peek(2).startswith(GZIP_START):
+            stream = stack.enter_context(gzip.open(raw))
+        unpacked = lines = 0
+        while len(piece := stream.read(_PIECE_BYTES)) == _PIECE_BYTES:
+            if not unpacked and not options.transpose:
+                _check_lines(piece, options, file)
+            unpacked += len(piece)
+            lines += max(piece.count(b"\n"), piece.count(b"\r"))
+            rows, ratio = lines * size // raw.tell(), unpacked / raw.tell()
+            if rows <= limits.MAX_ROWS and ratio <= limits.MAX_GZIP_RATIO:
+                return
+            if unpacked > limits.ALWAYS_UNPACKED_BYTES:
+                limits.check_ratio(ratio, file)
+                limits.check_rows(rows, file)
+
+
+def _check_lines(start: bytes, options: ReadOptions, file: str) -> None:
+    if b"\0" in start and options.encoding is None:
+        return
+    if lines := Lines(options.encoding, file).feed(start)[-2:]:
+        separator = separator_of(lines, options)
+        limits.check_width(min(len(split(line, separator)) for line in lines), file)
