@@ -1,5 +1,7 @@
 """The array format."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,21 @@ def test_bare_arrays_with_actions_and_environments():
 def test_bad_arrays_are_explained(changes, message):
     with pytest.raises(DataError, match=message):
         read(arrays(**changes))
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "pickle.npy", "pickle.npz", "pickle.csv"])
+def test_a_pickle_is_not_run(tmp_path, name):
+    class Marking:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    np.save(tmp_path / "a.npy", np.array([Marking()]))
+    np.savez(tmp_path / "a.npz", observations=np.ones((3, 2)), true_names=np.array([Marking()]))
+    if name.startswith("pickle"):
+        (tmp_path / name).write_bytes(pickle.dumps(Marking()))
+    with pytest.raises(DataError):
+        read(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_files_are_never_unpickled_and_damage_is_named(tmp_path):

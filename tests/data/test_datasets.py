@@ -254,7 +254,7 @@ def test_hdf5_that_is_cut_foreign_uneven_or_huge_is_refused(tmp_path, write):
     save(d4rl(tmp_path / "short.h5", "actions"), {"actions": np.zeros((3, 2))})
     save(robomimic(tmp_path / "demos.h5"), {"data/demo_11/obs/eef": np.zeros((3, 5))})
     with h5py.File(d4rl(tmp_path / "huge.h5"), "a") as file:
-        file.create_dataset("infos/all", (limits.MAX_ARRAY_BYTES, 2), "f4", chunks=True)
+        file.create_dataset("infos/all", (limits.MAX_ARRAY_BYTES // 500, 100), "f4", chunks=True)
     for name, message in [
         ("cut", "damaged, cut short"),
         ("text", "of another kind"),
@@ -329,6 +329,21 @@ def test_lerobot(tmp_path, version):
     assert (data.schema.step, data.schema.environments) == (pytest.approx(1 / 30), ("pick",))
     for camera in ("top", "side"):
         assert_actions_lead(whyworld.read(root, observations=f"observation.images.{camera}"), 0)
+
+
+def test_lerobot_may_list_an_episode_twice(tmp_path):
+    index = lerobot(tmp_path, 2) / "meta/episodes.jsonl"
+    index.write_text(f"{index.read_text()}\n{index.read_text().splitlines()[-1]}")
+    assert_actions_lead(whyworld.read(tmp_path), 0)
+
+
+def test_hdf5_with_an_unknown_filter(tmp_path):
+    with h5py.File(d4rl(tmp_path / "set.h5", "actions"), "a") as file:
+        shape, unknown = (sum(STEPS), 2), {"compression": 32_999, "allow_unknown_filter": True}
+        actions = file.create_dataset("actions", shape, "f4", chunks=shape, **unknown)
+        actions.id.write_direct_chunk((0, 0), b"packed")
+    with pytest.raises(DataError, match="compressed by a plug-in"):
+        whyworld.read(tmp_path / "set.h5")
 
 
 def test_lerobot_with_a_part_cut_or_missing_is_refused(tmp_path):

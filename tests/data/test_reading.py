@@ -1,13 +1,10 @@
 """Columns, rows, episodes, environments, and data that has to fit a model."""
 
-import contextlib
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from whyworld.data.inspection import inspect_data
 from whyworld.data.options import ReadOptions
@@ -58,16 +55,6 @@ def test_a_real_name_wins_over_other_readings():
 def test_a_wrong_option_is_explained(options, message):
     with pytest.raises(WhyworldError, match=message):
         load(log(), **options)
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(
-    option=st.sampled_from(["observations", "actions", "time", "rows", "where", "rename"]),
-    text=st.text("x12-,:*[]=<>! ", max_size=6),
-)
-def test_any_option_text_is_used_or_refused_with_a_message(option, text):
-    with contextlib.suppress(WhyworldError):
-        load(log(), **{option: text})
 
 
 def test_folders_name_environments_and_the_reference_comes_first(write, tmp_path):

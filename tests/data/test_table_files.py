@@ -3,7 +3,9 @@
 import datetime
 import decimal
 import json
+import os
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -17,7 +19,7 @@ from rig import recording
 import whyworld
 from whyworld import DataError
 from whyworld.cli import main
-from whyworld.data import limits
+from whyworld.data import limits, spreadsheets
 
 PUSH = np.array([1, -2, 4, 0.5, 3, -1, 2, 0])
 LOG = pd.DataFrame({"time": np.arange(8) / 2, "x": np.cumsum(PUSH) - PUSH, "push": PUSH})
@@ -100,6 +102,23 @@ def test_parquet_lists_structs_decimals_and_an_index_of_dates(tmp_path):
     assert data.schema.actions == ("q.0", "q.1")
     assert data.episodes[0].actions.tolist() == [[1, 2], [1, 2], [5, 6]]
     assert data.episodes[0].observations[0].tolist() == [7, 1.5]
+
+
+def test_an_index_that_pandas_stores_as_a_range(tmp_path):
+    frame = LOG.drop(columns="time").set_axis(pd.RangeIndex(0, 4000, 500, name="time_ms"))
+    assert_is_the_log(save(tmp_path / "log.parquet", frame))
+
+
+def test_a_panic_of_the_library_is_not_shown(write, monkeypatch, capfd):
+    def panic(stream):
+        os.write(2, b"thread panicked")
+        raise type("PanicException", (BaseException,), {})
+
+    monkeypatch.setattr(spreadsheets, "CalamineWorkbook", SimpleNamespace(from_filelike=panic))
+    with pytest.raises(DataError, match="damaged"):
+        whyworld.read(write("", "log.xls"))
+    os.write(2, b"later")
+    assert capfd.readouterr().err == "later"
 
 
 def test_a_sheet_with_a_title_units_and_totals_beside_sheets_that_are_no_data(tmp_path):

@@ -79,14 +79,6 @@ def check_frame_count(frames: int, file: str) -> None:
         )
 
 
-def check_ratio(ratio: float, file: str) -> None:
-    if ratio > MAX_GZIP_RATIO:
-        raise DataError(
-            f"{file} unpacks to {ratio:,.0f} times its size, and the limit is {MAX_GZIP_RATIO}. "
-            "If it is a recording, unpack it first."
-        )
-
-
 def check_size(size: int, limit: int, file: str) -> None:
     if size > limit:
         raise DataError(

@@ -2,9 +2,10 @@
 
 import csv
 import gzip
+import io
 import math
 import zlib
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from whyworld.data import limits
@@ -58,28 +59,38 @@ def _check_arrays(path: Path, transpose: bool) -> None:
 
 
 def _check_text(path: Path, options: ReadOptions) -> None:
-    """The start of a log may be unlike the rest, so a file that seems too large is read on."""
+    """The start of a log may be unlike the rest, so one that seems too long is read further."""
     file, size = str(path), path.stat().st_size
-    with ExitStack() as stack:
-        stream = raw = stack.enter_context(path.open("rb"))
-        if raw.peek(2).startswith(GZIP_START):
-            stream = stack.enter_context(gzip.open(raw))
-        unpacked = lines = 0
+    with path.open("rb") as raw:
+        is_packed = raw.peek(2).startswith(GZIP_START)
+        if is_packed:
+            _check_ratio(raw.read(limits.ALWAYS_UNPACKED_BYTES // limits.MAX_GZIP_RATIO), file)
+            raw.seek(0)
+        stream, lines = gzip.GzipFile(fileobj=raw) if is_packed else raw, 0
         while len(piece := stream.read(_PIECE_BYTES)) == _PIECE_BYTES:
-            if not unpacked and not options.transpose:
-                _check_lines(piece, options, file)
-            unpacked += len(piece)
-            lines += max(piece.count(b"\n"), piece.count(b"\r"))
-            rows, ratio = lines * size // raw.tell(), unpacked / raw.tell()
-            if rows <= limits.MAX_ROWS and ratio <= limits.MAX_GZIP_RATIO:
-                return
-            if unpacked > limits.ALWAYS_UNPACKED_BYTES:
-                limits.check_ratio(ratio, file)
+            lines += piece.count(b"\n") or piece.count(b"\r")
+            if stream.tell() == _PIECE_BYTES > lines * limits.MAX_COLUMNS:
+                _check_long_lines(piece, options, file)
+            rows = lines * size // raw.tell()
+            if stream.tell() >= limits.ALWAYS_UNPACKED_BYTES:
                 limits.check_rows(rows, file)
+                return
+            # gzip reads ahead, which blurs the first estimates.
+            if rows <= limits.MAX_ROWS and raw.tell() >= _PIECE_BYTES:
+                return
 
 
-def _check_lines(start: bytes, options: ReadOptions, file: str) -> None:
-    if b"\0" in start and options.encoding is None:
+def _check_ratio(start: bytes, file: str) -> None:
+    with suppress(EOFError), gzip.open(io.BytesIO(start)) as stream:
+        if stream.seek(limits.ALWAYS_UNPACKED_BYTES + 1) > limits.ALWAYS_UNPACKED_BYTES:
+            raise DataError(
+                f"{file} unpacks to over {limits.MAX_GZIP_RATIO} times its size, which is the "
+                "limit. If it is a recording, unpack it first."
+            )
+
+
+def _check_long_lines(start: bytes, options: ReadOptions, file: str) -> None:
+    if options.transpose or (b"\0" in start and options.encoding is None):
         return
     if lines := Lines(options.encoding, file).feed(start)[-2:]:
         separator = separator_of(lines, options)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -33,11 +33,17 @@ def read_parquet_table(
 
 
 def table_of_arrow(
-    stored: pa.Table, path: Path, options: ReadOptions, notes: Notes, keep_blank_end: bool
+    stored: pa.Table,
+    path: Path,
+    options: ReadOptions,
+    notes: Notes,
+    keep_blank_end: bool,
+    first_row: int = 0,
 ) -> Table:
     file = str(path)
     with decoding(path, "Parquet"):
-        frame = _frame(stored, file)
+        stored.validate(full=True)
+        frame = _frame(_with_even_index(stored, first_row), file)
     frame = frame.replace(r"^\s*$", None, regex=True)
     filled = np.array(frame.notna().any(axis="columns"))
     if keep_blank_end and filled.any():
@@ -98,6 +104,16 @@ def plain(column: Any) -> Any:
     if isinstance(column, pa.ExtensionArray):
         return plain(column.storage)
     return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
+def _with_even_index(stored: pa.Table, first_row: int) -> pa.Table:
+    """Of an index with even steps, pandas stores only the name, the start and the step."""
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        (index,) = stored.schema.pandas_metadata["index_columns"]
+        if index["name"] is not None and str(index["name"]) not in stored.column_names:
+            values = index["start"] + index["step"] * (first_row + np.arange(len(stored)))
+            return stored.append_column(str(index["name"]), pa.array(values))
+    return stored
 
 
 def _frame(stored: pa.Table, file: str) -> pd.DataFrame:

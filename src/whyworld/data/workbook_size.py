@@ -3,8 +3,11 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+from xml.parsers import expat
 
 from whyworld.data import limits
 
@@ -26,6 +29,11 @@ def check_workbook(path: Path, transpose: bool) -> None:
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
                 with archive.open(name) as sheet:
                     _check_sheet(sheet, transpose, file)
+            elif name == "content.xml":
+                with archive.open(name) as content, suppress(expat.ExpatError):
+                    parser = expat.ParserCreate()
+                    parser.StartElementHandler = _OpenDocument(transpose, file).meet
+                    parser.ParseFile(content)
 
 
 def _check_sheet(sheet: IO[bytes], transpose: bool, file: str) -> None:
@@ -48,6 +56,29 @@ def _growing_size(sheet: IO[bytes]) -> Iterator[tuple[int, int, int]]:
         if cells := _FILLED_CELL.findall(chunk):
             columns |= set(map(_column, {letters for letters, _ in cells}))
             yield int(cells[-1][1]), max(columns), len(columns)
+
+
+@dataclass
+class _OpenDocument:
+    """It states no size, and one row or cell may stand for any number of equal ones."""
+
+    transpose: bool
+    file: str
+    row: int = 0
+    column: int = 0
+    widest: int = 0
+
+    def meet(self, tag: str, about: dict[str, str]) -> None:
+        if tag == "table:table":
+            self.row = self.widest = 0
+        elif tag == "table:table-row":
+            self.row, self.column = self.row + int(about.get("table:number-rows-repeated", 1)), 0
+        elif tag.endswith("table-cell"):
+            self.column += int(about.get("table:number-columns-repeated", 1))
+            if "office:value-type" in about:
+                self.widest = max(self.widest, self.column)
+                limits.check_cells(self.row, self.widest, self.file)
+                limits.check_width(0 if self.transpose else self.widest, self.file)
 
 
 def _column(letters: bytes) -> int:

@@ -12,7 +12,6 @@ import numpy as np
 
 from whyworld.data.array_files import holds_images, is_packed, load_arrays
 from whyworld.data.file_names import (
-    HIDDEN_PREFIXES,
     PARQUET_SUFFIXES,
     SPREADSHEET_SUFFIXES,
     is_arrays,
@@ -20,6 +19,7 @@ from whyworld.data.file_names import (
     is_table,
     natural_order,
 )
+from whyworld.data.folders import walk
 from whyworld.data.long.cache import Shard
 from whyworld.data.long.shards import Chunk, as_shard
 from whyworld.data.long.shares import Part, Shares, current_company, sharing
@@ -35,6 +35,7 @@ from whyworld.data.table_files import read_table
 from whyworld.data.unlabelled import AUTO
 from whyworld.spec.errors import DataError, SettingError, WhyworldError
 from whyworld.spec.extras import check_extra
+from whyworld.spec.paths import expanded
 from whyworld.spec.progress import bar
 from whyworld.spec.schema import Schema
 
@@ -195,19 +196,12 @@ def _files(source: Any) -> Iterator[Path]:
     elif isinstance(source, Mapping) and "observations" not in source:
         yield from _files(list(source.values()))
     elif isinstance(source, str | os.PathLike) and source != "":
-        path = Path(os.path.expanduser(source))  # noqa: PTH111  Path's raises for an unknown user.
+        path = expanded(source)
         with suppress(OSError, ValueError):
-            yield from [path] if path.is_file() and not is_data_set(path) else _walk(path, set())
+            found = [path] if path.is_file() else _recordings_in(path)
+            yield from (one for one in found if one.is_file() and not is_data_set(one))
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in seen or is_data_set(folder):
-        return
-    seen.add(folder.resolve())
-    for path in sorted(folder.iterdir(), key=natural_order):
-        if path.name.startswith(HIDDEN_PREFIXES):
-            continue
-        if path.is_dir():
-            yield from _walk(path, seen)
-        elif (is_table(path) or is_arrays(path)) and path.is_file():
-            yield path
+def _recordings_in(folder: Path) -> list[Path]:
+    found = (one for one in walk(folder, Notes()) if is_table(one) or is_arrays(one))
+    return sorted(found, key=natural_order)

@@ -37,8 +37,8 @@ def parquet_parts(
                 stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
             )
             for batch in reader.iter_batches(rows, list(own), use_threads=False):
-                left, notes = left - batch.num_rows, Notes()
+                first, left, notes = stored.num_rows - left, left - batch.num_rows, Notes()
                 whole, blank_end = pa.Table.from_batches([batch]), keep_blank_end and not left
-                yield Chunk(table_of_arrow(whole, path, options, notes, blank_end), notes)
+                yield Chunk(table_of_arrow(whole, path, options, notes, blank_end, first), notes)
 
     return [partial(chunks, groups[first : first + together]) for first in groups[::together]]

@@ -25,6 +25,7 @@ _ONLY_THIS_FILE = {
 }
 # Muxers disagree on whether the last frame and the delay of reordering count towards a duration.
 _FRAMES_OF_SLACK = 3
+_FRAMES_TO_JUDGE_BY = 30_000
 _GIF_TRAILER = b";"
 
 
@@ -92,6 +93,9 @@ def _frame_times(
         if packet.stream_index == stream.index and not packet.is_discard:
             times.append(float(ticks * packet.time_base))
             limits.check_frame_count(len(times), file)
+            # Not every format states its frames, and listing a million takes seconds.
+            if len(times) == _FRAMES_TO_JUDGE_BY and (lasting := max(times) - min(times)) > 0:
+                limits.check_frame_count(int((len(times) - 1) * promised / lasting), file)
     if not times or end < promised - _FRAMES_OF_SLACK * max(step, end / len(times)):
         raise _damaged(path, f"it is cut short after {end:.4g} of {promised:.4g} s")
     if container.format.name == "gif" and _last_byte(path) != _GIF_TRAILER:
