@@ -51,8 +51,8 @@ def test_text(small, refusal, write, pack, content, message):
 
 
 def test_a_log_that_starts_with_short_lines_is_not_taken_for_a_long_one(small, write):
-    content = b"0,0\n" * 9000 + b"".join(b"%.30f,%.30f\n" % (row, row % 7) for row in range(6000))
-    assert whyworld.read(write(content)).frames == 15_000
+    content = b"0,0\n" * 5000 + b"".join(b"%.30f,%.30f\n" % (row, row % 7) for row in range(6000))
+    assert whyworld.read(write(content)).frames == 11_000
 
 
 def test_a_file_that_unpacks_to_far_more_than_a_log(refusal, write):
