@@ -14,15 +14,20 @@ import pytest
 import whyworld
 from whyworld import DataError
 from whyworld.data import limits, oversize
-from whyworld.data.long.inputs import Inputs
 
 ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 
 
 @pytest.fixture
 def refusal(monkeypatch):
-    for reader in ("table", "arrays"):
-        monkeypatch.setattr(Inputs, reader, lambda *_, **__: pytest.fail("The file was read."))
+    for reader in (
+        "table_files.read_text_table",
+        "long.inputs.load_arrays",
+        "parquet.load_parquet",
+    ):
+        monkeypatch.setattr(
+            f"whyworld.data.{reader}", lambda *_, **__: pytest.fail("The file was read.")
+        )
 
     def refusal(path, **options):
         with pytest.raises(DataError) as caught:

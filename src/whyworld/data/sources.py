@@ -40,7 +40,6 @@ from whyworld.data.long.inputs import Inputs
 from whyworld.data.matching import check_model_takes, match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
-from whyworld.data.oversize import check_file
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
 from whyworld.data.roles import renames_for
 from whyworld.data.selection import select
@@ -228,7 +227,6 @@ class SourceReader:
     def _clip(self, clip: Clip, label: str | None) -> Recording:
         table = None
         if clip.table is not None:
-            check_file(clip.table, self.options)
             table = read_table(clip.table, self.options, self.notes, keep_blank_end=False)
         like = self._expected(Columns((), str(clip.path)) if table is None else table.columns)
         return self._labelled(clip_recording(clip, table, self.options, like, self.notes), label)
@@ -244,7 +242,6 @@ class SourceReader:
                 f"{path} is a {suffix} file, which cannot be read as data. "
                 "Save the recordings as CSV or .npz."
             )
-        check_file(path, self.options)
         if suffix in ARRAY_SUFFIXES:
             return self._arrays(self.inputs.arrays(path), str(path), folder, label)
         # With neither times nor actions, the rows that are to be forecast are wholly blank.

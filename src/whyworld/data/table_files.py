@@ -5,6 +5,7 @@ from pathlib import Path
 from whyworld.data.file_names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
+from whyworld.data.oversize import check_file
 from whyworld.data.table import Table
 from whyworld.data.text import read_text_table
 from whyworld.spec.errors import DataError
@@ -12,6 +13,7 @@ from whyworld.spec.extras import check_extra
 
 
 def read_table(path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool) -> Table:
+    check_file(path, options)
     suffix = path.suffix.lower()
     if suffix in PARQUET_SUFFIXES:
         check_extra("parquet", f"Reading {path}", DataError)

@@ -27,6 +27,7 @@ from whyworld.data.long.stored import stored_table
 from whyworld.data.long.text_chunks import LongText
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
+from whyworld.data.oversize import check_file
 from whyworld.data.recording import Recording
 from whyworld.data.roles import renames_for
 from whyworld.data.spool import Spool, is_mapped
@@ -70,7 +71,7 @@ class Inputs:
 
     def arrays(self, path: Path) -> dict[str, np.ndarray]:
         if self.shares is None or not self._is_converted(path):
-            return load_arrays(path, self.spool, numbers=self.numbers)
+            return self._loaded(path, self.spool)
         entry, spool = self.shares.fetch(self._array_part(path)), self.numbers or self.spool
         return {
             key: spool.held(entry.array(number), str(path))
@@ -113,9 +114,13 @@ class Inputs:
             return True
         return is_packed(path)
 
+    def _loaded(self, path: Path, spool: Spool) -> dict[str, np.ndarray]:
+        check_file(path, self.options)
+        return load_arrays(path, spool, numbers=self.numbers)
+
     def _array_part(self, path: Path) -> Part:
         def convert() -> Iterator[Shard]:
-            yield from load_arrays(path, self.numbers or Spool(), numbers=self.numbers).items()
+            yield from self._loaded(path, self.numbers or Spool()).items()
 
         return Part(self._turn(path), [path], (), convert)
 
@@ -177,6 +182,7 @@ def _in_parts(
     suffix = path.suffix.lower()
     if _weight(path) < LARGE_BYTES or suffix in SPREADSHEET_SUFFIXES:
         return []
+    check_file(path, options)
     if suffix not in PARQUET_SUFFIXES:
         return LongText(path, options, keep_blank_end).parts()
     check_extra("parquet", f"Reading {path}", DataError)
