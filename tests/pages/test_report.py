@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from browsing import opened
 from matplotlib.figure import Figure
-from systems import oven
+from systems import EQUATIONS_ONLY, oven
 
 import whyworld
 from whyworld.cli import main
@@ -168,3 +168,11 @@ def test_the_headline_gives_the_earliest_onset_even_across_a_gap(model):
 def test_one_array_of_actions_is_not_lent_to_both_sides():
     with pytest.raises(whyworld.SettingError, match="both sides"):
         whyworld.compare(np.ones((99, 2)), np.ones((99, 2)), actions=np.ones((99, 1)))
+
+
+def test_compare_gives_each_note_once(monkeypatch, capsys):
+    monkeypatch.setattr(whyworld.Model, "report", lambda model, data, **_: model.encode(data))
+    before, after = (oven(seed).assign(time=np.arange(1000), idle=0.0) for seed in (0, 1))
+    whyworld.compare(before, after, actions="heater,idle", settings=EQUATIONS_ONLY)
+    printed = capsys.readouterr().err
+    assert (printed.count("taken as the clock"), printed.count("never change: idle")) == (1, 2)

@@ -8,7 +8,8 @@ import numpy as np
 
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_false_alarm
 from whyworld.api.model import fit
-from whyworld.api.recordings import Data, read_options, read_with_notes
+from whyworld.api.recordings import Data, read_options
+from whyworld.data import reading
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.progress import showing
@@ -47,9 +48,12 @@ def compare(
     later = {name: value for name, value in later.items() if name != "reference"}
     with showing(progress):
         # Both are read first, so that a mistake in either does not cost a fit.
-        old = _named(read_with_notes(before, earlier), "before")
+        # Each side keeps its notes, which the fit and the report print.
+        old = _named(reading.read(before, read_options(earlier), like=None), "before")
         try:
-            new = read_with_notes(before if after is None else after, later, like=old.schema)
+            new = reading.read(
+                before if after is None else after, read_options(later), like=old.schema
+            )
         except DataError as error:
             raise (
                 error
@@ -73,7 +77,7 @@ def _halves(options: dict[str, Any], split: int) -> tuple[dict[str, Any], dict[s
 def _named(data: Trajectories, name: str) -> Trajectories:
     """The name of the one folder that the files lie in says nothing here."""
     if len(data.schema.environments) > 1:
-        return replace(data, notes=())
+        return data
     episodes = tuple(replace(episode, environment=name) for episode in data.episodes)
     schema = data.schema.model_copy(update={"environments": (name,)})
-    return replace(data, episodes=episodes, schema=schema, notes=())
+    return replace(data, episodes=episodes, schema=schema)
