@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from whyworld.data.arrays import to_arrays
+from whyworld.data.arrays.format import to_arrays
 from whyworld.data.reading import read
 from whyworld.data.spool import is_mapped
 from whyworld.spec.errors import DataError

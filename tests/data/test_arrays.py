@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from whyworld.data.arrays import to_arrays
+from whyworld.data.arrays.format import to_arrays
 from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
 from whyworld.spec.errors import DataError

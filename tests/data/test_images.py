@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 from whyworld.api.inspection import inspect
-from whyworld.data import arrays as array_format
 from whyworld.data import limits
-from whyworld.data.arrays import padded, to_arrays
+from whyworld.data.arrays import format as array_format
+from whyworld.data.arrays.format import padded, to_arrays
 from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
 from whyworld.data.spool import is_mapped

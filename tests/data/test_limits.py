@@ -13,7 +13,8 @@ import pytest
 
 import whyworld
 from whyworld import DataError
-from whyworld.data import limits, oversize
+from whyworld.data import limits
+from whyworld.data.files import oversize
 
 ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 
@@ -21,9 +22,9 @@ ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 @pytest.fixture
 def refusal(monkeypatch):
     for reader in (
-        "table_files.read_text_table",
+        "files.tables.read_text_table",
         "long.inputs.load_arrays",
-        "parquet.load_parquet",
+        "tables.parquet.load_parquet",
     ):
         monkeypatch.setattr(
             f"whyworld.data.{reader}", lambda *_, **__: pytest.fail("The file was read.")

@@ -19,7 +19,8 @@ from rig import recording
 import whyworld
 from whyworld import DataError
 from whyworld.cli import main
-from whyworld.data import limits, spreadsheets
+from whyworld.data import limits
+from whyworld.data.tables import spreadsheets
 
 PUSH = np.array([1, -2, 4, 0.5, 3, -1, 2, 0])
 LOG = pd.DataFrame({"time": np.arange(8) / 2, "x": np.cumsum(PUSH) - PUSH, "push": PUSH})

@@ -12,7 +12,7 @@ from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.graph import Graph
 from whyworld.api.scoring.evaluation import Evaluation
 from whyworld.api.text import counted, lines, listing, table, tell
-from whyworld.data.arrays import to_arrays
+from whyworld.data.arrays.format import to_arrays
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
 from whyworld.storage.files import PathLike, check_output, make_folder

@@ -11,7 +11,7 @@ from whyworld.api.arguments import Span, frames
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import counted, listing, tell
-from whyworld.data.arrays import padded
+from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.evaluation.cases import Cases, model_forecast, openings

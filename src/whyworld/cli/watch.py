@@ -60,7 +60,7 @@ def watch(
 
 
 def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Alarms"]:
-    from whyworld.data.file_names import needs_extra
+    from whyworld.data.files.names import needs_extra
     from whyworld.data.stream.source import arrivals
 
     if path is not None and needs_extra(path):

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from whyworld.data.actions import with_blank_actions, with_held_actions
-from whyworld.data.file_names import natural_order
+from whyworld.data.columns.matching import match_columns
+from whyworld.data.columns.roles import renames_for
+from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
+from whyworld.data.files.names import natural_order
+from whyworld.data.files.sources import SourceReader
 from whyworld.data.images.frames import is_images, look_alike
 from whyworld.data.images.loading import with_frames, with_resized_truth
 from whyworld.data.inspection import note_odd_columns
-from whyworld.data.jitter import shows_jitter
 from whyworld.data.kinds.parts import episode_in_parts, in_columns
 from whyworld.data.kinds.settling import with_kinds
 from whyworld.data.long.inputs import Inputs, opening
-from whyworld.data.matching import match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.roles import renames_for
-from whyworld.data.sources import SourceReader
-from whyworld.data.spacing import evenly_spaced, same_step, strided, typical_step
 from whyworld.data.spool import Spool
 from whyworld.data.targets import as_actions, without_targets
+from whyworld.data.timing.jitter import shows_jitter
+from whyworld.data.timing.spacing import evenly_spaced, same_step, strided, typical_step
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
 

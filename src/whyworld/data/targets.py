@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from whyworld.data.columns import numbered
+from whyworld.data.columns.names import numbered
 from whyworld.data.notes import Notes
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError

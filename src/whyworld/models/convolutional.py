@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.data.columns import numbered
+from whyworld.data.columns.names import numbered
 from whyworld.models.codec import AbstractCodec, Code
 from whyworld.models.inference import decode_frames, encode_frames
 from whyworld.models.lens import AbstractLens, Frames, Shape, enlarged, pooled

@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.data.columns import numbered
+from whyworld.data.columns.names import numbered
 from whyworld.models.lens import AbstractLens, Frames, Shape, enlarged, pooled, some_frames
 
 _SIDE = 64

@@ -15,9 +15,9 @@ from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.results.graph import graph_of
 from whyworld.api.stretches import Regime, Stretch
 from whyworld.api.text import counted, tell
+from whyworld.data.columns.unlabelled import UnlabelledError
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.data.unlabelled import UnlabelledError
 from whyworld.spec.errors import SettingError
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Variables

@@ -9,7 +9,7 @@ from jaxtyping import Bool
 
 from whyworld import catalogue
 from whyworld.api.text import counted, listing
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.targets import count_targets, of_episode
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.spec.errors import DataError, SettingError

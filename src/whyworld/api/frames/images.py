@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from whyworld.data.arrays import padded
+from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Trajectories
 from whyworld.models.lens import AbstractLens
 from whyworld.spec.errors import SettingError

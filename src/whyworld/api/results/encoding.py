@@ -11,7 +11,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.results.contacts import contacts_of
 from whyworld.api.results.tables import check_result, row_table, save_result, spelt, unpadded
 from whyworld.api.text import counted, lines, listing
-from whyworld.data.arrays import padded
+from whyworld.data.arrays.format import padded
 from whyworld.data.kinds.parts import joined
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.models import inference

@@ -17,7 +17,7 @@ from whyworld.api.results.tables import (
 )
 from whyworld.api.results.viewing import Viewable, plotted
 from whyworld.api.text import counted, lines, listing
-from whyworld.data.arrays import to_arrays
+from whyworld.data.arrays.format import to_arrays
 from whyworld.data.trajectories import Trajectories
 from whyworld.evaluation.intervals import COVERAGE
 from whyworld.spec.errors import SettingError

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from whyworld.data.folders import paths_read
+from whyworld.data.files.folders import paths_read
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Episode
 from whyworld.spec.kinds import Labels

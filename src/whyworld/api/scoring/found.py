@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.api.text import counted, listing, tell
-from whyworld.data.array_files import load_arrays
+from whyworld.data.arrays.files import load_arrays
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Trajectories
 from whyworld.evaluation.truth import NotApplicableError

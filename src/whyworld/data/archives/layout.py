@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyworld.data.array_files import load_arrays
+from whyworld.data.arrays.files import load_arrays
 from whyworld.data.notes import Notes, listed
 from whyworld.data.spool import Spool
 from whyworld.spec.errors import DataError

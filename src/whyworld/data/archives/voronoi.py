@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from whyworld.data.archives.layout import ArchiveFile, Arrays, Episodes, Layout, Split, not_episodes
-from whyworld.data.array_files import array_keys
+from whyworld.data.arrays.files import array_keys
 from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
 from whyworld.spec.errors import DataError

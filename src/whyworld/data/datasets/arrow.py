@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from whyworld.data import limits
 from whyworld.data.datasets.dataset import Signals
-from whyworld.data.parquet import decoding, is_list, load_parquet, plain
+from whyworld.data.tables.parquet import decoding, is_list, load_parquet, plain
 
 
 def load_signals(path: Path, columns: list[str] | None = None) -> Signals:

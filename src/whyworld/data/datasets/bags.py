@@ -17,7 +17,7 @@ from whyworld.data.datasets import messages
 from whyworld.data.datasets.dataset import DataSet, Request
 from whyworld.data.datasets.paths import inside
 from whyworld.data.datasets.topics import Field, Film, on_one_clock
-from whyworld.data.file_names import BAG_SUFFIXES, environment_of
+from whyworld.data.files.names import BAG_SUFFIXES, environment_of
 from whyworld.data.notes import Notes, listed
 from whyworld.spec.errors import DataError, WhyworldError
 

@@ -10,7 +10,7 @@ from jaxtyping import Int
 from PIL import Image
 
 from whyworld.data import limits
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.datasets.dataset import Camera, DataSet
 from whyworld.data.images.pictures import opened_picture
 from whyworld.data.notes import Notes, listed

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 
 from whyworld.data.datasets import hdf5
 from whyworld.data.datasets.dataset import DataSet, Signals, under
-from whyworld.data.file_names import environment_of
+from whyworld.data.files.names import environment_of
 from whyworld.data.notes import Notes, listed
 from whyworld.spec.errors import DataError
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 from PIL.Image import Image
 
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.spec.errors import DataError

@@ -17,9 +17,9 @@ from whyworld.data import limits
 from whyworld.data.datasets.arrow import load_signals
 from whyworld.data.datasets.dataset import Camera, DataSet, Signals, is_grid, joined, under
 from whyworld.data.datasets.paths import inside
-from whyworld.data.file_names import in_full, natural_order
+from whyworld.data.files.names import in_full, natural_order
 from whyworld.data.notes import Notes
-from whyworld.data.parquet import load_parquet
+from whyworld.data.tables.parquet import load_parquet
 from whyworld.spec.errors import DataError
 from whyworld.spec.extras import check_extra
 

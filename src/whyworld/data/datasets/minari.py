@@ -20,7 +20,7 @@ from whyworld.data.datasets.dataset import (
     joined,
     under,
 )
-from whyworld.data.file_names import MINARI_FILE, in_full, natural_order
+from whyworld.data.files.names import MINARI_FILE, in_full, natural_order
 from whyworld.data.notes import Notes, listed
 from whyworld.spec.errors import DataError
 from whyworld.spec.extras import check_extra

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from whyworld.data.datasets.dataset import DataSet, Request
-from whyworld.data.file_names import BAG_SUFFIXES, is_bag_folder, is_lerobot, minari_folder
+from whyworld.data.files.names import BAG_SUFFIXES, is_bag_folder, is_lerobot, minari_folder
 from whyworld.data.notes import Notes, listed
 from whyworld.spec.errors import DataError
 from whyworld.spec.extras import check_extra

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from whyworld.data import limits
-from whyworld.data.columns import Columns, tidy
+from whyworld.data.columns.matching import check_model_takes
+from whyworld.data.columns.names import Columns, tidy
+from whyworld.data.columns.roles import action_selector, renames_for
+from whyworld.data.columns.unlabelled import AUTO
 from whyworld.data.datasets.cameras import chosen_camera, footage_of
 from whyworld.data.datasets.dataset import CLOCK_SUFFIX, DataSet, Request
-from whyworld.data.matching import check_model_takes
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions, Selector
 from whyworld.data.recording import Recording
-from whyworld.data.roles import action_selector, renames_for
-from whyworld.data.table import Table
-from whyworld.data.tables import table_recording
-from whyworld.data.unlabelled import AUTO
+from whyworld.data.tables.episodes import table_recording
+from whyworld.data.tables.table import Table
 from whyworld.data.video.reader import frame_shape
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema

@@ -13,7 +13,7 @@ from jaxtyping import Int
 
 from whyworld.data.datasets import hdf5
 from whyworld.data.datasets.dataset import DataSet, Signals, joined, under
-from whyworld.data.file_names import environment_of, natural_order
+from whyworld.data.files.names import environment_of, natural_order
 from whyworld.data.notes import Notes
 from whyworld.spec.errors import DataError
 

@@ -9,12 +9,17 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.data import limits
-from whyworld.data.columns import Columns, tidy
+from whyworld.data.columns.names import Columns, tidy
+from whyworld.data.columns.roles import choose_signals, renames_for
 from whyworld.data.datasets.cameras import chosen_camera
 from whyworld.data.datasets.dataset import CLOCK_SUFFIX, DataSet, Request
 from whyworld.data.notes import Notes, listed
-from whyworld.data.roles import choose_signals, renames_for
-from whyworld.data.spacing import LONGEST_HICCUP, mean_actions, median_step, nearest_positions
+from whyworld.data.timing.spacing import (
+    LONGEST_HICCUP,
+    mean_actions,
+    median_step,
+    nearest_positions,
+)
 from whyworld.spec.errors import DataError
 
 Times = Float[np.ndarray, " tick"]

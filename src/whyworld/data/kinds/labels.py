@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from whyworld.data.cells import MISSING, SWITCHES, holds_numbers
-from whyworld.data.file_names import natural_order
+from whyworld.data.files.names import natural_order
 from whyworld.data.notes import listed
-from whyworld.data.table import Table
-from whyworld.data.times import words_of
+from whyworld.data.tables.cells import MISSING, SWITCHES, holds_numbers
+from whyworld.data.tables.table import Table
+from whyworld.data.timing.times import words_of
 from whyworld.spec.errors import DataError
 from whyworld.spec.kinds import Labels
 

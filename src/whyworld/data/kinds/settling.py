@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.kinds.angles import angle_for, guess_angle
 from whyworld.data.kinds.labels import (
     MOST_GUESSED_LABELS,

@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.data.array_files import holds_images, is_packed, load_arrays
-from whyworld.data.file_names import (
+from whyworld.data.arrays.files import holds_images, is_packed, load_arrays
+from whyworld.data.columns.roles import renames_for
+from whyworld.data.columns.unlabelled import AUTO
+from whyworld.data.files.folders import walk
+from whyworld.data.files.names import (
     PARQUET_SUFFIXES,
     SPREADSHEET_SUFFIXES,
     is_arrays,
@@ -19,7 +22,8 @@ from whyworld.data.file_names import (
     is_table,
     natural_order,
 )
-from whyworld.data.folders import walk
+from whyworld.data.files.oversize import check_file
+from whyworld.data.files.tables import read_table
 from whyworld.data.long.cache import Shard
 from whyworld.data.long.shards import Chunk, as_shard
 from whyworld.data.long.shares import Part, Shares, current_company, sharing
@@ -27,13 +31,9 @@ from whyworld.data.long.stored import stored_table
 from whyworld.data.long.text_chunks import LongText
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.oversize import check_file
 from whyworld.data.recording import Recording
-from whyworld.data.roles import renames_for
 from whyworld.data.spool import Spool, is_mapped
-from whyworld.data.table import Table
-from whyworld.data.table_files import read_table
-from whyworld.data.unlabelled import AUTO
+from whyworld.data.tables.table import Table
 from whyworld.spec.errors import DataError, SettingError, WhyworldError
 from whyworld.spec.extras import check_extra
 from whyworld.spec.paths import expanded

@@ -11,7 +11,7 @@ from whyworld.data import limits
 from whyworld.data.long.shards import Chunk
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.parquet import decoding, table_of_arrow, unpacked_bytes
+from whyworld.data.tables.parquet import decoding, table_of_arrow, unpacked_bytes
 
 CHUNK_BYTES = 2**25
 _BUFFER_BYTES = 2**20

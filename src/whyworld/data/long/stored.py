@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from whyworld.data.cells import to_numbers
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.kinds.labels import as_label
 from whyworld.data.long.cache import Cache, Entry
 from whyworld.data.long.columns import LONG_FRAMES
 from whyworld.data.long.shards import MOST_WORDS
 from whyworld.data.notes import Notes, listed
-from whyworld.data.table import Table
-from whyworld.data.times import Times, read_times
+from whyworld.data.tables.cells import to_numbers
+from whyworld.data.tables.table import Table
+from whyworld.data.timing.times import Times, read_times
 from whyworld.spec.errors import DataError
 
 _SECONDS_APART = 1e-3

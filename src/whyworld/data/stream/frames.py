@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from whyworld.data.notes import Notes
-from whyworld.data.spacing import LONG_GAPS, SHORTEST_BREAK, Pace, find_pace, median_step
 from whyworld.data.stream.grids import Interpolator, Row, Sink, Strider
+from whyworld.data.timing.spacing import LONG_GAPS, SHORTEST_BREAK, Pace, find_pace, median_step
 from whyworld.spec.errors import DataError
 from whyworld.spec.schema import Schema
 

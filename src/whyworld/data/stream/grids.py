@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.notes import Notes
-from whyworld.data.spacing import FILLED_GAPS, LONGEST_HICCUP, TICK_TOLERANCE, Pace
+from whyworld.data.timing.spacing import FILLED_GAPS, LONGEST_HICCUP, TICK_TOLERANCE, Pace
 
 
 class Row(NamedTuple):

@@ -3,14 +3,14 @@
 import codecs
 
 from whyworld.data.limits import MAX_LINE_LENGTH
-from whyworld.data.text import (
-    FILLED,
+from whyworld.data.text.decoding import (
     GZIP_START,
     LINES_IN_A_CELL,
     not_text,
     opens_cell,
     unknown_encoding,
 )
+from whyworld.data.text.parsing import FILLED
 from whyworld.spec.errors import DataError
 
 

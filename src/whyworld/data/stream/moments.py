@@ -12,11 +12,11 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from whyworld.data.cells import is_moment, to_numbers
 from whyworld.data.notes import Notes
 from whyworld.data.stream.numbers import NumberReader, is_blank
-from whyworld.data.table import Table
-from whyworld.data.times import (
+from whyworld.data.tables.cells import is_moment, to_numbers
+from whyworld.data.tables.table import Table
+from whyworld.data.timing.times import (
     DAY,
     DAY_AND_MONTH,
     MONTH_FIRST,

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from whyworld.data.cells import guess_decimal, is_missing, is_number, to_number, without_unit
 from whyworld.data.notes import Notes
-from whyworld.data.text import DECIMAL_COMMAS
+from whyworld.data.tables.cells import guess_decimal, is_missing, is_number, to_number, without_unit
+from whyworld.data.text.parsing import DECIMAL_COMMAS
 from whyworld.spec.errors import DataError
 
 UNREADABLE = math.inf

@@ -9,7 +9,7 @@ import pandas as pd
 
 from whyworld.data.notes import listed
 from whyworld.data.stream.rows import RowReader
-from whyworld.data.table import from_frame, index_columns
+from whyworld.data.tables.table import from_frame, index_columns
 from whyworld.spec.errors import DataError
 
 _ROWS_AT_ONCE = 1024

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from whyworld.data.actions import HELD_ACTIONS
-from whyworld.data.columns import Columns
-from whyworld.data.conditions import Comparison, comparisons
+from whyworld.data.columns.conditions import Comparison, comparisons
+from whyworld.data.columns.matching import check_count, column_order
+from whyworld.data.columns.names import Columns
+from whyworld.data.columns.roles import renames_for
 from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import split
-from whyworld.data.matching import check_count, column_order
 from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions
-from whyworld.data.roles import renames_for
 from whyworld.data.stream.frames import Framer
 from whyworld.data.stream.grids import Row, Sink
 from whyworld.data.stream.moments import TimeReader
 from whyworld.data.stream.notes import LiveNotes
 from whyworld.data.stream.numbers import UNREADABLE, NumberReader, is_blank
-from whyworld.data.table import Table
-from whyworld.data.tables import find_roles
-from whyworld.data.text import DECIMAL_COMMAS
-from whyworld.data.times import EMPTY_TIMES
+from whyworld.data.tables.episodes import find_roles
+from whyworld.data.tables.table import Table
+from whyworld.data.text.parsing import DECIMAL_COMMAS
+from whyworld.data.timing.times import EMPTY_TIMES
 from whyworld.spec.kinds import Labels, whole_turns
 from whyworld.spec.schema import Schema
 

@@ -6,24 +6,19 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from whyworld.data.cells import guess_decimal, is_missing, is_number, is_value, without_unit
-from whyworld.data.columns import Columns
-from whyworld.data.footer import SUMMARY
-from whyworld.data.layout import (
-    PREAMBLE_LINES,
-    Head,
-    find_head,
-    is_comment,
-    separator_of,
-    split,
-)
+from whyworld.data.columns.names import Columns
 from whyworld.data.limits import check_width
 from whyworld.data.notes import Notes
 from whyworld.data.options import WHITESPACE
 from whyworld.data.stream.lines import Lines
 from whyworld.data.stream.rows import RowReader
-from whyworld.data.table import Table, column_names
-from whyworld.data.text import header_cells, not_text, note_separator
+from whyworld.data.tables.cells import guess_decimal, is_missing, is_number, is_value, without_unit
+from whyworld.data.tables.table import Table, column_names
+from whyworld.data.text.decoding import not_text
+from whyworld.data.text.footer import SUMMARY
+from whyworld.data.text.head import Head, find_head
+from whyworld.data.text.layout import PREAMBLE_LINES, is_comment, separator_of, split
+from whyworld.data.text.parsing import header_cells, note_separator
 from whyworld.spec.errors import DataError, WhyworldError
 
 _MOST_WAITING = 2 * PREAMBLE_LINES

@@ -7,12 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.data.columns.roles import action_selector, model_columns, renames_for
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
-from whyworld.data.roles import action_selector, model_columns, renames_for
-from whyworld.data.table import Table
-from whyworld.data.tables import check_order, counts_rows, matrix, numeric_columns, time_column
-from whyworld.data.times import read_times
+from whyworld.data.tables.episodes import (
+    check_order,
+    counts_rows,
+    matrix,
+    numeric_columns,
+    time_column,
+)
+from whyworld.data.tables.table import Table
+from whyworld.data.timing.times import read_times
 from whyworld.spec.errors import DataError
 from whyworld.spec.schema import Schema
 

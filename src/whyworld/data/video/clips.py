@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from whyworld.data.file_names import (
+from whyworld.data.files.names import (
     HIDDEN_PREFIXES,
     bare_name,
     count_pictures,
@@ -19,10 +19,10 @@ from whyworld.data.file_names import (
     is_video,
     natural_order,
 )
+from whyworld.data.files.tables import read_table
 from whyworld.data.limits import check_frame_count
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.table_files import read_table
 
 _MOST_PLOTS = 20
 _MOST_STRAYS_PER_RECORDING = 3

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from whyworld.data.file_names import environment_of
+from whyworld.data.columns.matching import check_model_takes
+from whyworld.data.columns.selection import select
+from whyworld.data.files.names import environment_of
 from whyworld.data.images.sizes import wanted_shape
-from whyworld.data.matching import check_model_takes
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.selection import select
-from whyworld.data.table import Table
+from whyworld.data.tables.table import Table
 from whyworld.data.video.action_table import read_actions
 from whyworld.data.video.clips import Clip
 from whyworld.data.video.footage import Footage

@@ -10,7 +10,7 @@ from whyworld.data import limits
 from whyworld.data.actions import HELD_ACTIONS
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.spacing import mean_actions, median_step, nearest_positions, same_step
+from whyworld.data.timing.spacing import mean_actions, median_step, nearest_positions, same_step
 from whyworld.data.trajectories import Episode, RowMap
 from whyworld.data.video.action_table import ActionLog
 from whyworld.data.video.footage import Footage

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Float
 
-from whyworld.data.columns import numbered
+from whyworld.data.columns.names import numbered
 from whyworld.data.limits import MAX_COLUMNS
 
 _CLASSIC_CONTROL = "gymnasium.envs.classic_control."

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.data.arrays import padded
+from whyworld.data.arrays.format import padded
 from whyworld.data.limits import MAX_COLUMNS
 from whyworld.data.spool import Spool, chunks
 from whyworld.spec.errors import SettingError

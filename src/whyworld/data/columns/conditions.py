@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from whyworld.data.cells import SWITCHES, holds_numbers
-from whyworld.data.columns import Columns
-from whyworld.data.table import Table
+from whyworld.data.columns.names import Columns
+from whyworld.data.tables.cells import SWITCHES, holds_numbers
+from whyworld.data.tables.table import Table
 from whyworld.spec.errors import SettingError
 
 _OPERATORS = {

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording

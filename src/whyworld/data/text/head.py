@@ -1,23 +1,29 @@
-"""Where the cells, the header and the data are in lines of text."""
+"""What stands above the data: titles, names and units."""
 
-import csv
 import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from whyworld.data.cells import is_missing, is_number, is_value, without_unit
-from whyworld.data.options import WHITESPACE, ReadOptions
+from whyworld.data.options import WHITESPACE
+from whyworld.data.tables.cells import is_missing, is_value, without_unit
+from whyworld.data.text.layout import (
+    PREAMBLE_LINES,
+    SPREADSHEET_ERROR,
+    body_sample,
+    is_comment,
+    is_quantity,
+    is_rule,
+    split,
+)
 from whyworld.spec.errors import DataError
 
-PREAMBLE_LINES = 200
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%/²³].*|-|[munkµμch]?(s|m|g|v|a|n|w|pa|hz|nm|l|j|bar)|[kcf]|deg ?[cf]?"
     r"|sec(ond)?s?|min(ute)?s?|h(ou)?rs?|h|rad|rpm|ppm|psi|percent|celsius|volts?|units?",
     re.IGNORECASE,
 )
-_SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
 
 
 class Head(NamedTuple):
@@ -30,66 +36,13 @@ class Head(NamedTuple):
     titles: int
 
 
-def split(line: str, separator: str) -> list[str]:
-    if separator == WHITESPACE:
-        line = line.replace("\t", " ").strip()
-    if '"' not in line:
-        return line.split() if separator == WHITESPACE else line.split(separator)
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-
-
-def body_sample(lines: Sequence[str]) -> Sequence[str]:
-    """Lines from all over the file, but past any title."""
-    skip = min(len(lines) // 2, PREAMBLE_LINES)
-    count = max(3, min(60, 50_000 // len(lines[-1])))
-    return lines[skip :: max((len(lines) - skip) // count, 1)]
-
-
-def separator_of(lines: Sequence[str], options: ReadOptions) -> str:
-    sample = body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]]
-    return options.separator_character() or _guess_separator(sample, options.decimal)
-
-
-def _guess_separator(sample: Sequence[str], decimal: str | None) -> str:
-    """The rarer a character is inside cells, the sooner it is believed."""
-
-    def divides(separator: str) -> bool:
-        rows = [split(line, separator) for line in sample]
-        valued = sum(len(row) > 1 and any(map(_is_quantity, row)) for row in rows)
-        return valued >= len(rows) / 2
-
-    def numbers(separator: str) -> int:
-        return sum(_is_quantity(cell) for line in sample for cell in split(line, separator))
-
-    def widths(separator: str) -> set[int]:
-        return {len(split(line, separator)) for line in sample}
-
-    for separator in "\t;|":
-        # Between commas, a remark may hold one of these.
-        if divides(separator) and numbers(",") < numbers(separator) + len(sample):
-            is_aligned = separator == "\t" and len(widths("\t")) > 1 == len(widths(WHITESPACE))
-            return WHITESPACE if is_aligned and numbers(WHITESPACE) == numbers("\t") else separator
-    if all(is_number(cell) for line in sample for cell in line.split()) and (
-        decimal == "," or any(len(line.split()) > 1 for line in sample)
-    ):
-        return WHITESPACE
-    if divides(","):
-        return ","
-    if all(is_number(line.removesuffix("%")) for line in sample):
-        return "\t"
-    if divides(WHITESPACE) and sum(", " in line for line in sample) < len(sample) / 4:
-        return WHITESPACE
-    # With no number to go by, as when all but the first rows are blank.
-    return max(",;\t", key=lambda separator: sum(line.count(separator) for line in sample))
-
-
 def find_head(lines: Sequence[str], separator: str, file: str) -> Head:
     """The header is a line with words where the lines below it have numbers."""
     body = _Body([split(line, separator) for line in body_sample(lines)])
     rows = [_header_cells(line, separator, body.width) for line in lines[:PREAMBLE_LINES]]
     start = _first_data_line(lines, rows, body)
     if start is None or not any(
-        _is_quantity(cell) for line in lines[start : start + 50] for cell in split(line, separator)
+        is_quantity(cell) for line in lines[start : start + 50] for cell in split(line, separator)
     ):
         raise DataError(
             f"{file} has no rows of numbers. It should be a table with a column per signal and "
@@ -109,7 +62,7 @@ class _Body:
 
     def __init__(self, rows: list[list[str]]) -> None:
         self.rows, self.width = rows, statistics.mode(map(len, rows))
-        self._with_units = self._mostly(lambda cell: _is_word(cell) and _is_quantity(cell))
+        self._with_units = self._mostly(lambda cell: _is_word(cell) and is_quantity(cell))
         self.worded = self._mostly(_is_word) - self._with_units
         # Lines that ran together must not make every other one look half empty.
         self._used = max(len(_filled(row[: self.width])) for row in rows)
@@ -142,7 +95,7 @@ class _Body:
         """Whether it is a row of data after all, with errors in most of its cells."""
         cells = self._measured(row)
         starts_well = any(map(is_value, cells[:1])) and not _is_units(row[1:])
-        return len(row) == self.width and (starts_well or any(map(_SPREADSHEET_ERROR.match, cells)))
+        return len(row) == self.width and (starts_well or any(map(SPREADSHEET_ERROR.match, cells)))
 
 
 def _first_data_line(lines: Sequence[str], rows: list[list[str]], body: _Body) -> int | None:
@@ -183,16 +136,6 @@ def _names_and_units(above: list[list[str]], body: _Body) -> tuple[list[str] | N
     return above[at], above[at + 1] if at + 1 < len(above) else []
 
 
-def is_comment(line: str) -> bool:
-    """Spreadsheet errors such as #N/A begin with the same sign."""
-    return line.startswith("#") and not _SPREADSHEET_ERROR.match(line)
-
-
-def is_rule(line: str) -> bool:
-    """Such as the line of dashes under a header."""
-    return re.fullmatch(r"[-=_:+|,;\s]+", line) is not None and ("---" in line or "==" in line)
-
-
 def _header_cells(line: str, separator: str, width: int) -> list[str]:
     """The names may be set apart in another way than the numbers, as `numpy.savetxt` has it."""
     bare = line.lstrip("# ") if is_comment(line) else line
@@ -218,17 +161,13 @@ def _repeats(row: list[str]) -> bool:
     return len(set(_filled(row))) < len(_filled(row))
 
 
-def _is_quantity(cell: str) -> bool:
-    return is_value(cell) or is_number(without_unit(cell))
-
-
 def _is_word(cell: str) -> bool:
     return not (is_missing(cell) or is_value(cell))
 
 
 def _is_units(row: list[str], names: list[str] | None = None) -> bool:
     cells = _filled(row)
-    known = sum(bool(_UNIT.fullmatch(c)) and not _SPREADSHEET_ERROR.match(c) for c in cells)
+    known = sum(bool(_UNIT.fullmatch(c)) and not SPREADSHEET_ERROR.match(c) for c in cells)
     if names is None:
         return known == len(cells) > 0
     return known >= len(cells) / 2 and len(cells) <= len(_filled(names))

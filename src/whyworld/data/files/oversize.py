@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from whyworld.data import limits
-from whyworld.data.array_files import array_headers
-from whyworld.data.file_names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES, is_arrays
-from whyworld.data.layout import separator_of, split
+from whyworld.data.arrays.files import array_headers
+from whyworld.data.files.names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES, is_arrays
 from whyworld.data.options import ReadOptions
 from whyworld.data.stream.lines import Lines
-from whyworld.data.text import GZIP_START
+from whyworld.data.text.decoding import GZIP_START
+from whyworld.data.text.layout import separator_of, split
 from whyworld.spec.errors import DataError
 from whyworld.spec.extras import check_extra
 
@@ -29,7 +29,7 @@ def check_file(path: Path, options: ReadOptions) -> None:
         _check_arrays(path, options.transpose)
     elif path.suffix.lower() in PARQUET_SUFFIXES:
         check_extra("parquet", f"Reading {path}", DataError)
-        from whyworld.data.parquet import check_parquet
+        from whyworld.data.tables.parquet import check_parquet
 
         check_parquet(path)
     # Looking into a pipe would take its start away.

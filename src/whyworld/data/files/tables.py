@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from whyworld.data.file_names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
+from whyworld.data.files.names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
+from whyworld.data.files.oversize import check_file
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.oversize import check_file
-from whyworld.data.table import Table
-from whyworld.data.text import read_text_table
+from whyworld.data.tables.table import Table
+from whyworld.data.text.parsing import read_text_table
 from whyworld.spec.errors import DataError
 from whyworld.spec.extras import check_extra
 
@@ -17,12 +17,12 @@ def read_table(path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end
     suffix = path.suffix.lower()
     if suffix in PARQUET_SUFFIXES:
         check_extra("parquet", f"Reading {path}", DataError)
-        from whyworld.data.parquet import read_parquet_table
+        from whyworld.data.tables.parquet import read_parquet_table
 
         return read_parquet_table(path, options, notes, keep_blank_end=keep_blank_end)
     if suffix in SPREADSHEET_SUFFIXES:
         check_extra("excel", f"Reading {path}", DataError)
-        from whyworld.data.spreadsheets import read_spreadsheet
+        from whyworld.data.tables.spreadsheets import read_spreadsheet
 
         return read_spreadsheet(path, options, notes)
     return read_text_table(path, options, notes, keep_blank_end=keep_blank_end)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from whyworld.data.cells import is_number, to_numbers
-from whyworld.data.columns import Columns, numbered, tidy
+from whyworld.data.columns.names import Columns, numbered, tidy
 from whyworld.data.limits import check_width
+from whyworld.data.tables.cells import is_number, to_numbers
 from whyworld.spec.errors import DataError
 
 _FEW_VALUES = 12

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from whyworld.data.archives import reader as archives
-from whyworld.data.file_names import (
+from whyworld.data.files.names import (
     HIDDEN_PREFIXES,
     count_pictures,
     is_arrays,

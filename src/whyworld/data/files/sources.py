@@ -14,13 +14,17 @@ import pandas as pd
 
 from whyworld.data.archives import reader as archives
 from whyworld.data.archives.ithor import is_companion
-from whyworld.data.array_files import spooled_bytes
-from whyworld.data.arrays import array_recording
-from whyworld.data.columns import Columns
+from whyworld.data.arrays.files import spooled_bytes
+from whyworld.data.arrays.format import array_recording
+from whyworld.data.columns.matching import check_model_takes, match_columns
+from whyworld.data.columns.names import Columns
+from whyworld.data.columns.roles import renames_for
+from whyworld.data.columns.selection import select
 from whyworld.data.datasets.dataset import Request
 from whyworld.data.datasets.reader import read_data_set
 from whyworld.data.datasets.recordings import recordings_of
-from whyworld.data.file_names import (
+from whyworld.data.files.folders import walk
+from whyworld.data.files.names import (
     ARRAY_SUFFIXES,
     TEXT_SUFFIXES,
     bare_name,
@@ -33,20 +37,16 @@ from whyworld.data.file_names import (
     natural_order,
     needs_extra,
 )
-from whyworld.data.folders import walk
+from whyworld.data.files.tables import read_table
 from whyworld.data.images.sizes import wanted_shape
 from whyworld.data.kinds.parts import in_columns
 from whyworld.data.long.inputs import Inputs
-from whyworld.data.matching import check_model_takes, match_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
-from whyworld.data.roles import renames_for
-from whyworld.data.selection import select
 from whyworld.data.spool import check_room
-from whyworld.data.table import Table, from_frame, looks_transposed, transposed_error
-from whyworld.data.table_files import read_table
-from whyworld.data.tables import table_recording
+from whyworld.data.tables.episodes import table_recording
+from whyworld.data.tables.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.targets import apart
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.video.clips import Clip, ClipFinder, files_of, outweigh

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from whyworld.data.columns import Columns
-from whyworld.data.conditions import rows_where, stretches
+from whyworld.data.columns.conditions import rows_where, stretches
+from whyworld.data.columns.names import Columns
+from whyworld.data.columns.roles import action_selector, choose_signals, renames_for
+from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.images.frames import is_images
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.roles import action_selector, choose_signals, renames_for
-from whyworld.data.table import Table
+from whyworld.data.tables.table import Table
 from whyworld.data.trajectories import Episode
-from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.schema import Schema
 

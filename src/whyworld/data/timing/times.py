@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from whyworld.data.cells import is_moment, to_numbers
 from whyworld.data.notes import Notes
-from whyworld.data.table import Table
+from whyworld.data.tables.cells import is_moment, to_numbers
+from whyworld.data.tables.table import Table
 from whyworld.spec.errors import DataError
 
 DAY = 86_400.0

@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from whyworld.data.cells import holds_numbers, to_numbers
-from whyworld.data.columns import Columns, numbered
-from whyworld.data.conditions import rows_where, stretches
+from whyworld.data.columns.conditions import rows_where, stretches
+from whyworld.data.columns.matching import column_order
+from whyworld.data.columns.names import Columns, numbered
+from whyworld.data.columns.roles import Signals, action_selector, choose_signals, renames_for
+from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
 from whyworld.data.long.stored import StoredTable
-from whyworld.data.matching import column_order
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.roles import Signals, action_selector, choose_signals, renames_for
 from whyworld.data.spool import CHUNK_BYTES, Spool
-from whyworld.data.table import Table
-from whyworld.data.times import guess_time_column, read_times
+from whyworld.data.tables.cells import holds_numbers, to_numbers
+from whyworld.data.tables.table import Table
+from whyworld.data.timing.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
-from whyworld.data.unlabelled import AUTO, UnlabelledError
 from whyworld.spec.errors import DataError
 from whyworld.spec.kinds import Labels
 from whyworld.spec.schema import Schema

@@ -1,10 +1,8 @@
-"""Tables in text files, plain or gzipped."""
+"""From lines of text to a table."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -15,18 +13,24 @@ import pandas as pd
 from jaxtyping import Int
 
 from whyworld.data import limits
-from whyworld.data.cells import doubtful_points, guess_decimal, is_moment, is_number, is_value
-from whyworld.data.columns import Columns
-from whyworld.data.footer import ends_in_sums, footer_length, is_cut_off
-from whyworld.data.layout import Head, body_sample, find_head, is_comment, separator_of, split
+from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Notes
 from whyworld.data.options import WHITESPACE, ReadOptions
-from whyworld.data.table import Table, column_names, looks_transposed, transposed_error
-from whyworld.spec.errors import DataError, SettingError
+from whyworld.data.tables.cells import (
+    doubtful_points,
+    guess_decimal,
+    is_moment,
+    is_number,
+    is_value,
+)
+from whyworld.data.tables.table import Table, column_names, looks_transposed, transposed_error
+from whyworld.data.text.decoding import lines_of, unpacked
+from whyworld.data.text.footer import ends_in_sums, footer_length, is_cut_off
+from whyworld.data.text.head import Head, find_head
+from whyworld.data.text.layout import body_sample, is_comment, separator_of, split
+from whyworld.spec.errors import DataError
 
 FILLED = re.compile(r"""[^\s,;|"]""")
-GZIP_START = b"\x1f\x8b"
-LINES_IN_A_CELL = 20
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 _WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
 _MARKED_LINES = 20
@@ -38,14 +42,8 @@ def read_text_table(
 ) -> Table:
     """Empty rows are skipped, unless they end the file, have separators and are asked for."""
     file = str(path)
-    every = lines_of(_unpack(path), options.encoding, file)
+    every = lines_of(unpacked(path), options.encoding, file)
     return table_of_lines(every, file, options, notes, keep_blank_end=keep_blank_end)
-
-
-def lines_of(content: bytes, encoding: str | None, file: str) -> list[str]:
-    every = _decode(content, encoding, file).split("\n")
-    _join_quoted_lines(every)
-    return every
 
 
 def table_of_lines(
@@ -97,70 +95,6 @@ def _unwrapped(lines: list[str]) -> list[str]:
 def note_separator(separator: str, file: str, notes: Notes) -> None:
     if separator != ",":
         notes.add(f"Cells are divided by {_SEPARATOR_WORDS.get(separator, separator)}", file)
-
-
-def _unpack(path: Path) -> bytes:
-    file, limit = str(path), limits.MAX_TEXT_BYTES
-    limits.check_size(path.stat().st_size, limit, file)
-    content = path.read_bytes()
-    if not content.startswith(GZIP_START):
-        return content
-    limit = limits.most_unpacked(len(content))
-    try:
-        with gzip.open(io.BytesIO(content)) as stream:
-            # The size stated at the end may be junk, so it is confirmed, keeping nothing.
-            if int.from_bytes(content[-4:], "little") > limit:
-                limits.check_size(stream.seek(limit + 1), limit, file)
-                stream.seek(0)
-            content = stream.read(limit + 1)
-    except (OSError, EOFError, zlib.error):
-        raise damaged(file) from None
-    limits.check_size(len(content), limit, file)
-    return content
-
-
-def damaged(file: str) -> DataError:
-    return DataError(f"{file} is a damaged or incomplete gzip file. Copy or compress it again.")
-
-
-def _decode(content: bytes, encoding: str | None, file: str) -> str:
-    try:
-        text = content.decode(encoding or "utf-8-sig")
-    except UnicodeError:
-        raise not_text(file, encoding) from None
-    except (LookupError, ValueError):
-        raise unknown_encoding(encoding) from None
-    # A logger that loses power leaves zeros at the end of its file.
-    text = text.removeprefix("\ufeff").rstrip("\x1a\0")
-    if "\0" in text:
-        raise not_text(file, encoding)
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def unknown_encoding(encoding: str | None) -> SettingError:
-    return SettingError(
-        f"There is no text encoding {encoding!r}. Try --encoding cp1252 or --encoding utf-16."
-    )
-
-
-def not_text(file: str, encoding: str | None) -> DataError:
-    return DataError(
-        f"{file} is not {encoding or 'UTF-8'} text. If it is a table, save it as CSV in "
-        "UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
-    )
-
-
-def opens_cell(line: str) -> bool:
-    """A quotation mark inside a cell, as in 5" pipe, opens nothing."""
-    return re.search(r'(^|[,;\t])"(?:[^"]|"")*$', line) is not None
-
-
-def _join_quoted_lines(lines: list[str]) -> None:
-    """Mend cells that hold a line break, leaving empty lines so that numbering is kept."""
-    unclosed = [at for at, line in enumerate(lines) if '"' in line and line.count('"') % 2]
-    for first, last in zip(unclosed[::2], unclosed[1::2], strict=False):
-        if last - first <= LINES_IN_A_CELL and opens_cell(lines[first]):
-            lines[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
 
 
 def _turn(

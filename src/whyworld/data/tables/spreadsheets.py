@@ -12,13 +12,13 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from whyworld.data import limits
-from whyworld.data.cells import guess_decimal, is_value
-from whyworld.data.layout import PREAMBLE_LINES
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
-from whyworld.data.table import Table
-from whyworld.data.text import table_of_lines
-from whyworld.data.workbook_size import check_workbook
+from whyworld.data.tables.cells import guess_decimal, is_value
+from whyworld.data.tables.table import Table
+from whyworld.data.tables.workbook_size import check_workbook
+from whyworld.data.text.layout import PREAMBLE_LINES
+from whyworld.data.text.parsing import table_of_lines
 from whyworld.spec.errors import DataError
 from whyworld.spec.silence import STDERR, silenced
 

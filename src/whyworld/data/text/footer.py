@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from whyworld.data.cells import is_missing, is_number, is_value, to_numbers
-from whyworld.data.layout import is_rule, split
 from whyworld.data.options import WHITESPACE
+from whyworld.data.tables.cells import is_missing, is_number, is_value, to_numbers
+from whyworld.data.text.layout import is_rule, split
 
 SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum(me)?|average|avg|mean|median|mittelwert|moyenne|count"

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.data.images.frames import is_images, picked
-from whyworld.data.jitter import jitters
 from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
+from whyworld.data.timing.jitter import jitters
 from whyworld.data.trajectories import Episode, RowMap
 from whyworld.spec.errors import DataError
 from whyworld.spec.kinds import Angle, shortest

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.data import limits, targets
-from whyworld.data.columns import numbered, tidy
+from whyworld.data.columns.names import numbered, tidy
 from whyworld.data.images.axes import channels_last, with_frame_axes
 from whyworld.data.images.frames import is_images, stacked_on_disk
 from whyworld.data.images.pixels import as_bytes

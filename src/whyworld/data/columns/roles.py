@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyworld.data.columns import Columns
+from whyworld.data.columns.names import Columns
 from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions, Selector
 from whyworld.spec.errors import DataError, SettingError

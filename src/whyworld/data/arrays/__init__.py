@@ -1,0 +1,1 @@
+"""The array format, and NumPy's files."""

@@ -1,0 +1,1 @@
+"""Which columns are used, what for, and which rows are kept."""

@@ -1,0 +1,78 @@
+"""How lines of text divide into cells, and which lines hold none."""
+
+import csv
+import re
+from collections.abc import Sequence
+
+from whyworld.data.options import WHITESPACE, ReadOptions
+from whyworld.data.tables.cells import is_number, is_value, without_unit
+
+PREAMBLE_LINES = 200
+SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator == WHITESPACE:
+        line = line.replace("\t", " ").strip()
+    if '"' not in line:
+        return line.split() if separator == WHITESPACE else line.split(separator)
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def body_sample(lines: Sequence[str]) -> Sequence[str]:
+    """Lines from all over the file, but past any title."""
+    skip = min(len(lines) // 2, PREAMBLE_LINES)
+    count = max(3, min(60, 50_000 // len(lines[-1])))
+    return lines[skip :: max((len(lines) - skip) // count, 1)]
+
+
+def separator_of(lines: Sequence[str], options: ReadOptions) -> str:
+    sample = body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]]
+    return options.separator_character() or _guess_separator(sample, options.decimal)
+
+
+def _guess_separator(sample: Sequence[str], decimal: str | None) -> str:
+    """The rarer a character is inside cells, the sooner it is believed."""
+
+    def divides(separator: str) -> bool:
+        rows = [split(line, separator) for line in sample]
+        valued = sum(len(row) > 1 and any(map(is_quantity, row)) for row in rows)
+        return valued >= len(rows) / 2
+
+    def numbers(separator: str) -> int:
+        return sum(is_quantity(cell) for line in sample for cell in split(line, separator))
+
+    def widths(separator: str) -> set[int]:
+        return {len(split(line, separator)) for line in sample}
+
+    for separator in "\t;|":
+        # Between commas, a remark may hold one of these.
+        if divides(separator) and numbers(",") < numbers(separator) + len(sample):
+            is_aligned = separator == "\t" and len(widths("\t")) > 1 == len(widths(WHITESPACE))
+            return WHITESPACE if is_aligned and numbers(WHITESPACE) == numbers("\t") else separator
+    if all(is_number(cell) for line in sample for cell in line.split()) and (
+        decimal == "," or any(len(line.split()) > 1 for line in sample)
+    ):
+        return WHITESPACE
+    if divides(","):
+        return ","
+    if all(is_number(line.removesuffix("%")) for line in sample):
+        return "\t"
+    if divides(WHITESPACE) and sum(", " in line for line in sample) < len(sample) / 4:
+        return WHITESPACE
+    # With no number to go by, as when all but the first rows are blank.
+    return max(",;\t", key=lambda separator: sum(line.count(separator) for line in sample))
+
+
+def is_comment(line: str) -> bool:
+    """Spreadsheet errors such as #N/A begin with the same sign."""
+    return line.startswith("#") and not SPREADSHEET_ERROR.match(line)
+
+
+def is_rule(line: str) -> bool:
+    """Such as the line of dashes under a header."""
+    return re.fullmatch(r"[-=_:+|,;\s]+", line) is not None and ("---" in line or "==" in line)
+
+
+def is_quantity(cell: str) -> bool:
+    return is_value(cell) or is_number(without_unit(cell))
