@@ -16,8 +16,9 @@ def recording(seed, rows=200, stiffness=1.0):
     random = np.random.default_rng(seed)
     push = random.normal(size=rows // 4 + 1).repeat(4)[:rows]
     position, speed = np.zeros((2, rows))
+    stiffness = np.broadcast_to(stiffness, rows)
     for t in range(rows - 1):
-        force = 2 * push[t] - stiffness * position[t] - 0.5 * speed[t]
+        force = 2 * push[t] - stiffness[t] * position[t] - 0.5 * speed[t]
         position[t + 1] = position[t] + STEP * speed[t] + 0.002 * random.normal()
         speed[t + 1] = speed[t] + STEP * force + 0.01 * random.normal()
     # Far from standard units, so that a forgotten scaling shows.

@@ -31,7 +31,6 @@ from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.encoding import Encoding, encode
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.what_if import Values, answer, ask
-from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
 from whyworld.spec.paths import expanded
 from whyworld.spec.progress import Callback, reporting_to, showing
@@ -91,8 +90,7 @@ class Model:
         """Say which mechanisms differ from those of `against`, by default the reference."""
         data = read_with_notes(data, options, like=self._fitted.manifest.data)
         data = in_runs(data) if self._fitted.timeless else data
-        seen = seen_through(self._fitted.lens, data)
-        found = diagnose(self._fitted, data, seen, against, false_alarm)
+        found = diagnose(self._fitted, data, None, against, false_alarm)
         return diagnosis_by_column(found, data.schema)
 
     def report(
@@ -147,12 +145,12 @@ class Model:
 
         seed = check_seed(seed)
         with showing(progress):
-            data = self._read(data, options)
+            data = read_with_notes(data, options, like=self._fitted.manifest.data)
             return Model(adapt_model(self._fitted, data, name, settings or {}, seed))
 
     def encode(self, data: Data, **options: Any) -> Encoding:
         """The model's variables in every frame."""
-        return encode(self._fitted, self._read(data, options))
+        return encode(self._fitted, read_with_notes(data, options, like=self._fitted.manifest.data))
 
     def predict(
         self,
@@ -303,10 +301,6 @@ class Model:
 
     def __repr__(self) -> str:
         return str(self._fitted.manifest)
-
-    def _read(self, data: Data, options: Mapping[str, Any]) -> Trajectories:
-        data = read_with_notes(data, options, like=self._fitted.manifest.data)
-        return seen_through(self._fitted.lens, data)
 
 
 def fit(

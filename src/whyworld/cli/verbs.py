@@ -6,6 +6,7 @@ The library is reached through `whyworld`'s lazy names, so that a verb imports o
 import gc
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
@@ -36,7 +37,14 @@ app = Typer(
 
 
 def _show(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
+    if not as_json:
+        print(result)
+        return
+    # A diagnosis of very many episodes comes to more text than should be held at once.
+    words = json.JSONEncoder(indent=2, allow_nan=False).iterencode(result.to_dict())
+    while text := "".join(islice(words, 2**20)):
+        print(text, end="")
+    print()
 
 
 def _load(model: Path) -> "whyworld.Model":

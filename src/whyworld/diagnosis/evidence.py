@@ -1,11 +1,11 @@
 """Which mechanisms a recording takes past the limits of normal data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from whyworld.data.windows import Series
 from whyworld.diagnosis.account import Account, Suspect, explain, is_plain, locate, runs
@@ -13,12 +13,16 @@ from whyworld.diagnosis.baseline import Residuals, surprise
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.limits import Limits
 from whyworld.diagnosis.precedence import by_precedence
-from whyworld.diagnosis.stretches import LENGTHS, scan
+from whyworld.diagnosis.stretches import LENGTHS, brief_surprises, scan
 from whyworld.models.world_model import WorldModel
 
 _NAMING_ALLOWANCE = 8
 _MOST_NAMING_RATE = 0.1
 _CLEAR_ON_NEW_GROUND = 2.0
+# In a long recording. Chow's test of the shortest stretches is most of the work, and adds least.
+_LENGTHS_WITHOUT_CHOW = 5
+_NOTABLE = 0.5
+_FRAMES_IF_CALM = 1024
 
 
 class Finding(NamedTuple):
@@ -36,6 +40,14 @@ class Finding(NamedTuple):
     @property
     def too_short(self) -> bool:
         return bool(self.untested.all())
+
+    def flags(self, frames: int) -> Int[np.ndarray, " time"]:
+        """1 in the stretches of any mechanism."""
+        result = np.zeros(frames, int)
+        for account in self.accounts:
+            for start, stop in account.stretches:
+                result[start:stop] = 1
+        return result
 
     def verdict_of(self, latent: int) -> str:
         if self.changed[latent]:
@@ -56,6 +68,14 @@ class Judge(NamedTuple):
     calibration: Calibration
     environment: int
     false_alarm: float
+    among: float | None = None
+    """The steps of a long recording, where it is given only sections of that."""
+
+    @property
+    def context(self) -> int:
+        """The frames that a frame's residuals depend on."""
+        lags = int(self.calibration.readers.lag.max())
+        return self.model.clock * (max(self.model.judge.memory, lags + 1) + 2)
 
     @property
     def limits(self) -> Limits:
@@ -73,7 +93,8 @@ class Judge(NamedTuple):
         innocent = np.zeros(self.model.prior.latents, bool)
         scored = np.isfinite(np.concatenate([one.noise for one in episodes]))
         frames = np.flatnonzero(np.count_nonzero(scored, axis=1))
-        steps = len(frames) / self.model.clock
+        judged = len(frames) / self.model.clock
+        steps, skipped = self.among or judged, _LENGTHS_WITHOUT_CHOW if self.among else 0
         # The doubt is for whether anything changed. When, and how, is read from the errors as such.
         residuals = Residuals(*map(np.concatenate, zip(*episodes, strict=True)))
         wary = self.wary(residuals, steps)
@@ -89,8 +110,10 @@ class Judge(NamedTuple):
         def test(rows: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
             found = [
                 (np.c_[one.start, one.stop - 1], self.limits.scores(one, steps, rate))
-                for one in scan(doubted, rows[frames], self.model.clock)
+                for one in scan(doubted, rows[frames], self.model.clock, skipped)
             ]
+            if skipped:
+                found += self._brief(doubted, rows[frames], steps, rate)
             spans, scores = map(np.concatenate, zip(*found, strict=True))
             return frames[spans] + [0, 1], scores
 
@@ -111,12 +134,22 @@ class Judge(NamedTuple):
         best, accounts = scores.max(axis=0), []
         for latent, own in enumerate(scores.T):
             alarms = np.flatnonzero(own >= 1)
-            accounts.append(
-                self.account(residuals, latent, spans[alarms[np.argsort(-own[alarms])]])
-            )
+            told = residuals.take(slice(_FRAMES_IF_CALM if skipped and not len(alarms) else None))
+            accounts.append(self.account(told, latent, spans[alarms[np.argsort(-own[alarms])]]))
         rises = surprise(residuals.noise) - self.limits.usual
         ranked = by_precedence(best, accounts, rises, self.model.clock)
-        return Finding(ranked, best >= 1, strayed & (best < 1), accounts, steps, untested)
+        return Finding(ranked, best >= 1, strayed & (best < 1), accounts, judged, untested)
+
+    def _brief(
+        self, residuals: Residuals, counted: np.ndarray, steps: float, rate: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The short stretches that their mean surprise takes near the limit, and their scores."""
+        limits, clock = self.limits, self.model.clock
+        found = brief_surprises(residuals, counted, clock, _LENGTHS_WITHOUT_CHOW)
+        for (spans, means), bound in zip(found, limits.bounds(steps, rate)[0], strict=False):
+            scores = (means - limits.usual) / (bound * limits.allowance)
+            notable = np.unique(np.flatnonzero(scores > _NOTABLE) // len(bound))
+            yield spans[notable], scores[notable]
 
     def account(self, residuals: Residuals, latent: int, alarms: np.ndarray) -> Account:
         """Of the stretches around the alarms, or of all frames if there is no alarm."""

@@ -68,7 +68,8 @@ class Examiner(NamedTuple):
         rules = [one.controller for one in recordings if one.controller is not None]
         compensation = None
         if self.trim is not None and not plant.too_short:
-            balance = self.trim.balance(encoded, self.plant.false_alarm)
+            share = plant.steps / (self.plant.among or plant.steps)
+            balance = self.trim.balance(encoded, self.plant.false_alarm * share)
             if balance.same_motion and balance.scores.max() >= _NOTABLE:
                 series, zero = [one.series for one in recordings], self.zeros[balance.action]
                 compensation = Compensation.of(

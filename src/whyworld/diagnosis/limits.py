@@ -118,6 +118,14 @@ class Limits(eqx.Module):
         self, stretches: Stretches, steps: float, false_alarm: float
     ) -> Float[np.ndarray, "stretch latent"]:
         """1 is the most that chance allows anywhere in `steps` steps, in any mechanism."""
+        limits = self.bounds(steps, false_alarm)
+        rise, shift = self.statistics(stretches) / np.take_along_axis(
+            limits, stretches.levels[None], axis=1
+        )
+        return np.maximum(rise, np.sqrt(np.abs(shift))) / self.allowance
+
+    def bounds(self, steps: float, false_alarm: float) -> Float[np.ndarray, "2 length latent"]:
+        """Of the two statistics."""
         # Overlapping stretches and neighbouring lengths mostly err together.
         lengths = max(np.count_nonzero(steps >= LENGTHS), 1)
         tests = len(self.usual) * lengths * np.maximum(2 * steps / LENGTHS - 1, 1)[:, None]
@@ -131,10 +139,7 @@ class Limits(eqx.Module):
         known = max(float(self.steps), 1)
         limits *= 1 + min(_UNSURE_STEPS / known, _MOST_UNSURE)
         limits *= 1 + _PER_LOG_LONGER * np.log(self.longer(steps))
-        rise, shift = self.statistics(stretches) / np.take_along_axis(
-            limits, stretches.levels[None], axis=1
-        )
-        return np.maximum(rise, np.sqrt(np.abs(shift))) / self.allowance
+        return limits
 
 
 def _means(values: Float[np.ndarray, " time"], length: int) -> Float[np.ndarray, " start"]:

@@ -41,8 +41,7 @@ class _Sentry:
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        model, lags = judge.model, judge.calibration.readers.lag
-        self.context = model.clock * (max(model.judge.memory, int(lags.max()) + 1) + 2)
+        model, self.context = judge.model, judge.context
         self._scanner = Scanner(model.clock)
         self._blamed = np.zeros(model.prior.latents, bool)
         self._recent: deque[Residuals] = deque()

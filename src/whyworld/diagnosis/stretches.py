@@ -32,12 +32,13 @@ class Stretches(NamedTuple):
 class Scanner:
     """The stretches do not depend on how the frames are cut into calls."""
 
-    def __init__(self, clock: int) -> None:
+    def __init__(self, clock: int, skipped: int = 0) -> None:
+        """So many of the shortest lengths are `skipped`."""
         self._clock = clock
-        self._block = clock * int(LENGTHS[0]) // 2
+        self._block = clock * int(LENGTHS[skipped]) // 2
         self._waiting: np.ndarray | None = None
         self._last: dict[int, np.ndarray] = {}
-        self._blocks = [0] * len(LENGTHS)
+        self._blocks = [0] * (len(LENGTHS) - skipped)
         self._total: np.ndarray | float = 0.0
         self.frames = 0
 
@@ -81,13 +82,25 @@ def _sums(
     return rows[..., :-2].mT @ rows
 
 
+def brief_surprises(
+    residuals: Residuals, counted: Bool[np.ndarray, "time latent"], clock: int, lengths: int
+) -> Iterator[tuple[Int[np.ndarray, "stretch 2"], Float[np.ndarray, "stretch latent"]]]:
+    """For each of the shortest lengths, where its stretches lie, and their mean surprise."""
+    totals = np.cumsum(np.where(counted, surprise(residuals.noise), 0), axis=0, dtype=float)
+    totals = np.vstack([np.zeros_like(totals[:1]), totals])
+    for frames in (clock * LENGTHS[:lengths]).tolist():
+        edges = totals[:: frames // 2]
+        starts = frames // 2 * np.arange(max(len(edges) - 2, 0))
+        yield np.c_[starts, starts + frames - 1], (edges[2:] - edges[:-2]) / frames
+
+
 def scan(
-    residuals: Residuals, counted: Bool[np.ndarray, "time latent"], clock: int
+    residuals: Residuals, counted: Bool[np.ndarray, "time latent"], clock: int, skipped: int = 0
 ) -> Iterator[Stretches]:
     """All stretches of a finished recording, a few megabytes at a time."""
-    scanner = Scanner(clock)
+    scanner = Scanner(clock, skipped)
     latents, readings = residuals.white.shape[1:]
-    size = max(_CELLS_AT_ONCE // (latents * readings**2), 64)
+    size = max(_CELLS_AT_ONCE // (latents * readings ** (1 if skipped else 2)), 64)
     for first in range(0, len(counted), size):
         rows = slice(first, first + size)
         yield scanner.feed(residuals.take(rows), counted[rows])

@@ -13,6 +13,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.checks import check_numbers, transitions
 from whyworld.api.fitting.compiled import make_room
 from whyworld.api.fitting.samples import in_runs
+from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import counted, listing, tell
 from whyworld.data.long.sample import to_score_on
@@ -41,7 +42,7 @@ def adapt_model(
 
     if (sample := to_score_on(data, needed + 1, seed)) is not data:
         tell(f"Adapting on {counted(sample.frames, 'frame')} in stretches from all over the data.")
-    data = sample
+    data = seen_through(fitted.lens, sample)
     make_room()
     series = fitted.series(data)
     examiner = fitted.examiner(0, DEFAULT_FALSE_ALARM)

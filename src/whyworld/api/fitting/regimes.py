@@ -5,21 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
 from whyworld.api.fitting.checks import check_columns, check_rows
+from whyworld.api.fitting.long_regimes import long_regimes
 from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.results.graph import graph_of
 from whyworld.api.stretches import Regime, Stretch
 from whyworld.api.text import counted, tell
 from whyworld.data.columns.unlabelled import UnlabelledError
+from whyworld.data.long.columns import scaling_of
+from whyworld.data.long.sample import to_learn_from
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.windows import Series
 from whyworld.spec.errors import SettingError
-from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Variables
 from whyworld.training.regimes.clustering import MOST_REGIMES
 from whyworld.training.regimes.search import Span, find_regimes
@@ -106,14 +107,16 @@ def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[l
     schema = data.schema.model_copy(update={"environments": (DEFAULT_ENVIRONMENT,)})
     data = Trajectories(tuple(episodes), schema).without_truth()
     variables = variables or ("columns" if schema.layout == "table" else "latent")
-    check_columns(data, variables)
+    sample = to_learn_from(data, seed)
+    check_columns(data if sample is None else sample.data, variables)
     check_rows(data)
     tell("Looking for regimes ...")
-    scaling = Scaling.around(
-        np.concatenate([one.observations for one in data.episodes]), schema.periods
-    )
+    scaling = scaling_of([one.observations for one in data.episodes], schema.periods)
     actions = scaling_of_actions(data)
-    series = [
-        standardised(episode, scaling, actions, 0, schema.periods) for episode in data.episodes
-    ]
-    return find_regimes(series, scaling if variables == "columns" else None, seed)
+
+    def as_series(some: Trajectories) -> list[Series]:
+        return [standardised(one, scaling, actions, 0, schema.periods) for one in some.episodes]
+
+    if sample is not None:
+        return long_regimes(data, as_series, scaling, variables != "columns", seed)
+    return find_regimes(as_series(data), scaling if variables == "columns" else None, seed)

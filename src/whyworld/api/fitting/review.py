@@ -58,9 +58,9 @@ def review(
                 signatures += _signatures(world, series, few)
                 advance(sum(map(frames_in, few)))
             odd = oddness(np.array(signatures), np.array([*map(frames_in, own)])) > 1
-            if len(places := np.flatnonzero(odd.any(axis=1))):
-                where = _where(whole, [own[at] for at in places.tolist()])
-                which = listing(names[at] for at in np.flatnonzero(odd.any(axis=0)))
+            if places := np.flatnonzero(odd.any(axis=1)).tolist():
+                where = _where(whole, [own[at] for at in places])
+                which = listing(names[at] for at in np.flatnonzero(odd.any(axis=0)).tolist())
                 warnings.append(
                     f"In {where}, the model errs otherwise than in the rest of {environment}, "
                     f"for {which}. If something changed there, `diagnose` tells what and when."

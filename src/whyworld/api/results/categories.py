@@ -1,7 +1,7 @@
 """Results by the user's columns, from those by the parts that a model has for a category."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,19 +81,30 @@ def diagnosis_by_column(diagnosis: Diagnosis, schema: Schema) -> Diagnosis:
             "controller": mechanisms(outcome["controller"]),
         }
 
-    scores, places = diagnosis.scores.copy(), schema.places(diagnosis._names)
-    for name, own in places.items():
-        if len(parts := [diagnosis._names[at] for at in own]) > 1:
-            highest, place = scores[parts].max(axis=1), list(scores).index(parts[0])
-            scores = scores.drop(columns=parts)
-            scores.insert(place, name + "_" * (name in scores), pd.Series(highest))
+    places = schema.places(diagnosis._names)
+    parts = {name: [diagnosis._names[at] for at in own] for name, own in places.items()}
     return replace(
         diagnosis,
         **merged(vars(diagnosis)),
         episodes=[one | merged(one) for one in diagnosis.episodes],
-        scores=scores,
+        _tables=_ScoresByColumn(diagnosis._tables, parts),
         _names=tuple(places),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoresByColumn:
+    tables: Iterable[pd.DataFrame]
+    parts: dict[str, list[str]]
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        for scores in self.tables:
+            for name, parts in self.parts.items():
+                if len(parts) > 1:
+                    highest, place = scores[parts].max(axis=1), list(scores).index(parts[0])
+                    scores = scores.drop(columns=parts)
+                    scores.insert(place, name + "_" * (name in scores), pd.Series(highest))
+            yield scores
 
 
 def forecast_by_column(forecast: Prediction) -> Prediction:

@@ -1,7 +1,8 @@
 """Which mechanisms changed, when and by how much, in the user's names, rows and units."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,13 +10,16 @@ import pandas as pd
 
 from whyworld.api.arguments import check_false_alarm
 from whyworld.api.fitted import Fitted
+from whyworld.api.frames.images import seen_through
 from whyworld.api.frames.pictures import places
 from whyworld.api.results.diagnosis_text import changed_names, describe
+from whyworld.api.results.entries import Reading
+from whyworld.api.results.long_diagnosis import Survey, in_sections
 from whyworld.api.results.tables import check_result, row_table
 from whyworld.api.results.viewing import Viewable
-from whyworld.api.text import counted, listing, number
-from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.diagnosis.evidence import Finding
+from whyworld.api.text import counted, listing
+from whyworld.data.long.columns import LONG_FRAMES
+from whyworld.data.trajectories import Trajectories
 from whyworld.diagnosis.examination import Examiner, Outcome, Recording
 from whyworld.diagnosis.likeness import costs
 from whyworld.diagnosis.rows import row_scores
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Viewable):
-    """The fields are the keys of `to_dict`, but for `scores`, which has a line per row of data."""
+    """The fields are the keys of `to_dict`."""
 
     verdict: str
     against: str
@@ -40,11 +44,17 @@ class Diagnosis(Viewable):
     controller: list[dict[str, Any]]
     episodes: list[dict[str, Any]]
     notes: list[str]
-    scores: pd.DataFrame
+    _tables: Iterable[pd.DataFrame]
+    """The parts of `scores`."""
     _names: tuple[str, ...]
     """Of the variables, in the order of their scores."""
     _evidence: tuple[str, ...]
     """Those of the notes that support the verdict. The others are caveats."""
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A line per row of data."""
+        return pd.concat(self._tables, ignore_index=True)
 
     @property
     def changed(self) -> list[str]:
@@ -52,16 +62,12 @@ class Diagnosis(Viewable):
         return changed_names(self.mechanisms)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name != "scores" and not name.startswith("_")
-        }
+        return {one.name: getattr(self, one.name) for one in fields(self) if one.name[0] != "_"}
 
     def save_scores(self, path: PathLike) -> None:
         """Write `scores` as a .csv file."""
         files = (episode["file"] for episode in self.episodes)
-        write_csv(check_result(path, [".csv"], files), self.scores)
+        write_csv(check_result(path, [".csv"], files), vars(self).get("scores", self._tables))
 
     def _drawing(self) -> "Drawing":
         from whyworld.api.results.plots import evidence_drawing
@@ -75,29 +81,33 @@ class Diagnosis(Viewable):
 
 
 def diagnose(
-    fitted: Fitted, data: Trajectories, seen: Trajectories, against: str | None, false_alarm: float
+    fitted: Fitted,
+    data: Trajectories,
+    seen: Trajectories | None,
+    against: str | None,
+    false_alarm: float,
 ) -> Diagnosis:
-    """`seen` is `data` through the model's lens."""
+    """`seen` is `data` through the model's lens, where that is at hand."""
     false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
     examiner = fitted.examiner(schema.environment_index(against), false_alarm)
-    series = fitted.series(seen)
-    recordings = examiner.prepare(series)
-    outcomes = [examiner.examine([one]) for one in recordings]
-    pooled = examiner.examine(recordings) if len(recordings) > 1 else outcomes[0]
-    misfits = costs(fitted.world, series, len(schema.environments))
+    pooled, each, misfits, scores = (
+        in_sections(fitted, examiner, data)
+        if data.frames > LONG_FRAMES
+        else _at_once(fitted, examiner, data, seen or seen_through(fitted.lens, data))
+    )
     episodes = [
         {
             "file": episode.file,
             "episode": index,
             "closest": schema.environments[misfits[index].argmin()],
-            **_Reading(fitted, [episode], index).outcome(outcomes[index]),
+            **each[index],
         }
         for index, episode in enumerate(data.episodes)
     ]
     # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
     recordings_worth = float(examiner.plant.limits.steps) / max(pooled.plant.steps, 1)
-    whole = _Reading(fitted, data.episodes, 0).outcome(pooled)
+    whole = Reading(fitted, data.episodes, 0).outcome(pooled)
     if fitted.lens is not None:
         _point(fitted, data, whole["mechanisms"])
     evidence = _evidence(fitted, pooled)
@@ -109,10 +119,24 @@ def diagnose(
         supported_false_alarm=1 / (recordings_worth + 1),
         episodes=episodes,
         notes=[*evidence, *_caveats(fitted, pooled, recordings_worth, false_alarm)],
-        scores=_row_table(fitted, examiner, data, recordings, outcomes, pooled),
+        _tables=scores,
         _names=fitted.manifest.names,
         _evidence=evidence,
     )
+
+
+def _at_once(fitted: Fitted, examiner: Examiner, data: Trajectories, seen: Trajectories) -> Survey:
+    series = fitted.series(seen)
+    recordings = examiner.prepare(series)
+    outcomes = [examiner.examine([one]) for one in recordings]
+    pooled = examiner.examine(recordings) if len(recordings) > 1 else outcomes[0]
+    each = [
+        Reading(fitted, [episode], index).outcome(outcomes[index])
+        for index, episode in enumerate(data.episodes)
+    ]
+    misfits = costs(fitted.world, series, len(fitted.manifest.data.environments))
+    scores = _row_table(fitted, examiner, data, recordings, outcomes, pooled)
+    return Survey(pooled, each, misfits, [scores])
 
 
 def onset_frame(data: Trajectories, mechanism: Mapping[str, Any]) -> np.ndarray:
@@ -128,74 +152,6 @@ def _point(fitted: Fitted, data: Trajectories, mechanisms: list[dict[str, Any]])
         if one["stretches"]:
             every = places(fitted, onset_frame(data, one))
             one["place"] = every[fitted.manifest.names.index(one["variable"])]
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """From frames that run on through these episodes to rows of their files."""
-
-    fitted: Fitted
-    episodes: Sequence[Episode]
-    first_number: int
-
-    def outcome(self, outcome: Outcome) -> dict[str, Any]:
-        names, latents = self.fitted.sources, len(outcome.plant.scores)
-        inputs = [
-            {
-                "name": names[index],
-                "score": number(outcome.inputs[index]),
-                "effect": number(outcome.effects.get(int(index), np.nan)),
-            }
-            for index in np.argsort(-outcome.inputs, kind="stable")
-        ]
-        driven = {names[latents + action] for action in self.fitted.driven}
-        rules = [] if outcome.controller is None else self._entries(outcome.controller, latents)
-        return {
-            "verdict": outcome.plant.verdict,
-            "mechanisms": self._entries(outcome.plant, 0),
-            "inputs": inputs,
-            "controller": [one for one in rules if one["variable"] in driven],
-        }
-
-    def _entries(self, finding: Finding, first_source: int) -> list[dict[str, Any]]:
-        """The finding's own sources begin at `first_source` of the model's, and go round."""
-        names = np.roll(np.array(self.fitted.sources, object), -first_source)
-        spreads = np.roll(self.fitted.source_spreads, -first_source)
-        entries = []
-        for index in np.lexsort((-finding.scores, ~finding.changed)):
-            changed, account = bool(finding.changed[index]), finding.accounts[index]
-            stretches = [s for span in account.stretches if changed for s in self._stretches(*span)]
-            culprit = account.culprit if changed else None
-            entries.append(
-                {
-                    "variable": names[index],
-                    "changed": changed,
-                    "verdict": finding.verdict_of(index),
-                    "score": number(finding.scores[index]),
-                    "size": number(account.size * spreads[index]),
-                    "onset": stretches[0]["start"] if stretches else None,
-                    **(self._onset_date(stretches[0]) if stretches else {}),
-                    "stretches": stretches,
-                    "shape": ("drift" if account.drifts else "step") if changed else None,
-                    "input": None if culprit is None else names[culprit],
-                    "effect": None if culprit is None else number(account.effects[culprit]),
-                }
-            )
-        return entries
-
-    def _onset_date(self, first: dict[str, int]) -> dict[str, str]:
-        episode = self.episodes[first["episode"] - self.first_number]
-        dates = episode.dates(episode.times)
-        frame = np.searchsorted(episode.rows, first["start"])
-        return {} if dates is None else {"onset_date": dates.iloc[frame].isoformat()}
-
-    def _stretches(self, start: int, stop: int) -> list[dict[str, int]]:
-        found = []
-        for index, episode in enumerate(self.episodes, self.first_number):
-            if rows := episode.rows[max(start, 0) : max(stop, 0)].tolist():
-                found.append({"episode": index, "start": rows[0], "stop": rows[-1] + 1})
-            start, stop = start - len(episode), stop - len(episode)
-        return found
 
 
 def _evidence(fitted: Fitted, pooled: Outcome) -> tuple[str, ...]:
@@ -242,18 +198,11 @@ def _row_table(
     outcomes: Sequence[Outcome],
     pooled: Outcome,
 ) -> pd.DataFrame:
-    def flags(finding: Finding, frames: int) -> np.ndarray:
-        result = np.zeros(frames, int)
-        for account in finding.accounts:
-            for start, stop in account.stretches:
-                result[start:stop] = 1
-        return result
-
     limits, clock = examiner.plant.limits, fitted.world.clock
     scores = np.concatenate([row_scores(one.plant, limits, clock) for one in recordings])
-    each = [flags(one.plant, len(e)) for one, e in zip(outcomes, data.episodes, strict=True)]
+    each = [one.plant.flags(len(e)) for one, e in zip(outcomes, data.episodes, strict=True)]
     own = {
         "score": np.fmax.reduce(scores, axis=1),
-        "changed": np.concatenate(each) | flags(pooled.plant, len(scores)),
+        "changed": np.concatenate(each) | pooled.plant.flags(len(scores)),
     }
     return row_table(data.episodes, own, zip(fitted.manifest.names, scores.T, strict=True))

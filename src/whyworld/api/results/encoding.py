@@ -1,6 +1,7 @@
 """The model's variables, frame by frame."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,27 @@ import pandas as pd
 from jaxtyping import Float, Int, UInt8
 
 from whyworld.api.fitted import Fitted
+from whyworld.api.frames.images import seen_through
 from whyworld.api.results.contacts import contacts_of
-from whyworld.api.results.tables import check_result, row_table, save_result, spelt, unpadded
+from whyworld.api.results.tables import check_result, row_table, save_result, spelt
 from whyworld.api.text import counted, lines, listing
 from whyworld.data.arrays.format import padded
 from whyworld.data.kinds.parts import joined
-from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.long.columns import LONG_FRAMES
+from whyworld.data.long.padding import Padded
+from whyworld.data.long.stretches import Piece, Stretch, frames_in, sections_of, taken
+from whyworld.data.trajectories import Trajectories
 from whyworld.models import inference
 from whyworld.models.contact import ContactPrior, contact_chances
 from whyworld.models.interactions import InteractionPrior
 from whyworld.spec.kinds import Labels
+from whyworld.spec.progress import bar, showing
 from whyworld.storage.files import RESULT_SUFFIXES, PathLike
+
+_FRAMES_AT_ONCE = 2**16
+_STEPS_AROUND = 16
+_BY_FRAME = {"variables": (0, np.nan), "interactions": (1, 0), "contacts": (1, np.nan)}
+"""How many rows each has fewer than the frames, and what pads it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +41,7 @@ class Encoding:
     files: list[str]
     interactions: UInt8[np.ndarray, "episode time-1 variable"] | None
     """1 where the action from a frame to the next touches a variable, if the model learns that."""
-    _episodes: tuple[Episode, ...]
+    _data: Trajectories
     contacts: Float[np.ndarray, "episode time-1 contact"] | None = None
     """The chance that each of the graph's contacts is active from a frame to the next."""
     contact_names: list[str] = field(default_factory=list)
@@ -42,20 +53,22 @@ class Encoding:
 
     def to_frame(self) -> pd.DataFrame:
         """A line per row of the data."""
-        columns = unpadded(self.variables, self.length).T
-        named = [
-            (name, spelt(column, self._labels.get(name)))
-            for name, column in zip(self.names, columns, strict=True)
-        ]
-        if self.interactions is not None:
-            touched = unpadded(np.pad(self.interactions, ((0, 0), (0, 1), (0, 0))), self.length).T
-            named += [
-                (f"{name}_touched", one) for name, one in zip(self.names, touched, strict=True)
+        return pd.concat(self._tables(), ignore_index=True)
+
+    def _tables(self) -> Iterator[pd.DataFrame]:
+        for section in sections_of(self._data, LONG_FRAMES):
+            columns = _rows(self.variables, section, np.nan)
+            named = [
+                (name, spelt(column, self._labels.get(name)))
+                for name, column in zip(self.names, columns, strict=True)
             ]
-        if self.contacts is not None:
-            chances = np.pad(self.contacts, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
-            named += zip(self.contact_names, unpadded(chances, self.length).T, strict=True)
-        return row_table(self._episodes, {}, named)
+            if self.interactions is not None:
+                names = (f"{name}_touched" for name in self.names)
+                named += zip(names, _rows(self.interactions, section, 0), strict=True)
+            if self.contacts is not None:
+                chances = _rows(self.contacts, section, np.nan)
+                named += zip(self.contact_names, chances, strict=True)
+            yield row_table(taken(self._data, section).episodes, {}, named, section[0].episode)
 
     def save(self, path: PathLike) -> None:
         """Write an .npz or a .csv file."""
@@ -64,7 +77,7 @@ class Encoding:
             arrays["interactions"] = self.interactions
         if self.contacts is not None:
             arrays |= {"contacts": self.contacts, "contact_names": np.array(self.contact_names)}
-        save_result(check_result(path, RESULT_SUFFIXES, self.files), arrays, self.to_frame)
+        save_result(check_result(path, RESULT_SUFFIXES, self.files), arrays, self._tables)
 
     def __str__(self) -> str:
         return lines(
@@ -75,7 +88,53 @@ class Encoding:
     __repr__ = __str__
 
 
+def _rows(values: np.ndarray, section: Stretch, blank: float) -> Float[np.ndarray, "column row"]:
+    """What belongs to a step is blank in the longest episode's last frame."""
+    parts = [values[at, start:stop] for at, start, stop in section]
+    last = np.full((1, values.shape[2]), blank, values.dtype)
+    parts = [
+        part if len(part) == piece.frames else np.vstack([part, last])
+        for part, piece in zip(parts, section, strict=True)
+    ]
+    return np.concatenate(parts).T
+
+
 def encode(fitted: Fitted, data: Trajectories) -> Encoding:
+    if data.frames <= LONG_FRAMES:
+        return _at_once(fitted, seen_through(fitted.lens, data))
+    return _in_sections(fitted, data)
+
+
+def _in_sections(fitted: Fitted, data: Trajectories) -> Encoding:
+    """With arrays that are mapped from temporary files."""
+    lengths = np.array([len(episode) for episode in data.episodes])
+    # Contacts and touches are read from the frames on either side.
+    margin, arrays, part = _STEPS_AROUND * fitted.world.clock, {}, None
+    with bar("Encoding", data.frames) as advance:
+        for section in sections_of(data, _FRAMES_AT_ONCE):
+            wider = [
+                Piece(at, max(start - margin, 0), min(stop + margin, lengths[at]))
+                for at, start, stop in section
+            ]
+            with showing(False):
+                part = _at_once(fitted, seen_through(fitted.lens, taken(data, wider)))
+            for name, (fewer, blank) in _BY_FRAME.items():
+                if (values := getattr(part, name)) is None:
+                    continue
+                if name not in arrays:
+                    shape = len(data), int(lengths.max()) - fewer, values.shape[2]
+                    arrays[name] = Padded(shape, values.dtype, blank)
+                for (at, start, stop), wide, own in zip(section, wider, values, strict=True):
+                    stop = min(stop, lengths[at] - fewer)
+                    arrays[name].append(at, own[start - wide.start : stop - wide.start])
+            advance(frames_in(section))
+    assert part is not None
+    whole = {name: one.finished() for name, one in arrays.items()}
+    files = [episode.file for episode in data.episodes]
+    return replace(part, **whole, length=lengths, files=files, _data=data)
+
+
+def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
     codes = inference.encode(fitted.world, fitted.series(data))
     variables, interactions = padded([one.values for one in codes]), None
     lengths = np.array([len(episode) for episode in data.episodes])
@@ -98,7 +157,7 @@ def encode(fitted: Fitted, data: Trajectories) -> Encoding:
         lengths,
         [episode.file for episode in data.episodes],
         interactions,
-        data.episodes,
+        data,
         contacts,
         [one["name"] for one in contacts_of(fitted)],
         manifest.data.labels,

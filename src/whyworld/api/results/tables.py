@@ -12,7 +12,7 @@ from whyworld.data.trajectories import Episode
 from whyworld.spec.kinds import Labels
 from whyworld.storage.files import PathLike, check_output
 from whyworld.storage.npz import write_npz
-from whyworld.storage.tables import write_csv
+from whyworld.storage.tables import Tables, write_csv
 
 
 def check_result(path: PathLike, suffixes: Sequence[str], files: Iterable[str]) -> Path:
@@ -20,9 +20,7 @@ def check_result(path: PathLike, suffixes: Sequence[str], files: Iterable[str]) 
     return check_output(path, suffixes, paths_read(files, ReadOptions()))
 
 
-def save_result(
-    path: Path, arrays: Mapping[str, np.ndarray], table: Callable[[], pd.DataFrame]
-) -> None:
+def save_result(path: Path, arrays: Mapping[str, np.ndarray], table: Callable[[], Tables]) -> None:
     if path.suffix.lower() == ".csv":
         write_csv(path, table())
     else:
@@ -43,6 +41,7 @@ def row_table(
     episodes: Sequence[Episode],
     own: Mapping[str, np.ndarray],
     named: Iterable[tuple[str, np.ndarray]],
+    first_number: int = 0,
 ) -> pd.DataFrame:
     """From a value per frame to a line per original row, which shows its nearest frame."""
     maps = [episode.row_map for episode in episodes]
@@ -51,7 +50,7 @@ def row_table(
     numbers = np.repeat(np.arange(len(episodes)), [len(one.rows) for one in maps])
     places = {
         "file": np.array([episode.file for episode in episodes], object)[numbers],
-        "episode": numbers,
+        "episode": first_number + numbers,
         "row": np.concatenate([one.rows for one in maps]),
     }
     table = frame_table(

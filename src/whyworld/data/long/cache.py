@@ -109,7 +109,7 @@ class Cache(NamedTuple):
     def new_entry(self, key: str) -> Iterator[Path]:
         """A folder to fill, which gets its name only if the block succeeds."""
         with self.writing():
-            self._create()
+            self.create()
             folder = Path(tempfile.mkdtemp(_UNFINISHED, dir=self.folder))
         try:
             yield folder
@@ -138,7 +138,7 @@ class Cache(NamedTuple):
         """For what lasts only as long as it is used. The usual place for that may be memory."""
         # Images that are only mapped need none, so it is for the first to write to complain.
         with suppress(OSError):
-            self._create()
+            self.create()
         return Spool(self.folder, self.refusal)
 
     def trim(self) -> None:
@@ -154,7 +154,7 @@ class Cache(NamedTuple):
                 if is_spare:
                     shutil.rmtree(folder, ignore_errors=True)
 
-    def _create(self) -> None:
+    def create(self) -> None:
         # The folder above also holds compiled programs, and is not used if others can write there.
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.mkdir(0o700, exist_ok=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,16 @@ def gathered(pieces: Iterable[Piece], most: int) -> Iterator[list[Piece]]:
         frames += piece.frames
     if stretch:
         yield stretch
+
+
+def sections_of(data: Trajectories, most: int) -> Iterator[Stretch]:
+    """In order. Each is either part of one episode, or whole episodes."""
+
+    def is_whole(piece: Piece) -> bool:
+        return piece.frames == len(data.episodes[piece.episode])
+
+    for whole, pieces in groupby(pieces_of(data, most), is_whole):
+        yield from gathered(pieces, most if whole else 0)
 
 
 def by_environment(data: Trajectories, most: int) -> dict[str, list[Stretch]]:

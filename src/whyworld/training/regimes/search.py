@@ -1,6 +1,6 @@
 """From recordings to the regime of each of their frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -34,42 +34,61 @@ class Span(NamedTuple):
     regime: int
 
 
+Sorter = Callable[[Sequence[Series]], list[list[Span]]]
+"""Gives each recording's spans, which are none if it is too short to tell."""
+
+
 def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> list[list[Span]]:
-    """Each recording's spans, which are none if it is too short to tell.
+    return learn_regimes(series, scaling, seed)(series)
+
+
+def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> Sorter:
+    """The regimes of these recordings, by which any others can be sorted too.
 
     `scaling` leads to the user's units. With none, the columns are mixtures of the variables.
     """
+    unmixing = None
     if scaling is None:
         some = _some([p for one in series for p in _pieces(one, _PIECE)], _STEPS_FOR_LAWS, seed)
         with showing(False):
             unmixing = np.asarray(find_variables(some, seed).unmixing)
-        series = [one._replace(values=one.values @ unmixing) for one in series]
+
+    def unmixed(series: Sequence[Series]) -> Sequence[Series]:
+        return (
+            series if unmixing is None else [s._replace(values=s.values @ unmixing) for s in series]
+        )
+
+    series = unmixed(series)
     clock = choose_clock(series)
     pieces = [piece for one in series for piece in _pieces(one, _PIECE * clock)]
     discovery = _discovered(_some(pieces, _STEPS_FOR_TERMS * clock, seed), clock, scaling)
     if not (forms := forms_of(discovery)):
-        return [[Span(0, len(one.values), 0)] for one in series]
+        return lambda series: [[Span(0, len(one.values), 0)] for one in series]
     # An action under feedback betrays the next state, whatever the law that leads to it.
     blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
     steps = Steps.of(blurred(_some(pieces, frames, seed)), forms, clock)
     sample = Sample.of(steps, forms, discovery.shortcuts.fed_back)
     laws = Laws.of(sample.scatters, cluster(sample))
 
-    parts = [list(_pieces(one, frames)) for one in series]
-    batches = _batches([part for own in parts for part in own], frames)
-    found = (spans for one in batches for spans in _assigned(blurred(one), forms, laws, clock))
-    return [_joined(islice(found, len(own))) for own in parts]
+    def sort(series: Sequence[Series]) -> list[list[Span]]:
+        parts = [list(_pieces(one, frames)) for one in unmixed(series)]
+        batches = _batches([part for own in parts for part in own], frames)
+        found = (spans for one in batches for spans in _assigned(blurred(one), forms, laws, clock))
+        return [joined(islice(found, len(own))) for own in parts]
+
+    return sort
 
 
-def _joined(parts: Iterable[Sequence[Span]]) -> list[Span]:
-    joined: list[Span] = []
+def joined(parts: Iterable[Sequence[Span]]) -> list[Span]:
+    """The spans of consecutive parts of a recording, as those of the whole."""
+    spans: list[Span] = []
     for start, stop, regime in chain.from_iterable(parts):
-        first = joined[-1].stop if joined else 0
+        first = spans[-1].stop if spans else 0
         last = first + stop - start
-        if joined and joined[-1].regime == regime:
-            first = joined.pop().start
-        joined.append(Span(first, last, regime))
-    return joined
+        if spans and spans[-1].regime == regime:
+            first = spans.pop().start
+        spans.append(Span(first, last, regime))
+    return spans
 
 
 def _pieces(series: Series, frames: int) -> Iterator[Series]:

@@ -1,0 +1,42 @@
+"""A result with a row for each frame of each episode, gathered on disk."""
+
+import tempfile
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from whyworld.data.long.cache import Cache, user_folder
+from whyworld.data.spool import chunks
+
+
+class Padded:
+    """Episodes must come in order, each in as many parts as one likes."""
+
+    def __init__(self, shape: tuple[int, int, int], dtype: DTypeLike, blank: float) -> None:
+        self._shape, self._blank, self._rows = shape, np.array(blank, dtype), 0
+        self._cache = Cache(user_folder())
+        with self._cache.writing():
+            self._cache.create()
+            self._file = tempfile.TemporaryFile(dir=self._cache.folder)  # noqa: SIM115
+
+    def append(self, episode: int, rows: np.ndarray) -> None:
+        self._pad_to(episode)
+        self._write(rows)
+
+    def finished(self) -> np.ndarray:
+        self._pad_to(self._shape[0])
+        with self._cache.writing(), self._file:
+            self._file.flush()
+            if not np.prod(self._shape):
+                return np.empty(self._shape, self._blank.dtype)
+            return np.asarray(np.memmap(self._file, self._blank.dtype, "r", shape=self._shape))
+
+    def _pad_to(self, episode: int) -> None:
+        if (lacking := episode * self._shape[1] - self._rows) > 0:
+            for part in chunks(np.broadcast_to(self._blank, (lacking, self._shape[2]))):
+                self._write(part)
+
+    def _write(self, rows: np.ndarray) -> None:
+        with self._cache.writing():
+            self._file.write(rows.astype(self._blank.dtype, copy=False).tobytes())
+        self._rows += len(rows)
