@@ -5,6 +5,7 @@ from typing import Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.models.codec import AbstractCodec, Code
@@ -23,6 +24,11 @@ class Residual(eqx.Module):
         line_key, network_key = jax.random.split(key)
         network = MLP.create((inputs, width, width, outputs), key=network_key, smooth=True)
         return cls(Dense.create(inputs, outputs, key=line_key, gain=0.5), network)
+
+    @classmethod
+    def drawn(cls, inputs: int, width: int, outputs: int, random: np.random.Generator) -> Self:
+        network = MLP.drawn((inputs, width, width, outputs), random)
+        return cls(Dense.drawn(inputs, outputs, random, gain=0.5), network)
 
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         return self.line(x) if self.network is None else self.line(x) + self.network(x)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from whyworld.models.gaussian import GaussianBelief
@@ -27,6 +28,10 @@ def waves(action: Float[Array, "*batch action"], octaves: int) -> Float[Array, "
         return action
     phases = [_LOWEST_FREQUENCY * 2**octave * action for octave in range(octaves)]
     return jnp.concatenate([action, *map(jnp.sin, phases), *map(jnp.cos, phases)], axis=-1)
+
+
+def count_waves(actions: np.ndarray, octaves: int) -> int:
+    return jax.eval_shape(lambda action: waves(action, octaves), actions).shape[-1]
 
 
 class Modes(NamedTuple):
@@ -53,13 +58,9 @@ class Switch(eqx.Module):
     slopes: Float[Array, "*bank latent 2"]
 
     @classmethod
-    def bank(cls, latents: int, width: int, *, key: PRNGKeyArray) -> Self:
-        def network(key: PRNGKeyArray) -> MLP:
-            return MLP.create((latents, width, width, 4), key=key, last_gain=0.3, smooth=True)
-
-        return cls(
-            jax.vmap(network)(jax.random.split(key, latents)), jnp.zeros((latents,) * 2 + (2,))
-        )
+    def bank(cls, latents: int, width: int, random: np.random.Generator) -> Self:
+        networks = MLP.drawn((latents, width, width, 4), random, last_gain=0.3, stack=(latents,))
+        return cls(networks, jax.device_put(np.zeros((latents, latents, 2))))
 
     def __call__(self, z: Float[Array, "*batch latent"]) -> Modes:
         mean, raw = jnp.split(self.network(z), 2, axis=-1)

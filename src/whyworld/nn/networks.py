@@ -7,6 +7,7 @@ from typing import Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 
@@ -18,6 +19,20 @@ class Dense(eqx.Module):
     def create(cls, inputs: int, outputs: int, *, key: PRNGKeyArray, gain: float = 1.0) -> Self:
         weight = jax.random.normal(key, (inputs, outputs)) * gain / max(inputs, 1) ** 0.5
         return cls(weight, jnp.zeros(outputs))
+
+    @classmethod
+    def drawn(
+        cls,
+        inputs: int,
+        outputs: int,
+        random: np.random.Generator,
+        *,
+        gain: float = 1.0,
+        stack: tuple[int, ...] = (),
+    ) -> Self:
+        """As `create`, but on the host. JAX compiles for each shape that it draws."""
+        weight = random.normal(0, gain / max(inputs, 1) ** 0.5, (*stack, inputs, outputs))
+        return cls(*jax.device_put((weight, np.zeros((*stack, outputs)))))
 
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         return x @ self.weight + self.bias
@@ -50,6 +65,20 @@ class MLP(eqx.Module):
             ),
             smooth,
         )
+
+    @classmethod
+    def drawn(
+        cls,
+        sizes: Sequence[int],
+        random: np.random.Generator,
+        *,
+        last_gain: float = 1.0,
+        stack: tuple[int, ...] = (),
+    ) -> Self:
+        """A smooth one, of layers that are `Dense.drawn`."""
+        *hidden, last = pairwise(sizes)
+        layers = [Dense.drawn(*shape, random, stack=stack) for shape in hidden]
+        return cls((*layers, Dense.drawn(*last, random, gain=last_gain, stack=stack)), True)
 
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         for layer in self.layers[:-1]:

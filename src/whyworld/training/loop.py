@@ -16,10 +16,11 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import bar, current_callback, warn
 from whyworld.training.devices import Division, gathered
+from whyworld.training.flat import flat
 from whyworld.training.journal import Arrays, changes, current_journal, keeping, with_changes
 from whyworld.training.observing import show
 from whyworld.training.processes import all_agree, arrays_of_first, together
-from whyworld.training.soap import scale_by_soap
+from whyworld.training.soap import realigned, scale_by_soap
 
 Trained = TypeVar("Trained")
 Kept = TypeVar("Kept")
@@ -43,9 +44,10 @@ DIVERGENCE_ADVICE = (
     "Lower the setting rate where the method has one, look for wild values with "
     "`whyworld inspect`, or try another --seed."
 )
+_GUARDS = optax.zero_nans(), optax.clip_by_global_norm(10.0)
 _OPTIMISERS = {
-    name: optax.chain(optax.zero_nans(), optax.clip_by_global_norm(10.0), scale)
-    for name, scale in {"adam": optax.scale_by_adam(), "soap": scale_by_soap()}.items()
+    "adam": flat(optax.chain(*_GUARDS, optax.scale_by_adam())),
+    "soap": optax.chain(flat(optax.chain(*_GUARDS)), scale_by_soap()),
 }
 
 
@@ -203,6 +205,11 @@ class _Stage:
             return at
         return at._replace(moving=gathered(at.moving), state=gathered(at.state))
 
+    def realigned(self, at: _Position) -> _Position:
+        if self.budget.optimiser != "soap":
+            return at
+        return at._replace(state=(at.state[0], realigned(at.state[1], at.moving)))
+
     def loss(self, moving: PyTree, drawn: PyTree, calls: int, batch: int = -1) -> float:
         """Apart from the steps, so that watching a fit cannot change how they are compiled."""
         parts = self.objective, eqx.combine(moving, self.frozen)
@@ -223,8 +230,8 @@ class _Stage:
         if _not_finite(after.moving) > _not_finite(before.moving) or _not_finite(after.state):
             return True
         moves = jax.tree.map(_furthest_move, before.moving, after.moving)
-        zeroed = jax.tree.leaves(after.state[0].found_nan)
-        if max(jax.tree.leaves(moves), default=0) < _SUSPECT_MOVE and not any(zeroed):
+        zeroed = optax.tree.get(after.state, "found_nan")
+        if max(jax.tree.leaves(moves), default=0) < _SUSPECT_MOVE and not zeroed:
             return False
 
         def exploded(batch: int) -> bool:
@@ -286,7 +293,7 @@ def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
                 if keep is not None:
                     model = eqx.combine(after.moving, stage.frozen)
                     after = after._replace(kept=keep(at.kept, model, after.calls / stage.calls))
-                at = after
+                at = stage.realigned(after)
                 if journal is not None and journal.due:
                     save()
                 # Only the first process reports, but the loss takes them all.

@@ -1,85 +1,83 @@
 """Adam in the eigenbasis of each weight matrix's gradients (SOAP; Vyas et al., 2024).
 
-Small networks reach a given precision in several times fewer steps than with Adam.
+Small networks reach a given precision in several times fewer steps than with Adam. The bases are
+worked out on the host, between compiled calls, since that would be most of what there is to compile.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, Float, PyTree
+
+from whyworld.training.flat import joined, parted
 
 _MOMENTUM = 0.95
 _MEMORY = 0.99
-_REFRESH = 25
 _WIDEST = 512
+
+_Axes = tuple[Float[Any, "*stack size size"], ...]
+"""Of a matrix's rows and columns. Empty for an array that is left to plain Adam."""
 
 
 class _Moments(NamedTuple):
-    first: Array
-    second: Array
-    """In the rotated coordinates."""
-    grams: tuple[Array, ...]
-    axes: tuple[Array, ...]
-    """Of the rows and the columns. Empty for an array that is left to plain Adam."""
+    count: Array
+    first: Float[Array, " weight"]
+    second: Float[Array, " weight"]
+    """Both are in the rotated coordinates."""
+    grams: Float[Array, " entry"]
+    axes: list[_Axes]
 
 
-def _start(part: Array) -> _Moments:
-    sizes = (
-        part.shape[-2:] if part.ndim > 1 and part.size > 0 and max(part.shape) <= _WIDEST else ()
-    )
-    axes = tuple(jnp.broadcast_to(jnp.eye(size), (*part.shape[:-2], size, size)) for size in sizes)
-    return _Moments(0 * part, 0 * part, tuple(0 * one for one in axes), axes)
+def _plain_axes(part: Array) -> _Axes:
+    if part.ndim < 2 or not part.size or max(part.shape) > _WIDEST:
+        return ()
+    stack = (*part.shape[:-2], 1, 1)
+    return tuple(np.tile(np.eye(size, dtype=part.dtype), stack) for size in part.shape[-2:])
 
 
-def _turned(x: Array, axes: tuple[Array, ...]) -> Array:
+def _turned(x: Any, axes: _Axes) -> Any:
     return axes[0].mT @ x @ axes[1] if axes else x
 
 
-def _eigenvectors(grams: Array) -> Array:
-    if grams.ndim == 2:
-        return jnp.linalg.eigh(grams)[1]
-    # On a CPU, a batched call waits for other threads of its own pool. As many such calls at once
-    # as there are cores would wait for ever.
-    return jax.lax.map(_eigenvectors, grams)
+def _start(parameters: PyTree) -> _Moments:
+    leaves = jax.tree.leaves(parameters)
+    axes, kind = list(map(_plain_axes, leaves)), jnp.result_type(np.float32, *leaves)
+    weights, entries = (sum(one.size for one in jax.tree.leaves(tree)) for tree in (leaves, axes))
+    first, second, grams = (np.zeros(size, kind) for size in (weights, weights, entries))
+    return _Moments(*jax.device_put((np.int32(0), first, second, grams, axes)))
 
 
-def _refreshed(moments: _Moments) -> _Moments:
-    if not moments.axes:
-        return moments
-    axes = tuple(map(_eigenvectors, moments.grams))
-    overlaps = tuple((old.mT @ new) ** 2 for old, new in zip(moments.axes, axes, strict=True))
-    return moments._replace(second=_turned(moments.second, overlaps), axes=axes)
-
-
-def _absorb(gradient: Array, moments: _Moments) -> _Moments:
-    products = (gradient @ gradient.mT, gradient.mT @ gradient) if moments.axes else ()
-    squares = _turned(gradient, moments.axes) ** 2
-    return moments._replace(
-        first=optax.incremental_update(gradient, moments.first, 1 - _MOMENTUM),
-        second=optax.incremental_update(squares, moments.second, 1 - _MEMORY),
-        grams=optax.incremental_update(products, moments.grams, 1 - _MEMORY),
-    )
+def _update(gradients: PyTree, old: _Moments, parameters: PyTree = None) -> tuple[PyTree, _Moments]:
+    leaves, shape = jax.tree.flatten(gradients)
+    matrices = [leaf for leaf, axes in zip(leaves, old.axes, strict=True) if axes]
+    products = joined([product for one in matrices for product in (one @ one.mT, one.mT @ one)])
+    turned, count = joined(list(map(_turned, leaves, old.axes))), old.count + 1
+    first = old.first + (1 - _MOMENTUM) * (turned - old.first)
+    second = old.second + (1 - _MEMORY) * (turned**2 - old.second)
+    grams = old.grams + (1 - _MEMORY) * (products - old.grams)
+    step = first / (1 - _MOMENTUM**count) / (jnp.sqrt(second / (1 - _MEMORY**count)) + 1e-8)
+    back = [tuple(one.mT for one in axes) for axes in old.axes]
+    directions = map(_turned, parted(step, [leaf.shape for leaf in leaves]), back)
+    return jax.tree.unflatten(shape, directions), _Moments(count, first, second, grams, old.axes)
 
 
 def scale_by_soap() -> optax.GradientTransformation:
-    def init(parameters: PyTree) -> PyTree:
-        return jnp.zeros((), int), [_start(part) for part in jax.tree.leaves(parameters)]
+    """It is plain Adam until its state has been `realigned`."""
+    return optax.GradientTransformation(_start, _update)  # pyright: ignore[reportArgumentType]
 
-    def update(gradients: PyTree, state: PyTree, parameters: PyTree = None) -> PyTree:
-        leaves, shape = jax.tree.flatten(gradients)
-        count, every = state[0] + 1, list(map(_absorb, leaves, state[1]))
 
-        def direction(moments: _Moments) -> Array:
-            first = _turned(moments.first, moments.axes) / (1 - _MOMENTUM**count)
-            step = first / (jnp.sqrt(moments.second / (1 - _MEMORY**count)) + 1e-8)
-            return _turned(step, tuple(one.mT for one in moments.axes))
-
-        directions = jax.tree.unflatten(shape, map(direction, every))
-        every = jax.lax.cond(
-            count % _REFRESH == 0, lambda: list(map(_refreshed, every)), lambda: every
-        )
-        return directions, (count, every)
-
-    return optax.GradientTransformation(init, update)  # pyright: ignore[reportArgumentType]
+def realigned(state: _Moments, parameters: PyTree) -> _Moments:
+    """With the bases of the recent gradients."""
+    shapes = [leaf.shape for leaf in jax.tree.leaves(parameters)]
+    old, layout = jax.tree.flatten(state.axes)
+    grams = parted(np.asarray(state.grams), [one.shape for one in old])
+    new = [np.linalg.eigh(one)[1] for one in grams]
+    turns = layout.unflatten(np.asarray(one).mT @ other for one, other in zip(old, new, strict=True))
+    first, second = np.array(state.first), np.array(state.second)
+    for mean, square, turn in zip(parted(first, shapes), parted(second, shapes), turns, strict=True):
+        mean[...], square[...] = _turned(mean, turn), _turned(square, tuple(one**2 for one in turn))
+    first, second, axes = jax.device_put((first, second, layout.unflatten(new)))
+    return state._replace(first=first, second=second, axes=axes)

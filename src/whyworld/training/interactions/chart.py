@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.linalg import eigh
 
 from whyworld.models.autoencoder import Residual
-from whyworld.models.interactions import waves
+from whyworld.models.interactions import count_waves, waves
 from whyworld.nn.networks import MLP, Dense
 from whyworld.training.interactions.pairs import Pairs, Sample, affine, mapped, standardising, train
 from whyworld.training.loop import Budget
@@ -27,6 +27,8 @@ _ROWS = 20_000
 _WEAKEST_SIGNAL = 0.03
 _OWN_SHARE = 0.7
 _WIDTH = 64
+_PAST_WIDTH = 96
+_ACTION_WIDTH = 64
 
 
 class _Contrast(eqx.Module):
@@ -42,16 +44,13 @@ class _Contrast(eqx.Module):
 
     @classmethod
     def create(cls, pairs: Pairs, size: int, width: int, octaves: int, seed: int) -> Self:
-        keys = jax.random.split(jax.random.key(seed), 4)
-        features = waves(jnp.asarray(pairs.action[0]), octaves).size
+        random, features = np.random.default_rng(seed), count_waves(pairs.action, octaves)
         return cls(
-            Residual.create(pairs.after.shape[1], width, size + 1, key=keys[0]),
-            MLP.create((size, width, width), key=keys[1], smooth=True),
-            MLP.create(
-                (features, _WIDTH, _WIDTH, width + size), key=keys[2], last_gain=0.3, smooth=True
-            ),
-            Dense.create(width, size, key=keys[3], gain=0.1),
-            jnp.eye(size),
+            Residual.drawn(pairs.after.shape[1], width, size + 1, random),
+            MLP.drawn((size, _PAST_WIDTH, _PAST_WIDTH), random),
+            MLP.drawn((features, _ACTION_WIDTH, _ACTION_WIDTH, _PAST_WIDTH + size), random, last_gain=0.3),
+            Dense.drawn(_PAST_WIDTH, size, random, gain=0.1),
+            jax.device_put(np.eye(size)),
             octaves,
         )
 
@@ -111,7 +110,7 @@ def find_chart(
     code = mapped(model, *sample.training.take(slice(_ROWS)))[0]
     # What the axes say of the whole code stands in for it, so the predictions stay nearly right.
     reading = axes @ np.linalg.lstsq(code @ axes - (code @ axes).mean(axis=0), code)[0]
-    model = eqx.tree_at(lambda m: m.reading, model, jnp.asarray(reading, jnp.float32))
+    model = eqx.tree_at(lambda m: m.reading, model, jax.device_put(reading))
     budget = Budget(steps - steps // 3, 1e-2, 0.005, "soap")
     model = train(model, _contrast_loss, sample, budget, label="Refining them", seed=seed + 1)
     encoder = model.encoder.then(affine(np.vstack([axes, np.zeros(count)]), np.zeros(count)))
@@ -170,7 +169,7 @@ def _unexplained(
     lessons = (
         Pairs(one, one, np.full((len(one), 1), count - 1, np.float32)) for one in (seen, unseen)
     )
-    network = MLP.create((2 * size, _WIDTH, _WIDTH, size), key=jax.random.key(seed), smooth=True)
+    network = MLP.drawn((2 * size, _WIDTH, _WIDTH, size), np.random.default_rng(seed))
     budget = Budget(2 * steps, 2e-2, 0.01, "soap")
     network = train(
         network, _guessing_loss, Sample(*lessons), budget, label="Counting them", seed=seed

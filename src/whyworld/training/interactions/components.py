@@ -53,6 +53,6 @@ def fit_decoder(encoder: Residual, sample: Sample, width: int, steps: int, seed:
         return Residual(affine(back, -np.asarray(encoder.line.bias) @ back), None)
     lessons = Sample(*(part._replace(before=mapped(encoder, part.after)) for part in sample))
     inputs, outputs = (part.shape[1] for part in lessons.training[:2])
-    decoder = Residual.create(inputs, width, outputs, key=jax.random.key(seed))
+    decoder = Residual.drawn(inputs, width, outputs, np.random.default_rng(seed))
     budget = Budget(steps, 1e-2, 0.01, "soap")
     return train(decoder, _drawing_loss, lessons, budget, label="Learning to decode", seed=seed)

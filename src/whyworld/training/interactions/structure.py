@@ -103,7 +103,7 @@ def learn_structure(
     latents, actions = variables.training.after.shape[1], variables.training.action.shape[1]
     everything = jnp.ones((latents, latents + actions))
     prior = InteractionPrior(
-        Switch.bank(latents, _WIDTH, key=jax.random.key(seed)),
+        Switch.bank(latents, _WIDTH, np.random.default_rng(seed)),
         jnp.arange(latents)[None],
         touch,
         everything,

@@ -98,7 +98,7 @@ def _attempt(
     )
     model = _Model(
         Flow.create(latents, _BLOCKS, key=keys[1], bends=True, units=_UNITS) if mixed else None,
-        Switch.bank(latents, _MECHANISM_WIDTH, key=keys[2]),
+        Switch.bank(latents, _MECHANISM_WIDTH, np.random.default_rng(seed)),
         without_state(touch, latents),
         octaves,
     )
