@@ -62,6 +62,10 @@ _FULL_BUDGET_SAMPLE = 5000
 _FULL_BUDGET_LATENTS = 8
 _DECODER_STEPS = 2000
 _FLOW_STEPS = 4000
+_FLOW_BLOCKS = 4
+# A learned chart is nearly a straight mixture of the variables, which leaves a flow little to do.
+_CHARTED_FLOW_STEPS = 1600
+_CHARTED_FLOW_BLOCKS = 1
 _ENOUGH_EXPLAINED = 0.6
 _MOST_TURN = 0.2
 
@@ -136,13 +140,13 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
             raise SettingError("family=interactions takes no --require or --forbid. Leave one out.")
         columns = Sample.of(task.training, task.held_out)
         steps = budget(task, settings, columns, _FLOW_STEPS, _FLOW_STEPS)
-        touch = untangle(columns, mixed=False, steps=steps, **shared).touch
+        touch = untangle(columns, blocks=0, steps=steps, **shared).touch
         return conclude(task, settings, IdentityCodec(), touch, _FLOW_STEPS)
     if not task.images and not _calls_for_interactions(task, settings, None):
         return _dynamics(task, settings, find_variables(task.training, task.seed))
 
     components, sample = as_components(task)
-    steps = partial(budget, task, settings, sample, main=_FLOW_STEPS)
+    steps = partial(budget, task, settings, sample, main=_CHARTED_FLOW_STEPS)
     encoder = find_chart(
         sample, latents=settings.latents, width=CODEC_WIDTH, steps=steps(CHART_STEPS), **shared
     )
@@ -150,8 +154,10 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
     autoencoder, codes = components.around(encoder, decoder), sample.through(encoder)
     if task.images and not _calls_for_interactions(task, settings, codes):
         return _dynamics(task, settings, _unmixed(task, autoencoder))
-    found = untangle(codes, mixed=True, steps=steps(_FLOW_STEPS), **shared)
-    return conclude(task, settings, *flow_codec(autoencoder, codes, found), _FLOW_STEPS)
+    charted = _CHARTED_FLOW_BLOCKS, _CHARTED_FLOW_STEPS
+    blocks, main = (_FLOW_BLOCKS, _FLOW_STEPS) if encoder.network is None else charted
+    found = untangle(codes, blocks=blocks, steps=steps(main, main=main), **shared)
+    return conclude(task, settings, *flow_codec(autoencoder, codes, found), main)
 
 
 def _calls_for_interactions(task: Task, settings: AutoSettings, codes: Sample | None) -> bool:

@@ -23,9 +23,9 @@ from whyworld.training.interactions.structure import learn_structure, standardis
 from whyworld.training.interactions.untangling import Untangled
 
 EFFORT: dict[Effort, float] = {"quick": 0.3, "normal": 1.0, "thorough": 4.0}
-CHART_STEPS = 6000
+CHART_STEPS = 3600
 CODEC_WIDTH = 96
-_STRUCTURE_STEPS = 1500
+_STRUCTURE_STEPS = 1000
 _RELEARNING_STEPS = 1000
 
 

@@ -69,11 +69,17 @@ def some_frames(episodes: Sequence[Frames], most: int, seed: int) -> list[Frames
 def pooled(frames: Frames, side: int) -> Float[np.ndarray, "frame height width channel"]:
     """Averaged down to at most `side` pixels a side, which count from -1 to 1."""
     block = _block(frames.shape[1:], side)
+    sums = frames.astype(np.float32) if block == 1 else _block_sums(frames, block)
+    sums /= block**2 * _HALF_RANGE
+    sums -= 1
+    return sums
+
+
+def _block_sums(frames: Frames, block: int) -> Float[np.ndarray, "frame height width channel"]:
     edges = [(0, 0), *((0, -length % block) for length in frames.shape[1:3]), (0, 0)]
     frames = np.pad(frames, edges, mode="edge") if np.any(edges) else frames
     rows = np.add.reduce([frames[:, row::block] for row in range(block)], dtype=np.float32)
-    sums = np.add.reduce([rows[:, :, column::block] for column in range(block)])
-    return sums / (block**2 * _HALF_RANGE) - 1
+    return np.add.reduce([rows[:, :, column::block] for column in range(block)])
 
 
 def enlarged(pixels: Float[np.ndarray, "frame *pixel"], shape: Shape, side: int) -> Frames:

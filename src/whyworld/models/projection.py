@@ -15,6 +15,8 @@ _MOST_COMPONENTS = 128
 _SAMPLE = 4000
 _SAMPLE_CELLS = 60_000_000
 _FAINTEST = 0.005
+_CACHED_CELLS = 100_000
+_FEWEST_AT_ONCE = 32
 
 
 class Projection(AbstractLens):
@@ -51,8 +53,15 @@ class Projection(AbstractLens):
         return numbered("component", self.components.shape[1])
 
     def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame component"]]:
-        return lambda few: (
-            (pooled(few, _SIDE).reshape(len(few), -1) - self.centre) @ self.components
+        at_once = max(_CACHED_CELLS // len(self.centre), _FEWEST_AT_ONCE)
+
+        def view(frames: Frames) -> Float[np.ndarray, "frame component"]:
+            pixels = pooled(frames, _SIDE).reshape(len(frames), -1)
+            pixels -= self.centre
+            return pixels @ self.components
+
+        return lambda few: np.concatenate(
+            [view(few[first : first + at_once]) for first in range(0, len(few), at_once)]
         )
 
     def draw_few(self, values: Float[np.ndarray, "frame component"]) -> Frames:

@@ -101,6 +101,22 @@ class Flow(eqx.Module):
         )
         return cls(stacked, Dense(turns[-1], jnp.zeros(size)))
 
+    @classmethod
+    def drawn(
+        cls, start: Float[np.ndarray, "size size"], blocks: int, units: int, random: np.random.Generator
+    ) -> Self:
+        """As `create` with bends, but on the host, and it starts out as this matrix."""
+        size = len(start)
+        frames = np.linalg.qr(random.standard_normal((blocks - 1, size, size)))[0]
+        frames = np.stack([start.T, np.eye(size), *frames, np.eye(size)])
+        turns, widths = frames[:-1].mT @ frames[1:], (size, units * size, units * size, 2 * size)
+        stacked = FlowBlock(
+            Dense(*jax.device_put((turns[:-1], np.zeros((blocks, size))))),
+            Bend(jax.device_put(np.zeros((blocks, size, BEND_SLOPES)))),
+            MLP.drawn(widths, random, last_gain=0, stack=(blocks,)),
+        )
+        return cls(stacked, Dense(*jax.device_put((turns[-1], np.zeros(size)))))
+
     def __call__(self, x: Points) -> _Mapped:
         """The image, and the log of how much volume grows."""
         x, growths = jax.lax.scan(lambda x, block: block(x), x, self.blocks)

@@ -27,8 +27,10 @@ _ROWS = 20_000
 _WEAKEST_SIGNAL = 0.03
 _OWN_SHARE = 0.7
 _WIDTH = 64
-_PAST_WIDTH = 96
-_ACTION_WIDTH = 64
+_ACTION_WIDTH = 48
+_FEW_COMPONENTS = 20
+_FIRST_GAIN = 0.4
+_USUAL_COUNT = 6
 
 
 class _Contrast(eqx.Module):
@@ -45,11 +47,19 @@ class _Contrast(eqx.Module):
     @classmethod
     def create(cls, pairs: Pairs, size: int, width: int, octaves: int, seed: int) -> Self:
         random, features = np.random.default_rng(seed), count_waves(pairs.action, octaves)
+        rank = pairs.after.shape[1]
+        width = width if rank > _FEW_COMPONENTS else min(width, _WIDTH)
+        network = MLP.drawn((rank, width, width, width, size + 1), random)
+        # An encoder that starts out nearly straight ends up smoother, and more exact.
+        gentle = Dense.drawn(rank, width, random, gain=_FIRST_GAIN)
         return cls(
-            Residual.drawn(pairs.after.shape[1], width, size + 1, random),
-            MLP.drawn((size, _PAST_WIDTH, _PAST_WIDTH), random),
-            MLP.drawn((features, _ACTION_WIDTH, _ACTION_WIDTH, _PAST_WIDTH + size), random, last_gain=0.3),
-            Dense.drawn(_PAST_WIDTH, size, random, gain=0.1),
+            Residual(
+                Dense.drawn(rank, size + 1, random, gain=0.5),
+                MLP((gentle, *network.layers[1:]), smooth=True),
+            ),
+            MLP.drawn((size, _WIDTH, _WIDTH), random),
+            MLP.drawn((features, _ACTION_WIDTH, _ACTION_WIDTH, _WIDTH + size), random, last_gain=0.3),
+            Dense.drawn(_WIDTH, size, random, gain=0.1),
             jax.device_put(np.eye(size)),
             octaves,
         )
@@ -89,9 +99,9 @@ def _sketch(
     size = min(rank, latents + 4 if latents else _FIRST_GUESS)
     while True:
         model = _Contrast.create(sample.training, size, width, octaves, seed)
-        budget = Budget(steps // 3, 1e-2, 0.05, "soap")
+        budget = Budget(steps // 4, 2e-2, 0.3, "soap")
         model = train(model, _contrast_loss, sample, budget, label="Finding coordinates", seed=seed)
-        axes = _needed_axes(model, sample, latents, steps // 8, seed)
+        axes = _needed_axes(model, sample, latents, steps // 6, seed)
         if latents or axes.shape[1] < size - 1 or size >= min(rank, MOST_LATENTS):
             return model, axes
         size = min(2 * size, rank, MOST_LATENTS)
@@ -111,11 +121,17 @@ def find_chart(
     # What the axes say of the whole code stands in for it, so the predictions stay nearly right.
     reading = axes @ np.linalg.lstsq(code @ axes - (code @ axes).mean(axis=0), code)[0]
     model = eqx.tree_at(lambda m: m.reading, model, jax.device_put(reading))
-    budget = Budget(steps - steps // 3, 1e-2, 0.005, "soap")
+    steps = sample.afforded(round(0.75 * steps * np.clip(count / _USUAL_COUNT, 1, 2)))
+    budget = Budget(steps, 1.5e-2, 0.005, "soap")
     model = train(model, _contrast_loss, sample, budget, label="Refining them", seed=seed + 1)
-    encoder = model.encoder.then(affine(np.vstack([axes, np.zeros(count)]), np.zeros(count)))
+    encoder = _then(model.encoder, affine(np.vstack([axes, np.zeros(count)]), np.zeros(count)))
     codes = mapped(encoder, frames)
-    return encoder.then(standardising(codes, np.linalg.eigh(np.atleast_2d(np.cov(codes.T)))[1]))
+    return _then(encoder, standardising(codes, np.linalg.eigh(np.atleast_2d(np.cov(codes.T)))[1]))
+
+
+def _then(encoder: Residual, after: Dense) -> Residual:
+    """On the host, where nothing has to be compiled."""
+    return jax.device_put(Residual.then(*jax.device_get((encoder, after))))
 
 
 def _needed_axes(
@@ -135,7 +151,7 @@ def _needed_axes(
     if count < 2:
         return axes[:, :count]
     # A true variable has noise of its own, which no other can explain.
-    seen, unseen = (mapped(model, *part.take(slice(4 * _ROWS)))[0] @ axes for part in sample)
+    seen, unseen = (mapped(model, *part.take(slice(2 * _ROWS)))[0] @ axes for part in sample)
     needed = _unexplained(seen, unseen, _OWN_SHARE * (1 - shares), count, steps, seed)
     return axes[:, needed]
 
@@ -170,7 +186,7 @@ def _unexplained(
         Pairs(one, one, np.full((len(one), 1), count - 1, np.float32)) for one in (seen, unseen)
     )
     network = MLP.drawn((2 * size, _WIDTH, _WIDTH, size), np.random.default_rng(seed))
-    budget = Budget(2 * steps, 2e-2, 0.01, "soap")
+    budget = Budget(steps, 2e-2, 0.01, "soap")
     network = train(
         network, _guessing_loss, Sample(*lessons), budget, label="Counting them", seed=seed
     )

@@ -22,6 +22,7 @@ _MOST_PAIRS = 400_000
 _FEWEST_PAIRS = 20
 _JUDGED_BATCHES = 32
 _MOST_EPOCHS = 100
+_HARMLESS_EPOCHS = 6
 _FEWEST_STEPS = 300
 _ROWS_AT_ONCE = 4096
 
@@ -114,10 +115,12 @@ def train(
     multiples: PyTree | None = None,
     batch: int = BATCH,
 ) -> Trained:
-    """The checkpoint that does best on the held-out pairs."""
+    """The checkpoint that does best on the held-out pairs, or the last where the pairs are too
+    many to be learned by heart."""
     rows = np.arange(_JUDGED_BATCHES * batch).reshape(-1, batch) % sample.held_out.size
     judged = sample.held_out.take(rows)
-
+    keep = partial(keep_best, lambda model: _judge(objective, model, judged))
+    plenty = budget.steps * batch <= _HARMLESS_EPOCHS * sample.training.size
     best = descend_keeping(
         model,
         objective,
@@ -127,7 +130,7 @@ def train(
         seed=seed,
         multiples=multiples,
         kept=Best(model, np.inf),
-        keep=partial(keep_best, lambda model: _judge(objective, model, judged)),
+        keep=(lambda _, model, spent: Best(model, 0.0)) if plenty else keep,
     )
     if budget.steps and best.loss == np.inf:
         raise diverged(label)

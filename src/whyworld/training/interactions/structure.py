@@ -36,7 +36,8 @@ def standardised(
     weight = np.concatenate([actions, (z.std(axis=0)[:, None] * state)[:, kept]], axis=1)
     first = Dense(weight, touch.layers[0].bias + z.mean(axis=0) @ state)  # pyright: ignore[reportArgumentType]
     touch = jax.device_put(eqx.tree_at(lambda network: network.layers[0], touch, first))
-    return flow.then(standardising(z, np.eye(len(kept))[:, order])), touch
+    last = standardising(z, np.eye(len(kept))[:, order])
+    return jax.device_put(Flow.then(*jax.device_get((flow, last)))), touch
 
 
 class _Blinkered(eqx.Module):
@@ -71,7 +72,7 @@ class _Blinkered(eqx.Module):
     def with_edges(self, edges: Bool[np.ndarray, "latent cause"]) -> "_Blinkered":
         whole = np.array(self.prior.edges)
         whole[:, : len(edges)] = edges
-        return eqx.tree_at(lambda model: model.prior.edges, self, jnp.asarray(whole))
+        return eqx.tree_at(lambda model: model.prior.edges, self, jax.device_put(whole))
 
 
 def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
@@ -101,24 +102,25 @@ def learn_structure(
     `things` groups the latents into things that keep their state until they are touched.
     """
     latents, actions = variables.training.after.shape[1], variables.training.action.shape[1]
-    everything = jnp.ones((latents, latents + actions))
+    everything = np.ones((latents, latents + actions))
     prior = InteractionPrior(
         Switch.bank(latents, _WIDTH, np.random.default_rng(seed)),
-        jnp.arange(latents)[None],
+        np.arange(latents)[None],
         touch,
         everything,
         everything,
-        jnp.zeros((1, latents)),
-        jnp.asarray(variables.training.action[:_REPERTOIRE]),
+        np.zeros((1, latents)),
+        variables.training.action[:_REPERTOIRE].copy(),
         octaves,
     )
     model = _Blinkered(
         prior,
-        jnp.zeros((latents, latents, _WIDTH)),
-        jnp.float32(_SHOWN),
+        np.zeros((latents, latents, _WIDTH)),
+        np.float32(_SHOWN),
         tuple(range(latents) if things is None else things.tolist()),
         lasting=things is not None,
     )
+    model = jax.device_put(model)
     multiples = rates(model, (lambda m: m.prior.bank, 1.0), (lambda m: m.absences, 1.0))
 
     def fitted(model: _Blinkered, label: str, steps: int) -> _Blinkered:
@@ -130,12 +132,11 @@ def learn_structure(
     model = fitted(
         replace(model.with_edges(edges), share=jnp.float32(1)), "Fitting mechanisms", steps // 2
     )
-    prior, touched = _settle_touches(
-        model.showing(jnp.asarray(edges, jnp.float32)), variables.held_out, model.members
-    )
+    prior = eqx.filter_jit(_Blinkered.showing)(model, edges.astype(np.float32))
+    prior, touched = _settle_touches(prior, variables.held_out, model.members)
     on_actions = np.repeat(touched[:, None], actions, axis=1)
-    edges, confidence = (jnp.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
-    return replace(prior, edges=edges, confidence=confidence)
+    edges, confidence = (np.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
+    return jax.device_put(replace(prior, edges=edges, confidence=confidence))
 
 
 def _eliminate(
@@ -188,16 +189,17 @@ def _settle_touches(
     clear = np.maximum(_LEAST_TOUCH_GAIN, 2 * _SURE * gains.std(axis=0) / len(gains) ** 0.5)
     touched = (gains.mean(axis=0) > clear) & (np.minimum(rate, 1 - rate) > _LEAST_RATE)
     touched, flipped = members @ (touched @ members), rate > 0.5
+    prior = jax.device_get(prior)
     last, outputs = prior.touch.layers[-1], prior.bank.network.layers[-1]
     sign = np.where(flipped, -1, 1)[:, None]
     # An untouched variable keeps its mixture of the two modes, in fixed shares.
     share = np.clip(expit(sign.T * logits).mean(axis=0), 1e-6, 0.499)[:, None]
     bias = np.where(touched[:, None], sign * last.bias, np.log(share / (1 - share)))
-    last = Dense(last.weight * (sign * touched[:, None])[..., None], jnp.asarray(bias, jnp.float32))
+    last = Dense(last.weight * (sign * touched[:, None])[..., None], bias)
 
-    def swapped(part: Array) -> Array:
+    def swapped(part: np.ndarray) -> np.ndarray:
         where = flipped.reshape(-1, *[1] * (part.ndim - 1))
-        return jnp.where(where, part[..., np.arange(part.shape[-1]) ^ 1], part)
+        return np.where(where, part[..., np.arange(part.shape[-1]) ^ 1], part)
 
     parts = last, *jax.tree.map(swapped, (outputs, prior.bank.slopes))
     places = lambda p: (p.touch.layers[-1], p.bank.network.layers[-1], p.bank.slopes)  # noqa: E731

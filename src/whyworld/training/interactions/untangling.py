@@ -1,5 +1,6 @@
 """A flow that makes the codes independent given the past and the action, by maximum likelihood."""
 
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -8,19 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from whyworld.models.interactions import Switch, waves
+from whyworld.models.interactions import Switch, count_waves, waves
 from whyworld.nn.flows import Flow
 from whyworld.nn.networks import MLP, Dense
+from whyworld.training.interactions.directions import guess_unmixing
 from whyworld.training.interactions.likeness import groups
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
 from whyworld.training.loop import Budget
 
-_BLOCKS = 4
+_RATE = 2e-2
 _UNITS = 8
 _MECHANISM_WIDTH = 32
 _TOUCH_WIDTH = 64
 _CODE_NOISE = 0.005
-_JUDGED = 4096
+_JUDGED = 20_000
 _STATE_FROM = 0.3
 _STATE_PRICE = 2e-3
 _STATE_GAIN = 0.02
@@ -43,12 +45,15 @@ class _Model(eqx.Module):
     touch: MLP
     octaves: int = eqx.field(static=True)
 
-    def costs(self, before: Array, after: Array, action: Array, state: Array) -> Array:
+    def __call__(
+        self, before: Array, after: Array, action: Array, state: Array
+    ) -> tuple[Array, Array]:
+        """Each pair's cost, and the logits of its touches."""
         z, growth = flowed(self.flow, jnp.concatenate([before, after]))
         earlier, later = jnp.split(z, 2)
         modes = jax.vmap(lambda switch: switch(earlier), out_axes=-2)(self.mechanisms)
         logits = self.touch(jnp.hstack([waves(action, self.octaves), state * earlier]))
-        return modes.mixed_cost(later, logits).sum(axis=1) - growth[len(action) :]
+        return modes.mixed_cost(later, logits).sum(axis=1) - growth[len(action) :], logits
 
     @property
     def state_weights(self) -> Array:
@@ -62,60 +67,51 @@ def _loss(model: _Model, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array
         pairs.after + _CODE_NOISE * jax.random.normal(key, pairs.after.shape),
     )
     # Given the state from the start, a switch would split curved mechanisms and ignore the action.
-    cost = model.costs(before, after, pairs.action, spent > _STATE_FROM).mean()
+    cost = model(before, after, pairs.action, spent > _STATE_FROM)[0].mean()
     return cost + _STATE_PRICE * jnp.sqrt(jnp.sum(model.state_weights**2, axis=1) + 1e-6).sum()
 
 
-def untangle(codes: Sample, *, mixed: bool, octaves: int, steps: int, seed: int) -> Untangled:
-    """Variables that share their touches may be a poor optimum, so that gets a second start."""
-    cost, found = _attempt(codes, mixed, octaves, steps, seed)
-    if mixed and any(len(group) > 1 for group in groups(_touched(found, codes.held_out, octaves))):
-        other_cost, other = _attempt(codes, mixed, octaves, steps, seed + 1)
+def untangle(codes: Sample, *, blocks: int, octaves: int, steps: int, seed: int) -> Untangled:
+    """With a flow of so many blocks, or none where the codes are the variables.
+
+    Variables that share their touches may be a poor optimum, so that gets a second start.
+    """
+    attempt = partial(_attempt, codes, blocks, octaves, steps)
+    cost, touched, found = attempt(guided=True, seed=seed)
+    if blocks and any(len(group) > 1 for group in groups(touched)):
+        other_cost, _, other = attempt(guided=False, seed=seed + 1)
         return other if other_cost < cost else found
     return found
 
 
-def _touched(found: Untangled, pairs: Pairs, octaves: int) -> Bool[np.ndarray, "pair latent"]:
-    pairs = pairs.take(slice(_JUDGED))
-    return np.asarray(_logits(found, pairs.before, pairs.action, octaves)) > 0
-
-
-@eqx.filter_jit
-def _logits(found: Untangled, before: Array, action: Array, octaves: int) -> Array:
-    inputs = jnp.hstack([waves(action, octaves), flowed(found.flow, before)[0]])
-    return jax.vmap(MLP.__call__, (0, None), 1)(found.touch, inputs)[..., 0]
-
-
 def _attempt(
-    codes: Sample, mixed: bool, octaves: int, steps: int, seed: int
-) -> tuple[float, Untangled]:
-    """With its cost on the held-out pairs."""
-    latents = codes.training.after.shape[1]
-    keys = jax.random.split(jax.random.key(seed), 3)
-    features = waves(jnp.asarray(codes.training.action[0]), octaves).size
-    touch = MLP.create(
-        (features + latents, _TOUCH_WIDTH, _TOUCH_WIDTH, latents), key=keys[0], smooth=True
-    )
-    model = _Model(
-        Flow.create(latents, _BLOCKS, key=keys[1], bends=True, units=_UNITS) if mixed else None,
-        Switch.bank(latents, _MECHANISM_WIDTH, np.random.default_rng(seed)),
-        without_state(touch, latents),
-        octaves,
-    )
-    budget = Budget(steps, 1e-2, 0.005, "soap")
+    codes: Sample, blocks: int, octaves: int, steps: int, *, guided: bool, seed: int
+) -> tuple[float, Bool[np.ndarray, "pair latent"], Untangled]:
+    """With its cost and its touches on the held-out pairs."""
+    latents, random, flow = codes.training.after.shape[1], np.random.default_rng(seed), None
+    if blocks:
+        start = guess_unmixing(codes.training, random) if guided else np.eye(latents)
+        flow = Flow.drawn(start, blocks, _UNITS, random)
+    features = count_waves(codes.training.action, octaves)
+    touch = MLP.drawn((features + latents, _TOUCH_WIDTH, _TOUCH_WIDTH, latents), random)
+    mechanisms = Switch.bank(latents, _MECHANISM_WIDTH, random)
+    model = _Model(flow, mechanisms, without_state(touch, latents), octaves)
+    budget = Budget(steps, _RATE, 0.005, "soap")
     model = train(model, _loss, codes, budget, label="Untangling the variables", seed=seed)
-    blind, seeing = (
-        mapped(model.costs, *codes.held_out, np.full((codes.held_out.size, 1), state)).mean()
-        for state in (0.0, 1.0)
+    judged = codes.held_out.take(slice(_JUDGED))
+    (blind, blind_logits), (seeing, logits) = (
+        mapped(model, *judged, np.full((judged.size, 1), state)) for state in (0.0, 1.0)
     )
-    touch = model.touch if blind - seeing > _STATE_GAIN else without_state(model.touch, latents)
-    *shared, last = touch.layers
-    layers = jax.tree.map(lambda part: jnp.broadcast_to(part, (latents, *part.shape)), shared)
-    return float(min(blind, seeing)), Untangled(
-        model.flow, MLP((*layers, Dense(last.weight.T[..., None], last.bias[:, None])), True)
-    )
+    touch = model.touch
+    if blind.mean() - seeing.mean() <= _STATE_GAIN:
+        touch, logits = without_state(touch, latents), blind_logits
+    *shared, last = jax.tree.map(np.asarray, touch.layers)
+    layers = jax.tree.map(lambda part: np.stack([part] * latents), shared)
+    touch = MLP(jax.device_put((*layers, Dense(last.weight.T[..., None], last.bias[:, None]))), True)
+    return float(min(blind.mean(), seeing.mean())), logits > 0, Untangled(model.flow, touch)
 
 
 def without_state(touch: MLP, latents: int) -> MLP:
-    weight = touch.layers[0].weight.at[..., -latents:, :].set(0)
-    return eqx.tree_at(lambda network: network.layers[0].weight, touch, weight)
+    weight = np.array(touch.layers[0].weight)
+    weight[..., -latents:, :] = 0
+    return eqx.tree_at(lambda network: network.layers[0].weight, touch, jax.device_put(weight))
