@@ -103,7 +103,11 @@ class Flow(eqx.Module):
 
     @classmethod
     def drawn(
-        cls, start: Float[np.ndarray, "size size"], blocks: int, units: int, random: np.random.Generator
+        cls,
+        start: Float[np.ndarray, "size size"],
+        blocks: int,
+        units: int,
+        random: np.random.Generator,
     ) -> Self:
         """As `create` with bends, but on the host, and it starts out as this matrix."""
         size = len(start)

@@ -75,9 +75,13 @@ def realigned(state: _Moments, parameters: PyTree) -> _Moments:
     old, layout = jax.tree.flatten(state.axes)
     grams = parted(np.asarray(state.grams), [one.shape for one in old])
     new = [np.linalg.eigh(one)[1] for one in grams]
-    turns = layout.unflatten(np.asarray(one).mT @ other for one, other in zip(old, new, strict=True))
+    turns = layout.unflatten(
+        np.asarray(one).mT @ other for one, other in zip(old, new, strict=True)
+    )
     first, second = np.array(state.first), np.array(state.second)
-    for mean, square, turn in zip(parted(first, shapes), parted(second, shapes), turns, strict=True):
+    for mean, square, turn in zip(
+        parted(first, shapes), parted(second, shapes), turns, strict=True
+    ):
         mean[...], square[...] = _turned(mean, turn), _turned(square, tuple(one**2 for one in turn))
     first, second, axes = jax.device_put((first, second, layout.unflatten(new)))
     return state._replace(first=first, second=second, axes=axes)

@@ -58,7 +58,9 @@ class _Contrast(eqx.Module):
                 MLP((gentle, *network.layers[1:]), smooth=True),
             ),
             MLP.drawn((size, _WIDTH, _WIDTH), random),
-            MLP.drawn((features, _ACTION_WIDTH, _ACTION_WIDTH, _WIDTH + size), random, last_gain=0.3),
+            MLP.drawn(
+                (features, _ACTION_WIDTH, _ACTION_WIDTH, _WIDTH + size), random, last_gain=0.3
+            ),
             Dense.drawn(_WIDTH, size, random, gain=0.1),
             jax.device_put(np.eye(size)),
             octaves,
@@ -163,11 +165,8 @@ def _steadied(covariance: np.ndarray) -> np.ndarray:
 
 def _guessing_loss(network: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     code = pairs.after
-    cut_key, drop_key = jax.random.split(key)
-    cuts = 1 + pairs.action * jax.random.uniform(cut_key, (len(code), 1))
-    shown = (jnp.arange(code.shape[1]) < cuts // 1) & (
-        jax.random.uniform(drop_key, code.shape) > 0.03
-    )
+    cuts, drops = jnp.split(jax.random.uniform(key, (len(code), 1 + code.shape[1])), [1], axis=1)
+    shown = (jnp.arange(code.shape[1]) < (1 + pairs.action * cuts) // 1) & (drops > 0.03)
     return jnp.mean((network(jnp.hstack([code * shown, shown])) - code) ** 2 * ~shown)
 
 

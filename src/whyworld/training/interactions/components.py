@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -42,8 +41,7 @@ class Components(NamedTuple):
 
 
 def _drawing_loss(decoder: Residual, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    codes = pairs.before + _CODE_NOISE * jax.random.normal(key, pairs.before.shape)
-    return jnp.mean((decoder(codes) - pairs.after) ** 2)
+    return jnp.mean((decoder(jnp.asarray(pairs.before)) - pairs.after) ** 2)
 
 
 def fit_decoder(encoder: Residual, sample: Sample, width: int, steps: int, seed: int) -> Residual:
@@ -51,8 +49,15 @@ def fit_decoder(encoder: Residual, sample: Sample, width: int, steps: int, seed:
     if encoder.network is None:
         back = np.linalg.pinv(np.asarray(encoder.line.weight))
         return Residual(affine(back, -np.asarray(encoder.line.bias) @ back), None)
-    lessons = Sample(*(part._replace(before=mapped(encoder, part.after)) for part in sample))
+    random = np.random.default_rng(seed)
+
+    def with_codes(pairs: Pairs) -> Pairs:
+        codes = mapped(encoder, pairs.after)
+        noise = _CODE_NOISE * random.standard_normal(codes.shape, np.float32)
+        return pairs._replace(before=codes + noise)
+
+    lessons = Sample(*map(with_codes, sample))
     inputs, outputs = (part.shape[1] for part in lessons.training[:2])
-    decoder = Residual.drawn(inputs, width, outputs, np.random.default_rng(seed))
+    decoder = Residual.drawn(inputs, width, outputs, random)
     budget = Budget(steps, 1e-2, 0.01, "soap")
     return train(decoder, _drawing_loss, lessons, budget, label="Learning to decode", seed=seed)

@@ -20,6 +20,7 @@ _ROWS = 20_000
 _WIDTH = 48
 _REPERTOIRE = 2048
 _SHOWN = 0.85
+_GROUPS = 8
 _LEAST_TOUCH_GAIN = 0.002
 _LEAST_RATE = 1e-3
 _SURE = 2.5
@@ -76,15 +77,16 @@ class _Blinkered(eqx.Module):
 
 
 def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    def cost(group: Pairs, key: PRNGKeyArray) -> Array:
+    def cost(group: Pairs, shown: Bool[Array, "thing thing"]) -> Array:
         edges = model.prior.edges[:, : model.prior.latents]
-        count = max(model.things) + 1
-        shown = jax.random.bernoulli(key, model.share, (count, count))
-        shown = edges * model.spread(shown | (model.lasting & np.eye(count, dtype=bool)))
-        return model.showing(shown).costs(*group).sum(axis=1).mean()
+        return model.showing(edges * model.spread(shown)).costs(*group).sum(axis=1).mean()
 
-    groups = jax.tree.map(lambda part: part.reshape(8, len(part) // 8, part.shape[1]), pairs)
-    return jax.vmap(cost)(groups, jax.random.split(key, 8)).mean()
+    count = max(model.things) + 1
+    shown = jax.random.bernoulli(key, model.share, (_GROUPS, count, count))
+    groups = (part.reshape(_GROUPS, len(part) // _GROUPS, part.shape[1]) for part in pairs)
+    return jax.vmap(cost)(
+        Pairs(*groups), shown | (model.lasting & np.eye(count, dtype=bool))
+    ).mean()
 
 
 def learn_structure(

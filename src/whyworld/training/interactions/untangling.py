@@ -61,13 +61,8 @@ class _Model(eqx.Module):
 
 
 def _loss(model: _Model, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    # The noise sets a resolution, without which codes that repeat exactly have no least cost.
-    before, after = (
-        pairs.before,
-        pairs.after + _CODE_NOISE * jax.random.normal(key, pairs.after.shape),
-    )
     # Given the state from the start, a switch would split curved mechanisms and ignore the action.
-    cost = model(before, after, pairs.action, spent > _STATE_FROM)[0].mean()
+    cost = model(*pairs, spent > _STATE_FROM)[0].mean()
     return cost + _STATE_PRICE * jnp.sqrt(jnp.sum(model.state_weights**2, axis=1) + 1e-6).sum()
 
 
@@ -97,6 +92,9 @@ def _attempt(
     mechanisms = Switch.bank(latents, _MECHANISM_WIDTH, random)
     model = _Model(flow, mechanisms, without_state(touch, latents), octaves)
     budget = Budget(steps, _RATE, 0.005, "soap")
+    # The noise sets a resolution, without which codes that repeat exactly have no least cost.
+    noise = np.random.default_rng(0)
+    codes = Sample(*(pairs.blurred(_CODE_NOISE, noise) for pairs in codes))
     model = train(model, _loss, codes, budget, label="Untangling the variables", seed=seed)
     judged = codes.held_out.take(slice(_JUDGED))
     (blind, blind_logits), (seeing, logits) = (
@@ -107,8 +105,12 @@ def _attempt(
         touch, logits = without_state(touch, latents), blind_logits
     *shared, last = jax.tree.map(np.asarray, touch.layers)
     layers = jax.tree.map(lambda part: np.stack([part] * latents), shared)
-    touch = MLP(jax.device_put((*layers, Dense(last.weight.T[..., None], last.bias[:, None]))), True)
-    return float(min(blind.mean(), seeing.mean())), logits > 0, Untangled(model.flow, touch)
+    touch = MLP(
+        jax.device_put((*layers, Dense(last.weight.T[..., None], last.bias[:, None]))), True
+    )
+    # The touch is the rarer mode. Any two that are nearly always on would seem to go together.
+    touched = (logits > 0) ^ (np.mean(logits > 0, axis=0) > 0.5)
+    return float(min(blind.mean(), seeing.mean())), touched, Untangled(model.flow, touch)
 
 
 def without_state(touch: MLP, latents: int) -> MLP:
