@@ -53,6 +53,8 @@ class _Blinkered(eqx.Module):
     """Of each latent. Those of one thing share their causes, and are causes together."""
     lasting: bool = eqx.field(static=True)
     """Whether each thing is known to be a cause of itself."""
+    foretold: bool = eqx.field(static=True)
+    """Whether the touches ignore the state. Then their logits are given in place of the actions."""
 
     @property
     def members(self) -> Bool[np.ndarray, "latent thing"]:
@@ -68,7 +70,15 @@ class _Blinkered(eqx.Module):
         return eqx.tree_at(lambda p: (p.edges, p.bank.network.layers[0].bias), prior, (edges, bias))
 
     def __call__(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
-        return self.showing(self.prior.edges[:, : self.prior.latents]).costs(before, after, action)
+        return self.costs(self.prior.edges[:, : self.prior.latents], Pairs(before, after, action))
+
+    def costs(
+        self, shown: Float[Array, "latent cause"], pairs: Pairs
+    ) -> Float[Array, "pair latent"]:
+        prior = self.showing(shown)
+        if not self.foretold:
+            return prior.costs(*pairs)
+        return prior.modes(prior.bank, pairs.before).mixed_cost(pairs.after, pairs.action)
 
     def with_edges(self, edges: Bool[np.ndarray, "latent cause"]) -> "_Blinkered":
         whole = np.array(self.prior.edges)
@@ -79,7 +89,7 @@ class _Blinkered(eqx.Module):
 def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     def cost(group: Pairs, shown: Bool[Array, "thing thing"]) -> Array:
         edges = model.prior.edges[:, : model.prior.latents]
-        return model.showing(edges * model.spread(shown)).costs(*group).sum(axis=1).mean()
+        return model.costs(edges * model.spread(shown), group).sum(axis=1).mean()
 
     count = max(model.things) + 1
     shown = jax.random.bernoulli(key, model.share, (_GROUPS, count, count))
@@ -121,16 +131,20 @@ def learn_structure(
         np.float32(_SHOWN),
         tuple(range(latents) if things is None else things.tolist()),
         lasting=things is not None,
+        foretold=not np.asarray(touch.layers[0].weight)[:, -latents:].any(),
     )
-    model = jax.device_put(model)
+    model, lessons = jax.device_put(model), variables
+    if model.foretold:
+        logits = (mapped(model.prior.logits, one.before, one.action) for one in variables)
+        lessons = Sample(*(one._replace(action=next(logits)) for one in variables))
     multiples = rates(model, (lambda m: m.prior.bank, 1.0), (lambda m: m.absences, 1.0))
 
     def fitted(model: _Blinkered, label: str, steps: int) -> _Blinkered:
         budget = Budget(steps, 1e-2, 0.01, "soap")
-        return train(model, _loss, variables, budget, label=label, seed=seed, multiples=multiples)
+        return train(model, _loss, lessons, budget, label=label, seed=seed, multiples=multiples)
 
     model = fitted(model, "Testing causes", steps)
-    edges, confidence = _eliminate(model, variables.held_out.take(slice(_ROWS)), price)
+    edges, confidence = _eliminate(model, lessons.held_out.take(slice(_ROWS)), price)
     model = fitted(
         replace(model.with_edges(edges), share=jnp.float32(1)), "Fitting mechanisms", steps // 2
     )
@@ -156,12 +170,12 @@ def _eliminate(
     while True:
         now = costs(edges)
         gains, errors = np.zeros((2, things, things))
-        for cause in np.flatnonzero(edges.any(axis=0)):
-            lost = costs(edges & (each != cause)) - now
-            gains[:, cause], errors[:, cause] = (
-                lost.mean(axis=0),
-                lost.std(axis=0) / len(lost) ** 0.5,
-            )
+        # Each thing has a cost of its own, so one pass can hide another cause from each.
+        places = edges * edges.cumsum(axis=1)
+        for place in range(1, places.max() + 1):
+            hidden = places == place
+            lost = (costs(edges & ~hidden) - now)[:, hidden.any(axis=1)]
+            gains[hidden], errors[hidden] = lost.mean(axis=0), lost.std(axis=0) / len(lost) ** 0.5
         margins = np.where(edges & ~sure, gains - np.maximum(price, _SURE * errors), np.inf)
         if margins.min() > 0:
             confidence = np.maximum(edges * ndtr((gains - price) / (errors + 1e-12)), sure)
