@@ -1,7 +1,7 @@
 """Adam in the eigenbasis of each weight matrix's gradients (SOAP; Vyas et al., 2024).
 
 Small networks reach a given precision in several times fewer steps than with Adam. The bases are
-worked out on the host, between compiled calls, since that would be most of what there is to compile.
+worked out on the host, between compiled calls, since they would be much of what is compiled.
 """
 
 from typing import Any, NamedTuple
