@@ -192,8 +192,8 @@ def test_samples_without_time_are_refused():
 
 
 def test_too_many_variables_are_refused():
-    with pytest.raises(DataError, match="limit of 256 variables"):
-        whyworld.fit(np.random.default_rng(0).normal(size=(400, 257)), variables="columns")
+    with pytest.raises(DataError, match="limit of 1000 variables"):
+        whyworld.fit(np.random.default_rng(0).normal(size=(1200, 1001)), variables="columns")
 
 
 def test_a_misspelt_option_is_named(model, logs):

@@ -26,7 +26,7 @@ from whyworld.storage.provenance import stamp
 
 OURS = "whyworld"
 FALSE_ALARM = 0.01
-LOCAL_PATHS = ("peers_python", "baselines")
+LOCAL_PATHS = ("peers_python", "baselines", "earlier")
 _UNTITLED = ("parts", *LOCAL_PATHS)
 Columns = dict[str, Figures]
 Findings = dict[str, list[Finding]]

@@ -15,6 +15,7 @@ from whyworld.diagnosis.limits import Limits
 from whyworld.diagnosis.readings import Kind, Readers, Steps, compare
 from whyworld.models.effects import gains
 from whyworld.models.world_model import WorldModel
+from whyworld.spec.threads import side_by_side
 
 _FRAMES = 60_000
 _CELLS = 10_000_000
@@ -41,8 +42,8 @@ def calibrate(
 ) -> Calibration:
     readers = Readers.of(model, same_row)
     frames = affordable_frames(readers) // 2
-    baselines, limits = [], []
-    for environment in range(max(one.environment for one in training) + 1):
+
+    def measure(environment: int) -> tuple[Baseline, Limits]:
         # Nearly every diagnosis is against the reference.
         most = frames if environment == 0 else frames // 3
         seen, unseen = (
@@ -51,9 +52,11 @@ def calibrate(
         )
         steps = joined(compare(model, readers, [*seen, *unseen], environment))
         fitted = np.arange(len(steps.errors)) < sum(len(one.values) for one in seen)
-        baselines.append(_with_gains(Baseline.of(steps), model, readers, seen))
-        limits.append(Limits.of(baselines[-1].residuals(steps), fitted, model.clock))
-    return Calibration(readers, tuple(baselines), tuple(limits))
+        baseline = _with_gains(Baseline.of(steps), model, readers, seen)
+        return baseline, Limits.of(baseline.residuals(steps), fitted, model.clock)
+
+    environments = range(max(one.environment for one in training) + 1)
+    return Calibration(readers, *zip(*side_by_side(measure, environments), strict=True))
 
 
 def _with_gains(

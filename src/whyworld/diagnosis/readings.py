@@ -81,7 +81,7 @@ class Steps(NamedTuple):
 def compare(
     model: WorldModel, readers: Readers, series: Sequence[Series], environment: int
 ) -> list[Steps]:
-    results = []
+    results, periods = [], variable_periods(model)
     predicted = one_step(model, series, model.prior.scenario(environment))
     for one, (errors, scales) in zip(encode(model, series), predicted, strict=True):
         steps = coarsen(one, model.clock)
@@ -89,7 +89,7 @@ def compare(
         outcomes = np.pad(steps.values, ((lead, 0), (0, 0)), constant_values=np.nan)
         readings = readers.read(steps, model.clock)[: len(errors)]
         # On the turn of the step before, as the readings are.
-        if (periods := variable_periods(model)) is not None:
+        if periods is not None:
             outcomes[model.clock :] -= whole_turns(np.nan_to_num(outcomes[: -model.clock]), periods)
         errors = np.where(np.isnan(readings).any(axis=-1), np.nan, errors)
         results.append(Steps(errors, scales, outcomes, np.nan_to_num(readings)))

@@ -243,7 +243,7 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         budget=Budget(steps, 3e-3, 0.02),
         seed=task.seed,
     )
-    judging = Budget(2 * search.gate_steps, 5e-3, 0.02)
+    judging = Budget(search.gate_steps, 1e-2, 0.02, "soap")
     witness = fit_witness(
         discovery, training, clock=clock, width=settings.hidden, budget=judging, seed=task.seed
     )

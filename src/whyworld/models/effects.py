@@ -13,6 +13,8 @@ from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.inference import encode
 from whyworld.models.prior import AbstractPrior
+from whyworld.models.sparse import SparsePrior
+from whyworld.models.tabulation import slopes_of
 from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 
@@ -59,7 +61,22 @@ def _sampled_slopes(
     if not len(source):
         source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
     windows = source.windows(np.random.default_rng(0).choice(source.starts, _WINDOWS))
+    if isinstance(prior, SparsePrior) and prior.periods is None and prior.rules is None:
+        return _sparse_slopes(prior, windows)
     return np.asarray(_slopes(prior, windows), np.float64)
+
+
+def _sparse_slopes(
+    prior: SparsePrior, windows: Windows
+) -> Float[np.ndarray, "window latent lag source"]:
+    """Each mechanism by what it reads, so that the work grows with the edges."""
+    history = np.concatenate([windows.values, windows.actions], axis=-1, dtype=float)[:, -2::-1]
+    slopes = np.zeros((len(history), prior.latents, *history.shape[1:]))
+    for latent, owners in enumerate(np.asarray(prior.owners)[windows.environment].T):
+        for index in np.unique(owners):
+            rows = owners == index
+            slopes[rows, latent] = slopes_of(prior.bank, index, history[rows])
+    return slopes
 
 
 @eqx.filter_jit

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+
+_MOST_TAPS = 300
 
 
 class Shape(IntEnum):
@@ -31,7 +34,7 @@ class Feature(NamedTuple):
 
 
 class Features(eqx.Module):
-    """Many features as arrays. NumPy in gives NumPy out, so the search and the prior agree."""
+    """Many features as arrays. The search calls them, and the prior reads and shapes them."""
 
     source: Int[Any, "*feature"]
     lag: Int[Any, "*feature"]
@@ -45,21 +48,31 @@ class Features(eqx.Module):
         return cls(np.int32(source), np.int32(lag), np.int32(shape), gain, shift)
 
     def __call__(
-        self, history: Float[Any, "*batch lag source"]
-    ) -> Float[Any, "*batch_and_feature"]:
-        """Row 0 of `history` is the present."""
-        changes = self.shape == Shape.CHANGE
-        before = history[..., self.lag + changes, self.source]
-        return self.shaped(history[..., self.lag, self.source] - changes * before)
-
-    def taps(self, lags: int, sources: int) -> Float[Array, "feature lag*source"]:
-        """The readings as a linear map, whose gradient is far cheaper than a gather's."""
-        place = self.lag * sources + self.source
-        now, before = (jax.nn.one_hot(at, lags * sources) for at in (place, place + sources))
-        return now - (self.shape == Shape.CHANGE)[:, None] * before
-
-    def shaped(self, readings: Float[Any, "*feature"]) -> Float[Any, "*feature"]:
-        xp = readings.__array_namespace__()
+        self, history: Float[np.ndarray, "*batch lag source"]
+    ) -> Float[np.ndarray, "*batch feature"]:
+        """On the host. Row 0 of `history` is the present."""
+        changes, waves, signs = (
+            self.shape == one for one in (Shape.CHANGE, Shape.WAVE, Shape.SIGN)
+        )
+        readings = history[..., self.lag, self.source]
+        readings[..., changes] -= history[..., self.lag[changes] + 1, self.source[changes]]
         x = self.gain * readings + self.shift
-        curved = xp.where(self.shape == Shape.WAVE, xp.sin(x), xp.tanh(x))
-        return xp.where(self.shape >= Shape.WAVE, curved, x)
+        x[..., waves], x[..., signs] = np.sin(x[..., waves]), np.tanh(x[..., signs])
+        return x
+
+    def read(self, history: Float[Array, "lag source"]) -> Float[Array, " feature"]:
+        """In compiled code, and not yet shaped."""
+        changes, sources = self.shape == Shape.CHANGE, history.shape[1]
+        places = [(self.lag + back) * sources + self.source for back in (0, changes)]
+        if history.size > _MOST_TAPS:
+            now, before = (history.ravel()[at] for at in places)
+            return now - changes * before
+        # A small linear map has a far cheaper gradient than a gather.
+        now, before = (jax.nn.one_hot(at, history.size) for at in places)
+        # A GPU's default precision would drown the difference of two close values.
+        return jnp.dot(now - changes[:, None] * before, history.ravel(), precision="highest")
+
+    def shaped(self, readings: Float[Array, " feature"]) -> Float[Array, " feature"]:
+        x = self.gain * readings + self.shift
+        curved = jnp.where(self.shape == Shape.WAVE, jnp.sin(x), jnp.tanh(x))
+        return jnp.where(self.shape >= Shape.WAVE, curved, x)

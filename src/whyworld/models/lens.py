@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from whyworld.spec.pages import release
+from whyworld.spec.threads import side_by_side
 
 Frames = UInt8[np.ndarray, "*batch height width channel"]
 Shape = tuple[int, int, int]
@@ -36,12 +37,16 @@ class AbstractLens(eqx.Module):
     ) -> Iterator[Float[np.ndarray, "*batch value"]]:
         """NaN for what is out of sight. Mapped frames are never all in memory."""
         view = self.viewer()
-        for batch in batches:
+
+        def look(batch: Frames) -> Float[np.ndarray, "*batch value"]:
             frames, parts = batch.reshape(-1, *self.shape), []
             for few in self._few(len(frames)):
                 parts.append(view(frames[few]))
                 release(frames)
-            yield np.concatenate(parts).reshape(*batch.shape[:-3], -1)
+            return np.concatenate(parts).reshape(*batch.shape[:-3], -1)
+
+        batches = list(batches)
+        return (side_by_side if len(batches) > 1 else map)(look, batches)
 
     def look(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:
         return next(self.look_at_each([frames]))

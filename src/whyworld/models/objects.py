@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whyworld.models.lens import AbstractLens, Frames, Shape
@@ -33,10 +33,21 @@ class Objects(AbstractLens):
 
     def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
         matchers = [Matcher(one) if len(one.looks) == 1 else None for one in self.sprites]
-        return partial(self._locate, nearest_colours(self.palette), matchers)
+        telling = list(map(self._telling, range(len(self.sprites))))
+        return partial(self._locate, nearest_colours(self.palette), matchers, telling)
+
+    def _telling(self, owner: int) -> Bool[np.ndarray, "height width"]:
+        """Where the object would show against the background."""
+        own = self.palette.colours[self.palette.owners == owner]
+        contrast = np.abs(self.palette.background[..., None, :] - own).max(axis=-1).min(axis=-1)
+        return contrast > 2 * self.palette.threshold
 
     def _locate(
-        self, nearest: Int[np.ndarray, " cell"], matchers: list[Matcher | None], frames: Frames
+        self,
+        nearest: Int[np.ndarray, " cell"],
+        matchers: list[Matcher | None],
+        telling: list[Bool[np.ndarray, "height width"]],
+        frames: Frames,
     ) -> Float[np.ndarray, "frame value"]:
         """The shape of a rigid object places it even when it is partly hidden."""
         spots = Spots.of(self.palette, nearest, frames)
@@ -46,19 +57,20 @@ class Objects(AbstractLens):
             if matcher is not None:
                 middle = np.rint(place).astype(int)
                 if len(part := np.flatnonzero(area < _WHOLE * sprite.area)):
-                    middle[part] += sprite.search(self._votes(owner, labels[part], middle[part]))
+                    votes = self._votes(owner, telling[owner], labels[part], middle[part])
+                    middle[part] += sprite.search(votes)
                 place = self._match(owner, matcher, frames, labels, middle)
             places.append(np.where(area[:, None] > _HIDDEN * sprite.area, place[:, ::-1], np.nan))
         return np.hstack(places).astype(np.float32)
 
-    def _votes(self, owner: int, labels: np.ndarray, middle: Corners) -> np.ndarray:
+    def _votes(
+        self, owner: int, telling: np.ndarray, labels: np.ndarray, middle: Corners
+    ) -> np.ndarray:
         """For its own colours, and against bare background that it would have shown on."""
         reach = 2 * self.sprites[owner].radius - 2
         near = windows(labels, middle, reach, _OUTSIDE)
-        own = self.palette.colours[self.palette.owners == owner]
-        contrast = np.abs(self.palette.background[..., None, :] - own).max(axis=-1).min(axis=-1)
-        telling = windows(contrast[None] > 2 * self.palette.threshold, middle, reach)
-        return np.float32(near == owner) - ((near == NOBODY) & telling)
+        bare = (near == NOBODY) & windows(telling[None], middle, reach)
+        return np.float32(near == owner) - bare
 
     def _match(
         self, owner: int, matcher: Matcher, frames: Frames, labels: np.ndarray, middle: Corners

@@ -30,7 +30,7 @@ class Palette(eqx.Module):
         far = (far > self.threshold).reshape(-1, channels)
         at = np.flatnonzero(np.logical_or.reduce([far[:, one] for one in range(channels)]))
         behind = self.background.reshape(-1, channels)
-        return at, frames.reshape(-1, channels).take(at, 0), behind.take(at, 0, mode="wrap")
+        return at, frames.reshape(-1, channels).take(at, 0), behind.take(at % len(behind), 0)
 
 
 class Spots(NamedTuple):
@@ -46,12 +46,18 @@ class Spots(NamedTuple):
     def of(cls, palette: Palette, nearest: Int[np.ndarray, " cell"], frames: Frames) -> Self:
         """`nearest` is from `nearest_colours`."""
         at, seen, behind = palette.differing(frames)
-        cells = np.ravel_multi_index(tuple((seen >> _DROPPED_BITS).T), (_LEVELS,) * seen.shape[1])
-        colour, seen = nearest[cells], seen.astype(np.float32)
-        miss, change = seen - palette.colours.take(colour, 0), seen - behind
-        own = np.einsum("ij,ij->i", miss, miss) < _NEARER**2 * np.einsum("ij,ij->i", change, change)
-        frame, *place = np.unravel_index(at[own], frames.shape[:3])
-        return cls(frame, np.array(place), palette.owners[colour[own]], frames.shape[:3])
+        cells, seen = np.zeros(len(at), np.int32), np.ascontiguousarray(seen.T)
+        for channel in seen:
+            cells = cells * _LEVELS + (channel >> _DROPPED_BITS)
+        colour, seen = nearest.take(cells), seen.astype(np.float32)
+        miss, change = seen - palette.colours.T.take(colour, 1), seen - behind.T
+        own = np.sum(miss**2, axis=0) < _NEARER**2 * np.sum(change**2, axis=0)
+        # `unravel_index` and `divmod` are several times slower.
+        at, (height, width) = at[own], frames.shape[1:3]
+        line = at // width
+        frame = line // height
+        place = np.array([line - frame * height, at - line * width])
+        return cls(frame, place, palette.owners.take(colour[own]), frames.shape[:3])
 
     def labels(self) -> Int[np.ndarray, "frame height width"]:
         labels = np.full(self.shape, NOBODY, np.int8)
@@ -60,8 +66,21 @@ class Spots(NamedTuple):
 
     def centres(self, owner: int, radius: int) -> tuple[Float[np.ndarray, "frame 2"], np.ndarray]:
         """Of the densest cluster in each frame, and its area. Strays elsewhere do not count."""
-        own, (count, *sides) = self.owner == owner, self.shape
-        frame, place, cell = self.frame[own], self.place[:, own], max(radius // 2, 2)
+        own, count = np.flatnonzero(self.owner == owner), self.shape[0]
+        frame, place = self.frame.take(own), self.place.take(own, 1)
+        areas = np.bincount(frame, None, count).astype(float)
+        centres = np.array([np.bincount(frame, one, count) for one in place]) / np.maximum(areas, 1)
+        far = np.maximum(*np.abs(place - centres.take(frame, 1))) > radius
+        if len(strayed := np.unique(frame[far])):
+            among = np.isin(frame, strayed)
+            found = self._densest(np.searchsorted(strayed, frame[among]), place[:, among], radius)
+            centres[:, strayed], areas[strayed] = found
+        return centres.T, areas
+
+    def _densest(
+        self, frame: Int[np.ndarray, " pixel"], place: Int[np.ndarray, "2 pixel"], radius: int
+    ) -> tuple[Float[np.ndarray, "2 frame"], np.ndarray]:
+        count, sides, cell = frame[-1] + 1, self.shape[1:], max(radius // 2, 2)
         grid = (count, *(side // cell + 1 for side in sides))
         counts = np.bincount(
             np.ravel_multi_index((frame, *place // cell), grid), None, np.prod(grid)
@@ -76,7 +95,7 @@ class Spots(NamedTuple):
             areas = np.bincount(frame, near, count)
             centres = np.array([np.bincount(frame, near * one, count) for one in place])
             centres = centres / np.maximum(areas, 1)
-        return centres.T, areas
+        return centres, areas
 
 
 def nearest_colours(palette: Palette) -> Int[np.ndarray, " cell"]:

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.models.features import Features
 from whyworld.models.prior import AbstractPrior, Drive, Scenario, Structure
@@ -42,9 +42,7 @@ class Mechanism(eqx.Module):
         self, history: Float[Array, "lag source"]
     ) -> tuple[Float[Array, " feature"], Float[Array, " feature"]]:
         """The features, and the same held within their bounds."""
-        taps = self.features.taps(*history.shape)
-        # A GPU's default precision would drown the difference of two close values.
-        readings = self.features.shaped(jnp.dot(taps, history.ravel(), precision="highest"))
+        readings = self.features.shaped(self.features.read(history))
         held = jnp.where(readings < self.bounds[0], self.bounds[0], readings)
         return readings, jnp.where(readings > self.bounds[1], self.bounds[1], held)
 
@@ -65,8 +63,7 @@ class Mechanism(eqx.Module):
 
     def spread(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """The error that the fitted data showed in such a state."""
-        widening = jnp.exp(self.network(self._read(history)[1] * self.heard)[1].clip(-10, 10))
-        return self.floor + jnp.maximum(self.scale - self.floor, 0) * widening
+        return widened(self.scale, self.floor, self.network(self._read(history)[1] * self.heard)[1])
 
     def doubt(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """The error to expect here. A fitted curve is worse where it saw little."""
@@ -80,11 +77,8 @@ class Mechanism(eqx.Module):
         return intercept[0] + terms + correction
 
 
-@eqx.filter_jit
-def bank_bases(
-    bank: Mechanism, history: Float[np.ndarray, "row lag source"]
-) -> Float[Array, "bank row basis"]:
-    return jax.lax.map(lambda one: jax.vmap(one.basis)(jnp.asarray(history)), bank)
+def widened(scale: ArrayLike, floor: ArrayLike, log_widening: Array) -> Array:
+    return floor + jnp.maximum(jnp.subtract(scale, floor), 0) * jnp.exp(log_widening.clip(-10, 10))
 
 
 class _Carry(NamedTuple):

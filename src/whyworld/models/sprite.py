@@ -35,8 +35,10 @@ class Sprite(eqx.Module):
 
     def search(self, votes: Float[np.ndarray, "frame wide wide"]) -> Corners:
         """The whole pixels from the windows' middle to where its shape covers the most votes."""
-        shape = self.looks[:1, ::-1, ::-1, -1]
-        scores = scipy.signal.fftconvolve(votes, shape, "valid", axes=(1, 2))
+        shape, size = self.looks[0, ..., -1], [scipy.fft.next_fast_len(votes.shape[1], True)] * 2
+        spectra = scipy.fft.rfft2(votes, size) * scipy.fft.rfft2(shape, size).conj()
+        valid = votes.shape[1] - len(shape) + 1
+        scores = scipy.fft.irfft2(spectra, size)[:, :valid, :valid]
         best = scores.reshape(len(votes), -1).argmax(axis=1)
         return np.column_stack(np.unravel_index(best, scores.shape[1:])) - scores.shape[1] // 2
 
@@ -65,8 +67,9 @@ class Matcher:
         behind: Float[np.ndarray, "frame channel pixel"],
         usable: Bool[np.ndarray, "frame 1 pixel"],
     ) -> Places:
+        usable = usable.astype(np.float32)
         change, behind = usable * (seen - behind), usable * behind
-        products = (np.sum(one * behind, axis=1, keepdims=True) for one in (change, behind))
+        products = (np.einsum("fcp,fcp->fp", one, behind)[:, None] for one in (change, behind))
         features = np.hstack([change, next(products), usable, behind, next(products)])
         costs = features.reshape(len(seen), -1) @ self._terms
         return _lowest(costs.reshape(len(seen), len(_TICKS), len(_TICKS)).astype(float))
@@ -82,5 +85,8 @@ def _lowest(costs: Float[np.ndarray, "frame tick tick"]) -> Places:
     gradient = np.stack([slope @ near @ middle, middle @ near @ slope], axis=-1)
     twist = slope @ near @ slope
     hessian = np.array([[curve @ near @ middle, twist], [twist, middle @ near @ curve]]).T
-    step = -(np.linalg.pinv(hessian, hermitian=True) @ gradient[..., None])[..., 0]
+    # Damped, since the costs are flat along an edge, and wholly so for a hidden object.
+    square = hessian @ hessian
+    square += (1e-12 * np.trace(square, axis1=1, axis2=2) + 1e-30)[:, None, None] * np.eye(2)
+    step = -np.linalg.solve(square, hessian @ gradient[..., None])[..., 0]
     return _TICKS[1:][np.column_stack(best)] + _STEP * step.clip(-1, 1)

@@ -1,20 +1,20 @@
 """From equations on the host to mechanisms in a prior."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float
 
 from whyworld.data.windows import Series
 from whyworld.models.features import Feature, Features, Shape
 from whyworld.models.sparse import Mechanism, SparsePrior
 from whyworld.nn.networks import MLP
 from whyworld.spec.progress import bar
+from whyworld.spec.threads import side_by_side
 from whyworld.training.discovery.growth import MOST_FACTORS
-from whyworld.training.discovery.structure import Discovery
+from whyworld.training.discovery.structure import Discovery, Law
 from whyworld.training.discovery.transitions import Transitions, transitions, typical_length
 from whyworld.training.drafting import Draft, draft
 
@@ -42,10 +42,13 @@ def assemble(
     more = int(np.clip(typical_length(series) // clock // 4 - 1, 0, _MORE_LAGS))
     steps = transitions(series, clock, 2 + delay + more, _ROWS)
     drafts: list[Draft] = []
+
+    def drafted(law: Law) -> list[Draft]:
+        return draft(law, discovery.vocabulary, steps, 0 if witness and law.network_gain else more)
+
     with bar("Refining equations", len(laws)) as advance:
-        for law in laws:
-            lags = 0 if witness and law.network_gain else more
-            drafts += draft(law, discovery.vocabulary, steps, lags)
+        for own in side_by_side(drafted, laws):
+            drafts += own
             advance(1)
     features = max(1, *(len(one.features) for one in drafts))
     products = max(1, *(len(one.products) for one in drafts))
@@ -56,7 +59,9 @@ def assemble(
     width = width if any(one.heard for one in drafts) else 1
     for index, one in enumerate(drafts):
         owners[one.environment or slice(None), one.latent] = index
-        network = _network(features, width, jax.random.fold_in(jax.random.key(seed), one.latent))
+        random = np.random.default_rng([seed, one.latent])
+        network = MLP.drawn((features, width, width, 2), random, last_gain=0.0)
+        network = replace(network, smooth=False)
         floor = laws[one.latent].equation.floor
         mechanisms.append(_mechanism(one, steps, network, floor, features, products))
 
@@ -71,20 +76,15 @@ def assemble(
     reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in drafts for f in d.features]
     prior = SparsePrior(
         bank=jax.tree.map(lambda *parts: np.stack(parts), *mechanisms),
-        owners=jnp.asarray(owners),
-        edges=jnp.asarray(edges),
-        confidence=jnp.asarray(confidence),
-        changes=jnp.asarray(changes),
-        delays=jnp.asarray(delays),
-        limits=jnp.asarray(np.array([lowest - reach, highest + reach])),
+        owners=owners,
+        edges=edges,
+        confidence=confidence,
+        changes=changes,
+        delays=delays,
+        limits=np.array([lowest - reach, highest + reach]),
         depth=max(reaches, default=1),
     )
-    return jax.tree.map(jnp.asarray, prior)
-
-
-@eqx.filter_jit
-def _network(features: int, width: int, key: PRNGKeyArray) -> MLP:
-    return MLP.create((features, width, width, 2), key=key, last_gain=0.0)
+    return jax.device_put(prior)
 
 
 def _mechanism(
@@ -103,15 +103,15 @@ def _mechanism(
             coefficients[1 + place[term[0]] if term else 0] += coefficient
     return Mechanism(
         features=Features.of(padded),
-        bounds=jnp.asarray(_bounds(steps.read(padded))),
-        factors=jnp.asarray(factors),
-        coefficients=jnp.asarray(coefficients),
+        bounds=_bounds(steps.read(padded)),
+        factors=factors,
+        coefficients=coefficients,
         network=network,
-        heard=jnp.asarray(np.array([feature in one.heard for feature in padded], np.float32)),
-        unit=jnp.float32(one.fit.residuals.std() if one.heard else 0),
-        scale=jnp.float32(one.fit.scale),
-        floor=jnp.float32(floor),
-        leverage=jnp.asarray(np.diag(np.eye(len(coefficients))[0])),
+        heard=np.array([feature in one.heard for feature in padded], np.float32),
+        unit=np.float32(one.fit.residuals.std() if one.heard else 0),
+        scale=np.float32(one.fit.scale),
+        floor=np.float32(floor),
+        leverage=np.diag(np.eye(len(coefficients))[0]),
     )
 
 

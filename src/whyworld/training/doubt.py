@@ -10,7 +10,8 @@ import numpy as np
 from whyworld.data.windows import Series
 from whyworld.models.features import Shape
 from whyworld.models.regression import typical_error, whitening
-from whyworld.models.sparse import SparsePrior, bank_bases
+from whyworld.models.sparse import SparsePrior
+from whyworld.models.tabulation import Tabulation
 from whyworld.training.discovery.transitions import transitions
 
 _ROWS = 12_000
@@ -24,16 +25,14 @@ def measure_doubt(prior: SparsePrior, series: Sequence[Series], *, clock: int) -
     for latent in range(prior.latents):
         for index in np.unique(owners[:, latent]):
             rows = owners[:, latent] == index
-            one = jax.tree.map(lambda part, index=index: part[index, None], bank)
-            basis = np.asarray(bank_bases(one, steps.history), np.float64)[0, rows]
+            table = Tabulation.of(bank, index, steps.history if rows.all() else steps.history[rows])
+            one, basis = table.mechanism, table.basis()
             errors = steps.outcomes[rows, latent] - basis @ np.append(one.coefficients, 1)
             bank.scale[index] = typical_error(errors, float(bank.floor[index]))
-            products = one.coefficients[0, 1 + one.heard.shape[1] :] != 0
+            products = one.coefficients[1 + len(one.heard) :] != 0
             # A straight line stays trustworthy far from its data.
             if products.any():
-                places = (
-                    basis[:, :-1] * np.r_[True, one.features.shape[0] != Shape.CHANGE, products]
-                )
+                places = basis[:, :-1] * np.r_[True, one.features.shape != Shape.CHANGE, products]
                 leverage = whitening(places) * places.any(axis=0)
                 lengths = np.sum((places @ leverage.T) ** 2, axis=1)
                 bank.leverage[index] = leverage / np.sqrt(lengths.mean())

@@ -45,7 +45,7 @@ def draft(law: Law, vocabulary: Sequence[Feature], steps: Transitions, lags: int
     words = [f._replace(lag=delays[f.source]) for f in vocabulary if f.source in delays]
     turning = {f.source for f in words if f.shape == Shape.WAVE}
     # Within a single turn the column may be no angle, and may act in a straight line.
-    extents = np.ptp(steps.history[:, 0], axis=0)
+    extents = {source: np.ptp(steps.history[:, 0, source]) for source in turning}
     unsure = {
         f.source for f in words if f.shape == Shape.WAVE and f.gain * extents[f.source] < 2 * np.pi
     }

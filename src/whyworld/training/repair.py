@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 from whyworld.data.windows import Series, Windows
 from whyworld.models.features import Shape
 from whyworld.models.regression import cost, robust_fit, typical_error
-from whyworld.models.sparse import Mechanism, SparsePrior, bank_bases
+from whyworld.models.sparse import Mechanism, SparsePrior
+from whyworld.models.tabulation import bank_bases
 from whyworld.training.discovery.equation import Gain
 from whyworld.training.discovery.transitions import transitions, typical_length
 from whyworld.training.drift import drifts, sample_windows
@@ -51,7 +52,7 @@ def repair(
     owners, changes = np.asarray(prior.owners)[0].copy(), np.zeros(prior.latents, np.float32)
     known = jax.tree.map(lambda part: part[owners], bank)
     pasts = [steps.history[:, back : back + prior.depth] for back in range(span)]
-    bases = sum(np.asarray(bank_bases(known, past), np.float64) for past in pasts) / span
+    bases = sum(bank_bases(known, past) for past in pasts) / span
     outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
 
     windows = sample_windows(series, prior.depth, clock) if forecasts else None

@@ -1,6 +1,7 @@
 """Tuning mechanisms on forecasts of many steps, which one-step fits are poor at."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import equinox as eqx
@@ -14,10 +15,12 @@ from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.prior import Drive
 from whyworld.models.regression import whitening
-from whyworld.models.sparse import SparsePrior, bank_bases
+from whyworld.models.sparse import SparsePrior
+from whyworld.models.tabulation import Tabulation
 from whyworld.models.unroll import unroll
 from whyworld.nn.networks import MLP
 from whyworld.training.best import Best, keep_best
+from whyworld.training.curves import learn_curves
 from whyworld.training.devices import Divisible
 from whyworld.training.discovery.transitions import pace, transitions, typical_length
 from whyworld.training.loop import Budget, descend_keeping, rates
@@ -28,6 +31,9 @@ _FAR = 0.6
 _GROUPS = 2
 _JUDGED = 1024
 _LEAST_ERROR = 1e-3
+# Shares of the budget: for single steps, and for forecasts once those have done most of the work.
+_SHAPING, _POLISH = 0.4, 0.16
+_CLEAR_GAIN = 0.5
 
 
 class _Tuning(eqx.Module):
@@ -104,7 +110,19 @@ def tune_on_rollouts(
 
     bank = prior.bank
     directions = _directions(prior, training, clock)
-    start = _Tuning(prior, directions, jnp.zeros_like(bank.coefficients), bank.network)
+    start = _Tuning(
+        prior, directions, jax.device_put(np.zeros(bank.coefficients.shape)), bank.network
+    )
+    kept = Best(start, float(_judge(start, judged)))
+    curved = np.asarray(bank.unit)[np.asarray(prior.owners)].any(axis=0)
+    if curved.any():
+        shaping = Budget(round(_SHAPING * budget.steps), 1e-2, 0.02, "soap")
+        shaped = learn_curves(prior, training, curved, clock=clock, budget=shaping, seed=seed)
+        shaped = replace(start, networks=shaped.bank.network)
+        loss = float(_judge(shaped, judged))
+        if loss < kept.loss - _CLEAR_GAIN:
+            start, kept = shaped, Best(shaped, loss)
+            budget = budget._replace(steps=round(_POLISH * budget.steps), rate=budget.rate * 2 / 3)
     size = _STEPS_PER_BATCH // max(horizon, 8)
     best = descend_keeping(
         start,
@@ -114,10 +132,10 @@ def tune_on_rollouts(
         label="Tuning forecasts",
         seed=seed,
         multiples=rates(start, (lambda t: t.moves, 1.0), (lambda t: t.networks, 1.0)),
-        kept=Best(start, float(_judge(start, judged))),
+        kept=kept,
         keep=partial(keep_best, lambda tuning: _judge(tuning, judged)),
     )
-    return best.model.prior()
+    return jax.jit(_Tuning.prior)(best.model)
 
 
 def _time_to_move(series: Sequence[Series], clock: int) -> int:
@@ -132,7 +150,9 @@ def _directions(
 ) -> Float[Array, "bank coefficient coefficient"]:
     """A unit move changes a mechanism's output by about its typical error."""
     history = transitions(series, clock, max(prior.depth, 2), 4000).history
-    bases = np.asarray(bank_bases(prior.bank, history), np.float64)[..., :-1]
-    used = np.asarray(prior.bank.coefficients != 0)[:, None]
-    directions = whitening(bases * used) * used * used.mT
-    return jnp.asarray(directions) * prior.bank.scale[:, None, None]
+    directions = []
+    for index in range(len(prior.bank.scale)):
+        table = Tabulation.of(prior.bank, index, history)
+        used = table.mechanism.coefficients[None] != 0
+        directions.append(whitening(table.terms * used) * used * used.T * table.mechanism.scale)
+    return jax.device_put(np.array(directions))

@@ -14,8 +14,9 @@ from jaxtyping import Bool, Float, Int
 from sklearn.tree import DecisionTreeClassifier
 
 from whyworld.data.windows import Series
-from whyworld.models.sparse import SparsePrior, bank_bases
+from whyworld.models.sparse import SparsePrior
 from whyworld.models.switching import Rules
+from whyworld.models.tabulation import bank_bases
 from whyworld.spec.kinds import Labelled, shortest
 from whyworld.spec.knowledge import Knowledge
 from whyworld.training.discovery.transitions import Transitions, transitions
@@ -88,7 +89,7 @@ def _expected(
     """By the reference's equations."""
     chosen = np.asarray(prior.owners)[0, parts]
     bank = jax.tree.map(lambda part: np.asarray(part)[chosen], prior.bank)
-    bases = np.asarray(bank_bases(bank, steps.history))
+    bases = bank_bases(bank, steps.history)
     return np.einsum("prb,pb->rp", bases[..., :-1], bank.coefficients) + bases[..., -1].T
 
 

@@ -144,9 +144,8 @@ def _follow_spikes(
     noise, outliers = 0.3 * np.eye(latents), 5.0 * np.eye(latents)
     shares = np.r_[0.6, np.full(jolts.size, 0.39 / jolts.size), 0.01]
 
-    def surprisal(covariance: np.ndarray) -> Float[np.ndarray, " row"]:
-        distances = np.sum(surprises @ np.linalg.inv(covariance) * surprises, axis=1)
-        return (distances + np.linalg.slogdet(covariance)[1]) / 2
+    # Rows come last, since NumPy is slow along short axes.
+    columns = np.ascontiguousarray(surprises.T)
 
     def refined(
         axes: np.ndarray,
@@ -156,22 +155,26 @@ def _follow_spikes(
         shares: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
         readers = np.linalg.solve(noise, axes.T)
-        readings, sharpness = (surprises @ readers)[:, None], np.sum(axes * readers.T, axis=1)
-        doubt = 1 / (1 / jolts + sharpness)
-        sizes = readings * doubt
-        jolted = (sizes * readings - np.log1p(jolts * sharpness)).reshape(rows, -1) / 2
-        odds = np.column_stack([np.zeros(rows), jolted, surprisal(noise) - surprisal(outliers)])
-        membership = softmax(odds + np.log(shares), axis=1)
-        shares = membership.mean(axis=0) + 1e-9
-        in_jolt, is_outlier = membership[:, 1:-1].reshape(sizes.shape), membership[:, -1]
-        energy = np.sum(in_jolt * (sizes**2 + doubt), axis=0) + 1e-9
-        jolts = energy / (in_jolt.sum(axis=0) + 1e-9)
+        readings, sharpness = readers.T @ columns, np.sum(axes * readers.T, axis=1)
+        doubt, squares = 1 / (1 / jolts + sharpness), readings**2
+        wider = np.linalg.inv(noise) - np.linalg.inv(outliers)
+        volumes = np.linalg.slogdet(outliers)[1] - np.linalg.slogdet(noise)[1]
+        odds = np.zeros((len(shares), rows), np.float32)
+        odds[1:-1] = (doubt[..., None] / 2 * squares).reshape(-1, rows)
+        odds[-1] = np.einsum("lr,lr->r", wider @ columns, columns) / 2
+        prices = np.r_[0, np.log1p(jolts * sharpness).ravel(), volumes] / 2 - np.log(shares)
+        membership = softmax(odds - np.float32(prices[:, None]), axis=0)
+        counts = membership.sum(axis=1, dtype=float)
+        in_jolt, is_outlier = membership[1:-1].reshape(*jolts.shape, rows), membership[-1]
+        jolted = counts[1:-1].reshape(jolts.shape)
+        energy = doubt**2 * np.einsum("kar,ar->ka", in_jolt, squares) + doubt * jolted + 1e-9
         total = energy.sum(axis=0)[:, None]
-        axes = np.sum(in_jolt * sizes, axis=1).T @ surprises / total
-        scatter = (surprises.T * (1 - is_outlier)) @ surprises - axes.T @ (axes * total)
-        noise = scatter / (1 - is_outlier).sum() + 1e-4 * np.eye(latents)
-        outliers = (surprises.T * is_outlier) @ surprises / (is_outlier.sum() + 1e-9)
-        return axes, jolts, noise, outliers + 1e-3 * np.eye(latents), shares
+        axes = (np.einsum("kar,ka->ar", in_jolt, doubt) * readings) @ surprises / total
+        outlying = (columns * is_outlier) @ surprises
+        scatter = columns @ surprises - outlying - axes.T @ (axes * total)
+        noise = scatter / (rows - counts[-1]) + 1e-4 * np.eye(latents)
+        outliers = outlying / (counts[-1] + 1e-9) + 1e-3 * np.eye(latents)
+        return axes, energy / (jolted + 1e-9), noise, outliers, counts / rows + 1e-9
 
     for _ in range(30):
         axes, jolts, noise, outliers, shares = refined(axes, jolts, noise, outliers, shares)

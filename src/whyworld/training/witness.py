@@ -14,17 +14,16 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.data.windows import Series
-from whyworld.models.sparse import Mechanism, SparsePrior
-from whyworld.models.student import FREEDOM
+from whyworld.models.sparse import SparsePrior, widened
+from whyworld.models.student import StudentBelief
+from whyworld.nn.networks import MLP
 from whyworld.training.assembly import assemble
-from whyworld.training.devices import Divisible
+from whyworld.training.curves import Lessons
 from whyworld.training.discovery.structure import Discovery
-from whyworld.training.discovery.transitions import transitions
 from whyworld.training.doubt import measure_doubt
-from whyworld.training.loop import Budget, descend, rates
+from whyworld.training.loop import Budget
 
-_ROWS = 400_000
-_MOST_CELLS = 20_000_000
+_LESSONS = 250_000
 _BATCH = 256
 _UNIT = 4.0
 _FULL_BUDGET_BANK = 6
@@ -47,37 +46,26 @@ def fit_witness(
     series = discovery.shortcuts.blurred(series)
     prior = assemble(discovery, series, clock=clock, width=width, seed=seed, witness=True)
     prior = measure_doubt(prior, series, clock=clock)
-    most = min(_ROWS, _MOST_CELLS // (prior.depth * prior.edges.shape[1]))
-    steps = transitions(series, clock, max(prior.depth, 2), most)
-    owners = np.asarray(prior.owners)
-    chosen = np.unique(owners[:, curved])
-    latents = np.array([np.argwhere(owners == index)[0, 1] for index in chosen])
-    pools = [
-        np.flatnonzero(owners[steps.environment, latent] == index)
-        for index, latent in zip(chosen, latents, strict=True)
-    ]
-    history, outcomes = steps.history.astype(np.float32), steps.outcomes.astype(np.float32)
-
-    batches = Divisible(
-        lambda random, count: np.stack([random.choice(one, (count, _BATCH)) for one in pools], 1),
-        lambda rows: (history[rows], outcomes[rows, latents[:, None]]),
-    )
-    bank = jax.tree.map(lambda part: part[chosen], prior.bank)
-    bank = eqx.tree_at(lambda m: m.unit, bank, _UNIT * bank.scale)
-    multiples = rates(bank, (lambda m: m.network, 1.0))
-    budget = budget._replace(steps=round(budget.steps * min(1, _FULL_BUDGET_BANK / len(chosen))))
+    lessons = Lessons.of(prior, series, curved, clock=clock, rows=_LESSONS, seed=seed)
+    units, scales, floors = map(np.array, (prior.bank.unit, prior.bank.scale, prior.bank.floor))
+    units[lessons.chosen] = _UNIT * scales[lessons.chosen]
+    prior = eqx.tree_at(lambda p: p.bank.unit, prior, jax.device_put(units))
+    objective = _Cost(*(one[lessons.chosen, None] for one in (units, scales, floors)))
+    share = min(1, _FULL_BUDGET_BANK / len(lessons.chosen))
+    budget = budget._replace(steps=round(budget.steps * share))
     label = "Learning where errors are large"
-    bank = descend(bank, _cost, batches, budget, label=label, seed=seed, multiples=multiples)
-    whole = jax.tree.map(lambda rest, part: rest.at[chosen].set(part), prior.bank, bank)
-    return eqx.tree_at(lambda p: p.bank, prior, whole)
+    return lessons.taught(prior, objective, budget, batch=_BATCH, label=label, seed=seed)
 
 
-def _cost(
-    bank: Mechanism, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray
-) -> Float[Array, ""]:
-    def one(mechanism: Mechanism, history: Array, outcome: Array) -> Array:
-        scale = mechanism.spread(history)
-        noise = (outcome - mechanism(history)) / scale
-        return jnp.log(scale) + (FREEDOM + 1) / 2 * jnp.log1p(noise**2 / FREEDOM)
+class _Cost(eqx.Module):
+    units: Float[np.ndarray, "mechanism 1"]
+    scales: Float[np.ndarray, "mechanism 1"]
+    floors: Float[np.ndarray, "mechanism 1"]
 
-    return jax.vmap(jax.vmap(one, (None, 0, 0)))(bank, *batch).mean()
+    def __call__(
+        self, networks: MLP, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArray
+    ) -> Float[Array, ""]:
+        heard, missed, weights = batch
+        corrections, widenings = jnp.unstack(jax.vmap(MLP.__call__)(networks, heard), axis=-1)
+        scale = widened(self.scales, self.floors, widenings)
+        return jnp.mean(weights * StudentBelief(self.units * corrections, scale).cost(missed))

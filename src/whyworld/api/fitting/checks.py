@@ -13,7 +13,7 @@ from whyworld.spec.settings import Variables
 from whyworld.training.loop import DIVERGENCE_ADVICE
 
 FEWEST_TRANSITIONS = 30
-MOST_VARIABLES = 256
+MOST_VARIABLES = 1000
 
 
 def check_columns(data: Trajectories, variables: Variables) -> None:

@@ -3,13 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
+from whyworld.benchmarks.scale.frames import frames
 from whyworld.benchmarks.scale.rows import phases, rows
 from whyworld.benchmarks.scale.settings import ScaleSettings
+from whyworld.benchmarks.scale.variables import variables
 from whyworld.benchmarks.suite import Columns, Trial, chosen_parts, split_settings, tabulate
 from whyworld.benchmarks.table import Plan, Table
 from whyworld.spec.errors import SettingError
 
-_PARTS: dict[str, Callable[[ScaleSettings, Trial], Columns]] = {"rows": rows, "phases": phases}
+_PARTS: dict[str, Callable[[ScaleSettings, Trial], Columns]] = {
+    "rows": rows,
+    "phases": phases,
+    "frames": frames,
+    "variables": variables,
+}
 
 
 def scale(plan: Plan) -> Table:

@@ -50,12 +50,17 @@ def fit_options(trial: Trial) -> list[str]:
     return [f"--effort={trial.effort}", f"--seed={trial.seed}", *settings]
 
 
-def run_verb(*words: object, cache: Path) -> Run:
-    """`cache` stands for the user's cache folder. With a new one, everything is done afresh."""
+def run_verb(*words: object, cache: Path, source: Path | None = None) -> Run:
+    """`cache` stands for the user's cache folder. With a new one, everything is done afresh.
+
+    `source` is a folder that holds another version of whyworld, to run in place of this one.
+    """
     if sys.platform != "linux":
         raise SettingError("This benchmark reads memory from /proc. Run it on Linux.")
     environment = {**os.environ, "XDG_CACHE_HOME": str(cache)}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    if source is not None:
+        environment["PYTHONPATH"] = str(source)
     command = [sys.executable, "-m", "whyworld", *map(str, words)]
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as told:
         started, before, most = time.perf_counter(), _cpu_of_children(), 0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from whyworld.benchmarks.speed.automatic import on_particles, on_voronoi
+from whyworld.benchmarks.speed.fits import MIXED, VIDEO, VORONOI, whole_fit
 from whyworld.benchmarks.speed.machine import describe_machine
 from whyworld.benchmarks.speed.published import biscuit_vae, vcd
 from whyworld.benchmarks.speed.settings import SpeedSettings
@@ -20,6 +21,9 @@ _PARTS: dict[str, Callable[[SpeedSettings, Trial], Columns]] = {
     "biscuit-vae-adam": partial(biscuit_vae, {"optimiser": "adam"}),
     "auto-particles": on_particles,
     "auto-voronoi": on_voronoi,
+    "fit-particles": partial(whole_fit, MIXED),
+    "fit-voronoi": partial(whole_fit, VORONOI),
+    "fit-video": partial(whole_fit, VIDEO),
 }
 
 

@@ -13,3 +13,4 @@ _BASELINES = Path(__file__).parents[4] / "baselines" / "pytorch"
 class SpeedSettings(SuiteSettings):
     rounds: int = Field(default=5, ge=1, description="timings of each step or command, per seed")
     baselines: Path = Field(default=_BASELINES, description="the folder of the PyTorch baselines")
+    earlier: Path | None = Field(default=None, description="the src folder of a version to race")

@@ -17,6 +17,7 @@ _FEWEST_STEPS = 150
 _RUN = 3
 _WINDOWS = 3000
 _MOST_CAUSES = 8
+_MOST_VOTERS = 64
 _QUIET = 0.15
 _DRIVEN = 0.75
 _COARSEST_JUMP = 0.25
@@ -42,6 +43,7 @@ def choose_clock(series: Sequence[Series]) -> int:
     wanted: dict[int, int] = {}
     driven = np.zeros(len(floors), bool)
     tried = 1
+    voters = set(np.random.default_rng(0).permutation(len(floors))[:_MOST_VOTERS].tolist())
     clocks = [clock for clock in _CLOCKS if clock <= coarsest]
     for clock in clocks:
         coarse = [coarsen(one, clock) for one in series]
@@ -53,13 +55,13 @@ def choose_clock(series: Sequence[Series]) -> int:
         windows = source.windows(np.random.default_rng(0).permutation(source.starts)[:size])
         table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
         moves = pace(series, clock, clock)
-        for latent in set(range(len(floors))) - set(wanted):
+        for latent in voters - set(wanted):
             floor = floors[latent] / np.sqrt(clock) + 1e-6
             noise, unexplained = _shares(table, windows.environment, latent, floor)
             driven[latent] = unexplained < _DRIVEN
             if noise < _QUIET and moves[latent] >= least_moves[latent]:
                 wanted[latent] = clock
-        if len(wanted) == len(floors):
+        if len(wanted) == len(voters):
             break
     votes = [wanted.get(int(latent), tried) for latent in np.flatnonzero(driven)]
     chosen = int(np.quantile(votes, 0.7, method="higher")) if votes else 1

@@ -120,7 +120,7 @@ def _samples(
 
 
 def _stacked(contacts: Sequence[Contact]) -> Contact:
-    return jax.tree.map(lambda *parts: jnp.asarray(np.stack(parts)), *contacts)
+    return jax.tree.map(lambda *parts: jax.device_put(np.stack(parts)), *contacts)
 
 
 def _guess(group: Sequence[Axis], axes: int, sample: _Sample, network: MLP) -> Contact:
@@ -143,9 +143,7 @@ def _trained(
     seed: int,
 ) -> Contact:
     sizes = READINGS, _WIDTH, _WIDTH, OUTPUTS
-    network = jax.jit(lambda key: MLP.create(sizes, key=key, last_gain=0.0, smooth=True))(
-        jax.random.key(seed)
-    )
+    network = MLP.drawn(sizes, np.random.default_rng(seed), last_gain=0.0)
     guesses = [_guess(group, max(map(len, groups)), sample, network) for group in groups]
     usual = np.array([*map(typical_error, sample.errors.T, scales / 20)])
     pools, felt = [], []

@@ -1,6 +1,7 @@
 """Parents and changes by VCD's learned gates, for mechanisms that no short equation captures."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -8,18 +9,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import expit
 
 from whyworld.models.features import Feature, Features
 from whyworld.models.regression import robust_fit
 from whyworld.models.student import FREEDOM
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
+from whyworld.spec.threads import side_by_side
 from whyworld.training.devices import Divisible
 from whyworld.training.discovery.equation import Equation
 from whyworld.training.discovery.transitions import Transitions
 from whyworld.training.loop import Budget, descend, rates
 
 _BATCH = 384
+_CHUNK = 1000
 _OPEN = 3.0
 _PENALTIES_FROM = 0.3
 _RAMP = 0.2
@@ -126,7 +130,7 @@ def learn_gates(
             part.outcomes[:, one.latent] - part.affine(read[:2]) @ trend.coefficients
             for one, read, trend in zip(equations, features, trends, strict=True)
         ]
-        inputs = [_read(part, read) for read in features]
+        inputs = list(side_by_side(partial(_read, part), features))
         return np.array(inputs), np.array(targets / units[:, None], np.float32)
 
     inputs, targets = table(steps)
@@ -142,15 +146,16 @@ def learn_gates(
 
     sizes = (inputs.shape[-1], width, width, 1)
     # Every environment's own mechanism starts as the shared one, so neither wins by luck.
-    keys = jnp.broadcast_to(jax.random.split(jax.random.key(seed), latents), (groups, latents))
-    bank = _Bank(
-        jax.jit(jax.vmap(jax.vmap(lambda key: MLP.create(sizes, key=key, last_gain=0.1))))(keys),
-        lines=jnp.zeros((groups, latents, sizes[0])),
-        log_scales=jnp.zeros((groups, latents)),
-        edge_logits=jnp.full((latents, len(candidates[0])), _OPEN, jnp.float32),
-        change_logits=jnp.zeros((groups, latents)),
+    shared = MLP.drawn(sizes, np.random.default_rng(seed), last_gain=0.1, stack=(1, latents))
+    parts = (
+        MLP(jax.tree.map(lambda part: np.repeat(np.asarray(part), groups, 0), shared.layers)),
+        np.zeros((groups, latents, sizes[0])),
+        np.zeros((groups, latents)),
+        np.full((latents, len(candidates[0])), _OPEN),
+        np.zeros((groups, latents)),
     )
-    floors = jnp.asarray([one.floor for one in equations] / units)
+    bank = _Bank(*jax.device_put(parts))
+    floors = jax.device_put([one.floor for one in equations] / units)
     bank = descend(
         bank,
         _Objective(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty)),
@@ -167,8 +172,8 @@ def learn_gates(
     costs = _held_out_costs(bank, floors, unseen_inputs, unseen_targets) + np.log(units)[:, None]
     labels = steps.environment[[rows.start for rows in steps.groups]]
     costs = costs[np.searchsorted(labels, held_out.environment), :, np.arange(len(held_out))]
-    edges = np.asarray(jax.nn.sigmoid(bank.edge_logits).at[:, 0].set(1.0))
-    changes = np.asarray(jax.nn.sigmoid(bank.change_logits).at[0].set(0.0))
+    edges, changes = expit(np.asarray(bank.edge_logits)), expit(np.asarray(bank.change_logits))
+    edges[:, 0], changes[0] = 1, 0
     return [
         Gated(
             {s: float(edges[at, sources.index(s)]) for s in sources}, changes[:, at], costs[:, at]
@@ -194,5 +199,8 @@ def _held_out_costs(
         shared, own = bank.costs(x, y, floors)
         return jnp.where(bank.change_logits[..., None] > 0, own, shared)
 
-    chunks = [slice(start, start + 1000) for start in range(0, targets.shape[1], 1000)]
-    return np.concatenate([costs(bank, inputs[:, rows], targets[:, rows]) for rows in chunks], -1)
+    count = targets.shape[1]
+    # The last chunk goes round to the start, so that one size is compiled.
+    chunks = np.arange(count + -count % _CHUNK).reshape(-1, _CHUNK) % count
+    found = [costs(bank, inputs[:, rows], targets[:, rows]) for rows in chunks]
+    return np.concatenate(found, axis=-1)[..., :count]

@@ -66,11 +66,13 @@ class Shortcuts(NamedTuple):
         ]
 
     def close(self, steps: Transitions) -> Transitions:
-        history = steps.history.copy()
+        if not self.blur.any() and not self.still.any():
+            return steps
+        history = steps.history.copy(order="K")
         blurred = np.flatnonzero(self.blur)
         noise = np.random.default_rng(0).normal(size=history[..., blurred].shape)
         history[..., blurred] += self.blur[blurred] * noise
         for environment, latent in np.argwhere(self.still):
             rows = steps.environment == environment
             history[rows, 1:, latent] = history[rows, :1, latent]
-        return replace(steps, history=history)
+        return replace(steps, history=history, motions=None)

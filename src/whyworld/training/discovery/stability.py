@@ -47,9 +47,9 @@ def stability(equation: Equation, penalty: float) -> dict[int, float]:
 
 def _rivals(equation: Equation) -> list[int]:
     others = [source for source in equation.steps.varying if source not in equation.sources]
-    values = equation.steps.history[:, 0]
+    values = equation.steps.history[:, 0, [*others, *equation.sources]]
     values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
-    likeness = np.abs(values[:, sorted(equation.sources)].T @ values[:, others]).max(axis=0)
+    likeness = np.abs(values[:, len(others) :].T @ values[:, : len(others)]).max(axis=0)
     return [others[index] for index in np.argsort(-likeness)[:_RIVALS]]
 
 

@@ -15,10 +15,12 @@ from whyworld.spec.errors import DataError
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
+from whyworld.spec.threads import side_by_side
 from whyworld.training.discovery.changes import change_probabilities
 from whyworld.training.discovery.equation import Equation, Gain, columns
 from whyworld.training.discovery.gating import Gated, learn_gates
 from whyworld.training.discovery.parents import Outline, elaborate, outline, prune
+from whyworld.training.discovery.screening import MANY_SOURCES, screened
 from whyworld.training.discovery.shortcuts import Shortcuts
 from whyworld.training.discovery.stability import stability
 from whyworld.training.discovery.transitions import (
@@ -89,7 +91,7 @@ def discover(
     sources = latents + training[0].actions.shape[1]
     depth = 2 + min(typical_length(training) // clock // 8, _LONGEST_DELAY)
     depth = min(depth, max(_MOST_CELLS // (_ROWS * sources), 8))
-    steps = transitions(training, clock, depth, _ROWS)
+    steps = transitions(training, clock, depth, min(_ROWS, 2 * _MOST_CELLS // (depth * sources)))
     if len(steps.groups) < environments:
         raise DataError(
             "The episodes are too short: each environment needs one of at least "
@@ -103,6 +105,8 @@ def discover(
         turning = (periods > 0) & (np.abs(steps.outcomes).max(axis=0) > periods / 2)
         steps = replace(steps, turning=frozenset(np.flatnonzero(turning).tolist()))
     floors = np.maximum(coarseness(training).error / np.sqrt(clock), search.least_error)
+    if sources > MANY_SOURCES:
+        search = search._replace(knowledge=screened(steps, search.knowledge))
     laws, vocabulary = _equations(steps, floors, search, scaling)
 
     frames = sum(len(one.values) for one in training)
@@ -135,26 +139,38 @@ def _equations(
     scaling: Scaling | None,
 ) -> tuple[list[Law], list[Feature]]:
     penalty, outlines, laws = search.edge_penalty, [], []
+
+    def outlined(latent: int) -> Outline:
+        return outline(steps.told(search.knowledge, latent), latent, floors[latent], penalty)
+
     with bar("Finding parents", 3 * len(floors)) as advance:
-        for latent, floor in enumerate(floors):
-            outlines.append(outline(steps.told(search.knowledge, latent), latent, floor, penalty))
+        for start in side_by_side(outlined, range(len(floors))):
+            outlines.append(start)
             advance(1)
         vocabulary = _vocabulary(steps, outlines, scaling, search.periods)
-        curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
-        for latent, start in enumerate(outlines):
-            if curves and not start.integral:
-                start = outline(start.prompt.steps, latent, floors[latent], penalty, curves)
-            equation = prune(
-                elaborate(start, vocabulary, most=_MOST_TERMS, penalty=penalty), penalty
-            )
-            changes = change_probabilities(equation, len(steps.groups), search.change_penalty)
-            # An input that helps in one environment only, and is no change there, is borrowed
-            # sensor noise. It fails once the unchanged environments share their coefficients.
-            equation = prune(_shared(equation, start.prompt.steps, changes), penalty)
-            parents = stability(equation, penalty) | dict.fromkeys(equation.steps.given, 1.0)
-            laws.append(Law(equation, parents, changes, start.integral, start.first_order))
+        for law in side_by_side(partial(_law, vocabulary, floors, search), outlines):
+            laws.append(law)
             advance(2)
     return laws, vocabulary
+
+
+def _law(
+    vocabulary: Sequence[Feature],
+    floors: Float[np.ndarray, " latent"],
+    search: Search,
+    start: Outline,
+) -> Law:
+    steps, latent, penalty = start.prompt.steps, start.prompt.latent, search.edge_penalty
+    curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
+    if curves and not start.integral:
+        start = outline(steps, latent, floors[latent], penalty, curves)
+    equation = prune(elaborate(start, vocabulary, most=_MOST_TERMS, penalty=penalty), penalty)
+    changes = change_probabilities(equation, len(steps.groups), search.change_penalty)
+    # An input that helps in one environment only, and is no change there, is borrowed
+    # sensor noise. It fails once the unchanged environments share their coefficients.
+    equation = prune(_shared(equation, steps, changes), penalty)
+    parents = stability(equation, penalty) | dict.fromkeys(equation.steps.given, 1.0)
+    return Law(equation, parents, changes, start.integral, start.first_order)
 
 
 _Sampler = Callable[[int, int], Transitions]

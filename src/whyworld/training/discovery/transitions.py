@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,6 +14,13 @@ from whyworld.models.features import Feature, Features, Shape
 from whyworld.spec.knowledge import Knowledge
 
 _FEWEST_COMPLETE = 0.25
+
+
+class _Motions(NamedTuple):
+    moving: list[int]
+    """The sources that are not constant."""
+    sizes: Float[np.ndarray, " source"]
+    """Of each source's change in a step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,9 @@ class Transitions:
     turning: frozenset[int] = frozenset()
     """Angles that go all the way round. Their count of turns can drive nothing."""
 
+    motions: _Motions | None = None
+    """Measured once and handed on, since each variable gets a view of its own."""
+
     def __len__(self) -> int:
         return len(self.history)
 
@@ -45,21 +55,26 @@ class Transitions:
     @cached_property
     def varying(self) -> list[int]:
         """The sources that may be parents."""
-        moving = np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
-        return [source for source in moving if source not in self.hidden]
+        return [source for source in self._motions.moving if source not in self.hidden]
 
     def told(self, knowledge: Knowledge, latent: int) -> "Transitions":
         given, hidden = (frozenset(np.flatnonzero(part[latent]).tolist()) for part in knowledge)
-        return replace(self, given=given, hidden=hidden) if given or hidden else self
+        return self._view(given=given, hidden=hidden) if given or hidden else self
 
     @cached_property
-    def _step_sizes(self) -> Float[np.ndarray, " source"]:
+    def _motions(self) -> _Motions:
+        if self.motions is not None:
+            return self.motions
+        moving = np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
         sizes = np.sqrt(np.mean((self.history[:, 0] - self.history[:, 1]) ** 2, axis=0))
         # Rounded, so that the same rows in another order give equal features.
-        return sizes.astype(np.float32)
+        return _Motions(moving, sizes.astype(np.float32))
+
+    def _view(self, **changes: Any) -> "Transitions":
+        return replace(self, motions=self._motions, **changes)
 
     def change(self, source: int, lag: int = 0) -> Feature:
-        return Feature(source, lag, Shape.CHANGE, 1 / max(float(self._step_sizes[source]), 1e-6))
+        return Feature(source, lag, Shape.CHANGE, 1 / max(float(self._motions.sizes[source]), 1e-6))
 
     def motion(self, source: int) -> list[Feature]:
         """Where a source is, and how it is moving."""
@@ -70,7 +85,8 @@ class Transitions:
         if len(changes) == 1:
             return self
         environment = np.where(changes[self.environment] > 0.5, self.environment, 0)
-        return replace(self, environment=environment)._take(np.argsort(environment, kind="stable"))
+        steps, order = self._view(environment=environment), np.argsort(environment, kind="stable")
+        return steps._take(order) if (np.diff(environment) < 0).any() else steps
 
     def part(self, rows: slice, most: int) -> "Transitions":
         every = -(-(rows.stop - rows.start) // most)
@@ -79,7 +95,7 @@ class Transitions:
 
     def _take(self, rows: slice | Int[np.ndarray, " row"]) -> "Transitions":
         names = ("history", "outcomes", "environment", "episode")
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        return self._view(**{name: _rows_last(getattr(self, name), rows) for name in names})
 
     def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:
         return Features.of(features)(self.history) if features else np.zeros((len(self), 0))
@@ -88,14 +104,19 @@ class Transitions:
         return np.column_stack([np.ones(len(self)), self.read(features)])
 
 
+def _rows_last(values: np.ndarray, rows: slice | Int[np.ndarray, " row"]) -> np.ndarray:
+    """Those rows, still with each column in one piece of memory."""
+    return values[rows] if isinstance(rows, slice) else values.T.take(rows, axis=-1).T
+
+
 def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> Transitions:
     """At most `most` steps with `depth` steps of past, shared evenly among the environments."""
     coarse = sorted((coarsen(one, clock) for one in series), key=lambda one: one.environment)
     latents = coarse[0].values.shape[1]
-    table = np.concatenate([np.hstack([one.values, one.actions]) for one in coarse])
+    table = np.hstack([np.concatenate([one[part] for one in coarse]) for part in (0, 1)])
     sizes = [len(one.values) for one in coarse]
     environment = np.repeat([one.environment for one in coarse], sizes)
-    frame = np.concatenate([np.arange(size) for size in sizes])
+    frame = np.arange(len(table)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     offsets = clock * np.arange(depth + 1)
     ends = np.flatnonzero(frame >= offsets[-1])
 
@@ -113,9 +134,12 @@ def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> 
     groups = [ends[environment[ends] == label] for label in np.unique(environment[ends])]
     kept = [np.sort(random.permutation(group)[: most // len(groups)]) for group in groups]
     rows = np.concatenate(kept) if kept else ends
+    # Rows come last in memory, since all later work reads a few columns.
+    history = np.array([table[rows - offset] for offset in offsets[1:]]).transpose(1, 0, 2)
+    history = np.asfortranarray(history)
     return Transitions(
-        history=table[rows[:, None] - offsets[1:]],
-        outcomes=table[rows, :latents],
+        history=history,
+        outcomes=np.asfortranarray(table[rows, :latents]),
         environment=environment[rows],
         episode=np.repeat(np.arange(len(sizes)), sizes)[rows],
         independent=min(1.0, len(ends) / clock / max(len(rows), 1)),
@@ -145,12 +169,15 @@ class Coarseness(NamedTuple):
 
 
 def coarseness(series: Sequence[Series]) -> Coarseness:
-    steps = [np.diff(one.values, axis=0) for one in series]
-    recorded = np.array([np.isfinite(step).sum(axis=0) for step in steps])
-    steps = [np.nan_to_num(step) for step in steps]
-    moves = np.array([(step != 0).sum(axis=0) for step in steps])
+    runs = [one.values for one in series if len(one.values)]
+    firsts = np.cumsum([0, *map(len, runs[:-1])])
+    steps = np.diff(np.concatenate(runs), axis=0, prepend=np.nan)
+    steps[firsts] = np.nan
+    known = np.isfinite(steps)
+    steps[~known] = 0
+    recorded, moves = (np.add.reduceat(one, firsts, dtype=int) for one in (known, steps != 0))
     frames = np.sum(recorded * (moves > 0), axis=0) + 1e-9
-    energy = sum((step**2).sum(axis=0) for step in steps) * (moves.sum(axis=0) < 0.7 * frames)
+    energy = np.einsum("rl,rl->l", steps, steps) * (moves.sum(axis=0) < 0.7 * frames)
     return Coarseness(np.sqrt(energy / frames), np.sqrt(energy / (moves.sum(axis=0) + 1e-9)))
 
 

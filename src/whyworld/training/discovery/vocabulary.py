@@ -72,7 +72,7 @@ def _wave_gains(
             all(f.source != source and f.shape == Shape.VALUE for f in t) for t in equation.terms
         ]
         inputs, target = equation.inputs[rows][every][:, kept], equation.target[rows][every]
-        if len(target) < 20 * inputs.shape[1]:
+        if len(target) < 20 * inputs.shape[1] or source in equation.steps.hidden:
             continue
         angle = equation.steps.history[rows, 0, source][every, None]
         # Without the robust weights: the far side of a turn is just where a line fits worst.

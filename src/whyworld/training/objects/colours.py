@@ -44,8 +44,12 @@ def find_background(frames: Frames, tracks: list[Track]) -> np.ndarray:
         row, column = track.places.astype(np.float32).T[..., None, None]
         bare &= (rows - row) ** 2 + (columns - column) ** 2 > (track.radius - 1) ** 2
     bare |= bare.mean(axis=0) < _LEAST_BARE
-    ranked = np.sort(np.where(bare[..., None], frames, np.uint8(255)), axis=0, kind="stable")
-    return np.take_along_axis(ranked, bare.sum(axis=0)[None, ..., None] // 2, axis=0)[0]
+    shown = frames | np.repeat(~bare * np.uint8(255), frames.shape[-1]).reshape(frames.shape)
+    rank, median = bare.sum(axis=0)[..., None] // 2, np.zeros_like(frames[0])
+    # Bit by bit, which is far quicker than sorting.
+    for bit in 1 << np.arange(8, dtype=np.uint8)[::-1]:
+        median |= bit * (np.sum(shown < median + bit, axis=0, dtype=np.uint16) <= rank)
+    return median
 
 
 def find_palette(frames: Frames, background: np.ndarray) -> tuple[Palette, list[Track]] | None:

@@ -11,6 +11,7 @@ from whyworld.models.lens import Frames, some_frames
 from whyworld.models.objects import Objects
 from whyworld.models.palette import Palette, Spots, nearest_colours
 from whyworld.models.sprite import Sprite
+from whyworld.spec.threads import side_by_side
 from whyworld.training.objects.colours import Track, find_background, find_palette, opacity
 
 _SAMPLE = 1000
@@ -73,7 +74,7 @@ def _from_back_to_front(
 
 
 def _dressed(palette: Palette, tracks: list[Track], frames: Frames) -> Objects:
-    sprites = tuple(_sprite(palette, tracks, i, frames) for i in range(len(tracks)))
+    sprites = tuple(side_by_side(lambda i: _sprite(palette, tracks, i, frames), range(len(tracks))))
     return Objects(palette, sprites)  # pyright: ignore[reportCallIssue]
 
 
