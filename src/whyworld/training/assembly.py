@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -74,17 +75,16 @@ def assemble(
     lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
     reach = np.where([law.integral for law in laws], 1e6, _LIMIT * (highest - lowest))
     reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in drafts for f in d.features]
-    prior = SparsePrior(
-        bank=jax.tree.map(lambda *parts: np.stack(parts), *mechanisms),
-        owners=owners,
-        edges=edges,
-        confidence=confidence,
-        changes=changes,
-        delays=delays,
-        limits=np.array([lowest - reach, highest + reach]),
+    return SparsePrior(
+        bank=jax.device_put(jax.tree.map(lambda *parts: np.stack(parts), *mechanisms)),
+        owners=jax.device_put(owners),
+        edges=jax.device_put(edges),
+        confidence=jax.device_put(confidence),
+        changes=jax.device_put(changes),
+        delays=jax.device_put(delays),
+        limits=jax.device_put(np.array([lowest - reach, highest + reach])),
         depth=max(reaches, default=1),
     )
-    return jax.device_put(prior)
 
 
 def _mechanism(
@@ -101,18 +101,18 @@ def _mechanism(
             coefficients[1 + features + product] = coefficient
         else:
             coefficients[1 + place[term[0]] if term else 0] += coefficient
-    return Mechanism(
-        features=Features.of(padded),
-        bounds=_bounds(steps.read(padded)),
-        factors=factors,
-        coefficients=coefficients,
-        network=network,
-        heard=np.array([feature in one.heard for feature in padded], np.float32),
-        unit=np.float32(one.fit.residuals.std() if one.heard else 0),
-        scale=np.float32(one.fit.scale),
-        floor=np.float32(floor),
-        leverage=np.diag(np.eye(len(coefficients))[0]),
-    )
+    # They stay on the host until the bank is stacked.
+    arrays: dict[str, Any] = {
+        "bounds": _bounds(steps.read(padded)),
+        "factors": factors,
+        "coefficients": coefficients,
+        "heard": np.array([feature in one.heard for feature in padded], np.float32),
+        "unit": np.float32(one.fit.residuals.std() if one.heard else 0),
+        "scale": np.float32(one.fit.scale),
+        "floor": np.float32(floor),
+        "leverage": np.diag(np.eye(len(coefficients))[0]),
+    }
+    return Mechanism(features=Features.of(padded), network=network, **arrays)
 
 
 def _bounds(readings: Float[np.ndarray, "row feature"]) -> Float[np.ndarray, "2 feature"]:

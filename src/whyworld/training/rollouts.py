@@ -114,7 +114,7 @@ def tune_on_rollouts(
         prior, directions, jax.device_put(np.zeros(bank.coefficients.shape)), bank.network
     )
     kept = Best(start, float(_judge(start, judged)))
-    curved = np.asarray(bank.unit)[np.asarray(prior.owners)].any(axis=0)
+    curved = np.asarray(bank.unit)[np.asarray(prior.owners)].max(axis=0) > 0
     if curved.any():
         shaping = Budget(round(_SHAPING * budget.steps), 1e-2, 0.02, "soap")
         shaped = learn_curves(prior, training, curved, clock=clock, budget=shaping, seed=seed)

@@ -23,7 +23,7 @@ _Axes = tuple[Float[Any, "*stack size size"], ...]
 
 
 class _Moments(NamedTuple):
-    count: Array
+    steps: Array
     first: Float[Array, " weight"]
     second: Float[Array, " weight"]
     """Both are in the rotated coordinates."""
@@ -54,7 +54,7 @@ def _update(gradients: PyTree, old: _Moments, parameters: PyTree = None) -> tupl
     leaves, shape = jax.tree.flatten(gradients)
     matrices = [leaf for leaf, axes in zip(leaves, old.axes, strict=True) if axes]
     products = joined([product for one in matrices for product in (one @ one.mT, one.mT @ one)])
-    turned, count = joined(list(map(_turned, leaves, old.axes))), old.count + 1
+    turned, count = joined(list(map(_turned, leaves, old.axes))), old.steps + 1
     first = old.first + (1 - _MOMENTUM) * (turned - old.first)
     second = old.second + (1 - _MEMORY) * (turned**2 - old.second)
     grams = old.grams + (1 - _MEMORY) * (products - old.grams)

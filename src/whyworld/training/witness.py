@@ -68,4 +68,4 @@ class _Cost(eqx.Module):
         heard, missed, weights = batch
         corrections, widenings = jnp.unstack(jax.vmap(MLP.__call__)(networks, heard), axis=-1)
         scale = widened(self.scales, self.floors, widenings)
-        return jnp.mean(weights * StudentBelief(self.units * corrections, scale).cost(missed))
+        return jnp.mean(weights * StudentBelief(corrections * self.units, scale).cost(missed))

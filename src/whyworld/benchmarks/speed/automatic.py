@@ -12,7 +12,12 @@ from whyworld.data.trajectories import Trajectories
 
 def on_particles(own: SpeedSettings, trial: Trial) -> Columns:
     data = trial.simulate("particles", trial.seed, system=trial.seed, episodes=200)
-    labels = "Testing curved mechanisms", "Tuning forecasts", "Learning where errors are large"
+    labels = (
+        "Testing curved mechanisms",
+        "Learning curved mechanisms",
+        "Tuning forecasts",
+        "Learning where errors are large",
+    )
     return _stages(own, trial, data, {"steps": 50, "gate_steps": 200}, labels)
 
 

@@ -114,21 +114,21 @@ def learn_structure(
     `things` groups the latents into things that keep their state until they are touched.
     """
     latents, actions = variables.training.after.shape[1], variables.training.action.shape[1]
-    everything = np.ones((latents, latents + actions))
+    everything = jax.device_put(np.ones((latents, latents + actions)))
     prior = InteractionPrior(
         Switch.bank(latents, _WIDTH, np.random.default_rng(seed)),
-        np.arange(latents)[None],
+        jax.device_put(np.arange(latents)[None]),
         touch,
         everything,
         everything,
-        np.zeros((1, latents)),
-        variables.training.action[:_REPERTOIRE].copy(),
+        jax.device_put(np.zeros((1, latents))),
+        jax.device_put(variables.training.action[:_REPERTOIRE].copy()),
         octaves,
     )
     model = _Blinkered(
         prior,
-        np.zeros((latents, latents, _WIDTH)),
-        np.float32(_SHOWN),
+        jax.device_put(np.zeros((latents, latents, _WIDTH))),
+        jax.device_put(np.float32(_SHOWN)),
         tuple(range(latents) if things is None else things.tolist()),
         lasting=things is not None,
         foretold=not np.asarray(touch.layers[0].weight)[:, -latents:].any(),
@@ -148,7 +148,7 @@ def learn_structure(
     model = fitted(
         replace(model.with_edges(edges), share=jnp.float32(1)), "Fitting mechanisms", steps // 2
     )
-    prior = eqx.filter_jit(_Blinkered.showing)(model, edges.astype(np.float32))
+    prior = eqx.filter_jit(_Blinkered.showing)(model, jax.device_put(edges.astype(np.float32)))
     prior, touched = _settle_touches(prior, variables.held_out, model.members)
     on_actions = np.repeat(touched[:, None], actions, axis=1)
     edges, confidence = (np.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
@@ -211,7 +211,7 @@ def _settle_touches(
     # An untouched variable keeps its mixture of the two modes, in fixed shares.
     share = np.clip(expit(sign.T * logits).mean(axis=0), 1e-6, 0.499)[:, None]
     bias = np.where(touched[:, None], sign * last.bias, np.log(share / (1 - share)))
-    last = Dense(last.weight * (sign * touched[:, None])[..., None], bias)
+    last = Dense(last.weight * (sign * touched[:, None])[..., None], jax.device_put(bias))
 
     def swapped(part: np.ndarray) -> np.ndarray:
         where = flipped.reshape(-1, *[1] * (part.ndim - 1))

@@ -1,0 +1,54 @@
+"""A mechanism has two forms, compiled and on the host, which must agree."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from whyworld.models.features import Feature, Features, Shape
+from whyworld.models.sparse import Mechanism
+from whyworld.models.tabulation import Tabulation, slopes_of
+from whyworld.nn.networks import MLP
+
+LAGS = 4
+
+
+def mechanism(sources, random):
+    last = sources - 1
+    features = [
+        Feature(0),
+        Feature(last, 1, Shape.CHANGE, 2.0),
+        Feature(1, 0, Shape.WAVE, 1.5, 0.3),
+        Feature(last, 2, Shape.SIGN, 0.7),
+    ]
+    return Mechanism(
+        features=Features.of(features),
+        bounds=np.array([[-0.9] * 4, [0.8] * 4]),
+        factors=np.array([[0, 2, 4], [1, 1, 3]]),
+        coefficients=random.normal(size=7),
+        network=replace(MLP.drawn((4, 8, 8, 2), random), smooth=False),
+        heard=np.array([1.0, 1, 0, 1]),
+        unit=np.float32(0.5),
+        scale=np.float32(0.1),
+        floor=np.float32(0.01),
+        leverage=np.eye(7),
+    )
+
+
+# The compiled form reads few sources by a product, and many by a gather.
+@pytest.mark.parametrize("sources", [3, 200])
+def test_the_host_gives_the_basis_the_mean_and_the_slopes_of_the_compiled_mechanism(sources):
+    random = np.random.default_rng(sources)
+    pair = [mechanism(sources, random) for _ in range(2)]
+    bank = jax.tree.map(lambda *parts: np.stack(parts), *pair)
+    history = random.normal(size=(30, LAGS, sources))
+
+    def compiled(one, past):
+        return one.basis(past), *jax.value_and_grad(one)(past)
+
+    basis, mean, slopes = jax.jit(jax.vmap(compiled, (None, 0)))(pair[1], history)
+    table = Tabulation.of(bank, 1, history)
+    np.testing.assert_allclose(table.basis(), basis, atol=1e-4)
+    np.testing.assert_allclose(table.equation() + table.correction(), mean, atol=1e-4)
+    np.testing.assert_allclose(slopes_of(bank, 1, history), slopes, atol=1e-3)
