@@ -57,6 +57,7 @@ _WORDS = {
     "b": np.where(_ROW % 400 == 399, "-", np.sin(_ROW).round(4)),
     "remark": [f"line one\nand {row}" for row in _ROW],
 }
+_THOUSANDS = [*(f"1.{row % 999:03}" for row in _ROW[1:]), "2.000,5"]
 _ROLES = {"episode": "run", "environment": "fault", "observations": "a,b,gear"}
 
 
@@ -67,7 +68,9 @@ _ROLES = {"episode": "run", "environment": "fault", "observations": "a,b,gear"}
         ("a.csv", log(**_WORDS), {"index": True}, {"rows": "200:1400", "where": "fault != leak"}),
         ("a.csv.gz", log(time=_DATES).drop(index=[900, 901]), {"sep": ";", "decimal": ","}, {}),
         ("a.csv", log(time=_DATES.strftime("%H:%M:%S")), {}, {"rows": "1000:"}),
-        ("a.csv", log(time=_DATES.strftime("%m/%d/%Y %H:%M")), {}, {"rows": "1000:"}),
+        ("a.csv", log(time=_DATES.strftime("%m/%d/%Y %H:%M")), {}, {"rows": "200:"}),
+        ("a.csv", log(time=(_DATES + pd.Timedelta(days=9)).strftime("%d/%m/%Y %H:%M")), {}, {}),
+        ("a.csv", log(time=_ROW, a=_ROW**4, u=_ROW**3, b=_THOUSANDS), {"sep": "\t"}, {}),
         ("a.csv", log(time=[f"{row} ms" for row in _ROW], on=_ROW > 1400), {}, {"stride": 2}),
         ("a.csv", log(time=_ROW // 2, run=_ROW % 2), {}, {"episode": "run"}),
         ("a.parquet", log(time=_DATES.tz_localize("Europe/Berlin"), **_WORDS), {}, _ROLES),
@@ -108,6 +111,14 @@ def test_a_fault_far_down_has_the_same_message(line, as_large, tmp_path):
     with pytest.raises(whyworld.DataError) as found:
         whyworld.read(path)
     assert str(found.value) == str(expected.value)
+
+
+def test_units_that_change_between_chunks_are_not_dropped(as_large, tmp_path):
+    volts = [f"{row} {'mV' if row < 1000 else 'V'}" for row in _ROW]
+    log(b=volts).to_csv(path := tmp_path / "a.csv", index=False)
+    as_large()
+    with pytest.raises(whyworld.DataError, match="'b' has numbers in several units"):
+        whyworld.read(path, observations="a,b")
 
 
 def test_the_cache_is_used_but_never_trusted_past_a_change(as_large, tmp_path, monkeypatch):

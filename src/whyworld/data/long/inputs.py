@@ -34,6 +34,7 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.spool import Spool, is_mapped
 from whyworld.data.tables.table import Table
+from whyworld.data.text.parsing import DECIMAL_COMMAS
 from whyworld.spec.errors import DataError, SettingError, WhyworldError
 from whyworld.spec.extras import check_extra
 from whyworld.spec.paths import expanded
@@ -67,6 +68,12 @@ class Inputs:
             for part in parts:
                 entries.append(self.shares.fetch(part))
                 advance(1)
+        marks = {facts["decimal"] for entry in entries for facts in entry.facts if facts["rows"]}
+        if len(marks) > 1 and self.options.decimal is None:
+            # A chunk without decimal commas may have taken the points of thousands for decimals.
+            notes.add(DECIMAL_COMMAS, str(path))
+            told = replace(self, options=replace(self.options, decimal=","))
+            return told.table(path, notes, keep_blank_end=keep_blank_end)
         return stored_table(entries, str(path), notes, self.shares.cache)
 
     def arrays(self, path: Path) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -78,9 +79,10 @@ def _worded(table: Table, at: int, is_label: bool) -> tuple[np.ndarray, np.ndarr
     else:
         numbers, spoilt = to_numbers(column, table.decimal)
     places, examples = pd.factorize(codes[spoilt])
-    codes = np.full(len(codes), -1)
+    spelling, codes = codes, np.full(len(codes), -1)
     codes[spoilt] = np.where(places < _EXAMPLES, places, 0)
-    unit = "" if spoilt.any() else to_number(str(words[0]), table.decimal)[1]
+    first = str(words[spelling[np.isnan(numbers).argmin()]])
+    unit = "" if spoilt.any() else to_number(first, table.decimal)[1]
     kept = [str(words[one]) for one in examples[:_EXAMPLES].tolist()]
     return numbers, codes, {"words": kept, "unit": unit}
 
@@ -89,7 +91,7 @@ def _clock(table: Table, at: int, dayfirst: bool) -> tuple[np.ndarray, dict[str,
     """Seconds, and two rows by which the time between one chunk and the next can be told."""
     notes, cells = Notes(), table.cells.reset_index(drop=True)
     try:
-        seconds = read_times(replace(table, cells=cells, lines=None), at, dayfirst, notes).seconds
+        seconds = _seconds(replace(table, cells=cells, lines=None), at, dayfirst, notes)
     except DataError as error:
         # It may never be asked for as the clock.
         found = re.fullmatch(rf"In {re.escape(table.file)}, row (\d+)(.*)", str(error), re.DOTALL)
@@ -98,3 +100,13 @@ def _clock(table: Table, at: int, dayfirst: bool) -> tuple[np.ndarray, dict[str,
     ends = np.flatnonzero(table.column(at).notna())[[0, -1]]
     rows = cells.iloc[ends].astype("string").fillna("").to_numpy().tolist()
     return seconds, {"rows": rows, "seconds": seconds[ends].tolist(), "notes": notes.entries()}
+
+
+def _seconds(table: Table, at: int, dayfirst: bool, notes: Notes) -> np.ndarray:
+    try:
+        return read_times(table, at, dayfirst, notes).seconds
+    except DataError:
+        # Another chunk may show that the day comes first. Joining them checks the order.
+        with suppress(DataError):
+            return read_times(table, at, True, notes).seconds
+        raise

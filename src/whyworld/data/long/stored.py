@@ -14,12 +14,13 @@ from whyworld.data.long.cache import Cache, Entry
 from whyworld.data.long.columns import LONG_FRAMES
 from whyworld.data.long.shards import MOST_WORDS
 from whyworld.data.notes import Notes, listed
-from whyworld.data.tables.cells import to_numbers
+from whyworld.data.tables.cells import to_number, to_numbers
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import Times, read_times
 from whyworld.spec.errors import DataError
 
 _SECONDS_APART = 1e-3
+_WORDS_FOR_UNITS = 100
 
 
 class _Shard(NamedTuple):
@@ -45,6 +46,8 @@ class StoredTable(Table):
     """Columns of which only some words were kept."""
     strays: Mapping[int, pd.Series] = field(default_factory=dict)
     """The words that stand among many numbers."""
+    mixed: Mapping[int, list[str]] = field(default_factory=dict)
+    """The units of such columns, where their cells do not agree on one."""
 
     def labels(self, at: int) -> np.ndarray:
         column = self.column(at)
@@ -58,6 +61,12 @@ class StoredTable(Table):
         return np.array([*words, ""], object)[codes]
 
     def numbers(self, at: int) -> Float[np.ndarray, " row"]:
+        if at in self.mixed:
+            raise DataError(
+                f"In {self.file}, column {self.columns.names[at]!r} has numbers in several units: "
+                f"{listed(unit or 'none' for unit in self.mixed[at])}. Convert them to one, or "
+                "choose other columns with --observations."
+            )
         if at in self.strays and (wrong := np.isinf(self.column(at).to_numpy())).any():
             first = self.take(slice(wrong.argmax(), wrong.argmax() + 1))
             cells = first.cells.astype(object)
@@ -76,10 +85,11 @@ class StoredTable(Table):
                 place = "" if row is None else self._place_of(first_row + row)
                 raise DataError(place + fault)
             first_row += shard.facts["rows"]
-            notes.add_entries(clock["notes"], self.file)
+            # Only the counts: how the dates are written is for all chunks together to say.
+            notes.add_entries((one for one in clock["notes"] if one[2]), self.file)
             known.append(clock["seconds"])
         ends = pd.DataFrame([row for clock in clocks for row in clock["rows"]])
-        together = read_times(Table(ends, self.columns, units=self.units), at, dayfirst, Notes())
+        together = read_times(Table(ends, self.columns, units=self.units), at, dayfirst, notes)
         (firsts, lasts), steps = np.transpose(known), np.diff(together.seconds)
         # Times of day do not say how many midnights lie between a chunk's ends, but dates do.
         if together.origin is not None and abs(steps[::2] - lasts + firsts).max() > _SECONDS_APART:
@@ -114,7 +124,7 @@ def stored_table(entries: Sequence[Entry], file: str, notes: Notes, cache: Cache
     decimal = "," if any(one.facts["decimal"] == "," for one in shards) else "."
     is_long = sum(one.facts["rows"] for one in shards) > LONG_FRAMES
     spool = cache.spool() if is_long else None
-    cells, units, unspelt, strays = {}, dict(first["units"]), set(), {}
+    cells, units, unspelt, strays, mixed = {}, dict(first["units"]), set(), {}, {}
     for at in range(len(first["names"])):
         facts = [shard.facts["columns"][at] for shard in shards]
         numbers = np.concatenate([shard.of_column(at, "numbers") for shard in shards])
@@ -123,6 +133,8 @@ def stored_table(entries: Sequence[Entry], file: str, notes: Notes, cache: Cache
             continue
         if unit := facts[0].get("unit"):
             units[at] = unit
+        if not all(one.get("spelt") for one in facts) and len(own := _units(facts, decimal)) > 1:
+            mixed[at] = own
         if any(one.get("words") for one in facts):
             words = _words(shards, at)
             if not all(one.get("spelt", "words" not in one) for one in facts):
@@ -150,8 +162,16 @@ def stored_table(entries: Sequence[Entry], file: str, notes: Notes, cache: Cache
         lines = np.concatenate(list(parts)).astype(int)
     columns, frame = Columns(tuple(first["names"]), file), pd.DataFrame(cells, copy=False)
     return StoredTable(
-        frame, columns, decimal, units, lines, None, shards, frozenset(unspelt), strays
+        frame, columns, decimal, units, lines, None, shards, frozenset(unspelt), strays, mixed
     )
+
+
+def _units(facts: Sequence[dict[str, Any]], decimal: str) -> list[str]:
+    """Those written after a column's numbers. Each chunk alone may have seen but one."""
+    words = {word for one in facts for word in one.get("words", ())[:_WORDS_FOR_UNITS]}
+    found = (to_number(word, decimal) for word in words)
+    units = {unit for number, unit in found if np.isfinite(number)}
+    return sorted(units | {one.get("unit", "") for one in facts if not one.get("spelt")})
 
 
 def _words(shards: Sequence[_Shard], at: int) -> pd.Categorical:
