@@ -6,9 +6,9 @@ import pytest
 from whyworld.data.windows import Series
 from whyworld.models.things.locator import places_in
 from whyworld.models.things.survey import Survey
-from whyworld.training.interactions.pairs import Pairs
 from whyworld.training.things.drafts import Draft
-from whyworld.training.things.locating import numbered, place_things
+from whyworld.training.things.film import Film
+from whyworld.training.things.locating import place_things
 
 STEPS = 600
 
@@ -31,12 +31,12 @@ def placed(rough, cameras=1):
     crumbs, trays = crumbs[(times + 1) // 2], trays[times // 2]
     frames = filmed(zip(crumbs, trays, strict=True), cameras)
     episodes = [Series(frames, np.zeros((len(frames), 1)), 0)]
-    numbers, survey = Pairs.of(numbered(episodes)), Survey.of(list(frames[:200]), 0)
-    times = numbers.before[:, 1].astype(int)
-    states = rough(crumbs, trays)[times] + random.normal(0, 3, (STEPS, 2))
+    film, survey = Film.of(episodes, 0), Survey.of(list(frames[:200]), 0)
+    times = film.steps.training.before[:, 1].astype(int)
+    states = rough(crumbs, trays)[times] + random.normal(0, 3, (len(times), 2))
     touched = times % 2 == 0
-    drafts = [Draft(np.eye(2)[:, :1], ~touched), Draft(np.eye(2), np.ones(STEPS, bool))]
-    return place_things(survey, episodes, numbers, states, drafts, touched[None]), survey
+    drafts = [Draft(np.eye(2)[:, :1], ~touched), Draft(np.eye(2), np.ones_like(touched))]
+    return place_things(survey, film, states, drafts, touched[None]), survey
 
 
 def filmed(scenes, cameras):

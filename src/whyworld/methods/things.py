@@ -1,6 +1,6 @@
 """Video of things that keep their state until an action touches them, as in a kitchen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -26,9 +26,10 @@ from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.training.interactions.pairs import Sample, mapped
 from whyworld.training.interactions.structure import learn_structure
-from whyworld.training.things.drafts import Draft, straightened
+from whyworld.training.things.drafts import straightened
 from whyworld.training.things.drifters import drifters
-from whyworld.training.things.locating import numbered, place_things
+from whyworld.training.things.film import Film
+from whyworld.training.things.locating import Placed, place_things
 from whyworld.training.things.painting import paint
 from whyworld.training.things.pieces import Steps
 from whyworld.training.things.pose import shown_by_actions
@@ -87,29 +88,21 @@ def _see(footage: Footage, settings: InteractionSettings, fewest: int) -> Sight 
     """None if there are fewer than `fewest` things, or more coordinates than the settings allow."""
     episodes, seed = subsample(_in_stretches(footage.episodes), _MOST_FRAMES), footage.seed
     survey = Survey.of(some_frames(footage.frames, _SURVEYED, seed), seed)
-    blends, series = _blended(survey, episodes)
-    if (found := _find(blends, series, footage, settings, fewest)) is None:
+    film, (blends, series) = Film.of(episodes, seed), _blended(survey, episodes)
+    budget = partial(_budget, footage, settings, film.steps)
+    found = _find(film, survey, blends, series, budget, settings.octaves, fewest, seed)
+    if found is None or not _is_allowed(found[0], settings):
         return None
-    drafts, touches, steps = found
-    numbers, states = (_sample(one, seed).training for one in (numbered(episodes), series))
-    placed = place_things(survey, episodes, numbers, states.before, drafts, touches)
-    del states
-    owners = np.repeat(np.arange(len(drafts)), [one.weight.shape[1] for one in placed.drafts])
-    if len(owners) > (settings.latents or len(owners)):
-        note(f"The things in the picture need {len(owners)} variables, which is over `latents`.")
-        return None
-    note(
-        f"Things that keep their state until they are touched: {len(drafts)}. "
-        "Their states are the variables, and the model learns what each action touches."
-    )
+    placed, touched = found
     series, into = placed.beside(series, blends)
-    pairs, touched = _sample(series, seed).training, np.any(touches, axis=0)
-    reader = teach_reader(into, placed.drafts, pairs, touched, effort=steps, seed=seed)
-    del pairs
-    series = _read(reader, series)
-    frames = some_frames([one.values for one in episodes], _PAINTED, seed)
-    states = np.array(some_frames([one.values for one in series], _PAINTED, seed))
-    picture = paint(frames, states, owners, seed)
+    reader = teach_reader(
+        into, placed.drafts, film.pairs(series), touched, effort=budget(_READER_STEPS), seed=seed
+    )
+    series, owners = _read(reader, series), placed.owners
+    frames, states = (
+        some_frames([one.values for one in own], _PAINTED, seed) for own in (episodes, series)
+    )
+    picture = paint(frames, np.array(states), owners, seed)
     lens = Things(frames[0].shape, survey, placed.locators, reader, owners, *picture)
     return Sight(lens, "columns", _model(series, owners, footage, settings))
 
@@ -123,30 +116,41 @@ def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
     ]
 
 
-def _sample(series: Sequence[Series], seed: int) -> Sample:
-    """Series of the same lengths give the same steps, in the same order."""
-    return Sample.of(*hold_out(series, seed))
-
-
 def _find(
+    film: Film,
+    survey: Survey,
     blends: Blends,
     series: list[Series],
-    footage: Footage,
-    settings: InteractionSettings,
+    budget: Callable[[int], int],
+    octaves: int,
     fewest: int,
-) -> tuple[list[Draft], Bool[np.ndarray, "thing step"], int] | None:
-    """All the drafts, the touches of the first (which actions move), and the reader's budget."""
-    sample, seed = _sample(series, footage.seed), footage.seed
-    budget = partial(_budget, footage, settings, sample)
+    seed: int,
+) -> tuple[Placed, Bool[np.ndarray, " step"]] | None:
+    """The things, and the steps in which an action moves any."""
+    sample = film.sample(series)
     pose = shown_by_actions(sample, budget(_POSE_STEPS), seed)
     steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose, blends.picture)
-    octaves, effort = settings.octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
+    octaves, effort = octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
     things = moved_by_actions(steps, octaves=octaves, effort=effort, seed=seed)
     if len(things) < fewest:
         return None
     drafts = straightened(things, steps, effort=budget(_CURVE_STEPS), seed=seed)
     drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
-    return drafts, np.array([thing.sure for thing in things]), budget(_READER_STEPS)
+    touches, states = np.array([thing.sure for thing in things]), sample.training.before
+    del sample, steps, things
+    return place_things(survey, film, states, drafts, touches), touches.any(axis=0)
+
+
+def _is_allowed(placed: Placed, settings: InteractionSettings) -> bool:
+    """It tells the user either way."""
+    if (needed := len(placed.owners)) > (settings.latents or needed):
+        note(f"The things in the picture need {needed} variables, which is over `latents`.")
+        return False
+    note(
+        f"Things that keep their state until they are touched: {len(placed.drafts)}. "
+        "Their states are the variables, and the model learns what each action touches."
+    )
+    return True
 
 
 def _model(

@@ -1,6 +1,6 @@
 """Which things roam about the picture, and which shades give their places away."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,12 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg import block_diag
 
 from whyworld.data.windows import Series
-from whyworld.models.lens import Frames
 from whyworld.models.things.locator import LEVELS, Locator, own_pixels, pictures_in, places_in
 from whyworld.models.things.survey import Odd, Survey, differs, small_views
 from whyworld.nn.networks import Dense
-from whyworld.spec.pages import release
-from whyworld.training.interactions.pairs import Pairs, affine
+from whyworld.training.interactions.pairs import affine
 from whyworld.training.things.drafts import Draft, told
+from whyworld.training.things.film import Film
 from whyworld.training.things.slowness import Blends
 
 _MOST_STEPS = 8000
@@ -28,9 +27,6 @@ _JUDGED = 2000
 _FEWEST_STAYING = 0.3
 _ROAMING = 1.5
 """Pixels of sd."""
-
-_Filmed = Callable[[Int[np.ndarray, " step"], int], Frames]
-"""(steps, 0 or 1) to the frames before those steps, or after them."""
 
 
 class _Found(NamedTuple):
@@ -48,6 +44,10 @@ class Placed(NamedTuple):
     drafts: list[Draft]
     """Over the blends and then the places. A thing's place comes first among its coordinates."""
 
+    @property
+    def owners(self) -> Int[np.ndarray, " coordinate"]:
+        return np.repeat(np.arange(len(self.drafts)), [one.weight.shape[1] for one in self.drafts])
+
     def beside(self, series: Sequence[Series], blends: Blends) -> tuple[list[Series], Dense]:
         """The blends with places of unit spread, and the map to both from what is measured."""
         every = np.concatenate(self.places)
@@ -60,40 +60,23 @@ class Placed(NamedTuple):
         return both, affine(weight, -np.append(blends.centre, centre) @ weight)
 
 
-def numbered(episodes: Sequence[Series]) -> list[Series]:
-    """With each frame's episode and time in its stead."""
-    return [
-        one._replace(values=np.array([(index, time) for time in range(len(one.values))], float))
-        for index, one in enumerate(episodes)
-    ]
-
-
 def place_things(
     survey: Survey,
-    episodes: Sequence[Series],
-    numbers: Pairs,
+    film: Film,
     states: Float[np.ndarray, "step blend"],
     drafts: Sequence[Draft],
     touches: Bool[np.ndarray, "thing step"],
 ) -> Placed:
-    """`numbers` are the drafts' steps, from `numbered`. The first drafts have `touches`.
+    """The first drafts have `touches`.
 
     A place goes to the thing whose coordinates already follow it roughly. That need not be the one
     that gave the shades away: a cube's colour shows where the cube is.
     """
-
-    def filmed(steps: np.ndarray, later: int) -> Frames:
-        spots = numbers[later][steps].astype(int).tolist()
-        frames = np.array([episodes[index].values[time] for index, time in spots])
-        for index, _ in spots:
-            release(episodes[index].values)
-        return frames
-
     roaming = {n: states @ one.weight for n, one in enumerate(drafts) if one.weight.shape[1] > 1}
     found: dict[int, _Found] = {}
     for touched, draft in zip(touches if roaming else (), drafts, strict=False):
         own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, draft.apart))
-        if (located := _locate(survey, filmed, own, others)) is None:
+        if (located := _locate(survey, film, own, others)) is None:
             continue
         locator, places = located
         shares = {
@@ -113,30 +96,29 @@ def place_things(
         count = int(np.sum(owners == thing))
         both = np.roll(np.asarray(block_diag(kept, axes[:, owners == thing])), count, axis=1)
         wider.append(Draft(both, apart, count))
-    return Placed(locators, [places_in(one.values, survey, locators) for one in episodes], wider)
+    places = [places_in(one.values, survey, locators) for one in film.episodes]
+    return Placed(locators, places, wider)
 
 
 def _locate(
     survey: Survey,
-    filmed: _Filmed,
+    film: Film,
     touched: Int[np.ndarray, " step"],
     others: Int[np.ndarray, " other"],
 ) -> tuple[Locator, Float[np.ndarray, "step axis"]] | None:
     """A thing's shades vanish when it is touched, and else stay. None unless they roam."""
-    own, anyway = (_vanishing(survey, filmed, steps) for steps in (touched, others))
+    own, anyway = (_vanishing(survey, film, steps) for steps in (touched, others))
     shares = (own - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
     steps = touched[:_JUDGED]
     areas = []
-    for views, odd, _ in _before(survey, filmed, steps):
+    for views, odd, _ in _before(survey, film, steps):
         picture, _, own = own_pixels(weights, views, odd)
         areas.append(np.bincount(picture, own, pictures_in(views)))
     if not (area := float(np.median(np.concatenate(areas)))):
         return None
     locator = Locator(weights, area, np.full(2 * survey.usual.shape[2], np.nan, np.float32))
-    places = np.concatenate(
-        [locator(views, odd) for views, odd, _ in _before(survey, filmed, steps)]
-    )
+    places = np.concatenate([locator(views, odd) for views, odd, _ in _before(survey, film, steps)])
     seen = np.ma.masked_invalid(places)
     if seen.std(axis=0).max() < _ROAMING:
         return None
@@ -145,20 +127,20 @@ def _locate(
 
 
 def _before(
-    survey: Survey, filmed: _Filmed, steps: Int[np.ndarray, " step"]
+    survey: Survey, film: Film, steps: Int[np.ndarray, " step"]
 ) -> Iterator[tuple[np.ndarray, Odd, np.ndarray]]:
     for few in np.array_split(steps, len(steps) // _STEPS_AT_ONCE + 1):
-        views = small_views(filmed(few, 0))
+        views = small_views(film.frames(few, 0))
         yield views, Odd.of(views, survey.usual), few
 
 
 def _vanishing(
-    survey: Survey, filmed: _Filmed, steps: Int[np.ndarray, " step"]
+    survey: Survey, film: Film, steps: Int[np.ndarray, " step"]
 ) -> Float[np.ndarray, " shade"]:
     """The share of the unusual pixels of each shade that look otherwise a step later."""
     shown, gone = np.zeros((2, LEVELS**3))
-    for views, odd, few in _before(survey, filmed, steps):
-        after = small_views(filmed(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
+    for views, odd, few in _before(survey, film, steps):
+        after = small_views(film.frames(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
         shown += np.bincount(odd.shades(LEVELS), minlength=len(shown))
         gone += np.bincount(odd.shades(LEVELS), differs(odd.colours, after.T), len(gone))
     return gone / (shown + _DOUBT)
