@@ -8,8 +8,11 @@ from scipy.signal import lfilter
 
 import whyworld
 from whyworld.api.fitting import long_regimes
+from whyworld.api.fitting.review import Review
 from whyworld.api.results import diagnosis, encoding
 from whyworld.data.long import sample
+from whyworld.data.split import hold_out
+from whyworld.data.windows import Series
 from whyworld.diagnosis import sections
 
 ROWS, ONSET = 60_000, 59_400
@@ -45,6 +48,12 @@ def test_a_change_in_the_last_hundredth_does_not_pass_for_normal(log, as_long):
     assert abs(first["onset"] - ONSET) < 20 and first["stretches"][-1]["stop"] == ROWS
     assert model.diagnose(log[:ONSET]).verdict == "unchanged"
     assert model.evaluate(log, horizon=5).forecasts[0]["model"] < 0.1
+
+
+def test_an_odd_stretch_is_set_aside_where_each_gave_up_an_end():
+    series = [Series(np.full((200, 1), at), np.zeros((200, 0)), 0) for at in range(4)]
+    for part in hold_out(series, 0):
+        assert [one.values[0, 0] for one in Review({2}, []).usual(series, part)] == [0, 1, 3]
 
 
 def test_the_last_hundredth_is_found_as_a_regime_and_differs(as_long):

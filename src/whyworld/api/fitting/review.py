@@ -31,9 +31,14 @@ class Review(NamedTuple):
 
     def usual(self, series: Sequence[Series], part: Sequence[Series]) -> list[Series]:
         """`part` of the sample's `series`, less the odd ones unless an environment has no other."""
-        odd = {id(series[at]) for at in self.odd}
-        spared = {one.environment for one in part if id(one) not in odd}
-        return [one for one in part if id(one) not in odd or one.environment not in spared]
+        odd = {_origin(series[at]) for at in self.odd}
+        spared = {one.environment for one in part if _origin(one) not in odd}
+        return [one for one in part if _origin(one) not in odd or one.environment not in spared]
+
+
+def _origin(series: Series) -> int:
+    """The same for an episode and for its ends, into which one of few is cut for holding out."""
+    return id(series.actions if series.actions.base is None else series.actions.base)
 
 
 def review(
