@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from whyworld.api.stretches import Regime, describe_regimes
+from whyworld.api.regimes import Regime, describe_regimes
 from whyworld.api.text import counted, lines, listing
 from whyworld.spec.errors import ModelFileError
 from whyworld.spec.scaling import Scaling

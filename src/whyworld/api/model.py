@@ -22,7 +22,8 @@ from whyworld.api.fitting.knowledge import Edges, as_list
 from whyworld.api.fitting.samples import in_runs
 from whyworld.api.forecasting import predict
 from whyworld.api.frames import interactions, pictures
-from whyworld.api.frames.images import drawn, seen_through
+from whyworld.api.frames.forecasts import drawn
+from whyworld.api.frames.images import seen_through
 from whyworld.api.frames.interactions import InteractionMap
 from whyworld.api.monitor import Monitor
 from whyworld.api.recordings import Data, read_with_notes

@@ -11,8 +11,8 @@ from whyworld.api.fitting.checks import check_columns, check_rows
 from whyworld.api.fitting.long_regimes import long_regimes
 from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
+from whyworld.api.regimes import Regime, Stretch
 from whyworld.api.results.graph import graph_of
-from whyworld.api.stretches import Regime, Stretch
 from whyworld.api.text import counted, tell
 from whyworld.data.columns.unlabelled import UnlabelledError
 from whyworld.data.long.columns import scaling_of

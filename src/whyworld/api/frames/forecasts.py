@@ -1,0 +1,35 @@
+"""A forecast of what a lens sees, as images again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whyworld.api.results.prediction import Prediction
+from whyworld.data.arrays.format import padded
+from whyworld.data.trajectories import Trajectories
+from whyworld.models.lens import AbstractLens
+from whyworld.spec.errors import SettingError
+
+_MOST_BYTES = 2 * 2**30
+
+
+def drawn(lens: AbstractLens, forecast: Prediction, data: Trajectories) -> Prediction:
+    """It starts with the frames that `data` gave."""
+    if np.prod([*forecast.observations.shape[:2], *lens.shape], dtype=float) > _MOST_BYTES:
+        raise SettingError(
+            f"That forecast has over {_MOST_BYTES // 2**30} GiB of frames. "
+            "Give a shorter --horizon, or fewer episodes at a time."
+        )
+    episodes, given = [], slice(forecast.context)
+    for own, recorded in zip(forecast._recordings.episodes, data.episodes, strict=True):
+        frames = lens.draw(own.observations)
+        frames[given] = recorded.observations[given]
+        episodes.append(replace(own, observations=frames))
+    return replace(
+        forecast,
+        observations=padded([episode.observations for episode in episodes]),
+        lower=None,
+        upper=None,
+        _recordings=Trajectories(tuple(episodes), data.schema),
+        _given=data,
+    )
