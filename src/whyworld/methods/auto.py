@@ -36,6 +36,7 @@ from whyworld.spec.errors import SettingError
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import note
 from whyworld.spec.settings import Effort
+from whyworld.spec.threads import small_matrices
 from whyworld.training.assembly import assemble
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.contacts import find_contacts, told_of_pushes
@@ -91,7 +92,9 @@ class AutoSettings(InteractionSettings):
     horizon: int | None = Field(
         default=None, ge=1, le=256, description="steps in each training forecast; else chosen"
     )
-    hidden: int = Field(default=64, ge=1, le=1024, description="units in each layer of a mechanism")
+    hidden: int | None = Field(
+        default=None, ge=1, le=1024, description="units in each layer of a mechanism; else chosen"
+    )
 
 
 def see(footage: Footage, settings: AutoSettings) -> Sight:
@@ -186,6 +189,7 @@ def _unmixed(task: Task, autoencoder: Autoencoder) -> FlowCodec:
     return FlowCodec(autoencoder, flow.then(affine(whole, np.zeros(size))), unmixing.shape[1])
 
 
+@small_matrices()
 def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> WorldModel:
     named = task.variables == "columns"
     training, held_out = encode_with(codec, task.training), encode_with(codec, task.held_out)

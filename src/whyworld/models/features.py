@@ -74,5 +74,7 @@ class Features(eqx.Module):
 
     def shaped(self, readings: Float[Array, " feature"]) -> Float[Array, " feature"]:
         x = self.gain * readings + self.shift
-        curved = jnp.where(self.shape == Shape.WAVE, jnp.sin(x), jnp.tanh(x))
+        waves = self.shape == Shape.WAVE
+        # A CPU takes sines one at a time, and that of zero far quicker.
+        curved = jnp.where(waves, jnp.sin(jnp.where(waves, x, 0)), jnp.tanh(x))
         return jnp.where(self.shape >= Shape.WAVE, curved, x)

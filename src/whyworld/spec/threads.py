@@ -4,7 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -14,17 +15,33 @@ _Result = TypeVar("_Result")
 
 # Each holds working memory, and more would mostly wait for the interpreter.
 _MOST_THREADS = 8
+_threads: ContextVar[int] = ContextVar("threads", default=0)
+
+
+@contextmanager
+def small_matrices() -> Iterator[None]:
+    """Hand BLAS's threads to `side_by_side`. On small matrices they only spin, and on a busy
+    machine they wait for each other."""
+    if _threads.get():
+        yield
+        return
+    with threadpool_limits(1, "blas") as limits:
+        allowed = limits.get_original_num_threads()["blas"] or os.cpu_count() or 1
+        before = _threads.set(min(allowed, _MOST_THREADS))
+        try:
+            yield
+        finally:
+            _threads.reset(before)
 
 
 def side_by_side(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """As `map`, with only a few items under way at a time. Take all of its results.
 
-    It takes over BLAS's threads, which on small matrices only spin. So OMP_NUM_THREADS limits it,
-    and the results do not depend on the number of cores.
+    It has as many threads as BLAS had, so OMP_NUM_THREADS limits it. The results do not depend
+    on their number.
     """
-    with threadpool_limits(1, "blas") as limits:
-        allowed = limits.get_original_num_threads()["blas"] or os.cpu_count() or 1
-        threads, waiting = min(allowed, _MOST_THREADS), deque()
+    with small_matrices():
+        threads, waiting = _threads.get(), deque()
         if threads == 1:
             yield from map(work, items)
             return

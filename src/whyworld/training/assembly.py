@@ -23,6 +23,8 @@ _ROWS = 24_000
 _MORE_LAGS = 2
 _MARGIN = 0.25
 _LIMIT = 3.0
+# Many networks get further in the same time by being narrow, and taking more steps.
+_FEW_NETWORKS, _WIDE, _NARROW = 8, 64, 32
 
 
 def assemble(
@@ -30,7 +32,7 @@ def assemble(
     series: Sequence[Series],
     *,
     clock: int,
-    width: int,
+    width: int | None,
     seed: int,
     witness: bool = False,
 ) -> SparsePrior:
@@ -57,7 +59,8 @@ def assemble(
     changes = np.array([law.changes for law in laws]).T
     owners = np.zeros(changes.shape, np.int32)
     mechanisms = []
-    width = width if any(one.heard for one in drafts) else 1
+    networks = sum(bool(one.heard) for one in drafts)
+    width = (width or (_WIDE if networks <= _FEW_NETWORKS else _NARROW)) if networks else 1
     for index, one in enumerate(drafts):
         owners[one.environment or slice(None), one.latent] = index
         random = np.random.default_rng([seed, one.latent])

@@ -32,7 +32,7 @@ _GROUPS = 2
 _JUDGED = 1024
 _LEAST_ERROR = 1e-3
 # Shares of the budget: for single steps, and for forecasts once those have done most of the work.
-_SHAPING, _POLISH = 0.4, 0.16
+_SHAPING, _POLISH = 0.7, 0.2
 _CLEAR_GAIN = 0.5
 
 
@@ -122,7 +122,7 @@ def tune_on_rollouts(
         loss = float(_judge(shaped, judged))
         if loss < kept.loss - _CLEAR_GAIN:
             start, kept = shaped, Best(shaped, loss)
-            budget = budget._replace(steps=round(_POLISH * budget.steps), rate=budget.rate * 2 / 3)
+            budget = Budget(round(_POLISH * budget.steps), 4e-3, budget.final_rate, "soap")
     size = _STEPS_PER_BATCH // max(horizon, 8)
     best = descend_keeping(
         start,

@@ -16,6 +16,7 @@ from whyworld.models.codec import LinearCodec
 from whyworld.models.regression import solve
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import warn
+from whyworld.spec.threads import small_matrices
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.transitions import Transitions, transitions
 
@@ -25,6 +26,7 @@ _WEAKEST_MEMORY = 0.1
 _SPIKY = 4.0
 
 
+@small_matrices()
 def find_variables(series: Sequence[Series], seed: int) -> LinearCodec:
     """Variables of unit variance, chosen so that each is surprised on its own."""
     steps = transitions(series, 1, 2, _ROWS)

@@ -34,7 +34,7 @@ def fit_witness(
     series: Sequence[Series],
     *,
     clock: int,
-    width: int,
+    width: int | None,
     budget: Budget,
     seed: int,
 ) -> SparsePrior | None:

@@ -1,9 +1,11 @@
 """From recordings to a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import count
+from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +50,7 @@ from whyworld.spec.progress import keeping_warnings
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.schema import Schema, describe_image
 from whyworld.spec.settings import Effort, Settings, Variables
+from whyworld.spec.threads import side_by_side
 from whyworld.training.controller import fit_controller
 from whyworld.training.links import Links, find_links
 from whyworld.training.targets.links import learned_links
@@ -152,12 +155,16 @@ def fit_model(
     world = replace(world, pilot=controller and controller.pilot)
 
     tell("Calibrating the diagnosis, the baseline and the intervals ...")
-    calibration = calibrate(world, training, held_out, links.slopes[:latents] != 0)
-    files = [file_of[id(one)] for one in series]
+    files, split = [file_of[id(one)] for one in series], (training, held_out)
+    ridge = fit_ridge(*split, environments)
+    # Each compiles on one core, which leaves the others to the rest.
+    measurements: list[Callable[[], Any]] = [
+        lambda: controller and Loop.measure(world, controller.rule, split, ridge.horizon),
+        lambda: calibrate(world, *split, links.slopes[:latents] != 0),
+        lambda: fit_intervals(world, *split, environments, ridge.horizon),
+    ]
+    loop, calibration, intervals = side_by_side(call, measurements)
     calibration = rehearsed(calibration, world, as_runs(series, files, environments))
-    ridge = fit_ridge(training, held_out, environments)
-    intervals = fit_intervals(world, training, held_out, environments, ridge.horizon)
-    loop = controller and Loop.measure(world, controller.rule, (training, held_out), ridge.horizon)
     trims = measure_trims(as_runs(encode(world, series), files, environments))
     has_graph = world.prior.structure().edges is not None
     manifest = Manifest(

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.models.regression import solve
+from whyworld.spec.threads import small_matrices
 from whyworld.training.interactions.pairs import Pairs, Sample
 
 _ROWS = 40_000
@@ -16,6 +17,7 @@ _LEAST_GAIN = 0.02
 _SURE = 4.0
 
 
+@small_matrices()
 def switching(sample: Sample, seed: int) -> float:
     """How much of the next frame's variance, in units of one variable's, is explained by a law
     for each kind of action, beyond a smooth effect. 0 unless that is clear and large."""
