@@ -49,7 +49,7 @@ def test_a_small_vcd_is_timed_beside_pytorch_or_says_how_to_get_it(tmp_path, mon
     if find_spec("torch") is None:
         assert "pip install torch" in table.notes[1]
         return
-    for column in ("PyTorch", "PyTorch, nn.GRU"):
+    for column in ("PyTorch", "PyTorch, batched by hand"):
         for row in ("vcd: weights", "vcd: loss at first", "vcd: loss after the steps"):
             assert table.runs[column][0][row] == pytest.approx(ours[row], rel=1e-4)
 

@@ -138,7 +138,7 @@ def _find(
     drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
     touches, states = np.array([thing.sure for thing in things]), sample.training.before
     del sample, steps, things
-    return place_things(survey, film, states, drafts, touches), touches.any(axis=0)
+    return place_things(survey, film, states, drafts, touches), np.any(touches, axis=0)
 
 
 def _is_allowed(placed: Placed, settings: InteractionSettings) -> bool:

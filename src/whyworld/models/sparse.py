@@ -78,7 +78,7 @@ class Mechanism(eqx.Module):
 
 
 def widened(scale: ArrayLike, floor: ArrayLike, log_widening: Array) -> Array:
-    return floor + jnp.maximum(jnp.subtract(scale, floor), 0) * jnp.exp(log_widening.clip(-10, 10))
+    return jnp.maximum(jnp.subtract(scale, floor), 0) * jnp.exp(log_widening.clip(-10, 10)) + floor
 
 
 class _Carry(NamedTuple):

@@ -1,6 +1,6 @@
 """A mechanism on many rows at once, on the host, where no new size needs compiling."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -36,10 +36,10 @@ class Tabulation(NamedTuple):
         *hidden, last = self.mechanism.network.layers
         if not last.weight.any():
             return np.full(len(self.heard), self.mechanism.unit * last.bias[0])
-        units = self.heard
+        units: Any = self.heard
         for layer in hidden:
             units = np.maximum(layer(units), 0)
-        return self.mechanism.unit * last(units)[:, 0]
+        return np.asarray(self.mechanism.unit * last(units)[:, 0])
 
     def basis(self) -> Float[np.ndarray, "row 1+feature+product+1"]:
         """As `Mechanism.basis`."""

@@ -12,7 +12,7 @@ from whyworld.benchmarks.speed.stages import stages_of
 from whyworld.benchmarks.suite import Columns, Trial
 from whyworld.training.evidence import code_noise
 
-_VCD = {"PyTorch": "vcd", "PyTorch, nn.GRU": "vcd-modules"}
+_VCD = {"PyTorch": "vcd-modules", "PyTorch, batched by hand": "vcd"}
 # Twice Voronoi's six variables, which a fit would first take a while to count.
 _BISCUIT = {"latents": 12, "steps": 50}
 
