@@ -64,7 +64,7 @@ def members(name, thing):
             own |= {*vars(base), *inspect.get_annotations(base)}
     for member in sorted(one for one in own if not one.startswith(("_", "model_"))):
         yield f"python {name}", member
-        if inspect.isroutine(function := getattr(kind, member, None)):
+        if inspect.isroutine(function := getattr(kind, member, None)) and callable(function):
             yield from ((f"python {name}.{member}()", one) for one in arguments(function))
 
 
