@@ -8,8 +8,8 @@ from rig import quick, read_for
 
 import whyworld
 from whyworld import DataError, SettingError
-from whyworld.api.fitting.samples import as_samples, known_targets, sample_warnings
 from whyworld.api.fitting.targets import block_names
+from whyworld.api.fitting.timeless import as_samples, known_targets, sample_warnings
 from whyworld.benchmarks.theory.dcdi import samples
 from whyworld.data.windows import Series
 from whyworld.methods.citris import CITRIS, CitrisSettings

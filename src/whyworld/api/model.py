@@ -19,7 +19,7 @@ from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.knowledge import Edges, as_list
-from whyworld.api.fitting.samples import in_runs
+from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.forecasting import predict
 from whyworld.api.frames import interactions, pictures
 from whyworld.api.frames.forecasts import drawn

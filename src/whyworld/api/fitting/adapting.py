@@ -12,7 +12,7 @@ from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.checks import check_numbers, transitions
 from whyworld.api.fitting.compiled import make_room
-from whyworld.api.fitting.samples import in_runs
+from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import counted, listing, tell

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyworld.api.fitting.assumptions import warnings_of
-from whyworld.api.fitting.samples import sample_warnings
 from whyworld.api.fitting.targets import (
     target_warnings,
 )
+from whyworld.api.fitting.timeless import sample_warnings
 from whyworld.data.split import subsample
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series

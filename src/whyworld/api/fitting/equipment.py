@@ -1,0 +1,110 @@
+"""What every fit measures around its model, whatever the method, for the later verbs to use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import call
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.loop import Loop
+from whyworld.api.manifest import Manifest
+from whyworld.api.text import tell
+from whyworld.data.split import as_runs, hold_out
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.diagnosis.calibration import calibrate
+from whyworld.diagnosis.rehearsal import rehearsed
+from whyworld.diagnosis.trim import measure_trims
+from whyworld.evaluation.intervals import fit_intervals
+from whyworld.evaluation.ridge import fit_ridge
+from whyworld.models.effects import effects
+from whyworld.models.inference import encode
+from whyworld.models.lens import AbstractLens
+from whyworld.models.targets import TargetPrior
+from whyworld.models.world_model import WorldModel
+from whyworld.spec.knowledge import Knowledge
+from whyworld.spec.schema import Schema
+from whyworld.spec.threads import side_by_side
+from whyworld.training.controller import fit_controller
+from whyworld.training.links import Links, find_links
+from whyworld.training.targets.links import learned_links
+
+
+class Material(NamedTuple):
+    """The episodes that a model learned from, in standard units."""
+
+    series: Sequence[Series]
+    training: Sequence[Series]
+    held_out: Sequence[Series]
+    files: Sequence[str]
+    """Of each of `series`."""
+    schema: Schema
+    """Of what the model sees, so after any lens."""
+
+    @classmethod
+    def of(cls, series: Sequence[Series], seen: Trajectories, seed: int) -> Self:
+        return cls(series, *hold_out(series, seed), [e.file for e in seen.episodes], seen.schema)
+
+    def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "Material":
+        file_of = dict(zip(map(id, self.series), self.files, strict=True))
+        series, training, held_out = map(kept, (self.series, self.training, self.held_out))
+        return Material(series, training, held_out, [file_of[id(s)] for s in series], self.schema)
+
+
+def equipped(
+    manifest: Manifest,
+    world: WorldModel,
+    lens: AbstractLens | None,
+    material: Material,
+    knowledge: Knowledge | None,
+) -> Fitted:
+    series, training, held_out, files, schema = material
+    latents, environments = world.prior.latents, len(schema.environments)
+    knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
+    tell("Looking for effects within a row, and for feedback ...")
+    if isinstance(world.prior, TargetPrior):
+        links = learned_links(world.prior, encode(world, training))
+    elif manifest.variables == "columns":
+        links = _links(world, series, _without_siblings(knowledge, schema))
+    else:
+        # Latent variables are chosen so that each is surprised on its own.
+        links = Links.none(len(knowledge.required))
+    # What an action drives within its row cannot be what the action follows.
+    knowledge = Knowledge(knowledge.required, knowledge.forbidden | (links.slopes.T != 0))
+    periods = manifest.observation_scaling.periods_of(manifest.data.periods)
+    controller = fit_controller(encode(world, training), world.clock, knowledge, periods)
+    world = replace(world, pilot=controller and controller.pilot)
+
+    tell("Calibrating the diagnosis, the baseline and the intervals ...")
+    split = training, held_out
+    ridge = fit_ridge(*split, environments)
+    # Each compiles on one core, which leaves the others to the rest.
+    measurements: list[Callable[[], Any]] = [
+        lambda: controller and Loop.measure(world, controller.rule, split, ridge.horizon),
+        lambda: calibrate(world, *split, links.slopes[:latents] != 0),
+        lambda: fit_intervals(world, *split, environments, ridge.horizon),
+    ]
+    loop, calibration, intervals = side_by_side(call, measurements)
+    calibration = rehearsed(calibration, world, as_runs(series, files, environments))
+    trims = measure_trims(as_runs(encode(world, series), files, environments))
+    strengths = None if world.prior.structure().edges is None else effects(world, training)
+    return Fitted(
+        manifest, world, calibration, ridge, intervals, strengths, links, loop, trims, lens
+    )
+
+
+def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:
+    """One label of a column ends as another begins, which is no effect within a row."""
+    forbidden = knowledge.forbidden.copy()
+    for own in schema.places(schema.observations + schema.actions).values():
+        forbidden[np.ix_(own, own)] |= ~np.eye(len(own), dtype=bool)
+    return Knowledge(knowledge.required, forbidden)
+
+
+def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
+    sources, edges = len(knowledge.required), world.prior.structure().edges
+    edges = np.zeros((world.prior.latents, sources)) if edges is None else np.asarray(edges)
+    reference = [one for one in series if one.environment == 0]
+    return find_links(reference, edges > 0.5, knowledge, world.clock)
