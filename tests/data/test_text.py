@@ -58,6 +58,7 @@ SAVED_AS = {
     "names aligned with tabs": HEADER.replace(",", "\t\t") + BODY.replace(",", "\t"),
     "numbers aligned with tabs": CLEAN.replace(",", "\t").replace("2.25", "2.25\t"),
     "each row in quotes": "".join(f'"{line}"\n' for line in EUROPEAN.split()),
+    "each aligned row in quotes": "".join(f'" {row}"\n' for row in CLEAN.split()).replace(",", " "),
     "semicolons in remarks": HEADER[:-1] + ",note\n" + BODY.replace("\n", ",a;1\n"),
     "units after decimal commas": "time;speed;heat\n"
     + "".join(f"{line} \u00b0C\n".replace(";", " s;", 1) for line in EUROPEAN.split()[1:]),
@@ -101,6 +102,7 @@ def test_every_way_of_saving_gives_the_same_table(write, form):
         (CLEAN + CLEAN, "row 4"),
         ("a;b\n1,234;5\n2,345;6\n", "--decimal"),
         ("x\n1,5\n2,25\n3,5\n", "--decimal"),
+        ("a;b\n1,5;0.5\n2,25;0.75\n", "has both marks"),
         ("1,oops,3\n4,5,6\n7,8,9\n1,1,1\n", "column 'c2' holds 'oops'"),
         ("0" * (limits.MAX_LINE_LENGTH + 1), "limit"),
         ("1.5 " * 60 + "\n" + "2.5 " * 60, "--transpose"),

@@ -64,7 +64,10 @@ class Table:
         if cell == name:
             remedy = "The header seems to repeat there: save each run in a file of its own."
         elif spoilt[position] and is_number(cell):
-            remedy = f"The decimal mark was taken to be {self.decimal!r}; --decimal sets it."
+            remedy = (
+                f"The decimal mark was taken to be {self.decimal!r}; --decimal sets it. "
+                "If the file has both marks, replace one with the other."
+            )
         elif self.column(at).nunique() <= _FEW_VALUES < len(numbers):
             remedy += f' If it holds labels, fit with --kinds "{name}=category".'
         raise DataError(

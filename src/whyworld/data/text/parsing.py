@@ -33,6 +33,7 @@ from whyworld.spec.errors import DataError
 FILLED = re.compile(r"""[^\s,;|"]""")
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 _WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
+_DIVIDED = re.compile(r"[,;\t]|\d +[-+]?\d")
 _MARKED_LINES = 20
 _SEPARATOR_WORDS = {";": "semicolons", "\t": "tabs", WHITESPACE: "spaces"}
 
@@ -86,7 +87,7 @@ def table_of_lines(
 def _unwrapped(lines: list[str]) -> list[str]:
     """A spreadsheet that expects another separator takes each row for a cell, and quotes it."""
     sample = [_WRAPPED.fullmatch(line) for line in body_sample(lines)]
-    if not all(cell and re.search("[,;\t]", cell[1]) and not is_number(cell[1]) for cell in sample):
+    if not all(cell and _DIVIDED.search(cell[1]) and not is_number(cell[1]) for cell in sample):
         return lines
     cells = ((line, _WRAPPED.fullmatch(line)) for line in lines)
     return [cell[1].replace('""', '"') if cell else line for line, cell in cells]
