@@ -3,6 +3,7 @@
 import gzip
 import re
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -15,6 +16,7 @@ import whyworld
 from whyworld import DataError
 from whyworld.data import limits
 from whyworld.data.files import oversize
+from whyworld.data.text.decoding import unpacked
 
 ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 
@@ -63,6 +65,23 @@ def test_a_log_that_starts_with_short_lines_is_not_taken_for_a_long_one(small, w
 
 def test_a_file_that_unpacks_to_far_more_than_a_log(refusal, write):
     assert "over 500 times" in refusal(write(gzip.compress(b"0,0\n" * 2**20) * 17))
+
+
+@pytest.mark.parametrize("parts", [1, 40])
+def test_gzipped_text_is_judged_by_its_start(write, monkeypatch, parts):
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 2**19)
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 2**21)
+    path = write(gzip.compress(ROWS[:80_000] * (40 // parts), 1) * parts)
+    monkeypatch.delattr(Path, "read_bytes")
+    with pytest.raises(DataError, match="2 MiB once unpacked"):
+        unpacked(path)
+
+
+def test_a_start_that_shrinks_well_is_not_held_against_a_file(write, monkeypatch):
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 2**19)
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 2**21)
+    content = b"0,0\n" * 2**18 + ROWS * 3
+    assert unpacked(write(gzip.compress(content, 1))) == content
 
 
 @pytest.mark.parametrize(

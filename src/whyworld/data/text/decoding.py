@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from whyworld.data import limits
@@ -22,6 +23,8 @@ def lines_of(content: bytes, encoding: str | None, file: str) -> list[str]:
 def unpacked(path: Path) -> bytes:
     file, limit = str(path), limits.MAX_TEXT_BYTES
     limits.check_size(path.stat().st_size, limit, file)
+    if path.is_file():
+        _check_estimate(path)
     content = path.read_bytes()
     if not content.startswith(GZIP_START):
         return content
@@ -37,6 +40,21 @@ def unpacked(path: Path) -> bytes:
         raise damaged(file) from None
     limits.check_size(len(content), limit, file)
     return content
+
+
+def _check_estimate(path: Path) -> None:
+    """Judge a long gzip file by its start, since unpacking it up to the limit takes seconds."""
+    start = limits.ALWAYS_UNPACKED_BYTES
+    # Reading it says what else it is, or how it is damaged.
+    with path.open("rb") as raw, suppress(gzip.BadGzipFile, EOFError, zlib.error):
+        if gzip.GzipFile(fileobj=raw).seek(start) < start:
+            return
+        used, size = raw.tell(), raw.seek(-4, io.SEEK_END) + 4
+        limit = limits.most_unpacked(size)
+        # A start may shrink far more than the rest. The size stated at the end then tells, unless
+        # it is that of the last of several parts.
+        if not start <= int.from_bytes(raw.read(), "little") <= limit:
+            limits.check_size(start * size // used, limit, str(path))
 
 
 def damaged(file: str) -> DataError:
