@@ -13,8 +13,8 @@ from whyworld.data.windows import Series
 from whyworld.evaluation.claims import recovery_of
 from whyworld.evaluation.rollouts import Rollouts
 from whyworld.evaluation.truth import measured
-from whyworld.models.codec import LinearCodec
-from whyworld.models.prior import Scenario, Structure
+from whyworld.models.codecs.codec import LinearCodec
+from whyworld.models.priors.prior import Scenario, Structure
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.scaling import Scaling
 

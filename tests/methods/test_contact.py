@@ -8,8 +8,8 @@ import whyworld
 from whyworld.benchmarks.control.contact import contact_figures
 from whyworld.data.windows import Series
 from whyworld.spec.knowledge import Knowledge
+from whyworld.training.descent.loop import Budget
 from whyworld.training.discovery import contacts
-from whyworld.training.loop import Budget
 
 WORLD = {"particles": 3, "observation": "state", "interventions": 0, "length": 50, "run": 50}
 

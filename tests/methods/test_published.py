@@ -10,7 +10,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.recipe import Task
 from whyworld.methods.rssm import MULTI_RSSM, RSSM
 from whyworld.methods.vcd import VCD
-from whyworld.models.prior import Drive
+from whyworld.models.priors.prior import Drive
 from whyworld.models.unroll import unroll
 from whyworld.spec.errors import DataError
 from whyworld.spec.scaling import Scaling

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from whyworld.models import lanes
-from whyworld.models.sparse import SparsePrior
+from whyworld.models.priors.sparse import SparsePrior
 
 
 @pytest.fixture(scope="module")

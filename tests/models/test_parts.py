@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from whyworld import models
-from whyworld.models.codec import AbstractCodec, LinearCodec
+from whyworld.models.codecs.codec import AbstractCodec, LinearCodec
 from whyworld.models.parts import MODEL_KINDS, rebuild, take_apart
-from whyworld.models.prior import AbstractPrior
+from whyworld.models.priors.prior import AbstractPrior
 from whyworld.nn.networks import MLP
 
 

@@ -6,14 +6,14 @@ import pytest
 from scipy.stats import norm
 
 from whyworld.data.windows import Windows
-from whyworld.models.codec import Code, IdentityCodec, LinearCodec
-from whyworld.models.gaussian import GaussianBelief, SwitchedBelief, entropy
-from whyworld.models.prior import Drive, Scenario
-from whyworld.models.recurrent_causal import CausalPrior
-from whyworld.models.recurrent_dense import DensePrior
-from whyworld.models.recurrent_prior import Transition
+from whyworld.models.codecs.codec import Code, IdentityCodec, LinearCodec
+from whyworld.models.codecs.variational import VariationalCodec
+from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief, entropy
+from whyworld.models.priors.prior import Drive, Scenario
+from whyworld.models.priors.recurrent_causal import CausalPrior
+from whyworld.models.priors.recurrent_dense import DensePrior
+from whyworld.models.priors.recurrent_prior import Transition
 from whyworld.models.unroll import unroll
-from whyworld.models.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.training.evidence import Evidence
 

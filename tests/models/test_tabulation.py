@@ -6,9 +6,9 @@ import jax
 import numpy as np
 import pytest
 
-from whyworld.models.features import Feature, Features, Shape
-from whyworld.models.sparse import Mechanism
-from whyworld.models.tabulation import Tabulation, slopes_of
+from whyworld.models.priors.features import Feature, Features, Shape
+from whyworld.models.priors.sparse import Mechanism
+from whyworld.models.priors.tabulation import Tabulation, slopes_of
 from whyworld.nn.networks import MLP
 
 LAGS = 4

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from whyworld.data.windows import Series
-from whyworld.models.things.locator import places_in
-from whyworld.models.things.survey import Survey
+from whyworld.models.lenses.things.locator import places_in
+from whyworld.models.lenses.things.survey import Survey
 from whyworld.training.things.drafts import Draft
 from whyworld.training.things.film import Film
 from whyworld.training.things.locating import place_things

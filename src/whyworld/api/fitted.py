@@ -25,9 +25,9 @@ from whyworld.diagnosis.trim import Trim
 from whyworld.evaluation.intervals import Intervals
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
-from whyworld.models.lens import AbstractLens
+from whyworld.models.lenses.lens import AbstractLens
 from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import ModelFileError, OutputError, SettingError
 from whyworld.spec.kinds import unwrapped

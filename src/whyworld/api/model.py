@@ -339,7 +339,7 @@ def fit(
     from whyworld.api.fitting.cluster import joining
     from whyworld.api.fitting.pipeline import fit_model
     from whyworld.api.fitting.regimes import read_labelled, with_regimes
-    from whyworld.training.processes import is_first, together, wait_for_all
+    from whyworld.training.descent.processes import is_first, together, wait_for_all
 
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from whyworld.models.blend import BlendedPrior
-from whyworld.models.codec import AbstractCodec
-from whyworld.models.features import Shape
-from whyworld.models.prior import AbstractPrior, Carry, Drive, Scenario
-from whyworld.models.sparse import SparsePrior
+from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.priors.features import Shape
+from whyworld.models.priors.prior import AbstractPrior, Carry, Drive, Scenario
+from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
 
 

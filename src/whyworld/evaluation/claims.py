@@ -11,7 +11,7 @@ from whyworld.data.windows import Series
 from whyworld.evaluation.recovery import Recovery
 from whyworld.evaluation.truth import NotApplicableError
 from whyworld.models.inference import encode
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
 

@@ -19,18 +19,18 @@ from whyworld.evaluation.independent import (
     true_touches,
 )
 from whyworld.evaluation.truth import Measures, NotApplicableError, truth
-from whyworld.models.autoencoder import Residual
+from whyworld.models.codecs.autoencoder import Residual
 from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.lens import AbstractLens
-from whyworld.models.things.lens import owners_of
+from whyworld.models.lenses.lens import AbstractLens
+from whyworld.models.lenses.things.lens import owners_of
+from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.disentanglement import Disentanglement, disentanglement, interaction_f1
 from whyworld.scores.scalars import Scalars
 from whyworld.spec.scaling import Scaling
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.components import Components
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
-from whyworld.training.loop import Budget
 
 _MOST_TRIPLETS = 2000
 _READER_WIDTH = 96

@@ -9,7 +9,7 @@ from whyworld.data.windows import Series
 from whyworld.evaluation.cases import case_starts, cases_at, model_forecast, persistence
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import encode_frames
-from whyworld.models.lens import AbstractLens, Frames
+from whyworld.models.lenses.lens import AbstractLens, Frames
 from whyworld.models.world_model import WorldModel
 from whyworld.scores.forecasts import hits, pixel_error
 from whyworld.spec.scaling import Scaling

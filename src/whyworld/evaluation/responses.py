@@ -16,9 +16,9 @@ from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
 from whyworld.evaluation.equations import Equation, near_zero, short_equation
 from whyworld.models.inference import encode, touch_chances
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.prior import AbstractPrior, Drive, Scenario
-from whyworld.models.sparse import SparsePrior
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario
+from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.scaling import Scaling

@@ -12,13 +12,13 @@ from whyworld.spec.settings import Settings
 
 if TYPE_CHECKING:
     from whyworld.methods.recipe import Recipe, Task
-    from whyworld.models.codec import AbstractCodec, Code, IdentityCodec, LinearCodec
-    from whyworld.models.gaussian import GaussianBelief
-    from whyworld.models.prior import AbstractPrior, Structure
+    from whyworld.models.codecs.codec import AbstractCodec, Code, IdentityCodec, LinearCodec
+    from whyworld.models.priors.gaussian import GaussianBelief
+    from whyworld.models.priors.prior import AbstractPrior, Structure
     from whyworld.models.world_model import WorldModel
     from whyworld.nn.networks import MLP
+    from whyworld.training.descent.loop import Budget, descend
     from whyworld.training.interactions.pairs import Pairs
-    from whyworld.training.loop import Budget, descend
 
 __all__ = [
     "MLP",
@@ -43,13 +43,13 @@ __all__ = [
 
 _HOMES = {
     "methods.recipe": ("Recipe", "Task"),
-    "models.codec": ("AbstractCodec", "Code", "IdentityCodec", "LinearCodec"),
-    "models.gaussian": ("GaussianBelief",),
-    "models.prior": ("AbstractPrior", "Structure"),
+    "models.codecs.codec": ("AbstractCodec", "Code", "IdentityCodec", "LinearCodec"),
+    "models.priors.gaussian": ("GaussianBelief",),
+    "models.priors.prior": ("AbstractPrior", "Structure"),
     "models.world_model": ("WorldModel",),
     "nn.networks": ("MLP",),
     "training.interactions.pairs": ("Pairs",),
-    "training.loop": ("Budget", "descend"),
+    "training.descent.loop": ("Budget", "descend"),
 }
 
 

@@ -23,13 +23,13 @@ from whyworld.methods.interactions import (
 )
 from whyworld.methods.recipe import Footage, Recipe, Sight, Task, by_components
 from whyworld.methods.things import insist_on_things, try_things
-from whyworld.models.autoencoder import Autoencoder, FlowCodec
-from whyworld.models.codec import AbstractCodec, IdentityCodec
-from whyworld.models.contact import Contact, ContactPrior, with_pushes
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.inference import encode, encode_with
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.prior import AbstractPrior
-from whyworld.models.sparse import SparsePrior
+from whyworld.models.priors.contact import Contact, ContactPrior, with_pushes
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.prior import AbstractPrior
+from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Flow
 from whyworld.spec.errors import SettingError
@@ -37,24 +37,24 @@ from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import note
 from whyworld.spec.settings import Effort
 from whyworld.spec.threads import small_matrices
-from whyworld.training.assembly import assemble
+from whyworld.training.descent.loop import Budget
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.contacts import find_contacts, told_of_pushes
 from whyworld.training.discovery.structure import Search, discover
-from whyworld.training.doubt import measure_doubt
 from whyworld.training.interactions.chart import find_chart
 from whyworld.training.interactions.components import fit_decoder
 from whyworld.training.interactions.pairs import Sample, affine
 from whyworld.training.interactions.screening import switching
 from whyworld.training.interactions.untangling import untangle
-from whyworld.training.loop import Budget
+from whyworld.training.mechanisms.assembly import assemble
+from whyworld.training.mechanisms.doubt import measure_doubt
+from whyworld.training.mechanisms.repair import repair
+from whyworld.training.mechanisms.rollouts import tune_on_rollouts
+from whyworld.training.mechanisms.switching import with_rules
+from whyworld.training.mechanisms.witness import fit_witness
 from whyworld.training.objects.scene import find_objects
-from whyworld.training.repair import repair
-from whyworld.training.rollouts import tune_on_rollouts
-from whyworld.training.switching import with_rules
 from whyworld.training.things.stillness import keeps_moving
 from whyworld.training.unmixing import find_variables
-from whyworld.training.witness import fit_witness
 
 _GATE_STEPS: dict[Effort, int] = {"quick": 2000, "normal": 4000, "thorough": 16_000}
 _STEPS: dict[Effort, int] = {"quick": 500, "normal": 2500, "thorough": 15_000}

@@ -23,8 +23,8 @@ from whyworld.methods.flowing import (
 )
 from whyworld.methods.interactions import adapt, budget, in_reference, with_other_environments
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.codec import AbstractCodec, IdentityCodec
-from whyworld.models.markov import MarkovPrior
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
+from whyworld.models.priors.markov import MarkovPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import warn
@@ -32,9 +32,9 @@ from whyworld.training.baselines.conditions import Conditions
 from whyworld.training.baselines.dms import MaskedPrior
 from whyworld.training.baselines.ivae import AuxiliaryPrior
 from whyworld.training.baselines.leap import RegimePrior
+from whyworld.training.descent.loop import Budget, rates
 from whyworld.training.interactions.pairs import train
 from whyworld.training.interactions.relearning import mechanism_loss
-from whyworld.training.loop import Budget, rates
 
 _MECHANISM_STEPS = 1500
 _ROWS = 20_000

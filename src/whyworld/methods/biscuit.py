@@ -21,7 +21,7 @@ from whyworld.methods.flowing import (
 )
 from whyworld.methods.interactions import InteractionSettings, adapt, conclude, flow_codec
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.codec import IdentityCodec
+from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError
 from whyworld.training.interactions.relaxation import Relaxation, RelaxedPrior

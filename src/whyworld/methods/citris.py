@@ -17,13 +17,13 @@ from whyworld.methods.flowing import (
 )
 from whyworld.methods.interactions import adapt, budget, in_reference, with_other_environments
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.autoencoder import FlowCodec
-from whyworld.models.codec import IdentityCodec
+from whyworld.models.codecs.autoencoder import FlowCodec
+from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
-from whyworld.training.devices import Divisible
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.interactions.pairs import Sample, train
-from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.targets.blocks import Blocks, blocks_loss, linear_gains
 from whyworld.training.targets.disentangling import Classifier, Disentangler, disentangling_loss
 from whyworld.training.targets.revision import revised

@@ -5,11 +5,11 @@ from pydantic import Field
 
 from whyworld.methods.interactions import EFFORT, adapt
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.codec import IdentityCodec
+from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.settings import Settings
-from whyworld.training.devices import Divisible
-from whyworld.training.loop import Budget, descend, rates
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.targets.samples import Explanation, score_loss
 
 _STEPS = 2000

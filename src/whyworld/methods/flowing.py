@@ -17,11 +17,12 @@ from whyworld.methods.interactions import (
     budget,
 )
 from whyworld.methods.recipe import Task
-from whyworld.models.autoencoder import Autoencoder, FlowCodec, Residual
-from whyworld.models.codec import AbstractCodec, IdentityCodec
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, Residual
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.nn.flows import Flow
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import note
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.chart import MOST_LATENTS, count_variables
 from whyworld.training.interactions.compression import compress
 from whyworld.training.interactions.objectives import (
@@ -33,7 +34,6 @@ from whyworld.training.interactions.objectives import (
     flow_loss,
 )
 from whyworld.training.interactions.pairs import Sample, affine, mapped, standardising, train
-from whyworld.training.loop import Budget
 
 FLOW_STEPS = 10_000
 _BARE_FLOW_STEPS = 1500

@@ -8,8 +8,8 @@ from jaxtyping import Bool
 from pydantic import Field
 
 from whyworld.methods.recipe import Task
-from whyworld.models.autoencoder import Autoencoder, FlowCodec
-from whyworld.models.codec import AbstractCodec
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
+from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.inference import encode, encode_with
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.networks import MLP

@@ -22,7 +22,7 @@ from whyworld.methods.flowing import (
 )
 from whyworld.methods.interactions import adapt, budget, in_reference, with_other_environments
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.codec import AbstractCodec, IdentityCodec
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.progress import warn

@@ -11,15 +11,15 @@ from pydantic import Field
 
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.recipe import Task
-from whyworld.models.codec import AbstractCodec, IdentityCodec, LinearCodec
-from whyworld.models.variational import VariationalCodec
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec, LinearCodec
+from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import note
 from whyworld.spec.settings import Effort, Settings
-from whyworld.training.devices import Divisible
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend
 from whyworld.training.evidence import Evidence
-from whyworld.training.loop import Budget, descend
 from whyworld.training.unmixing import find_variables
 
 _STEPS: dict[Effort, int] = {"quick": 300, "normal": 4000, "thorough": 40_000}

@@ -13,17 +13,17 @@ from jaxtyping import Array, PRNGKeyArray
 from whyworld.data.windows import Series, Windows
 from whyworld.methods.published import PublishedSettings, maximise_evidence
 from whyworld.methods.recipe import Footage, Sight, Task
-from whyworld.models.codec import IdentityCodec
-from whyworld.models.convolutional import ConvolutionalCodec, ConvolutionalLens
-from whyworld.models.gaussian import GaussianBelief
-from whyworld.models.lens import pooled, some_frames
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalLens
+from whyworld.models.lenses.lens import pooled, some_frames
+from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.pages import release
 from whyworld.spec.progress import note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort
-from whyworld.training.devices import Divisible
-from whyworld.training.loop import Budget, descend
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend
 from whyworld.training.sharing import shared
 
 _PRETRAINING_STEPS: dict[Effort, int] = {"quick": 300, "normal": 5000, "thorough": 30_000}

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
-from whyworld.models.lens import AbstractLens, Frames
-from whyworld.models.projection import Projection
+from whyworld.models.lenses.lens import AbstractLens, Frames
+from whyworld.models.lenses.projection import Projection
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.kinds import Labelled
 from whyworld.spec.knowledge import Knowledge

@@ -19,10 +19,10 @@ from whyworld.methods.published import (
 )
 from whyworld.methods.published_images import see
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.recurrent_dense import DensePrior
-from whyworld.models.recurrent_prior import Transition
+from whyworld.models.priors.recurrent_dense import DensePrior
+from whyworld.models.priors.recurrent_prior import Transition
 from whyworld.models.world_model import WorldModel
-from whyworld.training.loop import rates
+from whyworld.training.descent.loop import rates
 
 
 def fit(task: Task, settings: PublishedSettings, *, shared: bool) -> WorldModel:

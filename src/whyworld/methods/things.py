@@ -16,10 +16,10 @@ from whyworld.methods.interactions import (
     with_other_environments,
 )
 from whyworld.methods.recipe import Footage, Sight, Task
-from whyworld.models.codec import IdentityCodec
-from whyworld.models.lens import some_frames
-from whyworld.models.things.lens import Reader, Things
-from whyworld.models.things.survey import Survey
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.lenses.lens import some_frames
+from whyworld.models.lenses.things.lens import Reader, Things
+from whyworld.models.lenses.things.survey import Survey
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import bar, note

@@ -17,9 +17,9 @@ from whyworld.methods.published import (
 )
 from whyworld.methods.published_images import see
 from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.recurrent_causal import CausalPrior
+from whyworld.models.priors.recurrent_causal import CausalPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.training.loop import rates
+from whyworld.training.descent.loop import rates
 
 # A gate that shuts before its mechanism has learned to use it rarely opens again, and one that
 # moves too slowly never shuts. So the gates' pace follows the budget.

@@ -7,7 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario, Structure
+from whyworld.models.priors.prior import (
+    AbstractBelief,
+    AbstractPrior,
+    Carry,
+    Drive,
+    Scenario,
+    Structure,
+)
 
 
 class BlendedPrior(AbstractPrior):

@@ -12,9 +12,9 @@ from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.inference import encode
-from whyworld.models.prior import AbstractPrior
-from whyworld.models.sparse import SparsePrior
-from whyworld.models.tabulation import slopes_of
+from whyworld.models.priors.prior import AbstractPrior
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.priors.tabulation import slopes_of
 from whyworld.models.unroll import beliefs_in
 from whyworld.models.world_model import WorldModel
 

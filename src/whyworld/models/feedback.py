@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from whyworld.data.clock import bridge_gaps
 from whyworld.data.windows import Series
-from whyworld.models.prior import AbstractPrior, Drive
+from whyworld.models.priors.prior import AbstractPrior, Drive
 
 
 def as_controller_sees(series: Series) -> Series:

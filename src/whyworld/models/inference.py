@@ -13,11 +13,11 @@ from jaxtyping import Array, Bool, Float
 
 from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mean, refine
 from whyworld.data.windows import Series
-from whyworld.models.codec import AbstractCodec, IdentityCodec
-from whyworld.models.interactions import InteractionPrior
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.lanes import predict
-from whyworld.models.prior import AbstractPrior, Scenario
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.prior import AbstractPrior, Scenario
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.kinds import shortest
 

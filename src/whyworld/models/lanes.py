@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from whyworld.models.contact import ContactPrior
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.markov import MarkovPrior
-from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
-from whyworld.models.sparse import SparsePrior
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.contact import ContactPrior
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.markov import MarkovPrior
+from whyworld.models.priors.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.unroll import advance, beliefs_in
 
 _FRAMES = 1 << 15

@@ -8,29 +8,29 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from whyworld.models.autoencoder import Autoencoder, FlowCodec, Residual
-from whyworld.models.codec import IdentityCodec, LinearCodec
-from whyworld.models.contact import Contact, ContactPrior
-from whyworld.models.convolutional import ConvolutionalCodec, ConvolutionalLens
-from whyworld.models.features import Features
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, Residual
+from whyworld.models.codecs.codec import IdentityCodec, LinearCodec
+from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalLens
+from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.feedback import Pilot
-from whyworld.models.interactions import InteractionPrior, Switch
-from whyworld.models.markov import Law, MarkovPrior
-from whyworld.models.objects import Objects
-from whyworld.models.palette import Palette
-from whyworld.models.projection import Projection
-from whyworld.models.recurrent_causal import CausalPrior
-from whyworld.models.recurrent_dense import DensePrior
-from whyworld.models.recurrent_prior import Transition
-from whyworld.models.sparse import Mechanism, SparsePrior
-from whyworld.models.sprite import Sprite
-from whyworld.models.switching import Rules
-from whyworld.models.targets import Conditional, TargetPrior
-from whyworld.models.things.layer import Landmarks, Layer
-from whyworld.models.things.lens import Reader, Things
-from whyworld.models.things.locator import Locator
-from whyworld.models.things.survey import Survey
-from whyworld.models.variational import VariationalCodec
+from whyworld.models.lenses.objects import Objects
+from whyworld.models.lenses.palette import Palette
+from whyworld.models.lenses.projection import Projection
+from whyworld.models.lenses.sprite import Sprite
+from whyworld.models.lenses.things.layer import Landmarks, Layer
+from whyworld.models.lenses.things.lens import Reader, Things
+from whyworld.models.lenses.things.locator import Locator
+from whyworld.models.lenses.things.survey import Survey
+from whyworld.models.priors.contact import Contact, ContactPrior
+from whyworld.models.priors.features import Features
+from whyworld.models.priors.interactions import InteractionPrior, Switch
+from whyworld.models.priors.markov import Law, MarkovPrior
+from whyworld.models.priors.recurrent_causal import CausalPrior
+from whyworld.models.priors.recurrent_dense import DensePrior
+from whyworld.models.priors.recurrent_prior import Transition
+from whyworld.models.priors.sparse import Mechanism, SparsePrior
+from whyworld.models.priors.switching import Rules
+from whyworld.models.priors.targets import Conditional, TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Bend, Flow, FlowBlock
 from whyworld.nn.networks import MLP, Dense

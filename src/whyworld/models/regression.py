@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.models.student import FREEDOM
+from whyworld.models.priors.student import FREEDOM
 
 _RIDGE = 1e-9
 _DAMPING = 1e-4

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from whyworld.models.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
+from whyworld.models.priors.prior import AbstractBelief, AbstractPrior, Carry, Drive, Scenario
 
 
 def advance(

@@ -15,9 +15,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from whyworld.data.clock import coarsen, refine
 from whyworld.data.windows import Series
-from whyworld.models.codec import IdentityCodec
+from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.inference import Forecast, Opening, as_steps, decode_frames, encode_frames
-from whyworld.models.prior import AbstractPrior, Carry, Drive
+from whyworld.models.priors.prior import AbstractPrior, Carry, Drive
 from whyworld.models.world_model import WorldModel
 
 Steps = Float[np.ndarray, "batch step source"]

@@ -4,9 +4,9 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.models.codec import AbstractCodec
+from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.feedback import Pilot
-from whyworld.models.prior import AbstractPrior
+from whyworld.models.priors.prior import AbstractPrior
 
 
 class WorldModel(eqx.Module):

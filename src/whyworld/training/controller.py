@@ -11,19 +11,19 @@ from jaxtyping import Bool, Float
 from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
-from whyworld.models.codec import IdentityCodec
+from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.feedback import Pilot, as_controller_sees
-from whyworld.models.sparse import SparsePrior
+from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError
 from whyworld.spec.kinds import shortest
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import showing
-from whyworld.training.assembly import assemble
 from whyworld.training.discovery.structure import Discovery, Search, discover
 from whyworld.training.discovery.transitions import transitions, typical_length
-from whyworld.training.doubt import measure_doubt
-from whyworld.training.repair import repair
+from whyworld.training.mechanisms.assembly import assemble
+from whyworld.training.mechanisms.doubt import measure_doubt
+from whyworld.training.mechanisms.repair import repair
 
 _FRAMES = 100_000
 # Higher than the plant's: a false loop would put invented actions into forecasts.

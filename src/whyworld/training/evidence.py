@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.data.windows import Windows
-from whyworld.models.codec import Code, IdentityCodec
-from whyworld.models.gaussian import AbstractAnalyticBelief, GaussianBelief, entropy
-from whyworld.models.prior import Drive
-from whyworld.models.recurrent_prior import AbstractRecurrentPrior
+from whyworld.models.codecs.codec import Code, IdentityCodec
+from whyworld.models.priors.gaussian import AbstractAnalyticBelief, GaussianBelief, entropy
+from whyworld.models.priors.prior import Drive
+from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior
 from whyworld.models.unroll import unroll
 from whyworld.models.world_model import WorldModel
 

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from scipy.stats import kurtosis
 
 from whyworld.data.windows import Series
-from whyworld.models.codec import LinearCodec
+from whyworld.models.codecs.codec import LinearCodec
 from whyworld.models.regression import solve
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import warn

@@ -13,8 +13,8 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import OutputError, SettingError
 from whyworld.storage import provenance
 from whyworld.storage.digests import digest
-from whyworld.training.journal import Journal, keeping
-from whyworld.training.processes import all_agree, is_first, together, value_of_first
+from whyworld.training.descent.journal import Journal, keeping
+from whyworld.training.descent.processes import all_agree, is_first, together, value_of_first
 
 
 def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str, str]:

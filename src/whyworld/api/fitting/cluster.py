@@ -15,7 +15,13 @@ from whyworld.data.long.shares import Company, reading_in
 from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import showing
 from whyworld.spec.silence import STDOUT, silenced
-from whyworld.training.processes import all_agree, fitting_together, is_first, sent, wait_for_all
+from whyworld.training.descent.processes import (
+    all_agree,
+    fitting_together,
+    is_first,
+    sent,
+    wait_for_all,
+)
 
 SLURM = "slurm"
 _OF_SRUN = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")

@@ -13,8 +13,8 @@ from whyworld.data.split import subsample
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.models.inference import encode, touch_chances
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.training.interactions.pairs import Pairs
 

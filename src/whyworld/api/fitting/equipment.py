@@ -21,8 +21,8 @@ from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
 from whyworld.models.effects import effects
 from whyworld.models.inference import encode
-from whyworld.models.lens import AbstractLens
-from whyworld.models.targets import TargetPrior
+from whyworld.models.lenses.lens import AbstractLens
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.schema import Schema

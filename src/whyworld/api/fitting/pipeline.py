@@ -31,8 +31,8 @@ from whyworld.data.long.sample import to_learn_from
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.methods.recipe import Footage, Task
-from whyworld.models.targets import TargetPrior
-from whyworld.models.things.lens import owners_of
+from whyworld.models.lenses.things.lens import owners_of
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 from whyworld.spec.kinds import Labelled

@@ -9,7 +9,7 @@ from whyworld.api.text import listing
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.targets import as_actions, count_targets
 from whyworld.data.trajectories import Trajectories
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.spec.errors import DataError
 from whyworld.spec.scaling import Scaling
 

@@ -7,7 +7,7 @@ import numpy as np
 from whyworld.api.results.prediction import Prediction
 from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Trajectories
-from whyworld.models.lens import AbstractLens
+from whyworld.models.lenses.lens import AbstractLens
 from whyworld.spec.errors import SettingError
 
 _MOST_BYTES = 2 * 2**30

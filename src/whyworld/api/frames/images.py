@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from whyworld.data.trajectories import Trajectories
-from whyworld.models.lens import AbstractLens
+from whyworld.models.lenses.lens import AbstractLens
 from whyworld.spec.progress import bar, showing
 
 _FRAMES_WORTH_A_BAR = 20_000

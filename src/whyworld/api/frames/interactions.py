@@ -19,8 +19,8 @@ from whyworld.api.frames.conversion import (
 )
 from whyworld.api.text import listing
 from whyworld.models.inference import touch_chances
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.things.lens import Things
+from whyworld.models.lenses.things.lens import Things
+from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.unroll import beliefs_in
 from whyworld.spec.errors import SettingError
 

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import chosen, frames_of, single, variables_of
-from whyworld.models.things.lens import Things
+from whyworld.models.lenses.things.lens import Things
 from whyworld.spec.errors import SettingError
 
 _MOST_STEPS = 256

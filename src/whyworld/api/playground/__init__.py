@@ -22,10 +22,10 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.explore.protocol import Question
 from whyworld.models import inference
 from whyworld.models.blend import BlendedPrior
-from whyworld.models.codec import IdentityCodec
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.objects import Objects
-from whyworld.models.things.lens import Things
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.lenses.objects import Objects
+from whyworld.models.lenses.things.lens import Things
+from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.spec.errors import SettingError
 from whyworld.spec.pixels import as_colours
 from whyworld.spec.scaling import Scaling

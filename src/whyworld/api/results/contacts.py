@@ -8,7 +8,7 @@ import numpy as np
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import counted, listing, number, table
-from whyworld.models.contact import ContactPrior
+from whyworld.models.priors.contact import ContactPrior
 
 
 def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:

@@ -20,8 +20,8 @@ from whyworld.data.long.padding import Padded
 from whyworld.data.long.stretches import Piece, Stretch, frames_in, sections_of, taken
 from whyworld.data.trajectories import Trajectories
 from whyworld.models import inference
-from whyworld.models.contact import ContactPrior, contact_chances
-from whyworld.models.interactions import InteractionPrior
+from whyworld.models.priors.contact import ContactPrior, contact_chances
+from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.spec.kinds import Labels
 from whyworld.spec.progress import bar, showing
 from whyworld.storage.files import RESULT_SUFFIXES, PathLike

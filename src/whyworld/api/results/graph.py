@@ -12,7 +12,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.results.contacts import contact_lines, contacts_of, marked
 from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, lines, listing, number, table
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 from whyworld.spec.text import printable

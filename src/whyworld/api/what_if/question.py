@@ -15,8 +15,8 @@ from whyworld.api.recordings import read_with_notes
 from whyworld.api.text import listing
 from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import in_columns
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.spec.paths import expanded
 from whyworld.spec.scaling import Scaling

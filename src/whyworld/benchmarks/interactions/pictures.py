@@ -10,7 +10,7 @@ from whyworld.benchmarks.interactions.identifying import Identified
 from whyworld.benchmarks.suite import Trial
 from whyworld.benchmarks.table import Plan, Table
 from whyworld.benchmarks.workspace import Workspace
-from whyworld.models.lens import some_frames
+from whyworld.models.lenses.lens import some_frames
 from whyworld.report.canvas import WIDE, shown
 from whyworld.report.frames import Sheet, draw_sheet
 from whyworld.spec.pixels import as_views

@@ -14,7 +14,7 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
 
 if TYPE_CHECKING:
-    from whyworld.training.loop import _Stage
+    from whyworld.training.descent.loop import _Stage
 
 
 class _EnoughError(Exception):
@@ -52,7 +52,7 @@ def stages_of(
     labels: Collection[str],
 ) -> dict[str, Steps]:
     """The first of each label that takes a step. The fit stops once it has shown them all."""
-    from whyworld.training.observing import observing
+    from whyworld.training.descent.observing import observing
 
     found: dict[str, Steps] = {}
 

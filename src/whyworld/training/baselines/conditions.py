@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from whyworld.data.windows import Series
-from whyworld.models.interactions import waves
-from whyworld.models.markov import feature_sources
+from whyworld.models.priors.interactions import waves
+from whyworld.models.priors.markov import feature_sources
 
 
 class Conditions(NamedTuple):

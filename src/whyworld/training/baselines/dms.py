@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.models.gaussian import GaussianBelief
-from whyworld.models.markov import floored
+from whyworld.models.priors.gaussian import GaussianBelief
+from whyworld.models.priors.markov import floored
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
 from whyworld.training.baselines.conditions import Conditions

@@ -10,13 +10,13 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.optimize import least_squares
 
-from whyworld.models.gaussian import GaussianBelief
-from whyworld.models.markov import LEAST_LOG_SCALE, Law, MarkovPrior, floored
+from whyworld.models.priors.gaussian import GaussianBelief
+from whyworld.models.priors.markov import LEAST_LOG_SCALE, Law, MarkovPrior, floored
 from whyworld.nn.networks import MLP, Dense
 from whyworld.spec.errors import SettingError
 from whyworld.spec.scaling import Scaling
+from whyworld.training.descent.loop import Budget, rates
 from whyworld.training.interactions.pairs import Pairs, Sample, affine, mapped, standardising, train
-from whyworld.training.loop import Budget, rates
 
 Transition = Callable[[Float[Array, " latent"], Float[Array, " action"]], Float[Array, " latent"]]
 

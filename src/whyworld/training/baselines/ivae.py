@@ -6,8 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.models.gaussian import GaussianBelief
-from whyworld.models.markov import floored
+from whyworld.models.priors.gaussian import GaussianBelief
+from whyworld.models.priors.markov import floored
 from whyworld.nn.networks import MLP
 from whyworld.training.baselines.conditions import Conditions
 

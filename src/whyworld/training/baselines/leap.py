@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import ndtr
 
-from whyworld.models.markov import floored
+from whyworld.models.priors.markov import floored
 from whyworld.nn.flows import BEND_SLOPES, Bend
 from whyworld.nn.networks import MLP
 from whyworld.training.baselines.conditions import Conditions

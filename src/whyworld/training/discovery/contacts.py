@@ -11,16 +11,16 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.data.windows import Series
-from whyworld.models.contact import LAGS, OUTPUTS, READINGS, Contact
-from whyworld.models.features import Feature
+from whyworld.models.priors.contact import LAGS, OUTPUTS, READINGS, Contact
+from whyworld.models.priors.features import Feature
 from whyworld.models.regression import cost, robust_fit, typical_error
 from whyworld.nn.networks import MLP
 from whyworld.spec.knowledge import Knowledge
-from whyworld.training.devices import Divisible
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.discovery.encounters import FEWEST_JOLTS, Axis, encounters, surprises
 from whyworld.training.discovery.equation import Gain
 from whyworld.training.discovery.transitions import Transitions, coarseness, transitions
-from whyworld.training.loop import Budget, descend, rates
 
 _ROWS = 100_000
 _MOST_CELLS = 10_000_000

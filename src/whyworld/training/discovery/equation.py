@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import ndtr
 
-from whyworld.models.features import Feature
+from whyworld.models.priors.features import Feature
 from whyworld.models.regression import Fit, cost, robust_fit, solve
 from whyworld.training.discovery.transitions import Transitions
 

@@ -11,16 +11,16 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import expit
 
-from whyworld.models.features import Feature, Features
+from whyworld.models.priors.features import Feature, Features
+from whyworld.models.priors.student import FREEDOM
 from whyworld.models.regression import robust_fit
-from whyworld.models.student import FREEDOM
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
 from whyworld.spec.threads import side_by_side
-from whyworld.training.devices import Divisible
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.discovery.equation import Equation
 from whyworld.training.discovery.transitions import Transitions
-from whyworld.training.loop import Budget, descend, rates
 
 _BATCH = 384
 _CHUNK = 1000

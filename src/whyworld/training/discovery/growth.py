@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.models.features import Feature
+from whyworld.models.priors.features import Feature
 from whyworld.training.discovery.equation import Equation, Term, columns
 
 MOST_FACTORS = 4

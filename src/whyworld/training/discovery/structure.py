@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.windows import Series
-from whyworld.models.features import Feature, Shape
+from whyworld.models.priors.features import Feature, Shape
 from whyworld.models.regression import cost
 from whyworld.spec.errors import DataError
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.threads import side_by_side
+from whyworld.training.descent.loop import Budget
 from whyworld.training.discovery.changes import change_probabilities
 from whyworld.training.discovery.equation import Equation, Gain, columns
 from whyworld.training.discovery.gating import Gated, learn_gates
@@ -30,7 +31,6 @@ from whyworld.training.discovery.transitions import (
     typical_length,
 )
 from whyworld.training.discovery.vocabulary import frequencies, sign, waves
-from whyworld.training.loop import Budget
 
 _ROWS = 24_000
 _GATED_ROWS = 400_000

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
-from whyworld.models.features import Feature, Features, Shape
+from whyworld.models.priors.features import Feature, Features, Shape
 from whyworld.spec.knowledge import Knowledge
 
 _FEWEST_COMPLETE = 0.25

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.models.features import Feature, Shape
+from whyworld.models.priors.features import Feature, Shape
 from whyworld.models.regression import solve
 from whyworld.training.discovery.equation import Equation
 from whyworld.training.discovery.growth import smallest_gain

@@ -13,11 +13,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.linalg import eigh
 
-from whyworld.models.autoencoder import Residual
-from whyworld.models.interactions import count_waves, waves
+from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.priors.interactions import count_waves, waves
 from whyworld.nn.networks import MLP, Dense
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.pairs import Pairs, Sample, affine, mapped, standardising, train
-from whyworld.training.loop import Budget
 from whyworld.training.sharing import shared
 
 MOST_LATENTS = 64

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.models.autoencoder import Autoencoder, Residual
+from whyworld.models.codecs.autoencoder import Autoencoder, Residual
 from whyworld.nn.networks import Dense
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.pairs import Pairs, Sample, affine, mapped, train
-from whyworld.training.loop import Budget
 
 _ROWS = 50_000
 _MOST_COMPONENTS = 128

@@ -2,9 +2,9 @@
 
 import jax
 
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.objectives import Compressor, compression_loss
 from whyworld.training.interactions.pairs import Sample, train
-from whyworld.training.loop import Budget
 from whyworld.training.sharing import shared
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from whyworld.models.autoencoder import Residual
+from whyworld.models.codecs.autoencoder import Residual
 from whyworld.nn.flows import Flow
 from whyworld.training.interactions.pairs import Pairs, mapped
 from whyworld.training.interactions.untangling import flowed

@@ -13,9 +13,9 @@ from jaxtyping import Array, Float, PyTree
 from whyworld.data.windows import Series, WindowSource
 from whyworld.nn.networks import Dense
 from whyworld.spec.errors import DataError
-from whyworld.training.best import Best, keep_best
-from whyworld.training.devices import Divisible
-from whyworld.training.loop import Budget, Objective, Trained, descend_keeping, diverged
+from whyworld.training.descent.best import Best, keep_best
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, Objective, Trained, descend_keeping, diverged
 
 BATCH = 256
 _MOST_PAIRS = 400_000

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.models.interactions import waves
+from whyworld.models.priors.interactions import waves
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
 from whyworld.training.interactions.untangling import without_state

@@ -9,12 +9,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from whyworld.data.windows import Series
-from whyworld.models.interactions import InteractionPrior
-from whyworld.models.markov import MarkovPrior
-from whyworld.models.targets import TargetPrior
-from whyworld.training.devices import Divisible
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.markov import MarkovPrior
+from whyworld.models.priors.targets import TargetPrior
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend_keeping, rates
 from whyworld.training.interactions.pairs import BATCH, Pairs, mapped
-from whyworld.training.loop import Budget, descend_keeping, rates
 
 Banked = InteractionPrior | MarkovPrior | TargetPrior
 _Best = tuple[PyTree, Float[np.ndarray, "pair latent"]]

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 from scipy.special import expit, ndtr
 
-from whyworld.models.interactions import InteractionPrior, Switch
+from whyworld.models.priors.interactions import InteractionPrior, Switch
 from whyworld.nn.flows import Flow
 from whyworld.nn.networks import MLP, Dense
+from whyworld.training.descent.loop import Budget, rates
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, standardising, train
-from whyworld.training.loop import Budget, rates
 
 _ROWS = 20_000
 _WIDTH = 48

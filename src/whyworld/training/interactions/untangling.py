@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from whyworld.models.interactions import Switch, count_waves, waves
+from whyworld.models.priors.interactions import Switch, count_waves, waves
 from whyworld.nn.flows import Flow
 from whyworld.nn.networks import MLP, Dense
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.directions import guess_unmixing
 from whyworld.training.interactions.likeness import groups
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
-from whyworld.training.loop import Budget
 
 _RATE = 2e-2
 _UNITS = 8

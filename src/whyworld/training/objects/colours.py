@@ -8,8 +8,8 @@ from jaxtyping import Bool, Float
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 
-from whyworld.models.lens import Frames
-from whyworld.models.palette import Palette, Spots, nearest_colours
+from whyworld.models.lenses.lens import Frames
+from whyworld.models.lenses.palette import Palette, Spots, nearest_colours
 
 _LEAST_THRESHOLD = 16
 _MOST_FOREGROUND = 0.4

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
-from whyworld.models.lens import Frames, some_frames
-from whyworld.models.objects import Objects
-from whyworld.models.palette import Palette, Spots, nearest_colours
-from whyworld.models.sprite import Sprite
+from whyworld.models.lenses.lens import Frames, some_frames
+from whyworld.models.lenses.objects import Objects
+from whyworld.models.lenses.palette import Palette, Spots, nearest_colours
+from whyworld.models.lenses.sprite import Sprite
 from whyworld.spec.threads import side_by_side
 from whyworld.training.objects.colours import Track, find_background, find_palette, opacity
 

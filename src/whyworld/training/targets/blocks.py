@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.optimize import linear_sum_assignment
 
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.training.interactions.pairs import Pairs
 from whyworld.training.targets.graphs import Acyclic, Edges, settled, while_learning
 from whyworld.training.targets.mechanisms import Masked

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from whyworld.data.windows import Series
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.training.interactions.pairs import Pairs
 from whyworld.training.links import Links
 

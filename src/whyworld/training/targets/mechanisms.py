@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from whyworld.models.targets import Conditional, gaussian_cost
+from whyworld.models.priors.targets import Conditional, gaussian_cost
 from whyworld.nn.networks import MLP, Dense
 from whyworld.training.interactions.pairs import affine
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.stats import ks_2samp
 
-from whyworld.models.targets import TargetPrior
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.training.targets.graphs import Acyclic, settled, while_learning
 from whyworld.training.targets.mechanisms import Masked
 

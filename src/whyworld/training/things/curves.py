@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.stats import kurtosis
 
-from whyworld.training.devices import Divisible
-from whyworld.training.loop import Budget, descend
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend
 from whyworld.training.things.pieces import Steps
 
 # Few, so that only a blend that runs smoothly along the whole curve does well.

@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from whyworld.data.split import hold_out
 from whyworld.data.windows import Series
-from whyworld.models.lens import Frames
+from whyworld.models.lenses.lens import Frames
 from whyworld.spec.pages import release
 from whyworld.training.interactions.pairs import Pairs, Sample
 

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from whyworld.models.interactions import waves
+from whyworld.models.priors.interactions import waves
 from whyworld.nn.networks import MLP
-from whyworld.training.devices import Divisible
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.interactions.pairs import mapped
-from whyworld.training.loop import Budget, descend, rates
 
 # Splitting explains 0.64 of a Gaussian's variance, and 0.75 of a uniform's.
 TWO_LEVELS = 0.85

@@ -8,8 +8,14 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg import block_diag
 
 from whyworld.data.windows import Series
-from whyworld.models.things.locator import LEVELS, Locator, own_pixels, pictures_in, places_in
-from whyworld.models.things.survey import Odd, Survey, differs, small_views
+from whyworld.models.lenses.things.locator import (
+    LEVELS,
+    Locator,
+    own_pixels,
+    pictures_in,
+    places_in,
+)
+from whyworld.models.lenses.things.survey import Odd, Survey, differs, small_views
 from whyworld.nn.networks import Dense
 from whyworld.training.interactions.pairs import affine
 from whyworld.training.things.drafts import Draft, told

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.linalg import solve
 
-from whyworld.models.lens import Frames, pooled
-from whyworld.models.things.layer import Landmarks, Layer
-from whyworld.models.things.lens import DRAWN_SIDE
+from whyworld.models.lenses.lens import Frames, pooled
+from whyworld.models.lenses.things.layer import Landmarks, Layer
+from whyworld.models.lenses.things.lens import DRAWN_SIDE
 from whyworld.spec.pages import release
 
 _ON_A_LINE = 8

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.nn.networks import MLP
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.pairs import Pairs, Sample, mapped, train
-from whyworld.training.loop import Budget
 
 _WIDTH = 128
 _ROWS = 30_000

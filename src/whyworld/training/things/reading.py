@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from whyworld.models.autoencoder import Residual
-from whyworld.models.things.lens import Reader
+from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.lenses.things.lens import Reader
 from whyworld.nn.networks import MLP, Dense
-from whyworld.training.devices import Divisible
+from whyworld.training.descent.devices import Divisible
+from whyworld.training.descent.loop import Budget, descend
 from whyworld.training.interactions.pairs import Pairs, affine, mapped, standardising
-from whyworld.training.loop import Budget, descend
 from whyworld.training.things.drafts import Draft
 from whyworld.training.things.jumps import TWO_LEVELS, split_in_two
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyworld.data.windows import Series
-from whyworld.models.lens import Frames, pooled
-from whyworld.models.objects import Objects
+from whyworld.models.lenses.lens import Frames, pooled
+from whyworld.models.lenses.objects import Objects
 from whyworld.spec.pages import release
 from whyworld.training.things.jumps import jumpy
 

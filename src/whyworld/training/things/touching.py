@@ -8,10 +8,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import expit
 from scipy.stats import rankdata, skew
 
-from whyworld.models.interactions import is_place, waves
+from whyworld.models.priors.interactions import is_place, waves
 from whyworld.nn.networks import MLP
+from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.pairs import Pairs, Sample, train
-from whyworld.training.loop import Budget
 
 _WIDTH = 64
 _BATCH = 512

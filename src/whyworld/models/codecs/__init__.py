@@ -1,0 +1,1 @@
+"""From one frame's numbers to variables, and back."""

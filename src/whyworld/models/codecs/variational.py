@@ -1,0 +1,55 @@
+"""The variational codec of VCD and RSSM for vector observations (VCD, Appendix B.2)."""
+
+import math
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.models.codecs.codec import AbstractCodec, Code, LinearCodec
+from whyworld.nn.networks import MLP
+
+_WIDTHS = (64, 64)
+
+
+class VariationalCodec(AbstractCodec):
+    """An MLP each way, and a learned variance per latent."""
+
+    encoder: MLP
+    decoder: MLP
+    log_variance: Float[Array, " latent"]
+    linear: LinearCodec | None
+    """A path beside each MLP, which carries a warm start."""
+
+    @classmethod
+    def create(cls, observations: int, latents: int, variance: float, *, key: PRNGKeyArray) -> Self:
+        encoder_key, decoder_key = jax.random.split(key)
+        return cls(
+            MLP.create((observations, *_WIDTHS, latents), key=encoder_key),
+            MLP.create((latents, *_WIDTHS, observations), key=decoder_key),
+            jnp.full(latents, math.log(variance), jnp.float32),
+            None,
+        )
+
+    @classmethod
+    def around(cls, linear: LinearCodec, variance: float, *, key: PRNGKeyArray) -> Self:
+        """A codec that starts out as `linear`, and is free to leave it."""
+        observations, latents = linear.unmixing.shape
+        cold = cls.create(observations, latents, variance, key=key)
+        return cls(_silenced(cold.encoder), _silenced(cold.decoder), cold.log_variance, linear)
+
+    def encode(self, frame: Float[Array, "*batch observation"]) -> Code:
+        mean = self.encoder(frame)
+        if self.linear is not None:
+            mean += self.linear.encode(frame).mean
+        return Code(mean, jnp.broadcast_to(jnp.exp(self.log_variance), mean.shape))
+
+    def decode(self, z: Float[Array, "*batch latent"]) -> Float[Array, "*batch observation"]:
+        frame = self.decoder(z)
+        return frame if self.linear is None else frame + self.linear.decode(z)
+
+
+def _silenced(network: MLP) -> MLP:
+    return eqx.tree_at(lambda n: n.layers[-1].weight, network, replace_fn=jnp.zeros_like)

@@ -1,0 +1,1 @@
+"""How variables move, and the beliefs in which that is said."""

@@ -1,0 +1,204 @@
+"""Edges that depend on the state: two bodies act on each other only while they touch."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from whyworld.data.clock import Coarse, bridge_gaps, coarsen
+from whyworld.data.windows import Series
+from whyworld.models.priors.prior import (
+    AbstractBelief,
+    AbstractPrior,
+    Carry,
+    Drive,
+    Scenario,
+    Structure,
+)
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.nn.networks import MLP
+
+LAGS = 3
+"""Steps that a contact reads. In two, a hard bounce looks like a slow approach."""
+READINGS = 6
+OUTPUTS = 6
+_FAR = 4.0
+_ONSET = 0.05
+_ROWS_PER_CALL = 1 << 12
+
+
+class Contact(eqx.Module):
+    """Two bodies, and the gap between them. Stacked along a first axis, a bank of them.
+
+    The gap is a vector, scaled so that they touch where its length is below 1.
+    """
+
+    sides: Int[Array, "*bank axis 2"]
+    """Per axis, the variable of each body. An axis with no weights is padding."""
+    weights: Float[Array, "*bank axis 2"]
+    offsets: Float[Array, "*bank axis"]
+    pace: Float[Array, "*bank"]
+    """How far the gap typically moves in a step, near a contact."""
+    sharpness: Float[Array, "*bank"]
+    """The log of how fast the chance of contact rises with the overlap."""
+    network: MLP
+    shares: Float[Array, "*bank latent axis"]
+    """Of a push on the gap, what each variable takes."""
+    confidence: Float[Array, "*bank"]
+    activity: Float[Array, "*bank"]
+    """The share of the fitted steps in which it is active."""
+
+    def along(self, values: Float[Array, "*batch latent"]) -> Float[Array, "*batch axis"]:
+        return jnp.sum(values[..., self.sides] * self.weights, axis=-1)
+
+    def overlaps(self, past: Float[Array, "lag latent"]) -> Float[Array, " 2"]:
+        """How deep the bodies get if they keep their speed: in the coming step, and in the last."""
+        gaps = self.along(past) + self.offsets
+        moves = gaps[:-1] - gaps[1:]
+        when = -jnp.sum(gaps[:-1] * moves, axis=1) / _length(moves) ** 2
+        return (1 - _length(gaps[:-1] + when.clip(0, 1)[:, None] * moves)) / self.pace
+
+    def chance(self, overlap: Float[Array, ""]) -> Float[Array, ""]:
+        return jax.nn.sigmoid(jnp.exp(self.sharpness) * overlap)
+
+    def push(self, past: Float[Array, "lag latent"]) -> Float[Array, " axis"]:
+        """What the contact adds to the next gap. Exactly zero while the bodies are apart.
+
+        The network reads only lengths, so a bounce in one direction teaches all the others.
+        """
+        gaps, overlaps = self.along(past) + self.offsets, self.overlaps(past)
+        moves = (gaps[:-1] - gaps[1:]) / self.pace
+        readings = jnp.hstack([overlaps, (1 - _length(gaps)) / self.pace, _length(moves[0])])
+        coming, last = overlaps.clip(0, _FAR)
+        # A push grows with the overlap, but a bounce that is over has changed the whole speed.
+        gates = jnp.array([coming, jnp.tanh(last / _ONSET)])
+        sizes = gates[:, None] * self.network(readings.clip(-_FAR, _FAR)).reshape(2, -1)
+        directions = jnp.vstack([gaps[0], moves]).clip(-_FAR, _FAR)
+        return self.pace * jnp.sum(sizes.sum(axis=0)[:, None] * directions, axis=0)
+
+    def pushes(self, past: Float[Array, "lag latent"]) -> Float[Array, " latent"]:
+        """Of a bank: the sum of what its contacts do to each variable."""
+        each = jax.vmap(lambda one: jnp.sum(one.shares * one.push(past), axis=1))(self)
+        # In units of the variable's typical push, which suits the networks that read it.
+        units = jnp.max(jnp.abs(self.shares) * self.pace[:, None, None], axis=(0, 2))
+        return each.sum(axis=0) / jnp.where(units > 0, units, 1)
+
+    def chances(self, past: Float[Array, "lag latent"]) -> Float[Array, " bank"]:
+        """Of a bank: that each contact is active between this step and the next."""
+        return jax.vmap(lambda one: one.chance(one.overlaps(past)[0]))(self)
+
+    def edges(self) -> Bool[Array, "bank latent cause"]:
+        """Of a bank: from the variables that make each gap to those that it pushes."""
+        used = (self.sides[..., None] == jnp.arange(self.shares.shape[1])) & (
+            self.weights[..., None] != 0
+        )
+        return (self.shares != 0).any(axis=2)[:, :, None] & used.any(axis=(1, 2))[:, None]
+
+
+def _length(vectors: Float[Array, "*batch axis"]) -> Float[Array, "*batch"]:
+    return jnp.sqrt(jnp.sum(vectors**2, axis=-1) + 1e-12)
+
+
+class _Carry(NamedTuple):
+    inner: Carry
+    past: Float[Array, "lag latent"]
+    fresh: Bool[Array, ""]
+
+
+class ContactPrior(AbstractPrior):
+    """Mechanisms with one more input each: the push of their variable's contacts.
+
+    To the `inner` prior the pushes are further actions, so it learns how hard each acts in each
+    environment as it does for any other cause.
+    """
+
+    inner: SparsePrior
+    contacts: Contact
+
+    @property
+    def latents(self) -> int:
+        return self.inner.latents
+
+    @property
+    def memory(self) -> int:
+        return self.inner.memory + LAGS - 1
+
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+        past = jnp.zeros((LAGS, self.latents))
+        return _Carry(self.inner.start(scenario, key=key), past, jnp.array(True))
+
+    def step(
+        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_Carry, AbstractBelief]:
+        past = jnp.where(carry.fresh, z[None], jnp.vstack([z, carry.past[:-1]]))
+        drive = drive._replace(action=jnp.hstack([drive.action, self.contacts.pushes(past)]))
+        inner, belief = self.inner.step(carry.inner, z, drive)
+        return _Carry(inner, past, jnp.array(False)), belief
+
+    def angles(self) -> Float[np.ndarray, " source"] | None:
+        periods = self.inner.angles()
+        return None if periods is None else periods[: -self.latents]
+
+    def lasting_edges(self) -> Float[Array, "latent source"]:
+        """Those that hold with or without contact."""
+        return self.inner.edges[:, : -self.latents]
+
+    def structure(self) -> Structure:
+        inner, own = self.inner, slice(-self.latents)
+        actions = ((0, 0), (0, inner.edges.shape[1] - 2 * self.latents))
+        each = jnp.pad(self.contacts.edges(), ((0, 0), *actions))
+        confidence = (each * self.contacts.confidence[:, None, None]).max(axis=0)
+        return Structure(
+            jnp.maximum(self.lasting_edges(), each.any(axis=0)),
+            inner.changes,
+            inner.delays[:, own],
+            jnp.where(self.lasting_edges() > 0.5, inner.confidence[:, own], confidence),
+        )
+
+
+def with_pushes(contacts: Contact | None, series: list[Series], clock: int) -> list[Series]:
+    """The recordings as the inner prior sees them."""
+    if contacts is None or not series:
+        return series
+    coarse = [coarsen(one, clock) for one in series]
+    return [
+        Coarse(one.values, np.hstack([one.actions, pushes]), one.environment)
+        for one, pushes in zip(coarse, _by_step(contacts, coarse, clock)[0], strict=True)
+    ]
+
+
+def contact_chances(
+    contacts: Contact, series: list[Series], clock: int
+) -> list[Float[np.ndarray, "time-1 bank"]]:
+    """Per episode, from each frame to the next. NaN until the first whole step has been seen."""
+    chances = _by_step(contacts, [coarsen(one, clock) for one in series], clock)[1]
+    results = [np.full((len(one.values), len(contacts.pace)), np.nan) for one in series]
+    for result, own, one in zip(results, chances, series, strict=True):
+        result[clock - 1 :] = own
+        unknown = np.isnan(one.values)[:, np.asarray(contacts.sides)]
+        result[(unknown & np.asarray(contacts.weights != 0)).any(axis=(2, 3))] = np.nan
+    return [result[:-1] for result in results]
+
+
+def _by_step(contacts: Contact, coarse: list[Series], clock: int) -> list[list[np.ndarray]]:
+    """The pushes of each episode, and its chances of contact."""
+    sizes = np.array([len(one.values) for one in coarse])
+    values = np.nan_to_num(np.concatenate([bridge_gaps(one.values) for one in coarse]))
+    firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.maximum(np.arange(len(values))[:, None] - clock * np.arange(LAGS), firsts[:, None])
+    pasts = np.pad(values[rows], ((0, _ROWS_PER_CALL - len(rows) % _ROWS_PER_CALL), (0, 0), (0, 0)))
+    parts = [_read(contacts, part) for part in np.split(pasts, len(pasts) // _ROWS_PER_CALL)]
+    return [
+        np.split(np.concatenate(some, dtype=np.float64), np.cumsum(sizes))[:-1]
+        for some in zip(*parts, strict=True)
+    ]
+
+
+@eqx.filter_jit
+def _read(contacts: Contact, pasts: Float[np.ndarray, "row lag latent"]) -> tuple[Array, Array]:
+    return jax.vmap(lambda past: (contacts.pushes(past), contacts.chances(past)))(
+        jnp.asarray(pasts)
+    )

@@ -1,0 +1,78 @@
+"""What the priors of VCD and RSSM share: the transition network and the whole-window contract."""
+
+import abc
+from collections.abc import Sequence
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.models.priors.gaussian import AbstractAnalyticBelief, GaussianBelief
+from whyworld.models.priors.prior import AbstractPrior
+from whyworld.nn.networks import MLP
+from whyworld.nn.recurrent import GRU
+from whyworld.nn.stacks import run_stack
+
+WARM_UP = 10
+"""Frames that an empty recurrent state needs to pick up velocities from noisy codes."""
+
+
+class Transition(eqx.Module):
+    """A GRU, and an MLP from its state to a Gaussian (VCD, Eq. 9 and Appendix B.2)."""
+
+    gru: GRU
+    head: MLP
+    least_variance: float = eqx.field(static=True)
+
+    @classmethod
+    def create(
+        cls, inputs: int, outputs: int, hidden: int, least_variance: float, *, key: PRNGKeyArray
+    ) -> Self:
+        gru_key, head_key = jax.random.split(key)
+        # Latents spread over several units, which at full gain would saturate the gates.
+        gru = GRU.create(inputs, hidden, key=gru_key, gain=0.3)
+        head = MLP.create((hidden, hidden, hidden, 2 * outputs), key=head_key)
+        return cls(gru, head, least_variance)
+
+    def step(
+        self, hidden: Float[Array, " hidden"], x: Float[Array, " input"]
+    ) -> tuple[Float[Array, " hidden"], GaussianBelief]:
+        hidden = self.gru.step(hidden, x)
+        return hidden, self._belief(self.head(hidden))
+
+    def run(self, x: Float[Array, "stack time window input"]) -> GaussianBelief:
+        """For a stack of transitions, the belief after each input, with the same leading axes."""
+        return self._belief(run_stack(self.head, self.gru.run(x)))
+
+    def _belief(self, outputs: Float[Array, "*batch 2*output"]) -> GaussianBelief:
+        centre, excess = jnp.split(outputs, 2, axis=-1)
+        # A soft floor: a clipped variance would get no gradient to rise again.
+        return GaussianBelief(centre, self.least_variance + jax.nn.softplus(excess))
+
+
+def stacked(transitions: Sequence[Transition]) -> Transition:
+    """One transition with a new first axis, to `run` or to `vmap` over."""
+    return jax.tree.map(lambda *parts: jnp.stack(parts), *transitions)
+
+
+class AbstractRecurrentPrior(AbstractPrior):
+    """A prior that can also follow whole windows at once, when no input is missing."""
+
+    @property
+    def memory(self) -> int:
+        return WARM_UP
+
+    @abc.abstractmethod
+    def follow(
+        self,
+        environments: tuple[int, ...],
+        inputs: Float[Array, "group window time source"],
+        keys: PRNGKeyArray,
+    ) -> AbstractAnalyticBelief:
+        """What `unroll` gives for each window, with axes (group, window, time, latent).
+
+        `environments` has one entry per group, in rising order. `inputs` are the latents, then
+        the actions. `keys` holds what `start` would be given, per group and window.
+        """

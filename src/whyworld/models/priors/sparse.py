@@ -1,0 +1,148 @@
+"""A prior whose mechanisms read only their parents: a short equation plus a small network."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from whyworld.models.priors.features import Features
+from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
+from whyworld.models.priors.student import StudentBelief
+from whyworld.models.priors.switching import Rules
+from whyworld.nn.networks import MLP
+from whyworld.spec.kinds import whole_turns
+
+
+class Mechanism(eqx.Module):
+    """One variable's law. Stacked along a first axis, a bank of them."""
+
+    features: Features
+    bounds: Float[Array, "*bank 2 feature"]
+    """Products and the network hold each feature within these, so only lines extrapolate."""
+    factors: Int[Array, "*bank product factor"]
+    """Indices into the features. One past the last stands for the number 1."""
+    coefficients: Float[Array, "*bank 1+feature+product"]
+    network: MLP
+    """Gives a correction, and the log of how much larger than is typical an error will be."""
+    heard: Float[Array, "*bank feature"]
+    """1 for the features that the network reads."""
+    unit: Float[Array, "*bank"]
+    """Of the network's output."""
+    scale: Float[Array, "*bank"]
+    """Of a typical error."""
+    floor: Float[Array, "*bank"]
+    """Errors below this are not worth explaining."""
+    leverage: Float[Array, "*bank 1+feature+product 1+feature+product"]
+    """Maps the basis to a vector whose squared length is 1 on average over the fitted data."""
+
+    def _read(
+        self, history: Float[Array, "lag source"]
+    ) -> tuple[Float[Array, " feature"], Float[Array, " feature"]]:
+        """The features, and the same held within their bounds."""
+        readings = self.features.shaped(self.features.read(history))
+        held = jnp.where(readings < self.bounds[0], self.bounds[0], readings)
+        return readings, jnp.where(readings > self.bounds[1], self.bounds[1], held)
+
+    def parts(
+        self, history: Float[Array, "lag source"]
+    ) -> tuple[Float[Array, " feature"], Float[Array, " product"], Float[Array, ""]]:
+        """The features, the products, and the network's share."""
+        readings, held = self._read(history)
+        products = jnp.ones(len(self.factors))
+        for factor in self.factors.T:
+            picked = jnp.dot(jax.nn.one_hot(factor, len(held)), held, precision="highest")
+            products *= picked + (factor == len(held))
+        return readings, products, self.unit * self.network(held * self.heard)[0]
+
+    def basis(self, history: Float[Array, "lag source"]) -> Float[Array, " 1+feature+product+1"]:
+        """What the coefficients multiply, and last the network's share."""
+        return jnp.hstack([1.0, *self.parts(history)])
+
+    def spread(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        """The error that the fitted data showed in such a state."""
+        return widened(self.scale, self.floor, self.network(self._read(history)[1] * self.heard)[1])
+
+    def doubt(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        """The error to expect here. A fitted curve is worse where it saw little."""
+        novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
+        return self.spread(history) * jnp.sqrt((1 + novelty) / 2)
+
+    def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        readings, products, correction = self.parts(history)
+        intercept, slopes, weights = jnp.split(self.coefficients, [1, 1 + len(readings)])
+        terms = jnp.sum(slopes * readings) + jnp.sum(weights * products)
+        return intercept[0] + terms + correction
+
+
+def widened(scale: ArrayLike, floor: ArrayLike, log_widening: Array) -> Array:
+    return jnp.maximum(jnp.subtract(scale, floor), 0) * jnp.exp(log_widening.clip(-10, 10)) + floor
+
+
+class _Carry(NamedTuple):
+    mechanisms: Mechanism
+    history: Float[Array, "lag source"]
+    fresh: Bool[Array, ""]
+
+
+class SparsePrior(AbstractPrior):
+    bank: Mechanism
+    owners: Int[Array, "environment latent"]
+    """Which of the bank each variable follows. Unchanged variables share the reference's."""
+    edges: Float[Array, "latent source"]
+    confidence: Float[Array, "latent source"]
+    changes: Float[Array, "environment latent"]
+    delays: Int[Array, "latent source"]
+    limits: Float[Array, "2 latent"]
+    """Far outside the data. They only keep a long forecast finite."""
+    depth: int = eqx.field(static=True)
+    periods: Float[Array, " source"] | None = None
+    """Of the angles, and 0 for the rest. Mechanisms never see how many turns one has made."""
+    rules: Rules | None = None
+    """Where one holds, it decides a label in place of that column's mechanisms."""
+
+    @property
+    def latents(self) -> int:
+        return self.owners.shape[1]
+
+    @property
+    def memory(self) -> int:
+        return self.depth
+
+    def mechanisms(self, scenario: Scenario) -> Mechanism:
+        chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
+        return jax.tree.map(lambda part: part[chosen], self.bank)
+
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+        history = jnp.zeros((self.depth, self.edges.shape[1]))
+        return _Carry(self.mechanisms(scenario), history, jnp.array(True))
+
+    def resume(self, scenario: Scenario, past: Float[Array, "depth source"]) -> _Carry:
+        """The carry just before the last of these steps, without the cost of predicting each."""
+        history = jnp.roll(past[::-1], -1, axis=0)
+        return _Carry(self.mechanisms(scenario), history, jnp.array(False))
+
+    def step(
+        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_Carry, StudentBelief]:
+        now = jnp.concatenate([z, drive.action])[None]
+        history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
+        turns = jnp.zeros_like(z)
+        if self.periods is not None:
+            turns = whole_turns(now[0], self.periods)[: len(z)]
+            moves = jnp.diff(history, axis=0, prepend=0)
+            history, z = history - whole_turns(moves, self.periods).cumsum(axis=0), z - turns
+        mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
+        mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
+        mean = mean if self.rules is None else self.rules(history[0], mean)
+        scale = jax.vmap(lambda mechanism: mechanism.doubt(history))(carry.mechanisms)
+        belief = StudentBelief(mean + turns, scale)
+        return _Carry(carry.mechanisms, history, jnp.array(False)), belief
+
+    def angles(self) -> Float[np.ndarray, " source"] | None:
+        return None if self.periods is None else np.asarray(self.periods, float)
+
+    def structure(self) -> Structure:
+        return Structure(self.edges, self.changes, self.delays, self.confidence)

@@ -1,0 +1,1 @@
+"""With the graph found: building, tuning and repairing the sparse prior's mechanisms."""
