@@ -62,15 +62,19 @@ def test_a_drift_is_told_from_a_step(model):
 
 
 def test_an_effect_is_sized_by_the_mechanism_though_the_last_step_predicts_it_as_well():
-    def cart(seed, gain):
+    def cart(seed, gain, kept=0.95):
         smooth = gaussian_filter1d(np.random.default_rng(seed).normal(size=3000), 15)
         push = smooth / smooth.std()
-        speed = lfilter([0, 0.1 * gain], [1, -0.95], push)
+        speed = lfilter([0, 0.1 * gain], [1, -kept], push)
         noise = 0.002 * np.random.default_rng(seed + 9).normal(size=3000)
         return pd.DataFrame({"speed": speed + lfilter([1], [1, -0.95], noise), "u": push})
 
-    (found,) = fit(cart(0, 1), actions="u").diagnose(cart(1, 0.8)).mechanisms
+    model = fit(cart(0, 1), actions="u")
+    (found,) = model.diagnose(cart(1, 0.8)).mechanisms
     assert found["input"] == "u" and found["effect"] == pytest.approx(-0.2, abs=0.04)
+    # Two fifths more drag is no "2% less".
+    (found,) = model.diagnose(cart(1, 1, kept=0.93)).mechanisms
+    assert found["changed"] and found["input"] == "speed" and found["effect"] is None
 
 
 def test_a_long_run_that_dwells_where_the_fit_saw_little_is_healthy_until_it_is_not():

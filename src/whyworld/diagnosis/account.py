@@ -18,6 +18,7 @@ _MOST_PHASES = 4
 _BINS = 48
 _CLEAR_RAMP = 15.0
 _CLEAR_INPUT = 12.0
+_LEAST_OWN_EFFECT = 0.05
 _LARGEST_EFFECT = 20.0
 
 
@@ -223,10 +224,11 @@ def explain(
     effects = {}
     for reading, change in zip(chosen[1:], regress(chosen)[0][1:], strict=True):
         slope = slopes[latent, reading]
-        told = readers.kind[latent, reading] == Kind.VALUE and abs(change) < _LARGEST_EFFECT * abs(
-            slope
-        )
         source = int(readers.source[latent, reading])
+        # A variable's slope on itself is mostly its staying put, which dwarfs any real change.
+        least = _LEAST_OWN_EFFECT * (source == latent)
+        sizeable = least * abs(slope) <= abs(change) < _LARGEST_EFFECT * abs(slope)
+        told = readers.kind[latent, reading] == Kind.VALUE and sizeable
         if told or source not in effects:
             effects[source] = float(change / slope) if told else np.nan
     size = float(np.sqrt(shift + louder) * np.median(scales))

@@ -61,7 +61,7 @@ class Examiner(NamedTuple):
         inputs, effects = np.zeros(latents + len(self.zeros)), {}
         for latent in np.argsort(plant.scores):
             account = plant.accounts[latent]
-            effects |= account.effects
+            effects |= {source: x for source, x in account.effects.items() if np.isfinite(x)}
             for source, share in account.shares.items():
                 inputs[source] += plant.scores[latent] * share
 
