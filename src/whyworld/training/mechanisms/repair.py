@@ -28,6 +28,7 @@ _BOLDNESS = (1.0, 8.0, 64.0)
 # Within one recording a bolder change always looks a little better, so it must win clearly.
 _BOLDER_GAIN = 0.5
 _DRIFT_ALLOWANCE = 2.0
+_SILENT = 0.05
 
 
 def repair(
@@ -117,6 +118,9 @@ def _moves(
     reads[:, 1 + count : -1] = (np.asarray(old.factors) == np.arange(count)[:, None, None]).any(-1)
 
     step = np.std(basis @ effects) + old.scale
+    # A network that is mostly silent holds what is rare, such as bounces. A robust fit takes
+    # those for outliers, and would scale it away to be rid of its murmur.
+    effects[-1] = np.median(np.abs(basis[:, -1])) >= _SILENT * abs(old.unit)
     lines = np.eye(len(effects))[
         np.r_[0, 1 + np.flatnonzero(live & (features.shape != Shape.CHANGE))]
     ]
