@@ -25,6 +25,8 @@ from whyworld.training.mechanisms.doubt import measure_doubt
 
 _LESSONS = 250_000
 _BATCH = 256
+# Narrower networks, which do for forecasts, miss three times as many changes.
+_WIDTH = 64
 _UNIT = 4.0
 _FULL_BUDGET_BANK = 6
 
@@ -44,7 +46,7 @@ def fit_witness(
     if clock > 1 or not curved.any():
         return None
     series = discovery.shortcuts.blurred(series)
-    prior = assemble(discovery, series, clock=clock, width=width, seed=seed, witness=True)
+    prior = assemble(discovery, series, clock=clock, width=width or _WIDTH, seed=seed, witness=True)
     prior = measure_doubt(prior, series, clock=clock)
     lessons = Lessons.of(prior, series, curved, clock=clock, rows=_LESSONS, seed=seed)
     units, scales, floors = map(np.array, (prior.bank.unit, prior.bank.scale, prior.bank.floor))
