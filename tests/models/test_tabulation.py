@@ -52,3 +52,12 @@ def test_the_host_gives_the_basis_the_mean_and_the_slopes_of_the_compiled_mechan
     np.testing.assert_allclose(table.basis(), basis, atol=1e-4)
     np.testing.assert_allclose(table.equation() + table.correction(), mean, atol=1e-4)
     np.testing.assert_allclose(slopes_of(bank, 1, history), slopes, atol=1e-3)
+
+
+def test_many_mechanisms_on_many_rows_give_what_each_gives_alone():
+    random = np.random.default_rng(0)
+    one, history = mechanism(3, random), random.normal(size=(256, LAGS, 3))
+    bank = jax.tree.map(lambda part: np.stack([part] * 500), one)
+    means = jax.jit(jax.vmap(jax.vmap(Mechanism.__call__, (0, None)), (None, 0)))(bank, history)
+    table = Tabulation.of(bank, 0, history)
+    assert np.abs(means.T - table.equation() - table.correction()).max() < 1e-4

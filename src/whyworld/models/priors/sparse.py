@@ -1,5 +1,6 @@
 """A prior whose mechanisms read only their parents: a short equation plus a small network."""
 
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -73,8 +74,9 @@ class Mechanism(eqx.Module):
     def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         readings, products, correction = self.parts(history)
         intercept, slopes, weights = jnp.split(self.coefficients, [1, 1 + len(readings)])
-        terms = jnp.sum(slopes * readings) + jnp.sum(weights * products)
-        return intercept[0] + terms + correction
+        # As sums of products, jaxlib 0.10 fuses these wrongly on a CPU past 32,768 means at once.
+        dot = partial(jnp.dot, precision="highest")
+        return intercept[0] + dot(slopes, readings) + dot(weights, products) + correction
 
 
 def widened(scale: ArrayLike, floor: ArrayLike, log_widening: Array) -> Array:
