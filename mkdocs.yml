@@ -42,6 +42,7 @@ nav:
   - Measured:
       - benchmarks.md
       - comparison.md
+      - speed.md
       - scale.md
   - Going further:
       - reference.md

@@ -1,5 +1,6 @@
 """Parse and print."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from whyworld.spec.silence import STDOUT, discard
 from whyworld.storage.files import NO_ROOM
 
 _USER_MISTAKE = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 for verb in (watch, report, compare, explore):
     app.command()(verb)
@@ -23,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot encode is no reason to lose the result.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # JAX keeps millions of objects for good, which the collector would walk again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         try:
             app(arguments, prog_name="whyworld")

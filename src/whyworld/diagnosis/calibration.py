@@ -42,10 +42,11 @@ def calibrate(
 ) -> Calibration:
     readers = Readers.of(model, same_row)
     frames = affordable_frames(readers) // 2
+    others = max(one.environment for one in training)
 
     def measure(environment: int) -> tuple[Baseline, Limits]:
         # Nearly every diagnosis is against the reference.
-        most = frames if environment == 0 else frames // 3
+        most = frames if environment == 0 else frames // min(max(others, 3), 5)
         seen, unseen = (
             subsample([one for one in part if one.environment == environment], most)
             for part in (training, held_out)
@@ -55,8 +56,7 @@ def calibrate(
         baseline = _with_gains(Baseline.of(steps), model, readers, seen)
         return baseline, Limits.of(baseline.residuals(steps), fitted, model.clock)
 
-    environments = range(max(one.environment for one in training) + 1)
-    return Calibration(readers, *zip(*side_by_side(measure, environments), strict=True))
+    return Calibration(readers, *zip(*side_by_side(measure, range(1 + others)), strict=True))
 
 
 def _with_gains(
