@@ -24,7 +24,7 @@ from rig import recording
 import whyworld
 from whyworld import benchmarks, catalogue, extend
 from whyworld.api.demo import Demo
-from whyworld.api.fitted import KINDS
+from whyworld.api.fitted import LAYOUTS
 from whyworld.api.manifest import Manifest
 from whyworld.api.scoring.arrays import Scores
 from whyworld.benchmarks.table import Table
@@ -138,8 +138,8 @@ def routes():
 
 
 def model_file():
-    for name, kind in KINDS.items():
-        yield from ((f"saved {name}", one.name) for one in dataclasses.fields(kind))
+    for name, layout in LAYOUTS.items():
+        yield from ((f"saved {name}", one) for one in layout.attributes)
     yield from (("saved manifest", one) for one in Manifest.model_fields)
     yield from (("saved manifest", f"data.{one}") for one in Schema.model_fields)
 

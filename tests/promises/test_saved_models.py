@@ -9,7 +9,7 @@ from promises.saved import ANSWERS, FOLDER, MODEL, NAMES, answers_of, input_of
 
 import whyworld
 from whyworld import catalogue
-from whyworld.api.fitted import KINDS
+from whyworld.api.fitted import LAYOUTS
 from whyworld.storage.archive import read_archive
 
 REMEDY = "Add a maker to tests/promises/add_models.py if none gives it, and run `make promises`."
@@ -36,4 +36,4 @@ def test_every_method_has_a_saved_model():
 
 def test_every_kind_of_part_is_in_a_saved_model():
     manifests = json.dumps([read_archive(FOLDER / name / MODEL)[1] for name in NAMES])
-    assert set(re.findall(r'"kind": "([^"]+)"', manifests)) == set(KINDS), REMEDY
+    assert set(re.findall(r'"kind": "([^"]+)"', manifests)) == set(LAYOUTS), REMEDY

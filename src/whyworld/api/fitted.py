@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -26,28 +27,31 @@ from whyworld.evaluation.intervals import Intervals
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
 from whyworld.models.lenses.lens import AbstractLens
-from whyworld.models.parts import MODEL_KINDS, Kinds, rebuild, take_apart
+from whyworld.models.parts import MODEL_LAYOUTS
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import ModelFileError, OutputError, SettingError
 from whyworld.spec.kinds import unwrapped
 from whyworld.spec.scaling import Scaling
 from whyworld.storage.archive import write_archive
+from whyworld.storage.parts import Layout, Layouts, rebuild, take_apart
 from whyworld.training.links import Links
 
 # Instruments write values like 9.9e37 on overflow, whose square single precision cannot hold.
 _FURTHEST = 1e9
-KINDS: Kinds = {
-    **MODEL_KINDS,
-    "calibration": Calibration,
-    "readers": Readers,
-    "baseline": Baseline,
-    "limits": Limits,
-    "trim": Trim,
-    "ridge": Ridge,
-    "intervals": Intervals,
-    "links": Links,
-    "loop": Loop,
+LAYOUTS: Layouts = {
+    **MODEL_LAYOUTS,
+    "calibration": Layout.of(Calibration, "readers baselines limits"),
+    "readers": Layout.of(Readers, "source lag kind periods"),
+    "baseline": Layout.of(
+        Baseline, "centre whitening bias narrowing slopes lowest highest furthest"
+    ),
+    "limits": Layout.of(Limits, "usual power persistence tails steps allowance"),
+    "trim": Layout.of(Trim, "centre precision spread jitter frames runs"),
+    "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
+    "intervals": Layout.of(Intervals, "horizons widths piloted"),
+    "links": Layout.of(Links, "correlations slopes confidence echoes"),
+    "loop": Layout.of(Loop, "rule calibration intervals effects"),
 }
 
 
@@ -76,9 +80,10 @@ class Fitted:
     def load(cls, path: Path) -> Self:
         manifest, parts, arrays = read_model_file(path)
         # The file only names a method. Code comes from what is installed or registered.
-        kinds = {**catalogue.outside_parts(manifest.method), **KINDS}
+        layouts = _layouts(manifest.method)
         try:
-            return cls(manifest, *(rebuild(parts[name], arrays, kinds) for name in cls._parts()))
+            built = (rebuild(parts[name], arrays, layouts, jax.device_put) for name in cls._parts())
+            return cls(manifest, *built)
         except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
             if manifest.method in catalogue.METHODS:
                 raise unfamiliar(path, manifest.version) from None
@@ -86,10 +91,10 @@ class Fitted:
 
     def save(self, path: Path) -> None:
         parts, arrays, method = {}, {}, self.manifest.method
-        kinds = {**catalogue.outside_parts(method), **KINDS}
+        layouts = _layouts(method)
         for name in self._parts():
             try:
-                parts[name], own = take_apart(getattr(self, name), kinds, name)
+                parts[name], own = take_apart(getattr(self, name), layouts, name)
             except TypeError as error:
                 if method in catalogue.METHODS:
                     raise
@@ -179,6 +184,11 @@ class Fitted:
         names = self.environments_of(data, chosen)
         tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
         return names
+
+
+def _layouts(method: str) -> Layouts:
+    outside = catalogue.outside_parts(method)
+    return {**{name: Layout.as_declared(part) for name, part in outside.items()}, **LAYOUTS}
 
 
 def _lacks_plug_in(path: Path, method: str) -> ModelFileError:

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from whyworld.diagnosis.baseline import Residuals
 from whyworld.diagnosis.readings import Kind, Readers
-from whyworld.models.regression import Fit, cost, robust_fit, solve, typical_error
+from whyworld.stats.regression import Fit, cost, robust_fit, solve, typical_error
 
 _SWITCH = 8.0
 """Nats that it costs to begin or end a stretch."""

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from whyworld.diagnosis.readings import Steps
 from whyworld.models.priors.student import FREEDOM
-from whyworld.models.regression import robust_fit, solve, whitening
+from whyworld.stats.regression import robust_fit, solve, whitening
 
 RANGE_MARGIN = 0.1
 _FURTHER = 2.0

@@ -11,7 +11,7 @@ from whyworld.diagnosis.account import Account
 from whyworld.diagnosis.baseline import Residuals
 from whyworld.diagnosis.evidence import Finding, Judge
 from whyworld.diagnosis.trim import Balance
-from whyworld.models.regression import solve
+from whyworld.stats.regression import solve
 
 _CLEAR = 3.0
 _CLEAR_ANSWER = 30.0

@@ -7,8 +7,8 @@ from jaxtyping import Float
 
 from whyworld.data.windows import Series
 from whyworld.models.inference import one_step
-from whyworld.models.regression import cost
 from whyworld.models.world_model import WorldModel
+from whyworld.stats.regression import cost
 
 
 def costs(

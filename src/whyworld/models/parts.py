@@ -1,12 +1,4 @@
-"""Trees of modules as named arrays and a JSON description, and back, with no code run."""
-
-import dataclasses
-from collections.abc import Mapping
-from typing import Any
-
-import equinox as eqx
-import jax
-import numpy as np
+"""The names under which a model's codecs, priors and networks are saved."""
 
 from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, Residual
 from whyworld.models.codecs.codec import IdentityCodec, LinearCodec
@@ -35,91 +27,56 @@ from whyworld.models.world_model import WorldModel
 from whyworld.nn.flows import Bend, Flow, FlowBlock
 from whyworld.nn.networks import MLP, Dense
 from whyworld.nn.recurrent import GRU
+from whyworld.storage.parts import Layout, Layouts
 
-Kinds = Mapping[str, type[eqx.Module]]
-
-MODEL_KINDS: Kinds = {
-    "world-model": WorldModel,
-    "identity-codec": IdentityCodec,
-    "linear-codec": LinearCodec,
-    "variational-codec": VariationalCodec,
-    "flow-codec": FlowCodec,
-    "autoencoder": Autoencoder,
-    "residual": Residual,
-    "flow": Flow,
-    "flow-block": FlowBlock,
-    "bend": Bend,
-    "projection": Projection,
-    "objects": Objects,
-    "palette": Palette,
-    "sprite": Sprite,
-    "things": Things,
-    "things-survey": Survey,
-    "things-locator": Locator,
-    "things-reader": Reader,
-    "things-layer": Layer,
-    "things-landmarks": Landmarks,
-    "convolutional-lens": ConvolutionalLens,
-    "convolutional-codec": ConvolutionalCodec,
-    "interaction-prior": InteractionPrior,
-    "switch": Switch,
-    "markov-prior": MarkovPrior,
-    "markov-law": Law,
-    "sparse-prior": SparsePrior,
-    "sparse-mechanism": Mechanism,
-    "rules": Rules,
-    "contact-prior": ContactPrior,
-    "contact": Contact,
-    "features": Features,
-    "pilot": Pilot,
-    "recurrent-causal-prior": CausalPrior,
-    "recurrent-dense-prior": DensePrior,
-    "recurrent-transition": Transition,
-    "target-prior": TargetPrior,
-    "conditional": Conditional,
-    "gru": GRU,
-    "dense": Dense,
-    "mlp": MLP,
+MODEL_LAYOUTS: Layouts = {
+    "world-model": Layout.of(WorldModel, "codec prior clock pilot witness units"),
+    "identity-codec": Layout.of(IdentityCodec, ""),
+    "linear-codec": Layout.of(LinearCodec, "unmixing mixing"),
+    "variational-codec": Layout.of(VariationalCodec, "encoder decoder log_variance linear"),
+    "flow-codec": Layout.of(FlowCodec, "autoencoder flow latents"),
+    "autoencoder": Layout.of(Autoencoder, "to_components encoder decoder from_components"),
+    "residual": Layout.of(Residual, "line network"),
+    "flow": Layout.of(Flow, "blocks last"),
+    "flow-block": Layout.of(FlowBlock, "mixing bend network"),
+    "bend": Layout.of(Bend, "log_slopes"),
+    "projection": Layout.of(Projection, "shape centre components"),
+    "objects": Layout.of(Objects, "palette sprites"),
+    "palette": Layout.of(Palette, "background threshold colours owners"),
+    "sprite": Layout.of(Sprite, "looks places area"),
+    "things": Layout.of(Things, "shape survey locators reader owners backdrop layers"),
+    "things-survey": Layout.of(Survey, "projection usual shades places"),
+    "things-locator": Layout.of(Locator, "weights area home"),
+    "things-reader": Layout.of(Reader, "blends network levels"),
+    "things-layer": Layout.of(Layer, "coordinates landmarks pixels looks"),
+    "things-landmarks": Layout.of(Landmarks, "states reach"),
+    "convolutional-lens": Layout.of(ConvolutionalLens, "shape side codec"),
+    "convolutional-codec": Layout.of(ConvolutionalCodec, "centre down to_code from_code up"),
+    "interaction-prior": Layout.of(
+        InteractionPrior, "bank owners touch edges confidence changes repertoire octaves blur"
+    ),
+    "switch": Layout.of(Switch, "network slopes"),
+    "markov-prior": Layout.of(MarkovPrior, "bank owners edges confidence changes octaves"),
+    "markov-law": Layout.of(Law, "network slopes"),
+    "sparse-prior": Layout.of(
+        SparsePrior, "bank owners edges confidence changes delays limits depth periods rules"
+    ),
+    "sparse-mechanism": Layout.of(
+        Mechanism, "features bounds factors coefficients network heard unit scale floor leverage"
+    ),
+    "rules": Layout.of(Rules, "bounds sets outcomes"),
+    "contact-prior": Layout.of(ContactPrior, "inner contacts"),
+    "contact": Layout.of(
+        Contact, "sides weights offsets pace sharpness network shares confidence activity"
+    ),
+    "features": Layout.of(Features, "source lag shape gain shift"),
+    "pilot": Layout.of(Pilot, "prior driven"),
+    "recurrent-causal-prior": Layout.of(CausalPrior, "shared local edge_logits target_logits"),
+    "recurrent-dense-prior": Layout.of(DensePrior, "transitions transition_of"),
+    "recurrent-transition": Layout.of(Transition, "gru head least_variance"),
+    "target-prior": Layout.of(TargetPrior, "bank owners changes reads chances targeted assignment"),
+    "conditional": Layout.of(Conditional, "network slopes"),
+    "gru": Layout.of(GRU, "projections recurrence"),
+    "dense": Layout.of(Dense, "weight bias"),
+    "mlp": Layout.of(MLP, "layers smooth"),
 }
-"""Saved files hold these names and their classes' field names, so neither may ever change.
-A new field needs a default."""
-
-
-def take_apart(part: object, kinds: Kinds, path: str) -> tuple[Any, dict[str, np.ndarray]]:
-    """A description that JSON can hold, and the arrays, each named by its place under `path`."""
-    names = {kind: name for name, kind in kinds.items()}
-    arrays: dict[str, np.ndarray] = {}
-
-    def describe(value: Any, path: str) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        if isinstance(value, np.ndarray | jax.Array):
-            arrays[path] = np.asarray(value)
-            return {"array": path, "host": isinstance(value, np.ndarray)}
-        if type(value) is tuple:
-            return [describe(item, f"{path}.{index}") for index, item in enumerate(value)]
-        if type(value) not in names:
-            raise TypeError(f"{path} is a {type(value).__name__}, which is not a listed kind.")
-        fields = {
-            field.name: describe(getattr(value, field.name), f"{path}.{field.name}")
-            for field in dataclasses.fields(value)
-        }
-        return {"kind": names[type(value)], "fields": fields}
-
-    return describe(part, path), arrays
-
-
-def rebuild(description: Any, arrays: Mapping[str, np.ndarray], kinds: Kinds) -> Any:
-    """The inverse of `take_apart`. Raises KeyError or TypeError for a part that is not listed."""
-    if isinstance(description, list):
-        return tuple(rebuild(item, arrays, kinds) for item in description)
-    if not isinstance(description, dict):
-        return description
-    if "array" in description:
-        array = arrays[description["array"]]
-        # `jnp.asarray` would compile a program for each shape.
-        return array if description["host"] else jax.device_put(array)
-    fields = {name: rebuild(value, arrays, kinds) for name, value in description["fields"].items()}
-    return kinds[description["kind"]](**fields)

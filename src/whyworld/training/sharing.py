@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from whyworld.models.parts import MODEL_KINDS, rebuild, take_apart
+import jax
+
+from whyworld.models.parts import MODEL_LAYOUTS
 from whyworld.spec.errors import ModelFileError
 from whyworld.spec.progress import note
 from whyworld.storage.archive import read_archive, write_archive
 from whyworld.storage.digests import digest
+from whyworld.storage.parts import rebuild, take_apart
 
 _Result = TypeVar("_Result")
 
@@ -60,10 +63,10 @@ def shared(name: str, inputs: object, make: Callable[[], _Result]) -> _Result:
         note(f"Using the {name} of an earlier fit.")
         shelf.seconds += kept["seconds"]
         shelf.cpu_seconds += kept["cpu_seconds"]
-        return rebuild(kept["result"], arrays, MODEL_KINDS)
+        return rebuild(kept["result"], arrays, MODEL_LAYOUTS, jax.device_put)
     started = shelf.clocks()
     result = make()
     cost = dict(zip(("seconds", "cpu_seconds"), shelf.since(started), strict=True))
-    description, arrays = take_apart(result, MODEL_KINDS, "result")
+    description, arrays = take_apart(result, MODEL_LAYOUTS, "result")
     write_archive(path, arrays, {"result": description, **cost})
     return result

@@ -13,10 +13,10 @@ from scipy.stats import kurtosis
 
 from whyworld.data.windows import Series
 from whyworld.models.codecs.codec import LinearCodec
-from whyworld.models.regression import solve
 from whyworld.spec.errors import DataError
 from whyworld.spec.progress import warn
 from whyworld.spec.threads import small_matrices
+from whyworld.stats.regression import solve
 from whyworld.training.discovery.clock import choose_clock
 from whyworld.training.discovery.transitions import Transitions, transitions
 

@@ -16,10 +16,10 @@ from whyworld.data.long.stretches import (
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.oddity import oddness, signature
-from whyworld.models.regression import solve
 from whyworld.spec.kinds import shortest
 from whyworld.spec.progress import bar
 from whyworld.spec.scaling import Scaling
+from whyworld.stats.regression import solve
 from whyworld.training.regimes.search import Span, joined, learn_regimes
 
 _USUAL_STRETCHES = 48

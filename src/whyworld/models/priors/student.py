@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from whyworld.models.priors.prior import AbstractBelief
+from whyworld.stats.regression import FREEDOM
 
-FREEDOM = 3.0
 _LOG_NORMALISER = (
     math.lgamma(FREEDOM / 2) - math.lgamma((FREEDOM + 1) / 2) + math.log(FREEDOM * math.pi) / 2
 )

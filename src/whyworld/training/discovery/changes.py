@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.models.regression import cost
+from whyworld.stats.regression import cost
 from whyworld.training.discovery.equation import Equation, Gain
 
 _CERTAINTY = 2.5

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, WindowSource
-from whyworld.models.regression import robust_fit, solve
+from whyworld.stats.regression import robust_fit, solve
 from whyworld.training.discovery.transitions import coarseness, pace, typical_length
 
 _CLOCKS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 100)

@@ -13,9 +13,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.data.windows import Series
 from whyworld.models.priors.contact import LAGS, OUTPUTS, READINGS, Contact
 from whyworld.models.priors.features import Feature
-from whyworld.models.regression import cost, robust_fit, typical_error
 from whyworld.nn.networks import MLP
 from whyworld.spec.knowledge import Knowledge
+from whyworld.stats.regression import cost, robust_fit, typical_error
 from whyworld.training.descent.devices import Divisible
 from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.discovery.encounters import FEWEST_JOLTS, Axis, encounters, surprises

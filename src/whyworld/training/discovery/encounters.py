@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from whyworld.models.regression import robust_fit
+from whyworld.stats.regression import robust_fit
 from whyworld.training.discovery.transitions import Transitions
 
 MOST_AXES = 3

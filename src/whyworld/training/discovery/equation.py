@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 from scipy.special import ndtr
 
 from whyworld.models.priors.features import Feature
-from whyworld.models.regression import Fit, cost, robust_fit, solve
+from whyworld.stats.regression import Fit, cost, robust_fit, solve
 from whyworld.training.discovery.transitions import Transitions
 
 Term = tuple[Feature, ...]

@@ -13,10 +13,10 @@ from scipy.special import expit
 
 from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.student import FREEDOM
-from whyworld.models.regression import robust_fit
 from whyworld.nn.gates import gate
 from whyworld.nn.networks import MLP
 from whyworld.spec.threads import side_by_side
+from whyworld.stats.regression import robust_fit
 from whyworld.training.descent.devices import Divisible
 from whyworld.training.descent.loop import Budget, descend, rates
 from whyworld.training.discovery.equation import Equation

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.models.regression import robust_fit
+from whyworld.stats.regression import robust_fit
 from whyworld.training.discovery.equation import Equation, Term
 from whyworld.training.discovery.growth import grow, smallest_gain
 from whyworld.training.discovery.transitions import Transitions

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
-from whyworld.models.regression import robust_fit
+from whyworld.stats.regression import robust_fit
 from whyworld.training.discovery.transitions import Transitions
 
 _LEAST_FREEDOM = 0.1

@@ -10,12 +10,12 @@ from jaxtyping import Float
 
 from whyworld.data.windows import Series
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.models.regression import cost
 from whyworld.spec.errors import DataError
 from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.progress import bar, note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.threads import side_by_side
+from whyworld.stats.regression import cost
 from whyworld.training.descent.loop import Budget
 from whyworld.training.discovery.changes import change_probabilities
 from whyworld.training.discovery.equation import Equation, Gain, columns

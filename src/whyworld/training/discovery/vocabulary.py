@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.models.regression import solve
+from whyworld.stats.regression import solve
 from whyworld.training.discovery.equation import Equation
 from whyworld.training.discovery.growth import smallest_gain
 

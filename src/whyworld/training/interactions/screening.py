@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.models.regression import solve
 from whyworld.spec.threads import small_matrices
+from whyworld.stats.regression import solve
 from whyworld.training.interactions.pairs import Pairs, Sample
 
 _ROWS = 40_000

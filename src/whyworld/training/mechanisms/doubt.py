@@ -11,7 +11,7 @@ from whyworld.data.windows import Series
 from whyworld.models.priors.features import Shape
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
-from whyworld.models.regression import typical_error, whitening
+from whyworld.stats.regression import typical_error, whitening
 from whyworld.training.discovery.transitions import transitions
 
 _ROWS = 12_000

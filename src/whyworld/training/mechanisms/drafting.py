@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.models.regression import Fit, cost
+from whyworld.stats.regression import Fit, cost
 from whyworld.training.discovery.equation import Equation, Term, columns
 from whyworld.training.discovery.growth import grow
 from whyworld.training.discovery.structure import Law

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.models.priors.student import FREEDOM
-from whyworld.models.regression import Fit
+from whyworld.stats.regression import Fit
 from whyworld.training.discovery.equation import Term
 from whyworld.training.discovery.growth import MOST_FACTORS
 

@@ -11,7 +11,7 @@ from whyworld.data.windows import Series, Windows
 from whyworld.models.priors.features import Shape
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
 from whyworld.models.priors.tabulation import bank_bases
-from whyworld.models.regression import cost, robust_fit, typical_error
+from whyworld.stats.regression import cost, robust_fit, typical_error
 from whyworld.training.discovery.equation import Gain
 from whyworld.training.discovery.transitions import transitions, typical_length
 from whyworld.training.mechanisms.drift import drifts, sample_windows

@@ -16,9 +16,9 @@ from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.priors.prior import Drive
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
-from whyworld.models.regression import whitening
 from whyworld.models.unroll import unroll
 from whyworld.nn.networks import MLP
+from whyworld.stats.regression import whitening
 from whyworld.training.descent.best import Best, keep_best
 from whyworld.training.descent.devices import Divisible
 from whyworld.training.descent.loop import Budget, descend_keeping, rates

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
-from whyworld.models.regression import solve
+from whyworld.stats.regression import solve
 from whyworld.training.discovery.equation import columns
 from whyworld.training.discovery.transitions import Transitions
 from whyworld.training.regimes.forms import Form

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.models.priors.student import FREEDOM
-
+FREEDOM = 3.0
+"""Of every Student-t likelihood: the heaviest tail that still has a variance."""
 _RIDGE = 1e-9
 _DAMPING = 1e-4
 

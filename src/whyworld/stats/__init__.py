@@ -1,0 +1,1 @@
+"""Regression, selection and segmentation, in NumPy and SciPy alone."""
