@@ -9,11 +9,11 @@ from scipy.signal import lfilter
 import whyworld
 from whyworld.api.fitting import long_regimes
 from whyworld.api.fitting.review import Review
-from whyworld.api.results import diagnosis, encoding
+from whyworld.api.results import encoding
 from whyworld.data.long import sample
 from whyworld.data.split import hold_out
 from whyworld.data.windows import Series
-from whyworld.diagnosis import sections
+from whyworld.diagnosis import recording as sections
 
 ROWS, ONSET = 60_000, 59_400
 
@@ -27,8 +27,7 @@ def log():
 @pytest.fixture
 def as_long(monkeypatch):
     def as_long(sampled=8000):
-        for module in (diagnosis, encoding):
-            monkeypatch.setattr(module, "LONG_FRAMES", 1000)
+        monkeypatch.setattr(encoding, "LONG_FRAMES", 1000)
         monkeypatch.setattr(encoding, "_FRAMES_AT_ONCE", 1000)
         monkeypatch.setattr(sections, "_MOST_FRAMES", 5000)
         monkeypatch.setattr(sample, "most_frames", lambda data: sampled)
@@ -85,7 +84,7 @@ def test_sections_give_what_the_whole_does(model, as_long, tmp_path):
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert scores[["episode", "row"]].equals(expected.scores[["episode", "row"]])
     assert scores.score.isna().equals(expected.scores.score.isna())
-    assert np.isclose(scores.score, expected.scores.score, atol=0.01).mean() > 0.98
+    np.testing.assert_allclose(scores.score, expected.scores.score, atol=0.01)
 
     np.testing.assert_allclose(model.encode(runs).variables, codes.variables)
     pd.testing.assert_frame_equal(model.encode(runs).to_frame(), codes.to_frame())

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from rig import COLUMNS, recording
 
 import whyworld
 from whyworld.api.monitor import Monitor
+from whyworld.diagnosis.attribution import Outcome
+from whyworld.diagnosis.changes import Change
 from whyworld.diagnosis.monitor import Alarm
 from whyworld.spec.scaling import Scaling
 
@@ -27,10 +30,17 @@ class Scripted:
     def interrupt(self):
         return self._due(self.frames)
 
+    finish = interrupt
+
     def _due(self, frames):
         due = [alarm for alarm in self.alarms if alarm.frame < frames]
         self.alarms = self.alarms[len(due) :]
         return due
+
+
+def alarm(frame, onset, source, score, size, effects):
+    change = Change([(onset, frame)], False, size, effects)
+    return Alarm(frame, onset, source, Outcome(source, score, "level", 1, size, change, "sensor"))
 
 
 def monitor(watcher, stride=1, **options):
@@ -43,20 +53,22 @@ def monitor(watcher, stride=1, **options):
     fitted = SimpleNamespace(
         manifest=manifest,
         lens=None,
-        watcher=lambda *_: watcher,
+        sources=("position", "speed", "push"),
         source_spreads=np.array([100, 2, 4]),
     )
-    return Monitor(fitted, None, 0.01, options)
+    with patch("whyworld.api.monitor.watcher_of", return_value=watcher):
+        return Monitor(fitted, None, 0.01, options)
 
 
 def test_alarms_name_rows_of_the_data_and_use_its_units():
-    plant, controller = Alarm(30, 20, 0, 1.5, 0.25, 2, -0.2), Alarm(74, 70, 2, 3, 0.5, None, None)
+    plant, controller = alarm(30, 20, 0, 1.5, 0.25, {2: -0.2}), alarm(74, 70, 2, 3, 0.5, {})
     watcher, table = Scripted(plant, controller), recording(0)
     watching = monitor(watcher, stride=2, where="time > 4.95")
     assert watching.update(table) == [
         {
             **{"row": 110, "time": 11.0, "kind": "plant", "variable": "position", "score": 1.5},
             **{"size": 25.0, "onset": 90, "input": "push", "effect": -0.2},
+            **{"verdict": "changed", "test": "level", "fault": "sensor"},
         }
     ]
     np.testing.assert_allclose(watcher.last.values[:, 0], table["position"][50::2] / 100 - 5)
@@ -69,7 +81,7 @@ def test_alarms_name_rows_of_the_data_and_use_its_units():
 
 def test_old_rows_are_forgotten(monkeypatch):
     monkeypatch.setattr("whyworld.api.monitor._REMEMBERED_FRAMES", 1024)
-    watching = monitor(Scripted(Alarm(5990, 10, 0, 1, 1, None, None)))
+    watching = monitor(Scripted(alarm(5990, 10, 0, 1, 1, {})))
     rows = np.zeros((1000, 3))
     watching.update(rows)
     tracemalloc.start()

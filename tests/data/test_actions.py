@@ -99,5 +99,5 @@ def test_empty_cells_and_gaps_are_counted(write):
     notes, empty = "\n".join(data.notes), table.isna().sum()
     assert [len(episode) for episode in data.episodes] == [250, 150]
     assert f"Missing values in x, y: {empty['x'] + empty['y']}." in notes
-    assert f"Missing actions, held from the row before: {empty['push']} " in notes
+    assert f"Missing values of the action push, held from the row before: {empty['push']} " in notes
     assert "Long gaps in time, at which an episode was split: 1 " in notes

@@ -37,7 +37,9 @@ class Stream:
     def __init__(self, like=LIKE, **options):
         self.runs, self.said = [[]], []
         self.notes = LiveNotes(self.said.append)
-        self.rows = RowReader(like, ReadOptions(**options), "log.csv", self.notes, self)
+        columns = like.in_columns()
+        usual = np.outer([-3000, 3000], np.ones(len(columns.observations + columns.actions)))
+        self.rows = RowReader(like, ReadOptions(**options), "log.csv", self.notes, self, usual)
 
     def add(self, frame):
         self.runs[-1].append(frame)
@@ -67,9 +69,12 @@ class Stream:
     def check(self, data):
         assert [len(run) for run in self.runs] == [len(episode) for episode in data.episodes]
         for run, episode in zip(self.runs, data.episodes, strict=True):
-            rows, times, observations, actions = map(np.array, zip(*run, strict=True))
+            rows, times, observations, actions, _ = map(np.array, zip(*run, strict=True))
             np.testing.assert_allclose(observations, episode.observations, atol=1e-6)
-            np.testing.assert_allclose(actions, episode.actions, atol=1e-6)
+            # A stream does not hold an action for longer than the model's own data did.
+            is_known = ~np.isnan(actions)
+            assert is_known.all() or (episode.holds and is_known.mean() > 0.7)
+            np.testing.assert_allclose(actions[is_known], episode.actions[is_known], atol=1e-6)
             # Halfway between two rows, either is the nearest.
             assert abs(rows - episode.rows).max() <= (episode.reclocked is not None) * 2
             if episode.times is not None and not np.isnan(times).all():
@@ -216,14 +221,23 @@ def test_a_logger_that_starts_again_begins_a_run():
         assert [(run[0].number, len(run)) for run in runs] == [(0, 120), (120, 120)]
 
 
-def test_rows_wait_for_the_first_action():
-    stream = Stream().text(csv(log().assign(push=np.where(ROWS < 3, np.nan, 1))))
-    assert stream.runs[0][0].number == 3 and "passed over" in stream.said[-1]
+def test_an_action_is_unknown_until_its_first_value():
+    (run,) = Stream().text(csv(log().assign(push=np.where(ROWS < 3, np.nan, 1)))).runs
+    assert [frame.number for frame in run if np.isnan(frame.actions).any()] == [0, 1, 2]
 
 
-def test_a_missing_column_is_refused_before_the_stream_ends():
-    with pytest.raises(DataError, match="lacks the model's observation y"):
-        TextReader(Stream().rows).feed(csv(log().drop(columns="y")[:3]).encode())
+def test_a_missing_column_is_noted_before_the_stream_ends():
+    stream = Stream()
+    TextReader(stream.rows).feed(csv(log().drop(columns="y")[:3]).encode())
+    assert any("no column for y" in note for note in stream.said)
+
+
+def test_an_error_code_is_missing_until_it_has_lasted():
+    table = log(0.1 * np.arange(300))
+    table.loc[[5, *range(150, 300)], "y"] = -99999
+    (run,) = Stream().text(csv(table)).runs
+    missing = [frame.number for frame in run if np.isnan(frame.observations).any()]
+    assert missing == [5, *range(150, 250)]
 
 
 @pytest.mark.parametrize(
@@ -280,7 +294,7 @@ def test_rows_from_python(batches):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ({"time": 0, "x": 1, "push": 0}, "lacks the model's observation y"),
+        ({"time": 0, "z": 1, "push": 0}, "lacks the model's observation"),
         (log().to_dict("list"), "A mapping is one row"),
         (np.zeros((5, 4)), "in this order: x, y, push"),
         ("log.csv", "type str"),

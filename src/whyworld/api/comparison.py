@@ -52,7 +52,10 @@ def compare(
         old = _named(reading.read(before, read_options(earlier), like=None), "before")
         try:
             new = reading.read(
-                before if after is None else after, read_options(later), like=old.schema
+                before if after is None else after,
+                read_options(later),
+                like=old.schema,
+                judging=True,
             )
         except DataError as error:
             raise (

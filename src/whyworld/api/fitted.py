@@ -1,7 +1,7 @@
 """Everything that a fit leaves behind, and its file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,17 +12,11 @@ from jaxtyping import Float
 from whyworld import catalogue
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
-from whyworld.api.text import listing, tell
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
-from whyworld.diagnosis.baseline import Baseline
+from whyworld.diagnosis.baselines import Baselines
 from whyworld.diagnosis.calibration import Calibration
-from whyworld.diagnosis.evidence import Judge
-from whyworld.diagnosis.examination import Examiner
-from whyworld.diagnosis.limits import Limits
-from whyworld.diagnosis.monitor import Watcher
-from whyworld.diagnosis.readings import Readers
-from whyworld.diagnosis.trim import Trim
+from whyworld.diagnosis.layouts import DIAGNOSIS_LAYOUTS
 from whyworld.evaluation.intervals import Intervals
 from whyworld.evaluation.ridge import Ridge
 from whyworld.models.inference import context_needed
@@ -38,20 +32,14 @@ from whyworld.storage.parts import Layout, Layouts, rebuild, take_apart
 from whyworld.training.links import Links
 
 # Instruments write values like 9.9e37 on overflow, whose square single precision cannot hold.
-_FURTHEST = 1e9
+FURTHEST = 1e9
 LAYOUTS: Layouts = {
     **MODEL_LAYOUTS,
-    "calibration": Layout.of(Calibration, "readers baselines limits"),
-    "readers": Layout.of(Readers, "source lag kind periods"),
-    "baseline": Layout.of(
-        Baseline, "centre whitening bias narrowing slopes lowest highest furthest"
-    ),
-    "limits": Layout.of(Limits, "usual power persistence tails steps allowance"),
-    "trim": Layout.of(Trim, "centre precision spread jitter frames runs"),
+    **DIAGNOSIS_LAYOUTS,
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
     "intervals": Layout.of(Intervals, "horizons widths piloted"),
     "links": Layout.of(Links, "correlations slopes confidence echoes"),
-    "loop": Layout.of(Loop, "rule calibration intervals effects"),
+    "loop": Layout.of(Loop, "rule intervals effects"),
 }
 
 
@@ -59,7 +47,10 @@ LAYOUTS: Layouts = {
 class Fitted:
     manifest: Manifest
     world: WorldModel
-    calibration: Calibration
+    calibrations: tuple[Calibration, ...]
+    """One per environment."""
+    baselines: Baselines | None
+    """Of the reference. None in a model of format 1."""
     ridge: Ridge
     intervals: Intervals
     effects: Float[np.ndarray, "latent source"] | None
@@ -67,14 +58,8 @@ class Fitted:
     links: Links
     loop: Loop | None
     """None where no action follows the state."""
-    trims: tuple[Trim | None, ...]
-    """One per environment."""
     lens: AbstractLens | None
     """For images. Everything else takes what it makes of them as the observations."""
-
-    @classmethod
-    def _parts(cls) -> list[str]:
-        return [field.name for field in fields(cls)][1:]
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -82,8 +67,13 @@ class Fitted:
         # The file only names a method. Code comes from what is installed or registered.
         layouts = _layouts(manifest.method)
         try:
-            built = (rebuild(parts[name], arrays, layouts, jax.device_put) for name in cls._parts())
-            return cls(manifest, *built)
+            return cls(
+                manifest,
+                **{
+                    attribute: rebuild(parts[stored], arrays, layouts, jax.device_put)
+                    for stored, attribute in _FILE.attributes.items()
+                },
+            )
         except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
             if manifest.method in catalogue.METHODS:
                 raise unfamiliar(path, manifest.version) from None
@@ -92,9 +82,9 @@ class Fitted:
     def save(self, path: Path) -> None:
         parts, arrays, method = {}, {}, self.manifest.method
         layouts = _layouts(method)
-        for name in self._parts():
+        for stored, attribute in _FILE.attributes.items():
             try:
-                parts[name], own = take_apart(getattr(self, name), layouts, name)
+                parts[stored], own = take_apart(getattr(self, attribute), layouts, stored)
             except TypeError as error:
                 if method in catalogue.METHODS:
                     raise
@@ -139,6 +129,11 @@ class Fitted:
     def timeless(self) -> bool:
         return isinstance(self.world.prior, TargetPrior) and self.world.prior.timeless
 
+    def warned(self, cautions: Sequence[str]) -> Self:
+        """Return the same model, which also keeps these cautions."""
+        warnings = tuple(dict.fromkeys((*self.manifest.warnings, *cautions)))
+        return replace(self, manifest=self.manifest.model_copy(update={"warnings": warnings}))
+
     def check_has_time(self, wish: str) -> None:
         if self.timeless:
             raise SettingError(
@@ -146,18 +141,9 @@ class Fitted:
                 f"{wish}. Use graph or diagnose, or fit recordings with the default method."
             )
 
-    def examiner(self, environment: int, false_alarm: float) -> Examiner:
-        loop, scaling = self.loop, self.manifest.action_scaling
-        return Examiner(
-            Judge(self.world, self.calibration, environment, false_alarm),
-            loop and Judge(loop.rule, loop.calibration, environment, false_alarm),
-            self.trims[environment],
-            scaling.standardise(np.zeros(len(scaling.centre))),
-        )
-
-    def watcher(self, environment: int, false_alarm: float) -> Watcher:
-        examiner = self.examiner(environment, false_alarm)
-        return Watcher(examiner.plant, examiner.controller, self.driven)
+    @property
+    def controller(self) -> WorldModel | None:
+        return self.loop and self.loop.rule
 
     def series(self, data: Trajectories, environments: Sequence[str] | None = None) -> list[Series]:
         """In standard units, each in its given environment or else in the reference."""
@@ -171,19 +157,8 @@ class Fitted:
             for episode, name in zip(data.episodes, names, strict=True)
         ]
 
-    def environments_of(self, data: Trajectories, chosen: str | None) -> list[str]:
-        """Per episode: `chosen`, else its own if known, else the last adapted or the reference."""
-        schema = self.manifest.data
-        if chosen is None:
-            default = (schema.reference, *self.manifest.adapted)[-1]
-            own = [episode.environment for episode in data.episodes]
-            return [name if name in schema.environments else default for name in own]
-        return [schema.environments[schema.environment_index(chosen)]] * len(data)
 
-    def forecast_environments(self, data: Trajectories, chosen: str | None) -> list[str]:
-        names = self.environments_of(data, chosen)
-        tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
-        return names
+_FILE = Layout.of(Fitted, "world calibrations baselines ridge intervals effects links loop lens")
 
 
 def _layouts(method: str) -> Layouts:
@@ -211,9 +186,9 @@ def standardised(
     periods: Float[np.ndarray, " observation"] | None = None,
 ) -> Series:
     """Angles, whose `periods` are in the user's units, are unwrapped."""
-    values = observations.standardise(episode.observations).clip(-_FURTHEST, _FURTHEST)
+    values = observations.standardise(episode.observations).clip(-FURTHEST, FURTHEST)
     return Series(
         unwrapped(values, observations.periods_of(periods)),
-        actions.standardise(episode.actions).clip(-_FURTHEST, _FURTHEST),
+        actions.standardise(episode.actions).clip(-FURTHEST, FURTHEST),
         environment,
     )

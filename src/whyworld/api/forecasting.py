@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span, frames
+from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import counted, listing, tell
@@ -47,7 +48,7 @@ def predict(
     closed_loop: bool,
 ) -> Prediction:
     given, horizons = extent(fitted, data, context, horizon)
-    environments = fitted.forecast_environments(data, environment)
+    environments = forecast_environments(fitted, data, environment, given)
     outline = outlined(fitted, data, given, horizons, environments, closed_loop)
     return carried_out(fitted, data, outline, lambda cases, _: model_forecast(fitted.world, cases))
 

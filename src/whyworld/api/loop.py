@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.calibration import Calibration, calibrate, extend
 from whyworld.evaluation.intervals import Intervals, fit_intervals
 from whyworld.models.effects import effects
 from whyworld.models.feedback import as_controller_sees
@@ -19,7 +18,6 @@ from whyworld.models.world_model import WorldModel
 class Loop(eqx.Module):
     rule: WorldModel
     """The controller. Its variables are the actions, and its actions the variables."""
-    calibration: Calibration
     intervals: Intervals
     """Of forecasts whose actions the controller chooses."""
     effects: Float[np.ndarray, "action action+latent"]
@@ -33,17 +31,9 @@ class Loop(eqx.Module):
         timescale: int,
     ) -> Self:
         environments = max(one.environment for one in split[0]) + 1
-        training, held_out = ([*map(as_controller_sees, encode(world, part))] for part in split)
-        shape = rule.prior.latents, rule.prior.latents + world.prior.latents
+        training = [*map(as_controller_sees, encode(world, split[0]))]
         intervals = fit_intervals(world, *split, environments, timescale, piloted=True)
-        calibration = calibrate(rule, training, held_out, np.zeros(shape, bool))
-        return cls(rule, calibration, intervals, effects(rule, training))
+        return cls(rule, intervals, effects(rule, training))
 
     def extend(self, world: WorldModel, rule: WorldModel, series: Sequence[Series]) -> "Loop":
-        encoded = encode(world, series)
-        return Loop(
-            rule,
-            extend(self.calibration, rule, [as_controller_sees(one) for one in encoded]),
-            self.intervals.extend(world, series),
-            self.effects,
-        )
+        return Loop(rule, self.intervals.extend(world, series), self.effects)

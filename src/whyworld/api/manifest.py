@@ -1,13 +1,15 @@
 """What a saved model says about itself. Reading it needs no JAX."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
+from whyworld.api.migrations import migrated
 from whyworld.api.regimes import Regime, describe_regimes
-from whyworld.api.text import counted, lines, listing
+from whyworld.api.text import cell, counted, lines, listing
 from whyworld.spec.errors import ModelFileError
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.schema import Schema, describe_image
@@ -31,9 +33,11 @@ class Manifest(BaseModel):
     adapted: tuple[str, ...] = ()
     """The environments that `adapt` added, in order."""
     warnings: tuple[str, ...] = ()
-    """Signs that the variables may not be the real ones."""
+    """Every caution about the data or the fit."""
     regimes: tuple[Regime, ...] = ()
     """The environments that `fit` found itself."""
+    detectable: tuple[float | None, ...] = ()
+    """Per variable, the smallest lasting offset that would be caught, in its units."""
     episodes: int
     frames: int
     observation_scaling: Scaling
@@ -43,6 +47,11 @@ class Manifest(BaseModel):
     def columns(self) -> list[str]:
         """The variables as users know them, with a category in place of its parts."""
         return list(self.data.places(self.names))
+
+    def detectable_offsets(self) -> dict[str, float | None]:
+        """Return `detectable` by column. An offset means nothing to a category."""
+        offsets = dict(zip(self.names, self.detectable, strict=False))
+        return {name: offsets.get(name) for name in self.columns if name not in self.data.labels}
 
     def summary(self) -> dict[str, Any]:
         data = self.data.in_columns()
@@ -63,6 +72,7 @@ class Manifest(BaseModel):
             "step": self.data.step,
             "episodes": self.episodes,
             "frames": self.frames,
+            "detectable": self.detectable_offsets(),
             "warnings": list(self.warnings),
         }
 
@@ -80,9 +90,15 @@ class Manifest(BaseModel):
             f"Actions: {listing(self.data.places(self.data.actions))}",
             *describe_kinds(self.data),
             f"Environments: {listing(e + marks.get(e, '') for e in self.data.environments)}",
+            *describe_detectable(self.detectable_offsets()),
             *self.warnings,
             *describe_regimes(self.regimes),
         )
+
+
+def describe_detectable(offsets: Mapping[str, float | None]) -> list[str]:
+    sizes = listing(f"{name} {'none' if x is None else cell(x)}" for name, x in offsets.items())
+    return [f"Smallest lasting offset that would be caught: {sizes}"] * any(offsets.values())
 
 
 def describe_kinds(schema: Schema) -> list[str]:
@@ -96,8 +112,9 @@ def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:
     """The manifest, the description of the parts, and their arrays."""
     arrays, content = read_archive(path)
     try:
+        content, arrays = migrated(content, arrays)
         return Manifest.model_validate(content["model"]), content["parts"], arrays
-    except (KeyError, ValidationError):
+    except (KeyError, TypeError, IndexError, ValueError):
         about = content.get("model")
         raise unfamiliar(path, about.get("version") if isinstance(about, dict) else None) from None
 

@@ -34,12 +34,14 @@ from whyworld.api.results.prediction import Prediction
 from whyworld.api.what_if import Values, answer, ask
 from whyworld.spec.errors import SettingError
 from whyworld.spec.paths import expanded
-from whyworld.spec.progress import Callback, reporting_to, showing
+from whyworld.spec.progress import Callback, keeping_warnings, reporting_to, showing
 from whyworld.spec.settings import Effort, Variables
 from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
+    from whyworld.api.backtest import Backtest
     from whyworld.api.control.environment import ModelEnv
+    from whyworld.api.culprits import Culprits
     from whyworld.api.reporting import Report
     from whyworld.api.results.graph import Graph
     from whyworld.api.scoring.evaluation import Evaluation
@@ -71,7 +73,7 @@ class Model:
 
     @property
     def warnings(self) -> list[str]:
-        """Signs that the data does not pin the variables down."""
+        """Every caution that fitting and adapting gave, about the data or the model."""
         return list(self._fitted.manifest.warnings)
 
     def graph(self) -> "Graph":
@@ -89,10 +91,34 @@ class Model:
         **options: Any,
     ) -> Diagnosis:
         """Say which mechanisms differ from those of `against`, by default the reference."""
-        data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        data = read_with_notes(data, options, like=self._fitted.manifest.data, judging=True)
         data = in_runs(data) if self._fitted.timeless else data
-        found = diagnose(self._fitted, data, None, against, false_alarm)
+        seen = seen_through(self._fitted.lens, data)
+        found = diagnose(self._fitted, data, seen, against, false_alarm)
         return diagnosis_by_column(found, data.schema)
+
+    def backtest(
+        self,
+        healthy: Data,
+        faulty: Data,
+        *,
+        culprits: "Culprits | None" = None,
+        against: str | None = None,
+        false_alarm: float = DEFAULT_FALSE_ALARM,
+        **options: Any,
+    ) -> "Backtest":
+        """Count false alarms and faults caught in recordings of known truth, beside baselines.
+
+        `culprits` is a JSON file or a mapping, from each faulty file to the columns to blame.
+        """
+        from whyworld.api.backtest import backtest
+
+        like = self._fitted.manifest.data
+        sides = (
+            read_with_notes(one, options, like=like, judging=True) for one in (healthy, faulty)
+        )
+        good, bad = map(in_runs, sides) if self._fitted.timeless else sides
+        return backtest(self._fitted, good, bad, culprits, against, false_alarm)
 
     def report(
         self,
@@ -106,7 +132,7 @@ class Model:
         from whyworld.api.reporting import report
 
         self._fitted.check_has_time("draw the responses and forecasts of a report")
-        data = read_with_notes(data, options, like=self._fitted.manifest.data)
+        data = read_with_notes(data, options, like=self._fitted.manifest.data, judging=True)
         return report(self._fitted, data, against, false_alarm)
 
     def explore(self, data: Data, *, port: int = 0, browser: bool = True, **options: Any) -> None:
@@ -145,9 +171,10 @@ class Model:
         from whyworld.api.fitting.adapting import adapt_model
 
         seed = check_seed(seed)
-        with showing(progress):
+        with showing(progress), keeping_warnings() as cautions:
             data = read_with_notes(data, options, like=self._fitted.manifest.data)
-            return Model(adapt_model(self._fitted, data, name, settings or {}, seed))
+            adapted = adapt_model(self._fitted, data, name, settings or {}, seed)
+        return Model(adapted.warned(cautions))
 
     def encode(self, data: Data, **options: Any) -> Encoding:
         """The model's variables in every frame."""
@@ -356,13 +383,14 @@ def fit(
     edges = as_list(require), as_list(forbid)
     with showing(progress), joining(coordinator, processes, process_id), ExitStack() as stack:
         stack.enter_context(reporting_to(callback if is_first() else None))
+        cautions = stack.enter_context(keeping_warnings())
         data, regimes = read_labelled(data, options, method, variables, seed)
         if path is not None or together():
             chosen = parsed.model_dump(mode="json"), variables, effort, seed, repr(edges)
             check_all_share(described := describe_fit(data, method, chosen))
             stack.enter_context(checkpointing(path, described, resume))
         fitted = fit_model(data, method, parsed, variables, effort, seed, edges)
-        model = Model(with_regimes(fitted, regimes))
+        model = Model(with_regimes(fitted, regimes).warned(cautions))
         if path is not None and is_first():
             model.save(path)
         wait_for_all()

@@ -1,15 +1,17 @@
 """Alarms on rows as they arrive, in the user's names, rows and units."""
 
-import math
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
-from whyworld.api.fitted import Fitted
+from whyworld.api.examining import as_recorded, watcher_of
+from whyworld.api.fitted import FURTHEST, Fitted
 from whyworld.api.recordings import Data, read_options
-from whyworld.api.text import counted, number, tell
+from whyworld.api.results.entries import measures
+from whyworld.api.text import counted, listing, number, tell
 from whyworld.data import reading
 from whyworld.data.stream.grids import Row
 from whyworld.data.stream.notes import LiveNotes
@@ -17,19 +19,22 @@ from whyworld.data.stream.objects import ObjectReader
 from whyworld.data.stream.rows import RowReader
 from whyworld.data.stream.text import TextReader
 from whyworld.data.windows import Series
+from whyworld.diagnosis.attribution import Outcome
 from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
 from whyworld.spec.errors import SettingError
 
 Alarms = list[dict[str, Any]]
 
 _FRAMES_AT_ONCE = 512
+_USUAL_SPREADS, _NO_BOUND = 3.0, 1e300
 _REMEMBERED_FRAMES = 2**17
 
 
 class Monitor:
     """What `Model.watch` returns. It takes the rows of one stream, in order.
 
-    An alarm has `row`, `time`, `kind`, `variable`, `score`, `size`, `onset`, `input` and `effect`.
+    An alarm has `row`, `time`, `kind`, `verdict`, `variable`, `onset`, and a diagnosis's `score`,
+    `test`, `fault`, `size`, `input` and `effect`.
     """
 
     def __init__(
@@ -48,6 +53,7 @@ class Monitor:
                 raise SettingError(f"--{name} does not apply to a stream. Leave it out.")
         environment = 0 if against is None else self._like.environment_index(against)
         self._judge = _Judge(fitted, environment, float(false_alarm))
+        self._usual = _usual_values(fitted)
         self._notes = LiveNotes(tell)
         self._rows = self._row_reader("the stream")
         self._objects = ObjectReader(self._rows)
@@ -68,6 +74,7 @@ class Monitor:
         if self._text is not None:
             self._text.finish()
         self._rows.end_run()
+        self._judge.finish()
         return self._judge.alarms()
 
     def summary(self) -> str:
@@ -75,6 +82,7 @@ class Monitor:
         rows, judge = counted(self._earlier_rows + self._rows.count, "row"), self._judge
         runs = f" in {counted(judge.runs, 'run')}" if judge.runs > 1 else ""
         watched = f"Watched {rows}{runs}: {counted(judge.raised, 'alarm')}."
+        watched += f" Could not tell for {listing(judge.unjudged)}." * bool(judge.unjudged)
         return "\n".join([*self._notes.totals(), watched])
 
     def start_text(self, name: str) -> Alarms:
@@ -103,9 +111,9 @@ class Monitor:
 
     def _replay(self, source: Data) -> Iterator[Alarms]:
         """The alarms of each episode in a file that can only be read whole."""
-        data = reading.read(source, self._options, like=self._like)
+        data = reading.read(source, self._options, like=self._like, judging=True)
         tell(*data.notes)
-        for episode in data.episodes:
+        for episode in (as_recorded(one, self._like) for one in data.episodes):
             times = np.full(len(episode), np.nan) if episode.times is None else episode.times
             frames = episode.rows.tolist(), times, episode.observations, episode.actions
             for frame in zip(*frames, strict=True):
@@ -113,9 +121,25 @@ class Monitor:
             self._judge.interrupt()
             self._earlier_rows += len(episode.row_map.rows)
             yield self._judge.alarms()
+        yield self.finish()
 
     def _row_reader(self, name: str) -> RowReader:
-        return RowReader(self._like, self._options, name, self._notes, self._judge)
+        return RowReader(self._like, self._options, name, self._notes, self._judge, self._usual)
+
+
+def _usual_values(fitted: Fitted) -> Float[np.ndarray, "2 column"]:
+    """Return about the range of each column in the fitted data. Labels have no error codes."""
+    schema = fitted.manifest.data
+    scalings = fitted.manifest.observation_scaling, fitted.manifest.action_scaling
+    centre, spread = (
+        np.r_[getattr(scalings[0], n), getattr(scalings[1], n)] for n in ("centre", "spread")
+    )
+    places = schema.places(schema.observations + schema.actions)
+    firsts = [own[0] for own in places.values()]
+    reach = np.where(
+        [name in schema.labels for name in places], _NO_BOUND, _USUAL_SPREADS * spread[firsts]
+    )
+    return centre[firsts] + [-reach, reach]
 
 
 class _Judge:
@@ -123,16 +147,16 @@ class _Judge:
 
     def __init__(self, fitted: Fitted, environment: int, false_alarm: float) -> None:
         manifest = fitted.manifest
-        self._watcher, self._environment = fitted.watcher(environment, false_alarm), environment
+        self._fitted, self._environment = fitted, environment
+        self._watcher = watcher_of(fitted, environment, false_alarm)
         self._scalings = manifest.observation_scaling, manifest.action_scaling
-        self._sources = [*map(manifest.data.column_of, (*manifest.names, *manifest.data.actions))]
-        self._variables, self._spreads = len(manifest.names), fitted.source_spreads
         self._rows = np.zeros(_REMEMBERED_FRAMES, np.int64)
         self._times = np.zeros(_REMEMBERED_FRAMES)
         self._frames = 0
         self._batch: list[Row] = []
         self._alarms: Alarms = []
         self.runs = self.raised = 0
+        self.unjudged: dict[str, None] = {}
 
     def add(self, frame: Row) -> None:
         at = self._frames % _REMEMBERED_FRAMES
@@ -147,6 +171,10 @@ class _Judge:
         self._alarms += map(self._describe, self._watcher.interrupt())
         self.runs += 1
 
+    def finish(self) -> None:
+        self._feed()
+        self._alarms += map(self._describe, self._watcher.finish())
+
     def catch_up(self) -> None:
         self._feed()
         self._alarms += map(self._describe, self._watcher.judge())
@@ -155,7 +183,9 @@ class _Judge:
         """Those raised since the last call."""
         self._feed()
         alarms, self._alarms = self._alarms, []
-        self.raised += len(alarms)
+        blind = [alarm["variable"] for alarm in alarms if alarm["verdict"] != "changed"]
+        self.raised += len(alarms) - len(blind)
+        self.unjudged |= dict.fromkeys(blind)
         return alarms
 
     def _feed(self) -> None:
@@ -163,21 +193,25 @@ class _Judge:
         if batch:
             values = self._scalings[0].standardise(np.array([one.observations for one in batch]))
             actions = self._scalings[1].standardise(np.array([one.actions for one in batch]))
+            is_made_up = np.array([one.is_made_up for one in batch])
+            values[is_made_up], actions[is_made_up] = np.nan, np.nan
+            values, actions = (one.clip(-FURTHEST, FURTHEST) for one in (values, actions))
             alarms = self._watcher.feed(Series(values, actions, self._environment))
             self._alarms += map(self._describe, alarms)
 
     def _describe(self, alarm: Alarm) -> dict[str, Any]:
-        time = self._times[alarm.frame % _REMEMBERED_FRAMES]
+        fitted, column_of = self._fitted, self._fitted.manifest.data.column_of
+        found = measures(fitted, alarm.outcome or Outcome(alarm.source, np.nan, None, 0, np.nan))
+        kind = "plant" if alarm.source < len(fitted.manifest.names) else "controller"
         return {
             "row": self._row(alarm.frame),
-            "time": number(time),
-            "kind": "plant" if alarm.source < self._variables else "controller",
-            "variable": self._sources[alarm.source],
-            "score": number(alarm.score),
-            "size": number(alarm.size * self._spreads[alarm.source]),
+            "time": number(self._times[alarm.frame % _REMEMBERED_FRAMES]),
+            "kind": kind if alarm.outcome else "cannot tell",
+            "verdict": "changed" if alarm.outcome else "cannot tell",
+            "variable": column_of(fitted.sources[alarm.source]),
             "onset": self._row(alarm.onset),
-            "input": None if alarm.input is None else self._sources[alarm.input],
-            "effect": number(math.nan if alarm.effect is None else alarm.effect),
+            **found,
+            "input": found["input"] and column_of(found["input"]),
         }
 
     def _row(self, frame: int) -> int:

@@ -11,10 +11,13 @@ from whyworld.api.arguments import check_seed
 from whyworld.api.text import tell
 from whyworld.data import reading
 from whyworld.data.kinds.parts import in_columns
+from whyworld.data.notes import Caution
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import SettingError
+from whyworld.spec.progress import warn
 from whyworld.spec.schema import Schema
+from whyworld.spec.text import printable
 from whyworld.storage.digests import digest
 from whyworld.storage.files import PathLike, check_output
 from whyworld.storage.npz import write_npz
@@ -39,9 +42,16 @@ def read_with_notes(
     like: Schema | None = None,
     *,
     actions_optional: bool = False,
+    judging: bool = False,
 ) -> Trajectories:
-    result = reading.read(data, read_options(options), like=like, actions_optional=actions_optional)
-    tell(*result.notes)
+    result = reading.read(
+        data, read_options(options), like=like, actions_optional=actions_optional, judging=judging
+    )
+    for note in result.notes:
+        if isinstance(note, Caution):
+            warn(printable(note), keep=printable(note.brief))
+        else:
+            tell(note)
     return result
 
 

@@ -6,7 +6,7 @@ from typing import SupportsFloat
 
 from rich.cells import cell_len
 
-from whyworld.spec.progress import note
+from whyworld.spec.progress import note, warn
 from whyworld.spec.text import printable
 
 _MOST_NAMES = 12
@@ -19,6 +19,12 @@ def lines(*parts: object) -> str:
 def tell(*texts: str) -> None:
     for text in texts:
         note(printable(text))
+
+
+def caution(*texts: str) -> None:
+    """Tell the user even where progress is hidden, and have the model keep it."""
+    for text in texts:
+        warn(printable(text))
 
 
 def listing(names: Iterable[str], most: int | None = _MOST_NAMES) -> str:

@@ -186,6 +186,30 @@ def diagnose(
 
 @app.command()
 @with_data_options
+def backtest(
+    model: shared.ModelFile,
+    healthy: Annotated[
+        list[Path], Option(metavar="DATA", help="Recordings without a fault. May be repeated.")
+    ],
+    faulty: Annotated[
+        list[Path], Option(metavar="DATA", help="Recordings with one. May be repeated.")
+    ],
+    culprits: Annotated[
+        Path | None,
+        Option(metavar="FILE", help='JSON like {"leak.csv": ["flow"]}: the columns to blame.'),
+    ] = None,
+    against: shared.Against = None,
+    false_alarm: shared.FalseAlarm = DEFAULT_FALSE_ALARM,
+    as_json: shared.Json = False,
+    **options: Any,
+) -> None:
+    """Count false alarms and faults caught, beside simple baselines."""
+    options |= {"culprits": culprits, "against": against, "false_alarm": false_alarm}
+    _show(_load(model).backtest(healthy, faulty, **options), as_json)
+
+
+@app.command()
+@with_data_options
 def adapt(
     model: shared.ModelFile,
     data: shared.DataFiles,

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from whyworld.data.images.frames import spread
 from whyworld.data.long.columns import each_column
-from whyworld.data.notes import Notes, listed
+from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.errors import DataError
 from whyworld.spec.schema import Schema
@@ -79,14 +79,14 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
         )
     if missing.any():
         holed = listed((name for name, count in zip(names, missing, strict=True) if count), 6)
-        notes.add(f"Missing values in {holed}: {missing.sum():,}")
+        notes.add(Caution(f"Missing values in {holed}: {missing.sum():,}"))
     if frames < 2:
         return
     if constant:
-        notes.add(f"Columns that never change: {listed(constant)}")
+        notes.add(Caution(f"Columns that never change: {listed(constant)}"))
     for copies in alike.values():
         if len(copies) > 1:
-            notes.add(f"Columns that are exact copies of each other: {listed(copies)}")
+            notes.add(Caution(f"Columns that are exact copies of each other: {listed(copies)}"))
 
 
 def _all_values(data: Trajectories) -> Iterator[Float[np.ndarray, " frame"]]:

@@ -4,6 +4,17 @@ from collections import Counter
 from collections.abc import Iterable
 
 
+class Caution(str):
+    """A caution is a note that values are missing, were changed or were left out."""
+
+    brief = ""
+    """The same without any path, for what is saved or sent to others."""
+
+
+def cautions(notes: Iterable[str]) -> list[str]:
+    return [note.brief or str(note) for note in notes if isinstance(note, Caution)]
+
+
 class Notes:
     """Collects notes. The counts of equal ones are added up and shown after the text."""
 
@@ -42,9 +53,13 @@ class Notes:
     def _sentence(self, text: str) -> str:
         files, count = list(self._files[text]), self._counts[text]
         sentence = text.removesuffix(".") + (f": {count:,}" if count else "")
-        if len(files) > 2:
-            return f"{sentence} (in {files[0]} and {len(files) - 1} other files)."
-        return f"{sentence} (in {' and '.join(files)})." if files else f"{sentence}."
+        place = f"{files[0]} and {len(files) - 1} other files" if files[2:] else " and ".join(files)
+        whole = f"{sentence} (in {place})." if files else f"{sentence}."
+        if not isinstance(text, Caution):
+            return whole
+        caution = Caution(whole)
+        caution.brief = text.brief or f"{sentence}."
+        return caution
 
 
 def listed(names: Iterable[str], most: int = 25) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.data.actions import with_blank_actions, with_held_actions
+from whyworld.data.actions import longest_holds, with_blank_columns, with_held_actions
 from whyworld.data.columns.matching import match_columns
 from whyworld.data.columns.roles import renames_for
 from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
@@ -22,6 +22,7 @@ from whyworld.data.long.inputs import Inputs, opening
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
+from whyworld.data.sentinels import without_sentinels
 from whyworld.data.spool import Spool
 from whyworld.data.targets import as_actions, without_targets
 from whyworld.data.timing.jitter import shows_jitter
@@ -40,6 +41,7 @@ def read(
     *,
     like: Schema | None = None,
     actions_optional: bool = False,
+    judging: bool = False,
 ) -> Trajectories:
     """Read recordings as evenly spaced episodes with the same columns.
 
@@ -47,15 +49,16 @@ def read(
     `Trajectories`, a mapping from environment names to any of these, or a list of them.
     With `like`, a model's schema, the result has that model's columns and clock. With
     `actions_optional` too, an episode may have none of its actions, which are then NaN.
+    For `judging` whether a system changed, some columns may be absent, and are then NaN.
     Categories come in parts, as a model takes them.
     """
     if like is not None and like.targets:
-        return _with_targets(sources, options, like, actions_optional)
+        return _with_targets(sources, options, like, actions_optional, judging)
     like, notes = like and like.in_columns(), Notes()
     actions_optional = actions_optional and like is not None
     sources = list(sources) if isinstance(sources, Iterator) else sources
     with opening(sources, options, like) as inputs:
-        recordings = _recordings(sources, options, like, notes, inputs, actions_optional)
+        recordings = _recordings(sources, options, like, notes, inputs, actions_optional, judging)
     first, spool = recordings[0], inputs.spool
     step, stride = _clock(recordings, options, like)
     jitter = _jitter(recordings, like)
@@ -81,6 +84,7 @@ def read(
         labels=dict(first.labels),
         angles=dict(first.angles),
         jitter=jitter,
+        holds=longest_holds(episodes),
     ).in_parts()
     truth = _shared_truth(recordings)
     if schema.image is not None:
@@ -96,9 +100,15 @@ def read(
 
 
 def _with_targets(
-    sources: Any, options: ReadOptions, like: Schema, actions_optional: bool
+    sources: Any, options: ReadOptions, like: Schema, actions_optional: bool, judging: bool
 ) -> Trajectories:
-    data = read(sources, options, like=without_targets(like), actions_optional=actions_optional)
+    data = read(
+        sources,
+        options,
+        like=without_targets(like),
+        actions_optional=actions_optional,
+        judging=judging,
+    )
     if any(episode.targets is None for episode in data.episodes):
         note = "Where the data has no `targets`, nothing is taken to be intervened on."
         data = replace(data, notes=(*data.notes, note))
@@ -112,10 +122,11 @@ def _recordings(
     notes: Notes,
     inputs: Inputs,
     actions_optional: bool,
+    judging: bool,
 ) -> list[Recording]:
     every: list[Recording] = []
     try:
-        reader = SourceReader(options, like, notes, inputs, actions_optional)
+        reader = SourceReader(options, like, notes, inputs, actions_optional, judging)
         every += map(inputs.on_disk, reader.recordings(sources))
     except UnlabelledError as error:
         if not every:
@@ -135,10 +146,25 @@ def _recordings(
         if not recording.episodes:
             notes.add("No row was left by --where and --rows", recording.file)
     if like is not None and actions_optional:
-        recordings = [with_blank_actions(recording, like.actions) for recording in recordings]
+        recordings = [with_blank_columns(one, "actions", like.actions, None) for one in recordings]
+    for role in ("observations", "actions") if like and judging else ():
+        recordings = [
+            with_blank_columns(one, role, getattr(like, role), notes) for one in recordings
+        ]
     recordings = [*map(inputs.on_disk, match_columns(recordings, options, like, notes))]
+    mended = (without_sentinels(one, notes, keep_lasting=judging) for one in recordings)
+    recordings = [*map(inputs.on_disk, mended)]
     recordings = [*map(inputs.on_disk, with_kinds(recordings, options, like, notes))]
-    return [with_held_actions(one, notes, optional=actions_optional) for one in recordings]
+    return [
+        with_held_actions(one, notes, optional=judging or (actions_optional and _is_bare(one)))
+        for one in recordings
+    ]
+
+
+def _is_bare(recording: Recording) -> bool:
+    """Whether each episode has either no action at all, or a value for every one."""
+    empty = (np.isnan(one.actions).all(axis=0) for one in recording.episodes)
+    return all(own.all() or not own.any() for own in empty)
 
 
 def _in_parts(recording: Recording) -> Recording:

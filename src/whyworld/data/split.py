@@ -1,6 +1,5 @@
 """Setting data aside, so that choices and thresholds rest on what was not fitted."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,6 @@ from whyworld.data.windows import Series
 _SHARE = 0.15
 _EPISODES_TO_SPARE_ONE = 12
 _SHORTEST_STRETCH = 20
-_FEWEST_RUNS = 4
 
 
 def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Series]]:
@@ -38,22 +36,6 @@ def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Se
                 training.append(Series(one.values[:-stretch], one.actions[:-stretch], environment))
                 held_out.append(Series(one.values[-stretch:], one.actions[-stretch:], environment))
     return training, held_out
-
-
-def as_runs(
-    series: Sequence[Series], files: Sequence[str], environments: int
-) -> list[list[list[Series]]]:
-    """Per environment, its runs. Stretches cut from one file share that day's conditions, so they
-    count as one run, unless that leaves too few."""
-    result = []
-    for environment in range(environments):
-        by_file = defaultdict(list)
-        for one, file in zip(series, files, strict=True):
-            if one.environment == environment:
-                by_file[file].append(one)
-        runs = list(by_file.values())
-        result.append(runs if len(runs) >= _FEWEST_RUNS else [[one] for r in runs for one in r])
-    return result
 
 
 def subsample(series: Sequence[Series], frames: int) -> list[Series]:

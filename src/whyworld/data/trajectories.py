@@ -50,6 +50,10 @@ class Episode:
     """Row t has the variables that an intervention set in frame t, where that was recorded."""
     origin: pd.Timestamp | None = None
     """The date at time 0, where the clock was one of dates."""
+    holds: Mapping[str, Int[np.ndarray, "2 blank"]] = field(default_factory=dict)
+    """Per action, the rows in which it was blank, and how many rows back its held value lay."""
+    upsampled: bool = False
+    """Whether it has more frames than its log has rows, so that some are interpolated."""
 
     def __len__(self) -> int:
         return len(self.observations)

@@ -1,106 +1,202 @@
-"""What normal data does to each mechanism, environment by environment."""
+"""All the tests of one environment, with what normal data does to them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
-import equinox as eqx
-import jax
 import numpy as np
-from jaxtyping import Bool
+import scipy
+from jaxtyping import Bool, Float, Int
 
-from whyworld.data.split import subsample
-from whyworld.data.windows import Series
-from whyworld.diagnosis.baseline import Baseline, Residuals
-from whyworld.diagnosis.limits import Limits
-from whyworld.diagnosis.readings import Kind, Readers, Steps, compare
-from whyworld.models.effects import gains
-from whyworld.models.world_model import WorldModel
-from whyworld.spec.threads import side_by_side
+from whyworld.diagnosis.residuals import (
+    KNEE,
+    LOOKBACK_STEPS,
+    SURPRISE,
+    Regression,
+    Statistic,
+    Test,
+)
+from whyworld.diagnosis.signals import History, Signals
+from whyworld.diagnosis.thresholds import Null
 
-_FRAMES = 60_000
-_CELLS = 10_000_000
+# No two healthy runs are alike, so no spread counts as less than this, however long the window.
+# Chosen on held-out recordings: see docs/diagnosis.md.
+_TOLERANCE = {
+    Statistic.OFFSET: 0.1,
+    Statistic.LOSS: 0.25,
+    Statistic.GAIN: 0.02,
+    Statistic.RATE: 0.3,
+}
+# The mean influence of an error, which is bounded, is about this share of a small offset.
+_INFLUENCE = 0.7
+# The lengths that share the false alarms. There may be more, but neighbours mostly err together.
+_LENGTHS = 8
+# A slope or a variance means little over fewer.
+_FEWEST_STEPS = 32
+# The normal quantile at which nine offsets in ten are caught.
+_POWER = 1.28
 
 
-class Calibration(eqx.Module):
-    readers: Readers
-    baselines: tuple[Baseline, ...]
-    limits: tuple[Limits, ...]
-    """Both have one entry per environment."""
+class Residuals(NamedTuple):
+    """What the tests make of some frames. NaN marks what cannot be worked out."""
 
-    def residuals(
-        self, model: WorldModel, series: Sequence[Series], environment: int
-    ) -> list[Residuals]:
-        steps = compare(model, self.readers, series, environment)
-        return [self.baselines[environment].residuals(one) for one in steps]
+    sizes: Float[np.ndarray, "time source"]
+    """The residual of each mechanism's first test, in standard units."""
+    scores: Float[np.ndarray, "time statistic"]
+    judged: Bool[np.ndarray, "time source"]
+    """Whether each mechanism's first test could be made, and new ground excused none."""
+    excused: Bool[np.ndarray, "time source"]
+
+    def cut(self, start: int, stop: int | None = None) -> "Residuals":
+        return Residuals(*(part[start:stop] for part in self))
 
 
-def calibrate(
-    model: WorldModel,
-    training: Sequence[Series],
-    held_out: Sequence[Series],
-    same_row: Bool[np.ndarray, "latent source"],
-) -> Calibration:
-    readers = Readers.of(model, same_row)
-    frames = affordable_frames(readers) // 2
-    others = max(one.environment for one in training)
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A calibration holds the tests of one environment's mechanisms, and their thresholds."""
 
-    def measure(environment: int) -> tuple[Baseline, Limits]:
-        # Nearly every diagnosis is against the reference.
-        most = frames if environment == 0 else frames // min(max(others, 3), 5)
-        seen, unseen = (
-            subsample([one for one in part if one.environment == environment], most)
-            for part in (training, held_out)
+    regressions: tuple[Regression, ...]
+    nulls: tuple[Null, ...]
+    """One for each regression."""
+    lengths: Int[np.ndarray, " length"]
+    """Of the windows, in frames."""
+    clock: int
+    periods: Float[np.ndarray, " source"]
+    """Of the angles, and 0 for the rest."""
+    causes: Bool[np.ndarray, "variable source"]
+    twins: Bool[np.ndarray, "variable variable"]
+    """Pairs whose surprises go together with no direction, as two sensors of one quantity do."""
+    zeros: Float[np.ndarray, " source"]
+    """Where each source is 0 in the user's units."""
+    gaps: Int[np.ndarray, " source"]
+    """The longest run of frames in which normal data could not judge each mechanism."""
+    frames: int
+    """Of the normal data."""
+    converted: bool = False
+    """Whether it comes from a file of format 1, which had fewer tests."""
+
+    @property
+    def variables(self) -> int:
+        return len(self.causes)
+
+    @cached_property
+    def context(self) -> int:
+        """The number of earlier frames that a frame's residuals depend on."""
+        terms = (term for one in self.regressions for term in (one.target, *one.features))
+        return max((term.reach for term in terms), default=0) + LOOKBACK_STEPS * self.clock
+
+    @cached_property
+    def ancestors(self) -> Bool[np.ndarray, "source source"]:
+        """Indexed [effect, cause]. Each source counts as its own."""
+        edges = np.pad(self.causes, ((0, len(self.periods) - self.variables), (0, 0)))
+        return np.isfinite(scipy.sparse.csgraph.shortest_path(edges, unweighted=True))
+
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Where each regression's statistics are among them all."""
+        edges = np.cumsum([0, *(len(one.statistics) for one in self.regressions)]).tolist()
+        return [slice(*span) for span in pairwise(edges)]
+
+    @cached_property
+    def owners(self) -> Int[np.ndarray, " statistic"]:
+        """The regression that each statistic is of."""
+        return np.array(
+            [at for at, one in enumerate(self.regressions) for _ in one.statistics], int
         )
-        steps = joined(compare(model, readers, [*seen, *unseen], environment))
-        fitted = np.arange(len(steps.errors)) < sum(len(one.values) for one in seen)
-        baseline = _with_gains(Baseline.of(steps), model, readers, seen)
-        return baseline, Limits.of(baseline.residuals(steps), fitted, model.clock)
 
-    return Calibration(readers, *zip(*side_by_side(measure, range(1 + others)), strict=True))
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """What each statistic is."""
+        return np.array([kind for one in self.regressions for kind in one.statistics], object)
+
+    @cached_property
+    def one_sided(self) -> Bool[np.ndarray, " statistic"]:
+        """A run that is calmer than usual is no fault."""
+        return self.kinds == Statistic.LOSS
+
+    @cached_property
+    def null(self) -> Null:
+        empty = Null(np.zeros(0), *np.zeros((4, len(self.lengths), 0)))
+        return Null.joined([empty, *self.nulls])
+
+    @cached_property
+    def first_tests(self) -> dict[int, int]:
+        """Per mechanism, the regression without which it does not count as tested."""
+        first: dict[int, int] = {}
+        for at, one in enumerate(self.regressions):
+            if one.is_dynamic or one.test == Test.LEVEL:
+                first.setdefault(one.subject, at)
+        return first
+
+    @cached_property
+    def tolerance(self) -> Float[np.ndarray, " statistic"]:
+        tolerance = np.array([_TOLERANCE[kind] for kind in self.kinds])
+        is_dynamic = np.array([one.is_dynamic for one in self.regressions], bool)[self.owners]
+        return tolerance * np.where(is_dynamic & (self.kinds == Statistic.OFFSET), _INFLUENCE, 1)
+
+    def thresholds(self, rate: float, frames: float) -> Float[np.ndarray, "length statistic"]:
+        """Return the thresholds for `rate` false alarms per frame, by Bonferroni's bound.
+
+        The rate is shared evenly among the plant's tests, and then among each one's statistics.
+        The controller, which has a verdict of its own, gets as much as one of those tests.
+        `frames` is the length of the recording, which matters only if that is very short.
+        """
+        tests = np.array([one.test for one in self.regressions], str)[self.owners]
+        names, places, counts = np.unique(tests, return_inverse=True, return_counts=True)
+        shares = 1 / (counts[places] * max(np.count_nonzero(names != Test.CONTROLLER), 1))
+        chances = np.minimum(rate * self.lengths, 1)[:, None] * shares / _LENGTHS
+        quantiles = self.null.quantiles(chances, self.tolerance, self.one_sided)
+        needs_rows = (self.kinds == Statistic.GAIN) | (self.kinds == Statistic.LOSS)
+        shortest = min(_FEWEST_STEPS * self.clock, self.lengths[-1], frames / 4)
+        is_short = self.lengths[:, None] < shortest
+        return np.where(needs_rows & is_short, np.inf, quantiles)
+
+    def residuals(self, signals: Signals) -> Residuals:
+        history, frames = History(signals, self.periods), len(signals.age)
+        scores = np.empty((len(self.owners), frames), np.float32)
+        sizes = np.full((len(self.periods), frames), np.nan, np.float32)
+        excused = np.zeros(sizes.shape, bool)
+        for at, regression in enumerate(self.regressions):
+            features, raw, _, standard = residual = regression.residual(history)
+            scores[self.columns[at]] = regression.scores(
+                standard, features, signals.age, self.clock
+            ).T
+            if self.first_tests.get(regression.subject) == at:
+                sizes[regression.subject] = raw
+            if regression.is_dynamic or regression.test == Test.LEVEL:
+                excused[regression.subject] |= residual.excused
+        return Residuals(sizes.T, scores.T, (np.isfinite(sizes) & ~excused).T, excused.T)
+
+    def detectable(self, frames: int, false_alarm: float) -> Float[np.ndarray, " variable"]:
+        """Return the smallest offset of each reading that is caught nine times in ten.
+
+        The offset lasts for a recording of `frames`. It is infinite where no test would see it.
+        """
+        needed = self.thresholds(false_alarm / frames, frames) + _POWER * self.null.spread
+        needed = needed[self.lengths <= max(frames, self.lengths[0])].min(axis=0)
+        offsets = np.full(self.variables, np.inf)
+        for regression, columns in zip(self.regressions, self.columns, strict=True):
+            mean, size = needed[columns.start], np.inf
+            if regression.test in (Test.LEVEL, Test.SAME_ROW):
+                with np.errstate(over="ignore"):
+                    size = KNEE * np.sinh(mean / KNEE)
+            elif regression.test == Test.ONE_STEP:
+                size = _one_step_offset(regression, mean)
+            if np.isfinite(size):
+                subject = regression.subject
+                offsets[subject] = min(offsets[subject], size * regression.unit)
+        return offsets
 
 
-def _with_gains(
-    baseline: Baseline, model: WorldModel, readers: Readers, series: Sequence[Series]
-) -> Baseline:
-    """A smooth input's effect is in the last step too, so a regression leaves it almost no slope.
-    Only the mechanism knows it, unless the input acts within the row."""
-    if model.prior.structure().edges is None:
-        return baseline
-    own = np.take_along_axis(gains(model, series), readers.source, axis=1)
-    prompt = (
-        (readers.source[..., None] == readers.source[:, None]) & (readers.lag == 0)[:, None]
-    ).any(axis=-1)
-    lagged = (readers.kind == Kind.VALUE) & ~prompt
-    return replace(baseline, slopes=np.where(lagged, own, baseline.slopes))
-
-
-def extend(calibration: Calibration, model: WorldModel, series: Sequence[Series]) -> Calibration:
-    """For a model just adapted to `series`. Those are few, and flatter it: so the limits are
-    never below the reference's, and familiar ground only grows."""
-    frames = affordable_frames(calibration.readers)
-    steps = joined(
-        compare(model, calibration.readers, subsample(series, frames), series[0].environment)
-    )
-    known = calibration.baselines[0]
-    residuals = known.residuals(steps)
-    scored = np.isfinite(residuals.noise)
-    readings = residuals.readings * scored[..., None]
-    baseline = replace(
-        known,
-        lowest=np.minimum(known.lowest, readings.min(axis=0)),
-        highest=np.maximum(known.highest, readings.max(axis=0)),
-        furthest=np.maximum(known.furthest, (np.sum(residuals.white**2, -1) * scored).max(axis=0)),
-    )
-    own = Limits.of(residuals, np.ones(len(scored), bool), model.clock)
-    limits = replace(jax.tree.map(np.maximum, own, calibration.limits[0]), steps=own.steps)
-    return Calibration(
-        calibration.readers, (*calibration.baselines, baseline), (*calibration.limits, limits)
-    )
-
-
-def affordable_frames(readers: Readers) -> int:
-    return min(_FRAMES, _CELLS // readers.source.size)
-
-
-def joined(steps: Sequence[Steps]) -> Steps:
-    return Steps(*map(np.concatenate, zip(*steps, strict=True)))
+def _one_step_offset(regression: Regression, mean: float) -> float:
+    """Return the offset of a reading, in scales, that takes the mean influence to `mean`."""
+    # Equally likely Gaussian residuals whose mean size is 1.
+    noise = scipy.special.ndtri(np.linspace(0.005, 0.995, 100)) * np.sqrt(np.pi / 2)
+    shifts = np.linspace(0, 2 * SURPRISE, 100)
+    shift = np.interp(mean, np.tanh(shifts[:, None] + noise).mean(axis=1), shifts, right=np.inf)
+    # The prediction follows an offset, all but for the variable's pull back to its level.
+    own = regression.own & regression.levels
+    offset = shift / max(abs(regression.slopes[own].sum()), 1e-12)
+    # Past the normal range, that pull is excused.
+    return offset if offset * regression.unit < np.ptp(regression.bulk[:, own]) / 2 else np.inf

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
-from whyworld.diagnosis.baseline import RANGE_MARGIN
 from whyworld.diagnosis.calibration import Calibration
-from whyworld.diagnosis.readings import Kind, Steps
-from whyworld.spec.kinds import shortest
+from whyworld.diagnosis.residuals import Regression, Test
+from whyworld.diagnosis.signals import Feature, History, Signals
+
+# Of a range, and of the largest squared distance. A new sample often goes a little past either.
+_MARGIN, _FURTHER = 0.1, 2.0
 
 
 class Excursions(NamedTuple):
@@ -25,38 +26,39 @@ class Excursions(NamedTuple):
 
 
 def excursions(
-    calibration: Calibration, series: Sequence[Series], start: int, clock: int
+    calibrations: Sequence[Calibration], series: Sequence[Series], start: int
 ) -> Excursions:
-    """Of encoded series, from the frame `start` on."""
-    readers = calibration.readers
-    values = readers.kind == Kind.VALUE
-    latents, sources = len(values), len(values) + series[0].actions.shape[1]
-    lowest, highest = bounds = np.full((2, sources), np.nan)
-    for one in calibration.baselines:
-        np.fmin.at(lowest, readers.source[values], (one.centre + one.lowest)[values])
-        np.fmax.at(highest, readers.source[values], (one.centre + one.highest)[values])
+    """Hold encoded series, from the frame `start` on, against every environment's data."""
+    clock, periods = calibrations[0].clock, calibrations[0].periods
+    tests: dict[int, list[Regression]] = {}
+    lowest, highest = bounds = np.full((2, len(periods)), np.nan)
+    is_read = np.zeros((calibrations[0].variables, len(periods)), bool)
+    for one in (one for own in calibrations for one in own.regressions):
+        if one.test == Test.ONE_STEP:
+            tests.setdefault(one.subject, []).append(one)
+            sources, (low, high) = one.terms[1:, 0][one.levels], one.extent[:, one.levels]
+            np.fmin.at(lowest, sources, low)
+            np.fmax.at(highest, sources, high)
+            is_read[one.subject, sources] = True
 
-    extremes, strange = [], np.zeros(latents, bool)
-    for one in series:
-        # The range is one of steps, whose means vary less than single frames do.
-        steps = coarsen(one, clock)
-        if len(table := np.hstack([steps.values, steps.actions])[start:]):
-            table = shortest(table, readers.periods)
+    extremes, strange = [], np.zeros(len(is_read), bool)
+    # The range is one of steps, whose means vary less than single frames do.
+    steps = [Feature(source, 0, clock) for source in range(len(periods))]
+    for values in (np.hstack([one.values, one.actions]) for one in series):
+        history = History(Signals(values, values, values, np.arange(len(values))), periods)
+        if len(table := history.read(steps)[start + clock - 1 :]):
             extremes.append([np.fmin.reduce(table), np.fmax.reduce(table)])
-            strange |= _unfamiliar(calibration, readers.read(steps, clock)[start + clock - 1 :])
+            for variable, own in tests.items():
+                strange[variable] |= np.all([_far(one, history) for one in own], axis=0)[
+                    start:
+                ].any()
     reached = np.array(extremes or [bounds])
     beyond = np.nan_to_num(np.stack([lowest - reached[:, 0], reached[:, 1] - highest], axis=1))
-    episodes = (beyond.max(axis=1) > RANGE_MARGIN * (highest - lowest) + 1e-5).sum(axis=0)
-    worst = beyond.reshape(-1, sources).argmax(axis=0)
-    explained = (values & (episodes > 0)[readers.source]).any(axis=1)
-    furthest = reached.reshape(-1, sources)[worst, np.arange(sources)]
-    return Excursions(bounds, episodes, furthest, strange & ~explained)
+    episodes = (beyond.max(axis=1) > _MARGIN * (highest - lowest) + 1e-5).sum(axis=0)
+    worst = beyond.reshape(-1, len(periods)).argmax(axis=0)
+    furthest = reached.reshape(-1, len(periods))[worst, np.arange(len(periods))]
+    return Excursions(bounds, episodes, furthest, strange & ~(is_read & (episodes > 0)).any(axis=1))
 
 
-def _unfamiliar(
-    calibration: Calibration, readings: Float[np.ndarray, "time latent reading"]
-) -> Bool[np.ndarray, " latent"]:
-    ones = np.ones(readings.shape[:2])
-    steps = Steps(ones, ones, ones, np.nan_to_num(readings))
-    familiar = np.any([one.residuals(steps).familiar for one in calibration.baselines], axis=0)
-    return (~familiar & np.isfinite(readings).all(axis=-1)).any(axis=0)
+def _far(regression: Regression, history: History) -> Bool[np.ndarray, " time"]:
+    return regression.distance(history.read(regression.features)) > _FURTHER * regression.furthest

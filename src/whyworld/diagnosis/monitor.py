@@ -1,18 +1,19 @@
-"""The same test as a diagnosis, on rows as they arrive."""
+"""The detector on rows as they arrive."""
 
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.baseline import Residuals
-from whyworld.diagnosis.evidence import Judge
-from whyworld.diagnosis.stretches import Scanner
-from whyworld.models.feedback import as_controller_sees
-from whyworld.models.inference import encode
+from whyworld.diagnosis.attribution import Outcome, conclude
+from whyworld.diagnosis.calibration import Calibration, Residuals
+from whyworld.diagnosis.detector import Detector
+from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.signals import Signals
+from whyworld.diagnosis.windows import Windows
 
 ROWS_PER_RATE = 100_000
 _BATCH = 512
@@ -20,88 +21,59 @@ _PAUSE = 0.02
 # A call costs much the same for one row as for many, so in a rush most time goes to taking rows.
 _REST_PER_WORK = 3
 _LONGEST_PAUSE = 0.5
-_REMEMBERED = 4096
+_REMEMBERED_STEPS = 4096
 _QUIET_STEPS = 200
+# The steps before a crossing's window that help to explain it, beside twice its length.
+_RUN_UP_STEPS = 32
 
 
 class Alarm(NamedTuple):
+    """An alarm says that a mechanism changed, or that it can no longer be judged."""
+
     frame: int
     """Frames fed before the one at which it fired."""
     onset: int
     source: int
-    """Among the variables, then the actions. For an action, it is its controller that changed."""
+    """Among the variables, then the actions. For an action, it is about its controller."""
+    outcome: Outcome | None
+    """None where the monitor cannot tell."""
+
+
+class _Crossing(NamedTuple):
+    stop: int
+    start: int
+    statistic: int
     score: float
-    size: float
-    input: int | None
-    effect: float | None
-
-
-class _Sentry:
-    """Watches one model's mechanisms."""
-
-    def __init__(self, judge: Judge) -> None:
-        self.judge = judge
-        model, self.context = judge.model, judge.context
-        self._scanner = Scanner(model.clock)
-        self._blamed = np.zeros(model.prior.latents, bool)
-        self._recent: deque[Residuals] = deque()
-        self._remembered = 0
-        self._cleared = np.zeros(model.prior.latents, int)
-        """Where the last stretch that passed its limit ended. Older frames are spent."""
-        self._quiet_until = np.zeros(model.prior.latents, int)
-
-    def feed(self, residuals: Residuals) -> list[Alarm]:
-        clock = self.judge.model.clock
-        residuals = self.judge.wary(residuals, ROWS_PER_RATE / clock)
-        counted = residuals.counted(self._blamed)
-        self._blamed = counted[-1]
-        while self._recent and self._remembered - len(self._recent[0].noise) >= _REMEMBERED:
-            self._remembered -= len(self._recent.popleft().noise)
-        self._recent.append(residuals)
-        self._remembered += len(residuals.noise)
-        stretches = self._scanner.feed(residuals, counted[:-1])
-        scores = self.judge.limits.scores(stretches, ROWS_PER_RATE / clock, self.judge.false_alarm)
-        alarms = []
-        passed = sorted(np.argwhere(scores >= 1).tolist(), key=lambda at: stretches.stop[at[0]])
-        for stretch, latent in passed:
-            start, stop = int(stretches.start[stretch]), int(stretches.stop[stretch])
-            if start < self._cleared[latent]:
-                continue
-            if start >= self._quiet_until[latent]:
-                alarms.append(self._alarm(latent, start, stop, float(scores[stretch, latent])))
-            # One lasting change is one alarm. It is over once its evidence stops coming.
-            wait = max(_QUIET_STEPS * clock, 4 * (stop - start))
-            self._cleared[latent] = stop
-            self._quiet_until[latent] = max(self._quiet_until[latent], stop + wait)
-        return sorted(alarms, key=lambda alarm: (alarm.frame, -alarm.score))
-
-    def _alarm(self, latent: int, start: int, stop: int, score: float) -> Alarm:
-        recent = Residuals(*map(np.concatenate, zip(*self._recent, strict=True)))
-        oldest = self._scanner.frames - self._remembered
-        first = max(stop - _REMEMBERED, start - 2 * (stop - start), int(self._cleared[latent]))
-        span = np.array([[max(start - first, 0), stop - first]])
-        account = self.judge.account(
-            recent.take(slice(first - oldest, stop - oldest)), latent, span
-        )
-        onset = first + account.stretches[-1][0] if account.stretches and start >= first else start
-        effect = account.effects.get(account.culprit or 0, np.nan)
-        effect = None if account.culprit is None or np.isnan(effect) else effect
-        return Alarm(stop - 1, onset, latent, score, account.size, account.culprit, effect)
 
 
 class Watcher:
-    """Rows that come in a rush are judged together, which changes no result."""
+    """A watcher turns a detector's crossings into one alarm for each lasting change.
 
-    def __init__(self, plant: Judge, controller: Judge | None, driven: Sequence[int]) -> None:
-        self._plant = _Sentry(plant)
-        self._controller = controller and _Sentry(controller)
-        self._driven = driven
-        self._context = max(one.context for one in (self._plant, self._controller) if one) + 1
-        # With its context, a batch then fills one of the sizes that are compiled.
-        self._most = max(_BATCH - self._context, _BATCH // 4)
+    Rows that come in a rush are judged together, which changes no result.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        signals_of: Callable[[Sequence[Series]], Signals],
+        warm_up: int,
+        false_alarm: float,
+    ) -> None:
+        """`signals_of` needs `warm_up` frames before one. `false_alarm` is per 100,000 frames."""
+        self._calibration, self._signals_of, self._warm_up = calibration, signals_of, warm_up
+        self._rate = false_alarm / ROWS_PER_RATE
+        self._detector = Detector(calibration, self._rate)
+        # With its warm-up, a batch then fills one of the sizes that are compiled.
+        self._most = max(_BATCH - warm_up, _BATCH // 4)
         self._rows: list[Series] = []
-        self._pending = 0
-        self._rested = 0.0
+        self._pending, self._age, self._rested = 0, 0, 0.0
+        self._recent: Signals | None = None
+        self._spent = np.zeros(len(calibration.regressions), int)
+        """Per test, where its last crossing ended. Older frames have had their say."""
+        self._tests_quiet = np.zeros(len(calibration.regressions), int)
+        self._sources_quiet = np.zeros(len(calibration.periods), int)
+        """Until these frames, a crossing is the last change going on."""
+        self._is_blind = np.zeros(len(calibration.periods), bool)
 
     def feed(self, rows: Series) -> list[Alarm]:
         self._rows.append(rows)
@@ -112,8 +84,20 @@ class Watcher:
     def interrupt(self) -> list[Alarm]:
         """Judge what is pending. The next row does not follow the last."""
         alarms = self.judge()
-        self._rows = []
+        self._rows, self._age = [], 0
         return alarms
+
+    def finish(self) -> list[Alarm]:
+        """Judge what is pending, and the windows that the end of the stream cuts short."""
+        alarms = self.interrupt()
+        if not self._detector.frames:
+            return alarms
+        alarms += self._changes(self._detector.finish())
+        said = self._is_blind | (self._sources_quiet > 0)
+        untested = (self._detector.untested() & ~said)[: self._calibration.variables]
+        self._is_blind[: len(untested)] |= untested
+        last = self._detector.frames - 1
+        return alarms + [Alarm(last, 0, at, None) for at in np.flatnonzero(untested).tolist()]
 
     def judge(self) -> list[Alarm]:
         """Judge what is pending now."""
@@ -122,27 +106,88 @@ class Watcher:
         started = time.monotonic()
         values = np.concatenate([one.values for one in self._rows])
         actions = np.concatenate([one.actions for one in self._rows])
-        judged, alarms = len(values) - self._pending, []
-        for first in range(judged, len(values), self._most):
+        alarms = []
+        for first in range(len(values) - self._pending, len(values), self._most):
             stop = min(first + self._most, len(values))
-            rows = slice(max(first - self._context, 0), stop)
-            alarms += self._batch(Series(values[rows], actions[rows], 0), stop - first)
-        kept = slice(-self._context, None)
+            rows = slice(max(first - self._warm_up, 0), stop)
+            signals = self._signals_of([Series(values[rows], actions[rows], 0)])
+            fresh = Signals(*(part[first - stop :] for part in signals))
+            alarms += self._take(fresh._replace(age=self._age + np.arange(stop - first)))
+            self._age += stop - first
+        kept = slice(-self._warm_up, None)
         self._rows = [Series(values[kept].copy(), actions[kept].copy(), 0)]
         now = time.monotonic()
         self._pending = 0
         self._rested = now + np.clip(_REST_PER_WORK * (now - started), _PAUSE, _LONGEST_PAUSE)
         return alarms
 
-    def _batch(self, rows: Series, fresh: int) -> list[Alarm]:
-        new = slice(-fresh, None)
-        alarms = self._plant.feed(self._plant.judge.residuals([rows])[0].take(new))
-        if self._controller is None:
-            return alarms
-        latents, actions = self._plant.judge.model.prior.latents, rows.actions.shape[1]
-        seen = as_controller_sees(encode(self._plant.judge.model, [rows])[0])
-        for alarm in self._controller.feed(self._controller.judge.residuals([seen])[0].take(new)):
-            if alarm.source in self._driven and alarm.input is not None:
-                cause = (alarm.input + latents) % (latents + actions)
-                alarms.append(alarm._replace(source=latents + alarm.source, input=cause))
+    def _take(self, fresh: Signals) -> list[Alarm]:
+        calibration, first = self._calibration, self._detector.frames
+        kept = _REMEMBERED_STEPS * calibration.clock + calibration.context
+        earlier = [Signals(*(part[-kept:] for part in self._recent))] if self._recent else []
+        self._recent = Signals.joined([*earlier, fresh])
+        stop = len(self._recent.age)
+        start = max(stop - len(fresh.age) - calibration.context, 0)
+        residuals = calibration.residuals(self._recent.cut(start, stop)).cut(-len(fresh.age))
+        alarms = self._blind_spots(residuals, first)
+        alarms += self._changes(self._detector.update(residuals))
         return sorted(alarms, key=lambda alarm: alarm.frame)
+
+    def _blind_spots(self, residuals: Residuals, first: int) -> list[Alarm]:
+        """Say when a mechanism has gone unjudged for longer than normal data ever left it."""
+        detector, alarms = self._detector, []
+        waits = detector.waits(residuals.judged)[:, : self._calibration.variables]
+        for frame, source in np.argwhere(waits == detector.patience[: waits.shape[1]] + 1).tolist():
+            self._is_blind[source] = True
+            onset = first + frame - int(detector.patience[source])
+            alarms.append(Alarm(first + frame, onset, source, None))
+        return alarms
+
+    def _changes(self, crossed: Sequence[Windows]) -> list[Alarm]:
+        owners, crossings, alarms = self._calibration.owners, [], []
+        for _, start, stop, scores in crossed:
+            for row, at in np.argwhere(scores >= 1).tolist():
+                crossings.append(_Crossing(int(stop[row]), int(start[row]), at, scores[row, at]))
+        for stop, together in groupby(sorted(crossings), key=lambda one: one.stop):
+            fresh = [one for one in together if one.start >= self._spent[owners[one.statistic]]]
+            news = [one for one in fresh if one.start >= self._tests_quiet[owners[one.statistic]]]
+            alarms += self._explained(news, stop) if news else []
+            for one in fresh:
+                # One lasting change is one alarm. It is over once its evidence stops coming.
+                at, quiet = owners[one.statistic], self._quiet_after(one)
+                self._spent[at], self._tests_quiet[at] = stop, max(self._tests_quiet[at], quiet)
+                subject = self._calibration.regressions[at].subject
+                if self._sources_quiet[subject] > one.start:
+                    self._sources_quiet[subject] = max(self._sources_quiet[subject], quiet)
+        return alarms
+
+    def _quiet_after(self, crossing: _Crossing) -> int:
+        length = crossing.stop - crossing.start
+        return crossing.stop + max(_QUIET_STEPS * self._calibration.clock, 4 * length)
+
+    def _explained(self, crossings: Sequence[_Crossing], stop: int) -> list[Alarm]:
+        """Diagnose the frames that lead up to these crossings, and report what is new."""
+        calibration, recent = self._calibration, self._recent
+        assert recent is not None
+        start, oldest = min(one.start for one in crossings), self._detector.frames - len(recent.age)
+        first = start - 2 * (stop - start) - _RUN_UP_STEPS * calibration.clock
+        first = max(first, stop - _REMEMBERED_STEPS * calibration.clock, 0)
+        lead = min(first, calibration.context)
+        signals = recent.cut(first - lead - oldest, stop - oldest)
+        recording = Recording.of(len(signals.age), signals.cut, calibration).part(
+            lead, len(signals.age)
+        )
+        detector = Detector(calibration, self._rate)
+        for excerpt in recording.excerpts(0, recording.frames):
+            detector.update(calibration.residuals(excerpt.signals).cut(excerpt.lead))
+        detector.finish()
+        # Its windows fall elsewhere than the stream's, and may just miss what those saw.
+        for one in crossings:
+            detector.admit(one.statistic, one.score, max(one.start - first, 0), stop - first)
+        finding, alarms = conclude(detector, recording), []
+        for outcome in (*finding.mechanisms, *finding.controllers):
+            if outcome.change and self._sources_quiet[outcome.source] <= start:
+                onset = first + outcome.change.stretches[-1][0] if start >= first else start
+                alarms.append(Alarm(stop - 1, onset, outcome.source, outcome))
+                self._sources_quiet[outcome.source] = max(map(self._quiet_after, crossings))
+        return alarms

@@ -3,11 +3,13 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.diagnosis.baseline import pull, surprise
+from whyworld.diagnosis.residuals import log_loss
 
 _SD_PER_MEDIAN_DEVIATION = 1.48
 _FEWEST_STRETCHES = 16
 _FAR = 7.0
+# A bounce or a glitch past so many scales pulls hardly at all.
+_OUTLIER = 5.0
 _LEAST_DEPARTURE = 0.1
 
 
@@ -18,8 +20,8 @@ def signature(
     counts = np.maximum(np.isfinite(noise).sum(axis=0), 1)
     noise, causes = np.nan_to_num(noise).clip(-1e6, 1e6), np.nan_to_num(causes)
     causes = (causes - causes.mean(axis=0)) / np.maximum(causes.std(axis=0), 1e-6)
-    pulls = pull(noise)
-    sums = np.column_stack([surprise(noise).sum(axis=0), pulls.sum(axis=0), pulls.T @ causes])
+    pulls = noise / (1 + (noise / _OUTLIER) ** 4)
+    sums = np.column_stack([log_loss(noise).sum(axis=0), pulls.sum(axis=0), pulls.T @ causes])
     return (sums / counts[:, None]).astype(np.float32)
 
 

@@ -40,14 +40,18 @@ def reporting_to(callback: Callback | None) -> Iterator[None]:
 
 def note(text: str) -> None:
     if _shown.get():
-        Console(stderr=True).print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        _print(text)
 
 
-def warn(text: str) -> None:
-    """A note that the model keeps."""
-    note(text)
+def _print(text: str) -> None:
+    Console(stderr=True).print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def warn(text: str, keep: str | None = None) -> None:
+    """Give a caution, which the model keeps and which hiding the progress does not hide."""
+    _print(text)
     if (kept := _warnings.get()) is not None:
-        kept.append(text)
+        kept.append(keep or text)
 
 
 @contextmanager

@@ -42,6 +42,8 @@ class Schema(BaseModel):
     angles: dict[str, Angle] = {}
     jitter: bool | None = None
     """Whether the values showed that uneven times are real. None where nobody looked."""
+    holds: dict[str, int] = {}
+    """Per action that had blanks, the most rows for which a value was held."""
 
     @property
     def reference(self) -> str:
@@ -60,6 +62,13 @@ class Schema(BaseModel):
             if name in self.angles:
                 values[..., at] = self.angles[name].wrapped(values[..., at])
         return values
+
+    def longest_trusted_hold(self, action: str) -> int:
+        """Return for how many blank rows an action's last value is believed.
+
+        A command that is logged only when it changes stays blank for about as long as it did here.
+        """
+        return 2 * self.holds.get(action, 0)
 
     def column_of(self, part: str) -> str:
         return next((name for name, own in self.labels.items() if part in own.parts(name)), part)

@@ -13,7 +13,7 @@ import safetensors.numpy
 from whyworld.spec.errors import ModelFileError
 from whyworld.storage.files import MODEL_SUFFIX, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One key only: safetensors writes several in a different order each time.
 _METADATA_KEY = "whyworld"
 
@@ -30,7 +30,7 @@ def write_archive(
 
 
 def read_archive(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays and the manifest, as they were handed to `write_archive`."""
+    """The arrays and the manifest, as `write_archive` was given them, and with its `format`."""
     try:
         if not path.is_file():
             raise ModelFileError(f"There is no model file {path}. `whyworld fit` makes one.")
@@ -48,7 +48,6 @@ def read_archive(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         raise _damaged(path, "it is cut short or unreadable") from None
     if content.pop("hash", None) != _hash(arrays, content):
         raise _damaged(path, "its contents do not match their hash")
-    del content["format"]
     return arrays, content
 
 

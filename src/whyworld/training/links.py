@@ -1,6 +1,6 @@
 """Effects that are faster than the sampling, and so show within one row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import equinox as eqx
@@ -118,7 +118,8 @@ def find_links(
     surprises = np.eye(sources, len(covariance)) - [line.weights for line in plain]
     together = _normalised(surprises @ covariance @ surprises.T)
     direct = -_normalised(np.linalg.inv(together + 0.02 * np.eye(sources)))
-    left = (values - values.mean(axis=0)) @ surprises.T
+    values -= values.mean(axis=0)
+    left = values @ surprises.T
     blocks = np.array_split(left, _BLOCKS)
     local = np.array([_normalised(b.T @ b + 1e-18 * np.eye(sources)) for b in blocks])
     links.confidence[:] = np.mean(local * together > together**2 / 2, axis=0)
@@ -139,7 +140,8 @@ def find_links(
         effect, cause = best = max(gains, key=gains.__getitem__)
         lead = gains.pop(best) - max(gains.values(), default=0)
         line = lines[best]
-        told = lead > max(_SURE / rows, table.price / 10) and line.weights[cause] != 0
+        least = max(_SURE / rows, table.price / 10, _lead_by_chance(values, left, lines))
+        told = lead > least and line.weights[cause] != 0
         whole = not table.lagged(line)[cause]
         if not strong[best] and not (told and whole and known[best]):
             continue
@@ -158,6 +160,21 @@ def find_links(
         needed = table.lagged(table.line(effect, causes.tolist()))
         links.echoes[effect] = edges[effect] & tested & ~needed & ~knowledge.required[effect]
     return links
+
+
+def _lead_by_chance(
+    values: Float[np.ndarray, "row column"],
+    surprises: Float[np.ndarray, "row source"],
+    lines: Mapping[tuple[int, int], _Line],
+) -> float:
+    """Return three standard errors of the lead of one direction over the other (Vuong's test)."""
+    if len(lines) < 2:
+        return 0.0
+    costs = []
+    for (effect, cause), line in lines.items():
+        squares = np.square([surprises[:, cause], values[:, effect] - values @ line.weights])
+        costs.append(np.sum(squares.T / (squares.mean(axis=1) + 1e-18), axis=1) / 2)
+    return 3 * float(np.std(costs[0] - costs[1])) / np.sqrt(len(values))
 
 
 def _lead_of_action(

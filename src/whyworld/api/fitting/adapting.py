@@ -6,23 +6,32 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
+from whyworld.api.fitting.calibrating import adapted_calibration
 from whyworld.api.fitting.checks import check_numbers, transitions
 from whyworld.api.fitting.compiled import make_room
 from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest
-from whyworld.api.text import counted, listing, tell
+from whyworld.api.text import caution, counted, listing, tell
 from whyworld.data.long.sample import to_score_on
+from whyworld.data.long.stretches import taken
 from whyworld.data.trajectories import Trajectories
-from whyworld.diagnosis.calibration import extend
+from whyworld.diagnosis.attribution import Doubt, Finding
+from whyworld.diagnosis.examination import examine
 from whyworld.methods.recipe import Task
 from whyworld.models.inference import context_needed, encode
+from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import DataError, SettingError
 from whyworld.training.controller import Controller, repair_controller
+
+# Where a change covers this share, the rest is likelier a quiet spell than the old system.
+_MOSTLY = 0.8
 
 
 def adapt_model(
@@ -44,39 +53,92 @@ def adapt_model(
         tell(f"Adapting on {counted(sample.frames, 'frame')} in stretches from all over the data.")
     data = seen_through(fitted.lens, sample)
     make_room()
-    series = fitted.series(data)
-    examiner = fitted.examiner(0, DEFAULT_FALSE_ALARM)
-    outcome = examiner.examine(examiner.prepare(series))
-    # On new ground a mechanism may not have changed, but it is wrong there all the same.
-    wrong = outcome.plant.changed | outcome.plant.strayed
-    changed = listing(manifest.names[index] for index in np.flatnonzero(outcome.plant.changed))
+    finding, _ = examine(
+        fitted.calibrations[0], Examined(fitted, data, 0).recording, DEFAULT_FALSE_ALARM
+    )
+    changed = listing(manifest.names[one.source] for one in finding.changed)
     tell(f"Adapting to {name}. Changed from {manifest.data.reference}: {changed}.")
+    wrong, retuned = np.split(_to_relearn(finding, len(fitted.sources)), [len(manifest.names)])
     index = len(manifest.data.environments)
+    series = fitted.series(_changed_part(fitted, data, finding, needed + 1))
     series = [one._replace(environment=index) for one in series]
     scaling = manifest.observation_scaling
     task = Task(series, (), index + 1, scaling, manifest.variables, manifest.effort, seed)
     world = recipe.adapt(fitted.world, task, settings, wrong)
     check_numbers(world)
+    caution(*_shortfalls(manifest, name, world, finding))
     loop = fitted.loop
     if loop is not None and fitted.world.pilot is not None:
-        retuned = np.zeros(len(manifest.data.actions), bool)
-        retuned = retuned if outcome.controller is None else outcome.controller.changed
         old = Controller(loop.rule, fitted.world.pilot)
         controller = repair_controller(old, encode(world, series), retuned, world.clock)
         world = replace(world, pilot=controller.pilot)
         loop = loop.extend(world, controller.rule, series)
 
+    calibration = adapted_calibration(fitted.calibrations[0], world, loop and loop.rule, series)
     schema = manifest.data.model_copy(update={"environments": (*manifest.data.environments, name)})
     return replace(
         fitted,
         manifest=manifest.model_copy(update={"data": schema, "adapted": (*manifest.adapted, name)}),
         world=world,
-        calibration=extend(fitted.calibration, world, series),
+        calibrations=(*fitted.calibrations, calibration),
         ridge=fitted.ridge.extend(series),
         intervals=fitted.intervals.extend(world, series),
         loop=loop,
-        trims=(*fitted.trims, fitted.trims[0] and fitted.trims[0].moved_to(encode(world, series))),
     )
+
+
+def _to_relearn(finding: Finding, sources: int) -> Bool[np.ndarray, " source"]:
+    """Flag what changed, and what may not have but is wrong for this data all the same."""
+    flags = np.zeros(sources, bool)
+    for one in (*finding.mechanisms, *finding.controllers):
+        flags[one.source] = bool(one.change) or one.doubt in (Doubt.NEW_GROUND, Doubt.BAD_SENSOR)
+    return flags
+
+
+def _changed_part(
+    fitted: Fitted, data: Trajectories, finding: Finding, fewest: int
+) -> Trajectories:
+    """Leave out what came before the change and after it, which would teach the old law again."""
+    outcomes = (*finding.mechanisms, *finding.controllers)
+    stretches = [span for one in outcomes if one.change for span in one.change.stretches]
+    start = min((start for start, _ in stretches), default=0)
+    stop = max((stop for _, stop in stretches), default=data.frames)
+    if stop - start > _MOSTLY * data.frames:
+        return data
+    # The first changed step needs the frames that lead up to it.
+    pieces = Examined(fitted, data, 0).pieces(max(start - context_needed(fitted.world), 0), stop)
+    part = taken(data, (piece for piece in pieces if piece.frames >= fewest))
+    if not part.episodes:
+        raise DataError(
+            f"The change lasts only {counted(stop - start, 'frame')}, too few to learn it from. "
+            "Give a longer recording of the changed system."
+        )
+    first, last = part.episodes[0], part.episodes[-1]
+    tell(
+        f"Learning from the changed stretch alone: from row {first.rows[0]:,} of {first.file} "
+        f"to row {last.rows[-1]:,}{f' of {last.file}' * (last.file != first.file)}."
+    )
+    return part
+
+
+def _shortfalls(manifest: Manifest, name: str, world: WorldModel, finding: Finding) -> list[str]:
+    """Return a caution where the new environment has not learned what changed."""
+    changes = world.prior.structure().changes
+    if changes is None:
+        return []
+    is_learned = np.asarray(changes)[-1] > 0.5
+    if missed := [
+        manifest.names[one.source] for one in finding.changed if not is_learned[one.source]
+    ]:
+        return [
+            f"In {name}, the change of {listing(missed)} could not be learned, so it is forecast "
+            "as before. More or livelier recordings of the changed system may help."
+        ]
+    if is_learned.any() or any(one.change for one in finding.controllers):
+        return []
+    return [
+        f"Nothing was found to differ in {name}, so it is forecast as {manifest.data.reference} is."
+    ]
 
 
 def _new_name(manifest: Manifest, data: Trajectories, name: str | None) -> str:

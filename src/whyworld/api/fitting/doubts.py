@@ -16,9 +16,12 @@ from whyworld.models.inference import encode, touch_chances
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
+from whyworld.training.discovery.shortcuts import Shortcuts
+from whyworld.training.discovery.transitions import transitions
 from whyworld.training.interactions.pairs import Pairs
 
 _TOUCHES_TO_CHECK = 30_000
+_STEPS_TO_CHECK = 24_000
 
 
 def structure_warnings(
@@ -28,7 +31,24 @@ def structure_warnings(
     names: Sequence[str],
     owners: np.ndarray,
 ) -> tuple[str, ...]:
-    return _touch_warnings(world, series, names, owners) + _target_warnings(world, data)
+    found = _touch_warnings(world, series, names, owners) + _target_warnings(world, data)
+    return found + _feedback_warnings(world, series, data.schema.actions)
+
+
+def _feedback_warnings(
+    world: WorldModel, series: Sequence[Series], actions: Sequence[str]
+) -> tuple[str, ...]:
+    if not actions or isinstance(world.prior, TargetPrior):
+        return ()
+    encoded = encode(world, subsample(series, _STEPS_TO_CHECK))
+    steps = transitions(encoded, world.clock, 2, _STEPS_TO_CHECK)
+    environments = max(one.environment for one in series) + 1
+    return tuple(
+        f"The state all but determines the action {actions[source - world.prior.latents]}, as "
+        "under feedback. Its effect cannot be told from the state's, so its edges are doubtful. "
+        "Recordings with some noise added to it would settle them."
+        for source in (Shortcuts.find(steps, environments).fed_back if len(steps) else ())
+    )
 
 
 def _touch_warnings(

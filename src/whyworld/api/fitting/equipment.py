@@ -8,15 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from whyworld.api.fitted import Fitted
+from whyworld.api.fitting.calibrating import calibrations_of, with_detectable
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import tell
-from whyworld.data.split import as_runs, hold_out
+from whyworld.data.split import hold_out
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.diagnosis.calibration import calibrate
-from whyworld.diagnosis.rehearsal import rehearsed
-from whyworld.diagnosis.trim import measure_trims
 from whyworld.evaluation.intervals import fit_intervals
 from whyworld.evaluation.ridge import fit_ridge
 from whyworld.models.effects import effects
@@ -28,6 +26,7 @@ from whyworld.spec.knowledge import Knowledge
 from whyworld.spec.schema import Schema
 from whyworld.spec.threads import side_by_side
 from whyworld.training.controller import fit_controller
+from whyworld.training.discovery.transitions import typical_length
 from whyworld.training.links import Links, find_links
 from whyworld.training.targets.links import learned_links
 
@@ -83,16 +82,17 @@ def equipped(
     # Each compiles on one core, which leaves the others to the rest.
     measurements: list[Callable[[], Any]] = [
         lambda: controller and Loop.measure(world, controller.rule, split, ridge.horizon),
-        lambda: calibrate(world, *split, links.slopes[:latents] != 0),
+        lambda: calibrations_of(
+            manifest, world, controller and controller.rule, links, series, files
+        ),
         lambda: fit_intervals(world, *split, environments, ridge.horizon),
     ]
-    loop, calibration, intervals = side_by_side(call, measurements)
-    calibration = rehearsed(calibration, world, as_runs(series, files, environments))
-    trims = measure_trims(as_runs(encode(world, series), files, environments))
+    loop, (calibrations, baselines), intervals = side_by_side(call, measurements)
     strengths = None if world.prior.structure().edges is None else effects(world, training)
-    return Fitted(
-        manifest, world, calibration, ridge, intervals, strengths, links, loop, trims, lens
+    fitted = Fitted(
+        manifest, world, calibrations, baselines, ridge, intervals, strengths, links, loop, lens
     )
+    return with_detectable(fitted, typical_length(series))
 
 
 def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:

@@ -24,7 +24,7 @@ from whyworld.api.fitting.targets import (
 from whyworld.api.fitting.timeless import as_samples, known_targets
 from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest, describe_kinds
-from whyworld.api.text import counted, listing, tell
+from whyworld.api.text import caution, counted, listing, tell
 from whyworld.data.kinds.parts import in_parts
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.long.sample import to_learn_from
@@ -37,7 +37,6 @@ from whyworld.models.world_model import WorldModel
 from whyworld.spec.errors import SettingError
 from whyworld.spec.kinds import Labelled
 from whyworld.spec.knowledge import Knowledge
-from whyworld.spec.progress import keeping_warnings
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.schema import Schema, describe_image
 from whyworld.spec.settings import Effort, Settings, Variables
@@ -91,8 +90,7 @@ def fit_model(
         periods=scaling.periods_of(schema.periods),
         labelled=_labelled(schema, scaling),
     )
-    with keeping_warnings() as doubts:
-        world = world or recipe.fit(task, settings)
+    world = world or recipe.fit(task, settings)
 
     check_numbers(world, lens)
     names = _names(world, data.schema, variables)
@@ -101,7 +99,7 @@ def fit_model(
         found = review(world, names, whole, sample, lambda few: as_series(seen_through(lens, few)))
         material = material.narrowed(partial(found.usual, material.series))
         warnings += tuple(found.warnings)
-    tell(*warnings)
+    caution(*warnings)
     manifest = Manifest(
         version=version("whyworld"),
         method=method,
@@ -111,7 +109,6 @@ def fit_model(
         data=schema,
         variables=variables,
         names=names,
-        warnings=(*doubts, *warnings),
         episodes=len(whole),
         frames=whole.frames,
         observation_scaling=scaling,
@@ -135,7 +132,7 @@ def _as_taken(
     variables = variables or ("columns" if schema.layout == "table" else "latent")
     takes_angles = variables == "columns" and recipe.takes_angles and recipe.takes_angles(settings)
     if schema.angles and not takes_angles:
-        tell(
+        caution(
             f"Here {listing(schema.angles)} will be taken as plain numbers. Only the default "
             "method, with columns as its variables, knows that angles wrap."
         )

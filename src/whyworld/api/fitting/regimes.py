@@ -13,7 +13,7 @@ from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.regimes import Regime, Stretch
 from whyworld.api.results.graph import graph_of
-from whyworld.api.text import counted, tell
+from whyworld.api.text import caution, counted, tell
 from whyworld.data.columns.unlabelled import UnlabelledError
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.long.sample import to_learn_from
@@ -56,9 +56,9 @@ def labelled(
     names = {regime: f"regime-{rank}" for rank, regime in enumerate(ranked, 1)}
     tell(f"Found {counted(len(names), 'regime')}.")
     if len(names) == MOST_REGIMES:
-        tell("No more are looked for. The recordings may drift, or each be unlike the others.")
+        caution("No more are looked for. The recordings may drift, or each be unlike the others.")
     if short := spans.count([]):
-        tell(f"Too short to tell, and so counted as regime-1: {counted(short, 'episode')}.")
+        caution(f"Too short to tell, and so counted as regime-1: {counted(short, 'episode')}.")
 
     parts: list[tuple[Episode, Stretch]] = []
     earlier = Counter[str]()

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
+from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import frames_of, matched
 from whyworld.api.frames.images import seen_through
@@ -41,8 +42,9 @@ _FURTHEST = 100
 class Playground:
     def __init__(self, fitted: Fitted, data: Trajectories) -> None:
         self._fitted, self._data = fitted, data
-        environments = fitted.forecast_environments(data, None)
-        series = fitted.series(seen_through(fitted.lens, data), environments)
+        seen = seen_through(fitted.lens, data)
+        environments = forecast_environments(fitted, seen, None)
+        series = fitted.series(seen, environments)
         self._series = inference.encode(fitted.world, series)
         self._context = inference.context_needed(fitted.world)
         self._horizon = max(fitted.ridge.horizon, _FRAMES_AHEAD)

@@ -38,6 +38,7 @@ class Report:
     diagnosis: Diagnosis
     graph: Graph | None
     equations: list[dict[str, Any]]
+    detectable: dict[str, float | None]
     trust: list[dict[str, Any]]
     _study: Study
     _plots: dict[str, Plot]
@@ -72,6 +73,7 @@ class Report:
             "diagnosis": self.diagnosis.to_dict(),
             "graph": self.graph and self.graph.to_dict(),
             "equations": self.equations,
+            "detectable": self.detectable,
             "trust": self.trust,
         }
 
@@ -149,4 +151,5 @@ def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm:
         for law in study.laws
     ]
     finding = wording.finding(diagnosis)
-    return Report(finding, diagnosis, graph, equations, [c._asdict() for c in trust], study, plots)
+    detectable, checked = fitted.manifest.detectable_offsets(), [one._asdict() for one in trust]
+    return Report(finding, diagnosis, graph, equations, detectable, checked, study, plots)

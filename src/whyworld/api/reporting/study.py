@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
 from whyworld.api.results.diagnosis import Diagnosis
@@ -57,7 +58,9 @@ class Study:
         diagnosis: Diagnosis,
         graph: Graph | None,
     ) -> Self:
-        series = fitted.series(seen, fitted.forecast_environments(data, None))
+        series = fitted.series(seen, forecast_environments(fitted, seen, None))
+        # A command that was never recorded is taken to be at its mean.
+        series = [one._replace(actions=np.nan_to_num(one.actions)) for one in series]
         typical = typical_length(series)
         context = choose_context(fitted, None, typical // 2)
         horizon = max(min(fitted.ridge.horizon, typical - context), 1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyworld.api.manifest import describe_detectable
 from whyworld.api.reporting.study import Study
 from whyworld.api.reporting.wording import is_outdated, span
 from whyworld.api.text import cell, counted, listing
@@ -34,9 +35,11 @@ def checks(study: Study) -> list[Check]:
             "cause that was not recorded can pass for one that was."
         ),
         Check(
-            f"The limits are set so that {100 * diagnosis.false_alarm:g}% of healthy recordings "
-            "would be called changed."
+            f"The thresholds aim at a false-alarm rate of {100 * diagnosis.false_alarm:g}%. The "
+            f"normal data can confirm {100 * diagnosis.supported_false_alarm:.2g}% for recordings "
+            "of this length."
         ),
+        *map(Check, describe_detectable(manifest.detectable_offsets())),
         *(Check(text, True) for text in (*caveats, *manifest.warnings)),
         *_close_calls(study),
         *_holes(study),

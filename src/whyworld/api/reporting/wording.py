@@ -105,7 +105,9 @@ def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     def line(one: Mapping[str, Any], name: str) -> dict[str, Any]:
         how = ["no change" if one["verdict"] == "unchanged" else one["verdict"]]
         if one["changed"]:
-            how = [f"a {one['shape']}{_onset(diagnosis, one)}"]
+            how = [f"a {one['shape']}{_onset(diagnosis, one)}", f"by the {one['test']} test"]
+        if one["fault"] in ("sensor", "process"):
+            how.append(f"in the {one['fault']}")
         if one["input"] not in (None, one["variable"]):
             how.append(effect_in_words(one["input"], one["effect"]))
         decades = math.log10(max(one["score"] or 0, 0.1))

@@ -33,6 +33,17 @@ def _firsts(entries: Iterable[dict[str, Any]], schema: Schema, *keys: str) -> _E
     return list(found.values())
 
 
+def _groups(groups: list[list[str]], schema: Schema) -> list[list[str]]:
+    """Name each column once, in the first group that has a part of it."""
+    seen: set[str] = set()
+    merged = []
+    for group in groups:
+        if columns := [name for name in schema.places(group) if name not in seen]:
+            merged.append(columns)
+            seen.update(columns)
+    return merged
+
+
 def graph_by_column(graph: "Graph", schema: Schema) -> "Graph":
     """An edge is that of its strongest part. Labels have no order, so it has no sign."""
     if not _is_split(schema):
@@ -77,6 +88,7 @@ def diagnosis_by_column(diagnosis: Diagnosis, schema: Schema) -> Diagnosis:
     def merged(outcome: dict[str, Any]) -> dict[str, Any]:
         return {
             "mechanisms": mechanisms(outcome["mechanisms"]),
+            "suspects": _groups(outcome["suspects"], schema),
             "inputs": _firsts(outcome["inputs"], schema, "name"),
             "controller": mechanisms(outcome["controller"]),
         }

@@ -1,6 +1,6 @@
 """Which mechanisms changed, when and by how much, in the user's names, rows and units."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,20 +9,23 @@ import numpy as np
 import pandas as pd
 
 from whyworld.api.arguments import check_false_alarm
+from whyworld.api.environments import misfits
+from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import seen_through
 from whyworld.api.frames.pictures import places
 from whyworld.api.results.diagnosis_text import changed_names, describe
-from whyworld.api.results.entries import Reading
-from whyworld.api.results.long_diagnosis import Survey, in_sections
+from whyworld.api.results.entries import Entries
 from whyworld.api.results.tables import check_result, row_table
 from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, listing
-from whyworld.data.long.columns import LONG_FRAMES
+from whyworld.data.long.stretches import taken
+from whyworld.data.notes import cautions
 from whyworld.data.trajectories import Trajectories
-from whyworld.diagnosis.examination import Examiner, Outcome, Recording
-from whyworld.diagnosis.likeness import costs
+from whyworld.diagnosis.attribution import Doubt, Finding
+from whyworld.diagnosis.examination import examine
+from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.rows import row_scores
+from whyworld.spec.progress import bar, showing
 from whyworld.storage.files import PathLike
 from whyworld.storage.tables import write_csv
 
@@ -40,6 +43,7 @@ class Diagnosis(Viewable):
     false_alarm: float
     supported_false_alarm: float
     mechanisms: list[dict[str, Any]]
+    suspects: list[list[str]]
     inputs: list[dict[str, Any]]
     controller: list[dict[str, Any]]
     episodes: list[dict[str, Any]]
@@ -83,60 +87,45 @@ class Diagnosis(Viewable):
 def diagnose(
     fitted: Fitted,
     data: Trajectories,
-    seen: Trajectories | None,
+    seen: Trajectories,
     against: str | None,
     false_alarm: float,
 ) -> Diagnosis:
-    """`seen` is `data` through the model's lens, where that is at hand."""
+    """Test every mechanism on `data`, which through the model's lens is `seen`."""
     false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
-    examiner = fitted.examiner(schema.environment_index(against), false_alarm)
-    pooled, each, misfits, scores = (
-        in_sections(fitted, examiner, data)
-        if data.frames > LONG_FRAMES
-        else _at_once(fitted, examiner, data, seen or seen_through(fitted.lens, data))
-    )
+    examined = Examined(fitted, seen, schema.environment_index(against))
+    lengths = [len(episode) for episode in data.episodes]
+    pooled, each = examine(examined.calibration, examined.recording, false_alarm, lengths)
+    misfit = misfits(fitted, seen)
     episodes = [
         {
             "file": episode.file,
             "episode": index,
-            "closest": schema.environments[misfits[index].argmin()],
-            **each[index],
+            "closest": schema.environments[misfit[index].argmin()],
+            **Entries(fitted, [episode], index).of(each[index]),
         }
         for index, episode in enumerate(data.episodes)
     ]
-    # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
-    recordings_worth = float(examiner.plant.limits.steps) / max(pooled.plant.steps, 1)
-    whole = Reading(fitted, data.episodes, 0).outcome(pooled)
+    whole = Entries(fitted, data.episodes, 0).of(pooled)
     if fitted.lens is not None:
         _point(fitted, data, whole["mechanisms"])
-    evidence = _evidence(fitted, pooled)
+    # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
+    recordings_worth = examined.calibration.frames / data.frames
+    evidence = tuple(_evidence(fitted, pooled))
+    caveats = *_doubts(fitted, pooled), *cautions(data.notes), *_limits(examined, false_alarm)
     return Diagnosis(
         **whole,
         against=against,
-        closest=schema.environments[misfits.sum(axis=0).argmin()],
+        closest=schema.environments[misfit.sum(axis=0).argmin()],
         false_alarm=false_alarm,
         supported_false_alarm=1 / (recordings_worth + 1),
         episodes=episodes,
-        notes=[*evidence, *_caveats(fitted, pooled, recordings_worth, false_alarm)],
-        _tables=scores,
+        notes=[*evidence, *caveats],
+        _tables=_RowScores(examined, _stretches(examined, pooled, each)),
         _names=fitted.manifest.names,
         _evidence=evidence,
     )
-
-
-def _at_once(fitted: Fitted, examiner: Examiner, data: Trajectories, seen: Trajectories) -> Survey:
-    series = fitted.series(seen)
-    recordings = examiner.prepare(series)
-    outcomes = [examiner.examine([one]) for one in recordings]
-    pooled = examiner.examine(recordings) if len(recordings) > 1 else outcomes[0]
-    each = [
-        Reading(fitted, [episode], index).outcome(outcomes[index])
-        for index, episode in enumerate(data.episodes)
-    ]
-    misfits = costs(fitted.world, series, len(fitted.manifest.data.environments))
-    scores = _row_table(fitted, examiner, data, recordings, outcomes, pooled)
-    return Survey(pooled, each, misfits, [scores])
 
 
 def onset_frame(data: Trajectories, mechanism: Mapping[str, Any]) -> np.ndarray:
@@ -154,55 +143,86 @@ def _point(fitted: Fitted, data: Trajectories, mechanisms: list[dict[str, Any]])
             one["place"] = every[fitted.manifest.names.index(one["variable"])]
 
 
-def _evidence(fitted: Fitted, pooled: Outcome) -> tuple[str, ...]:
-    if pooled.off_balance is None or pooled.plant.too_short:
-        return ()
-    return (
-        f"The controller holds {fitted.manifest.data.actions[pooled.off_balance]} at another "
-        "level than in normal runs, for much the same motion.",
-    )
-
-
-def _caveats(fitted: Fitted, pooled: Outcome, recordings: float, false_alarm: float) -> list[str]:
-    names, notes = fitted.sources, []
-    if pooled.plant.too_short:
-        return [
-            "There are too few rows with all that a mechanism reads to test any. "
-            "Give a longer recording, or one with fewer missing values."
-        ]
-    if pooled.plant.untested.any():
-        untested = listing(names[index] for index in np.flatnonzero(pooled.plant.untested))
-        notes.append(f"Cannot tell for {untested}: its values, or its causes', are mostly missing.")
-    if pooled.plant.strayed.any():
-        strayed = listing(names[index] for index in np.flatnonzero(pooled.plant.strayed))
-        notes.append(
-            f"Cannot tell for {strayed}: the model is surprised only where the inputs are unlike "
-            "any that it was fitted on, so this may be new ground rather than a change."
+def _evidence(fitted: Fitted, finding: Finding) -> Iterator[str]:
+    for action in finding.shifted[:1]:
+        yield (
+            f"The controller holds {fitted.sources[action]} at another level than in normal "
+            "runs, for much the same motion."
         )
+    for group in finding.suspects[:1]:
+        if len(group) > 1:
+            yield f"The evidence does not tell apart: {listing(fitted.sources[s] for s in group)}."
+
+
+_REASONS = {
+    Doubt.FEW_ROWS: "too few rows could be tested. A test needs several rows on end in which the "
+    "variable and its causes were all recorded, at the model's rate.",
+    Doubt.NEW_GROUND: "the model is surprised only where the causes are unlike any that it was "
+    "fitted on, so this may be new ground rather than a change.",
+    Doubt.BAD_SENSOR: "its test reads a sensor that is off, which accounts for its errors.",
+}
+
+
+def _doubts(fitted: Fitted, finding: Finding) -> Iterator[str]:
+    for doubt, reason in _REASONS.items():
+        if names := [
+            fitted.sources[one.source] for one in finding.mechanisms if one.doubt == doubt
+        ]:
+            yield f"Cannot tell for {listing(names)}: {reason}"
+
+
+def _limits(examined: Examined, false_alarm: float) -> Iterator[str]:
+    calibration = examined.calibration
+    if calibration.converted:
+        yield (
+            "This model was saved in format 1, so its thresholds are converted ones. A new fit "
+            f"adds the {Test.LEVEL} and {Test.SAME_ROW} tests, which see lasting offsets."
+        )
+    recordings = calibration.frames / examined.seen.frames
     if (recordings + 1) * false_alarm < 1:
         amount = (
             counted(round(recordings), "recording") if recordings >= 1 else "under one recording"
         )
-        notes.append(
+        yield (
             f"The normal data amounts to {amount} of this length, too little to confirm a "
-            f"false-alarm rate of {100 * false_alarm:g}%. The limits are extrapolated."
+            f"false-alarm rate of {100 * false_alarm:g}%. It can confirm "
+            f"{100 / (recordings + 1):.2g}%, and the thresholds are extrapolated from there."
         )
-    return notes
 
 
-def _row_table(
-    fitted: Fitted,
-    examiner: Examiner,
-    data: Trajectories,
-    recordings: Sequence[Recording],
-    outcomes: Sequence[Outcome],
-    pooled: Outcome,
-) -> pd.DataFrame:
-    limits, clock = examiner.plant.limits, fitted.world.clock
-    scores = np.concatenate([row_scores(one.plant, limits, clock) for one in recordings])
-    each = [one.plant.flags(len(e)) for one, e in zip(outcomes, data.episodes, strict=True)]
-    own = {
-        "score": np.fmax.reduce(scores, axis=1),
-        "changed": np.concatenate(each) | pooled.plant.flags(len(scores)),
-    }
-    return row_table(data.episodes, own, zip(fitted.manifest.names, scores.T, strict=True))
+def _stretches(
+    examined: Examined, pooled: Finding, each: Sequence[Finding]
+) -> list[tuple[int, int]]:
+    """Return the changed frames that the whole, or any one episode, shows."""
+    return [
+        (first + start, first + stop)
+        for first, finding in ((0, pooled), *zip(examined.starts, each, strict=False))
+        for outcome in finding.mechanisms
+        for start, stop in (outcome.change.stretches if outcome.change else ())
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _RowScores:
+    """A table of scores for each section of the recording, worked out only if it is asked for."""
+
+    examined: Examined
+    stretches: Sequence[tuple[int, int]]
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        examined, recording = self.examined, self.examined.recording
+        changed = np.zeros(recording.frames, np.int8)
+        for start, stop in self.stretches:
+            changed[start:stop] = 1
+        is_long = recording.frames > recording.section
+        with showing(is_long), bar("Scoring the rows", recording.frames) as advance:
+            for excerpt in recording.excerpts(0, recording.frames):
+                scores = row_scores(examined.calibration, excerpt.signals)[excerpt.lead :]
+                flags = changed[excerpt.start : excerpt.stop].astype(int)
+                own = {"score": np.fmax.reduce(scores, axis=1), "changed": flags}
+                named = zip(examined.fitted.manifest.names, scores.T, strict=True)
+                pieces = examined.pieces(excerpt.start, excerpt.stop)
+                yield row_table(
+                    taken(examined.seen, pieces).episodes, own, named, pieces[0].episode
+                )
+                advance(len(scores))

@@ -56,13 +56,15 @@ def _table(title: str, entries: Sequence[_Entry], episodes: int) -> list[str]:
             one["variable"],
             one["shape"] or ("no" if one["verdict"] == "unchanged" else one["verdict"]),
             one["score"],
+            one["test"],
+            None if one["fault"] == "unknown" else one["fault"],
             one["size"],
             _stretches(one["stretches"], episodes),
             one["input"] and effect_in_words(one["input"], one["effect"]),
         )
         for one in entries
     ]
-    return table((title, "changed", "score", "size", "rows", "how"), rows)
+    return table((title, "changed", "score", "test", "fault", "size", "rows", "how"), rows)
 
 
 def _stretches(stretches: Sequence[_Entry], episodes: int) -> str | None:

@@ -11,62 +11,47 @@ import numpy as np
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import number
 from whyworld.data.trajectories import Episode
-from whyworld.diagnosis.evidence import Finding
-from whyworld.diagnosis.examination import Outcome
+from whyworld.diagnosis.attribution import Finding, Outcome
 
 
 @dataclass(frozen=True)
-class Reading:
-    """From frames that run on through these episodes to rows of their files."""
+class Entries:
+    """Entries put a finding in the user's names and units, and in the rows of their files."""
 
     fitted: Fitted
     episodes: Sequence[Episode]
+    """Those that the finding's frames run through."""
     first_number: int
 
-    def outcome(self, outcome: Outcome) -> dict[str, Any]:
-        names, latents = self.fitted.sources, len(outcome.plant.scores)
-        inputs = [
-            {
-                "name": names[index],
-                "score": number(outcome.inputs[index]),
-                "effect": number(outcome.effects.get(int(index), np.nan)),
-            }
-            for index in np.argsort(-outcome.inputs, kind="stable")
-        ]
-        driven = {names[latents + action] for action in self.fitted.driven}
-        rules = [] if outcome.controller is None else self._entries(outcome.controller, latents)
+    def of(self, finding: Finding) -> dict[str, Any]:
+        names = self.fitted.sources
         return {
-            "verdict": outcome.plant.verdict,
-            "mechanisms": self._entries(outcome.plant, 0),
-            "inputs": inputs,
-            "controller": [one for one in rules if one["variable"] in driven],
+            "verdict": finding.verdict,
+            "mechanisms": [*map(self._entry, finding.mechanisms)],
+            "suspects": [[names[source] for source in group] for group in finding.suspects],
+            "inputs": [
+                {"name": names[source], "score": number(score), "effect": number(effect)}
+                for source, score, effect in finding.inputs
+            ],
+            "controller": [*map(self._entry, finding.controllers)],
         }
 
-    def _entries(self, finding: Finding, first_source: int) -> list[dict[str, Any]]:
-        """The finding's own sources begin at `first_source` of the model's, and go round."""
-        names = np.roll(np.array(self.fitted.sources, object), -first_source)
-        spreads = np.roll(self.fitted.source_spreads, -first_source)
-        entries = []
-        for index in np.lexsort((-finding.scores, ~finding.changed)):
-            changed, account = bool(finding.changed[index]), finding.accounts[index]
-            stretches = [s for span in account.stretches if changed for s in self._stretches(*span)]
-            culprit = account.culprit if changed else None
-            entries.append(
-                {
-                    "variable": names[index],
-                    "changed": changed,
-                    "verdict": finding.verdict_of(index),
-                    "score": number(finding.scores[index]),
-                    "size": number(account.size * spreads[index]),
-                    **self.when(stretches),
-                    "shape": ("drift" if account.drifts else "step") if changed else None,
-                    "input": None if culprit is None else names[culprit],
-                    "effect": None if culprit is None else number(account.effects[culprit]),
-                }
-            )
-        return entries
+    def _entry(self, outcome: Outcome) -> dict[str, Any]:
+        change = outcome.change
+        stretches = (
+            [s for span in change.stretches for s in self._stretches(*span)] if change else []
+        )
+        return {
+            "variable": self.fitted.sources[outcome.source],
+            "changed": change is not None,
+            "verdict": outcome.verdict,
+            **measures(self.fitted, outcome),
+            "judged": number(outcome.judged),
+            **self._when(stretches),
+            "shape": change and ("drift" if change.drifts else "step"),
+        }
 
-    def when(self, stretches: list[dict[str, int]]) -> dict[str, Any]:
+    def _when(self, stretches: list[dict[str, int]]) -> dict[str, Any]:
         if not stretches:
             return {"onset": None, "stretches": []}
         onset = stretches[0]["start"]
@@ -90,3 +75,17 @@ class Reading:
                 span = {"start": int(rows[0]), "stop": int(rows[-1]) + 1}
                 found.append({"episode": self.first_number + at, **span})
         return found
+
+
+def measures(fitted: Fitted, outcome: Outcome) -> dict[str, Any]:
+    """Return the keys that a diagnosis's mechanism and a monitor's alarm share."""
+    effects = outcome.change.effects if outcome.change else {}
+    source, effect = next(iter(effects.items()), (None, np.nan))
+    return {
+        "score": number(outcome.score),
+        "test": outcome.test and str(outcome.test),
+        "fault": outcome.fault and str(outcome.fault),
+        "size": number(outcome.size * fitted.source_spreads[outcome.source]),
+        "input": None if source is None else fitted.sources[source],
+        "effect": number(effect),
+    }

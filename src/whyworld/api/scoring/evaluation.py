@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyworld.api.arguments import Span, frames
+from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
 from whyworld.api.frames.images import seen_through
@@ -91,8 +92,9 @@ def evaluate(
     if (sample := to_score_on(data, _ROOM * reach)) is not data:
         tell(f"Scoring on {counted(sample.frames, 'frame')} in stretches from all over the data.")
     data = sample
-    environments = fitted.forecast_environments(data, environment)
-    series = fitted.series(seen_through(fitted.lens, data), environments)
+    seen = seen_through(fitted.lens, data)
+    environments = forecast_environments(fitted, seen, environment)
+    series = fitted.series(seen, environments)
     longest, typical = max(len(episode) for episode in data.episodes), typical_length(series)
     given = choose_context(fitted, context, longest - max(horizons) if horizons else typical // 2)
     if horizons is None:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.api.arguments import Span
+from whyworld.api.environments import environments_of, forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import Outline, carried_out, extent, outlined
 from whyworld.api.results.prediction import Prediction
@@ -39,7 +40,7 @@ def answer(
     origins, records = None, None
     if question.counterfactual:
         horizons = _within_recordings(data, given, horizons)
-        origins = fitted.environments_of(data, question.recorded_as)
+        origins = environments_of(fitted, data, question.recorded_as)
         records = fitted.series(data, origins)
         environment = question.recorded_as if environment is None else environment
     table = question.table(given, given + int(horizons.max()))
@@ -51,7 +52,8 @@ def answer(
                 f"{given + len(table) - 1}, which are those forecast. Give a course that has one."
             )
     dictated = [names[s] for s in range(latents, len(names)) if np.isfinite(table[:, s]).all()]
-    environments = fitted.forecast_environments(data, environment)
+    # A counterfactual is in the environment of the whole recording, unless it names another.
+    environments = forecast_environments(fitted, data, environment, None if origins else given)
     outline = outlined(fitted, data, given, horizons, environments, closed_loop, dictated)
     piloted = (outline.chosen < given + horizons).any()
     for action in np.flatnonzero(question.cut[latents:].any(axis=1)).tolist():

@@ -6,11 +6,13 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
+from whyworld.api.examining import recording_of
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import cell, listing
 from whyworld.api.what_if.question import WhatIf, read_by, source_scaling
 from whyworld.data.windows import Series
+from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.excursions import excursions
 from whyworld.models.inference import encode
 
@@ -50,7 +52,7 @@ def _names(fitted: Fitted, chosen: Bool[np.ndarray, " source"]) -> str:
 def _off_the_data(question: WhatIf, fitted: Fitted, forecast: Prediction) -> Iterator[str]:
     series = fitted.series(forecast._recordings)
     series = encode(fitted.world, [one for one in series if len(one.values) > forecast.context])
-    found = excursions(fitted.calibration, series, forecast.context, fitted.world.clock)
+    found = excursions(fitted.calibrations, series, forecast.context)
     restore = source_scaling(fitted).restore
     reached, (lowest, highest) = restore(found.furthest), restore(found.range)
     # What the user set comes first, as the likely reason for the rest.
@@ -99,12 +101,14 @@ def _unlearned(question: WhatIf, fitted: Fitted) -> Iterator[str]:
 def _misplaced(fitted: Fitted, records: Sequence[Series]) -> Iterator[str]:
     """A fault that the model does not know of passes for noise, and so survives the what-if."""
     for index in sorted({one.environment for one in records}):
-        examiner = fitted.examiner(index, DEFAULT_FALSE_ALARM)
-        own = examiner.prepare([one for one in records if one.environment == index])
-        if (changed := examiner.examine(own).plant.changed).any():
+        recording = recording_of(
+            fitted, [one for one in records if one.environment == index], index
+        )
+        finding, _ = examine(fitted.calibrations[index], recording, DEFAULT_FALSE_ALARM)
+        if changed := [fitted.sources[one.source] for one in finding.changed]:
             yield (
                 f"The recording differs from {fitted.manifest.data.environments[index]} in "
-                f"{_names(fitted, changed)}, and that difference is kept as if it were noise. "
+                f"{listing(changed)}, and that difference is kept as if it were noise. "
                 "Name its environment with --recorded-as, or run `adapt` on it first."
             )
 

@@ -15,8 +15,6 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
 
 _RATES = (0.01, 0.1)
-# These systems are simple enough for the stages before gradient descent.
-_QUICK_FIT = {"steps": 0, "gate_steps": 0}
 _TRAINING_RUNS = 4
 _RUN_ROWS = 250
 _FAULT_GAIN = 0.7
@@ -87,7 +85,7 @@ def _judge(
     system, size = SYSTEMS[name], _SIZES[trial.effort]
     normal = _runs(system, _Condition(coarse=coarse), _TRAINING_RUNS, random)
     label = f"the {name}{' with coarse sensors' * coarse}"
-    model = trial.fit(label, normal, settings={**_QUICK_FIT, **trial.settings})
+    model = trial.fit(label, normal)
     cases = [
         (title, run)
         for title, condition in _CONDITIONS.items()

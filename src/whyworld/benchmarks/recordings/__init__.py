@@ -5,6 +5,7 @@ from functools import partial
 from whyworld import catalogue
 from whyworld.api.text import listing, tell
 from whyworld.benchmarks.recordings.crazypad import crazypad
+from whyworld.benchmarks.recordings.faults import OPTIONS, faults
 from whyworld.benchmarks.recordings.pendulum import builds_as_regimes, pendulum
 from whyworld.benchmarks.recordings.tclab import tclab
 from whyworld.benchmarks.recordings.tep import tep
@@ -13,6 +14,7 @@ from whyworld.benchmarks.table import Plan, Table
 from whyworld.spec.errors import SettingError
 
 _PARTS = {
+    **{name: (f"faults/{name}", faults) for name in OPTIONS},
     "tep": ("tep", tep),
     "crazypad": ("crazypad", crazypad),
     "pendulum": ("double_pendulum", pendulum),

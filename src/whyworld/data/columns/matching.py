@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from whyworld.data.columns.names import Columns
-from whyworld.data.notes import Notes, listed
+from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.spec.errors import DataError
@@ -78,7 +78,11 @@ def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str
     kept = {name.casefold() for name in shared}
     extra = [name for one in recordings for name in one.observations if name.casefold() not in kept]
     if extra:
-        notes.add(f"Columns that not every file has were left out: {listed(dict.fromkeys(extra))}")
+        notes.add(
+            Caution(
+                f"Columns that not every file has were left out: {listed(dict.fromkeys(extra))}"
+            )
+        )
     return shared
 
 
@@ -112,7 +116,7 @@ def column_order(own: Columns, names: tuple[str, ...], role: str, notes: Notes) 
     found = [at for at in map(own.find, names) if at is not None]
     if len(found) == len(names):
         return found
-    notes.add(f"{listed(own.names)} were read as {listed(names)}", own.file)
+    notes.add(Caution(f"{listed(own.names)} were read as {listed(names)}"), own.file)
     return list(range(len(names)))
 
 

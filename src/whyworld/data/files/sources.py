@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyworld.data.actions import among
 from whyworld.data.archives import reader as archives
 from whyworld.data.archives.ithor import is_companion
 from whyworld.data.arrays.files import spooled_bytes
@@ -68,6 +69,7 @@ class SourceReader:
     notes: Notes
     inputs: Inputs
     actions_optional: bool = False
+    columns_optional: bool = False
     _kinds: Counter[str] = field(default_factory=Counter)
     _paths: set[tuple[Path, str | None]] = field(default_factory=set)
 
@@ -264,17 +266,19 @@ class SourceReader:
             image = wanted_shape(recording.image, options, self.like, recording.file, self.notes)
             recording = replace(recording, image=image)
         check_model_takes(recording.image, self.like, recording.file)
-        columns = Columns(recording.observations, recording.file)
-        return select(
-            recording, options, self.like if recording.actions else self._expected(columns)
-        )
+        columns = Columns(recording.observations + recording.actions, recording.file)
+        is_whole = recording.actions and (self.actions_optional or recording.layout == "array")
+        return select(recording, options, self.like if is_whole else self._expected(columns))
 
     def _expected(self, columns: Columns) -> Schema | None:
-        """The model's schema, less its actions where they are optional and all absent."""
+        """The model's schema, less the columns that are optional and absent."""
         like = self.like
-        if like is None or not self.actions_optional:
+        if like is None or not (self.actions_optional or self.columns_optional):
             return like
         renamed = columns.renamed(renames_for(self.options, like))
+        if self.columns_optional:
+            is_chosen = self.options.observations is not None or self.options.actions is not None
+            return like if is_chosen else among(like, renamed)
         if any(renamed.find(name) is not None for name in like.actions):
             return like
         return like.model_copy(update={"actions": ()})

@@ -6,7 +6,13 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.notes import Notes
-from whyworld.data.timing.spacing import FILLED_GAPS, LONGEST_HICCUP, TICK_TOLERANCE, Pace
+from whyworld.data.timing.spacing import (
+    FILLED_GAPS,
+    LONGEST_HICCUP,
+    TICK_TOLERANCE,
+    Pace,
+    same_step,
+)
 
 
 class Row(NamedTuple):
@@ -17,6 +23,8 @@ class Row(NamedTuple):
     """NaN where there is no clock."""
     observations: Float[np.ndarray, " observation"]
     actions: Float[np.ndarray, " action"]
+    is_made_up: bool = False
+    """Whether it is a frame between the rows of a log that is slower than the model."""
 
 
 class Sink(Protocol):
@@ -78,6 +86,7 @@ class Interpolator:
     def __init__(self, pace: Pace, step: float, notes: Notes, sink: Sink) -> None:
         self._longest = max(LONGEST_HICCUP * pace.own, step)
         self._step, self._notes, self._sink = step, notes, sink
+        self._is_slower = pace.own > step and not same_step(pace.own, step)
         self._origin, self._count = 0.0, 0
         self._frame: Row | None = None
         """Its actions are the mean, supposing that the latest row's last to its end."""
@@ -100,6 +109,8 @@ class Interpolator:
                 observations = before.observations + weight * change
             number = (before if weight < 0.5 else row).number
             self._frame = Row(number, self._origin + tick, observations, before.actions)
+            if self._is_slower and min(tick - start, end - tick) > self._step / 2:
+                self._frame = self._frame._replace(is_made_up=True)
             self._count += 1
         self._notes.add(FILLED_GAPS, count=int(is_filled))
         # Adding only changes keeps a steady action exactly steady.

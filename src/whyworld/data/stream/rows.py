@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
-from whyworld.data.actions import HELD_ACTIONS
+from whyworld.data.actions import among, held_note, lacking_note
 from whyworld.data.columns.conditions import Comparison, comparisons
 from whyworld.data.columns.matching import check_count, column_order
 from whyworld.data.columns.names import Columns
@@ -16,6 +19,7 @@ from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import split
 from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions
+from whyworld.data.sentinels import LASTING_ROWS, is_code
 from whyworld.data.stream.frames import Framer
 from whyworld.data.stream.grids import Row, Sink
 from whyworld.data.stream.moments import TimeReader
@@ -33,8 +37,15 @@ class RowReader:
     """Takes the data rows of one table, once it has been told the columns."""
 
     def __init__(
-        self, like: Schema, options: ReadOptions, file: str, notes: LiveNotes, sink: Sink
+        self,
+        like: Schema,
+        options: ReadOptions,
+        file: str,
+        notes: LiveNotes,
+        sink: Sink,
+        usual: Float[np.ndarray, "2 column"],
     ) -> None:
+        """`usual` bounds the real values of each observation and action, to tell error codes by."""
         self.like = like = like.in_columns()
         self.options, self.file, self.notes = options, file, notes
         self.count = 0
@@ -42,8 +53,11 @@ class RowReader:
         self._framer = Framer(like, options.stride, file, notes, sink)
         self._times = TimeReader(options.dayfirst, notes)
         self._labels: list[str] = ["", ""]
-        self._is_kept = True
+        self._is_kept, self._is_running = True, False
         self._actions = np.full(len(like.actions), np.nan)
+        self._holds = np.zeros(len(like.actions), int)
+        self._longest_holds = np.array([*map(like.longest_trusted_hold, like.actions)], int)
+        self._usual, self._coded = usual, np.zeros(usual.shape[1], int)
         self._kinds = [like.labels.get(name) for name in like.observations + like.actions]
         self._periods, self._latest = like.periods, np.zeros(len(like.observations))
 
@@ -57,13 +71,18 @@ class RowReader:
         like, options, notes = self.like, self.options, self.notes
         columns = sample.columns.renamed(renames_for(options, like))
         sample = replace(sample, columns=columns, decimal=decimal or ".")
-        roles = find_roles(sample, options, like, notes)
-        signals = []
+        is_chosen = options.observations is not None or options.actions is not None
+        present = like if is_chosen else among(like, columns)
+        roles, places = find_roles(sample, options, present, notes), {}
         for role in ("observations", "actions"):
-            found, names = getattr(roles.signals, role), getattr(like, role)
+            found, names = getattr(roles.signals, role), getattr(present, role)
             own = Columns(tuple(columns.names[at] for at in found), self.file)
             check_count(own, names, role)
-            signals += [found[at] for at in column_order(own, names, role, notes)]
+            order = column_order(own, names, role, notes)
+            places |= {name: found[at] for name, at in zip(names, order, strict=True)}
+        signals = [places.get(name) for name in like.observations + like.actions]
+        if lacking := [name for name in like.observations + like.actions if name not in places]:
+            notes.add(lacking_note(lacking))
         if decimal == "," and options.decimal is None:
             notes.add(DECIMAL_COMMAS)
         self._use(columns, signals, [roles.episode, roles.environment], roles.time, decimal)
@@ -81,7 +100,7 @@ class RowReader:
     def _use(
         self,
         columns: Columns,
-        signals: list[int],
+        signals: Sequence[int | None],
         labels: list[int | None],
         time: int | None,
         decimal: str | None,
@@ -106,22 +125,21 @@ class RowReader:
             if was_kept:
                 self.end_run()
             return
-        read = self._numbers.read
-        values = np.array(
-            [
-                read(cells, at) if labels is None else self._value(cells[at], at, labels)
-                for at, labels in zip(self._signals, self._kinds, strict=True)
-            ]
-        )
+        values = np.array([*map(partial(self._value, cells), self._signals, self._kinds)])
         if not np.isfinite(values).all():
             self._note_holes(values)
+        self._blank_codes(values)
         time = self._times.read(cells) if self._is_timed else math.nan
         if self._is_timed and math.isnan(time):
             self.notes.add(EMPTY_TIMES, count=1)
         self._pass_on(values, time)
+        self._is_running = True
 
-    def _value(self, cell: Any, at: int, labels: Labels) -> float:
-        """An unknown label must not stop a monitor."""
+    def _value(self, cells: Sequence[Any], at: int | None, labels: Labels | None) -> float:
+        """Read one signal's cell. An unknown label must not stop a monitor."""
+        if at is None or labels is None:
+            return math.nan if at is None else self._numbers.read(cells, at)
+        cell = cells[at]
         if self._is_array and not isinstance(cell, str) and cell in labels.values:
             return cell
         if (value := value_of(_label(cell), labels)) is None:
@@ -132,11 +150,13 @@ class RowReader:
     def add_garbled(self) -> None:
         self._begin_row()
         self.notes.add("Garbled lines, taken as missing rows", count=1)
-        if self._is_kept:
+        # A run does not begin with one, since it has no time.
+        if self._is_kept and self._is_running:
             self._pass_on(np.full(len(self._signals), np.nan), math.nan)
 
     def end_run(self) -> None:
         self._framer.end_run()
+        self._is_running = False
         self._actions = np.full(len(self._actions), np.nan)
 
     def _begin_row(self) -> None:
@@ -164,26 +184,33 @@ class RowReader:
     def _note_holes(self, values: np.ndarray) -> None:
         width, missing = len(self.like.observations), np.isnan(values)
         self.notes.add("Missing values", count=int(missing[:width].sum()))
-        self.notes.add(HELD_ACTIONS, count=int(missing[width:].sum()))
-        for at in np.flatnonzero(values == UNREADABLE):
-            name, values[at] = self._names[self._signals[at]], np.nan
+        for name in compress(self.like.actions, missing[width:]):
+            self.notes.add(held_note(name), count=1)
+        for at in np.flatnonzero(values == UNREADABLE).tolist():
+            name, values[at] = self._names[self._signals[at] or 0], np.nan
             self.notes.add(f"Cells of {name!r} that are not numbers, taken as missing", count=1)
+
+    def _blank_codes(self, values: np.ndarray) -> None:
+        """Take error codes for missing values, until one has lasted long enough to be a fault."""
+        is_unusual = (values < self._usual[0]) | (values > self._usual[1])
+        coded = is_unusual.any() and is_code(values, *self._usual)
+        self._coded = (self._coded + 1) * coded
+        for at in np.flatnonzero(coded & (self._coded <= LASTING_ROWS)).tolist():
+            name = (self.like.observations + self.like.actions)[at]
+            self.notes.add(f"Error codes in {name}, taken as missing", count=1)
+            values[at] = np.nan
 
     def _pass_on(self, values: np.ndarray, time: float) -> None:
         width = len(self.like.observations)
-        actions = values[width:]
-        if (missing := np.isnan(actions)).any():
-            actions = np.where(missing, self._actions, actions)
-        self._actions = actions
-        if missing.any() and np.isnan(actions).any():
-            # A file's first actions are filled from later rows, which a stream has yet to see.
-            self.notes.add("Rows passed over until every action had a value", count=1)
-        else:
-            like, observations = self.like, self._unwrapped(values[:width])
-            if like.labels:
-                observations = split(observations, like.observations, like.labels)
-                actions = split(actions, like.actions, like.labels)
-            self._framer.add(Row(self.count - 1, time, observations, actions))
+        missing = np.isnan(values[width:])
+        self._holds = (self._holds + 1) * missing
+        self._actions = np.where(missing, self._actions, values[width:])
+        actions = np.where(self._holds > self._longest_holds, np.nan, self._actions)
+        like, observations = self.like, self._unwrapped(values[:width])
+        if like.labels:
+            observations = split(observations, like.observations, like.labels)
+            actions = split(actions, like.actions, like.labels)
+        self._framer.add(Row(self.count - 1, time, observations, actions))
 
     def _unwrapped(self, observations: np.ndarray) -> np.ndarray:
         if self._periods is not None:

@@ -17,7 +17,7 @@ from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
 from whyworld.data.long.stored import StoredTable
-from whyworld.data.notes import Notes, listed
+from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.spool import CHUNK_BYTES, Spool
@@ -233,10 +233,12 @@ def numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
     names = table.columns.names
     numeric = [at for at in free if holds_numbers(table.column(at), table.decimal)]
     if others := [names[at] for at in free if at not in numeric]:
-        notes.add(f"Columns without numbers were left out: {listed(others)}", table.file)
+        notes.add(Caution(f"Columns without numbers were left out: {listed(others)}"), table.file)
     if aside := [at for at in numeric if _is_aside(table, at)]:
         left_out = listed(names[at] for at in aside)
-        notes.add(f"Columns with no name and few cells were left out: {left_out}", table.file)
+        notes.add(
+            Caution(f"Columns with no name and few cells were left out: {left_out}"), table.file
+        )
         numeric = [at for at in numeric if at not in aside]
     if len(numeric) > 1 and _is_row_index(table, numeric[0]):
         notes.add("The first column only counts rows, and was left out", table.file)

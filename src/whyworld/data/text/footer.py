@@ -16,6 +16,7 @@ SUMMARY = re.compile(
     r"|(min|max)(imum)?|st(d|andard)?[. ]*(dev(iation)?)?|sd)\.?:?",
     re.IGNORECASE,
 )
+_LINES_COMPARED, _FEWEST_COMPARED = 1000, 20
 _FEWEST_SUMMED = 10
 # A sheet is saved with the digits that it shows.
 _ROUNDING = 1e-3
@@ -46,9 +47,13 @@ def _is_footer(lines: Sequence[str], at: int, first: list[str], separator: str) 
 
 
 def is_cut_off(lines: Sequence[str], separator: str) -> bool:
-    """Whether the last, which has no line break, lacks cells. Its last number may lack digits."""
-    *before, last = (split(line, separator) for line in lines[-3:])
-    return len(last) < min(map(len, before))
+    """Whether the last line, which has no line break, lacks cells or the end of its last number."""
+    *before, last = (split(line, separator) for line in lines[-_LINES_COMPARED:])
+    if len(last) < min(map(len, before[-2:])):
+        return True
+    written = [len(cells[-1].strip()) for cells in before[1:] if cells[-1].strip()]
+    # One digit fewer may be a trailing zero that was not written.
+    return len(written) >= _FEWEST_COMPARED and 0 < len(last[-1].strip()) < min(written) - 1
 
 
 def ends_in_sums(cells: pd.DataFrame, decimal: str) -> bool:

@@ -14,7 +14,7 @@ from jaxtyping import Int
 
 from whyworld.data import limits
 from whyworld.data.columns.names import Columns
-from whyworld.data.notes import Notes
+from whyworld.data.notes import Caution, Notes
 from whyworld.data.options import WHITESPACE, ReadOptions
 from whyworld.data.tables.cells import (
     doubtful_points,
@@ -63,7 +63,7 @@ def table_of_lines(
         lines = _unwrapped(lines)
         separator = separator_of(lines, options)
         if len(lines) > 3 and numbers[-1] == len(every) and is_cut_off(lines, separator):
-            notes.add("The last line was cut off, and was left out", file)
+            notes.add(Caution("The last line was cut off, and was left out"), file)
             lines, numbers, every = lines[:-1], numbers[:-1], every[:-1]
         turned = _turn(lines, separator, options.transpose, file, notes)
         if turned is not None:
@@ -230,7 +230,9 @@ def _header(
     short = widths < (len(header) if separator == WHITESPACE else min(width, len(header)))
     if separator == WHITESPACE and short.any():
         raise _uneven(file, places[short.argmax()], "fewer", len(header))
-    notes.add("Rows that end early, taken to lack their last cells", file, count=int(short.sum()))
+    notes.add(
+        Caution("Rows that end early, taken to lack their last cells"), file, count=int(short.sum())
+    )
     return header
 
 

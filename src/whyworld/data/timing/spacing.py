@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.data.images.frames import is_images, picked
-from whyworld.data.notes import Notes
+from whyworld.data.notes import Caution, Notes
 from whyworld.data.spool import Spool
 from whyworld.data.timing.jitter import jitters
 from whyworld.data.trajectories import Episode, RowMap
@@ -24,8 +24,8 @@ LONGEST_FILLED_GAP = 25.0
 SHORTEST_BREAK = LONGEST_FILLED_GAP + 1.5
 TICK_TOLERANCE = 0.1
 MOST_FRAMES_PER_ROW = 100
-LONG_GAPS = "Long gaps in time, at which an episode was split"
-FILLED_GAPS = "Short gaps in time, filled with frames of missing values"
+LONG_GAPS = Caution("Long gaps in time, at which an episode was split")
+FILLED_GAPS = Caution("Short gaps in time, filled with frames of missing values")
 NEAREST_FRAMES = "Images are never blended, so the nearest frames were taken"
 _FRAMES_AT_ONCE = 2**16
 
@@ -98,10 +98,10 @@ def find_pace(
     factor = max(round(step / own), 1)
     if not (regular and same_step(own * factor, step)):
         how = f"every {own:.3g} s" if regular else "at irregular times"
-        notes.add(f"Rows {how} were resampled to a step of {step:.4g} s", file)
+        notes.add(Caution(f"Rows {how} were resampled to a step of {step:.4g} s"), file)
         return Pace(own, None, False)
     if factor not in (1, stride):
-        notes.add(f"Rows every {own:.3g} s were resampled to a step of {step:.4g} s", file)
+        notes.add(Caution(f"Rows every {own:.3g} s were resampled to a step of {step:.4g} s"), file)
     return Pace(own, factor, loses_rows)
 
 
@@ -228,7 +228,8 @@ def _resampled(
     if episode.commanded:
         # The last recorded action lasts until the next row.
         resampled = resampled.commanded_for(int((place < episode.commanded - 1e-4).sum()))
-    return replace(resampled, actions=actions, times=episode.times[0] + grid)
+    upsampled = episode.upsampled or (own > step and not same_step(own, step))
+    return replace(resampled, actions=actions, times=episode.times[0] + grid, upsampled=upsampled)
 
 
 def _interpolated(

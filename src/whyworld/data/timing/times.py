@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from whyworld.data.notes import Notes
+from whyworld.data.notes import Caution, Notes
 from whyworld.data.tables.cells import is_moment, to_numbers
 from whyworld.data.tables.table import Table
 from whyworld.spec.errors import DataError
@@ -47,8 +47,8 @@ _SPELLINGS = [
 # Spreadsheets count days from 1900, which puts this century in this range.
 _DAY_NUMBERS = 36_526, 73_051
 _USUAL_STEPS = (0.1, 0.2, 0.25, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 3600)
-MONTH_FIRST = "Dates were read with the month first; add --dayfirst if that is wrong"
-EMPTY_TIMES = "Empty times, filled in from their neighbours"
+MONTH_FIRST = Caution("Dates were read with the month first; add --dayfirst if that is wrong")
+EMPTY_TIMES = Caution("Empty times, filled in from their neighbours")
 
 
 class Times(NamedTuple):

@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from whyworld.data import limits
-from whyworld.data.actions import HELD_ACTIONS
+from whyworld.data.actions import held_note
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.timing.spacing import mean_actions, median_step, nearest_positions, same_step
@@ -106,7 +106,8 @@ def _actions(
     else:
         times = _on_video_clock(log.times, log.file, episode, step, options, notes)
     assert step is not None
-    notes.add(HELD_ACTIONS, log.file, count=int(np.isnan(log.values).sum()))
+    for name, blanks in zip(log.names, np.isnan(log.values).sum(axis=0).tolist(), strict=True):
+        notes.add(held_note(name), log.file, count=blanks)
     held = pd.DataFrame(log.values).ffill().bfill().to_numpy()
     times = np.append(min(times[0], 0), times[1:])
     return mean_actions(held, times, step * np.arange(len(episode) + 1))

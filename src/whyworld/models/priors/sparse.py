@@ -39,6 +39,11 @@ class Mechanism(eqx.Module):
     leverage: Float[Array, "*bank 1+feature+product 1+feature+product"]
     """Maps the basis to a vector whose squared length is 1 on average over the fitted data."""
 
+    @property
+    def is_curved(self) -> Bool[Array, ""]:
+        """Whether its equation has any product."""
+        return (self.coefficients[1 + len(self.heard) :] != 0).any()
+
     def _read(
         self, history: Float[Array, "lag source"]
     ) -> tuple[Float[Array, " feature"], Float[Array, " feature"]]:
@@ -69,7 +74,8 @@ class Mechanism(eqx.Module):
     def doubt(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """The error to expect here. A fitted curve is worse where it saw little."""
         novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
-        return self.spread(history) * jnp.sqrt((1 + novelty) / 2)
+        # A straight line stays trustworthy far from its data.
+        return self.spread(history) * jnp.sqrt(jnp.where(self.is_curved, (1 + novelty) / 2, 1))
 
     def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         readings, products, correction = self.parts(history)

@@ -12,7 +12,7 @@ from whyworld.data.windows import Series
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.spec.errors import DataError
 from whyworld.spec.knowledge import Knowledge
-from whyworld.spec.progress import bar, note
+from whyworld.spec.progress import bar
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.threads import side_by_side
 from whyworld.stats.regression import cost
@@ -121,11 +121,6 @@ def discover(
         ):
             laws[law.equation.latent] = law
     for action in shortcuts.fed_back:
-        note(
-            f"The state all but determines action number {action - latents + 1}, as under "
-            "feedback. Its effect cannot be told from the state's, so its edges are doubtful. "
-            "Recordings with some noise added to it would settle them."
-        )
         for law in laws:
             if action in law.parents and action not in law.equation.steps.given:
                 law.parents[action] = min(law.parents[action], _DOUBTFUL)

@@ -30,11 +30,9 @@ def measure_doubt(prior: SparsePrior, series: Sequence[Series], *, clock: int) -
             errors = steps.outcomes[rows, latent] - basis @ np.append(one.coefficients, 1)
             bank.scale[index] = typical_error(errors, float(bank.floor[index]))
             products = one.coefficients[1 + len(one.heard) :] != 0
-            # A straight line stays trustworthy far from its data.
-            if products.any():
-                places = basis[:, :-1] * np.r_[True, one.features.shape != Shape.CHANGE, products]
-                leverage = whitening(places) * places.any(axis=0)
-                lengths = np.sum((places @ leverage.T) ** 2, axis=1)
-                bank.leverage[index] = leverage / np.sqrt(lengths.mean())
+            places = basis[:, :-1] * np.r_[True, one.features.shape != Shape.CHANGE, products]
+            leverage = whitening(places) * places.any(axis=0)
+            lengths = np.sum((places @ leverage.T) ** 2, axis=1)
+            bank.leverage[index] = leverage / np.sqrt(lengths.mean())
     measured = jnp.asarray(bank.scale), jnp.asarray(bank.leverage)
     return eqx.tree_at(lambda p: (p.bank.scale, p.bank.leverage), prior, measured)

@@ -153,4 +153,31 @@ def _refit(
         left[folds == fold] -= inputs[folds == fold] @ fitted(folds != fold)
     before, after = (typical_error(one, float(old.scale)) for one in (errors, left))
     gain = Gain.of(cost(errors, before) - cost(left, after))
-    return moves @ fitted(folds >= 0), typical_error(left, 1e-9), gain
+    shift = moves @ fitted(folds >= 0)
+    shift *= _trusted_share(old, shift, basis, errors, clock)
+    scale = max(typical_error(one, 1e-9) for one in (left, errors - basis @ shift))
+    return shift, scale, gain
+
+
+def _trusted_share(
+    old: Mechanism,
+    shift: Float[np.ndarray, " basis"],
+    basis: Float[np.ndarray, "row basis"],
+    errors: Float[np.ndarray, " row"],
+    clock: int,
+) -> float:
+    """Return how much of a shift to apply, if it is larger in the first fit's states than here.
+
+    A quiet recording magnifies its own misfit: it takes dry friction, say, for heavy damping.
+    """
+    # The inverse of a whitening is the root of the second moments, whose first is that of 1.
+    root = np.linalg.pinv(np.asarray(old.leverage, float))
+    there = np.sum((root @ shift[:-1]) ** 2) / np.sum(root[:, 0] ** 2)
+    here, misfit = np.mean((basis @ shift) ** 2), errors - basis @ shift
+    if there <= here or not here:
+        return 1.0
+    # Wiener's rule, where the noise is the part of the misfit that lasts, magnified alike.
+    lasting = max(misfit[clock:] @ misfit[:-clock] / len(misfit), 0)
+    share = here / (here + (there / here - 1) * lasting)
+    # Many curves fit one recording, so a curve moves no further there than it was wrong here.
+    return float(min(share, np.sqrt(np.mean(errors**2) / there)) if old.is_curved else share)

@@ -1,0 +1,83 @@
+"""Which of a model's environments each episode is taken to be in."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.api.fitted import Fitted
+from whyworld.api.text import listing, tell
+from whyworld.data.files.names import environment_of
+from whyworld.data.long.stretches import PIECE_FRAMES, Piece, gathered, pieces_of, taken
+from whyworld.data.recording import DEFAULT_ENVIRONMENT
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.diagnosis.likeness import costs
+
+# Nats by which the data must favour another environment than the latest: odds of 20 to 1.
+_CLEAR = 3.0
+# Of a long episode, one piece in so many is compared.
+_SAMPLED = 16
+
+
+def environments_of(
+    fitted: Fitted, seen: Trajectories, chosen: str | None, context: int | None = None
+) -> list[str]:
+    """Per episode: `chosen`, else its label, else the one that fits its first `context` frames.
+
+    Where those do not tell, it is the last adapted, or else the reference.
+    """
+    schema = fitted.manifest.data
+    if chosen is not None:
+        return [schema.environments[schema.environment_index(chosen)]] * len(seen)
+    labels = [_label(fitted, seen, episode) for episode in seen.episodes]
+    if None not in labels:
+        return [label or "" for label in labels]
+    if context is not None:
+        seen = taken(
+            seen, (Piece(at, 0, min(context, len(one))) for at, one in enumerate(seen.episodes))
+        )
+    misfit = misfits(fitted, seen)
+    latest = schema.environment_index((schema.reference, *fitted.manifest.adapted)[-1])
+    misfit[:, latest] -= _CLEAR
+    return [
+        label or schema.environments[own.argmin()]
+        for label, own in zip(labels, misfit, strict=True)
+    ]
+
+
+def forecast_environments(
+    fitted: Fitted, seen: Trajectories, chosen: str | None, context: int | None = None
+) -> list[str]:
+    """As `environments_of`, and tell the user."""
+    names = environments_of(fitted, seen, chosen, context)
+    tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
+    return names
+
+
+def misfits(fitted: Fitted, seen: Trajectories) -> Float[np.ndarray, "episode environment"]:
+    """Return the negative log likelihood of each episode in each environment, up to a constant."""
+    result = np.zeros((len(seen), len(fitted.manifest.data.environments)))
+    if result.shape[1] > 1:
+        pieces = pieces_of(seen, _SAMPLED * PIECE_FRAMES)
+        firsts = (one._replace(stop=min(one.stop, one.start + PIECE_FRAMES)) for one in pieces)
+        for few in gathered(firsts, _SAMPLED * PIECE_FRAMES):
+            series = fitted.series(taken(seen, few))
+            series = [one._replace(actions=np.nan_to_num(one.actions)) for one in series]
+            np.add.at(
+                result, [one.episode for one in few], costs(fitted.world, series, result.shape[1])
+            )
+    return result
+
+
+def _label(fitted: Fitted, data: Trajectories, episode: Episode) -> str | None:
+    """Return the episode's environment, if the user gave it that name and the model knows it.
+
+    A folder's name is a label only among the several that the model was fitted on.
+    """
+    manifest, name = fitted.manifest, episode.environment
+    if name not in manifest.data.environments:
+        return None
+    fitted_on = [one for one in manifest.data.environments if one not in manifest.adapted]
+    is_sorted = len(fitted_on) > 1 and name in fitted_on
+    is_given = name not in (environment_of(Path(episode.file)), DEFAULT_ENVIRONMENT)
+    return name if is_sorted or is_given or data.schema.environment_column else None

@@ -1,0 +1,85 @@
+"""A fitted model's tests, applied to recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+
+from whyworld.api.fitted import Fitted
+from whyworld.data.long.stretches import Piece, taken
+from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.data.windows import Series
+from whyworld.diagnosis.calibration import Calibration
+from whyworld.diagnosis.monitor import Watcher
+from whyworld.diagnosis.predictions import signals_of, warm_up
+from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.signals import Signals
+from whyworld.spec.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Examined:
+    """Episodes laid end to end, to be held against one environment of a model."""
+
+    fitted: Fitted
+    seen: Trajectories
+    """As the model sees them, so after any lens."""
+    environment: int
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.fitted.calibrations[self.environment]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first frame of each episode, and then the number of all."""
+        return np.cumsum([0, *map(len, self.seen.episodes)]).tolist()
+
+    @cached_property
+    def recording(self) -> Recording:
+        return Recording.of(self.seen.frames, self._signals, self.calibration)
+
+    def pieces(self, start: int, stop: int) -> list[Piece]:
+        """Return the parts of episodes that these frames are."""
+        first, last = np.searchsorted(self.starts, [start + 1, stop]).tolist()
+        spans = enumerate(pairwise(self.starts[first - 1 : last + 1]), first - 1)
+        return [Piece(at, max(start - a, 0), min(stop, b) - a) for at, (a, b) in spans]
+
+    def _signals(self, start: int, stop: int) -> Signals:
+        fitted, pieces = self.fitted, self.pieces(start, stop)
+        lead = min(pieces[0].start, warm_up(fitted.world, fitted.controller))
+        pieces[0] = pieces[0]._replace(start=pieces[0].start - lead)
+        part = taken(self.seen, pieces)
+        episodes = tuple(as_recorded(one, fitted.manifest.data) for one in part.episodes)
+        series = fitted.series(replace(part, episodes=episodes))
+        signals = signals_of(fitted.world, fitted.controller, series, self.environment)
+        return signals.cut(lead, len(signals.age))
+
+
+def recording_of(fitted: Fitted, series: Sequence[Series], environment: int) -> Recording:
+    """Return short episodes, already in standard units, as one recording."""
+    signals = signals_of(fitted.world, fitted.controller, series, environment)
+    return Recording.of(len(signals.age), signals.cut, fitted.calibrations[environment])
+
+
+def watcher_of(fitted: Fitted, environment: int, false_alarm: float) -> Watcher:
+    models = fitted.world, fitted.controller
+    signals = partial(signals_of, *models, environment=environment)
+    return Watcher(fitted.calibrations[environment], signals, warm_up(*models), false_alarm)
+
+
+def as_recorded(episode: Episode, schema: Schema) -> Episode:
+    """Blank what reading made up, since a guess that is wrong would pass for a change."""
+    observations, actions = episode.observations, episode.actions
+    if episode.upsampled:
+        is_real = np.isin(np.arange(len(episode)), episode.row_map.frames)[:, None]
+        observations, actions = (np.where(is_real, one, np.nan) for one in (observations, actions))
+    if episode.holds:
+        actions = np.array(actions, float)
+        for name, places in schema.places(schema.actions).items():
+            rows, ages = episode.holds.get(name, np.zeros((2, 0)))
+            is_stale = np.isin(episode.rows, rows[ages > schema.longest_trusted_hold(name)])
+            actions[np.flatnonzero(is_stale)[:, None], places] = np.nan
+    return replace(episode, observations=observations, actions=actions)

@@ -1,0 +1,114 @@
+"""The detector: a scan of every statistic over windows of every length."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from whyworld.diagnosis.calibration import Calibration, Residuals
+from whyworld.diagnosis.residuals import Test
+from whyworld.diagnosis.windows import Scanner, Windows
+
+# Of a recording, or of what normal data allowed. Below these, a mechanism has not been tested.
+_FEWEST_STEPS = 4
+_LEAST_COVERAGE = 0.5
+_MOST_BLIND = 0.1
+# A shorter run of unjudged steps is a hiccup.
+_PATIENCE_STEPS = 32
+
+
+class Detector:
+    """A detector is fed one recording's residuals in order, and keeps the strongest evidence.
+
+    What it finds does not depend on how they are batched. Frames count from its first.
+    """
+
+    def __init__(self, calibration: Calibration, rate: float, frames: float = np.inf) -> None:
+        """`rate` is the number of false alarms per frame, and `frames` how many will come."""
+        self.calibration = calibration
+        statistics, sources = len(calibration.owners), len(calibration.periods)
+        self._thresholds = calibration.thresholds(rate, frames)
+        self._scanner = Scanner(calibration.lengths, calibration.null.coverage)
+        self.scores = np.zeros(statistics)
+        """Each statistic's largest mean over its threshold."""
+        self.peaks = np.zeros((statistics, 2), int)
+        """The window that gave each score."""
+        self.earliest = np.iinfo(int).max, 0, 0
+        """The stop, the length and the statistic of the first crossing in the plant."""
+        self._is_plant = np.array(
+            [one.test != Test.CONTROLLER for one in calibration.regressions], bool
+        )[calibration.owners]
+        self.span = [np.iinfo(int).max, 0]
+        """From the start of the first crossing to the end of the last."""
+        self._sums = np.zeros(sources)
+        self.judged, self.excused, self._blind, self.unjudged = np.zeros((4, sources), int)
+        """Counts of frames. `unjudged` are those since the last that was judged."""
+        self.patience = np.maximum(2 * calibration.gaps, _PATIENCE_STEPS * calibration.clock)
+        """A longer run of unjudged frames is a blind stretch."""
+
+    @property
+    def frames(self) -> int:
+        return self._scanner.frames
+
+    def update(self, residuals: Residuals) -> list[Windows]:
+        """Take the next frames, and return the scores of those windows that hold a crossing."""
+        self._sums += np.sum(residuals.sizes, axis=0, where=residuals.judged, dtype=float)
+        self.judged += residuals.judged.sum(axis=0)
+        self.excused += residuals.excused.sum(axis=0)
+        waits = self.waits(residuals.judged)
+        self._blind += np.sum(waits > self.patience, axis=0)
+        self._blind += self.patience * np.sum(waits == self.patience + 1, axis=0)
+        self.unjudged = waits[-1] if len(waits) else self.unjudged
+        return self._weigh(self._scanner.update(residuals.scores))
+
+    def finish(self) -> list[Windows]:
+        """As `update`, for the windows that the end of the recording cuts short."""
+        return self._weigh(self._scanner.unfinished())
+
+    def waits(self, judged: Bool[np.ndarray, "time source"]) -> Int[np.ndarray, "time source"]:
+        """Return what `unjudged` would be after each of these next frames."""
+        frames = np.arange(len(judged))[:, None]
+        return frames - np.maximum.accumulate(np.where(judged, frames, -1 - self.unjudged), axis=0)
+
+    def untested(self) -> Bool[np.ndarray, " source"]:
+        """Flag the mechanisms of which too little was judged to call them unchanged."""
+        calibration, usual = self.calibration, np.ones(len(self.judged))
+        for source, at in calibration.first_tests.items():
+            usual[source] = calibration.nulls[at].coverage.max()
+        fewest = np.maximum(
+            _FEWEST_STEPS * calibration.clock, _LEAST_COVERAGE * usual * self.frames
+        )
+        is_blind = (self._blind > _MOST_BLIND * self.frames) | (self.unjudged > self.patience)
+        return (self.judged < fewest) | is_blind
+
+    def offset(self, source: int) -> float:
+        """Return the size of the mean residual of a mechanism's first test, in standard units."""
+        return abs(self._sums[source]) / self.judged[source] if self.judged[source] else np.nan
+
+    def admit(self, statistic: int, score: float, start: int, stop: int) -> None:
+        """Count a crossing that another detector found in the same frames."""
+        if score > self.scores[statistic]:
+            self.scores[statistic], self.peaks[statistic] = score, (start, stop)
+        self.span = [min(self.span[0], start), max(self.span[1], stop)]
+
+    def _weigh(self, found: Iterable[Windows]) -> list[Windows]:
+        crossed, every = [], np.arange(len(self.scores))
+        for level, start, stop, means in found:
+            sizes = np.fmax(np.where(self.calibration.one_sided, means, np.abs(means)), 0)
+            best = sizes.argmax(axis=0)
+            scores = sizes[best, every] / self._thresholds[level]
+            higher = scores > self.scores
+            self.scores[higher], self.peaks[higher] = (
+                scores[higher],
+                np.c_[start[best], stop[best]][higher],
+            )
+            if (scores >= 1).any():
+                rows = (sizes >= self._thresholds[level]).any(axis=1)
+                own = Windows(level, start[rows], stop[rows], sizes[rows] / self._thresholds[level])
+                if len(found_at := np.argwhere((own.means >= 1) & self._is_plant)):
+                    row, statistic = found_at[0].tolist()
+                    first = int(own.stop[row]), int(self.calibration.lengths[level]), statistic
+                    self.earliest = min(self.earliest, first)
+                self.span = [min(self.span[0], own.start[0]), max(self.span[1], own.stop[-1])]
+                crossed.append(own)
+        return crossed

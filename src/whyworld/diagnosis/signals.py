@@ -1,0 +1,92 @@
+"""What the tests are given, and the moving means that they read from it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.spec.kinds import shortest
+
+
+class Signals(NamedTuple):
+    """Signals are episodes laid end to end, in standard units, with the model's errors on them.
+
+    The sources are the variables and then the actions. NaN marks what is not known.
+    """
+
+    values: Float[np.ndarray, "time source"]
+    errors: Float[np.ndarray, "time source"]
+    """Of one step. An action's are those of its controller."""
+    scales: Float[np.ndarray, "time source"]
+    """The size of error that the model expected."""
+    age: Int[np.ndarray, " time"]
+    """How many frames of its episode come before each frame."""
+
+    @classmethod
+    def joined(cls, parts: Iterable["Signals"]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def cut(self, start: int, stop: int) -> "Signals":
+        values, errors, scales, age = (part[start:stop] for part in self)
+        return Signals(values, errors, scales, np.minimum(age, np.arange(len(age))))
+
+
+class Feature(NamedTuple):
+    """A feature is the mean of one source over `width` frames, which end `lag` frames ago."""
+
+    source: int
+    lag: int = 0
+    width: int = 1
+    differenced: bool = False
+    """Whether the mean of the `width` frames before those is taken off."""
+
+    @property
+    def reach(self) -> int:
+        """The number of earlier frames that it needs."""
+        return self.lag + self.width * (1 + self.differenced) - 1
+
+
+class History:
+    """A history reads features from signals. A feature that lacks half of its frames is NaN."""
+
+    def __init__(self, signals: Signals, periods: Float[np.ndarray, " source"]) -> None:
+        self.signals, self._periods = signals, periods
+        self._values = np.ascontiguousarray(signals.values.T)
+        self._totals: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def __len__(self) -> int:
+        return len(self.signals.age)
+
+    def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "time feature"]:
+        return np.reshape([*map(self.column, features)], (len(features), len(self))).T
+
+    def column(self, feature: Feature) -> Float[np.ndarray, " time"]:
+        source, lag, width, differenced = feature
+        means = self._means(source, width)
+        result = delayed(means, lag)
+        if differenced:
+            result -= delayed(means, lag + width)
+        if self._periods[source]:
+            result = shortest(result, self._periods[source])
+        result[self.signals.age < feature.reach] = np.nan
+        return result
+
+    def _means(self, source: int, width: int) -> Float[np.ndarray, " time"]:
+        values = self._values[source]
+        if width == 1:
+            return values
+        if source not in self._totals:
+            known = np.isfinite(values)
+            self._totals[source] = np.cumsum(np.where(known, values, 0)), np.cumsum(known)
+        sums, counts = (total - delayed(total, width, 0) for total in self._totals[source])
+        return np.where(2 * counts > width, sums / np.maximum(counts, 1), np.nan)
+
+
+def delayed(
+    values: Float[np.ndarray, " time"], frames: int, fill: float = np.nan
+) -> Float[np.ndarray, " time"]:
+    """Return a copy in which each value comes so many frames later."""
+    result = np.full(len(values), fill, float)
+    result[frames:] = values[: max(len(values) - frames, 0)]
+    return result

@@ -1,0 +1,108 @@
+"""How high normal data takes the mean of a statistic over a window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import scipy
+from jaxtyping import Bool, Float, Int
+
+from whyworld.diagnosis.windows import Scanner
+
+TAIL = 0.1
+"""The share of normal windows that the exponential tail is fitted to."""
+# A slow signal may offer one independent window. Below this, no fault could pass Student's t.
+_LEAST_FREEDOM = 5.0
+# A short sample understates autocorrelation, so its effective size is taken at this share.
+_TRUST = 0.5
+# Windows are pooled with those 2 ** 3 times shorter, unless their variance is this many times what
+# those imply for independent residuals.
+_POOLED_LEVELS, _POOLED_RATIO = 3, 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Null:
+    """A null is the distribution of each statistic's window means in cross-fitted normal data."""
+
+    coverage: Float[np.ndarray, " statistic"]
+    """The share of frames in which each is known."""
+    spread: Float[np.ndarray, "length statistic"]
+    """The root mean square, which is infinite where normal data has no such window."""
+    freedom: Float[np.ndarray, "length statistic"]
+    """The effective number of independent windows."""
+    edge: Float[np.ndarray, "length statistic"]
+    """Where the tail begins."""
+    excess: Float[np.ndarray, "length statistic"]
+    """How far past its edge the tail lies on average."""
+
+    @classmethod
+    def of(
+        cls,
+        scores: Float[np.ndarray, "time statistic"],
+        lengths: Int[np.ndarray, " length"],
+        one_sided: Bool[np.ndarray, " statistic"],
+    ) -> Self:
+        coverage = np.isfinite(scores).mean(axis=0)
+        measured = np.zeros((4, len(lengths), len(coverage)))
+        measured[0] = np.inf
+        for level, _, stop, means in Scanner(lengths, coverage).update(scores):
+            for statistic, own in enumerate(means[stop >= lengths[level]].T):
+                if len(own := own[np.isfinite(own)]):
+                    sizes = own if one_sided[statistic] else np.abs(own)
+                    edge = np.quantile(sizes, 1 - TAIL)
+                    tail = edge, np.mean(sizes[sizes >= edge] - edge)
+                    spread = np.sqrt(np.mean(own**2))
+                    measured[:, level, statistic] = spread, _effective_size(own), *tail
+        return cls(coverage, *_pooled(*measured[:2]), *measured[2:])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Null"]) -> Self:
+        """Put the statistics of several nulls side by side."""
+        return cls(
+            *(np.concatenate([getattr(p, one.name) for p in parts], -1) for one in fields(cls))
+        )
+
+    def no_lower_than(self, other: "Null") -> "Null":
+        """Return `other`, made wider wherever this one is wider."""
+        spread = np.maximum(np.where(np.isfinite(self.spread), self.spread, 0), other.spread)
+        tail = np.maximum(self.edge, other.edge), np.maximum(self.excess, other.excess)
+        return Null(other.coverage, spread, other.freedom, *tail)
+
+    def quantiles(
+        self,
+        chances: Float[np.ndarray, "length statistic"],
+        tolerance: Float[np.ndarray, " statistic"],
+        one_sided: Bool[np.ndarray, " statistic"],
+    ) -> Float[np.ndarray, "length statistic"]:
+        """Return the size of mean that a normal window passes with each of these chances.
+
+        It is the larger of two bounds. Student's t allows for few independent windows, and the
+        exponential tail (peaks over a threshold) for windows that are far from Gaussian.
+        """
+        freedom = np.maximum(self.freedom, _LEAST_FREEDOM)
+        student = -scipy.special.stdtrit(freedom, chances / np.where(one_sided, 1, 2))
+        tail = self.edge + self.excess * np.log(np.maximum(TAIL / chances, 1))
+        return np.maximum(student * np.hypot(self.spread, tolerance), tail)
+
+
+def _pooled(
+    spread: Float[np.ndarray, "length statistic"], freedom: Float[np.ndarray, "length statistic"]
+) -> tuple[Float[np.ndarray, "length statistic"], Float[np.ndarray, "length statistic"]]:
+    """Lend long windows the freedom of shorter ones, where nothing lasts from one to the next.
+
+    Without this, a few long windows would have to prove again that white residuals are white.
+    """
+    longer, shorter = np.s_[_POOLED_LEVELS:], np.s_[:-_POOLED_LEVELS]
+    implied, sure = np.zeros_like(spread), np.zeros_like(freedom)
+    implied[longer], sure[longer] = spread[shorter] / 2 ** (_POOLED_LEVELS / 2), freedom[shorter]
+    agrees = spread**2 <= _POOLED_RATIO * implied**2
+    return np.maximum(spread, np.where(agrees, implied, 0)), np.maximum(freedom, sure * agrees)
+
+
+def _effective_size(values: Float[np.ndarray, " window"]) -> float:
+    """Return how many independent values these are worth, by their autocorrelation about zero."""
+    size = scipy.fft.next_fast_len(2 * len(values), real=True)
+    covariance = np.fft.irfft(np.abs(np.fft.rfft(values, size)) ** 2, size)[: len(values)]
+    correlation = covariance / (covariance[0] + 1e-300)
+    return _TRUST * len(values) / max(2 * np.sum(correlation * np.cumprod(correlation > 0)) - 1, 1)
