@@ -136,8 +136,10 @@ def _onsets(evidence: Evidence) -> dict[int, int]:
     if not 0 < length <= run_up or stop < length + 2 * run_up:
         return {}
     history, rows = evidence.history(stop - length - run_up, stop)
-    first = int(calibration.owners[statistic])
-    onsets = {} if first in evidence.set_aside else {evidence.regressions[first].subject: run_up}
+    onsets = {}
+    if (at := int(calibration.owners[statistic])) not in evidence.set_aside:
+        # A moving mean crosses its threshold up to its width after the fault began.
+        onsets[evidence.regressions[at].subject] = run_up - evidence.regressions[at].target.reach
     for regression in evidence.regressions:
         if regression.test in _OWN_LAW and evidence.fired(subject := regression.subject):
             _, raw, scale, _ = regression.residual(history)

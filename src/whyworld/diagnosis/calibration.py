@@ -16,6 +16,7 @@ from whyworld.diagnosis.residuals import (
     Regression,
     Statistic,
     Test,
+    compressed,
 )
 from whyworld.diagnosis.signals import History, Signals
 from whyworld.diagnosis.thresholds import Null
@@ -25,13 +26,13 @@ from whyworld.diagnosis.thresholds import Null
 _TOLERANCE = {
     Statistic.OFFSET: 0.1,
     Statistic.LOSS: 0.25,
-    Statistic.GAIN: 0.02,
+    Statistic.GAIN: 0.01,
     Statistic.RATE: 0.3,
 }
 # The mean influence of an error, which is bounded, is about this share of a small offset.
 _INFLUENCE = 0.7
-# The lengths that share the false alarms. There may be more, but neighbours mostly err together.
-_LENGTHS = 8
+# The lengths that share the false alarms. There are up to 14, and neighbours mostly err together.
+_LENGTHS = 12
 # A slope or a variance means little over fewer.
 _FEWEST_STEPS = 32
 # The normal quantile at which nine offsets in ten are caught.
@@ -130,10 +131,15 @@ class Calibration:
         return first
 
     @cached_property
-    def tolerance(self) -> Float[np.ndarray, " statistic"]:
+    def is_dynamic(self) -> Bool[np.ndarray, " statistic"]:
+        return np.array([one.is_dynamic for one in self.regressions], bool)[self.owners]
+
+    @cached_property
+    def spreads(self) -> Float[np.ndarray, "length statistic"]:
+        """The standard deviation of a window's mean in a healthy run that was not fitted."""
         tolerance = np.array([_TOLERANCE[kind] for kind in self.kinds])
-        is_dynamic = np.array([one.is_dynamic for one in self.regressions], bool)[self.owners]
-        return tolerance * np.where(is_dynamic & (self.kinds == Statistic.OFFSET), _INFLUENCE, 1)
+        tolerance[self.is_dynamic & (self.kinds == Statistic.OFFSET)] *= _INFLUENCE
+        return np.hypot(self.null.spread, tolerance)
 
     def thresholds(self, rate: float, frames: float) -> Float[np.ndarray, "length statistic"]:
         """Return the thresholds for `rate` false alarms per frame, by Bonferroni's bound.
@@ -145,8 +151,12 @@ class Calibration:
         tests = np.array([one.test for one in self.regressions], str)[self.owners]
         names, places, counts = np.unique(tests, return_inverse=True, return_counts=True)
         shares = 1 / (counts[places] * max(np.count_nonzero(names != Test.CONTROLLER), 1))
-        chances = np.minimum(rate * self.lengths, 1)[:, None] * shares / _LENGTHS
-        quantiles = self.null.quantiles(chances, self.tolerance, self.one_sided)
+        # Windows of a slow signal err together, so each may take the chance of all that do.
+        spans = np.maximum(self.lengths[:, None], self.null.memory(self.frames).clip(max=frames))
+        chances = np.minimum(rate * spans, 1) * shares / _LENGTHS
+        student, tail = self.null.bounds(chances, self.spreads, self.one_sided)
+        # Student's bound is one on the residuals themselves, and the tail was fitted to scores.
+        quantiles = np.maximum(np.where(self.is_dynamic, student, compressed(student)), tail)
         needs_rows = (self.kinds == Statistic.GAIN) | (self.kinds == Statistic.LOSS)
         shortest = min(_FEWEST_STEPS * self.clock, self.lengths[-1], frames / 4)
         is_short = self.lengths[:, None] < shortest

@@ -1,6 +1,7 @@
 """Once a test has fired: where the change lies, how large it is, and through which input."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -88,6 +89,12 @@ def describe(
     law, through all the sections within `span`.
     """
     regression, overlap = calibration.regressions[at], _overlap(calibration, at)
+    if regression.test == Test.COMMAND:
+        # Its moving means would blur the onset.
+        terms = [one._replace(width=1) for one in (regression.target, *regression.features)]
+        peak = max(peak[0] - regression.target.reach, 0), peak[1]
+        overlap = max(overlap / regression.target.width, calibration.clock)
+        regression = replace(regression, terms=np.array(terms, int))
     home = recording.around(*peak)
     rows = _Rows.of(regression, home, calibration)
     seed = changed = (peak[0] <= rows.frames) & (rows.frames < peak[1])
@@ -130,8 +137,7 @@ def describe(
         stretches = [one for one in stretches if one[1] < foot or one[0] > stop]
         stretches = sorted([*stretches, (foot, stop)])
     # A residual stands at the last of the frames that it is a mean over.
-    width = regression.target.width
-    late = width - 1 if regression.is_dynamic else width // 2
+    late = regression.target.width - 1
     stretches = [
         (max(start - late, 0), stop if stop == recording.frames else max(stop - late, 1))
         for start, stop in stretches

@@ -28,9 +28,12 @@ class Detector:
         self.calibration = calibration
         statistics, sources = len(calibration.owners), len(calibration.periods)
         self._thresholds = calibration.thresholds(rate, frames)
+        self._spreads = np.where(np.isinf(self._thresholds), np.inf, calibration.spreads)
         self._scanner = Scanner(calibration.lengths, calibration.null.coverage)
         self.scores = np.zeros(statistics)
         """Each statistic's largest mean over its threshold."""
+        self.z_scores = np.zeros(statistics)
+        """Each one's largest mean over its spread, with no allowance for scarce normal data."""
         self.peaks = np.zeros((statistics, 2), int)
         """The window that gave each score."""
         self.earliest = np.iinfo(int).max, 0, 0
@@ -97,6 +100,7 @@ class Detector:
             sizes = np.fmax(np.where(self.calibration.one_sided, means, np.abs(means)), 0)
             best = sizes.argmax(axis=0)
             scores = sizes[best, every] / self._thresholds[level]
+            self.z_scores = np.maximum(self.z_scores, sizes[best, every] / self._spreads[level])
             higher = scores > self.scores
             self.scores[higher], self.peaks[higher] = (
                 scores[higher],

@@ -1,5 +1,6 @@
 """What each test made of a recording, as attribution works through it."""
 
+import math
 from collections import defaultdict
 
 from whyworld.diagnosis.detector import Detector
@@ -17,6 +18,7 @@ class Evidence:
         strongest = [own.start + int(detector.scores[own].argmax()) for own in calibration.columns]
         self.scores: list[float] = detector.scores[strongest].tolist()
         self.peaks: list[list[int]] = detector.peaks[strongest].tolist()
+        self._z_scores = [float(detector.z_scores[own].max()) for own in calibration.columns]
         self.set_aside: set[int] = set()
         """The tests that fired only because of another suspect."""
         self._tests: dict[int, list[int]] = defaultdict(list)
@@ -32,9 +34,10 @@ class Evidence:
         return [at for at in self.standing(source) if self.scores[at] >= 1]
 
     def total(self, source: int) -> float:
-        """Sum a mechanism's scores. A culprit is off in every test, and a bystander in some."""
-        best = {self.regressions[at].test: self.scores[at] for at in self.standing(source)[::-1]}
-        return sum(best.values())
+        """Return the norm of a mechanism's z-scores, of which each kind of test gives one."""
+        own = self.standing(source)[::-1]
+        best = {self.regressions[at].test: self._z_scores[at] for at in own}
+        return math.hypot(*best.values())
 
     def history(self, start: int, stop: int) -> tuple[History, slice]:
         """Return a history with these frames, or with a section of them, and their place in it."""

@@ -69,21 +69,24 @@ class Null:
         tail = np.maximum(self.edge, other.edge), np.maximum(self.excess, other.excess)
         return Null(other.coverage, spread, other.freedom, *tail)
 
-    def quantiles(
+    def memory(self, frames: int) -> Float[np.ndarray, "length statistic"]:
+        """Return the frames from one independent window to the next, in normal data that long."""
+        return _TRUST * frames * self.coverage / np.maximum(self.freedom, 1)
+
+    def bounds(
         self,
         chances: Float[np.ndarray, "length statistic"],
-        tolerance: Float[np.ndarray, " statistic"],
+        spread: Float[np.ndarray, "length statistic"],
         one_sided: Bool[np.ndarray, " statistic"],
-    ) -> Float[np.ndarray, "length statistic"]:
-        """Return the size of mean that a normal window passes with each of these chances.
+    ) -> tuple[Float[np.ndarray, "length statistic"], Float[np.ndarray, "length statistic"]]:
+        """Return two bounds on the size of mean that a normal window passes with these chances.
 
-        It is the larger of two bounds. Student's t allows for few independent windows, and the
-        exponential tail (peaks over a threshold) for windows that are far from Gaussian.
+        Student's t allows for few independent windows, and the exponential tail (peaks over a
+        threshold) for windows that are far from Gaussian.
         """
         freedom = np.maximum(self.freedom, _LEAST_FREEDOM)
         student = -scipy.special.stdtrit(freedom, chances / np.where(one_sided, 1, 2))
-        tail = self.edge + self.excess * np.log(np.maximum(TAIL / chances, 1))
-        return np.maximum(student * np.hypot(self.spread, tolerance), tail)
+        return student * spread, self.edge + self.excess * np.log(np.maximum(TAIL / chances, 1))
 
 
 def _pooled(
