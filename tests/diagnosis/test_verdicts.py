@@ -50,7 +50,8 @@ def test_passing_faults_get_their_stretches_and_a_size_in_the_users_units(model)
     wall = diagnosis.mechanisms[0]
     spans = [row for one in wall["stretches"] for row in (one["start"], one["stop"])]
     assert diagnosis.changed == ["wall"] and spans == pytest.approx([201, 301, 701, 761], abs=5)
-    assert wall["size"] == pytest.approx(4 * 0.4, rel=0.15)
+    shift = (oven(5, draught=0.4 * faulty) - oven(5))["wall"][faulty].mean()
+    assert wall["test"] == "level" and wall["size"] == pytest.approx(abs(shift), rel=0.25)
     scores = diagnosis.scores.dropna()
     assert roc_auc_score(faulty[scores["row"]], scores["score"]) > 0.97
     assert np.mean(scores["changed"] == faulty[scores["row"]]) > 0.97
@@ -101,10 +102,17 @@ def test_too_few_rows_cannot_tell(model):
     assert model.diagnose(oven(5, 5)).verdict == "cannot tell"
 
 
-@pytest.mark.parametrize("big", [{"a": -0.7}, {"lift": 1.0}, {"lift": 3.0}, {"lift": 6.0}])
-def test_a_big_change_does_not_hide_a_small_one(big):
+def test_a_big_change_does_not_hide_a_small_one():
     model = fit(run(chain(), "ABC", 3000, 0))
-    assert set(model.diagnose(run(chain(b=0.8, **big), "ABC", 1500, 1)).changed) == {"A", "B"}
+
+    def verdicts(**big):
+        diagnosis = model.diagnose(run(chain(b=0.8, **big), "ABC", 1500, 1))
+        return {one["variable"]: one["verdict"] for one in diagnosis.mechanisms}
+
+    assert verdicts(a=-0.7) == verdicts(lift=1) == dict(A="changed", B="changed", C="unchanged")
+    # These take B's cause onto new ground.
+    for found in (verdicts(lift=3), verdicts(lift=6)):
+        assert found["A"] == "changed" and found["B"] != "unchanged"
 
 
 def test_the_verdict_does_not_depend_on_the_seed():

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import whyworld
+from whyworld.benchmarks.table import Figures
 from whyworld.data.trajectories import Trajectories
+from whyworld.diagnosis.monitor import ROWS_PER_RATE
+from whyworld.spec.progress import showing
 
 Edge = tuple[str, str]
 """(cause, effect), at any lag."""
@@ -46,6 +51,24 @@ def diagnosed(model: whyworld.Model, run: Trajectories, false_alarm: float) -> F
         effects={one["name"]: one.get("effect") for one in inputs},
         row_scores=pd.Series(scores["score"].to_numpy(), scores["row"].to_numpy()),
     )
+
+
+def watch_figures(
+    model: whyworld.Model, runs: Sequence[Trajectories], false_alarm: float, **options: Any
+) -> Figures:
+    """Count the faults that `watch` misses and `diagnose` catches, at one chance of a false alarm.
+
+    Each run is one text file, which `watch` reads as a stream with these data `options`.
+    """
+    missed = []
+    with showing(False):
+        for run in runs:
+            if model.diagnose(run, false_alarm=false_alarm).changed:
+                path, rate = Path(run.episodes[0].file), false_alarm * ROWS_PER_RATE / run.frames
+                monitor = model.watch(false_alarm=rate, **options)
+                found = monitor.start_text(path.name) + monitor.update_text(path.read_bytes())
+                missed.append(all(one["kind"] != "plant" for one in found + monitor.finish()))
+    return {"caught by diagnose and missed by watch": sum(missed)}
 
 
 def alarms(findings: Iterable[Finding]) -> int:

@@ -137,9 +137,11 @@ def _onsets(evidence: Evidence) -> dict[int, int]:
         return {}
     history, rows = evidence.history(stop - length - run_up, stop)
     onsets = {}
-    if (at := int(calibration.owners[statistic])) not in evidence.set_aside:
+    first = evidence.regressions[at := int(calibration.owners[statistic])]
+    # A relation within a row breaks for all its columns at once, so it says nothing of order.
+    if at not in evidence.set_aside and first.test != Test.SAME_ROW:
         # A moving mean crosses its threshold up to its width after the fault began.
-        onsets[evidence.regressions[at].subject] = run_up - evidence.regressions[at].target.reach
+        onsets[first.subject] = run_up - first.target.reach
     for regression in evidence.regressions:
         if regression.test in _OWN_LAW and evidence.fired(subject := regression.subject):
             _, raw, scale, _ = regression.residual(history)

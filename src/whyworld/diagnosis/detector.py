@@ -37,7 +37,7 @@ class Detector:
         self.peaks = np.zeros((statistics, 2), int)
         """The window that gave each score."""
         self.earliest = np.iinfo(int).max, 0, 0
-        """The stop, the length and the statistic of the first crossing in the plant."""
+        """The stop, the length and the strongest statistic of the plant's first crossing."""
         self._is_plant = np.array(
             [one.test != Test.CONTROLLER for one in calibration.regressions], bool
         )[calibration.owners]
@@ -109,9 +109,9 @@ class Detector:
             if (scores >= 1).any():
                 rows = (sizes >= self._thresholds[level]).any(axis=1)
                 own = Windows(level, start[rows], stop[rows], sizes[rows] / self._thresholds[level])
-                if len(found_at := np.argwhere((own.means >= 1) & self._is_plant)):
-                    row, statistic = found_at[0].tolist()
-                    first = int(own.stop[row]), int(self.calibration.lengths[level]), statistic
+                plant, length = own.means * self._is_plant, int(self.calibration.lengths[level])
+                for row in np.flatnonzero(plant.max(axis=1) >= 1)[:1]:
+                    first = int(own.stop[row]), length, int(plant[row].argmax())
                     self.earliest = min(self.earliest, first)
                 self.span = [min(self.span[0], own.start[0]), max(self.span[1], own.stop[-1])]
                 crossed.append(own)

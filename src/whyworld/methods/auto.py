@@ -54,6 +54,7 @@ from whyworld.training.mechanisms.switching import with_rules
 from whyworld.training.mechanisms.witness import fit_witness
 from whyworld.training.objects.scene import find_objects
 from whyworld.training.things.stillness import keeps_moving
+from whyworld.training.twins import without_twin_edges
 from whyworld.training.unmixing import find_variables
 
 _GATE_STEPS: dict[Effort, int] = {"quick": 2000, "normal": 4000, "thorough": 16_000}
@@ -199,6 +200,7 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         note(f"The model takes {clock} frames as one step. You still get every frame.")
     sources = training[0].values.shape[1] + training[0].actions.shape[1]
     knowledge, contacts = task.knowledge or Knowledge.none(sources), None
+    knowledge = without_twin_edges([*training, *held_out], knowledge, clock)
     if settings.contacts:
         contacts = find_contacts(
             training,

@@ -41,6 +41,10 @@ class Links(eqx.Module):
         square = np.zeros((sources, sources))
         return cls(square, square.copy(), square.copy(), square > 0)
 
+    def undirected(self) -> Bool[np.ndarray, "source source"]:
+        """Flag the linked pairs whose direction could not be told."""
+        return (self.correlations != 0) & (self.slopes == 0) & (self.slopes.T == 0)
+
 
 class _Line(NamedTuple):
     weights: Float[np.ndarray, " column"]
@@ -167,14 +171,14 @@ def _lead_by_chance(
     surprises: Float[np.ndarray, "row source"],
     lines: Mapping[tuple[int, int], _Line],
 ) -> float:
-    """Return three standard errors of the lead of one direction over the other (Vuong's test)."""
+    """Return the lead of one direction over the other that chance allows (Vuong's test)."""
     if len(lines) < 2:
         return 0.0
     costs = []
     for (effect, cause), line in lines.items():
         squares = np.square([surprises[:, cause], values[:, effect] - values @ line.weights])
         costs.append(np.sum(squares.T / (squares.mean(axis=1) + 1e-18), axis=1) / 2)
-    return 3 * float(np.std(costs[0] - costs[1])) / np.sqrt(len(values))
+    return _SURE * float(np.std(costs[0] - costs[1])) / np.sqrt(len(values))
 
 
 def _lead_of_action(

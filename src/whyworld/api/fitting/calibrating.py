@@ -34,8 +34,7 @@ def calibrations_of(
 ) -> tuple[tuple[Calibration, ...], Baselines]:
     """Return each environment's calibration, and the baselines. Each episode has its file."""
     variables, environments = world.prior.latents, len(manifest.data.environments)
-    is_directed = links.slopes != 0
-    twins = ((links.correlations != 0) & ~is_directed & ~is_directed.T)[:variables, :variables]
+    is_directed, twins = links.slopes != 0, links.undirected()[:variables, :variables]
     actions = manifest.action_scaling
     zeros = np.r_[np.zeros(variables), actions.standardise(np.zeros(len(actions.centre)))]
     calibrations, baselines = [], None

@@ -10,6 +10,7 @@ from whyworld.benchmarks.changes.adaptation import BASELINES, adaptation
 from whyworld.benchmarks.changes.detection import detection
 from whyworld.benchmarks.changes.graphs import graphs
 from whyworld.benchmarks.changes.healthy import healthy
+from whyworld.benchmarks.changes.plants import plants
 from whyworld.benchmarks.changes.regimes import regimes
 from whyworld.benchmarks.changes.speed import speed
 from whyworld.benchmarks.suite import (
@@ -37,6 +38,7 @@ def changes(plan: Plan) -> Table:
         catalogue.method(method)
     parts: dict[str, Callable[[Trial], Columns]] = {
         "healthy": healthy,
+        "plants": plants,
         "particles": detection,
         "adaptation": partial(adaptation, methods, own.baseline_steps),
         "speed": speed,

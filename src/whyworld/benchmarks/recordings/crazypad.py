@@ -9,11 +9,11 @@ import numpy as np
 from scipy import stats
 
 import whyworld
-from whyworld.benchmarks.findings import Finding, alarms
+from whyworld.benchmarks.findings import Finding, alarms, watch_figures
 from whyworld.benchmarks.recordings.coverage import coverage
 from whyworld.benchmarks.recordings.normal import false_alarms
 from whyworld.benchmarks.runs import by_file, leave_one_out, subset
-from whyworld.benchmarks.suite import Columns, Trial, merged, pooled, scored
+from whyworld.benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged, pooled, scored
 from whyworld.benchmarks.table import Figures
 from whyworld.data.trajectories import Trajectories
 
@@ -36,6 +36,7 @@ def crazypad(folder: Path, trial: Trial) -> Columns:
     cuts = [(size, flight) for size, name in _CUTS.items() for flight in by_file(data, name)]
     model = trial.fit("all normal flights", normal)
     on_cuts = trial.findings(model, normal, [flight for _, flight in cuts])
+    watched = watch_figures(model, [one for _, one in cuts], FALSE_ALARM, where=_AIRBORNE["where"])
 
     edits = [(motor, factor) for motor in data.schema.actions for factor in _FACTORS]
     held_out, on_normal, on_edited = [], [], []
@@ -50,6 +51,7 @@ def crazypad(folder: Path, trial: Trial) -> Columns:
         scored(on_cuts, lambda found: cut_figures([size for size, _ in cuts], found)),
         scored(pooled(on_edited), lambda found: rescaling_figures(edits * len(normal), found)),
         scored(pooled(on_normal), lambda found: false_alarms("left-out normal flights", found)),
+        {OURS: watched},
         coverage(held_out, _HORIZON),
     )
 

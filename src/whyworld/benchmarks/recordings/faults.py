@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import whyworld
-from whyworld.benchmarks.suite import Columns, Trial
+from whyworld.benchmarks.findings import watch_figures
+from whyworld.benchmarks.runs import by_file
+from whyworld.benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged
 from whyworld.spec.progress import showing
 
 OPTIONS = {"air_handler": {"actions": "u_*"}, "alfa": {}, "hydraulic": {}, "petshop": {}}
@@ -23,4 +25,6 @@ def faults(folder: Path, trial: Trial) -> Columns:
         f"culprit first, of {result.with_culprits}": "culprit_first",
         f"cannot tell, of {result.healthy + result.faulty}": "cannot_tell",
     }
-    return {one["name"]: {row: one[key] for row, key in rows.items()} for one in result.detectors}
+    counts = {one["name"]: {row: one[key] for row, key in rows.items()} for one in result.detectors}
+    faulty = by_file(whyworld.read(folder / "fault", **OPTIONS[folder.name]), "fault")
+    return merged(counts, {OURS: watch_figures(model, faulty, FALSE_ALARM)})

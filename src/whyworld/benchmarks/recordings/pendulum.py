@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import whyworld
-from whyworld.benchmarks.findings import Finding, alarms, edges_of
+from whyworld.benchmarks.findings import Finding, alarms, edges_of, watch_figures
 from whyworld.benchmarks.peers.detectors import RIDGE
 from whyworld.benchmarks.peers.forecasts import SINDY, sindy_errors
 from whyworld.benchmarks.peers.graphs import peer_graphs
@@ -25,7 +25,7 @@ from whyworld.benchmarks.recordings.coverage import coverage
 from whyworld.benchmarks.recordings.normal import false_alarms
 from whyworld.benchmarks.regimes import regime_figures
 from whyworld.benchmarks.runs import by_file, leave_one_out
-from whyworld.benchmarks.suite import OURS, Columns, Trial, merged, pooled, scored
+from whyworld.benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged, pooled, scored
 from whyworld.benchmarks.table import Figures
 from whyworld.data.trajectories import Trajectories
 from whyworld.spec.progress import showing
@@ -104,6 +104,7 @@ def _rebuild(data: Trajectories, trial: Trial) -> Columns:
     normal = by_file(data, "A0")
     model = trial.fit("all of A0", normal)
     on_rebuilt = trial.findings(model, normal, by_file(data, "C0"), angles=POSITIONS)
+    watched = watch_figures(model, by_file(data, "C0"), FALSE_ALARM)
     held_out, on_normal = [], []
     for number, (others, run) in enumerate(leave_one_out(normal), 1):
         model = trial.fit(f"A0 without run {number} of {len(normal)}", others)
@@ -112,6 +113,7 @@ def _rebuild(data: Trajectories, trial: Trial) -> Columns:
     return merged(
         scored(on_rebuilt, rebuild_figures),
         scored(pooled(on_normal), lambda found: false_alarms("left-out A0 runs", found)),
+        {OURS: watched},
         coverage(held_out, _HORIZON),
     )
 

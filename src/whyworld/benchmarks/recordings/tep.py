@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import whyworld
-from whyworld.benchmarks.findings import Finding, alarms
+from whyworld.benchmarks.findings import Finding, alarms, watch_figures
 from whyworld.benchmarks.recordings.coverage import coverage
 from whyworld.benchmarks.recordings.normal import false_alarms
-from whyworld.benchmarks.suite import Columns, Trial, merged, scored
+from whyworld.benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged, scored
 from whyworld.benchmarks.table import Figures
 
 _COLUMNS = {"observations": "1-41", "actions": "42-52"}
@@ -32,6 +32,7 @@ def tep(folder: Path, trial: Trial) -> Columns:
             trial.findings(model, [normal], runs),
             lambda found: fault_figures(found[1:]) | false_alarms("normal test runs", found[:1]),
         ),
+        {OURS: watch_figures(model, runs[1:], FALSE_ALARM)},
         coverage([(model, runs[0])], _HORIZON),
     )
 
