@@ -1,23 +1,25 @@
 """How well a model's diagnosis does on recordings whose truth is known."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyworld.api.arguments import check_false_alarm
-from whyworld.api.culprits import Culprits, Known, known_faults
+from whyworld.api.culprits import Culprits, Known, Origin, known_faults
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import seen_through
 from whyworld.api.text import counted, lines, listing, table
-from whyworld.data.trajectories import Trajectories
+from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis import baselines
 from whyworld.diagnosis.attribution import Finding
 from whyworld.diagnosis.examination import examine
+from whyworld.spec.errors import SettingError
 from whyworld.spec.progress import bar, showing
 
 _OURS = "whyworld"
@@ -98,6 +100,8 @@ class _Case(NamedTuple):
     file: str
     is_faulty: bool
     known: Known
+    onset: int
+    """The row that a delay counts from."""
     ours: _Answer
     baselines: Mapping[tuple[str, int], _Answer]
     """By monitor and window."""
@@ -114,16 +118,19 @@ def backtest(
     """Diagnose each file on its own, and count how often that, and each baseline, is right."""
     schema, false_alarm = fitted.manifest.data, check_false_alarm(false_alarm)
     against = schema.reference if against is None else against
-    environment, sides = schema.environment_index(against), (_by_file(healthy), _by_file(faulty))
-    known = known_faults(culprits, [*sides[1]], [*schema.places(fitted.sources)])
+    environment, sides = schema.environment_index(against), (_parted(healthy), _parted(faulty))
+    _check_apart(healthy, faulty)
+    known, unused = known_faults(culprits, [*sides[1]], [*schema.places(fitted.sources)])
     cases = []
     with bar("Diagnosing each recording", sum(map(len, sides))) as advance:
         for is_faulty, side in zip((False, True), sides, strict=True):
-            for file, data in side.items():
-                own = known.get(file, Known()) if is_faulty else Known()
+            for origin, data in side.items():
+                own = known.get(origin, Known()) if is_faulty else Known()
+                onset = _onset(origin, data, own)
                 with showing(False):
                     examined = Examined(fitted, seen_through(fitted.lens, data), environment)
-                    cases.append(_Case(file, is_faulty, own, *_answers(examined, own, false_alarm)))
+                    answers = _answers(examined, own, false_alarm)
+                cases.append(_Case(str(origin), is_faulty, own, onset, *answers))
                 advance(1)
 
     detectors = [_totals(_OURS, None, cases, [case.ours for case in cases])]
@@ -132,8 +139,7 @@ def backtest(
             _totals(name, window, cases, [case.baselines[name, window] for case in cases])
             for window in baselines.WINDOWS.tolist()
         ]
-        counts = max(len(sides[0]), 1), max(len(sides[1]), 1)
-        detectors.append(max(tried, key=lambda one: _merit(one, *counts)))
+        detectors.append(max(tried, key=lambda one: _merit(one, *map(len, sides))))
     return Backtest(
         against=against,
         false_alarm=false_alarm,
@@ -142,20 +148,51 @@ def backtest(
         with_culprits=sum(bool(case.known.culprits) for case in cases),
         detectors=detectors,
         recordings=[_entry(case, case.ours) for case in cases],
-        notes=[*_notes(fitted, cases, false_alarm)],
+        notes=[*_notes(fitted, cases, unused, false_alarm)],
     )
 
 
-def _by_file(data: Trajectories) -> dict[str, Trajectories]:
+def _parted(data: Trajectories) -> dict[Origin, Trajectories]:
     """Split into recordings: files, or the episodes of a file that says which is which."""
-    groups, counts = defaultdict(list), Counter(episode.file for episode in data.episodes)
     is_marked = data.schema.episode_column is not None or data.schema.layout == "array"
-    numbers = Counter[str]()
+    files = defaultdict[str, list[list[Episode]]](list)
     for episode in data.episodes:
-        is_one_of_many = is_marked and counts[episode.file] > 1
-        groups[episode.file + f":{numbers[episode.file]}" * is_one_of_many].append(episode)
-        numbers[episode.file] += 1
-    return {file: replace(data, episodes=tuple(own)) for file, own in groups.items()}
+        groups = files[episode.file]
+        # A gap parts a table too, but its rows begin again only in another table of that name.
+        if is_marked or not groups or episode.rows[0] == groups[-1][0].rows[0]:
+            groups.append([])
+        groups[-1].append(episode)
+    return {
+        Origin(file, number if len(groups) > 1 else None, own[0].environment): replace(
+            data, episodes=tuple(own)
+        )
+        for file, groups in files.items()
+        for number, own in enumerate(groups)
+    }
+
+
+def _check_apart(healthy: Trajectories, faulty: Trajectories) -> None:
+    """Refuse a file that is on both sides, as when one folder lies inside the other."""
+    good, bad = (
+        {path.resolve(): str(path) for one in side.episodes if (path := Path(one.file)).exists()}
+        for side in (healthy, faulty)
+    )
+    if both := [file for path, file in bad.items() if path in good]:
+        raise SettingError(
+            f"Both --healthy and --faulty include {listing(both, 3)}. Give each recording to one "
+            "of them. A folder is read with all the folders inside it."
+        )
+
+
+def _onset(origin: Origin, data: Trajectories, known: Known) -> int:
+    """Return the recording's first faulty row, which unless it is known is its first row."""
+    rows = np.concatenate([episode.row_map.rows for episode in data.episodes])
+    if known.onset is not None and known.onset > rows.max():
+        raise SettingError(
+            f"The onset of {origin} is row {known.onset:,}, but its last row is {rows.max():,}. "
+            "Give a row of the file, counted from 0, rather than a time."
+        )
+    return max(known.onset or 0, int(rows.min()))
 
 
 def _answers(
@@ -205,7 +242,7 @@ def _entry(case: _Case, answer: _Answer) -> dict[str, Any]:
         "first": answer.ranking[0],
         "rank": next(ranks, None),
         "alarm": answer.alarm,
-        "delay": (answer.alarm or 0) - case.known.onset if is_caught else None,
+        "delay": (answer.alarm or 0) - case.onset if is_caught else None,
     }
 
 
@@ -215,9 +252,9 @@ def _totals(
     entries = [*map(_entry, cases, answers)]
     alarms = [one for one in entries if one["verdict"] == "changed"]
     caught = [one for one in alarms if one["truth"] == "faulty"]
-    ranks, delays = (
-        [one[key] for one in caught if one[key] is not None] for key in ("rank", "delay")
-    )
+    ranks = [one["rank"] for one in caught if one["rank"] is not None]
+    # An alarm before the fault is no quicker an answer to it.
+    delays = [one["delay"] for one in caught if one["delay"] is not None and one["delay"] >= 0]
     return {
         "name": name,
         "window": window,
@@ -232,12 +269,13 @@ def _totals(
 
 def _merit(totals: Mapping[str, Any], healthy: int, faulty: int) -> tuple[float, int]:
     """Return Youden's J, and then the culprits found."""
-    return totals["caught"] / faulty - totals["false_alarms"] / healthy, totals[
-        "culprit_first"
-    ] or 0
+    youden = totals["caught"] / faulty - totals["false_alarms"] / healthy
+    return youden, totals["culprit_first"] or 0
 
 
-def _notes(fitted: Fitted, cases: Sequence[_Case], false_alarm: float) -> Iterator[str]:
+def _notes(
+    fitted: Fitted, cases: Sequence[_Case], unused: Sequence[str], false_alarm: float
+) -> Iterator[str]:
     if cases[0].baselines:
         yield "Each baseline has the window that does best on these recordings, which flatters it."
     elif fitted.baselines is None:
@@ -248,8 +286,16 @@ def _notes(fitted: Fitted, cases: Sequence[_Case], false_alarm: float) -> Iterat
     unnamed = [case.file for case in faulty if not case.known.culprits]
     if 0 < len(unnamed) < len(faulty):
         yield f"No culprit was given for {listing(unnamed, 3)}."
-    if not any(case.known.onset for case in faulty):
-        yield "No onset was given, so delays count from each file's first row."
+    if unused:
+        yield f"The culprits also name what is no faulty recording: {listing(unused, 3)}."
+    if unknown := [case.file for case in faulty if case.known.onset is None]:
+        which = f" for {listing(unknown, 3)}" * (len(unknown) < len(faulty))
+        yield f"No onset was given{which}, so delays count from a recording's first row."
+    if early := [case.file for case in faulty if (_entry(case, case.ours)["delay"] or 0) < 0]:
+        yield (
+            f"The alarm came before the onset in {listing(early, 3)}. That counts as caught, but "
+            "not towards the median delay."
+        )
     if (len(cases) - len(faulty) + 1) * false_alarm < 1:
         yield (
             f"{counted(len(cases) - len(faulty), 'healthy recording')} cannot confirm a "
