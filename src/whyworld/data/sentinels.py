@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.recording import Recording
-from whyworld.stats.segmentation import run_lengths
+from whyworld.stats.segmentation import run_lengths, runs
 
 LASTING_ROWS = 100
 """Where a system is being judged, a longer run of one code is a fault of its sensor."""
@@ -36,8 +36,12 @@ def is_code(
     lowest: Float[np.ndarray, "*batch"] | float,
     highest: Float[np.ndarray, "*batch"] | float,
 ) -> Bool[np.ndarray, "*batch"]:
-    """Flag the customary error codes that lie far outside the range of the real readings."""
-    return _looks_like_code(values) & _is_beyond(values, lowest, highest, _CODE_DISTANCE)
+    """Flag the customary error codes that lie outside the range of the real readings.
+
+    One that could well be a reading, such as 999, must lie far outside.
+    """
+    distance = np.where(_is_unmistakable(values), 0, _CODE_DISTANCE)
+    return _looks_like_code(values) & _is_beyond(values, lowest, highest, distance)
 
 
 def without_sentinels(recording: Recording, notes: Notes, *, keep_lasting: bool) -> Recording:
@@ -49,8 +53,9 @@ def without_sentinels(recording: Recording, notes: Notes, *, keep_lasting: bool)
             if name in recording.labels:
                 continue
             columns = [getattr(episode, role)[:, at] for episode in recording.episodes]
-            # A command may well be one brief, huge pulse.
-            found = _sentinels(columns, role == "observations", keep_lasting)
+            # A command may well be one brief, huge pulse, and it has no sensor to be at fault.
+            is_sensor = role == "observations"
+            found = _sentinels(columns, is_sensor, keep_lasting and is_sensor)
             for number, (column, bad) in enumerate(zip(columns, found, strict=False)):
                 if not bad.any():
                     continue
@@ -81,23 +86,24 @@ def _sentinels(
     if is_varied:
         levels = levels[_SUSPECT_LEVELS:-_SUSPECT_LEVELS]
     lowest, highest = levels[[0, -1]] if len(levels) else (0.0, 0.0)
-    if not _is_beyond(extremes, lowest, highest, _CODE_DISTANCE).any():
+    # Down to here, a value only continues the lower tail, however much it looks like a code.
+    floor = lowest - np.ptp(levels[:_FEWEST_LEVELS]) if len(levels) else lowest
+    if extremes[0] >= floor and not _is_beyond(extremes, lowest, highest, _CODE_DISTANCE).any():
         return []
     found = []
     for column in columns:
-        bad = is_code(column, lowest, highest)
+        bad = is_code(column, lowest, highest) & ((column < floor) | (column > highest))
         if not is_varied:
             # Such as a switch between 0 and 65535, or a constant of 999.
-            bad &= (column <= -_NINES[3]) | (column >= _OVERLOAD)
+            bad &= _is_unmistakable(column)
         if keep_lasting:
             bad &= run_lengths(bad) <= LASTING_ROWS
         if glitches and is_varied:
             is_far = _is_beyond(column, lowest, highest, _GLITCH_DISTANCE) & ~bad
-            lengths = run_lengths(is_far)
-            # One far value, again and again, is a code of this logger's own.
-            longest = _GLITCH_ROWS if keep_lasting else _MOST_CODED * len(values)
-            is_repeated = len(np.unique(column[is_far])) == 1
-            bad |= is_far & (lengths <= (max(longest, 1) if is_repeated else 1))
+            # One far value, held for a while, is a code of this logger's own.
+            longest = _GLITCH_ROWS if keep_lasting else max(_MOST_CODED * len(values), 1)
+            for start, stop in runs(is_far).tolist():
+                bad[start:stop] = stop - start <= longest and not np.ptp(column[start:stop])
         found.append(bad)
     return found
 
@@ -106,11 +112,16 @@ def _looks_like_code(values: Float[np.ndarray, "*batch"]) -> Bool[np.ndarray, "*
     return (np.abs(values) >= _OVERLOAD) | np.isin(values, _CODES)
 
 
+def _is_unmistakable(values: Float[np.ndarray, "*batch"]) -> Bool[np.ndarray, "*batch"]:
+    """Among codes, flag those that no switch or setting takes, such as -999."""
+    return (values <= -_NINES[3]) | (values >= _OVERLOAD)
+
+
 def _is_beyond(
     values: Float[np.ndarray, "*batch"],
     lowest: Float[np.ndarray, "*batch"] | float,
     highest: Float[np.ndarray, "*batch"] | float,
-    ranges: float,
+    ranges: Float[np.ndarray, "*batch"] | float,
 ) -> Bool[np.ndarray, "*batch"]:
     margin = ranges * (highest - lowest)
     return (values < lowest - margin) | (values > highest + margin)
