@@ -9,17 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.api.arguments import DEFAULT_FALSE_ALARM
-from whyworld.api.text import number
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.conversion import command_tests, one_step_tests
 from whyworld.diagnosis.layouts import DIAGNOSIS_LAYOUTS
 from whyworld.storage.archive import FORMAT_VERSION
 from whyworld.storage.parts import take_apart
-
-# Format 1 has no bound on the error that a model expects. It is put at so many half-widths of the
-# interval of a forecast one step ahead, or else at a standard deviation.
-_CEILING = 3.0
 
 Content = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -34,7 +28,7 @@ def migrated(content: Content, arrays: Arrays) -> tuple[Content, Arrays]:
 
 def _from_format_1(content: Content, arrays: Arrays) -> tuple[Content, Arrays]:
     """Turn `calibration`, the loop's own and `trims` into `calibrations`. The rest is unchanged."""
-    model, parts = dict(content["model"]), dict(content["parts"])
+    model, parts = content["model"], dict(content["parts"])
     old = SimpleNamespace(**{name: _plain(part, arrays) for name, part in parts.items()})
     calibrations = tuple(_calibrations(old, model))
     parts["calibrations"], added = take_apart(calibrations, DIAGNOSIS_LAYOUTS, "calibrations")
@@ -44,13 +38,7 @@ def _from_format_1(content: Content, arrays: Arrays) -> tuple[Content, Arrays]:
         kept = {name: part for name, part in loop["fields"].items() if name != "calibration"}
         parts["loop"] = loop | {"fields": kept}
 
-    spreads = 1.0 if getattr(old.world, "units", None) is None else old.world.units[1]
-    if model["variables"] == "columns":
-        spreads = np.array(model["observation_scaling"]["spread"])
-    frames = max(model["frames"] // model["episodes"], 1)
-    offsets = calibrations[0].detectable(frames, DEFAULT_FALSE_ALARM) * spreads
-    model["detectable"] = [*map(number, offsets)]
-    return content | {"model": model, "parts": parts}, arrays | added
+    return content | {"parts": parts}, arrays | added
 
 
 def _calibrations(old: SimpleNamespace, model: Content) -> Iterator[Calibration]:
@@ -63,17 +51,11 @@ def _calibrations(old: SimpleNamespace, model: Content) -> Iterator[Calibration]
     for environment, trim in enumerate(old.trims):
         frames = int(plant.limits[environment].steps * clock)
         lengths = 2 * clock * 2 ** np.arange(14)
-        ceilings = np.ones(sources)
-        if model["variables"] == "columns":
-            ahead = min(
-                np.searchsorted(old.intervals.horizons, clock), len(old.intervals.horizons) - 1
-            )
-            ceilings[:variables] = _CEILING * old.intervals.widths[environment, ahead]
-        tests = [*one_step_tests(plant, environment, lengths, clock, np.arange(sources), ceilings)]
+        tests = [*one_step_tests(plant, environment, lengths, clock, np.arange(sources))]
         if driven:
             # A controller counted the actions first, and then the variables.
             order = np.roll(np.arange(sources), sources - variables)
-            rules = one_step_tests(old.loop.calibration, environment, lengths, 1, order, ceilings)
+            rules = one_step_tests(old.loop.calibration, environment, lengths, 1, order)
             tests += [test for test in rules if test[0].subject - variables in driven]
             held = np.abs(old.loop.effects[:, sources - variables :]).argmax(axis=1).tolist()
             tests += command_tests(trim, {at: held[at] for at in driven}, lengths) if trim else []

@@ -1,21 +1,29 @@
 """The limits in a model file of format 1, as tests and nulls. Their parts come as namespaces."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.diagnosis.residuals import Regression, Statistic, Test
+from whyworld.diagnosis.residuals import SURPRISE, Regression, Statistic, Test, log_loss
 from whyworld.diagnosis.signals import Feature
 from whyworld.diagnosis.thresholds import Null
+from whyworld.stats.regression import FREEDOM
 
 _OLD_LENGTHS = 4 * 2 ** np.arange(14)
 _VALUE, _CHANGE = 2, 3
 # A normal distribution's top tenth starts this many standard deviations up.
 _TOP_TENTH = 1.28
-# The spread of the tanh of a standard normal residual.
-_BOUNDED = 0.63
+# Format 1 let each effect differ between healthy runs by this share of a typical error.
+_WOBBLE = 0.05
+# It scaled Chow's statistic to reach this value, that of chi-squared with one degree of freedom, in
+# one window in 10,000. That is a thousandth of the top tenth, which its tail was fitted to.
+_CHOW, _TAIL_FOLDS = 15.1, np.log(1000)
+# It gave next to no weight to an error past this many typical ones.
+_OUTLIER = 5.0
+# It had no bound on the error that a model expects, which is put at a standard deviation.
+_CEILING = 1.0
 # Its errors were not cross-fitted, and its statistics only resemble the present ones.
 _MARGIN = 1.25
 
@@ -26,7 +34,6 @@ def one_step_tests(
     lengths: Int[np.ndarray, " length"],
     clock: int,
     sources: Int[np.ndarray, " source"],
-    ceilings: Float[np.ndarray, " source"],
 ) -> Iterator[tuple[Regression, Null]]:
     """Yield the test of each mechanism. `sources` leads from the file's order to the model's."""
     readers = calibration.readers
@@ -62,7 +69,7 @@ def one_step_tests(
             slopes=(baseline.slopes[at, kept] - is_own) * is_level,
             scale=float(baseline.narrowing[at]),
             widening=np.zeros(2 * len(features)),
-            ceiling=float(ceilings[subject]),
+            ceiling=_CEILING,
             unit=np.nan,
             usual_loss=float(limits.usual[at]),
             usual_rate=1.0,
@@ -71,23 +78,45 @@ def one_step_tests(
             extent=extent,
             furthest=float(baseline.furthest[at]),
         )
-        steps = lengths / clock
-        old = np.searchsorted(_OLD_LENGTHS, steps).clip(max=len(_OLD_LENGTHS) - 1)
-        offset = _BOUNDED * np.sqrt(limits.power[at] * limits.persistence[old, at] / steps)
-        edge, excess = limits.tails[:2, 0, old, at]
-        spreads = {
-            Statistic.OFFSET: offset,
-            Statistic.GAIN: offset,
-            Statistic.LOSS: edge / _TOP_TENTH,
-        }
-        spread = np.transpose([spreads[kind] for kind in regression.statistics])
-        is_loss = np.array(regression.statistics) == Statistic.LOSS
-        spread, edge, excess = (
-            _MARGIN * limits.allowance[at] * part
-            for part in (spread, np.outer(edge, is_loss), np.outer(excess, is_loss))
-        )
-        freedom = np.broadcast_to((limits.steps / steps)[:, None], spread.shape)
-        yield regression, Null(np.ones(len(is_loss)), spread, freedom, edge, excess)
+        yield regression, _null(limits, at, regression.statistics, lengths / clock)
+
+
+def _null(
+    limits: SimpleNamespace,
+    at: int,
+    statistics: Sequence[Statistic],
+    steps: Float[np.ndarray, " length"],
+) -> Null:
+    """Return the null that one mechanism's limits imply for windows of so many steps."""
+    old = np.searchsorted(_OLD_LENGTHS, steps).clip(max=len(_OLD_LENGTHS) - 1)
+    (edge, chow_edge), (excess, chow_excess) = limits.tails[:2, :, old, at]
+    usual, power = limits.usual[at], limits.power[at]
+    # The fit's own error and the wobble last for a whole run, so length cannot reduce them.
+    variance = limits.persistence[old, at] * (1 / steps + 1 / (limits.steps + 1)) + _WOBBLE**2
+    variance *= power * np.maximum((chow_edge + _TAIL_FOLDS * chow_excess) / _CHOW, 1)
+    variance *= _tanh_gain(min(power, FREEDOM * np.expm1(usual))) ** 2
+    # Outliers now count as 1 each. The loss that the other errors leave unexplained bounds their
+    # share, and at the very worst they all fall on one side.
+    outliers = min(max(usual - log_loss(np.sqrt(power)), 0) / log_loss(np.array(_OUTLIER)), 1)
+    offset = np.sqrt(variance + outliers / steps + (outliers / SURPRISE) ** 2)
+    spreads = {
+        Statistic.OFFSET: offset,
+        Statistic.GAIN: offset * _tanh_gain(1),
+        Statistic.LOSS: edge / _TOP_TENTH,
+    }
+    spread = np.transpose([spreads[kind] for kind in statistics])
+    is_loss = np.array(statistics) == Statistic.LOSS
+    spread, edge, excess = (
+        _MARGIN * limits.allowance[at] * part
+        for part in (spread, np.outer(edge, is_loss), np.outer(excess, is_loss))
+    )
+    # Format 1 allowed for few long windows in its spreads, and not by Student's t.
+    return Null(np.ones(len(is_loss)), spread, np.full(spread.shape, limits.steps), edge, excess)
+
+
+def _tanh_gain(variance: float) -> float:
+    """Return about the factor by which tanh narrows a Gaussian of this variance."""
+    return 1 / np.sqrt(1 + np.pi / 2 * variance)
 
 
 def command_tests(
