@@ -66,6 +66,13 @@ def test_under_a_controller_it_tells_the_plant_from_the_rule():
     assert weak.changed == ["core"] and weak.controller[0]["verdict"] == "unchanged"
 
 
+@pytest.mark.parametrize("spreads", [20, 1000])
+def test_a_reading_far_out_of_range_is_no_new_ground(spreads):
+    run = in_a_loop(10)
+    run["wall"] += spreads * run["wall"].std()
+    assert old("auto-networks").diagnose(run).changed == ["wall"]
+
+
 def test_it_is_backtested_without_baselines():
     result = old().backtest(HEALTHY, {"stiff": STIFF}, culprits={"stiff": "speed"})
     (ours,) = result.detectors

@@ -73,7 +73,8 @@ def one_step_tests(
             unit=np.nan,
             usual_loss=float(limits.usual[at]),
             usual_rate=1.0,
-            bulk=extent,
+            # With no level test to see it, a reading that leaves its range must not excuse itself.
+            bulk=np.where(is_own & is_level, [[-np.inf], [np.inf]], extent),
             familiar=extent,
             extent=extent,
             furthest=float(baseline.furthest[at]),
