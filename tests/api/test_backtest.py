@@ -153,7 +153,7 @@ def test_a_name_that_fits_two_files_is_refused(model, tmp_path):
 
 
 def test_the_command_prints_a_table_with_defaults(command):
-    printed = command("--faulty", "bad/weak.csv", "--faulty", "bad/leak.csv").out
+    printed = command("--faulty", "bad/weak.csv", "bad/leak.csv").out
     assert "false alarms of 2" in printed and "cannot confirm a false-alarm rate of 1%" in printed
     (ours,) = (line.split() for line in printed.splitlines() if line.startswith("whyworld"))
     assert ours[1:4] == ["0", "2", "-"]

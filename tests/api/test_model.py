@@ -153,7 +153,7 @@ def test_bare_arrays_get_latent_variables_and_need_no_actions(capsys):
     values = recording(0)[["position", "speed"]].to_numpy(copy=True)
     values[[30, 90], 0] = np.nan
     model = whyworld.fit(values, **quick("rssm"))
-    assert capsys.readouterr().err == ""
+    assert capsys.readouterr().err == "Missing values in o1: 2.\n"
     assert model.variables == ["z1", "z2", "z3"]
     assert np.isfinite(model.predict(values[:20], context=20, horizon=10).observations).all()
 

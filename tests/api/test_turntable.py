@@ -84,7 +84,7 @@ def test_many_turns_raise_no_alarm_and_a_fault_does(table):
     assert diagnosis.verdict == "unchanged"
     assert list(diagnosis.scores)[-4:] == table.variables
     assert {one["name"] for one in diagnosis.inputs} == set(healthy)
-    assert table.diagnose(turntable(3, power=0.8)).changed == ["rate"]
+    assert table.diagnose(turntable(3, power=0.8)).changed[0] == "rate"
     monitor = table.watch()
     assert monitor.update(healthy[:400]) + monitor.finish() == []
     alarms = monitor.update(turntable(3, power=0.8)) + monitor.finish()

@@ -173,7 +173,7 @@ def test_every_verb_on_data_has_every_data_option(run, verb):
         ("graph good.csv", "not a whyworld model"),
         ("graph nowhere.safetensors", "no model file"),
         ("graph rig.safetensors --dot --json", "only one"),
-        ("diagnose rig.safetensors other.csv", "speed"),
+        ("predict rig.safetensors other.csv -o out.npz", "speed"),
         ("diagnose rig.safetensors good.csv --against mars", "no environment 'mars'"),
         ("diagnose rig.safetensors good.csv --false-alarm 5", "between 0 and 1"),
         ("diagnose rig.safetensors good.csv --scores good.csv", "also an input"),

@@ -58,11 +58,11 @@ def test_a_file_and_standard_input_give_the_same_alarms(watch, tmp_path):
     assert watch(stdin=HEALTHY) == ([], "Watched 200 rows: 0 alarms.\n")
 
 
-def test_a_missing_column_is_one_error_that_renaming_mends(watch):
+def test_a_missing_column_cannot_be_told_until_renaming_mends_it(watch):
     text = HEALTHY.replace("speed", "v")
-    _, error = watch(stdin=text, status=2)
-    assert error.startswith("Error: standard input lacks") and error.count("\n") == 1
-    watch("--rename", "v=speed", stdin=text)
+    alarms, notes = watch(stdin=text)
+    assert {alarm["verdict"] for alarm in alarms} == {"cannot tell"} and "speed" in notes
+    assert watch("--rename", "v=speed", stdin=text)[0] == []
     assert "nowhere.csv cannot be read" in watch("nowhere.csv", status=2)[1]
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from systems import edges, fit, oven
 
+import whyworld
+
 ROWS = 600
 ROW = np.arange(ROWS)
 LATE = ROW >= 300
@@ -88,6 +90,20 @@ def test_error_codes_are_no_change(model, name, code, rows):
     assert watched(model, table) == []
 
 
+@pytest.mark.parametrize("size", [6, 30, 1000])
+@pytest.mark.parametrize("name", ["core", "heater"])
+def test_one_spike_in_a_cause_is_no_change_of_its_effect(model, name, size):
+    table = timed(10)
+    table.loc[300, name] += size * table[name].std()
+    assert model.diagnose(table).verdict == "unchanged"
+    assert watched(model, table) == []
+
+
+def test_a_file_of_nothing_but_a_code_does_not_enter_a_fit():
+    data = whyworld.read([oven(0), oven(1).assign(core=9999.0)], actions="heater")
+    assert np.isnan(data.episodes[1].observations[:, 0]).all()
+
+
 def test_error_codes_do_not_hide_a_change(model):
     table = put(timed(2, gain=0.5), ROW % 20 == 5, "core", -9999)
     assert model.diagnose(table).changed == ["core"]
@@ -99,8 +115,10 @@ def test_a_forecast_does_not_start_from_an_error_code(model):
     np.testing.assert_allclose(spoiled, forecast(model, table), atol=0.3 * table["core"].std())
 
 
-def test_a_half_written_last_number_is_no_change(model, tmp_path):
-    text = timed(1).round(3)[["time", "heater", "wall", "core"]].to_csv(index=False)
+@pytest.mark.parametrize("style", ["%.3f", "%.3g"])
+def test_a_half_written_last_number_is_no_change(model, tmp_path, style):
+    table = timed(1)[["time", "heater", "wall", "core"]]
+    text = table.to_csv(index=False, float_format=style)
     (path := tmp_path / "cut.csv").write_text(text[: text.rindex(",") + 2])
     diagnosis = model.diagnose(path)
     assert diagnosis.verdict == "unchanged"
@@ -129,7 +147,9 @@ def test_what_was_not_recorded_is_no_change(model, table):
 
 
 def test_a_command_that_turns_to_an_error_code_is_no_change(model):
-    assert model.diagnose(put(timed(1), LATE, "heater", -9999)).verdict == "cannot tell"
+    table = put(timed(1), LATE, "heater", -9999)
+    assert model.diagnose(table).verdict == "cannot tell"
+    assert alarms(model, table) == []
 
 
 def test_adapting_learns_from_the_changed_stretch(model, worn):
@@ -155,6 +175,7 @@ def test_a_forecast_takes_the_label_or_else_what_fits_and_never_the_folder(worn,
         (plan, plan, "worn", folder.name),
         (ok, ok, folder.name, "worn"),
         ({"worn": ok}, ok, "worn", folder.name),
+        ({folder.name: plan}, plan, folder.name, "worn"),
     ):
         found = forecast(worn, data)
         np.testing.assert_array_equal(found, forecast(worn, file, as_environment=right))

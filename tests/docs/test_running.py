@@ -93,7 +93,13 @@ def nothing(logs):
     pass
 
 
-QUICK = {"logs.md": arm, "watch.md": fitted_arm, "what-if.md": ovens, "regimes.md": unlabelled}
+QUICK = {
+    "logs.md": arm,
+    "watch.md": fitted_arm,
+    "diagnosis.md": fitted_arm,
+    "what-if.md": ovens,
+    "regimes.md": unlabelled,
+}
 SLOW = {"README.md": arm_and_clips, "pages.md": fitted_arm, "columns.md": machine}
 SLOW |= {"baselines.md": sensors, "targets.md": cells}
 SLOW |= dict.fromkeys(["contact.md", "control.md", "extending.md", "worlds.md"], nothing)

@@ -103,6 +103,8 @@ MAKERS = {
         for method in ("auto", "vcd", "icitris")
     },
     "auto-networks": networks,
+    "auto-networks-format-2": networks,
+    "auto-format-2": partial(of_the_rig, "auto"),
     "auto-regimes": regimes,
     "auto-kinds": kinds,
     "auto-contacts": contacts,

@@ -23,6 +23,9 @@ def answers_of(model, data):
         forecast = model.predict(data, context=CONTEXT)
         parts = {name: getattr(forecast, name) for name in ("observations", "lower", "upper")}
         found |= {name: own[:, CONTEXT:] for name, own in parts.items() if own is not None}
+    if model._fitted.baselines is not None:
+        verdicts = model.diagnose(data).mechanisms
+        found["verdicts"] = np.array(sorted(f"{m['variable']} {m['verdict']}" for m in verdicts))
     if model._fitted.effects is not None:
         found["edges"] = np.array([f"{e['from']}->{e['to']}" for e in model.graph().edges], str)
     return found

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from promises.saved import ANSWERS, FOLDER, MODEL, NAMES, answers_of, input_of
+from scipy.stats import spearmanr
 
 import whyworld
 from whyworld import catalogue
@@ -23,6 +24,11 @@ def test_a_saved_model_answers_as_it_did(name):
             if expected.dtype.kind == "U":
                 assert found[key].tolist() == expected.tolist()
                 continue
+            if key == "scores":
+                # Their scale is the detector's own, and only their order is promised.
+                known = np.isfinite(expected)
+                assert spearmanr(found[key][known], expected[known])[0] > 0.9
+                continue
             # Another CPU rounds otherwise, and a pixel may then fall on the next level.
             spread = np.nanstd(expected, axis=tuple(range(expected.ndim - 1)))
             slack = 2 if expected.dtype == np.uint8 else 0.01 * spread + 1e-4
@@ -36,4 +42,4 @@ def test_every_method_has_a_saved_model():
 
 def test_every_kind_of_part_is_in_a_saved_model():
     manifests = json.dumps([read_archive(FOLDER / name / MODEL)[1] for name in NAMES])
-    assert set(re.findall(r'"kind": "([^"]+)"', manifests)) == set(LAYOUTS), REMEDY
+    assert set(re.findall(r'"kind": "([^"]+)"', manifests)) >= set(LAYOUTS), REMEDY

@@ -23,7 +23,7 @@ def saved(tmp_path):
 
 def test_an_archive_comes_back_as_it_was(saved):
     arrays, manifest = archive.read_archive(saved)
-    assert manifest == {"seed": 17}
+    assert manifest == {"format": archive.FORMAT_VERSION, "seed": 17}
     for name, array in ARRAYS.items():
         np.testing.assert_array_equal(arrays[name], array, strict=True)
 
@@ -43,7 +43,7 @@ def test_no_flipped_bit_goes_unnoticed(saved):
 
 def test_a_newer_format_is_refused(saved, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(archive, "FORMAT_VERSION", 2)
+        future.setattr(archive, "FORMAT_VERSION", archive.FORMAT_VERSION + 1)
         archive.write_archive(saved, ARRAYS, {})
     with pytest.raises(ModelFileError, match="newer whyworld"):
         archive.read_archive(saved)

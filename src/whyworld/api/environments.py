@@ -13,8 +13,9 @@ from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis.likeness import costs
 
-# Nats by which the data must favour another environment than the latest: odds of 20 to 1.
-_CLEAR = 3.0
+# Nats by which the data must favour another environment than the latest. A model that fits badly
+# overstates its odds, so this is Kass and Raftery's "very strong", 150 to 1.
+_CLEAR = 5.0
 # Of a long episode, one piece in so many is compared.
 _SAMPLED = 16
 
@@ -79,5 +80,6 @@ def _label(fitted: Fitted, data: Trajectories, episode: Episode) -> str | None:
         return None
     fitted_on = [one for one in manifest.data.environments if one not in manifest.adapted]
     is_sorted = len(fitted_on) > 1 and name in fitted_on
-    is_given = name not in (environment_of(Path(episode.file)), DEFAULT_ENVIRONMENT)
+    unlabelled = environment_of(Path(episode.file)), DEFAULT_ENVIRONMENT
+    is_given = episode.is_labelled or name not in unlabelled
     return name if is_sorted or is_given or data.schema.environment_column else None

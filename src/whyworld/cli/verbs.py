@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
 from typer import Argument, Context, Exit, Option, Typer
+from typer.core import TyperCommand
 
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
@@ -184,16 +185,26 @@ def diagnose(
     _show(result, as_json)
 
 
-@app.command()
+class _TakesPatterns(TyperCommand):
+    """This command lets `--healthy` and `--faulty` take all the files of a shell's pattern."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words, flag = list[str](), None
+        for word in args:
+            if word.startswith("-") or word.endswith(MODEL_SUFFIX):
+                flag = word if word in ("--healthy", "--faulty") else None
+            elif flag and words[-1] != flag:
+                words.append(flag)
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+@app.command(cls=_TakesPatterns)
 @with_data_options
 def backtest(
     model: shared.ModelFile,
-    healthy: Annotated[
-        list[Path], Option(metavar="DATA", help="Recordings without a fault. May be repeated.")
-    ],
-    faulty: Annotated[
-        list[Path], Option(metavar="DATA", help="Recordings with one. May be repeated.")
-    ],
+    healthy: Annotated[list[Path], Option(metavar="DATA...", help="Recordings without a fault.")],
+    faulty: Annotated[list[Path], Option(metavar="DATA...", help="Recordings with one.")],
     culprits: Annotated[
         Path | None,
         Option(metavar="FILE", help='JSON like {"leak.csv": ["flow"]}: the columns to blame.'),

@@ -152,7 +152,7 @@ def _recordings(
             with_blank_columns(one, role, getattr(like, role), notes) for one in recordings
         ]
     recordings = [*map(inputs.on_disk, match_columns(recordings, options, like, notes))]
-    mended = (without_sentinels(one, notes, keep_lasting=judging) for one in recordings)
+    mended = (without_sentinels(one, recordings, notes, keep_lasting=judging) for one in recordings)
     recordings = [*map(inputs.on_disk, mended)]
     recordings = [*map(inputs.on_disk, with_kinds(recordings, options, like, notes))]
     return [

@@ -1,5 +1,6 @@
 """Error codes and glitches among a sensor's readings, which are missing values in disguise."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +29,7 @@ _SUSPECT_LEVELS = 3
 _CODE_DISTANCE, _GLITCH_DISTANCE = 1.0, 20.0
 # A longer run of such a value is a state of the system, or where it is judged, a railed sensor.
 _MOST_CODED, _GLITCH_ROWS = 0.05, 3
-_SAMPLE = 100_000
+_SAMPLE, _MOST_FILES = 100_000, 20
 
 
 def is_code(
@@ -44,8 +45,23 @@ def is_code(
     return _looks_like_code(values) & _is_beyond(values, lowest, highest, distance)
 
 
-def without_sentinels(recording: Recording, notes: Notes, *, keep_lasting: bool) -> Recording:
-    """Blank each error code, and each single reading that is far from all the others."""
+def patience(
+    values: Float[np.ndarray, " column"],
+    usual: Float[np.ndarray, "2 column"],
+    is_sensor: Bool[np.ndarray, " column"],
+) -> Float[np.ndarray, " column"]:
+    """Return for how many rows on end each value of a stream's row counts as missing."""
+    glitches = _GLITCH_ROWS * (is_sensor & _is_beyond(values, *usual, _GLITCH_DISTANCE))
+    return np.where(is_code(values, *usual), np.where(is_sensor, LASTING_ROWS, np.inf), glitches)
+
+
+def without_sentinels(
+    recording: Recording, others: Sequence[Recording], notes: Notes, *, keep_lasting: bool
+) -> Recording:
+    """Blank each error code, and each single reading that is far from all the others.
+
+    A column that holds nothing but codes is held against the same column of the `others`.
+    """
     roles = ("actions",) if recording.image else ("observations", "actions")
     episodes = list(recording.episodes)
     for role in roles:
@@ -53,9 +69,11 @@ def without_sentinels(recording: Recording, notes: Notes, *, keep_lasting: bool)
             if name in recording.labels:
                 continue
             columns = [getattr(episode, role)[:, at] for episode in recording.episodes]
+            if _looks_like_code(columns[0][0]) and not np.ptp(columns[0]):
+                columns += [getattr(one.episodes[0], role)[:, at] for one in others[:_MOST_FILES]]
             # A command may well be one brief, huge pulse, and it has no sensor to be at fault.
             is_sensor = role == "observations"
-            found = _sentinels(columns, is_sensor, keep_lasting and is_sensor)
+            found = _sentinels(columns, is_sensor, keep_lasting and is_sensor)[: len(episodes)]
             for number, (column, bad) in enumerate(zip(columns, found, strict=False)):
                 if not bad.any():
                     continue

@@ -54,6 +54,8 @@ class Episode:
     """Per action, the rows in which it was blank, and how many rows back its held value lay."""
     upsampled: bool = False
     """Whether it has more frames than its log has rows, so that some are interpolated."""
+    is_labelled: bool = False
+    """Whether a mapping gave its environment."""
 
     def __len__(self) -> int:
         return len(self.observations)

@@ -172,8 +172,9 @@ class Regression:
         # A command's shift counts only for the same motion, even where that hardly predicts it.
         is_held = (self.terms[1:, 0] == self.subject) & (self.test == Test.COMMAND)
         slopes = np.maximum(np.abs(self.slopes), is_held)
-        extrapolated = np.abs(features - features.clip(*self.bulk)) @ slopes
-        standard = np.sign(raw) * np.maximum(np.abs(raw) - extrapolated, 0) / scale
+        # A spike may be a real pulse or a glitch, and a moving mean makes either one last.
+        doubtful = np.abs(features - features.clip(*self.bulk)) + history.spikes(self.features)
+        standard = np.sign(raw) * np.maximum(np.abs(raw) - doubtful @ slopes, 0) / scale
         return Residual(features, raw, scale, standard)
 
     def widened(self, features: Float[np.ndarray, "time feature"]) -> Float[np.ndarray, " time"]:

@@ -1,12 +1,16 @@
 """What the tests are given, and the moving means that they read from it."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.spec.kinds import shortest
+
+# In standard deviations of its column. White noise seldom leaves both neighbours so far behind.
+_SPIKE = 3.0
 
 
 class Signals(NamedTuple):
@@ -71,6 +75,24 @@ class History:
             result = shortest(result, self._periods[source])
         result[self.signals.age < feature.reach] = np.nan
         return result
+
+    def spikes(self, features: Sequence[Feature]) -> Float[np.ndarray, "time feature"]:
+        """Return how much of each moving mean comes from rows far from both their neighbours."""
+        sizes, (spikes, has_any) = np.zeros((len(self), len(features))), self._spikes
+        for at, feature in enumerate(features):
+            if feature.width > 1 and has_any[feature.source]:
+                sizes[:, at] = np.abs(np.nan_to_num(spikes.column(feature)))
+        return sizes
+
+    @cached_property
+    def _spikes(self) -> tuple["History", Bool[np.ndarray, " source"]]:
+        """Each spike stands a frame late, where it can first be told from a step."""
+        values, spikes = self.signals.values, np.zeros(self.signals.values.shape, np.float32)
+        before, row, after = values[:-2], values[1:-1], values[2:]
+        excess = row - row.clip(np.minimum(before, after), np.maximum(before, after))
+        np.copyto(spikes[2:], excess, where=np.abs(excess) > _SPIKE)
+        spikes[self.signals.age < 2] = 0
+        return History(self.signals._replace(values=spikes), 0 * self._periods), spikes.any(axis=0)
 
     def _means(self, source: int, width: int) -> Float[np.ndarray, " time"]:
         values = self._values[source]

@@ -330,7 +330,7 @@ class SourceReader:
     def _labelled(self, recording: Recording, label: str | None) -> Recording:
         if label is None or self.options.environment is not None:
             return recording
-        episodes = [replace(episode, environment=label) for episode in recording.episodes]
+        episodes = [replace(one, environment=label, is_labelled=True) for one in recording.episodes]
         return replace(recording, episodes=episodes, reference=None)
 
 

@@ -19,7 +19,7 @@ from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import split
 from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions
-from whyworld.data.sentinels import LASTING_ROWS, is_code
+from whyworld.data.sentinels import patience
 from whyworld.data.stream.frames import Framer
 from whyworld.data.stream.grids import Row, Sink
 from whyworld.data.stream.moments import TimeReader
@@ -193,9 +193,12 @@ class RowReader:
     def _blank_codes(self, values: np.ndarray) -> None:
         """Take error codes for missing values, until one has lasted long enough to be a fault."""
         is_unusual = (values < self._usual[0]) | (values > self._usual[1])
-        coded = is_unusual.any() and is_code(values, *self._usual)
-        self._coded = (self._coded + 1) * coded
-        for at in np.flatnonzero(coded & (self._coded <= LASTING_ROWS)).tolist():
+        if not is_unusual.any():
+            self._coded[:] = 0
+            return
+        rows = patience(values, self._usual, np.arange(len(values)) < len(self.like.observations))
+        self._coded = (self._coded + 1) * (rows > 0)
+        for at in np.flatnonzero((rows > 0) & (self._coded <= rows)).tolist():
             name = (self.like.observations + self.like.actions)[at]
             self.notes.add(f"Error codes in {name}, taken as missing", count=1)
             values[at] = np.nan

@@ -17,6 +17,7 @@ SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _LINES_COMPARED, _FEWEST_COMPARED = 1000, 20
+_WHOLE_PART = re.compile(r"[-+]?(\d{1,20})")
 _FEWEST_SUMMED = 10
 # A sheet is saved with the digits that it shows.
 _ROUNDING = 1e-3
@@ -51,9 +52,13 @@ def is_cut_off(lines: Sequence[str], separator: str) -> bool:
     *before, last = (split(line, separator) for line in lines[-_LINES_COMPARED:])
     if len(last) < min(map(len, before[-2:])):
         return True
-    written = [len(cells[-1].strip()) for cells in before[1:] if cells[-1].strip()]
-    # One digit fewer may be a trailing zero that was not written.
-    return len(written) >= _FEWEST_COMPARED and 0 < len(last[-1].strip()) < min(written) - 1
+    cell, written = last[-1].strip(), [own for cells in before[1:] if (own := cells[-1].strip())]
+    if len(written) < _FEWEST_COMPARED or not cell:
+        return False
+    least = min(int(found[1]) if (found := _WHOLE_PART.match(own)) else 0 for own in written)
+    # A lost digit takes a number to a tenth, and one decimal fewer may be an unwritten zero.
+    is_tenth = (whole := _WHOLE_PART.fullmatch(cell)) is not None and 2 * int(whole[1]) < least
+    return is_tenth or len(cell) < min(map(len, written)) - 1
 
 
 def ends_in_sums(cells: pd.DataFrame, decimal: str) -> bool:
