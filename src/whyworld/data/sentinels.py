@@ -51,8 +51,10 @@ def patience(
     is_sensor: Bool[np.ndarray, " column"],
 ) -> Float[np.ndarray, " column"]:
     """Return for how many rows on end each value of a stream's row counts as missing."""
-    glitches = _GLITCH_ROWS * (is_sensor & _is_beyond(values, *usual, _GLITCH_DISTANCE))
-    return np.where(is_code(values, *usual), np.where(is_sensor, LASTING_ROWS, np.inf), glitches)
+    lowest, highest = usual
+    glitches = _GLITCH_ROWS * (is_sensor & _is_beyond(values, lowest, highest, _GLITCH_DISTANCE))
+    codes = np.where(is_sensor, LASTING_ROWS, np.inf)
+    return np.where(is_code(values, lowest, highest), codes, glitches)
 
 
 def without_sentinels(

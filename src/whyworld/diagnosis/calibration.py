@@ -22,7 +22,7 @@ from whyworld.diagnosis.signals import History, Signals
 from whyworld.diagnosis.thresholds import Null
 
 # No two healthy runs are alike, so no spread counts as less than this, however long the window.
-# Chosen on held-out recordings: see docs/diagnosis.md.
+# docs/benchmarks.md says on which recordings these were chosen.
 _TOLERANCE = {
     Statistic.OFFSET: 0.1,
     Statistic.LOSS: 0.25,

@@ -92,7 +92,8 @@ class History:
         excess = row - row.clip(np.minimum(before, after), np.maximum(before, after))
         np.copyto(spikes[2:], excess, where=np.abs(excess) > _SPIKE)
         spikes[self.signals.age < 2] = 0
-        return History(self.signals._replace(values=spikes), 0 * self._periods), spikes.any(axis=0)
+        history = History(self.signals._replace(values=spikes), 0 * self._periods)
+        return history, np.count_nonzero(spikes, axis=0) > 0
 
     def _means(self, source: int, width: int) -> Float[np.ndarray, " time"]:
         values = self._values[source]
