@@ -50,7 +50,7 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("recordings", "a folder that holds any of: tep, crazypad, double_pendulum, tclab"),
+        ("recordings", "faults/petshop, tep, crazypad, double_pendulum, tclab"),
         ("recordings . --set parts=tep", "holds none"),
         ("recordings . --methods rssm", "Leave out --methods"),
         ("interactions .", "Leave out the path"),

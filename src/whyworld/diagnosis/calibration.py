@@ -13,6 +13,7 @@ from whyworld.diagnosis.residuals import (
     KNEE,
     LOOKBACK_STEPS,
     SURPRISE,
+    WINSOR,
     Regression,
     Statistic,
     Test,
@@ -35,6 +36,8 @@ _INFLUENCE = 0.7
 _LENGTHS = 12
 # A slope or a variance means little over fewer.
 _FEWEST_STEPS = 32
+# A bad row spoils the step to it and the step from it.
+_GLITCH_STEPS = 2
 # The normal quantile at which nine offsets in ten are caught.
 _POWER = 1.28
 
@@ -157,6 +160,9 @@ class Calibration:
         student, tail = self.null.bounds(chances, self.spreads, self.one_sided)
         # Student's bound is one on the residuals themselves, and the tail was fitted to scores.
         quantiles = np.maximum(np.where(self.is_dynamic, student, compressed(student)), tail)
+        # Where normal data has no error at all, as with labels, one miss must still be no alarm.
+        glitch = np.where(self.is_dynamic, 1, WINSOR) * _GLITCH_STEPS * self.clock
+        quantiles = np.maximum(quantiles, glitch / self.lengths[:, None])
         needs_rows = (self.kinds == Statistic.GAIN) | (self.kinds == Statistic.LOSS)
         shortest = min(_FEWEST_STEPS * self.clock, self.lengths[-1], frames / 4)
         is_short = self.lengths[:, None] < shortest

@@ -70,7 +70,14 @@ def calibrate(normal: Normal, wiring: Wiring) -> Calibration:
         found = _fit(design, history, normal, wiring.gains[design.target.source])
         return found and _with_null(*found, history, lengths, clock)
 
-    tests = filter(None, side_by_side(fitted, designs(history, normal.folds, wiring)))
+    tests = [*filter(None, side_by_side(fitted, designs(history, normal.folds, wiring)))]
+    # A relation within the row that says less than the causes do is a coincidence of the inputs.
+    levels = {one.subject: one.unit for one, _ in tests if one.test == Test.LEVEL}
+    tests = [
+        (one, null)
+        for one, null in tests
+        if one.test != Test.SAME_ROW or one.unit < levels.get(one.subject, np.inf)
+    ]
     regressions, nulls = [*zip(*tests, strict=True)] or [(), ()]
     causes = (wiring.parents[: len(wiring.same_row)] > 0.5) | wiring.same_row
     about = lengths, clock, wiring.periods, causes, wiring.twins, wiring.zeros
@@ -254,5 +261,6 @@ def _with_null(
         np.nansum(own) / max(np.isfinite(own).sum(), 1) for own in (losses, rates)
     )
     regression = replace(regression, usual_loss=usual_loss, usual_rate=usual_rate + _LEAST_RESIDUAL)
-    scores = regression.scores(standard, history.read(regression.features), age, clock)
-    return regression, Null.of(scores, lengths, np.array(regression.statistics) == Statistic.LOSS)
+    features, kinds = history.read(regression.features), np.array(regression.statistics)
+    scores = regression.scores(standard, features, age, clock)
+    return regression, Null.of(scores, lengths, kinds == Statistic.LOSS, kinds == Statistic.GAIN)

@@ -44,8 +44,8 @@ SURPRISE = 3.0
 """The customary three sigmas. An ordinary residual lies within them."""
 KNEE = 6.0
 """Past this size, a residual counts by its logarithm, which makes heavy tails exponential."""
-# About the 90th percentile of normal residuals, whose mean size is 1.
-_WINSOR = 2.0
+WINSOR = 2.0
+"""About the 90th percentile of normal residuals, whose mean size is 1."""
 # One bad row spoils up to three errors of a second-order law, and one residual of a static one.
 _DYNAMIC_MEDIAN, _STATIC_MEDIAN = 7, 3
 LOOKBACK_STEPS = _DYNAMIC_MEDIAN - 1
@@ -200,7 +200,8 @@ class Regression:
         # Bounded, so that a rough run, which the loss judges, does not pass for a shifted one.
         influence = np.tanh(clipped)[:, None]
         levels, (lowest, highest) = features[:, self.levels], self.familiar[:, self.levels]
-        gains = influence * np.tanh((levels - self.centre[self.levels]) @ self.whitening)
+        # Close to the input's sign, so that a run at full load varies little more than others.
+        gains = influence * np.tanh(2 * (levels - self.centre[self.levels]) @ self.whitening)
         gains[((levels < lowest) | (levels > highest)).any(axis=1)] = np.nan
         if self.test == Test.CONTROLLER:
             return gains
@@ -209,15 +210,15 @@ class Regression:
     def winsorised(
         self, standard: Float[np.ndarray, " time"], age: Int[np.ndarray, " time"], clock: int
     ) -> Float[np.ndarray, " time"]:
-        """Clip each residual to twice the running median of their sizes, or else to `_WINSOR`.
+        """Clip each residual to twice the running median of their sizes, or else to `WINSOR`.
 
         So a bounce or a glitch counts for little, and a lasting error counts in full.
         """
         sizes, result = np.abs(np.nan_to_num(standard)), standard.copy()
-        large = np.flatnonzero(sizes > _WINSOR)
+        large = np.flatnonzero(sizes > WINSOR)
         lags = clock * np.arange(_DYNAMIC_MEDIAN if self.is_dynamic else _STATIC_MEDIAN)
         recent = sizes.take(large[:, None] - lags, mode="clip") * (lags <= age[large, None])
-        limits = np.maximum(2 * np.sort(recent, axis=1)[:, len(lags) // 2], _WINSOR)
+        limits = np.maximum(2 * np.sort(recent, axis=1)[:, len(lags) // 2], WINSOR)
         result[large] = standard[large].clip(-limits, limits)
         return result
 

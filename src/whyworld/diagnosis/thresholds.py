@@ -42,7 +42,9 @@ class Null:
         scores: Float[np.ndarray, "time statistic"],
         lengths: Int[np.ndarray, " length"],
         one_sided: Bool[np.ndarray, " statistic"],
+        is_white: Bool[np.ndarray, " statistic"],
     ) -> Self:
+        """`is_white` flags the statistics that are uncorrelated in time if the model is right."""
         coverage = np.isfinite(scores).mean(axis=0)
         measured = np.zeros((4, len(lengths), len(coverage)))
         measured[0] = np.inf
@@ -54,7 +56,7 @@ class Null:
                     tail = edge, np.mean(sizes[sizes >= edge] - edge)
                     spread = np.sqrt(np.mean(own**2))
                     measured[:, level, statistic] = spread, _effective_size(own), *tail
-        return cls(coverage, *_pooled(*measured[:2]), *measured[2:])
+        return cls(coverage, *_pooled(measured[0], measured[1], is_white), *measured[2:])
 
     @classmethod
     def joined(cls, parts: Sequence["Null"]) -> Self:
@@ -90,17 +92,23 @@ class Null:
 
 
 def _pooled(
-    spread: Float[np.ndarray, "length statistic"], freedom: Float[np.ndarray, "length statistic"]
+    spread: Float[np.ndarray, "length statistic"],
+    freedom: Float[np.ndarray, "length statistic"],
+    is_white: Bool[np.ndarray, " statistic"],
 ) -> tuple[Float[np.ndarray, "length statistic"], Float[np.ndarray, "length statistic"]]:
     """Lend long windows the freedom of shorter ones, where nothing lasts from one to the next.
 
     Without this, a few long windows would have to prove again that white residuals are white.
+    Only a statistic that should be white passes on what it was lent.
     """
-    longer, shorter = np.s_[_POOLED_LEVELS:], np.s_[:-_POOLED_LEVELS]
-    implied, sure = np.zeros_like(spread), np.zeros_like(freedom)
-    implied[longer], sure[longer] = spread[shorter] / 2 ** (_POOLED_LEVELS / 2), freedom[shorter]
-    agrees = spread**2 <= _POOLED_RATIO * implied**2
-    return np.maximum(spread, np.where(agrees, implied, 0)), np.maximum(freedom, sure * agrees)
+    own = np.stack([spread, freedom])
+    pooled = own.copy()
+    for level in range(_POOLED_LEVELS, len(spread)):
+        shorter, sure = np.where(is_white, pooled, own)[:, level - _POOLED_LEVELS]
+        implied = shorter / 2 ** (_POOLED_LEVELS / 2)
+        agrees = spread[level] ** 2 <= _POOLED_RATIO * implied**2
+        pooled[:, level] = np.maximum(own[:, level], np.where(agrees, [implied, sure], 0))
+    return pooled[0], pooled[1]
 
 
 def _effective_size(values: Float[np.ndarray, " window"]) -> float:
