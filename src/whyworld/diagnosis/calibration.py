@@ -27,7 +27,7 @@ from whyworld.diagnosis.thresholds import Null
 _TOLERANCE = {
     Statistic.OFFSET: 0.1,
     Statistic.LOSS: 0.25,
-    Statistic.GAIN: 0.01,
+    Statistic.GAIN: 0.03,
     Statistic.RATE: 0.3,
 }
 # The mean influence of an error, which is bounded, is about this share of a small offset.

@@ -168,7 +168,11 @@ class Regression:
         centred = np.where(self.own & self.levels, within, features) - self.centre
         raw = target - self.coefficients[0] - centred @ self.coefficients[1:]
         # The model's own doubt grows without bound, and would hide the largest faults.
-        scale = np.minimum(expected, self.ceiling) * self.scale * self.widened(within)
+        expected = np.minimum(expected, self.ceiling)
+        # Nor is its confidence worth anything once a cause is a spread past all normal values.
+        novelty = np.max(np.abs(features - within) / self.spreads * ~self.own, axis=1, initial=0)
+        expected = expected + np.fmin(novelty, 1) * (self.ceiling - expected)
+        scale = expected * self.scale * self.widened(within)
         # A command's shift counts only for the same motion, even where that hardly predicts it.
         is_held = (self.terms[1:, 0] == self.subject) & (self.test == Test.COMMAND)
         slopes = np.maximum(np.abs(self.slopes), is_held)
