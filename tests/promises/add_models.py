@@ -3,6 +3,7 @@
 They are fitted just long enough that no weight is still at its start, and need not be good.
 """
 
+import json
 import shutil
 import sys
 import tempfile
@@ -13,7 +14,16 @@ import numpy as np
 import pandas as pd
 from api.test_turntable import turntable
 from methods.test_things import panel
-from promises.saved import ANSWERS, CONTEXT, FOLDER, MODEL, answers_of, input_of
+from promises.saved import (
+    ANSWERS,
+    CONTEXT,
+    DIAGNOSES,
+    FOLDER,
+    MODEL,
+    answers_of,
+    diagnoses_of,
+    input_of,
+)
 from rig import quick, read_for, recording
 from systems import EQUATIONS_ONLY, oven
 
@@ -135,3 +145,6 @@ if __name__ == "__main__":
         if not (FOLDER / name).exists():
             add(name)
             print(f"Added {name}.")
+        if not (path := FOLDER / name / DIAGNOSES).exists():
+            found = diagnoses_of(whyworld.load(FOLDER / name / MODEL), input_of(FOLDER / name))
+            path.write_text(json.dumps(found, indent=1) + "\n")

@@ -5,7 +5,16 @@ import re
 
 import numpy as np
 import pytest
-from promises.saved import ANSWERS, FOLDER, MODEL, NAMES, answers_of, input_of
+from promises.saved import (
+    ANSWERS,
+    DIAGNOSES,
+    FOLDER,
+    MODEL,
+    NAMES,
+    answers_of,
+    diagnoses_of,
+    input_of,
+)
 from scipy.stats import spearmanr
 
 import whyworld
@@ -18,7 +27,9 @@ REMEDY = "Add a maker to tests/promises/add_models.py if none gives it, and run 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_saved_model_answers_as_it_did(name):
-    found = answers_of(whyworld.load(FOLDER / name / MODEL), input_of(FOLDER / name))
+    model, path = whyworld.load(FOLDER / name / MODEL), input_of(FOLDER / name)
+    assert diagnoses_of(model, path) == json.loads((FOLDER / name / DIAGNOSES).read_bytes())
+    found = answers_of(model, path)
     with np.load(FOLDER / name / ANSWERS) as answers:
         for key, expected in answers.items():
             if expected.dtype.kind == "U":
