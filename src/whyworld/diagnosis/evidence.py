@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.signals import History
 
 
@@ -19,11 +20,25 @@ class Evidence:
         self.scores: list[float] = detector.scores[strongest].tolist()
         self.peaks: list[list[int]] = detector.peaks[strongest].tolist()
         self._z_scores = [float(detector.z_scores[own].max()) for own in calibration.columns]
+        self._share_relations()
         self.set_aside: set[int] = set()
         """The tests that fired only because of another suspect."""
         self._tests: dict[int, list[int]] = defaultdict(list)
         for at, regression in enumerate(self.regressions):
             self._tests[regression.subject].append(at)
+
+    def _share_relations(self) -> None:
+        """Give both sides of a broken relation one z-score, since it cannot say which is off."""
+        broken = {
+            regression.subject: at
+            for at, regression in enumerate(self.regressions)
+            if regression.test == Test.SAME_ROW and self.scores[at] >= 1
+        }
+        z_scores = self._z_scores.copy()
+        for subject, at in broken.items():
+            for other in (broken[source] for source in self.regressions[at].inputs & {*broken}):
+                if subject in self.regressions[other].inputs:
+                    self._z_scores[at] = max(self._z_scores[at], z_scores[other])
 
     def standing(self, source: int) -> list[int]:
         """Return those of a mechanism's tests that are not set aside, the strongest first."""
