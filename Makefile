@@ -11,8 +11,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(INSTALLED)
 	$(BIN)/whyworld demo --out whyworld-demo
 
-docs: $(INSTALLED)
-	$(BIN)/python -m whyworld.benchmarks.docs docs
+docs: $(DEV_INSTALLED)
+	$(BIN)/python -m whyworld_benchmarks.docs docs
 
 site: $(DEV_INSTALLED)
 	$(BIN)/mkdocs build
@@ -34,7 +34,7 @@ test: $(DEV_INSTALLED)
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/pyright src
+	$(BIN)/pyright
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
@@ -47,6 +47,6 @@ $(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .
 	touch $@
 
-$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --no-compile --editable '.[all,dev]'
+$(DEV_INSTALLED): pyproject.toml benchmarks/pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --no-compile --editable '.[all,dev]' --editable benchmarks
 	touch $@ $(INSTALLED)

@@ -8,7 +8,7 @@ from pathlib import Path
 from whyworld import catalogue
 
 ROOT = Path(__file__).parents[1]
-PACKAGE = ROOT / "src/whyworld"
+PACKAGE, BENCHMARKS = ROOT / "src/whyworld", ROOT / "benchmarks/src"
 # `auto` is also a word of `--environment` and of matplotlib, so it counts only after `method`.
 NAMES = "|".join(name for name in catalogue.METHODS if name != catalogue.DEFAULT_METHOD)
 NAMED = re.compile(rf"(?<![\w-])({NAMES})(?![\w-])|method\W+{catalogue.DEFAULT_METHOD}\b")
@@ -36,11 +36,11 @@ def leaks(source, *, experiment):
 
 def test_only_the_catalogue_knows_the_names_of_methods():
     found = {}
-    for path in PACKAGE.rglob("*.py"):
-        package = path.relative_to(PACKAGE).parts[0]
-        own = leaks(path.read_text("utf-8"), experiment=package == "benchmarks")
-        if own and package != "catalogue":
-            found[path] = own
+    for root in (PACKAGE, BENCHMARKS):
+        for path in root.rglob("*.py"):
+            names = leaks(path.read_text("utf-8"), experiment=root == BENCHMARKS)
+            if names and "catalogue" not in path.relative_to(root).parts:
+                found[path] = names
     assert found == {}
 
 

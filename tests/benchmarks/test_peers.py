@@ -5,15 +5,15 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from whyworld_benchmarks.changes.systems import SYSTEMS, record
+from whyworld_benchmarks.peers import worker
+from whyworld_benchmarks.peers.detectors import detect, onset, threshold
+from whyworld_benchmarks.peers.forecasts import sindy_errors
+from whyworld_benchmarks.peers.graphs import peer_graphs
+from whyworld_benchmarks.peers.outside import Outside
+from whyworld_benchmarks.peers.residuals import tuned_ridge
 
 import whyworld
-from whyworld.benchmarks.changes.systems import SYSTEMS, record
-from whyworld.benchmarks.peers import worker
-from whyworld.benchmarks.peers.detectors import detect, onset, threshold
-from whyworld.benchmarks.peers.forecasts import sindy_errors
-from whyworld.benchmarks.peers.graphs import peer_graphs
-from whyworld.benchmarks.peers.outside import Outside
-from whyworld.benchmarks.peers.residuals import tuned_ridge
 
 
 def logs(name, count, seed, **options):
@@ -76,7 +76,7 @@ def test_an_early_spike_is_not_the_onset():
 @pytest.mark.parametrize(
     ("script", "seconds", "note"),
     [
-        (f"raise SystemExit({worker.NOT_INSTALLED})", 30, "pip install 'whyworld[peers]'"),
+        (f"raise SystemExit({worker.NOT_INSTALLED})", 30, "pip install './benchmarks[peers]'"),
         ("raise ValueError('singular')", 30, "PCMCI failed: ValueError: singular"),
         ("import time; time.sleep(60)", 0.2, "PCMCI was stopped after 0.2 s"),
     ],

@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import whyworld_benchmarks as benchmarks
 from rig import COLUMNS, quick, recording
+from whyworld_benchmarks.comparison import Part, compare
+from whyworld_benchmarks.docs import refresh
+from whyworld_benchmarks.table import Table
+from whyworld_benchmarks.workspace import Workspace
 
 import whyworld
-from whyworld import benchmarks
-from whyworld.benchmarks.comparison import Part, compare
-from whyworld.benchmarks.docs import refresh
-from whyworld.benchmarks.table import Table
-from whyworld.benchmarks.workspace import Workspace
 from whyworld.cli import main
 from whyworld.storage import provenance
-from whyworld.training.sharing import shared
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -83,12 +82,11 @@ def test_a_result_says_how_it_was_made_and_not_where(toy, tmp_path):
         assert toy(line, status=2) == []
 
 
-def test_data_models_and_stages_are_made_once(tmp_path, monkeypatch, model):
+def test_data_and_models_are_made_once(tmp_path, monkeypatch, model):
     made = []
 
     def fit(data, **arguments):
         made.append("model")
-        assert shared("codec", 1, lambda: made.append("stage") or (np.ones(2), 3))[1] == 3
         return model
 
     def fitted(rows, **changes):
@@ -98,9 +96,9 @@ def test_data_models_and_stages_are_made_once(tmp_path, monkeypatch, model):
     monkeypatch.setattr(whyworld, "fit", fit, raising=False)
     first, again = fitted(50), fitted(50)
     assert again.reused and again.seconds == first.seconds
-    assert again.model.to_dict() == model.to_dict() and made == ["model", "stage"]
+    assert again.model.to_dict() == model.to_dict() and made == ["model"]
     assert not fitted(51).reused and not fitted(50, seed=1).reused
-    assert made == ["model", "stage", "model", "model"]
+    assert made == ["model"] * 3
 
     settings = {"episodes": 1, "run": 50}
     direct = whyworld.simulate("particles", seed=3, settings=settings)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from whyworld_benchmarks.scale.commands import run_verb
+from whyworld_benchmarks.scale.frames import film
+from whyworld_benchmarks.scale.plant import ACTIONS, Plant
+from whyworld_benchmarks.scale.variables import Web
 
 import whyworld
-from whyworld.benchmarks.scale.commands import run_verb
-from whyworld.benchmarks.scale.frames import film
-from whyworld.benchmarks.scale.plant import ACTIONS, Plant
-from whyworld.benchmarks.scale.variables import Web
 from whyworld.spec.errors import DataError
 
 

@@ -6,19 +6,19 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from whyworld_benchmarks.changes.detection import naming_figures
+from whyworld_benchmarks.changes.graphs import graph_figures
+from whyworld_benchmarks.changes.healthy import rate_figures
+from whyworld_benchmarks.changes.interventions import CLEAN, UNSEEN, independent_episodes
+from whyworld_benchmarks.findings import Finding, diagnosed
+from whyworld_benchmarks.recordings.coverage import coverage
+from whyworld_benchmarks.recordings.crazypad import cut_figures, rescaled, rescaling_figures
+from whyworld_benchmarks.recordings.pendulum import push_figures, rebuild_figures
+from whyworld_benchmarks.recordings.tep import fault_figures
+from whyworld_benchmarks.runs import by_file
+from whyworld_benchmarks.suite import pooled
 
 import whyworld
-from whyworld.benchmarks.changes.detection import naming_figures
-from whyworld.benchmarks.changes.graphs import graph_figures
-from whyworld.benchmarks.changes.healthy import rate_figures
-from whyworld.benchmarks.changes.interventions import CLEAN, UNSEEN, independent_episodes
-from whyworld.benchmarks.findings import Finding, diagnosed
-from whyworld.benchmarks.recordings.coverage import coverage
-from whyworld.benchmarks.recordings.crazypad import cut_figures, rescaled, rescaling_figures
-from whyworld.benchmarks.recordings.pendulum import push_figures, rebuild_figures
-from whyworld.benchmarks.recordings.tep import fault_figures
-from whyworld.benchmarks.runs import by_file
-from whyworld.benchmarks.suite import pooled
 
 
 def blaming(motor, effect, verdict="changed"):

@@ -8,12 +8,11 @@ from importlib.util import find_spec
 import jax
 import numpy as np
 import pytest
-
-from whyworld import benchmarks
-from whyworld.benchmarks.speed.operations import multiplying_operations
-from whyworld.benchmarks.speed.published import vcd
-from whyworld.benchmarks.speed.pytorch import NoBaselineError, baseline
-from whyworld.benchmarks.speed.settings import SpeedSettings
+import whyworld_benchmarks as benchmarks
+from whyworld_benchmarks.speed.operations import multiplying_operations
+from whyworld_benchmarks.speed.published import vcd
+from whyworld_benchmarks.speed.pytorch import NoBaselineError, baseline
+from whyworld_benchmarks.speed.settings import SpeedSettings
 
 # It answers with the sum of the weights, and then takes a second for each step that is asked for.
 STAND_IN = """
@@ -27,7 +26,7 @@ for line in sys.stdin:
 
 def test_a_small_vcd_is_timed_beside_pytorch_or_says_how_to_get_it(tmp_path, monkeypatch):
     small = {"steps": 2, "latents": 2, "hidden": 4, "window": 3}
-    parts = import_module("whyworld.benchmarks.speed")._PARTS
+    parts = import_module("whyworld_benchmarks.speed")._PARTS
     monkeypatch.setitem(parts, "vcd", partial(vcd, small))
     settings = {"parts": "vcd", "rounds": 1}
     table = benchmarks.run(

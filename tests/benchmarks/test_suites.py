@@ -5,8 +5,8 @@ import math
 
 import pytest
 from rig import recording
+from whyworld_benchmarks.table import Table
 
-from whyworld.benchmarks.table import Table
 from whyworld.cli import main
 
 

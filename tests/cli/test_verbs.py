@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import whyworld_benchmarks as benchmarks
 from rig import quick, recording
 
-from whyworld import benchmarks
 from whyworld.cli import cache, main
 from whyworld.data.options import ReadOptions
 

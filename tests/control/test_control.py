@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from rig import STEP, recording
+from whyworld_benchmarks.control.swing_up import true_costs
 
 import whyworld
 from whyworld.api import model as model_module
-from whyworld.benchmarks.control.swing_up import true_costs
 
 LIMITS = {"push": (-2, 2)}
 COLUMNS = ["position", "speed"]

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from systems import edges, fit
-
-from whyworld.benchmarks.changes.plants import ACTIONS, PLANTS, Log
+from whyworld_benchmarks.changes.plants import ACTIONS, PLANTS, Log
 
 
 def chain(log, *, bias=0.0, push=0.0):

@@ -7,8 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 from systems import chain, fit, held, oven, run
-
-from whyworld.benchmarks.changes.systems import SYSTEMS, record
+from whyworld_benchmarks.changes.systems import SYSTEMS, record
 
 ROWS = np.arange(1000)
 

@@ -7,10 +7,11 @@ from dataclasses import fields
 
 import pytest
 import typer
+import whyworld_benchmarks as benchmarks
 from docs.examples import PAGES, ROOT, Command, examples, quoted_commands
 
 import whyworld
-from whyworld import benchmarks, catalogue, extend
+from whyworld import catalogue, extend
 from whyworld.cli import app
 from whyworld.cli.options import settings
 from whyworld.data.options import ReadOptions

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from systems import fit
+from whyworld_benchmarks.control.contact import contact_figures
 
 import whyworld
-from whyworld.benchmarks.control.contact import contact_figures
 from whyworld.data.windows import Series
 from whyworld.spec.knowledge import Knowledge
 from whyworld.training.descent.loop import Budget

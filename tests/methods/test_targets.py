@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from rig import quick, read_for
+from whyworld_benchmarks.theory.dcdi import samples
 
 import whyworld
 from whyworld import DataError, SettingError
 from whyworld.api.fitting.targets import block_names
 from whyworld.api.fitting.timeless import as_samples, known_targets, sample_warnings
-from whyworld.benchmarks.theory.dcdi import samples
 from whyworld.data.windows import Series
 from whyworld.methods.citris import CITRIS, CitrisSettings
 from whyworld.methods.recipe import Task

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from whyworld_benchmarks.interactions.kitchen import _is_right
 
 import whyworld
-from whyworld.benchmarks.interactions.kitchen import _is_right
 from whyworld.data.windows import Series
 from whyworld.training.things.jumps import split_in_two
 from whyworld.training.things.slowness import slow_blends

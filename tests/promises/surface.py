@@ -18,16 +18,17 @@ from typing import Literal, get_args, get_origin
 import numpy as np
 import pandas as pd
 import typer
+import whyworld_benchmarks as benchmarks
 from promises.saved import CONTEXT, FOLDER, MODEL, input_of
 from rig import recording
+from whyworld_benchmarks.table import Table
 
 import whyworld
-from whyworld import benchmarks, catalogue, extend
+from whyworld import catalogue, extend
 from whyworld.api.demo import Demo
 from whyworld.api.fitted import LAYOUTS
 from whyworld.api.manifest import Manifest
 from whyworld.api.scoring.arrays import Scores
-from whyworld.benchmarks.table import Table
 from whyworld.cli import app
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Episode

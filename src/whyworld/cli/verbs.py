@@ -349,9 +349,15 @@ def benchmark(
     from whyworld.spec.settings import Effort
 
     check_choice("effort", effort, get_args(Effort))
-    from whyworld import benchmarks
+    from importlib.metadata import entry_points
 
-    result = benchmarks.run(
+    runner = next(iter(entry_points(group="whyworld.benchmarks")), None)
+    if runner is None:
+        raise SettingError(
+            "The benchmarks are not installed. In a checkout of whyworld's source, run "
+            "pip install . ./benchmarks"
+        )
+    result = runner.load()(
         suite,
         path=path,
         seeds=chosen_seeds,

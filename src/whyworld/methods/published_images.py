@@ -1,6 +1,5 @@
 """VCD and its baselines on images: a pretrained convolutional VAE, then trained with the prior."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,12 +18,10 @@ from whyworld.models.lenses.lens import pooled, some_frames
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.world_model import WorldModel
 from whyworld.spec.pages import release
-from whyworld.spec.progress import note
 from whyworld.spec.scaling import Scaling
 from whyworld.spec.settings import Effort
 from whyworld.training.descent.devices import Divisible
 from whyworld.training.descent.loop import Budget, descend
-from whyworld.training.sharing import shared
 
 _PRETRAINING_STEPS: dict[Effort, int] = {"quick": 300, "normal": 5000, "thorough": 30_000}
 _JOINT_STEPS: dict[Effort, int] = {"quick": 20, "normal": 500, "thorough": 10_000}
@@ -37,8 +34,6 @@ _JOINT_RATE = 1e-4
 _PUBLISHED_SIDE = 128
 _PUBLISHED_SD = 2**0.5
 
-_last_pretrained: dict[tuple[Any, ...], ConvolutionalCodec] = {}
-
 
 def see(
     fit: Callable[[Task, Any], WorldModel], footage: Footage, settings: PublishedSettings
@@ -46,7 +41,7 @@ def see(
     side = settings.pixels or (64 if jax.default_backend() == "cpu" else _PUBLISHED_SIDE)
     frames = _Frames(footage.episodes, side)
     lens = ConvolutionalLens(
-        footage.frames[0].shape[1:], side, _pretrained(footage, frames, settings)
+        footage.frames[0].shape[1:], side, _pretrain(footage, frames, settings)
     )
     seen = zip(footage.episodes, lens.look_at_each(footage.frames), strict=True)
     codes = [one._replace(values=values) for one, values in seen]
@@ -117,32 +112,8 @@ class _Bound(eqx.Module):
         return (errors + weight * jnp.sum(mean**2 + variance - jnp.log(variance))) / (2 * len(z))
 
 
-def _pretrained(
-    footage: Footage, frames: _Frames, settings: PublishedSettings
-) -> ConvolutionalCodec:
-    """Methods that are fitted in turn to the same frames, with one seed, share it."""
+def _pretrain(footage: Footage, frames: _Frames, settings: PublishedSettings) -> ConvolutionalCodec:
     steps = settings.pretraining_steps or _PRETRAINING_STEPS[footage.effort]
-    content = hashlib.blake2b()
-    for episode in footage.frames:
-        for frame in episode:
-            content.update(np.ascontiguousarray(frame).data)
-            release(frame)
-    sizes = frames.shape, settings.latents, settings.channels
-    key = (content.digest(), sizes, footage.seed, steps, settings.final_rate)
-
-    def pretrained() -> ConvolutionalCodec:
-        if key in _last_pretrained:
-            note("Using the codec that was just pretrained on these frames.")
-            return _last_pretrained[key]
-        _last_pretrained.clear()
-        return _last_pretrained.setdefault(key, _pretrain(footage, frames, settings, steps))
-
-    return shared("pretrained codec", key, pretrained)
-
-
-def _pretrain(
-    footage: Footage, frames: _Frames, settings: PublishedSettings, steps: int
-) -> ConvolutionalCodec:
     sample = np.stack(some_frames(footage.frames, _SAMPLE, footage.seed))
     codec = ConvolutionalCodec.create(
         pooled(sample, frames.side).mean(axis=0),

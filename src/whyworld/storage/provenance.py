@@ -1,21 +1,21 @@
 """What a result was made with: the code, the libraries and the files."""
 
 import platform
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from whyworld.storage.digests import digest
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = ("whyworld", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "scikit-learn")
-_OPTIONAL = ("gymnasium", "mujoco", "av", "causalts", "dowhy", "pysindy", "tigramite", "torch")
 
 
-def versions(*, optional: bool = True) -> dict[str, str]:
+def versions(others: Iterable[str] = ()) -> dict[str, str]:
+    """Return the versions of Python, of what a fit runs on, and of any `others` installed."""
     result = {"python": platform.python_version()}
-    for name in _LIBRARIES + _OPTIONAL * optional:
+    for name in (*_LIBRARIES, *others):
         with suppress(PackageNotFoundError):
             result[name] = version(name)
     return result
@@ -29,9 +29,3 @@ def sources() -> dict[str, str]:
 
 def contents(files: Iterable[Path]) -> str:
     return digest([(file.name, file.read_bytes()) for file in files])
-
-
-def stamp(folders: Collection[Path]) -> str:
-    """Changes whenever a file in them does, without reading any."""
-    files = sorted(file for folder in folders for file in folder.rglob("*") if file.is_file())
-    return digest([(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in files])

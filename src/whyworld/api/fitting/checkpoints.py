@@ -23,7 +23,7 @@ def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str,
     return {
         "data": content_digest(data),
         "settings": digest(method, settings),
-        "code": digest(provenance.sources(), provenance.versions(optional=False), plug_in),
+        "code": digest(provenance.sources(), provenance.versions(), plug_in),
         "devices": str(jax.device_count() if together() else jax.local_device_count()),
     }
 

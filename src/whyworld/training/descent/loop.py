@@ -24,7 +24,6 @@ from whyworld.training.descent.journal import (
     keeping,
     with_changes,
 )
-from whyworld.training.descent.observing import show
 from whyworld.training.descent.processes import all_agree, arrays_of_first, together
 from whyworld.training.descent.soap import realigned, scale_by_soap
 
@@ -262,7 +261,6 @@ def _furthest_move(old: Array, new: Array) -> float:
 
 
 def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
-    show(stage)
     start = stage.start(kept)
     journal, callback = current_journal(), current_callback()
     drawn, entry = stage.draw(0) if stage.calls else None, None

@@ -18,7 +18,6 @@ from whyworld.models.priors.interactions import count_waves, waves
 from whyworld.nn.networks import MLP, Dense
 from whyworld.training.descent.loop import Budget
 from whyworld.training.interactions.pairs import Pairs, Sample, affine, mapped, standardising, train
-from whyworld.training.sharing import shared
 
 MOST_LATENTS = 64
 _FIRST_GUESS = 16
@@ -84,8 +83,7 @@ def _contrast_loss(model: _Contrast, pairs: Pairs, spent: Array, key: PRNGKeyArr
 
 
 def count_variables(sample: Sample, *, width: int, octaves: int, steps: int, seed: int) -> int:
-    given = sample, None, width, octaves, steps, seed
-    return shared("count of variables", given, lambda: _count(_sketch(*given)[1], sample))
+    return _count(_sketch(sample, None, width, octaves, steps, seed)[1], sample)
 
 
 def _count(axes: np.ndarray, sample: Sample) -> int:
