@@ -42,7 +42,7 @@ def opened(address):
 @contextmanager
 def served(model, data):
     from whyworld.api.playground.columns import ByColumn
-    from whyworld.explore.server import listening, server_of
+    from whyworld.report.explore.server import listening, server_of
 
     server = server_of(ByColumn(model._fitted, data))
     with listening(0) as listener:

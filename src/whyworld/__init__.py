@@ -11,7 +11,7 @@ The names in `__all__` are the whole public surface, with those of `whyworld.ext
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from whyworld.spec.errors import DataError, ModelFileError, OutputError, SettingError, WhyworldError
+from whyworld.core.errors import DataError, ModelFileError, OutputError, SettingError, WhyworldError
 
 if TYPE_CHECKING:
     from whyworld.api.comparison import compare

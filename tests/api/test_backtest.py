@@ -9,7 +9,7 @@ from systems import fit, oven
 
 import whyworld
 from whyworld.cli import main
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 ROWS, ONSET = 400, 200
 LATE = np.arange(ROWS) >= ONSET

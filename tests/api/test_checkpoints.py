@@ -10,7 +10,7 @@ from rig import quick, read_for
 
 import whyworld
 from whyworld import catalogue
-from whyworld.storage import provenance
+from whyworld.core.storage import provenance
 
 
 def interrupt(report):
@@ -62,7 +62,7 @@ def test_a_model_with_nan_is_never_saved(fit, fitted, tmp_path, monkeypatch):
     world = fitted("rssm")._fitted.world
     broken = jax.tree.map(lambda x: np.nan * np.array(x) if eqx.is_inexact_array(x) else x, world)
     recipe = replace(catalogue.method("rssm").recipe(), fit=lambda task, settings: broken)
-    monkeypatch.setattr("whyworld.methods.rssm.RSSM", recipe)
+    monkeypatch.setattr("whyworld.methods.vcd.rssm.RSSM", recipe)
     with pytest.raises(whyworld.DataError, match="diverged"):
         fit()
     assert not list(tmp_path.iterdir())

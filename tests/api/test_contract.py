@@ -10,7 +10,7 @@ import whyworld
 from whyworld import catalogue
 from whyworld.api.playground import Playground
 from whyworld.api.recordings import read_with_notes
-from whyworld.explore.protocol import Question
+from whyworld.report.explore.protocol import Question
 
 TIMELESS = [name for name in catalogue.METHODS if catalogue.method(name).recipe().timeless]
 every_method = pytest.mark.parametrize("method", catalogue.METHODS)

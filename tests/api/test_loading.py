@@ -9,7 +9,7 @@ from saving import SEEDED
 
 import whyworld
 from whyworld import ModelFileError
-from whyworld.storage.archive import read_archive, write_archive
+from whyworld.core.storage.archive import read_archive, write_archive
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-2, 5) | st.sampled_from([0.5, "", "dense", "effects"]),

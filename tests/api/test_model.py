@@ -10,7 +10,7 @@ from rig import COLUMNS, STEP, quick, recording
 
 import whyworld
 from whyworld import DataError, ModelFileError, SettingError
-from whyworld.storage.archive import read_archive, write_archive
+from whyworld.core.storage.archive import read_archive, write_archive
 
 
 def test_the_graph_holds_the_physics_under_the_users_names(model):

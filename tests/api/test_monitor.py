@@ -11,10 +11,10 @@ from rig import COLUMNS, recording
 
 import whyworld
 from whyworld.api.monitor import Monitor
+from whyworld.core.scaling import Scaling
 from whyworld.diagnosis.attribution import Outcome
 from whyworld.diagnosis.changes import Change
 from whyworld.diagnosis.monitor import Alarm
-from whyworld.spec.scaling import Scaling
 
 
 class Scripted:

@@ -7,7 +7,7 @@ from rig import COLUMNS, STEP, quick, recording
 
 import whyworld
 from whyworld.api.fitting.regimes import labelled, read_labelled
-from whyworld.training.regimes import contrast
+from whyworld.methods.auto.regimes import contrast
 
 AUTO = {**COLUMNS, "environment": "auto"}
 

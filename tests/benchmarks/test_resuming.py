@@ -16,7 +16,7 @@ from whyworld_benchmarks.workspace import Workspace
 
 import whyworld
 from whyworld.cli import main
-from whyworld.storage import provenance
+from whyworld.core.storage import provenance
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -8,7 +8,7 @@ from whyworld_benchmarks.scale.plant import ACTIONS, Plant
 from whyworld_benchmarks.scale.variables import Web
 
 import whyworld
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 
 def test_the_plant_changes_in_one_variable_at_the_onset():

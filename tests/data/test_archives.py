@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from whyworld.core.errors import DataError
 from whyworld.data.arrays.format import to_arrays
 from whyworld.data.reading import read
 from whyworld.data.spool import is_mapped
-from whyworld.spec.errors import DataError
 
 FRAMES = 12
 SEEDS = {"train": 0, "val": 1, "test": 2}

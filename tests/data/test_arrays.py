@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pytest
 
+from whyworld.core.errors import DataError
 from whyworld.data.arrays.format import to_arrays
 from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
-from whyworld.spec.errors import DataError
 
 
 def arrays(**changes):

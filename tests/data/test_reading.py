@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whyworld.core.errors import DataError, SettingError, WhyworldError
 from whyworld.data.inspection import inspect_data
 from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
-from whyworld.spec.errors import DataError, SettingError, WhyworldError
 
 
 def log(rows=12):

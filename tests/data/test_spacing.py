@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whyworld.core.errors import DataError
 from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
-from whyworld.spec.errors import DataError
 
 
 def run(times):

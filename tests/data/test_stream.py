@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.options import ReadOptions
 from whyworld.data.reading import read
 from whyworld.data.stream.notes import LiveNotes
@@ -13,7 +14,6 @@ from whyworld.data.stream.objects import ObjectReader
 from whyworld.data.stream.rows import RowReader
 from whyworld.data.stream.source import arrivals
 from whyworld.data.stream.text import TextReader
-from whyworld.spec.errors import DataError, SettingError
 
 ROWS = np.arange(120)
 

@@ -18,9 +18,9 @@ from systems import oven
 import whyworld
 from whyworld import catalogue, extend
 from whyworld.cli import main
-from whyworld.explore import server
-from whyworld.spec.settings import Settings
-from whyworld.storage.video import write_video
+from whyworld.core.settings import Settings
+from whyworld.core.storage.video import write_video
+from whyworld.report.explore import server
 
 ARM = {"position": "joint_1", "speed": "joint_2", "push": "torque_1"}
 SMALL_WORLDS = {"episodes": 4, "length": 100, "run": 100, "independent": 100, "triplets": 0}

@@ -6,9 +6,9 @@ import pytest
 
 import whyworld
 from whyworld import DataError, SettingError
-from whyworld.methods.baselines import _check_sparse
-from whyworld.scores.recovery import match, mean_correlation
-from whyworld.spec.progress import keeping_warnings
+from whyworld.analysis.scores.recovery import match, mean_correlation
+from whyworld.core.progress import keeping_warnings
+from whyworld.methods.baselines.recipe import _check_sparse
 
 # Its principal axes are the variables' sum and difference, which correlate 0.71 with each.
 MIXING = np.array([[1.0, 0.6], [0.6, 1.0]])

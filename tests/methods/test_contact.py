@@ -6,10 +6,10 @@ from systems import fit
 from whyworld_benchmarks.control.contact import contact_figures
 
 import whyworld
+from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
-from whyworld.spec.knowledge import Knowledge
-from whyworld.training.descent.loop import Budget
-from whyworld.training.discovery import contacts
+from whyworld.methods.auto.discovery import contacts
+from whyworld.training.loop import Budget
 
 WORLD = {"particles": 3, "observation": "state", "interventions": 0, "length": 50, "run": 50}
 

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from whyworld.core.errors import DataError
+from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
 from whyworld.methods.recipe import Task
-from whyworld.methods.rssm import MULTI_RSSM, RSSM
-from whyworld.methods.vcd import VCD
+from whyworld.methods.vcd.recipe import VCD
+from whyworld.methods.vcd.rssm import MULTI_RSSM, RSSM
 from whyworld.models.priors.prior import Drive
 from whyworld.models.unroll import unroll
-from whyworld.spec.errors import DataError
-from whyworld.spec.scaling import Scaling
 
 SMALL = {"hidden": 8, "latents": 2, "window": 5, "batch": 8, "steps": 600, "adapt_steps": 600}
 SMALL |= {"rate": 0.01, "adapt_rate": 0.02}

@@ -11,12 +11,12 @@ import whyworld
 from whyworld import DataError, SettingError
 from whyworld.api.fitting.targets import block_names
 from whyworld.api.fitting.timeless import as_samples, known_targets, sample_warnings
+from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
-from whyworld.methods.citris import CITRIS, CitrisSettings
+from whyworld.methods.citris.blocks import Blocks
+from whyworld.methods.citris.graphs import Acyclic
+from whyworld.methods.citris.recipe import CITRIS, CitrisSettings
 from whyworld.methods.recipe import Task
-from whyworld.spec.scaling import Scaling
-from whyworld.training.targets.blocks import Blocks
-from whyworld.training.targets.graphs import Acyclic
 
 SAMPLES = samples(0, variables=3, edges=2, rows=300)
 UNTOLD = {key: values for key, values in SAMPLES.items() if key != "targets"}

@@ -8,9 +8,9 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 
 import whyworld
 from whyworld.data.windows import Series
-from whyworld.training.things.jumps import split_in_two
-from whyworld.training.things.slowness import slow_blends
-from whyworld.training.things.stillness import has_still_things
+from whyworld.methods.auto.things.jumps import split_in_two
+from whyworld.methods.auto.things.slowness import slow_blends
+from whyworld.methods.auto.things.stillness import has_still_things
 
 LAMPS = [(-0.5, 0.5), (0.5, 0.5)]
 TRACK = (0.0, -0.5)

@@ -11,11 +11,11 @@ import pytest
 
 from whyworld import models
 from whyworld.api.fitted import LAYOUTS
+from whyworld.core.storage.parts import Layout, rebuild, take_apart
 from whyworld.models.codecs.codec import AbstractCodec, LinearCodec
+from whyworld.models.nn.networks import MLP
 from whyworld.models.parts import MODEL_LAYOUTS
 from whyworld.models.priors.prior import AbstractPrior
-from whyworld.nn.networks import MLP
-from whyworld.storage.parts import Layout, rebuild, take_apart
 
 
 def test_every_codec_and_prior_can_be_saved():

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import norm
 
 from whyworld.data.windows import Windows
+from whyworld.methods.vcd.elbo import Evidence
 from whyworld.models.codecs.codec import Code, IdentityCodec, LinearCodec
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief, entropy
@@ -15,7 +16,6 @@ from whyworld.models.priors.recurrent_dense import DensePrior
 from whyworld.models.priors.recurrent_prior import Transition
 from whyworld.models.unroll import unroll
 from whyworld.models.world_model import WorldModel
-from whyworld.training.evidence import Evidence
 
 KEY = jax.random.key(0)
 EDGES = np.array([[1, 0, 0, 1], [1, 1, 0, 0], [0, 1, 1, 0]], bool)

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 
+from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features, Shape
 from whyworld.models.priors.sparse import Mechanism
 from whyworld.models.priors.tabulation import Tabulation, slopes_of
-from whyworld.nn.networks import MLP
 
 LAGS = 4
 

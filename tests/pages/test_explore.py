@@ -13,7 +13,7 @@ from browsing import opened, served, settled
 from rig import COLUMNS, quick, recording
 
 import whyworld
-from whyworld.explore.server import listening
+from whyworld.report.explore.server import listening
 
 NAME = "<script>alert(1)</script>"
 START = {"episode": 0, "frame": 50}

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from promises.saved import FOLDER, MODEL
 
 import whyworld
-from whyworld.evaluation.equations import near_zero, short_equation
+from whyworld.analysis.equations import near_zero, short_equation
 from whyworld.report.canvas import NARROW, WIDE, shown
 from whyworld.report.graphs import draw_changes, draw_diagram, draw_matrix
 

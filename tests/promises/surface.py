@@ -30,11 +30,11 @@ from whyworld.api.fitted import LAYOUTS
 from whyworld.api.manifest import Manifest
 from whyworld.api.scoring.arrays import Scores
 from whyworld.cli import app
+from whyworld.core.schema import Schema
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Episode
-from whyworld.explore.protocol import Question
-from whyworld.explore.server import application
-from whyworld.spec.schema import Schema
+from whyworld.report.explore.protocol import Question
+from whyworld.report.explore.server import application
 
 ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("surface.txt")

@@ -9,7 +9,7 @@ from rig import recording
 from systems import oven
 
 import whyworld
-from whyworld.storage.archive import FORMAT_VERSION, read_archive
+from whyworld.core.storage.archive import FORMAT_VERSION, read_archive
 
 HEALTHY, STIFF = recording(10, 400), recording(11, 400, 4)
 

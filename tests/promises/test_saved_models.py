@@ -20,7 +20,7 @@ from scipy.stats import spearmanr
 import whyworld
 from whyworld import catalogue
 from whyworld.api.fitted import LAYOUTS
-from whyworld.storage.archive import read_archive
+from whyworld.core.storage.archive import read_archive
 
 REMEDY = "Add a maker to tests/promises/add_models.py if none gives it, and run `make promises`."
 

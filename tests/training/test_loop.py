@@ -3,11 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from whyworld.nn.networks import Dense
-from whyworld.spec.errors import DataError
-from whyworld.spec.progress import keeping_warnings, reporting_to
-from whyworld.training.descent.journal import Journal, keeping
-from whyworld.training.descent.loop import Budget, descend, descend_keeping, rates
+from whyworld.core.errors import DataError
+from whyworld.core.progress import keeping_warnings, reporting_to
+from whyworld.models.nn.networks import Dense
+from whyworld.training.checkpoints import Journal, keeping
+from whyworld.training.loop import Budget, descend, descend_keeping, rates
 
 START = Dense(jnp.zeros((2, 1)), jnp.zeros(1))
 

@@ -6,7 +6,7 @@ import pytest
 
 import whyworld
 from whyworld.cli import main
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 gymnasium = pytest.importorskip("gymnasium")
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import whyworld
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.kitchen import rules
 from whyworld.worlds.kitchen.clicks import Visible
 from whyworld.worlds.kitchen.frames import draw

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import whyworld
+from whyworld.core.errors import SettingError
 from whyworld.data.spool import is_mapped
-from whyworld.spec.errors import SettingError
 from whyworld.worlds.particles.settings import ParticleSettings
 
 SMALL = {"observation": "images", "interventions": 0, "episodes": 1, "length": 6}

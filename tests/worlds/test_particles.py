@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.particles import motion
 from whyworld.worlds.particles.motion import Physics, accelerations, advance, physics, true_edges
 from whyworld.worlds.particles.recording import simulate

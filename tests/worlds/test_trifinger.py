@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logit
 
 import whyworld
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 pytest.importorskip("mujoco")
 

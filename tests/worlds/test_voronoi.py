@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.voronoi import VoronoiSettings, simulate
 
 SMALL = {"variables": 3, "episodes": 4, "length": 1500, "independent": 500, "triplets": 20}

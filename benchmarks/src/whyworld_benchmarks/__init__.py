@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from whyworld.api.arguments import check_seed
-from whyworld.spec.errors import SettingError
-from whyworld.spec.paths import expanded
-from whyworld.spec.settings import Effort
+from whyworld.core.errors import SettingError
+from whyworld.core.paths import expanded
+from whyworld.core.settings import Effort
 from whyworld_benchmarks.ablations import ablations
 from whyworld_benchmarks.baselines import baselines
 from whyworld_benchmarks.changes import changes

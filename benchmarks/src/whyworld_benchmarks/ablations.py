@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from whyworld import catalogue
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
-from whyworld.spec.settings import Settings
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import showing
+from whyworld.core.settings import Settings
 from whyworld_benchmarks.changes.adaptation import (
     BASELINES,
     EPISODES,
@@ -68,7 +68,7 @@ class AblationSettings(Settings):
 
 
 def ablations(plan: Plan) -> Table:
-    from whyworld.training.interactions.relaxation import Relaxation
+    from whyworld.methods.biscuit.relaxation import Relaxation
 
     plan.refuse_a_path()
     taken = AblationSettings.model_fields

@@ -4,7 +4,7 @@ from functools import partial
 
 from pydantic import Field
 
-from whyworld.spec.settings import Settings
+from whyworld.core.settings import Settings
 from whyworld_benchmarks.comparison import Part, compare
 from whyworld_benchmarks.table import Plan, Table
 from whyworld_benchmarks.voronoi import on_voronoi

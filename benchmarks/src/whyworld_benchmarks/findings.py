@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 import whyworld
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
 from whyworld.diagnosis.monitor import ROWS_PER_RATE
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.table import Figures
 
 Edge = tuple[str, str]

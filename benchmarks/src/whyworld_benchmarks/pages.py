@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 import whyworld
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld_benchmarks.pendulum import POSITIONS, TORQUES, VELOCITIES
 from whyworld_benchmarks.recordings.tep import normal_run
 from whyworld_benchmarks.suite import (

@@ -7,9 +7,9 @@ from statistics import median
 import numpy as np
 
 import whyworld
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.comparison import Part, compare
 from whyworld_benchmarks.findings import Edge, edges_of
 from whyworld_benchmarks.runs import by_file

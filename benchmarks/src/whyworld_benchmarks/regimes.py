@@ -8,8 +8,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from whyworld.api.fitting.regimes import labelled
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.suite import OURS, Columns
 
 STATES = "k-means of states, told how many"

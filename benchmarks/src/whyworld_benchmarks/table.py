@@ -11,9 +11,9 @@ from statistics import median
 from typing import Any, NamedTuple, Self
 
 from whyworld.api.text import lines, listing, table
-from whyworld.spec.errors import SettingError
-from whyworld.spec.settings import Effort
-from whyworld.storage.files import PathLike, check_output, replacing
+from whyworld.core.errors import SettingError
+from whyworld.core.settings import Effort
+from whyworld.core.storage.files import PathLike, check_output, replacing
 from whyworld_benchmarks.workspace import Workspace
 
 REPORTED_SEEDS = (101, 102, 103)

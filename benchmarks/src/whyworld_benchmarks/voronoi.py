@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.evaluation.truth import truth_by_frame
-from whyworld.scores.recovery import linear_r2
-from whyworld.spec.progress import showing
+from whyworld.analysis.scores.recovery import linear_r2
+from whyworld.analysis.truth import truth_by_frame
+from whyworld.core.progress import showing
 from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Figures
 

@@ -13,13 +13,13 @@ import numpy as np
 import whyworld
 from whyworld import catalogue
 from whyworld.api.recordings import content_digest
+from whyworld.core.errors import DataError, ModelFileError
+from whyworld.core.paths import expanded
+from whyworld.core.storage import provenance
+from whyworld.core.storage.digests import digest
+from whyworld.core.storage.files import MODEL_SUFFIX, make_folder, replacing
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import DataError, ModelFileError
-from whyworld.spec.paths import expanded
-from whyworld.storage import provenance
-from whyworld.storage.digests import digest
-from whyworld.storage.files import MODEL_SUFFIX, make_folder, replacing
 
 _SIMULATING = ("worlds", "data", "core")
 _NOT_FITTING = ("cli", "report")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 Span = int | str
 """A number of frames, or of seconds as in "0.5s" or "20ms"."""

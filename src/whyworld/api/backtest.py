@@ -15,12 +15,12 @@ from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import seen_through
 from whyworld.api.text import counted, lines, listing, table
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import bar, showing
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis import baselines
 from whyworld.diagnosis.attribution import Finding
 from whyworld.diagnosis.examination import examine
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import bar, showing
 
 _OURS = "whyworld"
 _MOST_LISTED = 20

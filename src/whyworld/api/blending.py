@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyworld.analysis.intervals import Intervals
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import listing, tell
-from whyworld.evaluation.intervals import Intervals
+from whyworld.core.errors import SettingError
 from whyworld.models.blend import BlendedPrior
-from whyworld.spec.errors import SettingError
 
 
 def knowing(fitted: Fitted, name: str | None) -> Fitted:
@@ -34,14 +34,16 @@ def knowing(fitted: Fitted, name: str | None) -> Fitted:
         widths = intervals.widths[parts].max(axis=0, keepdims=True)
         return replace(intervals, widths=np.concatenate([intervals.widths, widths]))
 
-    pilot = world.pilot and replace(world.pilot, prior=BlendedPrior.of(world.pilot.prior, parts))
+    policy = world.policy and replace(
+        world.policy, prior=BlendedPrior.of(world.policy.prior, parts)
+    )
     weights = fitted.ridge.weights
     summed = weights[0] + (weights[sorted(set(parts))] - weights[0]).sum(axis=0)
     schema = schema.model_copy(update={"environments": (*schema.environments, name)})
     return replace(
         fitted,
         manifest=manifest.model_copy(update={"data": schema}),
-        world=replace(world, prior=BlendedPrior.of(world.prior, parts), pilot=pilot),
+        world=replace(world, prior=BlendedPrior.of(world.prior, parts), policy=policy),
         ridge=replace(fitted.ridge, weights=np.concatenate([weights, summed[None]])),
         intervals=widest(fitted.intervals),
         loop=fitted.loop and replace(fitted.loop, intervals=widest(fitted.loop.intervals)),

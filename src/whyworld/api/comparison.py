@@ -9,11 +9,11 @@ import numpy as np
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_false_alarm
 from whyworld.api.model import fit
 from whyworld.api.recordings import Data, read_options
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.progress import showing
+from whyworld.core.storage.files import MODEL_SUFFIX, PathLike, check_output
 from whyworld.data import reading
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.progress import showing
-from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
     from whyworld.api.reporting import Report

@@ -5,7 +5,7 @@ from typing import Any
 
 from whyworld import catalogue
 from whyworld.api.text import lines, table, tell
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 
 @dataclass(frozen=True, repr=False)

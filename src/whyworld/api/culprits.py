@@ -15,11 +15,11 @@ from pydantic import (
 )
 
 from whyworld.api.text import listing
+from whyworld.core.errors import SettingError
+from whyworld.core.paths import expanded
+from whyworld.core.storage.files import PathLike
 from whyworld.data.columns.names import Columns
 from whyworld.data.files.names import in_full
-from whyworld.spec.errors import SettingError
-from whyworld.spec.paths import expanded
-from whyworld.storage.files import PathLike
 
 Culprits = PathLike | Mapping[Any, Any]
 """A JSON file or a mapping, from each faulty recording to its culprits or to a `Known`."""

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from whyworld.api.fitted import Fitted
+from whyworld.core.schema import Schema
 from whyworld.data.long.stretches import Piece, taken
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
@@ -16,7 +17,6 @@ from whyworld.diagnosis.monitor import Watcher
 from whyworld.diagnosis.predictions import signals_of, warm_up
 from whyworld.diagnosis.recording import Recording
 from whyworld.diagnosis.signals import Signals
-from whyworld.spec.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

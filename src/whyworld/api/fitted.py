@@ -10,26 +10,26 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld import catalogue
+from whyworld.analysis.intervals import Intervals
+from whyworld.analysis.ridge import Ridge
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
+from whyworld.core.errors import ModelFileError, OutputError, SettingError
+from whyworld.core.kinds import unwrapped
+from whyworld.core.scaling import Scaling
+from whyworld.core.storage.archive import write_archive
+from whyworld.core.storage.parts import Layout, Layouts, rebuild, take_apart
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.baselines import Baselines
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.layouts import DIAGNOSIS_LAYOUTS
-from whyworld.evaluation.intervals import Intervals
-from whyworld.evaluation.ridge import Ridge
+from whyworld.methods.auto.links import Links
+from whyworld.models.codecs.images.codec import AbstractImageCodec
 from whyworld.models.inference import context_needed
-from whyworld.models.lenses.lens import AbstractLens
 from whyworld.models.parts import MODEL_LAYOUTS
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.errors import ModelFileError, OutputError, SettingError
-from whyworld.spec.kinds import unwrapped
-from whyworld.spec.scaling import Scaling
-from whyworld.storage.archive import write_archive
-from whyworld.storage.parts import Layout, Layouts, rebuild, take_apart
-from whyworld.training.links import Links
 
 # Instruments write values like 9.9e37 on overflow, whose square single precision cannot hold.
 FURTHEST = 1e9
@@ -37,7 +37,7 @@ LAYOUTS: Layouts = {
     **MODEL_LAYOUTS,
     **DIAGNOSIS_LAYOUTS,
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
-    "intervals": Layout.of(Intervals, "horizons widths piloted"),
+    "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop"),
     "links": Layout.of(Links, "correlations slopes confidence echoes"),
     "loop": Layout.of(Loop, "rule intervals effects"),
 }
@@ -58,7 +58,7 @@ class Fitted:
     links: Links
     loop: Loop | None
     """None where no action follows the state."""
-    lens: AbstractLens | None
+    lens: AbstractImageCodec | None
     """For images. Everything else takes what it makes of them as the observations."""
 
     @classmethod
@@ -123,7 +123,9 @@ class Fitted:
     @property
     def driven(self) -> list[int]:
         """The actions that follow the state."""
-        return [] if self.world.pilot is None else np.flatnonzero(self.world.pilot.driven).tolist()
+        return (
+            [] if self.world.policy is None else np.flatnonzero(self.world.policy.driven).tolist()
+        )
 
     @property
     def timeless(self) -> bool:

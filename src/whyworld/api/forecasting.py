@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.analysis.cases import Cases, model_forecast, openings
 from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import counted, listing, tell
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
-from whyworld.evaluation.cases import Cases, model_forecast, openings
 from whyworld.models.inference import Forecast, context_needed
-from whyworld.spec.errors import DataError, SettingError
 
 _MOST_VALUES = 200_000_000
 
@@ -72,8 +72,8 @@ def carried_out(
     widths = [np.zeros(one.shape) for one in values]
     actions = [episode.actions[:given] for episode in data.episodes]
     for index, forecast, done in _forecasts(outline, forecaster):
-        piloted = chosen[index] < len(done)
-        intervals = fitted.loop.intervals if piloted and fitted.loop else fitted.intervals
+        policy_acts = chosen[index] < len(done)
+        intervals = fitted.loop.intervals if policy_acts and fitted.loop else fitted.intervals
         width = intervals.half_widths(series[index].environment, len(forecast))
         values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")

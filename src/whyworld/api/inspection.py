@@ -8,11 +8,11 @@ from typing import Any
 from whyworld.api.manifest import read_model_file
 from whyworld.api.recordings import Data, read
 from whyworld.api.text import counted, lines, listing, table
+from whyworld.core.errors import SettingError
+from whyworld.core.paths import expanded
+from whyworld.core.schema import describe_image
+from whyworld.core.storage.files import MODEL_SUFFIX
 from whyworld.data.inspection import inspect_data
-from whyworld.spec.errors import SettingError
-from whyworld.spec.paths import expanded
-from whyworld.spec.schema import describe_image
-from whyworld.storage.files import MODEL_SUFFIX
 
 _COLUMN_KEYS = ("name", "role", "minimum", "maximum", "resolution", "missing")
 

@@ -7,8 +7,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.analysis.intervals import Intervals, fit_intervals
 from whyworld.data.windows import Series
-from whyworld.evaluation.intervals import Intervals, fit_intervals
 from whyworld.models.effects import effects
 from whyworld.models.feedback import as_controller_sees
 from whyworld.models.inference import encode
@@ -32,7 +32,7 @@ class Loop(eqx.Module):
     ) -> Self:
         environments = max(one.environment for one in split[0]) + 1
         training = [*map(as_controller_sees, encode(world, split[0]))]
-        intervals = fit_intervals(world, *split, environments, timescale, piloted=True)
+        intervals = fit_intervals(world, *split, environments, timescale, closed_loop=True)
         return cls(rule, intervals, effects(rule, training))
 
     def extend(self, world: WorldModel, rule: WorldModel, series: Sequence[Series]) -> "Loop":

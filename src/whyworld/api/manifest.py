@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict
 from whyworld.api.migrations import migrated
 from whyworld.api.regimes import Regime, describe_regimes
 from whyworld.api.text import cell, counted, lines, listing
-from whyworld.spec.errors import ModelFileError
-from whyworld.spec.scaling import Scaling
-from whyworld.spec.schema import Schema, describe_image
-from whyworld.spec.settings import Effort, Variables
-from whyworld.storage.archive import read_archive
+from whyworld.core.errors import ModelFileError
+from whyworld.core.scaling import Scaling
+from whyworld.core.schema import Schema, describe_image
+from whyworld.core.settings import Effort, Variables
+from whyworld.core.storage.archive import read_archive
 
 
 class Manifest(BaseModel):

@@ -32,11 +32,11 @@ from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.encoding import Encoding, encode
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.what_if import Values, answer, ask
-from whyworld.spec.errors import SettingError
-from whyworld.spec.paths import expanded
-from whyworld.spec.progress import Callback, keeping_warnings, reporting_to, showing
-from whyworld.spec.settings import Effort, Variables
-from whyworld.storage.files import MODEL_SUFFIX, PathLike, check_output
+from whyworld.core.errors import SettingError
+from whyworld.core.paths import expanded
+from whyworld.core.progress import Callback, keeping_warnings, reporting_to, showing
+from whyworld.core.settings import Effort, Variables
+from whyworld.core.storage.files import MODEL_SUFFIX, PathLike, check_output
 
 if TYPE_CHECKING:
     from whyworld.api.backtest import Backtest
@@ -141,7 +141,7 @@ class Model:
         if not (find_spec("fastapi") and find_spec("uvicorn")):
             raise SettingError("Exploring needs a server. Run pip install 'whyworld[explore]'.")
         from whyworld.api.playground.columns import ByColumn
-        from whyworld.explore.server import listening, serve
+        from whyworld.report.explore.server import listening, serve
 
         with listening(port) as listener:
             data = read_with_notes(data, options, like=self._fitted.manifest.data)
@@ -208,8 +208,8 @@ class Model:
         question = ask(self._fitted, do, cut, counterfactual, recorded_as)
         fitted = knowing(self._fitted, as_environment)
         schema = self._fitted.manifest.data
-        piloted = 0 < len(fitted.driven) == len(schema.actions)
-        data = read_with_notes(data, options, like=schema, actions_optional=piloted)
+        all_driven = 0 < len(fitted.driven) == len(schema.actions)
+        data = read_with_notes(data, options, like=schema, actions_optional=all_driven)
         seen = seen_through(fitted.lens, data)
         asked = fitted, seen, context, horizon, as_environment, closed_loop
         forecast = predict(*asked) if question is None else answer(question, *asked)
@@ -366,7 +366,7 @@ def fit(
     from whyworld.api.fitting.cluster import joining
     from whyworld.api.fitting.pipeline import fit_model
     from whyworld.api.fitting.regimes import read_labelled, with_regimes
-    from whyworld.training.descent.processes import is_first, together, wait_for_all
+    from whyworld.training.processes import is_first, together, wait_for_all
 
     check_choice("effort", effort, get_args(Effort))
     if variables is not None:

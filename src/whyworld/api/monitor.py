@@ -12,6 +12,7 @@ from whyworld.api.fitted import FURTHEST, Fitted
 from whyworld.api.recordings import Data, read_options
 from whyworld.api.results.entries import measures
 from whyworld.api.text import counted, listing, number, tell
+from whyworld.core.errors import SettingError
 from whyworld.data import reading
 from whyworld.data.stream.grids import Row
 from whyworld.data.stream.notes import LiveNotes
@@ -21,7 +22,6 @@ from whyworld.data.stream.text import TextReader
 from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome
 from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
-from whyworld.spec.errors import SettingError
 
 Alarms = list[dict[str, Any]]
 

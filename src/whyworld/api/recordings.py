@@ -9,18 +9,18 @@ import numpy as np
 from whyworld import catalogue
 from whyworld.api.arguments import check_seed
 from whyworld.api.text import tell
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import warn
+from whyworld.core.schema import Schema
+from whyworld.core.storage.digests import digest
+from whyworld.core.storage.files import PathLike, check_output
+from whyworld.core.storage.npz import write_npz
+from whyworld.core.text import printable
 from whyworld.data import reading
 from whyworld.data.kinds.parts import in_columns
 from whyworld.data.notes import Caution
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import warn
-from whyworld.spec.schema import Schema
-from whyworld.spec.text import printable
-from whyworld.storage.digests import digest
-from whyworld.storage.files import PathLike, check_output
-from whyworld.storage.npz import write_npz
 
 Data = Any
 """Anything that `read` takes."""

@@ -6,8 +6,8 @@ from typing import SupportsFloat
 
 from rich.cells import cell_len
 
-from whyworld.spec.progress import note, warn
-from whyworld.spec.text import printable
+from whyworld.core.progress import note, warn
+from whyworld.core.text import printable
 
 _MOST_NAMES = 12
 

@@ -9,13 +9,13 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from whyworld.catalogue.outside import Entry, OutsideMethod, OutsideWorld, Registry, Simulator
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from whyworld.core.settings import Settings
     from whyworld.methods.recipe import Recipe
-    from whyworld.spec.settings import Settings
 
 _Entry = TypeVar("_Entry", bound=Entry)
 
@@ -47,55 +47,55 @@ DEFAULT_METHOD = "auto"
 METHODS = {
     "auto": Method(
         "a sparse causal model fitted in stages, with no tuning (the default)",
-        "whyworld.methods.auto:AUTO",
+        "whyworld.methods.auto.recipe:AUTO",
     ),
     "vcd": Method(
         "Variational Causal Dynamics as published (Lei et al., 2023); slow to converge",
-        "whyworld.methods.vcd:VCD",
+        "whyworld.methods.vcd.recipe:VCD",
     ),
     "biscuit-vae": Method(
         "BISCUIT as one variational autoencoder (Lippe et al., 2023)",
-        "whyworld.methods.biscuit:BISCUIT_VAE",
+        "whyworld.methods.biscuit.recipe:BISCUIT_VAE",
     ),
     "biscuit-nf": Method(
         "BISCUIT as a flow on a frozen autoencoder (Lippe et al., 2023)",
-        "whyworld.methods.biscuit:BISCUIT_NF",
+        "whyworld.methods.biscuit.recipe:BISCUIT_NF",
     ),
     "ivae": Method(
         "iVAE: actions or environments move the variances (Khemakhem et al., 2020); no graph",
-        "whyworld.methods.baselines:IVAE",
+        "whyworld.methods.baselines.recipe:IVAE",
     ),
     "leap": Method(
         "LEAP: regimes change the noise of fixed mechanisms (Yao et al., 2022)",
-        "whyworld.methods.baselines:LEAP",
+        "whyworld.methods.baselines.recipe:LEAP",
     ),
     "dms": Method(
         "disentanglement via mechanism sparsity (Lachapelle et al., 2022)",
-        "whyworld.methods.baselines:DMS",
+        "whyworld.methods.baselines.recipe:DMS",
     ),
     "known-mechanism": Method(
         "you give the transition, and the encoder is learned (Ahuja et al., 2022); no graph",
-        "whyworld.methods.known_mechanism:KNOWN_MECHANISM",
+        "whyworld.methods.baselines.known_mechanism:KNOWN_MECHANISM",
     ),
     "rssm": Method(
         "a baseline with one recurrent transition for all environments; no graph",
-        "whyworld.methods.rssm:RSSM",
+        "whyworld.methods.vcd.rssm:RSSM",
     ),
     "multi-rssm": Method(
         "a baseline with a recurrent transition per environment; no graph",
-        "whyworld.methods.rssm:MULTI_RSSM",
+        "whyworld.methods.vcd.rssm:MULTI_RSSM",
     ),
     "citris": Method(
         "variables of any dimension from recorded intervention targets (Lippe et al., 2022)",
-        "whyworld.methods.citris:CITRIS",
+        "whyworld.methods.citris.recipe:CITRIS",
     ),
     "icitris": Method(
         "CITRIS with effects within a step, under an acyclic graph (Lippe et al., 2023)",
-        "whyworld.methods.citris:ICITRIS",
+        "whyworld.methods.citris.recipe:ICITRIS",
     ),
     "dcdi": Method(
         "an acyclic graph of columns, from samples without time (Brouillard et al., 2020)",
-        "whyworld.methods.dcdi:DCDI",
+        "whyworld.methods.citris.dcdi:DCDI",
     ),
 }
 DEMO_WORLD = "particles"

@@ -12,13 +12,13 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from whyworld.core.settings import Settings
     from whyworld.methods.recipe import Recipe
-    from whyworld.spec.settings import Settings
 
 _NAME = re.compile(r"[a-z][a-z0-9-]{0,39}")
 _NAME_RULE = "up to 40 small letters, digits and hyphens that start with a letter"
@@ -69,7 +69,7 @@ class Entry:
 
     def _checked(self, kind: type) -> Any:
         # Not at the top, since `--help` should not wait for pydantic.
-        from whyworld.spec.settings import Settings
+        from whyworld.core.settings import Settings
 
         thing = self._load()
         if not isinstance(thing, kind):

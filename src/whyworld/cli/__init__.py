@@ -10,9 +10,9 @@ from whyworld.api.text import lines
 from whyworld.cli.pages import compare, explore, report
 from whyworld.cli.verbs import app
 from whyworld.cli.watch import watch
-from whyworld.spec.errors import WhyworldError
-from whyworld.spec.silence import STDOUT, discard
-from whyworld.storage.files import NO_ROOM
+from whyworld.core.errors import WhyworldError
+from whyworld.core.silence import STDOUT, discard
+from whyworld.core.storage.files import NO_ROOM
 
 _USER_MISTAKE = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000

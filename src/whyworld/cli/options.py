@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from whyworld.catalogue import DEFAULT_METHOD
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 Verb = Callable[..., None]
 

@@ -10,7 +10,7 @@ from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.cli import options as shared
 from whyworld.cli.options import with_data_options, with_fit_options
 from whyworld.cli.verbs import save
-from whyworld.storage.files import REPORT_SUFFIXES, check_output
+from whyworld.core.storage.files import REPORT_SUFFIXES, check_output
 
 _REPORT = Path("whyworld-report.html")
 

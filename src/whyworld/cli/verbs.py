@@ -20,8 +20,8 @@ from whyworld.cli import options as shared
 from whyworld.cli import what_if
 from whyworld.cli.cache import keep_compiled_programs
 from whyworld.cli.options import settings, with_data_options, with_fit_options
-from whyworld.spec.errors import SettingError
-from whyworld.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, VIDEO_SUFFIX, check_output
+from whyworld.core.errors import SettingError
+from whyworld.core.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, VIDEO_SUFFIX, check_output
 
 _DEMO = Path("whyworld-demo")
 
@@ -346,7 +346,7 @@ def benchmark(
     if output is not None:
         check_output(output, [".json"])
     chosen_seeds = None if seeds is None else _seeds(seeds)
-    from whyworld.spec.settings import Effort
+    from whyworld.core.settings import Effort
 
     check_choice("effort", effort, get_args(Effort))
     from importlib.metadata import entry_points

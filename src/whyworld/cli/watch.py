@@ -14,7 +14,7 @@ import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.text import tell
 from whyworld.cli.options import Against, ModelFile, with_data_options
-from whyworld.spec.silence import discard
+from whyworld.core.silence import discard
 
 if TYPE_CHECKING:
     from whyworld.api.monitor import Alarms, Monitor

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 Do = Annotated[
     list[str] | None,

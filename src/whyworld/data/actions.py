@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
 from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.recording import Recording
 from whyworld.data.trajectories import Episode
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
 
 
 def held_note(action: str) -> Caution:

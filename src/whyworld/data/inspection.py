@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
 from whyworld.data.images.frames import spread
 from whyworld.data.long.columns import each_column
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
 
 FEW_FRAMES = 100
 _FEW_CODES = 6

@@ -1,6 +1,6 @@
 """Sizes far above real use, past which reading is refused before it exhausts the machine."""
 
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 MAX_COLUMNS = 10_000
 MAX_ROWS = 200_000_000

@@ -7,8 +7,8 @@ from numbers import Integral
 
 import numpy as np
 
+from whyworld.core.errors import SettingError
 from whyworld.data.limits import MAX_FRAME_SIDE
-from whyworld.spec.errors import SettingError
 
 Selector = str | int | Sequence[str | int]
 """Names, globs, 1-based positions and ranges, as a sequence or separated by commas."""

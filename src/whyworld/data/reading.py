@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.schema import Schema
 from whyworld.data.actions import longest_holds, with_blank_columns, with_held_actions
 from whyworld.data.columns.matching import match_columns
 from whyworld.data.columns.roles import renames_for
@@ -28,8 +30,6 @@ from whyworld.data.targets import as_actions, without_targets
 from whyworld.data.timing.jitter import shows_jitter
 from whyworld.data.timing.spacing import evenly_spaced, same_step, strided, typical_step
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import Schema
 
 REFERENCE_NAMES = ("normal", "nominal", "baseline", "undisturbed")
 _NO_OPTIONS = ReadOptions()

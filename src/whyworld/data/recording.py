@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 import numpy as np
 
+from whyworld.core.kinds import Angle, Labels
+from whyworld.core.schema import ImageShape
 from whyworld.data.trajectories import Episode
 from whyworld.data.video.footage import Footage
-from whyworld.spec.kinds import Angle, Labels
-from whyworld.spec.schema import ImageShape
 
 DEFAULT_ENVIRONMENT = "default"
 

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 CHUNK_BYTES = 2**22
 # Every map holds a file descriptor, of which a process may have as few as 256.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
 from whyworld.data.columns.names import numbered
 from whyworld.data.notes import Notes
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
 
 _PREFIX = "do_"
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, UInt8
 
-from whyworld.spec.schema import Schema, describe_image
+from whyworld.core.schema import Schema, describe_image
 
 
 class RowMap(NamedTuple):

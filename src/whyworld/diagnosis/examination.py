@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from whyworld.core.progress import bar, showing
 from whyworld.diagnosis.attribution import Finding, conclude
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.recording import Recording
-from whyworld.spec.progress import bar, showing
 
 
 def examine(

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.core.threads import side_by_side
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.design import Design, Wiring, designs
 from whyworld.diagnosis.residuals import (
@@ -20,7 +21,6 @@ from whyworld.diagnosis.residuals import (
 )
 from whyworld.diagnosis.signals import History, Signals
 from whyworld.diagnosis.thresholds import Null
-from whyworld.spec.threads import side_by_side
 from whyworld.stats.regression import robust_fit, solve
 from whyworld.stats.segmentation import run_lengths
 from whyworld.stats.selection import fold_grams, left_out_coefficients

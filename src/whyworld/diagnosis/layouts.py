@@ -1,10 +1,10 @@
 """The names under which a model's tests are saved."""
 
+from whyworld.core.storage.parts import Layout, Layouts
 from whyworld.diagnosis.baselines import Baselines
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.residuals import Regression
 from whyworld.diagnosis.thresholds import Null
-from whyworld.storage.parts import Layout, Layouts
 
 DIAGNOSIS_LAYOUTS: Layouts = {
     "tests": Layout.of(

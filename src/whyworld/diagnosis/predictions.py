@@ -82,7 +82,7 @@ def wiring_of(
     lags[:variables] = world.clock * (1 + (0 if delays is None else np.asarray(delays)))
     if edges is not None:
         slopes[:variables] = gains(world, series)
-    if controller is not None and world.pilot is not None:
+    if controller is not None and world.policy is not None:
         seen = [*map(as_controller_sees, encode(world, series))]
         edges, _, delays, _ = controller.prior.structure()
         # A controller's sources begin with the actions, and it reads the variables of its own row.
@@ -91,7 +91,7 @@ def wiring_of(
         parents[variables:], lags[variables:], slopes[variables:] = own
         lags[variables:, :variables] -= 1
         answers = np.abs(strengths[:, :variables]).argmax(axis=1).tolist()
-        held = {variables + a: answers[a] for a in np.flatnonzero(world.pilot.driven).tolist()}
+        held = {variables + a: answers[a] for a in np.flatnonzero(world.policy.driven).tolist()}
     periods = world.prior.angles()
     periods = np.zeros(sources) if periods is None else periods[:sources]
     return Wiring(parents, lags, slopes, same_row, twins, held, periods, zeros, world.clock)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from whyworld.spec.kinds import shortest
+from whyworld.core.kinds import shortest
 
 # In standard deviations of its column. White noise seldom leaves both neighbours so far behind.
 _SPIKE = 3.0

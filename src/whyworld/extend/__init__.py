@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from whyworld.catalogue import register_method, register_world
 from whyworld.catalogue.outside import Simulator
-from whyworld.spec.settings import Settings
+from whyworld.core.settings import Settings
 
 if TYPE_CHECKING:
     from whyworld.methods.recipe import Recipe, Task
     from whyworld.models.codecs.codec import AbstractCodec, Code, IdentityCodec, LinearCodec
+    from whyworld.models.nn.networks import MLP
     from whyworld.models.priors.gaussian import GaussianBelief
     from whyworld.models.priors.prior import AbstractPrior, Structure
     from whyworld.models.world_model import WorldModel
-    from whyworld.nn.networks import MLP
-    from whyworld.training.descent.loop import Budget, descend
-    from whyworld.training.interactions.pairs import Pairs
+    from whyworld.training.loop import Budget, descend
+    from whyworld.training.pairs import Pairs
 
 __all__ = [
     "MLP",
@@ -47,9 +47,9 @@ _HOMES = {
     "models.priors.gaussian": ("GaussianBelief",),
     "models.priors.prior": ("AbstractPrior", "Structure"),
     "models.world_model": ("WorldModel",),
-    "nn.networks": ("MLP",),
-    "training.interactions.pairs": ("Pairs",),
-    "training.descent.loop": ("Budget", "descend"),
+    "models.nn.networks": ("MLP",),
+    "training.pairs": ("Pairs",),
+    "training.loop": ("Budget", "descend"),
 }
 
 

@@ -1,1 +1,1 @@
-"""One recipe per method."""
+"""A folder per method, with its stages beside its recipe."""

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.core.kinds import Labelled
+from whyworld.core.knowledge import Knowledge
+from whyworld.core.scaling import Scaling
+from whyworld.core.settings import Effort, Settings, Variables
 from whyworld.data.windows import Series
-from whyworld.models.lenses.lens import AbstractLens, Frames
-from whyworld.models.lenses.projection import Projection
+from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
+from whyworld.models.codecs.images.projection import Projection
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.kinds import Labelled
-from whyworld.spec.knowledge import Knowledge
-from whyworld.spec.scaling import Scaling
-from whyworld.spec.settings import Effort, Settings, Variables
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Footage:
+class Video:
     """All that a recipe may know of images."""
 
     episodes: Sequence[Series]
@@ -63,16 +63,16 @@ class Footage:
         return [one.values for one in self.episodes]
 
 
-class Sight(NamedTuple):
-    lens: AbstractLens
+class ImageFit(NamedTuple):
+    lens: AbstractImageCodec
     variables: Variables
     """With "columns", each of the lens's values is a variable."""
     model: WorldModel | None = None
     """Of the lens's values as they are, where the two had to be fitted together."""
 
 
-def by_components(footage: Footage, settings: Settings) -> Sight:
-    return Sight(Projection.of(footage.frames, footage.seed), "latent")
+def by_components(footage: Video, settings: Settings) -> ImageFit:
+    return ImageFit(Projection.of(footage.frames, footage.seed), "latent")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Recipe:
     """(model, task, settings, the mechanisms diagnosed as changed) to a model that knows one
     more environment, and is as before in the others."""
     takes_knowledge: bool = False
-    see: Callable[[Footage, Any], Sight] = by_components
+    see: Callable[[Video, Any], ImageFit] = by_components
     """(images, settings) to the lens through which `fit` gets them."""
     parts: Mapping[str, type] = field(default_factory=dict)
     """A plug-in's own modules, by the names under which its models save them."""

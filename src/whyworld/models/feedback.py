@@ -30,7 +30,7 @@ class _Loop(NamedTuple):
     action: Float[Array, " action"]
 
 
-class Pilot(eqx.Module):
+class Policy(eqx.Module):
     """Chooses the actions of a forecast, on the plant's clock."""
 
     prior: AbstractPrior

@@ -11,15 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from whyworld.core.kinds import shortest
 from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mean, refine
 from whyworld.data.windows import Series
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
-from whyworld.models.lanes import predict
+from whyworld.models.packing import predict
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.priors.prior import AbstractPrior, Scenario
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.kinds import shortest
 
 _FRAMES_PER_CALL = 1 << 15
 _TOUCHES_PER_CALL = 1 << 12
@@ -115,7 +115,7 @@ def forecast(
     clock, given = model.clock, context.shape[1]
     horizon = actions.shape[1] - given
     latents, drives, observed, past = as_steps(model, context, actions)
-    if model.pilot is not None and np.isnan(drives).any():
+    if model.policy is not None and np.isnan(drives).any():
         drives = np.asarray(_steer(model, np.asarray(environment), latents, drives, observed))
         # A step's action is centred on the last of its frames.
         nearest = (np.arange(given + horizon) - given + past * clock - (clock - 1) // 2) // clock
@@ -227,8 +227,8 @@ def _steer(
     actions: Float[np.ndarray, "batch time action"],
     observed: Bool[np.ndarray, "batch time latent"],
 ) -> Float[Array, "batch time action"]:
-    assert model.pilot is not None
-    run = partial(model.pilot.actions, model.prior, jnp.asarray(environment))
+    assert model.policy is not None
+    run = partial(model.policy.actions, model.prior, jnp.asarray(environment))
     return jax.vmap(run)(*map(jnp.asarray, (latents, actions, observed)))
 
 

@@ -1,18 +1,22 @@
 """The names under which a model's codecs, priors and networks are saved."""
 
+from whyworld.core.storage.parts import Layout, Layouts
 from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, Residual
 from whyworld.models.codecs.codec import IdentityCodec, LinearCodec
-from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalLens
+from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalImageCodec
+from whyworld.models.codecs.images.objects import Objects
+from whyworld.models.codecs.images.palette import Palette
+from whyworld.models.codecs.images.projection import Projection
+from whyworld.models.codecs.images.sprite import Sprite
+from whyworld.models.codecs.images.things.codec import Reader, Things
+from whyworld.models.codecs.images.things.layer import Landmarks, Layer
+from whyworld.models.codecs.images.things.locator import Locator
+from whyworld.models.codecs.images.things.survey import ColourFeatures
 from whyworld.models.codecs.variational import VariationalCodec
-from whyworld.models.feedback import Pilot
-from whyworld.models.lenses.objects import Objects
-from whyworld.models.lenses.palette import Palette
-from whyworld.models.lenses.projection import Projection
-from whyworld.models.lenses.sprite import Sprite
-from whyworld.models.lenses.things.layer import Landmarks, Layer
-from whyworld.models.lenses.things.lens import Reader, Things
-from whyworld.models.lenses.things.locator import Locator
-from whyworld.models.lenses.things.survey import Survey
+from whyworld.models.feedback import Policy
+from whyworld.models.nn.flows import Bend, Flow, FlowBlock
+from whyworld.models.nn.networks import MLP, Dense
+from whyworld.models.nn.recurrent import GRU
 from whyworld.models.priors.contact import Contact, ContactPrior
 from whyworld.models.priors.features import Features
 from whyworld.models.priors.interactions import InteractionPrior, Switch
@@ -24,13 +28,11 @@ from whyworld.models.priors.sparse import Mechanism, SparsePrior
 from whyworld.models.priors.switching import Rules
 from whyworld.models.priors.targets import Conditional, TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.nn.flows import Bend, Flow, FlowBlock
-from whyworld.nn.networks import MLP, Dense
-from whyworld.nn.recurrent import GRU
-from whyworld.storage.parts import Layout, Layouts
 
 MODEL_LAYOUTS: Layouts = {
-    "world-model": Layout.of(WorldModel, "codec prior clock pilot witness units"),
+    "world-model": Layout.of(
+        WorldModel, "codec prior clock pilot=policy witness=diagnostic_prior units"
+    ),
     "identity-codec": Layout.of(IdentityCodec, ""),
     "linear-codec": Layout.of(LinearCodec, "unmixing mixing"),
     "variational-codec": Layout.of(VariationalCodec, "encoder decoder log_variance linear"),
@@ -45,12 +47,12 @@ MODEL_LAYOUTS: Layouts = {
     "palette": Layout.of(Palette, "background threshold colours owners"),
     "sprite": Layout.of(Sprite, "looks places area"),
     "things": Layout.of(Things, "shape survey locators reader owners backdrop layers"),
-    "things-survey": Layout.of(Survey, "projection usual shades places"),
+    "things-survey": Layout.of(ColourFeatures, "projection usual shades places"),
     "things-locator": Layout.of(Locator, "weights area home"),
     "things-reader": Layout.of(Reader, "blends network levels"),
     "things-layer": Layout.of(Layer, "coordinates landmarks pixels looks"),
     "things-landmarks": Layout.of(Landmarks, "states reach"),
-    "convolutional-lens": Layout.of(ConvolutionalLens, "shape side codec"),
+    "convolutional-lens": Layout.of(ConvolutionalImageCodec, "shape side codec"),
     "convolutional-codec": Layout.of(ConvolutionalCodec, "centre down to_code from_code up"),
     "interaction-prior": Layout.of(
         InteractionPrior, "bank owners touch edges confidence changes repertoire octaves blur"
@@ -70,7 +72,7 @@ MODEL_LAYOUTS: Layouts = {
         Contact, "sides weights offsets pace sharpness network shares confidence activity"
     ),
     "features": Layout.of(Features, "source lag shape gain shift"),
-    "pilot": Layout.of(Pilot, "prior driven"),
+    "pilot": Layout.of(Policy, "prior driven"),
     "recurrent-causal-prior": Layout.of(CausalPrior, "shared local edge_logits target_logits"),
     "recurrent-dense-prior": Layout.of(DensePrior, "transitions transition_of"),
     "recurrent-transition": Layout.of(Transition, "gru head least_variance"),

@@ -57,9 +57,9 @@ def imagine(
     future = known[:, past:]
     future[:] = np.where(np.isnan(future), _step_means(intervention.values, clock), future)
 
-    pilot = model.pilot.prior if model.pilot and np.isnan(opening.drives).any() else None
+    policy = model.policy.prior if model.policy and np.isnan(opening.drives).any() else None
     views = np.unique(intervention.cut, axis=0, return_inverse=True)
-    run = partial(_run, model.prior, pilot, *views, opening.latents[:, 0])
+    run = partial(_run, model.prior, policy, *views, opening.latents[:, 0])
     steps, nothing = np.arange(known.shape[1]), np.zeros_like(known)
 
     def frames_of(path: Steps) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +139,7 @@ class _State(NamedTuple):
 @eqx.filter_jit
 def _run(
     plant: AbstractPrior,
-    pilot: AbstractPrior | None,
+    policy: AbstractPrior | None,
     views: Bool[np.ndarray, "view source"],
     view_of: Int[np.ndarray, " source"],
     first: Float[np.ndarray, "batch latent"],
@@ -175,8 +175,8 @@ def _run(
             return jnp.where(views & cut, state.frozen, jnp.concatenate([z, action]))
 
         z, controller, choice = settled(state.mean, variables), state.controller, state.action
-        if pilot is not None:
-            controller, choice = step(pilot, controller, seen(z, choice), actions, variables)
+        if policy is not None:
+            controller, choice = step(policy, controller, seen(z, choice), actions, variables)
         action = settled(choice, actions)
         carry, mean = step(plant, state.plant, seen(z, action), variables, actions)
         now = jnp.concatenate([z, action])
@@ -185,7 +185,7 @@ def _run(
 
     def episode(z: Array, script: _Script) -> tuple[Array, Array]:
         opening = jnp.nan_to_num(script.known[0])
-        state = _State(start(plant), pilot and start(pilot), z, opening[actions], opening)
+        state = _State(start(plant), policy and start(policy), z, opening[actions], opening)
         return jax.lax.scan(advance, state, (script, jnp.asarray(cutting)))[1]
 
     return jax.vmap(episode)(jnp.asarray(first), script)

@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.models.codecs.codec import AbstractCodec
-from whyworld.models.feedback import Pilot
+from whyworld.models.feedback import Policy
 from whyworld.models.priors.prior import AbstractPrior
 
 
@@ -16,13 +16,13 @@ class WorldModel(eqx.Module):
     prior: AbstractPrior
     clock: int = eqx.field(static=True, default=1)
     """Frames per step of the prior, which then sees the mean of that many."""
-    pilot: Pilot | None = None
+    policy: Policy | None = None
     """Chooses the actions that a forecast is not given."""
-    witness: AbstractPrior | None = None
+    diagnostic_prior: AbstractPrior | None = None
     """The same graph with other mechanisms, to judge single steps by."""
     units: Float[np.ndarray, "2 latent"] | None = None
     """The centres and spreads of latent variables to which a given mechanism lends its units."""
 
     @property
     def judge(self) -> AbstractPrior:
-        return self.prior if self.witness is None else self.witness
+        return self.prior if self.diagnostic_prior is None else self.diagnostic_prior

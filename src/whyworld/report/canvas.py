@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from whyworld.spec.errors import SettingError
-from whyworld.spec.text import printable
+from whyworld.core.errors import SettingError
+from whyworld.core.text import printable
 
 Drawing = Callable[[Figure], None]
 """Lays itself out for the figure's width, and sets its height."""

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from whyworld.evaluation.responses import Law
+from whyworld.analysis.responses import Law
 from whyworld.report.canvas import (
     CHANGED,
     FAINT,

@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from whyworld.core.pixels import as_colours
 from whyworld.report.canvas import CHANGED, MUTED, is_narrow, label, place, room_for
-from whyworld.spec.pixels import as_colours
 
 Frames = UInt8[np.ndarray, "frame height width channel"]
 _GAP = 0.05

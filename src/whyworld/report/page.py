@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from whyworld.core.text import printable
 from whyworld.report.canvas import NARROW, WIDE, Drawing, embedded
-from whyworld.spec.text import printable
 
 
 class Plot(NamedTuple):

@@ -1,1 +1,1 @@
-"""Objectives, stages and the one gradient loop."""
+"""The one gradient loop, with its optimisers, checkpoints, devices and processes."""

@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from whyworld.spec.settings import Settings
+from whyworld.core.settings import Settings
 
 _MOST_IMAGE_BYTES = 64 * 2**30
 

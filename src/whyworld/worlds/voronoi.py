@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from pydantic import Field, model_validator
 
-from whyworld.spec.settings import Settings
+from whyworld.core.settings import Settings
 from whyworld.worlds.random_laws import NOISE, Entangler, InstantLaws, Laws, squash
 from whyworld.worlds.tiles import SIDE, Tiles, nearest, scatter
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import whyworld
 from whyworld import catalogue
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.changes.interventions import (
     CLEAN,
     UNSEEN,

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 import whyworld
+from whyworld.analysis.scores.recovery import match
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.scores.recovery import match
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.changes.interventions import (
     CLEAN,
     NOISY,

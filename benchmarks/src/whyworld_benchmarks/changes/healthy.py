@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 import whyworld
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.changes.systems import SYSTEMS, Pattern, System, record, steps, waves
 from whyworld_benchmarks.peers.detectors import examine
 from whyworld_benchmarks.suite import OURS, Columns, Trial

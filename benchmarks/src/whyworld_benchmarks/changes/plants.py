@@ -12,7 +12,7 @@ import scipy
 from jaxtyping import Float
 
 import whyworld
-from whyworld.spec.progress import showing
+from whyworld.core.progress import showing
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 
 ACTIONS = "u*"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from whyworld.spec.progress import showing
+from whyworld.core.progress import showing
 from whyworld_benchmarks.changes.systems import System, record
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 from whyworld_benchmarks.table import Figures

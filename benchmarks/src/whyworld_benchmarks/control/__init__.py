@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld_benchmarks.control.contact import contact
 from whyworld_benchmarks.control.swing_up import swing_up
 from whyworld_benchmarks.control.what_if import counterfactuals, what_if

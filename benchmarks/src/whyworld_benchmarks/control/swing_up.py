@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Float
 
 import whyworld
+from whyworld.analysis.control.search import search
 from whyworld.api.control.planner import DEFAULT_SAMPLES, DEFAULT_STEPS
-from whyworld.control.search import search
-from whyworld.spec.errors import DataError
-from whyworld.spec.progress import showing
+from whyworld.core.errors import DataError
+from whyworld.core.progress import showing
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 from whyworld_benchmarks.table import Figures
 

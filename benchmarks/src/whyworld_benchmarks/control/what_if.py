@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from whyworld.spec.progress import showing
+from whyworld.core.progress import showing
 from whyworld.worlds.particles import motion
 from whyworld_benchmarks.changes.systems import SYSTEMS, record
 from whyworld_benchmarks.suite import OURS, Columns, Trial, merged

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from whyworld.spec.errors import SettingError
-from whyworld.storage.files import replacing
+from whyworld.core.errors import SettingError
+from whyworld.core.storage.files import replacing
 from whyworld_benchmarks.docs.blocks import Block
 from whyworld_benchmarks.docs.figures import draw, shows
 

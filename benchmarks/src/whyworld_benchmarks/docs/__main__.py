@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from whyworld.spec.errors import WhyworldError
+from whyworld.core.errors import WhyworldError
 from whyworld_benchmarks.docs import refresh
 
 try:

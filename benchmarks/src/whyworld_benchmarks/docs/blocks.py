@@ -11,8 +11,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from whyworld.api.text import listing
-from whyworld.spec.errors import SettingError
-from whyworld.spec.settings import Settings
+from whyworld.core.errors import SettingError
+from whyworld.core.settings import Settings
 from whyworld_benchmarks.table import Table, matching, summary
 
 Cell = str | list[float] | None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.storage.digests import digest
+from whyworld.core.storage.digests import digest
 from whyworld_benchmarks.docs.blocks import Block, Cell
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import whyworld
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Figures
 

@@ -13,8 +13,8 @@ from scipy.ndimage import binary_dilation
 
 import whyworld
 from whyworld.api.playground import Playground
-from whyworld.explore.protocol import Question
-from whyworld.spec.progress import showing
+from whyworld.core.progress import showing
+from whyworld.report.explore.protocol import Question
 from whyworld.worlds.kitchen import rules
 from whyworld.worlds.kitchen.clicks import Visible
 from whyworld.worlds.kitchen.frames import draw

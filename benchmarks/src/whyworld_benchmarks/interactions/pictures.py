@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from whyworld.models.lenses.lens import some_frames
+from whyworld.core.pixels import as_views
+from whyworld.core.storage.files import make_folder, replacing
+from whyworld.models.codecs.images.codec import some_frames
 from whyworld.report.canvas import WIDE, shown
 from whyworld.report.frames import Sheet, draw_sheet
-from whyworld.spec.pixels import as_views
-from whyworld.storage.files import make_folder, replacing
 from whyworld_benchmarks.interactions.identifying import Identified
 from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Plan, Table

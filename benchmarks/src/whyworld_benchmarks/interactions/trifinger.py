@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy.stats import spearmanr
 
-from whyworld.evaluation.independent import true_groups, true_touches
-from whyworld.evaluation.truth import truth_by_frame
-from whyworld.scores.disentanglement import f1_matrix
-from whyworld.spec.progress import showing
+from whyworld.analysis.independent import true_groups, true_touches
+from whyworld.analysis.scores.disentanglement import f1_matrix
+from whyworld.analysis.truth import truth_by_frame
+from whyworld.core.progress import showing
 from whyworld_benchmarks.interactions.identifying import Identified, identified
 from whyworld_benchmarks.interactions.pictures import redrawing_error
 from whyworld_benchmarks.suite import Trial

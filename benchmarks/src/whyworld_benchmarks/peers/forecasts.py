@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.analysis.scores.forecasts import column_errors, spreads
 from whyworld.data.trajectories import Trajectories
-from whyworld.scores.forecasts import column_errors, spreads
 from whyworld_benchmarks.peers.outside import Outside
 from whyworld_benchmarks.peers.rows import spread_evenly, values_of
 from whyworld_benchmarks.runs import episodes_of

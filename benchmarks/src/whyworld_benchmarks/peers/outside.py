@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from whyworld.api.text import listing
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld_benchmarks.peers import worker
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import whyworld
 from whyworld import catalogue
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.particles import recovery_figures
 from whyworld_benchmarks.suite import OURS, Columns, Trial, merged
 from whyworld_benchmarks.table import Figures

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 import whyworld
+from whyworld.analysis.scores.disentanglement import disentanglement
+from whyworld.analysis.scores.scalars import Scalars
+from whyworld.core.progress import showing
+from whyworld.core.storage.video import write_video
 from whyworld.data.trajectories import Trajectories
-from whyworld.scores.disentanglement import disentanglement
-from whyworld.scores.scalars import Scalars
-from whyworld.spec.progress import showing
-from whyworld.storage.video import write_video
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 
 _TRAINING_EPISODES = 40

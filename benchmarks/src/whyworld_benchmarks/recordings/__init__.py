@@ -4,7 +4,7 @@ from functools import partial
 
 from whyworld import catalogue
 from whyworld.api.text import listing, tell
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld_benchmarks.recordings.crazypad import crazypad
 from whyworld_benchmarks.recordings.faults import OPTIONS, faults
 from whyworld_benchmarks.recordings.pendulum import builds_as_regimes, pendulum

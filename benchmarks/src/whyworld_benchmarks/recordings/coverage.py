@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 
 import whyworld
+from whyworld.core.errors import DataError
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import DataError
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.peers.rows import spread_evenly
 from whyworld_benchmarks.runs import subset
 from whyworld_benchmarks.suite import OURS, Columns

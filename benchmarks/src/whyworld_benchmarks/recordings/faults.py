@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import whyworld
-from whyworld.spec.progress import showing
+from whyworld.core.progress import showing
 from whyworld_benchmarks.findings import watch_figures
 from whyworld_benchmarks.runs import by_file
 from whyworld_benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged

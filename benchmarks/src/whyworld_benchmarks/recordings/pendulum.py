@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import whyworld
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.findings import Finding, alarms, edges_of, watch_figures
 from whyworld_benchmarks.peers.detectors import RIDGE
 from whyworld_benchmarks.peers.forecasts import SINDY, sindy_errors

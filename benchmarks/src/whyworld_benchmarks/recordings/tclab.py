@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import whyworld
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 from whyworld_benchmarks.recordings.coverage import coverage
 from whyworld_benchmarks.recordings.normal import false_alarms
 from whyworld_benchmarks.runs import by_file

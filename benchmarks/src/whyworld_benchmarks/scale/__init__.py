@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld_benchmarks.scale.frames import frames
 from whyworld_benchmarks.scale.rows import phases, rows
 from whyworld_benchmarks.scale.settings import ScaleSettings

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.storage.files import make_folder
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.storage.files import make_folder
 from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Figures
 

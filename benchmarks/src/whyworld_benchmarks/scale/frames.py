@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import whyworld
-from whyworld.evaluation.truth import truth_by_frame
-from whyworld.spec.progress import showing
+from whyworld.analysis.truth import truth_by_frame
+from whyworld.core.progress import showing
 from whyworld.worlds.voronoi import VoronoiSettings, simulate
 from whyworld_benchmarks.scale.commands import fit_options, run_verb, scratch
 from whyworld_benchmarks.scale.settings import ScaleSettings

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.spec.errors import SettingError
-from whyworld.spec.extras import check_extra
+from whyworld.core.errors import SettingError
+from whyworld.core.extras import check_extra
 
 ACTIONS = ("u1", "u2")
 CHANGED_SHARE = 0.01

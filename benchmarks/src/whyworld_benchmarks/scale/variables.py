@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 import whyworld
-from whyworld.storage.npz import write_npz
+from whyworld.core.storage.npz import write_npz
 from whyworld_benchmarks.scale.commands import fit_options, run_verb, scratch
 from whyworld_benchmarks.scale.settings import ScaleSettings
 from whyworld_benchmarks.suite import Columns, Trial

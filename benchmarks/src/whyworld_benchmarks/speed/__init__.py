@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld_benchmarks.speed.automatic import on_particles, on_voronoi
 from whyworld_benchmarks.speed.fits import MIXED, VIDEO, VORONOI, whole_fit
 from whyworld_benchmarks.speed.machine import describe_machine

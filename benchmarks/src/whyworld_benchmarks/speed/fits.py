@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import whyworld
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.particles import recovery_figures
 from whyworld_benchmarks.scale.commands import fit_options, run_verb, scratch
 from whyworld_benchmarks.speed.settings import SpeedSettings

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jaxtyping import PRNGKeyArray, PyTree
 
-from whyworld.training.evidence import code_noise
+from whyworld.methods.vcd.elbo import code_noise
 from whyworld_benchmarks.speed.race import race
 from whyworld_benchmarks.speed.settings import SpeedSettings
 from whyworld_benchmarks.speed.stages import stages_of

@@ -8,14 +8,14 @@ from unittest.mock import patch
 import jax
 
 import whyworld
+from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.progress import showing
 from whyworld_benchmarks.speed.machine import clock
 from whyworld_benchmarks.speed.operations import multiplying_operations
 from whyworld_benchmarks.suite import Trial
 
 if TYPE_CHECKING:
-    from whyworld.training.descent.loop import _Stage
+    from whyworld.training.loop import _Stage
 
 
 class _EnoughError(Exception):
@@ -53,7 +53,7 @@ def stages_of(
     labels: Collection[str],
 ) -> dict[str, Steps]:
     """The first of each label that takes a step. The fit stops once it has shown them all."""
-    from whyworld.training.descent import loop
+    from whyworld.training import loop
 
     found: dict[str, Steps] = {}
     run = loop._run

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from whyworld.spec.errors import SettingError
-from whyworld.spec.settings import Effort
+from whyworld.core.errors import SettingError
+from whyworld.core.settings import Effort
 from whyworld_benchmarks.suite import Trial, chosen, titled
 from whyworld_benchmarks.table import Figures, Plan, Table, matching
 from whyworld_benchmarks.theory import baselines, citris, dcdi

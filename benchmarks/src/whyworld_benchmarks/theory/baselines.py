@@ -12,9 +12,9 @@ from jaxtyping import Float
 from scipy.stats import ortho_group
 
 import whyworld
-from whyworld.scores.recovery import linear_r2, match, mean_correlation
-from whyworld.spec.progress import showing
-from whyworld.spec.settings import Effort
+from whyworld.analysis.scores.recovery import linear_r2, match, mean_correlation
+from whyworld.core.progress import showing
+from whyworld.core.settings import Effort
 from whyworld_benchmarks.table import Figures
 
 _SIZE = 4

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import whyworld
-from whyworld.scores.disentanglement import disentanglement
-from whyworld.scores.scalars import KINDS, Scalars
-from whyworld.spec.progress import showing
-from whyworld.spec.settings import Effort
+from whyworld.analysis.scores.disentanglement import disentanglement
+from whyworld.analysis.scores.scalars import KINDS, Scalars
+from whyworld.core.progress import showing
+from whyworld.core.settings import Effort
 from whyworld_benchmarks.table import Figures
 
 _SHARED = {"observation": "hues", "targets": True, "length": 100, "triplets": 0}

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import whyworld
-from whyworld.spec.settings import Effort
+from whyworld.core.settings import Effort
 from whyworld_benchmarks.table import Figures
 
 _VARIABLES = 10

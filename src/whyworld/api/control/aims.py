@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import listing, tell
-from whyworld.spec.errors import SettingError
-from whyworld.spec.kinds import shortest
+from whyworld.core.errors import SettingError
+from whyworld.core.kinds import shortest
 
 Goal = Mapping[str, float]
 Cost = Callable[[Mapping[str, np.ndarray]], ArrayLike]

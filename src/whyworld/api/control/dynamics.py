@@ -7,15 +7,15 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from whyworld.analysis.control.system import System, rollouts, slopes, steps
 from whyworld.api.blending import knowing
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import actions_of, frames_of, matched, numbers, variables_of
 from whyworld.api.text import counted, lines, listing, table, tell
-from whyworld.control.system import System, rollouts, slopes, steps
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.kinds import unwrapped
+from whyworld.core.scaling import Scaling
 from whyworld.models.inference import variable_periods
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.kinds import unwrapped
-from whyworld.spec.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)

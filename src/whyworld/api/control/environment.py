@@ -12,8 +12,8 @@ from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import row_of
 from whyworld.api.text import counted
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.spec.errors import DataError, SettingError
 
 
 class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):

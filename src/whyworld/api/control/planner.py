@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from whyworld.analysis.control.search import search
 from whyworld.api.arguments import Span, check_seed, frames
 from whyworld.api.control.aims import Aim, Cost, Goal, Limits, action_limits, check_actions
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import row_of
-from whyworld.control.search import search
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 DEFAULT_STEPS = 30
 DEFAULT_SAMPLES = 64

@@ -19,16 +19,16 @@ from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import caution, counted, listing, tell
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
 from whyworld.data.long.stretches import taken
 from whyworld.data.trajectories import Trajectories
 from whyworld.diagnosis.attribution import Doubt, Finding
 from whyworld.diagnosis.examination import examine
+from whyworld.methods.auto.controller import Controller, repair_controller
 from whyworld.methods.recipe import Task
 from whyworld.models.inference import context_needed, encode
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.training.controller import Controller, repair_controller
 
 # Where a change covers this share, the rest is likelier a quiet spell than the old system.
 _MOSTLY = 0.8
@@ -68,10 +68,10 @@ def adapt_model(
     check_numbers(world)
     caution(*_shortfalls(manifest, name, world, finding))
     loop = fitted.loop
-    if loop is not None and fitted.world.pilot is not None:
-        old = Controller(loop.rule, fitted.world.pilot)
+    if loop is not None and fitted.world.policy is not None:
+        old = Controller(loop.rule, fitted.world.policy)
         controller = repair_controller(old, encode(world, series), retuned, world.clock)
-        world = replace(world, pilot=controller.pilot)
+        world = replace(world, policy=controller.policy)
         loop = loop.extend(world, controller.rule, series)
 
     calibration = adapted_calibration(fitted.calibrations[0], world, loop and loop.rule, series)

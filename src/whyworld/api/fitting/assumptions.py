@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld.api.text import counted, listing
-from whyworld.training.interactions.likeness import groups
+from whyworld.methods.biscuit.likeness import groups
 
 _RAREST_PATTERN = 0.002
 

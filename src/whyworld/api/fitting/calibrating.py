@@ -14,8 +14,8 @@ from whyworld.diagnosis.baselines import Baselines
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.fitting import Normal, calibrate, recalibrate
 from whyworld.diagnosis.predictions import signals_of, wiring_of
+from whyworld.methods.auto.links import Links
 from whyworld.models.world_model import WorldModel
-from whyworld.training.links import Links
 
 # More add little to a threshold, and take time and memory in proportion to the columns.
 _FRAMES, _CELLS = 60_000, 4_000_000

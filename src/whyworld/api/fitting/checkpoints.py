@@ -9,12 +9,12 @@ import jax
 from whyworld import catalogue
 from whyworld.api.recordings import content_digest
 from whyworld.api.text import listing, tell
+from whyworld.core.errors import OutputError, SettingError
+from whyworld.core.storage import provenance
+from whyworld.core.storage.digests import digest
 from whyworld.data.trajectories import Trajectories
-from whyworld.spec.errors import OutputError, SettingError
-from whyworld.storage import provenance
-from whyworld.storage.digests import digest
-from whyworld.training.descent.journal import Journal, keeping
-from whyworld.training.descent.processes import all_agree, is_first, together, value_of_first
+from whyworld.training.checkpoints import Journal, keeping
+from whyworld.training.processes import all_agree, is_first, together, value_of_first
 
 
 def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str, str]:

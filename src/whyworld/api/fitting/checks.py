@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from whyworld.api.text import counted, listing
+from whyworld.core.errors import DataError
+from whyworld.core.settings import Variables
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.spec.errors import DataError
-from whyworld.spec.settings import Variables
-from whyworld.training.descent.loop import DIVERGENCE_ADVICE
+from whyworld.training.loop import DIVERGENCE_ADVICE
 
 FEWEST_TRANSITIONS = 30
 MOST_VARIABLES = 1000

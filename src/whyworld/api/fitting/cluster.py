@@ -11,11 +11,11 @@ from typing import Any
 import jax
 
 from whyworld.api.text import tell
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import showing
+from whyworld.core.silence import STDOUT, silenced
 from whyworld.data.long.shares import Company, reading_in
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
-from whyworld.spec.silence import STDOUT, silenced
-from whyworld.training.descent.processes import (
+from whyworld.training.processes import (
     all_agree,
     fitting_together,
     is_first,

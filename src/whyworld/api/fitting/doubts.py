@@ -12,13 +12,13 @@ from whyworld.api.fitting.timeless import sample_warnings
 from whyworld.data.split import subsample
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.shortcuts import Shortcuts
+from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.models.inference import encode, touch_chances
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.training.discovery.shortcuts import Shortcuts
-from whyworld.training.discovery.transitions import transitions
-from whyworld.training.interactions.pairs import Pairs
+from whyworld.training.pairs import Pairs
 
 _TOUCHES_TO_CHECK = 30_000
 _STEPS_TO_CHECK = 24_000

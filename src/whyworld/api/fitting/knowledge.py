@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld.api.text import listing
-from whyworld.spec.errors import SettingError
-from whyworld.spec.knowledge import Knowledge
+from whyworld.core.errors import SettingError
+from whyworld.core.knowledge import Knowledge
 
 Edges = str | Iterable[str | tuple[str, str]]
 """Each is "CAUSE->EFFECT" or a pair, of names or globs."""

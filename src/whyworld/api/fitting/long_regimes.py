@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.kinds import shortest
+from whyworld.core.progress import bar
+from whyworld.core.scaling import Scaling
 from whyworld.data.long.stretches import (
     PIECE_FRAMES,
     Stretch,
@@ -16,11 +19,8 @@ from whyworld.data.long.stretches import (
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.oddity import oddness, signature
-from whyworld.spec.kinds import shortest
-from whyworld.spec.progress import bar
-from whyworld.spec.scaling import Scaling
+from whyworld.methods.auto.regimes.search import Span, joined, learn_regimes
 from whyworld.stats.regression import solve
-from whyworld.training.regimes.search import Span, joined, learn_regimes
 
 _USUAL_STRETCHES = 48
 _ODD_STRETCHES = 16

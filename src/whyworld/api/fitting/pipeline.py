@@ -13,8 +13,8 @@ from whyworld.api.fitted import Fitted, standardised
 from whyworld.api.fitting.checks import check_columns, check_numbers, check_rows
 from whyworld.api.fitting.compiled import make_room
 from whyworld.api.fitting.doubts import structure_warnings
-from whyworld.api.fitting.equipment import Material, equipped
 from whyworld.api.fitting.knowledge import Edges, parse_knowledge
+from whyworld.api.fitting.measuring import Material, calibrated
 from whyworld.api.fitting.review import review
 from whyworld.api.fitting.targets import (
     block_names,
@@ -25,21 +25,21 @@ from whyworld.api.fitting.timeless import as_samples, known_targets
 from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest, describe_kinds
 from whyworld.api.text import caution, counted, listing, tell
+from whyworld.core.errors import SettingError
+from whyworld.core.kinds import Labelled
+from whyworld.core.knowledge import Knowledge
+from whyworld.core.scaling import Scaling
+from whyworld.core.schema import Schema, describe_image
+from whyworld.core.settings import Effort, Settings, Variables
 from whyworld.data.kinds.parts import in_parts
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.long.sample import to_learn_from
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.methods.recipe import Footage, Task
-from whyworld.models.lenses.things.lens import owners_of
+from whyworld.methods.recipe import Task, Video
+from whyworld.models.codecs.images.things.codec import owners_of
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.errors import SettingError
-from whyworld.spec.kinds import Labelled
-from whyworld.spec.knowledge import Knowledge
-from whyworld.spec.scaling import Scaling
-from whyworld.spec.schema import Schema, describe_image
-from whyworld.spec.settings import Effort, Settings, Variables
 
 
 def fit_model(
@@ -114,7 +114,7 @@ def fit_model(
         observation_scaling=scaling,
         action_scaling=action_scaling,
     )
-    return equipped(manifest, world, lens, material, knowledge)
+    return calibrated(manifest, world, lens, material, knowledge)
 
 
 def _as_taken(
@@ -152,13 +152,13 @@ def _as_series(
     ]
 
 
-def _footage(data: Trajectories, actions: Scaling, effort: Effort, seed: int) -> Footage:
+def _footage(data: Trajectories, actions: Scaling, effort: Effort, seed: int) -> Video:
     index = data.schema.environment_index
     episodes = [
         Series(one.observations, actions.standardise(one.actions), index(one.environment))
         for one in data.episodes
     ]
-    return Footage(episodes, len(data.schema.environments), effort, seed)
+    return Video(episodes, len(data.schema.environments), effort, seed)
 
 
 def _knowledge(

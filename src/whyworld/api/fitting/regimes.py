@@ -14,16 +14,16 @@ from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.regimes import Regime, Stretch
 from whyworld.api.results.graph import graph_of
 from whyworld.api.text import caution, counted, tell
+from whyworld.core.errors import SettingError
+from whyworld.core.settings import Variables
 from whyworld.data.columns.unlabelled import UnlabelledError
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.long.sample import to_learn_from
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
-from whyworld.spec.errors import SettingError
-from whyworld.spec.settings import Variables
-from whyworld.training.regimes.clustering import MOST_REGIMES
-from whyworld.training.regimes.search import Span, find_regimes
+from whyworld.methods.auto.regimes.clustering import MOST_REGIMES
+from whyworld.methods.auto.regimes.search import Span, find_regimes
 
 
 def read_labelled(

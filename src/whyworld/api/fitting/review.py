@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.api.text import listing
+from whyworld.core.kinds import shortest
+from whyworld.core.progress import bar, showing
 from whyworld.data.long.sample import Sample
 from whyworld.data.long.stretches import Stretch, frames_in, taken
 from whyworld.data.trajectories import Trajectories
@@ -15,8 +17,6 @@ from whyworld.data.windows import Series
 from whyworld.diagnosis.oddity import oddness, signature
 from whyworld.models.inference import encode, one_step, variable_periods
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.kinds import shortest
-from whyworld.spec.progress import bar, showing
 
 _STRETCHES_AT_ONCE = 8
 # More than this is no exception, but part of what is normal.

@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import listing
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.schema import describe_image
 from whyworld.models.inference import decode_frames, encode_frames
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import describe_image
 
 
 def numbers(values: Any, what: str) -> np.ndarray:

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from whyworld.api.results.prediction import Prediction
+from whyworld.core.errors import SettingError
 from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Trajectories
-from whyworld.models.lenses.lens import AbstractLens
-from whyworld.spec.errors import SettingError
+from whyworld.models.codecs.images.codec import AbstractImageCodec
 
 _MOST_BYTES = 2 * 2**30
 
 
-def drawn(lens: AbstractLens, forecast: Prediction, data: Trajectories) -> Prediction:
+def drawn(lens: AbstractImageCodec, forecast: Prediction, data: Trajectories) -> Prediction:
     """It starts with the frames that `data` gave."""
     if np.prod([*forecast.observations.shape[:2], *lens.shape], dtype=float) > _MOST_BYTES:
         raise SettingError(

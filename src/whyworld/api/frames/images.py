@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from whyworld.core.progress import bar, showing
 from whyworld.data.trajectories import Trajectories
-from whyworld.models.lenses.lens import AbstractLens
-from whyworld.spec.progress import bar, showing
+from whyworld.models.codecs.images.codec import AbstractImageCodec
 
 _FRAMES_WORTH_A_BAR = 20_000
 
 
-def seen_through(lens: AbstractLens | None, data: Trajectories) -> Trajectories:
+def seen_through(lens: AbstractImageCodec | None, data: Trajectories) -> Trajectories:
     if lens is None:
         return data
     episodes, seen = [], lens.look_at_each(episode.observations for episode in data.episodes)

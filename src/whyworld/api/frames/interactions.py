@@ -18,11 +18,11 @@ from whyworld.api.frames.conversion import (
     variables_of,
 )
 from whyworld.api.text import listing
+from whyworld.core.errors import SettingError
+from whyworld.models.codecs.images.things.codec import Things
 from whyworld.models.inference import touch_chances
-from whyworld.models.lenses.things.lens import Things
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.unroll import beliefs_in
-from whyworld.spec.errors import SettingError
 
 _FINEST = 1024
 _MOST_MAPPED_ACTIONS = 2

@@ -7,8 +7,8 @@ from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import chosen, frames_of, single, variables_of
-from whyworld.models.lenses.things.lens import Things
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
+from whyworld.models.codecs.images.things.codec import Things
 
 _MOST_STEPS = 256
 REACH = 1.5

@@ -19,18 +19,18 @@ from whyworld.api.frames.conversion import frames_of, matched
 from whyworld.api.frames.images import seen_through
 from whyworld.api.results.graph import graph_of
 from whyworld.api.text import number
+from whyworld.core.errors import SettingError
+from whyworld.core.pixels import as_colours
+from whyworld.core.scaling import Scaling
+from whyworld.core.text import printable
 from whyworld.data.trajectories import Trajectories
-from whyworld.explore.protocol import Question
 from whyworld.models import inference
 from whyworld.models.blend import BlendedPrior
 from whyworld.models.codecs.codec import IdentityCodec
-from whyworld.models.lenses.objects import Objects
-from whyworld.models.lenses.things.lens import Things
+from whyworld.models.codecs.images.objects import Objects
+from whyworld.models.codecs.images.things.codec import Things
 from whyworld.models.priors.interactions import InteractionPrior
-from whyworld.spec.errors import SettingError
-from whyworld.spec.pixels import as_colours
-from whyworld.spec.scaling import Scaling
-from whyworld.spec.text import printable
+from whyworld.report.explore.protocol import Question
 
 _MOST_POINTS = 80
 _FRAMES_AHEAD = 7
@@ -193,7 +193,7 @@ class Playground:
             shift = value - past[-1, index]
             past[:, index] = past[:, index] + shift if np.isfinite(shift) else value
         prior = BlendedPrior(world.prior, jnp.array([self._follows(question)], jnp.int32))
-        model = replace(world, codec=IdentityCodec(), prior=prior, pilot=None)
+        model = replace(world, codec=IdentityCodec(), prior=prior, policy=None)
         frames = inference.forecast(model, past[None], self._actions(question)[None], 0).frames
         return np.concatenate([past[-1:], frames[0]])
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.playground import Playground, check_index
+from whyworld.core.text import printable
 from whyworld.data.trajectories import Trajectories
-from whyworld.explore.protocol import Question
-from whyworld.spec.text import printable
+from whyworld.report.explore.protocol import Question
 
 _Parts = Sequence[Sequence[int]]
 """For each column, the places of its parts among the model's."""

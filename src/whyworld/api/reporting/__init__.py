@@ -17,13 +17,13 @@ from whyworld.api.results.categories import diagnosis_by_column, graph_by_column
 from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.graph import Graph, graph_of
 from whyworld.api.text import lines, listing, number, tell
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import showing
+from whyworld.core.storage.files import REPORT_SUFFIXES, PathLike, check_output, replacing
 from whyworld.data.trajectories import Trajectories
 from whyworld.report.canvas import shown
 from whyworld.report.curves import draw_law, draw_law_with_key
 from whyworld.report.page import Card, Plot, notebook_frame, report_page
-from whyworld.spec.errors import SettingError
-from whyworld.spec.progress import showing
-from whyworld.storage.files import REPORT_SUFFIXES, PathLike, check_output, replacing
 
 _FEATURED = 4
 _CAUSES_OF_OTHERS = 4

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from whyworld.analysis.outlook import Outlook
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames import interactions, pictures
 from whyworld.api.frames.conversion import frames_of, variables_of
 from whyworld.api.reporting.study import Study
 from whyworld.api.results.diagnosis import onset_frame
-from whyworld.evaluation.outlook import Outlook
-from whyworld.models.lenses.lens import some_frames
-from whyworld.models.lenses.things.lens import Things, owners_of
+from whyworld.models.codecs.images.codec import some_frames
+from whyworld.models.codecs.images.things.codec import Things, owners_of
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.report.frames import Sheet, draw_places, draw_sheet, draw_touches
 from whyworld.report.page import Plot

@@ -9,6 +9,9 @@ from typing import Self
 
 import numpy as np
 
+from whyworld.analysis.cases import typical_length
+from whyworld.analysis.outlook import Outlook, outlook
+from whyworld.analysis.responses import Law, Steps
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
@@ -16,18 +19,15 @@ from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.diagnosis_text import changed_names
 from whyworld.api.results.graph import Graph
 from whyworld.api.results.plots import diagram, evidence_drawing, graph_drawing
+from whyworld.core.scaling import Scaling
 from whyworld.data.kinds.parts import joined
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.evaluation.cases import typical_length
-from whyworld.evaluation.outlook import Outlook, outlook
-from whyworld.evaluation.responses import Law, Steps
 from whyworld.models.inference import encode
 from whyworld.report.curves import Paths, draw_errors, draw_paths
 from whyworld.report.evidence import draw_signals
 from whyworld.report.graphs import MOST_IN_A_DIAGRAM, draw_changes
 from whyworld.report.page import Plot
-from whyworld.spec.scaling import Scaling
 
 _MOST_LAWS = 64
 _MOST_IN_FOCUS = 4

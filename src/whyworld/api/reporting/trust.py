@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyworld.analysis.claims import recovery_of
+from whyworld.analysis.truth import measured
 from whyworld.api.manifest import describe_detectable
 from whyworld.api.reporting.study import Study
 from whyworld.api.reporting.wording import is_outdated, span
 from whyworld.api.text import cell, counted, listing
-from whyworld.evaluation.claims import recovery_of
-from whyworld.evaluation.truth import measured
 
 _SURE = 0.9
 _CLEARLY = 1.1

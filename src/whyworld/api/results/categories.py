@@ -10,9 +10,9 @@ from jaxtyping import Float
 
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.prediction import Prediction
+from whyworld.core.kinds import Labels
+from whyworld.core.schema import Schema
 from whyworld.data.kinds.parts import in_columns
-from whyworld.spec.kinds import Labels
-from whyworld.spec.schema import Schema
 
 if TYPE_CHECKING:
     from whyworld.api.results.graph import Graph

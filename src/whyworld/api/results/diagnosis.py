@@ -18,6 +18,9 @@ from whyworld.api.results.entries import Entries
 from whyworld.api.results.tables import check_result, row_table
 from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, listing
+from whyworld.core.progress import bar, showing
+from whyworld.core.storage.files import PathLike
+from whyworld.core.storage.tables import write_csv
 from whyworld.data.long.stretches import taken
 from whyworld.data.notes import cautions
 from whyworld.data.trajectories import Trajectories
@@ -25,9 +28,6 @@ from whyworld.diagnosis.attribution import Doubt, Finding
 from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.rows import row_scores
-from whyworld.spec.progress import bar, showing
-from whyworld.storage.files import PathLike
-from whyworld.storage.tables import write_csv
 
 if TYPE_CHECKING:
     from whyworld.report.canvas import Drawing

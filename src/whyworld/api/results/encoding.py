@@ -13,6 +13,9 @@ from whyworld.api.frames.images import seen_through
 from whyworld.api.results.contacts import contacts_of
 from whyworld.api.results.tables import check_result, row_table, save_result, spelt
 from whyworld.api.text import counted, lines, listing
+from whyworld.core.kinds import Labels
+from whyworld.core.progress import bar, showing
+from whyworld.core.storage.files import RESULT_SUFFIXES, PathLike
 from whyworld.data.arrays.format import padded
 from whyworld.data.kinds.parts import joined
 from whyworld.data.long.columns import LONG_FRAMES
@@ -22,9 +25,6 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.models import inference
 from whyworld.models.priors.contact import ContactPrior, contact_chances
 from whyworld.models.priors.interactions import InteractionPrior
-from whyworld.spec.kinds import Labels
-from whyworld.spec.progress import bar, showing
-from whyworld.storage.files import RESULT_SUFFIXES, PathLike
 
 _FRAMES_AT_ONCE = 2**16
 _STEPS_AROUND = 16

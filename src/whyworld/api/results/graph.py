@@ -12,10 +12,10 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.results.contacts import contact_lines, contacts_of, marked
 from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, lines, listing, number, table
+from whyworld.core.errors import SettingError
+from whyworld.core.text import printable
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
-from whyworld.spec.errors import SettingError
-from whyworld.spec.text import printable
 
 if TYPE_CHECKING:
     from whyworld.report.canvas import Drawing

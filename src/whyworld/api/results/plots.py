@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from whyworld.core.errors import SettingError
 from whyworld.report.canvas import Drawing
 from whyworld.report.curves import Paths, draw_paths
 from whyworld.report.evidence import draw_evidence
 from whyworld.report.frames import Sheet, draw_sheet
 from whyworld.report.graphs import MOST_IN_A_DIAGRAM, draw_diagram, draw_matrix
-from whyworld.spec.errors import SettingError
 
 if TYPE_CHECKING:
     from whyworld.api.results.diagnosis import Diagnosis

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from whyworld.analysis.intervals import COVERAGE
 from whyworld.api.results.tables import (
     check_result,
     frame_table,
@@ -17,12 +18,11 @@ from whyworld.api.results.tables import (
 )
 from whyworld.api.results.viewing import Viewable, plotted
 from whyworld.api.text import counted, lines, listing
+from whyworld.core.errors import SettingError
+from whyworld.core.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike
+from whyworld.core.storage.video import write_video
 from whyworld.data.arrays.format import to_arrays
 from whyworld.data.trajectories import Trajectories
-from whyworld.evaluation.intervals import COVERAGE
-from whyworld.spec.errors import SettingError
-from whyworld.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike
-from whyworld.storage.video import write_video
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

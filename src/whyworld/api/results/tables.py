@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from whyworld.core.kinds import Labels
+from whyworld.core.storage.files import PathLike, check_output
+from whyworld.core.storage.npz import write_npz
+from whyworld.core.storage.tables import Tables, write_csv
 from whyworld.data.files.folders import paths_read
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Episode
-from whyworld.spec.kinds import Labels
-from whyworld.storage.files import PathLike, check_output
-from whyworld.storage.npz import write_npz
-from whyworld.storage.tables import Tables, write_csv
 
 
 def check_result(path: PathLike, suffixes: Sequence[str], files: Iterable[str]) -> Path:

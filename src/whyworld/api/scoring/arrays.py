@@ -4,21 +4,25 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from whyworld.api.recordings import Data, read_with_notes
-from whyworld.api.scoring.found import Found
-from whyworld.api.scoring.recovery_text import recovery_lines
-from whyworld.api.text import lines
-from whyworld.evaluation.independent import (
+from whyworld.analysis.independent import (
     MOST_FRAMES,
     independent_variables,
     true_groups,
     true_scalars,
     true_touches,
 )
-from whyworld.evaluation.recovery import Recovery
-from whyworld.evaluation.truth import measured
-from whyworld.scores.disentanglement import Disentanglement, disentanglement, interaction_f1
-from whyworld.spec.errors import DataError
+from whyworld.analysis.recovery import Recovery
+from whyworld.analysis.scores.disentanglement import (
+    Disentanglement,
+    disentanglement,
+    interaction_f1,
+)
+from whyworld.analysis.truth import measured
+from whyworld.api.recordings import Data, read_with_notes
+from whyworld.api.scoring.found import Found
+from whyworld.api.scoring.recovery_text import recovery_lines
+from whyworld.api.text import lines
+from whyworld.core.errors import DataError
 
 
 @dataclass(frozen=True, repr=False)

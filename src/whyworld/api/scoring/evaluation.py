@@ -6,6 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from whyworld.analysis.cases import typical_length
+from whyworld.analysis.claims import recovery_of
+from whyworld.analysis.forecasts import forecast_errors
+from whyworld.analysis.identification import Identification
+from whyworld.analysis.pictures import picture_errors
+from whyworld.analysis.rollouts import Rollouts
+from whyworld.analysis.truth import measured
 from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
@@ -13,17 +20,10 @@ from whyworld.api.forecasting import choose_context
 from whyworld.api.frames.images import seen_through
 from whyworld.api.scoring.recovery_text import recovery_lines
 from whyworld.api.text import counted, lines, listing, number, table, tell
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.evaluation.cases import typical_length
-from whyworld.evaluation.claims import recovery_of
-from whyworld.evaluation.forecasts import forecast_errors
-from whyworld.evaluation.identification import Identification
-from whyworld.evaluation.pictures import picture_errors
-from whyworld.evaluation.rollouts import Rollouts
-from whyworld.evaluation.truth import measured
-from whyworld.spec.errors import DataError, SettingError
 
 _FORECASTERS = ("model", "ridge", "persistence")
 _MOST_COLUMNS_SHOWN = 8

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.analysis.truth import NotApplicableError
 from whyworld.api.text import counted, listing, tell
+from whyworld.core.errors import DataError
+from whyworld.core.paths import expanded
 from whyworld.data.arrays.files import load_arrays
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Trajectories
-from whyworld.evaluation.truth import NotApplicableError
-from whyworld.spec.errors import DataError
-from whyworld.spec.paths import expanded
 
 KEYS = ("variables", "independent_variables", "interactions", "edges", "targets")
 _BESIDE = ("environments", "names", "length")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.analysis.cases import Cases, openings
 from whyworld.api.arguments import Span
 from whyworld.api.environments import environments_of, forecast_environments
 from whyworld.api.fitted import Fitted
@@ -17,12 +18,11 @@ from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import listing, tell
 from whyworld.api.what_if.question import WhatIf, source_scaling
 from whyworld.api.what_if.warnings import warnings_of
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.evaluation.cases import Cases, openings
 from whyworld.models.inference import Forecast
 from whyworld.models.what_if import Intervention, Record, imagine
-from whyworld.spec.errors import DataError, SettingError
 
 _BATCH = 256
 
@@ -55,9 +55,9 @@ def answer(
     # A counterfactual is in the environment of the whole recording, unless it names another.
     environments = forecast_environments(fitted, data, environment, None if origins else given)
     outline = outlined(fitted, data, given, horizons, environments, closed_loop, dictated)
-    piloted = (outline.chosen < given + horizons).any()
+    policy_acts = (outline.chosen < given + horizons).any()
     for action in np.flatnonzero(question.cut[latents:].any(axis=1)).tolist():
-        if not piloted or action not in outline.driven:
+        if not policy_acts or action not in outline.driven:
             raise SettingError(
                 f"An edge into {names[latents + action]} is the controller's, so cutting it does "
                 "nothing unless the controller acts. Add --closed-loop, and leave that action free."

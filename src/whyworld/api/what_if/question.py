@@ -13,14 +13,14 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.knowledge import Edges, edge_mask, matches
 from whyworld.api.recordings import read_with_notes
 from whyworld.api.text import listing
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.paths import expanded
+from whyworld.core.scaling import Scaling
+from whyworld.core.storage.files import PathLike
 from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import in_columns
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.priors.targets import TargetPrior
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.paths import expanded
-from whyworld.spec.scaling import Scaling
-from whyworld.storage.files import PathLike
 
 Values = Mapping[str, ArrayLike | PathLike]
 """From a name or a glob to a number, to one for each frame, or to a file with such a column."""
@@ -77,9 +77,9 @@ def read_by(fitted: Fitted) -> Bool[np.ndarray, "source source"] | None:
         return None
     latents, result = world.prior.latents, np.zeros((sources, sources), bool)
     result[:latents] = np.asarray(edges) > 0.5
-    if world.pilot is not None:
-        follows = np.asarray(world.pilot.prior.structure().edges) > 0.5
-        result[latents:] = np.roll(follows, latents, axis=1) & world.pilot.driven[:, None]
+    if world.policy is not None:
+        follows = np.asarray(world.policy.prior.structure().edges) > 0.5
+        result[latents:] = np.roll(follows, latents, axis=1) & world.policy.driven[:, None]
     return result
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from whyworld.core.errors import DataError
 from whyworld.data.archives.layout import ArchiveFile, Arrays, Episodes, Layout, Split, not_episodes
 from whyworld.data.arrays.files import array_keys
 from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
-from whyworld.spec.errors import DataError
 
 IMAGES = "optimized_images.npz"
 FILES = {

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyworld.core.errors import DataError
 from whyworld.data.arrays.files import load_arrays
 from whyworld.data.notes import Notes, listed
 from whyworld.data.spool import Spool
-from whyworld.spec.errors import DataError
 
 Arrays = dict[str, np.ndarray]
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from whyworld.core.errors import DataError
 from whyworld.data.archives import causal_world
 from whyworld.data.archives.ithor import ITHOR
 from whyworld.data.archives.layout import Arrays, Layout, Split
@@ -11,7 +12,6 @@ from whyworld.data.archives.voronoi import VORONOI
 from whyworld.data.notes import Notes
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.spool import Spool
-from whyworld.spec.errors import DataError
 
 _LAYOUTS = (VORONOI, causal_world.CAUSAL_WORLD, ITHOR)
 _SPLITS = ("train", "val", "test")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from whyworld.core.errors import DataError
 from whyworld.data.archives.layout import ArchiveFile, Arrays, Episodes, Layout, Split, not_episodes
 from whyworld.data.arrays.files import array_keys
 from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
-from whyworld.spec.errors import DataError
 
 _KEYS = ("images", "latents", "targets")
 # The robot ranges over [-0.25, 1.25], in widths of the picture.

@@ -13,9 +13,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.spool import CHUNK_BYTES, MOST_FILES_MAPPED, Spool
-from whyworld.spec.errors import DataError
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, TokenError, SyntaxError)
 _DAMAGE += (ValueError, EOFError, OSError, RuntimeError, MemoryError)

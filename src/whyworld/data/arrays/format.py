@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import ImageShape
 from whyworld.data import limits, targets
 from whyworld.data.columns.names import numbered, tidy
 from whyworld.data.images.axes import channels_last, with_frame_axes
@@ -17,8 +19,6 @@ from whyworld.data.notes import Notes, listed
 from whyworld.data.recording import Recording
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import ImageShape
 
 _KEYS = {"observations", "actions", "environment", "length", "step", "stride"}
 _KEYS |= {"observation_names", "action_names", "targets"}

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
+from whyworld.core.errors import SettingError
 from whyworld.data.columns.names import Columns
 from whyworld.data.tables.cells import SWITCHES, holds_numbers
 from whyworld.data.tables.table import Table
-from whyworld.spec.errors import SettingError
 
 _OPERATORS = {
     "<=": operator.le,

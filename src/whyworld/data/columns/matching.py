@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import ImageShape, Schema, describe_image
 from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import ImageShape, Schema, describe_image
 
 
 def match_columns(

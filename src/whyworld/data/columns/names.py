@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data.notes import listed
 from whyworld.data.options import Selector
-from whyworld.spec.errors import DataError, SettingError
 
 _POSITIONS = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?")
 

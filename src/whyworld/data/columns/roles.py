@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.schema import Schema
 from whyworld.data.columns.names import Columns
 from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions, Selector
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import Schema
 
 
 class Signals(NamedTuple):

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.schema import Schema
 from whyworld.data.columns.conditions import rows_where, stretches
 from whyworld.data.columns.names import Columns
 from whyworld.data.columns.roles import action_selector, choose_signals, renames_for
@@ -14,8 +16,6 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.tables.table import Table
 from whyworld.data.trajectories import Episode
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import Schema
 
 _TABLE_OPTIONS = ("observations", "transpose", "encoding", "separator", "decimal", "dayfirst")
 

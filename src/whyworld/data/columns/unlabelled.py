@@ -1,6 +1,6 @@
 """`--environment auto`, where no column has that name."""
 
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 AUTO = "auto"
 

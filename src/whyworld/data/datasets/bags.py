@@ -12,6 +12,7 @@ from jaxtyping import Int
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
+from whyworld.core.errors import DataError, WhyworldError
 from whyworld.data import limits
 from whyworld.data.datasets import messages
 from whyworld.data.datasets.dataset import DataSet, Request
@@ -19,7 +20,6 @@ from whyworld.data.datasets.paths import inside
 from whyworld.data.datasets.topics import Field, Film, on_one_clock
 from whyworld.data.files.names import BAG_SUFFIXES, environment_of
 from whyworld.data.notes import Notes, listed
-from whyworld.spec.errors import DataError, WhyworldError
 
 # A value and its time, as Python holds them while they are collected.
 _BYTES_PER_VALUE = 48

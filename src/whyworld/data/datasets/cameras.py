@@ -9,6 +9,8 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.schema import Schema
 from whyworld.data import limits
 from whyworld.data.columns.names import Columns
 from whyworld.data.datasets.dataset import Camera, DataSet
@@ -16,8 +18,6 @@ from whyworld.data.images.pictures import opened_picture
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.video.footage import Footage
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import Schema
 
 
 def chosen_camera(

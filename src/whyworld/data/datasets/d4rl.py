@@ -8,11 +8,11 @@ import h5py
 import numpy as np
 from jaxtyping import Bool, Int
 
+from whyworld.core.errors import DataError
 from whyworld.data.datasets import hdf5
 from whyworld.data.datasets.dataset import DataSet, Signals, under
 from whyworld.data.files.names import environment_of
 from whyworld.data.notes import Notes, listed
-from whyworld.spec.errors import DataError
 
 _FLAGS = ("terminals", "timeouts")
 

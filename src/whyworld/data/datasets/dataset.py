@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Int
 from PIL.Image import Image
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
 from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
 
 Signals = dict[str, np.ndarray]
 """Arrays by name, with a row per frame. Each place in a row becomes a column."""

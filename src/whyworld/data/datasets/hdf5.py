@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 from jaxtyping import Int
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.datasets.dataset import Signals, is_grid, is_picture_shape
 from whyworld.data.notes import Notes, listed
-from whyworld.spec.errors import DataError
 
 _DEEPEST = 6
 

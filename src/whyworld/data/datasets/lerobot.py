@@ -13,6 +13,8 @@ import numpy as np
 from jaxtyping import Int
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
+from whyworld.core.errors import DataError
+from whyworld.core.extras import check_extra
 from whyworld.data import limits
 from whyworld.data.datasets.arrow import load_signals
 from whyworld.data.datasets.dataset import Camera, DataSet, Signals, is_grid, joined, under
@@ -20,8 +22,6 @@ from whyworld.data.datasets.paths import inside
 from whyworld.data.files.names import in_full, natural_order
 from whyworld.data.notes import Notes
 from whyworld.data.tables.parquet import load_parquet
-from whyworld.spec.errors import DataError
-from whyworld.spec.extras import check_extra
 
 _FIELD = re.compile(r"\{(\w+)(:0?\d?d)?\}")
 Entry = dict[str, Any]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.notes import listed
-from whyworld.spec.errors import DataError
 
 LONGEST_LIST = 256
 PICTURES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")

@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Int
 from pydantic import BaseModel, Json, PositiveInt, ValidationError
 
+from whyworld.core.errors import DataError
+from whyworld.core.extras import check_extra
 from whyworld.data import limits
 from whyworld.data.datasets.dataset import (
     DataSet,
@@ -22,8 +24,6 @@ from whyworld.data.datasets.dataset import (
 )
 from whyworld.data.files.names import MINARI_FILE, in_full, natural_order
 from whyworld.data.notes import Notes, listed
-from whyworld.spec.errors import DataError
-from whyworld.spec.extras import check_extra
 
 Frames = Callable[[str, Int[np.ndarray, " wanted"]], Iterator[Any]]
 """A camera's stored frames in one episode."""

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 
 def inside(folder: Path, name: str, index: Path) -> Path:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from whyworld.core.errors import DataError
+from whyworld.core.extras import check_extra
 from whyworld.data.datasets.dataset import DataSet, Request
 from whyworld.data.files.names import BAG_SUFFIXES, is_bag_folder, is_lerobot, minari_folder
 from whyworld.data.notes import Notes, listed
-from whyworld.spec.errors import DataError
-from whyworld.spec.extras import check_extra
 
 
 def read_data_set(path: Path, request: Request, notes: Notes) -> DataSet:

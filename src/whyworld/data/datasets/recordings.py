@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.schema import Schema
 from whyworld.data import limits
 from whyworld.data.columns.matching import check_model_takes
 from whyworld.data.columns.names import Columns, tidy
@@ -20,8 +22,6 @@ from whyworld.data.recording import Recording
 from whyworld.data.tables.episodes import table_recording
 from whyworld.data.tables.table import Table
 from whyworld.data.video.reader import frame_shape
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.schema import Schema
 
 _EPISODE = "episode"
 

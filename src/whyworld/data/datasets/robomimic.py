@@ -11,11 +11,11 @@ import h5py
 import numpy as np
 from jaxtyping import Int
 
+from whyworld.core.errors import DataError
 from whyworld.data.datasets import hdf5
 from whyworld.data.datasets.dataset import DataSet, Signals, joined, under
 from whyworld.data.files.names import environment_of, natural_order
 from whyworld.data.notes import Notes
-from whyworld.spec.errors import DataError
 
 
 def holds(file: h5py.File) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.columns.names import Columns, tidy
 from whyworld.data.columns.roles import choose_signals, renames_for
@@ -20,7 +21,6 @@ from whyworld.data.timing.spacing import (
     median_step,
     nearest_positions,
 )
-from whyworld.spec.errors import DataError
 
 Times = Float[np.ndarray, " tick"]
 

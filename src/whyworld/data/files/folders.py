@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from whyworld.core.errors import WhyworldError
+from whyworld.core.paths import PathLike, expanded
 from whyworld.data.archives import reader as archives
 from whyworld.data.files.names import (
     HIDDEN_PREFIXES,
@@ -18,8 +20,6 @@ from whyworld.data.limits import check_frame_count
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.video.clips import ClipFinder
-from whyworld.spec.errors import WhyworldError
-from whyworld.spec.paths import PathLike, expanded
 
 
 def walk(folder: Path, notes: Notes) -> Iterator[Path]:

@@ -8,6 +8,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from whyworld.core.errors import DataError
+from whyworld.core.extras import check_extra
 from whyworld.data import limits
 from whyworld.data.arrays.files import array_headers
 from whyworld.data.files.names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES, is_arrays
@@ -15,8 +17,6 @@ from whyworld.data.options import ReadOptions
 from whyworld.data.stream.lines import Lines
 from whyworld.data.text.decoding import GZIP_START
 from whyworld.data.text.layout import separator_of, split
-from whyworld.spec.errors import DataError
-from whyworld.spec.extras import check_extra
 
 # Longer than any line that is allowed, in UTF-16 too.
 _PIECE_BYTES = 2**21

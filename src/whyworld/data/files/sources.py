@@ -12,6 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyworld.core.errors import DataError, WhyworldError
+from whyworld.core.paths import expanded
+from whyworld.core.schema import Schema
 from whyworld.data.actions import among
 from whyworld.data.archives import reader as archives
 from whyworld.data.archives.ithor import is_companion
@@ -52,9 +55,6 @@ from whyworld.data.targets import apart
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.video.clips import Clip, ClipFinder, files_of, outweigh
 from whyworld.data.video.reader import clip_recording
-from whyworld.spec.errors import DataError, WhyworldError
-from whyworld.spec.paths import expanded
-from whyworld.spec.schema import Schema
 
 _USUAL_EXTRA_SUFFIXES = (".parquet", ".xlsx", ".hdf5", ".bag", ".mcap")
 _UNREAD_SUFFIXES = (".mat", ".pkl", ".zip", ".json", ".jsonl", ".safetensors")

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from whyworld.core.errors import DataError
+from whyworld.core.extras import check_extra
 from whyworld.data.files.names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
 from whyworld.data.files.oversize import check_file
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.tables.table import Table
 from whyworld.data.text.parsing import read_text_table
-from whyworld.spec.errors import DataError
-from whyworld.spec.extras import check_extra
 
 
 def read_table(path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool) -> Table:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Shaped
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import ImageShape
 from whyworld.data import limits
 from whyworld.data.notes import Notes
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import ImageShape
 
 _MOST_COLOURS = 4
 _LAST, _FIRST, _GREY = "last", "first", "grey"

@@ -8,8 +8,8 @@ from typing import IO
 
 from PIL import Image
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
-from whyworld.spec.errors import DataError
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Int, Shaped, UInt8
 
+from whyworld.core.errors import DataError
 from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool, chunks, is_mapped
-from whyworld.spec.errors import DataError
 
 # Rendering and resizing overshoot by rounding errors.
 _SLACK = 1e-3

@@ -4,10 +4,10 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
+from whyworld.core.schema import ImageShape, Schema
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.spool import Spool
-from whyworld.spec.schema import ImageShape, Schema
 
 Frame = UInt8[np.ndarray, "height width channel"]
 

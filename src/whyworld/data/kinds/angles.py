@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.spec.kinds import Angle, shortest
+from whyworld.core.kinds import Angle, shortest
 
 _PERIODS = {"radians": math.tau, "degrees": 360.0}
 # In turns. Rounding and a sensor's noise may overstep the range a little.

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError
+from whyworld.core.kinds import Labels
 from whyworld.data.files.names import natural_order
 from whyworld.data.notes import listed
 from whyworld.data.tables.cells import MISSING, SWITCHES, holds_numbers
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import words_of
-from whyworld.spec.errors import DataError
-from whyworld.spec.kinds import Labels
 
 MOST_LABELS = 32
 MOST_GUESSED_LABELS = 12

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.kinds import Labels
+from whyworld.core.schema import Schema
 from whyworld.data.trajectories import Episode, Trajectories
-from whyworld.spec.kinds import Labels
-from whyworld.spec.schema import Schema
 
 
 def split(

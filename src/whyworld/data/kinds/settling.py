@@ -6,6 +6,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.kinds import Angle, Labels
+from whyworld.core.schema import Schema
 from whyworld.data.columns.names import Columns
 from whyworld.data.kinds.angles import angle_for, guess_angle
 from whyworld.data.kinds.labels import (
@@ -21,9 +24,6 @@ from whyworld.data.kinds.labels import (
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.kinds import Angle, Labels
-from whyworld.spec.schema import Schema
 
 _ZERO_AND_ONE = Labels(names=("0", "1"), switch=True)
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from whyworld.core.errors import DataError
 from whyworld.data.spool import Spool
-from whyworld.spec.errors import DataError
 
 Shard = tuple[Any, np.ndarray]
 """What JSON can say about an array, and the array."""

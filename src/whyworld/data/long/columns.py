@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.spec.scaling import Scaling
+from whyworld.core.scaling import Scaling
 
 LONG_FRAMES = 300_000
 """Up to so many, everything is done at once."""

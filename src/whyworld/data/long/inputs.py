@@ -10,6 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from whyworld.core.errors import DataError, SettingError, WhyworldError
+from whyworld.core.extras import check_extra
+from whyworld.core.paths import expanded
+from whyworld.core.progress import bar
+from whyworld.core.schema import Schema
 from whyworld.data.arrays.files import holds_images, is_packed, load_arrays
 from whyworld.data.columns.roles import renames_for
 from whyworld.data.columns.unlabelled import AUTO
@@ -35,11 +40,6 @@ from whyworld.data.recording import Recording
 from whyworld.data.spool import Spool, is_mapped
 from whyworld.data.tables.table import Table
 from whyworld.data.text.parsing import DECIMAL_COMMAS
-from whyworld.spec.errors import DataError, SettingError, WhyworldError
-from whyworld.spec.extras import check_extra
-from whyworld.spec.paths import expanded
-from whyworld.spec.progress import bar
-from whyworld.spec.schema import Schema
 
 LARGE_BYTES = 2**26
 _UNPACKING = {".gz": 8, **dict.fromkeys(PARQUET_SUFFIXES, 4)}

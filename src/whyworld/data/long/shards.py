@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from whyworld.core.errors import DataError
 from whyworld.data.long.cache import Shard
 from whyworld.data.notes import Notes
 from whyworld.data.tables.cells import to_number, to_numbers
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import holds_moments, read_times
-from whyworld.spec.errors import DataError
 
 MOST_WORDS = 5000
 _EXAMPLES = 100

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
+from whyworld.core.errors import DataError, SettingError, WhyworldError
 from whyworld.data.long.cache import Cache, Entry, Shard, key_of, user_folder, wait_until_settled
-from whyworld.spec.errors import DataError, SettingError, WhyworldError
 
 _BYTES_AT_ONCE = 2**24 - 1
 

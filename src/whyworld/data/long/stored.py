@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError
 from whyworld.data.columns.names import Columns
 from whyworld.data.kinds.labels import as_label
 from whyworld.data.long.cache import Cache, Entry
@@ -17,7 +18,6 @@ from whyworld.data.notes import Notes, listed
 from whyworld.data.tables.cells import to_number, to_numbers
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import Times, read_times
-from whyworld.spec.errors import DataError
 
 _SECONDS_APART = 1e-3
 _WORDS_FOR_UNITS = 100

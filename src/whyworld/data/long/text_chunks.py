@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.long.shards import Chunk
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.text.decoding import LINES_IN_A_CELL, damaged, lines_of, opens_cell
 from whyworld.data.text.parsing import table_of_lines
-from whyworld.spec.errors import DataError
 
 CHUNK_BYTES = 2**24
 _OPENING_BYTES = 2**20

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
 from whyworld.data.notes import Notes
 from whyworld.data.stream.grids import Interpolator, Row, Sink, Strider
 from whyworld.data.timing.spacing import LONG_GAPS, SHORTEST_BREAK, Pace, find_pace, median_step
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
 
 _STEPS_OF_A_STEADY_CLOCK = 8
 _STEPS_TO_MEASURE = 32

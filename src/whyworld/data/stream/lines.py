@@ -2,6 +2,7 @@
 
 import codecs
 
+from whyworld.core.errors import DataError
 from whyworld.data.limits import MAX_LINE_LENGTH
 from whyworld.data.text.decoding import (
     GZIP_START,
@@ -11,7 +12,6 @@ from whyworld.data.text.decoding import (
     unknown_encoding,
 )
 from whyworld.data.text.parsing import FILLED
-from whyworld.spec.errors import DataError
 
 
 class Lines:

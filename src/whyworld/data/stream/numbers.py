@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from whyworld.core.errors import DataError
 from whyworld.data.notes import Notes
 from whyworld.data.tables.cells import guess_decimal, is_missing, is_number, to_number, without_unit
 from whyworld.data.text.parsing import DECIMAL_COMMAS
-from whyworld.spec.errors import DataError
 
 UNREADABLE = math.inf
 """What a cell becomes that is neither a finite number nor empty."""

@@ -7,10 +7,10 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from whyworld.core.errors import DataError
 from whyworld.data.notes import listed
 from whyworld.data.stream.rows import RowReader
 from whyworld.data.tables.table import from_frame, index_columns
-from whyworld.spec.errors import DataError
 
 _ROWS_AT_ONCE = 1024
 

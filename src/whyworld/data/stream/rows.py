@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.kinds import Labels, whole_turns
+from whyworld.core.schema import Schema
 from whyworld.data.actions import among, held_note, lacking_note
 from whyworld.data.columns.conditions import Comparison, comparisons
 from whyworld.data.columns.matching import check_count, column_order
@@ -29,8 +31,6 @@ from whyworld.data.tables.episodes import find_roles
 from whyworld.data.tables.table import Table
 from whyworld.data.text.parsing import DECIMAL_COMMAS
 from whyworld.data.timing.times import EMPTY_TIMES
-from whyworld.spec.kinds import Labels, whole_turns
-from whyworld.spec.schema import Schema
 
 
 class RowReader:

@@ -9,7 +9,7 @@ from io import BufferedIOBase, BufferedReader, FileIO
 from pathlib import Path
 from typing import cast
 
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 _CHUNK_BYTES = 2**16
 _REMEMBERED_BYTES = 1024

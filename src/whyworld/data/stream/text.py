@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from whyworld.core.errors import DataError, WhyworldError
 from whyworld.data.columns.names import Columns
 from whyworld.data.limits import check_width
 from whyworld.data.notes import Notes
@@ -19,7 +20,6 @@ from whyworld.data.text.footer import SUMMARY
 from whyworld.data.text.head import Head, find_head
 from whyworld.data.text.layout import PREAMBLE_LINES, is_comment, separator_of, split
 from whyworld.data.text.parsing import header_cells, note_separator
-from whyworld.spec.errors import DataError, WhyworldError
 
 _MOST_WAITING = 2 * PREAMBLE_LINES
 _ROWS_UNDER_A_HEADER = 3

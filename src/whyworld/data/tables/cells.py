@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from whyworld.spec.errors import DataError
+from whyworld.core.errors import DataError
 
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]

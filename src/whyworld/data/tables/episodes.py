@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from whyworld.core.errors import DataError
+from whyworld.core.kinds import Labels
+from whyworld.core.schema import Schema
 from whyworld.data.columns.conditions import rows_where, stretches
 from whyworld.data.columns.matching import column_order
 from whyworld.data.columns.names import Columns, numbered
@@ -25,9 +28,6 @@ from whyworld.data.tables.cells import holds_numbers, to_numbers
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
-from whyworld.spec.errors import DataError
-from whyworld.spec.kinds import Labels
-from whyworld.spec.schema import Schema
 
 _INDEX_NAME = re.compile(r"c1|unnamed: \d+|index|row|#", re.IGNORECASE)
 

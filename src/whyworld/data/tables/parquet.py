@@ -13,12 +13,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.tables.cells import guess_decimal
 from whyworld.data.tables.table import Table, from_frame
-from whyworld.spec.errors import DataError
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _SAMPLED_ROWS = 60

@@ -11,6 +11,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from whyworld.core.errors import DataError
+from whyworld.core.silence import STDERR, silenced
 from whyworld.data import limits
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -19,8 +21,6 @@ from whyworld.data.tables.table import Table
 from whyworld.data.tables.workbook_size import check_workbook
 from whyworld.data.text.layout import PREAMBLE_LINES
 from whyworld.data.text.parsing import table_of_lines
-from whyworld.spec.errors import DataError
-from whyworld.spec.silence import STDERR, silenced
 
 Rows = list[list[Any]]
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from whyworld.core.errors import DataError
 from whyworld.data.columns.names import Columns, numbered, tidy
 from whyworld.data.limits import check_width
 from whyworld.data.tables.cells import is_number, to_numbers
-from whyworld.spec.errors import DataError
 
 _FEW_VALUES = 12
 

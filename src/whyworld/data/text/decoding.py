@@ -7,8 +7,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from whyworld.core.errors import DataError, SettingError
 from whyworld.data import limits
-from whyworld.spec.errors import DataError, SettingError
 
 GZIP_START = b"\x1f\x8b"
 LINES_IN_A_CELL = 20

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from whyworld.core.errors import DataError
 from whyworld.data.options import WHITESPACE
 from whyworld.data.tables.cells import is_missing, is_value, without_unit
 from whyworld.data.text.layout import (
@@ -17,7 +18,6 @@ from whyworld.data.text.layout import (
     is_rule,
     split,
 )
-from whyworld.spec.errors import DataError
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%/²³].*|-|[munkµμch]?(s|m|g|v|a|n|w|pa|hz|nm|l|j|bar)|[kcf]|deg ?[cf]?"

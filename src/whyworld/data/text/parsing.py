@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Caution, Notes
@@ -28,7 +29,6 @@ from whyworld.data.text.decoding import lines_of, unpacked
 from whyworld.data.text.footer import ends_in_sums, footer_length, is_cut_off
 from whyworld.data.text.head import Head, find_head
 from whyworld.data.text.layout import body_sample, is_comment, separator_of, split
-from whyworld.spec.errors import DataError
 
 FILLED = re.compile(r"""[^\s,;|"]""")
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"

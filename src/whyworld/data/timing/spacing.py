@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.core.errors import DataError
+from whyworld.core.kinds import Angle, shortest
 from whyworld.data.images.frames import is_images, picked
 from whyworld.data.notes import Caution, Notes
 from whyworld.data.spool import Spool
 from whyworld.data.timing.jitter import jitters
 from whyworld.data.trajectories import Episode, RowMap
-from whyworld.spec.errors import DataError
-from whyworld.spec.kinds import Angle, shortest
 
 SAME_STEP = 0.05
 """Steps that differ by less than this share are one step."""

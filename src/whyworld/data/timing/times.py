@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError
 from whyworld.data.notes import Caution, Notes
 from whyworld.data.tables.cells import is_moment, to_numbers
 from whyworld.data.tables.table import Table
-from whyworld.spec.errors import DataError
 
 DAY = 86_400.0
 _UNITS = {

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
 from whyworld.data.columns.roles import action_selector, model_columns, renames_for
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -19,8 +21,6 @@ from whyworld.data.tables.episodes import (
 )
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import read_times
-from whyworld.spec.errors import DataError
-from whyworld.spec.schema import Schema
 
 _COUNTER_NAME = re.compile(
     r"(frame|image|img|(time)?[ _]?step|row)s?[ _.]?(#|n[or]?|num(ber)?|id|idx|index|count(er)?)?"

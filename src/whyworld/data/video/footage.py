@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from PIL.Image import Image
 
-from whyworld.spec.schema import ImageShape
+from whyworld.core.schema import ImageShape
 
 
 @dataclass(frozen=True, eq=False)

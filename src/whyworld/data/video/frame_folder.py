@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image, ImageOps
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.images.pictures import opened_picture
 from whyworld.data.video.footage import Footage
-from whyworld.spec.errors import DataError
 
 _DEEP_GREY = "I;16"
 _GREY_MODES = ("1", "L", "LA", _DEEP_GREY)

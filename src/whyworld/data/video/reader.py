@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.extras import check_extra
+from whyworld.core.schema import ImageShape, Schema
 from whyworld.data.columns.matching import check_model_takes
 from whyworld.data.columns.selection import select
 from whyworld.data.files.names import environment_of
@@ -15,9 +18,6 @@ from whyworld.data.video.clips import Clip
 from whyworld.data.video.footage import Footage
 from whyworld.data.video.frame_folder import open_frames
 from whyworld.data.video.timeline import timeline
-from whyworld.spec.errors import DataError, SettingError
-from whyworld.spec.extras import check_extra
-from whyworld.spec.schema import ImageShape, Schema
 
 LONGEST_SIDE = 128
 

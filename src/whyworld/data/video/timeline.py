@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.actions import held_note
 from whyworld.data.notes import Notes
@@ -14,7 +15,6 @@ from whyworld.data.timing.spacing import mean_actions, median_step, nearest_posi
 from whyworld.data.trajectories import Episode, RowMap
 from whyworld.data.video.action_table import ActionLog
 from whyworld.data.video.footage import Footage
-from whyworld.spec.errors import DataError
 
 # In steps. A lost frame puts some frames half a step off the even clock.
 _JITTER = 0.4

@@ -14,9 +14,9 @@ from av.video.reformatter import VideoReformatter
 from jaxtyping import Float, Int
 from PIL import Image
 
+from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.video.footage import Footage
-from whyworld.spec.errors import DataError
 
 # FFmpeg goes by content, not by name, and some of its formats are lists of other files and URLs.
 _ONLY_THIS_FILE = {

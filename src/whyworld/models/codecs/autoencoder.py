@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.models.codecs.codec import AbstractCodec, Code
-from whyworld.nn.flows import Flow
-from whyworld.nn.networks import MLP, Dense
+from whyworld.models.nn.flows import Flow
+from whyworld.models.nn.networks import MLP, Dense
 
 
 class Residual(eqx.Module):

@@ -13,10 +13,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.data.columns.names import numbered
 from whyworld.models.codecs.codec import AbstractCodec, Code
+from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, enlarged, pooled
 from whyworld.models.inference import decode_frames, encode_frames
-from whyworld.models.lenses.lens import AbstractLens, Frames, Shape, enlarged, pooled
-from whyworld.nn.convolutions import double, halve
-from whyworld.nn.networks import Dense
+from whyworld.models.nn.convolutions import double, halve
+from whyworld.models.nn.networks import Dense
 
 _LEVELS = 4
 _SHRINK = 2**_LEVELS
@@ -73,7 +73,7 @@ def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
     return -(-shape[0] // _SHRINK), -(-shape[1] // _SHRINK)
 
 
-class ConvolutionalLens(AbstractLens):
+class ConvolutionalImageCodec(AbstractImageCodec):
     shape: Shape = eqx.field(static=True)
     side: int = eqx.field(static=True)
     """The most pixels a side that the codec is shown."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.models.codecs.codec import AbstractCodec, Code, LinearCodec
-from whyworld.nn.networks import MLP
+from whyworld.models.nn.networks import MLP
 
 _WIDTHS = (64, 64)
 

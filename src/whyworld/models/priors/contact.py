@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.data.clock import Coarse, bridge_gaps, coarsen
 from whyworld.data.windows import Series
+from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.prior import (
     AbstractBelief,
     AbstractPrior,
@@ -19,7 +20,6 @@ from whyworld.models.priors.prior import (
     Structure,
 )
 from whyworld.models.priors.sparse import SparsePrior
-from whyworld.nn.networks import MLP
 
 LAGS = 3
 """Steps that a contact reads. In two, a hard bounce looks like a slow approach."""

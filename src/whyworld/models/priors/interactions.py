@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
-from whyworld.nn.networks import MLP
 
 _MOST_WAVED_ACTIONS = 3
 # BISCUIT's lowest frequency is 2 on a range of -1 to 1, which has a spread of 1 / sqrt(3).

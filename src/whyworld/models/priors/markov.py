@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.priors.interactions import waves
 from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
-from whyworld.nn.networks import MLP
 
 LEAST_LOG_SCALE = -5.0
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from whyworld.models.nn.gates import gate
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief
 from whyworld.models.priors.prior import Drive, Scenario, Structure
 from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior, Transition, stacked
-from whyworld.nn.gates import gate
 
 # Every gate starts open, as in the authors' experiments.
 _FIRST_EDGE_LOGIT = 4.0

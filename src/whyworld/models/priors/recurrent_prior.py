@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from whyworld.models.nn.networks import MLP
+from whyworld.models.nn.recurrent import GRU
+from whyworld.models.nn.stacks import run_stack
 from whyworld.models.priors.gaussian import AbstractAnalyticBelief, GaussianBelief
 from whyworld.models.priors.prior import AbstractPrior
-from whyworld.nn.networks import MLP
-from whyworld.nn.recurrent import GRU
-from whyworld.nn.stacks import run_stack
 
 WARM_UP = 10
 """Frames that an empty recurrent state needs to pick up velocities from noisy codes."""

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from whyworld.core.kinds import whole_turns
+from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Features
 from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
 from whyworld.models.priors.student import StudentBelief
 from whyworld.models.priors.switching import Rules
-from whyworld.nn.networks import MLP
-from whyworld.spec.kinds import whole_turns
 
 
 class Mechanism(eqx.Module):

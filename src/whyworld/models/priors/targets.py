@@ -5,9 +5,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
-from whyworld.nn.networks import MLP
 
 _LEAST_LOG_SCALE = -5.0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.gym.settings import GymSettings
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 
 RENDER_MODE = "rgb_array"
 _HEADLESS = {

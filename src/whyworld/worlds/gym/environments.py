@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.gym.settings import Change
 
 

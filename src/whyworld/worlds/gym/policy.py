@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.gym.columns import Columns
 from whyworld.worlds.gym.environments import parameters
 from whyworld.worlds.gym.settings import Change, written

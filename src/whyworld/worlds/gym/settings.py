@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from whyworld.spec.settings import Settings
+from whyworld.core.settings import Settings
 from whyworld.worlds.limits import check_image_bytes
 
 Change = Mapping[str, float]

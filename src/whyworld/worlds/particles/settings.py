@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from whyworld.spec.settings import Settings
+from whyworld.core.settings import Settings
 from whyworld.worlds.limits import check_image_bytes
 from whyworld.worlds.particles.motion import WALL
 

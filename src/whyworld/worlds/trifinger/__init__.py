@@ -6,7 +6,7 @@ world is asked for.
 
 import numpy as np
 
-from whyworld.spec.errors import SettingError
+from whyworld.core.errors import SettingError
 from whyworld.worlds.trifinger.settings import TrifingerSettings
 
 

@@ -1,0 +1,130 @@
+"""The scores of BISCUIT's experiments, for data that holds its ground truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from whyworld.analysis.independent import (
+    MOST_FRAMES,
+    independent_variables,
+    true_groups,
+    true_scalars,
+    true_touches,
+)
+from whyworld.analysis.scores.disentanglement import (
+    Disentanglement,
+    disentanglement,
+    interaction_f1,
+)
+from whyworld.analysis.scores.scalars import Scalars
+from whyworld.analysis.truth import Measures, NotApplicableError, truth
+from whyworld.core.scaling import Scaling
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.codecs.images.codec import AbstractImageCodec
+from whyworld.models.codecs.images.things.codec import owners_of
+from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.world_model import WorldModel
+from whyworld.training.components import Components
+from whyworld.training.loop import Budget
+from whyworld.training.pairs import Pairs, Sample, mapped, train
+
+_MOST_TRIPLETS = 2000
+_READER_WIDTH = 96
+_READER_STEPS = 1500
+
+
+@dataclass(frozen=True)
+class Identification:
+    model: WorldModel
+    scaling: Scaling
+    lens: AbstractImageCodec | None
+    data: Trajectories
+    series: Sequence[Series]
+    """The same episodes, in standard units."""
+
+    @property
+    def measures(self) -> Measures:
+        return {
+            "r2": lambda: self._disentanglement.r2._asdict(),
+            "spearman": lambda: self._disentanglement.spearman._asdict(),
+            "interaction_f1": self._interaction_f1,
+            "triplet_error": self._triplet_error,
+        }
+
+    def _interaction_f1(self) -> float:
+        true = true_touches(self.data)
+        if not isinstance(self.model.prior, InteractionPrior):
+            raise NotApplicableError("the model learns no interactions")
+        series = encode(self.model, self.series)
+        z = np.concatenate([one.values[:-1] for one in series])
+        actions = np.concatenate([one.actions[:-1] for one in series])
+        firsts = np.unique(owners_of(self.lens, z.shape[1]), return_index=True)[1]
+        return interaction_f1(true, touch_chances(self.model, z, actions)[:, firsts] > 0.5)
+
+    def _triplet_error(self) -> dict[str, float]:
+        """A reader that was taught the truth reads the mixed frames, and the real ones too."""
+        frames, count = truth(self.data, "triplet_observations"), len(self._scalars.each)
+        true = truth(self.data, "triplet_variables", (len(frames), 3, count))[:_MOST_TRIPLETS]
+        mask = truth(self.data, "triplet_mask", (len(frames), count))[:_MOST_TRIPLETS]
+        frames = self._seen("triplet_observations", (len(frames), 3), _MOST_TRIPLETS)
+        first, second = np.moveaxis(encode_frames(self.model.codec, frames[:, :2]), 1, 0)
+        scalar = (self._disentanglement.owners[:, None] == self._groups(count)).argmax(axis=1)
+        mixed = decode_frames(self.model.codec, np.where(mask[:, scalar], second, first))
+        read = self._read(np.concatenate([mixed, frames[:, 2]]))
+        model, floor = (self._scalars.distance(one, true[:, 2]) for one in np.split(read, 2))
+        return {"model": model, "floor": floor}
+
+    def _read(self, frames: Float[np.ndarray, "row observation"]) -> Float[np.ndarray, "row true"]:
+        known, true = self._independent
+        weights = np.array(self.scaling.spread) if self.lens else np.ones(known.shape[1])
+        into = Components.of(known, weights).into
+        targets = self._scalars.targets(true).astype(np.float32)
+        lessons = Pairs(mapped(into, known), targets, targets[:, :0])
+        spared = lessons.size // 10
+        sample = Sample(lessons.take(slice(spared, None)), lessons.take(slice(spared)))
+        sizes = lessons.before.shape[1], _READER_WIDTH, targets.shape[1]
+        reader = Residual.create(*sizes, key=jax.random.key(0))
+        budget = Budget(sample.afforded(_READER_STEPS), 1e-2, 0.01, "soap")
+        reader = train(reader, _reading_loss, sample, budget, label="Teaching a reader", seed=0)
+        return self._scalars.guess(mapped(reader, mapped(into, frames)))
+
+    @cached_property
+    def _independent(self) -> tuple[np.ndarray, np.ndarray]:
+        true = independent_variables(self.data)
+        frames = self._seen("independent_observations", (len(true),), MOST_FRAMES)
+        return frames, true[:MOST_FRAMES].astype(float)
+
+    @cached_property
+    def _scalars(self) -> Scalars:
+        return true_scalars(self.data, self._independent[1])
+
+    @cached_property
+    def _disentanglement(self) -> Disentanglement:
+        frames, true = self._independent
+        learned = encode_frames(self.model.codec, frames)
+        return disentanglement(true, learned, self._scalars, self._groups(true.shape[1]))
+
+    def _groups(self, count: int) -> Int[np.ndarray, " true"]:
+        return true_groups(self.data, count)
+
+    def _seen(self, name: str, batch: tuple[int, ...], most: int) -> np.ndarray:
+        """Frames of the truth, as the model sees its observations."""
+        shape = self.lens.shape if self.lens else (len(self.scaling.centre),)
+        frames = truth(self.data, name, (*batch, *shape))[:most]
+        if self.lens:
+            return np.nan_to_num(self.scaling.standardise(self.lens.look(frames)))
+        if not np.isfinite(frames).all():
+            raise NotApplicableError(f"true_{name} has missing values")
+        return self.scaling.standardise(frames)
+
+
+def _reading_loss(reader: Residual, lessons: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return jnp.mean((reader(jnp.asarray(lessons.before)) - lessons.after) ** 2)

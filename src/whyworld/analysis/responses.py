@@ -1,0 +1,281 @@
+"""How each variable answers its causes: in the model, and in new recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Bool, Float
+
+from whyworld.analysis.equations import Equation, near_zero, short_equation
+from whyworld.core.scaling import Scaling
+from whyworld.data.clock import coarsen
+from whyworld.data.windows import Series, WindowSource
+from whyworld.models.inference import encode, touch_chances
+from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.unroll import beliefs_in
+from whyworld.models.world_model import WorldModel
+
+_STEPS = 2048
+_FEWEST_STEPS = 20
+_TICKS, _BACKGROUNDS = 16, 16
+_KNOTS = (0.25, 0.5, 0.75)
+_LINE_PENALTY, _BEND_PENALTY = 0.003, 0.03
+_MOST_CAUSES = 8
+_GLITCH = 5
+_ENOUGH_WITHOUT_INERTIA = 0.85
+
+
+class Response(NamedTuple):
+    cause: str
+    values: Float[np.ndarray, " tick"]
+    before: Float[np.ndarray, " tick"]
+    """The model's mean answer when the cause alone is shifted to each value."""
+    after: Float[np.ndarray, " tick"]
+    """Plus this cause's share of the model's errors. NaN where the recordings did not go."""
+    steps: Float[np.ndarray, "2 step"]
+    """Recorded values and answers, less what the other causes account for."""
+
+
+class Law(NamedTuple):
+    """In the user's units."""
+
+    variable: str
+    subject: str
+    """What answers: the variable's step, or its next value where it hardly persists."""
+    responses: list[Response]
+    """The strongest first."""
+    spread: float
+    """Of the recorded answers."""
+    before: Equation
+    """Of the model's answers."""
+    after: Equation
+    """Of the recorded ones."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A sample of recorded steps, half of them from where something changed."""
+
+    model: WorldModel
+    environment: int
+    names: Sequence[str]
+    units: Scaling
+    """Of the variables, then the actions."""
+    past: Float[np.ndarray, "step memory source"]
+    outcome: Float[np.ndarray, "step latent"]
+    complete: Bool[np.ndarray, "step source"]
+    """Elsewhere a value is missing, and the mean stands in."""
+    changed: Bool[np.ndarray, "step latent"]
+
+    @classmethod
+    def of(
+        cls,
+        model: WorldModel,
+        environment: int,
+        names: Sequence[str],
+        units: Scaling,
+        series: Sequence[Series],
+        changed: Sequence[Bool[np.ndarray, "time latent"]],
+    ) -> Self | None:
+        """None where there are too few."""
+        length = model.judge.memory + 1
+        coarse = [coarsen(one, model.clock) for one in _without_glitches(encode(model, series))]
+        reach = (length - 1) * model.clock
+        inside = np.concatenate([np.arange(len(one.values))[::-1] >= reach for one in coarse])
+        if len(starts := np.flatnonzero(inside)) < _FEWEST_STEPS:
+            return None
+        flags = np.concatenate([f[: len(c.values)] for f, c in zip(changed, coarse, strict=True)])
+        flags = flags[starts + reach]
+        odds = 1 / len(flags) + flags.any(axis=1) / max(flags.any(axis=1).sum(), 1)
+        picks = np.random.default_rng(0).choice(
+            len(odds), min(len(odds), _STEPS), replace=False, p=odds / odds.sum()
+        )
+        windows = WindowSource(coarse, length, whole=0, stride=model.clock).windows(starts[picks])
+        table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
+        complete = np.ones((len(picks), len(names)), bool)
+        complete[:, : model.prior.latents] = windows.seen.all(axis=1)
+        past, outcome = table[:, :-1], table[:, -1, : model.prior.latents]
+        return cls(model, environment, names, units, past, outcome, complete, flags[picks])
+
+    def laws(self, latents: Sequence[int]) -> list[Law]:
+        """Of those that have a cause, and enough complete steps."""
+        causes = {
+            latent: own
+            for latent in latents
+            if (own := self._causes(latent))
+            and self.complete[:, [latent, *own]].all(axis=1).sum() >= _FEWEST_STEPS
+        }
+        sources = sorted({source for own in causes.values() for source in own})
+        if not sources:
+            return []
+        flaws = self._touched.sum(axis=1) + (~self.complete).sum(axis=1)
+        backgrounds = self.past[np.argsort(flaws, kind="stable")[:_BACKGROUNDS]]
+        shifted = np.tile(backgrounds, (len(sources), _TICKS, 1, 1, 1))
+        for own, source in zip(shifted, sources, strict=True):
+            low, high = np.quantile(self.past[self.complete[:, source], -1, source], (0.01, 0.99))
+            own[..., source] += (
+                np.linspace(low, high, _TICKS)[:, None, None] - own[..., -1:, source]
+            )
+        answers = self._expected(shifted.reshape(-1, *self.past.shape[1:]))
+        answers = answers.reshape(*shifted.shape[:3], -1).mean(axis=2)
+        origins = shifted[..., -1, :].mean(axis=2)
+        curves = dict(zip(sources, zip(origins, answers, strict=True), strict=True))
+        return [self._law(latent, own, curves) for latent, own in causes.items()]
+
+    def _causes(self, latent: int) -> dict[int, int]:
+        """From each to its delay. An action that switches a law on is no argument of it."""
+        edges, _, delays, _ = self.model.prior.structure()
+        sources = np.flatnonzero(np.asarray(edges)[latent] > 0.5).tolist()
+        if isinstance(self.model.prior, InteractionPrior):
+            sources = [one for one in sources if one < self.model.prior.latents]
+        waits = np.zeros(len(self.names), int) if delays is None else np.asarray(delays)[latent]
+        return {one: min(int(waits[one]), self.past.shape[1] - 1) for one in sources}
+
+    def _law(
+        self, latent: int, causes: dict[int, int], curves: dict[int, tuple[np.ndarray, np.ndarray]]
+    ) -> Law:
+        centre, spread = np.array(self.units.centre), np.array(self.units.spread)
+        complete = np.logical_and.reduce(self.complete[:, [latent, *causes]], axis=1)
+        usable = _enough(complete & ~self._touched[:, latent], complete)
+        rows = _enough(usable & self.changed[:, latent], usable)
+        now, outcome, name = self.past[:, -1, latent], self.outcome[:, latent], self.names[latent]
+        stepwise = latent in self._persistent
+
+        def answer(following: np.ndarray, now: np.ndarray) -> np.ndarray:
+            scaled = spread[latent] * (following - stepwise * now)
+            return scaled + (0 if stepwise else centre[latent])
+
+        expected, recorded = answer(self._foreseen[:, latent], now), answer(outcome, now)
+        readings = np.column_stack([self.past[:, -1 - d, one] for one, d in causes.items()])
+        errors = (recorded - expected)[rows]
+        shares = _Shares.of(readings[rows], errors.clip(*np.quantile(errors, (0.01, 0.99))))
+        responses = []
+        for place, source in enumerate(causes):
+            origins, answers = curves[source]
+            ticks, seen = origins[:, source], readings[rows, place]
+            before = answer(answers[:, latent], origins[:, latent])
+            after = before + shares.of_cause(place, ticks)
+            gap = ticks[1] - ticks[0]
+            after[(ticks < seen.min() - gap) | (ticks > seen.max() + gap)] = np.nan
+            left = np.interp(seen, ticks, before) + shares.of_cause(place, seen) + shares.left
+            values, seen = (centre[source] + spread[source] * one for one in (ticks, seen))
+            response = Response(self.names[source], values, before, after, np.array([seen, left]))
+            responses.append((np.ptp(before) + np.std(shares.of_cause(place, ticks)), response))
+        order = np.argsort([-strength for strength, _ in responses], kind="stable")[:_MOST_CAUSES]
+
+        terms, angles = {}, []
+        for place in order:
+            source, delay = list(causes.items())[int(place)]
+            label = self.names[source] + f"[-{delay}]" * bool(delay)
+            values = centre[source] + spread[source] * readings[:, place]
+            label, values = near_zero(label, values, usable)
+            terms[label] = values
+            angles += [label] * (source in self._persistent)
+
+        def summary(answers: np.ndarray, rows: np.ndarray, start: Sequence[str] = ()) -> Equation:
+            own = {label: one[rows] for label, one in terms.items()}
+            return short_equation(own, answers[rows], angles, start)
+
+        before = summary(expected, usable)
+        # The last step predicts the next so well that it would crowd out the causes.
+        if (
+            before.explained < _ENOUGH_WITHOUT_INERTIA
+            and self.past.shape[1] > 1
+            and latent in causes
+        ):
+            terms[f"Δ{name}[-1]"] = spread[latent] * (now - self.past[:, -2, latent])
+            before = summary(expected, usable)
+        after = summary(recorded, rows, list(before.terms))
+        subject = f"Δ{name}" if stepwise else f"next {name}"
+        chosen = [responses[place][1] for place in order]
+        return Law(name, subject, chosen, float(recorded[rows].std()), before, after)
+
+    @cached_property
+    def _persistent(self) -> list[int]:
+        steps = self.outcome - self.past[:, -1, : self.outcome.shape[1]]
+        return [
+            latent
+            for latent, rows in enumerate(self.complete.T[: steps.shape[1]])
+            if rows.any() and steps[rows, latent].var() < self.outcome[rows, latent].var() / 2
+        ]
+
+    @cached_property
+    def _touched(self) -> Bool[np.ndarray, "step latent"]:
+        if not isinstance(self.model.prior, InteractionPrior):
+            return np.zeros(self.outcome.shape, bool)
+        latents, actions = np.split(self.past[:, -1], [self.model.prior.latents], axis=1)
+        return touch_chances(self.model, latents, actions) > 0.5
+
+    @cached_property
+    def _foreseen(self) -> Float[np.ndarray, "step latent"]:
+        return self._expected(self.past)
+
+    def _expected(
+        self, past: Float[np.ndarray, "step memory source"]
+    ) -> Float[np.ndarray, "step latent"]:
+        prior, size = self.model.judge, _TICKS * _BACKGROUNDS
+        padded = np.pad(past, ((0, -len(past) % size), (0, 1), (0, 0))).astype(np.float32)
+        scenario, parts = prior.scenario(self.environment), np.split(padded, len(padded) // size)
+        means = [_last_means(prior, scenario, part) for part in parts]
+        return np.concatenate(means, dtype=np.float64)[: len(past)]
+
+
+def _without_glitches(series: Sequence[Series]) -> list[Series]:
+    """One sentinel, such as -9999, would outweigh all other steps."""
+    every = pd.DataFrame(np.concatenate([one.values for one in series]))
+    lowest, highest = every.quantile([0.01, 0.99]).to_numpy()
+    middle, reach = (lowest + highest) / 2, _GLITCH * (highest - lowest + 1)
+    return [
+        one._replace(values=np.where(np.abs(one.values - middle) > reach, np.nan, one.values))
+        for one in series
+    ]
+
+
+def _enough(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    return rows if rows.sum() >= _FEWEST_STEPS else otherwise
+
+
+@eqx.filter_jit
+def _last_means(prior: AbstractPrior, scenario: Scenario, tables: np.ndarray) -> Array:
+    def one(table: Array) -> Array:
+        latents, actions = jnp.split(table, [prior.latents], axis=1)
+        if isinstance(prior, SparsePrior):
+            carry = prior.resume(scenario, table[:-1])
+            return prior.step(carry, latents[-2], Drive(actions[-2]))[1].mean
+        return beliefs_in(prior, scenario, latents, actions, jnp.ones(latents.shape, bool)).mean[-1]
+
+    return jax.vmap(one)(jnp.asarray(tables))
+
+
+class _Shares(NamedTuple):
+    """Errors as their mean plus a broken line in each cause."""
+
+    knots: Float[np.ndarray, "cause knot"]
+    weights: Float[np.ndarray, "cause knot"]
+    offsets: Float[np.ndarray, " cause"]
+    left: Float[np.ndarray, " step"]
+
+    @classmethod
+    def of(cls, causes: Float[np.ndarray, "step cause"], errors: np.ndarray) -> Self:
+        # The first knot is below all values, which makes a plain line.
+        knots = np.quantile(causes, (0, *_KNOTS), axis=0).T
+        basis = np.maximum(causes[..., None] - knots, 0)
+        design = (basis - basis.mean(axis=0)).reshape(len(causes), -1)
+        penalties = np.outer(causes.var(axis=0), (_LINE_PENALTY, *[_BEND_PENALTY] * len(_KNOTS)))
+        gram = design.T @ design / len(design) + np.diag(penalties.ravel() + 1e-9)
+        weights = np.linalg.solve(gram, design.T @ errors / len(design))
+        left, weights = errors - errors.mean() - design @ weights, weights.reshape(knots.shape)
+        return cls(knots, weights, errors.mean() - (basis.mean(axis=0) * weights).sum(axis=1), left)
+
+    def of_cause(self, place: int, values: np.ndarray) -> np.ndarray:
+        """With the mean error."""
+        basis = np.maximum(values[:, None] - self.knots[place], 0)
+        return self.offsets[place] + basis @ self.weights[place]

@@ -1,0 +1,180 @@
+"""The linear model that every forecast is shown beside, tuned to be a fair rival."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.analysis.cases import Cases, cut_cases, filled, typical_length
+from whyworld.analysis.scores.forecasts import column_errors
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series
+
+_STEPS = (1, 2, 5, 10, 20)
+_LAGS = (1, 2, 3, 5, 10)
+_PENALTIES = (1e-8, 1e-6, 1e-4, 1e-2, 1e-1, 1.0, 10.0)
+_MOST_FEATURES = 300
+_ROWS = 8_000
+_FRAMES = 200_000
+_TUNING_VALUES = 100_000
+_SHORTEST_HORIZON, _LONGEST_HORIZON = 10, 250
+_BOUND = 1e6
+
+
+class Ridge(eqx.Module):
+    """Predicts the change over `step` frames from `lags` earlier frames and mean actions."""
+
+    weights: Float[np.ndarray, "environment feature observation"]
+    step: int
+    lags: int
+    penalty: float
+    horizon: int
+    """The frames ahead that it was tuned for."""
+
+    @property
+    def context(self) -> int:
+        return self.step * self.lags
+
+    def forecast(self, cases: Cases) -> Float[np.ndarray, "case horizon observation"]:
+        result = np.empty((len(cases.context), cases.horizon, cases.context.shape[2]))
+        for environment in np.unique(cases.environments):
+            chosen = cases.environments == environment
+            weights = self.weights[environment]
+            result[chosen] = _roll(weights[None], self.step, self.lags, cases.take(chosen))[0]
+        return result
+
+    def extend(self, series: Sequence[Series]) -> "Ridge":
+        """Know one more environment. With too little of it, keep the reference's weights."""
+        series = subsample(series, _FRAMES)
+        weights = _solve(series, self.step, self.lags, [self.penalty])
+        weights = self.weights[:1] if weights is None else weights
+        return replace(self, weights=np.concatenate([self.weights, weights]))
+
+
+def fit_ridge(training: Sequence[Series], held_out: Sequence[Series], environments: int) -> Ridge:
+    """Choose the step, lags and penalty on held-out rollouts, then fit on everything."""
+    training = subsample(training, _FRAMES)
+    held_out = subsample(held_out, _FRAMES)
+    horizon = _timescale(training)
+    step, lags, penalty = _tune(training, held_out or training, horizon)
+    everything = [*training, *held_out]
+    weights = np.zeros((environments, _features(training, lags) + 1, training[0].values.shape[1]))
+    for environment in range(environments):
+        own = _solve(_within(everything, environment), step, lags, [penalty])
+        solved = _solve(everything, step, lags, [penalty]) if own is None else own
+        if solved is not None:
+            weights[environment] = solved[0]
+    return Ridge(weights, step, lags, penalty, horizon)
+
+
+def _timescale(series: Sequence[Series]) -> int:
+    """Frames until the system has moved by about its own spread, within what episodes allow."""
+    longest = max(min(_LONGEST_HORIZON, typical_length(series) // 2), 1)
+    cases, future = cut_cases(series, 1, longest, most=500)
+    for ahead in range(_SHORTEST_HORIZON, longest):
+        errors = column_errors(filled(cases.context)[:, 0], future[:, ahead - 1])
+        if (errors > 0).any() and errors[errors > 0].mean() >= 1:
+            return ahead
+    return longest
+
+
+def _tune(
+    training: Sequence[Series], held_out: Sequence[Series], horizon: int
+) -> tuple[int, int, float]:
+    length = typical_length(held_out)
+    horizon = max(min(horizon, length // 2), 1)
+    room = min(length - horizon, typical_length(training)) // 2
+    shapes = list(_shapes(training, horizon, room))
+    most = int(np.clip(_TUNING_VALUES // (horizon * training[0].values.shape[1]), 32, 512))
+    cases, future = cut_cases(held_out, max(s * n for s, n in shapes), horizon, most=most)
+    if not len(future):
+        return 1, 1, 1e-2
+    # Early and late horizons count alike, though the late ones have far larger errors.
+    judged = sorted({max(horizon // 4, 1) - 1, max(horizon // 2, 1) - 1, horizon - 1})
+    groups = {e: _within(training, e) for e in np.unique(cases.environments)}
+    rows = max(_ROWS // len(groups), 1_000)
+    losses = {}
+    for step, lags in shapes:
+        forecasts = np.full((len(_PENALTIES), *future[:, judged].shape), _BOUND)
+        for environment, series in groups.items():
+            chosen = cases.environments == environment
+            if (weights := _solve(series, step, lags, _PENALTIES, rows)) is not None:
+                forecasts[:, chosen] = _roll(weights, step, lags, cases.take(chosen))[:, :, judged]
+        for penalty, forecast in zip(_PENALTIES, forecasts, strict=True):
+            errors = [column_errors(forecast[:, i], future[:, h]) for i, h in enumerate(judged)]
+            losses[step, lags, penalty] = np.log(np.nansum(errors, axis=1) + 1e-12).sum()
+    return min(losses, key=lambda choice: losses[choice])
+
+
+def _shapes(series: Sequence[Series], horizon: int, room: int) -> Iterator[tuple[int, int]]:
+    yield 1, 1
+    for step in _STEPS:
+        for lags in _LAGS:
+            affordable = lags <= 2 or _features(series, lags) <= _MOST_FEATURES
+            if affordable and step <= horizon and 1 < step * lags <= room:
+                yield step, lags
+
+
+def _solve(
+    series: Sequence[Series], step: int, lags: int, penalties: Sequence[float], rows: int = _ROWS
+) -> Float[np.ndarray, "penalty feature observation"] | None:
+    """None where the series are too short for this step and these lags."""
+    cases, future = cut_cases(series, step * lags, step, most=rows)
+    if len(future) < 2:
+        return None
+    values = filled(np.concatenate([cases.context, future], axis=1))[:, step - 1 :: step]
+    values = values.astype(np.float64)
+    actions = _mean_actions(cases.actions, step)[:, step - 1 :: step][:, :lags]
+    inputs = np.concatenate([values[:, :-1], actions], axis=2).reshape(len(values), -1)
+    change = values[:, -1] - values[:, -2]
+    centre = inputs.mean(axis=0)
+    inputs -= centre
+    powers, directions = np.linalg.eigh(inputs.T @ inputs / len(inputs))
+    projected = directions.T @ (inputs.T @ change / len(inputs))
+    shrunk = np.maximum(powers, 0)[:, None] + np.array(penalties)[:, None, None]
+    slopes = directions @ (projected / shrunk)
+    return np.concatenate([slopes, (change.mean(axis=0) - centre @ slopes)[:, None]], axis=1)
+
+
+def _roll(
+    weights: Float[np.ndarray, "model feature observation"], step: int, lags: int, cases: Cases
+) -> Float[np.ndarray, "model case horizon observation"]:
+    """Each of the `step` phases is its own chain, so that every frame gets a forecast."""
+    count, given, columns = cases.context.shape
+    blocks = lags + -(-cases.horizon // step)
+    # Clipping repeats the first frame where the context is shorter than the lags.
+    frames = given - step * lags + np.arange(blocks * step)
+    context = filled(cases.context).take(frames[: step * lags], axis=1, mode="clip")
+    actions = _mean_actions(cases.actions.take(frames, axis=1, mode="clip"), step)
+
+    def chains(values: np.ndarray) -> np.ndarray:
+        split = values.reshape(count, values.shape[1] // step, step, values.shape[2])
+        return split.swapaxes(1, 2).reshape(count * step, split.shape[1], values.shape[2])
+
+    state = np.zeros((len(weights), count * step, blocks, columns + actions.shape[2]))
+    state[:, :, :lags, :columns] = chains(context)
+    state[..., columns:] = chains(actions)
+    for block in range(lags, blocks):
+        inputs = state[:, :, block - lags : block].reshape(len(weights), count * step, -1)
+        following = state[:, :, block - 1, :columns] + inputs @ weights[:, :-1] + weights[:, -1:]
+        state[:, :, block, :columns] = following.clip(-_BOUND, _BOUND)
+    ahead = state[:, :, lags:, :columns].reshape(len(weights), count, step, -1, columns)
+    return ahead.swapaxes(2, 3).reshape(len(weights), count, -1, columns)[:, :, : cases.horizon]
+
+
+def _mean_actions(
+    actions: Float[np.ndarray, "case time action"], step: int
+) -> Float[np.ndarray, "case time action"]:
+    """Row t is the mean of the actions that lead from frame t to frame t + `step`."""
+    totals = np.pad(actions, ((0, 0), (1, step), (0, 0))).cumsum(axis=1, dtype=np.float64)
+    return (totals[:, step:-1] - totals[:, : -step - 1]) / step
+
+
+def _within(series: Sequence[Series], environment: int) -> list[Series]:
+    return [one for one in series if one.environment == environment]
+
+
+def _features(series: Sequence[Series], lags: int) -> int:
+    return lags * (series[0].values.shape[1] + series[0].actions.shape[1])

@@ -1,0 +1,110 @@
+"""What every fit measures around its model, whatever the method, for the later verbs to use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import call
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from whyworld.analysis.intervals import fit_intervals
+from whyworld.analysis.ridge import fit_ridge
+from whyworld.api.fitted import Fitted
+from whyworld.api.fitting.calibrating import calibrations_of, with_detectable
+from whyworld.api.loop import Loop
+from whyworld.api.manifest import Manifest
+from whyworld.api.text import tell
+from whyworld.core.knowledge import Knowledge
+from whyworld.core.schema import Schema
+from whyworld.core.threads import side_by_side
+from whyworld.data.split import hold_out
+from whyworld.data.trajectories import Trajectories
+from whyworld.data.windows import Series
+from whyworld.methods.auto.controller import fit_controller
+from whyworld.methods.auto.discovery.transitions import typical_length
+from whyworld.methods.auto.links import Links, find_links
+from whyworld.methods.citris.links import learned_links
+from whyworld.models.codecs.images.codec import AbstractImageCodec
+from whyworld.models.effects import effects
+from whyworld.models.inference import encode
+from whyworld.models.priors.targets import TargetPrior
+from whyworld.models.world_model import WorldModel
+
+
+class Material(NamedTuple):
+    """The episodes that a model learned from, in standard units."""
+
+    series: Sequence[Series]
+    training: Sequence[Series]
+    held_out: Sequence[Series]
+    files: Sequence[str]
+    """Of each of `series`."""
+    schema: Schema
+    """Of what the model sees, so after any lens."""
+
+    @classmethod
+    def of(cls, series: Sequence[Series], seen: Trajectories, seed: int) -> Self:
+        return cls(series, *hold_out(series, seed), [e.file for e in seen.episodes], seen.schema)
+
+    def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "Material":
+        file_of = dict(zip(map(id, self.series), self.files, strict=True))
+        series, training, held_out = map(kept, (self.series, self.training, self.held_out))
+        return Material(series, training, held_out, [file_of[id(s)] for s in series], self.schema)
+
+
+def calibrated(
+    manifest: Manifest,
+    world: WorldModel,
+    lens: AbstractImageCodec | None,
+    material: Material,
+    knowledge: Knowledge | None,
+) -> Fitted:
+    series, training, held_out, files, schema = material
+    latents, environments = world.prior.latents, len(schema.environments)
+    knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
+    tell("Looking for effects within a row, and for feedback ...")
+    if isinstance(world.prior, TargetPrior):
+        links = learned_links(world.prior, encode(world, training))
+    elif manifest.variables == "columns":
+        links = _links(world, series, _without_siblings(knowledge, schema))
+    else:
+        # Latent variables are chosen so that each is surprised on its own.
+        links = Links.none(len(knowledge.required))
+    # What an action drives within its row cannot be what the action follows.
+    knowledge = Knowledge(knowledge.required, knowledge.forbidden | (links.slopes.T != 0))
+    periods = manifest.observation_scaling.periods_of(manifest.data.periods)
+    controller = fit_controller(encode(world, training), world.clock, knowledge, periods)
+    world = replace(world, policy=controller and controller.policy)
+
+    tell("Calibrating the diagnosis, the baseline and the intervals ...")
+    split = training, held_out
+    ridge = fit_ridge(*split, environments)
+    # Each compiles on one core, which leaves the others to the rest.
+    measurements: list[Callable[[], Any]] = [
+        lambda: controller and Loop.measure(world, controller.rule, split, ridge.horizon),
+        lambda: calibrations_of(
+            manifest, world, controller and controller.rule, links, series, files
+        ),
+        lambda: fit_intervals(world, *split, environments, ridge.horizon),
+    ]
+    loop, (calibrations, baselines), intervals = side_by_side(call, measurements)
+    strengths = None if world.prior.structure().edges is None else effects(world, training)
+    fitted = Fitted(
+        manifest, world, calibrations, baselines, ridge, intervals, strengths, links, loop, lens
+    )
+    return with_detectable(fitted, typical_length(series))
+
+
+def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:
+    """One label of a column ends as another begins, which is no effect within a row."""
+    forbidden = knowledge.forbidden.copy()
+    for own in schema.places(schema.observations + schema.actions).values():
+        forbidden[np.ix_(own, own)] |= ~np.eye(len(own), dtype=bool)
+    return Knowledge(knowledge.required, forbidden)
+
+
+def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
+    sources, edges = len(knowledge.required), world.prior.structure().edges
+    edges = np.zeros((world.prior.latents, sources)) if edges is None else np.asarray(edges)
+    reference = [one for one in series if one.environment == 0]
+    return find_links(reference, edges > 0.5, knowledge, world.clock)

@@ -1,0 +1,105 @@
+"""What a model remembers about its data, so that later commands need no column options."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from whyworld.core.errors import DataError
+from whyworld.core.kinds import Angle, Labels
+
+ImageShape = tuple[int, int, int]
+"""Height, width and channels."""
+_ROLES = ("observations", "actions")
+
+
+class Schema(BaseModel):
+    """The columns, clock and environments of a set of recordings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    layout: Literal["table", "array"]
+    observations: tuple[str, ...]
+    image: ImageShape | None = None
+    """Set where observations are frames, which have no columns to name."""
+    camera: str | None = None
+    """Which camera of a data set the frames are from."""
+    actions: tuple[str, ...] = ()
+    environments: tuple[str, ...]
+    """The reference comes first, and stays there."""
+    step: float | None = None
+    """Seconds between frames, or None where rows are the only clock."""
+    stride: int = 1
+    time_column: str | None = None
+    episode_column: str | None = None
+    environment_column: str | None = None
+    renames: dict[str, str] = {}
+    targets: int = 0
+    """How many of the last actions are intervention targets, for a model that is told them."""
+    labels: dict[str, Labels] = {}
+    """By column. A model's `observations` and `actions` have such a column's parts in its place."""
+    angles: dict[str, Angle] = {}
+    jitter: bool | None = None
+    """Whether the values showed that uneven times are real. None where nobody looked."""
+    holds: dict[str, int] = {}
+    """Per action that had blanks, the most rows for which a value was held."""
+
+    @property
+    def reference(self) -> str:
+        return self.environments[0]
+
+    @property
+    def periods(self) -> np.ndarray | None:
+        """Of each observation, with 0 for all but angles. None where there is no angle."""
+        own = [self.angles[name].period if name in self.angles else 0 for name in self.observations]
+        return np.array(own) if any(own) else None
+
+    def wrapped(self, values: np.ndarray) -> np.ndarray:
+        """Observations, with each angle in its range."""
+        values = np.array(values) if self.angles else values
+        for at, name in enumerate(self.observations):
+            if name in self.angles:
+                values[..., at] = self.angles[name].wrapped(values[..., at])
+        return values
+
+    def longest_trusted_hold(self, action: str) -> int:
+        """Return for how many blank rows an action's last value is believed.
+
+        A command that is logged only when it changes stays blank for about as long as it did here.
+        """
+        return 2 * self.holds.get(action, 0)
+
+    def column_of(self, part: str) -> str:
+        return next((name for name, own in self.labels.items() if part in own.parts(name)), part)
+
+    def places(self, parts: Iterable[str]) -> dict[str, list[int]]:
+        """Where each column's parts are among these."""
+        places: dict[str, list[int]] = {}
+        for at, part in enumerate(parts):
+            places.setdefault(self.column_of(part), []).append(at)
+        return places
+
+    def in_columns(self) -> Self:
+        own = {role: tuple(self.places(getattr(self, role))) for role in _ROLES}
+        return self.model_copy(update=own)
+
+    def in_parts(self) -> Self:
+        def parts(name: str) -> tuple[str, ...]:
+            return self.labels[name].parts(name) if name in self.labels else (name,)
+
+        own = {role: tuple(p for n in getattr(self, role) for p in parts(n)) for role in _ROLES}
+        return self.model_copy(update=own)
+
+    def environment_index(self, name: str) -> int:
+        if name not in self.environments:
+            raise DataError(
+                f"The model knows no environment {name!r}, only {', '.join(self.environments)}. "
+                "Choose one of those, or run `adapt` on some of its recordings first."
+            )
+        return self.environments.index(name)
+
+
+def describe_image(image: ImageShape) -> str:
+    height, width, channels = image
+    return f"images of {height} x {width} pixels with {channels} channel{'s' * (channels > 1)}"

@@ -1,1 +1,0 @@
-"""How well a model forecasts, and what it recovered."""

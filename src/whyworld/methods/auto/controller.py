@@ -1,0 +1,145 @@
+"""How the actions follow the state, found as the plant's equations are."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from whyworld.core.errors import DataError
+from whyworld.core.kinds import shortest
+from whyworld.core.knowledge import Knowledge
+from whyworld.core.progress import showing
+from whyworld.data.clock import coarsen
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.structure import Discovery, Search, discover
+from whyworld.methods.auto.discovery.transitions import transitions, typical_length
+from whyworld.methods.auto.mechanisms.assembly import assemble
+from whyworld.methods.auto.mechanisms.predictive_scale import measure_doubt
+from whyworld.methods.auto.mechanisms.repair import repair
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.feedback import Policy, as_controller_sees
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.world_model import WorldModel
+
+_FRAMES = 100_000
+# Higher than the plant's: a false loop would put invented actions into forecasts.
+_EDGE_PENALTY = 0.03
+_CHANGE_PENALTY = 0.05
+_LARGEST_STATIC_ERROR = 0.5
+# In standard deviations. A law is an approximation, whose small errors move with the plant.
+_LEAST_ERROR = 0.03
+_OWN_LAGS = 16
+_ROWS = 20_000
+_TOLERANCE = 1e-3
+
+
+class Controller(NamedTuple):
+    rule: WorldModel
+    """Frame by frame, where it owes nothing to the plant, so that its changes are its own."""
+    policy: Policy
+
+
+def fit_controller(
+    series: Sequence[Series],
+    clock: int,
+    knowledge: Knowledge,
+    periods: Float[np.ndarray, " latent"] | None = None,
+) -> Controller | None:
+    """From encoded series, whose angles have `periods`. None where no action follows the state."""
+    series = [one._replace(values=shortest(one.values, periods)) for one in series]
+    series, actions = subsample(series, _FRAMES), series[0].actions.shape[1]
+    if not actions:
+        return None
+    swapped = Knowledge(*(np.roll(part, actions, axis=(0, 1)) for part in knowledge))
+    seen = [as_controller_sees(one) for one in series]
+    found = _discover(seen, swapped)
+    if found is None:
+        return None
+    coarse = _coarse(series, clock)
+    gains = np.maximum(_responsiveness(seen, swapped), _responsiveness(coarse, swapped))
+    unexplained = np.flatnonzero((gains > _EDGE_PENALTY) & ~_driven(found))
+    # A smooth command's own past foretells it well enough to hide the law behind it.
+    memoryless = Knowledge(swapped.required, swapped.forbidden.copy())
+    memoryless.forbidden[unexplained, unexplained] = True
+    if len(unexplained) and (static := _discover(seen, memoryless)):
+        for action in unexplained:
+            if static.laws[action].equation.fits[0].residuals.std() < _LARGEST_STATIC_ERROR:
+                found.laws[action], swapped.forbidden[action, action] = static.laws[action], True
+    insisted = swapped.required[:actions, actions:].any(axis=1)
+    driven = _driven(found) & ((gains > _EDGE_PENALTY) | insisted)
+    if not driven.any():
+        return None
+    rule = policy = _assemble(found, seen)
+    if clock > 1:
+        policy = _assemble(found, coarse) if (found := _discover(coarse, swapped)) else rule
+    if periods is not None:
+        own = jnp.asarray(np.pad(periods, (actions, 0)))
+        rule, policy = replace(rule, periods=own), replace(policy, periods=own)
+    return Controller(WorldModel(IdentityCodec(), rule), Policy(policy, driven))
+
+
+def repair_controller(
+    old: Controller, series: Sequence[Series], changed: Bool[np.ndarray, " action"], clock: int
+) -> Controller:
+    """One more environment, in which the changed actions have rules of their own."""
+    if (periods := old.rule.prior.angles()) is not None:
+        series = [
+            one._replace(values=shortest(one.values, periods[len(changed) :])) for one in series
+        ]
+    rule, policy = (
+        repair(cast(SparsePrior, prior), _coarse(series, k), changed, clock=1, others=False)
+        for prior, k in ((old.rule.prior, 1), (old.policy.prior, clock))
+    )
+    return Controller(WorldModel(IdentityCodec(), rule), Policy(policy, old.policy.driven))
+
+
+def _driven(found: Discovery) -> Bool[np.ndarray, " action"]:
+    return np.array([max(law.parents, default=0) >= len(found.laws) for law in found.laws])
+
+
+def _responsiveness(series: Sequence[Series], knowledge: Knowledge) -> Float[np.ndarray, " action"]:
+    """Nats a step that the state adds to a long memory of each action. A planned input goes with
+    the state that it causes, but only feedback answers the state's surprises."""
+    depth = int(np.clip(typical_length(series) // 4, 2, _OWN_LAGS))
+    steps, gains = transitions(series, 1, depth, _ROWS), []
+    actions, ones = steps.outcomes.shape[1], np.ones((len(steps), 1))
+    for action, target in enumerate(steps.outcomes.T):
+        own = np.hstack([ones, steps.history[..., action]])
+        allowed = actions + np.flatnonzero(~knowledge.forbidden[action, actions:])
+        state = steps.history[:, :2, allowed].reshape(len(steps), -1)
+        before, after = (
+            np.sum((target - inputs @ np.linalg.lstsq(inputs, target)[0]) ** 2)
+            / max(len(steps) - inputs.shape[1], 1)
+            + _TOLERANCE**2
+            for inputs in (own, np.hstack([own, state]))
+        )
+        gains.append(np.log(before / after) / 2)
+    return np.array(gains)
+
+
+def _coarse(series: Sequence[Series], clock: int) -> list[Series]:
+    steps = [coarsen(one, clock) for one in series]
+    return [
+        as_controller_sees(Series(one.values[::clock], one.actions[::clock], one.environment))
+        for one in steps
+        if len(one.values)
+    ]
+
+
+def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | None:
+    search = Search(_EDGE_PENALTY, _CHANGE_PENALTY, knowledge, _LEAST_ERROR, wary_of_feedback=False)
+    try:
+        with showing(False):
+            return discover(series, (), search, clock=1, scaling=None)
+    except DataError:
+        return None
+
+
+def _assemble(found: Discovery, series: Sequence[Series]) -> SparsePrior:
+    with showing(False):
+        prior = assemble(found, series, clock=1, width=1, seed=0)
+    return measure_doubt(prior, series, clock=1)

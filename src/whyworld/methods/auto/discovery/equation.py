@@ -1,0 +1,151 @@
+"""One variable's next value as a short sum of products, with coefficients per environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import ndtr
+
+from whyworld.methods.auto.discovery.transitions import Transitions
+from whyworld.models.priors.features import Feature
+from whyworld.stats.regression import Fit, cost, robust_fit, solve
+
+Term = tuple[Feature, ...]
+"""A product of features, sorted. The empty product is the intercept."""
+
+_BLOCKS = 48
+_FEWEST_BLOCKS = 12
+
+
+class Gain(NamedTuple):
+    """Nats per step, with a standard error that comes from how blocks of time differ."""
+
+    mean: float
+    error: float
+
+    @classmethod
+    def of(cls, gains: Float[np.ndarray, " row"]) -> "Gain":
+        means = [part.mean() for part in np.array_split(gains, min(_BLOCKS // 2, len(gains)))]
+        return cls(float(np.mean(means)), float(np.std(means) / np.sqrt(len(means))))
+
+    def chance_above(self, threshold: float) -> float:
+        return float(ndtr((self.mean - threshold) / (self.error + 1e-12)))
+
+
+def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row term"]:
+    features = sorted({feature for term in terms for feature in term})
+    readings = dict(zip(features, steps.read(features).T, strict=True))
+    result = np.ones((len(terms), len(steps)))
+    for column, term in zip(result, terms, strict=True):
+        for feature in term:
+            column *= readings[feature]
+    return result.T
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    steps: Transitions
+    latent: int
+    terms: tuple[Term, ...]
+    floor: float
+    """Errors below this are not worth explaining."""
+
+    @property
+    def target(self) -> Float[np.ndarray, " row"]:
+        return self.steps.outcomes[:, self.latent]
+
+    @property
+    def sources(self) -> set[int]:
+        return {feature.source for term in self.terms for feature in term}
+
+    @property
+    def lags(self) -> dict[int, int]:
+        """Each source's most recent reading."""
+        features = sorted((f for term in self.terms for f in term), reverse=True)
+        return {feature.source: feature.lag for feature in features}
+
+    def delay(self, source: int) -> int:
+        """Steps before a source acts. Its change can cancel its latest reading for an older one."""
+        lag = self.lags.get(source, 0)
+        weights = dict(zip(self.terms, self.fits[0].coefficients, strict=True))
+        change = self.steps.change(source, lag)
+        older = -weights.get((change,), 0) * change.gain
+        latest = weights.get((Feature(source, lag),), 0) - older
+        return lag + bool(source != self.latent and abs(latest) < 0.3 * abs(older))
+
+    def reads(self, source: int) -> Bool[np.ndarray, " term"]:
+        return np.array([any(f.source == source for f in term) for term in self.terms])
+
+    @cached_property
+    def inputs(self) -> Float[np.ndarray, "row term"]:
+        return columns(self.steps, self.terms)
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        """One per environment."""
+        return [self.fit(rows) for rows in self.steps.groups]
+
+    @cached_property
+    def cost(self) -> float:
+        """Nats per step."""
+        return sum(cost(fit.residuals, fit.scale).sum() for fit in self.fits) / len(self.steps)
+
+    def fit(self, rows: slice | Bool[np.ndarray, " row"]) -> Fit:
+        return robust_fit(self.inputs[rows], self.target[rows], self.floor)
+
+    def with_terms(self, terms: Sequence[Term]) -> "Equation":
+        return Equation(self.steps, self.latent, tuple(terms), self.floor)
+
+    def without(self, dropped: Bool[np.ndarray, " term"]) -> "Equation":
+        return self.with_terms(list(compress(self.terms, ~dropped)))
+
+    @cached_property
+    def _moments(self) -> list[Float[np.ndarray, "block term+1 term+1"]]:
+        """Per environment and block of time, the weighted scatter of inputs and target."""
+        blocks = max(_BLOCKS // len(self.fits), _FEWEST_BLOCKS)
+        result = []
+        for rows, fit in zip(self.steps.groups, self.fits, strict=True):
+            table = np.column_stack([self.inputs[rows], self.target[rows]])
+            parts = np.array_split(table * np.sqrt(fit.weights)[:, None], blocks)
+            result.append(np.array([part.T @ part for part in parts]))
+        return result
+
+    def _left_out_errors(self, kept: Bool[np.ndarray, " term"]) -> Float[np.ndarray, "group block"]:
+        """Each block's squared error, when the kept terms are fitted to the other blocks."""
+        index = np.flatnonzero(np.r_[kept, True])
+        errors = []
+        for moments in self._moments:
+            moments = moments[:, index][:, :, index]
+            rest = moments.sum(axis=0) - moments
+            solution = solve(rest[:, :-1, :-1], rest[:, :-1, -1:])[..., 0]
+            vector = np.column_stack([solution, -np.ones(len(solution))])
+            errors.append(np.einsum("bi,bij,bj->b", vector, moments, vector))
+        return np.maximum(errors, 0)
+
+    @cached_property
+    def _full_errors(self) -> Float[np.ndarray, "group block"]:
+        return self._left_out_errors(np.ones(len(self.terms), bool))
+
+    def worth(self, dropped: Bool[np.ndarray, " term"]) -> Gain:
+        """What some terms add, on blocks of time that they were not fitted to."""
+        sizes = np.array([[len(fit.weights)] for fit in self.fits])
+        full, reduced = self._full_errors, self._left_out_errors(~dropped)
+        floor = sizes * self.floor**2 / full.shape[1]
+        # Each block is judged mostly on its own scale, so that one wild block cannot decide.
+        floor = floor + np.median(full, axis=1, keepdims=True)
+        gains = np.log((reduced + floor) / (full + floor)) * sizes / sizes.sum() / full.shape[1]
+        return Gain(float(gains.sum()), float(np.sqrt(gains.var(axis=1).sum() * full.shape[1])))
+
+    def worth_in_sample(self) -> Float[np.ndarray, " term"]:
+        """Nats per step that each term adds to the others, on the rows that it was fitted to."""
+        total = np.zeros(len(self.terms))
+        for moments, fit in zip(self._moments, self.fits, strict=True):
+            gram = moments.sum(axis=0)[:-1, :-1]
+            spread = np.diag(solve(gram, np.eye(len(gram))))
+            share = fit.coefficients**2 / spread / (fit.scale**2 * len(fit.weights))
+            total += len(fit.weights) * np.log1p(share) / 2
+        return total / len(self.steps)

@@ -1,0 +1,79 @@
+"""Among many sources, the few that each variable's search need try.
+
+One pass over the rows serves all the variables. After it, the work grows with the edges.
+"""
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from whyworld.core.knowledge import Knowledge
+from whyworld.methods.auto.discovery.transitions import Transitions
+
+MANY_SOURCES = 64
+_ROWS = 12_000
+_FURTHEST = 6.0
+# Together, and with the variable itself, as many as the search still tries in pairs.
+_MOST_BY_MEAN, _MOST_BY_SIZE = 17, 6
+
+
+def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
+    """With the sources forbidden that foretell neither a variable nor the size of its errors.
+
+    The sizes betray what acts only through a product, or only in some environments.
+    """
+    steps = steps.part(slice(0, len(steps)), _ROWS)
+    (rows, latents), sources = steps.outcomes.shape, steps.history.shape[2]
+    readings = _readings(steps.history)
+    gram, owners = readings @ readings.T / rows, np.arange(len(readings)) % sources
+    luck = (np.log(len(readings)) + 1) / (rows * steps.independent)
+    kept = np.eye(len(knowledge.required), dtype=bool) | knowledge.required
+    left = _standard((steps.outcomes - steps.history[:, 0, :latents]).T)
+    for most in (_MOST_BY_MEAN, _MOST_BY_SIZE):
+        moments = left @ readings.T / rows
+        for latent in range(latents):
+            allowed, own = ~knowledge.forbidden[latent, owners], owners == latent
+            chosen = _stepwise(gram, moments[latent], own, allowed, luck)
+            found = [one for one in dict.fromkeys(owners[chosen]) if not kept[latent, one]]
+            kept[latent, found[:most]] = True
+            weights = np.linalg.solve(gram[np.ix_(chosen, chosen)], moments[latent, chosen])
+            left[latent] -= weights @ readings[chosen]
+        left = _standard(np.sqrt(np.abs(left)))
+    kept[latents:] = True
+    return Knowledge(knowledge.required, knowledge.forbidden | ~kept)
+
+
+def _readings(
+    history: Float[np.ndarray, "row lag source"],
+) -> Float[np.ndarray, "kind*source row"]:
+    """Each source's value, its changes at each lag, and three curves of the value."""
+    value = _standard(history[:, 0].T)
+    changes = [_standard((history[:, n] - history[:, n + 1]).T) for n in range(len(history[0]) - 1)]
+    curves = np.tanh(2 * value), np.cos(value), np.cos(3 * value)
+    return np.concatenate([value, *changes, *map(_standard, curves)]).clip(-_FURTHEST, _FURTHEST)
+
+
+def _standard(values: Float[np.ndarray, "signal row"]) -> Float[np.ndarray, "signal row"]:
+    return (values - values.mean(axis=1)[:, None]) / (values.std(axis=1)[:, None] + 1e-12)
+
+
+def _stepwise(
+    gram: Float[np.ndarray, "reading reading"],
+    moment: Float[np.ndarray, " reading"],
+    first: Bool[np.ndarray, " reading"],
+    allowed: Bool[np.ndarray, " reading"],
+    luck: float,
+) -> Int[np.ndarray, " chosen"]:
+    """Readings for a target of unit variance, in order, while each gains `luck` nats a row."""
+    moment, novelty, left = moment.copy(), np.diag(gram).copy(), 1.0
+    basis, chosen = np.zeros((0, len(gram))), []
+    while len(chosen) < first.sum() + 3 * _MOST_BY_MEAN:
+        gains = moment**2 / np.maximum(novelty, 1e-6) * (allowed & (novelty > 1e-6))
+        worthy = gains > 2 * luck * max(left, 1e-6)
+        if not worthy.any():
+            break
+        best = int(np.argmax(gains * first if (worthy & first).any() else gains))
+        size = np.sqrt(novelty[best])
+        direction, along = (gram[best] - basis[:, best] @ basis) / size, moment[best] / size
+        moment, novelty, left = moment - along * direction, novelty - direction**2, left - along**2
+        basis, chosen = np.vstack([basis, direction]), [*chosen, best]
+    return np.array(chosen, int)

@@ -1,0 +1,188 @@
+"""A sample of single steps, each with its past: the table that discovery regresses on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.core.knowledge import Knowledge
+from whyworld.data.clock import coarsen
+from whyworld.data.windows import Series
+from whyworld.models.priors.features import Feature, Features, Shape
+
+_FEWEST_COMPLETE = 0.25
+
+
+class _Motions(NamedTuple):
+    moving: list[int]
+    """The sources that are not constant."""
+    sizes: Float[np.ndarray, " source"]
+    """Of each source's change in a step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """Rows are grouped by environment, and in order of time within each."""
+
+    history: Float[np.ndarray, "row lag source"]
+    """Lag 0 is the present. The sources are the variables, then the actions."""
+    outcomes: Float[np.ndarray, "row latent"]
+    environment: Int[np.ndarray, " row"]
+    episode: Int[np.ndarray, " row"]
+    independent: float
+    """The share of rows that do not overlap, since a coarse clock is read at every phase."""
+    given: frozenset[int] = frozenset()
+    hidden: frozenset[int] = frozenset()
+    """For one variable's search, the sources that the user required and forbade."""
+    turning: frozenset[int] = frozenset()
+    """Angles that go all the way round. Their count of turns can drive nothing."""
+
+    motions: _Motions | None = None
+    """Measured once and handed on, since each variable gets a view of its own."""
+
+    def __len__(self) -> int:
+        return len(self.history)
+
+    @cached_property
+    def groups(self) -> list[slice]:
+        """The rows of each environment that has any."""
+        _, starts, counts = np.unique(self.environment, return_index=True, return_counts=True)
+        return [slice(start, start + count) for start, count in zip(starts, counts, strict=True)]
+
+    @cached_property
+    def varying(self) -> list[int]:
+        """The sources that may be parents."""
+        return [source for source in self._motions.moving if source not in self.hidden]
+
+    def told(self, knowledge: Knowledge, latent: int) -> "Transitions":
+        given, hidden = (frozenset(np.flatnonzero(part[latent]).tolist()) for part in knowledge)
+        return self._view(given=given, hidden=hidden) if given or hidden else self
+
+    @cached_property
+    def _motions(self) -> _Motions:
+        if self.motions is not None:
+            return self.motions
+        moving = np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
+        sizes = np.sqrt(np.mean((self.history[:, 0] - self.history[:, 1]) ** 2, axis=0))
+        # Rounded, so that the same rows in another order give equal features.
+        return _Motions(moving, sizes.astype(np.float32))
+
+    def _view(self, **changes: Any) -> "Transitions":
+        return replace(self, motions=self._motions, **changes)
+
+    def change(self, source: int, lag: int = 0) -> Feature:
+        return Feature(source, lag, Shape.CHANGE, 1 / max(float(self._motions.sizes[source]), 1e-6))
+
+    def motion(self, source: int) -> list[Feature]:
+        """Where a source is, and how it is moving."""
+        return [Feature(source), self.change(source)]
+
+    def by_mechanism(self, changes: Float[np.ndarray, " environment"]) -> "Transitions":
+        """The same rows, with environments that are probably unchanged counted as the reference."""
+        if len(changes) == 1:
+            return self
+        environment = np.where(changes[self.environment] > 0.5, self.environment, 0)
+        steps, order = self._view(environment=environment), np.argsort(environment, kind="stable")
+        return steps._take(order) if (np.diff(environment) < 0).any() else steps
+
+    def part(self, rows: slice, most: int) -> "Transitions":
+        every = -(-(rows.stop - rows.start) // most)
+        kept = slice(rows.start, rows.stop, every)
+        return replace(self._take(kept), independent=min(1.0, self.independent * every))
+
+    def _take(self, rows: slice | Int[np.ndarray, " row"]) -> "Transitions":
+        names = ("history", "outcomes", "environment", "episode")
+        return self._view(**{name: _rows_last(getattr(self, name), rows) for name in names})
+
+    def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:
+        return Features.of(features)(self.history) if features else np.zeros((len(self), 0))
+
+    def affine(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature+1"]:
+        return np.column_stack([np.ones(len(self)), self.read(features)])
+
+
+def _rows_last(values: np.ndarray, rows: slice | Int[np.ndarray, " row"]) -> np.ndarray:
+    """Those rows, still with each column in one piece of memory."""
+    return values[rows] if isinstance(rows, slice) else values.T.take(rows, axis=-1).T
+
+
+def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> Transitions:
+    """At most `most` steps with `depth` steps of past, shared evenly among the environments."""
+    coarse = sorted((coarsen(one, clock) for one in series), key=lambda one: one.environment)
+    latents = coarse[0].values.shape[1]
+    table = np.hstack([np.concatenate([one[part] for one in coarse]) for part in (0, 1)])
+    sizes = [len(one.values) for one in coarse]
+    environment = np.repeat([one.environment for one in coarse], sizes)
+    frame = np.arange(len(table)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    offsets = clock * np.arange(depth + 1)
+    ends = np.flatnonzero(frame >= offsets[-1])
+
+    missing = np.isnan(table)
+    if missing.any():
+        gaps = np.count_nonzero(missing, axis=1) > 0
+        complete = ~gaps[ends[:, None] - offsets[:3]].any(axis=1)
+        # With many columns, scattered holes leave no row whole. Then a stale reading must do.
+        whole = complete.sum() >= _FEWEST_COMPLETE * len(ends)
+        ends = ends[complete if whole else ~missing[ends, :latents].all(axis=1)]
+        latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(table))[:, None]))
+        table = np.nan_to_num(np.take_along_axis(table, latest, axis=0))
+
+    random = np.random.default_rng(0)
+    groups = [ends[environment[ends] == label] for label in np.unique(environment[ends])]
+    kept = [np.sort(random.permutation(group)[: most // len(groups)]) for group in groups]
+    rows = np.concatenate(kept) if kept else ends
+    # Rows come last in memory, since all later work reads a few columns.
+    history = np.array([table[rows - offset] for offset in offsets[1:]]).transpose(1, 0, 2)
+    history = np.asfortranarray(history)
+    return Transitions(
+        history=history,
+        outcomes=np.asfortranarray(table[rows, :latents]),
+        environment=environment[rows],
+        episode=np.repeat(np.arange(len(sizes)), sizes)[rows],
+        independent=min(1.0, len(ends) / clock / max(len(rows), 1)),
+    )
+
+
+def typical_length(series: Sequence[Series]) -> int:
+    """The length of the episode that the middle frame is in, in the environment where that is
+    shortest."""
+    middles = []
+    for environment in {one.environment for one in series}:
+        sizes = np.sort([len(one.values) for one in series if one.environment == environment])
+        middles.append(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
+    return int(min(middles))
+
+
+class Coarseness(NamedTuple):
+    """Of columns that often repeat exactly while they move, and 0 for the others.
+
+    Those are coarse or sample-and-hold sensors.
+    """
+
+    error: Float[np.ndarray, " latent"]
+    """The size of a frame's change. No likelihood may trust the column more than this."""
+    jump: Float[np.ndarray, " latent"]
+    """The size of a change that is not zero."""
+
+
+def coarseness(series: Sequence[Series]) -> Coarseness:
+    runs = [one.values for one in series if len(one.values)]
+    firsts = np.cumsum([0, *map(len, runs[:-1])])
+    steps = np.diff(np.concatenate(runs), axis=0, prepend=np.nan)
+    steps[firsts] = np.nan
+    known = np.isfinite(steps)
+    steps[~known] = 0
+    recorded, moves = (np.add.reduceat(one, firsts, dtype=int) for one in (known, steps != 0))
+    frames = np.sum(recorded * (moves > 0), axis=0) + 1e-9
+    energy = np.einsum("rl,rl->l", steps, steps) * (moves.sum(axis=0) < 0.7 * frames)
+    return Coarseness(np.sqrt(energy / frames), np.sqrt(energy / (moves.sum(axis=0) + 1e-9)))
+
+
+def pace(series: Sequence[Series], frames: int, clock: int = 1) -> Float[np.ndarray, " latent"]:
+    """How far each variable moves in so many frames, in standard deviations."""
+    means = [coarsen(one, clock).values for one in series]
+    moves = np.concatenate([values[frames:] - values[:-frames] for values in means])
+    return np.sqrt(np.nansum(moves**2, axis=0) / np.maximum(np.isfinite(moves).sum(axis=0), 1))

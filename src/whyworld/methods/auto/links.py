@@ -1,0 +1,201 @@
+"""Effects that are faster than the sampling, and so show within one row."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Bool, Float
+
+from whyworld.core.knowledge import Knowledge
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.transitions import coarseness, transitions
+
+_ROWS = 20_000
+_CELLS = 8_000_000
+_LAGS = 3
+_FEWEST_ROWS = 60
+_TOLERANCE = 0.02
+_LEAST_GAIN = 0.01
+_MOST_TERMS = 16
+_STRONG = 0.3
+_SURE = 4.0
+_CLEAR_JUMPS = 1.5
+_BLOCKS = 10
+
+
+class Links(eqx.Module):
+    """Indexed [effect, cause], both over the variables and then the actions."""
+
+    correlations: Float[np.ndarray, "source source"]
+    """Of what the past leaves open in two columns, and 0 where they are not linked. Symmetric."""
+    slopes: Float[np.ndarray, "source source"]
+    """Not 0 only where the direction could be told."""
+    confidence: Float[np.ndarray, "source source"]
+    """The share of blocks of time that show at least half of that correlation."""
+    echoes: Bool[np.ndarray, "source source"]
+    """Lagged edges that forecast well only because they foretell a cause in the same row."""
+
+    @classmethod
+    def none(cls, sources: int) -> "Links":
+        square = np.zeros((sources, sources))
+        return cls(square, square.copy(), square.copy(), square > 0)
+
+    def undirected(self) -> Bool[np.ndarray, "source source"]:
+        """Flag the linked pairs whose direction could not be told."""
+        return (self.correlations != 0) & (self.slopes == 0) & (self.slopes.T == 0)
+
+
+class _Line(NamedTuple):
+    weights: Float[np.ndarray, " column"]
+    cost: float
+    """Nats a row, with a price on each term."""
+
+
+class _Table(NamedTuple):
+    """The covariance of every source now, then a row ago, and so on."""
+
+    covariance: Float[np.ndarray, "column column"]
+    price: float
+
+    @property
+    def sources(self) -> int:
+        return len(self.covariance) // (_LAGS + 1)
+
+    def line(self, target: int, same_row: Sequence[int] = ()) -> _Line:
+        """Stepwise regression on the past and on these sources."""
+        offered = np.r_[np.array(same_row, int), self.sources : len(self.covariance)]
+        own = [target + self.sources]
+        # From two starts, since a stepwise search can settle on a stand-in.
+        lines = [self._stepwise(target, offered, start) for start in ([], own + list(same_row))]
+        return min(lines, key=lambda line: line.cost)
+
+    def _stepwise(self, target: int, offered: np.ndarray, chosen: list[int]) -> _Line:
+        covariance, variances = self.covariance, np.diag(self.covariance)
+        for turn in range(2 * _MOST_TERMS):
+            inverse = np.linalg.inv(covariance[np.ix_(chosen, chosen)])
+            reach = inverse @ covariance[chosen]
+            open_with = covariance[target] - reach[:, target] @ covariance[chosen]
+            # Rounding can take an exact fit below zero.
+            left = max(open_with[target], 1e-14 * variances[target] + 1e-300)
+            losses = np.log1p(reach[:, target] ** 2 / np.diag(inverse) / left) / 2
+            fresh = (variances - np.sum(reach * covariance[chosen], axis=0))[offered] + 1e-12
+            gains = -np.log1p(-np.minimum(open_with[offered] ** 2 / fresh / left, 1 - 1e-9)) / 2
+            gains[np.isin(offered, chosen)] = 0
+            done = gains.max() < self.price or len(chosen) == _MOST_TERMS
+            if turn == 2 * _MOST_TERMS - 1 or (done and losses.min(initial=np.inf) >= self.price):
+                weights = np.zeros(len(covariance))
+                weights[chosen] = reach[:, target]
+                return _Line(weights, np.log(left) / 2 + self.price * len(chosen))
+            if done:
+                chosen.pop(int(losses.argmin()))
+            else:
+                chosen.append(int(offered[gains.argmax()]))
+        raise AssertionError("The last turn returns.")
+
+    def lagged(self, line: _Line) -> Bool[np.ndarray, " source"]:
+        return np.count_nonzero(line.weights.reshape(-1, self.sources)[1:], axis=0) > 0
+
+
+def find_links(
+    series: Sequence[Series],
+    edges: Bool[np.ndarray, "latent source"],
+    knowledge: Knowledge,
+    clock: int,
+) -> Links:
+    """Columns whose surprises go together. The direction is the one that needs fewer terms: a
+    cause in the same row makes its own past needless, and an effect does not."""
+    latents, sources = edges.shape
+    joint = [Series(np.hstack(one[:2]), one.actions[:, :0], 0) for one in series]
+    steps = transitions(joint, 1, _LAGS, min(_ROWS, _CELLS // (sources * _LAGS)))
+    links, rows = Links.none(sources), len(steps)
+    if rows < _FEWEST_ROWS or sources < 2:
+        return links
+    values = np.hstack([steps.outcomes, steps.history.reshape(rows, -1)])
+    covariance = np.cov(values.T)
+    moves = np.std(steps.outcomes - steps.history[:, 0], axis=0)
+    noise = (_TOLERANCE * moves) ** 2 + (0.1 * coarseness(joint).error) ** 2 + 1e-10
+    covariance += np.diag(np.tile(noise, _LAGS + 1))
+    table = _Table(covariance, max(_LEAST_GAIN, 0.75 * np.log(rows * sources**2) / rows))
+
+    plain = [table.line(source) for source in range(sources)]
+    surprises = np.eye(sources, len(covariance)) - [line.weights for line in plain]
+    together = _normalised(surprises @ covariance @ surprises.T)
+    direct = -_normalised(np.linalg.inv(together + 0.02 * np.eye(sources)))
+    values -= values.mean(axis=0)
+    left = values @ surprises.T
+    blocks = np.array_split(left, _BLOCKS)
+    local = np.array([_normalised(b.T @ b + 1e-18 * np.eye(sources)) for b in blocks])
+    links.confidence[:] = np.mean(local * together > together**2 / 2, axis=0)
+    chance = _SURE / np.sqrt(rows)
+    strong = np.minimum(np.abs(together), np.abs(direct)) > max(_STRONG, chance)
+    known = np.pad(edges, ((0, sources - latents), (0, 0)))
+    suspect = (known | known.T) & (np.abs(together) > 0.75 * chance)
+
+    for one, other in np.argwhere(np.triu(strong | suspect, 1)).tolist():
+        pairs = [pair for pair in ((one, other), (other, one)) if not knowledge.forbidden[pair]]
+        pairs = [pair for pair in pairs if knowledge.required[pair]] or pairs
+        lines = {(effect, cause): table.line(effect, [cause]) for effect, cause in pairs}
+        gains = {pair: plain[pair[0]].cost - line.cost for pair, line in lines.items()}
+        if not gains:
+            continue
+        if len(gains) == 2 and one < latents <= other:
+            gains[one, other] += _lead_of_action(left[:, other], left[:, one], table.price)
+        effect, cause = best = max(gains, key=gains.__getitem__)
+        lead = gains.pop(best) - max(gains.values(), default=0)
+        line = lines[best]
+        least = max(_SURE / rows, table.price / 10, _lead_by_chance(values, left, lines))
+        told = lead > least and line.weights[cause] != 0
+        whole = not table.lagged(line)[cause]
+        if not strong[best] and not (told and whole and known[best]):
+            continue
+        links.correlations[one, other] = links.correlations[other, one] = together[best]
+        # With its own past needed too, the cause may as well be a second view of a hidden one.
+        if told and (whole or lead > table.price / 2):
+            links.slopes[best] = line.weights[cause]
+
+    for effect in np.flatnonzero(links.slopes[:latents].any(axis=1)).tolist():
+        causes = np.flatnonzero(links.slopes[effect])
+        foretelling = np.any([table.lagged(plain[cause]) for cause in causes], axis=0)
+        foretelling[effect] = False
+        # On a coarser clock, single frames are too noisy to rule out anything but the cause.
+        tested = table.lagged(plain[effect]) & foretelling & (clock == 1)
+        tested[causes] = True
+        needed = table.lagged(table.line(effect, causes.tolist()))
+        links.echoes[effect] = edges[effect] & tested & ~needed & ~knowledge.required[effect]
+    return links
+
+
+def _lead_by_chance(
+    values: Float[np.ndarray, "row column"],
+    surprises: Float[np.ndarray, "row source"],
+    lines: Mapping[tuple[int, int], _Line],
+) -> float:
+    """Return the lead of one direction over the other that chance allows (Vuong's test)."""
+    if len(lines) < 2:
+        return 0.0
+    costs = []
+    for (effect, cause), line in lines.items():
+        squares = np.square([surprises[:, cause], values[:, effect] - values @ line.weights])
+        costs.append(np.sum(squares.T / (squares.mean(axis=1) + 1e-18), axis=1) / 2)
+    return _SURE * float(np.std(costs[0] - costs[1])) / np.sqrt(len(values))
+
+
+def _lead_of_action(
+    action: Float[np.ndarray, " row"], variable: Float[np.ndarray, " row"], price: float
+) -> float:
+    """Nats a row in favour of the action as the cause, from their surprises. Commands jump, and
+    only the right direction keeps the jumps apart from the noise. If none shows, feedback is the
+    likelier."""
+
+    def cost(cause: np.ndarray, effect: np.ndarray) -> float:
+        rest = effect - cause * (cause @ effect) / (cause @ cause + 1e-18)
+        return float(np.log(np.abs(cause).mean() * np.abs(rest).mean() + 1e-18))
+
+    lead = cost(variable, action) - cost(action, variable)
+    return lead if abs(lead) > _CLEAR_JUMPS / np.sqrt(len(action)) else -price / 2
+
+
+def _normalised(covariance: Float[np.ndarray, "source source"]) -> np.ndarray:
+    spread = np.sqrt(np.diag(covariance))
+    return covariance / spread / spread[:, None]

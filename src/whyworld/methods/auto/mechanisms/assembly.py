@@ -1,0 +1,125 @@
+"""From equations on the host to mechanisms in a prior."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.core.progress import bar
+from whyworld.core.threads import side_by_side
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.growth import MOST_FACTORS
+from whyworld.methods.auto.discovery.structure import Discovery, Law
+from whyworld.methods.auto.discovery.transitions import Transitions, transitions, typical_length
+from whyworld.methods.auto.mechanisms.initial import Draft, draft
+from whyworld.models.nn.networks import MLP
+from whyworld.models.priors.features import Feature, Features, Shape
+from whyworld.models.priors.sparse import Mechanism, SparsePrior
+
+_ROWS = 24_000
+_MORE_LAGS = 2
+_MARGIN = 0.25
+_LIMIT = 3.0
+# Many networks get further in the same time by being narrow, and taking more steps.
+_FEW_NETWORKS, _WIDE, _NARROW = 8, 64, 32
+
+
+def assemble(
+    discovery: Discovery,
+    series: Sequence[Series],
+    *,
+    clock: int,
+    width: int | None,
+    seed: int,
+    diagnostic_prior: bool = False,
+) -> SparsePrior:
+    """Mechanisms at their least-squares values, with networks that add nothing yet.
+
+    In a `witness`, a mechanism that needs a network gets no longer memory than it was found with.
+    """
+    laws = discovery.laws
+    delay = max(lag for law in laws for lag in (0, *law.equation.lags.values()))
+    more = int(np.clip(typical_length(series) // clock // 4 - 1, 0, _MORE_LAGS))
+    steps = transitions(series, clock, 2 + delay + more, _ROWS)
+    drafts: list[Draft] = []
+
+    def drafted(law: Law) -> list[Draft]:
+        return draft(
+            law, discovery.vocabulary, steps, 0 if diagnostic_prior and law.network_gain else more
+        )
+
+    with bar("Refining equations", len(laws)) as advance:
+        for own in side_by_side(drafted, laws):
+            drafts += own
+            advance(1)
+    features = max(1, *(len(one.features) for one in drafts))
+    products = max(1, *(len(one.products) for one in drafts))
+
+    changes = np.array([law.changes for law in laws]).T
+    owners = np.zeros(changes.shape, np.int32)
+    mechanisms = []
+    networks = sum(bool(one.heard) for one in drafts)
+    width = (width or (_WIDE if networks <= _FEW_NETWORKS else _NARROW)) if networks else 1
+    for index, one in enumerate(drafts):
+        owners[one.environment or slice(None), one.latent] = index
+        random = np.random.default_rng([seed, one.latent])
+        network = MLP.drawn((features, width, width, 2), random, last_gain=0.0)
+        network = replace(network, smooth=False)
+        floor = laws[one.latent].equation.floor
+        mechanisms.append(_mechanism(one, steps, network, floor, features, products))
+
+    edges = np.zeros((len(laws), steps.history.shape[-1]))
+    confidence, delays = np.zeros(edges.shape), np.zeros(edges.shape, np.int32)
+    for latent, law in enumerate(laws):
+        for source, chance in law.parents.items():
+            edges[latent, source], confidence[latent, source] = 1, chance
+            delays[latent, source] = law.equation.delay(source)
+    lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
+    reach = np.where([law.integral for law in laws], 1e6, _LIMIT * (highest - lowest))
+    reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in drafts for f in d.features]
+    return SparsePrior(
+        bank=jax.device_put(jax.tree.map(lambda *parts: np.stack(parts), *mechanisms)),
+        owners=jax.device_put(owners),
+        edges=jax.device_put(edges),
+        confidence=jax.device_put(confidence),
+        changes=jax.device_put(changes),
+        delays=jax.device_put(delays),
+        limits=jax.device_put(np.array([lowest - reach, highest + reach])),
+        depth=max(reaches, default=1),
+    )
+
+
+def _mechanism(
+    one: Draft, steps: Transitions, network: MLP, floor: float, features: int, products: int
+) -> Mechanism:
+    place = {feature: index for index, feature in enumerate(one.features)}
+    padded = one.features + [Feature(one.latent, gain=0.0)] * (features - len(place))
+    factors = np.full((products, MOST_FACTORS), features, np.int32)
+    coefficients = np.zeros(1 + features + products)
+    for term, coefficient in zip(one.terms, one.fit.coefficients, strict=True):
+        if len(term) > 1:
+            product = one.products.index(term)
+            factors[product, : len(term)] = [place[feature] for feature in term]
+            coefficients[1 + features + product] = coefficient
+        else:
+            coefficients[1 + place[term[0]] if term else 0] += coefficient
+    # They stay on the host until the bank is stacked.
+    arrays: dict[str, Any] = {
+        "bounds": _bounds(steps.read(padded)),
+        "factors": factors,
+        "coefficients": coefficients,
+        "heard": np.array([feature in one.heard for feature in padded], np.float32),
+        "unit": np.float32(one.fit.residuals.std() if one.heard else 0),
+        "scale": np.float32(one.fit.scale),
+        "floor": np.float32(floor),
+        "leverage": np.diag(np.eye(len(coefficients))[0]),
+    }
+    return Mechanism(features=Features.of(padded), network=network, **arrays)
+
+
+def _bounds(readings: Float[np.ndarray, "row feature"]) -> Float[np.ndarray, "2 feature"]:
+    lowest, highest = readings.min(axis=0), readings.max(axis=0)
+    return np.array([lowest, highest]) + _MARGIN * (highest - lowest) * np.array([[-1], [1]])

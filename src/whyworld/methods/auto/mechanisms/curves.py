@@ -1,0 +1,129 @@
+"""Fitting networks to single steps, mostly to those that their equations get wrong.
+
+What an equation misses is often rare, as a bounce is. Even batches would hold few such steps.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from whyworld.core.threads import side_by_side
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.transitions import transitions
+from whyworld.models.nn.networks import MLP
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.priors.tabulation import Tabulation
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, Objective, descend
+
+_ROWS = 400_000
+_MOST_CELLS = 20_000_000
+_LESSONS = 40_000
+_BATCH = 128
+
+
+class Lessons(NamedTuple):
+    """For some mechanisms of a bank, steps drawn half evenly and half by their errors' size."""
+
+    chosen: Int[np.ndarray, " mechanism"]
+    heard: Float[np.ndarray, "mechanism row feature"]
+    missed: Float[np.ndarray, "mechanism row"]
+    """What the equation leaves."""
+    weights: Float[np.ndarray, "mechanism row"]
+    """Those that would undo the uneven draw."""
+
+    @classmethod
+    def of(
+        cls,
+        prior: SparsePrior,
+        series: Sequence[Series],
+        curved: Bool[np.ndarray, " latent"],
+        *,
+        clock: int,
+        rows: int,
+        seed: int,
+    ) -> Self:
+        most = min(_ROWS, _MOST_CELLS // (prior.depth * prior.edges.shape[1]))
+        steps = transitions(series, clock, max(prior.depth, 2), most)
+        owners = np.asarray(prior.owners)
+        chosen = np.unique(owners[:, curved])
+        size = min(rows, _MOST_CELLS // (len(chosen) * prior.bank.heard.shape[1]))
+
+        def draw(index: int) -> tuple[np.ndarray, ...]:
+            latent = np.argwhere(owners == index)[0, 1]
+            rows = np.flatnonzero(owners[steps.environment, latent] == index)
+            table = Tabulation.of(prior.bank, index, steps.history[rows])
+            missed = steps.outcomes[rows, latent] - table.equation()
+            sizes = np.abs(missed) + table.mechanism.floor
+            odds = (1 + sizes / sizes.mean()) / 2
+            drawn = np.random.default_rng([seed, index]).choice(
+                len(rows), size, p=odds / odds.sum()
+            )
+            return table.heard[drawn], missed[drawn], 1 / odds[drawn]
+
+        parts = zip(*side_by_side(draw, chosen.tolist()), strict=True)
+        return cls(chosen, *(np.array(part, np.float32) for part in parts))
+
+    def taught(
+        self,
+        prior: SparsePrior,
+        objective: Objective,
+        budget: Budget,
+        *,
+        batch: int,
+        label: str,
+        seed: int,
+    ) -> SparsePrior:
+        """`objective` gets the chosen networks, and a batch of (heard, missed, weights)."""
+        (count, size), network = self.missed.shape, jax.tree.map(np.array, prior.bank.network)
+        firsts = size * np.arange(count)[:, None]
+        flat = [part.reshape(count * size, *part.shape[2:]) for part in self[1:]]
+        batches = Divisible(
+            lambda random, steps: firsts + random.integers(size, size=(steps, count, batch)),
+            lambda rows: tuple(part.take(rows, axis=0) for part in flat),
+        )
+        own = jax.device_put(jax.tree.map(lambda part: part[self.chosen], network))
+        own = descend(own, objective, batches, budget, label=label, seed=seed)
+        for whole, part in zip(jax.tree.leaves(network), jax.tree.leaves(own), strict=True):
+            whole[self.chosen] = part
+        return eqx.tree_at(lambda p: p.bank.network, prior, jax.device_put(network))
+
+
+class _Miss(eqx.Module):
+    """The absolute error, rounded off within the typical one."""
+
+    units: Float[np.ndarray, "mechanism 1"]
+    scales: Float[np.ndarray, "mechanism 1"]
+
+    def __call__(
+        self, networks: MLP, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArray
+    ) -> Float[Array, ""]:
+        heard, missed, _ = batch
+        errors = self.units * jax.vmap(MLP.__call__)(networks, heard)[..., 0] - missed
+        sizes = jnp.sqrt(errors**2 + self.scales**2) / jnp.maximum(self.units, self.scales)
+        return sizes.mean(axis=1).sum()
+
+
+def learn_curves(
+    prior: SparsePrior,
+    series: Sequence[Series],
+    curved: Bool[np.ndarray, " latent"],
+    *,
+    clock: int,
+    budget: Budget,
+    seed: int,
+) -> SparsePrior:
+    """A start for tuning. It overrates large errors, which helps only if they can be foretold."""
+    lessons = Lessons.of(prior, series, curved, clock=clock, rows=_LESSONS, seed=seed)
+    units, scales = (
+        np.asarray(one)[lessons.chosen, None] for one in (prior.bank.unit, prior.bank.scale)
+    )
+    objective = _Miss(units, scales)
+    return lessons.taught(
+        prior, objective, budget, batch=_BATCH, label="Learning curved mechanisms", seed=seed
+    )

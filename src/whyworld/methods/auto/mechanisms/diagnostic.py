@@ -1,0 +1,75 @@
+"""Mechanisms for diagnosis, where those that forecast best would hide a change.
+
+A network that is tuned to forecast extrapolates its variable's last acceleration, and reads forces
+off an action that is under feedback. Both still work once the physics has changed. A witness is
+denied them, and learns where its errors are large, so that a small error elsewhere counts.
+"""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.structure import Discovery
+from whyworld.methods.auto.mechanisms.assembly import assemble
+from whyworld.methods.auto.mechanisms.curves import Lessons
+from whyworld.methods.auto.mechanisms.predictive_scale import measure_doubt
+from whyworld.models.nn.networks import MLP
+from whyworld.models.priors.sparse import SparsePrior, widened
+from whyworld.models.priors.student import StudentBelief
+from whyworld.training.loop import Budget
+
+_LESSONS = 250_000
+_BATCH = 256
+# Narrower networks, which do for forecasts, miss three times as many changes.
+_WIDTH = 64
+_UNIT = 4.0
+_FULL_BUDGET_BANK = 6
+
+
+def fit_witness(
+    discovery: Discovery,
+    series: Sequence[Series],
+    *,
+    clock: int,
+    width: int | None,
+    budget: Budget,
+    seed: int,
+) -> SparsePrior | None:
+    """None where equations do as well as networks, which have no room to hide a change, and
+    where sensors are noisy: there nothing can be extrapolated, and a long memory filters noise."""
+    curved = np.array([law.network_gain > 0 for law in discovery.laws])
+    if clock > 1 or not curved.any():
+        return None
+    series = discovery.shortcuts.blurred(series)
+    prior = assemble(
+        discovery, series, clock=clock, width=width or _WIDTH, seed=seed, diagnostic_prior=True
+    )
+    prior = measure_doubt(prior, series, clock=clock)
+    lessons = Lessons.of(prior, series, curved, clock=clock, rows=_LESSONS, seed=seed)
+    units, scales, floors = map(np.array, (prior.bank.unit, prior.bank.scale, prior.bank.floor))
+    units[lessons.chosen] = _UNIT * scales[lessons.chosen]
+    prior = eqx.tree_at(lambda p: p.bank.unit, prior, jax.device_put(units))
+    objective = _Cost(*(one[lessons.chosen, None] for one in (units, scales, floors)))
+    share = min(1, _FULL_BUDGET_BANK / len(lessons.chosen))
+    budget = budget._replace(steps=round(budget.steps * share))
+    label = "Learning where errors are large"
+    return lessons.taught(prior, objective, budget, batch=_BATCH, label=label, seed=seed)
+
+
+class _Cost(eqx.Module):
+    units: Float[np.ndarray, "mechanism 1"]
+    scales: Float[np.ndarray, "mechanism 1"]
+    floors: Float[np.ndarray, "mechanism 1"]
+
+    def __call__(
+        self, networks: MLP, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArray
+    ) -> Float[Array, ""]:
+        heard, missed, weights = batch
+        corrections, widenings = jnp.unstack(jax.vmap(MLP.__call__)(networks, heard), axis=-1)
+        scale = widened(self.scales, self.floors, widenings)
+        return jnp.mean(weights * StudentBelief(corrections * self.units, scale).cost(missed))

@@ -1,0 +1,183 @@
+"""Relearning the mechanisms that changed, from little data and starting from what is known."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from whyworld.data.windows import Series, Windows
+from whyworld.methods.auto.discovery.equation import Gain
+from whyworld.methods.auto.discovery.transitions import transitions, typical_length
+from whyworld.methods.auto.mechanisms.drift import drifts, sample_windows
+from whyworld.models.priors.features import Shape
+from whyworld.models.priors.sparse import Mechanism, SparsePrior
+from whyworld.models.priors.tabulation import bank_bases
+from whyworld.stats.regression import cost, robust_fit, typical_error
+
+_ROWS = 8000
+_FOLDS = 4
+_CLEAR_GAIN = 0.2
+_SMOOTHING = 6
+_MOST_DISCOUNT = 8.0
+# Prior sd of a change: to the whole mechanism, to one input's effect and to one term, each as a
+# share of itself; and of a new linear effect, as a share of a typical step.
+_WHOLE, _PER_INPUT, _PER_TERM, _NEW_LINE = 0.1, 0.05, 0.4, 0.03
+_BOLDNESS = (1.0, 8.0, 64.0)
+# Within one recording a bolder change always looks a little better, so it must win clearly.
+_BOLDER_GAIN = 0.5
+_DRIFT_ALLOWANCE = 2.0
+_SILENT = 0.05
+
+
+def repair(
+    prior: SparsePrior,
+    series: Sequence[Series],
+    diagnosed: Bool[np.ndarray, " latent"],
+    *,
+    clock: int,
+    others: bool = True,
+    forecasts: bool = False,
+) -> SparsePrior:
+    """One more environment, with its own copy of each mechanism that needs one.
+
+    Those are the diagnosed ones, and any `others` that refitting clearly helps on unseen stretches.
+    A prior that makes `forecasts` takes no refit that makes them worse.
+    """
+    # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
+    noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
+    span = _SMOOTHING if noisy else 1
+    steps = transitions(series, clock, prior.depth + span, _ROWS)
+    bank = jax.tree.map(np.asarray, prior.bank)
+    owners, changes = np.asarray(prior.owners)[0].copy(), np.zeros(prior.latents, np.float32)
+    known = jax.tree.map(lambda part: part[owners], bank)
+    pasts = [steps.history[:, back : back + prior.depth] for back in range(span)]
+    bases = sum(bank_bases(known, past) for past in pasts) / span
+    outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
+
+    windows = sample_windows(series, prior.depth, clock) if forecasts else None
+    for latent, basis in enumerate(np.asarray(bases)):
+        if not len(steps) or not (diagnosed[latent] or others):
+            continue
+        old = jax.tree.map(lambda part, latent=latent: part[latent], known)
+        errors = outcomes[:, latent] - basis @ np.append(old.coefficients, 1)
+        moves, worth = _moves(old, latent, basis), steps.independent / span
+        refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
+        merits = [gain.mean - _BOLDER_GAIN * rank for rank, (*_, gain) in enumerate(refits)]
+        ranked = [refits[index] for index in np.argsort(np.negative(merits), kind="stable")]
+        gain = ranked[0][2]
+        if diagnosed[latent] or gain.mean - 2 * gain.error > _CLEAR_GAIN:
+            owners[latent], changes[latent] = len(bank.scale), 1
+            candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
+            candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
+            new = candidates[0] if windows is None else _steady(candidates, latent, windows)
+            bank = jax.tree.map(lambda rest, one: np.insert(rest, len(rest), one, 0), bank, new)
+    return eqx.tree_at(
+        lambda p: (p.bank, p.owners, p.changes),
+        prior,
+        jax.device_put(
+            (bank, np.vstack([prior.owners, owners]), np.vstack([prior.changes, changes]))
+        ),
+    )
+
+
+def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -> Mechanism:
+    new = old.coefficients + shift[:-1], old.unit * (1 + shift[-1]), max(old.scale, scale)
+    new = tuple(np.asarray(part, np.float32) for part in new)
+    return eqx.tree_at(lambda m: (m.coefficients, m.unit, m.scale), old, new)
+
+
+def _steady(candidates: Sequence[Mechanism], latent: int, windows: Windows) -> Mechanism:
+    """The first that also forecasts well. The last is the old mechanism.
+
+    Where feedback makes inputs collinear, the best fit to single steps can be unstable.
+    """
+    errors = drifts(candidates, latent, windows)
+    return candidates[int(np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min())))]
+
+
+def _moves(
+    old: Mechanism,
+    latent: int,
+    basis: Float[np.ndarray, "row basis"],
+) -> Float[np.ndarray, "basis move"]:
+    """Ways in which the coefficients may change, each scaled to one prior sd.
+
+    A new mass or gain scales effects that exist, and all the terms of one input together. So
+    what one recording shows carries over to states that it never visits.
+    """
+    features, count = old.features, len(old.heard)
+    live = features.gain != 0
+    effects = np.append(old.coefficients, 1).astype(np.float64)
+    own = live & (features.source == latent) & (features.shape == Shape.VALUE)
+    # Staying where it is is no effect that scales with the physics.
+    effects[1 : 1 + count] -= own * (effects[1 : 1 + count] > 0.5)
+    reads = np.zeros((count, len(effects)))
+    reads[:, 1 : 1 + count] = np.eye(count)
+    reads[:, 1 + count : -1] = (np.asarray(old.factors) == np.arange(count)[:, None, None]).any(-1)
+
+    step = np.std(basis @ effects) + old.scale
+    # A network that is mostly silent holds what is rare, such as bounces. A robust fit takes
+    # those for outliers, and would scale it away to be rid of its murmur.
+    effects[-1] = np.median(np.abs(basis[:, -1])) >= _SILENT * abs(old.unit)
+    lines = np.eye(len(effects))[
+        np.r_[0, 1 + np.flatnonzero(live & (features.shape != Shape.CHANGE))]
+    ]
+    scalings = [_WHOLE * effects, _PER_INPUT * reads * effects, _PER_TERM * np.diag(effects)]
+    moves = np.vstack([*scalings, _NEW_LINE * step * lines])
+    return moves[moves.any(axis=1)].T
+
+
+def _refit(
+    old: Mechanism,
+    moves: Float[np.ndarray, "basis move"],
+    basis: Float[np.ndarray, "row basis"],
+    errors: Float[np.ndarray, " row"],
+    worth: float,
+    clock: int,
+) -> tuple[Float[np.ndarray, " basis"], float, Gain]:
+    """The likeliest shift, and its error and its gain on stretches left out of its fit."""
+    inputs, precision = basis @ moves, np.eye(moves.shape[1]) / worth
+    # Errors that persist from step to step are one misfit repeated, so their rows count for less.
+    misfit = robust_fit(inputs, errors, 0.1 * float(old.scale), precision=precision).residuals
+    persistence = max(misfit[clock:] @ misfit[:-clock] / (misfit @ misfit + 1e-18), 0)
+    precision *= min((1 + persistence) / (1 - persistence), _MOST_DISCOUNT)
+
+    def fitted(rows: np.ndarray) -> Float[np.ndarray, " move"]:
+        fit = robust_fit(inputs[rows], errors[rows], 0.1 * float(old.scale), precision=precision)
+        return fit.coefficients
+
+    folds, left = np.arange(len(errors)) * _FOLDS // len(errors), errors.copy()
+    for fold in np.unique(folds) if len(errors) >= _FOLDS else ():
+        left[folds == fold] -= inputs[folds == fold] @ fitted(folds != fold)
+    before, after = (typical_error(one, float(old.scale)) for one in (errors, left))
+    gain = Gain.of(cost(errors, before) - cost(left, after))
+    shift = moves @ fitted(folds >= 0)
+    shift *= _trusted_share(old, shift, basis, errors, clock)
+    scale = max(typical_error(one, 1e-9) for one in (left, errors - basis @ shift))
+    return shift, scale, gain
+
+
+def _trusted_share(
+    old: Mechanism,
+    shift: Float[np.ndarray, " basis"],
+    basis: Float[np.ndarray, "row basis"],
+    errors: Float[np.ndarray, " row"],
+    clock: int,
+) -> float:
+    """Return how much of a shift to apply, if it is larger in the first fit's states than here.
+
+    A quiet recording magnifies its own misfit: it takes dry friction, say, for heavy damping.
+    """
+    # The inverse of a whitening is the root of the second moments, whose first is that of 1.
+    root = np.linalg.pinv(np.asarray(old.leverage, float))
+    there = np.sum((root @ shift[:-1]) ** 2) / np.sum(root[:, 0] ** 2)
+    here, misfit = np.mean((basis @ shift) ** 2), errors - basis @ shift
+    if there <= here or not here:
+        return 1.0
+    # Wiener's rule, where the noise is the part of the misfit that lasts, magnified alike.
+    lasting = max(misfit[clock:] @ misfit[:-clock] / len(misfit), 0)
+    share = here / (here + (there / here - 1) * lasting)
+    # Many curves fit one recording, so a curve moves no further there than it was wrong here.
+    return float(min(share, np.sqrt(np.mean(errors**2) / there)) if old.is_curved else share)

@@ -1,0 +1,158 @@
+"""Tuning mechanisms on forecasts of many steps, which one-step fits are poor at."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.data.clock import coarsen
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.methods.auto.discovery.transitions import pace, transitions, typical_length
+from whyworld.methods.auto.mechanisms.curves import learn_curves
+from whyworld.models.nn.networks import MLP
+from whyworld.models.priors.prior import Drive
+from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.priors.tabulation import Tabulation
+from whyworld.models.unroll import unroll
+from whyworld.stats.regression import whitening
+from whyworld.training.best import Best, keep_best
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, descend_keeping, rates
+
+_STEPS_PER_BATCH = 1536
+_HORIZONS = (16, 24, 32, 48)
+_FAR = 0.6
+_GROUPS = 2
+_JUDGED = 1024
+_LEAST_ERROR = 1e-3
+# Shares of the budget: for single steps, and for forecasts once those have done most of the work.
+_SHAPING, _POLISH = 0.7, 0.2
+_CLEAR_GAIN = 0.5
+
+
+class _Tuning(eqx.Module):
+    """A prior, moved along directions in which its coefficients matter equally.
+
+    Terms such as a value and its sine are nearly collinear, which stalls plain descent.
+    """
+
+    base: SparsePrior
+    directions: Float[Array, "bank coefficient coefficient"]
+    moves: Float[Array, "bank coefficient"]
+    networks: MLP
+
+    def prior(self) -> SparsePrior:
+        shift = jnp.einsum("bij,bj->bi", self.directions, self.moves, precision="highest")
+        tuned = self.base.bank.coefficients + shift, self.networks
+        return eqx.tree_at(lambda p: (p.bank.coefficients, p.bank.network), self.base, tuned)
+
+
+def _forecast_loss(prior: SparsePrior, windows: Windows) -> Float[Array, ""]:
+    """The log of the mean absolute error, so that every variable and horizon counts alike."""
+    depth = prior.depth
+
+    def errors(values: Array, actions: Array, environment: Array) -> Array:
+        past = jnp.concatenate([values, actions], axis=-1)[:depth]
+        carry = prior.resume(prior.scenario(environment), past)
+        values, drives = values[depth - 1 :], Drive(actions[depth - 1 :])
+        _, beliefs = unroll(prior, carry, values, drives, jnp.zeros(values.shape, bool))
+        return beliefs.mean - values[1:]
+
+    each = jax.vmap(jax.vmap(errors, (0, 0, None)))
+    error = each(*map(jnp.asarray, (windows.values, windows.actions, windows.environment[:, 0])))
+    seen = windows.seen[:, :, depth:]
+    sizes = jnp.sqrt(error**2 + (0.5 * prior.bank.scale[prior.owners[0]]) ** 2) * seen
+    counts = seen.sum(axis=(0, 1))
+    means = sizes.sum(axis=(0, 1)) / jnp.maximum(counts, 1)
+    return jnp.sum(jnp.log(means + _LEAST_ERROR) * counts) / counts.sum()
+
+
+def _objective(tuning: _Tuning, batch: Windows, spent: Array, key: PRNGKeyArray) -> Array:
+    return _forecast_loss(tuning.prior(), batch)
+
+
+@eqx.filter_jit
+def _judge(tuning: _Tuning, windows: Windows) -> Array:
+    return _forecast_loss(tuning.prior(), windows)
+
+
+def tune_on_rollouts(
+    prior: SparsePrior,
+    training: Sequence[Series],
+    held_out: Sequence[Series],
+    *,
+    clock: int,
+    horizon: int | None,
+    budget: Budget,
+    seed: int,
+) -> SparsePrior:
+    """Keeps the checkpoint, the untuned one included, that forecasts the held-out data best."""
+    horizon = horizon or _time_to_move(training, clock)
+    horizon = int(np.clip(typical_length(training) // clock - prior.depth, 1, horizon))
+
+    def source(series: Sequence[Series]) -> WindowSource:
+        coarse = [coarsen(one, clock) for one in series]
+        return WindowSource(coarse, prior.depth + horizon, whole=prior.depth + 1, stride=clock)
+
+    seen = source(training)
+    unseen = source(held_out) if held_out else seen
+    if not budget.steps or not len(seen):
+        return prior
+    unseen = unseen if len(unseen) else seen
+    judged = unseen.draw(np.random.default_rng(seed), 1, _JUDGED, len(prior.owners))
+    judged = Windows(*(part[0] for part in judged))
+
+    bank = prior.bank
+    directions = _directions(prior, training, clock)
+    start = _Tuning(
+        prior, directions, jax.device_put(np.zeros(bank.coefficients.shape)), bank.network
+    )
+    kept = Best(start, float(_judge(start, judged)))
+    curved = np.asarray(bank.unit)[np.asarray(prior.owners)].max(axis=0) > 0
+    if curved.any():
+        shaping = Budget(round(_SHAPING * budget.steps), 1e-2, 0.02, "soap")
+        shaped = learn_curves(prior, training, curved, clock=clock, budget=shaping, seed=seed)
+        shaped = replace(start, networks=shaped.bank.network)
+        loss = float(_judge(shaped, judged))
+        if loss < kept.loss - _CLEAR_GAIN:
+            start, kept = shaped, Best(shaped, loss)
+            budget = Budget(round(_POLISH * budget.steps), 4e-3, budget.final_rate, "soap")
+    size = _STEPS_PER_BATCH // max(horizon, 8)
+    best = descend_keeping(
+        start,
+        _objective,
+        Divisible(partial(seen.choose, size=size, groups=_GROUPS), seen.windows),
+        budget,
+        label="Tuning forecasts",
+        seed=seed,
+        multiples=rates(start, (lambda t: t.moves, 1.0), (lambda t: t.networks, 1.0)),
+        kept=kept,
+        keep=partial(keep_best, lambda tuning: _judge(tuning, judged)),
+    )
+    return jax.jit(_Tuning.prior)(best.model)
+
+
+def _time_to_move(series: Sequence[Series], clock: int) -> int:
+    """Steps in which the typical variable goes far. Shorter forecasts miss slow effects."""
+    series = subsample(series, 50_000)
+    far = (steps for steps in _HORIZONS if np.median(pace(series, steps * clock)) > _FAR)
+    return next(far, _HORIZONS[-1])
+
+
+def _directions(
+    prior: SparsePrior, series: Sequence[Series], clock: int
+) -> Float[Array, "bank coefficient coefficient"]:
+    """A unit move changes a mechanism's output by about its typical error."""
+    history = transitions(series, clock, max(prior.depth, 2), 4000).history
+    directions = []
+    for index in range(len(prior.bank.scale)):
+        table = Tabulation.of(prior.bank, index, history)
+        used = table.mechanism.coefficients[None] != 0
+        directions.append(whitening(table.terms * used) * used * used.T * table.mechanism.scale)
+    return jax.device_put(np.array(directions))

@@ -1,0 +1,152 @@
+"""Sorting stretches into regimes: split while the halves follow other laws, and merge where not."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from whyworld.methods.auto.regimes.contrast import Evidence, Group, Sample, contrast, holding
+from whyworld.methods.auto.regimes.paths import SWITCH, cheapest_path
+from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Scatter
+
+MOST_REGIMES = 16
+_ROUNDS = 8
+_PASSES = 6
+_SPLITS_POLISHED = 5
+_SPLITS_TESTED = 2
+_VARIABLES_TRIED = 4
+_MOST_SPANS = 40
+
+Labels = Int[np.ndarray, " stretch"]
+
+
+def cluster(sample: Sample) -> Labels:
+    recording = sample.steps.recording
+    labels = np.zeros(len(recording), int)
+    tried: set[bytes] = set()
+    for _ in range(_PASSES):
+        before = labels.max()
+        for regime in range(before + 1):
+            group = labels == regime
+            if labels.max() + 1 < MOST_REGIMES and group.tobytes() not in tried:
+                tried.add(group.tobytes())
+                labels[_split(sample, group)] = labels.max() + 1
+        if labels.max() == before:
+            break
+        labels = _merged(sample, _settled(sample.scatters, labels, recording)[0])
+    return labels
+
+
+def _settled(
+    scatters: Sequence[Scatter], labels: Labels, recording: Int[np.ndarray, " stretch"]
+) -> tuple[Labels, float]:
+    """Fit laws and reassign stretches in turn. With the labels comes their cost."""
+    cost = np.inf
+    for _ in range(_ROUNDS):
+        costs = Laws.of(scatters, labels).costs(scatters)
+        path = cheapest_path(costs, recording)
+        cost = costs[np.arange(len(path)), path].sum() + _price(path, recording)
+        if np.array_equal(path, labels):
+            break
+        labels = np.unique(path, return_inverse=True)[1]
+    return labels, float(cost)
+
+
+def _split(sample: Sample, group: Group) -> Group:
+    """The part of a group that follows another law than the rest, which may be none."""
+    scatters = [scatter.take(group) for scatter in sample.scatters]
+    recording, found = sample.steps.recording[group], {}
+    for scatter in scatters:
+        if 0 < scatter.still.mean() < 1:
+            part = group.copy()
+            part[group] = cheapest_path(np.eye(2)[1 - scatter.still] * STRETCH, recording) > 0
+            if holding(sample, group & ~part, part) >= 1:
+                return part
+    for guess in _guesses(scatters, recording):
+        if guess.any() and not guess.all():
+            labels, cost = _settled(scatters, guess.astype(int), recording)
+            found[(labels != labels[0]).tobytes()] = cost, labels > 0
+    halves = [half for _, half in sorted(found.values(), key=lambda one: one[0])]
+    polished = [_polished(scatters, half, recording) for half in halves[:_SPLITS_POLISHED]]
+    distinct = {(half != half[0]).tobytes(): (nats, half) for nats, half in polished}
+    for _, half in sorted(distinct.values(), key=lambda one: -one[0])[:_SPLITS_TESTED]:
+        part = group.copy()
+        part[group] = half
+        if contrast(sample, group & ~part, part) >= 1:
+            return part
+    return np.zeros_like(group)
+
+
+def _polished(
+    scatters: Sequence[Scatter],
+    half: Bool[np.ndarray, " stretch"],
+    recording: Int[np.ndarray, " stretch"],
+) -> tuple[float, Bool[np.ndarray, " stretch"]]:
+    """Move whole spans across while the evidence grows. It is returned too, in nats.
+
+    Among a few, each bends its own law so far that refitting alone would never move it.
+    """
+    starts = np.r_[True, (np.diff(recording) != 0) | (half[1:] != half[:-1])]
+    few = starts.sum() <= _MOST_SPANS
+    span = np.cumsum(starts) - 1 if few else half.astype(int)
+    sides = half[starts] if few else np.array([False, True])
+    moves = np.eye(len(sides), dtype=bool)
+    evidence = [Evidence(scatter, moves[span] * 1.0) for scatter in scatters]
+    evidence = sorted(evidence, key=lambda one: -one.for_split(sides))[:_VARIABLES_TRIED]
+
+    def nats(sides: Bool[np.ndarray, " span"]) -> float:
+        gain = sum(max(one.for_split(sides), 0) for one in evidence)
+        return gain - _price(sides[span].astype(int), recording)
+
+    for _ in range(len(sides) * few):
+        options = [sides, *(sides ^ moves)]
+        if not (best := int(np.argmax([nats(option) for option in options]))):
+            break
+        sides = options[best]
+    return nats(sides), sides[span]
+
+
+def _price(labels: Labels, recording: Int[np.ndarray, " stretch"]) -> float:
+    return SWITCH * float(np.sum((np.diff(labels) != 0) & (np.diff(recording) == 0)))
+
+
+def _guesses(
+    scatters: Sequence[Scatter], recording: Int[np.ndarray, " stretch"]
+) -> Iterator[Bool[np.ndarray, " stretch"]]:
+    """Halves that pull a shared law opposite ways, or that it fits well and badly."""
+    pulls, misfits = zip(*map(_pulls, scatters), strict=True)
+    strengths = [np.linalg.norm(pull, 2) for pull in pulls]
+    for index in np.argsort(strengths)[::-1][:_VARIABLES_TRIED]:
+        yield np.linalg.svd(pulls[index], full_matrices=False)[0][:, 0] > 0
+        yield misfits[index] > misfits[index].mean()
+    together = np.hstack(pulls)
+    by_recording = np.zeros((recording.max() + 1, together.shape[1]))
+    np.add.at(by_recording, recording, together)
+    for axis in np.linalg.svd(by_recording, full_matrices=False)[0].T[:2]:
+        yield axis[recording] > 0
+
+
+def _pulls(
+    scatter: Scatter,
+) -> tuple[Float[np.ndarray, "stretch term"], Float[np.ndarray, " stretch"]]:
+    """The direction in which each stretch would move the shared law, and its log error."""
+    law = scatter.fit(np.ones((len(scatter.size), 1)))
+    variances = scatter.variances(law)
+    moments = scatter.moments / variances[:, :, None]
+    sizes, axes = np.linalg.eigh(moments.sum(axis=0)[:-1, :-1])
+    pulls = (moments @ np.r_[-law[0], 1])[:, :-1] @ axes
+    pulls /= np.sqrt(np.abs(sizes) + 1e-9 * sizes[-1] + 1e-30)
+    return pulls / (np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-30), np.log(variances[:, 0])
+
+
+def _merged(sample: Sample, labels: Labels) -> Labels:
+    while labels.max():
+        pairs = combinations(range(labels.max() + 1), 2)
+        gains = {(a, b): contrast(sample, labels == a, labels == b) for a, b in pairs}
+        kept, dropped = min(gains, key=gains.__getitem__)
+        if gains[kept, dropped] >= 1:
+            break
+        labels = np.unique(np.where(labels == dropped, kept, labels), return_inverse=True)[1]
+        labels = _settled(sample.scatters, labels, sample.steps.recording)[0]
+    return labels

@@ -1,0 +1,62 @@
+"""The terms of each variable's equation. A regime is a choice of their coefficients."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.methods.auto.discovery.equation import Term
+from whyworld.methods.auto.discovery.structure import Discovery, Law
+from whyworld.models.priors.features import Feature, Shape
+from whyworld.stats.regression import robust_fit
+
+_TOLERANCE = 0.2
+_STILL = 0.02
+_DAMPING = 0.01
+_MOST_PAIRS_OF_TERMS = 60_000
+
+
+class Form(NamedTuple):
+    latent: int
+    terms: tuple[Term, ...]
+    pooled: Float[np.ndarray, " term"]
+    """The coefficients that suit all regimes at once."""
+    prior: Float[np.ndarray, "term term"]
+    """The scatter of one imagined row per term, which holds a law where its own rows say little."""
+    floor: float
+    """Errors below this are not worth explaining."""
+    least_move: float
+    """A variable whose steps are mostly smaller stands still."""
+
+
+def forms_of(discovery: Discovery) -> list[Form]:
+    """From equations that were found with all recordings pooled."""
+    laws = [law for law in discovery.laws if law.equation.sources]
+    most = int(np.sqrt(_MOST_PAIRS_OF_TERMS / max(len(laws), 1)))
+    return [_form(law, discovery.vocabulary, most) for law in laws]
+
+
+def _form(law: Law, vocabulary: Sequence[Feature], most: int) -> Form:
+    equation, lags = law.equation, law.equation.lags
+    steps = equation.steps
+    own = robust_fit(steps.affine(steps.motion(equation.latent)), equation.target, 1e-6)
+    # Without noise, the slightest flaw of an equation would be worth many nats.
+    floor = max(equation.floor, _TOLERANCE * own.scale)
+
+    # Whatever curve the terms cannot follow would make each region of the states a regime.
+    words = [
+        word._replace(lag=lags[word.source])
+        for word in vocabulary
+        if word.source in lags and word.shape != Shape.CHANGE and not law.integral
+    ]
+    terms = dict.fromkeys([*equation.terms, *((word,) for word in words)])
+    pairs = terms | dict.fromkeys(combinations_with_replacement(sorted(words), 2))
+    equation = equation.with_terms(list(pairs if len(pairs) <= most else terms))
+
+    gram = equation.inputs.T @ equation.inputs / len(steps)
+    prior = len(gram) * (gram + _DAMPING * np.diag(np.diag(gram) + 1e-9))
+    moves = np.abs(equation.target - steps.history[:, 0, equation.latent])
+    least_move, pooled = _STILL * float(np.quantile(moves, 0.75)), equation.fits[0].coefficients
+    return Form(equation.latent, equation.terms, pooled, prior, floor, least_move)

@@ -1,0 +1,155 @@
+"""From recordings to the regime of each of their frames."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from whyworld.core.knowledge import Knowledge
+from whyworld.core.progress import showing
+from whyworld.core.scaling import Scaling
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.clock import choose_clock
+from whyworld.methods.auto.discovery.structure import Discovery, Search, discover
+from whyworld.methods.auto.regimes.clustering import cluster
+from whyworld.methods.auto.regimes.contrast import Sample
+from whyworld.methods.auto.regimes.forms import Form, forms_of
+from whyworld.methods.auto.regimes.paths import cheapest_path
+from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Steps
+from whyworld.methods.auto.unmixing import find_variables
+
+_PIECE = 640
+_STEPS_FOR_TERMS = 12_000
+_STEPS_FOR_LAWS = 30_000
+_EDGE_PENALTY = 0.005
+
+
+class Span(NamedTuple):
+    """Frames of one recording that are in one regime. `stop` is left out."""
+
+    start: int
+    stop: int
+    regime: int
+
+
+Sorter = Callable[[Sequence[Series]], list[list[Span]]]
+"""Gives each recording's spans, which are none if it is too short to tell."""
+
+
+def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> list[list[Span]]:
+    return learn_regimes(series, scaling, seed)(series)
+
+
+def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> Sorter:
+    """The regimes of these recordings, by which any others can be sorted too.
+
+    `scaling` leads to the user's units. With none, the columns are mixtures of the variables.
+    """
+    unmixing = None
+    if scaling is None:
+        some = _some([p for one in series for p in _pieces(one, _PIECE)], _STEPS_FOR_LAWS, seed)
+        with showing(False):
+            unmixing = np.asarray(find_variables(some, seed).unmixing)
+
+    def unmixed(series: Sequence[Series]) -> Sequence[Series]:
+        return (
+            series if unmixing is None else [s._replace(values=s.values @ unmixing) for s in series]
+        )
+
+    series = unmixed(series)
+    clock = choose_clock(series)
+    pieces = [piece for one in series for piece in _pieces(one, _PIECE * clock)]
+    discovery = _discovered(_some(pieces, _STEPS_FOR_TERMS * clock, seed), clock, scaling)
+    if not (forms := forms_of(discovery)):
+        return lambda series: [[Span(0, len(one.values), 0)] for one in series]
+    # An action under feedback betrays the next state, whatever the law that leads to it.
+    blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
+    steps = Steps.of(blurred(_some(pieces, frames, seed)), forms, clock)
+    sample = Sample.of(steps, forms, discovery.shortcuts.fed_back)
+    laws = Laws.of(sample.scatters, cluster(sample))
+
+    def sort(series: Sequence[Series]) -> list[list[Span]]:
+        parts = [list(_pieces(one, frames)) for one in unmixed(series)]
+        batches = _batches([part for own in parts for part in own], frames)
+        found = (spans for one in batches for spans in _assigned(blurred(one), forms, laws, clock))
+        return [joined(islice(found, len(own))) for own in parts]
+
+    return sort
+
+
+def joined(parts: Iterable[Sequence[Span]]) -> list[Span]:
+    """The spans of consecutive parts of a recording, as those of the whole."""
+    spans: list[Span] = []
+    for start, stop, regime in chain.from_iterable(parts):
+        first = spans[-1].stop if spans else 0
+        last = first + stop - start
+        if spans and spans[-1].regime == regime:
+            first = spans.pop().start
+        spans.append(Span(first, last, regime))
+    return spans
+
+
+def _pieces(series: Series, frames: int) -> Iterator[Series]:
+    count = max(len(series.values) // frames, 1)
+    for values, actions in zip(*(np.array_split(part, count) for part in series[:2]), strict=True):
+        yield Series(values, actions, 0)
+
+
+def _some(pieces: Sequence[Series], frames: int, seed: int) -> list[Series]:
+    """A random choice that holds about so many frames, in order."""
+    order = np.random.default_rng(seed).permutation(len(pieces))
+    count = np.searchsorted(np.cumsum([len(pieces[index].values) for index in order]), frames) + 1
+    return [pieces[index] for index in np.sort(order[:count])]
+
+
+def _batches(series: Sequence[Series], frames: int) -> list[Sequence[Series]]:
+    batch = np.cumsum([len(one.values) for one in series]) // frames
+    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+    return [series[a:b] for a, b in zip(starts, [*starts[1:], len(series)], strict=True)]
+
+
+def _discovered(series: Sequence[Series], clock: int, scaling: Scaling | None) -> Discovery:
+    sources = series[0].values.shape[1] + series[0].actions.shape[1]
+    search = Search(_EDGE_PENALTY, 0.0, Knowledge.none(sources))
+    with showing(False):
+        return discover(series, (), search, clock=clock, scaling=scaling)
+
+
+def _assigned(
+    series: Sequence[Series],
+    forms: Sequence[Form],
+    laws: Laws,
+    clock: int,
+) -> list[list[Span]]:
+    steps = Steps.of(series, forms, clock)
+    spans: list[list[Span]] = [[] for _ in series]
+    if not len(steps.frame):
+        return spans
+    sample, recording, starts = Sample.of(steps, forms), steps.recording, steps.starts
+    labels = cheapest_path(laws.costs(sample.scatters), recording)
+    for stretch in np.flatnonzero(np.diff(labels, prepend=-1) | np.diff(recording, prepend=-1)):
+        own, start = spans[recording[stretch]], 0
+        if own:
+            rows = starts[stretch] + np.arange(1 - STRETCH, STRETCH)
+            row = _switch(sample, laws, rows, labels[stretch - 1 : stretch + 1])
+            start = max(int(steps.frame[row]), own[-1].start + 1)
+            own[-1] = own[-1]._replace(stop=start)
+        own.append(Span(start, len(series[recording[stretch]].values), int(labels[stretch])))
+    return spans
+
+
+def _switch(
+    sample: Sample,
+    laws: Laws,
+    rows: Int[np.ndarray, " near"],
+    regimes: Int[np.ndarray, " 2"],
+) -> int:
+    """The one of `rows` from which the second regime takes over from the first."""
+    lead = np.zeros(len(rows))
+    for form, own, law in zip(sample.forms, sample.rows, laws.coefficients, strict=True):
+        squares = (own.table[rows, -1:] - own.table[rows, :-1] @ law[regimes].T) ** 2
+        scale = 4 * np.median(squares.min(axis=1)) + form.floor**2
+        lead += np.log(scale + squares) @ [1, -1]
+    return int(rows[np.argmin(np.cumsum(lead) - lead)])

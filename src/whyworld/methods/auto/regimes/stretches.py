@@ -1,0 +1,159 @@
+"""Recordings cut into short stretches, each summed up so that any law is quick to fit and score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from whyworld.data.clock import coarsen
+from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.equation import columns
+from whyworld.methods.auto.discovery.transitions import Transitions
+from whyworld.methods.auto.regimes.forms import Form
+from whyworld.stats.regression import solve
+
+STRETCH = 32
+_OUTLIER = 5.0
+_PULL = 0.1
+_ROUNDS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Every step of some recordings, in order."""
+
+    table: Transitions
+    frame: Int[np.ndarray, " row"]
+    """The frame that each step leaves from."""
+    stretch: Int[np.ndarray, " row"]
+
+    @classmethod
+    def of(cls, series: Sequence[Series], forms: Sequence[Form], clock: int) -> Self:
+        lags = [feature.lag for form in forms for term in form.terms for feature in term]
+        depth = 2 + max(lags, default=0)
+        coarse = [np.hstack(coarsen(one, clock)[:2], dtype=float)[::clock] for one in series]
+        counts = [max(len(one) - depth, 0) for one in coarse]
+        episode = np.repeat(np.arange(len(series)), counts)
+        place = np.concatenate([np.arange(count) for count in counts])
+        ends = np.cumsum([0, *map(len, coarse)])[episode] + place + depth
+        whole, latents = np.concatenate(coarse), series[0].values.shape[1]
+        history = whole[ends[:, None] - np.arange(1, depth + 1)]
+        table = Transitions(history, whole[ends, :latents], 0 * episode, episode, 1.0)
+        sizes = np.array(counts)[episode]
+        part = place * np.maximum(sizes // STRETCH, 1) // sizes
+        starts = (place == 0) | (np.diff(part, prepend=0) != 0)
+        return cls(table, (place + depth - 1) * clock + clock // 2, np.cumsum(starts) - 1)
+
+    @property
+    def starts(self) -> Int[np.ndarray, " stretch"]:
+        return np.flatnonzero(np.diff(self.stretch, prepend=-1))
+
+    @property
+    def recording(self) -> Int[np.ndarray, " stretch"]:
+        return self.table.episode[self.starts]
+
+    def by_stretch(self, rows: Float[np.ndarray, "row *rest"]) -> np.ndarray:
+        """Of shape (stretch, step, *rest), and padded with zeros."""
+        starts = self.starts
+        place = np.arange(len(rows)) - starts[self.stretch]
+        result = np.zeros((len(starts), place.max() + 1, *rows.shape[1:]))
+        result[self.stretch, place] = rows
+        return result
+
+
+class Rows(NamedTuple):
+    """One variable's terms, and last what the pooled law leaves of it. Outliers are shrunk."""
+
+    table: Float[np.ndarray, "row term+1"]
+    recorded: Bool[np.ndarray, " row"]
+
+    @classmethod
+    def of(cls, steps: Steps, form: Form) -> Self:
+        inputs = columns(steps.table, form.terms)
+        errors = steps.table.outcomes[:, form.latent] - inputs @ form.pooled
+        recorded = np.isfinite(errors)
+        table = np.where(recorded[:, None], np.column_stack([inputs, errors]), 0)
+        # By each stretch's own errors, or a rare regime would be all outliers.
+        sizes = np.sort(steps.by_stretch(np.abs(table[:, -1])), axis=1)[:, ::-1]
+        middle = np.bincount(steps.stretch, recorded).astype(int) // 2
+        typical = sizes[np.arange(len(sizes)), middle][steps.stretch] + form.floor
+        return cls(table / (1 + (table[:, -1:] / (_OUTLIER * typical[:, None])) ** 2), recorded)
+
+
+class Scatter(NamedTuple):
+    """One variable's rows, summed over each stretch."""
+
+    moments: Float[np.ndarray, "stretch term+1 term+1"]
+    size: Float[np.ndarray, " stretch"]
+    still: Bool[np.ndarray, " stretch"]
+    form: Form
+
+    @classmethod
+    def of(cls, steps: Steps, rows: Rows, form: Form, weights: np.ndarray | float = 1.0) -> Self:
+        weights = rows.recorded * weights
+        table = steps.by_stretch(rows.table * np.sqrt(weights)[:, None])
+        moves = steps.table.outcomes[:, form.latent] - steps.table.history[:, 0, form.latent]
+        moving = np.bincount(steps.stretch, np.abs(moves) >= form.least_move)
+        still = moving < np.bincount(steps.stretch, rows.recorded) / 4
+        return cls(table.mT @ table, np.bincount(steps.stretch, weights), still, form)
+
+    def take(self, chosen: np.ndarray) -> "Scatter":
+        return Scatter(self.moments[chosen], self.size[chosen], self.still[chosen], self.form)
+
+    def variances(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
+        vectors = np.column_stack([laws, -np.ones(len(laws))])
+        squares = (vectors[:, :, None] * vectors[:, None]).reshape(len(laws), -1)
+        errors = np.maximum(self.moments.reshape(len(self.size), -1) @ squares.T, 0)
+        return errors / (self.size[:, None] + 1e-9) + self.form.floor**2
+
+    def costs(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
+        """In nats. Each stretch has its own scale, so that more noise is no other regime."""
+        return self.size[:, None] * np.log(self.variances(laws)) / 2
+
+    def totals(
+        self, weights: Float[np.ndarray, "stretch group"]
+    ) -> Float[np.ndarray, "group term+1 term+1"]:
+        flat = weights.T @ self.moments.reshape(len(weights), -1)
+        return flat.reshape(-1, *self.moments.shape[1:])
+
+    def weights(
+        self, laws: Float[np.ndarray, "law term"], members: Float[np.ndarray, "stretch law"]
+    ) -> Float[np.ndarray, "stretch law"]:
+        """Wild stretches count less, but quiet ones not much more: they show little of a law."""
+        variances = self.variances(laws)
+        usual = np.exp(np.sum(members * np.log(variances), axis=0) / members.sum(axis=0))
+        return 2 * members / (variances + usual)
+
+    def fit(self, members: Float[np.ndarray, "stretch law"]) -> Float[np.ndarray, "law term"]:
+        """Each law's departure from the pooled one, fitted to its members."""
+        laws = np.zeros((members.shape[1], len(self.form.terms)))
+        for _ in range(_ROUNDS):
+            weights = self.weights(laws, members)
+            totals = self.totals(weights * members.sum(axis=0) / weights.sum(axis=0))
+            gram = totals[:, :-1, :-1] + _PULL * self.form.prior
+            laws = solve(gram, totals[:, :-1, -1:])[..., 0]
+        return laws
+
+
+class Laws(NamedTuple):
+    """Per variable, what it does in each regime."""
+
+    coefficients: list[Float[np.ndarray, "regime _term"]]
+    stillness: list[Float[np.ndarray, " regime"]]
+    """The share of stretches in which it stands still."""
+
+    @classmethod
+    def of(cls, scatters: Sequence[Scatter], labels: Int[np.ndarray, " stretch"]) -> Self:
+        members = np.eye(labels.max() + 1)[labels]
+        stillness = [one.still @ members / members.sum(axis=0) for one in scatters]
+        return cls([one.fit(members) for one in scatters], stillness)
+
+    def costs(self, scatters: Sequence[Scatter]) -> Float[np.ndarray, "stretch regime"]:
+        """In nats. Most laws keep a resting variable at rest, so stillness is counted apart."""
+        costs = [
+            one.costs(law) + one.size[:, None] * (one.still[:, None] - share) ** 2
+            for one, law, share in zip(scatters, *self, strict=True)
+        ]
+        return np.sum(costs, axis=0)

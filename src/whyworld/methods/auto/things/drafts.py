@@ -1,0 +1,116 @@
+"""A first reading of each thing: a few straight blends, and the steps that leave it alone."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.sparse.csgraph import connected_components
+
+from whyworld.methods.auto.things.curves import along_curves
+from whyworld.methods.auto.things.jumps import TWO_LEVELS, split_in_two
+from whyworld.methods.auto.things.pieces import Steps, Thing, explained
+
+BOUND = 0.3
+_MOST_COORDINATES = 4
+_NEARLY_AS_OWN = 0.75
+_TOLD = 0.8
+_QUIET = 0.98
+_MOSTLY = 0.5
+_ALWAYS = 0.9
+_ROWS = 4000
+_FAIRLY_OWN = 0.3
+_CURVE_TARGETS = 12
+_CURVE_INPUTS = 32
+_ON_CURVE = 0.8
+_UNROLLED = 1000
+_NEIGHBOURS = 10
+
+
+class Draft(NamedTuple):
+    weight: Float[np.ndarray, "blend coordinate"]
+    """To unit spread."""
+    apart: Bool[np.ndarray, " step"]
+    placed: int = 0
+    """So many of the first coordinates are its place in the picture."""
+
+    @classmethod
+    def of(cls, blends: np.ndarray, apart: np.ndarray, steps: Steps) -> Self:
+        """Of the blends, the first few that those before them do not give away."""
+        blends = steps.of_unit_spread(blends)
+        values, kept = steps.states[:_ROWS] @ blends, [0]
+        for index in range(1, blends.shape[1]):
+            if len(kept) < _MOST_COORDINATES and told(values[:, kept], values[:, index]) < _TOLD:
+                kept.append(index)
+        return cls(blends[:, kept], apart)
+
+
+def gathered(things: Sequence[Thing], steps: Steps) -> list[Thing]:
+    """A thing is a part of another if it hardly moves without it, or mostly moves with it and is
+    bound to its state. Single pieces show too little of a thing to tell."""
+    drafts, rows = drafts_of(things, steps), slice(_ROWS)
+    same = np.zeros((len(things),) * 2, bool)
+    for one, whole in enumerate(drafts):
+        sizes = np.linalg.norm(steps.changes @ whole.weight.astype(np.float32), axis=1)
+        moves = sizes > np.quantile(sizes[whole.apart], _QUIET)
+        for other, part in enumerate(drafts):
+            along = moves[things[other].sure].mean()
+            if one != other and along > _MOSTLY:
+                known, value = (steps.states[rows] @ d.weight for d in (whole, part))
+                same[one, other] = along > _ALWAYS or told(known, value[:, 0]) > BOUND
+    count, labels = connected_components(same, directed=False)
+    return [
+        Thing.of(
+            [piece for at in np.flatnonzero(labels == n).tolist() for piece in things[at].pieces]
+        )
+        for n in range(count)
+    ]
+
+
+def drafts_of(things: Sequence[Thing], steps: Steps) -> list[Draft]:
+    drafts, foreign = [], explained(things, steps)
+    for thing in things:
+        shares, weight = thing.own_blends(steps, foreign)
+        own = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
+        drafts.append(Draft.of(steps.plainest_first(own), thing.apart(foreign), steps))
+    return drafts
+
+
+def straightened(things: Sequence[Thing], steps: Steps, *, effort: int, seed: int) -> list[Draft]:
+    """Where a thing's states lie along a curve, as a colour's do, one coordinate is enough."""
+    drafts, foreign = drafts_of(things, steps), explained(things, steps)
+    for index, (thing, draft) in enumerate(zip(things, drafts, strict=True)):
+        shares, weight = thing.own_blends(steps, foreign)
+        own = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
+        values = steps.states[:_ROWS] @ draft.weight
+        if values.shape[1] < 2 or split_in_two(values[:, 0])[1] > TWO_LEVELS:
+            continue
+        inputs = weight[:, :_CURVE_INPUTS]
+        start = np.column_stack([own, inputs @ _unrolled(thing, own, inputs, steps)])
+        single = along_curves(steps, inputs, own, start, effort=effort, seed=seed)[0]
+        if all(told(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T):
+            drafts[index] = Draft(single, draft.apart)
+    return drafts
+
+
+def _unrolled(
+    thing: Thing, own: np.ndarray, inputs: np.ndarray, steps: Steps
+) -> Float[np.ndarray, " input"]:
+    """The blend that best follows the way from each state to its neighbours."""
+    from sklearn.manifold import SpectralEmbedding
+
+    states = steps.states[thing.sure][:_UNROLLED]
+    embedding = SpectralEmbedding(1, n_neighbors=_NEIGHBOURS, random_state=0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Graph is not fully connected")
+        way = embedding.fit_transform(states @ own)[:, 0]
+    return np.linalg.lstsq((states - states.mean(axis=0)) @ inputs, way)[0]
+
+
+def told(known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]) -> float:
+    """The share of the value's variance that what is known gives away."""
+    from sklearn.neighbors import KNeighborsRegressor
+
+    neighbours = KNeighborsRegressor(_NEIGHBOURS).fit(known[::2], value[::2])
+    return float(neighbours.score(known[1::2], value[1::2]))

@@ -1,0 +1,112 @@
+"""Blends that stand still but for jumps, and how well an action foretells each one's jumps."""
+
+import warnings
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from whyworld.models.nn.networks import MLP
+from whyworld.models.priors.interactions import waves
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, descend, rates
+from whyworld.training.pairs import mapped
+
+# Splitting explains 0.64 of a Gaussian's variance, and 0.75 of a uniform's.
+TWO_LEVELS = 0.85
+_ROWS = 30_000
+_BATCH = 512
+_WIDTH = 48
+_RATE = 0.01
+# A share of the mean square. Without it, the reward for standing ever stiller has no end.
+_STILL = 0.07
+
+
+def jumpy(changes: Float[np.ndarray, "step blend"], seed: int) -> Float[np.ndarray, "blend unit"]:
+    """Independent components of the changes: jumps are what is furthest from Gaussian."""
+    from sklearn.decomposition import FastICA
+    from sklearn.exceptions import ConvergenceWarning
+
+    rows = np.random.default_rng(seed).permutation(len(changes))[:_ROWS]
+    with warnings.catch_warnings():
+        # The coordinates of one thing have no best rotation, and need none.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return FastICA(max_iter=60, random_state=seed).fit(changes[rows]).components_.T
+
+
+def jumped(
+    change: Float[np.ndarray, " step"], among: Bool[np.ndarray, " step"]
+) -> Bool[np.ndarray, " step"]:
+    return np.abs(change) > split_in_two(np.abs(change[among]))[0]
+
+
+def split_in_two(values: Float[np.ndarray, " row"]) -> tuple[float, float]:
+    """Otsu's border, and the share of the variance that it explains."""
+    values = np.sort(values.astype(float))
+    share = np.arange(1, len(values)) / len(values)
+    between = (np.cumsum(values - values.mean())[:-1] / len(values)) ** 2 / (share * (1 - share))
+    return float(values[between.argmax()]), float(between.max() / (values.var() + 1e-12))
+
+
+class Foretold(NamedTuple):
+    weight: Float[np.ndarray, "blend unit"]
+    gains: Float[np.ndarray, " unit"]
+    """Nats per step from knowing the action."""
+    expected: Bool[np.ndarray, "step unit"]
+    """Where the action leads one to expect more change than usual."""
+
+
+class _Units(eqx.Module):
+    weight: Float[Array, "blend unit"]
+    gates: MLP
+    noise: Float[Array, "blend blend"]
+    octaves: int = eqx.field(static=True)
+
+    def log_sizes(self, action: Float[Array, "step action"]) -> Float[Array, "step unit"]:
+        return jax.vmap(MLP.__call__, (0, None), 1)(self.gates, waves(action, self.octaves))[..., 0]
+
+    def costs(self, change: Array, action: Array) -> Float[Array, "step unit"]:
+        noise = jnp.sum(self.weight * (self.noise @ self.weight), axis=0)
+        squares = (change @ self.weight) ** 2 + noise
+        sizes, logs = squares / squares.mean(axis=0) + _STILL, self.log_sizes(action)
+        return (logs + sizes * jnp.exp(-logs) - 1 - np.log(1 + _STILL)) / 2
+
+
+def _loss(units: _Units, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray) -> Array:
+    return units.costs(*batch).mean()
+
+
+def foretell(
+    changes: Float[np.ndarray, "step blend"],
+    actions: Float[np.ndarray, "step action"],
+    among: Bool[np.ndarray, " step"],
+    start: Float[np.ndarray, "blend unit"],
+    noise: Float[np.ndarray, "blend blend"],
+    *,
+    octaves: int,
+    steps: int,
+    seed: int,
+) -> Foretold:
+    """Each unit turns, on its own, to where the action says most about the size of its change."""
+    sizes = waves(jnp.asarray(actions[0]), octaves).size, _WIDTH, _WIDTH, 1
+    keys = jax.random.split(jax.random.key(seed), start.shape[1])
+    units = _Units(
+        jnp.asarray(start / np.linalg.norm(start, axis=0), jnp.float32),
+        jax.vmap(lambda key: MLP.create(sizes, key=key, last_gain=0.1))(keys),
+        jnp.asarray(noise, jnp.float32),
+        octaves,
+    )
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(among))
+    judged, seen = np.split(order, [min(len(order) // 5, _ROWS)])
+
+    batches = Divisible.rows(len(seen), _BATCH, lambda at: (changes[seen[at]], actions[seen[at]]))
+    # The gates go first, so that a unit turns toward the thing that it started near.
+    for turning, budget in ((1e-9, Budget(steps // 6, _RATE)), (1.0, Budget(steps, _RATE, 0.1))):
+        multiples = rates(units, (lambda u: u.gates, 1.0), (lambda u: u.weight, turning))
+        label = "Looking for things that actions move"
+        units = descend(units, _loss, batches, budget, label=label, seed=seed, multiples=multiples)
+    gains = -mapped(units.costs, changes[judged], actions[judged]).mean(axis=0)
+    return Foretold(np.asarray(units.weight), gains, mapped(units.log_sizes, actions) > 0)

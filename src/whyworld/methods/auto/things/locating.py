@@ -1,0 +1,171 @@
+"""Which things roam about the picture, and which shades give their places away."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.linalg import block_diag
+
+from whyworld.data.windows import Series
+from whyworld.methods.auto.things.drafts import Draft, told
+from whyworld.methods.auto.things.film import Film
+from whyworld.methods.auto.things.slowness import Blends
+from whyworld.models.codecs.images.things.locator import (
+    LEVELS,
+    Locator,
+    own_pixels,
+    pictures_in,
+    places_in,
+)
+from whyworld.models.codecs.images.things.survey import ColourFeatures, Odd, differs, small_views
+from whyworld.models.nn.networks import Dense
+from whyworld.training.pairs import affine
+
+_MOST_STEPS = 8000
+_STEPS_AT_ONCE = 250
+_DOUBT = 2
+_LEAST_SHARE = 0.5
+_FOLLOWED = 0.2
+_NARROW = 0.1
+_GIVEN_AWAY = 0.95
+_JUDGED = 2000
+_FEWEST_STAYING = 0.3
+_ROAMING = 1.5
+"""Pixels of sd."""
+
+
+class _Found(NamedTuple):
+    locator: Locator
+    axes: Float[np.ndarray, "axis main"]
+    share: float
+    spare: Bool[np.ndarray, " coordinate"]
+    """Those of the thing that say nothing more."""
+
+
+class Placed(NamedTuple):
+    locators: tuple[Locator, ...]
+    places: list[Float[np.ndarray, "frame axis"]]
+    """In each episode."""
+    drafts: list[Draft]
+    """Over the blends and then the places. A thing's place comes first among its coordinates."""
+
+    @property
+    def owners(self) -> Int[np.ndarray, " coordinate"]:
+        return np.repeat(np.arange(len(self.drafts)), [one.weight.shape[1] for one in self.drafts])
+
+    def beside(self, series: Sequence[Series], blends: Blends) -> tuple[list[Series], Dense]:
+        """The blends with places of unit spread, and the map to both from what is measured."""
+        every = np.concatenate(self.places)
+        centre, spread = every.mean(axis=0), every.std(axis=0) + 1
+        both = [
+            one._replace(values=np.hstack([one.values, (own - centre) / spread]))
+            for one, own in zip(series, self.places, strict=True)
+        ]
+        weight = np.asarray(block_diag(blends.weight, np.diag(1 / spread)))
+        return both, affine(weight, -np.append(blends.centre, centre) @ weight)
+
+
+def place_things(
+    survey: ColourFeatures,
+    film: Film,
+    states: Float[np.ndarray, "step blend"],
+    drafts: Sequence[Draft],
+    touches: Bool[np.ndarray, "thing step"],
+) -> Placed:
+    """The first drafts have `touches`.
+
+    A place goes to the thing whose coordinates already follow it roughly. That need not be the one
+    that gave the shades away: a cube's colour shows where the cube is.
+    """
+    roaming = {n: states @ one.weight for n, one in enumerate(drafts) if one.weight.shape[1] > 1}
+    found: dict[int, _Found] = {}
+    for touched, draft in zip(touches if roaming else (), drafts, strict=False):
+        own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, draft.apart))
+        if (located := _locate(survey, film, own, others)) is None:
+            continue
+        locator, places = located
+        shares = {
+            thing: _followed(values[own[:_JUDGED]], places) for thing, values in roaming.items()
+        }
+        thing = max(shares, key=shares.__getitem__)
+        if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
+            axes, values = _main_axes(places), roaming[thing][own[:_JUDGED]]
+            spare = [told(places @ axes, value) > _GIVEN_AWAY for value in values.T]
+            found[thing] = _Found(locator, axes, shares[thing], np.array(spare))
+    locators = tuple(one.locator for one in found.values())
+    owners = np.array([thing for thing, one in found.items() for _ in one.axes.T], int)
+    axes = block_diag(np.zeros((0, 0)), *(one.axes for one in found.values()))
+    wider = []
+    for thing, (weight, apart, _) in enumerate(drafts):
+        kept = weight[:, ~found[thing].spare] if thing in found else weight
+        count = int(np.sum(owners == thing))
+        both = np.roll(np.asarray(block_diag(kept, axes[:, owners == thing])), count, axis=1)
+        wider.append(Draft(both, apart, count))
+    places = [places_in(one.values, survey, locators) for one in film.episodes]
+    return Placed(locators, places, wider)
+
+
+def _locate(
+    survey: ColourFeatures,
+    film: Film,
+    touched: Int[np.ndarray, " step"],
+    others: Int[np.ndarray, " other"],
+) -> tuple[Locator, Float[np.ndarray, "step axis"]] | None:
+    """A thing's shades vanish when it is touched, and else stay. None unless they roam."""
+    own, anyway = (_vanishing(survey, film, steps) for steps in (touched, others))
+    shares = (own - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
+    weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
+    steps = touched[:_JUDGED]
+    areas = []
+    for views, odd, _ in _before(survey, film, steps):
+        picture, _, own = own_pixels(weights, views, odd)
+        areas.append(np.bincount(picture, own, pictures_in(views)))
+    if not (area := float(np.median(np.concatenate(areas)))):
+        return None
+    locator = Locator(weights, area, np.full(2 * survey.usual.shape[2], np.nan, np.float32))
+    places = np.concatenate([locator(views, odd) for views, odd, _ in _before(survey, film, steps)])
+    seen = np.ma.masked_invalid(places)
+    if seen.std(axis=0).max() < _ROAMING:
+        return None
+    home = np.ma.median(seen, axis=0).filled(0).astype(np.float32)
+    return Locator(weights, area, home), np.where(np.isnan(places), home, places)
+
+
+def _before(
+    survey: ColourFeatures, film: Film, steps: Int[np.ndarray, " step"]
+) -> Iterator[tuple[np.ndarray, Odd, np.ndarray]]:
+    for few in np.array_split(steps, len(steps) // _STEPS_AT_ONCE + 1):
+        views = small_views(film.frames(few, 0))
+        yield views, Odd.of(views, survey.usual), few
+
+
+def _vanishing(
+    survey: ColourFeatures, film: Film, steps: Int[np.ndarray, " step"]
+) -> Float[np.ndarray, " shade"]:
+    """The share of the unusual pixels of each shade that look otherwise a step later."""
+    shown, gone = np.zeros((2, LEVELS**3))
+    for views, odd, few in _before(survey, film, steps):
+        after = small_views(film.frames(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
+        shown += np.bincount(odd.shades(LEVELS), minlength=len(shown))
+        gone += np.bincount(odd.shades(LEVELS), differs(odd.colours, after.T), len(gone))
+    return gone / (shown + _DOUBT)
+
+
+def _followed(
+    known: Float[np.ndarray, "step known"], places: Float[np.ndarray, "step axis"]
+) -> float:
+    """The share of the places' variance that an affine map gives."""
+    design = np.column_stack([known, np.ones(len(known))])
+    misses = places - design @ np.linalg.lstsq(design, places)[0]
+    return float(1 - misses.var(axis=0).sum() / places.var(axis=0).sum())
+
+
+def _main_axes(places: Float[np.ndarray, "step axis"]) -> Float[np.ndarray, "axis main"]:
+    """What several cameras agree on, from and to unit spread. A thing on a rail has one."""
+    spreads = places.std(axis=0)
+    if len(spreads) == 2:
+        return np.eye(2)[:, spreads > _NARROW * spreads.max()]
+    sizes, axes = np.linalg.eigh(np.cov((places / (spreads + 1)).T))
+    sizes, axes = np.sqrt(sizes[:-3:-1].clip(1e-9)), axes[:, :-3:-1]
+    return (axes / np.maximum(sizes, 1))[:, sizes > _NARROW * sizes[0]]

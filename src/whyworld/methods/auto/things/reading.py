@@ -1,0 +1,114 @@
+"""From drafts to a network whose reading of a thing stands still when the thing is left alone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from whyworld.methods.auto.things.drafts import Draft
+from whyworld.methods.auto.things.jumps import TWO_LEVELS, split_in_two
+from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.codecs.images.things.codec import Reader
+from whyworld.models.nn.networks import MLP, Dense
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, descend
+from whyworld.training.pairs import Pairs, affine, mapped, standardising
+
+_WIDTH = 128
+_BATCH = 256
+_ROWS = 30_000
+_STILLNESS = 4.0
+_FOREIGN = 2
+# For a thing that no action moves, which cannot have been touched along with another.
+_SURELY_FOREIGN = 5
+_ROUNDS = 2
+_FAINTEST_DRIFT = 0.05
+
+
+class _Lessons(NamedTuple):
+    blends: Float[Array, "2 pair blend"]
+    drafted: Float[Array, "2 pair coordinate"]
+    apart: Float[Array, "pair coordinate"]
+
+
+class _Loss(eqx.Module):
+    drift: Float[Array, " coordinate"]
+    """A change well over this costs by its size, not its square, so a missed touch does no harm."""
+
+    def __call__(
+        self, network: Residual, lessons: _Lessons, spent: Array, key: PRNGKeyArray
+    ) -> Array:
+        values = network(lessons.blends)
+        restless = lessons.apart * jnp.hypot(values[1] - values[0], self.drift)
+        errors = jnp.mean((values - lessons.drafted) ** 2, axis=0)
+        return jnp.mean(errors + _STILLNESS * restless, axis=0).sum()
+
+
+def teach_reader(
+    blends: Dense,
+    drafts: Sequence[Draft],
+    pairs: Pairs,
+    touched: Bool[np.ndarray, " step"],
+    *,
+    effort: int,
+    seed: int,
+) -> Reader:
+    """In rounds, each with the last one's readings as its drafts."""
+    weight = np.hstack([draft.weight for draft in drafts])
+    counts = [draft.weight.shape[1] for draft in drafts]
+    alone = np.repeat(counts, counts) == 1
+    apart = np.repeat(np.transpose([draft.apart for draft in drafts]), counts, axis=1)
+    # The jumps of other things are what a reading is most likely to catch by mistake.
+    foreign = np.where(apart.all(axis=0), _SURELY_FOREIGN, _FOREIGN)
+    # Nobody knows when such a thing is left alone, so to steady its place would only blur it.
+    places = np.concatenate([np.arange(n) < d.placed for n, d in zip(counts, drafts, strict=True)])
+    apart = apart & ~(places & apart.all(axis=0))
+    apart = (apart * np.where(touched[:, None], foreign, 1)).astype(np.float32)
+    sizes = len(weight), _WIDTH, _WIDTH, len(alone)
+    bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.0, smooth=True)
+    network, states = Residual(affine(weight, np.zeros(len(alone))), bend), pairs.before[:_ROWS]
+    for attempt in range(_ROUNDS):
+        budget = Budget(max(effort // _ROUNDS, 1), 3e-3, 0.02)
+        network = _steadied(network, pairs, apart, alone, budget, seed + attempt)
+        network = network.then(standardising(mapped(network, states), np.eye(len(alone))))
+    return Reader(blends, network, jnp.asarray(_levels(mapped(network, states), alone)))
+
+
+def _steadied(
+    network: Residual,
+    pairs: Pairs,
+    apart: Float[np.ndarray, "step coordinate"],
+    alone: Bool[np.ndarray, " coordinate"],
+    budget: Budget,
+    seed: int,
+) -> Residual:
+    drafted = np.array([mapped(network, end) for end in (pairs.before, pairs.after)])
+    levels = _levels(drafted[0, :_ROWS], alone)
+    two = levels[:, 0] != levels[:, 1]
+    drafted = np.where(two, np.where(drafted > levels.mean(1), *levels.T[::-1]), drafted)
+    changes = np.abs(drafted[1] - drafted[0])
+    drift = 2 * np.median(changes, axis=0) + _FAINTEST_DRIFT
+
+    def fetch(rows: np.ndarray) -> _Lessons:
+        both = np.stack([pairs.before[rows], pairs.after[rows]], axis=1)
+        return _Lessons(*jax.device_put((both, drafted[:, rows].swapaxes(0, 1), apart[rows])))
+
+    batches = Divisible.rows(pairs.size, _BATCH, fetch, axes=(2, 2, 1))
+    loss, label = _Loss(jnp.asarray(drift)), "Learning to read things"
+    return descend(network, loss, batches, budget, label=label, seed=seed)
+
+
+def _levels(
+    values: Float[np.ndarray, "row coordinate"], alone: np.ndarray
+) -> Float[np.ndarray, "coordinate 2"]:
+    levels = np.zeros((len(alone), 2), np.float32)
+    for index in np.flatnonzero(alone):
+        own = values[:, index]
+        border, share = split_in_two(own)
+        if share > TWO_LEVELS:
+            levels[index] = own[own <= border].mean(), own[own > border].mean()
+    return levels

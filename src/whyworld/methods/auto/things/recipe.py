@@ -1,0 +1,202 @@
+"""Video of things that keep their state until an action touches them, as in a kitchen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import bar, note
+from whyworld.core.scaling import Scaling
+from whyworld.data.split import hold_out, subsample
+from whyworld.data.windows import Series
+from whyworld.methods.auto.things.drafts import straightened
+from whyworld.methods.auto.things.drifters import drifters
+from whyworld.methods.auto.things.film import Film
+from whyworld.methods.auto.things.locating import Placed, place_things
+from whyworld.methods.auto.things.painting import paint
+from whyworld.methods.auto.things.pieces import Steps
+from whyworld.methods.auto.things.pose import shown_by_actions
+from whyworld.methods.auto.things.reading import teach_reader
+from whyworld.methods.auto.things.search import moved_by_actions
+from whyworld.methods.auto.things.slowness import Blends, slow_blends
+from whyworld.methods.auto.things.stillness import has_still_things
+from whyworld.methods.auto.things.touching import learn_touches
+from whyworld.methods.biscuit.stages import (
+    EFFORT,
+    InteractionSettings,
+    in_reference,
+    with_other_environments,
+)
+from whyworld.methods.biscuit.structure import learn_structure
+from whyworld.methods.recipe import ImageFit, Task, Video
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.codecs.images.codec import some_frames
+from whyworld.models.codecs.images.things.codec import Reader, Things
+from whyworld.models.codecs.images.things.survey import ColourFeatures
+from whyworld.models.world_model import WorldModel
+from whyworld.training.pairs import Sample, mapped
+
+_MOST_FRAMES = 150_000
+_STEPS_TO_TRY = 2000
+_STEPS_TO_INSIST = 400
+_STRETCH = 2000
+_SURVEYED = 3000
+_PAINTED = 30_000
+# A thing may be only a few pixels wide.
+_MORE_OCTAVES = 2
+# A switch is exact, so without noise any cause would pay for itself by sharpening the forecast.
+_BLUR = 0.05
+# A cause may matter only at a touch, and touches are rare.
+_PRICE_SHARE = 0.25
+_NOISE_SHARE = 0.3
+_FEWEST_STEPS = 150
+_POSE_STEPS = 2000
+_SEARCH_STEPS = 500
+_CURVE_STEPS = 1000
+_READER_STEPS = 6000
+_TOUCH_STEPS = 4000
+_STRUCTURE_STEPS = 1500
+
+
+def try_things(footage: Video, settings: InteractionSettings) -> ImageFit | None:
+    """None, and quickly, for most videos of another kind."""
+    if not footage.episodes[0].actions.shape[1] or _steps(footage) < _STEPS_TO_TRY:
+        return None
+    return _see(footage, settings, 2) if has_still_things(footage.episodes, footage.seed) else None
+
+
+def insist_on_things(footage: Video, settings: InteractionSettings) -> ImageFit:
+    if not footage.episodes[0].actions.shape[1]:
+        fault = "Things are found by what actions touch, and there are no actions. Give them, or"
+    elif _steps(footage) < _STEPS_TO_INSIST:
+        fault = f"Things cannot be found in under {_STEPS_TO_INSIST} steps. Record more, or"
+    elif sight := _see(footage, settings, 1):
+        return sight
+    else:
+        fault = "The things that actions touch are none, or over `latents`. Check the actions, or"
+    raise SettingError(f"{fault} leave out lens=things.")
+
+
+def _steps(footage: Video) -> int:
+    return sum(len(one.values) - 1 for one in footage.episodes)
+
+
+def _see(footage: Video, settings: InteractionSettings, fewest: int) -> ImageFit | None:
+    """None if there are fewer than `fewest` things, or more coordinates than the settings allow."""
+    episodes, seed = subsample(_in_stretches(footage.episodes), _MOST_FRAMES), footage.seed
+    survey = ColourFeatures.of(some_frames(footage.frames, _SURVEYED, seed), seed)
+    film, (blends, series) = Film.of(episodes, seed), _blended(survey, episodes)
+    budget = partial(_budget, footage, settings, film.steps)
+    found = _find(film, survey, blends, series, budget, settings.octaves, fewest, seed)
+    if found is None or not _is_allowed(found[0], settings):
+        return None
+    placed, touched = found
+    series, into = placed.beside(series, blends)
+    reader = teach_reader(
+        into, placed.drafts, film.pairs(series), touched, effort=budget(_READER_STEPS), seed=seed
+    )
+    series, owners = _read(reader, series), placed.owners
+    frames, states = (
+        some_frames([one.values for one in own], _PAINTED, seed) for own in (episodes, series)
+    )
+    picture = paint(frames, np.array(states), owners, seed)
+    lens = Things(frames[0].shape, survey, placed.locators, reader, owners, *picture)
+    return ImageFit(lens, "columns", _model(series, owners, footage, settings))
+
+
+def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
+    """So that a long recording can be thinned out, and measured a little at a time."""
+    return [
+        Series(one.values[at : at + _STRETCH], one.actions[at : at + _STRETCH], one.environment)
+        for one in episodes
+        for at in range(0, max(len(one.values) - 1, 1), _STRETCH)
+    ]
+
+
+def _find(
+    film: Film,
+    survey: ColourFeatures,
+    blends: Blends,
+    series: list[Series],
+    budget: Callable[[int], int],
+    octaves: int,
+    fewest: int,
+    seed: int,
+) -> tuple[Placed, Bool[np.ndarray, " step"]] | None:
+    """The things, and the steps in which an action moves any."""
+    sample = film.sample(series)
+    pose = shown_by_actions(sample, budget(_POSE_STEPS), seed)
+    steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose, blends.picture)
+    octaves, effort = octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
+    things = moved_by_actions(steps, octaves=octaves, effort=effort, seed=seed)
+    if len(things) < fewest:
+        return None
+    drafts = straightened(things, steps, effort=budget(_CURVE_STEPS), seed=seed)
+    drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
+    touches, states = np.array([thing.sure for thing in things]), sample.training.before
+    del sample, steps, things
+    return place_things(survey, film, states, drafts, touches), np.any(touches, axis=0)
+
+
+def _is_allowed(placed: Placed, settings: InteractionSettings) -> bool:
+    """It tells the user either way."""
+    if (needed := len(placed.owners)) > (settings.latents or needed):
+        note(f"The things in the picture need {needed} variables, which is over `latents`.")
+        return False
+    note(
+        f"Things that keep their state until they are touched: {len(placed.drafts)}. "
+        "Their states are the variables, and the model learns what each action touches."
+    )
+    return True
+
+
+def _model(
+    series: list[Series],
+    owners: Int[np.ndarray, " coordinate"],
+    footage: Video,
+    settings: InteractionSettings,
+) -> WorldModel:
+    seed, octaves = footage.seed, settings.octaves + _MORE_OCTAVES
+    scaling, parts = Scaling.none(len(owners)), hold_out(series, seed)
+    task = Task(*parts, footage.environments, scaling, "columns", footage.effort, seed)
+    states = in_reference(task, IdentityCodec())
+    budget = partial(_budget, footage, settings, states)
+    touch = learn_touches(states, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed)
+    random = np.random.default_rng(seed)
+    prior = learn_structure(
+        Sample(*(pairs.blurred(_BLUR, random) for pairs in states)),
+        touch,
+        octaves=octaves,
+        price=_PRICE_SHARE * settings.edge_penalty,
+        steps=budget(_STRUCTURE_STEPS),
+        seed=seed,
+        things=owners,
+    )
+    return with_other_environments(
+        WorldModel(IdentityCodec(), replace(prior, blur=_BLUR)), task, settings
+    )
+
+
+def _budget(footage: Video, settings: InteractionSettings, sample: Sample, usual: int) -> int:
+    """The main stage is the reader's."""
+    share = EFFORT[footage.effort] if settings.steps is None else settings.steps / _READER_STEPS
+    return max(sample.afforded(round(share * usual)), _FEWEST_STEPS)
+
+
+def _blended(survey: ColourFeatures, episodes: list[Series]) -> tuple[Blends, list[Series]]:
+    measured = []
+    with bar("Measuring frames", len(episodes)) as advance:
+        for one in episodes:
+            measured.append(survey(one.values).astype(np.float16))
+            advance(1)
+    blends = slow_blends(measured, survey.projection.components.shape[1])
+    return blends, [one._replace(values=blends(measured.pop(0))) for one in episodes]
+
+
+def _read(reader: Reader, series: list[Series]) -> list[Series]:
+    states = mapped(reader.read, np.concatenate([one.values for one in series]))
+    parts = np.split(states, np.cumsum([len(one.values) for one in series])[:-1])
+    return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]

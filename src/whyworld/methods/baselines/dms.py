@@ -1,0 +1,68 @@
+"""The prior of disentanglement via mechanism sparsity (Lachapelle et al., 2022)."""
+
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.methods.baselines.conditions import Conditions
+from whyworld.models.nn.gates import gate
+from whyworld.models.nn.networks import MLP
+from whyworld.models.priors.gaussian import GaussianBelief
+from whyworld.models.priors.markov import floored
+
+_FIRST_LOGIT = 5.0
+# At the networks' rate, a logit would take much of the budget to come down from there.
+_HASTE = 3.0
+
+
+class MaskedPrior(eqx.Module):
+    mechanisms: MLP
+    """One per latent: from its masked causes to its mean."""
+    log_scales: Float[Array, " latent"]
+    gates: Float[Array, " latent*source"]
+    """Flat, so that the optimiser moves each on its own."""
+    conditions: Conditions = eqx.field(static=True)
+    prices: tuple[float, float] = eqx.field(static=True)
+    """Of an edge from a latent, and of one from an action or an environment."""
+
+    @classmethod
+    def create(
+        cls,
+        conditions: Conditions,
+        width: int,
+        prices: tuple[float, float],
+        latents: int,
+        key: PRNGKeyArray,
+    ) -> Self:
+        def network(key: PRNGKeyArray) -> MLP:
+            sizes = len(conditions.sources(latents)), width, width, width, 1
+            return MLP.create(sizes, key=key, last_gain=0.3, smooth=True)
+
+        networks = jax.vmap(network)(jax.random.split(key, latents))
+        gates = jnp.full(latents * (latents + conditions.size), _FIRST_LOGIT / _HASTE, jnp.float32)
+        return cls(networks, jnp.zeros(latents), gates, conditions, prices)
+
+    @property
+    def logits(self) -> Float[Array, "latent source"]:
+        return _HASTE * self.gates.reshape(len(self.log_scales), -1)
+
+    def cost(
+        self,
+        before: Float[Array, "pair latent"],
+        after: Float[Array, "pair latent"],
+        action: Float[Array, "pair condition"],
+        spent: Float[Array, ""],
+        key: PRNGKeyArray,
+    ) -> Float[Array, ""]:
+        (pairs, latents), logits = before.shape, self.logits
+        masks = gate(jnp.repeat(logits[:, None], pairs, axis=1), key)
+        spreading = np.eye(logits.shape[1], dtype=np.float32)[:, self.conditions.sources(latents)]
+        causes = (masks @ spreading) * jnp.hstack([before, self.conditions.features(action)])
+        mean = jax.vmap(MLP.__call__)(self.mechanisms, causes)[..., 0].T
+        belief = GaussianBelief(mean, jnp.exp(2 * floored(self.log_scales)))
+        prices = np.repeat(np.array(self.prices, np.float32), [latents, self.conditions.size])
+        return belief.cost(after).sum(axis=1).mean() + jnp.sum(prices * jax.nn.sigmoid(logits))

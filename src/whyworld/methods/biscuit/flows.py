@@ -1,0 +1,209 @@
+"""The codecs and the training that BISCUIT shares with its baselines. Only the prior differs."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Int, PRNGKeyArray
+from pydantic import Field
+
+from whyworld.core.errors import SettingError
+from whyworld.core.progress import note
+from whyworld.methods.biscuit.compression import compress
+from whyworld.methods.biscuit.contrastive import MOST_LATENTS, count_variables
+from whyworld.methods.biscuit.objectives import (
+    Compressor,
+    Flowing,
+    PairPrior,
+    Variational,
+    evidence_loss,
+    flow_loss,
+)
+from whyworld.methods.biscuit.stages import (
+    CHART_STEPS,
+    CODEC_WIDTH,
+    StageSettings,
+    as_components,
+    budget,
+)
+from whyworld.methods.recipe import Task
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, Residual
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
+from whyworld.models.nn.flows import Flow
+from whyworld.training.loop import Budget
+from whyworld.training.pairs import Sample, affine, mapped, standardising, train
+
+FLOW_STEPS = 10_000
+_BARE_FLOW_STEPS = 1500
+_BARE_HASTE = 3
+_VAE_STEPS = 12_000
+_COMPRESSION_STEPS = 6000
+_MOST_BARE_COLUMNS = 16
+_WIDTH = 128
+_UNITS = 8
+_ROWS = 20_000
+# The published loss sums squared errors over pixels from -1 to 1.
+_PIXEL_SD = 0.5**0.5
+_COLUMN_SD = 0.05
+
+Compression = Literal["autoencoder", "none"]
+"""What comes before the flow, and is frozen while that is trained."""
+
+MakePrior = Callable[[int, PRNGKeyArray], PairPrior]
+"""(the number of latents, key) to an untrained prior."""
+
+
+class FlowSettings(StageSettings):
+    hidden: int = Field(default=32, ge=1, le=1024, description="units in each latent's networks")
+    blocks: int = Field(default=4, ge=1, le=32, description="of the flow")
+    rate: float = Field(default=3e-3, gt=0, description="the optimiser's first rate")
+    optimiser: Literal["soap", "adam"] = Field(default="soap", description="adam is as published")
+
+
+class ReconstructionSettings(FlowSettings):
+    reconstruction_sd: float | None = Field(
+        default=None,
+        gt=0,
+        description="in pixels from -1 to 1, or a column's sd; else set by those",
+    )
+
+
+class Found(NamedTuple):
+    autoencoder: Autoencoder | None
+    """None where the columns are the variables."""
+    codes: Sample
+    model: Flowing
+    kept: Bool[np.ndarray, " code"]
+
+    def codec(self) -> AbstractCodec:
+        """To the variables that are kept, each of unit spread."""
+        if self.autoencoder is None or self.model.flow is None:
+            return IdentityCodec()
+        count, order = int(self.kept.sum()), np.argsort(~self.kept, kind="stable")
+        return ordered_codec(self.autoencoder, self.model.flow, self.codes, order, count)
+
+
+def ordered_codec(
+    autoencoder: Autoencoder, flow: Flow, codes: Sample, order: Int[np.ndarray, " code"], count: int
+) -> FlowCodec:
+    """To the first `count` of the flow's outputs in `order`, each of unit spread."""
+    note(f"Found {count} variable{'s' * (count != 1)}.")
+    z = mapped(flow, codes.training.after[:_ROWS])[0]
+    return FlowCodec(autoencoder, flow.then(standardising(z, np.eye(len(order))[:, order])), count)
+
+
+def usual_compression(task: Task, latents: int | None) -> Compression:
+    """A few columns may well be codes already."""
+    columns = len(task.scaling.centre)
+    bare = not task.images and columns <= (latents or _MOST_BARE_COLUMNS)
+    return "none" if bare else "autoencoder"
+
+
+def on_columns(task: Task, settings: FlowSettings, prior: MakePrior) -> Found:
+    columns = Sample.of(task.training, task.held_out)
+    count = columns.training.after.shape[1]
+    model = Flowing(None, prior(count, _keys(task)[1]))
+    model = disentangled(task, settings, model, columns, "autoencoder")
+    return Found(None, columns, model, np.ones(count, bool))
+
+
+def end_to_end(
+    task: Task, settings: ReconstructionSettings, prior: MakePrior, octaves: int
+) -> Found:
+    """A variational autoencoder, a flow and the prior, trained together."""
+    components, sample = as_components(task)
+    latents = settings.latents or min(2 * _count(task, settings, sample, octaves), MOST_LATENTS)
+    sd = settings.reconstruction_sd or (_PIXEL_SD if task.images else _COLUMN_SD)
+    model = Variational(
+        _compressor(task, components.sizes / sd, 2 * latents, latents),
+        Flowing(new_flow(task, settings, latents), prior(latents, _keys(task)[1])),
+    )
+    plan = _plan(task, settings, sample, _VAE_STEPS, _VAE_STEPS)
+    model = train(model, evidence_loss, sample, plan, label="Training", seed=task.seed)
+    means = affine(np.eye(2 * latents, latents), np.zeros(latents))
+    encoder = model.compressor.encoder.then(means)
+    return Found(
+        components.around(encoder, model.compressor.decoder),
+        sample.through(encoder),
+        model.causal,
+        model.informative(sample.training.after[:_ROWS]),
+    )
+
+
+def on_codes(
+    task: Task, settings: FlowSettings, prior: MakePrior, octaves: int, compression: Compression
+) -> Found:
+    """A flow and the prior, trained on frozen codes."""
+    autoencoder, codes = compressed(task, settings, octaves, compression)
+    latents = codes.training.after.shape[1]
+    model = Flowing(flow_on(task, settings, codes), prior(latents, _keys(task)[1]))
+    model = disentangled(task, settings, model, codes, compression)
+    return Found(autoencoder, codes, model, np.ones(latents, bool))
+
+
+def compressed(
+    task: Task, settings: FlowSettings, octaves: int, compression: Compression
+) -> tuple[Autoencoder, Sample]:
+    components, sample = as_components(task)
+    if compression == "none":
+        rank = len(components.sizes)
+        if rank > (most := settings.latents or MOST_LATENTS):
+            raise SettingError(
+                f"With codec=none, each of the data's {rank} directions becomes a variable, and "
+                f"at most {most} are allowed. Set codec=autoencoder."
+            )
+        same = Residual(affine(np.eye(rank), np.zeros(rank)), None)
+        return components.around(same, same), sample
+    latents = settings.latents or max(_count(task, settings, sample, octaves), task.targets)
+    model = _compressor(task, components.sizes, latents, latents)
+    plan = _plan(task, settings, sample, _COMPRESSION_STEPS, FLOW_STEPS)
+    model = compress(model, sample, plan, task.seed)
+    return components.around(model.encoder, model.decoder), sample.through(model.encoder)
+
+
+def new_flow(task: Task, settings: FlowSettings, latents: int, *, bends: bool = False) -> Flow:
+    return Flow.create(latents, settings.blocks, key=_keys(task)[0], bends=bends, units=_UNITS)
+
+
+def flow_on(task: Task, settings: FlowSettings, codes: Sample, *, bends: bool = False) -> Flow:
+    """A new flow that starts by bringing the codes to unit spread."""
+    seen = codes.training.after[:_ROWS]
+    whitening = standardising(seen, np.eye(seen.shape[1]))
+    return new_flow(task, settings, seen.shape[1], bends=bends).after(whitening)
+
+
+def disentangled(
+    task: Task, settings: FlowSettings, model: Flowing, codes: Sample, compression: Compression
+) -> Flowing:
+    plan = _plan(task, settings, codes, FLOW_STEPS, FLOW_STEPS)
+    if compression == "none":
+        # This is the path for comparing many fits, so it takes fewer and longer steps.
+        plan = _plan(task, settings, codes, _BARE_FLOW_STEPS, _BARE_FLOW_STEPS)
+        plan = plan._replace(rate=_BARE_HASTE * plan.rate)
+    return train(model, flow_loss, codes, plan, label="Disentangling", seed=task.seed)
+
+
+def _keys(task: Task) -> PRNGKeyArray:
+    """For the flow, and for the prior."""
+    return jax.random.split(jax.random.key(task.seed + 1))
+
+
+def _count(task: Task, settings: FlowSettings, sample: Sample, octaves: int) -> int:
+    steps = budget(task, settings, sample, CHART_STEPS, FLOW_STEPS)
+    return count_variables(sample, width=CODEC_WIDTH, octaves=octaves, steps=steps, seed=task.seed)
+
+
+def _plan(task: Task, settings: FlowSettings, sample: Sample, usual: int, main: int) -> Budget:
+    steps = budget(task, settings, sample, usual, main)
+    return Budget(steps, settings.rate, 0.05, settings.optimiser)
+
+
+def _compressor(task: Task, sizes: np.ndarray, outputs: int, latents: int) -> Compressor:
+    keys = jax.random.split(jax.random.key(task.seed))
+    return Compressor(
+        Residual.create(len(sizes), _WIDTH, outputs, key=keys[0]),
+        Residual.create(latents, _WIDTH, len(sizes), key=keys[1]),
+        jnp.asarray(sizes),
+    )

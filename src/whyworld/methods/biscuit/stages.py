@@ -1,0 +1,113 @@
+"""What the recipes for BISCUIT's model share: their first steps, their last, and adaptation."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from jaxtyping import Bool
+from pydantic import Field
+
+from whyworld.core.progress import note
+from whyworld.core.settings import Effort, Settings
+from whyworld.methods.biscuit.contrastive import MOST_LATENTS
+from whyworld.methods.biscuit.disentangling import Untangled
+from whyworld.methods.biscuit.relearning import Banked, relearn
+from whyworld.methods.biscuit.structure import learn_structure, standardised
+from whyworld.methods.recipe import Task
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
+from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.inference import encode, encode_with
+from whyworld.models.nn.networks import MLP
+from whyworld.models.world_model import WorldModel
+from whyworld.training.components import Components
+from whyworld.training.pairs import Sample
+
+EFFORT: dict[Effort, float] = {"quick": 0.3, "normal": 1.0, "thorough": 4.0}
+CHART_STEPS = 3600
+CODEC_WIDTH = 96
+_STRUCTURE_STEPS = 1000
+_RELEARNING_STEPS = 1000
+
+
+class StageSettings(Settings):
+    latents: int | None = Field(
+        default=None, ge=1, le=MOST_LATENTS, description="at most so many variables; else found"
+    )
+    steps: int | None = Field(
+        default=None, ge=0, description="of the main stage; else set by the effort and the data"
+    )
+
+
+class InteractionSettings(StageSettings):
+    octaves: int = Field(
+        default=4, ge=0, le=10, description="of waves of an action that is a place; more is finer"
+    )
+    edge_penalty: float = Field(
+        default=0.01, ge=0, description="nats per step that an edge must gain"
+    )
+
+
+def budget(task: Task, settings: StageSettings, sample: Sample, usual: int, main: int) -> int:
+    """Steps for a stage that usually takes `usual`, where the main stage takes `main`."""
+    if settings.steps is not None:
+        return round(usual * min(settings.steps / main, 1 if usual != main else np.inf))
+    return sample.afforded(round(EFFORT[task.effort] * usual))
+
+
+def as_components(task: Task) -> tuple[Components, Sample]:
+    sample = Sample.of(task.training, task.held_out)
+    spread = np.array(task.scaling.spread)
+    # Pixels share a unit, so a faint component of an image is a faint one. Columns do not.
+    components = Components.of(sample.training.after, spread if task.images else 0 * spread + 1)
+    return components, sample.through(components.into)
+
+
+def flow_codec(
+    autoencoder: Autoencoder,
+    codes: Sample,
+    found: Untangled,
+    kept: Bool[np.ndarray, " code"] | None = None,
+) -> tuple[FlowCodec, MLP]:
+    """Without the latents that are not `kept`, and the touches of those that are."""
+    assert found.flow is not None
+    kept = np.ones(codes.training.after.shape[1], bool) if kept is None else kept
+    note(f"Found {kept.sum()} variable{'s' * int(kept.sum() != 1)}.")
+    flow, touch = standardised(found.flow, found.touch, codes, kept)
+    return FlowCodec(autoencoder, flow, int(kept.sum())), touch
+
+
+def conclude(
+    task: Task, settings: InteractionSettings, codec: AbstractCodec, touch: MLP, main: int
+) -> WorldModel:
+    """The graph and the mechanisms of the reference, and what differs in other environments."""
+    variables = in_reference(task, codec)
+    prior = learn_structure(
+        variables,
+        touch,
+        octaves=settings.octaves,
+        price=settings.edge_penalty,
+        steps=budget(task, settings, variables, _STRUCTURE_STEPS, main),
+        seed=task.seed,
+    )
+    return with_other_environments(WorldModel(codec, prior), task, settings)
+
+
+def in_reference(task: Task, codec: AbstractCodec) -> Sample:
+    own = ([one for one in part if not one.environment] for part in (task.training, task.held_out))
+    return Sample.of(*(encode_with(codec, part) for part in own))
+
+
+def with_other_environments(model: WorldModel, task: Task, settings: Settings) -> WorldModel:
+    undiagnosed = np.zeros(model.prior.latents, bool)
+    for environment in range(1, task.environments):
+        series = [one for one in (*task.training, *task.held_out) if one.environment == environment]
+        model = adapt(model, replace(task, training=series), settings, undiagnosed)
+    return model
+
+
+def adapt(
+    model: WorldModel, task: Task, settings: Settings, changed: Bool[np.ndarray, " latent"]
+) -> WorldModel:
+    prior, variables = cast(Banked, model.prior), encode(model, task.training)
+    steps = round(EFFORT[task.effort] * _RELEARNING_STEPS)
+    return replace(model, prior=relearn(prior, variables, changed, steps=steps, seed=task.seed))

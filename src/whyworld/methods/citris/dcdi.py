@@ -1,0 +1,65 @@
+"""DCDI (Brouillard et al., 2020): an acyclic graph of columns, from samples without time."""
+
+import numpy as np
+from pydantic import Field
+
+from whyworld.core.settings import Settings
+from whyworld.methods.biscuit.stages import EFFORT, adapt
+from whyworld.methods.citris.samples import Explanation, score_loss
+from whyworld.methods.recipe import Recipe, Task
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.world_model import WorldModel
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, descend, rates
+
+_STEPS = 2000
+_BATCH = 128
+_RATE = 1e-2
+_CHOICE_PACE = 3.0
+
+
+class DcdiSettings(Settings):
+    targets: str | dict[str, str | tuple[str, ...]] | None = Field(
+        default=None, description="each environment's, like 'drug=a;both=a,b'; else the data's"
+    )
+    perfect: bool = Field(default=True, description="whether a target is cut off from its causes")
+    edge_penalty: float = Field(default=0.02, ge=0, description="nats per row an edge must gain")
+    change_penalty: float = Field(
+        default=0.03, ge=0, description="nats per row of its environment that a target must gain"
+    )
+    hidden: int = Field(default=16, ge=1, le=1024, description="units in each layer of a mechanism")
+    steps: int | None = Field(default=None, ge=0, description="else set by the effort")
+
+
+def fit(task: Task, settings: DcdiSettings) -> WorldModel:
+    values = np.concatenate([one.values for one in task.training], dtype=np.float32)
+    environments = np.concatenate([np.full(len(s.values), s.environment) for s in task.training])
+    complete = np.isfinite(values).all(axis=1)
+    values, environments = values[complete], environments[complete].astype(np.int32)
+    model = Explanation.create(
+        values.shape[1],
+        task.intervened,
+        width=settings.hidden,
+        # A needless input, or a needless mechanism, gains about this much by chance.
+        edge_price=settings.edge_penalty + settings.hidden / len(values),
+        target_prices=settings.change_penalty + settings.hidden / np.bincount(environments),
+        perfect=settings.perfect,
+        seed=task.seed,
+    ).with_head_start(values, environments)
+
+    batches = Divisible.rows(len(values), _BATCH, lambda rows: (values[rows], environments[rows]))
+    steps = round(EFFORT[task.effort] * _STEPS) if settings.steps is None else settings.steps
+    paces = rates(
+        model,
+        (lambda m: (m.shared, m.own), 1.0),
+        (lambda m: m.graph, _CHOICE_PACE),
+        (lambda m: m.flat_targets, _CHOICE_PACE * (task.intervened is None)),
+    )
+    plan = Budget(steps, _RATE, 0.05)
+    model = descend(
+        model, score_loss, batches, plan, label="Testing graphs", seed=task.seed, multiples=paces
+    )
+    return WorldModel(IdentityCodec(), model.prior())
+
+
+DCDI = Recipe(DcdiSettings, fit, adapt, timeless=True)

@@ -1,0 +1,176 @@
+"""CITRIS and iCITRIS (Lippe et al., 2022 and 2023), as flows on a frozen autoencoder."""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import numpy as np
+from pydantic import Field
+
+from whyworld.core.errors import DataError, SettingError
+from whyworld.methods.biscuit.flows import (
+    Compression,
+    FlowSettings,
+    compressed,
+    flow_on,
+    ordered_codec,
+    usual_compression,
+)
+from whyworld.methods.biscuit.stages import adapt, budget, in_reference, with_other_environments
+from whyworld.methods.citris.blocks import Blocks, blocks_loss, linear_gains
+from whyworld.methods.citris.disentangling import Classifier, Disentangler, disentangling_loss
+from whyworld.methods.citris.revision import revised
+from whyworld.methods.recipe import Recipe, Task
+from whyworld.models.codecs.autoencoder import FlowCodec
+from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.world_model import WorldModel
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, descend, rates
+from whyworld.training.pairs import Sample, train
+
+_FLOW_STEPS = 2500
+_REVISION_STEPS = 2000
+_MOST_REVISIONS = 3
+_GRAPH_STEPS = 1000
+_BATCH = 128
+_CHOICE_PACE = 4.0
+
+
+class CitrisSettings(FlowSettings):
+    blocks: int = Field(default=3, ge=1, le=32, description="of the flow")
+    rate: float = Field(default=1e-2, gt=0, description="the optimiser's first rate")
+    codec: Compression | None = Field(
+        default=None, description="none: the observations are codes already; else by the data"
+    )
+    perfect: bool = Field(default=False, description="whether a target forgets its past")
+    classifier_weight: float = Field(
+        default=2.0, ge=0, description="of the loss that keeps other targets out of a block"
+    )
+    edge_penalty: float = Field(
+        default=0.01, ge=0, description="nats per step that an edge must gain"
+    )
+
+
+def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
+    codec, found = IdentityCodec(), None
+    if task.variables == "latent":
+        codec, found = _disentangle(instant, task, settings)
+    variables = in_reference(_pooled_if_needed(task), codec)
+    model = _blocks(instant, task, settings, variables)
+    if found is None:
+        _check_enough(len(model.blocks), task.targets)
+        model = model.with_head_start(linear_gains(variables.training, task.targets))
+    else:
+        # The order is kept, but each edge is tested anew now that the variables stand still.
+        same_step = replace(model.same_step, ranks=found.same_step.ranks)
+        model = replace(
+            model.assigned(np.sort(_leftovers_last(found)) % (task.targets + 1)),
+            same_step=same_step,
+        )
+    seen = variables.training
+    model = descend(
+        model,
+        blocks_loss,
+        Divisible.rows(seen.size, _BATCH, seen.take),
+        _plan(task, settings, variables, _GRAPH_STEPS),
+        label="Testing causes",
+        seed=task.seed,
+        multiples=_paces(model),
+    )
+    return with_other_environments(WorldModel(codec, model.prior()), task, settings)
+
+
+def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[FlowCodec, Blocks]:
+    if (settings.latents or task.targets) < task.targets:
+        raise SettingError(
+            f"latents={settings.latents} is fewer than the {task.targets} targets. Raise it."
+        )
+    compression = settings.codec or usual_compression(task, settings.latents)
+    autoencoder, codes = compressed(task, settings, 0, compression)
+    latents, targets = codes.training.after.shape[1], codes.training.action[:, -task.targets :]
+    _check_enough(latents, task.targets)
+    weight, key = settings.classifier_weight, jax.random.key(task.seed + 2)
+    # Any latent suits any target, since the flow can bring it what it needs.
+    prior = _blocks(instant, task, settings, codes).with_head_start(np.eye(latents, task.targets))
+    model = Disentangler(
+        flow_on(task, settings, codes, bends=True),
+        replace(prior, past=None),
+        Classifier.create(latents, targets, weight, key) if weight else None,
+    )
+    paces = replace(rates(model, rest=1.0), prior=_paces(model.prior))
+    if model.classifier is not None:
+        paces = replace(paces, classifier=rates(model.classifier, (lambda c: c.network, 1.0)))
+    trained = partial(
+        train, objective=disentangling_loss, sample=codes, multiples=paces, batch=_BATCH
+    )
+    first, later = (_plan(task, settings, codes, steps) for steps in (_FLOW_STEPS, _REVISION_STEPS))
+    model = trained(model, budget=first, label="Disentangling", seed=task.seed)
+    # A revision moves one spare latent. The order is worth one even if none is spare.
+    revisions = np.clip(latents - task.targets, 1, _MOST_REVISIONS) if later.steps else 0
+    for revision in range(1, 1 + revisions):
+        if (prior := revised(model.prior, model.latents(codes.training))) is None:
+            break
+        rival = replace(model, prior=prior)
+        rival = trained(rival, budget=later, label="Revising", seed=task.seed + revision)
+        if not rival.cost(codes.held_out) < model.cost(codes.held_out):
+            break
+        model = rival
+    order = np.argsort(_leftovers_last(model.prior), kind="stable")
+    return ordered_codec(autoencoder, model.flow, codes, order, latents), model.prior
+
+
+def _check_enough(dimensions: int, targets: int) -> None:
+    if dimensions < targets:
+        raise DataError(
+            f"The observations have {dimensions} dimension{'s' * (dimensions != 1)}, too few for "
+            f"{targets} targets with a variable each. Record more of the system, or leave out some "
+            "columns of `targets`."
+        )
+
+
+def _plan(task: Task, settings: CitrisSettings, sample: Sample, usual: int) -> Budget:
+    steps = budget(task, settings, sample, usual, _FLOW_STEPS)
+    return Budget(steps, settings.rate, 0.02, settings.optimiser)
+
+
+def _blocks(instant: bool, task: Task, settings: CitrisSettings, sample: Sample) -> Blocks:
+    seen = sample.training
+    return Blocks.create(
+        seen.after.shape[1],
+        seen.action.shape[1],
+        task.targets,
+        width=settings.hidden,
+        instant=instant,
+        perfect=settings.perfect,
+        # A needless input gains about this much by chance.
+        edge_price=settings.edge_penalty + settings.hidden / seen.size,
+        seed=task.seed,
+    )
+
+
+def _paces(model: Blocks) -> Blocks:
+    return rates(
+        model,
+        (lambda m: (m.usual, m.targeted), 1.0),
+        (lambda m: (m.flat_assignment, m.same_step), _CHOICE_PACE),
+        *([(lambda m: m.past, _CHOICE_PACE)] if model.past else []),
+    )
+
+
+def _leftovers_last(model: Blocks) -> np.ndarray:
+    return np.where(model.blocks, model.blocks, model.logits.shape[1])
+
+
+def _pooled_if_needed(task: Task) -> Task:
+    """All environments stand for the reference where it does not show every target on and off."""
+    own = [one.actions[:-1, -task.targets :] for one in task.training if not one.environment]
+    if np.ptp(np.concatenate(own), axis=0).all():
+        return task
+    training, held_out = (
+        [one._replace(environment=0) for one in part] for part in (task.training, task.held_out)
+    )
+    return replace(task, training=training, held_out=held_out)
+
+
+CITRIS = Recipe(CitrisSettings, partial(_fit, False), adapt, needs_targets=True)
+ICITRIS = Recipe(CitrisSettings, partial(_fit, True), adapt, needs_targets=True)

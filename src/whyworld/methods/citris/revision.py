@@ -1,0 +1,60 @@
+"""Other choices for a trained flow, from the targets that move its latents and should not.
+
+Descent settles the blocks and their order while the latents are still mixtures. The flow then
+bends to those choices, right or wrong, and no gradient leads away from them.
+"""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.methods.citris.blocks import Blocks, linear_gains
+from whyworld.methods.citris.graphs import Acyclic
+from whyworld.training.pairs import Pairs
+
+# In nats per pair.
+_FAINTEST_LEAK = 0.002
+_RANK_GAP = 3.0
+
+
+def revised(prior: Blocks, latents: Pairs) -> Blocks | None:
+    """With a spare latent moved to the target that leaks into it most, and the blocks ordered
+    anew. None if the leaks suggest neither."""
+    blocks, count = prior.blocks, prior.logits.shape[1]
+    leaks = _leaks(latents, blocks, count - 1)
+    spare = (blocks == 0) | (np.bincount(blocks)[blocks] > 1)
+    movable = leaks * spare[:, None]
+    moves, reorders = movable.max() > _FAINTEST_LEAK, prior.instant and count > 2
+    if reorders:
+        ranks = _ranks(np.eye(count)[blocks].T @ leaks)
+        prior = replace(prior, same_step=replace(Acyclic.create(count), ranks=jnp.asarray(ranks)))
+    if moves:
+        latent, block = np.unravel_index(movable.argmax(), movable.shape)
+        blocks[latent] = block
+    return prior.assigned(blocks) if moves or reorders else None
+
+
+def _leaks(
+    latents: Pairs, blocks: Int[np.ndarray, " latent"], targets: int
+) -> Float[np.ndarray, "latent block"]:
+    """What each block's target says of a latent, once the latent's own is known.
+
+    A cause that the flow has subtracted from its effect shows only where the effect is targeted.
+    """
+    on = np.pad(latents.action[:, -targets:] > 0.5, ((0, 0), (1, 0)))
+    leaks = np.zeros((len(blocks), 1 + targets))
+    for block in np.unique(blocks):
+        members = latents._replace(after=latents.after[:, blocks == block])
+        for rows in filter(np.any, (on[:, block], ~on[:, block])):
+            leaks[blocks == block, 1:] += rows.mean() * linear_gains(members.take(rows), targets)
+    return np.maximum(leaks, 0)
+
+
+def _ranks(leaks: Float[np.ndarray, "effect cause"]) -> Float[np.ndarray, " block"]:
+    """Whatever moves a cause moves its effects, and not the other way round."""
+    leads = (leaks - leaks.T) / (leaks + leaks.T + _FAINTEST_LEAK)
+    # No target tells of block 0, which may be a cause of any other.
+    order = np.argsort(np.r_[np.inf, leads[1:, 1:].sum(axis=0)])
+    return np.float32(_RANK_GAP) * np.argsort(order).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Variational Causal Dynamics and its baselines, as published (Lei et al., 2023)."""

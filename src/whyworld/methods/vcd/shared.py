@@ -1,0 +1,167 @@
+"""What the recipes of VCD and its baselines share: settings, the codec and the descent."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray, PyTree
+from pydantic import Field
+
+from whyworld.core.errors import DataError
+from whyworld.core.progress import note
+from whyworld.core.settings import Effort, Settings
+from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.methods.auto.unmixing import find_variables
+from whyworld.methods.recipe import Task
+from whyworld.methods.vcd.elbo import Evidence
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec, LinearCodec
+from whyworld.models.codecs.variational import VariationalCodec
+from whyworld.models.world_model import WorldModel
+from whyworld.training.devices import Divisible
+from whyworld.training.loop import Budget, descend
+
+_STEPS: dict[Effort, int] = {"quick": 300, "normal": 4000, "thorough": 40_000}
+_ADAPT_STEPS: dict[Effort, int] = {"quick": 300, "normal": 2000, "thorough": 5000}
+_WINDOWS_PER_STEP = 12
+_LEAST_LATENT_VARIANCE = math.exp(-3)
+# Columns cannot spread out to escape a floor, as latents do, so theirs is 1% of their sd.
+_LEAST_COLUMN_VARIANCE = 1e-4
+
+
+class PublishedSettings(Settings):
+    steps: int | None = Field(default=None, ge=1, description="of fitting; else set by the effort")
+    adapt_steps: int | None = Field(
+        default=None, ge=1, description="of adapting; else set by the effort"
+    )
+    start: Literal["cold", "warm"] = Field(
+        default="cold", description="warm starts the codec from a linear unmixing"
+    )
+    latents: int = Field(default=16, ge=1, description="how many, from a cold start")
+    hidden: int = Field(default=64, ge=1, description="units in each GRU and layer of its head")
+    window: int = Field(default=50, ge=2, description="frames in a training window")
+    batch: int | None = Field(
+        default=None,
+        ge=1,
+        description="windows per environment and step; else 12 in all, and at least 2 each",
+    )
+    rate: float = Field(default=3e-3, gt=0, description="Adam's first rate when fitting")
+    adapt_rate: float = Field(default=5e-3, gt=0, description="Adam's first rate when adapting")
+    final_rate: float = Field(
+        default=0.1, ge=0, le=1, description="the share of itself that the rate falls to"
+    )
+    reconstruction_sd: float = Field(
+        default=0.165, gt=0, description="of the decoder's error, as a share of a column's sd"
+    )
+
+    pixels: int | None = Field(
+        default=None, ge=16, le=256, description="images: a side; else 64, or 128 with a GPU"
+    )
+    channels: int = Field(default=16, ge=1, le=256, description="images: of the first convolution")
+    pretraining_steps: int | None = Field(
+        default=None, ge=1, description="images: of the codec alone; else set by the effort"
+    )
+    joint_steps: int | None = Field(
+        default=None, ge=0, description="images: of codec and prior together; else by the effort"
+    )
+
+    def fit_budget(self, effort: Effort) -> Budget:
+        return Budget(self.steps or _STEPS[effort], self.rate, self.final_rate)
+
+    def adapt_budget(self, effort: Effort) -> Budget:
+        return Budget(self.adapt_steps or _ADAPT_STEPS[effort], self.adapt_rate, self.final_rate)
+
+
+def least_variance(task: Task) -> float:
+    """The floor under the prior's variance."""
+    named = task.variables == "columns" and not task.images
+    return _LEAST_COLUMN_VARIANCE if named else _LEAST_LATENT_VARIANCE
+
+
+def first_codec(
+    task: Task, settings: PublishedSettings, *, key: PRNGKeyArray
+) -> tuple[AbstractCodec, int]:
+    """The codec before training, and how many latents it has."""
+    columns = task.training[0].values.shape[1]
+    if task.variables == "columns":
+        if settings.start == "warm":
+            note("Each column is a variable already, so start=warm changes nothing.")
+        return IdentityCodec(), columns
+    if settings.start == "cold":
+        codec = VariationalCodec.create(columns, settings.latents, _LEAST_LATENT_VARIANCE, key=key)
+        return codec, settings.latents
+    found = _spread_out(find_variables(task.training, task.seed), settings)
+    return VariationalCodec.around(found, _LEAST_LATENT_VARIANCE, key=key), len(found.mixing)
+
+
+def _spread_out(codec: LinearCodec, settings: PublishedSettings) -> LinearCodec:
+    """Give each variable of unit variance the sd that the objective favours.
+
+    A code's noise stays near the prior's floor. At sd s that noise costs `blur / 2s²` a frame
+    in reconstruction, and the first frame's prior costs `s² / 2` a window.
+    """
+    blur = _LEAST_LATENT_VARIANCE * (codec.mixing**2).sum(axis=1) / settings.reconstruction_sd**2
+    sd = (settings.window * blur) ** 0.25
+    return LinearCodec(codec.unmixing * sd, codec.mixing / sd[:, None])
+
+
+def newest(task: Task) -> list[Series]:
+    """The episodes of the environment that is being adapted to."""
+    return [one for one in task.training if one.environment == task.environments - 1]
+
+
+def maximise_evidence(
+    model: WorldModel,
+    series: Sequence[Series],
+    settings: PublishedSettings,
+    budget: Budget,
+    *,
+    label: str,
+    seed: int,
+    multiples: PyTree | None = None,
+    edge_penalty: float = 0.0,
+    target_penalty: float = 0.0,
+    fill: Callable[[Windows], Windows] = lambda windows: windows,
+) -> WorldModel:
+    """Descend on `Evidence`, with as many windows from each environment as from any other."""
+    _require_transitions(series, whole_frames=isinstance(model.codec, VariationalCodec))
+    length = min(settings.window, max(len(one.values) for one in series))
+    source = WindowSource(series, length, whole=0)
+    starts = _window_starts(series, length)
+    size = settings.batch or max(2, _WINDOWS_PER_STEP // len(starts))
+
+    def choose(random: np.random.Generator, steps: int) -> np.ndarray:
+        return np.stack([random.choice(rows, (steps, size)) for rows in starts.values()], axis=1)
+
+    batches = Divisible(choose, lambda rows: fill(source.windows(rows)))
+    objective = Evidence(
+        environments=tuple(starts),
+        gaps=any(np.isnan(one.values).any() for one in series),
+        reconstruction_sd=jnp.float32(settings.reconstruction_sd),
+        edge_penalty=jnp.float32(edge_penalty),
+        target_penalty=jnp.float32(target_penalty),
+    )
+    return descend(model, objective, batches, budget, label=label, seed=seed, multiples=multiples)
+
+
+def _window_starts(series: Sequence[Series], length: int) -> dict[int, np.ndarray]:
+    """Per environment, the rows where a window fits, or where a shorter episode begins."""
+    starts: dict[int, list[np.ndarray]] = {}
+    row = 0
+    for one in series:
+        rows = row + np.arange(max(len(one.values) - length, 0) + 1)
+        starts.setdefault(int(one.environment), []).append(rows)
+        row += len(one.values)
+    return {environment: np.concatenate(starts[environment]) for environment in sorted(starts)}
+
+
+def _require_transitions(series: Sequence[Series], *, whole_frames: bool) -> None:
+    usable = np.all if whole_frames else np.any
+    if not any(usable(np.isfinite(one.values), axis=1).sum() > 1 for one in series):
+        raise DataError(
+            "No episode has two frames with a value in every column, which this method's encoder "
+            "needs. Leave out the columns with gaps, or use --variables columns."
+            if whole_frames
+            else "No episode has two frames with values. Record longer episodes."
+        )

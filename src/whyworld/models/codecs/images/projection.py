@@ -1,0 +1,75 @@
+"""Images as their leading principal components."""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.columns.names import numbered
+from whyworld.models.codecs.images.codec import (
+    AbstractImageCodec,
+    Frames,
+    Shape,
+    enlarged,
+    pooled,
+    some_frames,
+)
+
+_SIDE = 64
+_MOST_COMPONENTS = 128
+_SAMPLE = 4000
+_SAMPLE_CELLS = 60_000_000
+_FAINTEST = 0.005
+_CACHED_CELLS = 100_000
+_FEWEST_AT_ONCE = 32
+
+
+class Projection(AbstractImageCodec):
+    """Pixels count from -1 to 1, and the components are orthonormal, so distances carry over."""
+
+    shape: Shape = eqx.field(static=True)
+    centre: Float[np.ndarray, " pixel"]
+    components: Float[np.ndarray, "pixel component"]
+
+    @classmethod
+    def of(
+        cls,
+        episodes: Sequence[Frames],
+        seed: int,
+        most: int = _MOST_COMPONENTS,
+        faintest: float = _FAINTEST,
+    ) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
+        pixels = pooled(episodes[0][:1], _SIDE).size
+        frames = some_frames(episodes, min(_SAMPLE, _SAMPLE_CELLS // pixels), seed)
+        sample = np.empty((len(frames), pixels), np.float32)
+        for row, frame in zip(sample, frames, strict=True):
+            row[:] = pooled(frame[None], _SIDE).ravel()
+        centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+        sample -= centre
+        count = min(most, *sample.shape)
+        _, sizes, axes = randomized_svd(sample, count, random_state=0)
+        kept = sizes > max(faintest * sizes[0], 1e-3)
+        return cls(episodes[0].shape[1:], centre, np.ascontiguousarray(axes[kept].T))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return numbered("component", self.components.shape[1])
+
+    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame component"]]:
+        at_once = max(_CACHED_CELLS // len(self.centre), _FEWEST_AT_ONCE)
+
+        def view(frames: Frames) -> Float[np.ndarray, "frame component"]:
+            pixels = pooled(frames, _SIDE).reshape(len(frames), -1)
+            pixels -= self.centre
+            return pixels @ self.components
+
+        return lambda few: np.concatenate(
+            [view(few[first : first + at_once]) for first in range(0, len(few), at_once)]
+        )
+
+    def draw_few(self, values: Float[np.ndarray, "frame component"]) -> Frames:
+        return enlarged(values @ self.components.T + self.centre, self.shape, _SIDE)

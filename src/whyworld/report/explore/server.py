@@ -1,0 +1,119 @@
+"""The server: on the loopback address, and deaf to other sites' pages."""
+
+import socket
+import time
+import webbrowser
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from threading import Thread
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from whyworld.core.errors import SettingError, WhyworldError
+from whyworld.report.explore.protocol import Playground, Question
+
+ADDRESS = "127.0.0.1"
+MOST_BYTES = 65_536
+_SECONDS_BETWEEN_LOOKS = 0.2
+_HOSTS = (ADDRESS, "localhost")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def _refusal(status: int, reason: str) -> JSONResponse:
+    return JSONResponse({"detail": reason}, status)
+
+
+def _objection(request: Request) -> JSONResponse | None:
+    """A site that points its own name at this machine still sends that name as the host."""
+    headers = request.headers
+    host = headers.get("host", "")
+    if host.partition(":")[0] not in _HOSTS:
+        return _refusal(400, f"This server answers only as {' or '.join(_HOSTS)}.")
+    if headers.get("origin", f"http://{host}") != f"http://{host}":
+        return _refusal(403, "This server answers only its own page.")
+    if "transfer-encoding" in headers:
+        return _refusal(411, "A request must state its length.")
+    if int(headers.get("content-length", 0)) > MOST_BYTES:
+        return _refusal(413, f"A request may have at most {MOST_BYTES:,} bytes.")
+    return None
+
+
+def application(playground: Playground) -> FastAPI:
+    # The pages of documentation would fetch their scripts from elsewhere.
+    app = FastAPI(openapi_url=None)
+
+    @app.middleware("http")
+    async def guard(
+        request: Request, proceed: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response = _objection(request) or await proceed(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _refusal(422, f"{'.'.join(map(str, first['loc']))!a}: {first['msg']}.")
+
+    @app.exception_handler(WhyworldError)
+    def unfit(request: Request, error: WhyworldError) -> Response:
+        return _refusal(400, str(error))
+
+    @app.get("/api/overview")
+    def overview() -> dict[str, Any]:
+        return playground.overview()
+
+    @app.post("/api/forecast")
+    def forecast(question: Question) -> Response:
+        return JSONResponse(playground.answer(question))
+
+    app.mount("/", StaticFiles(packages=[(__package__ or "", "static")], html=True))
+    return app
+
+
+def listening(port: int) -> socket.socket:
+    """On a free port, for 0."""
+    if not isinstance(port, int) or not 0 <= port < 2**16:
+        raise SettingError(f"--port takes a number from 0 to 65535, not {port}.")
+    try:
+        listener = socket.create_server((ADDRESS, port))
+    except OSError as error:
+        raise SettingError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
+        ) from None
+    # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def server_of(playground: Playground) -> uvicorn.Server:
+    config = uvicorn.Config(application(playground), log_level="warning", proxy_headers=False)
+    return uvicorn.Server(config)
+
+
+def serve(playground: Playground, listener: socket.socket, *, browser: bool) -> None:
+    """Until it is interrupted."""
+    address = f"http://{ADDRESS}:{listener.getsockname()[1]}/"
+    server = server_of(playground)
+    # In a thread, since a notebook's own has an event loop already.
+    thread = Thread(target=server.run, args=([listener],))
+    thread.start()
+    with suppress(KeyboardInterrupt):
+        try:
+            print(f"Exploring at {address} (Ctrl+C stops)", flush=True)
+            if browser:
+                webbrowser.open(address)
+            while thread.is_alive():
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        finally:
+            server.should_exit = True
+            thread.join()

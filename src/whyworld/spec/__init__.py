@@ -1,1 +1,0 @@
-"""What every layer shares: errors, the schema, settings and progress."""

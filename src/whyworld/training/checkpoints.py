@@ -1,0 +1,138 @@
+"""How far each gradient stage of a fit has come, kept on disk.
+
+A fit is fixed by its data and seed, so it is resumed by running it again, while each stage takes
+up from its entry. An entry is named by a digest of the stage's inputs, so no other can take it.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PyTree
+
+from whyworld.core.errors import ModelFileError, OutputError
+from whyworld.core.progress import note
+from whyworld.core.storage.archive import read_archive, write_archive
+from whyworld.core.storage.digests import digest
+from whyworld.core.storage.files import make_folder
+from whyworld.core.text import printable
+
+_Tree = TypeVar("_Tree")
+Arrays = Mapping[str, np.ndarray]
+
+_SECONDS_BETWEEN_WRITES = 5
+_WORK_PER_WRITE = 100
+_FIT, _STAGE = ".fit", ".stage"
+
+
+class Journal:
+    """`fit` has a digest of each thing that the result depends on, by its name for the user."""
+
+    def __init__(self, folder: Path, fit: Mapping[str, str], *, resume: bool) -> None:
+        self.folder, self._fit, self._resume = folder, dict(fit), resume
+        self._met = Counter[str]()
+        self._due = time.monotonic() + _SECONDS_BETWEEN_WRITES
+        self._complained = False
+
+    def differences(self) -> list[str] | None:
+        """From the likest of the fits that left entries here. None if none did."""
+        records = (_read(path) for path in sorted(self.folder.glob(f"*{_FIT}")))
+        fits = [record[1] for record in records if record is not None]
+        each = ([name for name, own in self._fit.items() if fit.get(name) != own] for fit in fits)
+        return min(each, key=len, default=None)
+
+    def entry(self, inputs: PyTree) -> Path:
+        name = digest(self._fit, list(map(_content, jax.tree.leaves(inputs))))
+        # Two stages may differ only in their code.
+        self._met[name] += 1
+        return self.folder / f"{name}-{self._met[name]}{_STAGE}"
+
+    def read(self, entry: Path) -> Arrays:
+        record = _read(entry) if self._resume and entry.exists() else None
+        return {} if record is None else record[0]
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def write(self, entry: Path, arrays: Arrays) -> None:
+        started = time.monotonic()
+        try:
+            record = make_folder(self.folder) / f"{digest(self._fit)}{_FIT}"
+            if not record.exists():
+                write_archive(record, {}, self._fit)
+            write_archive(entry, arrays, {})
+        except (OutputError, OSError) as error:
+            if not self._complained:
+                note(printable(f"No checkpoint could be written, but the fit goes on. {error}"))
+            self._complained = True
+        now = time.monotonic()
+        self._due = now + max(_SECONDS_BETWEEN_WRITES, _WORK_PER_WRITE * (now - started))
+
+    def remove(self) -> None:
+        """With what a killed writer left. Anything else in the folder stays."""
+        with suppress(OSError):
+            for pattern in (f"*{_STAGE}", f"*{_FIT}", ".whyworld-*.part"):
+                for path in self.folder.glob(pattern):
+                    path.unlink()
+            self.folder.rmdir()
+
+
+def _content(leaf: object) -> object:
+    if isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return jax.random.key_data(leaf)
+    return leaf if eqx.is_array_like(leaf) or isinstance(leaf, str) else None
+
+
+def _read(path: Path) -> tuple[Arrays, Mapping[str, str]] | None:
+    try:
+        return read_archive(path)
+    except ModelFileError:
+        note(printable(f"{path} is damaged, so that part of the fit is done again."))
+        return None
+
+
+_journal = ContextVar[Journal | None]("journal", default=None)
+current_journal = _journal.get
+
+
+@contextmanager
+def keeping(journal: Journal | None) -> Iterator[None]:
+    token = _journal.set(journal)
+    try:
+        yield
+    finally:
+        _journal.reset(token)
+
+
+_KINDS: dict[str, Callable[[np.ndarray], object]] = {
+    "device": jax.device_put,
+    "host": np.array,
+    "number": np.ndarray.item,
+}
+
+
+def changes(tree: PyTree, start: PyTree) -> Arrays:
+    """The leaves that are no longer those of `start`, by place and kind. So no frozen ones."""
+
+    def kind(leaf: PyTree) -> str:
+        return "device" if isinstance(leaf, jax.Array) else "host" if np.ndim(leaf) else "number"
+
+    pairs = enumerate(zip(jax.tree.leaves(tree), jax.tree.leaves(start), strict=True))
+    return {f"{at}.{kind(new)}": np.asarray(new) for at, (new, old) in pairs if new is not old}
+
+
+def with_changes(start: _Tree, arrays: Arrays) -> _Tree:
+    leaves, shape = jax.tree.flatten(start)
+    for name, array in arrays.items():
+        at, kind = name.split(".")
+        leaves[int(at)] = _KINDS[kind](array)
+    return jax.tree.unflatten(shape, leaves)

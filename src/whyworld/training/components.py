@@ -1,0 +1,63 @@
+"""Principal components as a network's inputs, and a decoder back to them."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from whyworld.models.codecs.autoencoder import Autoencoder, Residual
+from whyworld.models.nn.networks import Dense
+from whyworld.training.loop import Budget
+from whyworld.training.pairs import Pairs, Sample, affine, mapped, train
+
+_ROWS = 50_000
+_MOST_COMPONENTS = 128
+_FAINTEST = 1e-3
+_CODE_NOISE = 0.01
+
+
+class Components(NamedTuple):
+    """Half whitened: faint ones become visible to a network, but noise is not made loud."""
+
+    into: Dense
+    back: Dense
+    sizes: Float[np.ndarray, " component"]
+    """Times these, an error in the components is one in the weighted observations."""
+
+    @classmethod
+    def of(cls, frames: Float[np.ndarray, "row observation"], weights: np.ndarray) -> Self:
+        frames = frames[:_ROWS].astype(np.float64)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((frames * weights).T)))
+        count = min(np.count_nonzero(variances > _FAINTEST**2 * variances[-1]), _MOST_COMPONENTS)
+        spreads, axes = np.sqrt(variances[::-1][:count]), axes[:, ::-1][:, :count]
+        sizes = np.sqrt(spreads * np.sum(spreads**2) / np.sum(spreads))
+        into, centre = weights[:, None] * axes / sizes, frames.mean(axis=0)
+        back = sizes[:, None] * axes.T / weights
+        return cls(affine(into, -centre @ into), affine(back, centre), sizes.astype(np.float32))
+
+    def around(self, encoder: Residual, decoder: Residual) -> Autoencoder:
+        return Autoencoder(self.into, encoder, decoder, self.back)
+
+
+def _drawing_loss(decoder: Residual, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return jnp.mean((decoder(jnp.asarray(pairs.before)) - pairs.after) ** 2)
+
+
+def fit_decoder(encoder: Residual, sample: Sample, width: int, steps: int, seed: int) -> Residual:
+    """From codes back to the components in `sample`."""
+    if encoder.network is None:
+        back = np.linalg.pinv(np.asarray(encoder.line.weight))
+        return Residual(affine(back, -np.asarray(encoder.line.bias) @ back), None)
+    random = np.random.default_rng(seed)
+
+    def with_codes(pairs: Pairs) -> Pairs:
+        codes = mapped(encoder, pairs.after)
+        noise = _CODE_NOISE * random.standard_normal(codes.shape, np.float32)
+        return pairs._replace(before=codes + noise)
+
+    lessons = Sample(*map(with_codes, sample))
+    inputs, outputs = (part.shape[1] for part in lessons.training[:2])
+    decoder = Residual.drawn(inputs, width, outputs, random)
+    budget = Budget(steps, 1e-2, 0.01, "soap")
+    return train(decoder, _drawing_loss, lessons, budget, label="Learning to decode", seed=seed)

@@ -1,1 +1,0 @@
-"""The one gradient loop, with its optimisers, checkpoints, devices and processes."""

@@ -1,1 +1,0 @@
-"""The stages that find variables from what actions touch."""

@@ -1,0 +1,356 @@
+"""The one gradient loop: compiled once, many steps per call, on all devices."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import NamedSharding
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from whyworld.core.errors import DataError
+from whyworld.core.progress import bar, current_callback, warn
+from whyworld.training.checkpoints import (
+    Arrays,
+    changes,
+    current_journal,
+    keeping,
+    with_changes,
+)
+from whyworld.training.devices import Division, gathered
+from whyworld.training.flat import flat
+from whyworld.training.processes import all_agree, arrays_of_first, together
+from whyworld.training.soap import realigned, scale_by_soap
+
+Trained = TypeVar("Trained")
+Kept = TypeVar("Kept")
+
+Objective = Callable[[Any, Any, Float[Array, ""], PRNGKeyArray], Float[Array, ""]]
+"""(model, batch, share of the budget spent, key) to a loss. Make it an `eqx.Module` or a
+module-level function: a fresh closure compiles afresh."""
+
+Batches = Callable[[np.random.Generator, int], PyTree]
+"""(generator, steps) to that many batches, stacked along a first axis. Only those that are
+`Divisible` are divided among devices."""
+
+_Keep = Callable[[Any, Any, float], Any]
+
+_STEPS_PER_CALL = 50
+_SLOWING = 10
+_MOST_SETBACKS = 4
+_SUSPECT_MOVE = 10.0
+_EXPLOSION = 1e3
+DIVERGENCE_ADVICE = (
+    "Lower the setting rate where the method has one, look for wild values with "
+    "`whyworld inspect`, or try another --seed."
+)
+_GUARDS = optax.zero_nans(), optax.clip_by_global_norm(10.0)
+_OPTIMISERS = {
+    "adam": flat(optax.chain(*_GUARDS, optax.scale_by_adam())),
+    "soap": optax.chain(flat(optax.chain(*_GUARDS)), scale_by_soap()),
+}
+
+
+class Budget(NamedTuple):
+    """Counted in steps, never seconds, so that a seed fixes the result."""
+
+    steps: int
+    rate: float
+    final_rate: float = 1.0
+    """The rate falls along a cosine to this share of itself."""
+    optimiser: Literal["adam", "soap"] = "adam"
+
+
+def rates(model: PyTree, *parts: tuple[Callable[[Any], Any], float], rest: float = 0.0) -> PyTree:
+    """Per array, a multiple of the budget's rate. Each part is (selector, multiple); 0 freezes."""
+    result = jax.tree.map(lambda _: rest, model)
+    for select, multiple in parts:
+        part = jax.tree.map(lambda _, multiple=multiple: multiple, select(model))
+        result = eqx.tree_at(select, result, part)
+    return result
+
+
+def descend(
+    model: Trained,
+    objective: Objective,
+    batches: Batches,
+    budget: Budget,
+    *,
+    label: str,
+    seed: int,
+    multiples: PyTree | None = None,
+    checkpoint: Callable[[Trained, float], None] | None = None,
+) -> Trained:
+    """Minimise `objective`.
+
+    `multiples` comes from `rates`. After each compiled call, `checkpoint` is handed the model
+    and the share of the budget spent. What it does with them cannot be saved, so such a stage is
+    done again in full when a fit is resumed.
+    """
+    stage = _Stage.of(model, objective, batches, budget, label, seed, multiples)
+    if checkpoint is None:
+        end = _run(stage, None, None)
+    else:
+        with keeping(None):
+            end = _run(stage, None, lambda _, model, spent: checkpoint(model, spent))
+    if end.setbacks > _MOST_SETBACKS:
+        raise diverged(label)
+    return eqx.combine(end.moving, stage.frozen)
+
+
+def descend_keeping(
+    model: Trained,
+    objective: Objective,
+    batches: Batches,
+    budget: Budget,
+    *,
+    label: str,
+    seed: int,
+    multiples: PyTree | None = None,
+    kept: Kept,
+    keep: Callable[[Kept, Trained, float], Kept],
+) -> Kept:
+    """As `descend`, for a stage that wants the best model on the way, and not the last.
+
+    After each compiled call, `kept` becomes `keep(kept, model, share of the budget spent)`. It is
+    a tree of arrays and numbers, of one structure throughout, and all that `keep` may remember.
+    A stage that diverges for good ends with what it had kept.
+    """
+    end = _run(_Stage.of(model, objective, batches, budget, label, seed, multiples), kept, keep)
+    if end.setbacks > _MOST_SETBACKS:
+        warn(f'The stage "{label}" diverged, and was cut short. {DIVERGENCE_ADVICE}')
+    return end.kept
+
+
+def diverged(label: str) -> DataError:
+    return DataError(f'The stage "{label}" diverged, and could not recover. {DIVERGENCE_ADVICE}')
+
+
+class _Position(NamedTuple):
+    """All that changes during a stage. Batches and keys follow from the seed and `calls`."""
+
+    calls: int
+    setbacks: int
+    moving: PyTree
+    state: PyTree
+    kept: PyTree
+
+
+@dataclass(frozen=True)
+class _Stage:
+    moving: PyTree
+    frozen: PyTree
+    multiples: PyTree
+    objective: Objective
+    batches: Batches
+    budget: Budget
+    label: str
+    seed: int
+    division: Division | None
+
+    @classmethod
+    def of(
+        cls,
+        model: PyTree,
+        objective: Objective,
+        batches: Batches,
+        budget: Budget,
+        label: str,
+        seed: int,
+        multiples: PyTree | None,
+    ) -> "_Stage":
+        multiples = rates(model, rest=1.0) if multiples is None else multiples
+        moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
+        moving, frozen = eqx.partition(model, moves)
+        multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
+        division = Division.of(batches, label) if budget.steps else None
+        return cls(moving, frozen, multiples, objective, batches, budget, label, seed, division)
+
+    @property
+    def per_call(self) -> int:
+        return min(_STEPS_PER_CALL, max(self.budget.steps, 1))
+
+    @property
+    def calls(self) -> int:
+        return math.ceil(self.budget.steps / self.per_call)
+
+    def draw(self, call: int) -> PyTree:
+        batches = self.batches if self.division is None else self.division.draw_share
+        return batches(np.random.default_rng([self.seed, call]), self.per_call)
+
+    def start(self, kept: PyTree) -> _Position:
+        return _Position(
+            0, 0, self.moving, _OPTIMISERS[self.budget.optimiser].init(self.moving), kept
+        )
+
+    def is_over(self, at: _Position) -> bool:
+        return at.calls == self.calls or at.setbacks > _MOST_SETBACKS
+
+    def step(self, at: _Position, drawn: PyTree) -> _Position:
+        """Returns at once, while the device works."""
+        budget = self.budget
+        steps = at.calls * self.per_call + np.arange(self.per_call, dtype=np.int32)
+        spent = (steps / (self.calls * self.per_call)).astype(np.float32)
+        fall = budget.final_rate + (1 - budget.final_rate) * (1 + np.cos(np.pi * spent)) / 2
+        plan = steps, spent, (budget.rate / _SLOWING**at.setbacks * fall).astype(np.float32)
+        parts = self.objective, budget.optimiser, at.moving, self.frozen, at.state, self.multiples
+        everywhere = self.division and self.division.everywhere
+        arguments = [*self._placed(parts, drawn), plan, self._key(), everywhere]
+        moving, state = _take_steps(*arguments)
+        return at._replace(calls=at.calls + 1, moving=moving, state=state)
+
+    def arrived(self, at: _Position) -> _Position:
+        """The result of `step`, for use outside it."""
+        if self.division is None:
+            return at
+        return at._replace(moving=gathered(at.moving), state=gathered(at.state))
+
+    def realigned(self, at: _Position) -> _Position:
+        if self.budget.optimiser != "soap":
+            return at
+        return at._replace(state=(at.state[0], realigned(at.state[1], at.moving)))
+
+    def loss(self, moving: PyTree, drawn: PyTree, calls: int, batch: int = -1) -> float:
+        """Apart from the steps, so that watching a fit cannot change how they are compiled."""
+        parts = self.objective, eqx.combine(moving, self.frozen)
+        spent = np.asarray(calls / self.calls, np.float32)
+        arguments = [*self._placed(parts, drawn), np.asarray(batch), spent, self._key()]
+        return float(_loss(*arguments))
+
+    def _key(self) -> PRNGKeyArray:
+        return jax.random.key(self.seed)
+
+    def _placed(self, parts: PyTree, drawn: PyTree) -> list[PyTree]:
+        if self.division is None:
+            return [*parts, drawn]
+        return [*self.division.copied(parts), self.division.joined(drawn)]
+
+    def has_diverged(self, before: _Position, after: _Position, drawn: PyTree) -> bool:
+        """The loss is worked out only on suspicion, since that takes another compilation."""
+        if _not_finite(after.moving) > _not_finite(before.moving) or _not_finite(after.state):
+            return True
+        moves = jax.tree.map(_furthest_move, before.moving, after.moving)
+        zeroed = optax.tree.get(after.state, "found_nan")
+        if max(jax.tree.leaves(moves), default=0) < _SUSPECT_MOVE and not zeroed:
+            return False
+
+        def exploded(batch: int) -> bool:
+            old, new = (self.loss(at.moving, drawn, after.calls, batch) for at in (before, after))
+            return not math.isfinite(new) or new > _EXPLOSION * (abs(old) + 1)
+
+        # One bad batch does no harm.
+        return exploded(0) and exploded(-1)
+
+
+def _shapes(tree: PyTree) -> list[tuple[int, ...]]:
+    return [leaf.shape for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf)]
+
+
+def _not_finite(tree: PyTree) -> int:
+    return sum(int(np.sum(~np.isfinite(leaf))) for leaf in jax.tree.leaves(tree))
+
+
+def _furthest_move(old: Array, new: Array) -> float:
+    finite = np.isfinite(old)
+    return np.abs(np.asarray(new)[finite] - np.asarray(old)[finite]).max(initial=0)
+
+
+def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
+    start = stage.start(kept)
+    journal, callback = current_journal(), current_callback()
+    drawn, entry = stage.draw(0) if stage.calls else None, None
+    if not all_agree((stage.label, stage.budget, _shapes((stage.moving, stage.frozen)))):
+        raise DataError(
+            f'The processes came to different models before the stage "{stage.label}". Run them '
+            "on machines of one kind, or fit in one process."
+        )
+    earlier = {}
+    if journal is not None and stage.calls:
+        entry = journal.entry((vars(stage), kept, drawn))
+        earlier = journal.read(entry)
+    at = taken = with_changes(start, arrays_of_first(earlier))
+
+    def progress() -> Arrays:
+        return changes(at._replace(state=start.state) if stage.is_over(at) else at, start)
+
+    def save() -> None:
+        if journal is not None and entry is not None and at is not taken:
+            journal.write(entry, progress())
+
+    if at.calls and not stage.is_over(at):
+        drawn = stage.draw(at.calls)
+    try:
+        with bar(stage.label + " (resumed)" * bool(at.calls), stage.calls - at.calls) as advance:
+            while not stage.is_over(at):
+                after = stage.step(at, drawn)
+                # The host draws while the device works.
+                following = None if stage.is_over(after) else stage.draw(after.calls)
+                after = stage.arrived(after)
+                if stage.has_diverged(at, after, drawn):
+                    at = at._replace(setbacks=at.setbacks + 1)
+                    continue
+                if keep is not None:
+                    model = eqx.combine(after.moving, stage.frozen)
+                    after = after._replace(kept=keep(at.kept, model, after.calls / stage.calls))
+                at = stage.realigned(after)
+                if journal is not None and journal.due:
+                    save()
+                # Only the first process reports, but the loss takes them all.
+                if callback is not None or (together() and stage.division):
+                    step, steps = at.calls * stage.per_call, stage.calls * stage.per_call
+                    loss = stage.loss(at.moving, drawn, at.calls)
+                    if callback is not None:
+                        callback({"stage": stage.label, "step": step, "steps": steps, "loss": loss})
+                drawn = following
+                advance(1)
+    finally:
+        save()
+    if together():
+        # On a GPU the same steps can round differently, and the processes must not drift apart.
+        at = with_changes(start, arrays_of_first(progress()))
+    if 0 < at.setbacks <= _MOST_SETBACKS:
+        warn(
+            f'The stage "{stage.label}" diverged, and recovered at a rate '
+            f"{_SLOWING**at.setbacks:,} times lower."
+        )
+    return at
+
+
+@eqx.filter_jit
+def _take_steps(
+    objective: Objective,
+    optimiser: str,
+    moving: PyTree,
+    frozen: PyTree,
+    state: PyTree,
+    multiples: PyTree,
+    batches: PyTree,
+    plan: tuple[np.ndarray, np.ndarray, np.ndarray],
+    key: PRNGKeyArray,
+    everywhere: NamedSharding | None,
+) -> tuple[PyTree, PyTree]:
+    def whole(tree: PyTree) -> PyTree:
+        return tree if everywhere is None else jax.lax.with_sharding_constraint(tree, everywhere)
+
+    def take_step(carry: PyTree, inputs: PyTree) -> tuple[PyTree, None]:
+        moving, state = carry
+        batch, (step, spent, rate) = inputs
+        step_key = jax.random.fold_in(key, step)
+        gradient = jax.grad(lambda m: objective(eqx.combine(m, frozen), batch, spent, step_key))
+        direction, state = _OPTIMISERS[optimiser].update(whole(gradient(moving)), state)
+        moving = jax.tree.map(lambda x, d, m: x - rate * m * d, moving, direction, multiples)
+        return (moving, state), None
+
+    return whole(jax.lax.scan(take_step, (moving, state), (batches, plan))[0])
+
+
+@eqx.filter_jit
+def _loss(
+    objective: Objective, model: PyTree, batches: PyTree, at: Any, spent: Any, key: PRNGKeyArray
+) -> Float[Array, ""]:
+    return objective(model, jax.tree.map(lambda part: part[at], batches), spent, key)
