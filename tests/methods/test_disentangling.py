@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from whyworld.methods.biscuit import untangling
+from whyworld.methods.biscuit import disentangling
 from whyworld.methods.biscuit.directions import guess_unmixing
 from whyworld.training.pairs import Pairs, Sample
 
@@ -20,8 +20,8 @@ def test_shared_touches_get_a_second_start_and_the_likelier_stays(
         assert guided == (seed == 0)
         return costs[seed], touched, seed
 
-    monkeypatch.setattr(untangling, "_attempt", attempt)
-    assert untangling.untangle(Sample(None, None), blocks=1, octaves=0, steps=1, seed=0) == kept
+    monkeypatch.setattr(disentangling, "_attempt", attempt)
+    assert disentangling.untangle(Sample(None, None), blocks=1, octaves=0, steps=1, seed=0) == kept
 
 
 def test_the_first_guess_unmixes_gaussian_variables_that_no_action_touches_alone():
