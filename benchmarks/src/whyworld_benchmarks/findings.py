@@ -1,5 +1,6 @@
 """Answers in one form, so that the same code scores whyworld and its peers."""
 
+import gzip
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,7 +67,8 @@ def watch_figures(
             if model.diagnose(run, false_alarm=false_alarm).changed:
                 path, rate = Path(run.episodes[0].file), false_alarm * ROWS_PER_RATE / run.frames
                 monitor = model.watch(false_alarm=rate, **options)
-                found = monitor.start_text(path.name) + monitor.update_text(path.read_bytes())
+                with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                    found = monitor.start_text(path.name) + monitor.update_text(file.read())
                 missed.append(all(one["kind"] != "plant" for one in found + monitor.finish()))
     return {"caught by diagnose and missed by watch": sum(missed)}
 
