@@ -19,8 +19,8 @@ from whyworld.worlds.kitchen.state import (
     NAMES,
     VARIABLES,
     Egg,
+    KitchenState,
     Plate,
-    State,
 )
 
 SMALL = {"episodes": 2, "length": 50, "independent": 20, "triplets": 10}
@@ -72,7 +72,7 @@ def test_a_click_lies_on_its_thing_in_the_earlier_frame(steps):
 
 
 def test_the_microwave_is_shared_between_switch_and_door():
-    shut, opened = Visible(State()), Visible(State(microwave_door=True))
+    shut, opened = Visible(KitchenState()), Visible(KitchenState(microwave_door=True))
     switch, door = (shut.mask(f"microwave_{part}", 256) for part in ("power", "door"))
     assert door.sum() == pytest.approx(4 * switch.sum(), rel=0.01)
     assert door.nonzero()[1].max() <= switch.nonzero()[1].min()
@@ -96,7 +96,7 @@ def test_episodes_keep_the_rules(steps):
 
 def test_the_pan_is_on_offer_from_the_fortieth_step():
     def weights(steps):
-        offers = rules.allowed(State(egg=Egg(IN_HAND, held=True), steps=steps), VARIABLES)
+        offers = rules.allowed(KitchenState(egg=Egg(IN_HAND, held=True), steps=steps), VARIABLES)
         return {act.verb: offers[act] for act in offers if act.thing in ("egg", "plate")}
 
     assert weights(39) == {"shift": 2, "put_on_counter": 3}
@@ -104,20 +104,20 @@ def test_the_pan_is_on_offer_from_the_fortieth_step():
 
 
 def test_the_knob_that_cooks_the_egg_touches_it():
-    raw, click = State(egg=Egg(IN_PAN, broken=True)), Action("flip", "burner_front_left")
+    raw, click = KitchenState(egg=Egg(IN_PAN, broken=True)), Action("flip", "burner_front_left")
     cooked = rules.step(raw, click, np.random.default_rng(0))
     assert rules.touched(raw, click, cooked) == {"burner_front_left", "egg"}
 
 
 def test_a_plate_shut_in_the_microwave_cannot_be_seen_or_chosen():
     for is_open in (False, True):
-        state = State(plate=Plate(IN_MICROWAVE), microwave_door=is_open)
+        state = KitchenState(plate=Plate(IN_MICROWAVE), microwave_door=is_open)
         assert (Action("pick_up", "plate") in rules.allowed(state, Visible(state))) == is_open
 
 
 @pytest.mark.parametrize("burner", BURNERS)
 def test_a_knob_turns_at_once_and_its_flame_grows(burner):
-    state, random = State(), np.random.default_rng(0)
+    state, random = KitchenState(), np.random.default_rng(0)
     frames, knob = [draw(state)], Visible(state).mask(burner, 64)
     for action in (Action("flip", burner), *[WAIT] * 4):
         state = rules.step(state, action, random)
@@ -128,7 +128,7 @@ def test_a_knob_turns_at_once_and_its_flame_grows(burner):
 
 
 def test_the_egg_shows_a_move_of_a_fraction_of_a_pixel():
-    here, there = (draw(State(egg=Egg((0.7, 0.98, z)))) for z in (-0.75, -0.752))
+    here, there = (draw(KitchenState(egg=Egg((0.7, 0.98, z)))) for z in (-0.75, -0.752))
     assert 0 < (here != there).any(axis=-1).sum() < 50
 
 

@@ -99,7 +99,7 @@ def test_every_surface_shows_in_colour_and_only_the_cube_in_motion():
     still = robot.state(np.full(6, 0.2))
     earlier = still.cube - np.outer([1, 0, 0, 0], [0.02, 0, 0])
     changed = [still._replace(surfaces=still.surfaces + 0.7 * one) for one in np.eye(6)]
-    states = scene.State.stack([still, still._replace(earlier_cube=earlier), *changed])
+    states = scene.HandState.stack([still, still._replace(earlier_cube=earlier), *changed])
     (frames,) = Cameras(SIZE).film(states)
     views = frames.reshape(-1, SIZE, SIZE, 3, 4).astype(int)
     colours, motion = views[..., :3], views[..., 3]

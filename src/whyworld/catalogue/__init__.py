@@ -21,14 +21,19 @@ _Entry = TypeVar("_Entry", bound=Entry)
 
 
 class Method(NamedTuple):
+    """A method's entry says where its recipe is."""
+
     summary: str
     location: str
 
     def recipe(self) -> Recipe:
+        """Import the recipe, and return it."""
         return resolve_name(self.location)
 
 
 class World(NamedTuple):
+    """A world's entry says where its simulator and its settings are."""
+
     summary: str
     simulator_location: str
     settings_location: str
@@ -36,10 +41,14 @@ class World(NamedTuple):
     """What follows the colon in the name of one of a family."""
 
     def simulator(self) -> Callable[[Any, int], dict[str, np.ndarray]]:
-        """(settings, seed) to episodes in the array format, with any `notes` for the user."""
+        """Return the function from settings and a seed to episodes in the array format.
+
+        Any `notes` among them are for the user.
+        """
         return partial(resolve_name(self.simulator_location), *self.arguments)
 
     def settings(self) -> type[Settings]:
+        """Import the class of its settings, and return it."""
         return resolve_name(self.settings_location)
 
 
@@ -145,29 +154,32 @@ def register_world(
 
 
 def methods() -> dict[str, Method | OutsideMethod]:
-    """Ours, and those of plug-ins."""
+    """Return our methods and those of plug-ins, by name."""
     return {**METHODS, **_OUTSIDE_METHODS.entries()}
 
 
 def methods_that(suits: Callable[[Recipe], bool]) -> list[str]:
-    """Of ours, for a message to suggest. It imports them all."""
+    """Return the names of our methods that suit, for a message to suggest. It imports them all."""
     return [name for name, entry in METHODS.items() if suits(entry.recipe())]
 
 
 def worlds() -> dict[str, World | OutsideWorld]:
+    """Return our worlds and those of plug-ins, by name."""
     return {**WORLDS, **_OUTSIDE_WORLDS.entries()}
 
 
 def refusals() -> list[str]:
-    """Of installed plug-ins whose names cannot be used."""
+    """Return a message for each installed plug-in whose name cannot be used."""
     return [*_OUTSIDE_METHODS.refusals().values(), *_OUTSIDE_WORLDS.refusals().values()]
 
 
 def method(name: str) -> Method | OutsideMethod:
+    """Return the method of this name, or raise an error that lists the choices."""
     return METHODS[name] if name in METHODS else _outside(name, _OUTSIDE_METHODS)
 
 
 def world(name: str) -> World | OutsideWorld:
+    """Return the world of this name, or raise an error that lists the choices."""
     family, _, member = name.partition(":")
     if member and f"{family}:ID" in WORLDS:
         return WORLDS[f"{family}:ID"]._replace(arguments=(member,))
@@ -175,16 +187,20 @@ def world(name: str) -> World | OutsideWorld:
 
 
 def outside_parts(name: str) -> dict[str, type]:
-    """The kinds that this method adds to a model's file, as METHOD/KIND."""
+    """Return the kinds of part that a plug-in's method adds to a model's file, as METHOD/KIND."""
     entry = None if name in METHODS else _OUTSIDE_METHODS.entries().get(name)
     parts = {} if entry is None else entry.recipe().parts
     return {f"{name}/{kind}": part for kind, part in parts.items()}
 
 
 def outside_files(*, method: str | None = None, world: str | None = None) -> list[Path]:
-    """The source of this method and this world, where they are a plug-in's."""
+    """Return the source files of this method and this world, where they are a plug-in's."""
     asked = (method, _OUTSIDE_METHODS), (world, _OUTSIDE_WORLDS)
-    entries = (own.entries().get(name) for name, own in asked if name and name not in own.ours)
+    entries = (
+        registry.entries().get(name)
+        for name, registry in asked
+        if name and name not in registry.ours
+    )
     return [file for entry in entries if entry for file in entry.files()]
 
 

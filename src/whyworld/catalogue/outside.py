@@ -36,25 +36,28 @@ class Simulator:
 
 @dataclass(frozen=True)
 class Entry:
+    """An entry is a plug-in's method or world, which is loaded and checked on first use."""
+
     name: str
     summary: str
     source: object
     """The thing itself, or the entry point that leads to it."""
 
     def check(self) -> None:
+        """Raise a `SettingError` if it cannot be used."""
         raise NotImplementedError
 
     def files(self) -> list[Path]:
-        """Those that hold its code, as far as can be told."""
+        """Return the files that hold its code, as far as can be told."""
         parts = vars(self._load()).values()
         found = set[Path]()
-        for part in (getattr(one, "func", one) for one in parts):
+        for part in (getattr(member, "func", member) for member in parts):
             with suppress(TypeError, OSError):
                 found.add(Path(inspect.getfile(part)))
         ours = Path(__file__).parents[1]
-        own = {file for file in found if file.is_file() and not file.is_relative_to(ours)}
-        packages = {file.parent for file in own if (file.parent / "__init__.py").exists()}
-        return sorted(own | {file for package in packages for file in package.rglob("*.py")})
+        theirs = {file for file in found if file.is_file() and not file.is_relative_to(ours)}
+        packages = {file.parent for file in theirs if (file.parent / "__init__.py").exists()}
+        return sorted(theirs | {file for package in packages for file in package.rglob("*.py")})
 
     def _load(self) -> Any:
         if not isinstance(self.source, EntryPoint):
@@ -86,10 +89,13 @@ class Entry:
 
 
 class OutsideMethod(Entry):
+    """This is the entry of a plug-in's method."""
+
     def check(self) -> None:
         self.recipe()
 
     def recipe(self) -> Recipe:
+        """Load the recipe, and return it once it is checked."""
         from equinox import Module
 
         from whyworld.methods.recipe import Recipe
@@ -104,10 +110,13 @@ class OutsideMethod(Entry):
 
 
 class OutsideWorld(Entry):
+    """This is the entry of a plug-in's world."""
+
     def check(self) -> None:
         self.settings()
 
     def simulator(self) -> Callable[[Any, int], dict[str, np.ndarray]]:
+        """Return its simulator, wrapped so that a wrong kind of result gets a clear error."""
         simulate = self._checked(Simulator).simulate
 
         def checked(settings: Any, seed: int) -> dict[str, np.ndarray]:
@@ -121,8 +130,11 @@ class OutsideWorld(Entry):
         return checked
 
     def settings(self) -> type[Settings]:
+        """Return the class of its settings, each of which must have a default."""
         settings = self._checked(Simulator).settings
-        if needed := [name for name, one in settings.model_fields.items() if one.is_required()]:
+        if needed := [
+            name for name, setting in settings.model_fields.items() if setting.is_required()
+        ]:
             raise SettingError(f"Give the setting {needed[0]} of {self.name!r} a default.")
         return settings
 
@@ -132,6 +144,8 @@ _Kind = TypeVar("_Kind", bound=Entry)
 
 @dataclass(frozen=True)
 class Registry(Generic[_Kind]):
+    """A registry holds the methods, or the worlds, that plug-ins offer."""
+
     noun: str
     kind: type[_Kind]
     ours: Collection[str]
@@ -139,6 +153,7 @@ class Registry(Generic[_Kind]):
     registered: dict[str, _Kind] = field(default_factory=dict)
 
     def register(self, name: str, thing: object, summary: str, replace: bool) -> None:
+        """Add an entry for as long as the program runs."""
         if refusal := self._refusal(name):
             raise SettingError(refusal)
         if not replace and name in self.entries():
@@ -151,7 +166,7 @@ class Registry(Generic[_Kind]):
         self.registered[name] = entry
 
     def entries(self) -> dict[str, _Kind]:
-        """Nothing is imported."""
+        """Return the installed and the registered entries by name, and import none."""
         points, refusals = self._points(), self.refusals()
         installed = {
             point.name: self.kind(point.name, _summary(point), point)
@@ -161,7 +176,7 @@ class Registry(Generic[_Kind]):
         return installed | self.registered
 
     def refusals(self) -> dict[str, str]:
-        """Why each entry point that is passed over is."""
+        """Return the reason for each entry point that is passed over."""
         points = self._points()
         counts, result = Counter(point.name for point in points), {}
         for point in points:
@@ -176,7 +191,7 @@ class Registry(Generic[_Kind]):
     def _refusal(self, name: object) -> str:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             return f"A {self.noun} cannot be called {name!r}. Use {_NAME_RULE}."
-        if name in (own.partition(":")[0] for own in self.ours):
+        if name in (taken.partition(":")[0] for taken in self.ours):
             return f"whyworld has its own {self.noun} {name!r}. Choose another name."
         return ""
 

@@ -17,7 +17,10 @@ _LIBRARIES = {
 def check_extra(
     extra: str, purpose: str, error: type[WhyworldError], *, part_of: str | None = None
 ) -> None:
-    """`part_of` is a larger extra to recommend, which spares the user a second install."""
+    """Raise `error`, with the command to install it, unless an extra's library is there.
+
+    `part_of` is a larger extra to recommend, which spares the user a second install.
+    """
     module, library = _LIBRARIES[extra]
     if find_spec(module) is None:
         raise error(f"{purpose} needs {library}. Run pip install 'whyworld[{part_of or extra}]'.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Labels(BaseModel):
-    """What a column of categories may hold."""
+    """Labels are the values that a column of categories may hold."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -40,7 +40,7 @@ class Labels(BaseModel):
         return np.array(self.codes or range(len(self.names)), float)
 
     def parts(self, column: str) -> tuple[str, ...]:
-        """What a model sees. Of three labels or more, none lies between the others."""
+        """Return the columns that a model sees: one-hot ones, if there are three labels or more."""
         return tuple(f"{column}={name}" for name in self.names) if self.is_split else (column,)
 
     @property
@@ -48,16 +48,17 @@ class Labels(BaseModel):
         return len(self.names) > 2
 
     def nearest(self, values: Float[np.ndarray, "*batch"]) -> Int[np.ndarray, "*batch"]:
+        """Return the index of the label nearest to each value."""
         return np.abs(np.nan_to_num(values)[..., None] - self.values).argmin(axis=-1)
 
     def shares(self, values: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch part"]:
-        """From a column to its parts."""
+        """Return the one-hot encoding of a column, or the column itself if it is not split."""
         if not self.is_split:
             return values[..., None]
         return np.where(np.isnan(values)[..., None], np.nan, values[..., None] == self.values)
 
     def likeliest(self, shares: Float[np.ndarray, "*batch part"]) -> Float[np.ndarray, "*batch"]:
-        """From its parts to a column."""
+        """Return the likeliest label's value, which undoes `shares`."""
         places = shares.argmax(axis=-1) if shares.shape[-1] > 1 else self.nearest(shares[..., 0])
         return np.where(np.isnan(shares).any(axis=-1), np.nan, self.values[places])
 
@@ -69,7 +70,7 @@ class Labelled(NamedTuple):
     levels: Float[np.ndarray, "label part"]
 
     def label(self, values: Float[np.ndarray, "row part"]) -> Int[np.ndarray, " row"]:
-        """The nearest."""
+        """Return the index of the label nearest to each row."""
         misses = (values[:, None] - self.levels) / np.ptp(self.levels, axis=0)
         return np.sum(misses**2, axis=-1).argmin(axis=1)
 
@@ -83,6 +84,7 @@ class Angle(BaseModel):
     period: float
 
     def wrapped(self, values: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
+        """Return the same angles within this range."""
         return values - self.period * np.floor((values - self.low) / self.period)
 
     def __str__(self) -> str:
@@ -93,9 +95,9 @@ class Angle(BaseModel):
 def whole_turns(
     values: Float[Any, "*batch column"], periods: Float[Any, " column"]
 ) -> Float[Any, "*batch column"]:
-    """What to take off to come within half a turn of 0. A period of 0 is no angle's.
+    """Return what to subtract to come within half a turn of 0, in NumPy or JAX.
 
-    For NumPy and JAX alike.
+    A period of 0 marks a column that is no angle.
     """
     xp = values.__array_namespace__()
     turns = xp.round(xp.where(periods > 0, values, 0) / xp.where(periods > 0, periods, 1))
@@ -105,14 +107,14 @@ def whole_turns(
 def shortest(
     values: Float[np.ndarray, "*batch column"], periods: Float[np.ndarray, " column"] | None
 ) -> Float[np.ndarray, "*batch column"]:
-    """With each angle, or difference of angles, within half a turn of 0."""
+    """Return the values with each angle, or difference of angles, within half a turn of 0."""
     return values if periods is None else values - whole_turns(values, periods)
 
 
 def unwrapped(
     values: Float[np.ndarray, "time column"], periods: Float[np.ndarray, " column"] | None
 ) -> Float[np.ndarray, "time column"]:
-    """With each angle starting within half a turn of 0, and taking the shorter way from there."""
+    """Return the values with each angle unwrapped, starting within half a turn of 0."""
     if periods is None:
         return values
     values = values.astype(float)

@@ -11,11 +11,15 @@ if TYPE_CHECKING:
 
 
 class Knowledge(NamedTuple):
-    """Indexed [effect, cause], both over the variables and then the actions."""
+    """Knowledge is the edges that the user requires and forbids.
+
+    Both are indexed [effect, cause], over the variables and then the actions.
+    """
 
     required: Bool[np.ndarray, "source source"]
     forbidden: Bool[np.ndarray, "source source"]
 
     @classmethod
     def none(cls, sources: int) -> Knowledge:
+        """Return knowledge that leaves every edge open."""
         return cls(*np.zeros((2, sources, sources), bool))

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def release(values: object) -> None:
-    """Of the whole map that `values` is a view of, if there is one. They are read again at need."""
+    """Hand back the pages of the map that `values` is a view of. They are read again at need."""
     while isinstance(values, np.ndarray) and not isinstance(values.base, mmap.mmap):
         values = values.base
     # A copy-on-write map would lose its changes with its pages.

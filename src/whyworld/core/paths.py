@@ -7,5 +7,5 @@ PathLike = str | os.PathLike[str]
 
 
 def expanded(path: PathLike) -> Path:
-    """With the home folder for `~`. `Path.expanduser` would raise for an unknown user."""
+    """Return the path with `~` expanded. `Path.expanduser` would raise for an unknown user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

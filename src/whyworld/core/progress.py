@@ -31,6 +31,7 @@ def showing(shown: bool) -> Iterator[None]:
 
 @contextmanager
 def reporting_to(callback: Callback | None) -> Iterator[None]:
+    """Send the losses of every gradient stage inside the block to `callback`."""
     token = _callback.set(callback)
     try:
         yield
@@ -39,6 +40,7 @@ def reporting_to(callback: Callback | None) -> Iterator[None]:
 
 
 def note(text: str) -> None:
+    """Print a line to stderr, unless progress is hidden."""
     if _shown.get():
         _print(text)
 
@@ -56,6 +58,7 @@ def warn(text: str, keep: str | None = None) -> None:
 
 @contextmanager
 def keeping_warnings() -> Iterator[list[str]]:
+    """Yield a list that collects the cautions given inside the block."""
     kept: list[str] = []
     token = _warnings.set(kept)
     try:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Scaling(BaseModel):
-    """Each column's centre and spread. Networks see only standard values."""
+    """A scaling is each column's centre and spread. Networks see only standard values."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -23,7 +23,7 @@ class Scaling(BaseModel):
 
     @classmethod
     def of(cls, values: Float[np.ndarray, "row column"]) -> Self:
-        """A constant column gets spread 1, and so is exactly 0 in standard units."""
+        """Return the mean and standard deviation. A constant column gets a spread of 1."""
         lowest, highest = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         constant = lowest == highest
         centre = np.where(constant, lowest, np.nanmean(values, axis=0, dtype=np.float64))
@@ -34,14 +34,14 @@ class Scaling(BaseModel):
     def around(
         cls, values: Float[np.ndarray, "row column"], periods: Float[np.ndarray, " column"] | None
     ) -> Self:
-        """As `of`, but an angle's centre faces the widest arc that it never visits."""
+        """Return a scaling in which each angle's centre faces the widest arc that it never visits."""
         plain = cls.of(values)
         if periods is None:
             return plain
         centre = np.array(plain.centre)
         for column in np.flatnonzero(periods):
-            period, own = periods[column], values[:, column]
-            places = np.sort(own[np.isfinite(own)] % period)
+            period, angles = periods[column], values[:, column]
+            places = np.sort(angles[np.isfinite(angles)] % period)
             gaps = np.diff(places, append=places[0] + period)
             centre[column] = (places[gaps.argmax()] + gaps.max() / 2) % period - period / 2
         turned = cls.of(shortest(values - centre, periods))
@@ -50,19 +50,23 @@ class Scaling(BaseModel):
 
     @classmethod
     def none(cls, columns: int) -> Self:
+        """Return the scaling that changes nothing."""
         return cls(centre=(0.0,) * columns, spread=(1.0,) * columns)
 
     def standardise(
         self, values: Float[np.ndarray, "*batch column"]
     ) -> Float[np.ndarray, "*batch column"]:
+        """Return the values in standard units."""
         return (values - np.array(self.centre)) / np.array(self.spread)
 
     def periods_of(
         self, periods: Float[np.ndarray, " column"] | None
     ) -> Float[np.ndarray, " column"] | None:
+        """Return the periods of angles in standard units."""
         return None if periods is None else periods / np.array(self.spread)
 
     def restore(
         self, values: Float[np.ndarray, "*batch column"]
     ) -> Float[np.ndarray, "*batch column"]:
+        """Return standard values in the user's units."""
         return values * np.array(self.spread) + np.array(self.centre)

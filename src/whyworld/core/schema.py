@@ -15,7 +15,7 @@ _ROLES = ("observations", "actions")
 
 
 class Schema(BaseModel):
-    """The columns, clock and environments of a set of recordings."""
+    """A schema is the columns, clock and environments of a set of recordings."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -52,11 +52,13 @@ class Schema(BaseModel):
     @property
     def periods(self) -> np.ndarray | None:
         """Of each observation, with 0 for all but angles. None where there is no angle."""
-        own = [self.angles[name].period if name in self.angles else 0 for name in self.observations]
-        return np.array(own) if any(own) else None
+        periods = [
+            self.angles[name].period if name in self.angles else 0 for name in self.observations
+        ]
+        return np.array(periods) if any(periods) else None
 
     def wrapped(self, values: np.ndarray) -> np.ndarray:
-        """Observations, with each angle in its range."""
+        """Return the observations with each angle in its range."""
         values = np.array(values) if self.angles else values
         for at, name in enumerate(self.observations):
             if name in self.angles:
@@ -71,27 +73,34 @@ class Schema(BaseModel):
         return 2 * self.holds.get(action, 0)
 
     def column_of(self, part: str) -> str:
-        return next((name for name, own in self.labels.items() if part in own.parts(name)), part)
+        """Return the user's column that a one-hot part, or a plain column, belongs to."""
+        return next(
+            (name for name, labels in self.labels.items() if part in labels.parts(name)), part
+        )
 
     def places(self, parts: Iterable[str]) -> dict[str, list[int]]:
-        """Where each column's parts are among these."""
+        """Return the indices of each column's parts among these."""
         places: dict[str, list[int]] = {}
         for at, part in enumerate(parts):
             places.setdefault(self.column_of(part), []).append(at)
         return places
 
     def in_columns(self) -> Self:
-        own = {role: tuple(self.places(getattr(self, role))) for role in _ROLES}
-        return self.model_copy(update=own)
+        """Return the schema with the user's columns in place of their one-hot parts."""
+        columns = {role: tuple(self.places(getattr(self, role))) for role in _ROLES}
+        return self.model_copy(update=columns)
 
     def in_parts(self) -> Self:
+        """Return the schema with each column of labels split into its one-hot parts."""
+
         def parts(name: str) -> tuple[str, ...]:
             return self.labels[name].parts(name) if name in self.labels else (name,)
 
-        own = {role: tuple(p for n in getattr(self, role) for p in parts(n)) for role in _ROLES}
-        return self.model_copy(update=own)
+        split = {role: tuple(p for n in getattr(self, role) for p in parts(n)) for role in _ROLES}
+        return self.model_copy(update=split)
 
     def environment_index(self, name: str) -> int:
+        """Return an environment's place, or raise an error that lists those known."""
         if name not in self.environments:
             raise DataError(
                 f"The model knows no environment {name!r}, only {', '.join(self.environments)}. "
@@ -101,5 +110,6 @@ class Schema(BaseModel):
 
 
 def describe_image(image: ImageShape) -> str:
+    """Return the size of a frame in words."""
     height, width, channels = image
     return f"images of {height} x {width} pixels with {channels} channel{'s' * (channels > 1)}"

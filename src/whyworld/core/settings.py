@@ -18,6 +18,7 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Return checked settings, or raise a `SettingError` that names the first mistake."""
         try:
             return cls.model_validate(dict(values))
         except ValidationError as error:

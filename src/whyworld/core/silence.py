@@ -10,7 +10,10 @@ STDOUT, STDERR = 1, 2
 
 @contextmanager
 def silenced(descriptor: int) -> Iterator[None]:
-    """Compiled libraries write to the descriptor itself, so replacing `sys.stderr` would not do."""
+    """Discard what is written to a file descriptor inside the block.
+
+    Compiled libraries write to it directly, so replacing `sys.stderr` would not do.
+    """
     with ExitStack() as undo:
         with suppress(OSError):  # A program without a console has none to silence.
             kept = os.dup(descriptor)
@@ -21,6 +24,6 @@ def silenced(descriptor: int) -> Iterator[None]:
 
 
 def discard(descriptor: int) -> None:
-    """For good. Python flushes once more as it exits, and would complain of a closed pipe."""
+    """Close off a file descriptor for good, lest Python's last flush complain of a closed pipe."""
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), descriptor)

@@ -2,5 +2,5 @@
 
 
 def printable(text: object) -> str:
-    """One line, with control characters spelled out."""
+    """Return the text on one line, with control characters spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

@@ -35,10 +35,10 @@ def small_matrices() -> Iterator[None]:
 
 
 def side_by_side(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """As `map`, with only a few items under way at a time. Take all of its results.
+    """Map `work` over `items` in threads, with only a few under way at a time.
 
-    It has as many threads as BLAS had, so OMP_NUM_THREADS limits it. The results do not depend
-    on their number.
+    Take all of its results, which do not depend on the number of threads. It has as many as BLAS
+    had, so OMP_NUM_THREADS limits it.
     """
     with small_matrices():
         threads, waiting = _threads.get(), deque()

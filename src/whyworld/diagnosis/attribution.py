@@ -73,12 +73,14 @@ class Finding(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        verdicts = {one.verdict for one in self.mechanisms}
-        return next((one for one in ("changed", "cannot tell") if one in verdicts), "unchanged")
+        verdicts = {outcome.verdict for outcome in self.mechanisms}
+        return next(
+            (verdict for verdict in ("changed", "cannot tell") if verdict in verdicts), "unchanged"
+        )
 
     @property
     def changed(self) -> list[Outcome]:
-        return [one for one in self.mechanisms if one.change]
+        return [outcome for outcome in self.mechanisms if outcome.change]
 
 
 def conclude(detector: Detector, recording: Recording) -> Finding:
@@ -88,19 +90,24 @@ def conclude(detector: Detector, recording: Recording) -> Finding:
     shifts = shifts_of(evidence)
     faults = _faults(evidence, sorted(variables, key=evidence.total, reverse=True))
     onsets = _onsets(evidence)
-    order = sorted(variables, key=lambda one: (onsets.get(one, np.inf), -evidence.total(one)))
+    order = sorted(
+        variables, key=lambda variable: (onsets.get(variable, np.inf), -evidence.total(variable))
+    )
     suspects = _suspects(evidence, order, shifts)
 
     untested = detector.untested().tolist()
     actions = [source for source in calibration.first_tests if source not in variables]
     mechanisms, controllers = (
-        [_outcome(evidence, one, untested[one], faults.get(one), shifts) for one in sources]
+        [
+            _outcome(evidence, source, untested[source], faults.get(source), shifts)
+            for source in sources
+        ]
         for sources in (order, actions)
     )
-    mechanisms.sort(key=lambda one: one.change is None)
-    controllers.sort(key=lambda one: -one.score)
+    mechanisms.sort(key=lambda outcome: outcome.change is None)
+    controllers.sort(key=lambda outcome: -outcome.score)
     inputs = _inputs(evidence, mechanisms, shifts)
-    shifted, (stop, length, _) = [one.action for one in shifts.values()], detector.earliest
+    shifted, (stop, length, _) = [shift.action for shift in shifts.values()], detector.earliest
     return Finding(mechanisms, controllers, suspects, inputs, shifted, stop - 1 if length else None)
 
 
@@ -118,10 +125,10 @@ def _faults(evidence: Evidence, order: Sequence[int]) -> dict[int, Fault]:
         cleared = (None, Fault.UNKNOWN) if breaks_law else (None,)
         evidence.set_aside.update(
             at
-            for at, one in enumerate(evidence.regressions)
-            if variable in one.inputs
+            for at, regression in enumerate(evidence.regressions)
+            if variable in regression.inputs
             and evidence.scores[at] >= 1
-            and faults.get(one.subject) in cleared
+            and faults.get(regression.subject) in cleared
         )
     return faults
 
@@ -176,15 +183,17 @@ def _suspects(
             evidence.set_aside.add(at)
             if at in shifts:
                 # The action makes up for a suspect that it drives, or is itself what failed.
-                for driven in [one for one in near if calibration.causes[one, shifts[at].action]][
-                    :1
-                ]:
+                for driven in [
+                    suspect for suspect in near if calibration.causes[suspect, shifts[at].action]
+                ][:1]:
                     group_of[driven].append(shifts[at].action)
         if not (fired := evidence.fired(variable)):
             continue
         if breaks_step:
             # Twins that agree with each other show one fault, of what they both measure.
-            rival = next((one for one in group_of if calibration.twins[variable, one]), None)
+            rival = next(
+                (suspect for suspect in group_of if calibration.twins[variable, suspect]), None
+            )
         if rival is None:
             groups.append([])
         group_of[variable] = groups[-1] if rival is None else group_of[rival]
@@ -226,14 +235,14 @@ def _inputs(
     calibration = evidence.calibration
     scores = np.zeros(len(calibration.periods))
     for regression, columns in zip(evidence.regressions, calibration.columns, strict=True):
-        own = evidence.detector.scores[columns]
+        statistics = evidence.detector.scores[columns]
         if regression.test == Test.ONE_STEP:
-            gains = own[calibration.kinds[columns] == Statistic.GAIN]
+            gains = statistics[calibration.kinds[columns] == Statistic.GAIN]
             np.maximum.at(scores, regression.terms[1:, 0][regression.levels], gains)
         elif regression.test == Test.COMMAND:
-            np.maximum.at(scores, regression.target.source, own.max())
+            np.maximum.at(scores, regression.target.source, statistics.max())
     effects = dict(shifts.values())
-    for change in (one.change for one in mechanisms if one.change):
+    for change in (outcome.change for outcome in mechanisms if outcome.change):
         effects |= {source: x for source, x in change.effects.items() if source not in effects}
     order = dict.fromkeys([*effects, *np.argsort(-scores, kind="stable").tolist()])
     return [Input(source, float(scores[source]), effects.get(source, np.nan)) for source in order]

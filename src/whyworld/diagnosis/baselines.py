@@ -58,7 +58,9 @@ class Baselines:
                 errors[normal.folds == fold] -= inputs[normal.folds == fold] @ ridge(rest, penalty)
             return errors
 
-        penalty = min(_PENALTIES, key=lambda one: np.log(_mean(left_out(one) ** 2) + 1e-12).sum())
+        penalty = min(
+            _PENALTIES, key=lambda candidate: np.log(_mean(left_out(candidate) ** 2) + 1e-12).sum()
+        )
         levels = values.copy()
         for fold in places:
             levels[normal.folds == fold] -= _mean(values[normal.folds != fold])
@@ -72,6 +74,7 @@ class Baselines:
         return cls(_mean(values), ridge(grams.sum(axis=0), penalty).astype(np.float32), limits)
 
     def peaks(self, recording: Recording) -> Peaks:
+        """Return each monitor's highest score and first alarm, for each length of window."""
         variables = len(self.centre)
         scanner = Scanner(WINDOWS, np.ones(2 * variables))
         scores, alarms = np.zeros((2, len(WINDOWS), variables)), np.full((2, len(WINDOWS)), np.inf)
@@ -84,9 +87,9 @@ class Baselines:
                 errors[age < _LAGS] = np.nan
                 found = scanner.update(np.hstack([values - self.centre, errors])[excerpt.lead :])
             for level, _, stop, means in found:
-                own = np.nan_to_num(np.abs(means) / self.limits[level]).reshape(-1, 2, variables)
-                scores[:, level] = np.maximum(scores[:, level], own.max(axis=0))
-                firsts = np.where(own.max(axis=2) >= 1, stop[:, None] - 1, np.inf).min(axis=0)
+                ratios = np.nan_to_num(np.abs(means) / self.limits[level]).reshape(-1, 2, variables)
+                scores[:, level] = np.maximum(scores[:, level], ratios.max(axis=0))
+                firsts = np.where(ratios.max(axis=2) >= 1, stop[:, None] - 1, np.inf).min(axis=0)
                 alarms[:, level] = np.minimum(alarms[:, level], firsts)
         return Peaks(scores, alarms)
 

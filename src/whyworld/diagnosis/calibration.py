@@ -53,6 +53,7 @@ class Residuals(NamedTuple):
     excused: Bool[np.ndarray, "time source"]
 
     def cut(self, start: int, stop: int | None = None) -> "Residuals":
+        """Return those of a stretch of the frames."""
         return Residuals(*(part[start:stop] for part in self))
 
 
@@ -87,7 +88,7 @@ class Calibration:
     @cached_property
     def context(self) -> int:
         """The number of earlier frames that a frame's residuals depend on."""
-        terms = (term for one in self.regressions for term in (one.target, *one.features))
+        terms = (term for test in self.regressions for term in (test.target, *test.features))
         return max((term.reach for term in terms), default=0) + LOOKBACK_STEPS * self.clock
 
     @cached_property
@@ -99,20 +100,20 @@ class Calibration:
     @cached_property
     def columns(self) -> list[slice]:
         """Where each regression's statistics are among them all."""
-        edges = np.cumsum([0, *(len(one.statistics) for one in self.regressions)]).tolist()
+        edges = np.cumsum([0, *(len(test.statistics) for test in self.regressions)]).tolist()
         return [slice(*span) for span in pairwise(edges)]
 
     @cached_property
     def owners(self) -> Int[np.ndarray, " statistic"]:
         """The regression that each statistic is of."""
         return np.array(
-            [at for at, one in enumerate(self.regressions) for _ in one.statistics], int
+            [at for at, test in enumerate(self.regressions) for _ in test.statistics], int
         )
 
     @cached_property
     def kinds(self) -> np.ndarray:
         """What each statistic is."""
-        return np.array([kind for one in self.regressions for kind in one.statistics], object)
+        return np.array([kind for test in self.regressions for kind in test.statistics], object)
 
     @cached_property
     def one_sided(self) -> Bool[np.ndarray, " statistic"]:
@@ -128,14 +129,14 @@ class Calibration:
     def first_tests(self) -> dict[int, int]:
         """Per mechanism, the regression without which it does not count as tested."""
         first: dict[int, int] = {}
-        for at, one in enumerate(self.regressions):
-            if one.is_dynamic or one.test == Test.LEVEL:
-                first.setdefault(one.subject, at)
+        for at, test in enumerate(self.regressions):
+            if test.is_dynamic or test.test == Test.LEVEL:
+                first.setdefault(test.subject, at)
         return first
 
     @cached_property
     def is_dynamic(self) -> Bool[np.ndarray, " statistic"]:
-        return np.array([one.is_dynamic for one in self.regressions], bool)[self.owners]
+        return np.array([test.is_dynamic for test in self.regressions], bool)[self.owners]
 
     @cached_property
     def spreads(self) -> Float[np.ndarray, "length statistic"]:
@@ -151,7 +152,7 @@ class Calibration:
         The controller, which has a verdict of its own, gets as much as one of those tests.
         `frames` is the length of the recording, which matters only if that is very short.
         """
-        tests = np.array([one.test for one in self.regressions], str)[self.owners]
+        tests = np.array([regression.test for regression in self.regressions], str)[self.owners]
         names, places, counts = np.unique(tests, return_inverse=True, return_counts=True)
         shares = 1 / (counts[places] * max(np.count_nonzero(names != Test.CONTROLLER), 1))
         # Windows of a slow signal err together, so each may take the chance of all that do.
@@ -169,6 +170,7 @@ class Calibration:
         return np.where(needs_rows & is_short, np.inf, quantiles)
 
     def residuals(self, signals: Signals) -> Residuals:
+        """Apply every test to these signals."""
         history, frames = History(signals, self.periods), len(signals.age)
         scores = np.empty((len(self.owners), frames), np.float32)
         sizes = np.full((len(self.periods), frames), np.nan, np.float32)
@@ -212,7 +214,7 @@ def _one_step_offset(regression: Regression, mean: float) -> float:
     shifts = np.linspace(0, 2 * SURPRISE, 100)
     shift = np.interp(mean, np.tanh(shifts[:, None] + noise).mean(axis=1), shifts, right=np.inf)
     # The prediction follows an offset, all but for the variable's pull back to its level.
-    own = regression.own & regression.levels
-    offset = shift / max(abs(regression.slopes[own].sum()), 1e-12)
+    past = regression.own & regression.levels
+    offset = shift / max(abs(regression.slopes[past].sum()), 1e-12)
     # Past the normal range, that pull is excused.
-    return offset if offset * regression.unit < np.ptp(regression.bulk[:, own]) / 2 else np.inf
+    return offset if offset * regression.unit < np.ptp(regression.bulk[:, past]) / 2 else np.inf

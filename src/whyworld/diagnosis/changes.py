@@ -91,7 +91,7 @@ def describe(
     regression, overlap = calibration.regressions[at], _overlap(calibration, at)
     if regression.test == Test.COMMAND:
         # Its moving means would blur the onset.
-        terms = [one._replace(width=1) for one in (regression.target, *regression.features)]
+        terms = [term._replace(width=1) for term in (regression.target, *regression.features)]
         peak = max(peak[0] - regression.target.reach, 0), peak[1]
         overlap = max(overlap / regression.target.width, calibration.clock)
         regression = replace(regression, terms=np.array(terms, int))
@@ -114,27 +114,27 @@ def describe(
     stretches, trend = list[tuple[int, int]](), []
     first, last = (span[0] - recording.section, span[1] + recording.section)
     for excerpt in recording.excerpts(first - (first + recording.origin) % recording.section, last):
-        own, path = rows, changed
+        section, path = rows, changed
         if excerpt.start != home.start:
-            own = _Rows.of(regression, excerpt, calibration)
-            path = two_state_path(own.odds(fit, loudness) / overlap, _SWITCH)
+            section = _Rows.of(regression, excerpt, calibration)
+            path = two_state_path(section.odds(fit, loudness) / overlap, _SWITCH)
         else:
             excerpt = home
-        edges = np.r_[excerpt.start, own.frames[:-1] + 1, excerpt.stop].tolist()
+        edges = np.r_[excerpt.start, section.frames[:-1] + 1, excerpt.stop].tolist()
         for start, stop in ((edges[start], edges[stop]) for start, stop in runs(path).tolist()):
             stretches.append(
                 (stretches.pop()[0] if stretches and stretches[-1][1] == start else start, stop)
             )
-        trend.append(_trend(own, fit))
+        trend.append(_trend(section, fit))
 
-    start, stop = max(stretches, key=lambda one: min(one[1], peak[1]) - max(one[0], peak[0]))
+    start, stop = max(stretches, key=lambda span: min(span[1], peak[1]) - max(span[0], peak[0]))
     foot = (
         _foot(np.concatenate(trend), start, stop)
         if stop - start > _RAMP_BINS * overlap / 2
         else None
     )
     if foot is not None:
-        stretches = [one for one in stretches if one[1] < foot or one[0] > stop]
+        stretches = [span for span in stretches if span[1] < foot or span[0] > stop]
         stretches = sorted([*stretches, (foot, stop)])
     # A residual stands at the last of the frames that it is a mean over.
     late = regression.target.width - 1
@@ -168,7 +168,10 @@ def _trend(rows: _Rows, fit: Fit) -> Float[np.ndarray, "bin 3"]:
         shift, residual = np.ones(len(shift)), np.abs(residual) - 1
     most = 3 * fit.scale + 2 * np.abs(shift)
     starts = np.arange(0, len(shift), -(-len(shift) // _BINS_PER_SECTION))
-    sums = (np.add.reduceat(one, starts) for one in (shift * residual.clip(-most, most), shift**2))
+    sums = (
+        np.add.reduceat(product, starts)
+        for product in (shift * residual.clip(-most, most), shift**2)
+    )
     return np.column_stack([rows.frames[starts], *sums])
 
 

@@ -24,7 +24,9 @@ def shifts_of(evidence: Evidence) -> dict[int, Shift]:
     """
     regressions, scores = evidence.regressions, evidence.scores
     tests = {
-        one.target.source: at for at, one in enumerate(regressions) if one.test == Test.COMMAND
+        regression.target.source: at
+        for at, regression in enumerate(regressions)
+        if regression.test == Test.COMMAND
     }
     shifts: dict[int, Shift] = {}
     for at in sorted(tests.values(), key=scores.__getitem__, reverse=True):
@@ -33,13 +35,15 @@ def shifts_of(evidence: Evidence) -> dict[int, Shift]:
         history, rows = evidence.history(*evidence.peaks[at])
         candidates = []
         columns = {regressions[at].target.source, *regressions[at].inputs}
-        for action, own in ((action, regressions[test]) for action, test in tests.items()):
-            if action not in columns and regressions[at].target.source not in own.inputs:
+        for action, command in ((action, regressions[test]) for action, test in tests.items()):
+            if action not in columns and regressions[at].target.source not in command.inputs:
                 continue
-            pair = np.array([own.residual(history).raw, history.column(own.target)])[:, rows]
+            pair = np.array([command.residual(history).raw, history.column(command.target)])[
+                :, rows
+            ]
             if (known := np.isfinite(pair).all(axis=0)).any():
                 residual, level = pair[:, known].mean(axis=1)
-                moved = np.clip((level - own.coefficients[0]) / residual, 0, 1)
+                moved = np.clip((level - command.coefficients[0]) / residual, 0, 1)
                 level -= evidence.calibration.zeros[action]
                 # Around a level of nothing, a shift is a new load and no weaker action.
                 effect = -residual / level if abs(level) > abs(residual) else np.nan
@@ -51,6 +55,8 @@ def shifts_of(evidence: Evidence) -> dict[int, Shift]:
             shifts[at] = shift
     if shifts:
         # What it takes to make up for the plant is no change of the controller.
-        controllers = (at for at, one in enumerate(regressions) if one.test == Test.CONTROLLER)
+        controllers = (
+            at for at, regression in enumerate(regressions) if regression.test == Test.CONTROLLER
+        )
         evidence.set_aside.update(controllers)
     return shifts

@@ -57,8 +57,8 @@ def one_step_tests(
         ]
         centre, whitening = baseline.centre[at, kept], baseline.whitening[at][kept]
         extent = centre + np.array([baseline.lowest[at, kept], baseline.highest[at, kept]])
-        is_own = np.array([one.source == subject for one in features])
-        is_level = np.array([not one.differenced for one in features])
+        is_own = np.array([feature.source == subject for feature in features])
+        is_level = np.array([not feature.differenced for feature in features])
         regression = Regression(
             test=Test.ONE_STEP if is_plant else Test.CONTROLLER,
             subject=subject,
@@ -127,11 +127,11 @@ def command_tests(
     tests, actions = [], len(trim.precision)
     first = len(trim.centre) - actions
     for action, variable in held.items():
-        if not (own := trim.precision[action, action]):
+        if not (precision := trim.precision[action, action]):
             continue
         others = [at for at in range(actions) if at != action]
         sources = [variable, *(first + at for at in others)]
-        slopes = np.r_[0, -trim.precision[action, others] / own]
+        slopes = np.r_[0, -trim.precision[action, others] / precision]
         # Format 1 took motion within half a standard deviation for the same.
         reach = np.r_[0.5, np.full(len(others), np.inf)]
         bounds = trim.centre[sources] + [-reach, reach]
@@ -139,7 +139,9 @@ def command_tests(
         regression = Regression(
             test=Test.COMMAND,
             subject=variable,
-            terms=np.array([Feature(one, 0, width) for one in (first + action, *sources)], int),
+            terms=np.array(
+                [Feature(column, 0, width) for column in (first + action, *sources)], int
+            ),
             centre=trim.centre[sources],
             covariance=np.eye(len(sources)),
             coefficients=np.r_[trim.centre[first + action], slopes],

@@ -86,7 +86,7 @@ def designs(history: History, folds: Int[np.ndarray, " time"], wiring: Wiring) -
         chosen = select(target, [signal(other, widths[-1]) for other in moving if other != action])
         # Of the variables that its controller reads, the one that it follows in the long run.
         read = np.flatnonzero(wiring.parents[action, :variables] > 0.5)
-        variable = next((one.source for one in chosen if one.source in read), variable)
+        variable = next((feature.source for feature in chosen if feature.source in read), variable)
         held = signal(variable, widths[-1])
         yield Design(Test.COMMAND, variable, target, list(dict.fromkeys([*chosen, held])))
         yield Design(Test.CONTROLLER, action, Feature(action), _mechanism_inputs(wiring, action, 1))

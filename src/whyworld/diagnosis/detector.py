@@ -39,7 +39,7 @@ class Detector:
         self.earliest = np.iinfo(int).max, 0, 0
         """The stop, the length and the strongest statistic of the plant's first crossing."""
         self._is_plant = np.array(
-            [one.test != Test.CONTROLLER for one in calibration.regressions], bool
+            [regression.test != Test.CONTROLLER for regression in calibration.regressions], bool
         )[calibration.owners]
         self.span = [np.iinfo(int).max, 0]
         """From the start of the first crossing to the end of the last."""
@@ -108,11 +108,16 @@ class Detector:
             )
             if (scores >= 1).any():
                 rows = (sizes >= self._thresholds[level]).any(axis=1)
-                own = Windows(level, start[rows], stop[rows], sizes[rows] / self._thresholds[level])
-                plant, length = own.means * self._is_plant, int(self.calibration.lengths[level])
+                windows = Windows(
+                    level, start[rows], stop[rows], sizes[rows] / self._thresholds[level]
+                )
+                plant, length = windows.means * self._is_plant, int(self.calibration.lengths[level])
                 for row in np.flatnonzero(plant.max(axis=1) >= 1)[:1]:
-                    first = int(own.stop[row]), length, int(plant[row].argmax())
+                    first = int(windows.stop[row]), length, int(plant[row].argmax())
                     self.earliest = min(self.earliest, first)
-                self.span = [min(self.span[0], own.start[0]), max(self.span[1], own.stop[-1])]
-                crossed.append(own)
+                self.span = [
+                    min(self.span[0], windows.start[0]),
+                    max(self.span[1], windows.stop[-1]),
+                ]
+                crossed.append(windows)
         return crossed

@@ -16,10 +16,12 @@ class Evidence:
         self.detector, self.recording = detector, recording
         self.calibration = calibration = detector.calibration
         self.regressions = calibration.regressions
-        strongest = [own.start + int(detector.scores[own].argmax()) for own in calibration.columns]
+        strongest = [
+            span.start + int(detector.scores[span].argmax()) for span in calibration.columns
+        ]
         self.scores: list[float] = detector.scores[strongest].tolist()
         self.peaks: list[list[int]] = detector.peaks[strongest].tolist()
-        self._z_scores = [float(detector.z_scores[own].max()) for own in calibration.columns]
+        self._z_scores = [float(detector.z_scores[span].max()) for span in calibration.columns]
         self._share_relations()
         self.set_aside: set[int] = set()
         """The tests that fired only because of another suspect."""
@@ -42,16 +44,17 @@ class Evidence:
 
     def standing(self, source: int) -> list[int]:
         """Return those of a mechanism's tests that are not set aside, the strongest first."""
-        own = (at for at in self._tests[source] if at not in self.set_aside)
-        return sorted(own, key=self.scores.__getitem__, reverse=True)
+        kept = (at for at in self._tests[source] if at not in self.set_aside)
+        return sorted(kept, key=self.scores.__getitem__, reverse=True)
 
     def fired(self, source: int) -> list[int]:
+        """Return those of a mechanism's standing tests that passed their thresholds."""
         return [at for at in self.standing(source) if self.scores[at] >= 1]
 
     def total(self, source: int) -> float:
         """Return the norm of a mechanism's z-scores, of which each kind of test gives one."""
-        own = self.standing(source)[::-1]
-        best = {self.regressions[at].test: self._z_scores[at] for at in own}
+        weakest_first = self.standing(source)[::-1]
+        best = {self.regressions[at].test: self._z_scores[at] for at in weakest_first}
         return math.hypot(*best.values())
 
     def history(self, start: int, stop: int) -> tuple[History, slice]:

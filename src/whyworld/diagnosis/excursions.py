@@ -16,6 +16,8 @@ _MARGIN, _FURTHER = 0.1, 2.0
 
 
 class Excursions(NamedTuple):
+    """Excursions are where imagined episodes are out of the distribution of the fitted data."""
+
     range: Float[np.ndarray, "2 source"]
     """Of the fitted data. NaN for an action that no mechanism reads."""
     episodes: Int[np.ndarray, " source"]
@@ -33,25 +35,30 @@ def excursions(
     tests: dict[int, list[Regression]] = {}
     lowest, highest = bounds = np.full((2, len(periods)), np.nan)
     is_read = np.zeros((calibrations[0].variables, len(periods)), bool)
-    for one in (one for own in calibrations for one in own.regressions):
-        if one.test == Test.ONE_STEP:
-            tests.setdefault(one.subject, []).append(one)
-            sources, (low, high) = one.terms[1:, 0][one.levels], one.extent[:, one.levels]
+    for regression in (
+        regression for calibration in calibrations for regression in calibration.regressions
+    ):
+        if regression.test == Test.ONE_STEP:
+            tests.setdefault(regression.subject, []).append(regression)
+            sources, (low, high) = (
+                regression.terms[1:, 0][regression.levels],
+                regression.extent[:, regression.levels],
+            )
             np.fmin.at(lowest, sources, low)
             np.fmax.at(highest, sources, high)
-            is_read[one.subject, sources] = True
+            is_read[regression.subject, sources] = True
 
     extremes, strange = [], np.zeros(len(is_read), bool)
     # The range is one of steps, whose means vary less than single frames do.
     steps = [Feature(source, 0, clock) for source in range(len(periods))]
-    for values in (np.hstack([one.values, one.actions]) for one in series):
+    for values in (np.hstack([episode.values, episode.actions]) for episode in series):
         history = History(Signals(values, values, values, np.arange(len(values))), periods)
         if len(table := history.read(steps)[start + clock - 1 :]):
             extremes.append([np.fmin.reduce(table), np.fmax.reduce(table)])
-            for variable, own in tests.items():
-                strange[variable] |= np.all([_far(one, history) for one in own], axis=0)[
-                    start:
-                ].any()
+            for variable, regressions in tests.items():
+                strange[variable] |= np.all(
+                    [_far(regression, history) for regression in regressions], axis=0
+                )[start:].any()
     reached = np.array(extremes or [bounds])
     beyond = np.nan_to_num(np.stack([lowest - reached[:, 0], reached[:, 1] - highest], axis=1))
     episodes = (beyond.max(axis=1) > _MARGIN * (highest - lowest) + 1e-5).sum(axis=0)

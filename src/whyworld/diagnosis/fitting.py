@@ -72,18 +72,18 @@ def calibrate(normal: Normal, wiring: Wiring) -> Calibration:
 
     tests = [*filter(None, side_by_side(fitted, designs(history, normal.folds, wiring)))]
     # A relation within the row that says less than the causes do is a coincidence of the inputs.
-    levels = {one.subject: one.unit for one, _ in tests if one.test == Test.LEVEL}
+    levels = {test.subject: test.unit for test, _ in tests if test.test == Test.LEVEL}
     tests = [
-        (one, null)
-        for one, null in tests
-        if one.test != Test.SAME_ROW or one.unit < levels.get(one.subject, np.inf)
+        (test, null)
+        for test, null in tests
+        if test.test != Test.SAME_ROW or test.unit < levels.get(test.subject, np.inf)
     ]
     regressions, nulls = [*zip(*tests, strict=True)] or [(), ()]
     causes = (wiring.parents[: len(wiring.same_row)] > 0.5) | wiring.same_row
     about = lengths, clock, wiring.periods, causes, wiring.twins, wiring.zeros
     calibration = Calibration(regressions, nulls, *about, np.zeros(0, int), len(history))
     judged = calibration.residuals(normal.signals).judged
-    return replace(calibration, gaps=np.array([run_lengths(~own).max() for own in judged.T]))
+    return replace(calibration, gaps=np.array([run_lengths(~flags).max() for flags in judged.T]))
 
 
 def recalibrate(reference: Calibration, normal: Normal) -> Calibration:
@@ -100,9 +100,9 @@ def recalibrate(reference: Calibration, normal: Normal) -> Calibration:
         else:
             found = _fit(Design(old.test, old.subject, old.target, old.features), history, normal)
         if found is not None:
-            regression, own = _with_null(*found, history, reference.lengths, reference.clock)
+            regression, measured = _with_null(*found, history, reference.lengths, reference.clock)
             loss = max(regression.usual_loss, old.usual_loss)
-            tests.append((replace(regression, usual_loss=loss), own.no_lower_than(null)))
+            tests.append((replace(regression, usual_loss=loss), measured.no_lower_than(null)))
     regressions, nulls = [*zip(*tests, strict=True)] or [(), ()]
     return replace(reference, regressions=regressions, nulls=nulls, frames=len(history))
 
@@ -159,14 +159,16 @@ def _fit(
     sizes = np.abs(errors)
     if design.test == Test.COMMAND:
         # Of single frames, as in the other tests, so that their tolerance holds here too.
-        single = history.read([one._replace(width=1) for one in (design.target, *design.features)])
+        single = history.read(
+            [term._replace(width=1) for term in (design.target, *design.features)]
+        )
         sizes = np.abs(
             single[rows] @ np.r_[1, -coefficients[1:]] - coefficients[0] + centre @ coefficients[1:]
         )
         sizes = np.where(np.isnan(sizes), np.abs(errors), sizes)
     # Rare shocks, such as bounces, are not the usual noise.
     sizes = np.minimum(sizes, 3 * np.quantile(sizes, 0.9) + floor) + floor
-    causes = np.tile([one.source != design.target.source for one in design.features], 2)
+    causes = np.tile([feature.source != design.target.source for feature in design.features], 2)
     widening = _noise_slopes(noise_terms(features, centre, spreads) * causes, sizes / sizes.mean())
 
     lows, highs = (
@@ -258,7 +260,7 @@ def _with_null(
     losses = log_loss(regression.winsorised(standard, age, clock))
     rates = np.abs(increments(standard, age, clock))
     usual_loss, usual_rate = (
-        np.nansum(own) / max(np.isfinite(own).sum(), 1) for own in (losses, rates)
+        np.nansum(values) / max(np.isfinite(values).sum(), 1) for values in (losses, rates)
     )
     regression = replace(regression, usual_loss=usual_loss, usual_rate=usual_rate + _LEAST_RESIDUAL)
     features, kinds = history.read(regression.features), np.array(regression.statistics)

@@ -76,6 +76,7 @@ class Watcher:
         self._is_blind = np.zeros(len(calibration.periods), bool)
 
     def feed(self, rows: Series) -> list[Alarm]:
+        """Take the next rows, and return the alarms of those that are judged now."""
         self._rows.append(rows)
         self._pending += len(rows.values)
         hurried = self._pending < self._most and time.monotonic() < self._rested
@@ -104,8 +105,8 @@ class Watcher:
         if not self._pending:
             return []
         started = time.monotonic()
-        values = np.concatenate([one.values for one in self._rows])
-        actions = np.concatenate([one.actions for one in self._rows])
+        values = np.concatenate([piece.values for piece in self._rows])
+        actions = np.concatenate([piece.actions for piece in self._rows])
         alarms = []
         for first in range(len(values) - self._pending, len(values), self._most):
             stop = min(first + self._most, len(values))
@@ -148,16 +149,24 @@ class Watcher:
         for _, start, stop, scores in crossed:
             for row, at in np.argwhere(scores >= 1).tolist():
                 crossings.append(_Crossing(int(stop[row]), int(start[row]), at, scores[row, at]))
-        for stop, together in groupby(sorted(crossings), key=lambda one: one.stop):
-            fresh = [one for one in together if one.start >= self._spent[owners[one.statistic]]]
-            news = [one for one in fresh if one.start >= self._tests_quiet[owners[one.statistic]]]
+        for stop, together in groupby(sorted(crossings), key=lambda crossing: crossing.stop):
+            fresh = [
+                crossing
+                for crossing in together
+                if crossing.start >= self._spent[owners[crossing.statistic]]
+            ]
+            news = [
+                crossing
+                for crossing in fresh
+                if crossing.start >= self._tests_quiet[owners[crossing.statistic]]
+            ]
             alarms += self._explained(news, stop) if news else []
-            for one in fresh:
+            for crossing in fresh:
                 # One lasting change is one alarm. It is over once its evidence stops coming.
-                at, quiet = owners[one.statistic], self._quiet_after(one)
+                at, quiet = owners[crossing.statistic], self._quiet_after(crossing)
                 self._spent[at], self._tests_quiet[at] = stop, max(self._tests_quiet[at], quiet)
                 subject = self._calibration.regressions[at].subject
-                if self._sources_quiet[subject] > one.start:
+                if self._sources_quiet[subject] > crossing.start:
                     self._sources_quiet[subject] = max(self._sources_quiet[subject], quiet)
         return alarms
 
@@ -169,7 +178,10 @@ class Watcher:
         """Diagnose the frames that lead up to these crossings, and report what is new."""
         calibration, recent = self._calibration, self._recent
         assert recent is not None
-        start, oldest = min(one.start for one in crossings), self._detector.frames - len(recent.age)
+        start, oldest = (
+            min(crossing.start for crossing in crossings),
+            self._detector.frames - len(recent.age),
+        )
         first = start - 2 * (stop - start) - _RUN_UP_STEPS * calibration.clock
         first = max(first, stop - _REMEMBERED_STEPS * calibration.clock, 0)
         lead = min(first, calibration.context)
@@ -182,8 +194,10 @@ class Watcher:
             detector.update(calibration.residuals(excerpt.signals).cut(excerpt.lead))
         detector.finish()
         # Its windows fall elsewhere than the stream's, and may just miss what those saw.
-        for one in crossings:
-            detector.admit(one.statistic, one.score, max(one.start - first, 0), stop - first)
+        for crossing in crossings:
+            detector.admit(
+                crossing.statistic, crossing.score, max(crossing.start - first, 0), stop - first
+            )
         finding, alarms = conclude(detector, recording), []
         for outcome in (*finding.mechanisms, *finding.controllers):
             if outcome.change and self._sources_quiet[outcome.source] <= start:

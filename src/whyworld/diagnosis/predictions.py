@@ -20,8 +20,8 @@ _STEPS_TO_WARM_UP = 32
 
 def warm_up(world: WorldModel, controller: WorldModel | None) -> int:
     """Return how many earlier frames it takes for an error to be as in an unbroken recording."""
-    models = [one for one in (world, controller) if one is not None]
-    return max(one.clock * max(one.judge.memory + 2, _STEPS_TO_WARM_UP) for one in models)
+    models = [model for model in (world, controller) if model is not None]
+    return max(model.clock * max(model.judge.memory + 2, _STEPS_TO_WARM_UP) for model in models)
 
 
 def signals_of(
@@ -29,7 +29,7 @@ def signals_of(
 ) -> Signals:
     """Run the plant and its controller over these episodes. An unknown action may be NaN."""
     encoded = encode(world, series)
-    values = np.concatenate([np.hstack([one.values, one.actions]) for one in encoded])
+    values = np.concatenate([np.hstack([episode.values, episode.actions]) for episode in encoded])
     errors = np.full((2, *values.shape), np.nan)
     variables = world.prior.latents
     errors[..., :variables] = _errors(world, series, environment)
@@ -37,7 +37,7 @@ def signals_of(
         errors[..., variables:] = _errors(
             controller, [*map(as_controller_sees, encoded)], environment
         )
-    age = np.concatenate([np.arange(len(one.values)) for one in series])
+    age = np.concatenate([np.arange(len(episode.values)) for episode in series])
     return Signals(values, errors[0], errors[1], age)
 
 
@@ -47,15 +47,18 @@ def _errors(
     """Return the errors and their expected sizes. Short pieces side by side run far quicker."""
     lead = warm_up(model, None)
     most = max(PIECE_FRAMES * model.clock - lead, lead)
-    starts = [(one, start) for one in series for start in range(0, len(one.values), most)]
+    starts = [
+        (episode, start) for episode in series for start in range(0, len(episode.values), most)
+    ]
     pieces = []
-    for one, start in starts:
+    for episode, start in starts:
         rows = slice(max(start - lead, 0), start + most)
         # The tests that read an unknown action are left out by their own features.
-        pieces.append(Series(one.values[rows], _held(one.actions[rows]), environment))
+        pieces.append(Series(episode.values[rows], _held(episode.actions[rows]), environment))
     steps = one_step(model, pieces, model.prior.scenario(environment))
     fresh = (
-        np.array(own)[:, min(start, lead) :] for own, (_, start) in zip(steps, starts, strict=True)
+        np.array(step)[:, min(start, lead) :]
+        for step, (_, start) in zip(steps, starts, strict=True)
     )
     return np.concatenate([*fresh], axis=1)
 
@@ -86,9 +89,9 @@ def wiring_of(
         seen = [*map(as_controller_sees, encode(world, series))]
         edges, _, delays, _ = controller.prior.structure()
         # A controller's sources begin with the actions, and it reads the variables of its own row.
-        own = (edges, 1 + np.asarray(delays), gains(controller, seen), effects(controller, seen))
-        *own, strengths = (np.roll(np.asarray(one), variables, axis=1) for one in own)
-        parents[variables:], lags[variables:], slopes[variables:] = own
+        rule = (edges, 1 + np.asarray(delays), gains(controller, seen), effects(controller, seen))
+        *rule, strengths = (np.roll(np.asarray(part), variables, axis=1) for part in rule)
+        parents[variables:], lags[variables:], slopes[variables:] = rule
         lags[variables:, :variables] -= 1
         answers = np.abs(strengths[:, :variables]).argmax(axis=1).tolist()
         held = {variables + a: answers[a] for a in np.flatnonzero(world.policy.driven).tolist()}

@@ -24,6 +24,7 @@ class Excerpt(NamedTuple):
         return len(self.signals.age) - (self.stop - self.start)
 
     def history(self, calibration: Calibration) -> History:
+        """Return the excerpt's signals in the form that tests read."""
         return History(self.signals, calibration.periods)
 
 
@@ -52,6 +53,7 @@ class Recording(NamedTuple):
         return cls(section, size, context, 0, frames)
 
     def part(self, start: int, stop: int) -> "Recording":
+        """Return a stretch of the recording, whose frames count from its own start."""
         return self._replace(origin=self.origin + start, frames=stop - start)
 
     def excerpts(self, start: int, stop: int) -> Iterator[Excerpt]:

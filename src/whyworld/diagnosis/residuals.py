@@ -161,6 +161,7 @@ class Regression:
         return np.sum(standard @ precision * standard, axis=1)
 
     def residual(self, history: History) -> Residual:
+        """Return the residual of each frame, before and after the allowance for new ground."""
         features = history.read(self.features)
         target, expected = outcome(history, self.target, self.is_dynamic)
         within = features.clip(*self.extent)

@@ -27,12 +27,14 @@ def fault_of(evidence: Evidence, variable: int) -> Fault:
     twins = calibration.twins[variable]
     # A same-row residual is the reading's error only where a twin shows what is true.
     gauges = (Test.LEVEL, Test.SAME_ROW) if twins.any() else (Test.LEVEL,)
-    own = [regressions[at] for at in evidence.standing(variable) if regressions[at].test in gauges]
-    if not own or own[0].target.differenced:
+    measures = [
+        regressions[at] for at in evidence.standing(variable) if regressions[at].test in gauges
+    ]
+    if not measures or measures[0].target.differenced:
         return Fault.UNKNOWN
     history, rows = evidence.history(*evidence.peaks[evidence.fired(variable)[0]])
     errors = np.zeros_like(history.signals.values)
-    errors[:, variable] = own[0].residual(history).raw
+    errors[:, variable] = measures[0].residual(history).raw
     misreading = History(history.signals._replace(values=errors), 0 * calibration.periods)
     level = max(int(np.searchsorted(calibration.lengths, rows.stop - rows.start, "right")) - 1, 0)
 

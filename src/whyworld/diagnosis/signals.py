@@ -29,9 +29,11 @@ class Signals(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Signals"]) -> Self:
+        """Return these signals end to end."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def cut(self, start: int, stop: int) -> "Signals":
+        """Return a stretch of the frames, which has no past before its first."""
         values, errors, scales, age = (part[start:stop] for part in self)
         return Signals(values, errors, scales, np.minimum(age, np.arange(len(age))))
 
@@ -63,9 +65,11 @@ class History:
         return len(self.signals.age)
 
     def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "time feature"]:
+        """Return the values of several features side by side."""
         return np.reshape([*map(self.column, features)], (len(features), len(self))).T
 
     def column(self, feature: Feature) -> Float[np.ndarray, " time"]:
+        """Return a feature's values, which are NaN where it reaches back past an episode's start."""
         source, lag, width, differenced = feature
         means = self._means(source, width)
         result = delayed(means, lag)

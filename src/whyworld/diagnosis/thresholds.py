@@ -49,20 +49,20 @@ class Null:
         measured = np.zeros((4, len(lengths), len(coverage)))
         measured[0] = np.inf
         for level, _, stop, means in Scanner(lengths, coverage).update(scores):
-            for statistic, own in enumerate(means[stop >= lengths[level]].T):
-                if len(own := own[np.isfinite(own)]):
-                    sizes = own if one_sided[statistic] else np.abs(own)
+            for statistic, windows in enumerate(means[stop >= lengths[level]].T):
+                if len(windows := windows[np.isfinite(windows)]):
+                    sizes = windows if one_sided[statistic] else np.abs(windows)
                     edge = np.quantile(sizes, 1 - TAIL)
                     tail = edge, np.mean(sizes[sizes >= edge] - edge)
-                    spread = np.sqrt(np.mean(own**2))
-                    measured[:, level, statistic] = spread, _effective_size(own), *tail
+                    spread = np.sqrt(np.mean(windows**2))
+                    measured[:, level, statistic] = spread, _effective_size(windows), *tail
         return cls(coverage, *_pooled(measured[0], measured[1], is_white), *measured[2:])
 
     @classmethod
     def joined(cls, parts: Sequence["Null"]) -> Self:
         """Put the statistics of several nulls side by side."""
         return cls(
-            *(np.concatenate([getattr(p, one.name) for p in parts], -1) for one in fields(cls))
+            *(np.concatenate([getattr(p, field.name) for p in parts], -1) for field in fields(cls))
         )
 
     def no_lower_than(self, other: "Null") -> "Null":
@@ -101,13 +101,13 @@ def _pooled(
     Without this, a few long windows would have to prove again that white residuals are white.
     Only a statistic that should be white passes on what it was lent.
     """
-    own = np.stack([spread, freedom])
-    pooled = own.copy()
+    measured = np.stack([spread, freedom])
+    pooled = measured.copy()
     for level in range(_POOLED_LEVELS, len(spread)):
-        shorter, sure = np.where(is_white, pooled, own)[:, level - _POOLED_LEVELS]
+        shorter, sure = np.where(is_white, pooled, measured)[:, level - _POOLED_LEVELS]
         implied = shorter / 2 ** (_POOLED_LEVELS / 2)
         agrees = spread[level] ** 2 <= _POOLED_RATIO * implied**2
-        pooled[:, level] = np.maximum(own[:, level], np.where(agrees, [implied, sure], 0))
+        pooled[:, level] = np.maximum(measured[:, level], np.where(agrees, [implied, sure], 0))
     return pooled[0], pooled[1]
 
 

@@ -10,7 +10,7 @@ _MOST_IMAGE_BYTES = 64 * 2**30
 
 
 def check_image_bytes(count: int) -> None:
-    """For a validator of settings."""
+    """Raise a ValueError, as a validator of settings should, if so many bytes are too many."""
     if count > _MOST_IMAGE_BYTES:
         raise ValueError(
             f"That is over {_MOST_IMAGE_BYTES // 2**30} GiB of images. "
@@ -19,7 +19,7 @@ def check_image_bytes(count: int) -> None:
 
 
 class SceneSettings(Settings):
-    """Of a world that draws episodes, and the test frames of BISCUIT's scores."""
+    """These are the settings of any world that draws episodes and BISCUIT's test frames."""
 
     channels: ClassVar[int]
     most_frames: ClassVar[int]

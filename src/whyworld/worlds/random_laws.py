@@ -25,6 +25,7 @@ Values = Float[np.ndarray, "*batch variable"]
 
 
 def squash(levels: Values) -> Values:
+    """Return the variables that these unbounded levels stand for."""
     return _AMPLITUDE * np.tanh(levels / 2)
 
 
@@ -66,7 +67,7 @@ def _leaky(x: np.ndarray) -> np.ndarray:
 
 
 class Laws(NamedTuple):
-    """From the variables to the mean of their next levels."""
+    """Laws are random networks from the variables to the mean of their next levels."""
 
     edges: Bool[np.ndarray, "effect cause"]
     each: tuple[_Law, ...]
@@ -75,6 +76,7 @@ class Laws(NamedTuple):
 
     @classmethod
     def draw(cls, count: int, random: np.random.Generator) -> Self:
+        """Draw a sparse graph and its laws."""
         edges = random.random((count, count)) < _EDGE_CHANCE
         orphans = np.flatnonzero(~edges.any(axis=1))
         edges[orphans, random.integers(count, size=len(orphans))] = True
@@ -92,7 +94,7 @@ class Laws(NamedTuple):
         return laws
 
     def redrawn(self, variable: int, random: np.random.Generator) -> Self:
-        """The same causes, acting on one variable by another law."""
+        """Return laws in which the same causes act on one variable in another way."""
         parents, each = self.edges[variable], list(self.each)
         old = each[variable](self.sample)
         tries = [
@@ -106,7 +108,7 @@ class Laws(NamedTuple):
 
 
 class InstantLaws(NamedTuple):
-    """Effects within a step. Where a variable has any, they and its past weigh the same."""
+    """These are effects within a step. Where a variable has any, they weigh as much as its past."""
 
     edges: Bool[np.ndarray, "effect cause"]
     each: dict[int, _Law]
@@ -120,7 +122,7 @@ class InstantLaws(NamedTuple):
         sample: Values,
         random: np.random.Generator,
     ) -> Self:
-        """An acyclic graph among the groups, which holds for all the variables in them."""
+        """Draw an acyclic graph among the groups, which holds for all the variables in them."""
         count = groups.max() + 1
         places = random.permutation(count)
         edges = (random.random((count, count)) < chance) & (places < places[:, None])
@@ -133,11 +135,13 @@ class InstantLaws(NamedTuple):
     def added(
         self, means: Values, noise: Values, free: Bool[np.ndarray, "*batch variable"]
     ) -> Values:
-        """The levels, from the means that the past gives them. Those not `free` are noise alone."""
+        """Return the levels, given their means by the past. Those not `free` are noise alone."""
         levels = noise + means * free
         for variable, law in self.each.items():
-            own = np.s_[..., variable]
-            levels[own] = noise[own] + free[own] * (means[own] + law(squash(levels))) / np.sqrt(2)
+            column = np.s_[..., variable]
+            levels[column] = noise[column] + free[column] * (
+                means[column] + law(squash(levels))
+            ) / np.sqrt(2)
         return levels
 
 
@@ -150,7 +154,10 @@ def _lively(
 
 
 class Entangler(NamedTuple):
-    """Two autoregressive affine maps with a rotation between them, each ending in unit spreads."""
+    """An entangler is two autoregressive affine maps with a rotation between them.
+
+    Each ends in unit spreads.
+    """
 
     networks: tuple[tuple[np.ndarray, ...], ...]
     rotation: Float[np.ndarray, "variable variable"]
@@ -158,6 +165,7 @@ class Entangler(NamedTuple):
 
     @classmethod
     def draw(cls, count: int, random: np.random.Generator) -> Self:
+        """Draw a random entangler of so many variables."""
         order = np.arange(count)
         ranks = np.repeat(order, _UNITS_PER_VARIABLE)
         masks = order[:, None] < ranks, ranks[:, None] <= ranks, ranks[:, None] == np.tile(order, 2)

@@ -26,6 +26,8 @@ _FOOTPRINT = np.r_[0, _DIRECTIONS, 2 * _DIRECTIONS]
 
 
 class VoronoiSettings(Settings):
+    """These are the settings of the Voronoi world."""
+
     variables: int = Field(default=6, ge=2, le=64, description="how many, and as many tiles")
     interactions: Literal["random", "minimal"] = Field(
         default="random",
@@ -89,8 +91,8 @@ class _System(NamedTuple):
         laws, entangler = Laws.draw(count, random), Entangler.draw(count, random)
         tiles = Tiles.of(scatter(count, random))
         regions = scatter(settings.variables.bit_length(), random)
-        own = np.random.default_rng([settings.system, count, 1])
-        instant = InstantLaws.draw(groups, settings.instant, laws.sample, own)
+        system_random = np.random.default_rng([settings.system, count, 1])
+        instant = InstantLaws.draw(groups, settings.instant, laws.sample, system_random)
         for dimension in np.flatnonzero(groups == settings.changed - 1).tolist():
             laws = laws.redrawn(dimension, random)
         regions = regions if settings.interactions == "minimal" else None
@@ -108,7 +110,7 @@ class _System(NamedTuple):
 
 
 def simulate(settings: VoronoiSettings, seed: int) -> dict[str, np.ndarray]:
-    """Episodes in the array format. The action is where the robot is, from -1 to 1."""
+    """Return episodes in the array format. The action is where the robot is, from -1 to 1."""
     system = _System.of(settings)
     groups, count = system.groups, len(system.groups)
     random = np.random.default_rng([seed, settings.system])

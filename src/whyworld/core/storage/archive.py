@@ -21,6 +21,7 @@ _METADATA_KEY = "whyworld"
 def write_archive(
     path: Path, arrays: Mapping[str, np.ndarray], manifest: Mapping[str, Any]
 ) -> None:
+    """Write the arrays and the manifest to one file, whole or not at all."""
     # safetensors scrambles a transposed array without complaint.
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     content = {**manifest, "format": FORMAT_VERSION}
@@ -30,7 +31,7 @@ def write_archive(
 
 
 def read_archive(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays and the manifest, as `write_archive` was given them, and with its `format`."""
+    """Return the arrays and the manifest that `write_archive` was given, with its `format`."""
     try:
         if not path.is_file():
             raise ModelFileError(f"There is no model file {path}. `whyworld fit` makes one.")

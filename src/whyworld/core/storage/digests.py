@@ -13,7 +13,7 @@ _BYTES_AT_ONCE = 2**24
 
 
 def digest(*values: object) -> str:
-    """Of numbers, text and arrays, nested in mappings, lists and tuples."""
+    """Return a short hash of numbers, text and arrays, nested in mappings, lists and tuples."""
     result = hashlib.sha256()
     for piece in _pieces(values):
         result.update(piece)

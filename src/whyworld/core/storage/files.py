@@ -27,7 +27,7 @@ def check_output(path: PathLike, suffixes: Sequence[str], inputs: Iterable[PathL
     try:
         if path.is_dir():
             raise OutputError(f"{path} is a folder. Name a {suffixes[0]} file in it instead.")
-        source = next((one for one in map(expanded, inputs) if _is_read(path, one)), None)
+        source = next((given for given in map(expanded, inputs) if _is_read(path, given)), None)
         if source is not None and os.path.lexists(path):
             raise OutputError(f"{path} is also an input. Choose another name for the output.")
         if path.suffix.lower() not in suffixes:
@@ -45,6 +45,7 @@ def check_output(path: PathLike, suffixes: Sequence[str], inputs: Iterable[PathL
 
 
 def make_folder(path: PathLike) -> Path:
+    """Make a folder with any missing parents, and return its path."""
     path = expanded(path)
     try:
         path.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from whyworld.core.storage.files import replacing
 
 
 def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """As `numpy.savez` does, but arrays mapped from a file do not pile up in memory."""
+    """Write arrays as `numpy.savez` does, without mapped ones piling up in memory."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -22,10 +22,11 @@ def versions(others: Iterable[str] = ()) -> dict[str, str]:
 
 
 def sources() -> dict[str, str]:
-    """A digest of each of whyworld's packages, since its code changes between versions too."""
+    """Return a digest of each of whyworld's packages, whose code changes between versions too."""
     folders = sorted(file.parent for file in _PACKAGE.glob("*/__init__.py"))
     return {folder.name: contents(sorted(folder.rglob("*.py"))) for folder in folders}
 
 
 def contents(files: Iterable[Path]) -> str:
+    """Return a digest of these files' names and bytes."""
     return digest([(file.name, file.read_bytes()) for file in files])

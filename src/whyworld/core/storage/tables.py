@@ -13,6 +13,7 @@ Tables = pd.DataFrame | Iterable[pd.DataFrame]
 
 
 def write_csv(path: Path, tables: Tables) -> None:
+    """Write a table as CSV, in which no text can be taken for a formula."""
     with replacing(path) as file:
         names = None
         for at, table in enumerate([tables] if isinstance(tables, pd.DataFrame) else tables):

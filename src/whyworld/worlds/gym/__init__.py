@@ -7,6 +7,7 @@ from whyworld.worlds.gym.settings import GymSettings
 
 
 def simulate(identifier: str, settings: GymSettings, seed: int) -> dict[str, np.ndarray]:
+    """Return episodes of a Gymnasium environment, or say how to install Gymnasium."""
     try:
         from whyworld.worlds.gym.recording import record
     except ModuleNotFoundError as error:

@@ -24,6 +24,7 @@ _HEADLESS = {
 
 @contextmanager
 def headless() -> Iterator[None]:
+    """Let an environment render inside the block with no display."""
     added = {name: value for name, value in _HEADLESS.items() if name not in os.environ}
     os.environ.update(added)
     try:
@@ -34,6 +35,7 @@ def headless() -> Iterator[None]:
 
 
 def photograph(env: gymnasium.Env, size: int) -> UInt8[np.ndarray, "size size 3"]:
+    """Return the environment's present picture as a square RGB frame."""
     try:
         picture = Image.fromarray(np.ascontiguousarray(env.render(), np.uint8)).convert("RGB")
     except Exception as error:  # Each graphics library has errors of its own.

@@ -26,13 +26,15 @@ _NAMES = {
 
 
 class Columns(NamedTuple):
+    """Columns are the names under which a Gymnasium space is recorded."""
+
     space: spaces.Space
     names: tuple[str, ...]
     indexed: bool
 
     @classmethod
     def of(cls, space: spaces.Space, discrete: str, prefix: str, *known: str) -> Self | None:
-        """None where the space has no fixed size, or too large a one."""
+        """Return a space's columns, or None if it has no fixed size or too large a one."""
         # Two one-hot columns would say the same thing twice.
         indexed = isinstance(space, spaces.Discrete) and (discrete == "index" or int(space.n) <= 2)
         try:
@@ -45,15 +47,18 @@ class Columns(NamedTuple):
         return cls(space, next(fitting, numbered(prefix, width)), indexed)
 
     def row(self, value: Any) -> Float[np.ndarray, " column"]:
+        """Return one element of the space as a row of numbers."""
         flat = [value] if self.indexed else spaces.flatten(self.space, value)
         return np.array(flat, np.float32)
 
 
 def state_columns(env: gymnasium.Env, discrete: str) -> Columns | None:
+    """Return the columns of an environment's observations."""
     return Columns.of(env.observation_space, discrete, "o", *_known_names(env)[:1])
 
 
 def action_columns(env: gymnasium.Env, discrete: str) -> Columns | None:
+    """Return the columns of an environment's actions."""
     return Columns.of(env.action_space, discrete, "a", *_known_names(env)[1:])
 
 

@@ -12,7 +12,7 @@ from whyworld.worlds.gym.settings import Change
 
 
 def make(identifier: str, length: int, **arguments: Any) -> gymnasium.Env:
-    """`length` replaces the registered time limit."""
+    """Return the environment with this ID. `length` replaces its registered time limit."""
     try:
         return gymnasium.make(identifier, max_episode_steps=length - 1, **arguments)
     except Exception as error:  # Making one runs other people's code, which may raise anything.
@@ -25,7 +25,7 @@ def make(identifier: str, length: int, **arguments: Any) -> gymnasium.Env:
 
 
 def parameters(env: gymnasium.Env) -> dict[str, float]:
-    """The public numbers of the unwrapped environment, without properties, which are derived."""
+    """Return the unwrapped environment's public numbers, without derived properties."""
     members = inspect.getmembers_static(env.unwrapped)
     return {
         name: value  # pyright: ignore[reportReturnType]
@@ -37,7 +37,7 @@ def parameters(env: gymnasium.Env) -> dict[str, float]:
 def changed(
     identifier: str, original: gymnasium.Env, change: Change, length: int, **arguments: Any
 ) -> gymnasium.Env:
-    """A new environment like `original` but for the change."""
+    """Return a new environment that is like `original` but for the change."""
     known = parameters(original)
     values: dict[str, float] = {}
     for name, value in change.items():
@@ -62,6 +62,7 @@ def changed(
 
 
 def seconds_per_step(env: gymnasium.Env) -> float | None:
+    """Return the duration of one step, or None if the environment does not say."""
     core = env.unwrapped
     step = core.tau if isinstance(core, CartPoleEnv) else getattr(core, "dt", None)
     if isinstance(step, Real):

@@ -15,7 +15,7 @@ from whyworld.worlds.gym.settings import Change, written
 def play(
     env: gymnasium.Env, change: Change, actions: Columns, hold: int, seed: np.random.SeedSequence
 ) -> Iterator[tuple[np.ndarray | None, Any]]:
-    """Each observation after the action that led to it, while the environment is in that state."""
+    """Yield each observation with the action that led to it, while the environment is there."""
     reset_seed, action_seed = seed.generate_state(2).tolist()
     env.action_space.seed(action_seed)
     try:

@@ -61,13 +61,17 @@ class _Recorder:
         for seed in np.random.SeedSequence(0).spawn(_TRIAL_EPISODES):
             before = play(original, {}, self.action, self.settings.hold, seed)
             after = play(other, change, self.action, self.settings.hold, seed)
-            for one, two in zip_longest(before, after):
-                if not (one and two) or (self.state.row(one[1]) != self.state.row(two[1])).any():
+            for earlier, later in zip_longest(before, after):
+                if (
+                    not (earlier and later)
+                    or (self.state.row(earlier[1]) != self.state.row(later[1])).any()
+                ):
                     return True
         return False
 
 
 def record(identifier: str, settings: GymSettings, seed: int) -> dict[str, np.ndarray]:
+    """Return episodes under random actions in the array format, for each change of physics."""
     filmed, length, size = settings.observation == "images", settings.length, settings.size
     with headless(), ExitStack() as stack:
         original = stack.enter_context(make(identifier, length))

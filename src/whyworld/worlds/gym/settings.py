@@ -33,7 +33,10 @@ def _parsed(text: str) -> Change:
 
 
 def written(change: Change) -> str:
-    """Also the environment's name. Exponents lose their `+`, which joins environments."""
+    """Return a change as text, which also names its environment.
+
+    Exponents lose their `+`, which joins environments.
+    """
     return ",".join(f"{name}={value:.15g}".replace("+", "") for name, value in change.items())
 
 
@@ -42,11 +45,13 @@ def _as_text(value: object) -> object:
     if isinstance(value, Mapping):
         return ",".join(f"{name}={number}" for name, number in value.items())
     if isinstance(value, list | tuple):
-        return ";".join(str(_as_text(one)) for one in value)
+        return ";".join(str(_as_text(item)) for item in value)
     return value
 
 
 class GymSettings(Settings):
+    """These are the settings of a Gymnasium world."""
+
     observation: Literal["state", "images"] = Field(
         default="state", description="state: what the environment returns; images: its rendering"
     )

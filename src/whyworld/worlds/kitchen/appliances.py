@@ -27,6 +27,7 @@ _JETS = 16
 
 
 def cabinet(is_open: bool) -> Layer:
+    """Paint the cabinet, open or shut."""
     canvas = Canvas()
     canvas.fill(polygon((0.35, 0), (0.385, 0), (0.385, 0.345), (0.35, 0.38)), wood("#6b4020"))
     canvas.fill(box(0, 0, 0.36, 0.38), wood("#98602f", "#80502a"))
@@ -64,6 +65,7 @@ def cabinet(is_open: bool) -> Layer:
 
 
 def microwave(is_open: bool, is_on: bool) -> Layer:
+    """Paint the microwave, open or shut, and on or off."""
     canvas = Canvas()
     steel = grained(downwards(0.08, 0.32, "#e4e6e8", "#b9bdc2", "#92979d"), 5, 350, 0.02)
     canvas.fill(box(0.44, 0.08, 0.93, 0.32, 0.008), steel)
@@ -114,6 +116,7 @@ def _cavity(canvas: Canvas, is_on: bool) -> None:
 
 
 def toaster(is_on: bool) -> Layer:
+    """Paint the toaster, on or off."""
     canvas = Canvas()
     foot = polygon((0.8, 0.675), (0.93, 0.675), (1.02, 0.78), (0.865, 0.785))
     canvas.wash(foot, SHADOW, 0.7, 0.009)
@@ -139,6 +142,7 @@ def toaster(is_on: bool) -> Layer:
 
 
 def knob(burner: str, is_on: bool) -> Layer:
+    """Paint a burner's knob, on or off."""
     canvas, column, row, radius = Canvas(), _KNOB_COLUMNS[burner], _KNOB_ROW, _KNOB_RADIUS
     canvas.wash(oval(column + 0.003, row + 0.006, radius, radius), SHADOW, 0.5, 0.004)
     face = outwards(column - 0.007, row - 0.009, 0.03, 0.03, "#55575d", "#141517")
@@ -151,6 +155,7 @@ def knob(burner: str, is_on: bool) -> Layer:
 
 
 def flame(burner: str, size: int) -> Layer:
+    """Paint a burner's flame at this size."""
     canvas, (column, row, radius), grown = Canvas(), BURNER_PLACES[burner], size / FULL_FLAME
     reach = radius * (0.55 + 0.7 * grown)
     canvas.wash(oval(column, row, reach, reach * BURNER_FLATNESS), "#2f6bff", 0.6 * grown, 0.008)

@@ -11,6 +11,8 @@ _HORIZON = 0.07
 
 
 class View(NamedTuple):
+    """A view is where a point of the kitchen falls in the picture, and at what scale."""
+
     column: float
     row: float
     scale: float
@@ -20,6 +22,7 @@ class View(NamedTuple):
 
 
 def view(position: Position) -> View:
+    """Project a position through the pinhole camera."""
     depth, drop = position[0] - _EYE[0], _EYE[1] - position[1]
     scale = _FOCAL_LENGTH / depth
     column = 0.5 + scale * (_EYE[2] - position[2])

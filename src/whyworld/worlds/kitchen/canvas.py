@@ -17,19 +17,21 @@ Window = tuple[slice, slice]
 
 
 class Layer(NamedTuple):
+    """A layer is a finely painted part of the picture, with its opacity and its place."""
+
     pixels: Float[np.ndarray, "channel height width"]
     """Red, green and blue times opacity; opacity; and the cover of solid things alone."""
     bounds: tuple[float, float, float, float]
     """Left, top, right and bottom, as shares of the picture."""
 
     def placed(self, column: float, row: float, across: float, down: float) -> "Layer":
-        """With the middle of its picture at a point, and that picture so wide and high."""
+        """Return the layer with the middle of its picture at a point, and so wide and high."""
         left, top, right, bottom = (edge - 0.5 for edge in self.bounds)
         bounds = column + left * across, row + top * down, column + right * across
         return self._replace(bounds=(*bounds, row + bottom * down))
 
     def sampled(self, size: int) -> tuple[Window, Float[np.ndarray, "channel rows columns"]]:
-        """Its mean over each pixel that it meets in a frame of this size."""
+        """Return its mean over each pixel that it meets in a frame of this size."""
         left, top, right, bottom = self.bounds
         rows, down = _overlaps(top * size, bottom * size, self.pixels.shape[1], size)
         columns, across = _overlaps(left * size, right * size, self.pixels.shape[2], size)
@@ -46,19 +48,22 @@ def _overlaps(
 
 
 class Canvas:
+    """A canvas is painted shape by shape, and then gives a layer."""
+
     def __init__(self, side: int = FINEST) -> None:
         self._side = side
         self._pixels = np.zeros((5, side, side), np.float32)
 
     def fill(self, outline: Outline, paint: Paint) -> None:
-        """Part of a solid thing, which hides what is behind it from a click."""
+        """Paint part of a solid thing, which hides what is behind it from a click."""
         self._paint(outline, paint, 1.0, 0.0, solid=True)
 
     def wash(self, outline: Outline, paint: Paint, opacity: float, blur: float = 0.0) -> None:
-        """A shadow, a glow or a reflection."""
+        """Paint a shadow, a glow or a reflection."""
         self._paint(outline, paint, opacity, blur, solid=False)
 
     def layer(self) -> Layer:
+        """Return what has been painted, cropped to its bounds."""
         painted = self._pixels[3] > 0
         top, bottom = np.flatnonzero(painted.any(axis=1))[[0, -1]] + (0, 1)
         left, right = np.flatnonzero(painted.any(axis=0))[[0, -1]] + (0, 1)

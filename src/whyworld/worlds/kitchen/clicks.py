@@ -11,7 +11,7 @@ from jaxtyping import Bool
 from whyworld.worlds.kitchen.canvas import Window
 from whyworld.worlds.kitchen.rules import WAIT, Action
 from whyworld.worlds.kitchen.stacking import Piece, pieces
-from whyworld.worlds.kitchen.state import VARIABLES, State
+from whyworld.worlds.kitchen.state import VARIABLES, KitchenState
 
 _GRID = 256
 _MARGIN = 2
@@ -21,9 +21,9 @@ _LABELS["microwave_power"] = _LABELS["microwave_door"]
 
 
 class Visible:
-    """The visible pixels of one state. `thing in visible` says whether the thing has any."""
+    """These are the visible pixels of one state. `thing in visible` says if a thing has any."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: KitchenState) -> None:
         self._door_is_open = state.microwave_door
         self._labels = np.zeros((_GRID, _GRID), np.uint8, order="F")
         for piece in pieces(state):
@@ -35,14 +35,14 @@ class Visible:
         return _LABELS[str(thing)] in self._bytes
 
     def mask(self, thing: str, size: int) -> Bool[np.ndarray, "size size"]:
-        """The pixels of a frame whose middles lie where a click concerns this variable."""
+        """Flag the pixels of a frame whose middles lie where a click concerns this variable."""
         mask = np.zeros(_GRID**2, bool)
         mask[self._pixels(thing)] = True
         middles = ((np.arange(size) + 0.5) * _GRID / size).astype(int)
         return mask.reshape(_GRID, _GRID).T[np.ix_(middles, middles)]
 
     def click(self, action: Action, random: np.random.Generator) -> tuple[float, float]:
-        """One of the action's pixels: x to the right and y up, each from -1 to 1."""
+        """Return one of the action's pixels, with x to the right and y up, each from -1 to 1."""
         if action == WAIT:
             column, row = self._idle(random)
         else:

@@ -8,12 +8,13 @@ from jaxtyping import Float, UInt8
 from whyworld.worlds.kitchen.canvas import Window
 from whyworld.worlds.kitchen.room import room
 from whyworld.worlds.kitchen.stacking import Piece, pieces
-from whyworld.worlds.kitchen.state import State
+from whyworld.worlds.kitchen.state import KitchenState
 
 _ROOM = Piece("", room)
 
 
-def draw(state: State, size: int = 64) -> UInt8[np.ndarray, "size size 3"]:
+def draw(state: KitchenState, size: int = 64) -> UInt8[np.ndarray, "size size 3"]:
+    """Return the frame that shows a state."""
     frame = _patch(_ROOM, size)[1] + 0.5
     for piece in pieces(state):
         window, colour, clearness = _patch(piece, size)

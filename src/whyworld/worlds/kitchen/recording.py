@@ -13,13 +13,15 @@ from whyworld.worlds.kitchen import rules
 from whyworld.worlds.kitchen.canvas import FINEST
 from whyworld.worlds.kitchen.clicks import Visible
 from whyworld.worlds.kitchen.frames import draw
-from whyworld.worlds.kitchen.state import GROUPS, KINDS, NAMES, VARIABLES, State, mixture
+from whyworld.worlds.kitchen.state import GROUPS, KINDS, NAMES, VARIABLES, KitchenState, mixture
 from whyworld.worlds.limits import SceneSettings
 
 _FEWEST_DONORS = 500
 
 
 class KitchenSettings(SceneSettings):
+    """These are the settings of the kitchen world."""
+
     channels = 3
     most_frames = 2_000_000
 
@@ -29,15 +31,15 @@ class KitchenSettings(SceneSettings):
 
 
 class Moment(NamedTuple):
-    """A state, and the action that leads on from it."""
+    """A moment is a state, and the action that leads on from it."""
 
-    state: State
+    state: KitchenState
     action: rules.Action
     click: tuple[float, float]
 
 
 def play(random: np.random.Generator) -> Iterator[Moment]:
-    """An episode without end."""
+    """Yield the moments of an episode without end."""
     state = rules.start(random)
     while True:
         visible = Visible(state)
@@ -48,8 +50,8 @@ def play(random: np.random.Generator) -> Iterator[Moment]:
         state = rules.step(state, action, random)
 
 
-def independent_states(count: int, length: int, random: np.random.Generator) -> list[State]:
-    """Each variable is taken from a frame of its own, in fresh episodes of this length."""
+def independent_states(count: int, length: int, random: np.random.Generator) -> list[KitchenState]:
+    """Return states whose variables each come from a frame of their own, in fresh episodes."""
     episodes = -(-max(2 * count, _FEWEST_DONORS) // length) if count else 0
     donors = [moment.state for _ in range(episodes) for moment in islice(play(random), length)]
     choices = (random.integers(len(donors), size=len(VARIABLES)) for _ in range(count))
@@ -57,7 +59,7 @@ def independent_states(count: int, length: int, random: np.random.Generator) -> 
 
 
 def simulate(settings: KitchenSettings, seed: int) -> dict[str, np.ndarray]:
-    """Episodes in the array format. The action is a click, from -1 to 1, with y up."""
+    """Return episodes in the array format. The action is a click, from -1 to 1, with y up."""
     check_room(settings.image_bytes, "the simulation", "ask for fewer episodes or a smaller size")
     episodes, independent, triplets = np.random.default_rng(seed).spawn(3)
     arrays = _episodes(settings, episodes) | {
@@ -78,7 +80,7 @@ def _episodes(settings: KitchenSettings, random: np.random.Generator) -> dict[st
     count, length = settings.episodes, settings.length
     clicks = np.empty((count, length - 1, 2), np.float32)
     touched = np.zeros((count, length - 1, len(VARIABLES)), np.uint8)
-    states: list[State] = []
+    states: list[KitchenState] = []
     for episode in range(count):
         moments = list(islice(play(random), length))
         states += (moment.state for moment in moments)
@@ -100,7 +102,7 @@ def _triplets(settings: KitchenSettings, random: np.random.Generator) -> dict[st
     # Neither frame may give all of the variables.
     sizes = random.integers(1, len(VARIABLES), (count, 1))
     masks = random.permuted(np.arange(len(VARIABLES)) < sizes, axis=1)
-    states: list[State] = []
+    states: list[KitchenState] = []
     for first, second, mask in zip(ends[:count], ends[count:], masks, strict=True):
         states += first, second, mixture([second if taken else first for taken in mask])
     return {
@@ -110,12 +112,14 @@ def _triplets(settings: KitchenSettings, random: np.random.Generator) -> dict[st
     }
 
 
-def _film(states: Sequence[State], size: int, *shape: int) -> UInt8[np.ndarray, "*shape h w 3"]:
+def _film(
+    states: Sequence[KitchenState], size: int, *shape: int
+) -> UInt8[np.ndarray, "*shape h w 3"]:
     """A read-only map of a temporary file."""
     frames = (draw(state, size) for state in states)
     return Spool().append(frames, (*shape, size, size, 3), "the simulation")
 
 
-def _scalars(states: Sequence[State], *shape: int) -> Float[np.ndarray, "*shape scalar"]:
-    rows = np.fromiter(map(State.scalars, states), np.dtype((np.float32, len(NAMES))))
+def _scalars(states: Sequence[KitchenState], *shape: int) -> Float[np.ndarray, "*shape scalar"]:
+    rows = np.fromiter(map(KitchenState.scalars, states), np.dtype((np.float32, len(NAMES))))
     return rows.reshape(*shape, -1)

@@ -29,10 +29,12 @@ _TILE_COLOURS = ("#86aca9", "#7da4a3", "#8db2ad", "#779f9f", "#83aaa9")
 
 
 def wood(*stops: str, top: float = 0.0, bottom: float = 0.4) -> Paint:
+    """Return a paint with the grain of wood."""
     return grained(grained(downwards(top, bottom, *stops), 170, 5, 0.04), 40, 3, 0.035)
 
 
 def room() -> Layer:
+    """Paint everything that never changes."""
     canvas = Canvas()
     _wall(canvas)
     _counters(canvas)

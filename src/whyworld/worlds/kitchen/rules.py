@@ -12,9 +12,9 @@ from whyworld.worlds.kitchen.state import (
     IN_MICROWAVE,
     IN_PAN,
     Egg,
+    KitchenState,
     Plate,
     Position,
-    State,
 )
 
 _NEAR, _FAR = 0.65, 1.0
@@ -29,6 +29,8 @@ _OTHER = {"egg": "plate", "plate": "egg"}
 
 
 class Action(NamedTuple):
+    """An action is a verb, and the thing that is clicked for it."""
+
     verb: str
     """flip, pick_up, shift, put_on_counter, put_in_microwave, put_in_pan or wait."""
     thing: str = ""
@@ -39,13 +41,14 @@ WAIT = Action("wait")
 _ALWAYS = {WAIT: 3} | {Action("flip", thing): 1 for thing in ("cabinet", *BURNERS, "toaster")}
 
 
-def start(random: np.random.Generator) -> State:
+def start(random: np.random.Generator) -> KitchenState:
+    """Return a first state, with the egg and the plate somewhere on the counter."""
     egg = _counter_spot(random)
-    return State(egg=Egg(egg), plate=Plate(_counter_spot(random, egg)))
+    return KitchenState(egg=Egg(egg), plate=Plate(_counter_spot(random, egg)))
 
 
-def allowed(state: State, visible: Container[str]) -> dict[Action, int]:
-    """The actions on offer, with their weights."""
+def allowed(state: KitchenState, visible: Container[str]) -> dict[Action, int]:
+    """Return the actions on offer, with their weights."""
     weights = dict(_ALWAYS)
     if not state.microwave_door:
         weights[Action("flip", "microwave_power")] = 1
@@ -64,8 +67,8 @@ def allowed(state: State, visible: Container[str]) -> dict[Action, int]:
     return {act: weight for act, weight in weights.items() if act == WAIT or act.thing in visible}
 
 
-def step(state: State, action: Action, random: np.random.Generator) -> State:
-    """The next state. It is for the caller to choose an action that is allowed."""
+def step(state: KitchenState, action: Action, random: np.random.Generator) -> KitchenState:
+    """Return the next state. It is for the caller to choose an action that is allowed."""
     changes: dict = {
         name: min(size + 1, FULL_FLAME) for name, size in state.burners.items() if size
     }
@@ -79,13 +82,13 @@ def step(state: State, action: Action, random: np.random.Generator) -> State:
     return state
 
 
-def touched(before: State, action: Action, after: State) -> set[str]:
-    """The clicked variable, and the egg too if the click cooked it."""
+def touched(before: KitchenState, action: Action, after: KitchenState) -> set[str]:
+    """Return the clicked variable, and the egg too if the click cooked it."""
     cooked = {"egg"} if after.egg.cooked != before.egg.cooked else set()
     return cooked if action == WAIT else {action.thing} | cooked
 
 
-def _moved(state: State, action: Action, random: np.random.Generator) -> Egg | Plate:
+def _moved(state: KitchenState, action: Action, random: np.random.Generator) -> Egg | Plate:
     thing: Egg | Plate = getattr(state, action.thing)
     x, height, z = thing.position
     match action.verb:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from whyworld.worlds.kitchen import appliances, tableware
 from whyworld.worlds.kitchen.camera import view
 from whyworld.worlds.kitchen.canvas import Layer
-from whyworld.worlds.kitchen.state import COUNTER_HEIGHT, IN_MICROWAVE, Position, State
+from whyworld.worlds.kitchen.state import COUNTER_HEIGHT, IN_MICROWAVE, KitchenState, Position
 
 # Widths and heights, in metres.
 _EGG = (0.054, 0.07)
@@ -18,7 +18,7 @@ _SHADOW_SPREAD = 1.45
 
 
 class Piece(NamedTuple):
-    """Names a layer, so that what is made from it can be kept and found again."""
+    """A piece names a layer, so that what is made from it can be kept and found again."""
 
     owner: str
     """The variable that a click on it concerns, if any. The microwave's is its door."""
@@ -27,6 +27,7 @@ class Piece(NamedTuple):
     place: tuple[float, float, float, float] | None = None
 
     def layer(self) -> Layer:
+        """Return the painted layer in its place."""
         layer = _painted(self.painter, self.arguments)
         return layer if self.place is None else layer.placed(*self.place)
 
@@ -36,7 +37,8 @@ def _painted(painter: Callable[..., Layer], arguments: tuple) -> Layer:
     return painter(*arguments)
 
 
-def pieces(state: State) -> Iterator[Piece]:
+def pieces(state: KitchenState) -> Iterator[Piece]:
+    """Yield the pieces that show a state, from back to front."""
     egg, plate = state.egg, state.plate
     yield Piece("cabinet", appliances.cabinet, (state.cabinet,))
     yield Piece(

@@ -15,6 +15,8 @@ FULL_FLAME = 4
 
 
 class Egg(NamedTuple):
+    """This is the state of the egg."""
+
     position: Position
     held: bool = False
     broken: bool = False
@@ -22,12 +24,14 @@ class Egg(NamedTuple):
 
 
 class Plate(NamedTuple):
+    """This is the state of the plate."""
+
     position: Position
     held: bool = False
 
 
-class State(NamedTuple):
-    """The ten variables in the published order, then the number of steps done.
+class KitchenState(NamedTuple):
+    """A state is the ten variables in the published order, and then the number of steps done.
 
     A burner is the size of its flame, from 0 (off) to FULL_FLAME. The truth says only if it is on.
     """
@@ -49,6 +53,7 @@ class State(NamedTuple):
         return {name: getattr(self, name) for name in BURNERS}
 
     def scalars(self) -> tuple[float, ...]:
+        """Return the ten variables as the 18 scalars that are scored."""
         egg, plate = self.egg, self.plate
         return (
             self.cabinet,
@@ -60,7 +65,7 @@ class State(NamedTuple):
         )
 
 
-VARIABLES = State._fields[:-1]
+VARIABLES = KitchenState._fields[:-1]
 BURNERS = tuple(name for name in VARIABLES if name.startswith("burner"))
 NAMES = (
     "cabinet_open",
@@ -74,6 +79,6 @@ KINDS = tuple("continuous" if n.endswith(("_x", "_y", "_z")) else "categorical" 
 GROUPS = np.repeat(np.arange(len(VARIABLES)), [{"egg": 6, "plate": 4}.get(n, 1) for n in VARIABLES])
 
 
-def mixture(sources: Sequence[State]) -> State:
-    """Each of the ten variables from its own source."""
-    return State(*(source[variable] for variable, source in enumerate(sources)))  # pyright: ignore[reportArgumentType]
+def mixture(sources: Sequence[KitchenState]) -> KitchenState:
+    """Return a state that takes each of the ten variables from its own source."""
+    return KitchenState(*(source[variable] for variable, source in enumerate(sources)))  # pyright: ignore[reportArgumentType]

@@ -13,6 +13,7 @@ _PAN = view(IN_PAN)
 
 
 def pan() -> Layer:
+    """Paint the pan on its burner."""
     canvas, column, row = Canvas(), _PAN.column, _PAN.row
     canvas.fill(line((column - 0.06, row + 0.012), (column - 0.1, row + 0.032), 0.011), "#a9adb2")
     canvas.fill(line((column - 0.09, row + 0.027), (column - 0.15, row + 0.057), 0.018), "#8a552c")
@@ -25,6 +26,7 @@ def pan() -> Layer:
 
 
 def broken_egg(is_cooked: bool) -> Layer:
+    """Paint the egg in the pan, raw or cooked."""
     canvas, column, row = Canvas(), _PAN.column, _PAN.row
     white = oval(0, 0, 0.039, 0.024)
     turn = np.linspace(0, 2 * np.pi, len(white), endpoint=False)[:, None]
@@ -42,6 +44,7 @@ def broken_egg(is_cooked: bool) -> Layer:
 
 
 def egg() -> Layer:
+    """Paint the whole egg."""
     canvas, shell = Canvas(_SPRITE_SIDE), oval(0, 0, 0.47, 0.49)
     shell[:, 0] *= 1 + 0.28 * shell[:, 1]
     canvas.fill(shell + 0.5, outwards(0.38, 0.33, 0.7, 0.7, "#fff6e6", "#efd3ae", "#a9825a"))
@@ -49,6 +52,7 @@ def egg() -> Layer:
 
 
 def dish() -> Layer:
+    """Paint the plate."""
     canvas = Canvas(_SPRITE_SIDE)
     canvas.fill(oval(0.5, 0.53, 0.48, 0.46), "#a5a7ab")
     canvas.fill(oval(0.5, 0.48, 0.49, 0.47), rightwards(0, 1, "#ffffff", "#dfe1e4"))
@@ -62,6 +66,7 @@ def dish() -> Layer:
 
 
 def potato() -> Layer:
+    """Paint the potato on the plate."""
     canvas, skin = Canvas(_SPRITE_SIDE), oval(0, 0, 0.47, 0.44)
     skin[:, 1] += 0.04 * np.sin(7 * skin[:, 0]) - 0.12 * skin[:, 0]
     shading = outwards(0.38, 0.28, 0.7, 0.75, "#d5a868", "#a9773e", "#5f3d1c")
@@ -72,6 +77,7 @@ def potato() -> Layer:
 
 
 def shadow() -> Layer:
+    """Paint the shadow under a thing that moves."""
     canvas = Canvas(_SPRITE_SIDE)
     canvas.wash(oval(0.5, 0.5, 0.36, 0.36), SHADOW, 0.6, 0.05)
     return canvas.layer()

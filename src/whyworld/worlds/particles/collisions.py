@@ -9,13 +9,14 @@ from jaxtyping import Bool, Float, Int
 
 @cache
 def pairs(particles: int) -> Int[np.ndarray, "pair 2"]:
+    """Return every unordered pair of particles."""
     return np.array(list(combinations(range(particles), 2)))
 
 
 def repulsion(
     positions: Float[np.ndarray, "run particle 2"], radius: float, stiffness: float
 ) -> tuple[Float[np.ndarray, "run particle 2"], Bool[np.ndarray, "run pair"]]:
-    """The forces, which are proportional to the overlap, and the pairs that touch."""
+    """Return the forces, which are proportional to the overlap, and the pairs that touch."""
     first, second = pairs(positions.shape[1]).T
     apart = positions[:, first] - positions[:, second]
     distance = np.sqrt(apart[..., 0] ** 2 + apart[..., 1] ** 2)
@@ -34,7 +35,7 @@ def separated(
     wall: float,
     random: np.random.Generator,
 ) -> Float[np.ndarray, "run particle 2"]:
-    """A disc that overlaps an earlier one would fly off, so it starts anywhere else in the box."""
+    """Return starting positions in which no disc overlaps an earlier one, lest it fly off."""
     positions = positions.copy(order="K")
     for later in range(1, positions.shape[1]):
         while True:

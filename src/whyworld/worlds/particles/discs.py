@@ -13,7 +13,7 @@ _TEXTURE_SD = 55
 
 
 def paper_colours(count: int) -> UInt8[np.ndarray, "disc 3"]:
-    """VCD's four, then others that are as unlike them as can be."""
+    """Return VCD's four colours, and then others that are as unlike them as can be."""
     colours = list(_PAPER_COLOURS[:count])
     candidates = np.random.default_rng(0).integers(256, size=(_CANDIDATE_COLOURS, 3))
     while len(colours) < count:
@@ -22,7 +22,7 @@ def paper_colours(count: int) -> UInt8[np.ndarray, "disc 3"]:
 
 
 def random_colours(count: int, random: np.random.Generator) -> UInt8[np.ndarray, "disc 3"]:
-    """Each is drawn from the colours that are far from grey and from those before it."""
+    """Draw colours that are each far from grey and from those before it."""
     colours: list[np.ndarray] = []
     candidates = random.integers(256, size=(_CANDIDATE_COLOURS, 3))
     while len(colours) < count:
@@ -37,11 +37,12 @@ def _novelty(candidates: np.ndarray, taken: list[np.ndarray]) -> Float[np.ndarra
 
 
 def plain(size: int) -> UInt8[np.ndarray, "size size 3"]:
+    """Return a grey background."""
     return np.full((size, size, 3), _GREY, np.uint8)
 
 
 def textured(size: int, random: np.random.Generator) -> UInt8[np.ndarray, "size size 3"]:
-    """Coloured blotches of several scales, in the same pattern at every size."""
+    """Return a background of coloured blotches, in the same pattern at every size."""
     pixels = (np.arange(size) + 0.5) / size
     texture = np.zeros((3, size, size))
     for cells in _TEXTURE_CELLS:
@@ -52,6 +53,8 @@ def textured(size: int, random: np.random.Generator) -> UInt8[np.ndarray, "size 
 
 
 class Scene(NamedTuple):
+    """A scene is a background, and the colours and size of the discs on it."""
+
     background: UInt8[np.ndarray, "size size 3"]
     colours: UInt8[np.ndarray, "disc 3"]
     diameter: float
@@ -59,7 +62,10 @@ class Scene(NamedTuple):
     def draw(
         self, centres: Float[np.ndarray, "frame disc 2"]
     ) -> UInt8[np.ndarray, "frame size size 3"]:
-        """Centres are (column, row), with pixel i from i to i + 1. Later discs lie on top."""
+        """Return frames of the discs, of which later ones lie on top.
+
+        Centres are (column, row), with pixel i from i to i + 1.
+        """
         count, size = len(centres), len(self.background)
         frames = np.repeat(self.background[None], count, axis=0)
         side = min(int(np.ceil(self.diameter)) + 1, size)
@@ -85,7 +91,7 @@ class Scene(NamedTuple):
 def with_noise(
     frames: UInt8[np.ndarray, "*shape"], share: float, random: np.random.Generator
 ) -> UInt8[np.ndarray, "*shape"]:
-    """Gaussian noise whose sd is that share of the full range."""
+    """Return the frames with Gaussian noise, whose sd is that share of the full range."""
     if not share:
         return frames
     noisy = random.standard_normal(frames.shape, np.float32)

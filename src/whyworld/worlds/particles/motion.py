@@ -39,6 +39,8 @@ _INTERVENTIONS: dict[int, tuple[str, int | tuple[int, int], float]] = {
 
 
 class Physics(NamedTuple):
+    """The physics is all that an intervention can change."""
+
     masses: Float[np.ndarray, "*run particle"]
     springs: Float[np.ndarray, "*run spring"]
     free: Float[np.ndarray, "*run particle 2"]
@@ -46,6 +48,7 @@ class Physics(NamedTuple):
 
 
 def physics(particles: int, intervention: int = 0) -> Physics:
+    """Return the physics under one of VCD's interventions, of which 0 is none."""
     result = Physics(np.ones(particles), np.ones(particles - 2), np.ones((particles, 2)))
     if intervention:
         what, where, value = _INTERVENTIONS[intervention]
@@ -58,6 +61,7 @@ def accelerations(
     positions: Float[np.ndarray, "*run particle 2"],
     push: Float[np.ndarray, "*run 2"],
 ) -> Float[np.ndarray, "*run particle 2"]:
+    """Return each particle's acceleration by the springs, the fields and the push."""
     forces = np.zeros_like(positions)
     pull = law.springs[..., None] * (positions[..., 1:-1, :] - positions[..., :-2, :])
     forces[..., :-2, :] += pull
@@ -73,7 +77,7 @@ def accelerations(
 
 
 def true_edges(particles: int, collide: bool = False) -> Bool[np.ndarray, "variable source"]:
-    """Indexed [effect, cause]. The causes are x1, y1, x2, ..., then the two actions."""
+    """Return the graph as [effect, cause]. The causes are x1, y1, x2, ..., then the two actions."""
     chain = np.arange(particles - 1)
     neighbours = np.abs(chain[:, None] - chain) <= 1
     edges = np.zeros((2 * particles, 2 * particles + 2), bool)
@@ -90,7 +94,7 @@ def advance(
     velocity: Float[np.ndarray, "*run particle 2"],
     action: Float[np.ndarray, "*run 2"],
 ) -> tuple[Float[np.ndarray, "*run particle 2"], Float[np.ndarray, "*run particle 2"]]:
-    """The positions and velocities one frame later, without collisions."""
+    """Return the positions and velocities one frame later, without collisions."""
     return _frame(law, position, velocity, action, 0.0, 0.0)[:2]
 
 
@@ -120,7 +124,7 @@ def _frame(
 
 
 def true_targets(particles: int, intervention: int) -> Bool[np.ndarray, " variable"]:
-    """The coordinates whose law of motion the intervention alters."""
+    """Flag the coordinates whose law of motion the intervention alters."""
     positions = np.random.default_rng(0).normal(size=(particles, 2))
     before, after = (
         accelerations(law, positions, np.zeros(2)) * law.free
@@ -141,7 +145,7 @@ def run(
     Float[np.ndarray, "run time 2"],
     Bool[np.ndarray, "run time pair"],
 ]:
-    """Positions, actions, and the pairs that touch between each frame and the next."""
+    """Return the positions, the actions, and the pairs that touch from each frame to the next."""
     # Runs lie along the fastest axis, where NumPy's loops are long.
     law = Physics(*(np.asfortranarray(part) for part in law))
     position = np.asfortranarray(np.clip(random.normal(size=law.free.shape), -WALL, WALL))

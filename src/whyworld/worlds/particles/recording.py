@@ -39,7 +39,7 @@ def _film(
 
 
 def simulate(settings: ParticleSettings, seed: int) -> dict[str, np.ndarray]:
-    """Episodes in the array format, with their ground truth."""
+    """Return episodes in the array format, with their ground truth."""
     particles, length, episodes = settings.particles, settings.length, settings.episodes
     check_room(settings.image_bytes, "the simulation")
     motion, sensors = np.random.default_rng(seed).spawn(2)

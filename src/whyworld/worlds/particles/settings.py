@@ -23,6 +23,8 @@ def _listed(value: object) -> object:
 
 
 class ParticleSettings(Settings):
+    """These are the settings of the particles world."""
+
     interventions: Annotated[
         tuple[Annotated[int, Field(ge=0, le=18)], ...], BeforeValidator(_listed)
     ] = Field(

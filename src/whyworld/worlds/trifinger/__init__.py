@@ -11,6 +11,7 @@ from whyworld.worlds.trifinger.settings import TrifingerSettings
 
 
 def simulate(settings: TrifingerSettings, seed: int) -> dict[str, np.ndarray]:
+    """Return episodes of the robot hand, or say how to install MuJoCo."""
     try:
         from whyworld.worlds.trifinger.recording import record
     except ModuleNotFoundError as error:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt8, UInt32
 
 from whyworld.worlds.trifinger import scene
-from whyworld.worlds.trifinger.scene import FINGERS, SURFACES, State
+from whyworld.worlds.trifinger.scene import FINGERS, SURFACES, HandState
 from whyworld.worlds.trifinger.settings import CHANNELS
 
 _EYES = np.array([(0.25, 0.25, 0.58), (0, -0.28, 0.58), (-0.25, 0.25, 0.5)])
@@ -40,22 +40,24 @@ _compiled = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 51
 
 
 class Cameras:
+    """The cameras render states by casting a ray through each pixel."""
+
     def __init__(self, size: int) -> None:
         self._size = size
         rays = [_rays(eye, size) for eye in _EYES]
-        self._rays = [[jax.device_put(np.float32(axis)) for axis in own] for own in rays]
-        self._backgrounds = [_background(eye, own) for eye, own in zip(_EYES, rays, strict=True)]
+        self._rays = [[jax.device_put(np.float32(axis)) for axis in fan] for fan in rays]
+        self._backgrounds = [_background(eye, fan) for eye, fan in zip(_EYES, rays, strict=True)]
 
-    def film(self, states: State) -> Iterator[UInt8[np.ndarray, "frame size size channel"]]:
-        """Red, green, blue and motion, for each camera in turn, a few frames at a time."""
+    def film(self, states: HandState) -> Iterator[UInt8[np.ndarray, "frame size size channel"]]:
+        """Render red, green, blue and motion for each camera in turn, a few frames at a time."""
         axes, frames = states.speed.ndim, states.speed.size
-        states = State(*(part.reshape(frames, *part.shape[axes:]) for part in states))
+        states = HandState(*(part.reshape(frames, *part.shape[axes:]) for part in states))
         for start in range(0, frames, _BATCH):
             # The last batch is padded, so that one compilation serves all.
             rows = np.minimum(start + np.arange(_BATCH), frames - 1)
-            yield self._draw(State(*(part[rows] for part in states)))[: frames - start]
+            yield self._draw(HandState(*(part[rows] for part in states)))[: frames - start]
 
-    def _draw(self, states: State) -> UInt8[np.ndarray, "frame size size channel"]:
+    def _draw(self, states: HandState) -> UInt8[np.ndarray, "frame size size channel"]:
         scalars = np.pad(states.surfaces, [(0, 0), (0, 1)])[..., None]
         colours = np.array(_BASES) + scalars * np.array(_GAINS)
         poses = np.stack([states.cube, states.earlier_cube], axis=1)
@@ -178,9 +180,9 @@ def _hit(
     return jnp.where(found, far | material << _MATERIAL_SHIFT | brightness.astype(jnp.int32), _MISS)
 
 
-def _dot(one: _Rays | Array, other: Array | np.ndarray) -> Float[Array, " *ray"]:
+def _dot(first: _Rays | Array, other: Array | np.ndarray) -> Float[Array, " *ray"]:
     """Written out, since a matrix product would split the loop."""
-    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
+    return first[0] * other[0] + first[1] * other[1] + first[2] * other[2]
 
 
 def _hit_capsule(

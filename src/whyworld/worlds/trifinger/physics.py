@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.worlds.trifinger import scene
-from whyworld.worlds.trifinger.scene import FINGERS, State
+from whyworld.worlds.trifinger.scene import FINGERS, HandState
 
 mujoco: Any = _mujoco  # Its bindings come without type stubs.
 
@@ -38,13 +38,15 @@ _SURFACE_OF = {"floor": 0, "cube": 2} | dict.fromkeys(_WALLS, 1) | dict.fromkeys
 
 
 class Contacts(NamedTuple):
-    """Of each link with the cube, in one step."""
+    """These are the contacts of each link with the cube, in one step."""
 
     at_first: Bool[np.ndarray, "finger part"]
     ever: Bool[np.ndarray, "finger part"]
 
 
 class Robot:
+    """The robot is a MuJoCo simulation of the fingers, the bowl and the cube."""
+
     def __init__(self) -> None:
         self._model = model = mujoco.MjModel.from_xml_string(_description())
         self._data = mujoco.MjData(model)
@@ -63,10 +65,11 @@ class Robot:
         return self._data.qpos[:_JOINTS].copy()
 
     def reset(self) -> None:
+        """Put everything back where it starts."""
         mujoco.mj_resetData(self._model, self._data)
 
     def place_cube(self, distance: float, bearing: float, yaw: float) -> None:
-        """At rest on the floor."""
+        """Put the cube at rest on the floor."""
         position = distance * np.cos(bearing), distance * np.sin(bearing), scene.CUBE_EDGE / 2
         self._data.qpos[_JOINTS:] = *position, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)
         self._data.qvel[_JOINTS:] = 0
@@ -74,18 +77,19 @@ class Robot:
         self._earlier_cube = self._cube_pose()
 
     def holds_cube(self) -> bool:
-        """Whether a finger is in contact with the cube, or inside it."""
+        """Return whether a finger is in contact with the cube, or inside it."""
         mujoco.mj_forward(self._model, self._data)
         return bool(self._data.sensordata.any())
 
     def step(
         self, targets: Float[np.ndarray, " joint"], surfaces: Float[np.ndarray, " surface"]
     ) -> Contacts:
+        """Drive the joints towards `targets` for one frame, and return the contacts."""
         model, data = self._model, self._data
         floor, wall, cube = 1 - surfaces[[scene.FLOOR, scene.WALL, scene.CUBE]]
-        own = np.array([0.3 * floor, 0.1 + 0.4 * wall, 0.05 + 0.25 * cube, _FINGER_FRICTION])
+        frictions = np.array([0.3 * floor, 0.1 + 0.4 * wall, 0.05 + 0.25 * cube, _FINGER_FRICTION])
         # A contact's friction is the product of its surfaces', as in the original's engine.
-        friction = own[self._rubbing[0]] * own[self._rubbing[1]]
+        friction = frictions[self._rubbing[0]] * frictions[self._rubbing[1]]
         model.pair_friction[:, :2] = np.maximum(friction, _LEAST_FRICTION)[:, None]
         data.ctrl[:_JOINTS] = targets
         sensors = data.sensordata
@@ -98,13 +102,14 @@ class Robot:
         touching = self._contacts.reshape(_SUB_STEPS, FINGERS, -1) > 0
         return Contacts(touching[0], touching.max(axis=0))
 
-    def state(self, surfaces: Float[np.ndarray, " surface"]) -> State:
+    def state(self, surfaces: Float[np.ndarray, " surface"]) -> HandState:
+        """Return all that the cameras need to draw this moment."""
         data = self._data
         mujoco.mj_kinematics(self._model, data)
         centres, axes = data.geom_xpos[self._links, None], data.geom_xmat[self._links, None, 2::3]
         speed = np.asarray(np.linalg.norm(data.qvel[_JOINTS : _JOINTS + 3]))
         links = centres + self._half_lengths * axes
-        return State(surfaces, self.joints, links, self._cube_pose(), self._earlier_cube, speed)
+        return HandState(surfaces, self.joints, links, self._cube_pose(), self._earlier_cube, speed)
 
     def _cube_pose(self) -> Float[np.ndarray, "4 3"]:
         data = self._data

@@ -11,7 +11,7 @@ from whyworld.data.archives.causal_world import FARTHEST, FASTEST, GROUPS, KINDS
 from whyworld.data.spool import Spool, check_room
 from whyworld.worlds.trifinger.cameras import Cameras
 from whyworld.worlds.trifinger.physics import HIGHEST, LOWEST, STEP, Contacts, Robot
-from whyworld.worlds.trifinger.scene import FINGERS, SURFACES, State
+from whyworld.worlds.trifinger.scene import FINGERS, SURFACES, HandState
 from whyworld.worlds.trifinger.settings import CHANNELS, TrifingerSettings
 
 _GROUP_NAMES = ("fingertip 0", "fingertip 1", "fingertip 2", "floor friction", "wall friction")
@@ -29,17 +29,19 @@ _FARTHEST_PLACED, _PLACED_EVERY = 0.15, 10
 
 
 def record(settings: TrifingerSettings, seed: int) -> dict[str, np.ndarray]:
-    """Episodes in the array format, with their ground truth."""
+    """Return episodes in the array format, with their ground truth."""
     check_room(settings.image_bytes, "the simulation", "ask for fewer frames")
     for_episodes, for_independent, for_triplets = np.random.default_rng(seed).spawn(3)
     robot, cameras = Robot(), Cameras(settings.size)
 
-    def seen(states: State) -> UInt8[np.ndarray, "*batch size size channel"]:
+    def seen(states: HandState) -> UInt8[np.ndarray, "*batch size size channel"]:
         shape = *states.speed.shape, settings.size, settings.size, CHANNELS
         return Spool().append(cameras.film(states), shape, "the simulation")
 
-    runs = [_episode(robot, settings.length, own) for own in for_episodes.spawn(settings.episodes)]
-    states = State.stack(states for states, _ in runs)
+    runs = [
+        _episode(robot, settings.length, stream) for stream in for_episodes.spawn(settings.episodes)
+    ]
+    states = HandState.stack(states for states, _ in runs)
     arrays = {
         "observations": seen(states),
         "actions": np.concatenate([states.joints[:, 1:], states.joints[:, :-1]], axis=-1),
@@ -68,7 +70,7 @@ def record(settings: TrifingerSettings, seed: int) -> dict[str, np.ndarray]:
 
 def _episode(
     robot: Robot, length: int, random: np.random.Generator
-) -> tuple[State, Bool[np.ndarray, "step group"]]:
+) -> tuple[HandState, Bool[np.ndarray, "step group"]]:
     surfaces = _start(robot, random)
     states, touches = [robot.state(surfaces)], []
     for _ in range(length - 1):
@@ -77,7 +79,7 @@ def _episode(
         drifted = expit(_MEMORY * logit(surfaces) + random.normal(0, _NOISE, SURFACES))
         surfaces = np.where(touched[:SURFACES], random.random(SURFACES), drifted)
         states.append(robot.state(surfaces))
-    return State.stack(states), np.array(touches)
+    return HandState.stack(states), np.array(touches)
 
 
 def _touched(joints: Float[np.ndarray, " joint"], contacts: Contacts) -> Bool[np.ndarray, " group"]:
@@ -105,7 +107,7 @@ def _place_cube(robot: Robot, random: np.random.Generator) -> None:
             return
 
 
-def _untouched_states(random: np.random.Generator) -> Iterator[State]:
+def _untouched_states(random: np.random.Generator) -> Iterator[HandState]:
     robot = Robot()
     surfaces = _start(robot, random)
     for frame in count(1):
@@ -117,14 +119,14 @@ def _untouched_states(random: np.random.Generator) -> Iterator[State]:
             _place_cube(robot, random)
 
 
-def _independent(frames: int, random: np.random.Generator) -> State:
-    return State.stack(islice(_untouched_states(random), frames))
+def _independent(frames: int, random: np.random.Generator) -> HandState:
+    return HandState.stack(islice(_untouched_states(random), frames))
 
 
 def _triplets(
     triplets: int, random: np.random.Generator
-) -> tuple[State, Bool[np.ndarray, "triplet group"]]:
-    first, second = (_independent(triplets, own) for own in random.spawn(2))
+) -> tuple[HandState, Bool[np.ndarray, "triplet group"]]:
+    first, second = (_independent(triplets, stream) for stream in random.spawn(2))
     # Neither frame may give all of the variables.
     sizes = random.integers(1, len(_GROUP_NAMES), (triplets, 1))
     mask = random.permuted(np.arange(len(_GROUP_NAMES)) < sizes, axis=1)
@@ -136,14 +138,14 @@ def _triplets(
         speed=np.where(moved, second.speed, first.speed),
     )
     frames = zip(first, second, mixed, strict=True)
-    return State(*(np.stack(parts, axis=1) for parts in frames)), mask
+    return HandState(*(np.stack(parts, axis=1) for parts in frames)), mask
 
 
-def _variables(states: State) -> Float[np.ndarray, "*batch variable"]:
-    position, one, other, third = np.moveaxis(states.cube, -2, 0)
+def _variables(states: HandState) -> Float[np.ndarray, "*batch variable"]:
+    position, x_axis, y_axis, z_axis = np.moveaxis(states.cube, -2, 0)
     # A cube that has tumbled looks like one that has not, so its yaw is read off a level edge.
-    upright = np.abs(one[..., 2]) > np.maximum(np.abs(other[..., 2]), np.abs(third[..., 2]))
-    edge = np.where(upright[..., None], other, one)
+    upright = np.abs(x_axis[..., 2]) > np.maximum(np.abs(y_axis[..., 2]), np.abs(z_axis[..., 2]))
+    edge = np.where(upright[..., None], y_axis, x_axis)
     cube = [
         np.minimum(np.hypot(position[..., 0], position[..., 1]), FARTHEST),
         np.arctan2(position[..., 1], position[..., 0]),

@@ -22,8 +22,8 @@ FLOOR, WALL, CUBE = 3, 4, 5
 SURFACES = 6
 
 
-class State(NamedTuple):
-    """All that a frame shows. A pose is a position, followed by three axes as rows."""
+class HandState(NamedTuple):
+    """A state is all that a frame shows. A pose is a position, followed by three axes as rows."""
 
     surfaces: Float[np.ndarray, "*batch surface"]
     joints: Float[np.ndarray, "*batch joint"]
@@ -34,4 +34,5 @@ class State(NamedTuple):
 
     @classmethod
     def stack(cls, states: Iterable[Self]) -> Self:
+        """Return many states as one, with a leading axis."""
         return cls(*(np.stack(parts, dtype=np.float32) for parts in zip(*states, strict=True)))

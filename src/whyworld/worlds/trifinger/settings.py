@@ -8,6 +8,8 @@ CHANNELS = 12
 
 
 class TrifingerSettings(SceneSettings):
+    """These are the settings of the robot hand's world."""
+
     channels = CHANNELS
     most_frames = 1_000_000
 
