@@ -34,7 +34,7 @@ class Scaling(BaseModel):
     def around(
         cls, values: Float[np.ndarray, "row column"], periods: Float[np.ndarray, " column"] | None
     ) -> Self:
-        """Return a scaling in which each angle's centre faces the widest arc that it never visits."""
+        """Return a scaling that centres each angle opposite the widest arc that it never visits."""
         plain = cls.of(values)
         if periods is None:
             return plain

@@ -69,7 +69,7 @@ class History:
         return np.reshape([*map(self.column, features)], (len(features), len(self))).T
 
     def column(self, feature: Feature) -> Float[np.ndarray, " time"]:
-        """Return a feature's values, which are NaN where it reaches back past an episode's start."""
+        """Return a feature's values, with NaN where it reaches back past an episode's start."""
         source, lag, width, differenced = feature
         means = self._means(source, width)
         result = delayed(means, lag)

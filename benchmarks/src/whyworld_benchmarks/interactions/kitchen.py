@@ -19,7 +19,7 @@ from whyworld.worlds.kitchen import rules
 from whyworld.worlds.kitchen.clicks import Visible
 from whyworld.worlds.kitchen.frames import draw
 from whyworld.worlds.kitchen.recording import KitchenSettings, Moment, play
-from whyworld.worlds.kitchen.state import BURNERS, FULL_FLAME, VARIABLES, State
+from whyworld.worlds.kitchen.state import BURNERS, FULL_FLAME, VARIABLES, KitchenState
 from whyworld_benchmarks.interactions.identifying import TEST_SEED, identified
 from whyworld_benchmarks.interactions.pictures import redrawing_error
 from whyworld_benchmarks.suite import Trial
@@ -113,7 +113,7 @@ def unseen_triplets(model: "whyworld.Model", moments: Sequence[Moment], size: in
     return float(np.mean(right))
 
 
-def _lit(state: State) -> State:
+def _lit(state: KitchenState) -> KitchenState:
     """With every flame full, since the truth says only whether a burner is on."""
     return state._replace(**{name: FULL_FLAME * bool(on) for name, on in state.burners.items()})
 
