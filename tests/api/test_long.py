@@ -7,13 +7,13 @@ from rig import COLUMNS, quick, recording
 from scipy.signal import lfilter
 
 import whyworld
-from whyworld.api.fitting import long_regimes
 from whyworld.api.fitting.review import Review
 from whyworld.api.results import encoding
 from whyworld.data.long import sample
 from whyworld.data.split import hold_out
 from whyworld.data.windows import Series
 from whyworld.diagnosis import recording as sections
+from whyworld.methods.auto.regimes import long_inputs
 
 ROWS, ONSET = 60_000, 59_400
 
@@ -32,7 +32,7 @@ def as_long(monkeypatch):
         monkeypatch.setattr(sections, "_MOST_FRAMES", 5000)
         monkeypatch.setattr(sample, "most_frames", lambda data: sampled)
         monkeypatch.setattr(sample, "PIECE_FRAMES", 500)
-        monkeypatch.setattr(long_regimes, "PIECE_FRAMES", 500)
+        monkeypatch.setattr(long_inputs, "PIECE_FRAMES", 500)
 
     return as_long
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.drafts import Draft
-from whyworld.methods.auto.things.film import Film
 from whyworld.methods.auto.things.locating import place_things
+from whyworld.methods.auto.things.readouts import Draft
+from whyworld.methods.auto.things.transition_index import Film
 from whyworld.models.codecs.images.things.locator import places_in
 from whyworld.models.codecs.images.things.survey import ColourFeatures
 

@@ -9,8 +9,8 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 import whyworld
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.jumps import split_in_two
-from whyworld.methods.auto.things.slowness import slow_blends
-from whyworld.methods.auto.things.stillness import has_still_things
+from whyworld.methods.auto.things.screening import has_still_things
+from whyworld.methods.auto.things.slow_features import slow_blends
 
 LAMPS = [(-0.5, 0.5), (0.5, 0.5)]
 TRACK = (0.0, -0.5)

@@ -363,9 +363,9 @@ def fit(
     first, with the number of `processes` and each one's `process_id`.
     """
     from whyworld.api.fitting.checkpoints import check_all_share, checkpointing, describe_fit
-    from whyworld.api.fitting.cluster import joining
     from whyworld.api.fitting.pipeline import fit_model
     from whyworld.api.fitting.regimes import read_labelled, with_regimes
+    from whyworld.training.cluster import joining
     from whyworld.training.processes import is_first, together, wait_for_all
 
     check_choice("effort", effort, get_args(Effort))

@@ -12,9 +12,8 @@ from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
-from whyworld.api.fitting.calibrating import adapted_calibration
 from whyworld.api.fitting.checks import check_numbers, transitions
-from whyworld.api.fitting.compiled import make_room
+from whyworld.api.fitting.detector import adapted_calibration
 from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.frames.images import seen_through
 from whyworld.api.manifest import Manifest
@@ -29,6 +28,7 @@ from whyworld.methods.auto.controller import Controller, repair_controller
 from whyworld.methods.recipe import Task
 from whyworld.models.inference import context_needed, encode
 from whyworld.models.world_model import WorldModel
+from whyworld.training.compilation import make_room
 
 # Where a change covers this share, the rest is likelier a quiet spell than the old system.
 _MOSTLY = 0.8

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld.api.text import counted, listing
-from whyworld.methods.biscuit.likeness import groups
+from whyworld.methods.biscuit.groups import groups
 
 _RAREST_PATTERN = 0.002
 

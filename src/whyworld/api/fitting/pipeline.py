@@ -10,11 +10,10 @@ from jaxtyping import Bool
 
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
+from whyworld.api.fitting.calibration import Material, calibrated
 from whyworld.api.fitting.checks import check_columns, check_numbers, check_rows
-from whyworld.api.fitting.compiled import make_room
-from whyworld.api.fitting.doubts import structure_warnings
+from whyworld.api.fitting.identifiability import structure_warnings
 from whyworld.api.fitting.knowledge import Edges, parse_knowledge
-from whyworld.api.fitting.measuring import Material, calibrated
 from whyworld.api.fitting.review import review
 from whyworld.api.fitting.targets import (
     block_names,
@@ -40,6 +39,7 @@ from whyworld.methods.recipe import Task, Video
 from whyworld.models.codecs.images.things.codec import owners_of
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
+from whyworld.training.compilation import make_room
 
 
 def fit_model(

@@ -8,7 +8,6 @@ from typing import Any
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
 from whyworld.api.fitting.checks import check_columns, check_rows
-from whyworld.api.fitting.long_regimes import long_regimes
 from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.regimes import Regime, Stretch
@@ -23,6 +22,7 @@ from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.methods.auto.regimes.clustering import MOST_REGIMES
+from whyworld.methods.auto.regimes.long_inputs import long_regimes
 from whyworld.methods.auto.regimes.search import Span, find_regimes
 
 

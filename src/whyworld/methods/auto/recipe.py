@@ -27,7 +27,7 @@ from whyworld.methods.auto.mechanisms.rollouts import tune_on_rollouts
 from whyworld.methods.auto.mechanisms.switching import with_rules
 from whyworld.methods.auto.objects.scene import find_objects
 from whyworld.methods.auto.things.recipe import insist_on_things, try_things
-from whyworld.methods.auto.things.stillness import keeps_moving
+from whyworld.methods.auto.things.screening import keeps_moving
 from whyworld.methods.auto.twins import without_twin_edges
 from whyworld.methods.auto.unmixing import find_variables
 from whyworld.methods.biscuit.contrastive import find_chart

@@ -13,7 +13,13 @@ from pydantic import Field, field_validator, model_validator
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.progress import warn
 from whyworld.core.scaling import Scaling
-from whyworld.methods.baselines.given import Given, GivenPrior, Transition, best_line, distilled
+from whyworld.methods.baselines.known_transition import (
+    Given,
+    GivenPrior,
+    Transition,
+    best_line,
+    distilled,
+)
 from whyworld.methods.biscuit.flows import (
     FLOW_STEPS,
     Compression,

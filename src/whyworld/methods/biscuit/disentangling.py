@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from whyworld.methods.biscuit.directions import guess_unmixing
-from whyworld.methods.biscuit.likeness import groups
+from whyworld.methods.biscuit.groups import groups
 from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import Switch, count_waves, waves

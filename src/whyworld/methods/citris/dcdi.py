@@ -5,7 +5,7 @@ from pydantic import Field
 
 from whyworld.core.settings import Settings
 from whyworld.methods.biscuit.stages import EFFORT, adapt
-from whyworld.methods.citris.samples import Explanation, score_loss
+from whyworld.methods.citris.dcdi_score import Explanation, score_loss
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.encounters import FEWEST_JOLTS, Axis, encounters, surprises
+from whyworld.methods.auto.discovery.collisions import FEWEST_JOLTS, Axis, encounters, surprises
 from whyworld.methods.auto.discovery.equation import Gain
 from whyworld.methods.auto.discovery.transitions import Transitions, coarseness, transitions
 from whyworld.models.nn.networks import MLP

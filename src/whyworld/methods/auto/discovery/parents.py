@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from whyworld.methods.auto.discovery.equation import Equation, Term
 from whyworld.methods.auto.discovery.growth import grow, smallest_gain
+from whyworld.methods.auto.discovery.library import delays
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.methods.auto.discovery.vocabulary import delays
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.stats.regression import robust_fit
 

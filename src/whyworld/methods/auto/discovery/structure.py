@@ -17,6 +17,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
 from whyworld.methods.auto.discovery.equation import Equation, Gain, columns
 from whyworld.methods.auto.discovery.gating import Gated, learn_gates
+from whyworld.methods.auto.discovery.library import frequencies, sign, waves
 from whyworld.methods.auto.discovery.parents import Outline, elaborate, outline, prune
 from whyworld.methods.auto.discovery.screening import MANY_SOURCES, screened
 from whyworld.methods.auto.discovery.shortcuts import Shortcuts
@@ -27,7 +28,6 @@ from whyworld.methods.auto.discovery.transitions import (
     transitions,
     typical_length,
 )
-from whyworld.methods.auto.discovery.vocabulary import frequencies, sign, waves
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.stats.regression import cost
 from whyworld.training.loop import Budget

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.structure import Discovery
 from whyworld.methods.auto.mechanisms.assembly import assemble
-from whyworld.methods.auto.mechanisms.curves import Lessons
+from whyworld.methods.auto.mechanisms.networks import Lessons
 from whyworld.methods.auto.mechanisms.predictive_scale import measure_doubt
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior, widened

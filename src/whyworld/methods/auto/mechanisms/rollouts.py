@@ -14,7 +14,7 @@ from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.auto.discovery.transitions import pace, transitions, typical_length
-from whyworld.methods.auto.mechanisms.curves import learn_curves
+from whyworld.methods.auto.mechanisms.networks import learn_curves
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.prior import Drive
 from whyworld.models.priors.sparse import SparsePrior

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import solve_triangular
 
-from whyworld.methods.auto.regimes.forms import Form
+from whyworld.methods.auto.regimes.equations import Form
 from whyworld.methods.auto.regimes.stretches import Rows, Scatter, Steps
 
 _LEAST_GAIN = 0.06

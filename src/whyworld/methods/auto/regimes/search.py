@@ -15,7 +15,7 @@ from whyworld.methods.auto.discovery.clock import choose_clock
 from whyworld.methods.auto.discovery.structure import Discovery, Search, discover
 from whyworld.methods.auto.regimes.clustering import cluster
 from whyworld.methods.auto.regimes.contrast import Sample
-from whyworld.methods.auto.regimes.forms import Form, forms_of
+from whyworld.methods.auto.regimes.equations import Form, forms_of
 from whyworld.methods.auto.regimes.paths import cheapest_path
 from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Steps
 from whyworld.methods.auto.unmixing import find_variables

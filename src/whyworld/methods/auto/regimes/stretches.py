@@ -11,7 +11,7 @@ from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.equation import columns
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.methods.auto.regimes.forms import Form
+from whyworld.methods.auto.regimes.equations import Form
 from whyworld.stats.regression import solve
 
 STRETCH = 32

@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg import block_diag
 
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.drafts import Draft, told
-from whyworld.methods.auto.things.film import Film
-from whyworld.methods.auto.things.slowness import Blends
+from whyworld.methods.auto.things.readouts import Draft, told
+from whyworld.methods.auto.things.slow_features import Blends
+from whyworld.methods.auto.things.transition_index import Film
 from whyworld.models.codecs.images.things.locator import (
     LEVELS,
     Locator,

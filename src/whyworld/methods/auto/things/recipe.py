@@ -12,18 +12,18 @@ from whyworld.core.progress import bar, note
 from whyworld.core.scaling import Scaling
 from whyworld.data.split import hold_out, subsample
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.drafts import straightened
-from whyworld.methods.auto.things.drifters import drifters
-from whyworld.methods.auto.things.film import Film
+from whyworld.methods.auto.things.autonomous import drifters
+from whyworld.methods.auto.things.components import Steps
+from whyworld.methods.auto.things.decoder import paint
+from whyworld.methods.auto.things.encoder import teach_reader
+from whyworld.methods.auto.things.interactions import learn_touches
 from whyworld.methods.auto.things.locating import Placed, place_things
-from whyworld.methods.auto.things.painting import paint
-from whyworld.methods.auto.things.pieces import Steps
 from whyworld.methods.auto.things.pose import shown_by_actions
-from whyworld.methods.auto.things.reading import teach_reader
+from whyworld.methods.auto.things.readouts import straightened
+from whyworld.methods.auto.things.screening import has_still_things
 from whyworld.methods.auto.things.search import moved_by_actions
-from whyworld.methods.auto.things.slowness import Blends, slow_blends
-from whyworld.methods.auto.things.stillness import has_still_things
-from whyworld.methods.auto.things.touching import learn_touches
+from whyworld.methods.auto.things.slow_features import Blends, slow_blends
+from whyworld.methods.auto.things.transition_index import Film
 from whyworld.methods.biscuit.stages import (
     EFFORT,
     InteractionSettings,

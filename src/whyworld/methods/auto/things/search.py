@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import null_space
 
-from whyworld.methods.auto.things.drafts import gathered
+from whyworld.methods.auto.things.components import Piece, Steps, Thing, explained, joined
 from whyworld.methods.auto.things.jumps import foretell, jumped, jumpy
-from whyworld.methods.auto.things.pieces import Piece, Steps, Thing, explained, joined
+from whyworld.methods.auto.things.readouts import gathered
 
 _UNITS = 32
 _STEPS_A_UNIT = 400

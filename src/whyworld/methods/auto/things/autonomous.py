@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float
 from scipy.linalg import eigh
 from scipy.stats import kurtosis, skew
 
-from whyworld.methods.auto.things.curves import along_curves, bumps
-from whyworld.methods.auto.things.drafts import Draft
+from whyworld.methods.auto.things.components import Steps, Thing
 from whyworld.methods.auto.things.jumps import jumpy
-from whyworld.methods.auto.things.pieces import Steps, Thing
+from whyworld.methods.auto.things.principal_curves import along_curves, bumps
+from whyworld.methods.auto.things.readouts import Draft
 from whyworld.methods.auto.things.search import left_over
 
 _SLOW = 0.6

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.sparse.csgraph import connected_components
 
-from whyworld.methods.auto.things.curves import along_curves
+from whyworld.methods.auto.things.components import Steps, Thing, explained
 from whyworld.methods.auto.things.jumps import TWO_LEVELS, split_in_two
-from whyworld.methods.auto.things.pieces import Steps, Thing, explained
+from whyworld.methods.auto.things.principal_curves import along_curves
 
 BOUND = 0.3
 _MOST_COORDINATES = 4

@@ -10,7 +10,7 @@ import numpy as np
 from whyworld.analysis.intervals import fit_intervals
 from whyworld.analysis.ridge import fit_ridge
 from whyworld.api.fitted import Fitted
-from whyworld.api.fitting.calibrating import calibrations_of, with_detectable
+from whyworld.api.fitting.detector import calibrations_of, with_detectable
 from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import tell

@@ -10,9 +10,8 @@ from typing import Any
 
 import jax
 
-from whyworld.api.text import tell
 from whyworld.core.errors import SettingError
-from whyworld.core.progress import showing
+from whyworld.core.progress import note, showing
 from whyworld.core.silence import STDOUT, silenced
 from whyworld.data.long.shares import Company, reading_in
 from whyworld.training.processes import (
@@ -39,7 +38,7 @@ def joining(
             raise SettingError("--processes and --process-id need --coordinator HOST:PORT. Add it.")
         # Never unasked, since the tasks may be fits of their own, such as one for each seed.
         if _under_srun() and os.environ["SLURM_NTASKS"] != "1":
-            tell(f"This task fits alone. To share one fit among all, add --coordinator {SLURM}.")
+            note(f"This task fits alone. To share one fit among all, add --coordinator {SLURM}.")
         yield
         return
     if not jax.distributed.is_initialized():
@@ -48,7 +47,7 @@ def joining(
     company = Company(jax.process_index(), jax.process_count(), sent, all_agree)
     with fitting_together(), reading_in(company), showing(is_first()):
         _connect()
-        tell(f"Fitting on {jax.device_count()} devices of {jax.process_count()} processes.")
+        note(f"Fitting on {jax.device_count()} devices of {jax.process_count()} processes.")
         yield
 
 
@@ -106,7 +105,7 @@ def _by_hand(coordinator: str, processes: int | None, process_id: int | None) ->
 def _initialize(arguments: dict[str, Any]) -> None:
     # The service would swallow the signal with which a scheduler ends a job.
     jax.config.update("jax_enable_preemption_service", False)
-    tell("Waiting for the other processes ...")
+    note("Waiting for the other processes ...")
     try:
         jax.distributed.initialize(**arguments, shutdown_timeout_seconds=_SECONDS_TO_LEAVE)
     except RuntimeError as error:

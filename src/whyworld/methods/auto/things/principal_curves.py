@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.stats import kurtosis
 
-from whyworld.methods.auto.things.pieces import Steps
+from whyworld.methods.auto.things.components import Steps
 from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend
 

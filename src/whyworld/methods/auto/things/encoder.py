@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from whyworld.methods.auto.things.drafts import Draft
 from whyworld.methods.auto.things.jumps import TWO_LEVELS, split_in_two
+from whyworld.methods.auto.things.readouts import Draft
 from whyworld.models.codecs.autoencoder import Residual
 from whyworld.models.codecs.images.things.codec import Reader
 from whyworld.models.nn.networks import MLP, Dense
