@@ -1,6 +1,6 @@
-"""The public surface as it is now, and as `surface.txt` promises it. Run this to record additions.
+"""What the manual shows, as the code has it now and as `surface.txt` promises it.
 
-Nothing here removes a line from the record.
+Running this module records additions. It never removes a line from the record.
 """
 
 import contextlib
@@ -8,12 +8,11 @@ import dataclasses
 import inspect
 import io
 import json
-import re
 import tempfile
 import tomllib
 from collections import defaultdict
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -28,60 +27,50 @@ from whyworld import catalogue, extend
 from whyworld.api.demo import Demo
 from whyworld.api.fitted import LAYOUTS
 from whyworld.api.manifest import Manifest
-from whyworld.api.scoring.arrays import Scores
 from whyworld.cli import app
 from whyworld.core.schema import Schema
 from whyworld.data.options import ReadOptions
-from whyworld.data.trajectories import Episode
-from whyworld.report.explore.protocol import Question
-from whyworld.report.explore.server import application
 
 ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("surface.txt")
 HEADER = """\
-# What programs may rely on. A line is never removed or changed, and `make promises` adds new ones.
+# What programs may rely on: the names that the manual shows. A line is never removed or changed.
+# `make promises` adds new ones, except under `members of`, where you add what you document.
 # An argument that may be given by position has its place before it. In JSON, [] is each entry of a
 # list, and * is a name from the data. The example table has the columns position and speed.
 """
 # The keys of these objects are the user's names. Those of `settings` are recorded with each method.
 BY_NAME = {"changes", "controller_changes", "labels", "angles", "columns", "do", "environments"}
 BY_NAME |= {"settings", "runs", "details", "published", "versions", "not_applicable"}
+BY_NAME |= {"detectable"}
+
+
+def parameters(function):
+    return [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
 
 
 def arguments(function):
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    for place, one in enumerate(parameters, 1):
-        text = re.sub(r" at 0x\w+", "", str(one.replace(annotation=one.empty)))
-        by_position = one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
-        yield f"{place}: {text}" if by_position else text
-
-
-def members(name, thing):
-    """Of a class or an instance, but for what it inherits from other libraries."""
-    kind = thing if isinstance(thing, type) else type(thing)
-    own = set() if kind is thing else set(getattr(thing, "__dict__", ()))
-    for base in kind.__mro__:
-        if base.__module__.startswith("whyworld"):
-            own |= {*vars(base), *inspect.get_annotations(base)}
-    for member in sorted(one for one in own if not one.startswith(("_", "model_"))):
-        yield f"python {name}", member
-        if inspect.isroutine(function := getattr(kind, member, None)) and callable(function):
-            yield from ((f"python {name}.{member}()", one) for one in arguments(function))
+    """Yield each argument with its place and its default."""
+    for place, parameter in enumerate(parameters(function), 1):
+        text = str(parameter.replace(annotation=parameter.empty))
+        yield f"{place}: {text}" if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else text
 
 
 def python_names():
+    """Yield the calls whose whole signatures are in the generated reference."""
     for module in (whyworld, extend):
-        for name in module.__all__:
-            yield f"python {module.__name__}", name
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            if isinstance(thing, type):
-                yield from members(path, thing)
-            # Users make a method's parts themselves, and are handed the library's.
-            if inspect.isfunction(thing) or module is extend:
-                yield from ((f"python {path}()", one) for one in arguments(thing))
-    arrays = {one.name for one in dataclasses.fields(Episode)} & {"observations", "actions"}
-    yield from (("python whyworld.Trajectories.episodes[]", one) for one in arrays)
-    yield from (("python **options", one.partition(": ")[2]) for one in arguments(ReadOptions))
+        yield from ((f"python {module.__name__}", name) for name in module.__all__)
+    calls = {f"whyworld.{name}": getattr(whyworld, name) for name in whyworld.__all__}
+    for name in ("register_method", "register_world"):
+        calls[f"whyworld.extend.{name}"] = getattr(extend, name)
+    for name, member in inspect.getmembers(whyworld.Model):
+        if not name.startswith("_"):
+            yield "python whyworld.Model", name
+            calls[f"whyworld.Model.{name}"] = member
+    for path, call in calls.items():
+        if inspect.isfunction(call):
+            yield from ((f"python {path}()", argument) for argument in arguments(call))
+    yield from (("python **options", text.partition(": ")[2]) for text in arguments(ReadOptions))
 
 
 def command_line():
@@ -126,16 +115,9 @@ def settings():
                 yield f"settings of the {owner}", one
 
 
-def installation():
+def extras():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    yield from (("extras", one) for one in project["optional-dependencies"])
-
-
-def routes():
-    for route in application(None).routes:
-        for method in getattr(route, "methods", ["GET"]):
-            yield "routes of explore", f"{method} {route.path or '/'}"
-    yield from (("routes of explore", f"POST /api/forecast {one}") for one in Question.model_fields)
+    yield from (("extras", name) for name in project["optional-dependencies"] if name != "dev")
 
 
 def model_file():
@@ -186,6 +168,7 @@ def json_keys(folder):
         ("graph", saved("auto-contacts")[0]),
         ("graph", saved("auto-networks")[0]),
         ("diagnose", rig, stiff, "--scores", folder / "scores.csv"),
+        ("backtest", rig, "--healthy", saved("auto")[1], "--faulty", stiff),
         ("encode", saved("auto-contacts")[0], truth, "-o", found),
         ("predict", *saved("auto"), *forecast, "--do", "push=0"),
         ("predict", *saved("auto"), "--context", CONTEXT, "-o", folder / "forecast.csv"),
@@ -206,49 +189,88 @@ def json_keys(folder):
     for path in (path for name in writers for path in folder.glob(f"{name}.*")):
         held = pd.read_csv(path) if path.suffix == ".csv" else dict(np.load(path))
         yield from ((f"{path.suffix} of {writers[path.stem]}", one) for one in held)
+    model = whyworld.load(rig)
+    yield from (("json fit and adapt", key) for key in keys(model.to_dict()))
+    # The keys within these two are those of their own verbs.
+    report = model.report(run).to_dict() | {"diagnosis": None, "graph": None}
+    yield from (("json report and compare", key) for key in keys(report))
     yield from (("json demo", one.name) for one in dataclasses.fields(Demo))
     yield from (("json benchmark", one) for one in Table("", [], {}, {}).to_dict())
 
 
-def results():
-    """What the calls return, by the call. The names of their classes are not promised."""
+def listed():
+    """Return what the manual lists in full, as pairs of a heading and a line under it."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts = python_names(), command_line(), settings(), json_keys(Path(folder))
+        return {entry for part in (*parts, extras(), model_file()) for entry in part}
+
+
+def ways_to_call(name, function):
+    """Yield `name(2: x)` for an argument given by position, and `name(x=)` for one by keyword."""
+    for place, parameter in enumerate(parameters(function), 1):
+        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
+            yield f"{name}({place}: {parameter.name})"
+        if parameter.kind is not parameter.POSITIONAL_ONLY:
+            yield f"{name}({parameter.name}=)"
+
+
+def members(thing):
+    """Yield the attributes of a class or an instance, and the arguments of its methods."""
+    kind = thing if isinstance(thing, type) else type(thing)
+    names = set() if kind is thing else set(getattr(thing, "__dict__", ()))
+    for base in kind.__mro__:
+        if base.__module__.startswith("whyworld"):
+            names |= {*vars(base), *inspect.get_annotations(base)}
+    for name in (name for name in names if not name.startswith("_")):
+        yield name
+        if inspect.isroutine(method := getattr(kind, name, None)) and callable(method):
+            yield from ways_to_call(name, method)
+
+
+def handed_out():
+    """Return the objects that users get from the library. Their classes' names are not promised."""
     model, data = whyworld.load(saved("auto")[0]), recording(5, 260, 4)
-    report, dynamics = model.report(data), model.dynamics()
+    dynamics, touching = model.dynamics(), whyworld.load(saved("biscuit-nf")[0])
     planner = model.planner(goal={"speed": 0}, limits={"push": (-1, 1)}, horizon=2, samples=8)
     planner.act([500, 0])
-    touching = whyworld.load(saved("biscuit-nf")[0])
     returned = {
+        f"model.{verb}()": getattr(model, verb)(data)
+        for verb in ("diagnose", "encode", "report", "to_gymnasium")
+    }
+    return returned | {
+        "demo()": get_type_hints(whyworld.demo)["return"],
+        "score()": get_type_hints(whyworld.score)["return"],
         "inspect()": whyworld.inspect(data),
         "list()": whyworld.list(),
-        "demo()": Demo,
-        "model.diagnose()": report.diagnosis,
+        "read()": whyworld.read(data),
+        "read().episodes[]": whyworld.read(data).episodes[0],
+        "model.backtest()": model.backtest(saved("auto")[1], data),
         "model.dynamics()": dynamics,
         "model.dynamics().linearise()": dynamics.linearise(dynamics.start([500, 0]), [0]),
-        "model.encode()": model.encode(data),
         "model.evaluate()": model.evaluate(data, horizon=1),
         "model.graph()": model.graph(),
         "model.interaction_map()": touching.interaction_map([500, 0], resolution=2),
         "model.planner()": planner,
         "model.planner().plan": planner.plan,
-        "model.predict()": model.predict(*saved("auto")[1:], context=CONTEXT),
-        "model.report()": report,
-        "model.to_gymnasium()": model.to_gymnasium(data),
+        "model.predict()": model.predict(saved("auto")[1], context=CONTEXT),
         "model.watch()": model.watch(),
-        "score()": Scores,
+        "task.training[]": get_args(get_type_hints(extend.Task)["training"])[0],
+        "scenario": get_type_hints(extend.AbstractPrior.start)["scenario"],
+        "drive": get_type_hints(extend.AbstractPrior.step)["drive"],
     }
-    for call, result in returned.items():
-        yield from members(f"result of {call}", result)
-    yield from (("json fit and adapt", one) for one in keys(model.to_dict()))
-    # The keys within these two are those of their own verbs.
-    own = report.to_dict() | {"diagnosis": None, "graph": None}
-    yield from (("json report and compare", one) for one in keys(own))
 
 
-def present():
-    """Pairs of a heading and a line under it."""
-    with tempfile.TemporaryDirectory() as folder:
-        parts = python_names(), results(), command_line(), settings(), json_keys(Path(folder))
-        return {one for part in (*parts, installation(), routes(), model_file()) for one in part}
+def available():
+    """Return every member of results and of a plug-in's parts. The manual shows only some."""
+    parts = {name: getattr(extend, name) for name in extend.__all__}
+    classes = {f"extend.{name}": part for name, part in parts.items() if isinstance(part, type)}
+    found = {
+        (f"members of {owner}", member)
+        for owner, thing in (handed_out() | classes).items()
+        for member in members(thing)
+    }
+    calls = (call for name, part in parts.items() for call in ways_to_call(name, part))
+    return found | {("members of extend", call) for call in calls}
 
 
 def promised():
@@ -269,6 +291,6 @@ def written(entries):
 
 
 if __name__ == "__main__":
-    before, now = promised(), present()
+    before, now = promised(), listed()
     RECORD.write_text(HEADER + written(before | now), "utf-8")
     print(f"Recorded {len(now - before)} additions.{written(now - before)}")

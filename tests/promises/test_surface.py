@@ -1,21 +1,21 @@
-"""Names, arguments, flags, settings and keys stay as `surface.txt` has them."""
+"""The names, arguments, flags, settings and keys that the manual shows stay as recorded."""
 
 import pytest
 from promises import surface
 
 
 @pytest.fixture(scope="module")
-def present():
-    return surface.present()
+def listed():
+    return surface.listed()
 
 
-def test_nothing_that_was_promised_is_gone(present):
-    gone = surface.promised() - present
+def test_nothing_that_was_promised_is_gone(listed):
+    gone = surface.promised() - listed - surface.available()
     assert not gone, f"Programs rely on these, so put them back:\n{surface.written(gone)}"
 
 
-def test_every_addition_is_recorded(present):
-    new = present - surface.promised()
+def test_all_that_the_manual_lists_is_promised(listed):
+    new = listed - surface.promised()
     assert not new, (
         f"Make these private, or promise them with `make promises`:\n{surface.written(new)}"
     )
