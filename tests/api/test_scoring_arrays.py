@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import whyworld
-from whyworld.data.arrays.format import to_arrays
+from whyworld.formats.arrays.format import to_arrays
 
 ORDER = np.array([2, 0, 1])
 

@@ -6,7 +6,7 @@ import pytest
 
 from whyworld.core.errors import DataError
 from whyworld.data.options import ReadOptions
-from whyworld.data.reading import read
+from whyworld.formats.reading import read
 
 
 def log(commanded=20, step=0.1):

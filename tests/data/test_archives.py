@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from whyworld.core.errors import DataError
-from whyworld.data.arrays.format import to_arrays
-from whyworld.data.reading import read
 from whyworld.data.spool import is_mapped
+from whyworld.formats.arrays.format import to_arrays
+from whyworld.formats.reading import read
 
 FRAMES = 12
 SEEDS = {"train": 0, "val": 1, "test": 2}

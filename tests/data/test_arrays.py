@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from whyworld.core.errors import DataError
-from whyworld.data.arrays.format import to_arrays
 from whyworld.data.options import ReadOptions
-from whyworld.data.reading import read
+from whyworld.formats.arrays.format import to_arrays
+from whyworld.formats.reading import read
 
 
 def arrays(**changes):

@@ -11,7 +11,8 @@ from rosbags.typesys import Stores, get_typestore
 
 import whyworld
 from whyworld import DataError
-from whyworld.data import limits, reading
+from whyworld.data import limits
+from whyworld.formats import reading
 
 START, MS = 1_700_000_000 * 10**9, 10**6
 PUSH = np.array([1.0, 5, 2, 8, 3, 7, 4, 9, 6, 1, 8, 2])

@@ -20,8 +20,9 @@ from rig import recording
 
 import whyworld
 from whyworld import DataError, SettingError
-from whyworld.data import limits, reading
+from whyworld.data import limits
 from whyworld.data.options import ReadOptions
+from whyworld.formats import reading
 
 # Over ten, so that an order by spelling shows.
 STEPS = [5, 7, 4, *[3] * 8]

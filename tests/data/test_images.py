@@ -15,11 +15,11 @@ from whyworld.api.inspection import inspect
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.storage.npz import write_npz
 from whyworld.data import limits
-from whyworld.data.arrays import format as array_format
-from whyworld.data.arrays.format import padded, to_arrays
 from whyworld.data.options import ReadOptions
-from whyworld.data.reading import read
 from whyworld.data.spool import is_mapped
+from whyworld.formats.arrays import format as array_format
+from whyworld.formats.arrays.format import padded, to_arrays
+from whyworld.formats.reading import read
 
 SAVERS = [np.savez, np.savez_compressed]
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 7, 20, 24, 3), np.uint8)

@@ -6,8 +6,8 @@ import pytest
 
 import whyworld
 from whyworld import DataError, SettingError
-from whyworld.data import reading
 from whyworld.data.options import ReadOptions
+from whyworld.formats import reading
 
 ROWS = 240
 NOISE = np.random.default_rng(0).normal(size=ROWS)

@@ -15,8 +15,8 @@ import pytest
 import whyworld
 from whyworld import DataError
 from whyworld.data import limits
-from whyworld.data.files import oversize
-from whyworld.data.text.decoding import unpacked
+from whyworld.formats import oversize
+from whyworld.formats.text.decoding import unpacked
 
 ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 
@@ -24,12 +24,12 @@ ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 @pytest.fixture
 def refusal(monkeypatch):
     for reader in (
-        "files.tables.read_text_table",
-        "long.inputs.load_arrays",
-        "tables.parquet.load_parquet",
+        "registry.read_text_table",
+        "inputs.load_arrays",
+        "parquet.load_parquet",
     ):
         monkeypatch.setattr(
-            f"whyworld.data.{reader}", lambda *_, **__: pytest.fail("The file was read.")
+            f"whyworld.formats.{reader}", lambda *_, **__: pytest.fail("The file was read.")
         )
 
     def refusal(path, **options):

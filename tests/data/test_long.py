@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 import whyworld
-from whyworld.data.long import cache, inputs, parquet_chunks, sample, shards, stored, text_chunks
+from whyworld.data.long import cache, sample, shards, stored
+from whyworld.formats import inputs, parquet_chunks
+from whyworld.formats.text import chunks as text_chunks
 
 ROWS = 1500
 

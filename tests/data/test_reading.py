@@ -9,7 +9,7 @@ import pytest
 from whyworld.core.errors import DataError, SettingError, WhyworldError
 from whyworld.data.inspection import inspect_data
 from whyworld.data.options import ReadOptions
-from whyworld.data.reading import read
+from whyworld.formats.reading import read
 
 
 def log(rows=12):

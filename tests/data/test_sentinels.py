@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import whyworld
-from whyworld.data import reading
 from whyworld.data.sentinels import LASTING_ROWS, is_code
+from whyworld.formats import reading
 
 ROWS = 1000
 ONE, SCATTERED, BLOCK = [500], list(range(5, ROWS, 20)), list(range(500, 550))

@@ -8,12 +8,12 @@ import pytest
 
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.options import ReadOptions
-from whyworld.data.reading import read
 from whyworld.data.stream.notes import LiveNotes
-from whyworld.data.stream.objects import ObjectReader
 from whyworld.data.stream.rows import RowReader
-from whyworld.data.stream.source import arrivals
-from whyworld.data.stream.text import TextReader
+from whyworld.formats.objects import ObjectReader
+from whyworld.formats.reading import read
+from whyworld.formats.text.arrivals import arrivals
+from whyworld.formats.text.stream import TextReader
 
 ROWS = np.arange(120)
 

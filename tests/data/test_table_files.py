@@ -20,7 +20,7 @@ import whyworld
 from whyworld import DataError
 from whyworld.cli import main
 from whyworld.data import limits
-from whyworld.data.tables import spreadsheets
+from whyworld.formats.spreadsheets import reader as spreadsheets
 
 PUSH = np.array([1, -2, 4, 0.5, 3, -1, 2, 0])
 LOG = pd.DataFrame({"time": np.arange(8) / 2, "x": np.cumsum(PUSH) - PUSH, "push": PUSH})

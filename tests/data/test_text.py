@@ -12,7 +12,7 @@ from saving import SEEDED, habits, saved
 from whyworld.core.errors import DataError, WhyworldError
 from whyworld.data import limits
 from whyworld.data.options import ReadOptions
-from whyworld.data.reading import read
+from whyworld.formats.reading import read
 
 HEADER = "time,speed,heat\n"
 BODY = "0,1.5,20\n0.5,2.25,21\n1,-3.5,23\n1.5,1204.75,22\n"

@@ -15,9 +15,10 @@ import whyworld
 from whyworld import DataError, OutputError, SettingError
 from whyworld.cli import main
 from whyworld.core.storage.video import write_video
-from whyworld.data import limits, reading
+from whyworld.data import limits
 from whyworld.data.options import ReadOptions
 from whyworld.data.spool import is_mapped
+from whyworld.formats import reading
 
 CODECS = {
     ".mp4": ("libx264", "yuv420p"),

@@ -21,7 +21,7 @@ from whyworld.core.storage.files import MODEL_SUFFIX, make_folder, replacing
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 
-_SIMULATING = ("worlds", "data", "core")
+_SIMULATING = ("worlds", "formats", "data", "core")
 _NOT_FITTING = ("cli", "report")
 _OPTIONAL = ("gymnasium", "mujoco", "av", "causalts", "dowhy", "pysindy", "tigramite", "torch")
 _Value = TypeVar("_Value")

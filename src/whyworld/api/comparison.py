@@ -12,8 +12,8 @@ from whyworld.api.recordings import Data, read_options
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.progress import showing
 from whyworld.core.storage.files import MODEL_SUFFIX, PathLike, check_output
-from whyworld.data import reading
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats import reading
 
 if TYPE_CHECKING:
     from whyworld.api.reporting import Report

@@ -19,7 +19,7 @@ from whyworld.core.errors import SettingError
 from whyworld.core.paths import expanded
 from whyworld.core.storage.files import PathLike
 from whyworld.data.columns.names import Columns
-from whyworld.data.files.names import in_full
+from whyworld.formats.names import in_full
 
 Culprits = PathLike | Mapping[Any, Any]
 """A JSON file or a mapping, from each faulty recording to its culprits or to a `Known`."""

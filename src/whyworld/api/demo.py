@@ -15,8 +15,8 @@ from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.core.progress import showing
 from whyworld.core.storage.files import PathLike, check_output, make_folder
 from whyworld.core.storage.npz import write_npz
-from whyworld.data.arrays.format import to_arrays
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats.arrays.format import to_arrays
 
 _WORLD = {"observation": "state", "policy": "exploring"}
 _UNSEEN_INTERVENTION = 9

@@ -14,9 +14,9 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.text import counted, listing, tell
 from whyworld.core.errors import DataError, SettingError
-from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
+from whyworld.formats.arrays.format import padded
 from whyworld.models.inference import Forecast, context_needed
 
 _MOST_VALUES = 200_000_000

@@ -13,15 +13,15 @@ from whyworld.api.recordings import Data, read_options
 from whyworld.api.results.entries import measures
 from whyworld.api.text import counted, listing, number, tell
 from whyworld.core.errors import SettingError
-from whyworld.data import reading
 from whyworld.data.stream.grids import Row
 from whyworld.data.stream.notes import LiveNotes
-from whyworld.data.stream.objects import ObjectReader
 from whyworld.data.stream.rows import RowReader
-from whyworld.data.stream.text import TextReader
 from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome
 from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
+from whyworld.formats import reading
+from whyworld.formats.objects import ObjectReader
+from whyworld.formats.text.stream import TextReader
 
 Alarms = list[dict[str, Any]]
 

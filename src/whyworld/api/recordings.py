@@ -16,11 +16,11 @@ from whyworld.core.storage.digests import digest
 from whyworld.core.storage.files import PathLike, check_output
 from whyworld.core.storage.npz import write_npz
 from whyworld.core.text import printable
-from whyworld.data import reading
 from whyworld.data.kinds.parts import in_columns
 from whyworld.data.notes import Caution
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats import reading
 
 Data = Any
 """Anything that `read` takes."""

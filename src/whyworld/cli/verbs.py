@@ -60,7 +60,7 @@ def _load(model: Path) -> "whyworld.Model":
 
 def _inputs(model: Path, data: list[Path], options: dict[str, Any]) -> Iterator[Path]:
     from whyworld.api.recordings import read_options
-    from whyworld.data.files.folders import paths_read
+    from whyworld.formats.folders import paths_read
 
     return paths_read([model, *data], read_options(options))
 

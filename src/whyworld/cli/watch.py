@@ -60,8 +60,8 @@ def watch(
 
 
 def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Alarms"]:
-    from whyworld.data.files.names import needs_extra
-    from whyworld.data.stream.source import arrivals
+    from whyworld.formats.names import needs_extra
+    from whyworld.formats.text.arrivals import arrivals
 
     if path is not None and needs_extra(path):
         yield from monitor._replay(path)

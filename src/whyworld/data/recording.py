@@ -8,8 +8,8 @@ import numpy as np
 
 from whyworld.core.kinds import Angle, Labels
 from whyworld.core.schema import ImageShape
+from whyworld.data.images.footage import Footage
 from whyworld.data.trajectories import Episode
-from whyworld.data.video.footage import Footage
 
 DEFAULT_ENVIRONMENT = "default"
 

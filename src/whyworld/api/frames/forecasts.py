@@ -6,8 +6,8 @@ import numpy as np
 
 from whyworld.api.results.prediction import Prediction
 from whyworld.core.errors import SettingError
-from whyworld.data.arrays.format import padded
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats.arrays.format import padded
 from whyworld.models.codecs.images.codec import AbstractImageCodec
 
 _MOST_BYTES = 2 * 2**30

@@ -16,12 +16,12 @@ from whyworld.api.text import counted, lines, listing
 from whyworld.core.kinds import Labels
 from whyworld.core.progress import bar, showing
 from whyworld.core.storage.files import RESULT_SUFFIXES, PathLike
-from whyworld.data.arrays.format import padded
 from whyworld.data.kinds.parts import joined
 from whyworld.data.long.columns import LONG_FRAMES
 from whyworld.data.long.padding import Padded
 from whyworld.data.long.stretches import Piece, Stretch, frames_in, sections_of, taken
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats.arrays.format import padded
 from whyworld.models import inference
 from whyworld.models.priors.contact import ContactPrior, contact_chances
 from whyworld.models.priors.interactions import InteractionPrior

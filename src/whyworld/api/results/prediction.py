@@ -21,8 +21,8 @@ from whyworld.api.text import counted, lines, listing
 from whyworld.core.errors import SettingError
 from whyworld.core.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike
 from whyworld.core.storage.video import write_video
-from whyworld.data.arrays.format import to_arrays
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats.arrays.format import to_arrays
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

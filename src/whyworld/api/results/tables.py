@@ -10,9 +10,9 @@ from whyworld.core.kinds import Labels
 from whyworld.core.storage.files import PathLike, check_output
 from whyworld.core.storage.npz import write_npz
 from whyworld.core.storage.tables import Tables, write_csv
-from whyworld.data.files.folders import paths_read
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Episode
+from whyworld.formats.folders import paths_read
 
 
 def check_result(path: PathLike, suffixes: Sequence[str], files: Iterable[str]) -> Path:

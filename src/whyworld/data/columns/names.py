@@ -21,6 +21,14 @@ def tidy(name: object) -> str:
     return " ".join(text.split())
 
 
+def natural_order(name: object) -> list[str]:
+    """A sorting key by which run2 comes before run10."""
+    return [
+        part.zfill(20) if part.isdecimal() else part.casefold()
+        for part in re.split(r"(\d+)", str(name))
+    ] + [str(name)]
+
+
 def numbered(prefix: str, count: int) -> tuple[str, ...]:
     return tuple(f"{prefix}{number + 1}" for number in range(count))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from whyworld.core.progress import bar, showing
 from whyworld.core.schema import ImageShape
+from whyworld.data.images.footage import Footage
 from whyworld.data.images.frames import is_images
 from whyworld.data.images.sizes import Frame, all_resized, resized
 from whyworld.data.long.cache import Shard
@@ -17,7 +18,6 @@ from whyworld.data.long.shares import Part, sharing
 from whyworld.data.recording import Recording
 from whyworld.data.spool import Spool, check_room
 from whyworld.data.trajectories import Episode
-from whyworld.data.video.footage import Footage
 
 LARGE_BYTES = 2**28
 _SHARD_BYTES = 2**24

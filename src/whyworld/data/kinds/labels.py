@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from whyworld.core.errors import DataError
 from whyworld.core.kinds import Labels
-from whyworld.data.files.names import natural_order
+from whyworld.data.columns.names import natural_order
 from whyworld.data.notes import listed
 from whyworld.data.tables.cells import MISSING, SWITCHES, holds_numbers
 from whyworld.data.tables.table import Table

@@ -9,8 +9,14 @@ import pandas as pd
 
 from whyworld.core.errors import DataError
 from whyworld.data.notes import Notes
-from whyworld.data.tables.cells import guess_decimal, is_missing, is_number, to_number, without_unit
-from whyworld.data.text.parsing import DECIMAL_COMMAS
+from whyworld.data.tables.cells import (
+    DECIMAL_COMMAS,
+    guess_decimal,
+    is_missing,
+    is_number,
+    to_number,
+    without_unit,
+)
 
 UNREADABLE = math.inf
 """What a cell becomes that is neither a finite number nor empty."""

@@ -27,9 +27,9 @@ from whyworld.data.stream.grids import Row, Sink
 from whyworld.data.stream.moments import TimeReader
 from whyworld.data.stream.notes import LiveNotes
 from whyworld.data.stream.numbers import UNREADABLE, NumberReader, is_blank
+from whyworld.data.tables.cells import DECIMAL_COMMAS
 from whyworld.data.tables.episodes import find_roles
 from whyworld.data.tables.table import Table
-from whyworld.data.text.parsing import DECIMAL_COMMAS
 from whyworld.data.timing.times import EMPTY_TIMES
 
 

@@ -14,6 +14,7 @@ from whyworld.core.errors import DataError
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]
 ) | {"\u2013", "\u2014", "\\n", "---", ".", "#nv", "#n/d", "nan(ind)", "-nan(ind)"}
+DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 SWITCHES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
 _PLAIN |= {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}  # Their full-width forms.

@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.core.errors import SettingError
-from whyworld.data.arrays.format import padded
 from whyworld.data.limits import MAX_COLUMNS
 from whyworld.data.spool import Spool, chunks
+from whyworld.formats.arrays.format import padded
 from whyworld.worlds.gym.camera import RENDER_MODE, headless, photograph
 from whyworld.worlds.gym.columns import Columns, action_columns, state_columns
 from whyworld.worlds.gym.environments import changed, make, seconds_per_step

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt8
 from scipy.special import expit, logit
 
-from whyworld.data.archives.causal_world import FARTHEST, FASTEST, GROUPS, KINDS, NAMES
 from whyworld.data.spool import Spool, check_room
+from whyworld.formats.archives.causal_world import FARTHEST, FASTEST, GROUPS, KINDS, NAMES
 from whyworld.worlds.trifinger.cameras import Cameras
 from whyworld.worlds.trifinger.physics import HIGHEST, LOWEST, STEP, Contacts, Robot
 from whyworld.worlds.trifinger.scene import FINGERS, SURFACES, HandState

@@ -1,0 +1,1 @@
+"""One adapter for each format of file."""

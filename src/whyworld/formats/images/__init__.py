@@ -1,0 +1,1 @@
+"""PNG and JPEG files, and folders of them."""

@@ -1,0 +1,92 @@
+"""What a file's name says about its content and its place among others."""
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+from whyworld.data.recording import DEFAULT_ENVIRONMENT
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+HDF5_SUFFIXES = (".h5", ".hdf5")
+BAG_SUFFIXES = (".bag", ".mcap", ".db3")
+ARRAY_SUFFIXES = (".npz", ".npy")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".gif")
+VIDEO_SUFFIXES += (".mpg", ".mpeg", ".wmv", ".flv", ".ogv")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+MINARI_FILE = "main_data.hdf5"
+HIDDEN_PREFIXES = (".", "~$")
+_PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.txt", re.IGNORECASE)
+
+
+def is_table(path: Path) -> bool:
+    return is_text(path) or path.suffix.lower() in PARQUET_SUFFIXES + SPREADSHEET_SUFFIXES
+
+
+def is_text(path: Path) -> bool:
+    text = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
+    return text and not _PROSE.fullmatch(path.name)
+
+
+def needs_extra(path: Path) -> bool:
+    """Whether it is a recording of measurements that is neither text nor NumPy's."""
+    return is_data_set(path) or (is_table(path) and not is_text(path))
+
+
+def is_data_set(path: Path) -> bool:
+    if path.is_dir():
+        return bool(minari_folder(path)) or is_lerobot(path) or is_bag_folder(path)
+    return path.suffix.lower() in HDF5_SUFFIXES or path.suffix in BAG_SUFFIXES
+
+
+def minari_folder(path: Path) -> Path | None:
+    """The folder with the metadata, from itself, the one above it or its HDF5 file."""
+    for folder in [path.parent] if path.name == MINARI_FILE else [path / "data", path]:
+        stores = (MINARI_FILE, "0/part-0.arrow", "0/part-0.parquet")
+        if (folder / "metadata.json").is_file() and any((folder / one).is_file() for one in stores):
+            return folder
+    return None
+
+
+def is_lerobot(path: Path) -> bool:
+    parts = chain(path.glob("meta/episodes*"), path.glob("data/*/*.parquet"))
+    return (path / "meta/info.json").is_file() and any(parts)
+
+
+def is_bag_folder(path: Path) -> bool:
+    parts = chain(path.glob("*.db3*"), path.glob("*.mcap*"))
+    return (path / "metadata.yaml").is_file() and any(parts)
+
+
+def is_arrays(path: Path) -> bool:
+    return path.suffix.lower() in ARRAY_SUFFIXES
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def count_pictures(names: Iterable[str]) -> int:
+    """Without making a path of each, which takes twenty times as long."""
+    return sum(name.lower().endswith(PICTURE_SUFFIXES) for name in names)
+
+
+def bare_name(path: Path) -> str:
+    """What one recording is called in every format."""
+    return Path(path.name.casefold().removesuffix(".gz")).stem
+
+
+def in_full(path: Path) -> Path:
+    """With the names that `.` and `..` stand for, but with links as they are."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def environment_of(path: Path) -> str:
+    return in_full(path).parent.name or DEFAULT_ENVIRONMENT

@@ -1,0 +1,87 @@
+"""From a clip to a recording whose frames are decoded later."""
+
+from dataclasses import replace
+
+from whyworld.core.errors import DataError, SettingError
+from whyworld.core.extras import check_extra
+from whyworld.core.schema import ImageShape, Schema
+from whyworld.data.columns.matching import check_model_takes
+from whyworld.data.columns.selection import select
+from whyworld.data.images.footage import Footage
+from whyworld.data.images.sizes import wanted_shape
+from whyworld.data.notes import Notes, listed
+from whyworld.data.options import ReadOptions
+from whyworld.data.recording import Recording
+from whyworld.data.tables.table import Table
+from whyworld.formats.images.frame_folder import open_frames
+from whyworld.formats.names import environment_of
+from whyworld.formats.video.action_table import read_actions
+from whyworld.formats.video.clips import Clip
+from whyworld.formats.video.timeline import timeline
+
+LONGEST_SIDE = 128
+
+
+def clip_recording(
+    clip: Clip, table: Table | None, options: ReadOptions, like: Schema | None, notes: Notes
+) -> Recording:
+    _check_options(clip, options)
+    footage = _open(clip)
+    file, image = footage.file, frame_shape(footage, options, like, notes)
+    if table is None and like is not None and like.actions:
+        raise DataError(f"The model takes the actions {listed(like.actions)}, {_no_table(clip)}.")
+    if options.row_range()[0] >= footage.count:
+        raise DataError(
+            f"--rows starts at {options.row_range()[0]}, but {file} has only {footage.count} "
+            "frames. Start earlier; frames count from 0."
+        )
+    log = None if table is None else read_actions(table, options, like, notes)
+    episode, step = timeline(footage, log, environment_of(clip.path), options, notes)
+    actions = () if log is None else log.names
+    whole = Recording(
+        file, "array", (), actions, [episode], step=step, image=image, footage=footage
+    )
+    kept = select(whole, ReadOptions(rows=options.rows, where=options.where), None)
+    if log is None:
+        return kept
+    return replace(kept, by_position=log.by_position, time_column=log.time_column)
+
+
+def frame_shape(
+    footage: Footage, options: ReadOptions, like: Schema | None, notes: Notes
+) -> ImageShape:
+    file, own = footage.file, footage.shape
+    if like is not None and like.image is not None and like.image[2] in (1, 3):
+        if own[2] > like.image[2]:
+            notes.add("Frames were made grey, as the model's are", file)
+        own = (own[0], own[1], like.image[2])
+    image = wanted_shape(own, options, like, file, notes, LONGEST_SIDE)
+    check_model_takes(image, like, file)
+    return image
+
+
+def _open(clip: Clip) -> Footage:
+    if clip.frames:
+        return open_frames(clip.path, clip.frames)
+    check_extra("video", f"Reading {clip.path}", DataError)
+    from whyworld.formats.video.video_file import open_video
+
+    return open_video(clip.path)
+
+
+def _check_options(clip: Clip, options: ReadOptions) -> None:
+    for option in ("observations", "episode", "environment"):
+        if getattr(options, option) is not None:
+            raise SettingError(
+                f"--{option} is for tables of measurements, but {clip.path} is one episode of "
+                "images, whose environment is the folder that it is in. Leave the option out."
+            )
+    for option in ("actions", "time", "where") if clip.table is None else ():
+        asked = getattr(options, option)
+        if asked is not None and not (option == "time" and asked == "none"):
+            raise SettingError(f"--{option} names columns, {_no_table(clip)}, or leave it out.")
+
+
+def _no_table(clip: Clip) -> str:
+    name = clip.path.name if clip.frames else clip.path.stem
+    return f"but {clip.path} has no table of actions. Put {name}.csv beside it"
