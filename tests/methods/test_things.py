@@ -8,9 +8,9 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 
 import whyworld
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.jumps import split_in_two
 from whyworld.methods.auto.things.screening import has_still_things
 from whyworld.methods.auto.things.slow_features import slow_blends
+from whyworld.stats.segmentation import otsu_threshold
 
 LAMPS = [(-0.5, 0.5), (0.5, 0.5)]
 TRACK = (0.0, -0.5)
@@ -133,7 +133,7 @@ def test_the_slowest_blend_is_the_slow_source():
 @settings(max_examples=25, derandomize=True)
 @given(st.integers(1, 50), st.integers(1, 50), st.floats(-5, 5), st.floats(0.1, 5))
 def test_two_levels_are_split_between_them(lows, highs, low, gap):
-    border, share = split_in_two(np.repeat([low, low + gap], [lows, highs]))
+    border, share = otsu_threshold(np.repeat([low, low + gap], [lows, highs]))
     assert low <= border < low + gap and share == pytest.approx(1)
 
 

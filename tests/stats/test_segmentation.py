@@ -5,7 +5,14 @@ from itertools import combinations_with_replacement, groupby, product
 import numpy as np
 import pytest
 
-from whyworld.stats.segmentation import best_run, ramp_foot, run_lengths, runs, two_state_path
+from whyworld.stats.segmentation import (
+    best_run,
+    cheapest_path,
+    ramp_foot,
+    run_lengths,
+    runs,
+    two_state_path,
+)
 
 BINS = np.arange(40)
 
@@ -58,3 +65,11 @@ def test_a_ramp_is_traced_to_its_foot(start):
 )
 def test_what_is_no_ramp_has_no_foot(means):
     assert [foot(means, seed) for seed in range(10)] == [None] * 10
+
+
+def test_the_cheapest_path_agrees_with_the_two_state_path_in_each_sequence():
+    odds = np.random.default_rng(0).normal(size=(2, 200))
+    costs = np.column_stack([odds.ravel(), np.zeros(odds.size)])
+    expected = np.concatenate([two_state_path(sequence, 2.0) for sequence in odds])
+    assert 0 < expected.mean() < 1
+    np.testing.assert_array_equal(cheapest_path(costs, np.repeat([0, 1], 200), 2.0), expected)

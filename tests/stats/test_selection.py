@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 
-from whyworld.stats.selection import fold_grams, forward_selection, left_out_coefficients
+from whyworld.stats.selection import (
+    Moments,
+    fold_grams,
+    forward_selection,
+    left_out_coefficients,
+    stepwise,
+)
 
 ROWS = 500
 FOLDS = np.arange(ROWS) // 100
@@ -66,3 +72,34 @@ def test_a_relation_within_one_fold_alone_is_not_chosen(columns):
 
 def test_one_fold_confirms_nothing(columns):
     assert select(columns[0], columns[0][:, 0], folds=0 * FOLDS) == []
+
+
+def test_a_subset_fit_foretells_what_refitting_would_gain_and_lose(columns):
+    inputs, noise = columns
+    target, weights, chosen = inputs[:, :4] @ [1, 2, 3, 4] + noise, 1 + noise**2, [2, 0]
+
+    def error(subset):
+        root = np.sqrt(weights)
+        return np.linalg.lstsq(inputs[:, subset] * root[:, None], target * root)[1][0]
+
+    fit = Moments.of_rows(inputs, target, weights).fit(chosen)
+    assert fit.error == pytest.approx(error(chosen))
+    assert fit.gains[:4] == pytest.approx(
+        [0, fit.error - error([*chosen, 1]), 0, fit.error - error([*chosen, 3])]
+    )
+    assert fit.losses == pytest.approx([error([0]) - fit.error, error([2]) - fit.error])
+
+
+def test_stepwise_regression_drops_a_stand_in_once_it_has_the_causes(columns):
+    inputs, noise = columns
+    target = inputs[:, 0] + inputs[:, 1]
+    inputs = np.column_stack([inputs[:, :2], target + 0.5 * noise])
+
+    def rule(fit):
+        if fit.gains.max() > 1:
+            return int(fit.gains.argmax())
+        return fit.chosen[fit.losses.argmin()] if fit.losses.min() < 1 else None
+
+    moments = Moments.of_gram(inputs.T @ inputs, target @ inputs, target @ target)
+    assert stepwise(moments, rule, steps=1).chosen == [2]
+    assert sorted(stepwise(moments, rule, steps=9).chosen) == [0, 1]

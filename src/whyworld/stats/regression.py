@@ -1,4 +1,4 @@
-"""Least squares that shrugs off bounces, glitches and other rare large errors."""
+"""Least squares, and Student-t regression that resists bounces, glitches and other outliers."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,9 @@ FREEDOM = 3.0
 """Of every Student-t likelihood: the heaviest tail that still has a variance."""
 _RIDGE = 1e-9
 _DAMPING = 1e-4
+# A term is dropped once the data explains less than this share of its prior variance.
+_IRRELEVANT = 1e-3
+_MOST_KEPT = 64
 
 
 class Fit(NamedTuple):
@@ -25,6 +28,16 @@ def solve(
     size = gram.shape[-1]
     typical = np.trace(gram, axis1=-2, axis2=-1)[..., None, None] / max(size, 1)
     return np.linalg.solve(gram + (_RIDGE * typical + 1e-300) * np.eye(size), moment)
+
+
+def least_squares(
+    inputs: Float[np.ndarray, "row term"],
+    targets: Float[np.ndarray, "row output"],
+    weights: Float[np.ndarray, " row"] | None = None,
+) -> Float[np.ndarray, "term output"]:
+    """Return the coefficients that minimise the weighted squared error."""
+    weighted = inputs.T if weights is None else inputs.T * weights
+    return solve(weighted @ inputs, weighted @ targets)
 
 
 def whitening(
@@ -54,9 +67,58 @@ def robust_fit(
         gram = weighted @ inputs + precision * scale**2
         coefficients = solve(gram, (weighted @ target)[:, None])[:, 0]
         residuals = target - inputs @ coefficients
-        scale = float(np.sqrt(weights @ residuals**2 / weights.sum() + floor**2))
-        weights = (FREEDOM + 1) / (FREEDOM + (residuals / scale) ** 2)
+        weights, scale = _reweighted(residuals, weights, floor)
     return Fit(coefficients, residuals, weights, scale)
+
+
+def _reweighted(
+    residuals: Float[np.ndarray, " row"], weights: Float[np.ndarray, " row"], floor: float
+) -> tuple[Float[np.ndarray, " row"], float]:
+    """Return the rows' weights and the scale after one step of EM for Student-t errors."""
+    scale = float(np.sqrt(weights @ residuals**2 / weights.sum() + floor**2))
+    return (FREEDOM + 1) / (FREEDOM + (residuals / scale) ** 2), scale
+
+
+def sparse_bayesian_fit(
+    inputs: Float[np.ndarray, "row term"],
+    target: Float[np.ndarray, " row"],
+    prior_shares: Float[np.ndarray, " term"],
+    *,
+    floor: float,
+    independent: float,
+) -> Fit:
+    """Return a Student-t fit with automatic relevance determination (Tipping, 2001).
+
+    Each term's prior variance starts as its share of the target's. Most fall to zero, and their
+    coefficients with them. `independent` is the share of the rows that count as evidence.
+    """
+    sizes = np.sqrt(np.mean(inputs**2, axis=0)) + 1e-12
+    inputs = inputs / sizes
+    variances = (target.var() + floor**2) * prior_shares
+    scale = np.sqrt(0.3 * target.var() + floor**2)
+    weights, residuals = np.ones(len(target)), target
+    active, coefficients = np.arange(len(sizes)), np.zeros(len(sizes))
+    for _ in range(4):
+        rooted = inputs[:, active] * np.sqrt(weights * independent)[:, None] / scale
+        gram, moment = (
+            rooted.T @ rooted,
+            rooted.T @ (target * np.sqrt(weights * independent)) / scale,
+        )
+        means = learned = np.zeros(len(active))
+        for _ in range(10):
+            root = np.sqrt(variances[active])
+            inverse = np.linalg.inv(gram * root * root[:, None] + np.eye(len(root)))
+            means = root * (inverse @ (root * moment))
+            learned = np.maximum(1 - np.diag(inverse), 1e-9)
+            variances[active] = means**2 / learned + 1e-20
+        coefficients[:] = 0
+        coefficients[active] = means
+        residuals = target - inputs @ coefficients
+        weights, scale = _reweighted(residuals, weights, floor)
+        best = np.argsort(-learned)[: max(_MOST_KEPT, len(active) // 8)]
+        active = active[np.sort(best[learned[best] > _IRRELEVANT])]
+    coefficients[np.setdiff1d(np.arange(len(sizes)), active)] = 0
+    return Fit(coefficients / sizes, residuals, weights, float(scale))
 
 
 def typical_error(errors: Float[np.ndarray, " row"], floor: float) -> float:

@@ -19,8 +19,32 @@ def run_lengths(flags: Bool[np.ndarray, " row"]) -> Int[np.ndarray, " row"]:
     return result
 
 
+def cheapest_path(
+    costs: Float[np.ndarray, "row state"], sequence: Int[np.ndarray, " row"], switch: float
+) -> Int[np.ndarray, " row"]:
+    """Return the Viterbi path of each sequence, given each row's costs and that of a switch."""
+    first = np.r_[True, np.diff(sequence) != 0]
+    starts = np.flatnonzero(first)
+    lengths = np.diff(np.r_[starts, len(costs)])
+    totals = costs.copy()
+    for place in range(1, lengths.max()):
+        here = starts[lengths > place] + place
+        before = totals[here - 1]
+        totals[here] += np.minimum(before, before.min(axis=1, keepdims=True) + switch)
+    labels = totals.argmin(axis=1)
+    for place in range(lengths.max() - 1, 0, -1):
+        here = starts[lengths > place] + place - 1
+        later = labels[here + 1]
+        stays = totals[here, later] <= totals[here].min(axis=1) + switch
+        labels[here] = np.where(stays, later, labels[here])
+    return labels
+
+
 def two_state_path(odds: Float[np.ndarray, " row"], switch: float) -> Bool[np.ndarray, " row"]:
-    """Return the Viterbi path, given each row's log odds of state 1 and the cost of a switch."""
+    """Return the Viterbi path, given each row's log odds of state 1 and the cost of a switch.
+
+    With two states, `cheapest_path` needs only one's lead over the other, which suits long inputs.
+    """
     lead, leads = 0.0, []
     for odd in odds.tolist():
         lead = min(max(lead, -switch), switch) + odd
@@ -54,3 +78,11 @@ def ramp_foot(sums: Float[np.ndarray, " bin"], weights: Float[np.ndarray, " bin"
     # A step that the system takes a while to follow is still a step.
     is_slow = top[best] - foot[best] > (bins - foot[best]) / 4
     return int(foot[best]) if is_clear and is_slow else None
+
+
+def otsu_threshold(values: Float[np.ndarray, " row"]) -> tuple[float, float]:
+    """Return Otsu's threshold between two levels, and the share of variance that they explain."""
+    values = np.sort(values.astype(float))
+    share = np.arange(1, len(values)) / len(values)
+    between = (np.cumsum(values - values.mean())[:-1] / len(values)) ** 2 / (share * (1 - share))
+    return float(values[between.argmax()]), float(between.max() / (values.var() + 1e-12))

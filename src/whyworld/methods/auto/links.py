@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.transitions import coarseness, transitions
+from whyworld.stats.selection import Moments, SubsetFit, stepwise
 
 _ROWS = 20_000
 _CELLS = 8_000_000
@@ -70,28 +71,25 @@ class _Table(NamedTuple):
         lines = [self._stepwise(target, offered, start) for start in ([], own + list(same_row))]
         return min(lines, key=lambda line: line.cost)
 
-    def _stepwise(self, target: int, offered: np.ndarray, chosen: list[int]) -> _Line:
-        covariance, variances = self.covariance, np.diag(self.covariance)
-        for turn in range(2 * _MOST_TERMS):
-            inverse = np.linalg.inv(covariance[np.ix_(chosen, chosen)])
-            reach = inverse @ covariance[chosen]
-            open_with = covariance[target] - reach[:, target] @ covariance[chosen]
+    def _stepwise(self, target: int, offered: np.ndarray, start: list[int]) -> _Line:
+        covariance = self.covariance
+        moments = Moments.of_gram(covariance, covariance[target], covariance[target, target])
+
+        def error_of(fit: SubsetFit) -> float:
             # Rounding can take an exact fit below zero.
-            left = max(open_with[target], 1e-14 * variances[target] + 1e-300)
-            losses = np.log1p(reach[:, target] ** 2 / np.diag(inverse) / left) / 2
-            fresh = (variances - np.sum(reach * covariance[chosen], axis=0))[offered] + 1e-12
-            gains = -np.log1p(-np.minimum(open_with[offered] ** 2 / fresh / left, 1 - 1e-9)) / 2
-            gains[np.isin(offered, chosen)] = 0
-            done = gains.max() < self.price or len(chosen) == _MOST_TERMS
-            if turn == 2 * _MOST_TERMS - 1 or (done and losses.min(initial=np.inf) >= self.price):
-                weights = np.zeros(len(covariance))
-                weights[chosen] = reach[:, target]
-                return _Line(weights, np.log(left) / 2 + self.price * len(chosen))
-            if done:
-                chosen.pop(int(losses.argmin()))
-            else:
-                chosen.append(int(offered[gains.argmax()]))
-        raise AssertionError("The last turn returns.")
+            return max(fit.error, 1e-14 * moments.total + 1e-300)
+
+        def add_or_drop(fit: SubsetFit) -> int | None:
+            gains = -np.log1p(-np.minimum(fit.gains[offered] / error_of(fit), 1 - 1e-9)) / 2
+            if gains.max() >= self.price and len(fit.chosen) < _MOST_TERMS:
+                return int(offered[gains.argmax()])
+            losses = np.log1p(fit.losses / error_of(fit)) / 2
+            return fit.chosen[losses.argmin()] if (losses < self.price).any() else None
+
+        fit = stepwise(moments, add_or_drop, start=start, steps=2 * _MOST_TERMS - 1)
+        weights = np.zeros(len(covariance))
+        weights[fit.chosen] = fit.coefficients
+        return _Line(weights, np.log(error_of(fit)) / 2 + self.price * len(fit.chosen))
 
     def lagged(self, line: _Line) -> Bool[np.ndarray, " source"]:
         return np.count_nonzero(line.weights.reshape(-1, self.sources)[1:], axis=0) > 0

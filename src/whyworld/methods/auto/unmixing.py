@@ -18,7 +18,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.clock import choose_clock
 from whyworld.methods.auto.discovery.transitions import Transitions, transitions
 from whyworld.models.codecs.codec import LinearCodec
-from whyworld.stats.regression import solve
+from whyworld.stats.regression import least_squares
 
 _ROWS = 60_000
 _NEGLIGIBLE_VARIANCE = 1e-6
@@ -51,7 +51,7 @@ def find_variables(series: Sequence[Series], seed: int) -> LinearCodec:
             "variables may be mixtures of the real ones. Recordings of a change would help."
         )
     codes = frames @ unmixing
-    mixing = solve(codes.T @ codes, codes.T @ frames)
+    mixing = least_squares(codes, frames)
     # ICA leaves order and sign open. Tie both to the column that each variable moves most.
     loudest = np.abs(mixing).argmax(axis=1)
     signs = np.sign(mixing[np.arange(len(mixing)), loudest])
@@ -86,7 +86,7 @@ def _innovations(steps: Transitions, fitted: slice, rows: slice) -> Float[np.nda
     known, outcomes = inputs[fitted], steps.outcomes[fitted]
 
     def reweighted(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        coefficients = solve((known.T * weights) @ known, (known.T * weights) @ outcomes)
+        coefficients = least_squares(known, outcomes, weights)
         errors = outcomes - known @ coefficients
         distances = np.sum((errors @ _whitening(errors, 1e-8)) ** 2, axis=1)
         return 1 / (np.median(distances) + distances + 1e-12), coefficients

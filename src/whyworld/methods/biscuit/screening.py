@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.core.threads import small_matrices
-from whyworld.stats.regression import solve
+from whyworld.stats.regression import least_squares
 from whyworld.training.pairs import Pairs, Sample
 
 _ROWS = 40_000
@@ -34,9 +34,7 @@ def switching(sample: Sample, seed: int) -> float:
     line = np.column_stack([np.ones(pairs.size), before])
     # A few kinds of action are switches even if each only shifts a variable.
     smooth = line if discrete else np.hstack([line, _smooth_terms(before, pairs.action)])
-    left = after - smooth @ solve(
-        smooth[fitted].T @ smooth[fitted], smooth[fitted].T @ after[fitted]
-    )
+    left = after - smooth @ least_squares(smooth[fitted], after[fitted])
     switched = left.copy()
     for cell in np.unique(cells[fitted]):
         own, known = line[cells == cell], np.count_nonzero(cells[fitted] == cell)

@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.methods.auto.discovery.equation import Equation, Gain
+from whyworld.methods.auto.discovery.equation import Equation
+from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost
 
 _CERTAINTY = 2.5

@@ -9,7 +9,8 @@ from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, WindowSource
 from whyworld.methods.auto.discovery.transitions import coarseness, pace, typical_length
-from whyworld.stats.regression import robust_fit, solve
+from whyworld.stats.regression import robust_fit
+from whyworld.stats.selection import Moments
 
 _CLOCKS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 100)
 _STEPS_PER_EPISODE = 8
@@ -92,18 +93,17 @@ def _shares(
         motion = np.stack([now, now - before], axis=-1).reshape(-1, rows.shape[-1], 2)
         motion = (motion - motion.mean(axis=0)) / (motion.std(axis=0) + 1e-9)
         target = rows[:, 2:, latent].ravel()
-        inputs = np.column_stack([np.ones(len(target)), motion[:, latent]])
-        fit = own = robust_fit(inputs, target, floor, rounds=6)
-        # Not their changes: a second sensor on the same motion would explain the noise away.
-        others = motion[..., 0]
+        # Not the others' changes: a second sensor on the same motion would explain the noise away.
+        inputs = np.column_stack([np.ones(len(target)), motion[:, latent], motion[..., 0]])
+        chosen = [0, 1, 2]
+        fit = own = robust_fit(inputs[:, chosen], target, floor, rounds=6)
         for _ in range(min(_MOST_CAUSES, len(rows) // 50)):
-            weighted = inputs.T * fit.weights
-            fresh = others - inputs @ solve(weighted @ inputs, weighted @ others)
-            gains = ((fit.weights * fit.residuals) @ fresh) ** 2 / (fit.weights @ fresh**2 + 1e-6)
-            if gains.max() < 0.02 * fit.weights @ fit.residuals**2:
+            moments = Moments.of_rows(inputs, fit.residuals, fit.weights)
+            gains = moments.fit(chosen, ridge=1e-6).gains
+            if gains.max() < 0.02 * moments.total:
                 break
-            inputs = np.column_stack([inputs, others[:, gains.argmax()]])
-            fit = robust_fit(inputs, target, floor, rounds=5)
+            chosen.append(int(gains.argmax()))
+            fit = robust_fit(inputs[:, chosen], target, floor, rounds=5)
         calm = fit.weights.reshape(-1, _RUN).min(axis=1)
         errors = fit.residuals.reshape(-1, _RUN)
         kept = (calm @ errors.sum(axis=1) ** 2 + 1e-18) / (calm @ (errors**2).sum(axis=1) + 1e-18)

@@ -13,11 +13,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.collisions import FEWEST_JOLTS, Axis, encounters, surprises
-from whyworld.methods.auto.discovery.equation import Gain
 from whyworld.methods.auto.discovery.transitions import Transitions, coarseness, transitions
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.contact import LAGS, OUTPUTS, READINGS, Contact
 from whyworld.models.priors.features import Feature
+from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost, robust_fit, typical_error
 from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend, rates

@@ -4,36 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.special import ndtr
 
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.models.priors.features import Feature
+from whyworld.stats.gain import Gain
 from whyworld.stats.regression import Fit, cost, robust_fit, solve
+from whyworld.stats.selection import left_out_errors
 
 Term = tuple[Feature, ...]
 """A product of features, sorted. The empty product is the intercept."""
 
 _BLOCKS = 48
 _FEWEST_BLOCKS = 12
-
-
-class Gain(NamedTuple):
-    """Nats per step, with a standard error that comes from how blocks of time differ."""
-
-    mean: float
-    error: float
-
-    @classmethod
-    def of(cls, gains: Float[np.ndarray, " row"]) -> "Gain":
-        means = [part.mean() for part in np.array_split(gains, min(_BLOCKS // 2, len(gains)))]
-        return cls(float(np.mean(means)), float(np.std(means) / np.sqrt(len(means))))
-
-    def chance_above(self, threshold: float) -> float:
-        return float(ndtr((self.mean - threshold) / (self.error + 1e-12)))
 
 
 def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row term"]:
@@ -116,15 +101,8 @@ class Equation:
 
     def _left_out_errors(self, kept: Bool[np.ndarray, " term"]) -> Float[np.ndarray, "group block"]:
         """Each block's squared error, when the kept terms are fitted to the other blocks."""
-        index = np.flatnonzero(np.r_[kept, True])
-        errors = []
-        for moments in self._moments:
-            moments = moments[:, index][:, :, index]
-            rest = moments.sum(axis=0) - moments
-            solution = solve(rest[:, :-1, :-1], rest[:, :-1, -1:])[..., 0]
-            vector = np.column_stack([solution, -np.ones(len(solution))])
-            errors.append(np.einsum("bi,bij,bj->b", vector, moments, vector))
-        return np.maximum(errors, 0)
+        inputs = np.flatnonzero(kept).tolist()
+        return np.maximum([left_out_errors(grams, inputs, 0.0) for grams in self._moments], 0)
 
     @cached_property
     def _full_errors(self) -> Float[np.ndarray, "group block"]:

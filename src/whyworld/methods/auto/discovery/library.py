@@ -8,7 +8,7 @@ from jaxtyping import Float
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.growth import smallest_gain
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.stats.regression import solve
+from whyworld.stats.regression import least_squares, solve
 
 _RADIANS_PER_UNIT = (1.0, np.pi / 180, 2 * np.pi)
 _SIGN_SHARPNESS = 12.0
@@ -86,7 +86,7 @@ def _wave_gains(
 def _squared_error(
     inputs: Float[np.ndarray, "row term"], target: Float[np.ndarray, " row"]
 ) -> float:
-    solution = solve(inputs.T @ inputs, inputs.T @ target[:, None])[:, 0]
+    solution = least_squares(inputs, target[:, None])[:, 0]
     return float(np.mean((target - inputs @ solution) ** 2))
 
 
@@ -103,7 +103,7 @@ def delays(equation: Equation, least_gain: float) -> dict[int, int]:
             root = np.sqrt(weights[rows])[:, None]
             known = others[rows] * root
             table = np.column_stack([steps.history[rows, :, source], equation.target[rows]]) * root
-            table -= known @ solve(known.T @ known, known.T @ table)
+            table -= known @ least_squares(known, table)
             scatter = table.T @ table
             left = scatter[-1, -1] + len(table) * equation.floor**2
             for lag in range(len(gains)):

@@ -4,10 +4,11 @@ One pass over the rows serves all the variables. After it, the work grows with t
 """
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from whyworld.core.knowledge import Knowledge
 from whyworld.methods.auto.discovery.transitions import Transitions
+from whyworld.stats.selection import Moments, SubsetFit, stepwise
 
 MANY_SOURCES = 64
 _ROWS = 12_000
@@ -32,11 +33,10 @@ def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
         moments = left @ readings.T / rows
         for latent in range(latents):
             allowed, own = ~knowledge.forbidden[latent, owners], owners == latent
-            chosen = _stepwise(gram, moments[latent], own, allowed, luck)
-            found = [one for one in dict.fromkeys(owners[chosen]) if not kept[latent, one]]
+            fit = _select(Moments.of_gram(gram, moments[latent], 1.0), own, allowed, luck)
+            found = [s for s in dict.fromkeys(owners[fit.chosen]) if not kept[latent, s]]
             kept[latent, found[:most]] = True
-            weights = np.linalg.solve(gram[np.ix_(chosen, chosen)], moments[latent, chosen])
-            left[latent] -= weights @ readings[chosen]
+            left[latent] -= fit.coefficients @ readings[fit.chosen]
         left = _standard(np.sqrt(np.abs(left)))
     kept[latents:] = True
     return Knowledge(knowledge.required, knowledge.forbidden | ~kept)
@@ -56,24 +56,19 @@ def _standard(values: Float[np.ndarray, "signal row"]) -> Float[np.ndarray, "sig
     return (values - values.mean(axis=1)[:, None]) / (values.std(axis=1)[:, None] + 1e-12)
 
 
-def _stepwise(
-    gram: Float[np.ndarray, "reading reading"],
-    moment: Float[np.ndarray, " reading"],
+def _select(
+    moments: Moments,
     first: Bool[np.ndarray, " reading"],
     allowed: Bool[np.ndarray, " reading"],
     luck: float,
-) -> Int[np.ndarray, " chosen"]:
-    """Readings for a target of unit variance, in order, while each gains `luck` nats a row."""
-    moment, novelty, left = moment.copy(), np.diag(gram).copy(), 1.0
-    basis, chosen = np.zeros((0, len(gram))), []
-    while len(chosen) < first.sum() + 3 * _MOST_BY_MEAN:
-        gains = moment**2 / np.maximum(novelty, 1e-6) * (allowed & (novelty > 1e-6))
-        worthy = gains > 2 * luck * max(left, 1e-6)
+) -> SubsetFit:
+    """Add readings while each gains `luck` nats a row, and those in `first` before the others."""
+
+    def best(fit: SubsetFit) -> int | None:
+        gains = fit.gains * (allowed & (fit.novelty > 1e-6))
+        worthy = gains > 2 * luck * max(fit.error, 1e-6)
         if not worthy.any():
-            break
-        best = int(np.argmax(gains * first if (worthy & first).any() else gains))
-        size = np.sqrt(novelty[best])
-        direction, along = (gram[best] - basis[:, best] @ basis) / size, moment[best] / size
-        moment, novelty, left = moment - along * direction, novelty - direction**2, left - along**2
-        basis, chosen = np.vstack([basis, direction]), [*chosen, best]
-    return np.array(chosen, int)
+            return None
+        return int(np.argmax(gains * first if (worthy & first).any() else gains))
+
+    return stepwise(moments, best, steps=int(first.sum()) + 3 * _MOST_BY_MEAN)

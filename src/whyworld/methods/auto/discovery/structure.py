@@ -15,7 +15,7 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
-from whyworld.methods.auto.discovery.equation import Equation, Gain, columns
+from whyworld.methods.auto.discovery.equation import Equation, columns
 from whyworld.methods.auto.discovery.gating import Gated, learn_gates
 from whyworld.methods.auto.discovery.library import frequencies, sign, waves
 from whyworld.methods.auto.discovery.parents import Outline, elaborate, outline, prune
@@ -29,6 +29,7 @@ from whyworld.methods.auto.discovery.transitions import (
     typical_length,
 )
 from whyworld.models.priors.features import Feature, Shape
+from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost
 from whyworld.training.loop import Budget
 

@@ -1,22 +1,22 @@
 """With the parents settled, the best equation for each mechanism and what its network reads."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import combinations_with_replacement, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
-from whyworld.methods.auto.discovery.growth import grow
+from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
 from whyworld.methods.auto.discovery.structure import Law
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.methods.auto.mechanisms.relevance import products, relevant_fit
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.stats.regression import Fit, cost
+from whyworld.stats.regression import Fit, cost, sparse_bayesian_fit
 
 _MOST_PRODUCTS = 800
 _ROWS_PER_PRODUCT = 3
 _ROWS = 12_000
+_PRIOR_PER_FACTOR = 0.1
 _PRODUCT_GAIN = 0.05
 _ENOUGH_FOR_A_NETWORK = 1000
 _STOP_WIDTH = 3.0
@@ -92,20 +92,39 @@ def _curved(
     lines: Sequence[Feature],
     floor: float,
 ) -> Draft:
+    """Return the mechanism refitted by sparse Bayesian regression on all products of its factors.
+
+    Among nearly collinear products, a greedy search settles on stand-ins that fail on new states.
+    """
     most = min(_MOST_PRODUCTS, int(len(steps) * steps.independent / _ROWS_PER_PRODUCT))
-    terms = [(), *dict.fromkeys((f,) for f in (*factors, *lines)), *products(factors, most)]
+    terms = [(), *dict.fromkeys((f,) for f in (*factors, *lines)), *_products(factors, most)]
     own = [(Feature(linear.latent),)] if (Feature(linear.latent),) in linear.terms else []
     # The prior is around "it stays where it is".
     target = steps.outcomes[:, linear.latent] - columns(steps, own).sum(axis=1)
-    degrees = np.array([len(term) for term in terms])
-    fit = relevant_fit(
-        columns(steps, terms), target, degrees, floor=floor, independent=steps.independent
+    shares = _PRIOR_PER_FACTOR ** np.array([len(term) for term in terms])
+    fit = sparse_bayesian_fit(
+        columns(steps, terms), target, shares, floor=floor, independent=steps.independent
     )
     kept = fit.coefficients != 0
     coefficients = np.r_[fit.coefficients[kept], np.ones(len(own))]
     return linear._replace(
         terms=[*compress(terms, kept), *own], fit=fit._replace(coefficients=coefficients)
     )
+
+
+def _products(words: Sequence[Feature], most: int) -> list[Term]:
+    """All products up to the highest degree at which there are at most `most`."""
+    waves = [word for word in words if word.shape == Shape.WAVE]
+    # A sign's square is 1, and a sine's is 1 less its cosine's.
+    once = [word for word in words if word.shape == Shape.SIGN] + waves[::2]
+    result: list[Term] = []
+    for degree in range(2, MOST_FACTORS + 1):
+        terms = combinations_with_replacement(sorted(words), degree)
+        more = [term for term in terms if all(term.count(word) < 2 for word in once)]
+        if len(result) + len(more) > most:
+            break
+        result += more
+    return result
 
 
 def _heard(

@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series, Windows
-from whyworld.methods.auto.discovery.equation import Gain
 from whyworld.methods.auto.discovery.transitions import transitions, typical_length
 from whyworld.methods.auto.mechanisms.drift import drifts, sample_windows
 from whyworld.models.priors.features import Shape
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
 from whyworld.models.priors.tabulation import bank_bases
+from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost, robust_fit, typical_error
 
 _ROWS = 8000

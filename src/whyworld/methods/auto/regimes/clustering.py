@@ -7,10 +7,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from whyworld.methods.auto.regimes.contrast import Evidence, Group, Sample, contrast, holding
-from whyworld.methods.auto.regimes.paths import SWITCH, cheapest_path
 from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Scatter
+from whyworld.stats.segmentation import cheapest_path
 
 MOST_REGIMES = 16
+SWITCH = 40.0
+"""The cost of a switch between regimes, in nats."""
 _ROUNDS = 8
 _PASSES = 6
 _SPLITS_POLISHED = 5
@@ -45,7 +47,7 @@ def _settled(
     cost = np.inf
     for _ in range(_ROUNDS):
         costs = Laws.of(scatters, labels).costs(scatters)
-        path = cheapest_path(costs, recording)
+        path = cheapest_path(costs, recording, SWITCH)
         cost = costs[np.arange(len(path)), path].sum() + _price(path, recording)
         if np.array_equal(path, labels):
             break
@@ -60,7 +62,8 @@ def _split(sample: Sample, group: Group) -> Group:
     for scatter in scatters:
         if 0 < scatter.still.mean() < 1:
             part = group.copy()
-            part[group] = cheapest_path(np.eye(2)[1 - scatter.still] * STRETCH, recording) > 0
+            costs = np.eye(2)[1 - scatter.still] * STRETCH
+            part[group] = cheapest_path(costs, recording, SWITCH) > 0
             if holding(sample, group & ~part, part) >= 1:
                 return part
     for guess in _guesses(scatters, recording):

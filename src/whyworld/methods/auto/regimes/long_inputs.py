@@ -20,7 +20,7 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.oddity import oddness, signature
 from whyworld.methods.auto.regimes.search import Span, joined, learn_regimes
-from whyworld.stats.regression import solve
+from whyworld.stats.regression import least_squares
 
 _USUAL_STRETCHES = 48
 _ODD_STRETCHES = 16
@@ -43,7 +43,7 @@ def long_regimes(
     chosen = spread_over(len(stretches), _USUAL_STRETCHES, random)
     causes, moves = map(np.nan_to_num, _steps(series_of([stretches[at] for at in chosen]), periods))
     # However poor a straight line is as a law, it errs otherwise where the law is another.
-    slopes = solve(causes.T @ causes, causes.T @ moves)
+    slopes = least_squares(causes, moves)
     scales = np.maximum((moves - causes @ slopes).std(axis=0), 1e-9)
     signatures = []
     for stretch in stretches:

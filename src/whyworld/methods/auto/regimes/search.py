@@ -13,12 +13,12 @@ from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.clock import choose_clock
 from whyworld.methods.auto.discovery.structure import Discovery, Search, discover
-from whyworld.methods.auto.regimes.clustering import cluster
+from whyworld.methods.auto.regimes.clustering import SWITCH, cluster
 from whyworld.methods.auto.regimes.contrast import Sample
 from whyworld.methods.auto.regimes.equations import Form, forms_of
-from whyworld.methods.auto.regimes.paths import cheapest_path
 from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Steps
 from whyworld.methods.auto.unmixing import find_variables
+from whyworld.stats.segmentation import cheapest_path
 
 _PIECE = 640
 _STEPS_FOR_TERMS = 12_000
@@ -128,7 +128,7 @@ def _assigned(
     if not len(steps.frame):
         return spans
     sample, recording, starts = Sample.of(steps, forms), steps.recording, steps.starts
-    labels = cheapest_path(laws.costs(sample.scatters), recording)
+    labels = cheapest_path(laws.costs(sample.scatters), recording, SWITCH)
     for stretch in np.flatnonzero(np.diff(labels, prepend=-1) | np.diff(recording, prepend=-1)):
         own, start = spans[recording[stretch]], 0
         if own:

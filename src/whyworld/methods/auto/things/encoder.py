@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from whyworld.methods.auto.things.jumps import TWO_LEVELS, split_in_two
+from whyworld.methods.auto.things.jumps import TWO_LEVELS
 from whyworld.methods.auto.things.readouts import Draft
 from whyworld.models.codecs.autoencoder import Residual
 from whyworld.models.codecs.images.things.codec import Reader
 from whyworld.models.nn.networks import MLP, Dense
+from whyworld.stats.segmentation import otsu_threshold
 from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend
 from whyworld.training.pairs import Pairs, affine, mapped, standardising
@@ -108,7 +109,7 @@ def _levels(
     levels = np.zeros((len(alone), 2), np.float32)
     for index in np.flatnonzero(alone):
         own = values[:, index]
-        border, share = split_in_two(own)
+        border, share = otsu_threshold(own)
         if share > TWO_LEVELS:
             levels[index] = own[own <= border].mean(), own[own > border].mean()
     return levels

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.interactions import waves
+from whyworld.stats.segmentation import otsu_threshold
 from whyworld.training.devices import Divisible
 from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.pairs import mapped
@@ -40,15 +41,7 @@ def jumpy(changes: Float[np.ndarray, "step blend"], seed: int) -> Float[np.ndarr
 def jumped(
     change: Float[np.ndarray, " step"], among: Bool[np.ndarray, " step"]
 ) -> Bool[np.ndarray, " step"]:
-    return np.abs(change) > split_in_two(np.abs(change[among]))[0]
-
-
-def split_in_two(values: Float[np.ndarray, " row"]) -> tuple[float, float]:
-    """Otsu's border, and the share of the variance that it explains."""
-    values = np.sort(values.astype(float))
-    share = np.arange(1, len(values)) / len(values)
-    between = (np.cumsum(values - values.mean())[:-1] / len(values)) ** 2 / (share * (1 - share))
-    return float(values[between.argmax()]), float(between.max() / (values.var() + 1e-12))
+    return np.abs(change) > otsu_threshold(np.abs(change[among]))[0]
 
 
 class Foretold(NamedTuple):

@@ -9,8 +9,9 @@ from jaxtyping import Bool, Float
 from scipy.sparse.csgraph import connected_components
 
 from whyworld.methods.auto.things.components import Steps, Thing, explained
-from whyworld.methods.auto.things.jumps import TWO_LEVELS, split_in_two
+from whyworld.methods.auto.things.jumps import TWO_LEVELS
 from whyworld.methods.auto.things.principal_curves import along_curves
+from whyworld.stats.segmentation import otsu_threshold
 
 BOUND = 0.3
 _MOST_COORDINATES = 4
@@ -84,7 +85,7 @@ def straightened(things: Sequence[Thing], steps: Steps, *, effort: int, seed: in
         shares, weight = thing.own_blends(steps, foreign)
         own = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
         values = steps.states[:_ROWS] @ draft.weight
-        if values.shape[1] < 2 or split_in_two(values[:, 0])[1] > TWO_LEVELS:
+        if values.shape[1] < 2 or otsu_threshold(values[:, 0])[1] > TWO_LEVELS:
             continue
         inputs = weight[:, :_CURVE_INPUTS]
         start = np.column_stack([own, inputs @ _unrolled(thing, own, inputs, steps)])

@@ -1,0 +1,24 @@
+"""What one model gains over another, and how sure that is."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import ndtr
+
+_BLOCKS = 24
+
+
+class Gain(NamedTuple):
+    """Nats per step, with a standard error that comes from how blocks of time differ."""
+
+    mean: float
+    error: float
+
+    @classmethod
+    def of(cls, gains: Float[np.ndarray, " row"]) -> "Gain":
+        means = [part.mean() for part in np.array_split(gains, min(_BLOCKS, len(gains)))]
+        return cls(float(np.mean(means)), float(np.std(means) / np.sqrt(len(means))))
+
+    def chance_above(self, threshold: float) -> float:
+        return float(ndtr((self.mean - threshold) / (self.error + 1e-12)))
