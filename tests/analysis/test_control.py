@@ -164,7 +164,7 @@ def test_models_that_cannot_act_say_so(model, fitted):
     with pytest.raises(whyworld.SettingError, match="samples without time"):
         fitted("dcdi").dynamics()
     with pytest.raises(whyworld.SettingError, match="model of images"):
-        changed(model, lens=object()).dynamics()
+        changed(model, image_codec=object()).dynamics()
     manifest = model._fitted.manifest
     idle = manifest.model_copy(update={"data": manifest.data.model_copy(update={"actions": ()})})
     with pytest.raises(whyworld.SettingError, match="no actions"):

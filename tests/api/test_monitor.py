@@ -52,7 +52,7 @@ def monitor(watcher, stride=1, **options):
     )
     fitted = SimpleNamespace(
         manifest=manifest,
-        lens=None,
+        image_codec=None,
         sources=("position", "speed", "push"),
         source_spreads=np.array([100, 2, 4]),
     )

@@ -7,8 +7,8 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.things.locating import place_things
 from whyworld.methods.auto.things.readouts import Draft
 from whyworld.methods.auto.things.transition_index import Film
+from whyworld.models.codecs.images.things.features import ColourFeatures
 from whyworld.models.codecs.images.things.locator import places_in
-from whyworld.models.codecs.images.things.survey import ColourFeatures
 
 STEPS = 600
 

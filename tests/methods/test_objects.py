@@ -36,7 +36,7 @@ def drawn(shapes, lingering=0.0, noise=0.0, count=300):
 def test_each_object_is_placed_within_a_fraction_of_a_pixel(trouble):
     frames, true = drawn(SHAPES, **trouble)
     objects, share = find_objects([frames], 0)
-    found = objects.look(frames)
+    found = objects.encode_frames(frames)
     assert found.shape == true.shape and share > 0.9 and np.isnan(found).mean() < 0.02
     errors = found[:, match(true, found)] - true
     assert np.nanquantile(np.abs(errors - np.nanmedian(errors, axis=0)), 0.9) < 0.2
@@ -45,10 +45,10 @@ def test_each_object_is_placed_within_a_fraction_of_a_pixel(trouble):
 def test_the_one_in_front_is_drawn_last_and_one_that_is_absent_is_not_drawn():
     frames, true = drawn(SHAPES[:2])
     objects, _ = find_objects([frames], 0)
-    assert match(true, objects.look(frames)).tolist() == [0, 1, 2, 3]
+    assert match(true, objects.encode_frames(frames)).tolist() == [0, 1, 2, 3]
     empty = objects.palette.background
-    assert np.isnan(objects.look(empty)).all()
-    np.testing.assert_array_equal(objects.draw(np.full(4, np.nan)), empty)
+    assert np.isnan(objects.encode_frames(empty)).all()
+    np.testing.assert_array_equal(objects.decode(np.full(4, np.nan)), empty)
 
 
 def test_grey_frames_will_do():

@@ -21,7 +21,7 @@ def prior_with_a_wall(murmur):
         factors=np.array([[2]]),
         coefficients=np.array([0, 0.9, 0.1, 0]),
         network=replace(MLP((hidden, last)), smooth=False),
-        heard=np.ones(2),
+        input_mask=np.ones(2),
         unit=np.float32(0.1),
         scale=np.float32(1e-4),
         floor=np.float32(1e-5),

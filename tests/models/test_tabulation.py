@@ -28,7 +28,7 @@ def mechanism(sources, random):
         factors=np.array([[0, 2, 4], [1, 1, 3]]),
         coefficients=random.normal(size=7),
         network=replace(MLP.drawn((4, 8, 8, 2), random), smooth=False),
-        heard=np.array([1.0, 1, 0, 1]),
+        input_mask=np.array([1.0, 1, 0, 1]),
         unit=np.float32(0.5),
         scale=np.float32(0.1),
         floor=np.float32(0.01),

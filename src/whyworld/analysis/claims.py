@@ -11,7 +11,6 @@ from whyworld.analysis.truth import NotApplicableError
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.models.inference import encode
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
 
@@ -27,9 +26,9 @@ def recovery_of(
         lambda: _learned(structure.changes, "intervention targets"),
         environments,
     )
-    if not isinstance(model.prior, TargetPrior):
+    if structure.targets is None:
         return recovery
-    same_step = np.asarray(model.prior.same_step)
+    same_step = np.asarray(structure.targets.same_step)
     if model.prior.timeless:
         return replace(recovery, edges=lambda: same_step, aligned=True)
     return replace(recovery, same_step=same_step)

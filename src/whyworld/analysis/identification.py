@@ -26,11 +26,9 @@ from whyworld.analysis.truth import Measures, NotApplicableError, truth
 from whyworld.core.scaling import Scaling
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.models.codecs.autoencoder import Residual
-from whyworld.models.codecs.images.codec import AbstractImageCodec
-from whyworld.models.codecs.images.things.codec import owners_of
-from whyworld.models.inference import decode_frames, encode, encode_frames, touch_chances
-from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.codecs.autoencoder import ResidualMLP
+from whyworld.models.codecs.images.codec import AbstractImageCodec, owners_of
+from whyworld.models.inference import encode, touch_chances
 from whyworld.models.world_model import WorldModel
 from whyworld.training.components import Components
 from whyworld.training.loop import Budget
@@ -45,7 +43,7 @@ _READER_STEPS = 1500
 class Identification:
     model: WorldModel
     scaling: Scaling
-    lens: AbstractImageCodec | None
+    image_codec: AbstractImageCodec | None
     data: Trajectories
     series: Sequence[Series]
     """The same episodes, in standard units."""
@@ -61,12 +59,12 @@ class Identification:
 
     def _interaction_f1(self) -> float:
         true = true_touches(self.data)
-        if not isinstance(self.model.prior, InteractionPrior):
+        if self.model.prior.structure().interactions is None:
             raise NotApplicableError("the model learns no interactions")
         series = encode(self.model, self.series)
         z = np.concatenate([one.values[:-1] for one in series])
         actions = np.concatenate([one.actions[:-1] for one in series])
-        firsts = np.unique(owners_of(self.lens, z.shape[1]), return_index=True)[1]
+        firsts = np.unique(owners_of(self.image_codec, z.shape[1]), return_index=True)[1]
         return interaction_f1(true, touch_chances(self.model, z, actions)[:, firsts] > 0.5)
 
     def _triplet_error(self) -> dict[str, float]:
@@ -75,23 +73,23 @@ class Identification:
         true = truth(self.data, "triplet_variables", (len(frames), 3, count))[:_MOST_TRIPLETS]
         mask = truth(self.data, "triplet_mask", (len(frames), count))[:_MOST_TRIPLETS]
         frames = self._seen("triplet_observations", (len(frames), 3), _MOST_TRIPLETS)
-        first, second = np.moveaxis(encode_frames(self.model.codec, frames[:, :2]), 1, 0)
+        first, second = np.moveaxis(self.model.codec.encode_frames(frames[:, :2]), 1, 0)
         scalar = (self._disentanglement.owners[:, None] == self._groups(count)).argmax(axis=1)
-        mixed = decode_frames(self.model.codec, np.where(mask[:, scalar], second, first))
+        mixed = self.model.codec.decode_frames(np.where(mask[:, scalar], second, first))
         read = self._read(np.concatenate([mixed, frames[:, 2]]))
         model, floor = (self._scalars.distance(one, true[:, 2]) for one in np.split(read, 2))
         return {"model": model, "floor": floor}
 
     def _read(self, frames: Float[np.ndarray, "row observation"]) -> Float[np.ndarray, "row true"]:
         known, true = self._independent
-        weights = np.array(self.scaling.spread) if self.lens else np.ones(known.shape[1])
+        weights = np.array(self.scaling.spread) if self.image_codec else np.ones(known.shape[1])
         into = Components.of(known, weights).into
         targets = self._scalars.targets(true).astype(np.float32)
         lessons = Pairs(mapped(into, known), targets, targets[:, :0])
         spared = lessons.size // 10
         sample = Sample(lessons.take(slice(spared, None)), lessons.take(slice(spared)))
         sizes = lessons.before.shape[1], _READER_WIDTH, targets.shape[1]
-        reader = Residual.create(*sizes, key=jax.random.key(0))
+        reader = ResidualMLP.create(*sizes, key=jax.random.key(0))
         budget = Budget(sample.afforded(_READER_STEPS), 1e-2, 0.01, "soap")
         reader = train(reader, _reading_loss, sample, budget, label="Teaching a reader", seed=0)
         return self._scalars.guess(mapped(reader, mapped(into, frames)))
@@ -109,7 +107,7 @@ class Identification:
     @cached_property
     def _disentanglement(self) -> Disentanglement:
         frames, true = self._independent
-        learned = encode_frames(self.model.codec, frames)
+        learned = self.model.codec.encode_frames(frames)
         return disentanglement(true, learned, self._scalars, self._groups(true.shape[1]))
 
     def _groups(self, count: int) -> Int[np.ndarray, " true"]:
@@ -117,14 +115,14 @@ class Identification:
 
     def _seen(self, name: str, batch: tuple[int, ...], most: int) -> np.ndarray:
         """Frames of the truth, as the model sees its observations."""
-        shape = self.lens.shape if self.lens else (len(self.scaling.centre),)
+        shape = self.image_codec.shape if self.image_codec else (len(self.scaling.centre),)
         frames = truth(self.data, name, (*batch, *shape))[:most]
-        if self.lens:
-            return np.nan_to_num(self.scaling.standardise(self.lens.look(frames)))
+        if self.image_codec:
+            return np.nan_to_num(self.scaling.standardise(self.image_codec.encode_frames(frames)))
         if not np.isfinite(frames).all():
             raise NotApplicableError(f"true_{name} has missing values")
         return self.scaling.standardise(frames)
 
 
-def _reading_loss(reader: Residual, lessons: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def _reading_loss(reader: ResidualMLP, lessons: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     return jnp.mean((reader(jnp.asarray(lessons.before)) - lessons.after) ** 2)

@@ -11,7 +11,6 @@ from whyworld.analysis.scores.forecasts import hits, pixel_error
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
-from whyworld.models.inference import encode_frames
 from whyworld.models.world_model import WorldModel
 
 _MOST_STARTS = 400
@@ -28,7 +27,7 @@ class PictureErrors(NamedTuple):
 def picture_errors(
     model: WorldModel,
     ridge: Ridge,
-    lens: AbstractImageCodec,
+    image_codec: AbstractImageCodec,
     scaling: Scaling,
     series: Sequence[Series],
     frames: Sequence[Frames],
@@ -51,10 +50,10 @@ def picture_errors(
         "ridge": ridge.forecast(cases)[:, -1],
         "persistence": persistence(cases)[:, -1],
     }
-    true = encode_frames(model.codec, future[:, -1])
+    true = model.codec.encode_frames(future[:, -1])
     errors, found = {}, {}
     for name, values in forecasts.items():
-        drawn = last if name == "persistence" else lens.draw(scaling.restore(values))
+        drawn = last if name == "persistence" else image_codec.decode(scaling.restore(values))
         errors[name] = pixel_error(drawn, actual)
-        found[name] = hits(encode_frames(model.codec, values), true)
+        found[name] = hits(model.codec.encode_frames(values), true)
     return PictureErrors(len(starts), errors, found)

@@ -17,7 +17,6 @@ from whyworld.core.scaling import Scaling
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
 from whyworld.models.inference import encode, touch_chances
-from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.unroll import beliefs_in
@@ -86,7 +85,7 @@ class Steps:
         changed: Sequence[Bool[np.ndarray, "time latent"]],
     ) -> Self | None:
         """None where there are too few."""
-        length = model.judge.memory + 1
+        length = model.one_step_prior.memory + 1
         coarse = [coarsen(one, model.clock) for one in _without_glitches(encode(model, series))]
         reach = (length - 1) * model.clock
         inside = np.concatenate([np.arange(len(one.values))[::-1] >= reach for one in coarse])
@@ -132,9 +131,9 @@ class Steps:
 
     def _causes(self, latent: int) -> dict[int, int]:
         """From each to its delay. An action that switches a law on is no argument of it."""
-        edges, _, delays, _ = self.model.prior.structure()
+        edges, _, delays, *_ = self.model.prior.structure()
         sources = np.flatnonzero(np.asarray(edges)[latent] > 0.5).tolist()
-        if isinstance(self.model.prior, InteractionPrior):
+        if self.model.prior.structure().interactions is not None:
             sources = [one for one in sources if one < self.model.prior.latents]
         waits = np.zeros(len(self.names), int) if delays is None else np.asarray(delays)[latent]
         return {one: min(int(waits[one]), self.past.shape[1] - 1) for one in sources}
@@ -209,7 +208,7 @@ class Steps:
 
     @cached_property
     def _touched(self) -> Bool[np.ndarray, "step latent"]:
-        if not isinstance(self.model.prior, InteractionPrior):
+        if self.model.prior.structure().interactions is None:
             return np.zeros(self.outcome.shape, bool)
         latents, actions = np.split(self.past[:, -1], [self.model.prior.latents], axis=1)
         return touch_chances(self.model, latents, actions) > 0.5
@@ -221,7 +220,7 @@ class Steps:
     def _expected(
         self, past: Float[np.ndarray, "step memory source"]
     ) -> Float[np.ndarray, "step latent"]:
-        prior, size = self.model.judge, _TICKS * _BACKGROUNDS
+        prior, size = self.model.one_step_prior, _TICKS * _BACKGROUNDS
         padded = np.pad(past, ((0, -len(past) % size), (0, 1), (0, 0))).astype(np.float32)
         scenario, parts = prior.scenario(self.environment), np.split(padded, len(padded) // size)
         means = [_last_means(prior, scenario, part) for part in parts]

@@ -13,7 +13,7 @@ from whyworld.api.arguments import check_false_alarm
 from whyworld.api.culprits import Culprits, Known, Origin, known_faults
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.images import encode_images
 from whyworld.api.text import counted, lines, listing, table
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import bar, showing
@@ -128,7 +128,9 @@ def backtest(
                 own = known.get(origin, Known()) if is_faulty else Known()
                 onset = _onset(origin, data, own)
                 with showing(False):
-                    examined = Examined(fitted, seen_through(fitted.lens, data), environment)
+                    examined = Examined(
+                        fitted, encode_images(fitted.image_codec, data), environment
+                    )
                     answers = _answers(examined, own, false_alarm)
                 cases.append(_Case(str(origin), is_faulty, own, onset, *answers))
                 advance(1)

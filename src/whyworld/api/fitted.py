@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld import catalogue
+from whyworld.analysis.closed_loop import ClosedLoop
 from whyworld.analysis.intervals import Intervals
 from whyworld.analysis.ridge import Ridge
-from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
 from whyworld.core.errors import ModelFileError, OutputError, SettingError
 from whyworld.core.kinds import unwrapped
@@ -28,7 +28,6 @@ from whyworld.methods.auto.links import Links
 from whyworld.models.codecs.images.codec import AbstractImageCodec
 from whyworld.models.inference import context_needed
 from whyworld.models.parts import MODEL_LAYOUTS
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
 # Instruments write values like 9.9e37 on overflow, whose square single precision cannot hold.
@@ -39,7 +38,7 @@ LAYOUTS: Layouts = {
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
     "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop"),
     "links": Layout.of(Links, "correlations slopes confidence echoes"),
-    "loop": Layout.of(Loop, "rule intervals effects"),
+    "loop": Layout.of(ClosedLoop, "rule=controller intervals effects"),
 }
 
 
@@ -56,9 +55,9 @@ class Fitted:
     effects: Float[np.ndarray, "latent source"] | None
     """None where the method learns no graph."""
     links: Links
-    loop: Loop | None
+    loop: ClosedLoop | None
     """None where no action follows the state."""
-    lens: AbstractImageCodec | None
+    image_codec: AbstractImageCodec | None
     """For images. Everything else takes what it makes of them as the observations."""
 
     @classmethod
@@ -129,7 +128,12 @@ class Fitted:
 
     @property
     def timeless(self) -> bool:
-        return isinstance(self.world.prior, TargetPrior) and self.world.prior.timeless
+        return self.world.prior.timeless
+
+    @property
+    def has_interactions(self) -> bool:
+        """Whether the model knows which variables an action touches."""
+        return self.world.prior.structure().interactions is not None
 
     def warned(self, cautions: Sequence[str]) -> Self:
         """Return the same model, which also keeps these cautions."""
@@ -145,7 +149,7 @@ class Fitted:
 
     @property
     def controller(self) -> WorldModel | None:
-        return self.loop and self.loop.rule
+        return self.loop and self.loop.controller
 
     def series(self, data: Trajectories, environments: Sequence[str] | None = None) -> list[Series]:
         """In standard units, each in its given environment or else in the reference."""
@@ -160,7 +164,9 @@ class Fitted:
         ]
 
 
-_FILE = Layout.of(Fitted, "world calibrations baselines ridge intervals effects links loop lens")
+_FILE = Layout.of(
+    Fitted, "world calibrations baselines ridge intervals effects links loop lens=image_codec"
+)
 
 
 def _layouts(method: str) -> Layouts:

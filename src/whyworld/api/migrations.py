@@ -47,7 +47,7 @@ def _calibrations(old: SimpleNamespace, model: Content) -> Iterator[Calibration]
     periods = getattr(plant.readers, "periods", None)
     periods = np.zeros(sources) if periods is None else periods[:sources]
     zeros = np.r_[np.zeros(variables), -np.divide(actions["centre"], actions["spread"])]
-    driven = np.flatnonzero(old.world.policy.driven).tolist() if old.loop else []
+    driven = np.flatnonzero(old.world.pilot.driven).tolist() if old.loop else []
     for environment, trim in enumerate(old.trims):
         frames = int(plant.limits[environment].steps * clock)
         lengths = 2 * clock * 2 ** np.arange(14)

@@ -45,7 +45,7 @@ class Monitor:
                 f"--false-alarm is a number of false alarms per {ROWS_PER_RATE:,} rows, above 0 "
                 f"and like 0.01, not {false_alarm}."
             )
-        if fitted.lens is not None:
+        if fitted.image_codec is not None:
             raise SettingError("watch reads rows, and this model takes images. Use diagnose.")
         self._like, self._options = fitted.manifest.data, read_options(options)
         for name in ("rows", "size", "transpose", "reference"):

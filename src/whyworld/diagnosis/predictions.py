@@ -21,7 +21,9 @@ _STEPS_TO_WARM_UP = 32
 def warm_up(world: WorldModel, controller: WorldModel | None) -> int:
     """Return how many earlier frames it takes for an error to be as in an unbroken recording."""
     models = [model for model in (world, controller) if model is not None]
-    return max(model.clock * max(model.judge.memory + 2, _STEPS_TO_WARM_UP) for model in models)
+    return max(
+        model.clock * max(model.one_step_prior.memory + 2, _STEPS_TO_WARM_UP) for model in models
+    )
 
 
 def signals_of(
@@ -80,14 +82,14 @@ def wiring_of(
     variables, sources = same_row.shape
     parents, lags = np.zeros((sources, sources)), np.zeros((sources, sources), int)
     slopes, held = np.full((sources, sources), np.nan), {}
-    edges, _, delays, _ = world.prior.structure()
+    edges, _, delays, *_ = world.prior.structure()
     parents[:variables] = 1 if edges is None else edges
     lags[:variables] = world.clock * (1 + (0 if delays is None else np.asarray(delays)))
     if edges is not None:
         slopes[:variables] = gains(world, series)
     if controller is not None and world.policy is not None:
         seen = [*map(as_controller_sees, encode(world, series))]
-        edges, _, delays, _ = controller.prior.structure()
+        edges, _, delays, *_ = controller.prior.structure()
         # A controller's sources begin with the actions, and it reads the variables of its own row.
         rule = (edges, 1 + np.asarray(delays), gains(controller, seen), effects(controller, seen))
         *rule, strengths = (np.roll(np.asarray(part), variables, axis=1) for part in rule)

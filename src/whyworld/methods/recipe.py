@@ -13,7 +13,7 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.settings import Effort, Settings, Variables
 from whyworld.data.windows import Series
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
-from whyworld.models.codecs.images.projection import Projection
+from whyworld.models.codecs.images.projection import PCACodec
 from whyworld.models.world_model import WorldModel
 
 
@@ -64,7 +64,7 @@ class Video:
 
 
 class ImageFit(NamedTuple):
-    lens: AbstractImageCodec
+    image_codec: AbstractImageCodec
     variables: Variables
     """With "columns", each of the lens's values is a variable."""
     model: WorldModel | None = None
@@ -72,7 +72,7 @@ class ImageFit(NamedTuple):
 
 
 def by_components(footage: Video, settings: Settings) -> ImageFit:
-    return ImageFit(Projection.of(footage.frames, footage.seed), "latent")
+    return ImageFit(PCACodec.of(footage.frames, footage.seed), "latent")
 
 
 @dataclass(frozen=True)

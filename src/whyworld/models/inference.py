@@ -14,10 +14,10 @@ from jaxtyping import Array, Bool, Float
 from whyworld.core.kinds import shortest
 from whyworld.data.clock import bridge_gaps, coarse_actions, coarsen, moving_mean, refine
 from whyworld.data.windows import Series
-from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
+from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.packing import predict
-from whyworld.models.priors.interactions import InteractionPrior
-from whyworld.models.priors.prior import AbstractPrior, Scenario
+from whyworld.models.padding import in_chunks
+from whyworld.models.priors.prior import AbstractPrior, Interactions, Scenario
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
@@ -65,7 +65,7 @@ def encode(model: WorldModel, series: Sequence[Series]) -> list[Series]:
 def encode_with(codec: AbstractCodec, series: Sequence[Series]) -> list[Series]:
     if not series:
         return []
-    codes = encode_frames(codec, np.concatenate([one.values for one in series]))
+    codes = codec.encode_frames(np.concatenate([one.values for one in series]))
     parts = np.split(codes, np.cumsum([len(one.values) for one in series])[:-1])
     return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]
 
@@ -81,9 +81,8 @@ def as_steps(
     # A gap before the last reading is bridged. After it, the model's own belief is better.
     known = np.flip(np.logical_or.accumulate(np.flip(seen, 1), axis=1), 1)
     bridged = np.nan_to_num(np.stack([bridge_gaps(one) for one in context]))
-    codes = encode_frames(model.codec, bridged)
-    if not isinstance(model.codec, IdentityCodec):
-        known = np.broadcast_to(known.all(axis=-1, keepdims=True), codes.shape)
+    codes = model.codec.encode_frames(bridged)
+    known = np.broadcast_to(model.codec.determined(known), codes.shape)
 
     past = max(min(given // clock, _LONGEST_CONTEXT), model.prior.memory)
     future = -(-horizon // clock)
@@ -123,12 +122,12 @@ def forecast(
     means = np.array(predict(model.prior, scenario, latents, drives, observed)[0], np.float64)
     path = np.where(observed, latents, np.concatenate([latents[:, :1], means], axis=1))
     frames = refine(path, clock)[:, past * clock :][:, :horizon]
-    return Forecast(decode_frames(model.codec, frames), actions)
+    return Forecast(model.codec.decode_frames(frames), actions)
 
 
 def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:
     """A coarse step's error stands at the last of its frames."""
-    clock, memory = model.clock, model.judge.memory
+    clock, memory = model.clock, model.one_step_prior.memory
     periods = variable_periods(model)
     coarse = [coarsen(one, clock) for one in encode(model, series)]
     results = [
@@ -152,8 +151,10 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
                 actions[place, :steps] = coarse[index].actions[phase::clock]
             # Single precision would lose an angle's small steps beside its many turns.
             seen, latents = np.isfinite(latents), shortest(latents, periods)
-            judge = _judge if isinstance(model.judge, TargetPrior) else predict
-            means, scales = judge(model.judge, scenario, np.nan_to_num(latents), actions, seen)
+            judge = _judge if isinstance(model.one_step_prior, TargetPrior) else predict
+            means, scales = judge(
+                model.one_step_prior, scenario, np.nan_to_num(latents), actions, seen
+            )
             errors = shortest(latents[:, 1:] - np.asarray(means), periods)
             # Right after a gap, the error is that of a longer forecast.
             errors[:, 1:][~seen[:, :-2]] = errors[~seen[:, :-1]] = np.nan
@@ -169,54 +170,26 @@ def _round_up(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def encode_frames(
-    codec: AbstractCodec, frames: Float[np.ndarray, "*batch observation"]
-) -> Float[np.ndarray, "*batch latent"]:
-    if isinstance(codec, IdentityCodec):
-        return frames
-    rows = frames.reshape(-1, frames.shape[-1])
-    size = min(_round_up(len(rows)), _FRAMES_PER_CALL)
-    padded = np.pad(np.nan_to_num(rows), ((0, -len(rows) % size), (0, 0)))
-    parts = [_encode(codec, part) for part in np.split(padded, len(padded) // size)]
-    codes = np.concatenate(parts, dtype=np.float64)[: len(rows)]
-    codes[np.isnan(rows).any(axis=1)] = np.nan
-    return codes.reshape(*frames.shape[:-1], -1)
-
-
-def decode_frames(
-    codec: AbstractCodec, latents: Float[np.ndarray, "*batch latent"]
-) -> Float[np.ndarray, "*batch observation"]:
-    return np.asarray(_decode(codec, latents), np.float64)
-
-
 def touch_chances(
     model: WorldModel,
     latents: Float[np.ndarray, "*batch latent"],
     actions: Float[np.ndarray, "*batch action"],
 ) -> Float[np.ndarray, "*batch latent"]:
-    """For a model that learns what actions touch. A missing variable counts as its mean."""
+    """Return the chance that each action touches each variable, for a prior with interactions.
+
+    A missing variable counts as its mean.
+    """
+    interactions = model.prior.structure().interactions
+    assert interactions is not None
     rows = np.nan_to_num(np.concatenate([latents, actions], axis=-1))
+    chances = partial(_touch_chances, interactions, model.prior.latents)
     rows = rows.reshape(-1, rows.shape[-1])
-    size = min(_round_up(len(rows)), _TOUCHES_PER_CALL)
-    padded = np.pad(rows, ((0, -len(rows) % size), (0, 0)))
-    parts = [_touch(model.prior, part) for part in np.split(padded, len(padded) // size)]
-    return np.concatenate(parts)[: len(rows)].reshape(latents.shape)
+    return in_chunks(chances, rows, _TOUCHES_PER_CALL).reshape(latents.shape)
 
 
 @eqx.filter_jit
-def _touch(prior: AbstractPrior, rows: np.ndarray) -> Array:
-    assert isinstance(prior, InteractionPrior)
-    return jax.nn.sigmoid(prior.logits(*jnp.split(rows, [prior.latents], axis=1)))
-
-
-@eqx.filter_jit
-def _encode(codec: AbstractCodec, frames: np.ndarray) -> Array:
-    return codec.encode(jnp.asarray(frames)).mean
-
-
-@eqx.filter_jit
-def _decode(codec: AbstractCodec, latents: np.ndarray) -> Array:
-    return codec.decode(jnp.asarray(latents))
+def _touch_chances(interactions: Interactions, latents: int, rows: np.ndarray) -> Array:
+    return jax.nn.sigmoid(interactions.logits(*jnp.split(rows, [latents], axis=1)))
 
 
 @eqx.filter_jit

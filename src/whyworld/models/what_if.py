@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from whyworld.data.clock import coarsen, refine
 from whyworld.data.windows import Series
 from whyworld.models.codecs.codec import IdentityCodec
-from whyworld.models.inference import Forecast, Opening, as_steps, decode_frames, encode_frames
+from whyworld.models.inference import Forecast, Opening, as_steps
 from whyworld.models.priors.prior import AbstractPrior, Carry, Drive
 from whyworld.models.world_model import WorldModel
 
@@ -74,7 +74,7 @@ def imagine(
         frames = _decoded(model, np.where(np.isnan(held), codes, held))
         return Forecast(frames, np.where(np.isnan(actions), chosen, actions))
 
-    recorded = encode_frames(model.codec, record.frames)
+    recorded = model.codec.encode_frames(record.frames)
     facts = _known(as_steps(model, context, record.actions))
     facts[:, past:, :latents] = [_recorded_steps(one, clock) for one in recorded]
     # One compiled program runs both, so that what the intervention does not reach cancels exactly.
@@ -100,7 +100,7 @@ def _known(opening: Opening) -> Steps:
 
 def _decoded(model: WorldModel, codes: Float[np.ndarray, "*batch latent"]) -> np.ndarray:
     """Columns stay in double precision."""
-    return codes if isinstance(model.codec, IdentityCodec) else decode_frames(model.codec, codes)
+    return codes if isinstance(model.codec, IdentityCodec) else model.codec.decode_frames(codes)
 
 
 def _whole_steps(frames: Float[np.ndarray, "time value"], clock: int) -> np.ndarray:

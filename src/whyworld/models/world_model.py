@@ -24,5 +24,5 @@ class WorldModel(eqx.Module):
     """The centres and spreads of latent variables to which a given mechanism lends its units."""
 
     @property
-    def judge(self) -> AbstractPrior:
+    def one_step_prior(self) -> AbstractPrior:
         return self.prior if self.diagnostic_prior is None else self.diagnostic_prior

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.models.codecs.autoencoder import Autoencoder, Residual
+from whyworld.models.codecs.autoencoder import Autoencoder, ResidualMLP
 from whyworld.models.nn.networks import Dense
 from whyworld.training.loop import Budget
 from whyworld.training.pairs import Pairs, Sample, affine, mapped, train
@@ -36,19 +36,21 @@ class Components(NamedTuple):
         back = sizes[:, None] * axes.T / weights
         return cls(affine(into, -centre @ into), affine(back, centre), sizes.astype(np.float32))
 
-    def around(self, encoder: Residual, decoder: Residual) -> Autoencoder:
+    def around(self, encoder: ResidualMLP, decoder: ResidualMLP) -> Autoencoder:
         return Autoencoder(self.into, encoder, decoder, self.back)
 
 
-def _drawing_loss(decoder: Residual, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def _drawing_loss(decoder: ResidualMLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     return jnp.mean((decoder(jnp.asarray(pairs.before)) - pairs.after) ** 2)
 
 
-def fit_decoder(encoder: Residual, sample: Sample, width: int, steps: int, seed: int) -> Residual:
+def fit_decoder(
+    encoder: ResidualMLP, sample: Sample, width: int, steps: int, seed: int
+) -> ResidualMLP:
     """From codes back to the components in `sample`."""
     if encoder.network is None:
         back = np.linalg.pinv(np.asarray(encoder.line.weight))
-        return Residual(affine(back, -np.asarray(encoder.line.bias) @ back), None)
+        return ResidualMLP(affine(back, -np.asarray(encoder.line.bias) @ back), None)
     random = np.random.default_rng(seed)
 
     def with_codes(pairs: Pairs) -> Pairs:
@@ -58,6 +60,6 @@ def fit_decoder(encoder: Residual, sample: Sample, width: int, steps: int, seed:
 
     lessons = Sample(*map(with_codes, sample))
     inputs, outputs = (part.shape[1] for part in lessons.training[:2])
-    decoder = Residual.drawn(inputs, width, outputs, random)
+    decoder = ResidualMLP.drawn(inputs, width, outputs, random)
     budget = Budget(steps, 1e-2, 0.01, "soap")
     return train(decoder, _drawing_loss, lessons, budget, label="Learning to decode", seed=seed)

@@ -49,7 +49,7 @@ class Dynamics:
 
     def __init__(self, fitted: Fitted, environment: str | None) -> None:
         fitted.check_has_time("take steps")
-        if fitted.lens is not None:
+        if fitted.image_codec is not None:
             raise SettingError(
                 "A model of images cannot be stepped, linearised or planned with. Use `predict`, "
                 "or fit a model on its variables from `encode`, together with the actions."

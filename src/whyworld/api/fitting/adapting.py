@@ -15,7 +15,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.checks import check_numbers, transitions
 from whyworld.api.fitting.detector import adapted_calibration
 from whyworld.api.fitting.timeless import in_runs
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.images import encode_images
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import caution, counted, listing, tell
 from whyworld.core.errors import DataError, SettingError
@@ -51,7 +51,7 @@ def adapt_model(
 
     if (sample := to_score_on(data, needed + 1, seed)) is not data:
         tell(f"Adapting on {counted(sample.frames, 'frame')} in stretches from all over the data.")
-    data = seen_through(fitted.lens, sample)
+    data = encode_images(fitted.image_codec, sample)
     make_room()
     finding, _ = examine(
         fitted.calibrations[0], Examined(fitted, data, 0).recording, DEFAULT_FALSE_ALARM
@@ -69,12 +69,14 @@ def adapt_model(
     caution(*_shortfalls(manifest, name, world, finding))
     loop = fitted.loop
     if loop is not None and fitted.world.policy is not None:
-        old = Controller(loop.rule, fitted.world.policy)
+        old = Controller(loop.controller, fitted.world.policy)
         controller = repair_controller(old, encode(world, series), retuned, world.clock)
         world = replace(world, policy=controller.policy)
         loop = loop.extend(world, controller.rule, series)
 
-    calibration = adapted_calibration(fitted.calibrations[0], world, loop and loop.rule, series)
+    calibration = adapted_calibration(
+        fitted.calibrations[0], world, loop and loop.controller, series
+    )
     schema = manifest.data.model_copy(update={"environments": (*manifest.data.environments, name)})
     return replace(
         fitted,

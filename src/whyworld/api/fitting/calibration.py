@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from whyworld.analysis.closed_loop import ClosedLoop
 from whyworld.analysis.intervals import fit_intervals
 from whyworld.analysis.ridge import fit_ridge
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.detector import calibrations_of, with_detectable
-from whyworld.api.loop import Loop
 from whyworld.api.manifest import Manifest
 from whyworld.api.text import tell
 from whyworld.core.knowledge import Knowledge
@@ -27,7 +27,6 @@ from whyworld.methods.citris.links import learned_links
 from whyworld.models.codecs.images.codec import AbstractImageCodec
 from whyworld.models.effects import effects
 from whyworld.models.inference import encode
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
 
@@ -55,7 +54,7 @@ class Material(NamedTuple):
 def calibrated(
     manifest: Manifest,
     world: WorldModel,
-    lens: AbstractImageCodec | None,
+    image_codec: AbstractImageCodec | None,
     material: Material,
     knowledge: Knowledge | None,
 ) -> Fitted:
@@ -63,8 +62,8 @@ def calibrated(
     latents, environments = world.prior.latents, len(schema.environments)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
-    if isinstance(world.prior, TargetPrior):
-        links = learned_links(world.prior, encode(world, training))
+    if (targets := world.prior.structure().targets) is not None:
+        links = learned_links(targets, encode(world, training))
     elif manifest.variables == "columns":
         links = _links(world, series, _without_siblings(knowledge, schema))
     else:
@@ -81,7 +80,7 @@ def calibrated(
     ridge = fit_ridge(*split, environments)
     # Each compiles on one core, which leaves the others to the rest.
     measurements: list[Callable[[], Any]] = [
-        lambda: controller and Loop.measure(world, controller.rule, split, ridge.horizon),
+        lambda: controller and ClosedLoop.measure(world, controller.rule, split, ridge.horizon),
         lambda: calibrations_of(
             manifest, world, controller and controller.rule, links, series, files
         ),
@@ -90,7 +89,16 @@ def calibrated(
     loop, (calibrations, baselines), intervals = side_by_side(call, measurements)
     strengths = None if world.prior.structure().edges is None else effects(world, training)
     fitted = Fitted(
-        manifest, world, calibrations, baselines, ridge, intervals, strengths, links, loop, lens
+        manifest,
+        world,
+        calibrations,
+        baselines,
+        ridge,
+        intervals,
+        strengths,
+        links,
+        loop,
+        image_codec,
     )
     return with_detectable(fitted, typical_length(series))
 

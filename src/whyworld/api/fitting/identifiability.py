@@ -15,8 +15,6 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.shortcuts import Shortcuts
 from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.models.inference import encode, touch_chances
-from whyworld.models.priors.interactions import InteractionPrior
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.training.pairs import Pairs
 
@@ -38,7 +36,7 @@ def structure_warnings(
 def _feedback_warnings(
     world: WorldModel, series: Sequence[Series], actions: Sequence[str]
 ) -> tuple[str, ...]:
-    if not actions or isinstance(world.prior, TargetPrior):
+    if not actions or world.prior.structure().targets is not None:
         return ()
     encoded = encode(world, subsample(series, _STEPS_TO_CHECK))
     steps = transitions(encoded, world.clock, 2, _STEPS_TO_CHECK)
@@ -54,7 +52,7 @@ def _feedback_warnings(
 def _touch_warnings(
     world: WorldModel, series: Sequence[Series], names: Sequence[str], owners: np.ndarray
 ) -> tuple[str, ...]:
-    if not isinstance(world.prior, InteractionPrior):
+    if world.prior.structure().interactions is None:
         return ()
     pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
     touched = touch_chances(world, pairs.before, pairs.action) > 0.5
@@ -63,7 +61,7 @@ def _touch_warnings(
 
 
 def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:
-    if not isinstance(prior := world.prior, TargetPrior):
+    if (prior := world.prior.structure().targets) is None:
         return ()
     if prior.timeless:
         edges, changes = np.asarray(prior.same_step) > 0, np.asarray(prior.changes) > 0.5

@@ -21,7 +21,7 @@ from whyworld.api.fitting.targets import (
     told_targets,
 )
 from whyworld.api.fitting.timeless import as_samples, known_targets
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.images import encode_images
 from whyworld.api.manifest import Manifest, describe_kinds
 from whyworld.api.text import caution, counted, listing, tell
 from whyworld.core.errors import SettingError
@@ -36,8 +36,7 @@ from whyworld.data.long.sample import to_learn_from
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.methods.recipe import Task, Video
-from whyworld.models.codecs.images.things.codec import owners_of
-from whyworld.models.priors.targets import TargetPrior
+from whyworld.models.codecs.images.codec import owners_of
 from whyworld.models.world_model import WorldModel
 from whyworld.training.compilation import make_room
 
@@ -62,11 +61,13 @@ def fit_model(
     _announce(whole, data)
     make_room()
 
-    action_scaling, lens, world = scaling_of_actions(whole), None, None
+    action_scaling, image_codec, world = scaling_of_actions(whole), None, None
     if schema.image:
-        lens, variables, world = recipe.see(_footage(data, action_scaling, effort, seed), settings)
-        data = seen_through(lens, data)
-    observations = [episode.observations for episode in (data if lens else whole).episodes]
+        image_codec, variables, world = recipe.see(
+            _footage(data, action_scaling, effort, seed), settings
+        )
+        data = encode_images(image_codec, data)
+    observations = [episode.observations for episode in (data if image_codec else whole).episodes]
     scaling = (
         Scaling.none(observations[0].shape[1])
         if world
@@ -85,18 +86,22 @@ def fit_model(
         knowledge,
         targets=schema.targets,
         intervened=intervened,
-        images=bool(lens),
+        images=bool(image_codec),
         action_scaling=action_scaling,
         periods=scaling.periods_of(schema.periods),
         labelled=_labelled(schema, scaling),
     )
     world = world or recipe.fit(task, settings)
 
-    check_numbers(world, lens)
+    check_numbers(world, image_codec)
     names = _names(world, data.schema, variables)
-    warnings = structure_warnings(world, data, material.series, names, owners_of(lens, len(names)))
+    warnings = structure_warnings(
+        world, data, material.series, names, owners_of(image_codec, len(names))
+    )
     if sample is not None:
-        found = review(world, names, whole, sample, lambda few: as_series(seen_through(lens, few)))
+        found = review(
+            world, names, whole, sample, lambda few: as_series(encode_images(image_codec, few))
+        )
         material = material.narrowed(partial(found.usual, material.series))
         warnings += tuple(found.warnings)
     caution(*warnings)
@@ -114,7 +119,7 @@ def fit_model(
         observation_scaling=scaling,
         action_scaling=action_scaling,
     )
-    return calibrated(manifest, world, lens, material, knowledge)
+    return calibrated(manifest, world, image_codec, material, knowledge)
 
 
 def _as_taken(
@@ -210,8 +215,8 @@ def _announce(data: Trajectories, sample: Trajectories) -> None:
 def _names(world: WorldModel, seen: Schema, variables: Variables) -> tuple[str, ...]:
     if variables == "columns":
         names = seen.observations
-    elif isinstance(world.prior, TargetPrior):
-        names = block_names(world.prior)
+    elif (targets := world.prior.structure().targets) is not None:
+        names = block_names(targets)
     else:
         free = (name for number in count(1) if (name := f"z{number}") not in seen.actions)
         names = islice(free, world.prior.latents)

@@ -10,7 +10,6 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.text import listing
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.schema import describe_image
-from whyworld.models.inference import decode_frames, encode_frames
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
@@ -45,15 +44,30 @@ def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch varia
             f"The frame has the shape {values.shape} and the type {values.dtype}. "
             f"The model takes {wanted}."
         )
-    values = values if fitted.lens is None else fitted.lens.look(values)
-    return encode_frames(
-        fitted.world.codec, fitted.manifest.observation_scaling.standardise(values)
-    )
+    values = values if fitted.image_codec is None else fitted.image_codec.encode_frames(values)
+    return fitted.world.codec.encode_frames(fitted.manifest.observation_scaling.standardise(values))
 
 
 def frames_of(fitted: Fitted, z: Float[np.ndarray, "*batch variable"]) -> np.ndarray:
-    values = fitted.manifest.observation_scaling.restore(decode_frames(fitted.world.codec, z))
-    return fitted.manifest.data.wrapped(values) if fitted.lens is None else fitted.lens.draw(values)
+    values = fitted.manifest.observation_scaling.restore(fitted.world.codec.decode_frames(z))
+    return (
+        fitted.manifest.data.wrapped(values)
+        if fitted.image_codec is None
+        else fitted.image_codec.decode(values)
+    )
+
+
+def redrawn(
+    fitted: Fitted,
+    frames: np.ndarray,
+    before: Float[np.ndarray, "*#batch variable"],
+    after: Float[np.ndarray, "*#batch variable"],
+) -> np.ndarray:
+    """Return the frames of `after`, keeping the pixels of `frames` that cannot have changed."""
+    decoded, codec = frames_of(fitted, after), fitted.image_codec
+    return (
+        decoded if codec is None else np.where(codec.stale_pixels(before, after), decoded, frames)
+    )
 
 
 def actions_of(fitted: Fitted, action: Any) -> Float[np.ndarray, "*batch action"]:

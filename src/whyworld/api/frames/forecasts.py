@@ -13,16 +13,16 @@ from whyworld.models.codecs.images.codec import AbstractImageCodec
 _MOST_BYTES = 2 * 2**30
 
 
-def drawn(lens: AbstractImageCodec, forecast: Prediction, data: Trajectories) -> Prediction:
+def drawn(image_codec: AbstractImageCodec, forecast: Prediction, data: Trajectories) -> Prediction:
     """It starts with the frames that `data` gave."""
-    if np.prod([*forecast.observations.shape[:2], *lens.shape], dtype=float) > _MOST_BYTES:
+    if np.prod([*forecast.observations.shape[:2], *image_codec.shape], dtype=float) > _MOST_BYTES:
         raise SettingError(
             f"That forecast has over {_MOST_BYTES // 2**30} GiB of frames. "
             "Give a shorter --horizon, or fewer episodes at a time."
         )
     episodes, given = [], slice(forecast.context)
     for own, recorded in zip(forecast._recordings.episodes, data.episodes, strict=True):
-        frames = lens.draw(own.observations)
+        frames = image_codec.decode(own.observations)
         frames[given] = recorded.observations[given]
         episodes.append(replace(own, observations=frames))
     return replace(

@@ -14,14 +14,13 @@ from whyworld.api.frames.conversion import (
     chosen,
     frames_of,
     matched,
+    redrawn,
     single,
     variables_of,
 )
 from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
-from whyworld.models.codecs.images.things.codec import Things
 from whyworld.models.inference import touch_chances
-from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.unroll import beliefs_in
 
 _FINEST = 1024
@@ -96,19 +95,16 @@ def next_frame(fitted: Fitted, frame: Any, action: Any, environment: str | None)
     run = jax.vmap(beliefs_in, in_axes=(None, None, 0, 0, None))
     beliefs = run(prior, scenario, *jax.device_put((*pairs, np.zeros((2, 1), bool))))
     after = np.asarray(beliefs.mean).reshape(z.shape)
-    if isinstance(fitted.lens, Things):
-        return fitted.lens.retouch(np.asarray(frame), z, after)
-    return frames_of(fitted, after)
+    return redrawn(fitted, np.asarray(frame), z, after)
 
 
 def _repertoire(fitted: Fitted) -> Float[np.ndarray, "sample action"]:
-    prior = fitted.world.prior
-    if not isinstance(prior, InteractionPrior):
+    if (interactions := fitted.world.prior.structure().interactions) is None:
         raise SettingError(
             "This model does not learn what actions touch. Fit one that does, with "
             "--set family=interactions."
         )
-    return fitted.manifest.action_scaling.restore(np.asarray(prior.repertoire))
+    return fitted.manifest.action_scaling.restore(np.asarray(interactions.repertoire))
 
 
 def _chances(fitted: Fitted, z: np.ndarray, actions: np.ndarray) -> np.ndarray:

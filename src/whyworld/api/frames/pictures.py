@@ -8,7 +8,6 @@ from jaxtyping import Float
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import chosen, frames_of, single, variables_of
 from whyworld.core.errors import SettingError
-from whyworld.models.codecs.images.things.codec import Things
 
 _MOST_STEPS = 256
 REACH = 1.5
@@ -19,20 +18,23 @@ def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarra
     if not isinstance(steps, int | np.integer) or not 2 <= steps <= _MOST_STEPS:
         raise SettingError(f"steps is a whole number from 2 to {_MOST_STEPS}, not {steps}.")
     z, moved = single(variables_of(fitted, frame)), chosen(fitted, variable)
-    ends = fitted.lens.spans if isinstance(fitted.lens, Things) else np.array([[-REACH], [REACH]])
+    ends = np.array([[-REACH], [REACH]]) if (spans := _spans(fitted)) is None else spans
     return frames_of(fitted, np.where(moved, np.linspace(ends[0], ends[1], steps), z))
 
 
 def sensitivity(fitted: Fitted, frame: Any) -> Float[np.ndarray, "variable *place"]:
     z = single(variables_of(fitted, frame))
     ends, widths = np.array([z - _NUDGE, z + _NUDGE]), 2 * _NUDGE
-    if isinstance(fitted.lens, Things):
+    if (spans := _spans(fitted)) is not None:
         # A switch shows nothing until it is pushed past its middle.
-        ends = fitted.lens.spans
-        widths = ends[1] - ends[0] + 1e-9
+        ends, widths = spans, spans[1] - spans[0] + 1e-9
     less, more = frames_of(fitted, np.where(np.eye(len(z)), ends[:, None], z)).astype(float)
     slopes = (np.abs(more - less).T / widths).T
-    return slopes if fitted.lens is None else slopes.mean(axis=-1)
+    return slopes if fitted.image_codec is None else slopes.mean(axis=-1)
+
+
+def _spans(fitted: Fitted) -> Float[np.ndarray, "2 variable"] | None:
+    return None if fitted.image_codec is None else fitted.image_codec.spans
 
 
 def places(fitted: Fitted, frame: Any) -> list[dict[str, float] | None]:

@@ -15,8 +15,8 @@ from PIL import Image
 
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.conversion import frames_of, matched
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.conversion import matched, redrawn
+from whyworld.api.frames.images import encode_images
 from whyworld.api.results.graph import graph_of
 from whyworld.api.text import number
 from whyworld.core.errors import SettingError
@@ -27,9 +27,6 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.models import inference
 from whyworld.models.blend import BlendedPrior
 from whyworld.models.codecs.codec import IdentityCodec
-from whyworld.models.codecs.images.objects import Objects
-from whyworld.models.codecs.images.things.codec import Things
-from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.report.explore.protocol import Question
 
 _MOST_POINTS = 80
@@ -42,13 +39,13 @@ _FURTHEST = 100
 class Playground:
     def __init__(self, fitted: Fitted, data: Trajectories) -> None:
         self._fitted, self._data = fitted, data
-        seen = seen_through(fitted.lens, data)
+        seen = encode_images(fitted.image_codec, data)
         environments = forecast_environments(fitted, seen, None)
         series = fitted.series(seen, environments)
         self._series = inference.encode(fitted.world, series)
         self._context = inference.context_needed(fitted.world)
         self._horizon = max(fitted.ridge.horizon, _FRAMES_AHEAD)
-        self._switches = isinstance(fitted.world.prior, InteractionPrior)
+        self._switches = fitted.has_interactions
         self._swappable = fitted.world.prior.structure().changes is not None
         self._unedited = lru_cache(64)(lambda e, f: self._forecast(Question(episode=e, frame=f)))
         # Compiles everything, so that the first click is as quick as the rest.
@@ -87,7 +84,9 @@ class Playground:
             "horizon": self._horizon,
             "step": schema.step,
             "image": schema.image,
-            "objects": isinstance(fitted.lens, Objects) and fitted.manifest.variables == "columns",
+            "objects": fitted.image_codec is not None
+            and fitted.image_codec.tracks_positions
+            and fitted.manifest.variables == "columns",
             "switches": self._switches,
             "swappable": self._swappable,
         }
@@ -126,11 +125,9 @@ class Playground:
         if self._switches:
             chances = inference.touch_chances(fitted.world, path[0], actions)
             found["touched"] = (chances > 0.5).tolist()
-        if fitted.lens is not None:
+        if fitted.image_codec is not None:
             shown = [0, *_spread(1, self._horizon, _FRAMES_AHEAD).tolist()]
-            frames = frames_of(fitted, path[shown])
-            if isinstance(fitted.lens, Things):
-                frames = fitted.lens.retouch(episode.observations[now], plain[0], path[shown])
+            frames = redrawn(fitted, episode.observations[now], plain[0], path[shown])
             frames[0] = frames[0] if question.values else episode.observations[now]
             found["frames"] = [
                 {"ahead": time, "source": _picture(frame)}
@@ -140,11 +137,12 @@ class Playground:
 
     def _touching_spans(self) -> list[list[float]]:
         """Where the actions that touch something fill a box, the frame is taken to be that box."""
-        prior, values = self._fitted.world.prior, self._series[0].values
+        interactions = self._fitted.world.prior.structure().interactions
+        codec, values = self._fitted.image_codec, self._series[0].values
         # Things stand apart in the frame, so the box around them says nothing of its edges.
-        if not isinstance(prior, InteractionPrior) or isinstance(self._fitted.lens, Things):
+        if interactions is None or (codec is not None and codec.groups is not None):
             return []
-        actions = np.asarray(prior.repertoire)
+        actions = np.asarray(interactions.repertoire)
         chances = inference.touch_chances(self._fitted.world, *matched(values[0], actions))
         if not (touching := chances.max(axis=1) > 0.5).any():
             return []

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.images import encode_images
 from whyworld.api.reporting import wording
 from whyworld.api.reporting.gallery import frame_plots
 from whyworld.api.reporting.study import Study, equations_of
@@ -134,7 +134,7 @@ class Report:
 
 
 def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float) -> Report:
-    seen = seen_through(fitted.lens, data)
+    seen = encode_images(fitted.image_codec, data)
     diagnosis = diagnosis_by_column(diagnose(fitted, data, seen, against, false_alarm), data.schema)
     tell("Studying the mechanisms and the forecasts ...")
     with showing(False):

@@ -10,9 +10,7 @@ from whyworld.api.frames import interactions, pictures
 from whyworld.api.frames.conversion import frames_of, variables_of
 from whyworld.api.reporting.study import Study
 from whyworld.api.results.diagnosis import onset_frame
-from whyworld.models.codecs.images.codec import some_frames
-from whyworld.models.codecs.images.things.codec import Things, owners_of
-from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.codecs.images.codec import owners_of, some_frames
 from whyworld.report.frames import Sheet, draw_places, draw_sheet, draw_touches
 from whyworld.report.page import Plot
 
@@ -26,7 +24,7 @@ def frame_plots(study: Study) -> dict[str, Plot]:
     fitted, drawings = study.fitted, {}
     names, actions = fitted.manifest.names, fitted.manifest.data.actions
     frames = np.array(some_frames([one.observations for one in study.data.episodes], 64, 0))
-    if fitted.lens is None:
+    if fitted.image_codec is None:
         frames = frames[np.isfinite(frames).all(axis=1)]
     else:
         # Those that show the most.
@@ -38,10 +36,10 @@ def frame_plots(study: Study) -> dict[str, Plot]:
         drawings = {name: partial(draw_sheet, sheet) for name, sheet in sheets.items()}
         if places := _places(study):
             drawings["places"] = partial(draw_places, places)
-    if isinstance(fitted.world.prior, InteractionPrior) and len(actions) in (1, 2) and len(frames):
+    if fitted.has_interactions and len(actions) in (1, 2) and len(frames):
         chances = interactions.interaction_map(fitted, frames[0], _RESOLUTION).chances
         chances = chances if len(actions) == 2 else chances[:, None].repeat(_RESOLUTION, axis=1)
-        firsts = np.unique(owners_of(fitted.lens, len(names)), return_index=True)[1]
+        firsts = np.unique(owners_of(fitted.image_codec, len(names)), return_index=True)[1]
         shown = [names[first] for first in firsts.tolist()]
         drawings["interactions"] = partial(draw_touches, shown, actions, chances[..., firsts])
     return {name: Plot(drawing, pictures=True) for name, drawing in drawings.items()}
@@ -54,7 +52,7 @@ def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
     levels = [f"{one:+.1f} sd" for one in np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)]
-    if isinstance(fitted.lens, Things):
+    if fitted.image_codec is not None and fitted.image_codec.spans is not None:
         levels = ["lowest", *[""] * (_IN_A_ROW - 2), "highest"]
     groups = _together(fitted, names)
     firsts, seconds = (frames.take(np.arange(len(groups)) + n, 0, mode="wrap") for n in (0, 3))
@@ -69,20 +67,22 @@ def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
 
 def _together(fitted: Fitted, names: list[str]) -> list[list[str]]:
     """A thing's coordinates, or else neighbours, as an object's two coordinates are."""
-    if not isinstance(fitted.lens, Things):
+    if fitted.image_codec is None or (owners := fitted.image_codec.groups) is None:
         return [names[first : first + 2] for first in range(0, len(names), 2)]
-    every, owners = np.array(fitted.manifest.names), fitted.lens.owners
+    every = np.array(fitted.manifest.names)
     things = np.unique(owners[np.isin(every, names)])[:_IN_A_ROW]
     return [every[owners == thing].tolist() for thing in things]
 
 
 def _rollout(study: Study, found: Outlook) -> Sheet:
     fitted, forecast = study.fitted, found.forecasts["model"]
-    assert fitted.lens is not None
+    assert fitted.image_codec is not None
     ahead = np.unique(np.linspace(0, len(forecast) - 1, _IN_A_ROW).round().astype(int))
     rows = {
         "recorded": study.data.episodes[found.episode].observations[found.frame + ahead],
-        "forecast": fitted.lens.draw(fitted.manifest.observation_scaling.restore(forecast[ahead])),
+        "forecast": fitted.image_codec.decode(
+            fitted.manifest.observation_scaling.restore(forecast[ahead])
+        ),
     }
     return Sheet(rows, [f"{one + 1} ahead" for one in ahead])
 

@@ -64,7 +64,7 @@ class Study:
         typical = typical_length(series)
         context = choose_context(fitted, None, typical // 2)
         horizon = max(min(fitted.ridge.horizon, typical - context), 1)
-        sizes = fitted.lens and np.array(fitted.manifest.observation_scaling.spread)
+        sizes = fitted.image_codec and np.array(fitted.manifest.observation_scaling.spread)
         ahead = outlook(
             fitted.world, fitted.ridge, fitted.intervals, series, context, horizon, sizes
         )
@@ -74,7 +74,7 @@ class Study:
     @property
     def has_columns(self) -> bool:
         """Whether what is forecast means something as a curve."""
-        return self.fitted.lens is None or self.fitted.manifest.variables == "columns"
+        return self.fitted.image_codec is None or self.fitted.manifest.variables == "columns"
 
     def plots(self) -> dict[str, Plot]:
         diagnosis, drawings = self.diagnosis, {}

@@ -8,16 +8,15 @@ import numpy as np
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.text import counted, listing, number, table
-from whyworld.models.priors.contact import ContactPrior
 
 
 def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:
-    if not isinstance(prior := fitted.world.prior, ContactPrior):
+    if (bank := fitted.world.prior.structure().contacts) is None:
         return []
     names, spreads = np.array(fitted.manifest.names), np.array(fitted.units.spread)
     found = []
-    for index in range(len(prior.contacts.pace)):
-        one = jax.tree.map(lambda part, index=index: np.asarray(part)[index], prior.contacts)
+    for index in range(len(bank.pace)):
+        one = jax.tree.map(lambda part, index=index: np.asarray(part)[index], bank)
         real = one.weights.any(axis=1)
         sides = one.sides[real]
         found.append(
@@ -35,9 +34,9 @@ def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:
 
 def marked(fitted: Fitted, edges: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each edge that only contacts carry gets their names."""
-    if not isinstance(prior := fitted.world.prior, ContactPrior):
+    if (lasting := fitted.world.prior.structure().lasting_edges) is None:
         return edges
-    lasting, contacts = np.asarray(prior.lasting_edges()) > 0.5, contacts_of(fitted)
+    lasting, contacts = np.asarray(lasting) > 0.5, contacts_of(fitted)
 
     def mark(edge: dict[str, Any]) -> dict[str, Any]:
         cause, effect = edge["from"], edge["to"]

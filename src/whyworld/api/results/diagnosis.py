@@ -108,7 +108,7 @@ def diagnose(
         for index, episode in enumerate(data.episodes)
     ]
     whole = Entries(fitted, data.episodes, 0).of(pooled)
-    if fitted.lens is not None:
+    if fitted.image_codec is not None:
         _point(fitted, data, whole["mechanisms"])
     # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
     recordings_worth = examined.calibration.frames / data.frames

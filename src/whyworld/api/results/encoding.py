@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float, Int, UInt8
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.images import encode_images
 from whyworld.api.results.contacts import contacts_of
 from whyworld.api.results.tables import check_result, row_table, save_result, spelt
 from whyworld.api.text import counted, lines, listing
@@ -23,8 +23,7 @@ from whyworld.data.long.stretches import Piece, Stretch, frames_in, sections_of,
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.format import padded
 from whyworld.models import inference
-from whyworld.models.priors.contact import ContactPrior, contact_chances
-from whyworld.models.priors.interactions import InteractionPrior
+from whyworld.models.priors.contact import contact_chances
 
 _FRAMES_AT_ONCE = 2**16
 _STEPS_AROUND = 16
@@ -101,7 +100,7 @@ def _rows(values: np.ndarray, section: Stretch, blank: float) -> Float[np.ndarra
 
 def encode(fitted: Fitted, data: Trajectories) -> Encoding:
     if data.frames <= LONG_FRAMES:
-        return _at_once(fitted, seen_through(fitted.lens, data))
+        return _at_once(fitted, encode_images(fitted.image_codec, data))
     return _in_sections(fitted, data)
 
 
@@ -117,7 +116,7 @@ def _in_sections(fitted: Fitted, data: Trajectories) -> Encoding:
                 for at, start, stop in section
             ]
             with showing(False):
-                part = _at_once(fitted, seen_through(fitted.lens, taken(data, wider)))
+                part = _at_once(fitted, encode_images(fitted.image_codec, taken(data, wider)))
             for name, (fewer, blank) in _BY_FRAME.items():
                 if (values := getattr(part, name)) is None:
                     continue
@@ -138,15 +137,15 @@ def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
     codes = inference.encode(fitted.world, fitted.series(data))
     variables, interactions = padded([one.values for one in codes]), None
     lengths = np.array([len(episode) for episode in data.episodes])
-    if isinstance(fitted.world.prior, InteractionPrior):
+    if fitted.has_interactions:
         chances = inference.touch_chances(
             fitted.world, variables, padded([c.actions for c in codes])
         )
         inside = np.arange(1, lengths.max()) < lengths[:, None]
         interactions = ((chances[:, :-1] > 0.5) & inside[..., None]).astype(np.uint8)
     contacts = None
-    if isinstance(prior := fitted.world.prior, ContactPrior):
-        contacts = padded(contact_chances(prior.contacts, codes, fitted.world.clock))
+    if (bank := fitted.world.prior.structure().contacts) is not None:
+        contacts = padded(contact_chances(bank, codes, fitted.world.clock))
     manifest, variables = fitted.manifest, fitted.units.restore(variables)
     if interactions is not None and manifest.data.labels:
         places = manifest.data.places(manifest.names).values()

@@ -14,7 +14,6 @@ from whyworld.api.results.viewing import Viewable
 from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.core.errors import SettingError
 from whyworld.core.text import printable
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 
 if TYPE_CHECKING:
@@ -136,7 +135,7 @@ def graph_of(fitted: Fitted) -> Graph:
     names, latents, links = fitted.sources, len(manifest.names), fitted.links
     lagged = _edges(fitted.world, fitted.effects, names, hidden=links.echoes[:latents])
     pairs = {(edge["from"], edge["to"]) for edge in lagged}
-    if isinstance(fitted.world.prior, TargetPrior):
+    if structure.targets is not None:
         # This prior tests the two lags apart, so a cause may have both.
         pairs = set()
     prompt = [
@@ -152,7 +151,7 @@ def graph_of(fitted: Fitted) -> Graph:
     ]
     controller, retuned = [], {}
     if fitted.loop is not None:
-        rule, swapped = fitted.loop.rule, (*names[latents:], *names[:latents])
+        rule, swapped = fitted.loop.controller, (*names[latents:], *names[:latents])
         open_loop = ~np.isin(np.arange(rule.prior.latents), fitted.driven)[:, None]
         controller = _edges(rule, fitted.loop.effects, swapped, hidden=open_loop)
         # The controller reads the state one row ahead of its own last action.
@@ -194,7 +193,7 @@ def _edges(
     *,
     hidden: Bool[np.ndarray, "latent source"],
 ) -> list[dict[str, Any]]:
-    chances, _, delays, confidence = model.prior.structure()
+    chances, _, delays, confidence, *_ = model.prior.structure()
     confidence = np.asarray(chances if confidence is None else confidence, np.float64).round(6)
     lags = 1 + model.clock * (np.zeros(slopes.shape) if delays is None else np.asarray(delays))
     return [

@@ -17,7 +17,7 @@ from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
-from whyworld.api.frames.images import seen_through
+from whyworld.api.frames.images import encode_images
 from whyworld.api.scoring.recovery_text import recovery_lines
 from whyworld.api.text import counted, lines, listing, number, table, tell
 from whyworld.core.errors import DataError, SettingError
@@ -92,7 +92,7 @@ def evaluate(
     if (sample := to_score_on(data, _ROOM * reach)) is not data:
         tell(f"Scoring on {counted(sample.frames, 'frame')} in stretches from all over the data.")
     data = sample
-    seen = seen_through(fitted.lens, data)
+    seen = encode_images(fitted.image_codec, data)
     environments = forecast_environments(fitted, seen, environment)
     series = fitted.series(seen, environments)
     longest, typical = max(len(episode) for episode in data.episodes), typical_length(series)
@@ -108,7 +108,7 @@ def evaluate(
         )
     forecasts = [
         _picture_scores(fitted, series, data, given, ahead)
-        if fitted.lens
+        if fitted.image_codec
         else _forecast_scores(fitted, series, given, ahead)
         for ahead in horizons
     ]
@@ -125,7 +125,7 @@ def _recovery(fitted: Fitted, data: Trajectories, series: Sequence[Series]) -> d
         {
             **measures,
             **Rollouts(fitted.world, scaling, data, series).measures,
-            **Identification(fitted.world, scaling, fitted.lens, data, series).measures,
+            **Identification(fitted.world, scaling, fitted.image_codec, data, series).measures,
         }
     )
 
@@ -166,11 +166,11 @@ def _forecast_scores(
 def _picture_scores(
     fitted: Fitted, series: Sequence[Series], data: Trajectories, context: int, horizon: int
 ) -> dict[str, Any]:
-    assert fitted.lens is not None
+    assert fitted.image_codec is not None
     step, scaling = fitted.manifest.data.step, fitted.manifest.observation_scaling
     images = [episode.observations for episode in data.episodes]
     found = picture_errors(
-        fitted.world, fitted.ridge, fitted.lens, scaling, series, images, context, horizon
+        fitted.world, fitted.ridge, fitted.image_codec, scaling, series, images, context, horizon
     )
     errors = {name: number(found.errors.get(name, np.nan)) for name in _FORECASTERS}
     return {

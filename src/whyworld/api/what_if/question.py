@@ -19,8 +19,7 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.storage.files import PathLike
 from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import in_columns
-from whyworld.models.priors.interactions import InteractionPrior
-from whyworld.models.priors.targets import TargetPrior
+from whyworld.models.priors.prior import Structure
 
 Values = Mapping[str, ArrayLike | PathLike]
 """From a name or a glob to a number, to one for each frame, or to a file with such a column."""
@@ -56,13 +55,17 @@ def ask(
                 "Add --counterfactual, or use --as."
             )
         fitted.manifest.data.environment_index(recorded_as)
-    if counterfactual and isinstance(fitted.world.prior, InteractionPrior | TargetPrior):
+    if counterfactual and _switches_mechanisms(fitted.world.prior.structure()):
         raise SettingError(
             "In this model an action switches a variable to another law, and the noise of one law "
             "says nothing of the other's. So it has no counterfactuals. Leave out --counterfactual."
         )
     question = WhatIf(_values(fitted, do), _cut(fitted, cut), bool(counterfactual), recorded_as)
     return question if question.values or question.cut.any() or counterfactual else None
+
+
+def _switches_mechanisms(structure: Structure) -> bool:
+    return structure.interactions is not None or structure.targets is not None
 
 
 def source_scaling(fitted: Fitted) -> Scaling:

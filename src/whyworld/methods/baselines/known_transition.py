@@ -14,7 +14,7 @@ from whyworld.core.errors import SettingError
 from whyworld.core.scaling import Scaling
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.markov import LEAST_LOG_SCALE, Law, MarkovPrior, floored
+from whyworld.models.priors.markov import LEAST_LOG_SCALE, GaussianMechanism, MarkovPrior, floored
 from whyworld.training.loop import Budget, rates
 from whyworld.training.pairs import Pairs, Sample, affine, mapped, standardising, train
 
@@ -149,7 +149,7 @@ def distilled(
         last = affine(np.asarray(weight) * [1, 0], np.c_[offset, unfloored])
         return MLP((*hidden, last), smooth=True)
 
-    bank = Law(ending(hidden, 0 * last.weight, offset), jnp.asarray(slopes))
+    bank = GaussianMechanism(ending(hidden, 0 * last.weight, offset), jnp.asarray(slopes))
     prior = eqx.tree_at(lambda p: p.bank, prior, bank)
     plan, multiples = Budget(steps, 1e-2, 0.01, "soap"), rates(prior, (lambda p: p.bank, 1.0))
     label = "Copying the transition"

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.linalg import eigh
 
-from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.codecs.autoencoder import ResidualMLP
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import count_waves, waves
 from whyworld.training.loop import Budget
@@ -33,7 +33,7 @@ _USUAL_COUNT = 6
 
 
 class _Contrast(eqx.Module):
-    encoder: Residual
+    encoder: ResidualMLP
     """Its last output is free to say how rare a frame is."""
     past: MLP
     action: MLP
@@ -52,7 +52,7 @@ class _Contrast(eqx.Module):
         # An encoder that starts out nearly straight ends up smoother, and more exact.
         gentle = Dense.drawn(rank, width, random, gain=_FIRST_GAIN)
         return cls(
-            Residual(
+            ResidualMLP(
                 Dense.drawn(rank, size + 1, random, gain=0.5),
                 MLP((gentle, *network.layers[1:]), smooth=True),
             ),
@@ -109,13 +109,13 @@ def _sketch(
 
 def find_chart(
     sample: Sample, *, latents: int | None, width: int, octaves: int, steps: int, seed: int
-) -> Residual:
+) -> ResidualMLP:
     """An encoder of the components in `sample`, with white codes."""
     model, axes = _sketch(sample, latents, width, octaves, steps, seed)
     frames = sample.training.after[:_ROWS]
     count, rank = _count(axes, sample), frames.shape[1]
     if count == rank or not axes.shape[1]:
-        return Residual(standardising(frames, np.eye(rank, count)), None)
+        return ResidualMLP(standardising(frames, np.eye(rank, count)), None)
 
     code = mapped(model, *sample.training.take(slice(_ROWS)))[0]
     # What the axes say of the whole code stands in for it, so the predictions stay nearly right.
@@ -129,9 +129,9 @@ def find_chart(
     return _then(encoder, standardising(codes, np.linalg.eigh(np.atleast_2d(np.cov(codes.T)))[1]))
 
 
-def _then(encoder: Residual, after: Dense) -> Residual:
+def _then(encoder: ResidualMLP, after: Dense) -> ResidualMLP:
     """On the host, where nothing has to be compiled."""
-    return jax.device_put(Residual.then(*jax.device_get((encoder, after))))
+    return jax.device_put(ResidualMLP.then(*jax.device_get((encoder, after))))
 
 
 def _needed_axes(

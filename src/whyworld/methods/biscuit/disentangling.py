@@ -13,7 +13,7 @@ from whyworld.methods.biscuit.directions import guess_unmixing
 from whyworld.methods.biscuit.groups import groups
 from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
-from whyworld.models.priors.interactions import Switch, count_waves, waves
+from whyworld.models.priors.interactions import SwitchingMechanism, count_waves, waves
 from whyworld.training.loop import Budget
 from whyworld.training.pairs import Pairs, Sample, mapped, train
 
@@ -41,7 +41,7 @@ def flowed(flow: Flow | None, codes: Array) -> tuple[Array, Array]:
 
 class _Model(eqx.Module):
     flow: Flow | None
-    mechanisms: Switch
+    mechanisms: SwitchingMechanism
     touch: MLP
     octaves: int = eqx.field(static=True)
 
@@ -89,7 +89,7 @@ def _attempt(
         flow = Flow.drawn(start, blocks, _UNITS, random)
     features = count_waves(codes.training.action, octaves)
     touch = MLP.drawn((features + latents, _TOUCH_WIDTH, _TOUCH_WIDTH, latents), random)
-    mechanisms = Switch.bank(latents, _MECHANISM_WIDTH, random)
+    mechanisms = SwitchingMechanism.bank(latents, _MECHANISM_WIDTH, random)
     model = _Model(flow, mechanisms, without_state(touch, latents), octaves)
     budget = Budget(steps, _RATE, 0.005, "soap")
     # The noise sets a resolution, without which codes that repeat exactly have no least cost.

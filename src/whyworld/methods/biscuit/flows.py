@@ -29,7 +29,7 @@ from whyworld.methods.biscuit.stages import (
     budget,
 )
 from whyworld.methods.recipe import Task
-from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, Residual
+from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, ResidualMLP
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.nn.flows import Flow
 from whyworld.training.loop import Budget
@@ -154,7 +154,7 @@ def compressed(
                 f"With codec=none, each of the data's {rank} directions becomes a variable, and "
                 f"at most {most} are allowed. Set codec=autoencoder."
             )
-        same = Residual(affine(np.eye(rank), np.zeros(rank)), None)
+        same = ResidualMLP(affine(np.eye(rank), np.zeros(rank)), None)
         return components.around(same, same), sample
     latents = settings.latents or max(_count(task, settings, sample, octaves), task.targets)
     model = _compressor(task, components.sizes, latents, latents)
@@ -203,7 +203,7 @@ def _plan(task: Task, settings: FlowSettings, sample: Sample, usual: int, main: 
 def _compressor(task: Task, sizes: np.ndarray, outputs: int, latents: int) -> Compressor:
     keys = jax.random.split(jax.random.key(task.seed))
     return Compressor(
-        Residual.create(len(sizes), _WIDTH, outputs, key=keys[0]),
-        Residual.create(latents, _WIDTH, len(sizes), key=keys[1]),
+        ResidualMLP.create(len(sizes), _WIDTH, outputs, key=keys[0]),
+        ResidualMLP.create(latents, _WIDTH, len(sizes), key=keys[1]),
         jnp.asarray(sizes),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.methods.biscuit.disentangling import flowed
-from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.codecs.autoencoder import ResidualMLP
 from whyworld.models.nn.flows import Flow
 from whyworld.training.pairs import Pairs, mapped
 
@@ -51,8 +51,8 @@ def flow_loss(model: Flowing, codes: Pairs, spent: Array, key: PRNGKeyArray) -> 
 
 
 class Compressor(eqx.Module):
-    encoder: Residual
-    decoder: Residual
+    encoder: ResidualMLP
+    decoder: ResidualMLP
     sizes: Float[Array, " component"]
     """What an error in each component weighs. It is not trained."""
 

@@ -12,7 +12,7 @@ from scipy.special import expit, ndtr
 
 from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
-from whyworld.models.priors.interactions import InteractionPrior, Switch
+from whyworld.models.priors.interactions import InteractionPrior, SwitchingMechanism
 from whyworld.training.loop import Budget, rates
 from whyworld.training.pairs import Pairs, Sample, mapped, standardising, train
 
@@ -116,7 +116,7 @@ def learn_structure(
     latents, actions = variables.training.after.shape[1], variables.training.action.shape[1]
     everything = jax.device_put(np.ones((latents, latents + actions)))
     prior = InteractionPrior(
-        Switch.bank(latents, _WIDTH, np.random.default_rng(seed)),
+        SwitchingMechanism.bank(latents, _WIDTH, np.random.default_rng(seed)),
         jax.device_put(np.arange(latents)[None]),
         touch,
         everything,

@@ -40,10 +40,10 @@ def see(
 ) -> ImageFit:
     side = settings.pixels or (64 if jax.default_backend() == "cpu" else _PUBLISHED_SIDE)
     frames = _Frames(footage.episodes, side)
-    lens = ConvolutionalImageCodec(
+    image_codec = ConvolutionalImageCodec(
         footage.frames[0].shape[1:], side, _pretrain(footage, frames, settings)
     )
-    seen = zip(footage.episodes, lens.look_at_each(footage.frames), strict=True)
+    seen = zip(footage.episodes, image_codec.encode_each(footage.frames), strict=True)
     codes = [one._replace(values=values) for one, values in seen]
     # On fixed codes a step costs a hundredth as much, so the prior does its first learning there.
     task = Task(
@@ -59,7 +59,7 @@ def see(
     steps = _JOINT_STEPS[footage.effort] if settings.joint_steps is None else settings.joint_steps
     short = {"window": min(settings.window, _JOINT_WINDOW), "batch": settings.batch or 1}
     model = maximise_evidence(
-        WorldModel(lens.codec, fit(task, settings).prior),
+        WorldModel(image_codec.codec, fit(task, settings).prior),
         frames.numbered,
         settings.model_copy(update={**short, "reconstruction_sd": frames.sd}),
         Budget(steps, _JOINT_RATE, settings.final_rate),
@@ -69,8 +69,8 @@ def see(
         target_penalty=getattr(settings, "target_penalty", 0.0),
         fill=frames.fill,
     )
-    lens = eqx.tree_at(lambda one: one.codec, lens, model.codec)
-    return ImageFit(lens, "latent", WorldModel(IdentityCodec(), model.prior))
+    image_codec = eqx.tree_at(lambda one: one.codec, image_codec, model.codec)
+    return ImageFit(image_codec, "latent", WorldModel(IdentityCodec(), model.prior))
 
 
 class _Frames:

@@ -13,7 +13,7 @@ from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
 
 
-class Residual(eqx.Module):
+class ResidualMLP(eqx.Module):
     """A network beside a straight line."""
 
     line: Dense
@@ -33,11 +33,11 @@ class Residual(eqx.Module):
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         return self.line(x) if self.network is None else self.line(x) + self.network(x)
 
-    def then(self, after: Dense) -> "Residual":
+    def then(self, after: Dense) -> "ResidualMLP":
         if self.network is None:
-            return Residual(self.line.then(after), None)
+            return ResidualMLP(self.line.then(after), None)
         last = self.network.layers[-1].then(Dense(after.weight, 0 * after.bias))
-        return Residual(
+        return ResidualMLP(
             self.line.then(after), eqx.tree_at(lambda n: n.layers[-1], self.network, last)
         )
 
@@ -46,8 +46,8 @@ class Autoencoder(eqx.Module):
     """Its networks work on the frame's principal components."""
 
     to_components: Dense
-    encoder: Residual
-    decoder: Residual
+    encoder: ResidualMLP
+    decoder: ResidualMLP
     from_components: Dense
 
     def encode(self, frame: Float[Array, "*batch observation"]) -> Float[Array, "*batch code"]:

@@ -14,7 +14,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from whyworld.data.columns.names import numbered
 from whyworld.models.codecs.codec import AbstractCodec, Code
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, enlarged, pooled
-from whyworld.models.inference import decode_frames, encode_frames
 from whyworld.models.nn.convolutions import double, halve
 from whyworld.models.nn.networks import Dense
 
@@ -83,9 +82,9 @@ class ConvolutionalImageCodec(AbstractImageCodec):
     def names(self) -> tuple[str, ...]:
         return numbered("code", len(self.codec.from_code.weight))
 
-    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame code"]]:
-        return lambda few: encode_frames(self.codec, pooled(few, self.side).reshape(len(few), -1))
+    def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame code"]]:
+        return lambda few: self.codec.encode_frames(pooled(few, self.side).reshape(len(few), -1))
 
-    def draw_few(self, values: Float[np.ndarray, "frame code"]) -> Frames:
-        pixels = decode_frames(self.codec, np.nan_to_num(values))
+    def decode_chunk(self, values: Float[np.ndarray, "frame code"]) -> Frames:
+        pixels = self.codec.decode_frames(np.nan_to_num(values))
         return enlarged(pixels, self.shape, self.side)

@@ -142,20 +142,19 @@ class ContactPrior(AbstractPrior):
         periods = self.inner.angles()
         return None if periods is None else periods[: -self.latents]
 
-    def lasting_edges(self) -> Float[Array, "latent source"]:
-        """Those that hold with or without contact."""
-        return self.inner.edges[:, : -self.latents]
-
     def structure(self) -> Structure:
-        inner, own = self.inner, slice(-self.latents)
+        inner, recorded = self.inner, slice(-self.latents)
+        lasting = inner.edges[:, recorded]
         actions = ((0, 0), (0, inner.edges.shape[1] - 2 * self.latents))
-        each = jnp.pad(self.contacts.edges(), ((0, 0), *actions))
-        confidence = (each * self.contacts.confidence[:, None, None]).max(axis=0)
+        passing = jnp.pad(self.contacts.edges(), ((0, 0), *actions))
+        confidence = (passing * self.contacts.confidence[:, None, None]).max(axis=0)
         return Structure(
-            jnp.maximum(self.lasting_edges(), each.any(axis=0)),
+            jnp.maximum(lasting, passing.any(axis=0)),
             inner.changes,
-            inner.delays[:, own],
-            jnp.where(self.lasting_edges() > 0.5, inner.confidence[:, own], confidence),
+            inner.delays[:, recorded],
+            jnp.where(lasting > 0.5, inner.confidence[:, recorded], confidence),
+            contacts=self.contacts,
+            lasting_edges=lasting,
         )
 
 

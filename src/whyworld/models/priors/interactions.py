@@ -51,7 +51,7 @@ class Modes(NamedTuple):
         return jax.nn.softplus(logit) - jnp.logaddexp(-costs[..., 0], logit - costs[..., 1])
 
 
-class Switch(eqx.Module):
+class SwitchingMechanism(eqx.Module):
     """One variable's two mechanisms. Stacked along a first axis, a bank of them."""
 
     network: MLP
@@ -71,7 +71,7 @@ class Switch(eqx.Module):
 
 
 class InteractionPrior(AbstractPrior):
-    bank: Switch
+    bank: SwitchingMechanism
     owners: Int[Array, "environment latent"]
     touch: MLP
     """One per variable: from the action's waves and the variable's causes to a logit."""
@@ -106,20 +106,20 @@ class InteractionPrior(AbstractPrior):
 
         return jax.vmap(logit, out_axes=-1)(self.touch, self.causes(z))
 
-    def modes(self, mechanisms: Switch, z: Float[Array, "*batch latent"]) -> Modes:
-        return jax.vmap(Switch.__call__, out_axes=-2)(mechanisms, self.causes(z))
+    def modes(self, mechanisms: SwitchingMechanism, z: Float[Array, "*batch latent"]) -> Modes:
+        return jax.vmap(SwitchingMechanism.__call__, out_axes=-2)(mechanisms, self.causes(z))
 
     def costs(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
         """For a prior that knows one environment."""
         return self.modes(self.bank, before).mixed_cost(after, self.logits(before, action))
 
-    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Switch:
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> SwitchingMechanism:
         chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
         return jax.tree.map(lambda part: part[chosen], self.bank)
 
     def step(
-        self, carry: Switch, z: Float[Array, " latent"], drive: Drive
-    ) -> tuple[Switch, GaussianBelief]:
+        self, carry: SwitchingMechanism, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[SwitchingMechanism, GaussianBelief]:
         modes, chance = self.modes(carry, z), jax.nn.sigmoid(self.logits(z, drive.action))
         weights = jnp.stack([1 - chance, chance], axis=-1)
         mean = jnp.sum(weights * modes.mean, axis=-1)
@@ -127,4 +127,4 @@ class InteractionPrior(AbstractPrior):
         return carry, GaussianBelief(mean, jnp.sum(weights * spreads, axis=-1))
 
     def structure(self) -> Structure:
-        return Structure(self.edges, self.changes, None, self.confidence)
+        return Structure(self.edges, self.changes, None, self.confidence, interactions=self)

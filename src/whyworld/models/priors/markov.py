@@ -27,7 +27,7 @@ def feature_sources(latents: int, actions: int, octaves: int) -> Int[np.ndarray,
     return np.r_[np.arange(latents), latents + np.resize(np.arange(actions), count)]
 
 
-class Law(eqx.Module):
+class GaussianMechanism(eqx.Module):
     """One variable's mechanism. Stacked along a first axis, a bank of them."""
 
     network: MLP
@@ -39,7 +39,7 @@ class Law(eqx.Module):
 
 
 class MarkovPrior(AbstractPrior):
-    bank: Law
+    bank: GaussianMechanism
     owners: Int[Array, "environment latent"]
     edges: Float[Array, "latent source"]
     """0 or 1."""
@@ -66,7 +66,9 @@ class MarkovPrior(AbstractPrior):
 
         edges = np.ones((latents, latents + actions)) if chances is None else chances > 0.5
         return cls(
-            Law(jax.vmap(network)(jax.random.split(key, latents)), jnp.zeros((latents, features))),
+            GaussianMechanism(
+                jax.vmap(network)(jax.random.split(key, latents)), jnp.zeros((latents, features))
+            ),
             jnp.arange(latents)[None],
             jnp.asarray(edges, jnp.float32),
             None if chances is None else jnp.asarray(chances, jnp.float32),
@@ -83,7 +85,10 @@ class MarkovPrior(AbstractPrior):
         return 1
 
     def belief(
-        self, laws: Law, z: Float[Array, "*batch latent"], action: Float[Array, "*batch action"]
+        self,
+        laws: GaussianMechanism,
+        z: Float[Array, "*batch latent"],
+        action: Float[Array, "*batch action"],
     ) -> GaussianBelief:
         features = jnp.concatenate([z, waves(action, self.octaves)], axis=-1)
         shown = self.edges[:, feature_sources(self.latents, action.shape[-1], self.octaves)]
@@ -93,13 +98,13 @@ class MarkovPrior(AbstractPrior):
         """For a prior that knows one environment."""
         return self.belief(self.bank, before, action).cost(after)
 
-    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Law:
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> GaussianMechanism:
         chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
         return jax.tree.map(lambda part: part[chosen], self.bank)
 
     def step(
-        self, carry: Law, z: Float[Array, " latent"], drive: Drive
-    ) -> tuple[Law, GaussianBelief]:
+        self, carry: GaussianMechanism, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[GaussianMechanism, GaussianBelief]:
         return carry, self.belief(carry, z, drive.action)
 
     def structure(self) -> Structure:

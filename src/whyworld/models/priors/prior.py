@@ -1,12 +1,16 @@
 """The contract for how variables move, written for one example. Batching is the caller's `vmap`."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+if TYPE_CHECKING:
+    from whyworld.models.priors.contact import Contact
+    from whyworld.models.priors.targets import TargetPrior
 
 Carry = Any
 
@@ -24,8 +28,26 @@ class Drive(NamedTuple):
     action: Float[Array, "*time action"]
 
 
+class Interactions(Protocol):
+    """Interactions say which variables an action switches to another mechanism (BISCUIT)."""
+
+    @property
+    def repertoire(self) -> Float[Array, "sample action"]:
+        """Actions that were recorded, to choose from."""
+        ...
+
+    def logits(
+        self, z: Float[Array, "*batch latent"], action: Float[Array, "*batch action"]
+    ) -> Float[Array, "*batch latent"]:
+        """Return the log odds that the action touches each variable."""
+        ...
+
+
 class Structure(NamedTuple):
-    """Probabilities, each None where the prior has no such notion."""
+    """A structure is a prior's graph and its optional parts, each None where it has no such notion.
+
+    Edges and changes are probabilities.
+    """
 
     edges: Float[Array, "latent source"] | None
     """Indexed [effect, cause]. The causes are the variables, then the actions."""
@@ -35,6 +57,13 @@ class Structure(NamedTuple):
     """Steps that a cause takes to act, beyond the usual one."""
     confidence: Float[Array, "latent source"] | None = None
     """Of each edge, where the prior has a better measure than `edges`."""
+    interactions: Interactions | None = None
+    contacts: "Contact | None" = None
+    """The bank of contacts, each of which switches edges on while two bodies touch."""
+    lasting_edges: Float[Array, "latent source"] | None = None
+    """Beside `contacts`, the edges that hold with or without them."""
+    targets: "TargetPrior | None" = None
+    """The mechanisms that read their own frame, and that known intervention targets replace."""
 
 
 class AbstractBelief(eqx.Module):
@@ -81,6 +110,11 @@ class AbstractPrior(eqx.Module):
 
     @abc.abstractmethod
     def structure(self) -> Structure: ...
+
+    @property
+    def timeless(self) -> bool:
+        """Whether each frame is a sample of its own, which says nothing of the next."""
+        return False
 
     def angles(self) -> Float[np.ndarray, " source"] | None:
         """Each source's period, or 0, where the prior treats some as angles."""

@@ -28,7 +28,7 @@ class Mechanism(eqx.Module):
     coefficients: Float[Array, "*bank 1+feature+product"]
     network: MLP
     """Gives a correction, and the log of how much larger than is typical an error will be."""
-    heard: Float[Array, "*bank feature"]
+    input_mask: Float[Array, "*bank feature"]
     """1 for the features that the network reads."""
     unit: Float[Array, "*bank"]
     """Of the network's output."""
@@ -42,7 +42,7 @@ class Mechanism(eqx.Module):
     @property
     def is_curved(self) -> Bool[Array, ""]:
         """Whether its equation has any product."""
-        return (self.coefficients[1 + len(self.heard) :] != 0).any()
+        return (self.coefficients[1 + len(self.input_mask) :] != 0).any()
 
     def _read(
         self, history: Float[Array, "lag source"]
@@ -61,7 +61,7 @@ class Mechanism(eqx.Module):
         for factor in self.factors.T:
             picked = jnp.dot(jax.nn.one_hot(factor, len(held)), held, precision="highest")
             products *= picked + (factor == len(held))
-        return readings, products, self.unit * self.network(held * self.heard)[0]
+        return readings, products, self.unit * self.network(held * self.input_mask)[0]
 
     def basis(self, history: Float[Array, "lag source"]) -> Float[Array, " 1+feature+product+1"]:
         """What the coefficients multiply, and last the network's share."""
@@ -69,9 +69,11 @@ class Mechanism(eqx.Module):
 
     def spread(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """The error that the fitted data showed in such a state."""
-        return widened(self.scale, self.floor, self.network(self._read(history)[1] * self.heard)[1])
+        return widened(
+            self.scale, self.floor, self.network(self._read(history)[1] * self.input_mask)[1]
+        )
 
-    def doubt(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+    def predictive_scale(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """The error to expect here. A fitted curve is worse where it saw little."""
         novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
         # A straight line stays trustworthy far from its data.
@@ -145,7 +147,7 @@ class SparsePrior(AbstractPrior):
         mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
         mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
         mean = mean if self.rules is None else self.rules(history[0], mean)
-        scale = jax.vmap(lambda mechanism: mechanism.doubt(history))(carry.mechanisms)
+        scale = jax.vmap(lambda mechanism: mechanism.predictive_scale(history))(carry.mechanisms)
         belief = StudentBelief(mean + turns, scale)
         return _Carry(carry.mechanisms, history, jnp.array(False)), belief
 

@@ -16,7 +16,7 @@ class Tabulation(NamedTuple):
     mechanism: Mechanism
     terms: Float[np.ndarray, "row 1+feature+product"]
     """What the coefficients multiply."""
-    heard: Float[np.ndarray, "row feature"]
+    network_inputs: Float[np.ndarray, "row feature"]
     """What the network reads."""
 
     @classmethod
@@ -26,7 +26,7 @@ class Tabulation(NamedTuple):
         held = np.clip(readings, *mechanism.bounds)
         factors = np.hstack([held, ones])
         products = np.prod([factors[:, one] for one in mechanism.factors.T], axis=0)
-        return cls(mechanism, np.hstack([ones, readings, products]), held * mechanism.heard)
+        return cls(mechanism, np.hstack([ones, readings, products]), held * mechanism.input_mask)
 
     def equation(self) -> Float[np.ndarray, " row"]:
         return self.terms @ np.asarray(self.mechanism.coefficients)
@@ -35,8 +35,8 @@ class Tabulation(NamedTuple):
         """The network's share."""
         *hidden, last = self.mechanism.network.layers
         if not last.weight.any():
-            return np.full(len(self.heard), self.mechanism.unit * last.bias[0])
-        units: Any = self.heard
+            return np.full(len(self.network_inputs), self.mechanism.unit * last.bias[0])
+        units: Any = self.network_inputs
         for layer in hidden:
             units = np.maximum(layer(units), 0)
         return np.asarray(self.mechanism.unit * last(units)[:, 0])

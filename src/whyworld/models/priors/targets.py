@@ -128,7 +128,9 @@ class TargetPrior(AbstractPrior):
     def structure(self) -> Structure:
         """Of the edges from one frame to the next. A target is a cause of its latents."""
         if self.timeless:
-            return Structure(jnp.zeros_like(self.chances), self.changes)
+            return Structure(jnp.zeros_like(self.chances), self.changes, targets=self)
         return Structure(
-            jnp.hstack([self.chances[:, : -self.latents], self.assignment]), self.changes
+            jnp.hstack([self.chances[:, : -self.latents], self.assignment]),
+            self.changes,
+            targets=self,
         )

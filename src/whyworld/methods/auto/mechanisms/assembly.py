@@ -111,7 +111,7 @@ def _mechanism(
         "bounds": _bounds(steps.read(padded)),
         "factors": factors,
         "coefficients": coefficients,
-        "heard": np.array([feature in one.heard for feature in padded], np.float32),
+        "input_mask": np.array([feature in one.heard for feature in padded], np.float32),
         "unit": np.float32(one.fit.residuals.std() if one.heard else 0),
         "scale": np.float32(one.fit.scale),
         "floor": np.float32(floor),

@@ -52,7 +52,7 @@ class Lessons(NamedTuple):
         steps = transitions(series, clock, max(prior.depth, 2), most)
         owners = np.asarray(prior.owners)
         chosen = np.unique(owners[:, curved])
-        size = min(rows, _MOST_CELLS // (len(chosen) * prior.bank.heard.shape[1]))
+        size = min(rows, _MOST_CELLS // (len(chosen) * prior.bank.input_mask.shape[1]))
 
         def draw(index: int) -> tuple[np.ndarray, ...]:
             latent = np.argwhere(owners == index)[0, 1]
@@ -64,7 +64,7 @@ class Lessons(NamedTuple):
             drawn = np.random.default_rng([seed, index]).choice(
                 len(rows), size, p=odds / odds.sum()
             )
-            return table.heard[drawn], missed[drawn], 1 / odds[drawn]
+            return table.network_inputs[drawn], missed[drawn], 1 / odds[drawn]
 
         parts = zip(*side_by_side(draw, chosen.tolist()), strict=True)
         return cls(chosen, *(np.array(part, np.float32) for part in parts))

@@ -29,7 +29,7 @@ def measure_doubt(prior: SparsePrior, series: Sequence[Series], *, clock: int) -
             one, basis = table.mechanism, table.basis()
             errors = steps.outcomes[rows, latent] - basis @ np.append(one.coefficients, 1)
             bank.scale[index] = typical_error(errors, float(bank.floor[index]))
-            products = one.coefficients[1 + len(one.heard) :] != 0
+            products = one.coefficients[1 + len(one.input_mask) :] != 0
             places = basis[:, :-1] * np.r_[True, one.features.shape != Shape.CHANGE, products]
             leverage = whitening(places) * places.any(axis=0)
             lengths = np.sum((places @ leverage.T) ** 2, axis=1)

@@ -107,7 +107,7 @@ def _moves(
     A new mass or gain scales effects that exist, and all the terms of one input together. So
     what one recording shows carries over to states that it never visits.
     """
-    features, count = old.features, len(old.heard)
+    features, count = old.features, len(old.input_mask)
     live = features.gain != 0
     effects = np.append(old.coefficients, 1).astype(np.float64)
     own = live & (features.source == latent) & (features.shape == Shape.VALUE)

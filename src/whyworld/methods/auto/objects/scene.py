@@ -10,7 +10,7 @@ from scipy import ndimage
 from whyworld.core.threads import side_by_side
 from whyworld.methods.auto.objects.colours import Track, find_background, find_palette, opacity
 from whyworld.models.codecs.images.codec import Frames, some_frames
-from whyworld.models.codecs.images.objects import Objects
+from whyworld.models.codecs.images.objects import ColourTrackingCodec
 from whyworld.models.codecs.images.palette import Palette, Spots, nearest_colours
 from whyworld.models.codecs.images.sprite import Sprite
 
@@ -23,7 +23,7 @@ _JUDGED = 200
 _CONVINCING = 0.97
 
 
-def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[Objects, float] | None:
+def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[ColourTrackingCodec, float] | None:
     """With the share of what differs from the background that they account for."""
     if episodes[0].shape[-1] > _MOST_CHANNELS:
         return None
@@ -40,20 +40,20 @@ def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[Objects, float]
     return found
 
 
-def _before(background: np.ndarray, frames: Frames) -> tuple[Objects, float] | None:
+def _before(background: np.ndarray, frames: Frames) -> tuple[ColourTrackingCodec, float] | None:
     found = find_palette(frames, background)
     found = found and find_palette(frames, find_background(frames, found[1]))
     if found is None:
         return None
     palette, tracks = _from_back_to_front(*found, frames)
     objects = _dressed(palette, tracks, frames)
-    places = np.split(objects.look(frames), len(tracks), axis=1)
+    places = np.split(objects.encode_frames(frames), len(tracks), axis=1)
     tracks = [one._replace(places=own[:, ::-1]) for one, own in zip(tracks, places, strict=True)]
     objects = _dressed(palette, tracks, frames)
     judged = frames[-_JUDGED:].astype(np.float32)
     left, whole = (
         np.sum(np.maximum(np.abs(judged - one) - palette.threshold, 0) ** 2)
-        for one in (objects.draw(objects.look(frames[-_JUDGED:])), palette.background)
+        for one in (objects.decode(objects.encode_frames(frames[-_JUDGED:])), palette.background)
     )
     return objects, float(1 - left / max(whole, 1))
 
@@ -73,9 +73,9 @@ def _from_back_to_front(
     return replace(palette, owners=np.argsort(order)[palette.owners]), [tracks[i] for i in order]
 
 
-def _dressed(palette: Palette, tracks: list[Track], frames: Frames) -> Objects:
+def _dressed(palette: Palette, tracks: list[Track], frames: Frames) -> ColourTrackingCodec:
     sprites = tuple(side_by_side(lambda i: _sprite(palette, tracks, i, frames), range(len(tracks))))
-    return Objects(palette, sprites)  # pyright: ignore[reportCallIssue]
+    return ColourTrackingCodec(palette, sprites)  # pyright: ignore[reportCallIssue]
 
 
 def _sprite(palette: Palette, tracks: list[Track], owner: int, frames: Frames) -> Sprite:

@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.methods.auto.things.jumps import TWO_LEVELS
 from whyworld.methods.auto.things.readouts import Draft
-from whyworld.models.codecs.autoencoder import Residual
-from whyworld.models.codecs.images.things.codec import Reader
+from whyworld.models.codecs.autoencoder import ResidualMLP
+from whyworld.models.codecs.images.things.codec import StateRegressor
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.stats.segmentation import otsu_threshold
 from whyworld.training.devices import Divisible
@@ -41,7 +41,7 @@ class _Loss(eqx.Module):
     """A change well over this costs by its size, not its square, so a missed touch does no harm."""
 
     def __call__(
-        self, network: Residual, lessons: _Lessons, spent: Array, key: PRNGKeyArray
+        self, network: ResidualMLP, lessons: _Lessons, spent: Array, key: PRNGKeyArray
     ) -> Array:
         values = network(lessons.blends)
         restless = lessons.apart * jnp.hypot(values[1] - values[0], self.drift)
@@ -57,7 +57,7 @@ def teach_reader(
     *,
     effort: int,
     seed: int,
-) -> Reader:
+) -> StateRegressor:
     """In rounds, each with the last one's readings as its drafts."""
     weight = np.hstack([draft.weight for draft in drafts])
     counts = [draft.weight.shape[1] for draft in drafts]
@@ -71,22 +71,22 @@ def teach_reader(
     apart = (apart * np.where(touched[:, None], foreign, 1)).astype(np.float32)
     sizes = len(weight), _WIDTH, _WIDTH, len(alone)
     bend = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.0, smooth=True)
-    network, states = Residual(affine(weight, np.zeros(len(alone))), bend), pairs.before[:_ROWS]
+    network, states = ResidualMLP(affine(weight, np.zeros(len(alone))), bend), pairs.before[:_ROWS]
     for attempt in range(_ROUNDS):
         budget = Budget(max(effort // _ROUNDS, 1), 3e-3, 0.02)
         network = _steadied(network, pairs, apart, alone, budget, seed + attempt)
         network = network.then(standardising(mapped(network, states), np.eye(len(alone))))
-    return Reader(blends, network, jnp.asarray(_levels(mapped(network, states), alone)))
+    return StateRegressor(blends, network, jnp.asarray(_levels(mapped(network, states), alone)))
 
 
 def _steadied(
-    network: Residual,
+    network: ResidualMLP,
     pairs: Pairs,
     apart: Float[np.ndarray, "step coordinate"],
     alone: Bool[np.ndarray, " coordinate"],
     budget: Budget,
     seed: int,
-) -> Residual:
+) -> ResidualMLP:
     drafted = np.array([mapped(network, end) for end in (pairs.before, pairs.after)])
     levels = _levels(drafted[0, :_ROWS], alone)
     two = levels[:, 0] != levels[:, 1]

@@ -11,6 +11,12 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.things.readouts import Draft, told
 from whyworld.methods.auto.things.slow_features import Blends
 from whyworld.methods.auto.things.transition_index import Film
+from whyworld.models.codecs.images.things.features import (
+    ColourFeatures,
+    Foreground,
+    differs,
+    small_views,
+)
 from whyworld.models.codecs.images.things.locator import (
     LEVELS,
     Locator,
@@ -18,7 +24,6 @@ from whyworld.models.codecs.images.things.locator import (
     pictures_in,
     places_in,
 )
-from whyworld.models.codecs.images.things.survey import ColourFeatures, Odd, differs, small_views
 from whyworld.models.nn.networks import Dense
 from whyworld.training.pairs import affine
 
@@ -134,10 +139,10 @@ def _locate(
 
 def _before(
     survey: ColourFeatures, film: Film, steps: Int[np.ndarray, " step"]
-) -> Iterator[tuple[np.ndarray, Odd, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, Foreground, np.ndarray]]:
     for few in np.array_split(steps, len(steps) // _STEPS_AT_ONCE + 1):
         views = small_views(film.frames(few, 0))
-        yield views, Odd.of(views, survey.usual), few
+        yield views, Foreground.of(views, survey.usual), few
 
 
 def _vanishing(

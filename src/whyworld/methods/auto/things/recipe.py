@@ -34,8 +34,8 @@ from whyworld.methods.biscuit.structure import learn_structure
 from whyworld.methods.recipe import ImageFit, Task, Video
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.codecs.images.codec import some_frames
-from whyworld.models.codecs.images.things.codec import Reader, Things
-from whyworld.models.codecs.images.things.survey import ColourFeatures
+from whyworld.models.codecs.images.things.codec import ObjectStateCodec, StateRegressor
+from whyworld.models.codecs.images.things.features import ColourFeatures
 from whyworld.models.world_model import WorldModel
 from whyworld.training.pairs import Sample, mapped
 
@@ -103,7 +103,7 @@ def _see(footage: Video, settings: InteractionSettings, fewest: int) -> ImageFit
         some_frames([one.values for one in own], _PAINTED, seed) for own in (episodes, series)
     )
     picture = paint(frames, np.array(states), owners, seed)
-    lens = Things(frames[0].shape, survey, placed.locators, reader, owners, *picture)
+    lens = ObjectStateCodec(frames[0].shape, survey, placed.locators, reader, owners, *picture)
     return ImageFit(lens, "columns", _model(series, owners, footage, settings))
 
 
@@ -196,7 +196,7 @@ def _blended(survey: ColourFeatures, episodes: list[Series]) -> tuple[Blends, li
     return blends, [one._replace(values=blends(measured.pop(0))) for one in episodes]
 
 
-def _read(reader: Reader, series: list[Series]) -> list[Series]:
+def _read(reader: StateRegressor, series: list[Series]) -> list[Series]:
     states = mapped(reader.read, np.concatenate([one.values for one in series]))
     parts = np.split(states, np.cumsum([len(one.values) for one in series])[:-1])
     return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]

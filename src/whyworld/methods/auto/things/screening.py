@@ -8,7 +8,7 @@ from whyworld.core.mapped_memory import release
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.jumps import jumpy
 from whyworld.models.codecs.images.codec import Frames, pooled
-from whyworld.models.codecs.images.objects import Objects
+from whyworld.models.codecs.images.objects import ColourTrackingCodec
 
 _STEPS = 3000
 _SIDE = 16
@@ -21,9 +21,9 @@ _PIXEL_MOVED = 0.1
 _NEARLY_ALWAYS = 0.8
 
 
-def keeps_moving(objects: Objects, episodes: Sequence[Series]) -> bool:
+def keeps_moving(objects: ColourTrackingCodec, episodes: Sequence[Series]) -> bool:
     """Whether some object is on its way in nearly every step, as no switch or parked thing is."""
-    runs = objects.look_at_each(_some_runs(episodes, _STEPS // 6, 0))
+    runs = objects.encode_each(_some_runs(episodes, _STEPS // 6, 0))
     changes = np.abs(np.concatenate([np.diff(run, axis=0) for run in runs]))
     return bool(len(changes) and np.mean(changes > _PIXEL_MOVED, axis=0).max() > _NEARLY_ALWAYS)
 

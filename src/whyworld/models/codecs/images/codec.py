@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.core.mapped_memory import release
 from whyworld.core.threads import side_by_side
+from whyworld.models.codecs.codec import AbstractCodec, Code
 
 Frames = UInt8[np.ndarray, "*batch height width channel"]
 Shape = tuple[int, int, int]
@@ -17,50 +18,87 @@ _HALF_RANGE = 127.5
 _CELLS_AT_ONCE = 4_000_000
 
 
-class AbstractImageCodec(eqx.Module):
+class AbstractImageCodec(AbstractCodec):
+    """An image codec maps uint8 frames to a few named values and back, on the host.
+
+    A value is NaN while what it describes is out of sight.
+    """
+
     shape: eqx.AbstractVar[Shape]
 
     @property
     @abc.abstractmethod
     def names(self) -> tuple[str, ...]:
-        """Of the values."""
+        """The name of each value."""
 
     @abc.abstractmethod
-    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
-        """Prepared once, for many calls on a few frames each."""
+    def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
+        """Return a function that encodes a chunk of frames, with its tables built once."""
 
     @abc.abstractmethod
-    def draw_few(self, values: Float[np.ndarray, "frame value"]) -> Frames: ...
+    def decode_chunk(self, values: Float[np.ndarray, "frame value"]) -> Frames:
+        """Decode as many frames as fit in memory as floats."""
 
-    def look_at_each(
-        self, batches: Iterable[Frames]
-    ) -> Iterator[Float[np.ndarray, "*batch value"]]:
-        """NaN for what is out of sight. Mapped frames are never all in memory."""
-        view = self.viewer()
+    @property
+    def groups(self) -> Int[np.ndarray, " value"] | None:
+        """The object that each value belongs to, where an action touches them as one."""
+        return None
 
-        def look(batch: Frames) -> Float[np.ndarray, "*batch value"]:
+    @property
+    def spans(self) -> Float[np.ndarray, "2 value"] | None:
+        """The lowest and highest of each value that can be decoded, where there are such."""
+        return None
+
+    @property
+    def tracks_positions(self) -> bool:
+        """Whether the values are the column and row of each object, in pixels."""
+        return False
+
+    def stale_pixels(
+        self, before: Float[np.ndarray, "*#batch value"], after: Float[np.ndarray, "*#batch value"]
+    ) -> Bool[np.ndarray, "..."]:
+        """Return a mask of the pixels that may differ between frames of these values."""
+        return np.array(True)
+
+    def encode(self, frame: Frames) -> Code:
+        values = self.encode_frames(frame)
+        return Code(values, np.zeros_like(values))
+
+    def decode(self, z: Float[np.ndarray, "*batch value"]) -> Frames:
+        rows = z.reshape(-1, z.shape[-1]).astype(np.float32)
+        frames = np.empty((len(rows), *self.shape), np.uint8)
+        for chunk in self._chunks(len(rows)):
+            frames[chunk] = self.decode_chunk(rows[chunk])
+        return frames.reshape(*z.shape[:-1], *self.shape)
+
+    def encode_frames(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:
+        return next(self.encode_each([frames]))
+
+    def decode_frames(self, z: Float[np.ndarray, "*batch value"]) -> Frames:
+        return self.decode(z)
+
+    def encode_each(self, batches: Iterable[Frames]) -> Iterator[np.ndarray]:
+        """Yield `encode_frames` of each batch, in threads. Mapped frames stay on disk."""
+        encoder = self.encoder()
+
+        def encode(batch: Frames) -> Float[np.ndarray, "*batch value"]:
             frames, parts = batch.reshape(-1, *self.shape), []
-            for few in self._few(len(frames)):
-                parts.append(view(frames[few]))
+            for chunk in self._chunks(len(frames)):
+                parts.append(encoder(frames[chunk]))
                 release(frames)
             return np.concatenate(parts).reshape(*batch.shape[:-3], -1)
 
         batches = list(batches)
-        return (side_by_side if len(batches) > 1 else map)(look, batches)
+        return (side_by_side if len(batches) > 1 else map)(encode, batches)
 
-    def look(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:
-        return next(self.look_at_each([frames]))
-
-    def draw(self, values: Float[np.ndarray, "*batch value"]) -> Frames:
-        rows = values.reshape(-1, values.shape[-1]).astype(np.float32)
-        frames = np.empty((len(rows), *self.shape), np.uint8)
-        for few in self._few(len(rows)):
-            frames[few] = self.draw_few(rows[few])
-        return frames.reshape(*values.shape[:-1], *self.shape)
-
-    def _few(self, count: int) -> Iterator[slice]:
+    def _chunks(self, count: int) -> Iterator[slice]:
         size = max(_CELLS_AT_ONCE // int(np.prod(self.shape)), 1)
         return (slice(first, first + size) for first in range(0, count, size))
+
+
+def owners_of(codec: AbstractImageCodec | None, variables: int) -> Int[np.ndarray, " variable"]:
+    """Return the object of each variable. Unless the codec groups them, each is one of its own."""
+    return np.arange(variables) if codec is None or codec.groups is None else codec.groups
 
 
 def some_frames(episodes: Sequence[Frames], most: int, seed: int) -> list[Frames]:

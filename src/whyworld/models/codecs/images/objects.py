@@ -16,7 +16,7 @@ _WHOLE = 0.9
 _OUTSIDE = -2
 
 
-class Objects(AbstractImageCodec):
+class ColourTrackingCodec(AbstractImageCodec):
     """Each object gives its column and its row, in pixels from the top left."""
 
     palette: Palette
@@ -31,7 +31,11 @@ class Objects(AbstractImageCodec):
     def names(self) -> tuple[str, ...]:
         return tuple(f"{axis}{n + 1}" for n in range(len(self.sprites)) for axis in "xy")
 
-    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
+    @property
+    def tracks_positions(self) -> bool:
+        return True
+
+    def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
         matchers = [Matcher(one) if len(one.looks) == 1 else None for one in self.sprites]
         telling = list(map(self._telling, range(len(self.sprites))))
         return partial(self._locate, nearest_colours(self.palette), matchers, telling)
@@ -91,7 +95,7 @@ class Objects(AbstractImageCodec):
         )
         return middle + matcher.shifts(seen, behind, ~foreign[:, None, rows, columns])
 
-    def draw_few(self, values: Float[np.ndarray, "frame value"]) -> Frames:
+    def decode_chunk(self, values: Float[np.ndarray, "frame value"]) -> Frames:
         margin = 2 * max(sprite.radius for sprite in self.sprites) + 1
         backdrop = np.pad(self.palette.background, ((margin, margin), (margin, margin), (0, 0)))
         frames = np.repeat(backdrop[None], len(values), axis=0)

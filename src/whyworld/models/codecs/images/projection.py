@@ -26,7 +26,7 @@ _CACHED_CELLS = 100_000
 _FEWEST_AT_ONCE = 32
 
 
-class Projection(AbstractImageCodec):
+class PCACodec(AbstractImageCodec):
     """Pixels count from -1 to 1, and the components are orthonormal, so distances carry over."""
 
     shape: Shape = eqx.field(static=True)
@@ -59,7 +59,7 @@ class Projection(AbstractImageCodec):
     def names(self) -> tuple[str, ...]:
         return numbered("component", self.components.shape[1])
 
-    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame component"]]:
+    def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame component"]]:
         at_once = max(_CACHED_CELLS // len(self.centre), _FEWEST_AT_ONCE)
 
         def view(frames: Frames) -> Float[np.ndarray, "frame component"]:
@@ -71,5 +71,5 @@ class Projection(AbstractImageCodec):
             [view(few[first : first + at_once]) for first in range(0, len(few), at_once)]
         )
 
-    def draw_few(self, values: Float[np.ndarray, "frame component"]) -> Frames:
+    def decode_chunk(self, values: Float[np.ndarray, "frame component"]) -> Frames:
         return enlarged(values @ self.components.T + self.centre, self.shape, _SIDE)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from whyworld.models.codecs.autoencoder import Residual
+from whyworld.models.codecs.autoencoder import ResidualMLP
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, enlarged
+from whyworld.models.codecs.images.things.features import ColourFeatures
 from whyworld.models.codecs.images.things.layer import Layer
 from whyworld.models.codecs.images.things.locator import Locator, places_in
-from whyworld.models.codecs.images.things.survey import ColourFeatures
 from whyworld.models.nn.networks import Dense
 
 DRAWN_SIDE = 128
@@ -19,31 +19,31 @@ _ROWS_AT_ONCE = 128
 _MOVED = 0.25
 
 
-class Reader(eqx.Module):
-    blends: Dense
-    network: Residual
+class StateRegressor(eqx.Module):
+    slow_features: Dense
+    network: ResidualMLP
     levels: Float[Array, "coordinate 2"]
     """Off and on, or twice the same for a coordinate that takes any value."""
 
     def __call__(
         self, measured: Float[Array, "frame measurement"]
     ) -> Float[Array, "frame coordinate"]:
-        return self.read(self.blends(measured))
+        return self.read(self.slow_features(measured))
 
-    def read(self, blends: Float[Array, "frame blend"]) -> Float[Array, "frame coordinate"]:
-        values, (off, on) = self.network(blends), self.levels.T
+    def read(self, slow_features: Float[Array, "frame blend"]) -> Float[Array, "frame coordinate"]:
+        values, (off, on) = self.network(slow_features), self.levels.T
         return jnp.where(off == on, values, jnp.where(values > (off + on) / 2, on, off))
 
 
-_read = eqx.filter_jit(Reader.__call__)
+_read = eqx.filter_jit(StateRegressor.__call__)
 
 
-class Things(AbstractImageCodec):
+class ObjectStateCodec(AbstractImageCodec):
     shape: Shape = eqx.field(static=True)
-    survey: ColourFeatures
+    features: ColourFeatures
     locators: tuple[Locator, ...]
     """Their places follow the survey's measurements."""
-    reader: Reader
+    regressor: StateRegressor
     owners: Int[np.ndarray, " coordinate"]
     """Things are counted from 0, and each one's coordinates stand together."""
     backdrop: Float[np.ndarray, " pixel"]
@@ -58,6 +58,10 @@ class Things(AbstractImageCodec):
         )
 
     @property
+    def groups(self) -> Int[np.ndarray, " coordinate"]:
+        return self.owners
+
+    @property
     def spans(self) -> Float[np.ndarray, "2 coordinate"]:
         """The lowest and highest states that are drawn. A rare one lies many sd out."""
         spans = np.tile([[-1.0], [1.0]], len(self.owners))
@@ -65,43 +69,35 @@ class Things(AbstractImageCodec):
             spans[:, layer.coordinates] = np.quantile(layer.landmarks.states, (0, 1), axis=0)
         return spans
 
-    def viewer(self) -> Callable[[Frames], Float[np.ndarray, "frame coordinate"]]:
+    def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame coordinate"]]:
         def view(frames: Frames) -> np.ndarray:
-            places = places_in(frames, self.survey, self.locators)
-            measured = np.hstack([self.survey(frames), places])
+            places = places_in(frames, self.features, self.locators)
+            measured = np.hstack([self.features(frames), places])
             # Blocks of one size compile once.
             measured = np.pad(measured, ((0, -len(frames) % _ROWS_AT_ONCE), (0, 0)))
             blocks = np.split(measured, len(measured) // _ROWS_AT_ONCE)
-            return np.concatenate([_read(self.reader, jnp.asarray(one)) for one in blocks])[
+            return np.concatenate([_read(self.regressor, jnp.asarray(one)) for one in blocks])[
                 : len(frames)
             ]
 
         return view
 
-    def draw_few(self, values: Float[np.ndarray, "frame coordinate"]) -> Frames:
+    def decode_chunk(self, values: Float[np.ndarray, "frame coordinate"]) -> Frames:
         pixels = np.tile(self.backdrop, (len(values), 1))
         for layer in self.layers:
             states = np.nan_to_num(values[:, layer.coordinates])
             pixels[:, layer.pixels] += layer.landmarks(states) @ layer.looks
         return enlarged(pixels, self.shape, DRAWN_SIDE)
 
-    def retouch(
+    def stale_pixels(
         self,
-        frames: Frames,
-        before: Float[np.ndarray, "*batch coordinate"],
-        after: Float[np.ndarray, "*batch coordinate"],
-    ) -> Frames:
-        """Frames that show `before`, drawn anew only where a thing that moved can show."""
+        before: Float[np.ndarray, "*#batch coordinate"],
+        after: Float[np.ndarray, "*#batch coordinate"],
+    ) -> Bool[np.ndarray, "..."]:
         moved = np.abs(after - before) > _MOVED
         rows = moved.reshape(-1, len(self.owners))
         stale = np.zeros((len(rows), len(self.backdrop)), bool)
         for layer in self.layers:
             stale[:, layer.pixels] |= rows[:, layer.coordinates].any(axis=1, keepdims=True)
         mask = enlarged(np.where(stale, 1.0, -1.0), self.shape, DRAWN_SIDE).any(-1, keepdims=True)
-        mask = mask.reshape(*moved.shape[:-1], *mask.shape[1:])
-        return np.where(mask, self.draw(after), frames)
-
-
-def owners_of(lens: AbstractImageCodec | None, variables: int) -> Int[np.ndarray, " variable"]:
-    """Which thing each variable belongs to. Without this lens, each is a thing of its own."""
-    return lens.owners if isinstance(lens, Things) else np.arange(variables)
+        return mask.reshape(*moved.shape[:-1], *mask.shape[1:])

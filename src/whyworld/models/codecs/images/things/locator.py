@@ -8,7 +8,7 @@ from jaxtyping import Float, Int, UInt8
 
 from whyworld.core.mapped_memory import release
 from whyworld.models.codecs.images.codec import Frames
-from whyworld.models.codecs.images.things.survey import ColourFeatures, Odd, small_views
+from whyworld.models.codecs.images.things.features import ColourFeatures, Foreground, small_views
 
 LEVELS = 32
 # From the whole picture in, so that the search ends on the heaviest patch and not the nearest.
@@ -28,10 +28,13 @@ class Locator(eqx.Module):
     """Its place in each camera's picture while it does not show there."""
 
     def __call__(
-        self, views: UInt8[np.ndarray, "frame height width view 3"], odd: Odd
+        self, views: UInt8[np.ndarray, "frame height width view 3"], foreground: Foreground
     ) -> Float[np.ndarray, "frame axis"]:
         """In pixels: across and down, for each camera."""
-        count, (picture, spots, weights) = pictures_in(views), own_pixels(self.weights, views, odd)
+        count, (picture, spots, weights) = (
+            pictures_in(views),
+            own_pixels(self.weights, views, foreground),
+        )
 
         def middles(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             mass, *sums = (np.bincount(picture, pulls * one, count) for one in (1, *spots.T))
@@ -52,12 +55,12 @@ def pictures_in(views: UInt8[np.ndarray, "frame height width view 3"]) -> int:
 def own_pixels(
     shades: Float[np.ndarray, " shade"],
     views: UInt8[np.ndarray, "frame height width view 3"],
-    odd: Odd,
+    foreground: Foreground,
 ) -> tuple[Int[np.ndarray, " pixel"], Int[np.ndarray, "pixel 2"], Float[np.ndarray, " pixel"]]:
     """Pictures, spots and weights. A speck of its shade inside another thing counts little."""
     _, height, width, cameras, _ = views.shape
-    row, column, camera = np.unravel_index(odd.cell, (height, width, cameras))
-    picture, weights = odd.frame * cameras + camera, shades[odd.shades(LEVELS)]
+    row, column, camera = np.unravel_index(foreground.cell, (height, width, cameras))
+    picture, weights = foreground.frame * cameras + camera, shades[foreground.shades(LEVELS)]
     rows, pitch = height + 2 * _AROUND, width + 2 * _AROUND
     cells = (picture * rows + row + _AROUND) * pitch + column + _AROUND
     foreign = np.zeros(pictures_in(views) * rows * pitch, np.uint8)
@@ -69,12 +72,12 @@ def own_pixels(
 
 
 def places_in(
-    frames: Frames, survey: ColourFeatures, locators: Sequence[Locator]
+    frames: Frames, features: ColourFeatures, locators: Sequence[Locator]
 ) -> Float[np.ndarray, "frame axis"]:
     places = np.zeros((len(frames), sum(len(one.home) for one in locators)), np.float32)
     for first in range(0, len(frames) if locators else 0, _FRAMES_AT_ONCE):
         views = small_views(frames[(few := slice(first, first + _FRAMES_AT_ONCE))])
-        odd = Odd.of(views, survey.usual)
-        places[few] = np.hstack([locator(views, odd) for locator in locators])
+        foreground = Foreground.of(views, features.usual)
+        places[few] = np.hstack([locator(views, foreground) for locator in locators])
         release(frames)
     return places

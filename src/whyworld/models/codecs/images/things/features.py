@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int, UInt8
 from whyworld.core.mapped_memory import release
 from whyworld.core.pixels import as_views
 from whyworld.models.codecs.images.codec import Frames, pooled
-from whyworld.models.codecs.images.projection import Projection
+from whyworld.models.codecs.images.projection import PCACodec
 
 _SIDE = 64
 _SHADES = 16
@@ -23,7 +23,7 @@ _MOST_PLACES = 640
 _FRAMES_AT_ONCE = 128
 
 
-class Odd(NamedTuple):
+class Foreground(NamedTuple):
     """The pixels that do not look as usual."""
 
     frame: Int[np.ndarray, " pixel"]
@@ -52,7 +52,7 @@ def differs(
 class ColourFeatures(eqx.Module):
     """Principal components, which colours show, and where each of them is."""
 
-    projection: Projection
+    projection: PCACodec
     usual: UInt8[np.ndarray, "height width view 3"]
     """Pixels that look as usual are not counted, so what a thing covers leaves no trace."""
     shades: Int[np.ndarray, " shade"]
@@ -70,10 +70,10 @@ class ColourFeatures(eqx.Module):
             np.argsort(-spread, kind="stable")[: min(most, np.count_nonzero(spread))]
             for spread, most in zip(spreads, (_MOST_SHADES, _MOST_PLACES), strict=True)
         )
-        return cls(Projection.of(singles, seed, _MOST_COMPONENTS, 0.0), usual, shades, places)
+        return cls(PCACodec.of(singles, seed, _MOST_COMPONENTS, 0.0), usual, shades, places)
 
     def __call__(self, frames: Frames) -> Float[np.ndarray, "frame measurement"]:
-        parts, view = [], self.projection.viewer()
+        parts, view = [], self.projection.encoder()
         for first in range(0, len(frames), _FRAMES_AT_ONCE):
             few = frames[first : first + _FRAMES_AT_ONCE]
             shades, places = _colours(small_views(few), self.usual)
@@ -102,10 +102,12 @@ def _colours(
 ) -> tuple[Float[np.ndarray, "frame shade"], Float[np.ndarray, "frame place"]]:
     """How surely each fine shade shows, and per camera the middle of each coarse hue."""
     count, height, width, cameras, _ = views.shape
-    frame, cells, _ = odd = Odd.of(views, usual)
+    frame, cells, _ = foreground = Foreground.of(views, usual)
     row, column, camera = np.indices(views.shape[1:4], np.int32).reshape(3, -1)
-    shown = np.bincount(frame * _SHADES**3 + odd.shades(_SHADES), minlength=count * _SHADES**3)
-    hues = (frame * cameras + camera[cells]) * _HUES**3 + odd.shades(_HUES)
+    shown = np.bincount(
+        frame * _SHADES**3 + foreground.shades(_SHADES), minlength=count * _SHADES**3
+    )
+    hues = (frame * cameras + camera[cells]) * _HUES**3 + foreground.shades(_HUES)
     area, *sums = (
         np.bincount(hues, weights, count * cameras * _HUES**3).reshape(count, -1)
         for weights in (None, (4 * column / width - 2)[cells], (4 * row / height - 2)[cells])

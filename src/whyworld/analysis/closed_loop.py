@@ -15,8 +15,8 @@ from whyworld.models.inference import encode
 from whyworld.models.world_model import WorldModel
 
 
-class Loop(eqx.Module):
-    rule: WorldModel
+class ClosedLoop(eqx.Module):
+    controller: WorldModel
     """The controller. Its variables are the actions, and its actions the variables."""
     intervals: Intervals
     """Of forecasts whose actions the controller chooses."""
@@ -26,14 +26,16 @@ class Loop(eqx.Module):
     def measure(
         cls,
         world: WorldModel,
-        rule: WorldModel,
+        controller: WorldModel,
         split: tuple[Sequence[Series], Sequence[Series]],
         timescale: int,
     ) -> Self:
         environments = max(one.environment for one in split[0]) + 1
         training = [*map(as_controller_sees, encode(world, split[0]))]
         intervals = fit_intervals(world, *split, environments, timescale, closed_loop=True)
-        return cls(rule, intervals, effects(rule, training))
+        return cls(controller, intervals, effects(controller, training))
 
-    def extend(self, world: WorldModel, rule: WorldModel, series: Sequence[Series]) -> "Loop":
-        return Loop(rule, self.intervals.extend(world, series), self.effects)
+    def extend(
+        self, world: WorldModel, controller: WorldModel, series: Sequence[Series]
+    ) -> "ClosedLoop":
+        return ClosedLoop(controller, self.intervals.extend(world, series), self.effects)
