@@ -12,39 +12,22 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+hooks:
+  - docs/reference.py
+exclude_docs: |
+  *.py
+  __pycache__/
 nav:
-  - index.md
-  - Start:
-      - logs.md
-      - video.md
-      - how-it-works.md
-  - Your data:
-      - data.md
-      - columns.md
-      - formats.md
-      - regimes.md
-      - worlds.md
-  - Using a model:
-      - diagnosis.md
-      - pages.md
-      - watch.md
-      - what-if.md
-      - control.md
-  - Methods:
-      - methods.md
-      - auto.md
-      - contact.md
-      - interactions.md
-      - things.md
-      - published-methods.md
-      - baselines.md
-      - targets.md
-  - Measured:
-      - benchmarks.md
-      - comparison.md
-      - speed.md
-      - scale.md
-  - Going further:
-      - reference.md
-      - long-runs.md
-      - extending.md
+  - Start: index.md
+  - how-it-works.md
+  - video.md
+  - data.md
+  - diagnosis.md
+  - monitoring.md
+  - forecasts.md
+  - large-fits.md
+  - methods.md
+  - worlds.md
+  - results.md
+  - extending.md
+  - reference.md

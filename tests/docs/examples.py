@@ -1,7 +1,9 @@
 """The examples in the README and the manual."""
 
 import re
+import runpy
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +19,20 @@ class Command(NamedTuple):
     """Whether no other program starts it or feeds it."""
 
 
-def examples(page):
-    """In their order: Python as text, and each use of the command."""
-    for language, text in _FENCED.findall(PAGES[page].read_text("utf-8")):
+@cache
+def as_built(page):
+    """Return a page's text, with the parts that the site generates from the code."""
+    hook = runpy.run_path(str(ROOT / "docs/reference.py"))["on_page_markdown"]
+    return hook(PAGES[page].read_text("utf-8"))
+
+
+def examples(place):
+    """Yield the Python and the commands of `PAGE` or of `PAGE#Heading`, in their order."""
+    page, _, heading = place.partition("#")
+    source = PAGES[page].read_text("utf-8")
+    if heading:
+        source = source.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    for language, text in _FENCED.findall(source):
         if language == "python":
             yield text
         elif language in ("", "bash"):

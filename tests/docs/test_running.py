@@ -1,6 +1,6 @@
 """The examples of a page, run in their order among tiny files of the names that they use.
 
-Fits and simulations get the least budgets. CI runs the quick pages, and `make examples` all.
+Fits and simulations get the least budgets. CI runs the quick parts, and `make examples` all.
 """
 
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from docs.examples import ROOT, Command, examples
+from docs.examples import PAGES, ROOT, Command, examples
 from rig import quick, recording
 from systems import oven
 
@@ -57,10 +57,9 @@ def arm_and_clips(logs):
 def ovens(logs):
     looped = partial(oven, feedback=1.0, drive=0.3)
     model = whyworld.fit({"normal": [looped(seed) for seed in range(4)]}, actions="heater")
-    for name in ("oven", "drone"):
-        model.save(f"{name}.safetensors")
-    for seed, name in enumerate(("today", "plan", "flight")):
-        write(f"{name}.csv", looped(seed, 200, gain=0.6 if name == "flight" else 1))
+    model.save("oven.safetensors")
+    for seed, name in enumerate(("today", "plan", "faulty")):
+        write(f"{name}.csv", looped(seed, 200, gain=0.6 if name == "faulty" else 1))
 
 
 def unlabelled(logs):
@@ -89,21 +88,29 @@ def cells(logs):
     write("cells.csv", pd.DataFrame(table))
 
 
-def nothing(logs):
-    pass
-
-
 QUICK = {
-    "logs.md": arm,
-    "watch.md": fitted_arm,
-    "diagnosis.md": fitted_arm,
-    "what-if.md": ovens,
-    "regimes.md": unlabelled,
+    "index.md": [arm],
+    "diagnosis.md": [fitted_arm],
+    "monitoring.md#Watching a stream": [fitted_arm],
+    "monitoring.md#Logs with no labels": [unlabelled],
+    "forecasts.md#What if": [ovens],
 }
-SLOW = {"README.md": arm_and_clips, "pages.md": fitted_arm, "columns.md": machine}
-SLOW |= {"baselines.md": sensors, "targets.md": cells}
-SLOW |= dict.fromkeys(["contact.md", "control.md", "extending.md", "worlds.md"], nothing)
-SLOW |= dict.fromkeys(["interactions.md", "things.md"], nothing)
+SLOW = {
+    "README.md": [arm_and_clips],
+    "data.md": [machine],
+    "extending.md": [],
+    "forecasts.md": [ovens],
+    "methods.md": [sensors, cells],
+    "monitoring.md": [fitted_arm, unlabelled],
+    "video.md": [],
+    "worlds.md": [],
+}
+# Their commands need a second process, or hours.
+NOT_RUN = {"large-fits.md", "results.md"}
+
+
+def test_every_page_with_examples_is_run():
+    assert {page for page in PAGES if any(examples(page))} <= {*QUICK, *SLOW, *NOT_RUN}
 
 
 @pytest.fixture
@@ -136,7 +143,8 @@ def in_brief(monkeypatch, tmp_path):
     "page", [*QUICK, *(pytest.param(page, marks=pytest.mark.slow) for page in SLOW)]
 )
 def test_the_examples_of_a_page_run(page, logs, in_brief):
-    (QUICK | SLOW)[page](logs)
+    for prepare in (QUICK | SLOW)[page]:
+        prepare(logs)
     names = {"my_encoder": lambda frames: frames.reshape(*frames.shape[:-3], -1)[..., ::512] / 255}
     if page == "extending.md":
         # In place of `pip install`.
@@ -144,8 +152,7 @@ def test_the_examples_of_a_page_run(page, logs, in_brief):
         extend.register_world("tanks", import_module("tank_world").TANKS)
     for example in examples(page):
         if not isinstance(example, Command):
-            if "import control" not in example:
-                exec(example, names)
-        elif example.alone and example.words[0] != "benchmark":
+            exec(example, names)
+        elif example.alone:
             with pytest.raises(SystemExit, match=r"^0$"):
                 main(example.words + ["--no-follow"] * (example.words[0] == "watch"))

@@ -8,7 +8,8 @@ from dataclasses import fields
 import pytest
 import typer
 import whyworld_benchmarks as benchmarks
-from docs.examples import PAGES, ROOT, Command, examples, quoted_commands
+from docs.examples import PAGES, ROOT, Command, as_built, examples, quoted_commands
+from promises import surface
 
 import whyworld
 from whyworld import catalogue, extend
@@ -74,14 +75,25 @@ def test_a_wrong_call_is_seen():
         check_python("model.predict('today.csv', horizen=5)")
 
 
-def test_the_reference_has_every_verb_and_flag():
-    text = PAGES["reference.md"].read_text("utf-8")
-    spelt = set(re.findall(r"[\w-]+", text))
-    for verb, command in VERBS.items():
-        assert f"`{verb}" in text
-        for one in command.params:
-            flags = {*one.opts, *one.secondary_opts}
-            assert one.param_type_name == "argument" or flags & spelt, flags
+@every_page
+def test_flags_within_sentences_exist(page):
+    flags = {flag for verb in VERBS.values() for option in verb.params for flag in option.opts}
+    quoted = re.findall(r"`(--[\w-]+)", PAGES[page].read_text("utf-8"))
+    assert set(quoted) <= {*flags, "--help"}
+
+
+def test_the_manual_shows_every_name_that_is_promised():
+    plug_in = [path.read_text("utf-8") for path in ROOT.glob("examples/plugin/*.py")]
+    shown = set(re.findall(r"\w+", " ".join([*map(as_built, PAGES), *plug_in])))
+    # Names of positional arguments, of the example table and of groups in the record are not.
+    unpromised = re.compile(r"\b\d+: \w+|^(position|speed|DATA OPTIONS)")
+    hidden = {
+        (heading, line)
+        for heading, line in surface.promised()
+        if not heading.startswith("saved")
+        and not set(re.findall(r"\w+", unpromised.sub("NAME", line))) <= shown
+    }
+    assert not hidden, f"Describe these in the manual:\n{surface.written(hidden)}"
 
 
 def test_the_contents_have_every_page_and_links_from_outside_hold():

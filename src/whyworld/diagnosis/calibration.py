@@ -23,7 +23,7 @@ from whyworld.diagnosis.signals import History, Signals
 from whyworld.diagnosis.thresholds import Null
 
 # No two healthy runs are alike, so no spread counts as less than this, however long the window.
-# docs/benchmarks.md says on which recordings these were chosen.
+# docs/results.md says on which recordings these were chosen.
 _TOLERANCE = {
     Statistic.OFFSET: 0.1,
     Statistic.LOSS: 0.25,
