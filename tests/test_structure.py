@@ -56,3 +56,42 @@ def test_every_package_has_a_layer_and_no_import_is_excused():
     layers, *_ = contracts = tools["importlinter"]["contracts"]
     assert layers["type"] == "layers" and layers["exhaustive"]
     assert [key for one in contracts for key in one if "ignore" in key] == []
+
+
+def concrete_parts():
+    """The names of the priors and codecs that are not interfaces."""
+    bases = {
+        node.name: {ast.unparse(base) for base in node.bases}
+        for path in (PACKAGE / "models").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ClassDef)
+    }
+    found = {"AbstractPrior", "AbstractCodec"}
+    while more := {name for name in bases if bases[name] & found} - found:
+        found |= more
+    return {name for name in found if not name.startswith("Abstract")}
+
+
+def type_checks(source):
+    """The names that `isinstance`, `issubclass`, `match` or a comparison with `type` asks about."""
+    for node in ast.walk(ast.parse(source)):
+        text = (
+            ast.unparse(node) if isinstance(node, ast.Call | ast.Compare | ast.MatchClass) else ""
+        )
+        if isinstance(node, ast.MatchClass) or text.startswith(
+            ("isinstance(", "issubclass(", "type(")
+        ):
+            yield from re.findall(r"\w+", text)
+
+
+def test_only_a_method_asks_which_prior_or_codec_it_has():
+    parts = concrete_parts()
+    assert {"SparsePrior", "CausalPrior", "IdentityCodec", "PCACodec"} <= parts
+    assert "SparsePrior" in type_checks("fast = isinstance(model.prior, SparsePrior | None)")
+    found = {
+        path: names
+        for path in PACKAGE.rglob("*.py")
+        if "methods" not in path.relative_to(PACKAGE).parts
+        and (names := parts & set(type_checks(path.read_text("utf-8"))))
+    }
+    assert found == {}

@@ -15,7 +15,8 @@ from whyworld.analysis.truth import measured
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
 from whyworld.models.codecs.codec import LinearCodec
-from whyworld.models.priors.prior import Scenario, Structure
+from whyworld.models.priors.prior import AbstractPrior, Structure
+from whyworld.models.scenario import Scenario
 from whyworld.models.world_model import WorldModel
 
 ORDER = np.array([3, 0, 7, 1, 6, 2, 5, 4])
@@ -28,7 +29,7 @@ class Certain(eqx.Module):
         return self.mean + noise
 
 
-class Still(eqx.Module):
+class Still(AbstractPrior):
     """Claims a structure, and predicts that nothing moves."""
 
     claimed: Structure

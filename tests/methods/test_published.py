@@ -12,7 +12,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.recipe import Task
 from whyworld.methods.vcd.recipe import VCD
 from whyworld.methods.vcd.rssm import MULTI_RSSM, RSSM
-from whyworld.models.priors.prior import Drive
+from whyworld.models.scenario import Clamps
 from whyworld.models.unroll import unroll
 
 SMALL = {"hidden": 8, "latents": 2, "window": 5, "batch": 8, "steps": 600, "adapt_steps": 600}
@@ -36,9 +36,9 @@ def task(*series, variables="columns"):
 @jax.jit
 def predictions(model, series):
     z = model.codec.encode(series.values).mean
-    carry = model.prior.start(model.prior.scenario(series.environment), key=None)
-    _, beliefs = unroll(model.prior, carry, z, Drive(series.actions), jnp.ones(z.shape, bool))
-    return model.codec.decode(beliefs.mean)
+    clamps = Clamps.observing(z, series.actions, jnp.ones(z.shape, bool))
+    rollout = unroll(model.prior, model.prior.scenario(series.environment).clamped(clamps))
+    return model.codec.decode(rollout.beliefs.mean[:-1])
 
 
 def error(model, series):

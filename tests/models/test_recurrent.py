@@ -10,10 +10,10 @@ from whyworld.methods.vcd.elbo import Evidence
 from whyworld.models.codecs.codec import Code, IdentityCodec, LinearCodec
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief, entropy
-from whyworld.models.priors.prior import Drive, Scenario
 from whyworld.models.priors.recurrent_causal import CausalPrior
 from whyworld.models.priors.recurrent_dense import DensePrior
 from whyworld.models.priors.recurrent_prior import Transition
+from whyworld.models.scenario import Clamps, Scenario
 from whyworld.models.unroll import unroll
 from whyworld.models.world_model import WorldModel
 
@@ -47,9 +47,8 @@ def dense():
 
 @jax.jit
 def means(prior, scenario, inputs):
-    carry = prior.start(scenario, key=None)
-    seen = jnp.ones((len(inputs), 3), bool)
-    return unroll(prior, carry, inputs[:, :3], Drive(inputs[:, 3:]), seen)[1].mean
+    clamps = Clamps(inputs[:-1], jnp.ones(inputs[:-1].shape, bool))
+    return unroll(prior, scenario.clamped(clamps)).beliefs.mean
 
 
 @jax.jit

@@ -1,13 +1,15 @@
 """Forecasting problems cut from recordings, and a world model's answers to them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from whyworld.analysis.forecasts import Forecast, Intervention, counterfactual, forecast
 from whyworld.data.windows import Series
-from whyworld.models.inference import Forecast, forecast
+from whyworld.models.padding import padded_size
 from whyworld.models.world_model import WorldModel
 
 _BATCH = 256
@@ -84,19 +86,44 @@ def openings(series: Sequence[Series], context: int, horizon: int) -> Cases:
     )
 
 
-def model_forecast(model: WorldModel, cases: Cases) -> Forecast:
-    """Forecast in batches of one size, so that all environments share one compilation."""
-    result = np.empty((len(cases.context), cases.horizon, cases.context.shape[2]), np.float32)
-    actions = cases.actions.copy()
-    environments, counts = np.unique(cases.environments, return_counts=True)
-    size = min(_BATCH, 1 << int(counts.max(initial=1) - 1).bit_length())
-    for environment in environments:
-        members = np.flatnonzero(cases.environments == environment)
-        for chosen in np.split(members, range(size, len(members), size)):
-            batch = cases.take(np.resize(chosen, size))
-            found = forecast(model, batch.context, batch.actions, int(environment))
-            result[chosen], actions[chosen] = (part[: len(chosen)] for part in found)
-    return Forecast(result, actions)
+def model_forecast(
+    model: WorldModel,
+    cases: Cases,
+    intervention: Intervention | None = None,
+    recordings: Sequence[Series] | None = None,
+) -> Forecast:
+    """Return the model's forecast of each case, or with its recording a counterfactual."""
+    given, horizon = cases.context.shape[1], cases.horizon
+    if intervention is not None:
+        intervention = intervention._replace(values=intervention.values[:horizon])
+    # A counterfactual keeps its recording exactly, wherever the intervention does not reach.
+    dtype = np.float32 if recordings is None else np.float64
+    frames = np.empty((len(cases.context), horizon, cases.context.shape[2]), dtype)
+    actions, groups = cases.actions.copy(), defaultdict(list)
+    for index, environment in enumerate(cases.environments.tolist()):
+        groups[environment, recordings and recordings[index].environment].append(index)
+    # Batches of one size share a compilation.
+    size = padded_size(max(map(len, groups.values()), default=1), _BATCH)
+    for (environment, origin), members in groups.items():
+        for chosen in np.split(np.array(members), range(size, len(members), size)):
+            batch = np.resize(chosen, size)
+            context, planned, _ = cases.take(batch)
+            asked = model, model.scenario(environment), context, planned, intervention
+            if recordings is None:
+                found = forecast(*asked)
+            else:
+                factual = _as_happened([recordings[index] for index in batch], given, horizon)
+                found = counterfactual(*asked, factual, model.scenario(origin))
+            frames[chosen], actions[chosen] = (part[: len(chosen)] for part in found)
+    return Forecast(frames, actions)
+
+
+def _as_happened(series: Sequence[Series], context: int, horizon: int) -> Forecast:
+    """Return what followed the context in each episode, with NaN past its end."""
+    frames = np.full((len(series), horizon, series[0].values.shape[1]), np.nan)
+    for rows, episode in zip(frames, series, strict=True):
+        rows[: len(episode.values) - context] = episode.values[context : context + horizon]
+    return Forecast(frames, openings(series, context, horizon).actions)
 
 
 def persistence(cases: Cases) -> Float[np.ndarray, "case horizon observation"]:

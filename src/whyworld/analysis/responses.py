@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import equinox as eqx
@@ -17,9 +17,10 @@ from whyworld.core.scaling import Scaling
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
 from whyworld.models.inference import encode, touch_chances
-from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario
-from whyworld.models.priors.sparse import SparsePrior
-from whyworld.models.unroll import beliefs_in
+from whyworld.models.padding import in_chunks
+from whyworld.models.priors.prior import AbstractPrior
+from whyworld.models.scenario import Clamps, Scenario
+from whyworld.models.unroll import initial_state, unroll
 from whyworld.models.world_model import WorldModel
 
 _STEPS = 2048
@@ -220,11 +221,11 @@ class Steps:
     def _expected(
         self, past: Float[np.ndarray, "step memory source"]
     ) -> Float[np.ndarray, "step latent"]:
-        prior, size = self.model.one_step_prior, _TICKS * _BACKGROUNDS
-        padded = np.pad(past, ((0, -len(past) % size), (0, 1), (0, 0))).astype(np.float32)
-        scenario, parts = prior.scenario(self.environment), np.split(padded, len(padded) // size)
-        means = [_last_means(prior, scenario, part) for part in parts]
-        return np.concatenate(means, dtype=np.float64)[: len(past)]
+        prior = self.model.one_step_prior
+        means = partial(_last_means, prior, prior.scenario(self.environment))
+        # One size serves the recorded steps and the shifted ones.
+        padded = np.pad(past, ((0, -len(past) % (_TICKS * _BACKGROUNDS)), (0, 0), (0, 0)))
+        return in_chunks(means, padded, _TICKS * _BACKGROUNDS)[: len(past)].astype(np.float64)
 
 
 def _without_glitches(series: Sequence[Series]) -> list[Series]:
@@ -243,15 +244,15 @@ def _enough(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
 
 
 @eqx.filter_jit
-def _last_means(prior: AbstractPrior, scenario: Scenario, tables: np.ndarray) -> Array:
-    def one(table: Array) -> Array:
-        latents, actions = jnp.split(table, [prior.latents], axis=1)
-        if isinstance(prior, SparsePrior):
-            carry = prior.resume(scenario, table[:-1])
-            return prior.step(carry, latents[-2], Drive(actions[-2]))[1].mean
-        return beliefs_in(prior, scenario, latents, actions, jnp.ones(latents.shape, bool)).mean[-1]
+def _last_means(prior: AbstractPrior, scenario: Scenario, pasts: np.ndarray) -> Array:
+    def last_mean(past: Array) -> Array:
+        carry = None
+        if (equations := prior.structure().equations) is not None:
+            carry, past = equations.resume(scenario, past), past[-1:]
+        observed = scenario.clamped(Clamps(past, jnp.ones(past.shape, bool)))
+        return unroll(prior, observed, state=initial_state(prior, observed, carry=carry)).state.mean
 
-    return jax.vmap(one)(jnp.asarray(tables))
+    return jax.vmap(last_mean)(jnp.asarray(pasts))
 
 
 class _Shares(NamedTuple):

@@ -1,13 +1,14 @@
 """Forecasts from the first frames of each episode and its actions, with intervals."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.analysis.cases import Cases, model_forecast, openings
+from whyworld.analysis.cases import model_forecast, openings
+from whyworld.analysis.forecasts import Intervention
 from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
@@ -17,7 +18,8 @@ from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.formats.arrays.format import padded
-from whyworld.models.inference import Forecast, context_needed
+from whyworld.models.inference import context_needed
+from whyworld.models.world_model import WorldModel
 
 _MOST_VALUES = 200_000_000
 
@@ -35,10 +37,6 @@ class Outline(NamedTuple):
     """The actions that it chooses from there."""
 
 
-Forecaster = Callable[[Cases, list[int]], Forecast]
-"""From the openings of some episodes, and which episodes those are."""
-
-
 def predict(
     fitted: Fitted,
     data: Trajectories,
@@ -50,7 +48,7 @@ def predict(
     given, horizons = extent(fitted, data, context, horizon)
     environments = forecast_environments(fitted, data, environment, given)
     outline = outlined(fitted, data, given, horizons, environments, closed_loop)
-    return carried_out(fitted, data, outline, lambda cases, _: model_forecast(fitted.world, cases))
+    return carried_out(fitted, data, outline)
 
 
 def extent(
@@ -64,14 +62,18 @@ def extent(
 
 
 def carried_out(
-    fitted: Fitted, data: Trajectories, outline: Outline, forecaster: Forecaster
+    fitted: Fitted,
+    data: Trajectories,
+    outline: Outline,
+    intervention: Intervention | None = None,
+    recordings: Sequence[Series] | None = None,
 ) -> Prediction:
     schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
     given, horizons, environments, series, chosen, driven = outline
     values = [episode.observations[:given] for episode in data.episodes]
     widths = [np.zeros(one.shape) for one in values]
     actions = [episode.actions[:given] for episode in data.episodes]
-    for index, forecast, done in _forecasts(outline, forecaster):
+    for index, forecast, done in _forecasts(fitted.world, outline, intervention, recordings):
         policy_acts = chosen[index] < len(done)
         intervals = fitted.loop.intervals if policy_acts and fitted.loop else fitted.intervals
         width = intervals.half_widths(series[index].environment, len(forecast))
@@ -174,7 +176,10 @@ def outlined(
 
 
 def _forecasts(
-    outline: Outline, forecaster: Forecaster
+    model: WorldModel,
+    outline: Outline,
+    intervention: Intervention | None,
+    recordings: Sequence[Series] | None,
 ) -> Iterator[
     tuple[int, Float[np.ndarray, "horizon observation"], Float[np.ndarray, "time action"]]
 ]:
@@ -188,7 +193,9 @@ def _forecasts(
         for actions, index in zip(cases.actions, members, strict=True):
             if chosen[index] < context + horizons[index]:
                 actions[chosen[index] :, driven] = np.nan
-        for index, path, actions in zip(members, *forecaster(cases, members), strict=True):
+        factual = recordings and [recordings[index] for index in members]
+        found = model_forecast(model, cases, intervention, factual)
+        for index, path, actions in zip(members, *found, strict=True):
             yield index, path[: horizons[index]], actions[: context + horizons[index]]
 
 

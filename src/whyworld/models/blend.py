@@ -12,9 +12,9 @@ from whyworld.models.priors.prior import (
     AbstractPrior,
     Carry,
     Drive,
-    Scenario,
     Structure,
 )
+from whyworld.models.scenario import Scenario
 
 
 class BlendedPrior(AbstractPrior):
@@ -40,6 +40,18 @@ class BlendedPrior(AbstractPrior):
     @property
     def memory(self) -> int:
         return self.known.memory
+
+    @property
+    def timeless(self) -> bool:
+        return self.known.timeless
+
+    @property
+    def instantaneous(self) -> bool:
+        return self.known.instantaneous
+
+    @property
+    def is_light(self) -> bool:
+        return self.known.is_light
 
     def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
         return Scenario(self.follows[environment])

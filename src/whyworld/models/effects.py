@@ -15,7 +15,8 @@ from whyworld.models.inference import encode
 from whyworld.models.priors.prior import AbstractPrior
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import slopes_of
-from whyworld.models.unroll import beliefs_in
+from whyworld.models.scenario import Clamps
+from whyworld.models.unroll import unroll
 from whyworld.models.world_model import WorldModel
 
 _WINDOWS = 128
@@ -61,8 +62,9 @@ def _sampled_slopes(
     if not len(source):
         source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
     windows = source.windows(np.random.default_rng(0).choice(source.starts, _WINDOWS))
-    if isinstance(prior, SparsePrior) and prior.periods is None and prior.rules is None:
-        return _sparse_slopes(prior, windows)
+    equations = prior.structure().equations
+    if equations is not None and equations.periods is None and equations.rules is None:
+        return _sparse_slopes(equations, windows)
     return np.asarray(_slopes(prior, windows), np.float64)
 
 
@@ -81,13 +83,14 @@ def _sparse_slopes(
 
 @eqx.filter_jit
 def _slopes(prior: AbstractPrior, windows: Windows) -> Float[Array, "window latent lag source"]:
-    def one(window: Windows) -> Array:
-        scenario, seen = prior.scenario(jnp.asarray(window.environment)), jnp.asarray(window.seen)
+    def slopes(window: Windows) -> Array:
+        scenario = prior.scenario(jnp.asarray(window.environment))
+        rows = (jnp.asarray(part[:-1]) for part in (window.values, window.actions, window.seen))
+        past, held = Clamps.observing(*rows)
 
-        def last_mean(table: Array) -> Array:
-            latents, actions = jnp.split(table, [prior.latents], axis=1)
-            return beliefs_in(prior, scenario, latents, actions, seen).mean[-1]
+        def last_mean(past: Array) -> Array:
+            return unroll(prior, scenario.clamped(Clamps(past, held))).state.mean
 
-        return jax.jacrev(last_mean)(jnp.hstack([window.values, window.actions]))[:, -2::-1]
+        return jax.jacrev(last_mean)(past)[:, ::-1]
 
-    return jax.lax.map(one, windows)
+    return jax.lax.map(slopes, windows)

@@ -1,16 +1,12 @@
 """A closed loop. A controller is a model like any other, with actions and variables swapped."""
 
-from typing import NamedTuple
-
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool
 
 from whyworld.data.clock import bridge_gaps
 from whyworld.data.windows import Series
-from whyworld.models.priors.prior import AbstractPrior, Drive
+from whyworld.models.priors.prior import AbstractPrior
 
 
 def as_controller_sees(series: Series) -> Series:
@@ -23,40 +19,9 @@ def as_controller_sees(series: Series) -> Series:
     return Series(actions, coming, series.environment)
 
 
-class _Loop(NamedTuple):
-    plant: object
-    controller: object
-    z: Float[Array, " latent"]
-    action: Float[Array, " action"]
-
-
 class Policy(eqx.Module):
-    """Chooses the actions of a forecast, on the plant's clock."""
+    """A policy is the learned controller on the plant's clock, for `unroll` to close the loop."""
 
     prior: AbstractPrior
     driven: Bool[np.ndarray, " action"]
     """The actions that follow the state."""
-
-    def actions(
-        self,
-        plant: AbstractPrior,
-        environment: Int[Array, ""],
-        latents: Float[Array, "time latent"],
-        actions: Float[Array, "time action"],
-        observed: Bool[Array, "time latent"],
-    ) -> Float[Array, "time action"]:
-        """`actions`, with each NaN replaced by what the controller does there."""
-
-        def advance(loop: _Loop, inputs: tuple[Array, Array, Array]) -> tuple[_Loop, Array]:
-            actual, given, seen = inputs
-            z = jnp.where(seen, actual, loop.z)
-            controller, choice = self.prior.step(loop.controller, loop.action, Drive(z))
-            action = jnp.where(jnp.isnan(given), choice.mean, given)
-            carry, belief = plant.step(loop.plant, z, Drive(action))
-            return _Loop(carry, controller, belief.mean, action), action
-
-        carry, controller = (
-            p.start(p.scenario(environment), key=None) for p in (plant, self.prior)
-        )
-        start = _Loop(carry, controller, latents[0], jnp.nan_to_num(actions[0]))
-        return jax.lax.scan(advance, start, (latents, actions, observed))[1]

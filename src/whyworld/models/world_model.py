@@ -7,6 +7,7 @@ from jaxtyping import Float
 from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.feedback import Policy
 from whyworld.models.priors.prior import AbstractPrior
+from whyworld.models.scenario import Scenario
 
 
 class WorldModel(eqx.Module):
@@ -22,6 +23,11 @@ class WorldModel(eqx.Module):
     """The same graph with other mechanisms, to judge single steps by."""
     units: Float[np.ndarray, "2 latent"] | None = None
     """The centres and spreads of latent variables to which a given mechanism lends its units."""
+
+    def scenario(self, environment: int) -> Scenario:
+        """Return the scenario in which plant and policy are as in one environment."""
+        chosen = self.policy and self.policy.prior.scenario(environment).environments
+        return self.prior.scenario(environment)._replace(policy_environments=chosen)
 
     @property
     def one_step_prior(self) -> AbstractPrior:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from whyworld.analysis.control.system import System, rollouts, slopes, steps
+from whyworld.analysis.control.state_space import StateSpace
 from whyworld.api.blending import knowing
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import actions_of, frames_of, matched, numbers, variables_of
@@ -58,20 +58,20 @@ class Dynamics:
         manifest, schema = fitted.manifest, fitted.manifest.data
         self.environment = environment or (schema.reference, *manifest.adapted)[-1]
         index = schema.environment_index(self.environment)
-        self._system = system = System.of(fitted.world, index, len(schema.actions))
-        self._blank = np.asarray(system.blank(), float)
+        self._space = space = StateSpace.of(fitted.world, index, len(schema.actions))
+        self._blank = np.asarray(space.blank(), float)
         self.observations, self.actions = list(schema.observations), list(schema.actions)
         self.states = [
-            *(fitted.sources[source] + f"[-{lag}]" * (lag > 0) for lag, source in system.slots),
+            *(fitted.sources[source] + f"[-{lag}]" * (lag > 0) for lag, source in space.slots),
             *(f"hidden[{place}]" for place in range(len(self._blank))),
         ]
-        self.frames = system.clock
+        self.frames = space.clock
         """In one step."""
         self.dt = schema.step and schema.step * self.frames
         """Seconds per step, or None where the data had no clock."""
-        self.context = self.frames * (system.prior.memory if system.recurrent else system.depth)
+        self.context = self.frames * (space.prior.memory if space.recurrent else space.depth)
         """Frames that `start` should be given."""
-        sources = [slot.source for slot in system.slots]
+        sources = [slot.source for slot in space.slots]
         centres = np.array([*fitted.units.centre, *manifest.action_scaling.centre])
         self._units = Scaling(
             centre=(*centres[sources], *np.zeros(len(self._blank))),
@@ -86,21 +86,15 @@ class Dynamics:
         Before the first row, the system is taken to have rested there under the first action.
         Without `actions`, each is taken to have been at its mean.
         """
-        past = self._past(observations, actions)
-        system, hidden = self._system, self._blank
-        latents, ago = system.prior.latents, np.arange(system.depth)
-        for now in range(len(past) - 1) if system.recurrent else ():
-            state = system.state_of(past.take(now - ago, 0, mode="clip"), hidden)
-            state = np.asarray(steps(system, state[None], past[None, now, latents:]))[0]
-            hidden = state[len(system.slots) :]
-        return self._units.restore(system.state_of(past[::-1], hidden))
+        history = self._past(observations, actions)
+        return self._units.restore(self._space.state_after(history, self._blank))
 
     def step(self, state: ArrayLike, action: ArrayLike = ()) -> np.ndarray:
         """The expected next state. Leading axes are batches."""
         states, actions = matched(self._standard(state), self._standard_action(action))
         count = states.size // len(self.states)
         rows = (one.reshape(count, one.shape[-1]) for one in (states, actions))
-        return self._units.restore(np.asarray(steps(self._system, *rows)).reshape(states.shape))
+        return self._units.restore(np.asarray(self._space.steps(*rows)).reshape(states.shape))
 
     def rollouts(self, state: ArrayLike, actions: ArrayLike) -> np.ndarray:
         """From one state, the observations after each of `actions`, shaped (..., step, action)."""
@@ -108,21 +102,21 @@ class Dynamics:
         if start.ndim > 1 or actions.ndim < 2:
             raise DataError("Give one state, and actions with a row for each step.")
         batch = actions.reshape(int(np.prod(actions.shape[:-2])), *actions.shape[-2:])
-        seen = np.asarray(rollouts(self._system, start, batch))
+        seen = np.asarray(self._space.rollouts(start, batch))
         seen = seen.reshape(*actions.shape[:-1], len(self.observations))
         manifest = self._fitted.manifest
         return manifest.data.wrapped(manifest.observation_scaling.restore(seen))
 
     def observe(self, state: ArrayLike) -> np.ndarray:
         """The columns that a state shows. Leading axes are batches."""
-        return frames_of(self._fitted, self._standard(state)[..., : self._system.prior.latents])
+        return frames_of(self._fitted, self._standard(state)[..., : self._space.prior.latents])
 
     def linearise(self, state: ArrayLike, action: ArrayLike = ()) -> Linearisation:
         """The slopes of `step` and `observe` at this point."""
         point = self._standard(state), self._standard_action(action)
         if point[0].ndim > 1 or point[1].ndim > 1:
             raise DataError("Give one state and one action to linearise at, not several.")
-        a, b, c = (np.asarray(one, float) for one in slopes(self._system, *point))
+        a, b, c = (np.asarray(one, float) for one in self._space.jacobians(*point))
         manifest, spread = self._fitted.manifest, np.array(self._units.spread)
         return Linearisation(
             A=spread[:, None] * a / spread,

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -20,8 +19,7 @@ from whyworld.api.frames.conversion import (
 )
 from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
-from whyworld.models.inference import touch_chances
-from whyworld.models.unroll import beliefs_in
+from whyworld.models.inference import next_latents, touch_chances
 
 _FINEST = 1024
 _MOST_MAPPED_ACTIONS = 2
@@ -90,11 +88,7 @@ def next_frame(fitted: Fitted, frame: Any, action: Any, environment: str | None)
     z, actions = matched(variables_of(fitted, frame), actions)
     default = (manifest.data.reference, *manifest.adapted)[-1]
     scenario = prior.scenario(manifest.data.environment_index(environment or default))
-    count = int(np.prod(z.shape[:-1]))
-    pairs = [one.reshape(count, 1, one.shape[-1]).repeat(2, axis=1) for one in (z, actions)]
-    run = jax.vmap(beliefs_in, in_axes=(None, None, 0, 0, None))
-    beliefs = run(prior, scenario, *jax.device_put((*pairs, np.zeros((2, 1), bool))))
-    after = np.asarray(beliefs.mean).reshape(z.shape)
+    after = next_latents(prior, scenario, z, actions)
     return redrawn(fitted, np.asarray(frame), z, after)
 
 

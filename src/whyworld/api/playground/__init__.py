@@ -8,11 +8,11 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
+from whyworld.analysis.forecasts import forecast
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import matched, redrawn
@@ -25,8 +25,8 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.text import printable
 from whyworld.data.trajectories import Trajectories
 from whyworld.models import inference
-from whyworld.models.blend import BlendedPrior
 from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.scenario import Scenario
 from whyworld.report.explore.protocol import Question
 
 _MOST_POINTS = 80
@@ -190,9 +190,9 @@ class Playground:
         for index, value in _standard(question.values, self._fitted.units):
             shift = value - past[-1, index]
             past[:, index] = past[:, index] + shift if np.isfinite(shift) else value
-        prior = BlendedPrior(world.prior, jnp.array([self._follows(question)], jnp.int32))
-        model = replace(world, codec=IdentityCodec(), prior=prior, policy=None)
-        frames = inference.forecast(model, past[None], self._actions(question)[None], 0).frames
+        model = replace(world, codec=IdentityCodec(), policy=None)
+        scenario = Scenario(np.array(self._follows(question), np.int32))
+        frames = forecast(model, scenario, past[None], self._actions(question)[None]).frames
         return np.concatenate([past[-1:], frames[0]])
 
 

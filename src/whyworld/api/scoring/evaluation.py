@@ -8,7 +8,7 @@ import numpy as np
 
 from whyworld.analysis.cases import typical_length
 from whyworld.analysis.claims import recovery_of
-from whyworld.analysis.forecasts import forecast_errors
+from whyworld.analysis.forecast_errors import forecast_errors
 from whyworld.analysis.identification import Identification
 from whyworld.analysis.pictures import picture_errors
 from whyworld.analysis.rollouts import Rollouts

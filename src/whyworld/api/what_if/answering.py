@@ -1,15 +1,12 @@
 """From a question to a forecast that says how it was made."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.analysis.cases import Cases, openings
+from whyworld.analysis.forecasts import Intervention
 from whyworld.api.arguments import Span
 from whyworld.api.environments import environments_of, forecast_environments
 from whyworld.api.fitted import Fitted
@@ -20,11 +17,6 @@ from whyworld.api.what_if.question import WhatIf, source_scaling
 from whyworld.api.what_if.warnings import warnings_of
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Trajectories
-from whyworld.data.windows import Series
-from whyworld.models.inference import Forecast
-from whyworld.models.what_if import Intervention, Record, imagine
-
-_BATCH = 256
 
 
 def answer(
@@ -64,7 +56,7 @@ def answer(
             )
 
     intervention = Intervention(source_scaling(fitted).standardise(table), question.cut)
-    forecast = carried_out(fitted, data, outline, partial(_imagined, fitted, intervention, records))
+    forecast = carried_out(fitted, data, outline, intervention, records)
     forecast = _with_values(fitted, forecast, table)
     warnings = warnings_of(question, fitted, forecast, records)
     tell(*warnings)
@@ -117,39 +109,6 @@ def _within_recordings(
     if (shortened < horizons).any():
         tell("A counterfactual ends where its recording does.")
     return shortened
-
-
-def _imagined(
-    fitted: Fitted,
-    intervention: Intervention,
-    records: Sequence[Series] | None,
-    cases: Cases,
-    members: list[int],
-) -> Forecast:
-    given, horizon = cases.context.shape[1], cases.horizon
-    intervention = intervention._replace(values=intervention.values[:horizon])
-    frames = np.empty((len(members), horizon, cases.context.shape[2]))
-    actions, groups = cases.actions.copy(), defaultdict(list)
-    for place, index in enumerate(members):
-        groups[int(cases.environments[place]), records and records[index].environment].append(place)
-    # Batches of one size share a compilation.
-    size = min(_BATCH, 1 << (max(map(len, groups.values())) - 1).bit_length())
-    for (environment, _), places in groups.items():
-        for chosen in np.split(np.array(places), range(size, len(places), size)):
-            padded = np.resize(chosen, size)
-            own = records and [records[members[place]] for place in padded]
-            record = _record(own, given, horizon) if own else None
-            context, planned, _ = cases.take(padded)
-            found = imagine(fitted.world, context, planned, environment, intervention, record)
-            frames[chosen], actions[chosen] = (part[: len(chosen)] for part in found)
-    return Forecast(frames, actions)
-
-
-def _record(series: Sequence[Series], context: int, horizon: int) -> Record:
-    frames = np.full((len(series), horizon, series[0].values.shape[1]), np.nan)
-    for own, one in zip(frames, series, strict=True):
-        own[: len(one.values) - context] = one.values[context : context + horizon]
-    return Record(frames, openings(series, context, horizon).actions, series[0].environment)
 
 
 def _with_values(

@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.data.windows import Windows
 from whyworld.models.codecs.codec import Code, IdentityCodec
 from whyworld.models.priors.gaussian import AbstractAnalyticBelief, GaussianBelief, entropy
-from whyworld.models.priors.prior import Drive
 from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior
-from whyworld.models.unroll import unroll
+from whyworld.models.scenario import Clamps
+from whyworld.models.unroll import initial_state, unroll
 from whyworld.models.world_model import WorldModel
 
 
@@ -73,8 +73,10 @@ class Evidence(eqx.Module):
         def filtered(
             environment: Array, z: Array, actions: Array, seen: Array, key: PRNGKeyArray
         ) -> AbstractAnalyticBelief:
-            carry = prior.start(prior.scenario(environment), key=key)
-            return cast(AbstractAnalyticBelief, unroll(prior, carry, z, Drive(actions), seen)[1])
+            clamps = Clamps.observing(z[:-1], actions[:-1], seen[:-1])
+            scenario = prior.scenario(environment).clamped(clamps)
+            state = initial_state(prior, scenario, carry=prior.start(scenario, key=key))
+            return cast(AbstractAnalyticBelief, unroll(prior, scenario, state=state).beliefs)
 
         in_group = jax.vmap(filtered, (None, 0, 0, 0, 0))
         return jax.vmap(in_group)(jnp.array(self.environments), z, actions, seen, keys)

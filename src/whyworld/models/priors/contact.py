@@ -16,10 +16,10 @@ from whyworld.models.priors.prior import (
     AbstractPrior,
     Carry,
     Drive,
-    Scenario,
     Structure,
 )
 from whyworld.models.priors.sparse import SparsePrior
+from whyworld.models.scenario import Scenario
 
 LAGS = 3
 """Steps that a contact reads. In two, a hard bounce looks like a slow approach."""
@@ -121,6 +121,10 @@ class ContactPrior(AbstractPrior):
     @property
     def latents(self) -> int:
         return self.inner.latents
+
+    @property
+    def is_light(self) -> bool:
+        return True
 
     @property
     def memory(self) -> int:

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
+from whyworld.models.scenario import Scenario
 
 _MOST_WAVED_ACTIONS = 3
 # BISCUIT's lowest frequency is 2 on a range of -1 to 1, which has a spread of 1 / sqrt(3).
@@ -88,6 +89,10 @@ class InteractionPrior(AbstractPrior):
     @property
     def latents(self) -> int:
         return self.owners.shape[1]
+
+    @property
+    def is_light(self) -> bool:
+        return True
 
     @property
     def memory(self) -> int:

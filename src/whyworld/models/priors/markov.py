@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.priors.interactions import waves
-from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
+from whyworld.models.scenario import Scenario
 
 LEAST_LOG_SCALE = -5.0
 
@@ -79,6 +80,10 @@ class MarkovPrior(AbstractPrior):
     @property
     def latents(self) -> int:
         return self.owners.shape[1]
+
+    @property
+    def is_light(self) -> bool:
+        return True
 
     @property
     def memory(self) -> int:

@@ -8,18 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from whyworld.models.scenario import Scenario
+
 if TYPE_CHECKING:
     from whyworld.models.priors.contact import Contact
+    from whyworld.models.priors.sparse import SparsePrior
     from whyworld.models.priors.targets import TargetPrior
 
 Carry = Any
-
-
-class Scenario(NamedTuple):
-    """What holds for a whole episode."""
-
-    environments: Int[Array, " latent"]
-    """Per variable, the environment whose mechanism it follows."""
 
 
 class Drive(NamedTuple):
@@ -64,6 +60,8 @@ class Structure(NamedTuple):
     """Beside `contacts`, the edges that hold with or without them."""
     targets: "TargetPrior | None" = None
     """The mechanisms that read their own frame, and that known intervention targets replace."""
+    equations: "SparsePrior | None" = None
+    """The mechanisms, where each is an explicit function of the last few steps."""
 
 
 class AbstractBelief(eqx.Module):
@@ -114,6 +112,16 @@ class AbstractPrior(eqx.Module):
     @property
     def timeless(self) -> bool:
         """Whether each frame is a sample of its own, which says nothing of the next."""
+        return False
+
+    @property
+    def instantaneous(self) -> bool:
+        """Whether a variable may depend on others of its own frame, as `targets` then shows."""
+        return False
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a step costs so little that a batch may be padded with idle episodes."""
         return False
 
     def angles(self) -> Float[np.ndarray, " source"] | None:

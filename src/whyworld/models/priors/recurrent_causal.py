@@ -9,8 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.models.nn.gates import gate
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief
-from whyworld.models.priors.prior import Drive, Scenario, Structure
+from whyworld.models.priors.prior import Drive, Structure
 from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior, Transition, stacked
+from whyworld.models.scenario import Scenario
 
 # Every gate starts open, as in the authors' experiments.
 _FIRST_EDGE_LOGIT = 4.0

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.prior import Drive, Scenario, Structure
+from whyworld.models.priors.prior import Drive, Structure
 from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior, Transition, stacked
+from whyworld.models.scenario import Scenario
 
 
 class _Carry(NamedTuple):

@@ -11,10 +11,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.core.kinds import whole_turns
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.features import Features
-from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
+from whyworld.models.priors.features import Features, Shape
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
 from whyworld.models.priors.student import StudentBelief
 from whyworld.models.priors.switching import Rules
+from whyworld.models.scenario import Scenario
 
 
 class Mechanism(eqx.Module):
@@ -118,6 +119,10 @@ class SparsePrior(AbstractPrior):
         return self.owners.shape[1]
 
     @property
+    def is_light(self) -> bool:
+        return True
+
+    @property
     def memory(self) -> int:
         return self.depth
 
@@ -133,6 +138,14 @@ class SparsePrior(AbstractPrior):
         """The carry just before the last of these steps, without the cost of predicting each."""
         history = jnp.roll(past[::-1], -1, axis=0)
         return _Carry(self.mechanisms(scenario), history, jnp.array(False))
+
+    def longest_lags(self) -> Int[np.ndarray, " source"]:
+        """Return how many steps back each source is read, by any mechanism of any environment."""
+        features = jax.tree.map(np.asarray, self.bank.features)
+        lags, live = np.zeros(self.edges.shape[1], int), features.gain != 0
+        reach = features.lag + (features.shape == Shape.CHANGE)
+        np.maximum.at(lags, features.source[live], reach[live])
+        return lags
 
     def step(
         self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
@@ -155,4 +168,4 @@ class SparsePrior(AbstractPrior):
         return None if self.periods is None else np.asarray(self.periods, float)
 
     def structure(self) -> Structure:
-        return Structure(self.edges, self.changes, self.delays, self.confidence)
+        return Structure(self.edges, self.changes, self.delays, self.confidence, equations=self)

@@ -7,7 +7,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.prior import AbstractPrior, Drive, Scenario, Structure
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
+from whyworld.models.scenario import Scenario
 
 _LEAST_LOG_SCALE = -5.0
 
@@ -55,12 +56,20 @@ class TargetPrior(AbstractPrior):
         return self.owners.shape[1]
 
     @property
+    def is_light(self) -> bool:
+        return True
+
+    @property
     def memory(self) -> int:
         return 1
 
     @property
     def timeless(self) -> bool:
         return self.targeted is None
+
+    @property
+    def instantaneous(self) -> bool:
+        return True
 
     @property
     def same_step(self) -> Float[Array, "latent cause"]:
@@ -87,7 +96,7 @@ class TargetPrior(AbstractPrior):
         variance = jnp.where(hit > 0.5, forced[1], usual[1])
         return GaussianBelief(usual[0] + hit * (forced[0] - usual[0]), variance)
 
-    def judged(
+    def given_causes(
         self,
         scenario: Scenario,
         latents: Float[Array, "time latent"],

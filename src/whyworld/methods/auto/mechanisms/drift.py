@@ -1,16 +1,17 @@
 """How far one mechanism strays when it is left to itself, and its causes are as recorded."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, Windows, WindowSource
-from whyworld.models.priors.sparse import Mechanism
+from whyworld.models.batching import unroll_batch
+from whyworld.models.priors.sparse import Mechanism, SparsePrior
+from whyworld.models.scenario import Clamps
 
 _HORIZON = 32
 _WINDOWS = 64
@@ -19,7 +20,8 @@ _LOST = 10.0
 
 
 def sample_windows(series: Sequence[Series], depth: int, clock: int) -> Windows | None:
-    coarse = [coarsen(one, clock) for one in series]
+    """Return evenly spread windows to measure drift on, or None where no episode has one."""
+    coarse = [coarsen(episode, clock) for episode in series]
     source = WindowSource(coarse, depth + _HORIZON, whole=depth + 1, stride=clock)
     if not len(source):
         return None
@@ -27,24 +29,23 @@ def sample_windows(series: Sequence[Series], depth: int, clock: int) -> Windows 
 
 
 def drifts(
-    candidates: Sequence[Mechanism], latent: int, windows: Windows
+    prior: SparsePrior, candidates: Sequence[Mechanism], latent: int, windows: Windows
 ) -> Float[np.ndarray, " candidate"]:
-    """Mean absolute errors."""
-    return np.array([_drift(one, np.asarray(latent), windows) for one in candidates])
+    """Return the mean absolute error of each candidate for one variable of the reference."""
+    rows = np.concatenate([windows.values, windows.actions], axis=-1)
+    held = np.concatenate([windows.seen, np.ones(windows.actions.shape, bool)], axis=-1)
+    ahead = np.s_[:, -_HORIZON:, latent]
+    held[ahead] = False
+    scenario, owners = prior.scenario(0).clamped(Clamps(rows, held)), np.asarray(prior.owners)
 
+    def placed(bank: Array, candidate: np.ndarray) -> np.ndarray:
+        bank = np.array(bank)
+        bank[owners[0, latent]] = candidate
+        return bank
 
-@eqx.filter_jit
-def _drift(mechanism: Mechanism, latent: np.ndarray, windows: Windows) -> Float[Array, ""]:
-    def advance(history: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        row, seen = step
-        error = jnp.clip(mechanism(history) - row[latent], -_LOST, _LOST)
-        row = jnp.where(seen, row.at[latent].add(error), history[0])
-        return jnp.concatenate([row[None], history[:-1]]), jnp.abs(error) * seen[latent]
+    def drift(candidate: Mechanism) -> float:
+        trial = replace(prior, bank=jax.tree.map(placed, prior.bank, candidate))
+        errors = np.abs(unroll_batch(trial, scenario).path[ahead] - rows[ahead])
+        return float(np.mean(np.fmin(errors, _LOST) * windows.seen[ahead]))
 
-    def errors(table: Array, seen: Array) -> Array:
-        steps = table[-_HORIZON:], seen[-_HORIZON:]
-        return jax.lax.scan(advance, table[:-_HORIZON][::-1], steps)[1]
-
-    tables = jnp.concatenate([windows.values, windows.actions], axis=-1)
-    seen = jnp.concatenate([windows.seen, jnp.ones(windows.actions.shape, bool)], axis=-1)
-    return jax.vmap(errors)(tables, seen).mean()
+    return np.array([*map(drift, candidates)])

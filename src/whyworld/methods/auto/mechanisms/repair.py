@@ -71,7 +71,7 @@ def repair(
             owners[latent], changes[latent] = len(bank.scale), 1
             candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
             candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
-            new = candidates[0] if windows is None else _steady(candidates, latent, windows)
+            new = candidates[0] if windows is None else _steady(prior, candidates, latent, windows)
             bank = jax.tree.map(lambda rest, one: np.insert(rest, len(rest), one, 0), bank, new)
     return eqx.tree_at(
         lambda p: (p.bank, p.owners, p.changes),
@@ -88,12 +88,14 @@ def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -
     return eqx.tree_at(lambda m: (m.coefficients, m.unit, m.scale), old, new)
 
 
-def _steady(candidates: Sequence[Mechanism], latent: int, windows: Windows) -> Mechanism:
+def _steady(
+    prior: SparsePrior, candidates: Sequence[Mechanism], latent: int, windows: Windows
+) -> Mechanism:
     """The first that also forecasts well. The last is the old mechanism.
 
     Where feedback makes inputs collinear, the best fit to single steps can be unstable.
     """
-    errors = drifts(candidates, latent, windows)
+    errors = drifts(prior, candidates, latent, windows)
     return candidates[int(np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min())))]
 
 

@@ -16,10 +16,10 @@ from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.auto.discovery.transitions import pace, transitions, typical_length
 from whyworld.methods.auto.mechanisms.networks import learn_curves
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.prior import Drive
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
-from whyworld.models.unroll import unroll
+from whyworld.models.scenario import Clamps
+from whyworld.models.unroll import initial_state, unroll
 from whyworld.stats.regression import whitening
 from whyworld.training.best import Best, keep_best
 from whyworld.training.devices import Divisible
@@ -59,10 +59,13 @@ def _forecast_loss(prior: SparsePrior, windows: Windows) -> Float[Array, ""]:
 
     def errors(values: Array, actions: Array, environment: Array) -> Array:
         past = jnp.concatenate([values, actions], axis=-1)[:depth]
-        carry = prior.resume(prior.scenario(environment), past)
-        values, drives = values[depth - 1 :], Drive(actions[depth - 1 :])
-        _, beliefs = unroll(prior, carry, values, drives, jnp.zeros(values.shape, bool))
-        return beliefs.mean - values[1:]
+        ahead = slice(depth - 1, -1)
+        clamps = Clamps.observing(
+            values[ahead], actions[ahead], jnp.zeros_like(values[ahead], bool)
+        )
+        scenario = prior.scenario(environment).clamped(clamps)
+        state = initial_state(prior, scenario, carry=prior.resume(scenario, past))
+        return unroll(prior, scenario, state=state).beliefs.mean - values[depth:]
 
     each = jax.vmap(jax.vmap(errors, (0, 0, None)))
     error = each(*map(jnp.asarray, (windows.values, windows.actions, windows.environment[:, 0])))

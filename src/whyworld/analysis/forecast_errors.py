@@ -1,0 +1,52 @@
+"""Forecast errors from many start points, beside those of two baselines."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.analysis.cases import cut_cases, model_forecast, persistence
+from whyworld.analysis.ridge import Ridge
+from whyworld.analysis.scores.forecasts import column_errors, spreads
+from whyworld.core.kinds import shortest, whole_turns
+from whyworld.data.windows import Series
+from whyworld.models.inference import variable_periods
+from whyworld.models.world_model import WorldModel
+
+_MOST_STARTS = 2_048
+
+
+class Errors(NamedTuple):
+    """RMSE in each column's own standard deviations. NaN where a column cannot be scored."""
+
+    starts: int
+    model: Float[np.ndarray, " observation"]
+    ridge: Float[np.ndarray, " observation"]
+    persistence: Float[np.ndarray, " observation"]
+
+
+def forecast_errors(
+    model: WorldModel, ridge: Ridge, series: Sequence[Series], context: int, horizon: int
+) -> Errors:
+    """The errors exactly `horizon` frames after the context."""
+    cases, future = cut_cases(series, context, horizon, most=_MOST_STARTS)
+    periods = variable_periods(model)
+    spread = spreads(shortest(np.concatenate([one.values for one in series]), periods))
+
+    def score(forecast: Float[np.ndarray, "case horizon observation"]) -> np.ndarray:
+        last, actual = forecast[:, -1], future[:, -1]
+        if periods is not None:
+            last = last - whole_turns(np.nan_to_num(last - actual), periods)
+        return column_errors(last, actual) / spread
+
+    # A ridge model refitted on a little data is often worse than the reference's, so the baseline
+    # is given the better of the two.
+    as_reference = cases._replace(environments=np.zeros_like(cases.environments))
+    rivals = [cases, as_reference] if cases.environments.any() else [cases]
+    return Errors(
+        len(future),
+        score(model_forecast(model, cases).frames),
+        min((score(ridge.forecast(rival)) for rival in rivals), key=np.nansum),
+        score(persistence(cases)),
+    )
