@@ -3,7 +3,7 @@ import pytest
 
 from whyworld.methods.biscuit import disentangling
 from whyworld.methods.biscuit.directions import guess_unmixing
-from whyworld.training.pairs import Pairs, Sample
+from whyworld.training.pairs import Pairs, PairSplit
 
 APART = np.array([[1, 0], [0, 1], [0, 0]], bool)
 TOGETHER = np.array([[1, 1], [1, 1], [0, 0]], bool)
@@ -21,7 +21,10 @@ def test_shared_touches_get_a_second_start_and_the_likelier_stays(
         return costs[seed], touched, seed
 
     monkeypatch.setattr(disentangling, "_attempt", attempt)
-    assert disentangling.untangle(Sample(None, None), blocks=1, octaves=0, steps=1, seed=0) == kept
+    assert (
+        disentangling.disentangle(PairSplit(None, None), blocks=1, octaves=0, steps=1, seed=0)
+        == kept
+    )
 
 
 def test_the_first_guess_unmixes_gaussian_variables_that_no_action_touches_alone():

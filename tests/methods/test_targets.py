@@ -13,8 +13,8 @@ from whyworld.api.fitting.targets import block_names
 from whyworld.api.fitting.timeless import as_samples, known_targets, sample_warnings
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
-from whyworld.methods.citris.blocks import Blocks
-from whyworld.methods.citris.graphs import Acyclic
+from whyworld.methods.citris.blocks import BlockPrior
+from whyworld.methods.citris.graphs import DagDistribution
 from whyworld.methods.citris.recipe import CITRIS, CitrisSettings
 from whyworld.methods.recipe import Task
 
@@ -66,7 +66,7 @@ def test_latents_are_named_after_their_targets_and_the_rest_come_last():
 
 
 def test_the_latents_of_one_variable_read_each_other_and_that_is_no_edge():
-    blocks = Blocks.create(3, 2, 2, width=4, instant=False, perfect=True, edge_price=0, seed=0)
+    blocks = BlockPrior.create(3, 2, 2, width=4, instant=False, perfect=True, edge_price=0, seed=0)
     prior = blocks.assigned(np.array([1, 1, 2])).prior()
     assert block_names(prior) == ("z1_1", "z1_2", "z2")
     assert np.argwhere(prior.reads[:, -3:]).tolist() == [[1, 0]] and not prior.same_step.any()
@@ -81,7 +81,7 @@ def test_dcdi_finds_the_graph_and_the_targets_that_it_is_not_told():
 
 
 def test_no_drawn_graph_has_a_cycle_and_edges_come_as_often_as_believed():
-    graph = Acyclic(Acyclic.create(3).edges, jnp.array([1.0, 0.0, -1.0]))
+    graph = DagDistribution(DagDistribution.create(3).edges, jnp.array([1.0, 0.0, -1.0]))
     drawn = jax.jit(lambda key: graph.draw(2000, jnp.zeros(()), key).edges)(jax.random.key(0))
     assert not np.linalg.matrix_power(np.asarray(drawn), 3).any()
     np.testing.assert_allclose(np.mean(np.asarray(drawn), axis=(0, 1)), graph.chances, atol=0.03)

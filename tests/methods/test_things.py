@@ -9,7 +9,7 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 import whyworld
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.screening import has_still_things
-from whyworld.methods.auto.things.slow_features import slow_blends
+from whyworld.methods.auto.things.slow_features import slow_feature_analysis
 from whyworld.stats.segmentation import otsu_threshold
 
 LAMPS = [(-0.5, 0.5), (0.5, 0.5)]
@@ -126,7 +126,7 @@ def test_the_slowest_blend_is_the_slow_source():
     sources = random.normal(size=(2000, 4))
     sources[:, 2] = np.sin(np.arange(2000) / 30)
     measured = (sources @ np.linalg.qr(random.normal(size=(4, 4)))[0]).astype(np.float32)
-    slowest = slow_blends(np.split(measured, 4), 4)(measured)[:, 0]
+    slowest = slow_feature_analysis(np.split(measured, 4), 4)(measured)[:, 0]
     assert abs(np.corrcoef(slowest, sources[:, 2])[0, 1]) > 0.99
 
 

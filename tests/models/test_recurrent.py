@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 from whyworld.data.windows import Windows
-from whyworld.methods.vcd.elbo import Evidence
+from whyworld.methods.vcd.elbo import NegativeELBO
 from whyworld.models.codecs.codec import Code, IdentityCodec, LinearCodec
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief, entropy
@@ -57,7 +57,7 @@ def loss(model, batch, objective):
 
 
 def evidence(environments, *, gaps=False, edge_penalty=0.0, target_penalty=0.0):
-    return Evidence(environments, gaps, *jnp.array([0.5, edge_penalty, target_penalty]))
+    return NegativeELBO(environments, gaps, *jnp.array([0.5, edge_penalty, target_penalty]))
 
 
 def windows(environments, frames=5):

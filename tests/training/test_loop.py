@@ -6,7 +6,7 @@ import pytest
 from whyworld.core.errors import DataError
 from whyworld.core.progress import keeping_warnings, reporting_to
 from whyworld.models.nn.networks import Dense
-from whyworld.training.checkpoints import Journal, keeping
+from whyworld.training.checkpoints import CheckpointStore, keeping
 from whyworld.training.loop import Budget, descend, descend_keeping, rates
 
 START = Dense(jnp.zeros((2, 1)), jnp.zeros(1))
@@ -88,11 +88,11 @@ def stopped_and_resumed(folder, run, stop):
         if report["step"] == stop:
             raise KeyboardInterrupt
 
-    journal = Journal(folder, {}, resume=False)
-    with keeping(journal), reporting_to(interrupt), pytest.raises(KeyboardInterrupt):
+    store = CheckpointStore(folder, {}, resume=False)
+    with keeping(store), reporting_to(interrupt), pytest.raises(KeyboardInterrupt):
         run()
     reports = []
-    with keeping(Journal(folder, {}, resume=True)), reporting_to(reports.append):
+    with keeping(CheckpointStore(folder, {}, resume=True)), reporting_to(reports.append):
         return run(), [report["step"] for report in reports]
 
 
@@ -128,7 +128,7 @@ def test_a_stage_whose_checkpoint_function_may_remember_is_done_again(tmp_path):
 def test_a_stage_takes_no_entry_of_other_inputs_and_no_damaged_one(tmp_path, capsys):
     def steps_taken(**options):
         reports = []
-        with keeping(Journal(tmp_path, {}, resume=True)), reporting_to(reports.append):
+        with keeping(CheckpointStore(tmp_path, {}, resume=True)), reporting_to(reports.append):
             fitted(100, **options)
         return len(reports)
 
@@ -145,7 +145,7 @@ def test_a_stage_takes_no_entry_of_other_inputs_and_no_damaged_one(tmp_path, cap
 
 def test_a_fit_goes_on_where_no_checkpoint_can_be_written(tmp_path, capsys):
     (tmp_path / "file").touch()
-    with keeping(Journal(tmp_path / "file" / "journal", {}, resume=False)):
+    with keeping(CheckpointStore(tmp_path / "file" / "journal", {}, resume=False)):
         np.testing.assert_array_equal(fitted().weight, fitted().weight)
     assert capsys.readouterr().err.count("No checkpoint could be written") == 1
 

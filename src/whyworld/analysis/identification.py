@@ -32,7 +32,7 @@ from whyworld.models.inference import encode, touch_chances
 from whyworld.models.world_model import WorldModel
 from whyworld.training.components import Components
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, Sample, mapped, train
+from whyworld.training.pairs import Pairs, PairSplit, mapped, train
 
 _MOST_TRIPLETS = 2000
 _READER_WIDTH = 96
@@ -87,7 +87,7 @@ class Identification:
         targets = self._scalars.targets(true).astype(np.float32)
         lessons = Pairs(mapped(into, known), targets, targets[:, :0])
         spared = lessons.size // 10
-        sample = Sample(lessons.take(slice(spared, None)), lessons.take(slice(spared)))
+        sample = PairSplit(lessons.take(slice(spared, None)), lessons.take(slice(spared)))
         sizes = lessons.before.shape[1], _READER_WIDTH, targets.shape[1]
         reader = ResidualMLP.create(*sizes, key=jax.random.key(0))
         budget = Budget(sample.afforded(_READER_STEPS), 1e-2, 0.01, "soap")

@@ -33,7 +33,7 @@ _WORK_PER_WRITE = 100
 _FIT, _STAGE = ".fit", ".stage"
 
 
-class Journal:
+class CheckpointStore:
     """`fit` has a digest of each thing that the result depends on, by its name for the user."""
 
     def __init__(self, folder: Path, fit: Mapping[str, str], *, resume: bool) -> None:
@@ -100,17 +100,17 @@ def _read(path: Path) -> tuple[Arrays, Mapping[str, str]] | None:
         return None
 
 
-_journal = ContextVar[Journal | None]("journal", default=None)
-current_journal = _journal.get
+_store = ContextVar[CheckpointStore | None]("store", default=None)
+current_store = _store.get
 
 
 @contextmanager
-def keeping(journal: Journal | None) -> Iterator[None]:
-    token = _journal.set(journal)
+def keeping(store: CheckpointStore | None) -> Iterator[None]:
+    token = _store.set(store)
     try:
         yield
     finally:
-        _journal.reset(token)
+        _store.reset(token)
 
 
 _KINDS: dict[str, Callable[[np.ndarray], object]] = {

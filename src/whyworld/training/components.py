@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from whyworld.models.codecs.autoencoder import Autoencoder, ResidualMLP
 from whyworld.models.nn.networks import Dense
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, Sample, affine, mapped, train
+from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, train
 
 _ROWS = 50_000
 _MOST_COMPONENTS = 128
@@ -45,7 +45,7 @@ def _drawing_loss(decoder: ResidualMLP, pairs: Pairs, spent: Array, key: PRNGKey
 
 
 def fit_decoder(
-    encoder: ResidualMLP, sample: Sample, width: int, steps: int, seed: int
+    encoder: ResidualMLP, sample: PairSplit, width: int, steps: int, seed: int
 ) -> ResidualMLP:
     """From codes back to the components in `sample`."""
     if encoder.network is None:
@@ -58,8 +58,8 @@ def fit_decoder(
         noise = _CODE_NOISE * random.standard_normal(codes.shape, np.float32)
         return pairs._replace(before=codes + noise)
 
-    lessons = Sample(*map(with_codes, sample))
-    inputs, outputs = (part.shape[1] for part in lessons.training[:2])
+    examples = PairSplit(*map(with_codes, sample))
+    inputs, outputs = (part.shape[1] for part in examples.training[:2])
     decoder = ResidualMLP.drawn(inputs, width, outputs, random)
     budget = Budget(steps, 1e-2, 0.01, "soap")
-    return train(decoder, _drawing_loss, lessons, budget, label="Learning to decode", seed=seed)
+    return train(decoder, _drawing_loss, examples, budget, label="Learning to decode", seed=seed)

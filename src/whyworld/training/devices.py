@@ -21,7 +21,7 @@ _AXIS = "examples"
 
 
 @dataclass(frozen=True)
-class Divisible:
+class ShardedBatches:
     """Batches that every process chooses alike, and of which each need fetch only its share."""
 
     choose: Callable[[np.random.Generator, int], Int[np.ndarray, "step *group example"]]
@@ -45,8 +45,8 @@ class Divisible:
 
 
 @dataclass(frozen=True)
-class Division:
-    batches: Divisible
+class DataParallel:
+    batches: ShardedBatches
     mesh: Mesh
     axis: int
     size: int
@@ -55,7 +55,7 @@ class Division:
     def of(cls, batches: object, label: str) -> Self | None:
         """None if the stage is to run whole, on one device of each process."""
         devices = jax.devices() if together() else jax.local_devices()
-        if len(devices) == 1 or not isinstance(batches, Divisible):
+        if len(devices) == 1 or not isinstance(batches, ShardedBatches):
             return None
         *before, size = batches.choose(np.random.default_rng(0), 1).shape
         if size % len(devices):

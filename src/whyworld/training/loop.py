@@ -18,11 +18,11 @@ from whyworld.core.progress import bar, current_callback, warn
 from whyworld.training.checkpoints import (
     Arrays,
     changes,
-    current_journal,
+    current_store,
     keeping,
     with_changes,
 )
-from whyworld.training.devices import Division, gathered
+from whyworld.training.devices import DataParallel, gathered
 from whyworld.training.flat import flat
 from whyworld.training.processes import all_agree, arrays_of_first, together
 from whyworld.training.soap import realigned, scale_by_soap
@@ -92,7 +92,7 @@ def descend(
     and the share of the budget spent. What it does with them cannot be saved, so such a stage is
     done again in full when a fit is resumed.
     """
-    stage = _Stage.of(model, objective, batches, budget, label, seed, multiples)
+    stage = _Descent.of(model, objective, batches, budget, label, seed, multiples)
     if checkpoint is None:
         end = _run(stage, None, None)
     else:
@@ -121,7 +121,7 @@ def descend_keeping(
     a tree of arrays and numbers, of one structure throughout, and all that `keep` may remember.
     A stage that diverges for good ends with what it had kept.
     """
-    end = _run(_Stage.of(model, objective, batches, budget, label, seed, multiples), kept, keep)
+    end = _run(_Descent.of(model, objective, batches, budget, label, seed, multiples), kept, keep)
     if end.setbacks > _MOST_SETBACKS:
         warn(f'The stage "{label}" diverged, and was cut short. {DIVERGENCE_ADVICE}')
     return end.kept
@@ -142,7 +142,7 @@ class _Position(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _Descent:
     moving: PyTree
     frozen: PyTree
     multiples: PyTree
@@ -151,7 +151,7 @@ class _Stage:
     budget: Budget
     label: str
     seed: int
-    division: Division | None
+    division: DataParallel | None
 
     @classmethod
     def of(
@@ -163,12 +163,12 @@ class _Stage:
         label: str,
         seed: int,
         multiples: PyTree | None,
-    ) -> "_Stage":
+    ) -> "_Descent":
         multiples = rates(model, rest=1.0) if multiples is None else multiples
         moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
         moving, frozen = eqx.partition(model, moves)
         multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
-        division = Division.of(batches, label) if budget.steps else None
+        division = DataParallel.of(batches, label) if budget.steps else None
         return cls(moving, frozen, multiples, objective, batches, budget, label, seed, division)
 
     @property
@@ -260,9 +260,9 @@ def _furthest_move(old: Array, new: Array) -> float:
     return np.abs(np.asarray(new)[finite] - np.asarray(old)[finite]).max(initial=0)
 
 
-def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
+def _run(stage: _Descent, kept: PyTree, keep: _Keep | None) -> _Position:
     start = stage.start(kept)
-    journal, callback = current_journal(), current_callback()
+    store, callback = current_store(), current_callback()
     drawn, entry = stage.draw(0) if stage.calls else None, None
     if not all_agree((stage.label, stage.budget, _shapes((stage.moving, stage.frozen)))):
         raise DataError(
@@ -270,17 +270,17 @@ def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
             "on machines of one kind, or fit in one process."
         )
     earlier = {}
-    if journal is not None and stage.calls:
-        entry = journal.entry((vars(stage), kept, drawn))
-        earlier = journal.read(entry)
+    if store is not None and stage.calls:
+        entry = store.entry((vars(stage), kept, drawn))
+        earlier = store.read(entry)
     at = taken = with_changes(start, arrays_of_first(earlier))
 
     def progress() -> Arrays:
         return changes(at._replace(state=start.state) if stage.is_over(at) else at, start)
 
     def save() -> None:
-        if journal is not None and entry is not None and at is not taken:
-            journal.write(entry, progress())
+        if store is not None and entry is not None and at is not taken:
+            store.write(entry, progress())
 
     if at.calls and not stage.is_over(at):
         drawn = stage.draw(at.calls)
@@ -298,7 +298,7 @@ def _run(stage: _Stage, kept: PyTree, keep: _Keep | None) -> _Position:
                     model = eqx.combine(after.moving, stage.frozen)
                     after = after._replace(kept=keep(at.kept, model, after.calls / stage.calls))
                 at = stage.realigned(after)
-                if journal is not None and journal.due:
+                if store is not None and store.due:
                     save()
                 # Only the first process reports, but the loss takes them all.
                 if callback is not None or (together() and stage.division):

@@ -14,7 +14,7 @@ from whyworld.core.errors import DataError
 from whyworld.data.windows import Series, WindowSource
 from whyworld.models.nn.networks import Dense
 from whyworld.training.best import Best, keep_best
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, Objective, Trained, descend_keeping, diverged
 
 BATCH = 256
@@ -55,7 +55,7 @@ class Pairs(NamedTuple):
         return Pairs(mapped(function, self.before), mapped(function, self.after), self.action)
 
 
-class Sample(NamedTuple):
+class PairSplit(NamedTuple):
     training: Pairs
     held_out: Pairs
 
@@ -73,8 +73,8 @@ class Sample(NamedTuple):
             seen, unseen = seen.take(slice(spared, None)), seen.take(slice(spared))
         return cls(seen, unseen)
 
-    def through(self, function: Callable[[Array], Array]) -> "Sample":
-        return Sample(self.training.through(function), self.held_out.through(function))
+    def through(self, function: Callable[[Array], Array]) -> "PairSplit":
+        return PairSplit(self.training.through(function), self.held_out.through(function))
 
     def afforded(self, steps: int) -> int:
         """More passes over the same pairs would only learn them by heart."""
@@ -107,7 +107,7 @@ def affine(weight: np.ndarray, bias: np.ndarray) -> Dense:
 def train(
     model: Trained,
     objective: Objective,
-    sample: Sample,
+    sample: PairSplit,
     budget: Budget,
     *,
     label: str,
@@ -124,7 +124,7 @@ def train(
     best = descend_keeping(
         model,
         objective,
-        Divisible.rows(sample.training.size, batch, sample.training.take),
+        ShardedBatches.rows(sample.training.size, batch, sample.training.take),
         budget,
         label=label,
         seed=seed,

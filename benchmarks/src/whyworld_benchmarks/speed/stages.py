@@ -15,7 +15,7 @@ from whyworld_benchmarks.speed.operations import multiplying_operations
 from whyworld_benchmarks.suite import Trial
 
 if TYPE_CHECKING:
-    from whyworld.training.loop import _Stage
+    from whyworld.training.loop import _Descent
 
 
 class _EnoughError(Exception):
@@ -25,7 +25,7 @@ class _EnoughError(Exception):
 class Steps:
     """One compiled call of a stage, on batches that are drawn beforehand."""
 
-    def __init__(self, stage: "_Stage") -> None:
+    def __init__(self, stage: "_Descent") -> None:
         self.stage, self.count, self.batches = stage, stage.per_call, stage.draw(0)
         self._start = stage.start(None)
 
@@ -58,7 +58,7 @@ def stages_of(
     found: dict[str, Steps] = {}
     run = loop._run
 
-    def observe(stage: "_Stage", *rest: Any) -> Any:
+    def observe(stage: "_Descent", *rest: Any) -> Any:
         if stage.label in labels and stage.label not in found and stage.budget.steps:
             found[stage.label] = Steps(stage)
         if len(found) == len(labels):

@@ -30,7 +30,7 @@ from whyworld.models.inference import encode
 from whyworld.models.world_model import WorldModel
 
 
-class Material(NamedTuple):
+class TrainingData(NamedTuple):
     """The episodes that a model learned from, in standard units."""
 
     series: Sequence[Series]
@@ -48,14 +48,16 @@ class Material(NamedTuple):
     def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "Material":
         file_of = dict(zip(map(id, self.series), self.files, strict=True))
         series, training, held_out = map(kept, (self.series, self.training, self.held_out))
-        return Material(series, training, held_out, [file_of[id(s)] for s in series], self.schema)
+        return TrainingData(
+            series, training, held_out, [file_of[id(s)] for s in series], self.schema
+        )
 
 
 def calibrated(
     manifest: Manifest,
     world: WorldModel,
     image_codec: AbstractImageCodec | None,
-    material: Material,
+    material: TrainingData,
     knowledge: Knowledge | None,
 ) -> Fitted:
     series, training, held_out, files, schema = material

@@ -13,7 +13,7 @@ from whyworld.core.errors import OutputError, SettingError
 from whyworld.core.storage import provenance
 from whyworld.core.storage.digests import digest
 from whyworld.data.trajectories import Trajectories
-from whyworld.training.checkpoints import Journal, keeping
+from whyworld.training.checkpoints import CheckpointStore, keeping
 from whyworld.training.processes import all_agree, is_first, together, value_of_first
 
 
@@ -39,12 +39,12 @@ def check_all_share(fit: dict[str, str]) -> None:
 @contextmanager
 def checkpointing(output: Path | None, fit: dict[str, str], resume: bool) -> Iterator[None]:
     """The block ends by writing `output`. Only the first process touches the folder."""
-    journal = None
+    store = None
     if output is not None and is_first():
         # Hidden, since a model may lie in the folder of its recordings.
-        journal = Journal(output.with_name(f".{output.name}.checkpoint"), fit, resume=resume)
+        store = CheckpointStore(output.with_name(f".{output.name}.checkpoint"), fit, resume=resume)
     folder, differences = value_of_first(
-        (None, None) if journal is None else (str(journal.folder), journal.differences())
+        (None, None) if store is None else (str(store.folder), store.differences())
     )
     if resume and differences:
         raise SettingError(
@@ -57,15 +57,15 @@ def checkpointing(output: Path | None, fit: dict[str, str], resume: bool) -> Ite
     elif differences == []:
         tell("This fit was started before. To go on from there, stop it and add --resume.")
     try:
-        with keeping(journal):
+        with keeping(store):
             yield
     except KeyboardInterrupt:
-        if journal is not None:
+        if store is not None:
             tell("Interrupted. To go on, run the same fit with --resume.")
         raise
     except OutputError:
-        if journal is not None and journal.differences() == []:
+        if store is not None and store.differences() == []:
             tell("The checkpoint is kept. Once the model can be written, add --resume.")
         raise
-    if journal is not None:
-        journal.remove()
+    if store is not None:
+        store.remove()

@@ -10,7 +10,7 @@ from jaxtyping import Bool
 
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
-from whyworld.api.fitting.calibration import Material, calibrated
+from whyworld.api.fitting.calibration import TrainingData, calibrated
 from whyworld.api.fitting.checks import check_columns, check_numbers, check_rows
 from whyworld.api.fitting.identifiability import structure_warnings
 from whyworld.api.fitting.knowledge import Edges, parse_knowledge
@@ -74,7 +74,7 @@ def fit_model(
         else scaling_of(observations, schema.periods)
     )
     as_series = partial(_as_series, schema, scaling, action_scaling)
-    material = Material.of(as_series(data), data, seed)
+    material = TrainingData.of(as_series(data), data, seed)
     task = Task(
         material.training,
         material.held_out,

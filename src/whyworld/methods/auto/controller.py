@@ -15,10 +15,10 @@ from whyworld.core.progress import showing
 from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.structure import Discovery, Search, discover
+from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, discover
 from whyworld.methods.auto.discovery.transitions import transitions, typical_length
 from whyworld.methods.auto.mechanisms.assembly import assemble
-from whyworld.methods.auto.mechanisms.predictive_scale import measure_doubt
+from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.methods.auto.mechanisms.repair import repair
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.feedback import Policy, as_controller_sees
@@ -67,8 +67,11 @@ def fit_controller(
     memoryless.forbidden[unexplained, unexplained] = True
     if len(unexplained) and (static := _discover(seen, memoryless)):
         for action in unexplained:
-            if static.laws[action].equation.fits[0].residuals.std() < _LARGEST_STATIC_ERROR:
-                found.laws[action], swapped.forbidden[action, action] = static.laws[action], True
+            if static.estimates[action].equation.fits[0].residuals.std() < _LARGEST_STATIC_ERROR:
+                found.estimates[action], swapped.forbidden[action, action] = (
+                    static.estimates[action],
+                    True,
+                )
     insisted = swapped.required[:actions, actions:].any(axis=1)
     driven = _driven(found) & ((gains > _EDGE_PENALTY) | insisted)
     if not driven.any():
@@ -98,7 +101,9 @@ def repair_controller(
 
 
 def _driven(found: Discovery) -> Bool[np.ndarray, " action"]:
-    return np.array([max(law.parents, default=0) >= len(found.laws) for law in found.laws])
+    return np.array(
+        [max(estimate.parents, default=0) >= len(found.estimates) for estimate in found.estimates]
+    )
 
 
 def _responsiveness(series: Sequence[Series], knowledge: Knowledge) -> Float[np.ndarray, " action"]:
@@ -131,7 +136,9 @@ def _coarse(series: Sequence[Series], clock: int) -> list[Series]:
 
 
 def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | None:
-    search = Search(_EDGE_PENALTY, _CHANGE_PENALTY, knowledge, _LEAST_ERROR, wary_of_feedback=False)
+    search = SearchOptions(
+        _EDGE_PENALTY, _CHANGE_PENALTY, knowledge, _LEAST_ERROR, blurs_feedback=False
+    )
     try:
         with showing(False):
             return discover(series, (), search, clock=1, scaling=None)
@@ -142,4 +149,4 @@ def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | Non
 def _assemble(found: Discovery, series: Sequence[Series]) -> SparsePrior:
     with showing(False):
         prior = assemble(found, series, clock=1, width=1, seed=0)
-    return measure_doubt(prior, series, clock=1)
+    return fit_predictive_scales(prior, series, clock=1)

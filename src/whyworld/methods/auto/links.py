@@ -47,13 +47,13 @@ class Links(eqx.Module):
         return (self.correlations != 0) & (self.slopes == 0) & (self.slopes.T == 0)
 
 
-class _Line(NamedTuple):
+class _LinearFit(NamedTuple):
     weights: Float[np.ndarray, " column"]
     cost: float
     """Nats a row, with a price on each term."""
 
 
-class _Table(NamedTuple):
+class _LaggedCovariance(NamedTuple):
     """The covariance of every source now, then a row ago, and so on."""
 
     covariance: Float[np.ndarray, "column column"]
@@ -63,7 +63,7 @@ class _Table(NamedTuple):
     def sources(self) -> int:
         return len(self.covariance) // (_LAGS + 1)
 
-    def line(self, target: int, same_row: Sequence[int] = ()) -> _Line:
+    def line(self, target: int, same_row: Sequence[int] = ()) -> _LinearFit:
         """Stepwise regression on the past and on these sources."""
         offered = np.r_[np.array(same_row, int), self.sources : len(self.covariance)]
         own = [target + self.sources]
@@ -71,7 +71,7 @@ class _Table(NamedTuple):
         lines = [self._stepwise(target, offered, start) for start in ([], own + list(same_row))]
         return min(lines, key=lambda line: line.cost)
 
-    def _stepwise(self, target: int, offered: np.ndarray, start: list[int]) -> _Line:
+    def _stepwise(self, target: int, offered: np.ndarray, start: list[int]) -> _LinearFit:
         covariance = self.covariance
         moments = Moments.of_gram(covariance, covariance[target], covariance[target, target])
 
@@ -89,9 +89,9 @@ class _Table(NamedTuple):
         fit = stepwise(moments, add_or_drop, start=start, steps=2 * _MOST_TERMS - 1)
         weights = np.zeros(len(covariance))
         weights[fit.chosen] = fit.coefficients
-        return _Line(weights, np.log(error_of(fit)) / 2 + self.price * len(fit.chosen))
+        return _LinearFit(weights, np.log(error_of(fit)) / 2 + self.price * len(fit.chosen))
 
-    def lagged(self, line: _Line) -> Bool[np.ndarray, " source"]:
+    def lagged(self, line: _LinearFit) -> Bool[np.ndarray, " source"]:
         return np.count_nonzero(line.weights.reshape(-1, self.sources)[1:], axis=0) > 0
 
 
@@ -114,14 +114,14 @@ def find_links(
     moves = np.std(steps.outcomes - steps.history[:, 0], axis=0)
     noise = (_TOLERANCE * moves) ** 2 + (0.1 * coarseness(joint).error) ** 2 + 1e-10
     covariance += np.diag(np.tile(noise, _LAGS + 1))
-    table = _Table(covariance, max(_LEAST_GAIN, 0.75 * np.log(rows * sources**2) / rows))
+    table = _LaggedCovariance(covariance, max(_LEAST_GAIN, 0.75 * np.log(rows * sources**2) / rows))
 
     plain = [table.line(source) for source in range(sources)]
-    surprises = np.eye(sources, len(covariance)) - [line.weights for line in plain]
-    together = _normalised(surprises @ covariance @ surprises.T)
+    innovations = np.eye(sources, len(covariance)) - [line.weights for line in plain]
+    together = _normalised(innovations @ covariance @ innovations.T)
     direct = -_normalised(np.linalg.inv(together + 0.02 * np.eye(sources)))
     values -= values.mean(axis=0)
-    left = values @ surprises.T
+    left = values @ innovations.T
     blocks = np.array_split(left, _BLOCKS)
     local = np.array([_normalised(b.T @ b + 1e-18 * np.eye(sources)) for b in blocks])
     links.confidence[:] = np.mean(local * together > together**2 / 2, axis=0)
@@ -143,13 +143,13 @@ def find_links(
         lead = gains.pop(best) - max(gains.values(), default=0)
         line = lines[best]
         least = max(_SURE / rows, table.price / 10, _lead_by_chance(values, left, lines))
-        told = lead > least and line.weights[cause] != 0
+        is_directed = lead > least and line.weights[cause] != 0
         whole = not table.lagged(line)[cause]
-        if not strong[best] and not (told and whole and known[best]):
+        if not strong[best] and not (is_directed and whole and known[best]):
             continue
         links.correlations[one, other] = links.correlations[other, one] = together[best]
         # With its own past needed too, the cause may as well be a second view of a hidden one.
-        if told and (whole or lead > table.price / 2):
+        if is_directed and (whole or lead > table.price / 2):
             links.slopes[best] = line.weights[cause]
 
     for effect in np.flatnonzero(links.slopes[:latents].any(axis=1)).tolist():
@@ -166,15 +166,15 @@ def find_links(
 
 def _lead_by_chance(
     values: Float[np.ndarray, "row column"],
-    surprises: Float[np.ndarray, "row source"],
-    lines: Mapping[tuple[int, int], _Line],
+    innovations: Float[np.ndarray, "row source"],
+    lines: Mapping[tuple[int, int], _LinearFit],
 ) -> float:
     """Return the lead of one direction over the other that chance allows (Vuong's test)."""
     if len(lines) < 2:
         return 0.0
     costs = []
     for (effect, cause), line in lines.items():
-        squares = np.square([surprises[:, cause], values[:, effect] - values @ line.weights])
+        squares = np.square([innovations[:, cause], values[:, effect] - values @ line.weights])
         costs.append(np.sum(squares.T / (squares.mean(axis=1) + 1e-18), axis=1) / 2)
     return _SURE * float(np.std(costs[0] - costs[1])) / np.sqrt(len(values))
 

@@ -17,32 +17,32 @@ from whyworld.core.progress import note
 from whyworld.core.settings import Effort
 from whyworld.core.threads import small_matrices
 from whyworld.methods.auto.discovery.clock import choose_clock
-from whyworld.methods.auto.discovery.contacts import find_contacts, told_of_pushes
-from whyworld.methods.auto.discovery.structure import Search, discover
+from whyworld.methods.auto.discovery.contacts import find_contacts, with_push_sources
+from whyworld.methods.auto.discovery.structure import SearchOptions, discover
 from whyworld.methods.auto.mechanisms.assembly import assemble
-from whyworld.methods.auto.mechanisms.diagnostic import fit_witness
-from whyworld.methods.auto.mechanisms.predictive_scale import measure_doubt
+from whyworld.methods.auto.mechanisms.diagnostic import fit_diagnostic_prior
+from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.methods.auto.mechanisms.repair import repair
 from whyworld.methods.auto.mechanisms.rollouts import tune_on_rollouts
-from whyworld.methods.auto.mechanisms.switching import with_rules
+from whyworld.methods.auto.mechanisms.switching_gain import with_rules
 from whyworld.methods.auto.objects.scene import find_objects
 from whyworld.methods.auto.things.recipe import insist_on_things, try_things
 from whyworld.methods.auto.things.screening import keeps_moving
 from whyworld.methods.auto.twins import without_twin_edges
 from whyworld.methods.auto.unmixing import find_variables
-from whyworld.methods.biscuit.contrastive import find_chart
-from whyworld.methods.biscuit.disentangling import untangle
-from whyworld.methods.biscuit.screening import switching
-from whyworld.methods.biscuit.stages import (
-    CHART_STEPS,
+from whyworld.methods.biscuit.contrastive import fit_contrastive_encoder
+from whyworld.methods.biscuit.disentangling import disentangle
+from whyworld.methods.biscuit.screening import switching_gain
+from whyworld.methods.biscuit.shared import (
     CODEC_WIDTH,
+    CONTRASTIVE_STEPS,
     InteractionSettings,
     as_components,
     budget,
     conclude,
     flow_codec,
 )
-from whyworld.methods.biscuit.stages import adapt as adapt_interactions
+from whyworld.methods.biscuit.shared import adapt as adapt_interactions
 from whyworld.methods.recipe import ImageFit, Recipe, Task, Video, by_components
 from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
@@ -55,7 +55,7 @@ from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.world_model import WorldModel
 from whyworld.training.components import fit_decoder
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Sample, affine
+from whyworld.training.pairs import PairSplit, affine
 
 _GATE_STEPS: dict[Effort, int] = {"quick": 2000, "normal": 4000, "thorough": 16_000}
 _STEPS: dict[Effort, int] = {"quick": 500, "normal": 2500, "thorough": 15_000}
@@ -142,17 +142,21 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
             return _dynamics(task, settings, IdentityCodec())
         if task.knowledge is not None:
             raise SettingError("family=interactions takes no --require or --forbid. Leave one out.")
-        columns = Sample.of(task.training, task.held_out)
+        columns = PairSplit.of(task.training, task.held_out)
         steps = budget(task, settings, columns, _FLOW_STEPS, _FLOW_STEPS)
-        touch = untangle(columns, blocks=0, steps=steps, **shared).touch
-        return conclude(task, settings, IdentityCodec(), touch, _FLOW_STEPS)
+        gates = disentangle(columns, blocks=0, steps=steps, **shared).gates
+        return conclude(task, settings, IdentityCodec(), gates, _FLOW_STEPS)
     if not task.images and not _calls_for_interactions(task, settings, None):
         return _dynamics(task, settings, find_variables(task.training, task.seed))
 
     components, sample = as_components(task)
     steps = partial(budget, task, settings, sample, main=_CHARTED_FLOW_STEPS)
-    encoder = find_chart(
-        sample, latents=settings.latents, width=CODEC_WIDTH, steps=steps(CHART_STEPS), **shared
+    encoder = fit_contrastive_encoder(
+        sample,
+        latents=settings.latents,
+        width=CODEC_WIDTH,
+        steps=steps(CONTRASTIVE_STEPS),
+        **shared,
     )
     decoder = fit_decoder(encoder, sample, CODEC_WIDTH, steps(_DECODER_STEPS), task.seed)
     autoencoder, codes = components.around(encoder, decoder), sample.through(encoder)
@@ -160,16 +164,16 @@ def fit(task: Task, settings: AutoSettings) -> WorldModel:
         return _dynamics(task, settings, _unmixed(task, autoencoder))
     charted = _CHARTED_FLOW_BLOCKS, _CHARTED_FLOW_STEPS
     blocks, main = (_FLOW_BLOCKS, _FLOW_STEPS) if encoder.network is None else charted
-    found = untangle(codes, blocks=blocks, steps=steps(main, main=main), **shared)
+    found = disentangle(codes, blocks=blocks, steps=steps(main, main=main), **shared)
     return conclude(task, settings, *flow_codec(autoencoder, codes, found), main)
 
 
-def _calls_for_interactions(task: Task, settings: AutoSettings, codes: Sample | None) -> bool:
+def _calls_for_interactions(task: Task, settings: AutoSettings, codes: PairSplit | None) -> bool:
     if settings.family is not None:
         return settings.family == "interactions"
     gain = 0.0
     if task.training[0].actions.shape[1]:
-        gain = switching(codes or Sample.of(task.training, task.held_out), task.seed)
+        gain = switching_gain(codes or PairSplit.of(task.training, task.held_out), task.seed)
     if gain:
         note(
             "The actions switch laws on and off: a law for each kind of action explains the next "
@@ -214,10 +218,10 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         note(f"Some variables act on each other only in contact. Contacts: {len(contacts.pace)}.")
     training, held_out = (with_pushes(contacts, part, clock) for part in (training, held_out))
     everything = [*training, *held_out]
-    search = Search(
+    search = SearchOptions(
         settings.edge_penalty,
         settings.change_penalty,
-        told_of_pushes(knowledge, contacts),
+        with_push_sources(knowledge, contacts),
         gate_steps=_GATE_STEPS[task.effort] if settings.gate_steps is None else settings.gate_steps,
         seed=task.seed,
         periods=task.periods,
@@ -250,10 +254,10 @@ def _dynamics(task: Task, settings: AutoSettings, codec: AbstractCodec) -> World
         seed=task.seed,
     )
     judging = Budget(search.gate_steps, 1e-2, 0.02, "soap")
-    diagnostic_prior = fit_witness(
+    diagnostic_prior = fit_diagnostic_prior(
         discovery, training, clock=clock, width=settings.hidden, budget=judging, seed=task.seed
     )
-    prior = _touching(measure_doubt(prior, everything, clock=clock), contacts)
+    prior = _touching(fit_predictive_scales(prior, everything, clock=clock), contacts)
     diagnostic_prior = diagnostic_prior and _touching(with_kinds(diagnostic_prior), contacts)
     return WorldModel(codec, prior, clock, diagnostic_prior=diagnostic_prior)
 

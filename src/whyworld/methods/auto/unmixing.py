@@ -106,11 +106,11 @@ def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent 
         return np.eye(1), True
     enough = min(rows.stop - rows.start for rows in steps.groups) > 20 * steps.history.shape[-1]
     groups = steps.groups if enough else [slice(None)]
-    surprises = np.concatenate([_innovations(steps, rows, rows) for rows in groups])
+    innovations = np.concatenate([_innovations(steps, rows, rows) for rows in groups])
     # A variable that is predicted exactly has no surprises, but must keep its place.
-    variances, directions = np.linalg.eigh(np.cov(surprises.T))
+    variances, directions = np.linalg.eigh(np.cov(innovations.T))
     whitening = directions / np.sqrt(np.maximum(variances, 1e-8 * variances[-1] + 1e-24))
-    white = (surprises - surprises.mean(axis=0)) @ whitening
+    white = (innovations - innovations.mean(axis=0)) @ whitening
     with warnings.catch_warnings():
         # Gaussian components never converge. They are dealt with below.
         warnings.simplefilter("ignore")
@@ -130,7 +130,7 @@ def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent 
 
 
 def _follow_spikes(
-    surprises: Float[np.ndarray, "row latent"],
+    innovations: Float[np.ndarray, "row latent"],
     unmixing: Float[np.ndarray, "latent latent"],
     spiky: np.ndarray,
 ) -> Float[np.ndarray, "latent latent"]:
@@ -139,7 +139,7 @@ def _follow_spikes(
     ICA insists that components be uncorrelated, which sensor noise makes false. Here a row is
     correlated Gaussian noise, that plus a small or large jolt to one variable, or an outlier.
     """
-    rows, latents = surprises.shape
+    rows, latents = innovations.shape
     mixing = np.linalg.inv(unmixing)
     axes = mixing[spiky]
     jolts = np.repeat([[2.0], [20.0]], len(axes), axis=1)
@@ -147,7 +147,7 @@ def _follow_spikes(
     shares = np.r_[0.6, np.full(jolts.size, 0.39 / jolts.size), 0.01]
 
     # Rows come last, since NumPy is slow along short axes.
-    columns = np.ascontiguousarray(surprises.T)
+    columns = np.ascontiguousarray(innovations.T)
 
     def refined(
         axes: np.ndarray,
@@ -158,22 +158,28 @@ def _follow_spikes(
     ) -> tuple[np.ndarray, ...]:
         readers = np.linalg.solve(noise, axes.T)
         readings, sharpness = readers.T @ columns, np.sum(axes * readers.T, axis=1)
-        doubt, squares = 1 / (1 / jolts + sharpness), readings**2
+        posterior_variance, squares = 1 / (1 / jolts + sharpness), readings**2
         wider = np.linalg.inv(noise) - np.linalg.inv(outliers)
         volumes = np.linalg.slogdet(outliers)[1] - np.linalg.slogdet(noise)[1]
         odds = np.zeros((len(shares), rows), np.float32)
-        odds[1:-1] = (doubt[..., None] / 2 * squares).reshape(-1, rows)
+        odds[1:-1] = (posterior_variance[..., None] / 2 * squares).reshape(-1, rows)
         odds[-1] = np.einsum("lr,lr->r", wider @ columns, columns) / 2
         prices = np.r_[0, np.log1p(jolts * sharpness).ravel(), volumes] / 2 - np.log(shares)
         membership = softmax(odds - np.float32(prices[:, None]), axis=0)
         counts = membership.sum(axis=1, dtype=float)
         in_jolt, is_outlier = membership[1:-1].reshape(*jolts.shape, rows), membership[-1]
         jolted = counts[1:-1].reshape(jolts.shape)
-        energy = doubt**2 * np.einsum("kar,ar->ka", in_jolt, squares) + doubt * jolted + 1e-9
+        energy = (
+            posterior_variance**2 * np.einsum("kar,ar->ka", in_jolt, squares)
+            + posterior_variance * jolted
+            + 1e-9
+        )
         total = energy.sum(axis=0)[:, None]
-        axes = (np.einsum("kar,ka->ar", in_jolt, doubt) * readings) @ surprises / total
-        outlying = (columns * is_outlier) @ surprises
-        scatter = columns @ surprises - outlying - axes.T @ (axes * total)
+        axes = (
+            (np.einsum("kar,ka->ar", in_jolt, posterior_variance) * readings) @ innovations / total
+        )
+        outlying = (columns * is_outlier) @ innovations
+        scatter = columns @ innovations - outlying - axes.T @ (axes * total)
         noise = scatter / (rows - counts[-1]) + 1e-4 * np.eye(latents)
         outliers = outlying / (counts[-1] + 1e-9) + 1e-3 * np.eye(latents)
         return axes, energy / (jolted + 1e-9), noise, outliers, counts / rows + 1e-9
@@ -186,16 +192,16 @@ def _follow_spikes(
 
 
 def _diagonalise(
-    surprises: Float[np.ndarray, "row latent"], steps: Transitions
+    innovations: Float[np.ndarray, "row latent"], steps: Transitions
 ) -> tuple[Float[np.ndarray, "latent latent"], bool]:
     """Gaussian surprises under the reference's model grow only along the mechanisms that changed.
 
     So find the axes on which every environment's covariance is diagonal.
     """
-    latents = surprises.shape[1]
-    variances, directions = np.linalg.eigh(np.cov(surprises[steps.groups[0]].T))
+    latents = innovations.shape[1]
+    variances, directions = np.linalg.eigh(np.cov(innovations[steps.groups[0]].T))
     whitening = directions / np.sqrt(np.maximum(variances, 1e-24))
-    white = surprises @ whitening
+    white = innovations @ whitening
     moments = np.array([white[rows].T @ white[rows] / len(white[rows]) for rows in steps.groups])
     start = np.linalg.eigh(np.tensordot(np.arange(1, len(moments) + 1) ** 0.5, moments, 1))[1]
     upper = np.triu_indices(latents, 1)

@@ -14,24 +14,24 @@ from whyworld.core.errors import DataError, SettingError
 from whyworld.core.progress import warn
 from whyworld.core.scaling import Scaling
 from whyworld.methods.baselines.known_transition import (
-    Given,
-    GivenPrior,
-    Transition,
-    best_line,
-    distilled,
+    KnownTransition,
+    KnownTransitionPrior,
+    TransitionFunction,
+    distil,
+    fit_linear_encoder,
 )
 from whyworld.methods.biscuit.flows import (
     FLOW_STEPS,
     Compression,
+    FlowFit,
     FlowSettings,
-    Found,
     compressed,
     disentangled,
     new_flow,
     usual_compression,
 )
-from whyworld.methods.biscuit.objectives import Flowing
-from whyworld.methods.biscuit.stages import adapt, budget, in_reference, with_other_environments
+from whyworld.methods.biscuit.objectives import FlowModel
+from whyworld.methods.biscuit.shared import adapt, budget, in_reference, with_other_environments
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.world_model import WorldModel
@@ -91,8 +91,8 @@ def _fit(task: Task, settings: MechanismSettings) -> WorldModel:
     if task.variables == "latent":
         codec, units = _encoder(task, settings.model_copy(update={"latents": size}), transition)
     variables = in_reference(task, codec)
-    prior, stray = distilled(
-        Given(transition, units, task.action_scaling),
+    prior, stray = distil(
+        KnownTransition(transition, units, task.action_scaling),
         variables,
         width=settings.hidden,
         steps=0 if settings.A else budget(task, settings, variables, _COPYING_STEPS, FLOW_STEPS),
@@ -108,7 +108,7 @@ def _fit(task: Task, settings: MechanismSettings) -> WorldModel:
 
 
 def _encoder(
-    task: Task, settings: MechanismSettings, transition: Transition
+    task: Task, settings: MechanismSettings, transition: TransitionFunction
 ) -> tuple[AbstractCodec, Scaling]:
     """The flow under which the reference obeys the transition, and the units of its variables."""
     assert task.action_scaling is not None and settings.latents is not None
@@ -128,15 +128,15 @@ def _encoder(
             f"The mechanism has {size} variables, but the observations vary in only {rank} "
             "directions. A frame must show the whole state, so record more columns."
         )
-    line, units = best_line(transition, actions, codes.training)
-    prior = GivenPrior(Given(transition, units, actions), jnp.zeros(size))
-    model = Flowing(new_flow(task, settings, size).after(line), prior)
+    line, units = fit_linear_encoder(transition, actions, codes.training)
+    prior = KnownTransitionPrior(KnownTransition(transition, units, actions), jnp.zeros(size))
+    model = FlowModel(new_flow(task, settings, size).after(line), prior)
     model = disentangled(task, settings, model, codes, compression)
     z = units.restore(mapped(model.variables, codes.training.after[:_ROWS]))
-    return Found(autoencoder, codes, model, np.ones(size, bool)).codec(), Scaling.of(z)
+    return FlowFit(autoencoder, codes, model, np.ones(size, bool)).codec(), Scaling.of(z)
 
 
-def _transition(task: Task, settings: MechanismSettings) -> tuple[Transition, int]:
+def _transition(task: Task, settings: MechanismSettings) -> tuple[TransitionFunction, int]:
     """The user's, in the user's units, and how many variables it has."""
     columns, actions = len(task.scaling.centre), task.training[0].actions.shape[1]
     named = task.variables == "columns"
@@ -172,7 +172,7 @@ def _transition(task: Task, settings: MechanismSettings) -> tuple[Transition, in
     return lambda state, action: a @ state + b @ action + offset, size
 
 
-def _checked(function: Callable[..., Any], size: int, actions: int) -> Transition:
+def _checked(function: Callable[..., Any], size: int, actions: int) -> TransitionFunction:
     def transition(state: jax.Array, action: jax.Array) -> jax.Array:
         return jnp.asarray(function(state, action), jnp.float32)
 

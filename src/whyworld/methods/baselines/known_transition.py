@@ -16,9 +16,11 @@ from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.priors.markov import LEAST_LOG_SCALE, GaussianMechanism, MarkovPrior, floored
 from whyworld.training.loop import Budget, rates
-from whyworld.training.pairs import Pairs, Sample, affine, mapped, standardising, train
+from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, standardising, train
 
-Transition = Callable[[Float[Array, " latent"], Float[Array, " action"]], Float[Array, " latent"]]
+TransitionFunction = Callable[
+    [Float[Array, " latent"], Float[Array, " action"]], Float[Array, " latent"]
+]
 
 _ROWS = 4096
 _MOST_JACOBIAN_CELLS = 20_000_000
@@ -26,10 +28,10 @@ _LINE_EVALUATIONS = 30
 _LEAST_SINGULAR_VALUE = 0.1
 
 
-class Given(eqx.Module):
+class KnownTransition(eqx.Module):
     """The transition on rows in standard units. Nothing in it is trained."""
 
-    transition: Transition = eqx.field(static=True)
+    transition: TransitionFunction = eqx.field(static=True)
     units: Scaling = eqx.field(static=True)
     action_units: Scaling = eqx.field(static=True)
 
@@ -45,8 +47,8 @@ class Given(eqx.Module):
         return (after - jnp.array(self.units.centre)) / jnp.array(self.units.spread)
 
 
-class GivenPrior(eqx.Module):
-    given: Given
+class KnownTransitionPrior(eqx.Module):
+    given: KnownTransition
     log_scales: Float[Array, " latent"]
 
     def cost(
@@ -61,13 +63,15 @@ class GivenPrior(eqx.Module):
         return belief.cost(after).sum(axis=1).mean()
 
 
-class Start(NamedTuple):
+class LinearEncoder(NamedTuple):
     line: Dense
     """From the codes to the variables, in `units`."""
     units: Scaling
 
 
-def best_line(transition: Transition, action_units: Scaling, codes: Pairs) -> Start:
+def fit_linear_encoder(
+    transition: TransitionFunction, action_units: Scaling, codes: Pairs
+) -> LinearEncoder:
     """The affine encoder under which the transition errs least.
 
     A flow cannot turn into its own mirror image, and would be slow to travel to units far from 1.
@@ -76,7 +80,7 @@ def best_line(transition: Transition, action_units: Scaling, codes: Pairs) -> St
     rows = codes.take(slice(min(_ROWS, _MOST_JACOBIAN_CELLS // (size**2 * (size + 1)))))
     white = standardising(rows.after, np.linalg.eigh(np.atleast_2d(np.cov(rows.after.T)))[1])
     before, after = white(rows.before), white(rows.after)
-    given = Given(transition, Scaling.none(size), action_units)
+    given = KnownTransition(transition, Scaling.none(size), action_units)
 
     def errors(numbers: Array) -> Array:
         line = Dense(numbers[size:].reshape(size, size), numbers[:size])
@@ -99,7 +103,7 @@ def best_line(transition: Transition, action_units: Scaling, codes: Pairs) -> St
     spread = np.where(spread > 1e-6 * spread.max(), spread, 1.0)
     left, values, right = np.linalg.svd(weight / spread)
     line = affine(left * np.maximum(values, _LEAST_SINGULAR_VALUE) @ right, np.zeros(size))
-    return Start(white.then(line), Scaling(centre=centre.tolist(), spread=spread.tolist()))
+    return LinearEncoder(white.then(line), Scaling(centre=centre.tolist(), spread=spread.tolist()))
 
 
 def _check_finite(values: Array | np.ndarray) -> None:
@@ -118,27 +122,27 @@ def _means(prior: MarkovPrior, z: Array, action: Array) -> Float[Array, "row lat
     return prior.belief(prior.bank, z, action).mean
 
 
-def _slopes(given: Given, z: Array, action: Array) -> Float[Array, "row latent source"]:
+def _slopes(given: KnownTransition, z: Array, action: Array) -> Float[Array, "row latent source"]:
     def one(causes: Array) -> Array:
         return given(*jnp.split(causes[None], [z.shape[1]], axis=1))[0]
 
     return jax.vmap(jax.jacfwd(one))(jnp.hstack([z, action]))
 
 
-def distilled(
-    given: Given, variables: Sample, *, width: int, steps: int, seed: int
+def distil(
+    given: KnownTransition, variables: PairSplit, *, width: int, steps: int, seed: int
 ) -> tuple[MarkovPrior, float]:
     """A copy that can be saved, and the most that it strays, as a share of a variable's noise.
 
     It starts as the transition's mean slopes, so an affine one is exact with no steps.
     """
-    lessons = Sample(*(p._replace(after=mapped(given, p.before, p.action)) for p in variables))
-    _check_finite(np.vstack([part.after for part in lessons]))
-    seen = lessons.training.take(slice(_ROWS))
+    examples = PairSplit(*(p._replace(after=mapped(given, p.before, p.action)) for p in variables))
+    _check_finite(np.vstack([part.after for part in examples]))
+    seen = examples.training.take(slice(_ROWS))
     slopes = np.nan_to_num(mapped(eqx.Partial(_slopes, given), seen.before, seen.action)).mean(0)
     offset = np.mean(seen.after - np.hstack([seen.before, seen.action]) @ slopes.T, axis=0)
 
-    errors = variables.held_out.after - lessons.held_out.after
+    errors = variables.held_out.after - examples.held_out.after
     noise = np.maximum(np.sqrt(np.mean(errors**2, axis=0)), 1.01 * np.exp(LEAST_LOG_SCALE))
     unfloored = LEAST_LOG_SCALE + np.log(np.expm1(np.log(noise) - LEAST_LOG_SCALE))
     sizes = len(slopes), seen.action.shape[1], width
@@ -153,11 +157,11 @@ def distilled(
     prior = eqx.tree_at(lambda p: p.bank, prior, bank)
     plan, multiples = Budget(steps, 1e-2, 0.01, "soap"), rates(prior, (lambda p: p.bank, 1.0))
     label = "Copying the transition"
-    prior = train(prior, _copying_loss, lessons, plan, label=label, seed=seed, multiples=multiples)
+    prior = train(prior, _copying_loss, examples, plan, label=label, seed=seed, multiples=multiples)
     *hidden, last = prior.bank.network.layers
     prior = eqx.tree_at(
         lambda p: p.bank.network, prior, ending(hidden, last.weight, last.bias[:, 0])
     )
-    unseen = lessons.held_out
+    unseen = examples.held_out
     gaps = mapped(eqx.Partial(_means, prior), unseen.before, unseen.action) - unseen.after
     return prior, float(np.max(np.sqrt(np.mean(gaps**2, axis=0)) / noise))

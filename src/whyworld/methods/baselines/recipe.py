@@ -19,7 +19,7 @@ from whyworld.methods.baselines.ivae import AuxiliaryPrior
 from whyworld.methods.baselines.leap import RegimePrior
 from whyworld.methods.biscuit.flows import (
     FLOW_STEPS,
-    Found,
+    FlowFit,
     MakePrior,
     ReconstructionSettings,
     end_to_end,
@@ -28,7 +28,7 @@ from whyworld.methods.biscuit.flows import (
     usual_compression,
 )
 from whyworld.methods.biscuit.relearning import mechanism_loss
-from whyworld.methods.biscuit.stages import adapt, budget, in_reference, with_other_environments
+from whyworld.methods.biscuit.shared import adapt, budget, in_reference, with_other_environments
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.priors.markov import MarkovPrior
@@ -130,7 +130,7 @@ def _conditions(task: Task, settings: BaselineSettings, need: str) -> Conditions
 
 def _untangle(
     task: Task, settings: BaselineSettings, conditions: Conditions, prior: MakePrior
-) -> Found:
+) -> FlowFit:
     training, held_out = map(conditions.labelled, (task.training, task.held_out))
     task = replace(task, training=training, held_out=held_out)
     if task.variables == "columns":
@@ -142,7 +142,7 @@ def _untangle(
 
 
 def _among_kept(
-    found: Found, chances: Float[np.ndarray, "code source"], conditions: int
+    found: FlowFit, chances: Float[np.ndarray, "code source"], conditions: int
 ) -> Float[np.ndarray, "latent source"]:
     sources = np.flatnonzero(np.r_[found.kept, np.ones(conditions)])
     return chances[found.kept][:, sources]

@@ -17,7 +17,7 @@ from whyworld.models.codecs.autoencoder import ResidualMLP
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import count_waves, waves
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, Sample, affine, mapped, standardising, train
+from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, standardising, train
 
 MOST_LATENTS = 64
 _FIRST_GUESS = 16
@@ -32,7 +32,7 @@ _FIRST_GAIN = 0.4
 _USUAL_COUNT = 6
 
 
-class _Contrast(eqx.Module):
+class _ContrastiveModel(eqx.Module):
     encoder: ResidualMLP
     """Its last output is free to say how rare a frame is."""
     past: MLP
@@ -75,43 +75,43 @@ class _Contrast(eqx.Module):
         return later[:, :-1] @ reading, later[:, -1], prediction
 
 
-def _contrast_loss(model: _Contrast, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def _info_nce(model: _ContrastiveModel, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     code, rarity, prediction = model(*pairs)
     fits = prediction @ code.T + rarity - jnp.sum(code**2, axis=1) / 4
     size = jnp.sum(code**2 + prediction**2, axis=1)
     return jnp.mean(jax.nn.logsumexp(fits, axis=1) - jnp.diag(fits) + _SHRINKAGE * size)
 
 
-def count_variables(sample: Sample, *, width: int, octaves: int, steps: int, seed: int) -> int:
-    return _count(_sketch(sample, None, width, octaves, steps, seed)[1], sample)
+def count_variables(sample: PairSplit, *, width: int, octaves: int, steps: int, seed: int) -> int:
+    return _count(_fit_overcomplete(sample, None, width, octaves, steps, seed)[1], sample)
 
 
-def _count(axes: np.ndarray, sample: Sample) -> int:
+def _count(axes: np.ndarray, sample: PairSplit) -> int:
     """Where nothing can be predicted, the leading components stand in for variables."""
     return axes.shape[1] or min(sample.training.after.shape[1], _FIRST_GUESS)
 
 
-def _sketch(
-    sample: Sample, latents: int | None, width: int, octaves: int, steps: int, seed: int
-) -> tuple[_Contrast, Float[np.ndarray, "code latent"]]:
+def _fit_overcomplete(
+    sample: PairSplit, latents: int | None, width: int, octaves: int, steps: int, seed: int
+) -> tuple[_ContrastiveModel, Float[np.ndarray, "code latent"]]:
     """A first code with room to spare, and the directions in it that are needed."""
     rank = sample.training.after.shape[1]
     size = min(rank, latents + 4 if latents else _FIRST_GUESS)
     while True:
-        model = _Contrast.create(sample.training, size, width, octaves, seed)
+        model = _ContrastiveModel.create(sample.training, size, width, octaves, seed)
         budget = Budget(steps // 4, 2e-2, 0.3, "soap")
-        model = train(model, _contrast_loss, sample, budget, label="Finding coordinates", seed=seed)
+        model = train(model, _info_nce, sample, budget, label="Finding coordinates", seed=seed)
         axes = _needed_axes(model, sample, latents, steps // 6, seed)
         if latents or axes.shape[1] < size - 1 or size >= min(rank, MOST_LATENTS):
             return model, axes
         size = min(2 * size, rank, MOST_LATENTS)
 
 
-def find_chart(
-    sample: Sample, *, latents: int | None, width: int, octaves: int, steps: int, seed: int
+def fit_contrastive_encoder(
+    sample: PairSplit, *, latents: int | None, width: int, octaves: int, steps: int, seed: int
 ) -> ResidualMLP:
     """An encoder of the components in `sample`, with white codes."""
-    model, axes = _sketch(sample, latents, width, octaves, steps, seed)
+    model, axes = _fit_overcomplete(sample, latents, width, octaves, steps, seed)
     frames = sample.training.after[:_ROWS]
     count, rank = _count(axes, sample), frames.shape[1]
     if count == rank or not axes.shape[1]:
@@ -123,7 +123,7 @@ def find_chart(
     model = eqx.tree_at(lambda m: m.reading, model, jax.device_put(reading))
     steps = sample.afforded(round(0.75 * steps * np.clip(count / _USUAL_COUNT, 1, 2)))
     budget = Budget(steps, 1.5e-2, 0.005, "soap")
-    model = train(model, _contrast_loss, sample, budget, label="Refining them", seed=seed + 1)
+    model = train(model, _info_nce, sample, budget, label="Refining them", seed=seed + 1)
     encoder = _then(model.encoder, affine(np.vstack([axes, np.zeros(count)]), np.zeros(count)))
     codes = mapped(encoder, frames)
     return _then(encoder, standardising(codes, np.linalg.eigh(np.atleast_2d(np.cov(codes.T)))[1]))
@@ -135,7 +135,7 @@ def _then(encoder: ResidualMLP, after: Dense) -> ResidualMLP:
 
 
 def _needed_axes(
-    model: _Contrast, sample: Sample, latents: int | None, steps: int, seed: int
+    model: _ContrastiveModel, sample: PairSplit, latents: int | None, steps: int, seed: int
 ) -> Float[np.ndarray, "code latent"]:
     """The code's directions that the past predicts, but for those that are functions of others."""
     code, _, prediction = mapped(model, *sample.held_out.take(slice(_ROWS)))
@@ -161,7 +161,7 @@ def _steadied(covariance: np.ndarray) -> np.ndarray:
     return covariance + (1e-4 * np.trace(covariance) + 1e-12) * np.eye(len(covariance))
 
 
-def _guessing_loss(network: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def _imputation_loss(network: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     code = pairs.after
     cuts, drops = jnp.split(jax.random.uniform(key, (len(code), 1 + code.shape[1])), [1], axis=1)
     shown = (jnp.arange(code.shape[1]) < (1 + pairs.action * cuts) // 1) & (drops > 0.03)
@@ -179,13 +179,13 @@ def _unexplained(
     """Of the first `count`, those of which the ones kept before leave `least` variance open."""
     size, centre = seen.shape[1], seen.mean(axis=0)
     seen, unseen = (np.float32(one - centre) * (np.arange(size) < count) for one in (seen, unseen))
-    lessons = (
+    examples = (
         Pairs(one, one, np.full((len(one), 1), count - 1, np.float32)) for one in (seen, unseen)
     )
     network = MLP.drawn((2 * size, _WIDTH, _WIDTH, size), np.random.default_rng(seed))
     budget = Budget(steps, 2e-2, 0.01, "soap")
     network = train(
-        network, _guessing_loss, Sample(*lessons), budget, label="Counting them", seed=seed
+        network, _imputation_loss, PairSplit(*examples), budget, label="Counting them", seed=seed
     )
     kept = np.arange(size) == 0
     for axis in range(1, count):

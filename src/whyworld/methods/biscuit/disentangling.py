@@ -15,12 +15,12 @@ from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import SwitchingMechanism, count_waves, waves
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, Sample, mapped, train
+from whyworld.training.pairs import Pairs, PairSplit, mapped, train
 
 _RATE = 2e-2
 _UNITS = 8
 _MECHANISM_WIDTH = 32
-_TOUCH_WIDTH = 64
+_GATE_WIDTH = 64
 _CODE_NOISE = 0.005
 _JUDGED = 20_000
 _STATE_FROM = 0.3
@@ -28,10 +28,10 @@ _STATE_PRICE = 2e-3
 _STATE_GAIN = 0.02
 
 
-class Untangled(NamedTuple):
+class Disentangled(NamedTuple):
     flow: Flow | None
     """None where the codes were the variables already."""
-    touch: MLP
+    gates: MLP
     """One per variable, as `InteractionPrior` has them."""
 
 
@@ -39,10 +39,10 @@ def flowed(flow: Flow | None, codes: Array) -> tuple[Array, Array]:
     return (codes, jnp.zeros(codes.shape[:-1])) if flow is None else flow(codes)
 
 
-class _Model(eqx.Module):
+class _SwitchingFlow(eqx.Module):
     flow: Flow | None
     mechanisms: SwitchingMechanism
-    touch: MLP
+    gates: MLP
     octaves: int = eqx.field(static=True)
 
     def __call__(
@@ -52,21 +52,23 @@ class _Model(eqx.Module):
         z, growth = flowed(self.flow, jnp.concatenate([before, after]))
         earlier, later = jnp.split(z, 2)
         modes = jax.vmap(lambda switch: switch(earlier), out_axes=-2)(self.mechanisms)
-        logits = self.touch(jnp.hstack([waves(action, self.octaves), state * earlier]))
+        logits = self.gates(jnp.hstack([waves(action, self.octaves), state * earlier]))
         return modes.mixed_cost(later, logits).sum(axis=1) - growth[len(action) :], logits
 
     @property
     def state_weights(self) -> Array:
-        return self.touch.layers[0].weight[-len(self.mechanisms.slopes) :]
+        return self.gates.layers[0].weight[-len(self.mechanisms.slopes) :]
 
 
-def _loss(model: _Model, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def _loss(model: _SwitchingFlow, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     # Given the state from the start, a switch would split curved mechanisms and ignore the action.
     cost = model(*pairs, spent > _STATE_FROM)[0].mean()
     return cost + _STATE_PRICE * jnp.sqrt(jnp.sum(model.state_weights**2, axis=1) + 1e-6).sum()
 
 
-def untangle(codes: Sample, *, blocks: int, octaves: int, steps: int, seed: int) -> Untangled:
+def disentangle(
+    codes: PairSplit, *, blocks: int, octaves: int, steps: int, seed: int
+) -> Disentangled:
     """With a flow of so many blocks, or none where the codes are the variables.
 
     Variables that share their touches may be a poor optimum, so that gets a second start.
@@ -80,40 +82,40 @@ def untangle(codes: Sample, *, blocks: int, octaves: int, steps: int, seed: int)
 
 
 def _attempt(
-    codes: Sample, blocks: int, octaves: int, steps: int, *, guided: bool, seed: int
-) -> tuple[float, Bool[np.ndarray, "pair latent"], Untangled]:
+    codes: PairSplit, blocks: int, octaves: int, steps: int, *, guided: bool, seed: int
+) -> tuple[float, Bool[np.ndarray, "pair latent"], Disentangled]:
     """With its cost and its touches on the held-out pairs."""
     latents, random, flow = codes.training.after.shape[1], np.random.default_rng(seed), None
     if blocks:
         start = guess_unmixing(codes.training, random) if guided else np.eye(latents)
         flow = Flow.drawn(start, blocks, _UNITS, random)
     features = count_waves(codes.training.action, octaves)
-    touch = MLP.drawn((features + latents, _TOUCH_WIDTH, _TOUCH_WIDTH, latents), random)
+    gates = MLP.drawn((features + latents, _GATE_WIDTH, _GATE_WIDTH, latents), random)
     mechanisms = SwitchingMechanism.bank(latents, _MECHANISM_WIDTH, random)
-    model = _Model(flow, mechanisms, without_state(touch, latents), octaves)
+    model = _SwitchingFlow(flow, mechanisms, without_state(gates, latents), octaves)
     budget = Budget(steps, _RATE, 0.005, "soap")
     # The noise sets a resolution, without which codes that repeat exactly have no least cost.
     noise = np.random.default_rng(0)
-    codes = Sample(*(pairs.blurred(_CODE_NOISE, noise) for pairs in codes))
+    codes = PairSplit(*(pairs.blurred(_CODE_NOISE, noise) for pairs in codes))
     model = train(model, _loss, codes, budget, label="Untangling the variables", seed=seed)
     judged = codes.held_out.take(slice(_JUDGED))
     (blind, blind_logits), (seeing, logits) = (
         mapped(model, *judged, np.full((judged.size, 1), state)) for state in (0.0, 1.0)
     )
-    touch = model.touch
+    gates = model.gates
     if blind.mean() - seeing.mean() <= _STATE_GAIN:
-        touch, logits = without_state(touch, latents), blind_logits
-    *shared, last = jax.tree.map(np.asarray, touch.layers)
+        gates, logits = without_state(gates, latents), blind_logits
+    *shared, last = jax.tree.map(np.asarray, gates.layers)
     layers = jax.tree.map(lambda part: np.stack([part] * latents), shared)
-    touch = MLP(
+    gates = MLP(
         jax.device_put((*layers, Dense(last.weight.T[..., None], last.bias[:, None]))), True
     )
     # The touch is the rarer mode. Any two that are nearly always on would seem to go together.
     touched = (logits > 0) ^ (np.mean(logits > 0, axis=0) > 0.5)
-    return float(min(blind.mean(), seeing.mean())), touched, Untangled(model.flow, touch)
+    return float(min(blind.mean(), seeing.mean())), touched, Disentangled(model.flow, gates)
 
 
-def without_state(touch: MLP, latents: int) -> MLP:
-    weight = np.array(touch.layers[0].weight)
+def without_state(gates: MLP, latents: int) -> MLP:
+    weight = np.array(gates.layers[0].weight)
     weight[..., -latents:, :] = 0
-    return eqx.tree_at(lambda network: network.layers[0].weight, touch, jax.device_put(weight))
+    return eqx.tree_at(lambda network: network.layers[0].weight, gates, jax.device_put(weight))

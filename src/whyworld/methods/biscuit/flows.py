@@ -14,16 +14,16 @@ from whyworld.core.progress import note
 from whyworld.methods.biscuit.compression import compress
 from whyworld.methods.biscuit.contrastive import MOST_LATENTS, count_variables
 from whyworld.methods.biscuit.objectives import (
-    Compressor,
-    Flowing,
+    ComponentAutoencoder,
+    FlowModel,
+    FlowVAE,
     PairPrior,
-    Variational,
-    evidence_loss,
     flow_loss,
+    negative_elbo,
 )
-from whyworld.methods.biscuit.stages import (
-    CHART_STEPS,
+from whyworld.methods.biscuit.shared import (
     CODEC_WIDTH,
+    CONTRASTIVE_STEPS,
     StageSettings,
     as_components,
     budget,
@@ -33,7 +33,7 @@ from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, ResidualM
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.nn.flows import Flow
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Sample, affine, mapped, standardising, train
+from whyworld.training.pairs import PairSplit, affine, mapped, standardising, train
 
 FLOW_STEPS = 10_000
 _BARE_FLOW_STEPS = 1500
@@ -70,11 +70,11 @@ class ReconstructionSettings(FlowSettings):
     )
 
 
-class Found(NamedTuple):
+class FlowFit(NamedTuple):
     autoencoder: Autoencoder | None
     """None where the columns are the variables."""
-    codes: Sample
-    model: Flowing
+    codes: PairSplit
+    model: FlowModel
     kept: Bool[np.ndarray, " code"]
 
     def codec(self) -> AbstractCodec:
@@ -86,7 +86,11 @@ class Found(NamedTuple):
 
 
 def ordered_codec(
-    autoencoder: Autoencoder, flow: Flow, codes: Sample, order: Int[np.ndarray, " code"], count: int
+    autoencoder: Autoencoder,
+    flow: Flow,
+    codes: PairSplit,
+    order: Int[np.ndarray, " code"],
+    count: int,
 ) -> FlowCodec:
     """To the first `count` of the flow's outputs in `order`, each of unit spread."""
     note(f"Found {count} variable{'s' * (count != 1)}.")
@@ -101,30 +105,30 @@ def usual_compression(task: Task, latents: int | None) -> Compression:
     return "none" if bare else "autoencoder"
 
 
-def on_columns(task: Task, settings: FlowSettings, prior: MakePrior) -> Found:
-    columns = Sample.of(task.training, task.held_out)
+def on_columns(task: Task, settings: FlowSettings, prior: MakePrior) -> FlowFit:
+    columns = PairSplit.of(task.training, task.held_out)
     count = columns.training.after.shape[1]
-    model = Flowing(None, prior(count, _keys(task)[1]))
+    model = FlowModel(None, prior(count, _keys(task)[1]))
     model = disentangled(task, settings, model, columns, "autoencoder")
-    return Found(None, columns, model, np.ones(count, bool))
+    return FlowFit(None, columns, model, np.ones(count, bool))
 
 
 def end_to_end(
     task: Task, settings: ReconstructionSettings, prior: MakePrior, octaves: int
-) -> Found:
+) -> FlowFit:
     """A variational autoencoder, a flow and the prior, trained together."""
     components, sample = as_components(task)
     latents = settings.latents or min(2 * _count(task, settings, sample, octaves), MOST_LATENTS)
     sd = settings.reconstruction_sd or (_PIXEL_SD if task.images else _COLUMN_SD)
-    model = Variational(
+    model = FlowVAE(
         _compressor(task, components.sizes / sd, 2 * latents, latents),
-        Flowing(new_flow(task, settings, latents), prior(latents, _keys(task)[1])),
+        FlowModel(new_flow(task, settings, latents), prior(latents, _keys(task)[1])),
     )
     plan = _plan(task, settings, sample, _VAE_STEPS, _VAE_STEPS)
-    model = train(model, evidence_loss, sample, plan, label="Training", seed=task.seed)
+    model = train(model, negative_elbo, sample, plan, label="Training", seed=task.seed)
     means = affine(np.eye(2 * latents, latents), np.zeros(latents))
     encoder = model.compressor.encoder.then(means)
-    return Found(
+    return FlowFit(
         components.around(encoder, model.compressor.decoder),
         sample.through(encoder),
         model.causal,
@@ -134,18 +138,18 @@ def end_to_end(
 
 def on_codes(
     task: Task, settings: FlowSettings, prior: MakePrior, octaves: int, compression: Compression
-) -> Found:
+) -> FlowFit:
     """A flow and the prior, trained on frozen codes."""
     autoencoder, codes = compressed(task, settings, octaves, compression)
     latents = codes.training.after.shape[1]
-    model = Flowing(flow_on(task, settings, codes), prior(latents, _keys(task)[1]))
+    model = FlowModel(flow_on(task, settings, codes), prior(latents, _keys(task)[1]))
     model = disentangled(task, settings, model, codes, compression)
-    return Found(autoencoder, codes, model, np.ones(latents, bool))
+    return FlowFit(autoencoder, codes, model, np.ones(latents, bool))
 
 
 def compressed(
     task: Task, settings: FlowSettings, octaves: int, compression: Compression
-) -> tuple[Autoencoder, Sample]:
+) -> tuple[Autoencoder, PairSplit]:
     components, sample = as_components(task)
     if compression == "none":
         rank = len(components.sizes)
@@ -167,7 +171,7 @@ def new_flow(task: Task, settings: FlowSettings, latents: int, *, bends: bool = 
     return Flow.create(latents, settings.blocks, key=_keys(task)[0], bends=bends, units=_UNITS)
 
 
-def flow_on(task: Task, settings: FlowSettings, codes: Sample, *, bends: bool = False) -> Flow:
+def flow_on(task: Task, settings: FlowSettings, codes: PairSplit, *, bends: bool = False) -> Flow:
     """A new flow that starts by bringing the codes to unit spread."""
     seen = codes.training.after[:_ROWS]
     whitening = standardising(seen, np.eye(seen.shape[1]))
@@ -175,8 +179,8 @@ def flow_on(task: Task, settings: FlowSettings, codes: Sample, *, bends: bool = 
 
 
 def disentangled(
-    task: Task, settings: FlowSettings, model: Flowing, codes: Sample, compression: Compression
-) -> Flowing:
+    task: Task, settings: FlowSettings, model: FlowModel, codes: PairSplit, compression: Compression
+) -> FlowModel:
     plan = _plan(task, settings, codes, FLOW_STEPS, FLOW_STEPS)
     if compression == "none":
         # This is the path for comparing many fits, so it takes fewer and longer steps.
@@ -190,19 +194,19 @@ def _keys(task: Task) -> PRNGKeyArray:
     return jax.random.split(jax.random.key(task.seed + 1))
 
 
-def _count(task: Task, settings: FlowSettings, sample: Sample, octaves: int) -> int:
-    steps = budget(task, settings, sample, CHART_STEPS, FLOW_STEPS)
+def _count(task: Task, settings: FlowSettings, sample: PairSplit, octaves: int) -> int:
+    steps = budget(task, settings, sample, CONTRASTIVE_STEPS, FLOW_STEPS)
     return count_variables(sample, width=CODEC_WIDTH, octaves=octaves, steps=steps, seed=task.seed)
 
 
-def _plan(task: Task, settings: FlowSettings, sample: Sample, usual: int, main: int) -> Budget:
+def _plan(task: Task, settings: FlowSettings, sample: PairSplit, usual: int, main: int) -> Budget:
     steps = budget(task, settings, sample, usual, main)
     return Budget(steps, settings.rate, 0.05, settings.optimiser)
 
 
-def _compressor(task: Task, sizes: np.ndarray, outputs: int, latents: int) -> Compressor:
+def _compressor(task: Task, sizes: np.ndarray, outputs: int, latents: int) -> ComponentAutoencoder:
     keys = jax.random.split(jax.random.key(task.seed))
-    return Compressor(
+    return ComponentAutoencoder(
         ResidualMLP.create(len(sizes), _WIDTH, outputs, key=keys[0]),
         ResidualMLP.create(latents, _WIDTH, len(sizes), key=keys[1]),
         jnp.asarray(sizes),

@@ -27,7 +27,7 @@ class PairPrior(Protocol):
         ...
 
 
-class Flowing(eqx.Module):
+class FlowModel(eqx.Module):
     """The prior on a flow of the codes."""
 
     flow: Flow | None
@@ -43,14 +43,14 @@ class Flowing(eqx.Module):
         return cost - growth[codes.size :].mean()
 
 
-def flow_loss(model: Flowing, codes: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def flow_loss(model: FlowModel, codes: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     noise_key, prior_key = jax.random.split(key)
     noise = _CODE_NOISE * jax.random.normal(noise_key, (2, *codes.after.shape))
     noisy = Pairs(codes.before + noise[0], codes.after + noise[1], codes.action)
     return model.cost(noisy, spent, prior_key)
 
 
-class Compressor(eqx.Module):
+class ComponentAutoencoder(eqx.Module):
     encoder: ResidualMLP
     decoder: ResidualMLP
     sizes: Float[Array, " component"]
@@ -60,17 +60,19 @@ class Compressor(eqx.Module):
         return (jax.lax.stop_gradient(self.sizes) * (self.decoder(codes) - frames)) ** 2
 
 
-def compression_loss(model: Compressor, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def compression_loss(
+    model: ComponentAutoencoder, pairs: Pairs, spent: Array, key: PRNGKeyArray
+) -> Array:
     codes = model.encoder(jnp.asarray(pairs.after))
     errors = model.errors(codes + _CODE_NOISE * jax.random.normal(key, codes.shape), pairs.after)
     whole = jnp.sum(jax.lax.stop_gradient(model.sizes * pairs.after) ** 2)
     return errors.sum() / whole + _CODE_DECAY * jnp.mean(codes**2)
 
 
-class Variational(eqx.Module):
-    compressor: Compressor
+class FlowVAE(eqx.Module):
+    compressor: ComponentAutoencoder
     """Its encoder gives the posterior's means, then its scales before they are bounded."""
-    causal: Flowing
+    causal: FlowModel
 
     def posterior(self, frames: Array) -> tuple[Array, Array]:
         mean, raw = jnp.split(self.compressor.encoder(frames), 2, axis=-1)
@@ -86,7 +88,7 @@ class Variational(eqx.Module):
         return signal >= min(_LEAST_SIGNAL, signal.max())
 
 
-def evidence_loss(model: Variational, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def negative_elbo(model: FlowVAE, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     """The negative evidence bound of the later frame, given the earlier one's posterior mean."""
     noise_key, prior_key = jax.random.split(key)
     means, log_scales = model.posterior(jnp.concatenate([pairs.before, pairs.after]))

@@ -9,12 +9,12 @@ from jaxtyping import PRNGKeyArray
 from pydantic import Field
 
 from whyworld.core.errors import DataError
-from whyworld.methods.biscuit.disentangling import Untangled
+from whyworld.methods.biscuit.disentangling import Disentangled
 from whyworld.methods.biscuit.flows import (
     FLOW_STEPS,
     Compression,
+    FlowFit,
     FlowSettings,
-    Found,
     MakePrior,
     ReconstructionSettings,
     end_to_end,
@@ -22,7 +22,7 @@ from whyworld.methods.biscuit.flows import (
     on_columns,
 )
 from whyworld.methods.biscuit.relaxation import Relaxation, RelaxedPrior
-from whyworld.methods.biscuit.stages import InteractionSettings, adapt, conclude, flow_codec
+from whyworld.methods.biscuit.shared import InteractionSettings, adapt, conclude, flow_codec
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
@@ -46,16 +46,16 @@ class FrozenSettings(BiscuitSettings):
     )
 
 
-def _vae(task: Task, settings: VariationalSettings, prior: MakePrior) -> Found:
+def _vae(task: Task, settings: VariationalSettings, prior: MakePrior) -> FlowFit:
     return end_to_end(task, settings, prior, settings.octaves)
 
 
-def _nf(task: Task, settings: FrozenSettings, prior: MakePrior) -> Found:
+def _nf(task: Task, settings: FrozenSettings, prior: MakePrior) -> FlowFit:
     return on_codes(task, settings, prior, settings.octaves, settings.codec)
 
 
 def _fit(
-    untangle: Callable[[Task, Any, MakePrior], Found], task: Task, settings: BiscuitSettings
+    disentangle: Callable[[Task, Any, MakePrior], FlowFit], task: Task, settings: BiscuitSettings
 ) -> WorldModel:
     def prior(latents: int, key: PRNGKeyArray) -> RelaxedPrior:
         return RelaxedPrior.create(
@@ -71,12 +71,12 @@ def _fit(
 
     if task.variables == "latent" and not settings.sees_state:
         _require_actions(task)
-    found = (untangle if task.variables == "latent" else on_columns)(task, settings, prior)
-    codec, touch = IdentityCodec(), cast(RelaxedPrior, found.model.prior).log_odds()
+    found = (disentangle if task.variables == "latent" else on_columns)(task, settings, prior)
+    codec, gates = IdentityCodec(), cast(RelaxedPrior, found.model.prior).log_odds()
     if found.autoencoder is not None:
-        untangled = Untangled(found.model.flow, touch)
-        codec, touch = flow_codec(found.autoencoder, found.codes, untangled, found.kept)
-    return conclude(task, settings, codec, touch, FLOW_STEPS)
+        untangled = Disentangled(found.model.flow, gates)
+        codec, gates = flow_codec(found.autoencoder, found.codes, untangled, found.kept)
+    return conclude(task, settings, codec, gates, FLOW_STEPS)
 
 
 def _require_actions(task: Task) -> None:

@@ -20,7 +20,7 @@ _EMBEDDING_SPREAD = 0.3
 _LEAST_LOG_SCALE = -5.0
 
 
-class _Transition(eqx.Module):
+class _RelaxedTransition(eqx.Module):
     """One latent's Gaussian, from all latents, its own and its interaction between -1 and 1."""
 
     context: MLP
@@ -51,8 +51,8 @@ class _Transition(eqx.Module):
 
 
 class RelaxedPrior(eqx.Module):
-    transitions: _Transition
-    touch: MLP
+    transitions: _RelaxedTransition
+    gates: MLP
     """One per latent, as are the transitions."""
     relaxation: Relaxation = eqx.field(static=True)
     octaves: int = eqx.field(static=True)
@@ -74,10 +74,10 @@ class RelaxedPrior(eqx.Module):
     ) -> Self:
         transition_keys, touch_keys = jax.random.split(key, (2, latents))
         sizes = (waves(jnp.zeros(actions), octaves).size + latents, width, width, 1)
-        touch = jax.vmap(lambda key: MLP.create(sizes, key=key, smooth=True))(touch_keys)
+        gates = jax.vmap(lambda key: MLP.create(sizes, key=key, smooth=True))(touch_keys)
         return cls(
-            jax.vmap(lambda key: _Transition.create(latents, width, key))(transition_keys),
-            without_state(touch, latents),
+            jax.vmap(lambda key: _RelaxedTransition.create(latents, width, key))(transition_keys),
+            without_state(gates, latents),
             relaxation,
             octaves,
             penalty,
@@ -94,10 +94,10 @@ class RelaxedPrior(eqx.Module):
     ) -> Float[Array, ""]:
         """The mean negative log density, and the penalty that makes "untouched" the default."""
         inputs = jnp.hstack([waves(action, self.octaves), self.sees_state * before])
-        logits = jax.vmap(lambda network: network(inputs)[:, 0])(self.touch)
+        logits = jax.vmap(lambda network: network(inputs)[:, 0])(self.gates)
 
         def costs(interactions: Array) -> Array:
-            each = jax.vmap(_Transition.cost, in_axes=(0, None, 1, 0, 1))
+            each = jax.vmap(_RelaxedTransition.cost, in_axes=(0, None, 1, 0, 1))
             return each(self.transitions, before, before, interactions, after)
 
         if self.relaxation == "tanh":
@@ -115,5 +115,5 @@ class RelaxedPrior(eqx.Module):
     def log_odds(self) -> MLP:
         """The touches as `InteractionPrior` has them: tanh(x) = 2 sigmoid(2 x) - 1."""
         factor = 2 * _LAST_SHARPNESS if self.relaxation == "tanh" else 1.0
-        last = jax.tree.map(lambda part: factor * part, self.touch.layers[-1])
-        return eqx.tree_at(lambda network: network.layers[-1], self.touch, last)
+        last = jax.tree.map(lambda part: factor * part, self.gates.layers[-1])
+        return eqx.tree_at(lambda network: network.layers[-1], self.gates, last)

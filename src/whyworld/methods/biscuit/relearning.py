@@ -12,11 +12,11 @@ from whyworld.data.windows import Series
 from whyworld.models.priors.interactions import InteractionPrior
 from whyworld.models.priors.markov import MarkovPrior
 from whyworld.models.priors.targets import TargetPrior
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend_keeping, rates
 from whyworld.training.pairs import BATCH, Pairs, mapped
 
-Banked = InteractionPrior | MarkovPrior | TargetPrior
+BankedPrior = InteractionPrior | MarkovPrior | TargetPrior
 _Best = tuple[PyTree, Float[np.ndarray, "pair latent"]]
 """A bank of mechanisms, and their costs."""
 
@@ -24,18 +24,18 @@ _JUDGED = 4096
 _CLEAR_GAIN = 0.1
 
 
-def mechanism_loss(prior: Banked, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def mechanism_loss(prior: BankedPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     return prior.costs(*pairs).sum(axis=1).mean()
 
 
 def relearn(
-    prior: Banked,
+    prior: BankedPrior,
     variables: Sequence[Series],
     diagnosed: Bool[np.ndarray, " latent"],
     *,
     steps: int,
     seed: int,
-) -> Banked:
+) -> BankedPrior:
     """One more environment. A mechanism is replaced if it was diagnosed, or if a refit clearly
     helps. Each stops at the step that suits the pairs held out, which may be the first."""
     pairs, latents = Pairs.of(variables), prior.latents
@@ -52,7 +52,7 @@ def relearn(
     best = jax.tree.map(np.array, known.bank)
     old = lowest = np.zeros((1, latents))
 
-    def keep_best(kept: _Best, model: Banked, spent: float) -> _Best:
+    def keep_best(kept: _Best, model: BankedPrior, spent: float) -> _Best:
         (best, lowest), new = kept, mapped(model.costs, *judged)
         better = new.mean(axis=0) < lowest.mean(axis=0)
         best = jax.tree.map(np.array, best)
@@ -65,7 +65,7 @@ def relearn(
         best, lowest = descend_keeping(
             known,
             mechanism_loss,
-            Divisible.rows(seen.size, BATCH, seen.take),
+            ShardedBatches.rows(seen.size, BATCH, seen.take),
             # The fewer the pairs, the sooner they are learned by heart, and checks are far apart.
             Budget(steps, 5e-3 * min(seen.size / 1000, 1) ** 0.5, 0.05),
             label="Relearning mechanisms",

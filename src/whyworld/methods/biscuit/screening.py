@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from whyworld.core.threads import small_matrices
 from whyworld.stats.regression import least_squares
-from whyworld.training.pairs import Pairs, Sample
+from whyworld.training.pairs import Pairs, PairSplit
 
 _ROWS = 40_000
 _MOST_AXES = 16
@@ -18,7 +18,7 @@ _SURE = 4.0
 
 
 @small_matrices()
-def switching(sample: Sample, seed: int) -> float:
+def switching_gain(sample: PairSplit, seed: int) -> float:
     """How much of the next frame's variance, in units of one variable's, is explained by a law
     for each kind of action, beyond a smooth effect. 0 unless that is clear and large."""
     seen, unseen = (part.take(slice(_ROWS)) for part in sample)

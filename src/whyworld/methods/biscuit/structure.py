@@ -14,34 +14,34 @@ from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import InteractionPrior, SwitchingMechanism
 from whyworld.training.loop import Budget, rates
-from whyworld.training.pairs import Pairs, Sample, mapped, standardising, train
+from whyworld.training.pairs import Pairs, PairSplit, mapped, standardising, train
 
 _ROWS = 20_000
 _WIDTH = 48
 _REPERTOIRE = 2048
 _SHOWN = 0.85
 _GROUPS = 8
-_LEAST_TOUCH_GAIN = 0.002
+_LEAST_INTERACTION_GAIN = 0.002
 _LEAST_RATE = 1e-3
 _SURE = 2.5
 
 
 def standardised(
-    flow: Flow, touch: MLP, codes: Sample, kept: Bool[np.ndarray, " code"]
+    flow: Flow, gates: MLP, codes: PairSplit, kept: Bool[np.ndarray, " code"]
 ) -> tuple[Flow, MLP]:
     """The same with variables of unit spread, the kept ones first, and touches for those alone."""
     z = mapped(flow, codes.training.after[:_ROWS])[0]
     order = np.argsort(~kept, kind="stable")
-    touch = jax.tree.map(lambda part: np.asarray(part)[kept], touch)
-    actions, state = np.split(touch.layers[0].weight, [-len(kept)], axis=1)
+    gates = jax.tree.map(lambda part: np.asarray(part)[kept], gates)
+    actions, state = np.split(gates.layers[0].weight, [-len(kept)], axis=1)
     weight = np.concatenate([actions, (z.std(axis=0)[:, None] * state)[:, kept]], axis=1)
-    first = Dense(weight, touch.layers[0].bias + z.mean(axis=0) @ state)  # pyright: ignore[reportArgumentType]
-    touch = jax.device_put(eqx.tree_at(lambda network: network.layers[0], touch, first))
+    first = Dense(weight, gates.layers[0].bias + z.mean(axis=0) @ state)  # pyright: ignore[reportArgumentType]
+    gates = jax.device_put(eqx.tree_at(lambda network: network.layers[0], gates, first))
     last = standardising(z, np.eye(len(kept))[:, order])
-    return jax.device_put(Flow.then(*jax.device_get((flow, last)))), touch
+    return jax.device_put(Flow.then(*jax.device_get((flow, last)))), gates
 
 
-class _Blinkered(eqx.Module):
+class _MaskedPredictor(eqx.Module):
     """Mechanisms that can do without any of their causes, so that each can be tried without."""
 
     prior: InteractionPrior
@@ -53,7 +53,7 @@ class _Blinkered(eqx.Module):
     """Of each latent. Those of one thing share their causes, and are causes together."""
     lasting: bool = eqx.field(static=True)
     """Whether each thing is known to be a cause of itself."""
-    foretold: bool = eqx.field(static=True)
+    state_free: bool = eqx.field(static=True)
     """Whether the touches ignore the state. Then their logits are given in place of the actions."""
 
     @property
@@ -76,17 +76,17 @@ class _Blinkered(eqx.Module):
         self, shown: Float[Array, "latent cause"], pairs: Pairs
     ) -> Float[Array, "pair latent"]:
         prior = self.showing(shown)
-        if not self.foretold:
+        if not self.state_free:
             return prior.costs(*pairs)
         return prior.modes(prior.bank, pairs.before).mixed_cost(pairs.after, pairs.action)
 
-    def with_edges(self, edges: Bool[np.ndarray, "latent cause"]) -> "_Blinkered":
+    def with_edges(self, edges: Bool[np.ndarray, "latent cause"]) -> "_MaskedPredictor":
         whole = np.array(self.prior.edges)
         whole[:, : len(edges)] = edges
         return eqx.tree_at(lambda model: model.prior.edges, self, jax.device_put(whole))
 
 
-def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def _loss(model: _MaskedPredictor, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     def cost(group: Pairs, shown: Bool[Array, "thing thing"]) -> Array:
         edges = model.prior.edges[:, : model.prior.latents]
         return model.costs(edges * model.spread(shown), group).sum(axis=1).mean()
@@ -100,8 +100,8 @@ def _loss(model: _Blinkered, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> A
 
 
 def learn_structure(
-    variables: Sample,
-    touch: MLP,
+    variables: PairSplit,
+    gates: MLP,
     *,
     octaves: int,
     price: float,
@@ -118,45 +118,47 @@ def learn_structure(
     prior = InteractionPrior(
         SwitchingMechanism.bank(latents, _WIDTH, np.random.default_rng(seed)),
         jax.device_put(np.arange(latents)[None]),
-        touch,
+        gates,
         everything,
         everything,
         jax.device_put(np.zeros((1, latents))),
         jax.device_put(variables.training.action[:_REPERTOIRE].copy()),
         octaves,
     )
-    model = _Blinkered(
+    model = _MaskedPredictor(
         prior,
         jax.device_put(np.zeros((latents, latents, _WIDTH))),
         jax.device_put(np.float32(_SHOWN)),
         tuple(range(latents) if things is None else things.tolist()),
         lasting=things is not None,
-        foretold=not np.asarray(touch.layers[0].weight)[:, -latents:].any(),
+        state_free=not np.asarray(gates.layers[0].weight)[:, -latents:].any(),
     )
-    model, lessons = jax.device_put(model), variables
-    if model.foretold:
+    model, examples = jax.device_put(model), variables
+    if model.state_free:
         logits = (mapped(model.prior.logits, one.before, one.action) for one in variables)
-        lessons = Sample(*(one._replace(action=next(logits)) for one in variables))
+        examples = PairSplit(*(one._replace(action=next(logits)) for one in variables))
     multiples = rates(model, (lambda m: m.prior.bank, 1.0), (lambda m: m.absences, 1.0))
 
-    def fitted(model: _Blinkered, label: str, steps: int) -> _Blinkered:
+    def fitted(model: _MaskedPredictor, label: str, steps: int) -> _MaskedPredictor:
         budget = Budget(steps, 1e-2, 0.01, "soap")
-        return train(model, _loss, lessons, budget, label=label, seed=seed, multiples=multiples)
+        return train(model, _loss, examples, budget, label=label, seed=seed, multiples=multiples)
 
     model = fitted(model, "Testing causes", steps)
-    edges, confidence = _eliminate(model, lessons.held_out.take(slice(_ROWS)), price)
+    edges, confidence = _eliminate(model, examples.held_out.take(slice(_ROWS)), price)
     model = fitted(
         replace(model.with_edges(edges), share=jnp.float32(1)), "Fitting mechanisms", steps // 2
     )
-    prior = eqx.filter_jit(_Blinkered.showing)(model, jax.device_put(edges.astype(np.float32)))
-    prior, touched = _settle_touches(prior, variables.held_out, model.members)
+    prior = eqx.filter_jit(_MaskedPredictor.showing)(
+        model, jax.device_put(edges.astype(np.float32))
+    )
+    prior, touched = _settle_interactions(prior, variables.held_out, model.members)
     on_actions = np.repeat(touched[:, None], actions, axis=1)
     edges, confidence = (np.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
     return jax.device_put(replace(prior, edges=edges, confidence=confidence))
 
 
 def _eliminate(
-    model: _Blinkered, pairs: Pairs, price: float
+    model: _MaskedPredictor, pairs: Pairs, price: float
 ) -> tuple[Bool[np.ndarray, "latent cause"], Float[np.ndarray, "latent cause"]]:
     """Drop each thing's weakest cause, until all that are left are worth their price."""
     things = model.members.shape[1]
@@ -183,26 +185,26 @@ def _eliminate(
         edges[each, margins.argmin(axis=1)] &= margins.min(axis=1) > 0
 
 
-def _touches(
+def _logits_and_costs(
     prior: InteractionPrior, before: Array, after: Array, action: Array
 ) -> tuple[Array, Array]:
     return prior.logits(before, action), prior.modes(prior.bank, before).costs(after)
 
 
-def _settle_touches(
+def _settle_interactions(
     prior: InteractionPrior, pairs: Pairs, members: Bool[np.ndarray, "latent thing"]
 ) -> tuple[InteractionPrior, Bool[np.ndarray, " latent"]]:
     """Call the rarer mode the touch, and drop those touches that the action says nothing about."""
     pairs = pairs.take(slice(_ROWS))
-    logits, both = mapped(eqx.Partial(_touches, prior), *pairs)
+    logits, both = mapped(eqx.Partial(_logits_and_costs, prior), *pairs)
     shuffled = pairs._replace(action=np.roll(pairs.action, 1, axis=0))
-    by_chance = mapped(eqx.Partial(_touches, prior), *shuffled)[0]
+    by_chance = mapped(eqx.Partial(_logits_and_costs, prior), *shuffled)[0]
 
     def cost(logits: np.ndarray) -> np.ndarray:
         return np.logaddexp(0, logits) - np.logaddexp(-both[..., 0], logits - both[..., 1])
 
     gains, rate = cost(by_chance) - cost(logits), np.mean(logits > 0, axis=0)
-    clear = np.maximum(_LEAST_TOUCH_GAIN, 2 * _SURE * gains.std(axis=0) / len(gains) ** 0.5)
+    clear = np.maximum(_LEAST_INTERACTION_GAIN, 2 * _SURE * gains.std(axis=0) / len(gains) ** 0.5)
     touched = (gains.mean(axis=0) > clear) & (np.minimum(rate, 1 - rate) > _LEAST_RATE)
     touched, flipped = members @ (touched @ members), rate > 0.5
     prior = jax.device_get(prior)

@@ -12,8 +12,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.optimize import linear_sum_assignment
 
-from whyworld.methods.citris.graphs import Acyclic, Edges, settled, while_learning
-from whyworld.methods.citris.mechanisms import Masked
+from whyworld.methods.citris.graphs import (
+    DagDistribution,
+    EdgeDistribution,
+    settled,
+    while_learning,
+)
+from whyworld.methods.citris.mechanisms import MaskedMechanisms
 from whyworld.models.priors.targets import TargetPrior
 from whyworld.training.pairs import Pairs
 
@@ -23,14 +28,14 @@ _CERTAIN = 30.0
 _HEAD_START = 4.0
 
 
-class Blocks(eqx.Module):
-    usual: Masked
-    targeted: Masked
+class BlockPrior(eqx.Module):
+    usual: MaskedMechanisms
+    targeted: MaskedMechanisms
     """With a head for each target that the latent might belong to."""
     flat_assignment: Float[Array, " choice"]
-    same_step: Acyclic
+    same_step: DagDistribution
     """Among the blocks."""
-    past: Edges | None
+    past: EdgeDistribution | None
     """From the latents and the other actions. None shows them all."""
     instant: Float[np.ndarray, ""]
     """1 where blocks may cause each other within a step, else 0."""
@@ -53,11 +58,11 @@ class Blocks(eqx.Module):
     ) -> Self:
         random, inputs = np.random.default_rng(seed), 2 * latents + actions - targets
         return cls(
-            Masked.create(latents, inputs, width, 1, random),
-            Masked.create(latents, inputs, width, targets, random),
+            MaskedMechanisms.create(latents, inputs, width, 1, random),
+            MaskedMechanisms.create(latents, inputs, width, targets, random),
             jnp.zeros(latents * (1 + targets)),
-            Acyclic.create(1 + targets),
-            Edges.create(latents, inputs - latents),
+            DagDistribution.create(1 + targets),
+            EdgeDistribution.create(latents, inputs - latents),
             *(np.asarray(one, np.float32) for one in (instant, not perfect, edge_price)),
         )
 
@@ -82,8 +87,8 @@ class Blocks(eqx.Module):
 
     def members(self, rows: int, spent: Array, key: PRNGKeyArray) -> Array:
         """A draw of the assignment for each row, as 0 and 1 with axes (row, latent, block)."""
-        luck = ~settled(spent) * jax.random.gumbel(key, (rows, *self.logits.shape))
-        return jax.nn.one_hot(jnp.argmax(self.logits + luck, axis=-1), self.logits.shape[1])
+        noise = ~settled(spent) * jax.random.gumbel(key, (rows, *self.logits.shape))
+        return jax.nn.one_hot(jnp.argmax(self.logits + noise, axis=-1), self.logits.shape[1])
 
     def prior(self) -> TargetPrior:
         assert self.past is not None
@@ -117,7 +122,7 @@ def linear_gains(pairs: Pairs, targets: int) -> Float[np.ndarray, "latent target
     return np.column_stack([together - apart for apart in on_and_off])
 
 
-def blocks_loss(model: Blocks, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+def blocks_loss(model: BlockPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     """The mean over pairs of -log p(after | before, targets)."""
     (rows, latents), keys = pairs.after.shape, jax.random.split(key, 3)
     count = model.logits.shape[1] - 1
@@ -140,11 +145,11 @@ def blocks_loss(model: Blocks, pairs: Pairs, spent: Array, key: PRNGKeyArray) ->
     chances = jax.nn.softmax(model.logits)[:, 1:]
     weights = jnp.where(settled(spent), members[..., 1:], jax.lax.stop_gradient(chances))
     costs = usual[..., 0] - jnp.sum(weights * gains, axis=-1)
-    lessons = jnp.sum(chances * (_BLOCK_PRICE - jax.lax.stop_gradient(gains).mean(axis=(0, 1))))
+    surrogates = jnp.sum(chances * (_BLOCK_PRICE - jax.lax.stop_gradient(gains).mean(axis=(0, 1))))
     by_block = jnp.einsum("drl,rlb->drb", costs, members)
-    lessons += model.instant * (
-        graph.lesson(by_block) + model.edge_price * model.same_step.chances.sum()
+    surrogates += model.instant * (
+        graph.surrogate(by_block) + model.edge_price * model.same_step.chances.sum()
     )
     if model.past and past:
-        lessons += past.lesson(costs) + model.edge_price * model.past.chances.sum()
-    return costs.sum(axis=-1).mean() + while_learning(lessons, spent)
+        surrogates += past.surrogate(costs) + model.edge_price * model.past.chances.sum()
+    return costs.sum(axis=-1).mean() + while_learning(surrogates, spent)

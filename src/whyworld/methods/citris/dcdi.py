@@ -4,12 +4,12 @@ import numpy as np
 from pydantic import Field
 
 from whyworld.core.settings import Settings
-from whyworld.methods.biscuit.stages import EFFORT, adapt
-from whyworld.methods.citris.dcdi_score import Explanation, score_loss
+from whyworld.methods.biscuit.shared import EFFORT, adapt
+from whyworld.methods.citris.dcdi_score import InterventionalModel, score_loss
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
 
 _STEPS = 2000
@@ -36,7 +36,7 @@ def fit(task: Task, settings: DcdiSettings) -> WorldModel:
     environments = np.concatenate([np.full(len(s.values), s.environment) for s in task.training])
     complete = np.isfinite(values).all(axis=1)
     values, environments = values[complete], environments[complete].astype(np.int32)
-    model = Explanation.create(
+    model = InterventionalModel.create(
         values.shape[1],
         task.intervened,
         width=settings.hidden,
@@ -47,7 +47,9 @@ def fit(task: Task, settings: DcdiSettings) -> WorldModel:
         seed=task.seed,
     ).with_head_start(values, environments)
 
-    batches = Divisible.rows(len(values), _BATCH, lambda rows: (values[rows], environments[rows]))
+    batches = ShardedBatches.rows(
+        len(values), _BATCH, lambda rows: (values[rows], environments[rows])
+    )
     steps = round(EFFORT[task.effort] * _STEPS) if settings.steps is None else settings.steps
     paces = rates(
         model,

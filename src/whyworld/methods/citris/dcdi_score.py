@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.stats import ks_2samp
 
-from whyworld.methods.citris.graphs import Acyclic, settled, while_learning
-from whyworld.methods.citris.mechanisms import Masked
+from whyworld.methods.citris.graphs import DagDistribution, settled, while_learning
+from whyworld.methods.citris.mechanisms import MaskedMechanisms
 from whyworld.models.priors.targets import TargetPrior
 
-Rows = tuple[Float[Array, "row variable"], Int[Array, " row"]]
+Samples = tuple[Float[Array, "row variable"], Int[Array, " row"]]
 """Samples, and their environments."""
 
 _FIRST_TARGET_LOGIT = -2.0
@@ -22,11 +22,11 @@ _CHANCE_SHIFT = 0.01
 _MOST_RANK_GAP = 8.0
 
 
-class Explanation(eqx.Module):
-    shared: Masked
-    own: Masked
+class InterventionalModel(eqx.Module):
+    shared: MaskedMechanisms
+    own: MaskedMechanisms
     """With a head for each environment, where the variable is a target there."""
-    graph: Acyclic
+    graph: DagDistribution
     flat_targets: Float[Array, " target"]
     """Logits, for every environment but the reference."""
     edge_price: Float[np.ndarray, ""]
@@ -50,9 +50,9 @@ class Explanation(eqx.Module):
         logits = np.full((environments - 1, variables), _FIRST_TARGET_LOGIT)
         logits = logits if known is None else np.where(known[1:], _KNOWN_LOGIT, -_KNOWN_LOGIT)
         return cls(
-            Masked.create(variables, variables, width, 1, random),
-            Masked.create(variables, variables, width, environments, random),
-            Acyclic.create(variables),
+            MaskedMechanisms.create(variables, variables, width, 1, random),
+            MaskedMechanisms.create(variables, variables, width, environments, random),
+            DagDistribution.create(variables),
             jnp.asarray(logits.ravel(), jnp.float32),
             *(np.asarray(one, np.float32) for one in (edge_price, target_prices)),
             perfect=perfect,
@@ -95,7 +95,7 @@ class Explanation(eqx.Module):
         )
 
 
-def score_loss(model: Explanation, rows: Rows, spent: Array, key: PRNGKeyArray) -> Array:
+def score_loss(model: InterventionalModel, rows: Samples, spent: Array, key: PRNGKeyArray) -> Array:
     values, environments = rows
     draw = model.graph.draw(len(values), spent, key)
     shared = model.shared.costs(values, draw.edges, values)[..., 0]
@@ -109,5 +109,5 @@ def score_loss(model: Explanation, rows: Rows, spent: Array, key: PRNGKeyArray) 
     costs = shared + hit * (own - shared)
     prices = jnp.asarray(model.target_prices)[environments, None]
     on_targets = jnp.sum(chances * (jax.lax.stop_gradient(own - shared) + prices), axis=-1).mean()
-    on_graph = draw.lesson(costs) + model.edge_price * model.graph.chances.sum()
+    on_graph = draw.surrogate(costs) + model.edge_price * model.graph.chances.sum()
     return costs.sum(axis=-1).mean() + while_learning(on_graph + on_targets, spent)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from optax import sigmoid_binary_cross_entropy
 
-from whyworld.methods.citris.blocks import Blocks, blocks_loss
+from whyworld.methods.citris.blocks import BlockPrior, blocks_loss
 from whyworld.methods.citris.graphs import while_learning
 from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP
@@ -21,7 +21,7 @@ _CLASSIFIED = 64
 _JUDGED = 4096
 
 
-class Classifier(eqx.Module):
+class TargetClassifier(eqx.Module):
     """Guesses every target from the last frame and one block of the next."""
 
     network: MLP
@@ -43,7 +43,7 @@ class Classifier(eqx.Module):
         network = MLP.create(sizes, key=key, smooth=True)
         return cls(network, np.asarray(rates, np.float32), np.asarray(weight, np.float32))
 
-    def loss(self, prior: Blocks, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    def loss(self, prior: BlockPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
         """The classifier learns to be right. The latents learn to give their own target away,
         and no more of the others than that does."""
         count = self.usual_rates.shape[2]
@@ -53,13 +53,13 @@ class Classifier(eqx.Module):
         before = jnp.broadcast_to(jax.lax.stop_gradient(pairs.before)[:, None], shown.shape)
         which = jnp.broadcast_to(jnp.eye(1 + count), (pairs.size, 1 + count, 1 + count))
         inputs = jnp.concatenate([before, shown, which], axis=-1)
-        taught = self.network(jax.lax.stop_gradient(inputs))
+        logits = self.network(jax.lax.stop_gradient(inputs))
         guesses = jax.lax.stop_gradient(self.network)(inputs)
         wanted = jnp.where(own > 0.5, self.usual_rates[1], self.usual_rates[0])
         # Within a step, an untouched block rightly shows the targets of its causes.
         counts = 1 - prior.instant * (1 - own) * (1 - jnp.eye(1 + count, count, -1))
         right = sigmoid_binary_cross_entropy(
-            taught, jnp.broadcast_to(targets[:, None], taught.shape)
+            logits, jnp.broadcast_to(targets[:, None], logits.shape)
         )
         apart = counts * sigmoid_binary_cross_entropy(guesses, wanted)
         return while_learning(right.mean() + self.weight * apart.mean(), spent)
@@ -67,8 +67,8 @@ class Classifier(eqx.Module):
 
 class Disentangler(eqx.Module):
     flow: Flow
-    prior: Blocks
-    classifier: Classifier | None
+    prior: BlockPrior
+    classifier: TargetClassifier | None
 
     def latents(self, codes: Pairs) -> Pairs:
         before, after = (mapped(self.flow, part)[0] for part in (codes.before, codes.after))

@@ -16,7 +16,7 @@ _LEARNS_FROM = 0.1
 _SETTLED_FROM = 0.85
 
 
-class Draw(NamedTuple):
+class GraphDraw(NamedTuple):
     """Two graphs for each row, indexed [effect, cause]."""
 
     edges: Float[Array, "2 row effect cause"]
@@ -25,7 +25,7 @@ class Draw(NamedTuple):
     order: Float[Array, "2 row"]
     """The same for the order."""
 
-    def lesson(self, costs: Float[Array, "2 row effect"]) -> Float[Array, ""]:
+    def surrogate(self, costs: Float[Array, "2 row effect"]) -> Float[Array, ""]:
         """Its gradient is that of the expected cost with respect to the belief."""
         excess = jax.lax.stop_gradient(costs - costs[::-1]) / 2
         each = jnp.sum(excess * self.gates.sum(axis=-1), axis=-1) + excess.sum(-1) * self.order
@@ -43,7 +43,7 @@ def settled(spent: Float[Array, ""]) -> Bool[Array, ""]:
     return spent > _SETTLED_FROM
 
 
-class Edges(eqx.Module):
+class EdgeDistribution(eqx.Module):
     """Each is there or not on its own."""
 
     flat: Float[Array, " edge"]
@@ -61,23 +61,23 @@ class Edges(eqx.Module):
     def chances(self) -> Float[Array, "effect cause"]:
         return jax.nn.sigmoid(self.logits)
 
-    def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> Draw:
-        luck = jax.random.uniform(key, (2, rows, *self.logits.shape))
-        edges = (jnp.where(settled(spent), 0.5, luck) < self.chances).astype(jnp.float32)
+    def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> GraphDraw:
+        noise = jax.random.uniform(key, (2, rows, *self.logits.shape))
+        edges = (jnp.where(settled(spent), 0.5, noise) < self.chances).astype(jnp.float32)
         scores = jax.lax.stop_gradient(edges - self.chances)
-        return Draw(edges, scores * self.logits, jnp.zeros((2, rows)))
+        return GraphDraw(edges, scores * self.logits, jnp.zeros((2, rows)))
 
 
-class Acyclic(eqx.Module):
+class DagDistribution(eqx.Module):
     """An edge has the chance sigmoid(its logit) sigmoid(its cause's rank - its effect's)."""
 
-    edges: Edges
+    edges: EdgeDistribution
     ranks: Float[Array, " variable"]
     """The higher, the earlier in the order (Plackett and Luce)."""
 
     @classmethod
     def create(cls, variables: int) -> Self:
-        return cls(Edges.create(variables, variables), jnp.zeros(variables))
+        return cls(EdgeDistribution.create(variables, variables), jnp.zeros(variables))
 
     @property
     def chances(self) -> Float[Array, "effect cause"]:
@@ -94,12 +94,12 @@ class Acyclic(eqx.Module):
         forwards = jax.nn.sigmoid(self.ranks - self.ranks[:, None])
         return self.likeliest * jnp.minimum(self.edges.chances, forwards)
 
-    def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> Draw:
+    def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> GraphDraw:
         edge_key, order_key = jax.random.split(key)
         edges = self.edges.draw(rows, spent, edge_key)
-        luck = jax.random.gumbel(order_key, (2, rows, len(self.ranks)))
-        places = self.ranks + ~settled(spent) * luck
+        noise = jax.random.gumbel(order_key, (2, rows, len(self.ranks)))
+        places = self.ranks + ~settled(spent) * noise
         earlier = places[..., None, :] > places[..., None]
         weights = jnp.exp(self.ranks - jax.lax.stop_gradient(self.ranks.max())) + 1e-30
         order = jnp.sum(jnp.log(weights) - jnp.log(~earlier @ weights), axis=-1)
-        return Draw(edges.edges * earlier, edges.gates * earlier, order)
+        return GraphDraw(edges.edges * earlier, edges.gates * earlier, order)

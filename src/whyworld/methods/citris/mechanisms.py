@@ -15,7 +15,7 @@ from whyworld.training.pairs import affine
 _LAST_GAIN = 0.1
 
 
-class Masked(eqx.Module):
+class MaskedMechanisms(eqx.Module):
     bank: Conditional
     """One per latent. It takes the inputs that are shown, and then which those are."""
 
@@ -39,9 +39,9 @@ class Masked(eqx.Module):
         values: Float[Array, "row latent"],
     ) -> Float[Array, "*draw row latent head"]:
         def one(mechanism: Conditional, shown: Array, value: Array) -> Array:
-            told = jnp.concatenate([inputs * shown, shown], axis=-1)
-            gaussians = mechanism(told.reshape(-1, told.shape[-1]))
-            mean, log_scale = (part.reshape(*told.shape[:-1], -1) for part in gaussians)
+            masked = jnp.concatenate([inputs * shown, shown], axis=-1)
+            gaussians = mechanism(masked.reshape(-1, masked.shape[-1]))
+            mean, log_scale = (part.reshape(*masked.shape[:-1], -1) for part in gaussians)
             return gaussian_cost((mean, log_scale), value)
 
         return jax.vmap(one, in_axes=(0, -2, 1), out_axes=-2)(self.bank, shown, values)
@@ -55,12 +55,14 @@ class Masked(eqx.Module):
         """One head of each of these latents, for the inputs alone. Hidden ones get no weight."""
         bank = jax.tree.map(lambda part: np.asarray(part)[latents], self.bank)
         shown, (first, middle, last) = shown[latents].astype(np.float32), bank.network.layers
-        weight, told = np.split(first.weight, 2, axis=1)
-        first = weight * shown[..., None], first.bias + np.einsum("li,liw->lw", shown, told)
-        slopes, told = np.split(np.take_along_axis(bank.slopes, heads[:, None, None], 2), 2, axis=1)
+        weight, masked = np.split(first.weight, 2, axis=1)
+        first = weight * shown[..., None], first.bias + np.einsum("li,liw->lw", shown, masked)
+        slopes, masked = np.split(
+            np.take_along_axis(bank.slopes, heads[:, None, None], 2), 2, axis=1
+        )
         outputs = heads[:, None] + np.array([0, bank.slopes.shape[2]])
         bias = np.take_along_axis(last.bias, outputs, 1)
-        bias[:, 0] += np.sum(shown * told[..., 0], axis=1)
+        bias[:, 0] += np.sum(shown * masked[..., 0], axis=1)
         last = np.take_along_axis(last.weight, outputs[:, None], 2), bias
         network = MLP((Dense(*first), middle, Dense(*last)), True)  # pyright: ignore[reportArgumentType]
         return jax.device_put(Conditional(network, jnp.asarray(slopes * shown[..., None])))

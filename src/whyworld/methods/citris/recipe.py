@@ -16,17 +16,17 @@ from whyworld.methods.biscuit.flows import (
     ordered_codec,
     usual_compression,
 )
-from whyworld.methods.biscuit.stages import adapt, budget, in_reference, with_other_environments
-from whyworld.methods.citris.blocks import Blocks, blocks_loss, linear_gains
-from whyworld.methods.citris.disentangling import Classifier, Disentangler, disentangling_loss
+from whyworld.methods.biscuit.shared import adapt, budget, in_reference, with_other_environments
+from whyworld.methods.citris.blocks import BlockPrior, blocks_loss, linear_gains
+from whyworld.methods.citris.disentangling import Disentangler, TargetClassifier, disentangling_loss
 from whyworld.methods.citris.revision import revised
 from whyworld.methods.recipe import Recipe, Task
 from whyworld.models.codecs.autoencoder import FlowCodec
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
-from whyworld.training.pairs import Sample, train
+from whyworld.training.pairs import PairSplit, train
 
 _FLOW_STEPS = 2500
 _REVISION_STEPS = 2000
@@ -71,7 +71,7 @@ def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
     model = descend(
         model,
         blocks_loss,
-        Divisible.rows(seen.size, _BATCH, seen.take),
+        ShardedBatches.rows(seen.size, _BATCH, seen.take),
         _plan(task, settings, variables, _GRAPH_STEPS),
         label="Testing causes",
         seed=task.seed,
@@ -80,7 +80,9 @@ def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
     return with_other_environments(WorldModel(codec, model.prior()), task, settings)
 
 
-def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[FlowCodec, Blocks]:
+def _disentangle(
+    instant: bool, task: Task, settings: CitrisSettings
+) -> tuple[FlowCodec, BlockPrior]:
     if (settings.latents or task.targets) < task.targets:
         raise SettingError(
             f"latents={settings.latents} is fewer than the {task.targets} targets. Raise it."
@@ -95,7 +97,7 @@ def _disentangle(instant: bool, task: Task, settings: CitrisSettings) -> tuple[F
     model = Disentangler(
         flow_on(task, settings, codes, bends=True),
         replace(prior, past=None),
-        Classifier.create(latents, targets, weight, key) if weight else None,
+        TargetClassifier.create(latents, targets, weight, key) if weight else None,
     )
     paces = replace(rates(model, rest=1.0), prior=_paces(model.prior))
     if model.classifier is not None:
@@ -128,14 +130,14 @@ def _check_enough(dimensions: int, targets: int) -> None:
         )
 
 
-def _plan(task: Task, settings: CitrisSettings, sample: Sample, usual: int) -> Budget:
+def _plan(task: Task, settings: CitrisSettings, sample: PairSplit, usual: int) -> Budget:
     steps = budget(task, settings, sample, usual, _FLOW_STEPS)
     return Budget(steps, settings.rate, 0.02, settings.optimiser)
 
 
-def _blocks(instant: bool, task: Task, settings: CitrisSettings, sample: Sample) -> Blocks:
+def _blocks(instant: bool, task: Task, settings: CitrisSettings, sample: PairSplit) -> BlockPrior:
     seen = sample.training
-    return Blocks.create(
+    return BlockPrior.create(
         seen.after.shape[1],
         seen.action.shape[1],
         task.targets,
@@ -148,7 +150,7 @@ def _blocks(instant: bool, task: Task, settings: CitrisSettings, sample: Sample)
     )
 
 
-def _paces(model: Blocks) -> Blocks:
+def _paces(model: BlockPrior) -> BlockPrior:
     return rates(
         model,
         (lambda m: (m.usual, m.targeted), 1.0),
@@ -157,7 +159,7 @@ def _paces(model: Blocks) -> Blocks:
     )
 
 
-def _leftovers_last(model: Blocks) -> np.ndarray:
+def _leftovers_last(model: BlockPrior) -> np.ndarray:
     return np.where(model.blocks, model.blocks, model.logits.shape[1])
 
 

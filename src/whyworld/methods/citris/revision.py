@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.methods.citris.blocks import Blocks, linear_gains
-from whyworld.methods.citris.graphs import Acyclic
+from whyworld.methods.citris.blocks import BlockPrior, linear_gains
+from whyworld.methods.citris.graphs import DagDistribution
 from whyworld.training.pairs import Pairs
 
 # In nats per pair.
@@ -19,7 +19,7 @@ _FAINTEST_LEAK = 0.002
 _RANK_GAP = 3.0
 
 
-def revised(prior: Blocks, latents: Pairs) -> Blocks | None:
+def revised(prior: BlockPrior, latents: Pairs) -> BlockPrior | None:
     """With a spare latent moved to the target that leaks into it most, and the blocks ordered
     anew. None if the leaks suggest neither."""
     blocks, count = prior.blocks, prior.logits.shape[1]
@@ -29,7 +29,9 @@ def revised(prior: Blocks, latents: Pairs) -> Blocks | None:
     moves, reorders = movable.max() > _FAINTEST_LEAK, prior.instant and count > 2
     if reorders:
         ranks = _ranks(np.eye(count)[blocks].T @ leaks)
-        prior = replace(prior, same_step=replace(Acyclic.create(count), ranks=jnp.asarray(ranks)))
+        prior = replace(
+            prior, same_step=replace(DagDistribution.create(count), ranks=jnp.asarray(ranks))
+        )
     if moves:
         latent, block = np.unravel_index(movable.argmax(), movable.shape)
         blocks[latent] = block

@@ -16,7 +16,7 @@ from whyworld.models.unroll import initial_state, unroll
 from whyworld.models.world_model import WorldModel
 
 
-class Evidence(eqx.Module):
+class NegativeELBO(eqx.Module):
     """The negative of VCD's Eq. 30, per frame. Without gates it is the plain bound, Eq. 22.
 
     The codec is variational, or else each column is a latent. Then there is nothing to

@@ -14,13 +14,13 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.settings import Effort
 from whyworld.data.windows import Series, Windows
 from whyworld.methods.recipe import ImageFit, Task, Video
-from whyworld.methods.vcd.shared import PublishedSettings, maximise_evidence
+from whyworld.methods.vcd.shared import PublishedSettings, maximise_elbo
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalImageCodec
 from whyworld.models.codecs.images.codec import pooled, some_frames
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.world_model import WorldModel
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend
 
 _PRETRAINING_STEPS: dict[Effort, int] = {"quick": 300, "normal": 5000, "thorough": 30_000}
@@ -39,7 +39,7 @@ def see(
     fit: Callable[[Task, Any], WorldModel], footage: Video, settings: PublishedSettings
 ) -> ImageFit:
     side = settings.pixels or (64 if jax.default_backend() == "cpu" else _PUBLISHED_SIDE)
-    frames = _Frames(footage.episodes, side)
+    frames = _LazyFrames(footage.episodes, side)
     image_codec = ConvolutionalImageCodec(
         footage.frames[0].shape[1:], side, _pretrain(footage, frames, settings)
     )
@@ -58,7 +58,7 @@ def see(
     )
     steps = _JOINT_STEPS[footage.effort] if settings.joint_steps is None else settings.joint_steps
     short = {"window": min(settings.window, _JOINT_WINDOW), "batch": settings.batch or 1}
-    model = maximise_evidence(
+    model = maximise_elbo(
         WorldModel(image_codec.codec, fit(task, settings).prior),
         frames.numbered,
         settings.model_copy(update={**short, "reconstruction_sd": frames.sd}),
@@ -73,7 +73,7 @@ def see(
     return ImageFit(image_codec, "latent", WorldModel(IdentityCodec(), model.prior))
 
 
-class _Frames:
+class _LazyFrames:
     """Frames stay on disk. Windows are drawn over their numbers, and then filled."""
 
     def __init__(self, episodes: Sequence[Series], side: int) -> None:
@@ -98,7 +98,7 @@ class _Frames:
         return windows._replace(values=self.pixels(windows.values), seen=windows.seen[..., :1])
 
 
-class _Bound(eqx.Module):
+class _PretrainingLoss(eqx.Module):
     sd: float
 
     def __call__(
@@ -112,7 +112,9 @@ class _Bound(eqx.Module):
         return (errors + weight * jnp.sum(mean**2 + variance - jnp.log(variance))) / (2 * len(z))
 
 
-def _pretrain(footage: Video, frames: _Frames, settings: PublishedSettings) -> ConvolutionalCodec:
+def _pretrain(
+    footage: Video, frames: _LazyFrames, settings: PublishedSettings
+) -> ConvolutionalCodec:
     steps = settings.pretraining_steps or _PRETRAINING_STEPS[footage.effort]
     sample = np.stack(some_frames(footage.frames, _SAMPLE, footage.seed))
     codec = ConvolutionalCodec.create(
@@ -123,8 +125,10 @@ def _pretrain(footage: Video, frames: _Frames, settings: PublishedSettings) -> C
     )
     return descend(
         codec,
-        _Bound(frames.sd),
-        Divisible.rows(len(frames.every), _BATCH, lambda rows: frames.pixels(frames.every[rows])),
+        _PretrainingLoss(frames.sd),
+        ShardedBatches.rows(
+            len(frames.every), _BATCH, lambda rows: frames.pixels(frames.every[rows])
+        ),
         Budget(steps, _PRETRAINING_RATE, settings.final_rate),
         label="Pretraining the codec",
         seed=footage.seed,

@@ -14,7 +14,7 @@ from whyworld.methods.vcd.shared import (
     PublishedSettings,
     first_codec,
     least_variance,
-    maximise_evidence,
+    maximise_elbo,
     newest,
 )
 from whyworld.models.priors.recurrent_causal import CausalPrior
@@ -55,7 +55,7 @@ def fit(task: Task, settings: VCDSettings) -> WorldModel:
     gate_rate = settings.gate_rate or min(_GATE_TRAVEL / budget.steps, _FASTEST_GATE_RATE)
     pace = gate_rate / budget.rate
     edges, targets = (lambda m: m.prior.edge_logits, pace), (lambda m: m.prior.target_logits, pace)
-    return maximise_evidence(
+    return maximise_elbo(
         model,
         task.training,
         settings,
@@ -77,7 +77,7 @@ def adapt(
     budget = settings.adapt_budget(task.effort)
     pace = max(1.0, _LEAST_MASK_TRAVEL / (budget.steps * budget.rate))
     bank, mask = (lambda m: m.prior.local[-1], 1.0), (lambda m: m.prior.target_logits[-1], pace)
-    return maximise_evidence(
+    return maximise_elbo(
         model,
         newest(task),
         settings,

@@ -16,7 +16,7 @@ from whyworld.methods.vcd.shared import (
     PublishedSettings,
     first_codec,
     least_variance,
-    maximise_evidence,
+    maximise_elbo,
     newest,
 )
 from whyworld.models.priors.recurrent_dense import DensePrior
@@ -36,9 +36,7 @@ def fit(task: Task, settings: PublishedSettings, *, shared: bool) -> WorldModel:
     )
     model = WorldModel(codec, DensePrior.create(transitions, task.environments))
     budget = settings.fit_budget(task.effort)
-    return maximise_evidence(
-        model, task.training, settings, budget, label="Fitting", seed=task.seed
-    )
+    return maximise_elbo(model, task.training, settings, budget, label="Fitting", seed=task.seed)
 
 
 def adapt(
@@ -58,7 +56,7 @@ def adapt(
             inputs, prior.latents, hidden, transition.least_variance, key=jax.random.key(task.seed)
         )
     alone = WorldModel(model.codec, DensePrior.create((transition,), task.environments))
-    alone = maximise_evidence(
+    alone = maximise_elbo(
         alone,
         newest(task),
         settings,

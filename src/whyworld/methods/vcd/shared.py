@@ -15,11 +15,11 @@ from whyworld.core.settings import Effort, Settings
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.auto.unmixing import find_variables
 from whyworld.methods.recipe import Task
-from whyworld.methods.vcd.elbo import Evidence
+from whyworld.methods.vcd.elbo import NegativeELBO
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec, LinearCodec
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend
 
 _STEPS: dict[Effort, int] = {"quick": 300, "normal": 4000, "thorough": 40_000}
@@ -111,7 +111,7 @@ def newest(task: Task) -> list[Series]:
     return [one for one in task.training if one.environment == task.environments - 1]
 
 
-def maximise_evidence(
+def maximise_elbo(
     model: WorldModel,
     series: Sequence[Series],
     settings: PublishedSettings,
@@ -134,8 +134,8 @@ def maximise_evidence(
     def choose(random: np.random.Generator, steps: int) -> np.ndarray:
         return np.stack([random.choice(rows, (steps, size)) for rows in starts.values()], axis=1)
 
-    batches = Divisible(choose, lambda rows: fill(source.windows(rows)))
-    objective = Evidence(
+    batches = ShardedBatches(choose, lambda rows: fill(source.windows(rows)))
+    objective = NegativeELBO(
         environments=tuple(starts),
         gaps=any(np.isnan(one.values).any() for one in series),
         reconstruction_sd=jnp.float32(settings.reconstruction_sd),

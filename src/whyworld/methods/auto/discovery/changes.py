@@ -25,9 +25,9 @@ def change_probabilities(
         apart = np.concatenate([cost(fit.residuals, fit.scale) for fit in (reference, own)])
         gain = Gain.of(cost(shared.residuals, shared.scale) - apart)
         # More coefficients always fit the rows that they saw better.
-        luck = (len(equation.terms) + 1) / (len(apart) * steps.independent)
+        complexity_penalty = (len(equation.terms) + 1) / (len(apart) * steps.independent)
         # Per step of the shorter side, which is what limits the evidence.
         stretch = len(apart) / min(len(reference.weights), len(own.weights))
-        gain = Gain((gain.mean - luck) * stretch, gain.error * stretch)
+        gain = Gain((gain.mean - complexity_penalty) * stretch, gain.error * stretch)
         result[label] = gain.chance_above(max(penalty, _CERTAINTY * gain.error))
     return result

@@ -22,10 +22,10 @@ _CLOSE = 0.6
 _APART = 0.8
 _TOGETHER = 0.3
 _RELIABLE = 0.1
-_MOST_ENCOUNTERS = 64
+_MOST_COLLISIONS = 64
 
 
-class Axis(NamedTuple):
+class ContactAxis(NamedTuple):
     """One direction of a gap, which is `weights` times the two `sides`, plus `offset`."""
 
     sides: tuple[int, int]
@@ -41,7 +41,7 @@ class Axis(NamedTuple):
         return float(np.quantile(np.abs(self.gaps(values[self.jolted])), 0.85)) + 1e-9
 
 
-def surprises(
+def innovations(
     steps: Transitions, floors: Float[np.ndarray, " latent"]
 ) -> tuple[Float[np.ndarray, "row latent"], Float[np.ndarray, " latent"]]:
     """What each variable's own motion does not foretell, and the typical size of that."""
@@ -53,13 +53,15 @@ def surprises(
     return errors, scales
 
 
-def encounters(steps: Transitions, sizes: Float[np.ndarray, "row latent"]) -> list[list[Axis]]:
+def find_collisions(
+    steps: Transitions, sizes: Float[np.ndarray, "row latent"]
+) -> list[list[ContactAxis]]:
     """Each is the axes that are jolted together. `sizes` are surprises over their typical size."""
     jolts = (np.sign(sizes) * (np.abs(sizes) > _JOLT)).astype(np.float32)
     together, agreement = np.abs(jolts).T @ np.abs(jolts), jolts.T @ jolts
-    luck = np.maximum(_AGREEMENT * together, _CERTAINTY * np.sqrt(together))
-    likely = np.triu(np.abs(agreement) > luck, 1)
-    values, groups = steps.history[:, 0], list[list[Axis]]()
+    chance_agreement = np.maximum(_AGREEMENT * together, _CERTAINTY * np.sqrt(together))
+    likely = np.triu(np.abs(agreement) > chance_agreement, 1)
+    values, groups = steps.history[:, 0], list[list[ContactAxis]]()
     for one, other in sorted(np.argwhere(likely).tolist(), key=lambda at: -abs(agreement[*at])):
         axis = _axis(values, jolts, (one, other), np.sign(agreement[one, other]))
         if axis is None:
@@ -72,7 +74,7 @@ def encounters(steps: Transitions, sizes: Float[np.ndarray, "row latent"]) -> li
             home.append(axis)
     # Axes that are jolted together bear each other out. A lone one is often an accident.
     kept = [one for one in groups if len(one) > 1 or _reliability(one[0], values) > _RELIABLE]
-    return kept[:_MOST_ENCOUNTERS]
+    return kept[:_MOST_COLLISIONS]
 
 
 def _axis(
@@ -80,7 +82,7 @@ def _axis(
     jolts: Float[np.ndarray, "row latent"],
     sides: tuple[int, int],
     sign: float,
-) -> Axis | None:
+) -> ContactAxis | None:
     jolted = jolts[:, sides[0]] * jolts[:, sides[1]] == sign
     both, met = values[:, sides], jolted
 
@@ -100,7 +102,7 @@ def _axis(
     gaps, ways = both[met] @ weights, jolts[met, sides[0]]
     middle = _middle(gaps, ways)
     apart = np.mean(ways == np.sign(gaps - middle))
-    return Axis(sides, weights, -middle, met) if apart > _APART else None
+    return ContactAxis(sides, weights, -middle, met) if apart > _APART else None
 
 
 def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) -> float:
@@ -111,11 +113,11 @@ def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) ->
     return float(padded[wrong.argmin() :][:2].mean())
 
 
-def _reliability(axis: Axis, values: Float[np.ndarray, "row source"]) -> float:
+def _reliability(axis: ContactAxis, values: Float[np.ndarray, "row source"]) -> float:
     """Of the steps in which the bodies are close, the share that jolt them."""
     close = np.abs(axis.gaps(values)) < axis.reach(values)
     return float(np.count_nonzero(axis.jolted & close) / max(np.count_nonzero(close), 1))
 
 
-def _belongs(axis: Axis, first: Axis) -> bool:
+def _belongs(axis: ContactAxis, first: ContactAxis) -> bool:
     return (axis.jolted & first.jolted).sum() > _TOGETHER * axis.jolted.sum()

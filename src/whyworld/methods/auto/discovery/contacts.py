@@ -12,14 +12,19 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.collisions import FEWEST_JOLTS, Axis, encounters, surprises
+from whyworld.methods.auto.discovery.collisions import (
+    FEWEST_JOLTS,
+    ContactAxis,
+    find_collisions,
+    innovations,
+)
 from whyworld.methods.auto.discovery.transitions import Transitions, coarseness, transitions
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.contact import LAGS, OUTPUTS, READINGS, Contact
 from whyworld.models.priors.features import Feature
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost, robust_fit, typical_error
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
 
 _ROWS = 100_000
@@ -36,7 +41,7 @@ _MOST_ACTIVITY = 0.3
 _CERTAINTY = 2.0
 
 
-class _Sample(NamedTuple):
+class _ContactData(NamedTuple):
     pasts: Float[np.ndarray, "row lag latent"]
     errors: Float[np.ndarray, "row latent"]
     """What forces that always act leave unexplained."""
@@ -59,8 +64,8 @@ def find_contacts(
     steps = transitions(training, clock, LAGS, most)
     if len(steps) < FEWEST_JOLTS / _MOST_ACTIVITY:
         return None
-    errors, scales = surprises(steps, coarseness(training).error / np.sqrt(clock))
-    groups = encounters(steps, errors / scales)
+    errors, scales = innovations(steps, coarseness(training).error / np.sqrt(clock))
+    groups = find_collisions(steps, errors / scales)
     if not groups or len(later := transitions(held_out, clock, LAGS, most)) < FEWEST_JOLTS:
         return None
 
@@ -81,7 +86,7 @@ def find_contacts(
     return _stacked(kept) if kept else None
 
 
-def told_of_pushes(knowledge: Knowledge, contacts: Contact | None) -> Knowledge:
+def with_push_sources(knowledge: Knowledge, contacts: Contact | None) -> Knowledge:
     """With the pushes as further sources. Each acts on its own variable and on no other."""
     if contacts is None:
         return knowledge
@@ -95,16 +100,16 @@ def told_of_pushes(knowledge: Knowledge, contacts: Contact | None) -> Knowledge:
 def _samples(
     steps: Transitions,
     later: Transitions,
-    groups: Sequence[Sequence[Axis]],
+    groups: Sequence[Sequence[ContactAxis]],
     scales: Float[np.ndarray, " latent"],
-) -> list[_Sample]:
+) -> list[_ContactData]:
     """Of both, against straight lines that are fitted to each environment of the first."""
     latents = len(scales)
     places = {side for group in groups for axis in group for side in axis.sides}
     # A jolt that an action accounts for is no contact.
     places |= set(range(latents, steps.history.shape[2]))
     samples = [
-        _Sample(one.history[..., :latents].astype(np.float32), np.zeros_like(one.outcomes))
+        _ContactData(one.history[..., :latents].astype(np.float32), np.zeros_like(one.outcomes))
         for one in (steps, later)
     ]
     for latent, scale in enumerate(scales):
@@ -123,7 +128,7 @@ def _stacked(contacts: Sequence[Contact]) -> Contact:
     return jax.tree.map(lambda *parts: jax.device_put(np.stack(parts)), *contacts)
 
 
-def _guess(group: Sequence[Axis], axes: int, sample: _Sample, network: MLP) -> Contact:
+def _guess(group: Sequence[ContactAxis], axes: int, sample: _ContactData, network: MLP) -> Contact:
     sides, weights, offsets = np.zeros((axes, 2), np.int32), np.zeros((axes, 2)), np.zeros(axes)
     for place, axis in enumerate(sorted(group, key=lambda axis: axis.sides)):
         reach = axis.reach(sample.pasts[:, 0])
@@ -137,8 +142,8 @@ def _guess(group: Sequence[Axis], axes: int, sample: _Sample, network: MLP) -> C
 
 
 def _trained(
-    groups: Sequence[Sequence[Axis]],
-    sample: _Sample,
+    groups: Sequence[Sequence[ContactAxis]],
+    sample: _ContactData,
     scales: Float[np.ndarray, " latent"],
     seed: int,
 ) -> Contact:
@@ -160,7 +165,7 @@ def _trained(
     def fetch(rows: np.ndarray) -> tuple[np.ndarray, ...]:
         return sample.pasts[rows], errors[rows], labels[np.arange(len(pools))[:, None], rows]
 
-    bank, batches = _stacked(guesses), Divisible(choose, fetch)
+    bank, batches = _stacked(guesses), ShardedBatches(choose, fetch)
     moving = (lambda c: (c.weights, c.offsets, c.sharpness, c.network)), 1.0
     label, multiples = "Learning contacts", rates(bank, moving)
     return descend(bank, _loss, batches, _BUDGET, label=label, seed=seed, multiples=multiples)
@@ -182,7 +187,7 @@ def _loss(bank: Contact, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArr
 
 def _shared_out(
     contact: Contact,
-    sample: _Sample,
+    sample: _ContactData,
     scales: Float[np.ndarray, " latent"],
     allowed: Bool[np.ndarray, " latent"],
 ) -> Contact:

@@ -108,7 +108,7 @@ class Equation:
     def _full_errors(self) -> Float[np.ndarray, "group block"]:
         return self._left_out_errors(np.ones(len(self.terms), bool))
 
-    def worth(self, dropped: Bool[np.ndarray, " term"]) -> Gain:
+    def held_out_gain(self, dropped: Bool[np.ndarray, " term"]) -> Gain:
         """What some terms add, on blocks of time that they were not fitted to."""
         sizes = np.array([[len(fit.weights)] for fit in self.fits])
         full, reduced = self._full_errors, self._left_out_errors(~dropped)
@@ -118,7 +118,7 @@ class Equation:
         gains = np.log((reduced + floor) / (full + floor)) * sizes / sizes.sum() / full.shape[1]
         return Gain(float(gains.sum()), float(np.sqrt(gains.var(axis=1).sum() * full.shape[1])))
 
-    def worth_in_sample(self) -> Float[np.ndarray, " term"]:
+    def gains_in_sample(self) -> Float[np.ndarray, " term"]:
         """Nats per step that each term adds to the others, on the rows that it was fitted to."""
         total = np.zeros(len(self.terms))
         for moments, fit in zip(self._moments, self.fits, strict=True):

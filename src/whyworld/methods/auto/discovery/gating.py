@@ -19,7 +19,7 @@ from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.student import FREEDOM
 from whyworld.stats.regression import robust_fit
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
 
 _BATCH = 384
@@ -31,7 +31,7 @@ _SHUT_GRADIENT = 0.1
 _FURTHEST = 6.0
 
 
-class Gated(NamedTuple):
+class GateResult(NamedTuple):
     """What the gates found for one variable."""
 
     edges: dict[int, float]
@@ -39,7 +39,7 @@ class Gated(NamedTuple):
     costs: Float[np.ndarray, " held_out_row"]
 
 
-class _Bank(eqx.Module):
+class _GatedBank(eqx.Module):
     """Group 0 holds the shared mechanisms, and each other group an environment's own."""
 
     networks: MLP
@@ -73,13 +73,13 @@ class _Bank(eqx.Module):
         return jnp.repeat(gates.at[..., 0].set(1.0), 2, axis=-1)
 
 
-class _Objective(eqx.Module):
+class _GatingLoss(eqx.Module):
     floors: Float[Array, " latent"]
     edge_penalty: Float[Array, ""]
     change_penalty: Float[Array, ""]
 
     def __call__(
-        self, bank: _Bank, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray
+        self, bank: _GatedBank, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray
     ) -> Float[Array, ""]:
         inputs, targets = batch
         groups, latents, rows = targets.shape
@@ -112,7 +112,7 @@ def learn_gates(
     edge_penalty: float,
     change_penalty: float,
     seed: int,
-) -> list[Gated]:
+) -> list[GateResult]:
     """Each list of candidates is equally long, and starts with the variable itself, which may
     also pad it."""
     features = [
@@ -154,12 +154,12 @@ def learn_gates(
         np.full((latents, len(candidates[0])), _OPEN),
         np.zeros((groups, latents)),
     )
-    bank = _Bank(*jax.device_put(parts))
+    bank = _GatedBank(*jax.device_put(parts))
     floors = jax.device_put([one.floor for one in equations] / units)
     bank = descend(
         bank,
-        _Objective(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty)),
-        Divisible(choose, fetch),
+        _GatingLoss(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty)),
+        ShardedBatches(choose, fetch),
         budget,
         label="Testing curved mechanisms",
         seed=seed,
@@ -175,7 +175,7 @@ def learn_gates(
     edges, changes = expit(np.asarray(bank.edge_logits)), expit(np.asarray(bank.change_logits))
     edges[:, 0], changes[0] = 1, 0
     return [
-        Gated(
+        GateResult(
             {s: float(edges[at, sources.index(s)]) for s in sources}, changes[:, at], costs[:, at]
         )
         for at, sources in enumerate(candidates)
@@ -188,12 +188,12 @@ def _read(steps: Transitions, features: Sequence[Feature]) -> Float[np.ndarray, 
 
 
 def _held_out_costs(
-    bank: _Bank, floors: Array, inputs: np.ndarray, targets: np.ndarray
+    bank: _GatedBank, floors: Array, inputs: np.ndarray, targets: np.ndarray
 ) -> Float[np.ndarray, "group latent row"]:
     """Every row under every environment's likeliest mechanisms."""
 
     @jax.jit
-    def costs(bank: _Bank, inputs: Array, targets: Array) -> Array:
+    def costs(bank: _GatedBank, inputs: Array, targets: Array) -> Array:
         masked = inputs * bank.mask(gate(bank.edge_logits, None))[:, None]
         x, y = (jnp.broadcast_to(one, (len(bank.lines), *one.shape)) for one in (masked, targets))
         shared, own = bank.costs(x, y, floors)

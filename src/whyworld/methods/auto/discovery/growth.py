@@ -14,7 +14,7 @@ _DISCOUNT_PER_FACTOR = 0.85
 _SMALLEST_GAIN = 0.002
 
 
-class _Pool:
+class _OrthogonalPool:
     """Candidate terms, and how much of each the chosen terms leave new (orthogonal matching)."""
 
     def __init__(self, equation: Equation, room: int) -> None:
@@ -95,7 +95,7 @@ def grow(
     A term that brings in a new parent must gain `entry` nats a step more than others.
     """
     terms, parents = list(equation.terms), equation.sources
-    pool = _Pool(equation, max(most, len(terms)))
+    pool = _OrthogonalPool(equation, max(most, len(terms)))
     pool.offer(seeds)
     while len(terms) < most:
         usable = [feature for feature in factors if feature.source in parents]

@@ -25,7 +25,7 @@ _ROWS_PER_TERM = 15
 _CERTAINTY = 2.0
 
 
-class Outline(NamedTuple):
+class LinearOutline(NamedTuple):
     """A variable's linear equation, before any product is tried."""
 
     prompt: Equation
@@ -37,15 +37,15 @@ class Outline(NamedTuple):
     """Whether present values explain most of its change, as forces do a velocity's."""
 
 
-def outline(
+def linear_outline(
     steps: Transitions,
     latent: int,
     coarseness: float,
     penalty: float,
     curves: Sequence[Feature] = (),
-) -> Outline:
+) -> LinearOutline:
     if np.ptp(steps.history[..., latent]) <= 1e-9:
-        return Outline(Equation(steps, latent, ((),), 1e-3))
+        return LinearOutline(Equation(steps, latent, ((),), 1e-3))
     value, change = steps.motion(latent)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     remembers = latent not in steps.hidden
@@ -61,9 +61,9 @@ def outline(
     levels = [feature for feature in others if feature.shape == Shape.VALUE]
     levels += [curve for curve in curves if curve.source not in steps.hidden]
 
-    def grown(words: Sequence[Feature], lags: Mapping[int, int]) -> Equation:
+    def grown(features: Sequence[Feature], lags: Mapping[int, int]) -> Equation:
         terms = [(_delay(term[0], lags),) if term in given else term for term in start.terms]
-        seeds: list[Term] = [(_delay(word, lags),) for word in words]
+        seeds: list[Term] = [(_delay(feature, lags),) for feature in features]
         return grow(
             start.with_terms(terms) if given else start, seeds, (), most=most, entry=penalty
         )
@@ -81,7 +81,7 @@ def outline(
     prompt = grown(others, {})
     lags = delays(prompt, _DELAY_GAIN)
     late = grown(others, lags) if lags else None
-    return Outline(prompt, late, rate is not None, first_order)
+    return LinearOutline(prompt, late, rate is not None, first_order)
 
 
 def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:
@@ -103,18 +103,20 @@ def _most_terms(steps: Transitions, limit: int) -> int:
     return int(np.clip(fewest // _ROWS_PER_TERM, 5, limit))
 
 
-def elaborate(
-    start: Outline, vocabulary: Sequence[Feature], *, most: int, penalty: float
+def add_nonlinear_terms(
+    start: LinearOutline, library: Sequence[Feature], *, most: int, penalty: float
 ) -> Equation:
     """Add products. A delay stays only if it still pays then, since in a smooth signal an old
     reading can stand in for a curve."""
     own = start.prompt.steps.change(start.prompt.latent)
-    words = [feature for feature in vocabulary if not (start.integral and feature == own)]
-    words = [word for word in words if word.source not in start.prompt.steps.hidden]
+    features = [feature for feature in library if not (start.integral and feature == own)]
+    features = [feature for feature in features if feature.source not in start.prompt.steps.hidden]
 
     def completed(equation: Equation) -> Equation:
-        read = [_delay(word, equation.lags) for word in words]
-        first = [word for word in read if not (start.first_order and word.shape == Shape.CHANGE)]
+        read = [_delay(feature, equation.lags) for feature in features]
+        first = [
+            feature for feature in read if not (start.first_order and feature.shape == Shape.CHANGE)
+        ]
         equation = _add_products(equation, first, most * 2 // 3, penalty)
         # Once more, since better terms change which rows look like outliers.
         return _add_products(equation, read, most, penalty)
@@ -124,35 +126,37 @@ def elaborate(
         return prompt
     late = completed(start.late)
     curved = start.prompt.cost - prompt.cost
-    luck = smallest_gain(late, len(words) * late.steps.history.shape[1]) * np.count_nonzero(
-        [*late.lags.values()]
+    complexity_penalty = smallest_gain(
+        late, len(features) * late.steps.history.shape[1]
+    ) * np.count_nonzero([*late.lags.values()])
+    return (
+        late if prompt.cost - late.cost > _DELAY_GAIN + complexity_penalty + curved / 4 else prompt
     )
-    return late if prompt.cost - late.cost > _DELAY_GAIN + luck + curved / 4 else prompt
 
 
 def _add_products(
-    equation: Equation, words: Sequence[Feature], most: int, penalty: float
+    equation: Equation, features: Sequence[Feature], most: int, penalty: float
 ) -> Equation:
     if not equation.sources:
         return equation
     steps = equation.steps
-    levels = [feature for feature in words if feature.shape == Shape.VALUE]
+    levels = [feature for feature in features if feature.shape == Shape.VALUE]
     # A product can matter though neither factor does alone.
     paired = levels if len(levels) <= _MOST_PAIRED else []
-    seeds: list[Term] = [(feature,) for feature in words]
+    seeds: list[Term] = [(feature,) for feature in features]
     seeds += [tuple(sorted(pair)) for pair in combinations_with_replacement(paired, 2)]
     seeds += [(feature,) * power for feature in levels for power in (2, 3)]
-    return _trim(grow(equation, seeds, words, most=_most_terms(steps, most), entry=penalty))
+    return _trim(grow(equation, seeds, features, most=_most_terms(steps, most), entry=penalty))
 
 
 def _trim(equation: Equation) -> Equation:
     """Drop terms that later ones have made needless."""
     while len(equation.terms) > 1:
-        worth = equation.worth_in_sample()
-        worth[[_is_fixed(equation, term) for term in equation.terms]] = np.inf
-        if worth.min() > smallest_gain(equation, 10):
+        gains = equation.gains_in_sample()
+        gains[[_is_fixed(equation, term) for term in equation.terms]] = np.inf
+        if gains.min() > smallest_gain(equation, 10):
             break
-        equation = equation.without(np.arange(len(worth)) == worth.argmin())
+        equation = equation.without(np.arange(len(gains)) == gains.argmin())
     return equation
 
 
@@ -165,7 +169,7 @@ def prune(equation: Equation, penalty: float) -> Equation:
     """Drop parents that do not pay on unseen blocks of time."""
     while True:
         tested = equation.sources - equation.steps.given
-        gains = {source: equation.worth(equation.reads(source)) for source in tested}
+        gains = {source: equation.held_out_gain(equation.reads(source)) for source in tested}
         failing = [
             source
             for source, gain in gains.items()

@@ -26,14 +26,16 @@ def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
     (rows, latents), sources = steps.outcomes.shape, steps.history.shape[2]
     readings = _readings(steps.history)
     gram, owners = readings @ readings.T / rows, np.arange(len(readings)) % sources
-    luck = (np.log(len(readings)) + 1) / (rows * steps.independent)
+    complexity_penalty = (np.log(len(readings)) + 1) / (rows * steps.independent)
     kept = np.eye(len(knowledge.required), dtype=bool) | knowledge.required
     left = _standard((steps.outcomes - steps.history[:, 0, :latents]).T)
     for most in (_MOST_BY_MEAN, _MOST_BY_SIZE):
         moments = left @ readings.T / rows
         for latent in range(latents):
             allowed, own = ~knowledge.forbidden[latent, owners], owners == latent
-            fit = _select(Moments.of_gram(gram, moments[latent], 1.0), own, allowed, luck)
+            fit = _select(
+                Moments.of_gram(gram, moments[latent], 1.0), own, allowed, complexity_penalty
+            )
             found = [s for s in dict.fromkeys(owners[fit.chosen]) if not kept[latent, s]]
             kept[latent, found[:most]] = True
             left[latent] -= fit.coefficients @ readings[fit.chosen]
@@ -60,13 +62,13 @@ def _select(
     moments: Moments,
     first: Bool[np.ndarray, " reading"],
     allowed: Bool[np.ndarray, " reading"],
-    luck: float,
+    complexity_penalty: float,
 ) -> SubsetFit:
     """Add readings while each gains `luck` nats a row, and those in `first` before the others."""
 
     def best(fit: SubsetFit) -> int | None:
         gains = fit.gains * (allowed & (fit.novelty > 1e-6))
-        worthy = gains > 2 * luck * max(fit.error, 1e-6)
+        worthy = gains > 2 * complexity_penalty * max(fit.error, 1e-6)
         if not worthy.any():
             return None
         return int(np.argmax(gains * first if (worthy & first).any() else gains))

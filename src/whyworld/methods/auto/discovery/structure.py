@@ -16,9 +16,14 @@ from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
 from whyworld.methods.auto.discovery.equation import Equation, columns
-from whyworld.methods.auto.discovery.gating import Gated, learn_gates
+from whyworld.methods.auto.discovery.gating import GateResult, learn_gates
 from whyworld.methods.auto.discovery.library import frequencies, sign, waves
-from whyworld.methods.auto.discovery.parents import Outline, elaborate, outline, prune
+from whyworld.methods.auto.discovery.parents import (
+    LinearOutline,
+    add_nonlinear_terms,
+    linear_outline,
+    prune,
+)
 from whyworld.methods.auto.discovery.screening import MANY_SOURCES, screened
 from whyworld.methods.auto.discovery.shortcuts import Shortcuts
 from whyworld.methods.auto.discovery.stability import stability
@@ -43,10 +48,10 @@ _MOST_CANDIDATES = 16
 _MOST_GATED = 16
 _NETWORK_MARGIN = 0.02
 _MERE_POLISH = 0.15
-_DOUBTFUL = 0.55
+_FEEDBACK_CONFIDENCE = 0.55
 
 
-class Law(NamedTuple):
+class MechanismEstimate(NamedTuple):
     """What is known of one variable's mechanism before it is tuned for forecasting."""
 
     equation: Equation
@@ -61,19 +66,19 @@ class Law(NamedTuple):
 
 
 class Discovery(NamedTuple):
-    laws: list[Law]
-    vocabulary: list[Feature]
+    estimates: list[MechanismEstimate]
+    library: list[Feature]
     shortcuts: Shortcuts
 
 
-class Search(NamedTuple):
+class SearchOptions(NamedTuple):
     edge_penalty: float
     change_penalty: float
     knowledge: Knowledge
     least_error: float = 0.0
     gate_steps: int = 0
     seed: int = 0
-    wary_of_feedback: bool = True
+    blurs_feedback: bool = True
     periods: Float[np.ndarray, " latent"] | None = None
     """Of the variables that are known to be angles, and 0 for the rest."""
 
@@ -81,7 +86,7 @@ class Search(NamedTuple):
 def discover(
     training: Sequence[Series],
     held_out: Sequence[Series],
-    search: Search,
+    search: SearchOptions,
     *,
     clock: int,
     scaling: Scaling | None,
@@ -99,7 +104,7 @@ def discover(
             f"{(depth + 1) * clock} frames. Record longer ones, or check --episode."
         )
     shortcuts = Shortcuts.find(steps, environments)
-    if not search.wary_of_feedback:
+    if not search.blurs_feedback:
         shortcuts = shortcuts._replace(blur=0 * shortcuts.blur)
     steps = shortcuts.close(steps)
     if (periods := search.periods) is not None:
@@ -108,7 +113,7 @@ def discover(
     floors = np.maximum(coarseness(training).error / np.sqrt(clock), search.least_error)
     if sources > MANY_SOURCES:
         search = search._replace(knowledge=screened(steps, search.knowledge))
-    laws, vocabulary = _equations(steps, floors, search, scaling)
+    estimates, library = _equations(steps, floors, search, scaling)
 
     frames = sum(len(one.values) for one in training)
     if search.gate_steps and held_out and frames / clock >= _ENOUGH_FOR_NETWORKS:
@@ -117,56 +122,60 @@ def discover(
             most = min(most, _MOST_CELLS // (sources * depth))
             return shortcuts.close(transitions(series, clock, depth, most))
 
-        for law in _networks(
-            laws, steps, partial(sample, training), partial(sample, held_out), search
+        for estimate in _networks(
+            estimates, steps, partial(sample, training), partial(sample, held_out), search
         ):
-            laws[law.equation.latent] = law
+            estimates[estimate.equation.latent] = estimate
     for action in shortcuts.fed_back:
-        for law in laws:
-            if action in law.parents and action not in law.equation.steps.given:
-                law.parents[action] = min(law.parents[action], _DOUBTFUL)
-    return Discovery(laws, vocabulary, shortcuts)
+        for estimate in estimates:
+            if action in estimate.parents and action not in estimate.equation.steps.given:
+                estimate.parents[action] = min(estimate.parents[action], _FEEDBACK_CONFIDENCE)
+    return Discovery(estimates, library, shortcuts)
 
 
 def _equations(
     steps: Transitions,
     floors: Float[np.ndarray, " latent"],
-    search: Search,
+    search: SearchOptions,
     scaling: Scaling | None,
-) -> tuple[list[Law], list[Feature]]:
-    penalty, outlines, laws = search.edge_penalty, [], []
+) -> tuple[list[MechanismEstimate], list[Feature]]:
+    penalty, outlines, estimates = search.edge_penalty, [], []
 
-    def outlined(latent: int) -> Outline:
-        return outline(steps.told(search.knowledge, latent), latent, floors[latent], penalty)
+    def outlined(latent: int) -> LinearOutline:
+        return linear_outline(
+            steps.given_knowledge(search.knowledge, latent), latent, floors[latent], penalty
+        )
 
     with bar("Finding parents", 3 * len(floors)) as advance:
         for start in side_by_side(outlined, range(len(floors))):
             outlines.append(start)
             advance(1)
-        vocabulary = _vocabulary(steps, outlines, scaling, search.periods)
-        for law in side_by_side(partial(_law, vocabulary, floors, search), outlines):
-            laws.append(law)
+        library = _library(steps, outlines, scaling, search.periods)
+        for estimate in side_by_side(partial(_estimate, library, floors, search), outlines):
+            estimates.append(estimate)
             advance(2)
-    return laws, vocabulary
+    return estimates, library
 
 
-def _law(
-    vocabulary: Sequence[Feature],
+def _estimate(
+    library: Sequence[Feature],
     floors: Float[np.ndarray, " latent"],
-    search: Search,
-    start: Outline,
-) -> Law:
+    search: SearchOptions,
+    start: LinearOutline,
+) -> MechanismEstimate:
     steps, latent, penalty = start.prompt.steps, start.prompt.latent, search.edge_penalty
-    curves = [feature for feature in vocabulary if feature.shape == Shape.WAVE]
+    curves = [feature for feature in library if feature.shape == Shape.WAVE]
     if curves and not start.integral:
-        start = outline(steps, latent, floors[latent], penalty, curves)
-    equation = prune(elaborate(start, vocabulary, most=_MOST_TERMS, penalty=penalty), penalty)
+        start = linear_outline(steps, latent, floors[latent], penalty, curves)
+    equation = prune(
+        add_nonlinear_terms(start, library, most=_MOST_TERMS, penalty=penalty), penalty
+    )
     changes = change_probabilities(equation, len(steps.groups), search.change_penalty)
     # An input that helps in one environment only, and is no change there, is borrowed
     # sensor noise. It fails once the unchanged environments share their coefficients.
     equation = prune(_shared(equation, steps, changes), penalty)
     parents = stability(equation, penalty) | dict.fromkeys(equation.steps.given, 1.0)
-    return Law(equation, parents, changes, start.integral, start.first_order)
+    return MechanismEstimate(equation, parents, changes, start.integral, start.first_order)
 
 
 _Sampler = Callable[[int, int], Transitions]
@@ -174,43 +183,54 @@ _Sampler = Callable[[int, int], Transitions]
 
 
 def _networks(
-    laws: Sequence[Law], steps: Transitions, training: _Sampler, held_out: _Sampler, search: Search
-) -> Iterator[Law]:
+    estimates: Sequence[MechanismEstimate],
+    steps: Transitions,
+    training: _Sampler,
+    held_out: _Sampler,
+    search: SearchOptions,
+) -> Iterator[MechanismEstimate]:
     """The laws in which a gated network beats the equation."""
-    open_laws = sorted((law for law in laws if _room(law) > 0.5), key=_room)[-_MOST_GATED:]
-    if not open_laws:
+    unsettled = sorted((estimate for estimate in estimates if _room(estimate) > 0.5), key=_room)[
+        -_MOST_GATED:
+    ]
+    if not unsettled:
         return
-    depth = 2 + max(lag for law in open_laws for lag in (0, *law.equation.lags.values()))
+    depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
     unseen = held_out(depth, _ROWS // 2)
     if len(unseen) < _ENOUGH_FOR_NETWORKS // 10:
         return
-    candidates = [_candidates(law) for law in open_laws]
+    candidates = [_candidates(estimate) for estimate in unsettled]
     longest, plenty = max(map(len, candidates)), training(depth, _GATED_ROWS)
     found = learn_gates(
-        [law.equation for law in open_laws],
+        [estimate.equation for estimate in unsettled],
         [own + own[:1] * (longest - len(own)) for own in candidates],
         plenty,
         unseen,
-        width=64 if len(open_laws) <= 4 else 32,
+        width=64 if len(unsettled) <= 4 else 32,
         budget=Budget(search.gate_steps, 5e-3, 0.1),
         edge_penalty=search.edge_penalty,
         change_penalty=search.change_penalty,
         seed=search.seed,
     )
-    for law, gated in zip(open_laws, found, strict=True):
-        gain = Gain.of(_costs(law, unseen) - gated.costs)
+    for estimate, gated in zip(unsettled, found, strict=True):
+        gain = Gain.of(_costs(estimate, unseen) - gated.costs)
         if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
-            yield _adopt(law, gated, gain.mean, steps.told(search.knowledge, law.equation.latent))
+            yield _adopt(
+                estimate,
+                gated,
+                gain.mean,
+                steps.given_knowledge(search.knowledge, estimate.equation.latent),
+            )
 
 
-def _vocabulary(
+def _library(
     steps: Transitions,
-    outlines: Sequence[Outline],
+    outlines: Sequence[LinearOutline],
     scaling: Scaling | None,
     periods: Float[np.ndarray, " latent"] | None,
 ) -> list[Feature]:
-    words = [feature for source in steps.varying for feature in steps.motion(source)]
-    words = [f for f in words if f.shape != Shape.VALUE or f.source not in steps.turning]
+    features = [feature for source in steps.varying for feature in steps.motion(source)]
+    features = [f for f in features if f.shape != Shape.VALUE or f.source not in steps.turning]
     driven = [start.prompt for start in outlines if not start.integral]
     integrals = [latent for latent, start in enumerate(outlines) if start.integral]
     spreads = {latent: scaling.spread[latent] if scaling else None for latent in integrals}
@@ -220,39 +240,39 @@ def _vocabulary(
     for latent, start in enumerate(outlines):
         zero = -scaling.centre[latent] / scaling.spread[latent] if scaling else 0.0
         if latent in turning:
-            words += waves(latent, turning[latent], zero)
+            features += waves(latent, turning[latent], zero)
         elif scaling and start.prompt.sources and abs(zero) < 1:
-            words.append(sign(latent, zero))
-    return words
+            features.append(sign(latent, zero))
+    return features
 
 
 def _shared(equation: Equation, steps: Transitions, changes: np.ndarray) -> Equation:
     return Equation(steps.by_mechanism(changes), equation.latent, equation.terms, equation.floor)
 
 
-def _room(law: Law) -> float:
+def _room(estimate: MechanismEstimate) -> float:
     """Nats a step that are left to explain."""
-    if law.integral or law.equation.latent in law.equation.steps.hidden:
+    if estimate.integral or estimate.equation.latent in estimate.equation.steps.hidden:
         return 0.0
-    return float(np.log(max(fit.scale for fit in law.equation.fits) / law.equation.floor))
+    return float(np.log(max(fit.scale for fit in estimate.equation.fits) / estimate.equation.floor))
 
 
-def _candidates(law: Law) -> list[int]:
+def _candidates(estimate: MechanismEstimate) -> list[int]:
     """The variable, its parents so far, then whatever bears most on the size of its errors."""
-    equation = law.equation
+    equation = estimate.equation
     sizes = np.concatenate([np.log1p(np.abs(fit.residuals) / fit.scale) for fit in equation.fits])
     values = equation.steps.history[:, 0]
     bearing = np.abs((sizes - sizes.mean()) @ np.array([values, np.abs(values)])).sum(axis=0)
     order = sorted(
         equation.steps.varying,
-        key=lambda s: (s != equation.latent, s not in law.parents, -bearing[s]),
+        key=lambda s: (s != equation.latent, s not in estimate.parents, -bearing[s]),
     )
     return order[:_MOST_CANDIDATES]
 
 
-def _costs(law: Law, steps: Transitions) -> Float[np.ndarray, " row"]:
-    equation = law.equation
-    changed = law.changes > 0.5
+def _costs(estimate: MechanismEstimate, steps: Transitions) -> Float[np.ndarray, " row"]:
+    equation = estimate.equation
+    changed = estimate.changes > 0.5
     group = np.where(changed, np.cumsum(changed), 0)[steps.environment]
     coefficients = np.array([fit.coefficients for fit in equation.fits])[group]
     means = np.sum(columns(steps, equation.terms) * coefficients, axis=1)
@@ -260,16 +280,18 @@ def _costs(law: Law, steps: Transitions) -> Float[np.ndarray, " row"]:
     return cost(steps.outcomes[:, equation.latent] - means, scales)
 
 
-def _adopt(law: Law, gated: Gated, gain: float, steps: Transitions) -> Law:
+def _adopt(
+    estimate: MechanismEstimate, gated: GateResult, gain: float, steps: Transitions
+) -> MechanismEstimate:
     parents = {source: chance for source, chance in gated.edges.items() if chance > 0.5}
-    if law.equation.latent not in law.parents:
-        del parents[law.equation.latent]
+    if estimate.equation.latent not in estimate.parents:
+        del parents[estimate.equation.latent]
     parents |= dict.fromkeys(steps.given, 1.0)
-    changes = np.zeros_like(law.changes)
+    changes = np.zeros_like(estimate.changes)
     changes[np.unique(steps.environment)] = gated.changes
-    if parents.keys() == law.parents.keys() and gain < _MERE_POLISH:
+    if parents.keys() == estimate.parents.keys() and gain < _MERE_POLISH:
         # An environment's own network also wins by polishing rare steps, such as bounces.
-        changes = np.minimum(changes, law.changes)
-    strangers = [any(f.source not in parents for f in term) for term in law.equation.terms]
-    equation = _shared(law.equation.without(np.array(strangers)), steps, changes)
-    return Law(equation, parents, changes, False, law.first_order, gain)
+        changes = np.minimum(changes, estimate.changes)
+    strangers = [any(f.source not in parents for f in term) for term in estimate.equation.terms]
+    equation = _shared(estimate.equation.without(np.array(strangers)), steps, changes)
+    return MechanismEstimate(equation, parents, changes, False, estimate.first_order, gain)

@@ -57,7 +57,7 @@ class Transitions:
         """The sources that may be parents."""
         return [source for source in self._motions.moving if source not in self.hidden]
 
-    def told(self, knowledge: Knowledge, latent: int) -> "Transitions":
+    def given_knowledge(self, knowledge: Knowledge, latent: int) -> "Transitions":
         given, hidden = (frozenset(np.flatnonzero(part[latent]).tolist()) for part in knowledge)
         return self._view(given=given, hidden=hidden) if given or hidden else self
 

@@ -12,9 +12,9 @@ from whyworld.core.progress import bar
 from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS
-from whyworld.methods.auto.discovery.structure import Discovery, Law
+from whyworld.methods.auto.discovery.structure import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.transitions import Transitions, transitions, typical_length
-from whyworld.methods.auto.mechanisms.initial import Draft, draft
+from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_mechanisms
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features, Shape
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
@@ -40,46 +40,51 @@ def assemble(
 
     In a `witness`, a mechanism that needs a network gets no longer memory than it was found with.
     """
-    laws = discovery.laws
-    delay = max(lag for law in laws for lag in (0, *law.equation.lags.values()))
+    estimates = discovery.estimates
+    delay = max(lag for estimate in estimates for lag in (0, *estimate.equation.lags.values()))
     more = int(np.clip(typical_length(series) // clock // 4 - 1, 0, _MORE_LAGS))
     steps = transitions(series, clock, 2 + delay + more, _ROWS)
-    drafts: list[Draft] = []
+    initials: list[InitialMechanism] = []
 
-    def drafted(law: Law) -> list[Draft]:
-        return draft(
-            law, discovery.vocabulary, steps, 0 if diagnostic_prior and law.network_gain else more
+    def initialised(estimate: MechanismEstimate) -> list[InitialMechanism]:
+        return initial_mechanisms(
+            estimate,
+            discovery.library,
+            steps,
+            0 if diagnostic_prior and estimate.network_gain else more,
         )
 
-    with bar("Refining equations", len(laws)) as advance:
-        for own in side_by_side(drafted, laws):
-            drafts += own
+    with bar("Refining equations", len(estimates)) as advance:
+        for own in side_by_side(initialised, estimates):
+            initials += own
             advance(1)
-    features = max(1, *(len(one.features) for one in drafts))
-    products = max(1, *(len(one.products) for one in drafts))
+    features = max(1, *(len(one.features) for one in initials))
+    products = max(1, *(len(one.products) for one in initials))
 
-    changes = np.array([law.changes for law in laws]).T
+    changes = np.array([estimate.changes for estimate in estimates]).T
     owners = np.zeros(changes.shape, np.int32)
     mechanisms = []
-    networks = sum(bool(one.heard) for one in drafts)
+    networks = sum(bool(one.network_inputs) for one in initials)
     width = (width or (_WIDE if networks <= _FEW_NETWORKS else _NARROW)) if networks else 1
-    for index, one in enumerate(drafts):
+    for index, one in enumerate(initials):
         owners[one.environment or slice(None), one.latent] = index
         random = np.random.default_rng([seed, one.latent])
         network = MLP.drawn((features, width, width, 2), random, last_gain=0.0)
         network = replace(network, smooth=False)
-        floor = laws[one.latent].equation.floor
+        floor = estimates[one.latent].equation.floor
         mechanisms.append(_mechanism(one, steps, network, floor, features, products))
 
-    edges = np.zeros((len(laws), steps.history.shape[-1]))
+    edges = np.zeros((len(estimates), steps.history.shape[-1]))
     confidence, delays = np.zeros(edges.shape), np.zeros(edges.shape, np.int32)
-    for latent, law in enumerate(laws):
-        for source, chance in law.parents.items():
+    for latent, estimate in enumerate(estimates):
+        for source, chance in estimate.parents.items():
             edges[latent, source], confidence[latent, source] = 1, chance
-            delays[latent, source] = law.equation.delay(source)
+            delays[latent, source] = estimate.equation.delay(source)
     lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
-    reach = np.where([law.integral for law in laws], 1e6, _LIMIT * (highest - lowest))
-    reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in drafts for f in d.features]
+    reach = np.where(
+        [estimate.integral for estimate in estimates], 1e6, _LIMIT * (highest - lowest)
+    )
+    reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in initials for f in d.features]
     return SparsePrior(
         bank=jax.device_put(jax.tree.map(lambda *parts: np.stack(parts), *mechanisms)),
         owners=jax.device_put(owners),
@@ -93,7 +98,12 @@ def assemble(
 
 
 def _mechanism(
-    one: Draft, steps: Transitions, network: MLP, floor: float, features: int, products: int
+    one: InitialMechanism,
+    steps: Transitions,
+    network: MLP,
+    floor: float,
+    features: int,
+    products: int,
 ) -> Mechanism:
     place = {feature: index for index, feature in enumerate(one.features)}
     padded = one.features + [Feature(one.latent, gain=0.0)] * (features - len(place))
@@ -111,8 +121,8 @@ def _mechanism(
         "bounds": _bounds(steps.read(padded)),
         "factors": factors,
         "coefficients": coefficients,
-        "input_mask": np.array([feature in one.heard for feature in padded], np.float32),
-        "unit": np.float32(one.fit.residuals.std() if one.heard else 0),
+        "input_mask": np.array([feature in one.network_inputs for feature in padded], np.float32),
+        "unit": np.float32(one.fit.residuals.std() if one.network_inputs else 0),
         "scale": np.float32(one.fit.scale),
         "floor": np.float32(floor),
         "leverage": np.diag(np.eye(len(coefficients))[0]),

@@ -16,14 +16,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.structure import Discovery
 from whyworld.methods.auto.mechanisms.assembly import assemble
-from whyworld.methods.auto.mechanisms.networks import Lessons
-from whyworld.methods.auto.mechanisms.predictive_scale import measure_doubt
+from whyworld.methods.auto.mechanisms.networks import ResidualDataset
+from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior, widened
 from whyworld.models.priors.student import StudentBelief
 from whyworld.training.loop import Budget
 
-_LESSONS = 250_000
+_DATASET_ROWS = 250_000
 _BATCH = 256
 # Narrower networks, which do for forecasts, miss three times as many changes.
 _WIDTH = 64
@@ -31,7 +31,7 @@ _UNIT = 4.0
 _FULL_BUDGET_BANK = 6
 
 
-def fit_witness(
+def fit_diagnostic_prior(
     discovery: Discovery,
     series: Sequence[Series],
     *,
@@ -42,26 +42,26 @@ def fit_witness(
 ) -> SparsePrior | None:
     """None where equations do as well as networks, which have no room to hide a change, and
     where sensors are noisy: there nothing can be extrapolated, and a long memory filters noise."""
-    curved = np.array([law.network_gain > 0 for law in discovery.laws])
+    curved = np.array([estimate.network_gain > 0 for estimate in discovery.estimates])
     if clock > 1 or not curved.any():
         return None
     series = discovery.shortcuts.blurred(series)
     prior = assemble(
         discovery, series, clock=clock, width=width or _WIDTH, seed=seed, diagnostic_prior=True
     )
-    prior = measure_doubt(prior, series, clock=clock)
-    lessons = Lessons.of(prior, series, curved, clock=clock, rows=_LESSONS, seed=seed)
+    prior = fit_predictive_scales(prior, series, clock=clock)
+    dataset = ResidualDataset.of(prior, series, curved, clock=clock, rows=_DATASET_ROWS, seed=seed)
     units, scales, floors = map(np.array, (prior.bank.unit, prior.bank.scale, prior.bank.floor))
-    units[lessons.chosen] = _UNIT * scales[lessons.chosen]
+    units[dataset.chosen] = _UNIT * scales[dataset.chosen]
     prior = eqx.tree_at(lambda p: p.bank.unit, prior, jax.device_put(units))
-    objective = _Cost(*(one[lessons.chosen, None] for one in (units, scales, floors)))
-    share = min(1, _FULL_BUDGET_BANK / len(lessons.chosen))
+    objective = _StudentLoss(*(one[dataset.chosen, None] for one in (units, scales, floors)))
+    share = min(1, _FULL_BUDGET_BANK / len(dataset.chosen))
     budget = budget._replace(steps=round(budget.steps * share))
     label = "Learning where errors are large"
-    return lessons.taught(prior, objective, budget, batch=_BATCH, label=label, seed=seed)
+    return dataset.train(prior, objective, budget, batch=_BATCH, label=label, seed=seed)
 
 
-class _Cost(eqx.Module):
+class _StudentLoss(eqx.Module):
     units: Float[np.ndarray, "mechanism 1"]
     scales: Float[np.ndarray, "mechanism 1"]
     floors: Float[np.ndarray, "mechanism 1"]
@@ -69,7 +69,9 @@ class _Cost(eqx.Module):
     def __call__(
         self, networks: MLP, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArray
     ) -> Float[Array, ""]:
-        heard, missed, weights = batch
-        corrections, widenings = jnp.unstack(jax.vmap(MLP.__call__)(networks, heard), axis=-1)
+        network_inputs, residuals, weights = batch
+        corrections, widenings = jnp.unstack(
+            jax.vmap(MLP.__call__)(networks, network_inputs), axis=-1
+        )
         scale = widened(self.scales, self.floors, widenings)
-        return jnp.mean(weights * StudentBelief(corrections * self.units, scale).cost(missed))
+        return jnp.mean(weights * StudentBelief(corrections * self.units, scale).cost(residuals))

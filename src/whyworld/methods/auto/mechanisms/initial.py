@@ -8,7 +8,7 @@ import numpy as np
 
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
-from whyworld.methods.auto.discovery.structure import Law
+from whyworld.methods.auto.discovery.structure import MechanismEstimate
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.stats.regression import Fit, cost, sparse_bayesian_fit
@@ -22,63 +22,71 @@ _ENOUGH_FOR_A_NETWORK = 1000
 _STOP_WIDTH = 3.0
 
 
-class Draft(NamedTuple):
+class InitialMechanism(NamedTuple):
     latent: int
     environment: int
     terms: Sequence[Term]
     fit: Fit
-    heard: Sequence[Feature]
+    network_inputs: Sequence[Feature]
 
     @property
     def features(self) -> list[Feature]:
-        return sorted({feature for term in self.terms for feature in term} | set(self.heard))
+        return sorted(
+            {feature for term in self.terms for feature in term} | set(self.network_inputs)
+        )
 
     @property
     def products(self) -> list[Term]:
         return [term for term in self.terms if len(term) > 1]
 
 
-def draft(law: Law, vocabulary: Sequence[Feature], steps: Transitions, lags: int) -> list[Draft]:
+def initial_mechanisms(
+    estimate: MechanismEstimate, library: Sequence[Feature], steps: Transitions, lags: int
+) -> list[InitialMechanism]:
     """The reference's mechanism, then each changed one. They may look `lags` further back."""
-    found, latent = law.equation, law.equation.latent
-    delays = {source: found.lags.get(source, 0) for source in law.parents}
-    words = [f._replace(lag=delays[f.source]) for f in vocabulary if f.source in delays]
-    turning = {f.source for f in words if f.shape == Shape.WAVE}
+    found, latent = estimate.equation, estimate.equation.latent
+    delays = {source: found.lags.get(source, 0) for source in estimate.parents}
+    features = [f._replace(lag=delays[f.source]) for f in library if f.source in delays]
+    turning = {f.source for f in features if f.shape == Shape.WAVE}
     # Within a single turn the column may be no angle, and may act in a straight line.
     extents = {source: np.ptp(steps.history[:, 0, source]) for source in turning}
     unsure = {
-        f.source for f in words if f.shape == Shape.WAVE and f.gain * extents[f.source] < 2 * np.pi
+        f.source
+        for f in features
+        if f.shape == Shape.WAVE and f.gain * extents[f.source] < 2 * np.pi
     }
-    plain = [f for f in words if f.shape == Shape.VALUE and f.source in unsure]
-    words = [f for f in words if f.shape != Shape.VALUE or f.source not in turning]
-    if law.integral:
+    plain = [f for f in features if f.shape == Shape.VALUE and f.source in unsure]
+    features = [f for f in features if f.shape != Shape.VALUE or f.source not in turning]
+    if estimate.integral:
         # Fed its own changes, an integral can drift away from its rate and run off.
-        words = [f for f in words if f.source != latent]
-    changes = [f for f in words if f.shape == Shape.CHANGE]
+        features = [f for f in features if f.source != latent]
+    changes = [f for f in features if f.shape == Shape.CHANGE]
     older = [f._replace(lag=f.lag + lag) for f in changes for lag in range(1, lags + 1)]
 
     lines = [term for term in found.terms if len(term) < 2]
     # A longer memory can mislead no graph now, and an integral's tolerance has done its job.
-    floor = found.floor / (20 if law.integral else 1)
-    linear = Equation(steps.by_mechanism(law.changes), latent, tuple(lines), floor)
-    linear = grow(linear, [(f,) for f in words + older], (), most=len(lines) + 8, entry=0)
-    heard = [] if law.integral else _heard(steps, latent, words, older)
+    floor = found.floor / (20 if estimate.integral else 1)
+    linear = Equation(steps.by_mechanism(estimate.changes), latent, tuple(lines), floor)
+    linear = grow(linear, [(f,) for f in features + older], (), most=len(lines) + 8, entry=0)
+    network_inputs = [] if estimate.integral else _network_inputs(steps, latent, features, older)
 
-    drafts = []
+    initials = []
     for rows, fit in zip(linear.steps.groups, linear.fits, strict=True):
-        one = Draft(latent, int(linear.steps.environment[rows.start]), linear.terms, fit, heard)
-        if not law.integral and (len(lines) < len(found.terms) or law.network_gain):
-            factors = [f for f in words if f.shape != Shape.CHANGE]
-            factors += [f for f in changes if f.source == latent and not law.first_order]
+        one = InitialMechanism(
+            latent, int(linear.steps.environment[rows.start]), linear.terms, fit, network_inputs
+        )
+        if not estimate.integral and (len(lines) < len(found.terms) or estimate.network_gain):
+            factors = [f for f in features if f.shape != Shape.CHANGE]
+            factors += [f for f in changes if f.source == latent and not estimate.first_order]
             curved = _curved(one, linear.steps.part(rows, _ROWS), factors, changes + plain, floor)
-            luck = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
-            gain = _cost(fit) - _cost(curved.fit) - luck
+            complexity_penalty = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
+            gain = _cost(fit) - _cost(curved.fit) - complexity_penalty
             # Where a network did far better, products would only make it less calm.
-            if gain > _PRODUCT_GAIN + law.network_gain / 2:
+            if gain > _PRODUCT_GAIN + estimate.network_gain / 2:
                 # Where none did better, it would only learn the recorded runs by heart.
-                one = curved if law.network_gain else curved._replace(heard=[])
-        drafts.append(one)
-    return drafts
+                one = curved if estimate.network_gain else curved._replace(network_inputs=[])
+        initials.append(one)
+    return initials
 
 
 def _cost(fit: Fit) -> float:
@@ -86,12 +94,12 @@ def _cost(fit: Fit) -> float:
 
 
 def _curved(
-    linear: Draft,
+    linear: InitialMechanism,
     steps: Transitions,
     factors: Sequence[Feature],
     lines: Sequence[Feature],
     floor: float,
-) -> Draft:
+) -> InitialMechanism:
     """Return the mechanism refitted by sparse Bayesian regression on all products of its factors.
 
     Among nearly collinear products, a greedy search settles on stand-ins that fail on new states.
@@ -112,30 +120,30 @@ def _curved(
     )
 
 
-def _products(words: Sequence[Feature], most: int) -> list[Term]:
+def _products(features: Sequence[Feature], most: int) -> list[Term]:
     """All products up to the highest degree at which there are at most `most`."""
-    waves = [word for word in words if word.shape == Shape.WAVE]
+    waves = [feature for feature in features if feature.shape == Shape.WAVE]
     # A sign's square is 1, and a sine's is 1 less its cosine's.
-    once = [word for word in words if word.shape == Shape.SIGN] + waves[::2]
+    once = [feature for feature in features if feature.shape == Shape.SIGN] + waves[::2]
     result: list[Term] = []
     for degree in range(2, MOST_FACTORS + 1):
-        terms = combinations_with_replacement(sorted(words), degree)
-        more = [term for term in terms if all(term.count(word) < 2 for word in once)]
+        terms = combinations_with_replacement(sorted(features), degree)
+        more = [term for term in terms if all(term.count(feature) < 2 for feature in once)]
         if len(result) + len(more) > most:
             break
         result += more
     return result
 
 
-def _heard(
-    steps: Transitions, latent: int, words: Sequence[Feature], older: Sequence[Feature]
+def _network_inputs(
+    steps: Transitions, latent: int, features: Sequence[Feature], older: Sequence[Feature]
 ) -> list[Feature]:
     if len(steps) * steps.independent < _ENOUGH_FOR_A_NETWORK:
         return []
-    if Feature(latent) not in words:
-        return list(words)
+    if Feature(latent) not in features:
+        return list(features)
     # Close-ups of both ends of the variable's range, where a wall or a saturation would be.
     gain = steps.change(latent).gain / _STOP_WIDTH
     ends = np.quantile(steps.outcomes[:, latent], [0.001, 0.999])
     stops = [Feature(latent, 0, Shape.SIGN, gain, -gain * float(end)) for end in ends]
-    return [*words, *stops, *[f for f in older if f.source == latent][:1]]
+    return [*features, *stops, *[f for f in older if f.source == latent][:1]]

@@ -18,21 +18,21 @@ from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, Objective, descend
 
 _ROWS = 400_000
 _MOST_CELLS = 20_000_000
-_LESSONS = 40_000
+_DATASET_ROWS = 40_000
 _BATCH = 128
 
 
-class Lessons(NamedTuple):
+class ResidualDataset(NamedTuple):
     """For some mechanisms of a bank, steps drawn half evenly and half by their errors' size."""
 
     chosen: Int[np.ndarray, " mechanism"]
-    heard: Float[np.ndarray, "mechanism row feature"]
-    missed: Float[np.ndarray, "mechanism row"]
+    network_inputs: Float[np.ndarray, "mechanism row feature"]
+    residuals: Float[np.ndarray, "mechanism row"]
     """What the equation leaves."""
     weights: Float[np.ndarray, "mechanism row"]
     """Those that would undo the uneven draw."""
@@ -58,18 +58,18 @@ class Lessons(NamedTuple):
             latent = np.argwhere(owners == index)[0, 1]
             rows = np.flatnonzero(owners[steps.environment, latent] == index)
             table = Tabulation.of(prior.bank, index, steps.history[rows])
-            missed = steps.outcomes[rows, latent] - table.equation()
-            sizes = np.abs(missed) + table.mechanism.floor
+            residuals = steps.outcomes[rows, latent] - table.equation()
+            sizes = np.abs(residuals) + table.mechanism.floor
             odds = (1 + sizes / sizes.mean()) / 2
             drawn = np.random.default_rng([seed, index]).choice(
                 len(rows), size, p=odds / odds.sum()
             )
-            return table.network_inputs[drawn], missed[drawn], 1 / odds[drawn]
+            return table.network_inputs[drawn], residuals[drawn], 1 / odds[drawn]
 
         parts = zip(*side_by_side(draw, chosen.tolist()), strict=True)
         return cls(chosen, *(np.array(part, np.float32) for part in parts))
 
-    def taught(
+    def train(
         self,
         prior: SparsePrior,
         objective: Objective,
@@ -80,10 +80,10 @@ class Lessons(NamedTuple):
         seed: int,
     ) -> SparsePrior:
         """`objective` gets the chosen networks, and a batch of (heard, missed, weights)."""
-        (count, size), network = self.missed.shape, jax.tree.map(np.array, prior.bank.network)
+        (count, size), network = self.residuals.shape, jax.tree.map(np.array, prior.bank.network)
         firsts = size * np.arange(count)[:, None]
         flat = [part.reshape(count * size, *part.shape[2:]) for part in self[1:]]
-        batches = Divisible(
+        batches = ShardedBatches(
             lambda random, steps: firsts + random.integers(size, size=(steps, count, batch)),
             lambda rows: tuple(part.take(rows, axis=0) for part in flat),
         )
@@ -94,7 +94,7 @@ class Lessons(NamedTuple):
         return eqx.tree_at(lambda p: p.bank.network, prior, jax.device_put(network))
 
 
-class _Miss(eqx.Module):
+class _SmoothAbsoluteError(eqx.Module):
     """The absolute error, rounded off within the typical one."""
 
     units: Float[np.ndarray, "mechanism 1"]
@@ -103,13 +103,13 @@ class _Miss(eqx.Module):
     def __call__(
         self, networks: MLP, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArray
     ) -> Float[Array, ""]:
-        heard, missed, _ = batch
-        errors = self.units * jax.vmap(MLP.__call__)(networks, heard)[..., 0] - missed
+        network_inputs, residuals, _ = batch
+        errors = self.units * jax.vmap(MLP.__call__)(networks, network_inputs)[..., 0] - residuals
         sizes = jnp.sqrt(errors**2 + self.scales**2) / jnp.maximum(self.units, self.scales)
         return sizes.mean(axis=1).sum()
 
 
-def learn_curves(
+def fit_residual_networks(
     prior: SparsePrior,
     series: Sequence[Series],
     curved: Bool[np.ndarray, " latent"],
@@ -119,11 +119,11 @@ def learn_curves(
     seed: int,
 ) -> SparsePrior:
     """A start for tuning. It overrates large errors, which helps only if they can be foretold."""
-    lessons = Lessons.of(prior, series, curved, clock=clock, rows=_LESSONS, seed=seed)
+    dataset = ResidualDataset.of(prior, series, curved, clock=clock, rows=_DATASET_ROWS, seed=seed)
     units, scales = (
-        np.asarray(one)[lessons.chosen, None] for one in (prior.bank.unit, prior.bank.scale)
+        np.asarray(one)[dataset.chosen, None] for one in (prior.bank.unit, prior.bank.scale)
     )
-    objective = _Miss(units, scales)
-    return lessons.taught(
+    objective = _SmoothAbsoluteError(units, scales)
+    return dataset.train(
         prior, objective, budget, batch=_BATCH, label="Learning curved mechanisms", seed=seed
     )

@@ -17,7 +17,9 @@ from whyworld.stats.regression import typical_error, whitening
 _ROWS = 12_000
 
 
-def measure_doubt(prior: SparsePrior, series: Sequence[Series], *, clock: int) -> SparsePrior:
+def fit_predictive_scales(
+    prior: SparsePrior, series: Sequence[Series], *, clock: int
+) -> SparsePrior:
     """Scale each mechanism to its one-step errors, but not below its variable's tolerance."""
     steps = transitions(series, clock, max(prior.depth, 2), _ROWS)
     owners = np.asarray(prior.owners)[steps.environment]

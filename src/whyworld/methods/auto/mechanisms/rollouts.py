@@ -14,7 +14,7 @@ from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.auto.discovery.transitions import pace, transitions, typical_length
-from whyworld.methods.auto.mechanisms.networks import learn_curves
+from whyworld.methods.auto.mechanisms.networks import fit_residual_networks
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
@@ -22,14 +22,14 @@ from whyworld.models.scenario import Clamps
 from whyworld.models.unroll import initial_state, unroll
 from whyworld.stats.regression import whitening
 from whyworld.training.best import Best, keep_best
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend_keeping, rates
 
 _STEPS_PER_BATCH = 1536
 _HORIZONS = (16, 24, 32, 48)
 _FAR = 0.6
 _GROUPS = 2
-_JUDGED = 1024
+_VALIDATION_WINDOWS = 1024
 _LEAST_ERROR = 1e-3
 # Shares of the budget: for single steps, and for forecasts once those have done most of the work.
 _SHAPING, _POLISH = 0.7, 0.2
@@ -81,7 +81,7 @@ def _objective(tuning: _Tuning, batch: Windows, spent: Array, key: PRNGKeyArray)
 
 
 @eqx.filter_jit
-def _judge(tuning: _Tuning, windows: Windows) -> Array:
+def _held_out_loss(tuning: _Tuning, windows: Windows) -> Array:
     return _forecast_loss(tuning.prior(), windows)
 
 
@@ -108,21 +108,23 @@ def tune_on_rollouts(
     if not budget.steps or not len(seen):
         return prior
     unseen = unseen if len(unseen) else seen
-    judged = unseen.draw(np.random.default_rng(seed), 1, _JUDGED, len(prior.owners))
-    judged = Windows(*(part[0] for part in judged))
+    validation = unseen.draw(np.random.default_rng(seed), 1, _VALIDATION_WINDOWS, len(prior.owners))
+    validation = Windows(*(part[0] for part in validation))
 
     bank = prior.bank
     directions = _directions(prior, training, clock)
     start = _Tuning(
         prior, directions, jax.device_put(np.zeros(bank.coefficients.shape)), bank.network
     )
-    kept = Best(start, float(_judge(start, judged)))
+    kept = Best(start, float(_held_out_loss(start, validation)))
     curved = np.asarray(bank.unit)[np.asarray(prior.owners)].max(axis=0) > 0
     if curved.any():
         shaping = Budget(round(_SHAPING * budget.steps), 1e-2, 0.02, "soap")
-        shaped = learn_curves(prior, training, curved, clock=clock, budget=shaping, seed=seed)
+        shaped = fit_residual_networks(
+            prior, training, curved, clock=clock, budget=shaping, seed=seed
+        )
         shaped = replace(start, networks=shaped.bank.network)
-        loss = float(_judge(shaped, judged))
+        loss = float(_held_out_loss(shaped, validation))
         if loss < kept.loss - _CLEAR_GAIN:
             start, kept = shaped, Best(shaped, loss)
             budget = Budget(round(_POLISH * budget.steps), 4e-3, budget.final_rate, "soap")
@@ -130,13 +132,13 @@ def tune_on_rollouts(
     best = descend_keeping(
         start,
         _objective,
-        Divisible(partial(seen.choose, size=size, groups=_GROUPS), seen.windows),
+        ShardedBatches(partial(seen.choose, size=size, groups=_GROUPS), seen.windows),
         budget,
         label="Tuning forecasts",
         seed=seed,
         multiples=rates(start, (lambda t: t.moves, 1.0), (lambda t: t.networks, 1.0)),
         kept=kept,
-        keep=partial(keep_best, lambda tuning: _judge(tuning, judged)),
+        keep=partial(keep_best, lambda tuning: _held_out_loss(tuning, validation)),
     )
     return jax.jit(_Tuning.prior)(best.model)
 

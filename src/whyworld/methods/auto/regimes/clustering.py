@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from whyworld.methods.auto.regimes.contrast import Evidence, Group, Sample, contrast, holding
-from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Scatter
+from whyworld.methods.auto.regimes.contrast import BayesFactor, Group, RegimeData, contrast, holding
+from whyworld.methods.auto.regimes.stretches import STRETCH, RegimeModels, StretchMoments
 from whyworld.stats.segmentation import cheapest_path
 
 MOST_REGIMES = 16
@@ -23,7 +23,7 @@ _MOST_SPANS = 40
 Labels = Int[np.ndarray, " stretch"]
 
 
-def cluster(sample: Sample) -> Labels:
+def cluster(sample: RegimeData) -> Labels:
     recording = sample.steps.recording
     labels = np.zeros(len(recording), int)
     tried: set[bytes] = set()
@@ -41,12 +41,12 @@ def cluster(sample: Sample) -> Labels:
 
 
 def _settled(
-    scatters: Sequence[Scatter], labels: Labels, recording: Int[np.ndarray, " stretch"]
+    scatters: Sequence[StretchMoments], labels: Labels, recording: Int[np.ndarray, " stretch"]
 ) -> tuple[Labels, float]:
     """Fit laws and reassign stretches in turn. With the labels comes their cost."""
     cost = np.inf
     for _ in range(_ROUNDS):
-        costs = Laws.of(scatters, labels).costs(scatters)
+        costs = RegimeModels.of(scatters, labels).costs(scatters)
         path = cheapest_path(costs, recording, SWITCH)
         cost = costs[np.arange(len(path)), path].sum() + _price(path, recording)
         if np.array_equal(path, labels):
@@ -55,7 +55,7 @@ def _settled(
     return labels, float(cost)
 
 
-def _split(sample: Sample, group: Group) -> Group:
+def _split(sample: RegimeData, group: Group) -> Group:
     """The part of a group that follows another law than the rest, which may be none."""
     scatters = [scatter.take(group) for scatter in sample.scatters]
     recording, found = sample.steps.recording[group], {}
@@ -82,7 +82,7 @@ def _split(sample: Sample, group: Group) -> Group:
 
 
 def _polished(
-    scatters: Sequence[Scatter],
+    scatters: Sequence[StretchMoments],
     half: Bool[np.ndarray, " stretch"],
     recording: Int[np.ndarray, " stretch"],
 ) -> tuple[float, Bool[np.ndarray, " stretch"]]:
@@ -95,7 +95,7 @@ def _polished(
     span = np.cumsum(starts) - 1 if few else half.astype(int)
     sides = half[starts] if few else np.array([False, True])
     moves = np.eye(len(sides), dtype=bool)
-    evidence = [Evidence(scatter, moves[span] * 1.0) for scatter in scatters]
+    evidence = [BayesFactor(scatter, moves[span] * 1.0) for scatter in scatters]
     evidence = sorted(evidence, key=lambda one: -one.for_split(sides))[:_VARIABLES_TRIED]
 
     def nats(sides: Bool[np.ndarray, " span"]) -> float:
@@ -115,35 +115,37 @@ def _price(labels: Labels, recording: Int[np.ndarray, " stretch"]) -> float:
 
 
 def _guesses(
-    scatters: Sequence[Scatter], recording: Int[np.ndarray, " stretch"]
+    scatters: Sequence[StretchMoments], recording: Int[np.ndarray, " stretch"]
 ) -> Iterator[Bool[np.ndarray, " stretch"]]:
     """Halves that pull a shared law opposite ways, or that it fits well and badly."""
-    pulls, misfits = zip(*map(_pulls, scatters), strict=True)
-    strengths = [np.linalg.norm(pull, 2) for pull in pulls]
+    influences, misfits = zip(*map(_influences, scatters), strict=True)
+    strengths = [np.linalg.norm(influence, 2) for influence in influences]
     for index in np.argsort(strengths)[::-1][:_VARIABLES_TRIED]:
-        yield np.linalg.svd(pulls[index], full_matrices=False)[0][:, 0] > 0
+        yield np.linalg.svd(influences[index], full_matrices=False)[0][:, 0] > 0
         yield misfits[index] > misfits[index].mean()
-    together = np.hstack(pulls)
+    together = np.hstack(influences)
     by_recording = np.zeros((recording.max() + 1, together.shape[1]))
     np.add.at(by_recording, recording, together)
     for axis in np.linalg.svd(by_recording, full_matrices=False)[0].T[:2]:
         yield axis[recording] > 0
 
 
-def _pulls(
-    scatter: Scatter,
+def _influences(
+    scatter: StretchMoments,
 ) -> tuple[Float[np.ndarray, "stretch term"], Float[np.ndarray, " stretch"]]:
     """The direction in which each stretch would move the shared law, and its log error."""
     law = scatter.fit(np.ones((len(scatter.size), 1)))
     variances = scatter.variances(law)
     moments = scatter.moments / variances[:, :, None]
     sizes, axes = np.linalg.eigh(moments.sum(axis=0)[:-1, :-1])
-    pulls = (moments @ np.r_[-law[0], 1])[:, :-1] @ axes
-    pulls /= np.sqrt(np.abs(sizes) + 1e-9 * sizes[-1] + 1e-30)
-    return pulls / (np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-30), np.log(variances[:, 0])
+    influences = (moments @ np.r_[-law[0], 1])[:, :-1] @ axes
+    influences /= np.sqrt(np.abs(sizes) + 1e-9 * sizes[-1] + 1e-30)
+    return influences / (np.linalg.norm(influences, axis=1, keepdims=True) + 1e-30), np.log(
+        variances[:, 0]
+    )
 
 
-def _merged(sample: Sample, labels: Labels) -> Labels:
+def _merged(sample: RegimeData, labels: Labels) -> Labels:
     while labels.max():
         pairs = combinations(range(labels.max() + 1), 2)
         gains = {(a, b): contrast(sample, labels == a, labels == b) for a, b in pairs}

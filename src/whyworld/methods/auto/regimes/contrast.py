@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import solve_triangular
 
-from whyworld.methods.auto.regimes.equations import Form
-from whyworld.methods.auto.regimes.stretches import Rows, Scatter, Steps
+from whyworld.methods.auto.regimes.equations import RegimeEquation
+from whyworld.methods.auto.regimes.stretches import RegressionRows, SegmentedSteps, StretchMoments
 
 _LEAST_GAIN = 0.06
 """Nats a step."""
@@ -28,51 +28,58 @@ Group = Bool[np.ndarray, " stretch"]
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class RegimeData:
     """The steps that regimes are sought in, with an entry per variable in each list."""
 
-    steps: Steps
-    forms: Sequence[Form]
-    rows: Sequence[Rows]
-    scatters: Sequence[Scatter]
+    steps: SegmentedSteps
+    equations: Sequence[RegimeEquation]
+    rows: Sequence[RegressionRows]
+    scatters: Sequence[StretchMoments]
     fed_back: Sequence[int]
     """The sources that are actions which follow the state."""
 
     @classmethod
-    def of(cls, steps: Steps, forms: Sequence[Form], fed_back: Sequence[int] = ()) -> "Sample":
-        rows = [Rows.of(steps, form) for form in forms]
-        scatters = [Scatter.of(steps, own, f) for own, f in zip(rows, forms, strict=True)]
-        return cls(steps, forms, rows, scatters, fed_back)
+    def of(
+        cls,
+        steps: SegmentedSteps,
+        equations: Sequence[RegimeEquation],
+        fed_back: Sequence[int] = (),
+    ) -> "RegimeData":
+        rows = [RegressionRows.of(steps, equation) for equation in equations]
+        scatters = [
+            StretchMoments.of(steps, own, f) for own, f in zip(rows, equations, strict=True)
+        ]
+        return cls(steps, equations, rows, scatters, fed_back)
 
 
-class Evidence:
+class BayesFactor:
     """For one variable and some parts of the data, how much better two laws explain them than one.
 
     It is a log Bayes factor, so coefficients are paid for, and a part that alone visits some
     states says nothing there.
     """
 
-    def __init__(self, scatter: Scatter, parts: Float[np.ndarray, "stretch part"]) -> None:
+    def __init__(self, scatter: StretchMoments, parts: Float[np.ndarray, "stretch part"]) -> None:
         members = parts.sum(axis=1, keepdims=True)
         shared = scatter.fit(members)
         weights = scatter.weights(shared, members)
         totals = scatter.totals(weights * parts)
-        self._grams, self._pulls = totals[:, :-1, :-1], totals[:, :-1] @ np.r_[-shared[0], 1]
-        self._prior = scatter.form.prior * weights.sum() / members.sum()
+        self._grams, self._influences = totals[:, :-1, :-1], totals[:, :-1] @ np.r_[-shared[0], 1]
+        self._prior = scatter.equation.prior * weights.sum() / members.sum()
         every = np.ones(parts.shape[1], bool)
         self._together = self._of(every) + self._of(~every)
 
     def _of(self, parts: Bool[np.ndarray, " part"]) -> float:
         root = np.linalg.cholesky(self._prior + self._grams[parts].sum(axis=0))
-        pull = solve_triangular(root, self._pulls[parts].sum(axis=0), lower=True)
-        return pull @ pull / 2 - np.log(np.diag(root)).sum()
+        influence = solve_triangular(root, self._influences[parts].sum(axis=0), lower=True)
+        return influence @ influence / 2 - np.log(np.diag(root)).sum()
 
     def for_split(self, parts: Bool[np.ndarray, " part"]) -> float:
         """In nats, for `parts` against the others."""
         return self._of(parts) + self._of(~parts) - self._together
 
 
-def contrast(sample: Sample, one: Group, other: Group) -> float:
+def contrast(sample: RegimeData, one: Group, other: Group) -> float:
     """How clearly two groups follow other laws. From 1, they are two regimes.
 
     An imperfect equation gains from coefficients of its own in each region of the states. So the
@@ -91,27 +98,27 @@ def contrast(sample: Sample, one: Group, other: Group) -> float:
         return clearness
     steps, shared = sample.steps, 0.0
     for index in np.argsort(-gains)[: min(_MOST_TRIED, np.count_nonzero(gains))]:
-        form, sources = sample.forms[index], range(steps.table.history.shape[-1])
+        equation, sources = sample.equations[index], range(steps.table.history.shape[-1])
         # An equation whose errors drift may lack a parent, so then every source must be alike.
         if freshness[index] > _SOUND or len(sources) > _MOST_SOURCES:
-            sources = sorted({feature.source for term in form.terms for feature in term})
+            sources = sorted({feature.source for term in equation.terms for feature in term})
         weights, overlap = _overlap(steps, sources, one, other)
         if overlap >= _LEAST_OVERLAP:
-            scatter = Scatter.of(steps, sample.rows[index], form, weights)
+            scatter = StretchMoments.of(steps, sample.rows[index], equation, weights)
             shared += freshness[index] * _gain(scatter, one, other)
         if shared >= _LEAST_SHARED_GAIN:
             return clearness
     return float(shared / _LEAST_SHARED_GAIN)
 
 
-def holding(sample: Sample, one: Group, other: Group) -> float:
+def holding(sample: RegimeData, one: Group, other: Group) -> float:
     """How clearly a variable stands still in one group only, though all else is alike. From 1, it
     is being held, and not merely resting."""
     if _is_rare(one) or _is_rare(other):
         return 0.0
     held = {
-        form.latent
-        for form, scatter in zip(sample.forms, sample.scatters, strict=True)
+        equation.latent
+        for equation, scatter in zip(sample.equations, sample.scatters, strict=True)
         if abs(scatter.still[one].mean() - scatter.still[other].mean()) > _NEARLY_ALWAYS
     }
     others = sorted(set(range(sample.steps.table.history.shape[-1])) - held - {*sample.fed_back})
@@ -124,7 +131,7 @@ def _is_rare(group: Group) -> bool:
     return bool(group.sum() < max(_FEWEST_STRETCHES, _LEAST_SHARE * len(group)))
 
 
-def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:
+def _freshness(sample: RegimeData, index: int, one: Group, other: Group) -> float:
     """The share of a variable's steps that count. Errors that drift are a flaw of the equation,
     and some choice of stretches always lines up with them."""
     scatter, stretch = sample.scatters[index], sample.steps.stretch
@@ -137,18 +144,18 @@ def _freshness(sample: Sample, index: int, one: Group, other: Group) -> float:
     return float((1 - drift) / (1 + drift))
 
 
-def _gain(scatter: Scatter, one: Group, other: Group) -> float:
+def _gain(scatter: StretchMoments, one: Group, other: Group) -> float:
     """Nats a step, as if the groups were of one size, and 0 where one law is better."""
     sides = np.column_stack([one, other]) * (scatter.size[:, None] > 0) * 1.0
     sizes = scatter.size @ sides
     if sizes.min() < _FEWEST_SHARED:
         return 0.0
-    nats = Evidence(scatter, sides).for_split(np.array([True, False]))
+    nats = BayesFactor(scatter, sides).for_split(np.array([True, False]))
     return max(nats, 0.0) * float(np.sum(1 / sizes)) / 4
 
 
 def _overlap(
-    steps: Steps, sources: Sequence[int], one: Group, other: Group
+    steps: SegmentedSteps, sources: Sequence[int], one: Group, other: Group
 ) -> tuple[Float[np.ndarray, " row"], float]:
     """For some rows of each group, the other's share of the nearest states in other stretches.
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.methods.auto.discovery.equation import Term
-from whyworld.methods.auto.discovery.structure import Discovery, Law
+from whyworld.methods.auto.discovery.structure import Discovery, MechanismEstimate
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.stats.regression import robust_fit
 
@@ -18,7 +18,7 @@ _DAMPING = 0.01
 _MOST_PAIRS_OF_TERMS = 60_000
 
 
-class Form(NamedTuple):
+class RegimeEquation(NamedTuple):
     latent: int
     terms: tuple[Term, ...]
     pooled: Float[np.ndarray, " term"]
@@ -31,32 +31,34 @@ class Form(NamedTuple):
     """A variable whose steps are mostly smaller stands still."""
 
 
-def forms_of(discovery: Discovery) -> list[Form]:
+def regime_equations(discovery: Discovery) -> list[RegimeEquation]:
     """From equations that were found with all recordings pooled."""
-    laws = [law for law in discovery.laws if law.equation.sources]
-    most = int(np.sqrt(_MOST_PAIRS_OF_TERMS / max(len(laws), 1)))
-    return [_form(law, discovery.vocabulary, most) for law in laws]
+    estimates = [estimate for estimate in discovery.estimates if estimate.equation.sources]
+    most = int(np.sqrt(_MOST_PAIRS_OF_TERMS / max(len(estimates), 1)))
+    return [_regime_equation(estimate, discovery.library, most) for estimate in estimates]
 
 
-def _form(law: Law, vocabulary: Sequence[Feature], most: int) -> Form:
-    equation, lags = law.equation, law.equation.lags
+def _regime_equation(
+    estimate: MechanismEstimate, library: Sequence[Feature], most: int
+) -> RegimeEquation:
+    equation, lags = estimate.equation, estimate.equation.lags
     steps = equation.steps
     own = robust_fit(steps.affine(steps.motion(equation.latent)), equation.target, 1e-6)
     # Without noise, the slightest flaw of an equation would be worth many nats.
     floor = max(equation.floor, _TOLERANCE * own.scale)
 
     # Whatever curve the terms cannot follow would make each region of the states a regime.
-    words = [
-        word._replace(lag=lags[word.source])
-        for word in vocabulary
-        if word.source in lags and word.shape != Shape.CHANGE and not law.integral
+    features = [
+        feature._replace(lag=lags[feature.source])
+        for feature in library
+        if feature.source in lags and feature.shape != Shape.CHANGE and not estimate.integral
     ]
-    terms = dict.fromkeys([*equation.terms, *((word,) for word in words)])
-    pairs = terms | dict.fromkeys(combinations_with_replacement(sorted(words), 2))
+    terms = dict.fromkeys([*equation.terms, *((feature,) for feature in features)])
+    pairs = terms | dict.fromkeys(combinations_with_replacement(sorted(features), 2))
     equation = equation.with_terms(list(pairs if len(pairs) <= most else terms))
 
     gram = equation.inputs.T @ equation.inputs / len(steps)
     prior = len(gram) * (gram + _DAMPING * np.diag(np.diag(gram) + 1e-9))
     moves = np.abs(equation.target - steps.history[:, 0, equation.latent])
     least_move, pooled = _STILL * float(np.quantile(moves, 0.75)), equation.fits[0].coefficients
-    return Form(equation.latent, equation.terms, pooled, prior, floor, least_move)
+    return RegimeEquation(equation.latent, equation.terms, pooled, prior, floor, least_move)

@@ -12,11 +12,11 @@ from whyworld.core.progress import showing
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.clock import choose_clock
-from whyworld.methods.auto.discovery.structure import Discovery, Search, discover
+from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, discover
 from whyworld.methods.auto.regimes.clustering import SWITCH, cluster
-from whyworld.methods.auto.regimes.contrast import Sample
-from whyworld.methods.auto.regimes.equations import Form, forms_of
-from whyworld.methods.auto.regimes.stretches import STRETCH, Laws, Steps
+from whyworld.methods.auto.regimes.contrast import RegimeData
+from whyworld.methods.auto.regimes.equations import RegimeEquation, regime_equations
+from whyworld.methods.auto.regimes.stretches import STRETCH, RegimeModels, SegmentedSteps
 from whyworld.methods.auto.unmixing import find_variables
 from whyworld.stats.segmentation import cheapest_path
 
@@ -34,7 +34,7 @@ class Span(NamedTuple):
     regime: int
 
 
-Sorter = Callable[[Sequence[Series]], list[list[Span]]]
+RegimeClassifier = Callable[[Sequence[Series]], list[list[Span]]]
 """Gives each recording's spans, which are none if it is too short to tell."""
 
 
@@ -42,7 +42,7 @@ def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -
     return learn_regimes(series, scaling, seed)(series)
 
 
-def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> Sorter:
+def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> RegimeClassifier:
     """The regimes of these recordings, by which any others can be sorted too.
 
     `scaling` leads to the user's units. With none, the columns are mixtures of the variables.
@@ -62,18 +62,20 @@ def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) 
     clock = choose_clock(series)
     pieces = [piece for one in series for piece in _pieces(one, _PIECE * clock)]
     discovery = _discovered(_some(pieces, _STEPS_FOR_TERMS * clock, seed), clock, scaling)
-    if not (forms := forms_of(discovery)):
+    if not (equations := regime_equations(discovery)):
         return lambda series: [[Span(0, len(one.values), 0)] for one in series]
     # An action under feedback betrays the next state, whatever the law that leads to it.
     blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
-    steps = Steps.of(blurred(_some(pieces, frames, seed)), forms, clock)
-    sample = Sample.of(steps, forms, discovery.shortcuts.fed_back)
-    laws = Laws.of(sample.scatters, cluster(sample))
+    steps = SegmentedSteps.of(blurred(_some(pieces, frames, seed)), equations, clock)
+    sample = RegimeData.of(steps, equations, discovery.shortcuts.fed_back)
+    laws = RegimeModels.of(sample.scatters, cluster(sample))
 
     def sort(series: Sequence[Series]) -> list[list[Span]]:
         parts = [list(_pieces(one, frames)) for one in unmixed(series)]
         batches = _batches([part for own in parts for part in own], frames)
-        found = (spans for one in batches for spans in _assigned(blurred(one), forms, laws, clock))
+        found = (
+            spans for one in batches for spans in _assigned(blurred(one), equations, laws, clock)
+        )
         return [joined(islice(found, len(own))) for own in parts]
 
     return sort
@@ -112,22 +114,22 @@ def _batches(series: Sequence[Series], frames: int) -> list[Sequence[Series]]:
 
 def _discovered(series: Sequence[Series], clock: int, scaling: Scaling | None) -> Discovery:
     sources = series[0].values.shape[1] + series[0].actions.shape[1]
-    search = Search(_EDGE_PENALTY, 0.0, Knowledge.none(sources))
+    search = SearchOptions(_EDGE_PENALTY, 0.0, Knowledge.none(sources))
     with showing(False):
         return discover(series, (), search, clock=clock, scaling=scaling)
 
 
 def _assigned(
     series: Sequence[Series],
-    forms: Sequence[Form],
-    laws: Laws,
+    equations: Sequence[RegimeEquation],
+    laws: RegimeModels,
     clock: int,
 ) -> list[list[Span]]:
-    steps = Steps.of(series, forms, clock)
+    steps = SegmentedSteps.of(series, equations, clock)
     spans: list[list[Span]] = [[] for _ in series]
     if not len(steps.frame):
         return spans
-    sample, recording, starts = Sample.of(steps, forms), steps.recording, steps.starts
+    sample, recording, starts = RegimeData.of(steps, equations), steps.recording, steps.starts
     labels = cheapest_path(laws.costs(sample.scatters), recording, SWITCH)
     for stretch in np.flatnonzero(np.diff(labels, prepend=-1) | np.diff(recording, prepend=-1)):
         own, start = spans[recording[stretch]], 0
@@ -141,15 +143,15 @@ def _assigned(
 
 
 def _switch(
-    sample: Sample,
-    laws: Laws,
+    sample: RegimeData,
+    laws: RegimeModels,
     rows: Int[np.ndarray, " near"],
     regimes: Int[np.ndarray, " 2"],
 ) -> int:
     """The one of `rows` from which the second regime takes over from the first."""
     lead = np.zeros(len(rows))
-    for form, own, law in zip(sample.forms, sample.rows, laws.coefficients, strict=True):
+    for equation, own, law in zip(sample.equations, sample.rows, laws.coefficients, strict=True):
         squares = (own.table[rows, -1:] - own.table[rows, :-1] @ law[regimes].T) ** 2
-        scale = 4 * np.median(squares.min(axis=1)) + form.floor**2
+        scale = 4 * np.median(squares.min(axis=1)) + equation.floor**2
         lead += np.log(scale + squares) @ [1, -1]
     return int(rows[np.argmin(np.cumsum(lead) - lead)])

@@ -11,17 +11,17 @@ from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.equation import columns
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.methods.auto.regimes.equations import Form
+from whyworld.methods.auto.regimes.equations import RegimeEquation
 from whyworld.stats.regression import solve
 
 STRETCH = 32
 _OUTLIER = 5.0
-_PULL = 0.1
+_SHRINKAGE = 0.1
 _ROUNDS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class SegmentedSteps:
     """Every step of some recordings, in order."""
 
     table: Transitions
@@ -30,8 +30,10 @@ class Steps:
     stretch: Int[np.ndarray, " row"]
 
     @classmethod
-    def of(cls, series: Sequence[Series], forms: Sequence[Form], clock: int) -> Self:
-        lags = [feature.lag for form in forms for term in form.terms for feature in term]
+    def of(cls, series: Sequence[Series], equations: Sequence[RegimeEquation], clock: int) -> Self:
+        lags = [
+            feature.lag for equation in equations for term in equation.terms for feature in term
+        ]
         depth = 2 + max(lags, default=0)
         coarse = [np.hstack(coarsen(one, clock)[:2], dtype=float)[::clock] for one in series]
         counts = [max(len(one) - depth, 0) for one in coarse]
@@ -63,50 +65,60 @@ class Steps:
         return result
 
 
-class Rows(NamedTuple):
+class RegressionRows(NamedTuple):
     """One variable's terms, and last what the pooled law leaves of it. Outliers are shrunk."""
 
     table: Float[np.ndarray, "row term+1"]
     recorded: Bool[np.ndarray, " row"]
 
     @classmethod
-    def of(cls, steps: Steps, form: Form) -> Self:
-        inputs = columns(steps.table, form.terms)
-        errors = steps.table.outcomes[:, form.latent] - inputs @ form.pooled
+    def of(cls, steps: SegmentedSteps, equation: RegimeEquation) -> Self:
+        inputs = columns(steps.table, equation.terms)
+        errors = steps.table.outcomes[:, equation.latent] - inputs @ equation.pooled
         recorded = np.isfinite(errors)
         table = np.where(recorded[:, None], np.column_stack([inputs, errors]), 0)
         # By each stretch's own errors, or a rare regime would be all outliers.
         sizes = np.sort(steps.by_stretch(np.abs(table[:, -1])), axis=1)[:, ::-1]
         middle = np.bincount(steps.stretch, recorded).astype(int) // 2
-        typical = sizes[np.arange(len(sizes)), middle][steps.stretch] + form.floor
+        typical = sizes[np.arange(len(sizes)), middle][steps.stretch] + equation.floor
         return cls(table / (1 + (table[:, -1:] / (_OUTLIER * typical[:, None])) ** 2), recorded)
 
 
-class Scatter(NamedTuple):
+class StretchMoments(NamedTuple):
     """One variable's rows, summed over each stretch."""
 
     moments: Float[np.ndarray, "stretch term+1 term+1"]
     size: Float[np.ndarray, " stretch"]
     still: Bool[np.ndarray, " stretch"]
-    form: Form
+    equation: RegimeEquation
 
     @classmethod
-    def of(cls, steps: Steps, rows: Rows, form: Form, weights: np.ndarray | float = 1.0) -> Self:
+    def of(
+        cls,
+        steps: SegmentedSteps,
+        rows: RegressionRows,
+        equation: RegimeEquation,
+        weights: np.ndarray | float = 1.0,
+    ) -> Self:
         weights = rows.recorded * weights
         table = steps.by_stretch(rows.table * np.sqrt(weights)[:, None])
-        moves = steps.table.outcomes[:, form.latent] - steps.table.history[:, 0, form.latent]
-        moving = np.bincount(steps.stretch, np.abs(moves) >= form.least_move)
+        moves = (
+            steps.table.outcomes[:, equation.latent] - steps.table.history[:, 0, equation.latent]
+        )
+        moving = np.bincount(steps.stretch, np.abs(moves) >= equation.least_move)
         still = moving < np.bincount(steps.stretch, rows.recorded) / 4
-        return cls(table.mT @ table, np.bincount(steps.stretch, weights), still, form)
+        return cls(table.mT @ table, np.bincount(steps.stretch, weights), still, equation)
 
-    def take(self, chosen: np.ndarray) -> "Scatter":
-        return Scatter(self.moments[chosen], self.size[chosen], self.still[chosen], self.form)
+    def take(self, chosen: np.ndarray) -> "StretchMoments":
+        return StretchMoments(
+            self.moments[chosen], self.size[chosen], self.still[chosen], self.equation
+        )
 
     def variances(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
         vectors = np.column_stack([laws, -np.ones(len(laws))])
         squares = (vectors[:, :, None] * vectors[:, None]).reshape(len(laws), -1)
         errors = np.maximum(self.moments.reshape(len(self.size), -1) @ squares.T, 0)
-        return errors / (self.size[:, None] + 1e-9) + self.form.floor**2
+        return errors / (self.size[:, None] + 1e-9) + self.equation.floor**2
 
     def costs(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
         """In nats. Each stretch has its own scale, so that more noise is no other regime."""
@@ -128,16 +140,16 @@ class Scatter(NamedTuple):
 
     def fit(self, members: Float[np.ndarray, "stretch law"]) -> Float[np.ndarray, "law term"]:
         """Each law's departure from the pooled one, fitted to its members."""
-        laws = np.zeros((members.shape[1], len(self.form.terms)))
+        laws = np.zeros((members.shape[1], len(self.equation.terms)))
         for _ in range(_ROUNDS):
             weights = self.weights(laws, members)
             totals = self.totals(weights * members.sum(axis=0) / weights.sum(axis=0))
-            gram = totals[:, :-1, :-1] + _PULL * self.form.prior
+            gram = totals[:, :-1, :-1] + _SHRINKAGE * self.equation.prior
             laws = solve(gram, totals[:, :-1, -1:])[..., 0]
         return laws
 
 
-class Laws(NamedTuple):
+class RegimeModels(NamedTuple):
     """Per variable, what it does in each regime."""
 
     coefficients: list[Float[np.ndarray, "regime _term"]]
@@ -145,12 +157,12 @@ class Laws(NamedTuple):
     """The share of stretches in which it stands still."""
 
     @classmethod
-    def of(cls, scatters: Sequence[Scatter], labels: Int[np.ndarray, " stretch"]) -> Self:
+    def of(cls, scatters: Sequence[StretchMoments], labels: Int[np.ndarray, " stretch"]) -> Self:
         members = np.eye(labels.max() + 1)[labels]
         stillness = [one.still @ members / members.sum(axis=0) for one in scatters]
         return cls([one.fit(members) for one in scatters], stillness)
 
-    def costs(self, scatters: Sequence[Scatter]) -> Float[np.ndarray, "stretch regime"]:
+    def costs(self, scatters: Sequence[StretchMoments]) -> Float[np.ndarray, "stretch regime"]:
         """In nats. Most laws keep a resting variable at rest, so stillness is counted apart."""
         costs = [
             one.costs(law) + one.size[:, None] * (one.still[:, None] - share) ** 2

@@ -20,15 +20,15 @@ _POSED = 0.5
 _POSE_SPEED = 3
 
 
-class Steps:
-    """From frame to frame, as slow blends."""
+class FeatureTransitions:
+    """From frame to frame, as slow features."""
 
     def __init__(
         self,
         pairs: Pairs,
-        noise: Float[np.ndarray, "blend blend"],
-        pose: Float[np.ndarray, "blend blend"],
-        picture: Float[np.ndarray, "blend component"],
+        noise: Float[np.ndarray, "feature feature"],
+        pose: Float[np.ndarray, "feature feature"],
+        picture: Float[np.ndarray, "feature component"],
     ) -> None:
         """All but the pairs are covariances."""
         self.picture = picture
@@ -39,53 +39,55 @@ class Steps:
         return len(self.changes)
 
     @cached_property
-    def spread(self) -> Float[np.ndarray, "blend blend"]:
+    def spread(self) -> Float[np.ndarray, "feature feature"]:
         return np.atleast_2d(np.cov(self.states.T, dtype=np.float32)).astype(float)
 
     @cached_property
-    def motion(self) -> Float[np.ndarray, "blend blend"]:
+    def motion(self) -> Float[np.ndarray, "feature feature"]:
         return self.change(np.ones(len(self), bool))
 
     @cached_property
-    def posed(self) -> Float[np.ndarray, "blend posed"]:
+    def posed(self) -> Float[np.ndarray, "feature posed"]:
         shares, weight = eigh(self.pose, self.spread + self.noise)
         return weight[:, shares > _POSED]
 
-    def speeds(self, blends: Float[np.ndarray, "blend some"]) -> Float[np.ndarray, " some"]:
+    def speeds(self, features: Float[np.ndarray, "feature some"]) -> Float[np.ndarray, " some"]:
         """Mean square change over variance: 2 for noise."""
-        motion, spread = (np.sum(blends * (m @ blends), axis=0) for m in (self.motion, self.spread))
+        motion, spread = (
+            np.sum(features * (m @ features), axis=0) for m in (self.motion, self.spread)
+        )
         return motion / spread
 
     def of_unit_spread(
-        self, blends: Float[np.ndarray, "blend some"]
-    ) -> Float[np.ndarray, "blend some"]:
-        return blends / np.sqrt(np.sum(blends * (self.spread @ blends), axis=0) + 1e-12)
+        self, features: Float[np.ndarray, "feature some"]
+    ) -> Float[np.ndarray, "feature some"]:
+        return features / np.sqrt(np.sum(features * (self.spread @ features), axis=0) + 1e-12)
 
     def plainest_first(
-        self, blends: Float[np.ndarray, "blend some"]
-    ) -> Float[np.ndarray, "blend some"]:
+        self, features: Float[np.ndarray, "feature some"]
+    ) -> Float[np.ndarray, "feature some"]:
         """The same space. Each is scaled by how much of the picture goes with it."""
         pair = self.picture @ self.picture.T, self.spread + self.noise
-        sizes, turned = eigh(*(blends.T @ one @ blends for one in pair))
-        return (blends @ turned * np.sqrt(sizes.clip(1e-9)))[:, ::-1]
+        sizes, turned = eigh(*(features.T @ one @ features for one in pair))
+        return (features @ turned * np.sqrt(sizes.clip(1e-9)))[:, ::-1]
 
     def slowest_first(
-        self, blends: Float[np.ndarray, "blend some"]
-    ) -> Float[np.ndarray, "blend some"]:
+        self, features: Float[np.ndarray, "feature some"]
+    ) -> Float[np.ndarray, "feature some"]:
         """The same space. The pose counts as quick."""
-        if not blends.shape[1]:
-            return blends
+        if not features.shape[1]:
+            return features
         pair = self.motion + 2 * self.noise + _POSE_SPEED * self.pose, self.spread + self.noise
-        return blends @ eigh(*(blends.T @ one @ blends for one in pair))[1]
+        return features @ eigh(*(features.T @ one @ features for one in pair))[1]
 
-    def change(self, where: Bool[np.ndarray, " step"]) -> Float[np.ndarray, "blend blend"]:
+    def change(self, where: Bool[np.ndarray, " step"]) -> Float[np.ndarray, "feature feature"]:
         """The mean square."""
         chosen = self.changes[where]
         return (chosen.T @ chosen).astype(float) / max(len(chosen), 1)
 
 
-class Piece(NamedTuple):
-    weight: Float[np.ndarray, " blend"]
+class JumpComponent(NamedTuple):
+    weight: Float[np.ndarray, " feature"]
     jumps: Bool[np.ndarray, " step"]
     sure: Bool[np.ndarray, " step"]
     """Those of the jumps that nothing else can have caused."""
@@ -94,47 +96,50 @@ class Piece(NamedTuple):
 
 
 class Thing(NamedTuple):
-    pieces: tuple[Piece, ...]
+    components: tuple[JumpComponent, ...]
     sure: Bool[np.ndarray, " step"]
     possible: Bool[np.ndarray, " step"]
 
     @classmethod
-    def of(cls, pieces: Sequence[Piece]) -> Self:
-        sure = np.any([piece.sure for piece in pieces], axis=0)
-        return cls(tuple(pieces), sure, sure | np.any([p.possible for p in pieces], axis=0))
+    def of(cls, components: Sequence[JumpComponent]) -> Self:
+        sure = np.any([component.sure for component in components], axis=0)
+        return cls(tuple(components), sure, sure | np.any([p.possible for p in components], axis=0))
 
     def apart(self, foreign: Bool[np.ndarray, " step"]) -> Bool[np.ndarray, " step"]:
         """The steps that leave it alone, given those at which anything is touched."""
         return ~self.sure & (foreign | ~self.possible)
 
-    def own_blends(
-        self, steps: Steps, foreign: Bool[np.ndarray, " step"]
-    ) -> tuple[Float[np.ndarray, " blend"], Float[np.ndarray, "blend blend"]]:
-        """How much of its change is this thing's doing, per blend, from the largest share down."""
+    def specific_features(
+        self, steps: FeatureTransitions, foreign: Bool[np.ndarray, " step"]
+    ) -> tuple[Float[np.ndarray, " feature"], Float[np.ndarray, "feature feature"]]:
+        """How much of its change is this thing's doing, per feature, from the largest share down."""
         own = self.sure.mean() * steps.change(self.sure)
         other = (1 - self.sure.mean()) * steps.change(self.apart(foreign)) + steps.noise
         shares, weight = eigh(own, own + other)
         return shares[::-1], weight[:, ::-1]
 
 
-def explained(things: Sequence[Thing], steps: Steps) -> Bool[np.ndarray, " step"]:
+def explained_steps(
+    things: Sequence[Thing], steps: FeatureTransitions
+) -> Bool[np.ndarray, " step"]:
     return np.any([np.zeros(len(steps), bool), *(thing.sure for thing in things)], axis=0)
 
 
-def joined(pieces: Sequence[Piece], steps: Steps) -> list[Thing]:
+def join_components(components: Sequence[JumpComponent], steps: FeatureTransitions) -> list[Thing]:
     """Pieces of one thing jump together, and their states are bound to each other.
 
     Neither is enough. One blow may move two things, and a door may lock a switch.
     """
-    bins = [_binned(steps.states @ piece.weight.astype(np.float32)) for piece in pieces]
-    same = np.zeros((len(pieces),) * 2, bool)
-    for one, other in combinations(range(len(pieces)), 2):
-        first, second = pieces[one].jumps, pieces[other].jumps
+    bins = [_binned(steps.states @ component.weight.astype(np.float32)) for component in components]
+    same = np.zeros((len(components),) * 2, bool)
+    for one, other in combinations(range(len(components)), 2):
+        first, second = components[one].jumps, components[other].jumps
         together = np.mean(first & second) > _TOGETHER * first.mean() * second.mean()
-        same[one, other] = together and _bond(bins[one], bins[other]) > _BOUND
+        same[one, other] = together and _maximal_correlation(bins[one], bins[other]) > _BOUND
     count, labels = connected_components(same, directed=False)
     return [
-        Thing.of([pieces[at] for at in np.flatnonzero(labels == n).tolist()]) for n in range(count)
+        Thing.of([components[at] for at in np.flatnonzero(labels == n).tolist()])
+        for n in range(count)
     ]
 
 
@@ -143,7 +148,7 @@ def _binned(values: Float[np.ndarray, " step"]) -> np.ndarray:
     return np.digitize(values, np.linspace(low, high, _BINS + 1)[1:-1])
 
 
-def _bond(first: np.ndarray, second: np.ndarray) -> float:
+def _maximal_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """The highest correlation of any function of the one with any of the other."""
     table = np.asarray(crosstab(first, second)[1])
     scaled = table / np.sqrt(np.outer(table.sum(axis=1), table.sum(axis=0)))

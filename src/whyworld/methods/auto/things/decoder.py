@@ -22,7 +22,7 @@ _PAIR_RIDGE = 10.0
 _FAINT = 0.03
 
 
-def paint(
+def fit_layers(
     frames: Sequence[Frames],
     states: Float[np.ndarray, "frame coordinate"],
     owners: Int[np.ndarray, " coordinate"],

@@ -11,7 +11,7 @@ from scipy.stats import rankdata, skew
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.interactions import is_place, waves
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, Sample, train
+from whyworld.training.pairs import Pairs, PairSplit, train
 
 _WIDTH = 64
 _BATCH = 512
@@ -21,16 +21,16 @@ _FAINTEST = 0.02
 _ROUNDS = 30
 _RESTLESS = 0.1
 _STRAY = 0.08
-_DOUBT = 0.9
+_NEGATIVE_WEIGHT = 0.9
 
 
-class _Loss(eqx.Module):
+class _InteractionLoss(eqx.Module):
     """The pairs' `after` holds the evidence."""
 
     owners: Int[Array, " coordinate"]
     octaves: int = eqx.field(static=True)
 
-    def __call__(self, touch: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    def __call__(self, gates: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
         (count, things), (key, stray_key) = pairs.after.shape, jax.random.split(key)
         # Causes are hidden at times, since the graph will take away those that do not matter.
         shown = jax.random.bernoulli(key, _SHOWN, (things, count, things))
@@ -40,7 +40,7 @@ class _Loss(eqx.Module):
             def logit(network: MLP, shown: Array) -> Array:
                 return network(jnp.hstack([waves(action, self.octaves), shown * pairs.before]))
 
-            return jax.vmap(logit, out_axes=1)(touch, shown)[..., 0]
+            return jax.vmap(logit, out_axes=1)(gates, shown)[..., 0]
 
         real = logits(pairs.action)
         costs = jax.nn.softplus(real) - jax.nn.softplus(real + pairs.after)
@@ -49,32 +49,39 @@ class _Loss(eqx.Module):
             borrowed = jnp.roll(pairs.action, 1, axis=0).at[::2].set(pairs.action[::2])
             # A place near this pair's or another's is taken to touch nothing, for tight outlines.
             # The cost is bounded, so that it cannot outweigh recorded touches that never fail.
-            costs += _DOUBT * jax.nn.sigmoid(logits(borrowed + astray))
+            costs += _NEGATIVE_WEIGHT * jax.nn.sigmoid(logits(borrowed + astray))
         return costs.mean(axis=0).sum()
 
 
-def learn_touches(
-    states: Sample, owners: Int[np.ndarray, " coordinate"], *, octaves: int, steps: int, seed: int
+def learn_interactions(
+    states: PairSplit,
+    owners: Int[np.ndarray, " coordinate"],
+    *,
+    octaves: int,
+    steps: int,
+    seed: int,
 ) -> MLP:
     """One network for each coordinate. Those of a thing are alike."""
     ends = np.concatenate([np.stack([pairs.before, pairs.after], axis=1) for pairs in states])
     things = range(owners.max() + 1)
     evidence = np.transpose([_evidence(_changes(ends[..., owners == thing])) for thing in things])
     parts = np.split(evidence.astype(np.float32), [states.training.size])
-    lessons = Sample(*(one._replace(after=part) for one, part in zip(states, parts, strict=True)))
+    examples = PairSplit(
+        *(one._replace(after=part) for one, part in zip(states, parts, strict=True))
+    )
     inputs = waves(jnp.asarray(states.training.action[0]), octaves).size + len(owners)
     keys = jax.random.split(jax.random.key(seed), len(things))
-    touch = jax.vmap(lambda key: MLP.create((inputs, _WIDTH, _WIDTH, 1), key=key))(keys)
-    touch = train(
-        touch,
-        _Loss(jnp.asarray(owners), octaves),
-        lessons,
+    gates = jax.vmap(lambda key: MLP.create((inputs, _WIDTH, _WIDTH, 1), key=key))(keys)
+    gates = train(
+        gates,
+        _InteractionLoss(jnp.asarray(owners), octaves),
+        examples,
         Budget(steps, 5e-3, 0.01, "soap"),
         label="Learning what actions touch",
         seed=seed,
         batch=_BATCH,
     )
-    return jax.tree.map(lambda part: part[owners], touch)
+    return jax.tree.map(lambda part: part[owners], gates)
 
 
 def _changes(ends: Float[np.ndarray, "step 2 coordinate"]) -> Float[np.ndarray, "step coordinate"]:

@@ -1,4 +1,4 @@
-"""Blends that stand still but for jumps, and how well an action foretells each one's jumps."""
+"""Features that stand still but for jumps, and how well an action foretells each one's jumps."""
 
 import warnings
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.interactions import waves
 from whyworld.stats.segmentation import otsu_threshold
-from whyworld.training.devices import Divisible
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
 from whyworld.training.pairs import mapped
 
@@ -26,7 +26,9 @@ _RATE = 0.01
 _STILL = 0.07
 
 
-def jumpy(changes: Float[np.ndarray, "step blend"], seed: int) -> Float[np.ndarray, "blend unit"]:
+def ica_directions(
+    changes: Float[np.ndarray, "step feature"], seed: int
+) -> Float[np.ndarray, "feature unit"]:
     """Independent components of the changes: jumps are what is furthest from Gaussian."""
     from sklearn.decomposition import FastICA
     from sklearn.exceptions import ConvergenceWarning
@@ -38,24 +40,24 @@ def jumpy(changes: Float[np.ndarray, "step blend"], seed: int) -> Float[np.ndarr
         return FastICA(max_iter=60, random_state=seed).fit(changes[rows]).components_.T
 
 
-def jumped(
+def jump_flags(
     change: Float[np.ndarray, " step"], among: Bool[np.ndarray, " step"]
 ) -> Bool[np.ndarray, " step"]:
     return np.abs(change) > otsu_threshold(np.abs(change[among]))[0]
 
 
-class Foretold(NamedTuple):
-    weight: Float[np.ndarray, "blend unit"]
+class JumpFit(NamedTuple):
+    weight: Float[np.ndarray, "feature unit"]
     gains: Float[np.ndarray, " unit"]
     """Nats per step from knowing the action."""
     expected: Bool[np.ndarray, "step unit"]
     """Where the action leads one to expect more change than usual."""
 
 
-class _Units(eqx.Module):
-    weight: Float[Array, "blend unit"]
+class _JumpModel(eqx.Module):
+    weight: Float[Array, "feature unit"]
     gates: MLP
-    noise: Float[Array, "blend blend"]
+    noise: Float[Array, "feature feature"]
     octaves: int = eqx.field(static=True)
 
     def log_sizes(self, action: Float[Array, "step action"]) -> Float[Array, "step unit"]:
@@ -68,25 +70,25 @@ class _Units(eqx.Module):
         return (logs + sizes * jnp.exp(-logs) - 1 - np.log(1 + _STILL)) / 2
 
 
-def _loss(units: _Units, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray) -> Array:
+def _loss(units: _JumpModel, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray) -> Array:
     return units.costs(*batch).mean()
 
 
-def foretell(
-    changes: Float[np.ndarray, "step blend"],
+def fit_jump_model(
+    changes: Float[np.ndarray, "step feature"],
     actions: Float[np.ndarray, "step action"],
     among: Bool[np.ndarray, " step"],
-    start: Float[np.ndarray, "blend unit"],
-    noise: Float[np.ndarray, "blend blend"],
+    start: Float[np.ndarray, "feature unit"],
+    noise: Float[np.ndarray, "feature feature"],
     *,
     octaves: int,
     steps: int,
     seed: int,
-) -> Foretold:
+) -> JumpFit:
     """Each unit turns, on its own, to where the action says most about the size of its change."""
     sizes = waves(jnp.asarray(actions[0]), octaves).size, _WIDTH, _WIDTH, 1
     keys = jax.random.split(jax.random.key(seed), start.shape[1])
-    units = _Units(
+    units = _JumpModel(
         jnp.asarray(start / np.linalg.norm(start, axis=0), jnp.float32),
         jax.vmap(lambda key: MLP.create(sizes, key=key, last_gain=0.1))(keys),
         jnp.asarray(noise, jnp.float32),
@@ -95,11 +97,13 @@ def foretell(
     order = np.random.default_rng(seed).permutation(np.flatnonzero(among))
     judged, seen = np.split(order, [min(len(order) // 5, _ROWS)])
 
-    batches = Divisible.rows(len(seen), _BATCH, lambda at: (changes[seen[at]], actions[seen[at]]))
+    batches = ShardedBatches.rows(
+        len(seen), _BATCH, lambda at: (changes[seen[at]], actions[seen[at]])
+    )
     # The gates go first, so that a unit turns toward the thing that it started near.
     for turning, budget in ((1e-9, Budget(steps // 6, _RATE)), (1.0, Budget(steps, _RATE, 0.1))):
         multiples = rates(units, (lambda u: u.gates, 1.0), (lambda u: u.weight, turning))
         label = "Looking for things that actions move"
         units = descend(units, _loss, batches, budget, label=label, seed=seed, multiples=multiples)
     gains = -mapped(units.costs, changes[judged], actions[judged]).mean(axis=0)
-    return Foretold(np.asarray(units.weight), gains, mapped(units.log_sizes, actions) > 0)
+    return JumpFit(np.asarray(units.weight), gains, mapped(units.log_sizes, actions) > 0)

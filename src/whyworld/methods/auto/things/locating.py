@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg import block_diag
 
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.readouts import Draft, told
-from whyworld.methods.auto.things.slow_features import Blends
-from whyworld.methods.auto.things.transition_index import Film
+from whyworld.methods.auto.things.readouts import LinearReadout, predictability
+from whyworld.methods.auto.things.slow_features import SlowFeatures
+from whyworld.methods.auto.things.transition_index import TransitionIndex
 from whyworld.models.codecs.images.things.features import (
     ColourFeatures,
     Foreground,
@@ -29,7 +29,7 @@ from whyworld.training.pairs import affine
 
 _MOST_STEPS = 8000
 _STEPS_AT_ONCE = 250
-_DOUBT = 2
+_PSEUDOCOUNT = 2
 _LEAST_SHARE = 0.5
 _FOLLOWED = 0.2
 _NARROW = 0.1
@@ -40,7 +40,7 @@ _ROAMING = 1.5
 """Pixels of sd."""
 
 
-class _Found(NamedTuple):
+class _Location(NamedTuple):
     locator: Locator
     axes: Float[np.ndarray, "axis main"]
     share: float
@@ -48,46 +48,50 @@ class _Found(NamedTuple):
     """Those of the thing that say nothing more."""
 
 
-class Placed(NamedTuple):
+class LocatedThings(NamedTuple):
     locators: tuple[Locator, ...]
     places: list[Float[np.ndarray, "frame axis"]]
     """In each episode."""
-    drafts: list[Draft]
-    """Over the blends and then the places. A thing's place comes first among its coordinates."""
+    readouts: list[LinearReadout]
+    """Over the features and then the places. A thing's place comes first among its coordinates."""
 
     @property
     def owners(self) -> Int[np.ndarray, " coordinate"]:
-        return np.repeat(np.arange(len(self.drafts)), [one.weight.shape[1] for one in self.drafts])
+        return np.repeat(
+            np.arange(len(self.readouts)), [one.weight.shape[1] for one in self.readouts]
+        )
 
-    def beside(self, series: Sequence[Series], blends: Blends) -> tuple[list[Series], Dense]:
-        """The blends with places of unit spread, and the map to both from what is measured."""
+    def beside(
+        self, series: Sequence[Series], features: SlowFeatures
+    ) -> tuple[list[Series], Dense]:
+        """The features with places of unit spread, and the map to both from what is measured."""
         every = np.concatenate(self.places)
         centre, spread = every.mean(axis=0), every.std(axis=0) + 1
         both = [
             one._replace(values=np.hstack([one.values, (own - centre) / spread]))
             for one, own in zip(series, self.places, strict=True)
         ]
-        weight = np.asarray(block_diag(blends.weight, np.diag(1 / spread)))
-        return both, affine(weight, -np.append(blends.centre, centre) @ weight)
+        weight = np.asarray(block_diag(features.weight, np.diag(1 / spread)))
+        return both, affine(weight, -np.append(features.centre, centre) @ weight)
 
 
 def place_things(
-    survey: ColourFeatures,
-    film: Film,
-    states: Float[np.ndarray, "step blend"],
-    drafts: Sequence[Draft],
-    touches: Bool[np.ndarray, "thing step"],
-) -> Placed:
+    colours: ColourFeatures,
+    index: TransitionIndex,
+    states: Float[np.ndarray, "step feature"],
+    readouts: Sequence[LinearReadout],
+    interactions: Bool[np.ndarray, "thing step"],
+) -> LocatedThings:
     """The first drafts have `touches`.
 
     A place goes to the thing whose coordinates already follow it roughly. That need not be the one
     that gave the shades away: a cube's colour shows where the cube is.
     """
-    roaming = {n: states @ one.weight for n, one in enumerate(drafts) if one.weight.shape[1] > 1}
-    found: dict[int, _Found] = {}
-    for touched, draft in zip(touches if roaming else (), drafts, strict=False):
-        own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, draft.apart))
-        if (located := _locate(survey, film, own, others)) is None:
+    roaming = {n: states @ one.weight for n, one in enumerate(readouts) if one.weight.shape[1] > 1}
+    found: dict[int, _Location] = {}
+    for touched, readout in zip(interactions if roaming else (), readouts, strict=False):
+        own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, readout.apart))
+        if (located := _locate(colours, index, own, others)) is None:
             continue
         locator, places = located
         shares = {
@@ -96,40 +100,42 @@ def place_things(
         thing = max(shares, key=shares.__getitem__)
         if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
             axes, values = _main_axes(places), roaming[thing][own[:_JUDGED]]
-            spare = [told(places @ axes, value) > _GIVEN_AWAY for value in values.T]
-            found[thing] = _Found(locator, axes, shares[thing], np.array(spare))
+            spare = [predictability(places @ axes, value) > _GIVEN_AWAY for value in values.T]
+            found[thing] = _Location(locator, axes, shares[thing], np.array(spare))
     locators = tuple(one.locator for one in found.values())
     owners = np.array([thing for thing, one in found.items() for _ in one.axes.T], int)
     axes = block_diag(np.zeros((0, 0)), *(one.axes for one in found.values()))
     wider = []
-    for thing, (weight, apart, _) in enumerate(drafts):
+    for thing, (weight, apart, _) in enumerate(readouts):
         kept = weight[:, ~found[thing].spare] if thing in found else weight
         count = int(np.sum(owners == thing))
         both = np.roll(np.asarray(block_diag(kept, axes[:, owners == thing])), count, axis=1)
-        wider.append(Draft(both, apart, count))
-    places = [places_in(one.values, survey, locators) for one in film.episodes]
-    return Placed(locators, places, wider)
+        wider.append(LinearReadout(both, apart, count))
+    places = [places_in(one.values, colours, locators) for one in index.episodes]
+    return LocatedThings(locators, places, wider)
 
 
 def _locate(
-    survey: ColourFeatures,
-    film: Film,
+    colours: ColourFeatures,
+    index: TransitionIndex,
     touched: Int[np.ndarray, " step"],
     others: Int[np.ndarray, " other"],
 ) -> tuple[Locator, Float[np.ndarray, "step axis"]] | None:
     """A thing's shades vanish when it is touched, and else stay. None unless they roam."""
-    own, anyway = (_vanishing(survey, film, steps) for steps in (touched, others))
+    own, anyway = (_vanishing(colours, index, steps) for steps in (touched, others))
     shares = (own - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
     steps = touched[:_JUDGED]
     areas = []
-    for views, odd, _ in _before(survey, film, steps):
+    for views, odd, _ in _before(colours, index, steps):
         picture, _, own = own_pixels(weights, views, odd)
         areas.append(np.bincount(picture, own, pictures_in(views)))
     if not (area := float(np.median(np.concatenate(areas)))):
         return None
-    locator = Locator(weights, area, np.full(2 * survey.usual.shape[2], np.nan, np.float32))
-    places = np.concatenate([locator(views, odd) for views, odd, _ in _before(survey, film, steps)])
+    locator = Locator(weights, area, np.full(2 * colours.usual.shape[2], np.nan, np.float32))
+    places = np.concatenate(
+        [locator(views, odd) for views, odd, _ in _before(colours, index, steps)]
+    )
     seen = np.ma.masked_invalid(places)
     if seen.std(axis=0).max() < _ROAMING:
         return None
@@ -138,23 +144,23 @@ def _locate(
 
 
 def _before(
-    survey: ColourFeatures, film: Film, steps: Int[np.ndarray, " step"]
+    colours: ColourFeatures, index: TransitionIndex, steps: Int[np.ndarray, " step"]
 ) -> Iterator[tuple[np.ndarray, Foreground, np.ndarray]]:
     for few in np.array_split(steps, len(steps) // _STEPS_AT_ONCE + 1):
-        views = small_views(film.frames(few, 0))
-        yield views, Foreground.of(views, survey.usual), few
+        views = small_views(index.frames(few, 0))
+        yield views, Foreground.of(views, colours.usual), few
 
 
 def _vanishing(
-    survey: ColourFeatures, film: Film, steps: Int[np.ndarray, " step"]
+    colours: ColourFeatures, index: TransitionIndex, steps: Int[np.ndarray, " step"]
 ) -> Float[np.ndarray, " shade"]:
     """The share of the unusual pixels of each shade that look otherwise a step later."""
     shown, gone = np.zeros((2, LEVELS**3))
-    for views, odd, few in _before(survey, film, steps):
-        after = small_views(film.frames(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
+    for views, odd, few in _before(colours, index, steps):
+        after = small_views(index.frames(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
         shown += np.bincount(odd.shades(LEVELS), minlength=len(shown))
         gone += np.bincount(odd.shades(LEVELS), differs(odd.colours, after.T), len(gone))
-    return gone / (shown + _DOUBT)
+    return gone / (shown + _PSEUDOCOUNT)
 
 
 def _followed(

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, Sample, mapped, train
+from whyworld.training.pairs import Pairs, PairSplit, mapped, train
 
 _WIDTH = 128
 _ROWS = 30_000
@@ -17,11 +17,13 @@ def _loss(network: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
     return jnp.mean((network(pairs.action) - pairs.after) ** 2)
 
 
-def shown_by_actions(blends: Sample, steps: int, seed: int) -> Float[np.ndarray, "blend blend"]:
+def pose_covariance(
+    features: PairSplit, steps: int, seed: int
+) -> Float[np.ndarray, "feature feature"]:
     """Its covariance."""
-    _, after, action = blends.training
+    _, after, action = features.training
     sizes = action.shape[1], _WIDTH, _WIDTH, after.shape[1]
     network = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.1)
     budget = Budget(steps, 5e-3, 0.05)
-    network = train(network, _loss, blends, budget, label="Looking for a pose", seed=seed)
+    network = train(network, _loss, features, budget, label="Looking for a pose", seed=seed)
     return np.atleast_2d(np.cov(mapped(network, action[:_ROWS]).T))

@@ -1,5 +1,5 @@
-"""Single blends that foretell many others. Those of one thing lie along a curve, and a mixture
-of two things' blends foretells only itself."""
+"""Single features that foretell many others. Those of one thing lie along a curve, and a mixture
+of two things' features foretells only itself."""
 
 import equinox as eqx
 import jax
@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.stats import kurtosis
 
-from whyworld.methods.auto.things.components import Steps
-from whyworld.training.devices import Divisible
+from whyworld.methods.auto.things.components import FeatureTransitions
+from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend
 
-# Few, so that only a blend that runs smoothly along the whole curve does well.
+# Few, so that only a feature that runs smoothly along the whole curve does well.
 _KNOTS = 5
 _TAILS = 5e-4
 _REACH = 1.7
@@ -21,60 +21,68 @@ _BATCH = 512
 _RATE = 0.02
 
 
-def bumps(values: Float[Array, "*batch"], count: int = _KNOTS) -> Float[Array, "*batch knot"]:
+def radial_basis(
+    values: Float[Array, "*batch"], count: int = _KNOTS
+) -> Float[Array, "*batch knot"]:
     """For values of unit spread."""
     knots = np.linspace(-_REACH, _REACH, count, dtype=np.float32)
     return jax.nn.softmax(-(((values[..., None] - knots) / (knots[1] - knots[0])) ** 2))
 
 
-def _foretold(values: Float[np.ndarray, " step"], targets: np.ndarray) -> float:
-    shapes = np.asarray(bumps(jnp.asarray(values / values.std())))
+def _explained_variance(values: Float[np.ndarray, " step"], targets: np.ndarray) -> float:
+    shapes = np.asarray(radial_basis(jnp.asarray(values / values.std())))
     return float((shapes @ np.linalg.lstsq(shapes, targets)[0]).var(axis=0).sum())
 
 
-class _Curves(eqx.Module):
-    weight: Float[Array, "blend unit"]
+class _PrincipalCurves(eqx.Module):
+    weight: Float[Array, "feature unit"]
     points: Float[Array, "unit knot target"]
 
 
-def _loss(curves: _Curves, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray) -> Array:
+def _loss(
+    curves: _PrincipalCurves, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray
+) -> Array:
     states, targets = batch
     # A tenth of the rate suits the weights, which start from a good guess.
     values = states @ curves.weight / 10
     values /= values.std(axis=0)
-    guesses = jnp.einsum("suk,ukt->ust", bumps(values), curves.points)
+    guesses = jnp.einsum("suk,ukt->ust", radial_basis(values), curves.points)
     # A curve is flat past its last knot, so nothing else keeps the rare states of others out.
     return jnp.mean((guesses - targets) ** 2) + _TAILS * jnp.mean(values**4)
 
 
-def along_curves(
-    steps: Steps,
-    inputs: Float[np.ndarray, "blend input"],
-    foreseen: Float[np.ndarray, "blend target"],
-    start: Float[np.ndarray, "blend unit"],
+def fit_principal_curve(
+    steps: FeatureTransitions,
+    inputs: Float[np.ndarray, "feature input"],
+    predicted: Float[np.ndarray, "feature target"],
+    start: Float[np.ndarray, "feature unit"],
     *,
-    effort: int,
+    iterations: int,
     seed: int,
     rarest: float = np.inf,
-) -> tuple[Float[np.ndarray, "blend 1"], float]:
+) -> tuple[Float[np.ndarray, "feature 1"], float]:
     """Each unit turns among the inputs, to where a function of it says most about the targets.
 
     Gives the best with a kurtosis under `rarest`, and how much variance it foretells.
     """
-    inputs, foreseen = (steps.of_unit_spread(one).astype(np.float32) for one in (inputs, foreseen))
+    inputs, predicted = (
+        steps.of_unit_spread(one).astype(np.float32) for one in (inputs, predicted)
+    )
     # Those of the next frame, so that the noise of this one foretells nothing.
-    states, targets = steps.states @ inputs, steps.states @ foreseen + steps.changes @ foreseen
+    states, targets = steps.states @ inputs, steps.states @ predicted + steps.changes @ predicted
     states, targets = states - states.mean(axis=0), targets - targets.mean(axis=0)
     weight = np.linalg.lstsq(states[:_ROWS], steps.states[:_ROWS] @ start)[0]
-    curves = _Curves(
+    curves = _PrincipalCurves(
         jnp.asarray(10 * weight / (states[:_ROWS] @ weight).std(axis=0), jnp.float32),
         jnp.zeros((start.shape[1], _KNOTS, targets.shape[1])),
     )
 
-    batches = Divisible.rows(len(states), _BATCH, lambda rows: (states[rows], targets[rows]))
-    budget = Budget(effort, _RATE, 0.05)
+    batches = ShardedBatches.rows(len(states), _BATCH, lambda rows: (states[rows], targets[rows]))
+    budget = Budget(iterations, _RATE, 0.05)
     curves = descend(curves, _loss, batches, budget, label="Following curves", seed=seed)
     units = np.asarray(curves.weight, float).T
     values = units @ states[:_ROWS].T
-    merits = [_foretold(own, targets[:_ROWS]) * (kurtosis(own) < rarest) for own in values]
+    merits = [
+        _explained_variance(own, targets[:_ROWS]) * (kurtosis(own) < rarest) for own in values
+    ]
     return steps.of_unit_spread(inputs @ units[np.argmax(merits), :, None]), max(merits)

@@ -1,4 +1,4 @@
-"""A first reading of each thing: a few straight blends, and the steps that leave it alone."""
+"""A first reading of each thing: a few straight features, and the steps that leave it alone."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.sparse.csgraph import connected_components
 
-from whyworld.methods.auto.things.components import Steps, Thing, explained
+from whyworld.methods.auto.things.components import FeatureTransitions, Thing, explained_steps
 from whyworld.methods.auto.things.jumps import TWO_LEVELS
-from whyworld.methods.auto.things.principal_curves import along_curves
+from whyworld.methods.auto.things.principal_curves import fit_principal_curve
 from whyworld.stats.segmentation import otsu_threshold
 
 BOUND = 0.3
@@ -29,76 +29,87 @@ _UNROLLED = 1000
 _NEIGHBOURS = 10
 
 
-class Draft(NamedTuple):
-    weight: Float[np.ndarray, "blend coordinate"]
+class LinearReadout(NamedTuple):
+    weight: Float[np.ndarray, "feature coordinate"]
     """To unit spread."""
     apart: Bool[np.ndarray, " step"]
     placed: int = 0
     """So many of the first coordinates are its place in the picture."""
 
     @classmethod
-    def of(cls, blends: np.ndarray, apart: np.ndarray, steps: Steps) -> Self:
-        """Of the blends, the first few that those before them do not give away."""
-        blends = steps.of_unit_spread(blends)
-        values, kept = steps.states[:_ROWS] @ blends, [0]
-        for index in range(1, blends.shape[1]):
-            if len(kept) < _MOST_COORDINATES and told(values[:, kept], values[:, index]) < _TOLD:
+    def of(cls, features: np.ndarray, apart: np.ndarray, steps: FeatureTransitions) -> Self:
+        """Of the features, the first few that those before them do not give away."""
+        features = steps.of_unit_spread(features)
+        values, kept = steps.states[:_ROWS] @ features, [0]
+        for index in range(1, features.shape[1]):
+            if (
+                len(kept) < _MOST_COORDINATES
+                and predictability(values[:, kept], values[:, index]) < _TOLD
+            ):
                 kept.append(index)
-        return cls(blends[:, kept], apart)
+        return cls(features[:, kept], apart)
 
 
-def gathered(things: Sequence[Thing], steps: Steps) -> list[Thing]:
+def merge_parts(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thing]:
     """A thing is a part of another if it hardly moves without it, or mostly moves with it and is
     bound to its state. Single pieces show too little of a thing to tell."""
-    drafts, rows = drafts_of(things, steps), slice(_ROWS)
+    readouts, rows = readouts_of(things, steps), slice(_ROWS)
     same = np.zeros((len(things),) * 2, bool)
-    for one, whole in enumerate(drafts):
+    for one, whole in enumerate(readouts):
         sizes = np.linalg.norm(steps.changes @ whole.weight.astype(np.float32), axis=1)
         moves = sizes > np.quantile(sizes[whole.apart], _QUIET)
-        for other, part in enumerate(drafts):
+        for other, part in enumerate(readouts):
             along = moves[things[other].sure].mean()
             if one != other and along > _MOSTLY:
                 known, value = (steps.states[rows] @ d.weight for d in (whole, part))
-                same[one, other] = along > _ALWAYS or told(known, value[:, 0]) > BOUND
+                same[one, other] = along > _ALWAYS or predictability(known, value[:, 0]) > BOUND
     count, labels = connected_components(same, directed=False)
     return [
         Thing.of(
-            [piece for at in np.flatnonzero(labels == n).tolist() for piece in things[at].pieces]
+            [
+                component
+                for at in np.flatnonzero(labels == n).tolist()
+                for component in things[at].components
+            ]
         )
         for n in range(count)
     ]
 
 
-def drafts_of(things: Sequence[Thing], steps: Steps) -> list[Draft]:
-    drafts, foreign = [], explained(things, steps)
+def readouts_of(things: Sequence[Thing], steps: FeatureTransitions) -> list[LinearReadout]:
+    readouts, foreign = [], explained_steps(things, steps)
     for thing in things:
-        shares, weight = thing.own_blends(steps, foreign)
+        shares, weight = thing.specific_features(steps, foreign)
         own = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
-        drafts.append(Draft.of(steps.plainest_first(own), thing.apart(foreign), steps))
-    return drafts
+        readouts.append(LinearReadout.of(steps.plainest_first(own), thing.apart(foreign), steps))
+    return readouts
 
 
-def straightened(things: Sequence[Thing], steps: Steps, *, effort: int, seed: int) -> list[Draft]:
+def reduce_to_curves(
+    things: Sequence[Thing], steps: FeatureTransitions, *, iterations: int, seed: int
+) -> list[LinearReadout]:
     """Where a thing's states lie along a curve, as a colour's do, one coordinate is enough."""
-    drafts, foreign = drafts_of(things, steps), explained(things, steps)
-    for index, (thing, draft) in enumerate(zip(things, drafts, strict=True)):
-        shares, weight = thing.own_blends(steps, foreign)
+    readouts, foreign = readouts_of(things, steps), explained_steps(things, steps)
+    for index, (thing, readout) in enumerate(zip(things, readouts, strict=True)):
+        shares, weight = thing.specific_features(steps, foreign)
         own = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
-        values = steps.states[:_ROWS] @ draft.weight
+        values = steps.states[:_ROWS] @ readout.weight
         if values.shape[1] < 2 or otsu_threshold(values[:, 0])[1] > TWO_LEVELS:
             continue
         inputs = weight[:, :_CURVE_INPUTS]
-        start = np.column_stack([own, inputs @ _unrolled(thing, own, inputs, steps)])
-        single = along_curves(steps, inputs, own, start, effort=effort, seed=seed)[0]
-        if all(told(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T):
-            drafts[index] = Draft(single, draft.apart)
-    return drafts
+        start = np.column_stack([own, inputs @ _spectral_direction(thing, own, inputs, steps)])
+        single = fit_principal_curve(steps, inputs, own, start, iterations=iterations, seed=seed)[0]
+        if all(
+            predictability(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T
+        ):
+            readouts[index] = LinearReadout(single, readout.apart)
+    return readouts
 
 
-def _unrolled(
-    thing: Thing, own: np.ndarray, inputs: np.ndarray, steps: Steps
+def _spectral_direction(
+    thing: Thing, own: np.ndarray, inputs: np.ndarray, steps: FeatureTransitions
 ) -> Float[np.ndarray, " input"]:
-    """The blend that best follows the way from each state to its neighbours."""
+    """The feature that best follows the way from each state to its neighbours."""
     from sklearn.manifold import SpectralEmbedding
 
     states = steps.states[thing.sure][:_UNROLLED]
@@ -109,7 +120,9 @@ def _unrolled(
     return np.linalg.lstsq((states - states.mean(axis=0)) @ inputs, way)[0]
 
 
-def told(known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]) -> float:
+def predictability(
+    known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]
+) -> float:
     """The share of the value's variance that what is known gives away."""
     from sklearn.neighbors import KNeighborsRegressor
 

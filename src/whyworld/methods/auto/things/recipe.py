@@ -12,19 +12,19 @@ from whyworld.core.progress import bar, note
 from whyworld.core.scaling import Scaling
 from whyworld.data.split import hold_out, subsample
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.autonomous import drifters
-from whyworld.methods.auto.things.components import Steps
-from whyworld.methods.auto.things.decoder import paint
-from whyworld.methods.auto.things.encoder import teach_reader
-from whyworld.methods.auto.things.interactions import learn_touches
-from whyworld.methods.auto.things.locating import Placed, place_things
-from whyworld.methods.auto.things.pose import shown_by_actions
-from whyworld.methods.auto.things.readouts import straightened
+from whyworld.methods.auto.things.autonomous import find_autonomous_things
+from whyworld.methods.auto.things.components import FeatureTransitions
+from whyworld.methods.auto.things.decoder import fit_layers
+from whyworld.methods.auto.things.encoder import train_regressor
+from whyworld.methods.auto.things.interactions import learn_interactions
+from whyworld.methods.auto.things.locating import LocatedThings, place_things
+from whyworld.methods.auto.things.pose import pose_covariance
+from whyworld.methods.auto.things.readouts import reduce_to_curves
 from whyworld.methods.auto.things.screening import has_still_things
-from whyworld.methods.auto.things.search import moved_by_actions
-from whyworld.methods.auto.things.slow_features import Blends, slow_blends
-from whyworld.methods.auto.things.transition_index import Film
-from whyworld.methods.biscuit.stages import (
+from whyworld.methods.auto.things.search import find_actuated_things
+from whyworld.methods.auto.things.slow_features import SlowFeatures, slow_feature_analysis
+from whyworld.methods.auto.things.transition_index import TransitionIndex
+from whyworld.methods.biscuit.shared import (
     EFFORT,
     InteractionSettings,
     in_reference,
@@ -37,14 +37,14 @@ from whyworld.models.codecs.images.codec import some_frames
 from whyworld.models.codecs.images.things.codec import ObjectStateCodec, StateRegressor
 from whyworld.models.codecs.images.things.features import ColourFeatures
 from whyworld.models.world_model import WorldModel
-from whyworld.training.pairs import Sample, mapped
+from whyworld.training.pairs import PairSplit, mapped
 
 _MOST_FRAMES = 150_000
 _STEPS_TO_TRY = 2000
 _STEPS_TO_INSIST = 400
 _STRETCH = 2000
-_SURVEYED = 3000
-_PAINTED = 30_000
+_COLOUR_FRAMES = 3000
+_DECODED_FRAMES = 30_000
 # A thing may be only a few pixels wide.
 _MORE_OCTAVES = 2
 # A switch is exact, so without noise any cause would pay for itself by sharpening the forecast.
@@ -56,8 +56,8 @@ _FEWEST_STEPS = 150
 _POSE_STEPS = 2000
 _SEARCH_STEPS = 500
 _CURVE_STEPS = 1000
-_READER_STEPS = 6000
-_TOUCH_STEPS = 4000
+_REGRESSOR_STEPS = 6000
+_INTERACTION_STEPS = 4000
 _STRUCTURE_STEPS = 1500
 
 
@@ -87,23 +87,32 @@ def _steps(footage: Video) -> int:
 def _see(footage: Video, settings: InteractionSettings, fewest: int) -> ImageFit | None:
     """None if there are fewer than `fewest` things, or more coordinates than the settings allow."""
     episodes, seed = subsample(_in_stretches(footage.episodes), _MOST_FRAMES), footage.seed
-    survey = ColourFeatures.of(some_frames(footage.frames, _SURVEYED, seed), seed)
-    film, (blends, series) = Film.of(episodes, seed), _blended(survey, episodes)
-    budget = partial(_budget, footage, settings, film.steps)
-    found = _find(film, survey, blends, series, budget, settings.octaves, fewest, seed)
+    colours = ColourFeatures.of(some_frames(footage.frames, _COLOUR_FRAMES, seed), seed)
+    index, (features, series) = (
+        TransitionIndex.of(episodes, seed),
+        _slow_features(colours, episodes),
+    )
+    budget = partial(_budget, footage, settings, index.steps)
+    found = _find(index, colours, features, series, budget, settings.octaves, fewest, seed)
     if found is None or not _is_allowed(found[0], settings):
         return None
     placed, touched = found
-    series, into = placed.beside(series, blends)
-    reader = teach_reader(
-        into, placed.drafts, film.pairs(series), touched, effort=budget(_READER_STEPS), seed=seed
+    series, into = placed.beside(series, features)
+    regressor = train_regressor(
+        into,
+        placed.readouts,
+        index.pairs(series),
+        touched,
+        iterations=budget(_REGRESSOR_STEPS),
+        seed=seed,
     )
-    series, owners = _read(reader, series), placed.owners
+    series, owners = _read(regressor, series), placed.owners
     frames, states = (
-        some_frames([one.values for one in own], _PAINTED, seed) for own in (episodes, series)
+        some_frames([one.values for one in own], _DECODED_FRAMES, seed)
+        for own in (episodes, series)
     )
-    picture = paint(frames, np.array(states), owners, seed)
-    lens = ObjectStateCodec(frames[0].shape, survey, placed.locators, reader, owners, *picture)
+    picture = fit_layers(frames, np.array(states), owners, seed)
+    lens = ObjectStateCodec(frames[0].shape, colours, placed.locators, regressor, owners, *picture)
     return ImageFit(lens, "columns", _model(series, owners, footage, settings))
 
 
@@ -117,37 +126,43 @@ def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
 
 
 def _find(
-    film: Film,
-    survey: ColourFeatures,
-    blends: Blends,
+    index: TransitionIndex,
+    colours: ColourFeatures,
+    features: SlowFeatures,
     series: list[Series],
     budget: Callable[[int], int],
     octaves: int,
     fewest: int,
     seed: int,
-) -> tuple[Placed, Bool[np.ndarray, " step"]] | None:
+) -> tuple[LocatedThings, Bool[np.ndarray, " step"]] | None:
     """The things, and the steps in which an action moves any."""
-    sample = film.sample(series)
-    pose = shown_by_actions(sample, budget(_POSE_STEPS), seed)
-    steps = Steps(sample.training, _NOISE_SHARE * blends.noise, pose, blends.picture)
-    octaves, effort = octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
-    things = moved_by_actions(steps, octaves=octaves, effort=effort, seed=seed)
+    sample = index.sample(series)
+    pose = pose_covariance(sample, budget(_POSE_STEPS), seed)
+    steps = FeatureTransitions(
+        sample.training, _NOISE_SHARE * features.noise, pose, features.picture
+    )
+    octaves, iterations = octaves + _MORE_OCTAVES, budget(_SEARCH_STEPS)
+    things = find_actuated_things(steps, octaves=octaves, iterations=iterations, seed=seed)
     if len(things) < fewest:
         return None
-    drafts = straightened(things, steps, effort=budget(_CURVE_STEPS), seed=seed)
-    drafts += drifters(things, drafts, steps, effort=budget(_CURVE_STEPS), seed=seed)
-    touches, states = np.array([thing.sure for thing in things]), sample.training.before
+    readouts = reduce_to_curves(things, steps, iterations=budget(_CURVE_STEPS), seed=seed)
+    readouts += find_autonomous_things(
+        things, readouts, steps, iterations=budget(_CURVE_STEPS), seed=seed
+    )
+    interactions, states = np.array([thing.sure for thing in things]), sample.training.before
     del sample, steps, things
-    return place_things(survey, film, states, drafts, touches), np.any(touches, axis=0)
+    return place_things(colours, index, states, readouts, interactions), np.any(
+        interactions, axis=0
+    )
 
 
-def _is_allowed(placed: Placed, settings: InteractionSettings) -> bool:
+def _is_allowed(placed: LocatedThings, settings: InteractionSettings) -> bool:
     """It tells the user either way."""
     if (needed := len(placed.owners)) > (settings.latents or needed):
         note(f"The things in the picture need {needed} variables, which is over `latents`.")
         return False
     note(
-        f"Things that keep their state until they are touched: {len(placed.drafts)}. "
+        f"Things that keep their state until they are touched: {len(placed.readouts)}. "
         "Their states are the variables, and the model learns what each action touches."
     )
     return True
@@ -164,11 +179,13 @@ def _model(
     task = Task(*parts, footage.environments, scaling, "columns", footage.effort, seed)
     states = in_reference(task, IdentityCodec())
     budget = partial(_budget, footage, settings, states)
-    touch = learn_touches(states, owners, octaves=octaves, steps=budget(_TOUCH_STEPS), seed=seed)
+    gates = learn_interactions(
+        states, owners, octaves=octaves, steps=budget(_INTERACTION_STEPS), seed=seed
+    )
     random = np.random.default_rng(seed)
     prior = learn_structure(
-        Sample(*(pairs.blurred(_BLUR, random) for pairs in states)),
-        touch,
+        PairSplit(*(pairs.blurred(_BLUR, random) for pairs in states)),
+        gates,
         octaves=octaves,
         price=_PRICE_SHARE * settings.edge_penalty,
         steps=budget(_STRUCTURE_STEPS),
@@ -180,23 +197,25 @@ def _model(
     )
 
 
-def _budget(footage: Video, settings: InteractionSettings, sample: Sample, usual: int) -> int:
+def _budget(footage: Video, settings: InteractionSettings, sample: PairSplit, usual: int) -> int:
     """The main stage is the reader's."""
-    share = EFFORT[footage.effort] if settings.steps is None else settings.steps / _READER_STEPS
+    share = EFFORT[footage.effort] if settings.steps is None else settings.steps / _REGRESSOR_STEPS
     return max(sample.afforded(round(share * usual)), _FEWEST_STEPS)
 
 
-def _blended(survey: ColourFeatures, episodes: list[Series]) -> tuple[Blends, list[Series]]:
+def _slow_features(
+    colours: ColourFeatures, episodes: list[Series]
+) -> tuple[SlowFeatures, list[Series]]:
     measured = []
     with bar("Measuring frames", len(episodes)) as advance:
         for one in episodes:
-            measured.append(survey(one.values).astype(np.float16))
+            measured.append(colours(one.values).astype(np.float16))
             advance(1)
-    blends = slow_blends(measured, survey.projection.components.shape[1])
-    return blends, [one._replace(values=blends(measured.pop(0))) for one in episodes]
+    features = slow_feature_analysis(measured, colours.projection.components.shape[1])
+    return features, [one._replace(values=features(measured.pop(0))) for one in episodes]
 
 
-def _read(reader: StateRegressor, series: list[Series]) -> list[Series]:
-    states = mapped(reader.read, np.concatenate([one.values for one in series]))
+def _read(regressor: StateRegressor, series: list[Series]) -> list[Series]:
+    states = mapped(regressor.read, np.concatenate([one.values for one in series]))
     parts = np.split(states, np.cumsum([len(one.values) for one in series])[:-1])
     return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]

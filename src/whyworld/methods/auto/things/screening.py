@@ -6,7 +6,7 @@ import numpy as np
 
 from whyworld.core.mapped_memory import release
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.jumps import jumpy
+from whyworld.methods.auto.things.jumps import ica_directions
 from whyworld.models.codecs.images.codec import Frames, pooled
 from whyworld.models.codecs.images.objects import ColourTrackingCodec
 
@@ -47,7 +47,7 @@ def has_still_things(episodes: Sequence[Series], seed: int) -> bool:
         return False
     _, sizes, axes = randomized_svd(changes, _COMPONENTS, random_state=0)
     axes = axes[sizes > 1e-3 * sizes[0]].T
-    units = axes @ jumpy(changes @ axes, seed)
+    units = axes @ ica_directions(changes @ axes, seed)
     changes, spreads = changes @ units, (pixels @ units).var(axis=0)
     squares = np.mean(changes**2, axis=0)
     still = np.median(np.abs(changes), axis=0) < _STILL * squares**0.5

@@ -1,4 +1,4 @@
-"""The blends of a survey's measurements that change least from one frame to the next."""
+"""The features of a survey's measurements that change least from one frame to the next."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,27 +7,29 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import eigh
 
-_MOST_BLENDS = 224
+_MOST_FEATURES = 224
 _FAINT = 0.1
 _FAINT_COMPONENT = 16
-# As if each measurement had noise of this variance, so that a blend cannot rest on fine print.
+# As if each measurement had noise of this variance, so that a feature cannot rest on fine print.
 _NOISE = 0.2
 
 
-class Blends(NamedTuple):
+class SlowFeatures(NamedTuple):
     """Slowest first, uncorrelated, and of unit spread with the noise."""
 
     centre: Float[np.ndarray, " measurement"]
-    weight: Float[np.ndarray, "measurement blend"]
-    noise: Float[np.ndarray, "blend blend"]
-    picture: Float[np.ndarray, "blend component"]
+    weight: Float[np.ndarray, "measurement feature"]
+    noise: Float[np.ndarray, "feature feature"]
+    picture: Float[np.ndarray, "feature component"]
     """Covariances with the picture's principal components."""
 
-    def __call__(self, measured: np.ndarray) -> Float[np.ndarray, "frame blend"]:
+    def __call__(self, measured: np.ndarray) -> Float[np.ndarray, "frame feature"]:
         return (measured - self.centre) @ self.weight
 
 
-def slow_blends(runs: Sequence[Float[np.ndarray, "frame measurement"]], components: int) -> Blends:
+def slow_feature_analysis(
+    runs: Sequence[Float[np.ndarray, "frame measurement"]], components: int
+) -> SlowFeatures:
     """Slow feature analysis. The first `components` measurements are principal components."""
     frames = sum(map(len, runs))
     centre = sum(run.sum(axis=0, dtype=np.float64) for run in runs) / frames
@@ -41,9 +43,9 @@ def slow_blends(runs: Sequence[Float[np.ndarray, "frame measurement"]], componen
     variances, floors = spread.diagonal(), np.full(len(centre), _FAINT**2)
     floors[:components] = variances[min(_FAINT_COMPONENT, components - 1)]
     noise = np.diag(_NOISE * (variances + floors))
-    last = min(_MOST_BLENDS, len(centre)) - 1
+    last = min(_MOST_FEATURES, len(centre)) - 1
     weight = eigh(change + 2 * noise, spread + noise, subset_by_index=(0, last))[1]
-    return Blends(
+    return SlowFeatures(
         centre,
         weight.astype(np.float32),
         weight.T @ noise @ weight,

@@ -10,12 +10,12 @@ from whyworld.core.mapped_memory import release
 from whyworld.data.split import hold_out
 from whyworld.data.windows import Series
 from whyworld.models.codecs.images.codec import Frames
-from whyworld.training.pairs import Pairs, Sample
+from whyworld.training.pairs import Pairs, PairSplit
 
 
-class Film(NamedTuple):
+class TransitionIndex(NamedTuple):
     episodes: Sequence[Series]
-    steps: Sample
+    steps: PairSplit
     """With each frame's episode and time in its stead."""
 
     @classmethod
@@ -24,7 +24,7 @@ class Film(NamedTuple):
             one._replace(values=np.array([(at, time) for time in range(len(one.values))], float))
             for at, one in enumerate(episodes)
         ]
-        return cls(episodes, Sample.of(*hold_out(numbered, seed)))
+        return cls(episodes, PairSplit.of(*hold_out(numbered, seed)))
 
     def frames(self, steps: Int[np.ndarray, " step"], later: int) -> Frames:
         """Those before these training steps, or with `later` at 1, after them."""
@@ -38,8 +38,8 @@ class Film(NamedTuple):
         """The training steps of `series`, which has a row for each frame."""
         return _filled(self.steps.training, series)
 
-    def sample(self, series: Sequence[Series]) -> Sample:
-        return Sample(*(_filled(steps, series) for steps in self.steps))
+    def sample(self, series: Sequence[Series]) -> PairSplit:
+        return PairSplit(*(_filled(steps, series) for steps in self.steps))
 
 
 def _filled(steps: Pairs, series: Sequence[Series]) -> Pairs:

@@ -10,8 +10,8 @@ from pydantic import Field
 from whyworld.core.progress import note
 from whyworld.core.settings import Effort, Settings
 from whyworld.methods.biscuit.contrastive import MOST_LATENTS
-from whyworld.methods.biscuit.disentangling import Untangled
-from whyworld.methods.biscuit.relearning import Banked, relearn
+from whyworld.methods.biscuit.disentangling import Disentangled
+from whyworld.methods.biscuit.relearning import BankedPrior, relearn
 from whyworld.methods.biscuit.structure import learn_structure, standardised
 from whyworld.methods.recipe import Task
 from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
@@ -20,10 +20,10 @@ from whyworld.models.inference import encode, encode_with
 from whyworld.models.nn.networks import MLP
 from whyworld.models.world_model import WorldModel
 from whyworld.training.components import Components
-from whyworld.training.pairs import Sample
+from whyworld.training.pairs import PairSplit
 
 EFFORT: dict[Effort, float] = {"quick": 0.3, "normal": 1.0, "thorough": 4.0}
-CHART_STEPS = 3600
+CONTRASTIVE_STEPS = 3600
 CODEC_WIDTH = 96
 _STRUCTURE_STEPS = 1000
 _RELEARNING_STEPS = 1000
@@ -47,15 +47,15 @@ class InteractionSettings(StageSettings):
     )
 
 
-def budget(task: Task, settings: StageSettings, sample: Sample, usual: int, main: int) -> int:
+def budget(task: Task, settings: StageSettings, sample: PairSplit, usual: int, main: int) -> int:
     """Steps for a stage that usually takes `usual`, where the main stage takes `main`."""
     if settings.steps is not None:
         return round(usual * min(settings.steps / main, 1 if usual != main else np.inf))
     return sample.afforded(round(EFFORT[task.effort] * usual))
 
 
-def as_components(task: Task) -> tuple[Components, Sample]:
-    sample = Sample.of(task.training, task.held_out)
+def as_components(task: Task) -> tuple[Components, PairSplit]:
+    sample = PairSplit.of(task.training, task.held_out)
     spread = np.array(task.scaling.spread)
     # Pixels share a unit, so a faint component of an image is a faint one. Columns do not.
     components = Components.of(sample.training.after, spread if task.images else 0 * spread + 1)
@@ -64,26 +64,26 @@ def as_components(task: Task) -> tuple[Components, Sample]:
 
 def flow_codec(
     autoencoder: Autoencoder,
-    codes: Sample,
-    found: Untangled,
+    codes: PairSplit,
+    found: Disentangled,
     kept: Bool[np.ndarray, " code"] | None = None,
 ) -> tuple[FlowCodec, MLP]:
     """Without the latents that are not `kept`, and the touches of those that are."""
     assert found.flow is not None
     kept = np.ones(codes.training.after.shape[1], bool) if kept is None else kept
     note(f"Found {kept.sum()} variable{'s' * int(kept.sum() != 1)}.")
-    flow, touch = standardised(found.flow, found.touch, codes, kept)
-    return FlowCodec(autoencoder, flow, int(kept.sum())), touch
+    flow, gates = standardised(found.flow, found.gates, codes, kept)
+    return FlowCodec(autoencoder, flow, int(kept.sum())), gates
 
 
 def conclude(
-    task: Task, settings: InteractionSettings, codec: AbstractCodec, touch: MLP, main: int
+    task: Task, settings: InteractionSettings, codec: AbstractCodec, gates: MLP, main: int
 ) -> WorldModel:
     """The graph and the mechanisms of the reference, and what differs in other environments."""
     variables = in_reference(task, codec)
     prior = learn_structure(
         variables,
-        touch,
+        gates,
         octaves=settings.octaves,
         price=settings.edge_penalty,
         steps=budget(task, settings, variables, _STRUCTURE_STEPS, main),
@@ -92,9 +92,9 @@ def conclude(
     return with_other_environments(WorldModel(codec, prior), task, settings)
 
 
-def in_reference(task: Task, codec: AbstractCodec) -> Sample:
+def in_reference(task: Task, codec: AbstractCodec) -> PairSplit:
     own = ([one for one in part if not one.environment] for part in (task.training, task.held_out))
-    return Sample.of(*(encode_with(codec, part) for part in own))
+    return PairSplit.of(*(encode_with(codec, part) for part in own))
 
 
 def with_other_environments(model: WorldModel, task: Task, settings: Settings) -> WorldModel:
@@ -108,6 +108,6 @@ def with_other_environments(model: WorldModel, task: Task, settings: Settings) -
 def adapt(
     model: WorldModel, task: Task, settings: Settings, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
-    prior, variables = cast(Banked, model.prior), encode(model, task.training)
+    prior, variables = cast(BankedPrior, model.prior), encode(model, task.training)
     steps = round(EFFORT[task.effort] * _RELEARNING_STEPS)
     return replace(model, prior=relearn(prior, variables, changed, steps=steps, seed=task.seed))
