@@ -9,7 +9,7 @@ import pytest
 from whyworld.core.errors import DataError
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
-from whyworld.methods.recipe import Task
+from whyworld.methods.stages import FitState, Task, run_stages
 from whyworld.methods.vcd.recipe import VCD
 from whyworld.methods.vcd.rssm import MULTI_RSSM, RSSM
 from whyworld.models.scenario import Clamps
@@ -31,6 +31,10 @@ def chain(environment, frames=2000):
 def task(*series, variables="columns"):
     environments = max(one.environment for one in series) + 1
     return Task(series, (), environments, Scaling.of(series[0].values), variables, "quick", 0)
+
+
+def fit(recipe, task, settings):
+    return run_stages(recipe.stages(task), FitState(task, None), settings).learned
 
 
 @jax.jit
@@ -58,7 +62,7 @@ def rebuilt(part):
 @pytest.fixture(scope="module")
 def vcd():
     penalties = {"edge_penalty": 0.02, "target_penalty": 0.05}
-    return VCD.fit(task(chain(0), chain(1)), VCD.settings.parse(SMALL | penalties))
+    return fit(VCD, task(chain(0), chain(1)), VCD.settings.parse(SMALL | penalties))
 
 
 def test_vcd_finds_the_graph_and_the_changed_mechanism(vcd):
@@ -69,7 +73,7 @@ def test_vcd_finds_the_graph_and_the_changed_mechanism(vcd):
 
 @pytest.fixture(scope="module")
 def rssm():
-    return RSSM.fit(task(chain(0)), RSSM.settings.parse(SMALL))
+    return fit(RSSM, task(chain(0)), RSSM.settings.parse(SMALL))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,7 @@ def test_adaptation_learns_the_new_environment_and_changes_no_other(recipe, fitt
 
 
 def test_multi_rssm_on_one_environment_is_rssm(rssm):
-    assert eqx.tree_equal(rssm, MULTI_RSSM.fit(task(chain(0)), RSSM.settings.parse(SMALL)))
+    assert eqx.tree_equal(rssm, fit(MULTI_RSSM, task(chain(0)), RSSM.settings.parse(SMALL)))
     assert rssm.prior.structure()[:2] == (None, None)
 
 
@@ -99,7 +103,7 @@ def test_ragged_episodes_with_gaps_and_no_actions_fit():
         values[random.random(values.shape) < 0.1] = np.nan
         series.append(Series(values, np.zeros((frames, 0), np.float32), number % 2))
     settings = MULTI_RSSM.settings.parse(SMALL | {"steps": 200})
-    model = MULTI_RSSM.fit(task(*series, variables="latent"), settings)
+    model = fit(MULTI_RSSM, task(*series, variables="latent"), settings)
     constant = Series(np.full((5, 2), 0.7, np.float32), np.zeros((5, 0), np.float32), 0)
     np.testing.assert_allclose(predictions(model, constant), 0.7, atol=0.4)
     assert eqx.tree_equal(rebuilt(model), model)
@@ -109,4 +113,4 @@ def test_an_encoder_with_no_whole_frame_is_refused():
     series = chain(0)
     series.values[::2, 0] = series.values[1::2, 1] = np.nan
     with pytest.raises(DataError, match="--variables columns"):
-        RSSM.fit(task(series, variables="latent"), RSSM.settings.parse(SMALL))
+        fit(RSSM, task(series, variables="latent"), RSSM.settings.parse(SMALL))

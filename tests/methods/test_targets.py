@@ -16,7 +16,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.citris.blocks import BlockPrior
 from whyworld.methods.citris.graphs import DagDistribution
 from whyworld.methods.citris.recipe import CITRIS, CitrisSettings
-from whyworld.methods.recipe import Task
+from whyworld.methods.stages import FitState, Task, run_stages
 
 SAMPLES = samples(0, variables=3, edges=2, rows=300)
 UNTOLD = {key: values for key, values in SAMPLES.items() if key != "targets"}
@@ -61,7 +61,8 @@ def test_latents_are_named_after_their_targets_and_the_rest_come_last():
     values, targets = random.normal(size=(200, 3)), random.random((200, 2)) < 0.25
     series = Series(np.float32(values), np.float32(targets), 0)
     task = Task([series], (), 1, Scaling.of(values), "latent", "quick", 0, targets=2)
-    model = CITRIS.fit(task, CitrisSettings(steps=0, blocks=1, hidden=4))
+    settings = CitrisSettings(steps=0, blocks=1, hidden=4)
+    model = run_stages(CITRIS.stages(task), FitState(task, None), settings).learned
     assert block_names(model.prior) == ("z1", "z2", "rest")
 
 

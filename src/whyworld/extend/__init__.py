@@ -11,7 +11,8 @@ from whyworld.catalogue.outside import Simulator
 from whyworld.core.settings import Settings
 
 if TYPE_CHECKING:
-    from whyworld.methods.recipe import Recipe, Task
+    from whyworld.methods.recipe import Recipe
+    from whyworld.methods.stages import Task
     from whyworld.models.codecs.codec import AbstractCodec, Code, IdentityCodec, LinearCodec
     from whyworld.models.nn.networks import MLP
     from whyworld.models.priors.gaussian import GaussianBelief
@@ -42,7 +43,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "methods.recipe": ("Recipe", "Task"),
+    "methods.recipe": ("Recipe",),
+    "methods.stages": ("Task",),
     "models.codecs.codec": ("AbstractCodec", "Code", "IdentityCodec", "LinearCodec"),
     "models.priors.gaussian": ("GaussianBelief",),
     "models.priors.prior": ("AbstractPrior", "Structure"),

@@ -25,7 +25,7 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.diagnosis.attribution import Doubt, Finding
 from whyworld.diagnosis.examination import examine
 from whyworld.methods.auto.controller import Controller, repair_controller
-from whyworld.methods.recipe import Task
+from whyworld.methods.stages import Task
 from whyworld.models.inference import context_needed, encode
 from whyworld.models.world_model import WorldModel
 from whyworld.training.compilation import make_room

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import call
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,14 @@ from whyworld.api.manifest import Manifest
 from whyworld.api.text import tell
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
+from whyworld.core.settings import Settings
 from whyworld.core.threads import side_by_side
-from whyworld.data.split import hold_out
-from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.methods.auto.controller import fit_controller
 from whyworld.methods.auto.discovery.transitions import typical_length
 from whyworld.methods.auto.links import Links, find_links
 from whyworld.methods.citris.links import learned_links
-from whyworld.models.codecs.images.codec import AbstractImageCodec
+from whyworld.methods.stages import FitState
 from whyworld.models.effects import effects
 from whyworld.models.inference import encode
 from whyworld.models.world_model import WorldModel
@@ -41,11 +40,7 @@ class TrainingData(NamedTuple):
     schema: Schema
     """Of what the model sees, so after any lens."""
 
-    @classmethod
-    def of(cls, series: Sequence[Series], seen: Trajectories, seed: int) -> Self:
-        return cls(series, *hold_out(series, seed), [e.file for e in seen.episodes], seen.schema)
-
-    def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "Material":
+    def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "TrainingData":
         file_of = dict(zip(map(id, self.series), self.files, strict=True))
         series, training, held_out = map(kept, (self.series, self.training, self.held_out))
         return TrainingData(
@@ -53,14 +48,21 @@ class TrainingData(NamedTuple):
         )
 
 
-def calibrated(
-    manifest: Manifest,
-    world: WorldModel,
-    image_codec: AbstractImageCodec | None,
-    material: TrainingData,
-    knowledge: Knowledge | None,
-) -> Fitted:
-    series, training, held_out, files, schema = material
+class Uncalibrated(NamedTuple):
+    """A finished model, with its manifest and the data that counts as normal."""
+
+    manifest: Manifest
+    world: WorldModel
+    normal: TrainingData
+
+
+def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fitted]:
+    """Add links within a row, the controller, the detector, the baseline and the intervals.
+
+    This is the last stage of every fit.
+    """
+    (manifest, world, normal), knowledge = state.learned, state.task.knowledge
+    series, training, held_out, files, schema = normal
     latents, environments = world.prior.latents, len(schema.environments)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
     tell("Looking for effects within a row, and for feedback ...")
@@ -100,9 +102,9 @@ def calibrated(
         strengths,
         links,
         loop,
-        image_codec,
+        state.image_codec,
     )
-    return with_detectable(fitted, typical_length(series))
+    return state.then(with_detectable(fitted, typical_length(series)))
 
 
 def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:

@@ -10,7 +10,7 @@ from jaxtyping import Bool
 
 from whyworld import catalogue
 from whyworld.api.fitted import Fitted, standardised
-from whyworld.api.fitting.calibration import TrainingData, calibrated
+from whyworld.api.fitting.calibration import TrainingData, Uncalibrated, calibrate
 from whyworld.api.fitting.checks import check_columns, check_numbers, check_rows
 from whyworld.api.fitting.identifiability import structure_warnings
 from whyworld.api.fitting.knowledge import Edges, parse_knowledge
@@ -32,10 +32,11 @@ from whyworld.core.schema import Schema, describe_image
 from whyworld.core.settings import Effort, Settings, Variables
 from whyworld.data.kinds.parts import in_parts
 from whyworld.data.long.columns import scaling_of
-from whyworld.data.long.sample import to_learn_from
+from whyworld.data.long.sample import Sample, to_learn_from
+from whyworld.data.split import hold_out
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.methods.recipe import Task, Video
+from whyworld.methods.stages import FitState, Task, run_stages
 from whyworld.models.codecs.images.codec import owners_of
 from whyworld.models.world_model import WorldModel
 from whyworld.training.compilation import make_room
@@ -53,7 +54,7 @@ def fit_model(
     """`edges` are those required and those forbidden."""
     recipe = catalogue.method(method).recipe()
     whole, variables, intervened = _as_taken(data, method, settings, variables)
-    schema, knowledge = whole.schema, _knowledge(whole, method, variables, *edges)
+    knowledge = _knowledge(whole, method, variables, *edges)
     sample = to_learn_from(whole, seed)
     data = whole if sample is None else sample.data
     check_columns(data, variables)
@@ -61,23 +62,29 @@ def fit_model(
     _announce(whole, data)
     make_room()
 
-    action_scaling, image_codec, world = scaling_of_actions(whole), None, None
+    start = _start(whole, data, variables, effort, seed, knowledge, intervened)
+    stages = (*recipe.stages(start.task), partial(_describe, method, whole, sample), calibrate)
+    return run_stages(stages, start, settings).learned
+
+
+def _start(
+    whole: Trajectories,
+    data: Trajectories,
+    variables: Variables,
+    effort: Effort,
+    seed: int,
+    knowledge: Knowledge | None,
+    intervened: Bool[np.ndarray, "environment variable"] | None,
+) -> FitState[None]:
+    """Return the state before the first stage: `data`, in the standard units of `whole`."""
+    schema, actions = whole.schema, scaling_of_actions(whole)
     if schema.image:
-        image_codec, variables, world = recipe.see(
-            _footage(data, action_scaling, effort, seed), settings
-        )
-        data = encode_images(image_codec, data)
-    observations = [episode.observations for episode in (data if image_codec else whole).episodes]
-    scaling = (
-        Scaling.none(observations[0].shape[1])
-        if world
-        else scaling_of(observations, schema.periods)
-    )
-    as_series = partial(_as_series, schema, scaling, action_scaling)
-    material = TrainingData.of(as_series(data), data, seed)
+        scaling, episodes, video = Scaling.none(0), [], _video(data, actions)
+    else:
+        scaling = scaling_of([episode.observations for episode in whole.episodes], schema.periods)
+        episodes, video = _as_series(schema, scaling, actions, data), []
     task = Task(
-        material.training,
-        material.held_out,
+        *hold_out(episodes, seed),
         len(schema.environments),
         scaling,
         variables,
@@ -86,40 +93,56 @@ def fit_model(
         knowledge,
         targets=schema.targets,
         intervened=intervened,
-        images=bool(image_codec),
-        action_scaling=action_scaling,
+        video=video,
+        action_scaling=actions,
         periods=scaling.periods_of(schema.periods),
         labelled=_labelled(schema, scaling),
     )
-    world = world or recipe.fit(task, settings)
+    return FitState(task, None, episodes)
 
+
+def _describe(
+    method: str,
+    whole: Trajectories,
+    sample: Sample | None,
+    state: FitState[WorldModel],
+    settings: Settings,
+) -> FitState[Uncalibrated]:
+    """Check the model, name its variables, and warn of what the data left open."""
+    task, world, image_codec = state.task, state.learned, state.image_codec
+    assert task.action_scaling is not None
     check_numbers(world, image_codec)
-    names = _names(world, data.schema, variables)
-    warnings = structure_warnings(
-        world, data, material.series, names, owners_of(image_codec, len(names))
-    )
+    data, schema = whole if sample is None else sample.data, whole.schema
+    if image_codec is not None:
+        schema = schema.model_copy(update={"observations": image_codec.names, "image": None})
+    names = _names(world, schema, task.variables)
+    files = [episode.file for episode in data.episodes]
+    normal = TrainingData(state.episodes, task.training, task.held_out, files, schema)
+    owners = owners_of(image_codec, len(names))
+    warnings = structure_warnings(world, data, state.episodes, names, owners)
     if sample is not None:
+        as_series = partial(_as_series, whole.schema, task.scaling, task.action_scaling)
         found = review(
-            world, names, whole, sample, lambda few: as_series(encode_images(image_codec, few))
+            world, names, whole, sample, lambda part: as_series(encode_images(image_codec, part))
         )
-        material = material.narrowed(partial(found.usual, material.series))
+        normal = normal.narrowed(partial(found.usual, state.episodes))
         warnings += tuple(found.warnings)
     caution(*warnings)
     manifest = Manifest(
         version=version("whyworld"),
         method=method,
         settings=settings.model_dump(mode="json"),
-        effort=effort,
-        seed=seed,
-        data=schema,
-        variables=variables,
+        effort=task.effort,
+        seed=task.seed,
+        data=whole.schema,
+        variables=task.variables,
         names=names,
         episodes=len(whole),
         frames=whole.frames,
-        observation_scaling=scaling,
-        action_scaling=action_scaling,
+        observation_scaling=task.scaling,
+        action_scaling=task.action_scaling,
     )
-    return calibrated(manifest, world, image_codec, material, knowledge)
+    return state.then(Uncalibrated(manifest, world, normal))
 
 
 def _as_taken(
@@ -157,13 +180,14 @@ def _as_series(
     ]
 
 
-def _footage(data: Trajectories, actions: Scaling, effort: Effort, seed: int) -> Video:
+def _video(data: Trajectories, actions: Scaling) -> list[Series]:
     index = data.schema.environment_index
-    episodes = [
-        Series(one.observations, actions.standardise(one.actions), index(one.environment))
-        for one in data.episodes
+    return [
+        Series(
+            episode.observations, actions.standardise(episode.actions), index(episode.environment)
+        )
+        for episode in data.episodes
     ]
-    return Video(episodes, len(data.schema.environments), effort, seed)
 
 
 def _knowledge(

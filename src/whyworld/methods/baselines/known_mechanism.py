@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,16 +23,21 @@ from whyworld.methods.baselines.known_transition import (
 from whyworld.methods.biscuit.flows import (
     FLOW_STEPS,
     Compression,
-    FlowFit,
     FlowSettings,
-    compressed,
-    disentangled,
+    fit_autoencoder,
     new_flow,
+    train_flow,
     usual_compression,
 )
 from whyworld.methods.biscuit.objectives import FlowModel
-from whyworld.methods.biscuit.shared import adapt, budget, in_reference, with_other_environments
-from whyworld.methods.recipe import Recipe, Task
+from whyworld.methods.biscuit.shared import (
+    adapt,
+    budget,
+    fit_other_environments,
+    in_reference,
+)
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task, if_latent
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.training.pairs import mapped
@@ -84,56 +89,63 @@ class MechanismSettings(FlowSettings):
         return self
 
 
-def _fit(task: Task, settings: MechanismSettings) -> WorldModel:
+class _Known(NamedTuple):
+    transition: KnownTransition
+    size: int
+    codec: AbstractCodec
+    """To the transition's variables, in standard units."""
+
+
+def _read_transition(state: FitState[None], settings: MechanismSettings) -> FitState[_Known]:
+    """Check the user's transition against the data."""
+    task = state.task
     assert task.action_scaling is not None
-    transition, size = _transition(task, settings)
-    codec, units = IdentityCodec(), task.scaling
-    if task.variables == "latent":
-        codec, units = _encoder(task, settings.model_copy(update={"latents": size}), transition)
-    variables = in_reference(task, codec)
-    prior, stray = distil(
-        KnownTransition(transition, units, task.action_scaling),
-        variables,
-        width=settings.hidden,
-        steps=0 if settings.A else budget(task, settings, variables, _COPYING_STEPS, FLOW_STEPS),
-        seed=task.seed,
-    )
-    if stray > _MOST_STRAY:
-        warn(
-            f"The saved copy of the transition strays from it by {stray:.2g} times the noise of "
-            "a step. Raise the setting hidden, or --effort."
-        )
-    own = np.array([units.centre, units.spread]) if task.variables == "latent" else None
-    return with_other_environments(WorldModel(codec, prior, units=own), task, settings)
+    function, size = _transition(task, settings)
+    transition = KnownTransition(function, task.scaling, task.action_scaling)
+    return state.then(_Known(transition, size, IdentityCodec()))
 
 
-def _encoder(
-    task: Task, settings: MechanismSettings, transition: TransitionFunction
-) -> tuple[AbstractCodec, Scaling]:
-    """The flow under which the reference obeys the transition, and the units of its variables."""
-    assert task.action_scaling is not None and settings.latents is not None
+def _train_encoder(state: FitState[_Known], settings: MechanismSettings) -> FitState[_Known]:
+    """Train the flow under which the reference obeys the transition."""
+    task, (transition, size, _) = state.task, state.learned
+    settings = settings.model_copy(update={"latents": size})
     training, held_out = (
-        [one for one in part if not one.environment] for part in (task.training, task.held_out)
+        [episode for episode in part if not episode.environment]
+        for part in (task.training, task.held_out)
     )
-    task, size, actions = (
-        replace(task, training=training, held_out=held_out),
-        settings.latents,
-        task.action_scaling,
-    )
+    task = replace(task, training=training, held_out=held_out)
     _check_identifiable(task, settings)
-    compression = settings.codec or usual_compression(task, size)
-    autoencoder, codes = compressed(task, settings, 0, compression)
-    if (rank := autoencoder.to_components.bias.size) < size:
+    codes = fit_autoencoder(task, settings, 0, settings.codec or usual_compression(task, size))
+    assert codes.autoencoder is not None
+    if (rank := codes.autoencoder.to_components.bias.size) < size:
         raise DataError(
             f"The mechanism has {size} variables, but the observations vary in only {rank} "
             "directions. A frame must show the whole state, so record more columns."
         )
-    line, units = fit_linear_encoder(transition, actions, codes.training)
-    prior = KnownTransitionPrior(KnownTransition(transition, units, actions), jnp.zeros(size))
+    pairs = codes.pairs.training
+    line, units = fit_linear_encoder(transition.transition, transition.action_units, pairs)
+    prior = KnownTransitionPrior(replace(transition, units=units), jnp.zeros(size))
     model = FlowModel(new_flow(task, settings, size).after(line), prior)
-    model = disentangled(task, settings, model, codes, compression)
-    z = units.restore(mapped(model.variables, codes.training.after[:_ROWS]))
-    return FlowFit(autoencoder, codes, model, np.ones(size, bool)).codec(), Scaling.of(z)
+    found = train_flow(task, settings, model, codes)
+    units = Scaling.of(units.restore(mapped(found.model.variables, pairs.after[:_ROWS])))
+    return state.then(_Known(replace(transition, units=units), size, found.codec()))
+
+
+def _distil_transition(
+    state: FitState[_Known], settings: MechanismSettings
+) -> FitState[WorldModel]:
+    """Copy the transition into a network, since a saved model can hold no code."""
+    task, (transition, _, codec) = state.task, state.learned
+    variables = in_reference(task, codec)
+    steps = 0 if settings.A else budget(task, settings, variables, _COPYING_STEPS, FLOW_STEPS)
+    prior, error = distil(transition, variables, width=settings.hidden, steps=steps, seed=task.seed)
+    if error > _MOST_STRAY:
+        warn(
+            f"The saved copy of the transition strays from it by {error:.2g} times the noise of "
+            "a step. Raise the setting hidden, or --effort."
+        )
+    units = np.array([transition.units.centre, transition.units.spread])
+    return state.then(WorldModel(codec, prior, units=units if task.variables == "latent" else None))
 
 
 def _transition(task: Task, settings: MechanismSettings) -> tuple[TransitionFunction, int]:
@@ -210,4 +222,8 @@ def _check_identifiable(task: Task, settings: MechanismSettings) -> None:
             )
 
 
-KNOWN_MECHANISM = Recipe(MechanismSettings, _fit, adapt)
+KNOWN_MECHANISM = Recipe(
+    MechanismSettings,
+    (_read_transition, if_latent(_train_encoder), _distil_transition, fit_other_environments),
+    adapt,
+)

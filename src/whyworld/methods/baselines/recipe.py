@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from whyworld.core.errors import DataError
 from whyworld.core.progress import warn
+from whyworld.core.settings import Settings
 from whyworld.methods.baselines.conditions import Conditions
 from whyworld.methods.baselines.dms import MaskedPrior
 from whyworld.methods.baselines.ivae import AuxiliaryPrior
@@ -22,14 +23,21 @@ from whyworld.methods.biscuit.flows import (
     FlowFit,
     MakePrior,
     ReconstructionSettings,
-    end_to_end,
-    on_codes,
-    on_columns,
+    fit_autoencoder,
+    fit_flow,
+    fit_vae,
     usual_compression,
 )
 from whyworld.methods.biscuit.relearning import mechanism_loss
-from whyworld.methods.biscuit.shared import adapt, budget, in_reference, with_other_environments
-from whyworld.methods.recipe import Recipe, Task
+from whyworld.methods.biscuit.shared import (
+    adapt,
+    budget,
+    fit_other_environments,
+    has_varying_actions,
+    in_reference,
+)
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.priors.markov import MarkovPrior
 from whyworld.models.world_model import WorldModel
@@ -63,98 +71,76 @@ class DmsSettings(BaselineSettings):
     action_penalty: float = Field(default=0.03, ge=0, description="the same, from an action")
 
 
-def _ivae(task: Task, settings: BaselineSettings) -> WorldModel:
-    """Khemakhem et al. (2020), with the past in the auxiliary variable as Lippe et al. have it."""
-    conditions = _conditions(task, settings, "iVAE needs an auxiliary variable")
-    if task.variables == "columns":
-        return _conclude(task, settings, IdentityCodec(), None)
-    prior = partial(AuxiliaryPrior.create, conditions, settings.hidden)
-    return _conclude(task, settings, _untangle(task, settings, conditions, prior).codec(), None)
+class _VariablesAndGraph(NamedTuple):
+    codec: AbstractCodec
+    chances: Float[np.ndarray, "latent source"] | None
+    """Of each edge, or None where the method learns no graph."""
 
 
-def _leap(task: Task, settings: LeapSettings) -> WorldModel:
-    """Yao et al. (2022). The regime is the environment and the action."""
-    conditions = _conditions(task, settings, "LEAP needs regimes that change the noise")
-    prior = partial(RegimePrior.create, conditions, settings.hidden)
-    found = _untangle(task, settings, conditions, prior)
-    needed = 2 * int(found.kept.sum()) + 1
-    if task.variables == "latent" and not _varying(task) and task.environments < needed:
-        warn(
-            f"LEAP takes {needed} regimes to tell {needed // 2} variables apart, and the data has "
-            f"{task.environments} environments. The variables may be mixtures of the real ones."
-        )
-    pairs = found.codes.held_out.take(slice(_ROWS)).through(found.model.variables)
-    chances = cast(RegimePrior, found.model.prior).pruned(pairs, settings.edge_penalty)
-    return _conclude(task, settings, found.codec(), _among_kept(found, chances, conditions.actions))
-
-
-def _dms(task: Task, settings: DmsSettings) -> WorldModel:
-    """Lachapelle et al. (2022). An environment counts as one more action."""
-    if not _varying(task):
-        raise DataError(f"DMS needs actions that vary, and the data has none. {_NAME_ACTIONS}.")
-    conditions = Conditions(task.training[0].actions.shape[1], task.environments, settings.octaves)
-    prices = settings.edge_penalty, settings.action_penalty
-    prior = partial(MaskedPrior.create, conditions, settings.hidden, prices)
-    found = _untangle(task, settings, conditions, prior)
-    chances = expit(np.asarray(cast(MaskedPrior, found.model.prior).logits))
-    if task.variables == "latent":
-        _check_sparse(_among_kept(found, chances, conditions.size) > 0.5)
-    return _conclude(task, settings, found.codec(), _among_kept(found, chances, conditions.actions))
-
-
-def _check_sparse(parents: Bool[np.ndarray, "latent source"]) -> None:
-    if any((a == b).all() for a, b in combinations(parents, 2)):
-        warn(
-            "Two variables have the same causes, so sparsity cannot tell them apart. "
-            "They may be mixtures of the real ones."
-        )
-    elif len(parents) > 1 and parents[:, len(parents) :].all():
-        warn(
-            "Every action moves every variable, so they may be mixtures of the real ones. "
-            "If each action should move only a few, raise the setting action_penalty."
-        )
-
-
-def _varying(task: Task) -> bool:
-    return bool(np.ptp(np.concatenate([one.actions for one in task.training]), axis=0).any())
-
-
-def _conditions(task: Task, settings: BaselineSettings, need: str) -> Conditions:
-    if task.environments == 1 and not _varying(task):
+def _require_conditions(need: str, state: FitState[None], settings: Settings) -> FitState[None]:
+    if state.task.environments == 1 and not has_varying_actions(state.task):
         raise DataError(
             f"{need}, and the data has one environment and no action that varies. "
             f"{_NAME_ACTIONS}, or add recordings of other environments."
         )
-    return Conditions(task.training[0].actions.shape[1], task.environments, settings.octaves)
+    return state
 
 
-def _untangle(
-    task: Task, settings: BaselineSettings, conditions: Conditions, prior: MakePrior
-) -> FlowFit:
-    training, held_out = map(conditions.labelled, (task.training, task.held_out))
-    task = replace(task, training=training, held_out=held_out)
-    if task.variables == "columns":
-        return on_columns(task, settings, prior)
-    codec = settings.codec or usual_compression(task, settings.latents)
-    if codec == "vae":
-        return end_to_end(task, settings, prior, settings.octaves)
-    return on_codes(task, settings, prior, settings.octaves, codec)
+def _train_ivae(state: FitState[None], settings: BaselineSettings) -> FitState[_VariablesAndGraph]:
+    """Train with iVAE's prior (Khemakhem et al., 2020), whose auxiliary variable holds the past."""
+    codec = IdentityCodec()
+    if state.task.variables == "latent":
+        prior = partial(AuxiliaryPrior.create, _conditions(state.task, settings), settings.hidden)
+        codec = _disentangle(state.task, settings, prior).codec()
+    return state.then(_VariablesAndGraph(codec, None))
 
 
-def _among_kept(
-    found: FlowFit, chances: Float[np.ndarray, "code source"], conditions: int
-) -> Float[np.ndarray, "latent source"]:
-    sources = np.flatnonzero(np.r_[found.kept, np.ones(conditions)])
-    return chances[found.kept][:, sources]
+def _train_leap(state: FitState[None], settings: LeapSettings) -> FitState[FlowFit]:
+    """Train with LEAP's prior (Yao et al., 2022), whose regime is the environment and action."""
+    task = state.task
+    prior = partial(RegimePrior.create, _conditions(task, settings), settings.hidden)
+    found = _disentangle(task, settings, prior)
+    needed = 2 * int(found.kept.sum()) + 1
+    if task.variables == "latent" and not has_varying_actions(task) and task.environments < needed:
+        warn(
+            f"LEAP takes {needed} regimes to tell {needed // 2} variables apart, and the data has "
+            f"{task.environments} environments. The variables may be mixtures of the real ones."
+        )
+    return state.then(found)
 
 
-def _conclude(
-    task: Task,
-    settings: BaselineSettings,
-    codec: AbstractCodec,
-    chances: Float[np.ndarray, "latent source"] | None,
-) -> WorldModel:
-    """The mechanisms that forecast, with the method's variables and graph held fixed."""
+def _prune_edges(state: FitState[FlowFit], settings: LeapSettings) -> FitState[_VariablesAndGraph]:
+    """Keep the edges that pass a permutation test on held-out pairs."""
+    found, actions = state.learned, _conditions(state.task, settings).actions
+    pairs = found.codes.pairs.held_out.take(slice(_ROWS)).through(found.model.variables)
+    chances = cast(RegimePrior, found.model.prior).pruned(pairs, settings.edge_penalty)
+    return state.then(_VariablesAndGraph(found.codec(), _among_kept(found, chances, actions)))
+
+
+def _train_dms(state: FitState[None], settings: DmsSettings) -> FitState[FlowFit]:
+    """Train with sparse masks (Lachapelle et al., 2022). An environment counts as an action."""
+    task, prices = state.task, (settings.edge_penalty, settings.action_penalty)
+    if not has_varying_actions(task):
+        raise DataError(f"DMS needs actions that vary, and the data has none. {_NAME_ACTIONS}.")
+    prior = partial(MaskedPrior.create, _conditions(task, settings), settings.hidden, prices)
+    return state.then(_disentangle(task, settings, prior))
+
+
+def _read_masks(state: FitState[FlowFit], settings: DmsSettings) -> FitState[_VariablesAndGraph]:
+    """Take the learned masks as the graph."""
+    found, conditions = state.learned, _conditions(state.task, settings)
+    chances = expit(np.asarray(cast(MaskedPrior, found.model.prior).logits))
+    if state.task.variables == "latent":
+        _check_sparse(_among_kept(found, chances, conditions.size) > 0.5)
+    chances = _among_kept(found, chances, conditions.actions)
+    return state.then(_VariablesAndGraph(found.codec(), chances))
+
+
+def _fit_mechanisms(
+    state: FitState[_VariablesAndGraph], settings: BaselineSettings
+) -> FitState[WorldModel]:
+    """Fit the mechanisms that forecast, with the method's variables and graph held fixed."""
+    task, (codec, chances) = state.task, state.learned
     variables = in_reference(task, codec)
     prior = MarkovPrior.create(
         variables.training.after.shape[1],
@@ -174,9 +160,46 @@ def _conclude(
         seed=task.seed,
         multiples=rates(prior, (lambda p: p.bank, 1.0)),
     )
-    return with_other_environments(WorldModel(codec, prior), task, settings)
+    return state.then(WorldModel(codec, prior))
 
 
-IVAE = Recipe(BaselineSettings, _ivae, adapt)
-LEAP = Recipe(LeapSettings, _leap, adapt)
-DMS = Recipe(DmsSettings, _dms, adapt)
+def _check_sparse(parents: Bool[np.ndarray, "latent source"]) -> None:
+    if any((a == b).all() for a, b in combinations(parents, 2)):
+        warn(
+            "Two variables have the same causes, so sparsity cannot tell them apart. "
+            "They may be mixtures of the real ones."
+        )
+    elif len(parents) > 1 and parents[:, len(parents) :].all():
+        warn(
+            "Every action moves every variable, so they may be mixtures of the real ones. "
+            "If each action should move only a few, raise the setting action_penalty."
+        )
+
+
+def _conditions(task: Task, settings: BaselineSettings) -> Conditions:
+    return Conditions(task.training[0].actions.shape[1], task.environments, settings.octaves)
+
+
+def _disentangle(task: Task, settings: BaselineSettings, prior: MakePrior) -> FlowFit:
+    training, held_out = map(_conditions(task, settings).labelled, (task.training, task.held_out))
+    task = replace(task, training=training, held_out=held_out)
+    codec = settings.codec or usual_compression(task, settings.latents)
+    if codec == "vae":
+        return fit_vae(task, settings, prior, settings.octaves)
+    return fit_flow(task, settings, prior, fit_autoencoder(task, settings, settings.octaves, codec))
+
+
+def _among_kept(
+    found: FlowFit, chances: Float[np.ndarray, "code input"], conditions: int
+) -> Float[np.ndarray, "latent source"]:
+    sources = np.flatnonzero(np.r_[found.kept, np.ones(conditions)])
+    return chances[found.kept][:, sources]
+
+
+_require_auxiliary = partial(_require_conditions, "iVAE needs an auxiliary variable")
+_require_regimes = partial(_require_conditions, "LEAP needs regimes that change the noise")
+_MECHANISMS = _fit_mechanisms, fit_other_environments
+
+IVAE = Recipe(BaselineSettings, (_require_auxiliary, _train_ivae, *_MECHANISMS), adapt)
+LEAP = Recipe(LeapSettings, (_require_regimes, _train_leap, _prune_edges, *_MECHANISMS), adapt)
+DMS = Recipe(DmsSettings, (_train_dms, _read_masks, *_MECHANISMS), adapt)

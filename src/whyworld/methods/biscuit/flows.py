@@ -11,25 +11,26 @@ from pydantic import Field
 
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import note
-from whyworld.methods.biscuit.compression import compress
 from whyworld.methods.biscuit.contrastive import MOST_LATENTS, count_variables
 from whyworld.methods.biscuit.objectives import (
     ComponentAutoencoder,
     FlowModel,
     FlowVAE,
     PairPrior,
+    compression_loss,
     flow_loss,
     negative_elbo,
 )
 from whyworld.methods.biscuit.shared import (
     CODEC_WIDTH,
     CONTRASTIVE_STEPS,
+    Codes,
     StageSettings,
     as_components,
     budget,
 )
-from whyworld.methods.recipe import Task
-from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec, ResidualMLP
+from whyworld.methods.stages import Task
+from whyworld.models.codecs.autoencoder import FlowCodec, ResidualMLP
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.nn.flows import Flow
 from whyworld.training.loop import Budget
@@ -71,31 +72,30 @@ class ReconstructionSettings(FlowSettings):
 
 
 class FlowFit(NamedTuple):
-    autoencoder: Autoencoder | None
-    """None where the columns are the variables."""
-    codes: PairSplit
+    """A trained flow and prior, with the codes that they were trained on."""
+
+    codes: Codes
     model: FlowModel
     kept: Bool[np.ndarray, " code"]
+    """The latents that carry information."""
 
     def codec(self) -> AbstractCodec:
-        """To the variables that are kept, each of unit spread."""
-        if self.autoencoder is None or self.model.flow is None:
+        """Return the codec of the variables that are kept, each of unit spread."""
+        if self.model.flow is None:
             return IdentityCodec()
         count, order = int(self.kept.sum()), np.argsort(~self.kept, kind="stable")
-        return ordered_codec(self.autoencoder, self.model.flow, self.codes, order, count)
+        return ordered_codec(self.codes, self.model.flow, order, count)
 
 
 def ordered_codec(
-    autoencoder: Autoencoder,
-    flow: Flow,
-    codes: PairSplit,
-    order: Int[np.ndarray, " code"],
-    count: int,
+    codes: Codes, flow: Flow, order: Int[np.ndarray, " code"], count: int
 ) -> FlowCodec:
-    """To the first `count` of the flow's outputs in `order`, each of unit spread."""
+    """Return the codec of the first `count` of the flow's outputs in `order`, of unit spread."""
+    assert codes.autoencoder is not None
     note(f"Found {count} variable{'s' * (count != 1)}.")
-    z = mapped(flow, codes.training.after[:_ROWS])[0]
-    return FlowCodec(autoencoder, flow.then(standardising(z, np.eye(len(order))[:, order])), count)
+    z = mapped(flow, codes.pairs.training.after[:_ROWS])[0]
+    flow = flow.then(standardising(z, np.eye(len(order))[:, order]))
+    return FlowCodec(codes.autoencoder, flow, count)
 
 
 def usual_compression(task: Task, latents: int | None) -> Compression:
@@ -105,18 +105,12 @@ def usual_compression(task: Task, latents: int | None) -> Compression:
     return "none" if bare else "autoencoder"
 
 
-def on_columns(task: Task, settings: FlowSettings, prior: MakePrior) -> FlowFit:
-    columns = PairSplit.of(task.training, task.held_out)
-    count = columns.training.after.shape[1]
-    model = FlowModel(None, prior(count, _keys(task)[1]))
-    model = disentangled(task, settings, model, columns, "autoencoder")
-    return FlowFit(None, columns, model, np.ones(count, bool))
-
-
-def end_to_end(
+def fit_vae(
     task: Task, settings: ReconstructionSettings, prior: MakePrior, octaves: int
 ) -> FlowFit:
-    """A variational autoencoder, a flow and the prior, trained together."""
+    """Train a variational autoencoder, a flow and the prior together."""
+    if task.variables == "columns":
+        return fit_flow(task, settings, prior, Codes.of_columns(task))
     components, sample = as_components(task)
     latents = settings.latents or min(2 * _count(task, settings, sample, octaves), MOST_LATENTS)
     sd = settings.reconstruction_sd or (_PIXEL_SD if task.images else _COLUMN_SD)
@@ -128,28 +122,23 @@ def end_to_end(
     model = train(model, negative_elbo, sample, plan, label="Training", seed=task.seed)
     means = affine(np.eye(2 * latents, latents), np.zeros(latents))
     encoder = model.compressor.encoder.then(means)
-    return FlowFit(
-        components.around(encoder, model.compressor.decoder),
-        sample.through(encoder),
-        model.causal,
-        model.informative(sample.training.after[:_ROWS]),
-    )
+    codes = Codes(components.around(encoder, model.compressor.decoder), sample.through(encoder))
+    return FlowFit(codes, model.causal, model.informative(sample.training.after[:_ROWS]))
 
 
-def on_codes(
-    task: Task, settings: FlowSettings, prior: MakePrior, octaves: int, compression: Compression
-) -> FlowFit:
-    """A flow and the prior, trained on frozen codes."""
-    autoencoder, codes = compressed(task, settings, octaves, compression)
-    latents = codes.training.after.shape[1]
-    model = FlowModel(flow_on(task, settings, codes), prior(latents, _keys(task)[1]))
-    model = disentangled(task, settings, model, codes, compression)
-    return FlowFit(autoencoder, codes, model, np.ones(latents, bool))
+def fit_flow(task: Task, settings: FlowSettings, prior: MakePrior, codes: Codes) -> FlowFit:
+    """Train a flow and the prior on frozen codes, or the prior alone on columns."""
+    latents = codes.pairs.training.after.shape[1]
+    flow = None if codes.autoencoder is None else flow_on(task, settings, codes.pairs)
+    return train_flow(task, settings, FlowModel(flow, prior(latents, _keys(task)[1])), codes)
 
 
-def compressed(
+def fit_autoencoder(
     task: Task, settings: FlowSettings, octaves: int, compression: Compression
-) -> tuple[Autoencoder, PairSplit]:
+) -> Codes:
+    """Train the autoencoder that a flow starts from, whatever the prior, and return its codes."""
+    if task.variables == "columns":
+        return Codes.of_columns(task)
     components, sample = as_components(task)
     if compression == "none":
         rank = len(components.sizes)
@@ -159,12 +148,12 @@ def compressed(
                 f"at most {most} are allowed. Set codec=autoencoder."
             )
         same = ResidualMLP(affine(np.eye(rank), np.zeros(rank)), None)
-        return components.around(same, same), sample
+        return Codes(components.around(same, same), sample, is_bare=True)
     latents = settings.latents or max(_count(task, settings, sample, octaves), task.targets)
     model = _compressor(task, components.sizes, latents, latents)
     plan = _plan(task, settings, sample, _COMPRESSION_STEPS, FLOW_STEPS)
-    model = compress(model, sample, plan, task.seed)
-    return components.around(model.encoder, model.decoder), sample.through(model.encoder)
+    model = train(model, compression_loss, sample, plan, label="Compressing", seed=task.seed)
+    return Codes(components.around(model.encoder, model.decoder), sample.through(model.encoder))
 
 
 def new_flow(task: Task, settings: FlowSettings, latents: int, *, bends: bool = False) -> Flow:
@@ -178,15 +167,15 @@ def flow_on(task: Task, settings: FlowSettings, codes: PairSplit, *, bends: bool
     return new_flow(task, settings, seen.shape[1], bends=bends).after(whitening)
 
 
-def disentangled(
-    task: Task, settings: FlowSettings, model: FlowModel, codes: PairSplit, compression: Compression
-) -> FlowModel:
-    plan = _plan(task, settings, codes, FLOW_STEPS, FLOW_STEPS)
-    if compression == "none":
+def train_flow(task: Task, settings: FlowSettings, model: FlowModel, codes: Codes) -> FlowFit:
+    """Maximise the likelihood of the codes under the flow and its prior."""
+    plan = _plan(task, settings, codes.pairs, FLOW_STEPS, FLOW_STEPS)
+    if codes.is_bare:
         # This is the path for comparing many fits, so it takes fewer and longer steps.
-        plan = _plan(task, settings, codes, _BARE_FLOW_STEPS, _BARE_FLOW_STEPS)
+        plan = _plan(task, settings, codes.pairs, _BARE_FLOW_STEPS, _BARE_FLOW_STEPS)
         plan = plan._replace(rate=_BARE_HASTE * plan.rate)
-    return train(model, flow_loss, codes, plan, label="Disentangling", seed=task.seed)
+    model = train(model, flow_loss, codes.pairs, plan, label="Disentangling", seed=task.seed)
+    return FlowFit(codes, model, np.ones(codes.pairs.training.after.shape[1], bool))
 
 
 def _keys(task: Task) -> PRNGKeyArray:

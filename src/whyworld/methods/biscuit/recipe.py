@@ -1,10 +1,8 @@
 """BISCUIT (Lippe et al., 2023): as one variational autoencoder, or as a flow on a frozen one."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
-import numpy as np
 from jaxtyping import PRNGKeyArray
 from pydantic import Field
 
@@ -15,17 +13,23 @@ from whyworld.methods.biscuit.flows import (
     Compression,
     FlowFit,
     FlowSettings,
-    MakePrior,
     ReconstructionSettings,
-    end_to_end,
-    on_codes,
-    on_columns,
+    fit_autoencoder,
+    fit_flow,
+    fit_vae,
 )
 from whyworld.methods.biscuit.relaxation import Relaxation, RelaxedPrior
-from whyworld.methods.biscuit.shared import InteractionSettings, adapt, conclude, flow_codec
-from whyworld.methods.recipe import Recipe, Task
-from whyworld.models.codecs.codec import IdentityCodec
-from whyworld.models.world_model import WorldModel
+from whyworld.methods.biscuit.shared import (
+    Codes,
+    InteractionFit,
+    InteractionSettings,
+    adapt,
+    fit_other_environments,
+    has_varying_actions,
+    learn_graph,
+)
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task, if_latent
 
 
 class BiscuitSettings(FlowSettings, InteractionSettings):
@@ -46,47 +50,57 @@ class FrozenSettings(BiscuitSettings):
     )
 
 
-def _vae(task: Task, settings: VariationalSettings, prior: MakePrior) -> FlowFit:
-    return end_to_end(task, settings, prior, settings.octaves)
-
-
-def _nf(task: Task, settings: FrozenSettings, prior: MakePrior) -> FlowFit:
-    return on_codes(task, settings, prior, settings.octaves, settings.codec)
-
-
-def _fit(
-    disentangle: Callable[[Task, Any, MakePrior], FlowFit], task: Task, settings: BiscuitSettings
-) -> WorldModel:
-    def prior(latents: int, key: PRNGKeyArray) -> RelaxedPrior:
-        return RelaxedPrior.create(
-            latents,
-            task.training[0].actions.shape[1],
-            settings.hidden,
-            relaxation=settings.relaxation,
-            octaves=settings.octaves,
-            penalty=settings.logit_penalty,
-            sees_state=settings.sees_state,
-            key=key,
-        )
-
-    if task.variables == "latent" and not settings.sees_state:
-        _require_actions(task)
-    found = (disentangle if task.variables == "latent" else on_columns)(task, settings, prior)
-    codec, gates = IdentityCodec(), cast(RelaxedPrior, found.model.prior).log_odds()
-    if found.autoencoder is not None:
-        untangled = Disentangled(found.model.flow, gates)
-        codec, gates = flow_codec(found.autoencoder, found.codes, untangled, found.kept)
-    return conclude(task, settings, codec, gates, FLOW_STEPS)
-
-
-def _require_actions(task: Task) -> None:
-    if not np.ptp(np.concatenate([one.actions for one in task.training]), axis=0).any():
+def _require_actions(state: FitState[None], settings: BiscuitSettings) -> FitState[None]:
+    if not settings.sees_state and not has_varying_actions(state.task):
         raise DataError(
             "BISCUIT tells variables apart by the actions that touch them, and the data has no "
             "action that varies. Name the actions with --actions, put `actions` in the arrays, "
             "or use the default method."
         )
+    return state
 
 
-BISCUIT_VAE = Recipe(VariationalSettings, partial(_fit, _vae), adapt)
-BISCUIT_NF = Recipe(FrozenSettings, partial(_fit, _nf), adapt)
+def _train_vae(state: FitState[None], settings: VariationalSettings) -> FitState[FlowFit]:
+    """Train the encoder, the decoder and the interaction prior together, on the ELBO."""
+    prior = partial(_prior, state.task, settings)
+    return state.then(fit_vae(state.task, settings, prior, settings.octaves))
+
+
+def _train_autoencoder(state: FitState[None], settings: FrozenSettings) -> FitState[Codes]:
+    """Train an autoencoder with no prior, and freeze it."""
+    return state.then(fit_autoencoder(state.task, settings, settings.octaves, settings.codec))
+
+
+def _train_flow(state: FitState[Codes], settings: FrozenSettings) -> FitState[FlowFit]:
+    """Train a normalising flow from the codes to the variables, with the interaction prior."""
+    prior = partial(_prior, state.task, settings)
+    return state.then(fit_flow(state.task, settings, prior, state.learned))
+
+
+def _select_variables(
+    state: FitState[FlowFit], settings: BiscuitSettings
+) -> FitState[InteractionFit]:
+    """Drop the spare latents, and keep of the relaxed prior only its interaction networks."""
+    codes, model, kept = state.learned
+    found = Disentangled(model.flow, cast(RelaxedPrior, model.prior).log_odds())
+    return state.then(InteractionFit.of(codes, found, FLOW_STEPS, kept))
+
+
+def _prior(task: Task, settings: BiscuitSettings, latents: int, key: PRNGKeyArray) -> RelaxedPrior:
+    return RelaxedPrior.create(
+        latents,
+        task.training[0].actions.shape[1],
+        settings.hidden,
+        relaxation=settings.relaxation,
+        octaves=settings.octaves,
+        penalty=settings.logit_penalty,
+        sees_state=settings.sees_state,
+        key=key,
+    )
+
+
+_GRAPH = _select_variables, learn_graph, fit_other_environments
+BISCUIT_VAE = Recipe(VariationalSettings, (if_latent(_require_actions), _train_vae, *_GRAPH), adapt)
+BISCUIT_NF = Recipe(
+    FrozenSettings, (if_latent(_require_actions), _train_autoencoder, _train_flow, *_GRAPH), adapt
+)

@@ -1,7 +1,7 @@
 """What the recipes for BISCUIT's model share: their first steps, their last, and adaptation."""
 
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from jaxtyping import Bool
@@ -13,9 +13,9 @@ from whyworld.methods.biscuit.contrastive import MOST_LATENTS
 from whyworld.methods.biscuit.disentangling import Disentangled
 from whyworld.methods.biscuit.relearning import BankedPrior, relearn
 from whyworld.methods.biscuit.structure import learn_structure, standardised
-from whyworld.methods.recipe import Task
+from whyworld.methods.stages import FitState, Task
 from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
-from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
 from whyworld.models.inference import encode, encode_with
 from whyworld.models.nn.networks import MLP
 from whyworld.models.world_model import WorldModel
@@ -62,34 +62,61 @@ def as_components(task: Task) -> tuple[Components, PairSplit]:
     return components, sample.through(components.into)
 
 
-def flow_codec(
-    autoencoder: Autoencoder,
-    codes: PairSplit,
-    found: Disentangled,
-    kept: Bool[np.ndarray, " code"] | None = None,
-) -> tuple[FlowCodec, MLP]:
-    """Without the latents that are not `kept`, and the touches of those that are."""
-    assert found.flow is not None
-    kept = np.ones(codes.training.after.shape[1], bool) if kept is None else kept
-    note(f"Found {kept.sum()} variable{'s' * int(kept.sum() != 1)}.")
-    flow, gates = standardised(found.flow, found.gates, codes, kept)
-    return FlowCodec(autoencoder, flow, int(kept.sum())), gates
+class Codes(NamedTuple):
+    """Pairs of frames as the codes of a frozen autoencoder, which a flow is to disentangle."""
+
+    autoencoder: Autoencoder | None
+    """None where the columns are the variables, and no flow is needed."""
+    pairs: PairSplit
+    is_bare: bool = False
+    """Whether the autoencoder only takes principal components."""
+
+    @classmethod
+    def of_columns(cls, task: Task) -> Self:
+        """Return the task's columns as they are."""
+        return cls(None, PairSplit.of(task.training, task.held_out))
 
 
-def conclude(
-    task: Task, settings: InteractionSettings, codec: AbstractCodec, gates: MLP, main: int
-) -> WorldModel:
-    """The graph and the mechanisms of the reference, and what differs in other environments."""
+class InteractionFit(NamedTuple):
+    """The variables that were found, and the networks that say when an action touches each."""
+
+    codec: AbstractCodec
+    gates: MLP
+    main_steps: int
+    """The usual steps of the stage that found them, by which later stages are budgeted."""
+
+    @classmethod
+    def of(
+        cls,
+        codes: Codes,
+        found: Disentangled,
+        main_steps: int,
+        kept: Bool[np.ndarray, " code"] | None = None,
+    ) -> Self:
+        """Return the variables with unit spread, without the latents that are not `kept`."""
+        if codes.autoencoder is None or found.flow is None:
+            return cls(IdentityCodec(), found.gates, main_steps)
+        kept = np.ones(codes.pairs.training.after.shape[1], bool) if kept is None else kept
+        note(f"Found {kept.sum()} variable{'s' * int(kept.sum() != 1)}.")
+        flow, gates = standardised(found.flow, found.gates, codes.pairs, kept)
+        return cls(FlowCodec(codes.autoencoder, flow, int(kept.sum())), gates, main_steps)
+
+
+def learn_graph(
+    state: FitState[InteractionFit], settings: InteractionSettings
+) -> FitState[WorldModel]:
+    """Learn the reference's graph and mechanisms, with the variables and interactions fixed."""
+    task, (codec, gates, main_steps) = state.task, state.learned
     variables = in_reference(task, codec)
     prior = learn_structure(
         variables,
         gates,
         octaves=settings.octaves,
         price=settings.edge_penalty,
-        steps=budget(task, settings, variables, _STRUCTURE_STEPS, main),
+        steps=budget(task, settings, variables, _STRUCTURE_STEPS, main_steps),
         seed=task.seed,
     )
-    return with_other_environments(WorldModel(codec, prior), task, settings)
+    return state.then(WorldModel(codec, prior))
 
 
 def in_reference(task: Task, codec: AbstractCodec) -> PairSplit:
@@ -97,12 +124,15 @@ def in_reference(task: Task, codec: AbstractCodec) -> PairSplit:
     return PairSplit.of(*(encode_with(codec, part) for part in own))
 
 
-def with_other_environments(model: WorldModel, task: Task, settings: Settings) -> WorldModel:
+def fit_other_environments(state: FitState[WorldModel], settings: Settings) -> FitState[WorldModel]:
+    """Adapt the reference's model to each other environment in turn."""
+    task, model = state.task, state.learned
     undiagnosed = np.zeros(model.prior.latents, bool)
     for environment in range(1, task.environments):
-        series = [one for one in (*task.training, *task.held_out) if one.environment == environment]
+        episodes = (*task.training, *task.held_out)
+        series = [episode for episode in episodes if episode.environment == environment]
         model = adapt(model, replace(task, training=series), settings, undiagnosed)
-    return model
+    return state.then(model)
 
 
 def adapt(
@@ -111,3 +141,10 @@ def adapt(
     prior, variables = cast(BankedPrior, model.prior), encode(model, task.training)
     steps = round(EFFORT[task.effort] * _RELEARNING_STEPS)
     return replace(model, prior=relearn(prior, variables, changed, steps=steps, seed=task.seed))
+
+
+def has_varying_actions(task: Task) -> bool:
+    """Return whether any action takes more than one value in the training data."""
+    return bool(
+        np.ptp(np.concatenate([episode.actions for episode in task.training]), axis=0).any()
+    )

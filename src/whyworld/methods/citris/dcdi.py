@@ -1,12 +1,14 @@
 """DCDI (Brouillard et al., 2020): an acyclic graph of columns, from samples without time."""
 
 import numpy as np
+from jaxtyping import Float, Int
 from pydantic import Field
 
 from whyworld.core.settings import Settings
 from whyworld.methods.biscuit.shared import EFFORT, adapt
 from whyworld.methods.citris.dcdi_score import InterventionalModel, score_loss
-from whyworld.methods.recipe import Recipe, Task
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.training.devices import ShardedBatches
@@ -31,11 +33,16 @@ class DcdiSettings(Settings):
     steps: int | None = Field(default=None, ge=0, description="else set by the effort")
 
 
-def fit(task: Task, settings: DcdiSettings) -> WorldModel:
-    values = np.concatenate([one.values for one in task.training], dtype=np.float32)
+def _complete_rows(task: Task) -> tuple[Float[np.ndarray, "row variable"], Int[np.ndarray, " row"]]:
+    values = np.concatenate([episode.values for episode in task.training], dtype=np.float32)
     environments = np.concatenate([np.full(len(s.values), s.environment) for s in task.training])
     complete = np.isfinite(values).all(axis=1)
-    values, environments = values[complete], environments[complete].astype(np.int32)
+    return values[complete], environments[complete].astype(np.int32)
+
+
+def _initialise(state: FitState[None], settings: DcdiSettings) -> FitState[InterventionalModel]:
+    """Start the order and the targets from Kolmogorov-Smirnov tests of each column."""
+    task, (values, environments) = state.task, _complete_rows(state.task)
     model = InterventionalModel.create(
         values.shape[1],
         task.intervened,
@@ -45,7 +52,15 @@ def fit(task: Task, settings: DcdiSettings) -> WorldModel:
         target_prices=settings.change_penalty + settings.hidden / np.bincount(environments),
         perfect=settings.perfect,
         seed=task.seed,
-    ).with_head_start(values, environments)
+    )
+    return state.then(model.with_head_start(values, environments))
+
+
+def _maximise_score(
+    state: FitState[InterventionalModel], settings: DcdiSettings
+) -> FitState[WorldModel]:
+    """Learn the graph, the targets and the mechanisms by the penalised likelihood."""
+    task, model, (values, environments) = state.task, state.learned, _complete_rows(state.task)
 
     batches = ShardedBatches.rows(
         len(values), _BATCH, lambda rows: (values[rows], environments[rows])
@@ -61,7 +76,7 @@ def fit(task: Task, settings: DcdiSettings) -> WorldModel:
     model = descend(
         model, score_loss, batches, plan, label="Testing graphs", seed=task.seed, multiples=paces
     )
-    return WorldModel(IdentityCodec(), model.prior())
+    return state.then(WorldModel(IdentityCodec(), model.prior()))
 
 
-DCDI = Recipe(DcdiSettings, fit, adapt, timeless=True)
+DCDI = Recipe(DcdiSettings, (_initialise, _maximise_score), adapt, timeless=True)

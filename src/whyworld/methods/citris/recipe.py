@@ -11,16 +11,23 @@ from whyworld.core.errors import DataError, SettingError
 from whyworld.methods.biscuit.flows import (
     Compression,
     FlowSettings,
-    compressed,
+    fit_autoencoder,
     flow_on,
     ordered_codec,
     usual_compression,
 )
-from whyworld.methods.biscuit.shared import adapt, budget, in_reference, with_other_environments
+from whyworld.methods.biscuit.shared import (
+    Codes,
+    adapt,
+    budget,
+    fit_other_environments,
+    in_reference,
+)
 from whyworld.methods.citris.blocks import BlockPrior, blocks_loss, linear_gains
 from whyworld.methods.citris.disentangling import Disentangler, TargetClassifier, disentangling_loss
 from whyworld.methods.citris.revision import revised
-from whyworld.methods.recipe import Recipe, Task
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task, if_latent
 from whyworld.models.codecs.autoencoder import FlowCodec
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.world_model import WorldModel
@@ -51,10 +58,61 @@ class CitrisSettings(FlowSettings):
     )
 
 
-def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
-    codec, found = IdentityCodec(), None
-    if task.variables == "latent":
-        codec, found = _disentangle(instant, task, settings)
+def _train_autoencoder(state: FitState[None], settings: CitrisSettings) -> FitState[Codes]:
+    """Train an autoencoder with no prior, and freeze it."""
+    task = state.task
+    if (settings.latents or task.targets) < task.targets:
+        raise SettingError(
+            f"latents={settings.latents} is fewer than the {task.targets} targets. Raise it."
+        )
+    compression = settings.codec or usual_compression(task, settings.latents)
+    return state.then(fit_autoencoder(task, settings, 0, compression))
+
+
+def _train_flow(
+    instant: bool, state: FitState[Codes], settings: CitrisSettings
+) -> FitState[tuple[Codes, Disentangler]]:
+    """Train a flow, the assignment of its latents to targets, and the target classifier."""
+    task, pairs = state.task, state.learned.pairs
+    latents, targets = pairs.training.after.shape[1], pairs.training.action[:, -task.targets :]
+    _check_enough(latents, task.targets)
+    weight, key = settings.classifier_weight, jax.random.key(task.seed + 2)
+    # Any latent suits any target, since the flow can bring it what it needs.
+    prior = _blocks(instant, task, settings, pairs).with_head_start(np.eye(latents, task.targets))
+    model = Disentangler(
+        flow_on(task, settings, pairs, bends=True),
+        replace(prior, past=None),
+        TargetClassifier.create(latents, targets, weight, key) if weight else None,
+    )
+    plan = _plan(task, settings, pairs, _FLOW_STEPS)
+    return state.then((state.learned, _train(model, pairs, plan, "Disentangling", task.seed)))
+
+
+def _revise_blocks(
+    state: FitState[tuple[Codes, Disentangler]], settings: CitrisSettings
+) -> FitState[tuple[FlowCodec, BlockPrior]]:
+    """Try other assignments and orders while they gain on held-out pairs. This is in no paper."""
+    task, (codes, model) = state.task, state.learned
+    pairs, latents = codes.pairs, len(model.prior.blocks)
+    plan = _plan(task, settings, pairs, _REVISION_STEPS)
+    # A revision moves one spare latent. The order is worth one even if none is spare.
+    revisions = np.clip(latents - task.targets, 1, _MOST_REVISIONS) if plan.steps else 0
+    for revision in range(1, 1 + revisions):
+        if (prior := revised(model.prior, model.latents(pairs.training))) is None:
+            break
+        rival = _train(replace(model, prior=prior), pairs, plan, "Revising", task.seed + revision)
+        if not rival.cost(pairs.held_out) < model.cost(pairs.held_out):
+            break
+        model = rival
+    order = np.argsort(_leftovers_last(model.prior), kind="stable")
+    return state.then((ordered_codec(codes, model.flow, order, latents), model.prior))
+
+
+def _learn_graph(
+    instant: bool, state: FitState[tuple[FlowCodec, BlockPrior] | None], settings: CitrisSettings
+) -> FitState[WorldModel]:
+    """Learn the graph and the mechanisms on fixed variables, with ENCO's gradient estimator."""
+    task, (codec, found) = state.task, state.learned or (IdentityCodec(), None)
     variables = in_reference(_pooled_if_needed(task), codec)
     model = _blocks(instant, task, settings, variables)
     if found is None:
@@ -67,58 +125,34 @@ def _fit(instant: bool, task: Task, settings: CitrisSettings) -> WorldModel:
             model.assigned(np.sort(_leftovers_last(found)) % (task.targets + 1)),
             same_step=same_step,
         )
-    seen = variables.training
     model = descend(
         model,
         blocks_loss,
-        ShardedBatches.rows(seen.size, _BATCH, seen.take),
+        ShardedBatches.rows(variables.training.size, _BATCH, variables.training.take),
         _plan(task, settings, variables, _GRAPH_STEPS),
         label="Testing causes",
         seed=task.seed,
         multiples=_paces(model),
     )
-    return with_other_environments(WorldModel(codec, model.prior()), task, settings)
+    return state.then(WorldModel(codec, model.prior()))
 
 
-def _disentangle(
-    instant: bool, task: Task, settings: CitrisSettings
-) -> tuple[FlowCodec, BlockPrior]:
-    if (settings.latents or task.targets) < task.targets:
-        raise SettingError(
-            f"latents={settings.latents} is fewer than the {task.targets} targets. Raise it."
-        )
-    compression = settings.codec or usual_compression(task, settings.latents)
-    autoencoder, codes = compressed(task, settings, 0, compression)
-    latents, targets = codes.training.after.shape[1], codes.training.action[:, -task.targets :]
-    _check_enough(latents, task.targets)
-    weight, key = settings.classifier_weight, jax.random.key(task.seed + 2)
-    # Any latent suits any target, since the flow can bring it what it needs.
-    prior = _blocks(instant, task, settings, codes).with_head_start(np.eye(latents, task.targets))
-    model = Disentangler(
-        flow_on(task, settings, codes, bends=True),
-        replace(prior, past=None),
-        TargetClassifier.create(latents, targets, weight, key) if weight else None,
-    )
+def _train(
+    model: Disentangler, codes: PairSplit, plan: Budget, label: str, seed: int
+) -> Disentangler:
     paces = replace(rates(model, rest=1.0), prior=_paces(model.prior))
     if model.classifier is not None:
         paces = replace(paces, classifier=rates(model.classifier, (lambda c: c.network, 1.0)))
-    trained = partial(
-        train, objective=disentangling_loss, sample=codes, multiples=paces, batch=_BATCH
+    return train(
+        model,
+        disentangling_loss,
+        codes,
+        plan,
+        label=label,
+        seed=seed,
+        multiples=paces,
+        batch=_BATCH,
     )
-    first, later = (_plan(task, settings, codes, steps) for steps in (_FLOW_STEPS, _REVISION_STEPS))
-    model = trained(model, budget=first, label="Disentangling", seed=task.seed)
-    # A revision moves one spare latent. The order is worth one even if none is spare.
-    revisions = np.clip(latents - task.targets, 1, _MOST_REVISIONS) if later.steps else 0
-    for revision in range(1, 1 + revisions):
-        if (prior := revised(model.prior, model.latents(codes.training))) is None:
-            break
-        rival = replace(model, prior=prior)
-        rival = trained(rival, budget=later, label="Revising", seed=task.seed + revision)
-        if not rival.cost(codes.held_out) < model.cost(codes.held_out):
-            break
-        model = rival
-    order = np.argsort(_leftovers_last(model.prior), kind="stable")
-    return ordered_codec(autoencoder, model.flow, codes, order, latents), model.prior
 
 
 def _check_enough(dimensions: int, targets: int) -> None:
@@ -174,5 +208,13 @@ def _pooled_if_needed(task: Task) -> Task:
     return replace(task, training=training, held_out=held_out)
 
 
-CITRIS = Recipe(CitrisSettings, partial(_fit, False), adapt, needs_targets=True)
-ICITRIS = Recipe(CitrisSettings, partial(_fit, True), adapt, needs_targets=True)
+def _recipe(*, instant: bool) -> Recipe:
+    stages = (
+        if_latent(_train_autoencoder, partial(_train_flow, instant), _revise_blocks),
+        partial(_learn_graph, instant),
+        fit_other_environments,
+    )
+    return Recipe(CitrisSettings, stages, adapt, needs_targets=True)
+
+
+CITRIS, ICITRIS = _recipe(instant=False), _recipe(instant=True)

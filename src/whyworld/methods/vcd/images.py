@@ -1,7 +1,8 @@
 """VCD and its baselines on images: a pretrained convolutional VAE, then trained with the prior."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -13,7 +14,8 @@ from whyworld.core.mapped_memory import release
 from whyworld.core.scaling import Scaling
 from whyworld.core.settings import Effort
 from whyworld.data.windows import Series, Windows
-from whyworld.methods.recipe import ImageFit, Task, Video
+from whyworld.methods.images import with_image_codec
+from whyworld.methods.stages import FitState
 from whyworld.methods.vcd.shared import PublishedSettings, maximise_elbo
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalImageCodec
@@ -35,48 +37,65 @@ _PUBLISHED_SIDE = 128
 _PUBLISHED_SD = 2**0.5
 
 
-def see(
-    fit: Callable[[Task, Any], WorldModel], footage: Video, settings: PublishedSettings
-) -> ImageFit:
-    side = settings.pixels or (64 if jax.default_backend() == "cpu" else _PUBLISHED_SIDE)
-    frames = _LazyFrames(footage.episodes, side)
-    image_codec = ConvolutionalImageCodec(
-        footage.frames[0].shape[1:], side, _pretrain(footage, frames, settings)
+def pretrain_codec(state: FitState[None], settings: PublishedSettings) -> FitState[None]:
+    """Train a convolutional VAE on single frames, and hand on its codes as columns.
+
+    On fixed codes a step costs a hundredth as much, so the prior does its first learning there.
+    """
+    task, frames = state.task, _LazyFrames(state.task.video, settings)
+    sample = np.stack(some_frames(task.frames, _SAMPLE, task.seed))
+    codec = ConvolutionalCodec.create(
+        pooled(sample, frames.side).mean(axis=0),
+        settings.latents,
+        settings.channels,
+        key=jax.random.key(task.seed),
     )
-    seen = zip(footage.episodes, image_codec.encode_each(footage.frames), strict=True)
-    codes = [one._replace(values=values) for one, values in seen]
-    # On fixed codes a step costs a hundredth as much, so the prior does its first learning there.
-    task = Task(
-        codes,
-        (),
-        footage.environments,
-        Scaling.none(settings.latents),
-        "columns",
-        footage.effort,
-        footage.seed,
-        images=True,
+    steps = settings.pretraining_steps or _PRETRAINING_STEPS[task.effort]
+    codec = descend(
+        codec,
+        _PretrainingLoss(frames.sd),
+        ShardedBatches.rows(
+            len(frames.every), _BATCH, lambda rows: frames.pixels(frames.every[rows])
+        ),
+        Budget(steps, _PRETRAINING_RATE, settings.final_rate),
+        label="Pretraining the codec",
+        seed=task.seed,
     )
-    steps = _JOINT_STEPS[footage.effort] if settings.joint_steps is None else settings.joint_steps
+    image_codec = ConvolutionalImageCodec(task.frames[0].shape[1:], frames.side, codec)
+    codes = zip(task.video, image_codec.encode_each(task.frames), strict=True)
+    episodes = [episode._replace(values=values) for episode, values in codes]
+    scaling = Scaling.none(settings.latents)
+    task = replace(task, training=episodes, scaling=scaling, variables="columns")
+    return FitState(task, None, episodes, image_codec)
+
+
+def train_jointly(state: FitState[WorldModel], settings: PublishedSettings) -> FitState[WorldModel]:
+    """Train the image codec and the prior together, on short windows of frames."""
+    task, frames = state.task, _LazyFrames(state.task.video, settings)
+    image_codec = cast(ConvolutionalImageCodec, state.image_codec)
+    steps = _JOINT_STEPS[task.effort] if settings.joint_steps is None else settings.joint_steps
     short = {"window": min(settings.window, _JOINT_WINDOW), "batch": settings.batch or 1}
     model = maximise_elbo(
-        WorldModel(image_codec.codec, fit(task, settings).prior),
+        WorldModel(image_codec.codec, state.learned.prior),
         frames.numbered,
         settings.model_copy(update={**short, "reconstruction_sd": frames.sd}),
         Budget(steps, _JOINT_RATE, settings.final_rate),
         label="Fitting the codec too",
-        seed=footage.seed,
+        seed=task.seed,
         edge_penalty=getattr(settings, "edge_penalty", 0.0),
         target_penalty=getattr(settings, "target_penalty", 0.0),
         fill=frames.fill,
     )
-    image_codec = eqx.tree_at(lambda one: one.codec, image_codec, model.codec)
-    return ImageFit(image_codec, "latent", WorldModel(IdentityCodec(), model.prior))
+    image_codec = eqx.tree_at(lambda outer: outer.codec, image_codec, model.codec)
+    state = state.then(WorldModel(IdentityCodec(), model.prior))
+    return with_image_codec(state, image_codec, "latent", standardise=False)
 
 
 class _LazyFrames:
     """Frames stay on disk. Windows are drawn over their numbers, and then filled."""
 
-    def __init__(self, episodes: Sequence[Series], side: int) -> None:
+    def __init__(self, episodes: Sequence[Series], settings: PublishedSettings) -> None:
+        side = settings.pixels or (64 if jax.default_backend() == "cpu" else _PUBLISHED_SIDE)
         self._episodes, self.side = episodes, side
         self.numbered = [
             one._replace(values=np.column_stack(np.broadcast_arrays(index, range(len(one.values)))))
@@ -110,26 +129,3 @@ class _PretrainingLoss(eqx.Module):
         # Charged in full from the start, the KL term shuts every latent before small things show.
         weight = jnp.minimum(4 * spent, 1)
         return (errors + weight * jnp.sum(mean**2 + variance - jnp.log(variance))) / (2 * len(z))
-
-
-def _pretrain(
-    footage: Video, frames: _LazyFrames, settings: PublishedSettings
-) -> ConvolutionalCodec:
-    steps = settings.pretraining_steps or _PRETRAINING_STEPS[footage.effort]
-    sample = np.stack(some_frames(footage.frames, _SAMPLE, footage.seed))
-    codec = ConvolutionalCodec.create(
-        pooled(sample, frames.side).mean(axis=0),
-        settings.latents,
-        settings.channels,
-        key=jax.random.key(footage.seed),
-    )
-    return descend(
-        codec,
-        _PretrainingLoss(frames.sd),
-        ShardedBatches.rows(
-            len(frames.every), _BATCH, lambda rows: frames.pixels(frames.every[rows])
-        ),
-        Budget(steps, _PRETRAINING_RATE, settings.final_rate),
-        label="Pretraining the codec",
-        seed=footage.seed,
-    )

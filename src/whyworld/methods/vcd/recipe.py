@@ -1,6 +1,5 @@
 """Variational Causal Dynamics, as published (Lei, Schölkopf and Posner, 2023)."""
 
-from functools import partial
 from typing import cast
 
 import jax
@@ -8,8 +7,9 @@ import numpy as np
 from jaxtyping import Bool
 from pydantic import Field
 
-from whyworld.methods.recipe import Recipe, Task
-from whyworld.methods.vcd.images import see
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task
+from whyworld.methods.vcd.images import pretrain_codec, train_jointly
 from whyworld.methods.vcd.shared import (
     PublishedSettings,
     first_codec,
@@ -42,20 +42,26 @@ class VCDSettings(PublishedSettings):
     )
 
 
-def fit(task: Task, settings: VCDSettings) -> WorldModel:
-    """Learn the codec, the mechanisms, the graph and the targets together (Eq. 30)."""
+def _initialise(state: FitState[None], settings: VCDSettings) -> FitState[WorldModel]:
+    """Create the codec, and a GRU for each variable behind a gate for each edge and target."""
+    task = state.task
     codec_key, prior_key = jax.random.split(jax.random.key(task.seed))
     codec, latents = first_codec(task, settings, key=codec_key)
     actions = task.training[0].actions.shape[1]
     prior = CausalPrior.create(
         latents, actions, task.environments, settings.hidden, least_variance(task), key=prior_key
     )
-    model = WorldModel(codec, prior)
+    return state.then(WorldModel(codec, prior))
+
+
+def _train(state: FitState[WorldModel], settings: VCDSettings) -> FitState[WorldModel]:
+    """Learn the codec, the mechanisms, the graph and the targets together (Eq. 30)."""
+    task, model = state.task, state.learned
     budget = settings.fit_budget(task.effort)
     gate_rate = settings.gate_rate or min(_GATE_TRAVEL / budget.steps, _FASTEST_GATE_RATE)
     pace = gate_rate / budget.rate
     edges, targets = (lambda m: m.prior.edge_logits, pace), (lambda m: m.prior.target_logits, pace)
-    return maximise_elbo(
+    model = maximise_elbo(
         model,
         task.training,
         settings,
@@ -66,6 +72,7 @@ def fit(task: Task, settings: VCDSettings) -> WorldModel:
         edge_penalty=settings.edge_penalty,
         target_penalty=settings.target_penalty,
     )
+    return state.then(model)
 
 
 def adapt(
@@ -89,4 +96,9 @@ def adapt(
     )
 
 
-VCD = Recipe(VCDSettings, fit, adapt, see=partial(see, fit))
+VCD = Recipe(
+    VCDSettings,
+    (_initialise, _train),
+    adapt,
+    fit_images=(pretrain_codec, _initialise, _train, train_jointly),
+)

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Bool
 
-from whyworld.methods.recipe import Recipe, Task
-from whyworld.methods.vcd.images import see
+from whyworld.methods.recipe import Recipe
+from whyworld.methods.stages import FitState, Task
+from whyworld.methods.vcd.images import pretrain_codec, train_jointly
 from whyworld.methods.vcd.shared import (
     PublishedSettings,
     first_codec,
@@ -25,8 +26,11 @@ from whyworld.models.world_model import WorldModel
 from whyworld.training.loop import rates
 
 
-def fit(task: Task, settings: PublishedSettings, *, shared: bool) -> WorldModel:
-    """Learn the codec and the transitions together (VCD, Eq. 22)."""
+def _initialise(
+    state: FitState[None], settings: PublishedSettings, *, shared: bool
+) -> FitState[WorldModel]:
+    """Create the codec, and one transition that is `shared` or one for each environment."""
+    task = state.task
     codec_key, prior_key = jax.random.split(jax.random.key(task.seed))
     codec, latents = first_codec(task, settings, key=codec_key)
     inputs = latents + task.training[0].actions.shape[1]
@@ -34,9 +38,17 @@ def fit(task: Task, settings: PublishedSettings, *, shared: bool) -> WorldModel:
         Transition.create(inputs, latents, settings.hidden, least_variance(task), key=key)
         for key in jax.random.split(prior_key, 1 if shared else task.environments)
     )
-    model = WorldModel(codec, DensePrior.create(transitions, task.environments))
-    budget = settings.fit_budget(task.effort)
-    return maximise_elbo(model, task.training, settings, budget, label="Fitting", seed=task.seed)
+    return state.then(WorldModel(codec, DensePrior.create(transitions, task.environments)))
+
+
+def _train(state: FitState[WorldModel], settings: PublishedSettings) -> FitState[WorldModel]:
+    """Learn the codec and the transitions together (VCD, Eq. 22)."""
+    task, budget = state.task, settings.fit_budget(state.task.effort)
+    return state.then(
+        maximise_elbo(
+            state.learned, task.training, settings, budget, label="Fitting", seed=task.seed
+        )
+    )
 
 
 def adapt(
@@ -69,8 +81,9 @@ def adapt(
 
 
 def _recipe(*, shared: bool) -> Recipe:
-    own = partial(fit, shared=shared)
-    return Recipe(PublishedSettings, own, partial(adapt, shared=shared), see=partial(see, own))
+    stages = partial(_initialise, shared=shared), _train
+    on_images = pretrain_codec, *stages, train_jointly
+    return Recipe(PublishedSettings, stages, partial(adapt, shared=shared), fit_images=on_images)
 
 
 RSSM, MULTI_RSSM = _recipe(shared=True), _recipe(shared=False)

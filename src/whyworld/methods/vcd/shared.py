@@ -14,7 +14,7 @@ from whyworld.core.progress import note
 from whyworld.core.settings import Effort, Settings
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.auto.unmixing import find_variables
-from whyworld.methods.recipe import Task
+from whyworld.methods.stages import Task
 from whyworld.methods.vcd.elbo import NegativeELBO
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec, LinearCodec
 from whyworld.models.codecs.variational import VariationalCodec

@@ -86,10 +86,8 @@ def find_contacts(
     return _stacked(kept) if kept else None
 
 
-def with_push_sources(knowledge: Knowledge, contacts: Contact | None) -> Knowledge:
+def with_push_sources(knowledge: Knowledge, contacts: Contact) -> Knowledge:
     """With the pushes as further sources. Each acts on its own variable and on no other."""
-    if contacts is None:
-        return knowledge
     pushed = np.count_nonzero(np.asarray(contacts.shares), axis=(0, 2)) > 0
     latents, sources = len(pushed), len(knowledge.required)
     required, forbidden = (np.pad(part, (0, latents)) for part in knowledge)

@@ -112,7 +112,7 @@ class Thing(NamedTuple):
     def specific_features(
         self, steps: FeatureTransitions, foreign: Bool[np.ndarray, " step"]
     ) -> tuple[Float[np.ndarray, " feature"], Float[np.ndarray, "feature feature"]]:
-        """How much of its change is this thing's doing, per feature, from the largest share down."""
+        """Return the features whose change is most this thing's doing, with each one's share."""
         own = self.sure.mean() * steps.change(self.sure)
         other = (1 - self.sure.mean()) * steps.change(self.apart(foreign)) + steps.noise
         shares, weight = eigh(own, own + other)

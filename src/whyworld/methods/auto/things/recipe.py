@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import bar, note
-from whyworld.core.scaling import Scaling
 from whyworld.data.split import hold_out, subsample
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.autonomous import find_autonomous_things
@@ -27,11 +27,12 @@ from whyworld.methods.auto.things.transition_index import TransitionIndex
 from whyworld.methods.biscuit.shared import (
     EFFORT,
     InteractionSettings,
+    fit_other_environments,
     in_reference,
-    with_other_environments,
 )
 from whyworld.methods.biscuit.structure import learn_structure
-from whyworld.methods.recipe import ImageFit, Task, Video
+from whyworld.methods.images import with_image_codec
+from whyworld.methods.stages import FitState, Task
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.codecs.images.codec import some_frames
 from whyworld.models.codecs.images.things.codec import ObjectStateCodec, StateRegressor
@@ -61,38 +62,47 @@ _INTERACTION_STEPS = 4000
 _STRUCTURE_STEPS = 1500
 
 
-def try_things(footage: Video, settings: InteractionSettings) -> ImageFit | None:
+class FoundThings(NamedTuple):
+    """The codec of a video's things, and their states in the frames that it was trained on."""
+
+    codec: ObjectStateCodec
+    states: list[Series]
+    owners: Int[np.ndarray, " coordinate"]
+    """The thing that each coordinate belongs to."""
+
+
+def try_things(task: Task, settings: InteractionSettings) -> FoundThings | None:
     """None, and quickly, for most videos of another kind."""
-    if not footage.episodes[0].actions.shape[1] or _steps(footage) < _STEPS_TO_TRY:
+    if not task.video[0].actions.shape[1] or _steps(task) < _STEPS_TO_TRY:
         return None
-    return _see(footage, settings, 2) if has_still_things(footage.episodes, footage.seed) else None
+    return _find_codec(task, settings, 2) if has_still_things(task.video, task.seed) else None
 
 
-def insist_on_things(footage: Video, settings: InteractionSettings) -> ImageFit:
-    if not footage.episodes[0].actions.shape[1]:
+def insist_on_things(task: Task, settings: InteractionSettings) -> FoundThings:
+    if not task.video[0].actions.shape[1]:
         fault = "Things are found by what actions touch, and there are no actions. Give them, or"
-    elif _steps(footage) < _STEPS_TO_INSIST:
+    elif _steps(task) < _STEPS_TO_INSIST:
         fault = f"Things cannot be found in under {_STEPS_TO_INSIST} steps. Record more, or"
-    elif sight := _see(footage, settings, 1):
-        return sight
+    elif found := _find_codec(task, settings, 1):
+        return found
     else:
         fault = "The things that actions touch are none, or over `latents`. Check the actions, or"
     raise SettingError(f"{fault} leave out lens=things.")
 
 
-def _steps(footage: Video) -> int:
-    return sum(len(one.values) - 1 for one in footage.episodes)
+def _steps(task: Task) -> int:
+    return sum(len(one.values) - 1 for one in task.video)
 
 
-def _see(footage: Video, settings: InteractionSettings, fewest: int) -> ImageFit | None:
+def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> FoundThings | None:
     """None if there are fewer than `fewest` things, or more coordinates than the settings allow."""
-    episodes, seed = subsample(_in_stretches(footage.episodes), _MOST_FRAMES), footage.seed
-    colours = ColourFeatures.of(some_frames(footage.frames, _COLOUR_FRAMES, seed), seed)
+    episodes, seed = subsample(_in_stretches(task.video), _MOST_FRAMES), task.seed
+    colours = ColourFeatures.of(some_frames(task.frames, _COLOUR_FRAMES, seed), seed)
     index, (features, series) = (
         TransitionIndex.of(episodes, seed),
         _slow_features(colours, episodes),
     )
-    budget = partial(_budget, footage, settings, index.steps)
+    budget = partial(_budget, task, settings, index.steps)
     found = _find(index, colours, features, series, budget, settings.octaves, fewest, seed)
     if found is None or not _is_allowed(found[0], settings):
         return None
@@ -113,7 +123,7 @@ def _see(footage: Video, settings: InteractionSettings, fewest: int) -> ImageFit
     )
     picture = fit_layers(frames, np.array(states), owners, seed)
     lens = ObjectStateCodec(frames[0].shape, colours, placed.locators, regressor, owners, *picture)
-    return ImageFit(lens, "columns", _model(series, owners, footage, settings))
+    return FoundThings(lens, series, owners)
 
 
 def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
@@ -168,20 +178,17 @@ def _is_allowed(placed: LocatedThings, settings: InteractionSettings) -> bool:
     return True
 
 
-def _model(
-    series: list[Series],
-    owners: Int[np.ndarray, " coordinate"],
-    footage: Video,
-    settings: InteractionSettings,
-) -> WorldModel:
-    seed, octaves = footage.seed, settings.octaves + _MORE_OCTAVES
-    scaling, parts = Scaling.none(len(owners)), hold_out(series, seed)
-    task = Task(*parts, footage.environments, scaling, "columns", footage.effort, seed)
-    states = in_reference(task, IdentityCodec())
-    budget = partial(_budget, footage, settings, states)
-    gates = learn_interactions(
-        states, owners, octaves=octaves, steps=budget(_INTERACTION_STEPS), seed=seed
-    )
+def _learn_graph(
+    state: FitState[FoundThings], settings: InteractionSettings
+) -> FitState[WorldModel]:
+    """Learn which things each action touches, and then the reference's graph and mechanisms."""
+    (codec, episodes, owners), seed = state.learned, state.task.seed
+    training, held_out = hold_out(episodes, seed)
+    task = replace(state.task, training=training, held_out=held_out)
+    states, octaves = in_reference(task, IdentityCodec()), settings.octaves + _MORE_OCTAVES
+    budget = partial(_budget, task, settings, states)
+    steps = budget(_INTERACTION_STEPS)
+    gates = learn_interactions(states, owners, octaves=octaves, steps=steps, seed=seed)
     random = np.random.default_rng(seed)
     prior = learn_structure(
         PairSplit(*(pairs.blurred(_BLUR, random) for pairs in states)),
@@ -192,14 +199,24 @@ def _model(
         seed=seed,
         things=owners,
     )
-    return with_other_environments(
-        WorldModel(IdentityCodec(), replace(prior, blur=_BLUR)), task, settings
-    )
+    return FitState(task, WorldModel(IdentityCodec(), replace(prior, blur=_BLUR)), episodes, codec)
 
 
-def _budget(footage: Video, settings: InteractionSettings, sample: PairSplit, usual: int) -> int:
+def _encode_video(
+    state: FitState[WorldModel], settings: InteractionSettings
+) -> FitState[WorldModel]:
+    """Read the states in every frame, since the search may have seen only some."""
+    assert state.image_codec is not None
+    return with_image_codec(state, state.image_codec, "columns", standardise=False)
+
+
+THINGS = _learn_graph, fit_other_environments, _encode_video
+"""The stages that follow a successful search."""
+
+
+def _budget(task: Task, settings: InteractionSettings, sample: PairSplit, usual: int) -> int:
     """The main stage is the reader's."""
-    share = EFFORT[footage.effort] if settings.steps is None else settings.steps / _REGRESSOR_STEPS
+    share = EFFORT[task.effort] if settings.steps is None else settings.steps / _REGRESSOR_STEPS
     return max(sample.afforded(round(share * usual)), _FEWEST_STEPS)
 
 

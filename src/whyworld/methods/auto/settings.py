@@ -1,0 +1,33 @@
+"""The settings of the default method."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from whyworld.methods.biscuit.shared import InteractionSettings
+
+
+class AutoSettings(InteractionSettings):
+    family: Literal["dynamics", "interactions"] | None = Field(
+        default=None, description="actions push the variables, or switch their laws; else chosen"
+    )
+    lens: Literal["objects", "things", "components"] | None = Field(
+        default=None,
+        description="images as moving objects, things to touch, or components; else chosen",
+    )
+    clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
+    change_penalty: float = Field(
+        default=0.03, ge=0, description="nats per step that a change must gain"
+    )
+    contacts: bool = Field(
+        default=True, description="look for edges that act only while two bodies touch"
+    )
+    gate_steps: int | None = Field(
+        default=None, ge=0, description="of testing curved mechanisms; else set by the effort"
+    )
+    horizon: int | None = Field(
+        default=None, ge=1, le=256, description="steps in each training forecast; else chosen"
+    )
+    hidden: int | None = Field(
+        default=None, ge=1, le=1024, description="units in each layer of a mechanism; else chosen"
+    )
