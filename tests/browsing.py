@@ -41,10 +41,10 @@ def opened(address):
 
 @contextmanager
 def served(model, data):
-    from whyworld.api.playground.columns import ByColumn
+    from whyworld.api.playground import playground_by_column
     from whyworld.report.explore.server import listening, server_of
 
-    server = server_of(ByColumn(model._fitted, data))
+    server = server_of(playground_by_column(model._fitted, data))
     with listening(0) as listener:
         thread = Thread(target=server.run, args=([listener],))
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/"

@@ -6,7 +6,7 @@ import pytest
 from systems import fit, oven
 
 import whyworld
-from whyworld.api.reporting import wording
+from whyworld.report import wording
 
 LOOP = {"feedback": 1.0, "drive": 0.3}
 

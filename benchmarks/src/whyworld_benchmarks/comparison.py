@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from whyworld import catalogue
-from whyworld.api.text import listing, tell
 from whyworld.core.errors import DataError, SettingError
+from whyworld.report.text import listing, tell
 from whyworld_benchmarks.suite import Trial, chosen, titled
 from whyworld_benchmarks.table import Figures, Plan, Table
 from whyworld_benchmarks.workspace import plug_in_code, stamp

@@ -12,11 +12,11 @@ from pydantic import Field
 
 import whyworld
 from whyworld import catalogue
-from whyworld.api.text import listing, tell
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.progress import showing
 from whyworld.core.settings import Effort, Settings
 from whyworld.data.trajectories import Trajectories
+from whyworld.report.text import listing, tell
 from whyworld_benchmarks.findings import Finding, diagnosed
 from whyworld_benchmarks.peers.detectors import detect
 from whyworld_benchmarks.peers.outside import Outside

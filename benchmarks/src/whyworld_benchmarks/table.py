@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple, Self
 
-from whyworld.api.text import lines, listing, table
 from whyworld.core.errors import SettingError
 from whyworld.core.settings import Effort
 from whyworld.core.storage.files import PathLike, check_output, replacing
+from whyworld.report.text import lines, listing, table
 from whyworld_benchmarks.workspace import Workspace
 
 REPORTED_SEEDS = (101, 102, 103)

@@ -7,7 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.stats.selection import Moments, SubsetFit, stepwise
+
 _MOST_TERMS = 5
+# A term that the chosen ones all but span would only fit rounding.
+_LEAST_NOVELTY = 1e-6
+_RIDGE = 1e-10
 _FAR = 5
 _LEAST_SHARE = 3e-4
 _LEAST_SHARE_OF_THE_REST = 0.05
@@ -70,36 +75,26 @@ def short_equation(
     names, columns = list(library), np.column_stack(list(library.values()))
     design = (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
-    def fitted(terms: list[int]) -> tuple[np.ndarray, float]:
-        weights = np.linalg.lstsq(design[:, terms], centred)[0]
-        return weights, float(np.var(centred - design[:, terms] @ weights) / total)
-
     needed = max(_LEAST_SHARE_OF_THE_REST, _ROWS_PER_CHANCE_GAIN / len(target))
-
-    def pays(gain: float, left: float) -> bool:
-        return gain > max(_LEAST_SHARE, left * needed)
-
     worth = np.where([name in causes for name in names], 1, _CURVED_DISCOUNT)
-    chosen = [names.index(name) for name in start if name in library]
-    for _ in range(2 * _MOST_TERMS):
-        left = fitted(chosen)[1]
-        rest = design - design[:, chosen] @ np.linalg.lstsq(design[:, chosen], design)[0]
-        gains = (centred @ rest / len(rest)) ** 2 / (rest.var(axis=0) + 1e-6) / total
+    first = [names.index(name) for name in start if name in library]
+
+    def next_term(fit: SubsetFit) -> int | None:
+        least = max(_LEAST_SHARE * total, needed * fit.error)
+        gains = fit.gains * fit.novelty / (fit.novelty + _LEAST_NOVELTY)
         best = int(np.argmax(worth * gains))
-        grown = len(chosen) < _MOST_TERMS and pays(gains[best], left)
-        chosen += [best] * int(grown)
-        for term in list(chosen):
-            left, others = fitted(chosen)[1], [one for one in chosen if one != term]
-            if not pays(fitted(others)[1] - left, left):
-                chosen, grown = others, True
-        if not grown:
-            break
-    weights, left = fitted(chosen)
+        to_add = [best] if len(fit.chosen) < _MOST_TERMS and gains[best] > least else []
+        to_drop = [term for term, loss in zip(fit.chosen, fit.losses, strict=True) if loss <= least]
+        return next(iter(to_add + to_drop if fit.chosen == first else to_drop + to_add), None)
+
+    moments = Moments.of_rows(design, centred, np.full(len(target), 1 / len(target)))
+    fit = stepwise(moments, next_term, start=first, steps=4 * _MOST_TERMS, ridge=_RIDGE)
+    chosen, weights, left = fit.chosen, fit.coefficients, max(fit.error, 0) / total
     weights = weights / columns[:, chosen].std(axis=0)
     constant = float(target.mean() - columns[:, chosen].mean(axis=0) @ weights)
     terms = {names[term]: float(weight) for term, weight in zip(chosen, weights, strict=True)}
     constant = constant if constant**2 > _LEAST_SHARE * total else 0.0
-    return Equation(terms, constant, 1 - left, total**0.5)
+    return Equation(terms, constant, float(1 - left), total**0.5)
 
 
 def _curves(

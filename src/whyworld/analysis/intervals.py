@@ -1,6 +1,7 @@
 """Forecast intervals, from the errors that the model made on data it was not fitted to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import equinox as eqx
 import numpy as np
@@ -56,6 +57,11 @@ class Intervals(eqx.Module):
         return Intervals(
             self.horizons, np.concatenate([self.widths, widths[None]]), self.closed_loop
         )
+
+    def blended(self, environments: Sequence[int]) -> "Intervals":
+        """Return the intervals with one more environment, which has the widest of these."""
+        widest = self.widths[list(environments)].max(axis=0, keepdims=True)
+        return replace(self, widths=np.concatenate([self.widths, widest]))
 
 
 def fit_intervals(

@@ -11,6 +11,7 @@ from whyworld.analysis.cases import Cases, cut_cases, filled, typical_length
 from whyworld.analysis.scores.forecasts import column_errors
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
+from whyworld.stats.regression import ridge_path
 
 _STEPS = (1, 2, 5, 10, 20)
 _LAGS = (1, 2, 3, 5, 10)
@@ -51,6 +52,12 @@ class Ridge(eqx.Module):
         weights = _solve(series, self.step, self.lags, [self.penalty])
         weights = self.weights[:1] if weights is None else weights
         return replace(self, weights=np.concatenate([self.weights, weights]))
+
+    def blended(self, environments: Sequence[int]) -> "Ridge":
+        """Return the model with one more environment, in which the changes of these add up."""
+        changes = self.weights[sorted(set(environments))] - self.weights[0]
+        summed = self.weights[0] + changes.sum(axis=0)
+        return replace(self, weights=np.concatenate([self.weights, summed[None]]))
 
 
 def fit_ridge(training: Sequence[Series], held_out: Sequence[Series], environments: int) -> Ridge:
@@ -128,14 +135,7 @@ def _solve(
     values = values.astype(np.float64)
     actions = _mean_actions(cases.actions, step)[:, step - 1 :: step][:, :lags]
     inputs = np.concatenate([values[:, :-1], actions], axis=2).reshape(len(values), -1)
-    change = values[:, -1] - values[:, -2]
-    centre = inputs.mean(axis=0)
-    inputs -= centre
-    powers, directions = np.linalg.eigh(inputs.T @ inputs / len(inputs))
-    projected = directions.T @ (inputs.T @ change / len(inputs))
-    shrunk = np.maximum(powers, 0)[:, None] + np.array(penalties)[:, None, None]
-    slopes = directions @ (projected / shrunk)
-    return np.concatenate([slopes, (change.mean(axis=0) - centre @ slopes)[:, None]], axis=1)
+    return ridge_path(inputs, values[:, -1] - values[:, -2], penalties)
 
 
 def _roll(

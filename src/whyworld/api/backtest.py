@@ -1,28 +1,26 @@
 """How well a model's diagnosis does on recordings whose truth is known."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from whyworld.analysis.backtest import Answer, LabelledRun, detector_totals
 from whyworld.api.arguments import check_false_alarm
 from whyworld.api.culprits import Culprits, Known, Origin, known_faults
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import encode_images
-from whyworld.api.text import counted, lines, listing, table
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import bar, showing
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis import baselines
-from whyworld.diagnosis.attribution import Finding
 from whyworld.diagnosis.examination import examine
+from whyworld.report.text import counted, lines, listing, table
 
-_OURS = "whyworld"
 _MOST_LISTED = 20
 
 
@@ -85,28 +83,6 @@ class Backtest:
     __repr__ = __str__
 
 
-class _Answer(NamedTuple):
-    """What one detector says of one recording."""
-
-    verdict: str
-    score: float
-    ranking: Sequence[str]
-    """Columns, the most suspect first."""
-    alarm: int | None
-    """The row of the first."""
-
-
-class _Case(NamedTuple):
-    file: str
-    is_faulty: bool
-    known: Known
-    onset: int
-    """The row that a delay counts from."""
-    ours: _Answer
-    baselines: Mapping[tuple[str, int], _Answer]
-    """By monitor and window."""
-
-
 def backtest(
     fitted: Fitted,
     healthy: Trajectories,
@@ -121,7 +97,7 @@ def backtest(
     environment, sides = schema.environment_index(against), (_parted(healthy), _parted(faulty))
     _check_apart(healthy, faulty)
     known, unused = known_faults(culprits, [*sides[1]], [*schema.places(fitted.sources)])
-    cases = []
+    runs = []
     with bar("Diagnosing each recording", sum(map(len, sides))) as advance:
         for is_faulty, side in zip((False, True), sides, strict=True):
             for origin, data in side.items():
@@ -132,25 +108,19 @@ def backtest(
                         fitted, encode_images(fitted.image_codec, data), environment
                     )
                     answers = _answers(examined, own, false_alarm)
-                cases.append(_Case(str(origin), is_faulty, own, onset, *answers))
+                runs.append(LabelledRun(str(origin), is_faulty, own.culprits, onset, *answers))
                 advance(1)
 
-    detectors = [_totals(_OURS, None, cases, [case.ours for case in cases])]
-    for name in baselines.NAMES if cases[0].baselines else ():
-        tried = [
-            _totals(name, window, cases, [case.baselines[name, window] for case in cases])
-            for window in baselines.WINDOWS.tolist()
-        ]
-        detectors.append(max(tried, key=lambda one: _merit(one, *map(len, sides))))
+    timed = {str(origin) for origin, fault in known.items() if fault.onset is not None}
     return Backtest(
         against=against,
         false_alarm=false_alarm,
         healthy=len(sides[0]),
         faulty=len(sides[1]),
-        with_culprits=sum(bool(case.known.culprits) for case in cases),
-        detectors=detectors,
-        recordings=[_entry(case, case.ours) for case in cases],
-        notes=[*_notes(fitted, cases, unused, false_alarm)],
+        with_culprits=sum(bool(run.culprits) for run in runs),
+        detectors=detector_totals(runs),
+        recordings=[run.entry(run.ours) for run in runs],
+        notes=[*_notes(fitted, runs, timed, unused, false_alarm)],
     )
 
 
@@ -199,7 +169,7 @@ def _onset(origin: Origin, data: Trajectories, known: Known) -> int:
 
 def _answers(
     examined: Examined, known: Known, false_alarm: float
-) -> tuple[_Answer, dict[tuple[str, int], _Answer]]:
+) -> tuple[Answer, dict[tuple[str, int], Answer]]:
     fitted, schema = examined.fitted, examined.fitted.manifest.data
     rows = np.concatenate([episode.rows for episode in examined.seen.episodes]).tolist()
 
@@ -208,10 +178,12 @@ def _answers(
 
     finding, _ = examine(examined.calibration, examined.recording, false_alarm)
     is_action = bool(known.culprits) and set(known.culprits) <= set(schema.places(schema.actions))
-    ours = _Answer(
+    ours = Answer(
         finding.verdict,
         max(one.score for one in finding.mechanisms),
-        columns(_ranking(finding, is_action)),
+        columns(
+            [suspect.source for suspect in (finding.inputs if is_action else finding.mechanisms)]
+        ),
         rows[finding.alarm] if finding.changed and finding.alarm is not None else None,
     )
     simple = {}
@@ -219,7 +191,7 @@ def _answers(
         scores, alarms = fitted.baselines.peaks(examined.recording)
         for monitor, level in np.ndindex(alarms.shape):
             own, frame = scores[monitor, level], alarms[monitor, level]
-            simple[baselines.NAMES[monitor], int(baselines.WINDOWS[level])] = _Answer(
+            simple[baselines.NAMES[monitor], int(baselines.WINDOWS[level])] = Answer(
                 "changed" if own.max() >= 1 else "unchanged",
                 float(own.max()),
                 columns(np.argsort(-own, kind="stable").tolist()),
@@ -228,78 +200,35 @@ def _answers(
     return ours, simple
 
 
-def _ranking(finding: Finding, of_inputs: bool) -> list[int]:
-    """Rank the mechanisms or, where the culprit is an action, the inputs."""
-    return [one.source for one in (finding.inputs if of_inputs else finding.mechanisms)]
-
-
-def _entry(case: _Case, answer: _Answer) -> dict[str, Any]:
-    ranks = (rank for rank, name in enumerate(answer.ranking, 1) if name in case.known.culprits)
-    is_caught = case.is_faulty and answer.alarm is not None
-    return {
-        "file": case.file,
-        "truth": "faulty" if case.is_faulty else "healthy",
-        "verdict": answer.verdict,
-        "score": answer.score,
-        "first": answer.ranking[0],
-        "rank": next(ranks, None),
-        "alarm": answer.alarm,
-        "delay": (answer.alarm or 0) - case.onset if is_caught else None,
-    }
-
-
-def _totals(
-    name: str, window: int | None, cases: Sequence[_Case], answers: Sequence[_Answer]
-) -> dict[str, Any]:
-    entries = [*map(_entry, cases, answers)]
-    alarms = [one for one in entries if one["verdict"] == "changed"]
-    caught = [one for one in alarms if one["truth"] == "faulty"]
-    ranks = [one["rank"] for one in caught if one["rank"] is not None]
-    # An alarm before the fault is no quicker an answer to it.
-    delays = [one["delay"] for one in caught if one["delay"] is not None and one["delay"] >= 0]
-    return {
-        "name": name,
-        "window": window,
-        "false_alarms": len(alarms) - len(caught),
-        "caught": len(caught),
-        "culprit_first": ranks.count(1) if any(case.known.culprits for case in cases) else None,
-        "median_rank": median(ranks) if ranks else None,
-        "median_delay": median(delays) if delays else None,
-        "cannot_tell": sum(one["verdict"] == "cannot tell" for one in entries),
-    }
-
-
-def _merit(totals: Mapping[str, Any], healthy: int, faulty: int) -> tuple[float, int]:
-    """Return Youden's J, and then the culprits found."""
-    youden = totals["caught"] / faulty - totals["false_alarms"] / healthy
-    return youden, totals["culprit_first"] or 0
-
-
 def _notes(
-    fitted: Fitted, cases: Sequence[_Case], unused: Sequence[str], false_alarm: float
+    fitted: Fitted,
+    runs: Sequence[LabelledRun],
+    timed: Collection[str],
+    unused: Sequence[str],
+    false_alarm: float,
 ) -> Iterator[str]:
-    if cases[0].baselines:
+    if runs[0].baselines:
         yield "Each baseline has the window that does best on these recordings, which flatters it."
     elif fitted.baselines is None:
         yield "This model was saved in format 1, without baselines. A new fit adds them."
     else:
         yield "The baselines know only the reference environment."
-    faulty = [case for case in cases if case.is_faulty]
-    unnamed = [case.file for case in faulty if not case.known.culprits]
+    faulty = [run for run in runs if run.is_faulty]
+    unnamed = [run.file for run in faulty if not run.culprits]
     if 0 < len(unnamed) < len(faulty):
         yield f"No culprit was given for {listing(unnamed, 3)}."
     if unused:
         yield f"The culprits also name what is no faulty recording: {listing(unused, 3)}."
-    if unknown := [case.file for case in faulty if case.known.onset is None]:
+    if unknown := [run.file for run in faulty if run.file not in timed]:
         which = f" for {listing(unknown, 3)}" * (len(unknown) < len(faulty))
         yield f"No onset was given{which}, so delays count from a recording's first row."
-    if early := [case.file for case in faulty if (_entry(case, case.ours)["delay"] or 0) < 0]:
+    if early := [run.file for run in faulty if (run.entry(run.ours)["delay"] or 0) < 0]:
         yield (
             f"The alarm came before the onset in {listing(early, 3)}. That counts as caught, but "
             "not towards the median delay."
         )
-    if (len(cases) - len(faulty) + 1) * false_alarm < 1:
+    if (len(runs) - len(faulty) + 1) * false_alarm < 1:
         yield (
-            f"{counted(len(cases) - len(faulty), 'healthy recording')} cannot confirm a "
+            f"{counted(len(runs) - len(faulty), 'healthy recording')} cannot confirm a "
             f"false-alarm rate of {100 * false_alarm:g}%."
         )

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from whyworld.analysis.intervals import Intervals
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import listing, tell
 from whyworld.core.errors import SettingError
-from whyworld.models.blend import BlendedPrior
+from whyworld.models.blend import blended
+from whyworld.report.text import listing, tell
 
 
 def knowing(fitted: Fitted, name: str | None) -> Fitted:
@@ -30,21 +29,12 @@ def knowing(fitted: Fitted, name: str | None) -> Fitted:
             "For each, the last one named that changes it holds."
         )
 
-    def widest(intervals: Intervals) -> Intervals:
-        widths = intervals.widths[parts].max(axis=0, keepdims=True)
-        return replace(intervals, widths=np.concatenate([intervals.widths, widths]))
-
-    policy = world.policy and replace(
-        world.policy, prior=BlendedPrior.of(world.policy.prior, parts)
-    )
-    weights = fitted.ridge.weights
-    summed = weights[0] + (weights[sorted(set(parts))] - weights[0]).sum(axis=0)
     schema = schema.model_copy(update={"environments": (*schema.environments, name)})
     return replace(
         fitted,
         manifest=manifest.model_copy(update={"data": schema}),
-        world=replace(world, prior=BlendedPrior.of(world.prior, parts), policy=policy),
-        ridge=replace(fitted.ridge, weights=np.concatenate([weights, summed[None]])),
-        intervals=widest(fitted.intervals),
-        loop=fitted.loop and replace(fitted.loop, intervals=widest(fitted.loop.intervals)),
+        world=blended(world, parts),
+        ridge=fitted.ridge.blended(parts),
+        intervals=fitted.intervals.blended(parts),
+        loop=fitted.loop and replace(fitted.loop, intervals=fitted.loop.intervals.blended(parts)),
     )

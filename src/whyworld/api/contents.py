@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from whyworld import catalogue
-from whyworld.api.text import lines, table, tell
 from whyworld.core.errors import SettingError
+from whyworld.report.text import lines, table, tell
 
 
 @dataclass(frozen=True, repr=False)

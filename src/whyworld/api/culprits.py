@@ -14,12 +14,12 @@ from pydantic import (
     field_validator,
 )
 
-from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
 from whyworld.core.paths import expanded
 from whyworld.core.storage.files import PathLike
 from whyworld.data.columns.names import Columns
 from whyworld.formats.names import in_full
+from whyworld.report.text import listing
 
 Culprits = PathLike | Mapping[Any, Any]
 """A JSON file or a mapping, from each faulty recording to its culprits or to a `Known`."""

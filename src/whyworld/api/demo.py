@@ -11,12 +11,12 @@ from whyworld.api.reporting import Report
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.graph import Graph
 from whyworld.api.scoring.evaluation import Evaluation
-from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.core.progress import showing
 from whyworld.core.storage.files import PathLike, check_output, make_folder
 from whyworld.core.storage.npz import write_npz
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.format import to_arrays
+from whyworld.report.text import counted, lines, listing, table, tell
 
 _WORLD = {"observation": "state", "policy": "exploring"}
 _UNSEEN_INTERVENTION = 9

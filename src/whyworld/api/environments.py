@@ -6,12 +6,12 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import listing, tell
 from whyworld.data.long.stretches import PIECE_FRAMES, Piece, gathered, pieces_of, taken
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis.likeness import costs
 from whyworld.formats.names import environment_of
+from whyworld.report.text import listing, tell
 
 # Nats by which the data must favour another environment than the latest. A model that fits badly
 # overstates its odds, so this is Kass and Raftery's "very strong", 150 to 1.

@@ -1,40 +1,24 @@
 """Forecasts from the first frames of each episode and its actions, with intervals."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.analysis.cases import model_forecast, openings
+from whyworld.analysis.episodes import ForecastTask, forecast_episodes
 from whyworld.analysis.forecasts import Intervention
 from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
-from whyworld.api.text import counted, listing, tell
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.formats.arrays.format import padded
 from whyworld.models.inference import context_needed
-from whyworld.models.world_model import WorldModel
+from whyworld.report.text import counted, listing, tell
 
 _MOST_VALUES = 200_000_000
-
-
-class Outline(NamedTuple):
-    """What is to be forecast. All but the context and `driven` have one entry per episode."""
-
-    context: int
-    horizons: Int[np.ndarray, " episode"]
-    environments: list[str]
-    series: list[Series]
-    chosen: Int[np.ndarray, " episode"]
-    """The first frame whose actions are the controller's, or one past the end."""
-    driven: list[int]
-    """The actions that it chooses from there."""
 
 
 def predict(
@@ -45,13 +29,13 @@ def predict(
     environment: str | None,
     closed_loop: bool,
 ) -> Prediction:
-    given, horizons = extent(fitted, data, context, horizon)
+    given, horizons = context_and_horizons(fitted, data, context, horizon)
     environments = forecast_environments(fitted, data, environment, given)
-    outline = outlined(fitted, data, given, horizons, environments, closed_loop)
-    return carried_out(fitted, data, outline)
+    task = forecast_task(fitted, data, given, horizons, environments, closed_loop)
+    return prediction_of(fitted, data, task)
 
 
-def extent(
+def context_and_horizons(
     fitted: Fitted, data: Trajectories, context: Span | None, horizon: Span | None
 ) -> tuple[int, Int[np.ndarray, " episode"]]:
     """The context and each episode's horizon, in frames."""
@@ -61,25 +45,26 @@ def extent(
     return given, _horizons(data, lengths, given, wanted)
 
 
-def carried_out(
+def prediction_of(
     fitted: Fitted,
     data: Trajectories,
-    outline: Outline,
+    task: ForecastTask,
     intervention: Intervention | None = None,
     recordings: Sequence[Series] | None = None,
 ) -> Prediction:
     schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
-    given, horizons, environments, series, chosen, driven = outline
+    given, horizons, series, handover, driven = task
+    environments = [schema.environments[episode.environment] for episode in series]
     values = [episode.observations[:given] for episode in data.episodes]
     widths = [np.zeros(one.shape) for one in values]
     actions = [episode.actions[:given] for episode in data.episodes]
-    for index, forecast, done in _forecasts(fitted.world, outline, intervention, recordings):
-        policy_acts = chosen[index] < len(done)
+    for index, forecast, done in forecast_episodes(fitted.world, task, intervention, recordings):
+        policy_acts = handover[index] < len(done)
         intervals = fitted.loop.intervals if policy_acts and fitted.loop else fitted.intervals
         width = intervals.half_widths(series[index].environment, len(forecast))
         values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
-        own = np.s_[chosen[index] :, driven]
+        own = np.s_[handover[index] :, driven]
         actions[index][own] = fitted.manifest.action_scaling.restore(done)[own]
         widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
@@ -95,7 +80,7 @@ def carried_out(
         names=list(schema.observations),
         files=[episode.file for episode in data.episodes],
         environments=environments,
-        closed_loop=[schema.actions[a] for a in driven if (chosen < given + horizons).any()],
+        closed_loop=[schema.actions[a] for a in driven if (handover < given + horizons).any()],
         _recordings=Trajectories(episodes, data.schema),
         _given=data,
     )
@@ -142,7 +127,7 @@ def _horizons(
     return horizons
 
 
-def outlined(
+def forecast_task(
     fitted: Fitted,
     data: Trajectories,
     context: int,
@@ -150,7 +135,7 @@ def outlined(
     environments: list[str],
     closed_loop: bool,
     dictated: Collection[str] = (),
-) -> Outline:
+) -> ForecastTask:
     """Settles who chooses the actions, other than those that are `dictated`."""
     names, ends = [name for name in data.schema.actions if name not in dictated], context + horizons
     steered = [action for action in fitted.driven if data.schema.actions[action] in names]
@@ -170,33 +155,9 @@ def outlined(
     if short and (held := [name for name in names if name not in driven]):
         tell(f"The last action is held from there for {listing(held)}.")
     first = np.minimum(recorded, context) if closed_loop else recorded
-    chosen = np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
+    handover = np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
     series = fitted.series(data, environments)
-    return Outline(context, horizons, environments, series, chosen, steered)
-
-
-def _forecasts(
-    model: WorldModel,
-    outline: Outline,
-    intervention: Intervention | None,
-    recordings: Sequence[Series] | None,
-) -> Iterator[
-    tuple[int, Float[np.ndarray, "horizon observation"], Float[np.ndarray, "time action"]]
-]:
-    context, horizons, _, series, chosen, driven = outline
-    # Horizons within a factor of four share a shape, and so a compilation.
-    groups = defaultdict(list)
-    for index in np.flatnonzero(horizons):
-        groups[int(horizons[index]).bit_length() // 2].append(index)
-    for members in groups.values():
-        cases = openings([series[i] for i in members], context, int(horizons[members].max()))
-        for actions, index in zip(cases.actions, members, strict=True):
-            if chosen[index] < context + horizons[index]:
-                actions[chosen[index] :, driven] = np.nan
-        factual = recordings and [recordings[index] for index in members]
-        found = model_forecast(model, cases, intervention, factual)
-        for index, path, actions in zip(members, *found, strict=True):
-            yield index, path[: horizons[index]], actions[: context + horizons[index]]
+    return ForecastTask(context, horizons, series, handover, steered)
 
 
 def _as_recorded(

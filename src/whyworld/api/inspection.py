@@ -7,12 +7,12 @@ from typing import Any
 
 from whyworld.api.manifest import read_model_file
 from whyworld.api.recordings import Data, read
-from whyworld.api.text import counted, lines, listing, table
 from whyworld.core.errors import SettingError
 from whyworld.core.paths import expanded
 from whyworld.core.schema import describe_image
 from whyworld.core.storage.files import MODEL_SUFFIX
 from whyworld.data.inspection import inspect_data
+from whyworld.report.text import counted, lines, listing, table
 
 _COLUMN_KEYS = ("name", "role", "minimum", "maximum", "resolution", "missing")
 

@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict
 
 from whyworld.api.migrations import migrated
 from whyworld.api.regimes import Regime, describe_regimes
-from whyworld.api.text import cell, counted, lines, listing
 from whyworld.core.errors import ModelFileError
 from whyworld.core.scaling import Scaling
 from whyworld.core.schema import Schema, describe_image
 from whyworld.core.settings import Effort, Variables
 from whyworld.core.storage.archive import read_archive
+from whyworld.report.text import cell, counted, lines, listing
 
 
 class Manifest(BaseModel):

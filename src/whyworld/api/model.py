@@ -140,12 +140,12 @@ class Model:
         self._fitted.check_has_time("play forecasts")
         if not (find_spec("fastapi") and find_spec("uvicorn")):
             raise SettingError("Exploring needs a server. Run pip install 'whyworld[explore]'.")
-        from whyworld.api.playground.columns import ByColumn
+        from whyworld.api.playground import playground_by_column
         from whyworld.report.explore.server import listening, serve
 
         with listening(port) as listener:
             data = read_with_notes(data, options, like=self._fitted.manifest.data)
-            serve(ByColumn(self._fitted, data), listener, browser=browser)
+            serve(playground_by_column(self._fitted, data), listener, browser=browser)
 
     def watch(
         self,

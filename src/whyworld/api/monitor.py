@@ -11,7 +11,6 @@ from whyworld.api.examining import as_recorded, watcher_of
 from whyworld.api.fitted import FURTHEST, Fitted
 from whyworld.api.recordings import Data, read_options
 from whyworld.api.results.entries import measures
-from whyworld.api.text import counted, listing, number, tell
 from whyworld.core.errors import SettingError
 from whyworld.data.stream.grids import Row
 from whyworld.data.stream.notes import LiveNotes
@@ -22,6 +21,7 @@ from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
 from whyworld.formats import reading
 from whyworld.formats.objects import ObjectReader
 from whyworld.formats.text.stream import TextReader
+from whyworld.report.text import counted, listing, number, tell
 
 Alarms = list[dict[str, Any]]
 

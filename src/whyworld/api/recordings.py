@@ -8,7 +8,6 @@ import numpy as np
 
 from whyworld import catalogue
 from whyworld.api.arguments import check_seed
-from whyworld.api.text import tell
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import warn
 from whyworld.core.schema import Schema
@@ -21,6 +20,7 @@ from whyworld.data.notes import Caution
 from whyworld.data.options import ReadOptions
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats import reading
+from whyworld.report.text import tell
 
 Data = Any
 """Anything that `read` takes."""

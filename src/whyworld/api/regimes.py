@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from whyworld.api.text import listing, table
+from whyworld.report.text import listing, table
 
 _MOST_PLACES = 3
 

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from whyworld.api.text import lines
 from whyworld.cli.pages import compare, explore, report
 from whyworld.cli.verbs import app
 from whyworld.cli.watch import watch
 from whyworld.core.errors import WhyworldError
 from whyworld.core.silence import STDOUT, discard
 from whyworld.core.storage.files import NO_ROOM
+from whyworld.report.text import lines
 
 _USER_MISTAKE = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000

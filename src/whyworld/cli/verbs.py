@@ -15,13 +15,13 @@ from typer.core import TyperCommand
 
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
-from whyworld.api.text import counted, listing, tell
 from whyworld.cli import options as shared
 from whyworld.cli import what_if
 from whyworld.cli.cache import keep_compiled_programs
 from whyworld.cli.options import settings, with_data_options, with_fit_options
 from whyworld.core.errors import SettingError
 from whyworld.core.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, VIDEO_SUFFIX, check_output
+from whyworld.report.text import counted, listing, tell
 
 _DEMO = Path("whyworld-demo")
 

@@ -12,9 +12,9 @@ from typer import Argument, Option
 
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
-from whyworld.api.text import tell
 from whyworld.cli.options import Against, ModelFile, with_data_options
 from whyworld.core.silence import discard
+from whyworld.report.text import tell
 
 if TYPE_CHECKING:
     from whyworld.api.monitor import Alarms, Monitor

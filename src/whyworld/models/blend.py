@@ -1,6 +1,7 @@
 """Known changes, combined into an environment that was never recorded."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from whyworld.models.priors.prior import (
     Structure,
 )
 from whyworld.models.scenario import Scenario
+from whyworld.models.world_model import WorldModel
 
 
 class BlendedPrior(AbstractPrior):
@@ -71,3 +73,11 @@ class BlendedPrior(AbstractPrior):
         structure = self.known.structure()
         changes = jnp.take_along_axis(jnp.asarray(structure.changes), self.follows, axis=0)
         return structure._replace(changes=changes)
+
+
+def blended(world: WorldModel, environments: Sequence[int]) -> WorldModel:
+    """Return the model with one more environment, which has the changes of all of these."""
+    policy = world.policy and replace(
+        world.policy, prior=BlendedPrior.of(world.policy.prior, environments)
+    )
+    return replace(world, prior=BlendedPrior.of(world.prior, environments), policy=policy)

@@ -1,1 +1,1 @@
-"""Pictures of results, and the page that holds them. Plain values in; no model is run here."""
+"""Results in words, in plots and on pages. Plain values in; no model is run here."""

@@ -1,6 +1,7 @@
 """Responses to causes, and forecasts."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,14 @@ from whyworld.report.canvas import (
     MODEL,
     MUTED,
     RIVAL,
+    Drawing,
     is_narrow,
     key,
     label,
     panels,
 )
 
+_MOST_COLUMNS = 24
 _MOST_DOTS = 120
 _LONG_NUMBERS = 100
 _FORECASTERS: dict[str, dict] = {
@@ -66,6 +69,23 @@ def draw_law_with_key(law: Law, changed: bool, figure: Figure) -> None:
     draw_law(law, changed, len(law.responses), figure)
     axes = figure.axes[0]
     axes.legend(axes.lines[-2:], ["before", "after"], fontsize=7.5)
+
+
+def forecast_curves(
+    names: Sequence[str],
+    clock: str,
+    time: Float[np.ndarray, " time"],
+    recorded: Float[np.ndarray, "_ column"],
+    forecast: Float[np.ndarray, "horizon column"],
+    upper: Float[np.ndarray, "horizon column"],
+) -> Drawing:
+    """Return the first columns of a forecast and its interval, beside as much as was recorded."""
+    unrecorded = max(len(time) - len(recorded), 0)
+    recorded = np.pad(recorded[: len(time)], ((0, unrecorded), (0, 0)), constant_values=np.nan)
+    paths = Paths(
+        names[:_MOST_COLUMNS], clock, time, recorded, {"model": forecast}, upper - forecast
+    )
+    return partial(draw_paths, paths)
 
 
 def draw_paths(paths: Paths, figure: Figure) -> None:

@@ -1,6 +1,7 @@
 """Frames, side by side."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from whyworld.core.pixels import as_colours
-from whyworld.report.canvas import CHANGED, MUTED, is_narrow, label, place, room_for
+from whyworld.report.canvas import CHANGED, MUTED, Drawing, is_narrow, label, place, room_for
 
 Frames = UInt8[np.ndarray, "frame height width channel"]
+_FRAMES_IN_A_ROW = 7
 _GAP = 0.05
 _LARGEST = 1.25
 _MOST_WHEN_NARROW = 4
@@ -24,6 +26,16 @@ class Sheet(NamedTuple):
     rows: Mapping[str, Frames]
     titles: Sequence[str]
     """Of the columns."""
+
+
+def forecast_sheet(recorded: Frames, forecast: Frames, context: int) -> Drawing:
+    """Return a few frames from the end of the context on: recorded above, and forecast below."""
+    times = np.unique(np.linspace(context - 1, len(forecast) - 1, _FRAMES_IN_A_ROW).astype(int))
+    above = np.array(
+        [recorded[time] if time < len(recorded) else 0 * recorded[0] for time in times]
+    )
+    rows = {"recorded": above, "forecast": forecast[times]}
+    return partial(draw_sheet, Sheet(rows, [f"frame {time}" for time in times]))
 
 
 def draw_sheet(sheet: Sheet, figure: Figure) -> None:

@@ -1,6 +1,7 @@
 """What drives what, and where mechanisms differ."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from whyworld.report.canvas import (
     MUTED,
     PALE,
     RIVAL,
+    Drawing,
     is_narrow,
     key,
     label,
@@ -31,6 +33,29 @@ MOST_IN_A_DIAGRAM = 16
 _QUIET = "#8fa3bd"
 _DOTTED = (0, (1, 2))
 _SHARES = LinearSegmentedColormap.from_list("shares", [PALE, CHANGED])
+
+
+def graph_drawing(graph: Mapping[str, Any], changed: Collection[str] | None = None) -> Drawing:
+    """Return a graph's diagram, or its matrix if it is large. `graph` has the public keys.
+
+    By default, the mechanisms that differ in any environment are marked as changed.
+    """
+    if changed is None:
+        changed = {name for names in graph["changes"].values() for name in names}
+    if len(graph["variables"]) <= MOST_IN_A_DIAGRAM:
+        driven = dict.fromkeys(edge["to"] for edge in graph["controller"])
+        return diagram(graph, [*graph["variables"], *driven], changed)
+    return partial(draw_matrix, *_edges_and_sources(graph), changed)
+
+
+def diagram(graph: Mapping[str, Any], effects: Sequence[str], changed: Collection[str]) -> Drawing:
+    """Return the diagram of these effects and their causes."""
+    edges, sources = _edges_and_sources(graph)
+    return partial(draw_diagram, edges, effects, sources, graph["actions"], changed)
+
+
+def _edges_and_sources(graph: Mapping[str, Any]) -> tuple[list[Edge], list[str]]:
+    return [*graph["edges"], *graph["controller"]], [*graph["variables"], *graph["actions"]]
 
 
 def draw_diagram(

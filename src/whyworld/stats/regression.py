@@ -1,5 +1,6 @@
 """Least squares, and Student-t regression that resists bounces, glitches and other outliers."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,21 @@ def least_squares(
     """Return the coefficients that minimise the weighted squared error."""
     weighted = inputs.T if weights is None else inputs.T * weights
     return solve(weighted @ inputs, weighted @ targets)
+
+
+def ridge_path(
+    inputs: Float[np.ndarray, "row term"],
+    targets: Float[np.ndarray, "row output"],
+    penalties: Sequence[float],
+) -> Float[np.ndarray, "penalty term+1 output"]:
+    """Return the slopes and then the intercept of a ridge regression, for each penalty per row."""
+    centre = inputs.mean(axis=0)
+    inputs = inputs - centre
+    powers, directions = np.linalg.eigh(inputs.T @ inputs / len(inputs))
+    projected = directions.T @ (inputs.T @ targets / len(inputs))
+    shrunk = np.maximum(powers, 0)[:, None] + np.array(penalties)[:, None, None]
+    slopes = directions @ (projected / shrunk)
+    return np.concatenate([slopes, (targets.mean(axis=0) - centre @ slopes)[:, None]], axis=1)
 
 
 def whitening(

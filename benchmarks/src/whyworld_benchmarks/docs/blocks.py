@@ -10,9 +10,9 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
 from whyworld.core.settings import Settings
+from whyworld.report.text import listing
 from whyworld_benchmarks.table import Table, matching, summary
 
 Cell = str | list[float] | None

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
+from whyworld.report.text import listing
 from whyworld_benchmarks.peers import worker
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 
 from whyworld import catalogue
-from whyworld.api.text import listing, tell
 from whyworld.core.errors import SettingError
+from whyworld.report.text import listing, tell
 from whyworld_benchmarks.recordings.crazypad import crazypad
 from whyworld_benchmarks.recordings.faults import OPTIONS, faults
 from whyworld_benchmarks.recordings.pendulum import builds_as_regimes, pendulum

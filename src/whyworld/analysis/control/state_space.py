@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from whyworld.core.kinds import unwrapped
 from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.inference import variable_periods
 from whyworld.models.priors.prior import AbstractPrior, Carry, Drive
 from whyworld.models.scenario import Clamps, Scenario
 from whyworld.models.unroll import Rollout, initial_state, unroll
@@ -154,6 +156,26 @@ class StateSpace(eqx.Module):
             values, hidden = jnp.split(hidden, [blank.size])
             leaves[index] = values.reshape(blank.shape).astype(blank.dtype)
         return jax.tree.unflatten(layout, leaves)
+
+
+def step_history(
+    world: WorldModel,
+    values: Float[np.ndarray, "frame latent"],
+    actions: Float[np.ndarray, "_ action"],
+    least: int,
+) -> Float[np.ndarray, "step source"]:
+    """Return each step's mean variables, and the mean of the actions that led on from its end.
+
+    The last step ends at the last frame. The first frame is repeated until there are `least`.
+    """
+    if (periods := variable_periods(world)) is not None:
+        path = unwrapped(values, periods)
+        values = path + (values[-1] - path[-1])
+    count = max(len(values), least) // world.clock
+    blocks = np.arange(len(values) - world.clock * count, len(values)).reshape(count, world.clock)
+    values = values.take(blocks, 0, mode="clip")
+    actions = actions.take(blocks + world.clock - 1, 0, mode="clip")
+    return np.concatenate([values, actions], axis=-1).mean(axis=1)
 
 
 def _recurrent_leaves(prior: AbstractPrior, scenario: Scenario, actions: int) -> tuple[int, ...]:

@@ -9,9 +9,9 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import listing, tell
 from whyworld.core.errors import SettingError
 from whyworld.core.kinds import shortest
+from whyworld.report.text import listing, tell
 
 Goal = Mapping[str, float]
 Cost = Callable[[Mapping[str, np.ndarray]], ArrayLike]

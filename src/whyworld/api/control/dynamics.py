@@ -7,15 +7,13 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from whyworld.analysis.control.state_space import StateSpace
+from whyworld.analysis.control.state_space import StateSpace, step_history
 from whyworld.api.blending import knowing
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import actions_of, frames_of, matched, numbers, variables_of
-from whyworld.api.text import counted, lines, listing, table, tell
 from whyworld.core.errors import DataError, SettingError
-from whyworld.core.kinds import unwrapped
 from whyworld.core.scaling import Scaling
-from whyworld.models.inference import variable_periods
+from whyworld.report.text import counted, lines, listing, table, tell
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,15 +147,7 @@ class Dynamics:
                 f"These are observations of the shape {np.shape(observations)} and actions of the "
                 f"shape {done.shape}. Give the rows of one episode, and an action between each two."
             )
-        if (periods := variable_periods(self._fitted.world)) is not None:
-            path = unwrapped(values, periods)
-            values = path + (values[-1] - path[-1])
-        count = max(len(values), self.context) // self.frames
-        frames = len(values) - self.frames * count + np.arange(self.frames * count)
-        blocks = frames.reshape(count, self.frames)
-        values = values.take(blocks, 0, mode="clip")
-        done = done.take(blocks + self.frames - 1, 0, mode="clip")
-        return np.concatenate([values, done], axis=-1).mean(axis=1)
+        return step_history(self._fitted.world, values, done, self.context)
 
     def _standard(self, state: ArrayLike) -> Float[np.ndarray, "*batch state"]:
         values = numbers(state, "state")

@@ -11,9 +11,9 @@ from whyworld.api.control.aims import Aim, Cost, Goal, Limits, action_limits, ch
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import row_of
-from whyworld.api.text import counted
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.report.text import counted
 
 
 class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):

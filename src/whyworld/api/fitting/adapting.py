@@ -17,7 +17,6 @@ from whyworld.api.fitting.detector import adapted_calibration
 from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.frames.images import encode_images
 from whyworld.api.manifest import Manifest
-from whyworld.api.text import caution, counted, listing, tell
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
 from whyworld.data.long.stretches import taken
@@ -28,6 +27,7 @@ from whyworld.methods.auto.controller import Controller, repair_controller
 from whyworld.methods.stages import Task
 from whyworld.models.inference import context_needed, encode
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import caution, counted, listing, tell
 from whyworld.training.compilation import make_room
 
 # Where a change covers this share, the rest is likelier a quiet spell than the old system.

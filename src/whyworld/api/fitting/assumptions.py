@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool
 
-from whyworld.api.text import counted, listing
 from whyworld.methods.biscuit.groups import groups
+from whyworld.report.text import counted, listing
 
 _RAREST_PATTERN = 0.002
 

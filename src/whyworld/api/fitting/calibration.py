@@ -13,7 +13,6 @@ from whyworld.analysis.ridge import fit_ridge
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.detector import calibrations_of, with_detectable
 from whyworld.api.manifest import Manifest
-from whyworld.api.text import tell
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
 from whyworld.core.settings import Settings
@@ -27,6 +26,7 @@ from whyworld.methods.stages import FitState
 from whyworld.models.effects import effects
 from whyworld.models.inference import encode
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import tell
 
 
 class TrainingData(NamedTuple):

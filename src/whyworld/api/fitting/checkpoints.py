@@ -8,11 +8,11 @@ import jax
 
 from whyworld import catalogue
 from whyworld.api.recordings import content_digest
-from whyworld.api.text import listing, tell
 from whyworld.core.errors import OutputError, SettingError
 from whyworld.core.storage import provenance
 from whyworld.core.storage.digests import digest
 from whyworld.data.trajectories import Trajectories
+from whyworld.report.text import listing, tell
 from whyworld.training.checkpoints import CheckpointStore, keeping
 from whyworld.training.processes import all_agree, is_first, together, value_of_first
 

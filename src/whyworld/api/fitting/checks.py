@@ -6,10 +6,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from whyworld.api.text import counted, listing
 from whyworld.core.errors import DataError
 from whyworld.core.settings import Variables
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.report.text import counted, listing
 from whyworld.training.loop import DIVERGENCE_ADVICE
 
 FEWEST_TRANSITIONS = 30

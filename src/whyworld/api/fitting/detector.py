@@ -8,7 +8,6 @@ import numpy as np
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.fitted import Fitted
 from whyworld.api.manifest import Manifest
-from whyworld.api.text import number
 from whyworld.data.windows import Series
 from whyworld.diagnosis.baselines import Baselines
 from whyworld.diagnosis.calibration import Calibration
@@ -16,6 +15,7 @@ from whyworld.diagnosis.fitting import Normal, calibrate, recalibrate
 from whyworld.diagnosis.predictions import signals_of, wiring_of
 from whyworld.methods.auto.links import Links
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import number
 
 # More add little to a threshold, and take time and memory in proportion to the columns.
 _FRAMES, _CELLS = 60_000, 4_000_000

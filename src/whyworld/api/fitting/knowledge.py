@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 from jaxtyping import Bool
 
-from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
 from whyworld.core.knowledge import Knowledge
+from whyworld.report.text import listing
 
 Edges = str | Iterable[str | tuple[str, str]]
 """Each is "CAUSE->EFFECT" or a pair, of names or globs."""

@@ -23,7 +23,6 @@ from whyworld.api.fitting.targets import (
 from whyworld.api.fitting.timeless import as_samples, known_targets
 from whyworld.api.frames.images import encode_images
 from whyworld.api.manifest import Manifest, describe_kinds
-from whyworld.api.text import caution, counted, listing, tell
 from whyworld.core.errors import SettingError
 from whyworld.core.kinds import Labelled
 from whyworld.core.knowledge import Knowledge
@@ -39,6 +38,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.stages import FitState, Task, run_stages
 from whyworld.models.codecs.images.codec import owners_of
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import caution, counted, listing, tell
 from whyworld.training.compilation import make_room
 
 

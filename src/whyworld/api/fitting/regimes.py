@@ -12,7 +12,6 @@ from whyworld.api.fitting.targets import scaling_of_actions
 from whyworld.api.recordings import Data, read, read_with_notes
 from whyworld.api.regimes import Regime, Stretch
 from whyworld.api.results.graph import graph_of
-from whyworld.api.text import caution, counted, tell
 from whyworld.core.errors import SettingError
 from whyworld.core.settings import Variables
 from whyworld.data.columns.unlabelled import UnlabelledError
@@ -24,6 +23,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.regimes.clustering import MOST_REGIMES
 from whyworld.methods.auto.regimes.long_inputs import long_regimes
 from whyworld.methods.auto.regimes.search import Span, find_regimes
+from whyworld.report.text import caution, counted, tell
 
 
 def read_labelled(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.api.text import listing
 from whyworld.core.kinds import shortest
 from whyworld.core.progress import bar, showing
 from whyworld.data.long.sample import Sample
@@ -17,6 +16,7 @@ from whyworld.data.windows import Series
 from whyworld.diagnosis.oddity import oddness, signature
 from whyworld.models.inference import encode, one_step, variable_periods
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import listing
 
 _STRETCHES_AT_ONCE = 8
 # More than this is no exception, but part of what is normal.

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyworld import catalogue
-from whyworld.api.text import listing
 from whyworld.core.errors import DataError
 from whyworld.core.scaling import Scaling
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.targets import as_actions, count_targets
 from whyworld.data.trajectories import Trajectories
 from whyworld.models.priors.targets import TargetPrior
+from whyworld.report.text import listing
 
 _MOST_TARGETS = 64
 

@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld import catalogue
-from whyworld.api.text import counted, listing
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.settings import Variables
 from whyworld.data.columns.names import Columns
 from whyworld.data.targets import count_targets, of_episode
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.report.text import counted, listing
 
 _FEWEST_SAMPLES = 30
 _MOST_COLUMNS = 64

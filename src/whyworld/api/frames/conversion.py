@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import listing
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.schema import describe_image
+from whyworld.report.text import listing
 
 
 def numbers(values: Any, what: str) -> np.ndarray:

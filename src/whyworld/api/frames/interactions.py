@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.analysis.interactions import most_selective
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import (
     actions_of,
@@ -17,9 +18,9 @@ from whyworld.api.frames.conversion import (
     single,
     variables_of,
 )
-from whyworld.api.text import listing
 from whyworld.core.errors import SettingError
 from whyworld.models.inference import next_latents, touch_chances
+from whyworld.report.text import listing
 
 _FINEST = 1024
 _MOST_MAPPED_ACTIONS = 2
@@ -64,15 +65,12 @@ def touches(fitted: Fitted, frame: Any, action: Any) -> Float[np.ndarray, "*batc
 def action_for(fitted: Fitted, frame: Any, variable: str) -> Float[np.ndarray, " action"]:
     repertoire, wanted = _repertoire(fitted), chosen(fitted, variable)
     chances = _chances(fitted, single(variables_of(fitted, frame)), repertoire)
-    sure = chances[:, wanted].min(axis=1, initial=1)
-    if sure.max() <= 0.5:
+    if (best := most_selective(chances, wanted)) is None:
         raise SettingError(
             f"No recorded action touches {listing(np.array(fitted.manifest.names)[wanted])} "
             "in this frame. Try another frame or variable."
         )
-    # Where none touches it alone, the one that touches the fewest others.
-    merits = 2 * sure - chances[:, ~wanted].sum(axis=1)
-    return repertoire[np.where(sure > 0.5, merits, -np.inf).argmax()]
+    return repertoire[best]
 
 
 def mix(fitted: Fitted, first: Any, second: Any, variables: str | Iterable[str]) -> np.ndarray:

@@ -9,21 +9,20 @@ from matplotlib.figure import Figure
 
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import encode_images
-from whyworld.api.reporting import wording
 from whyworld.api.reporting.gallery import frame_plots
-from whyworld.api.reporting.study import Study, equations_of
-from whyworld.api.reporting.trust import checks
+from whyworld.api.reporting.study import Study
 from whyworld.api.results.categories import diagnosis_by_column, graph_by_column
 from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.graph import Graph, graph_of
-from whyworld.api.text import lines, listing, number, tell
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import showing
 from whyworld.core.storage.files import REPORT_SUFFIXES, PathLike, check_output, replacing
 from whyworld.data.trajectories import Trajectories
+from whyworld.report import wording
 from whyworld.report.canvas import shown
 from whyworld.report.curves import draw_law, draw_law_with_key
 from whyworld.report.page import Card, Plot, notebook_frame, report_page
+from whyworld.report.text import lines, listing, number, tell
 
 _FEATURED = 4
 _CAUSES_OF_OTHERS = 4
@@ -93,7 +92,7 @@ class Report:
             Card(
                 law.variable,
                 law.variable in changed,
-                equations_of(law, changed),
+                wording.equations_of(law, changed),
                 partial(
                     draw_law,
                     law,
@@ -103,20 +102,22 @@ class Report:
             )
             for rank, law in enumerate(study.laws)
         ]
-        suspects = wording.suspects(self.diagnosis)
+        suspects, step = wording.suspects(self.diagnosis), study.fitted.manifest.data.step
         return report_page(
             self._plots,
             headline=self.finding,
             verdict=self.diagnosis.verdict,
             details=wording.details(self.diagnosis),
-            source=wording.source(study.fitted, study.data, self.diagnosis),
+            source=wording.source(study.data, self.diagnosis),
             suspects=suspects,
             unlisted=max(len(self.diagnosis.mechanisms) - len(suspects), 0),
             featured=cards[:_FEATURED],
             others=cards[_FEATURED:],
-            lawless=wording.lawless(study),
-            step=wording.span(study.fitted, study.fitted.world.clock),
-            forecasting=wording.forecasting(study),
+            lawless=wording.lawless(self.diagnosis, study.laws) if study.graph else "",
+            step=wording.span(study.fitted.world.clock, step),
+            forecasting=wording.forecasting(
+                study.outlook, step, study.environments, study.is_outdated
+            ),
             trust=self.trust,
             version=version("whyworld"),
         )
@@ -141,12 +142,12 @@ def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm:
         graph = None if fitted.effects is None else graph_by_column(graph_of(fitted), data.schema)
         study = Study.of(fitted, data, seen, diagnosis, graph)
         plots = study.plots() | frame_plots(study)
-        trust = checks(study)
+        trust = [*study.checks()]
     equations = [
         {"variable": law.variable, "before": None, "after": None}
         | {
             when: {"text": " ".join(parts) or None, "r2": number(share)}
-            for when, parts, share in equations_of(law, diagnosis.changed)
+            for when, parts, share in wording.equations_of(law, diagnosis.changed)
         }
         for law in study.laws
     ]

@@ -1,7 +1,7 @@
 """The measurements behind a report, and their plots."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
@@ -10,23 +10,26 @@ from typing import Self
 import numpy as np
 
 from whyworld.analysis.cases import typical_length
+from whyworld.analysis.claims import recovery_of
 from whyworld.analysis.outlook import Outlook, outlook
 from whyworld.analysis.responses import Law, Steps
+from whyworld.analysis.truth import measured
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
+from whyworld.api.manifest import describe_detectable
 from whyworld.api.results.diagnosis import Diagnosis
-from whyworld.api.results.diagnosis_text import changed_names
 from whyworld.api.results.graph import Graph
-from whyworld.api.results.plots import diagram, evidence_drawing, graph_drawing
 from whyworld.core.scaling import Scaling
 from whyworld.data.kinds.parts import joined
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.models.inference import encode
+from whyworld.report import trust
 from whyworld.report.curves import Paths, draw_errors, draw_paths
+from whyworld.report.diagnosis_text import changed_names
 from whyworld.report.evidence import draw_signals
-from whyworld.report.graphs import MOST_IN_A_DIAGRAM, draw_changes
+from whyworld.report.graphs import MOST_IN_A_DIAGRAM, diagram, draw_changes, graph_drawing
 from whyworld.report.page import Plot
 
 _MOST_LAWS = 64
@@ -34,7 +37,6 @@ _MOST_IN_FOCUS = 4
 _MOST_SIGNALS = 2
 _MOST_PLACES = 16
 _MOST_PATHS = 6
-_GOOD_FIT = 0.8
 
 
 @dataclass(frozen=True)
@@ -76,20 +78,56 @@ class Study:
         """Whether what is forecast means something as a curve."""
         return self.fitted.image_codec is None or self.fitted.manifest.variables == "columns"
 
+    @property
+    def environments(self) -> list[str]:
+        """The names of those that the episodes are forecast as."""
+        known = self.fitted.manifest.data.environments
+        return [known[index] for index in sorted({episode.environment for episode in self.series})]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a changed system is forecast by the very mechanisms that it differs from."""
+        return self.environments == [self.diagnosis.against] and self.diagnosis.verdict == "changed"
+
+    def checks(self) -> Iterator[trust.Check]:
+        """Yield what speaks for the report, and what against."""
+        manifest, diagnosis = self.fitted.manifest, self.diagnosis
+        yield trust.training_check(manifest.method, manifest.episodes, manifest.frames)
+        yield trust.threshold_check(diagnosis.false_alarm, diagnosis.supported_false_alarm)
+        yield from map(trust.Check, describe_detectable(manifest.detectable_offsets()))
+        caveats = [note for note in diagnosis.notes if note not in diagnosis._evidence]
+        yield from (trust.Check(text, True) for text in (*caveats, *manifest.warnings))
+        yield from trust.margin_checks(diagnosis.mechanisms)
+        if self.has_columns:
+            values = np.concatenate([episode.values for episode in self.series])
+            columns = map(manifest.data.column_of, manifest.data.observations or manifest.names)
+            yield from trust.gap_checks(dict(zip(columns, np.isnan(values).mean(0), strict=False)))
+        if self.graph is not None:
+            yield from trust.edge_checks(self.graph.edges)
+        if self.outlook is not None:
+            yield from trust.error_checks(self.outlook, manifest.data.step, self.is_outdated)
+            if self.has_columns:
+                yield trust.coverage_check(self.outlook.covered, self.is_outdated)
+        if self.data.truth or self.data.episodes[0].truth:
+            known = manifest.data.environments
+            measures = recovery_of(self.fitted.world, known, self.data, self.series).measures
+            scores = measured({name: measures[name] for name in ("mcc", "edges")})
+            yield from trust.truth_checks(scores["mcc"], scores["edges"])
+
     def plots(self) -> dict[str, Plot]:
         diagnosis, drawings = self.diagnosis, {}
         changed = [*diagnosis.changed, *changed_names(diagnosis.controller)]
         if self.graph is not None:
-            drawings["graph"] = graph_drawing(self.graph, changed)
+            drawings["graph"] = graph_drawing(self.graph.to_dict(), changed)
             if len(self.graph.variables) > MOST_IN_A_DIAGRAM:
                 drawings["matrix"] = drawings["graph"]
-                drawings["graph"] = diagram(self.graph, self._focus(self.graph), changed)
+                drawings["graph"] = diagram(self.graph.to_dict(), self._focus(self.graph), changed)
         places, names = self._places(), self.fitted.manifest.columns
         shares = np.array(
             [[np.mean([n in one for one in own]) for n in names] for _, own in places]
         )
         drawings["changes"] = partial(draw_changes, names, [name for name, _ in places], shares)
-        drawings["evidence"] = evidence_drawing(diagnosis)
+        drawings["evidence"] = diagnosis._drawing()
         drawings["signals"] = partial(
             draw_signals,
             diagnosis.scores,
@@ -163,15 +201,6 @@ class Study:
             {name: scaling.restore(one)[:, columns] for name, one in found.forecasts.items()},
             (found.half_widths * np.array(scaling.spread))[:, columns],
         )
-
-
-def equations_of(law: Law, changed: Collection[str]) -> list[tuple[str, list[str], float]]:
-    """Before and, for a changed mechanism, after: its parts where it fits well, and its R²."""
-    found = {"before": law.before} | ({"after": law.after} if law.variable in changed else {})
-    return [
-        (when, [f"{law.subject} =", *one.parts()] * (one.explained >= _GOOD_FIT), one.explained)
-        for when, one in found.items()
-    ]
 
 
 def _quantities(names: Sequence[str], diagnosis: Diagnosis) -> list[int]:

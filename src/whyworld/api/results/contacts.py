@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import counted, listing, number, table
+from whyworld.report.text import counted, listing, number, table
 
 
 def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:

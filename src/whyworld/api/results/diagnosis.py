@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +13,9 @@ from whyworld.api.environments import misfits
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.pictures import places
-from whyworld.api.results.diagnosis_text import changed_names, describe
 from whyworld.api.results.entries import Entries
 from whyworld.api.results.tables import check_result, row_table
 from whyworld.api.results.viewing import Viewable
-from whyworld.api.text import counted, listing
 from whyworld.core.progress import bar, showing
 from whyworld.core.storage.files import PathLike
 from whyworld.core.storage.tables import write_csv
@@ -28,6 +26,8 @@ from whyworld.diagnosis.attribution import Doubt, Finding
 from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.rows import row_scores
+from whyworld.report.diagnosis_text import changed_names, describe
+from whyworld.report.text import counted, listing
 
 if TYPE_CHECKING:
     from whyworld.report.canvas import Drawing
@@ -74,9 +74,9 @@ class Diagnosis(Viewable):
         write_csv(check_result(path, [".csv"], files), vars(self).get("scores", self._tables))
 
     def _drawing(self) -> "Drawing":
-        from whyworld.api.results.plots import evidence_drawing
+        from whyworld.report.evidence import draw_evidence
 
-        return evidence_drawing(self)
+        return partial(draw_evidence, self.scores, self._names, self.mechanisms)
 
     def __str__(self) -> str:
         return describe(self.to_dict())

@@ -12,7 +12,6 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import encode_images
 from whyworld.api.results.contacts import contacts_of
 from whyworld.api.results.tables import check_result, row_table, save_result, spelt
-from whyworld.api.text import counted, lines, listing
 from whyworld.core.kinds import Labels
 from whyworld.core.progress import bar, showing
 from whyworld.core.storage.files import RESULT_SUFFIXES, PathLike
@@ -24,6 +23,7 @@ from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.format import padded
 from whyworld.models import inference
 from whyworld.models.priors.contact import contact_chances
+from whyworld.report.text import counted, lines, listing
 
 _FRAMES_AT_ONCE = 2**16
 _STEPS_AROUND = 16

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.text import number
 from whyworld.data.trajectories import Episode
 from whyworld.diagnosis.attribution import Finding, Outcome
+from whyworld.report.text import number
 
 
 @dataclass(frozen=True)

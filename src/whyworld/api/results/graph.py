@@ -11,10 +11,10 @@ from jaxtyping import Bool, Float
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.contacts import contact_lines, contacts_of, marked
 from whyworld.api.results.viewing import Viewable
-from whyworld.api.text import counted, lines, listing, number, table
 from whyworld.core.errors import SettingError
 from whyworld.core.text import printable
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import counted, lines, listing, number, table
 
 if TYPE_CHECKING:
     from whyworld.report.canvas import Drawing
@@ -78,9 +78,9 @@ class Graph(Viewable):
         return "\n".join(nx.generate_graphml(graph, named_key_ids=True))
 
     def _drawing(self) -> "Drawing":
-        from whyworld.api.results.plots import graph_drawing
+        from whyworld.report.graphs import graph_drawing
 
-        return graph_drawing(self)
+        return graph_drawing(self.to_dict())
 
     def __str__(self) -> str:
         def cause(edge: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """A forecast as arrays, a table, a file or a picture."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from whyworld.api.results.tables import (
     with_dates,
 )
 from whyworld.api.results.viewing import Viewable, plotted
-from whyworld.api.text import counted, lines, listing
 from whyworld.core.errors import SettingError
 from whyworld.core.storage.files import RESULT_SUFFIXES, VIDEO_SUFFIX, PathLike
 from whyworld.core.storage.video import write_video
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.format import to_arrays
+from whyworld.report.text import counted, lines, listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,10 +115,21 @@ class Prediction(Viewable):
         return plotted(self._drawing(episode), figure)
 
     def _drawing(self, episode: int | None = None) -> "Drawing":
-        from whyworld.api.results.plots import forecast_drawing
+        from whyworld.report.curves import forecast_curves
+        from whyworld.report.frames import forecast_sheet
 
-        first = int(np.argmax(self.length > self.context))
-        return forecast_drawing(self, first if episode is None else episode)
+        forecast = np.flatnonzero(self.length > self.context)
+        episode = int(forecast[0]) if episode is None else episode
+        if not isinstance(episode, Integral) or episode not in forecast:
+            raise SettingError(f"The episode {episode} was not forecast. Give another, from 0.")
+        length, recorded = self.length[episode], self._given.episodes[episode].observations
+        if self.upper is None:
+            return forecast_sheet(recorded, self.observations[episode, :length], self.context)
+        clock, time = "seconds" if self._given.schema.step else "frame", self.time[episode, :length]
+        ahead = np.s_[episode, self.context : length]
+        return forecast_curves(
+            self.names, clock, time, recorded, self.observations[ahead], self.upper[ahead]
+        )
 
     def save(self, path: PathLike) -> None:
         """Write a .csv file, or an .npz in the array format, which the model can read again.

@@ -20,9 +20,9 @@ from whyworld.analysis.scores.disentanglement import (
 from whyworld.analysis.truth import measured
 from whyworld.api.recordings import Data, read_with_notes
 from whyworld.api.scoring.found import Found
-from whyworld.api.scoring.recovery_text import recovery_lines
-from whyworld.api.text import lines
 from whyworld.core.errors import DataError
+from whyworld.report.recovery_text import recovery_lines
+from whyworld.report.text import lines
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,12 +18,12 @@ from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
 from whyworld.api.frames.images import encode_images
-from whyworld.api.scoring.recovery_text import recovery_lines
-from whyworld.api.text import counted, lines, listing, number, table, tell
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
+from whyworld.report.recovery_text import recovery_lines
+from whyworld.report.text import counted, lines, listing, number, table, tell
 
 _FORECASTERS = ("model", "ridge", "persistence")
 _MOST_COLUMNS_SHOWN = 8

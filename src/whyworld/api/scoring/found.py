@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.analysis.truth import NotApplicableError
-from whyworld.api.text import counted, listing, tell
 from whyworld.core.errors import DataError
 from whyworld.core.paths import expanded
 from whyworld.data.spool import Spool
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.files import load_arrays
+from whyworld.report.text import counted, listing, tell
 
 KEYS = ("variables", "independent_variables", "interactions", "edges", "targets")
 _BESIDE = ("environments", "names", "length")

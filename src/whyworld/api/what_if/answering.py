@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.analysis.episodes import ForecastTask
 from whyworld.analysis.forecasts import Intervention
 from whyworld.api.arguments import Span
 from whyworld.api.environments import environments_of, forecast_environments
 from whyworld.api.fitted import Fitted
-from whyworld.api.forecasting import Outline, carried_out, extent, outlined
+from whyworld.api.forecasting import context_and_horizons, forecast_task, prediction_of
 from whyworld.api.results.prediction import Prediction
-from whyworld.api.text import listing, tell
 from whyworld.api.what_if.question import WhatIf, source_scaling
 from whyworld.api.what_if.warnings import warnings_of
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.trajectories import Trajectories
+from whyworld.report.text import listing, tell
 
 
 def answer(
@@ -28,7 +29,7 @@ def answer(
     environment: str | None,
     closed_loop: bool,
 ) -> Prediction:
-    given, horizons = extent(fitted, data, context, horizon)
+    given, horizons = context_and_horizons(fitted, data, context, horizon)
     origins, records = None, None
     if question.counterfactual:
         horizons = _within_recordings(data, given, horizons)
@@ -46,21 +47,21 @@ def answer(
     dictated = [names[s] for s in range(latents, len(names)) if np.isfinite(table[:, s]).all()]
     # A counterfactual is in the environment of the whole recording, unless it names another.
     environments = forecast_environments(fitted, data, environment, None if origins else given)
-    outline = outlined(fitted, data, given, horizons, environments, closed_loop, dictated)
-    policy_acts = (outline.chosen < given + horizons).any()
+    task = forecast_task(fitted, data, given, horizons, environments, closed_loop, dictated)
+    policy_acts = (task.handover < given + horizons).any()
     for action in np.flatnonzero(question.cut[latents:].any(axis=1)).tolist():
-        if not policy_acts or action not in outline.driven:
+        if not policy_acts or action not in task.driven:
             raise SettingError(
                 f"An edge into {names[latents + action]} is the controller's, so cutting it does "
                 "nothing unless the controller acts. Add --closed-loop, and leave that action free."
             )
 
     intervention = Intervention(source_scaling(fitted).standardise(table), question.cut)
-    forecast = carried_out(fitted, data, outline, intervention, records)
+    forecast = prediction_of(fitted, data, task, intervention, records)
     forecast = _with_values(fitted, forecast, table)
     warnings = warnings_of(question, fitted, forecast, records)
     tell(*warnings)
-    throughout = forecast.closed_loop if (outline.chosen <= given)[horizons > 0].all() else []
+    throughout = forecast.closed_loop if (task.handover <= given)[horizons > 0].all() else []
     replayed = [name for name in names[latents:] if name not in (*dictated, *throughout)]
     facts = {
         "do": _done(question, fitted),
@@ -72,7 +73,7 @@ def answer(
         "replayed": list(fitted.manifest.data.places(replayed)),
         "warnings": warnings,
     }
-    return replace(forecast, what_if=facts | {"summary": _summary(facts, forecast, outline)})
+    return replace(forecast, what_if=facts | {"summary": _summary(facts, forecast, task)})
 
 
 def _done(question: WhatIf, fitted: Fitted) -> dict[str, float | str | None]:
@@ -130,7 +131,7 @@ def _with_values(
     return forecast
 
 
-def _summary(facts: dict[str, Any], forecast: Prediction, outline: Outline) -> str:
+def _summary(facts: dict[str, Any], forecast: Prediction, task: ForecastTask) -> str:
     done = [
         f"{name} as given"
         if value is None
@@ -138,7 +139,7 @@ def _summary(facts: dict[str, Any], forecast: Prediction, outline: Outline) -> s
         for name, value in facts["do"].items()
     ]
     done += [f"{edge['from']}->{edge['to']} cut" for edge in facts["cut"]]
-    parts = [f"From frame {outline.context}: {listing(done)}."] if done else []
+    parts = [f"From frame {task.context}: {listing(done)}."] if done else []
     if facts["recorded_as"]:
         origins = listing(dict.fromkeys(facts["recorded_as"]))
         parts.append(f"It keeps the noise of what was recorded, as {origins}.")

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.knowledge import Edges, edge_mask, matches
 from whyworld.api.recordings import read_with_notes
-from whyworld.api.text import listing
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.paths import expanded
 from whyworld.core.scaling import Scaling
@@ -20,6 +19,7 @@ from whyworld.core.storage.files import PathLike
 from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import in_columns
 from whyworld.models.priors.prior import Structure
+from whyworld.report.text import listing
 
 Values = Mapping[str, ArrayLike | PathLike]
 """From a name or a glob to a number, to one for each frame, or to a file with such a column."""

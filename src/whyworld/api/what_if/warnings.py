@@ -9,12 +9,12 @@ from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.examining import recording_of
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
-from whyworld.api.text import cell, listing
 from whyworld.api.what_if.question import WhatIf, read_by, source_scaling
 from whyworld.data.windows import Series
 from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.excursions import excursions
 from whyworld.models.inference import encode
+from whyworld.report.text import cell, listing
 
 _MOST_RANGES = 5
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from whyworld.core.errors import SettingError
+
 _Index = Annotated[int, Field(ge=0)]
 _Value = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -22,9 +24,14 @@ class Question(BaseModel):
     """From a variable to the environment whose mechanism it is to follow."""
 
 
-class Playground(Protocol):
+class Backend(Protocol):
     def overview(self) -> dict[str, Any]: ...
 
     def answer(self, question: Question) -> dict[str, Any]:
         """Raises a `WhyworldError` where the question does not fit the model or the data."""
         ...
+
+
+def check_index(kind: str, index: int, count: int) -> None:
+    if index >= count:
+        raise SettingError(f"There is no {kind} {index}: there are {count}, counted from 0.")

@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from whyworld.core.errors import SettingError, WhyworldError
-from whyworld.report.explore.protocol import Playground, Question
+from whyworld.report.explore.protocol import Backend, Question
 
 ADDRESS = "127.0.0.1"
 MOST_BYTES = 65_536
@@ -47,7 +47,7 @@ def _objection(request: Request) -> JSONResponse | None:
     return None
 
 
-def application(playground: Playground) -> FastAPI:
+def application(playground: Backend) -> FastAPI:
     # The pages of documentation would fetch their scripts from elsewhere.
     app = FastAPI(openapi_url=None)
 
@@ -95,12 +95,12 @@ def listening(port: int) -> socket.socket:
     return listener
 
 
-def server_of(playground: Playground) -> uvicorn.Server:
+def server_of(playground: Backend) -> uvicorn.Server:
     config = uvicorn.Config(application(playground), log_level="warning", proxy_headers=False)
     return uvicorn.Server(config)
 
 
-def serve(playground: Playground, listener: socket.socket, *, browser: bool) -> None:
+def serve(playground: Backend, listener: socket.socket, *, browser: bool) -> None:
     """Until it is interrupted."""
     address = f"http://{ADDRESS}:{listener.getsockname()[1]}/"
     server = server_of(playground)

@@ -5,22 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.api.fitted import Fitted
-from whyworld.api.playground import Playground, check_index
+from whyworld.core.schema import Schema
 from whyworld.core.text import printable
-from whyworld.data.trajectories import Trajectories
-from whyworld.report.explore.protocol import Question
+from whyworld.report.explore.protocol import Backend, Question, check_index
 
 _Parts = Sequence[Sequence[int]]
 """For each column, the places of its parts among the model's."""
 
 
 class ByColumn:
-    def __init__(self, fitted: Fitted, data: Trajectories) -> None:
-        self._playground, manifest = Playground(fitted, data), fitted.manifest
-        self._names, self._schema = manifest.names, manifest.data
-        self._variables = list(manifest.data.places(manifest.names).values())
-        self._actions = list(manifest.data.places(manifest.data.actions).values())
+    def __init__(self, playground: Backend, names: Sequence[str], schema: Schema) -> None:
+        self._playground, self._names, self._schema = playground, names, schema
+        self._variables = list(schema.places(names).values())
+        self._actions = list(schema.places(schema.actions).values())
 
     def overview(self) -> dict[str, Any]:
         found = self._playground.overview()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from whyworld.api.text import counted, lines, listing, table
+from whyworld.report.text import counted, lines, listing, table
 
 _Entry = Mapping[str, Any]
 _ROWS_SHOWN = 10

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from whyworld.api.text import table
+from whyworld.report.text import table
 
 _RECOVERY_LINES = {
     "mcc": ("MCC", "{:.3f}"),

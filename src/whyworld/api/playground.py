@@ -1,8 +1,6 @@
 """Forecasts from any moment of the recordings, with variables, actions or mechanisms changed."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePath
@@ -10,30 +8,34 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from PIL import Image
 
 from whyworld.analysis.forecasts import forecast
+from whyworld.analysis.interactions import touching_box
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import matched, redrawn
 from whyworld.api.frames.images import encode_images
 from whyworld.api.results.graph import graph_of
-from whyworld.api.text import number
 from whyworld.core.errors import SettingError
-from whyworld.core.pixels import as_colours
 from whyworld.core.scaling import Scaling
 from whyworld.core.text import printable
 from whyworld.data.trajectories import Trajectories
 from whyworld.models import inference
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.scenario import Scenario
-from whyworld.report.explore.protocol import Question
+from whyworld.report.explore.columns import ByColumn
+from whyworld.report.explore.payloads import (
+    FURTHEST,
+    evenly_spaced,
+    json_columns,
+    png_url,
+    slider_ranges,
+)
+from whyworld.report.explore.protocol import Question, check_index
+from whyworld.report.text import number
 
 _MOST_POINTS = 80
 _FRAMES_AHEAD = 7
-_FULL = 0.9
-_FURTHEST = 100
-"""Standard deviations from the mean."""
 
 
 class Playground:
@@ -56,7 +58,9 @@ class Playground:
         graph = None if fitted.effects is None else graph_of(fitted)
         values = fitted.units.restore(np.concatenate([one.values for one in self._series]))
         actions = np.concatenate([one.actions for one in self._data.episodes])
-        variables = _ranges(fitted.manifest.names, values, fitted.units.centre, fitted.units.spread)
+        variables = slider_ranges(
+            fitted.manifest.names, values, fitted.units.centre, fitted.units.spread
+        )
         for name, one in zip(fitted.manifest.names, variables, strict=True):
             edges, changes = (graph.edges, graph.changes) if graph else ((), {})
             one["causes"] = [printable(edge["from"]) for edge in edges if edge["to"] == name]
@@ -64,7 +68,7 @@ class Playground:
                 schema.environment_index(where) for where, names in changes.items() if name in names
             ]
         scaling = fitted.manifest.action_scaling
-        ranges = _ranges(schema.actions, actions, scaling.centre, scaling.spread)
+        ranges = slider_ranges(schema.actions, actions, scaling.centre, scaling.spread)
         for one, span in zip(ranges, self._touching_spans(), strict=False):
             one["span"] = span
         episodes = zip(self._data.episodes, self._series, strict=True)
@@ -98,8 +102,10 @@ class Playground:
         edited = bool(question.values or question.actions or question.follows)
         plain = self._unedited(question.episode, now)
         path = self._forecast(question) if edited else plain
-        ahead = _spread(0, self._horizon, _MOST_POINTS)
-        around = np.concatenate([_spread(-(self._horizon // 2), -1, _MOST_POINTS // 2), ahead])
+        ahead = evenly_spaced(0, self._horizon, _MOST_POINTS)
+        around = np.concatenate(
+            [evenly_spaced(-(self._horizon // 2), -1, _MOST_POINTS // 2), ahead]
+        )
         recorded = series.values.take(now + around, 0, mode="clip").astype(float)
         recorded[(now + around < 0) | (now + around >= len(episode))] = np.nan
         widths = None
@@ -107,15 +113,15 @@ class Playground:
         if fitted.manifest.variables == "columns" and np.isfinite(path[0]).all():
             used = {series.environment, *question.follows.values()}
             widths = np.max([fitted.intervals.half_widths(e, self._horizon) for e in used], axis=0)
-            widths = _columns(np.pad(widths, ((1, 0), (0, 0)))[ahead] * units.spread)
+            widths = json_columns(np.pad(widths, ((1, 0), (0, 0)))[ahead] * units.spread)
         actions = self._actions(question)[self._context - 1]
         found = {
             "row": int(episode.rows[now]),
             "around": around.tolist(),
             "ahead": ahead.tolist(),
-            "recorded": _columns(units.restore(recorded)),
-            "forecast": _columns(units.restore(path[ahead])),
-            "unedited": _columns(units.restore(plain[ahead])) if edited else None,
+            "recorded": json_columns(units.restore(recorded)),
+            "forecast": json_columns(units.restore(path[ahead])),
+            "unedited": json_columns(units.restore(plain[ahead])) if edited else None,
             "half_widths": widths,
             "next": [*map(number, units.restore(path[1]))],
             "actions": [*map(number, fitted.manifest.action_scaling.restore(actions))],
@@ -126,11 +132,11 @@ class Playground:
             chances = inference.touch_chances(fitted.world, path[0], actions)
             found["touched"] = (chances > 0.5).tolist()
         if fitted.image_codec is not None:
-            shown = [0, *_spread(1, self._horizon, _FRAMES_AHEAD).tolist()]
+            shown = [0, *evenly_spaced(1, self._horizon, _FRAMES_AHEAD).tolist()]
             frames = redrawn(fitted, episode.observations[now], plain[0], path[shown])
             frames[0] = frames[0] if question.values else episode.observations[now]
             found["frames"] = [
-                {"ahead": time, "source": _picture(frame)}
+                {"ahead": time, "source": png_url(frame)}
                 for time, frame in zip(shown, frames, strict=True)
             ]
         return found
@@ -144,13 +150,8 @@ class Playground:
             return []
         actions = np.asarray(interactions.repertoire)
         chances = inference.touch_chances(self._fitted.world, *matched(values[0], actions))
-        if not (touching := chances.max(axis=1) > 0.5).any():
-            return []
-        box = np.quantile(actions[touching], (0.005, 0.995), axis=0)
-        inside = ((box[0] <= actions) & (actions <= box[1])).all(axis=1)
-        if touching[inside].sum() <= _FULL * inside.sum() or (box[0] == box[1]).any():
-            return []
-        return self._fitted.manifest.action_scaling.restore(box).T.tolist()
+        box = touching_box(actions, chances)
+        return [] if box is None else self._fitted.manifest.action_scaling.restore(box).T.tolist()
 
     def _check(self, question: Question) -> None:
         manifest = self._fitted.manifest
@@ -162,7 +163,7 @@ class Playground:
         ):
             for index, value in given.items():
                 check_index(kind, index, len(scaling.centre))
-                if abs(value - scaling.centre[index]) > _FURTHEST * scaling.spread[index]:
+                if abs(value - scaling.centre[index]) > FURTHEST * scaling.spread[index]:
                     raise SettingError(f"{value:g} is too far from all that the model has seen.")
         for variable, environment in question.follows.items():
             check_index("variable", variable, len(manifest.names))
@@ -200,36 +201,6 @@ def _standard(values: Mapping[int, float], scaling: Scaling) -> list[tuple[int, 
     return [(i, (value - scaling.centre[i]) / scaling.spread[i]) for i, value in values.items()]
 
 
-def check_index(kind: str, index: int, count: int) -> None:
-    if index >= count:
-        raise SettingError(f"There is no {kind} {index}: there are {count}, counted from 0.")
-
-
-def _spread(first: int, last: int, most: int) -> np.ndarray:
-    return np.unique(np.linspace(first, last, most).round().astype(int))
-
-
-def _columns(values: Float[np.ndarray, "time column"]) -> list[list[float | None]]:
-    return np.where(np.isfinite(values), values, np.array(None)).T.tolist()
-
-
-def _ranges(
-    names: Sequence[str], values: np.ndarray, centres: Sequence[float], spreads: Sequence[float]
-) -> list[dict[str, Any]]:
-    """What was recorded, and at least what is usual."""
-    lowest = np.fmin(np.fmin.reduce(values), np.subtract(centres, spreads))
-    highest = np.fmax(np.fmax.reduce(values), np.add(centres, spreads))
-    lowest, highest = (
-        one.clip(*(np.add(centres, sign * _FURTHEST / 2 * np.array(spreads)) for sign in (-1, 1)))
-        for one in (lowest, highest)
-    )
-    return [
-        {"name": printable(name), "lowest": float(low), "highest": float(high)}
-        for name, low, high in zip(names, lowest, highest, strict=True)
-    ]
-
-
-def _picture(frame: np.ndarray) -> str:
-    file = io.BytesIO()
-    Image.fromarray(as_colours(frame)).save(file, "png", compress_level=1)
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+def playground_by_column(fitted: Fitted, data: Trajectories) -> ByColumn:
+    """Return the playground as the page sees it, with one number for each category."""
+    return ByColumn(Playground(fitted, data), fitted.manifest.names, fitted.manifest.data)

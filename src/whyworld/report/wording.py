@@ -1,19 +1,49 @@
 """A report's findings, in plain sentences."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Protocol
 
-from whyworld.api.fitted import Fitted
-from whyworld.api.reporting.study import Study
-from whyworld.api.results.diagnosis import Diagnosis
-from whyworld.api.results.diagnosis_text import changed_names, effect_in_words
-from whyworld.api.text import cell, counted, listing
+import pandas as pd
+
+from whyworld.analysis.outlook import Outlook
+from whyworld.analysis.responses import Law
 from whyworld.data.trajectories import Trajectories
+from whyworld.report.diagnosis_text import changed_names, effect_in_words
+from whyworld.report.text import cell, counted, listing
 
 _MOST_NAMED = 4
 _MOST_LISTED = 10
+# An equation that explains less of its mechanism would mislead.
+_GOOD_FIT = 0.8
+
+_Entries = Sequence[Mapping[str, Any]]
+
+
+class Findings(Protocol):
+    """Findings are the parts of a public diagnosis that a report puts in words."""
+
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def against(self) -> str: ...
+    @property
+    def closest(self) -> str: ...
+    @property
+    def changed(self) -> list[str]: ...
+    @property
+    def mechanisms(self) -> _Entries: ...
+    @property
+    def controller(self) -> _Entries: ...
+    @property
+    def inputs(self) -> _Entries: ...
+    @property
+    def episodes(self) -> _Entries: ...
+    @property
+    def scores(self) -> pd.DataFrame: ...
+    @property
+    def _evidence(self) -> Sequence[str]: ...
 
 
 def joined(names: Sequence[str]) -> str:
@@ -22,12 +52,11 @@ def joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def span(fitted: Fitted, frames: int) -> str:
-    step = fitted.manifest.data.step
+def span(frames: int, step: float | None) -> str:
     return f"{frames * step:.3g} s" if step else counted(frames, "frame")
 
 
-def _onset(diagnosis: Diagnosis, mechanism: Mapping[str, Any]) -> str:
+def _onset(diagnosis: Findings, mechanism: Mapping[str, Any]) -> str:
     """Rows are those of a file. Among many episodes of one, the first onset says little."""
     episodes, stretches = diagnosis.episodes, mechanism["stretches"]
     if not stretches or len({one["file"] for one in episodes}) > 1:
@@ -42,7 +71,7 @@ def _onset(diagnosis: Diagnosis, mechanism: Mapping[str, Any]) -> str:
     )
 
 
-def finding(diagnosis: Diagnosis) -> str:
+def finding(diagnosis: Findings) -> str:
     changed, retuned = diagnosis.changed, changed_names(diagnosis.controller)
     controller = f"the controller of {joined(retuned)} has changed"
     if diagnosis.verdict == "cannot tell":
@@ -66,7 +95,7 @@ def finding(diagnosis: Diagnosis) -> str:
     return f"{count} mechanisms have changed, most clearly that of {changed[0]}{own}."
 
 
-def details(diagnosis: Diagnosis) -> list[str]:
+def details(diagnosis: Findings) -> list[str]:
     found, first = [], diagnosis.inputs[0]
     if diagnosis.verdict == "changed":
         # A variable's effect on itself is mostly inertia, and its share says little.
@@ -90,7 +119,7 @@ def details(diagnosis: Diagnosis) -> list[str]:
     return [" ".join(found)] if found else []
 
 
-def source(fitted: Fitted, data: Trajectories, diagnosis: Diagnosis) -> str:
+def source(data: Trajectories, diagnosis: Findings) -> str:
     """Without folders, since the page is sent to others."""
     files = list(dict.fromkeys(PurePath(one.file).name for one in data.episodes))
     return (
@@ -99,7 +128,7 @@ def source(fitted: Fitted, data: Trajectories, diagnosis: Diagnosis) -> str:
     )
 
 
-def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+def suspects(diagnosis: Findings) -> list[dict[str, Any]]:
     """The lines of a table."""
 
     def line(one: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -125,29 +154,33 @@ def suspects(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     return plant + [line(one, f"controller of {one['variable']}") for one in retuned]
 
 
-def lawless(study: Study) -> str:
-    shown = {law.variable for law in study.laws}
-    left = [one["variable"] for one in study.diagnosis.mechanisms if one["variable"] not in shown]
-    return listing(left) if left and study.graph else ""
+def equations_of(law: Law, changed: Collection[str]) -> list[tuple[str, list[str], float]]:
+    """Before and, for a changed mechanism, after: its parts where it fits well, and its R²."""
+    found = {"before": law.before} | ({"after": law.after} if law.variable in changed else {})
+    return [
+        (when, [f"{law.subject} =", *one.parts()] * (one.explained >= _GOOD_FIT), one.explained)
+        for when, one in found.items()
+    ]
 
 
-def forecasting(study: Study) -> str:
-    if study.outlook is None:
+def lawless(diagnosis: Findings, laws: Sequence[Law]) -> str:
+    """Return a list of the variables whose responses are not shown."""
+    shown = {law.variable for law in laws}
+    left = [entry["variable"] for entry in diagnosis.mechanisms if entry["variable"] not in shown]
+    return listing(left) if left else ""
+
+
+def forecasting(
+    outlook: Outlook | None, step: float | None, environments: Sequence[str], is_outdated: bool
+) -> str:
+    """Return the caption of the forecasts, which were made as in these environments."""
+    if outlook is None:
         return "These recordings are too short, or vary too little, to score a forecast on."
-    known = study.fitted.manifest.data.environments
-    used = [f"“{known[index]}”" for index in sorted({one.environment for one in study.series})]
     text = (
-        f"Forecasts of up to {span(study.fitted, len(study.outlook.half_widths))} from "
-        f"{counted(study.outlook.starts, 'start')}, given the recorded actions, "
-        f"as in {joined(used)}."
+        f"Forecasts of up to {span(len(outlook.half_widths), step)} from "
+        f"{counted(outlook.starts, 'start')}, given the recorded actions, "
+        f"as in {joined([f'“{name}”' for name in environments])}."
     )
-    if is_outdated(study):
+    if is_outdated:
         text += " The model has not been taught the change, so it may miss until it is adapted."
     return text
-
-
-def is_outdated(study: Study) -> bool:
-    """Whether a changed system is forecast by the very mechanisms that it differs from."""
-    against = study.fitted.manifest.data.environment_index(study.diagnosis.against)
-    as_before = all(one.environment == against for one in study.series)
-    return as_before and study.diagnosis.verdict == "changed"

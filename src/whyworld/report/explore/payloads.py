@@ -1,0 +1,46 @@
+"""Arrays as the JSON that the page reads."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from whyworld.core.pixels import as_colours
+from whyworld.core.text import printable
+
+FURTHEST = 100
+"""How many standard deviations from its mean the page may set a value."""
+
+
+def evenly_spaced(first: int, last: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(first, last, most).round().astype(int))
+
+
+def json_columns(values: Float[np.ndarray, "time column"]) -> list[list[float | None]]:
+    return np.where(np.isfinite(values), values, np.array(None)).T.tolist()
+
+
+def slider_ranges(
+    names: Sequence[str], values: np.ndarray, centres: Sequence[float], spreads: Sequence[float]
+) -> list[dict[str, Any]]:
+    """What was recorded, and at least what is usual."""
+    lowest = np.fmin(np.fmin.reduce(values), np.subtract(centres, spreads))
+    highest = np.fmax(np.fmax.reduce(values), np.add(centres, spreads))
+    lowest, highest = (
+        one.clip(*(np.add(centres, sign * FURTHEST / 2 * np.array(spreads)) for sign in (-1, 1)))
+        for one in (lowest, highest)
+    )
+    return [
+        {"name": printable(name), "lowest": float(low), "highest": float(high)}
+        for name, low, high in zip(names, lowest, highest, strict=True)
+    ]
+
+
+def png_url(frame: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(as_colours(frame)).save(file, "png", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
