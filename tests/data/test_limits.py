@@ -3,7 +3,6 @@
 import gzip
 import re
 import zipfile
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -15,8 +14,8 @@ import pytest
 import whyworld
 from whyworld import DataError
 from whyworld.data import limits
-from whyworld.formats import oversize
-from whyworld.formats.text.decoding import unpacked
+from whyworld.formats.text import reader as text_reader
+from whyworld.formats.text import size
 
 ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 
@@ -24,7 +23,7 @@ ROWS = "".join(f"{row},{row**2 % 997}\n" for row in range(30_000)).encode()
 @pytest.fixture
 def refusal(monkeypatch):
     for reader in (
-        "registry.read_text_table",
+        "text.reader.parse_table",
         "inputs.load_arrays",
         "parquet.load_parquet",
     ):
@@ -42,7 +41,7 @@ def refusal(monkeypatch):
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(oversize, "_PIECE_BYTES", 2**15)
+    monkeypatch.setattr(size, "_PIECE_BYTES", 2**15)
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 2**18)
     monkeypatch.setattr(limits, "MAX_ROWS", 20_000)
     monkeypatch.setattr(limits, "MAX_COLUMNS", 100)
@@ -72,16 +71,20 @@ def test_gzipped_text_is_judged_by_its_start(write, monkeypatch, parts):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 2**19)
     monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 2**21)
     path = write(gzip.compress(ROWS[:80_000] * (40 // parts), 1) * parts)
-    monkeypatch.delattr(Path, "read_bytes")
+    monkeypatch.delattr(text_reader, "parse_table")
     with pytest.raises(DataError, match="2 MiB once unpacked"):
-        unpacked(path)
+        whyworld.read(path, transpose=True)
 
 
 def test_a_start_that_shrinks_well_is_not_held_against_a_file(write, monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 2**19)
     monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 2**21)
-    content = b"0,0\n" * 2**18 + ROWS * 3
-    assert unpacked(write(gzip.compress(content, 1))) == content
+    signals = [
+        b"0" * 2**20 + b"," + ROWS[:-1].replace(b"\n", b","),
+        b"1," + ROWS.replace(b"\n", b",")[:-1],
+    ]
+    path = write(gzip.compress(b"\n".join(signals), 1))
+    assert whyworld.read(path, transpose=True).frames == 60_001
 
 
 @pytest.mark.parametrize(

@@ -1,35 +1,34 @@
 """Large inputs, with the sizes scaled down: they must read as small ones do."""
 
 import gzip
-import os
-import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import whyworld
-from whyworld.data.long import cache, sample, shards, stored
-from whyworld.formats import inputs, parquet_chunks
-from whyworld.formats.text import chunks as text_chunks
+from whyworld.data.long import sample
+from whyworld.data.processes import ProcessGroup, reading_in
+from whyworld.data.scratch import scratch_folder
+from whyworld.formats import inputs, parquet
+from whyworld.formats.text import reader as text_reader
 
 ROWS = 1500
 
 
 @pytest.fixture
 def as_large(monkeypatch, tmp_path):
-    """After the call, which gives the cache's folder, every input counts as large."""
+    """After the call, which gives the scratch folder, every input counts as large."""
 
     def as_large():
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".home"))
         monkeypatch.setattr(inputs, "LARGE_BYTES", 1)
-        monkeypatch.setattr(text_chunks, "CHUNK_BYTES", 30_000)
-        monkeypatch.setattr(parquet_chunks, "CHUNK_BYTES", 30_000)
-        monkeypatch.setattr(stored, "LONG_FRAMES", 100)
-        monkeypatch.setattr(cache, "_COARSEST_STAMP", 0)
-        for module in (shards, stored):
-            monkeypatch.setattr(module, "MOST_WORDS", 50)
-        return cache.user_folder()
+        monkeypatch.setattr(text_reader, "BATCH_BYTES", 10_000)
+        monkeypatch.setattr(parquet, "BATCH_BYTES", 30_000)
+        return scratch_folder()
 
     return as_large
 
@@ -75,10 +74,11 @@ _ROLES = {"episode": "run", "environment": "fault", "observations": "a,b,gear"}
         ("a.csv", log(time=_ROW, a=_ROW**4, u=_ROW**3, b=_THOUSANDS), {"sep": "\t"}, {}),
         ("a.csv", log(time=[f"{row} ms" for row in _ROW], on=_ROW > 1400), {}, {"stride": 2}),
         ("a.csv", log(time=_ROW // 2, run=_ROW % 2), {}, {"episode": "run"}),
+        ("a.csv.gz", log(**_WORDS), {"encoding": "utf-16"}, {"encoding": "utf-16", **_ROLES}),
         ("a.parquet", log(time=_DATES.tz_localize("Europe/Berlin"), **_WORDS), {}, _ROLES),
     ],
 )
-def test_chunks_read_as_the_whole_does(name, table, saving, options, as_large, tmp_path):
+def test_batches_read_as_the_whole_does(name, table, saving, options, as_large, tmp_path):
     path = tmp_path / name
     if name.endswith("parquet"):
         table.to_parquet(path, row_group_size=600)
@@ -88,7 +88,7 @@ def test_chunks_read_as_the_whole_does(name, table, saving, options, as_large, t
         path.write_text(f"Rig 4\n\n{path.read_text()}# The end\n")
     expected, folder = whyworld.read(path, actions="u", **options), as_large()
     assert_alike(whyworld.read(path, actions="u", **options), expected)
-    assert len(list(folder.glob("*/*.npy"))) > 1
+    assert not any(folder.iterdir())
 
 
 def test_a_folder_of_tables_and_arrays_stays_on_disk(as_large, tmp_path):
@@ -115,7 +115,7 @@ def test_a_fault_far_down_has_the_same_message(line, as_large, tmp_path):
     assert str(found.value) == str(expected.value)
 
 
-def test_units_that_change_between_chunks_are_not_dropped(as_large, tmp_path):
+def test_units_that_change_between_batches_are_not_dropped(as_large, tmp_path):
     volts = [f"{row} {'mV' if row < 1000 else 'V'}" for row in _ROW]
     log(b=volts).to_csv(path := tmp_path / "a.csv", index=False)
     as_large()
@@ -123,28 +123,76 @@ def test_units_that_change_between_chunks_are_not_dropped(as_large, tmp_path):
         whyworld.read(path, observations="a,b")
 
 
-def test_the_cache_is_used_but_never_trusted_past_a_change(as_large, tmp_path, monkeypatch):
-    log().to_csv(path := tmp_path / "a.csv", index=False)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".home"))
-    expected = whyworld.read(path)
-    assert not cache.user_folder().exists()
+def test_no_copy_has_a_name_even_while_it_is_read_or_after_a_failure(
+    as_large, tmp_path, monkeypatch
+):
+    folder, listings, parse = as_large(), [], pd.read_csv
+
+    def watched(*arguments, **settings):
+        listings.append([*folder.iterdir()])
+        return parse(*arguments, **settings)
+
+    monkeypatch.setattr(pd, "read_csv", watched)
+    (path := tmp_path / "a.csv").write_text(log().to_csv(index=False) + "150,1,2,3,4\n")
+    with pytest.raises(whyworld.DataError, match="more cells"):
+        whyworld.read(path)
+    assert len(listings) > 2 and not any(listings) and not any(folder.iterdir())
+
+
+def test_the_copies_of_an_earlier_release_are_removed_and_nothing_else(as_large, tmp_path):
     folder = as_large()
-    whyworld.read(path)
-    with monkeypatch.context() as patch:
-        patch.delattr(text_chunks, "table_of_lines")
-        assert whyworld.read(path, actions="u").schema.actions == ("u",)
+    for place in (
+        folder / ("0f" * 16),
+        folder / "tmpab_4cd9e.part",
+        folder / "mine",
+        tmp_path / "b",
+    ):
+        place.mkdir(parents=True)
+        (place / "0.npy").touch()
+    (folder / ("1e" * 16)).symlink_to(tmp_path / "b")
+    whyworld.read(log())
+    assert {path.parent.name for path in folder.glob("*/0.npy")} == {"mine", "1e" * 16}
 
-    next(folder.glob("*/0.npy")).write_bytes(b"cut short")
-    assert_alike(whyworld.read(path), expected)
-    shutil.rmtree(folder)
-    assert_alike(whyworld.read(path), expected)
 
-    before, text = path.stat(), path.read_text()
-    path.write_text(text.replace("time,a,b", "time,b,a"))
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    monkeypatch.setattr(cache, "MOST_BYTES", 30_000)
-    assert whyworld.read(path).schema.observations[0] == "b"
-    assert 0 < sum(file.stat().st_size for file in folder.glob("*/*")) <= 30_000
+def read_together(*arguments, **options):
+    """Read in two threads, which stand for processes."""
+    barrier, slot = threading.Barrier(2, timeout=60), {}
+
+    def read(rank):
+        def broadcast(content, sender):
+            slot[rank] = content
+            barrier.wait()
+            content = slot[sender]
+            barrier.wait()
+            return content
+
+        with reading_in(ProcessGroup(rank, 2, broadcast)):
+            return whyworld.read(*arguments, **options)
+
+    with ThreadPoolExecutor(2) as pool:
+        return [pool.submit(read, rank) for rank in range(2)]
+
+
+def test_processes_that_share_the_files_read_what_one_does(as_large, tmp_path):
+    table = log(time=_DATES.tz_localize("Europe/Berlin"), **_WORDS)
+    table.to_csv(tmp_path / "a.csv", index=False, sep=";")
+    table.to_parquet(tmp_path / "b.parquet")
+    expected, _ = whyworld.read(tmp_path, **_ROLES), as_large()
+    for result in read_together(tmp_path, **_ROLES):
+        assert_alike(result.result(), expected)
+    (tmp_path / "c.csv").write_text("time,a\n")
+    assert all("no rows of" in str(done.exception()) for done in read_together(tmp_path, **_ROLES))
+
+
+def test_processes_share_arrays_and_frames(tmp_path):
+    np.savez(tmp_path / "a.npz", observations=log().to_numpy(), step=0.1, environment="warm")
+    for clip in range(2):
+        (folder := tmp_path / f"clips/{clip}").mkdir(parents=True)
+        for frame in range(3):
+            Image.new("L", (4, 4), 10 * clip + frame).save(folder / f"{frame}.png")
+    for source in (tmp_path / "a.npz", tmp_path / "clips"):
+        for result in read_together(source):
+            assert_alike(result.result(), whyworld.read(source))
 
 
 def test_what_cannot_be_unpacked_is_told(as_large, tmp_path, monkeypatch):

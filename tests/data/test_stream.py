@@ -1,19 +1,20 @@
 """A stream gives the frames that the same table would from a file, however it is cut up."""
 
 import gzip
+from collections import namedtuple
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from whyworld.core.errors import DataError, SettingError
+from whyworld.data.notes import LiveNotes
 from whyworld.data.options import ReadOptions
-from whyworld.data.stream.notes import LiveNotes
 from whyworld.data.stream.rows import RowReader
-from whyworld.formats.objects import ObjectReader
+from whyworld.formats.objects import ObjectStream
 from whyworld.formats.reading import read
 from whyworld.formats.text.arrivals import arrivals
-from whyworld.formats.text.stream import TextReader
+from whyworld.formats.text.stream import TextStream
 
 ROWS = np.arange(120)
 
@@ -29,6 +30,7 @@ def schema(table, **options):
 
 
 LIKE = schema(log())
+Frame = namedtuple("Frame", "number time observations actions is_recorded")
 
 
 class Stream:
@@ -41,24 +43,29 @@ class Stream:
         usual = np.outer([-3000, 3000], np.ones(len(columns.observations + columns.actions)))
         self.rows = RowReader(like, ReadOptions(**options), "log.csv", self.notes, self, usual)
 
-    def add(self, frame):
-        self.runs[-1].append(frame)
+    def add(self, frames):
+        is_recorded = np.isin(np.arange(len(frames)), frames.row_map.frames) | (
+            not frames.upsampled
+        )
+        parts = frames.rows, frames.times, frames.observations, frames.actions, is_recorded
+        self.runs[-1] += map(Frame, *parts)
 
     def interrupt(self):
         self.runs.append([])
 
     def text(self, content, size=10**6):
         content = content if isinstance(content, bytes) else content.encode()
-        reader = TextReader(self.rows)
+        reader = TextStream(self.rows)
         for start in range(0, len(content), size):
             reader.feed(content[start : start + size])
         reader.finish()
         return self.end()
 
     def objects(self, batches):
-        reader = ObjectReader(self.rows)
+        reader = ObjectStream(self.rows)
         for batch in batches:
             reader.feed(batch)
+        reader.flush()
         return self.end()
 
     def end(self):
@@ -85,9 +92,10 @@ class Stream:
 def same(write):
     def same(content, like=LIKE, **options):
         data = read(write(content), ReadOptions(**options), like=like)
-        for size in (10**6, 37):
-            stream = Stream(like, **options).text(content, size)
-            stream.check(data)
+        whole, stream = (Stream(like, **options).text(content, size) for size in (10**6, 37))
+        whole.check(data)
+        np.testing.assert_equal(stream.runs, whole.runs)
+        assert sorted(stream.said) == sorted(whole.said)
         return stream
 
     return same
@@ -174,6 +182,15 @@ def test_a_wide_table_needs_no_header(same):
     same(csv(table, header=False), read(table).schema)
 
 
+def test_a_row_is_passed_on_as_soon_as_its_line_ends():
+    stream, lines = Stream(), csv().encode().splitlines(keepends=True)
+    text = TextStream(stream.rows)
+    text.feed(b"".join(lines[:10]))
+    for count, line in enumerate(lines[10:20], 10):
+        text.feed(line)
+        assert len(stream.runs[0]) == count
+
+
 def test_the_decimal_mark_may_show_late():
     text = "time;x;y;push\n" + "".join(f"{row};0;0;0\n" for row in range(20)) + "20;1,5;0;0\n"
     assert Stream(schema(log(ROWS))).text(text, 20).runs[0][-1].observations[0] == 1.5
@@ -228,7 +245,7 @@ def test_an_action_is_unknown_until_its_first_value():
 
 def test_a_missing_column_is_noted_before_the_stream_ends():
     stream = Stream()
-    TextReader(stream.rows).feed(csv(log().drop(columns="y")[:3]).encode())
+    TextStream(stream.rows).feed(csv(log().drop(columns="y")[:3]).encode())
     assert any("no column for y" in note for note in stream.said)
 
 

@@ -226,7 +226,7 @@ def test_labels_keep_their_spelling(write):
 def test_a_file_that_unpacks_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(DataError, match="limit"):
-        read(write(gzip.compress(b"1,2\n" * 1000)))
+        read(write(gzip.compress(b"1,2\n" * 1000)), ReadOptions(transpose=True))
 
 
 @SEEDED

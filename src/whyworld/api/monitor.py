@@ -12,15 +12,15 @@ from whyworld.api.fitted import FURTHEST, Fitted
 from whyworld.api.recordings import Data, read_options
 from whyworld.api.results.entries import measures
 from whyworld.core.errors import SettingError
-from whyworld.data.stream.grids import Row
-from whyworld.data.stream.notes import LiveNotes
+from whyworld.data.notes import LiveNotes
 from whyworld.data.stream.rows import RowReader
+from whyworld.data.trajectories import Episode
 from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome
 from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
 from whyworld.formats import reading
-from whyworld.formats.objects import ObjectReader
-from whyworld.formats.text.stream import TextReader
+from whyworld.formats.objects import ObjectStream
+from whyworld.formats.text.stream import TextStream
 from whyworld.report.text import counted, listing, number, tell
 
 Alarms = list[dict[str, Any]]
@@ -52,12 +52,12 @@ class Monitor:
             if getattr(self._options, name):
                 raise SettingError(f"--{name} does not apply to a stream. Leave it out.")
         environment = 0 if against is None else self._like.environment_index(against)
-        self._judge = _Judge(fitted, environment, float(false_alarm))
+        self._sink = _AlarmSink(fitted, environment, float(false_alarm))
         self._usual = _usual_values(fitted)
         self._notes = LiveNotes(tell)
         self._rows = self._row_reader("the stream")
-        self._objects = ObjectReader(self._rows)
-        self._text: TextReader | None = None
+        self._objects = ObjectStream(self._rows)
+        self._text: TextStream | None = None
         self._earlier_rows = 0
 
     def update(self, rows: Any) -> Alarms:
@@ -67,22 +67,24 @@ class Monitor:
         the model's observations and then its actions.
         """
         self._objects.feed(rows)
-        return self._judge.alarms()
+        return self._sink.alarms()
 
     def finish(self) -> Alarms:
         """The alarms that are still pending. Any later rows begin a new run."""
+        self._objects.flush()
         if self._text is not None:
             self._text.finish()
         self._rows.end_run()
-        self._judge.finish()
-        return self._judge.alarms()
+        self._sink.finish()
+        return self._sink.alarms()
 
     def summary(self) -> str:
         """How much was watched, and how often each thing had to be mended."""
-        rows, judge = counted(self._earlier_rows + self._rows.count, "row"), self._judge
-        runs = f" in {counted(judge.runs, 'run')}" if judge.runs > 1 else ""
-        watched = f"Watched {rows}{runs}: {counted(judge.raised, 'alarm')}."
-        watched += f" Could not tell for {listing(judge.unjudged)}." * bool(judge.unjudged)
+        self._objects.flush()
+        rows, sink = counted(self._earlier_rows + self._rows.count, "row"), self._sink
+        runs = f" in {counted(sink.runs, 'run')}" if sink.runs > 1 else ""
+        watched = f"Watched {rows}{runs}: {counted(sink.raised, 'alarm')}."
+        watched += f" Could not tell for {listing(sink.unjudged)}." * bool(sink.unjudged)
         return "\n".join([*self._notes.totals(), watched])
 
     def start_text(self, name: str) -> Alarms:
@@ -90,8 +92,8 @@ class Monitor:
         alarms = self.abandon_text()
         self._earlier_rows += self._rows.count
         self._rows = self._row_reader(name)
-        self._objects = ObjectReader(self._rows)
-        self._text = TextReader(self._rows, self._text)
+        self._objects = ObjectStream(self._rows)
+        self._text = TextStream(self._rows, self._text)
         return alarms
 
     def update_text(self, content: bytes) -> Alarms:
@@ -99,32 +101,30 @@ class Monitor:
         assert self._text is not None, "start_text comes first"
         self._text.feed(content)
         # These bytes are all that has arrived, and the next may be long in coming.
-        self._judge.catch_up()
-        return self._judge.alarms()
+        self._sink.catch_up()
+        return self._sink.alarms()
 
     def abandon_text(self) -> Alarms:
         """As `finish`, for a table that is cut off: a half-written line is not read."""
+        self._objects.flush()
         if self._text is not None:
             self._text.abandon()
         self._rows.end_run()
-        return self._judge.alarms()
+        return self._sink.alarms()
 
     def _replay(self, source: Data) -> Iterator[Alarms]:
         """The alarms of each episode in a file that can only be read whole."""
         data = reading.read(source, self._options, like=self._like, judging=True)
         tell(*data.notes)
-        for episode in (as_recorded(one, self._like) for one in data.episodes):
-            times = np.full(len(episode), np.nan) if episode.times is None else episode.times
-            frames = episode.rows.tolist(), times, episode.observations, episode.actions
-            for frame in zip(*frames, strict=True):
-                self._judge.add(Row(*frame))
-            self._judge.interrupt()
+        for episode in data.episodes:
+            self._sink.add(episode)
+            self._sink.interrupt()
             self._earlier_rows += len(episode.row_map.rows)
-            yield self._judge.alarms()
+            yield self._sink.alarms()
         yield self.finish()
 
     def _row_reader(self, name: str) -> RowReader:
-        return RowReader(self._like, self._options, name, self._notes, self._judge, self._usual)
+        return RowReader(self._like, self._options, name, self._notes, self._sink, self._usual)
 
 
 def _usual_values(fitted: Fitted) -> Float[np.ndarray, "2 column"]:
@@ -142,8 +142,8 @@ def _usual_values(fitted: Fitted) -> Float[np.ndarray, "2 column"]:
     return centre[firsts] + [-reach, reach]
 
 
-class _Judge:
-    """Hands frames to the statistics in batches, and remembers which rows they were."""
+class _AlarmSink:
+    """Hands frames to the detector, and remembers which rows they were."""
 
     def __init__(self, fitted: Fitted, environment: int, false_alarm: float) -> None:
         manifest = fitted.manifest
@@ -153,51 +153,41 @@ class _Judge:
         self._rows = np.zeros(_REMEMBERED_FRAMES, np.int64)
         self._times = np.zeros(_REMEMBERED_FRAMES)
         self._frames = 0
-        self._batch: list[Row] = []
         self._alarms: Alarms = []
         self.runs = self.raised = 0
         self.unjudged: dict[str, None] = {}
 
-    def add(self, frame: Row) -> None:
-        at = self._frames % _REMEMBERED_FRAMES
-        self._rows[at], self._times[at] = frame.number, frame.time
-        self._frames += 1
-        self._batch.append(frame)
-        if len(self._batch) >= _FRAMES_AT_ONCE:
-            self._feed()
+    def add(self, frames: Episode) -> None:
+        frames = as_recorded(frames, self._fitted.manifest.data)
+        for start in range(0, len(frames), _FRAMES_AT_ONCE):
+            few = slice(start, start + _FRAMES_AT_ONCE)
+            places = (self._frames + np.arange(len(frames.rows[few]))) % _REMEMBERED_FRAMES
+            self._rows[places] = frames.rows[few]
+            self._times[places] = np.nan if frames.times is None else frames.times[few]
+            self._frames += len(places)
+            values = self._scalings[0].standardise(frames.observations[few])
+            actions = self._scalings[1].standardise(frames.actions[few])
+            values, actions = (part.clip(-FURTHEST, FURTHEST) for part in (values, actions))
+            alarms = self._watcher.feed(Series(values, actions, self._environment))
+            self._alarms += map(self._describe, alarms)
 
     def interrupt(self) -> None:
-        self._feed()
         self._alarms += map(self._describe, self._watcher.interrupt())
         self.runs += 1
 
     def finish(self) -> None:
-        self._feed()
         self._alarms += map(self._describe, self._watcher.finish())
 
     def catch_up(self) -> None:
-        self._feed()
         self._alarms += map(self._describe, self._watcher.judge())
 
     def alarms(self) -> Alarms:
         """Those raised since the last call."""
-        self._feed()
         alarms, self._alarms = self._alarms, []
         blind = [alarm["variable"] for alarm in alarms if alarm["verdict"] != "changed"]
         self.raised += len(alarms) - len(blind)
         self.unjudged |= dict.fromkeys(blind)
         return alarms
-
-    def _feed(self) -> None:
-        batch, self._batch = self._batch, []
-        if batch:
-            values = self._scalings[0].standardise(np.array([one.observations for one in batch]))
-            actions = self._scalings[1].standardise(np.array([one.actions for one in batch]))
-            is_made_up = np.array([one.is_made_up for one in batch])
-            values[is_made_up], actions[is_made_up] = np.nan, np.nan
-            values, actions = (one.clip(-FURTHEST, FURTHEST) for one in (values, actions))
-            alarms = self._watcher.feed(Series(values, actions, self._environment))
-            self._alarms += map(self._describe, alarms)
 
     def _describe(self, alarm: Alarm) -> dict[str, Any]:
         fitted, column_of = self._fitted, self._fitted.manifest.data.column_of

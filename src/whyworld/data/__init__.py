@@ -1,7 +1,7 @@
-"""Recordings on the host, and a reader for each format.
+"""Recordings on the host, whatever format they came in.
 
-`reading.read` is the way in, and `Trajectories` what comes out. In between, `files` picks a reader:
-`text`, `tables`, `arrays`, `images`, `video`, `datasets` or `archives`. Each gives a `Recording`,
-which `columns`, `kinds` and `timing` bring into line with the others. `long` is for what does not
-fit in memory, and `stream` for what has yet to arrive.
+The package `formats` reads files. A table's rows come from it as a `Source` of batches (`tables`),
+get their roles (`columns`, `kinds`) and a clock (`timing`), and become the episodes of a
+`Recording`. `assembly` makes `Trajectories` of those. `long` is for what does not fit in memory,
+and `stream` for what has yet to arrive.
 """

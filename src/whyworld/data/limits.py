@@ -17,9 +17,13 @@ MAX_GZIP_RATIO = 500
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
 
 
-def most_unpacked(packed: int) -> int:
-    """The bytes of text that so many compressed ones may come to."""
-    return min(MAX_TEXT_BYTES, max(MAX_GZIP_RATIO * packed, ALWAYS_UNPACKED_BYTES))
+def most_unpacked(packed: int, whole: bool = True) -> int:
+    """Return the bytes of text that so many packed ones may come to, read `whole` or in batches."""
+    if packed == 0:
+        # A pipe states no size.
+        return MAX_TEXT_BYTES
+    most = max(MAX_GZIP_RATIO * packed, ALWAYS_UNPACKED_BYTES)
+    return min(most, MAX_TEXT_BYTES) if whole else most
 
 
 def check_cells(rows: int, columns: int, file: str) -> None:

@@ -1,7 +1,12 @@
 """What was guessed or mended, said once however many files it concerns."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+Entry = tuple[str, bool, str | None, int]
+"""A note's text, whether it is a caution, its file and its count."""
 
 
 class Caution(str):
@@ -30,21 +35,23 @@ class Notes:
             files[file] = None
         self._counts[text] += count or 0
 
-    def entries(self) -> list[tuple[str, bool, int]]:
-        """Of one file: each text, whether it names the file, and its count."""
-        return [(text, bool(files), self._counts[text]) for text, files in self._files.items()]
+    def add_rows(
+        self, text: str, rows: Sequence[int] | np.ndarray, file: str | None = None
+    ) -> None:
+        """Count a note once for each of these rows."""
+        self.add(text, file, count=len(rows))
 
-    def add_entries(self, entries: Iterable[tuple[str, bool, int]], file: str) -> None:
-        for text, is_named, count in entries:
-            self.add(text, file if is_named else None, count=count or None)
+    def entries(self) -> tuple[Entry, ...]:
+        """Return the notes on one file as plain values."""
+        return tuple(
+            (str(text), isinstance(text, Caution), next(iter(files), None), self._counts[text])
+            for text, files in self._files.items()
+        )
 
-    def without(self, other: "Notes") -> "Notes":
-        """Less what the other has counted."""
-        rest = Notes()
-        for text, files in self._files.items():
-            left = max(self._counts[text] - other._counts[text], 0) if self._counts[text] else None
-            rest.add(text, next(iter(files), None), count=left)
-        return rest
+    def add_entries(self, entries: Iterable[Entry]) -> None:
+        """Add what `entries` returned."""
+        for text, is_caution, file, count in entries:
+            self.add(Caution(text) if is_caution else text, file, count=count or None)
 
     def sentences(self) -> tuple[str, ...]:
         # Data that is read a second time brings its notes along, and earns some of them again.
@@ -60,6 +67,31 @@ class Notes:
         caution = Caution(whole)
         caution.brief = text.brief or f"{sentence}."
         return caution
+
+
+class LiveNotes(Notes):
+    """Notes for a reading that may never end: each is said when it first applies, then counted."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__()
+        self._say = say
+
+    def add(self, text: str, file: str | None = None, *, count: int | None = None) -> None:
+        is_new = text not in self._files and count != 0
+        super().add(text, count=count)
+        if is_new:
+            self._say(self._sentence(text))
+
+    def add_rows(
+        self, text: str, rows: Sequence[int] | np.ndarray, file: str | None = None
+    ) -> None:
+        if len(rows) and text not in self._files:
+            self._say(f"{text} (first at row {rows[0]:,}).")
+        super().add(text, count=len(rows))
+
+    def totals(self) -> list[str]:
+        """Return the notes that have a count."""
+        return [self._sentence(text) for text, count in self._counts.items() if count]
 
 
 def listed(names: Iterable[str], most: int = 25) -> str:

@@ -46,11 +46,11 @@ def is_code(
 
 
 def patience(
-    values: Float[np.ndarray, " column"],
+    values: Float[np.ndarray, "row column"],
     usual: Float[np.ndarray, "2 column"],
     is_sensor: Bool[np.ndarray, " column"],
-) -> Float[np.ndarray, " column"]:
-    """Return for how many rows on end each value of a stream's row counts as missing."""
+) -> Float[np.ndarray, "row column"]:
+    """Return for how many rows on end each value of a stream counts as missing."""
     lowest, highest = usual
     glitches = _GLITCH_ROWS * (is_sensor & _is_beyond(values, lowest, highest, _GLITCH_DISTANCE))
     codes = np.where(is_sensor, LASTING_ROWS, np.inf)
@@ -111,8 +111,9 @@ def _sentinels(
     if extremes[0] >= floor and not _is_beyond(extremes, lowest, highest, _CODE_DISTANCE).any():
         return []
     found = []
-    for column in columns:
-        bad = is_code(column, lowest, highest) & ((column < floor) | (column > highest))
+    for column in np.split(values, np.cumsum([*map(len, columns[:-1])], dtype=int)):
+        bad = (column < floor) | (column > highest)
+        bad[bad] = is_code(column[bad], lowest, highest)
         if not is_varied:
             # Such as a switch between 0 and 65535, or a constant of 999.
             bad &= _is_unmistakable(column)

@@ -7,10 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
+from whyworld.formats.registry import TEXT, table_format
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-PARQUET_SUFFIXES = (".parquet", ".pq")
-SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 HDF5_SUFFIXES = (".h5", ".hdf5")
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 ARRAY_SUFFIXES = (".npz", ".npy")
@@ -23,11 +21,11 @@ _PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.t
 
 
 def is_table(path: Path) -> bool:
-    return is_text(path) or path.suffix.lower() in PARQUET_SUFFIXES + SPREADSHEET_SUFFIXES
+    return is_text(path) or table_format(path) is not TEXT
 
 
 def is_text(path: Path) -> bool:
-    text = path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)
+    text = path.name.lower().removesuffix(".gz").endswith(TEXT.suffixes)
     return text and not _PROSE.fullmatch(path.name)
 
 

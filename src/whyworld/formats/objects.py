@@ -1,6 +1,9 @@
-"""From Python's rows and tables to cells."""
+"""Python's rows and tables as the batches of a stream."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import math
+import time
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
 
@@ -8,26 +11,46 @@ import numpy as np
 import pandas as pd
 
 from whyworld.core.errors import DataError
+from whyworld.data.columns.names import Columns
 from whyworld.data.notes import listed
-from whyworld.data.stream.rows import RowReader
-from whyworld.data.tables.table import from_frame, index_columns
+from whyworld.data.stream.rows import BATCH_ROWS, RowReader
+from whyworld.data.tables.batches import cells_of
+from whyworld.data.tables.cells import Cells
+from whyworld.data.tables.table import Table, from_frame
 
-_ROWS_AT_ONCE = 1024
+# A batch of any size takes some tenths of a millisecond.
+_SECONDS_BETWEEN_BATCHES = 0.005
 
 
-class ObjectReader:
-    """Building a table takes far longer than reading a row, so it is done only for new columns."""
+class ObjectStream:
+    """An object stream hands DataFrames, mappings and arrays to a row reader."""
 
-    def __init__(self, rows: RowReader) -> None:
-        self._rows = rows
-        self._columns: Hashable = None
+    def __init__(self, reader: RowReader) -> None:
+        self._reader, self._decimal = reader, reader.options.decimal or "."
+        self._in_model_order = Columns(reader.like.observations + reader.like.actions, reader.file)
+        self._columns: Columns | None = None
         """What the row reader was last set up for."""
-        self._keys: tuple[Hashable, ...] | None = None
+        self._keys: tuple[tuple[Hashable, ...], Columns] | None = None
         """Those of the first mapping. A later one may leave out the cells that are missing."""
+        self._waiting: list[Sequence[Any]] = []
+        """Single rows, which are quicker to read together."""
+        self._rested = -math.inf
 
     def feed(self, rows: Any) -> None:
+        """Read whatever `Monitor.update` takes. A lone row may wait, if calls come in a rush."""
+        waited = len(self._waiting)
+        self._take(rows)
+        if len(self._waiting) != waited + 1 or time.monotonic() >= self._rested:
+            self.flush()
+
+    def _take(self, rows: Any) -> None:
         if isinstance(rows, pd.DataFrame):
-            self._frame(rows)
+            self.flush()
+            for start in range(0, len(rows), BATCH_ROWS):
+                frame = rows if len(rows) <= BATCH_ROWS else rows.iloc[start : start + BATCH_ROWS]
+                batch = replace(from_frame(frame, self._reader.file, False), decimal=self._decimal)
+                self._use(batch)
+                self._reader.add(batch)
         elif isinstance(rows, pd.Series):
             row: dict[Any, Any] = dict(zip(rows.index.tolist(), rows.tolist(), strict=True))
             # A row taken from a DataFrame carries the index as its name.
@@ -41,30 +64,18 @@ class ObjectReader:
             self._array(rows)
         elif isinstance(rows, list | tuple | Iterator):
             for row in rows:
-                self.feed(row)
+                self._take(row)
         else:
             raise DataError(
                 f"Rows of the type {type(rows).__name__} cannot be read. Give a DataFrame, a "
                 "mapping or Series for one row, a list of those, or an array."
             )
 
-    def _use(self, columns: Hashable, sample: Callable[[], pd.DataFrame]) -> None:
-        if columns != self._columns:
-            table = from_frame(sample(), self._rows.file, transpose=False)
-            self._rows.use_columns(table, self._rows.options.decimal or ".")
-            self._columns = columns
-
-    def _frame(self, frame: pd.DataFrame) -> None:
-        if len(frame) == 0:
-            return
-        names = frame.columns.tolist()
-        levels = index_columns(frame.index, [str(name) for name in names])
-        self._use((*names, *levels.items()), lambda: frame.iloc[:_ROWS_AT_ONCE])
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            part = frame if len(frame) <= _ROWS_AT_ONCE else frame.iloc[start:][:_ROWS_AT_ONCE]
-            indices = [part.index.get_level_values(level).tolist() for level in levels]
-            for cells, *index in zip(part.to_numpy(object).tolist(), *indices, strict=True):
-                self._rows.add(cells + index)
+    def _use(self, sample: Table) -> None:
+        if sample.columns != self._columns or self._columns is self._in_model_order:
+            self.flush()
+            self._reader.use_columns(sample)
+            self._columns = sample.columns
 
     def _mapping(self, row: Mapping[Any, Any]) -> None:
         if self._keys is None and any(np.ndim(cell) for cell in row.values()):
@@ -72,14 +83,17 @@ class ObjectReader:
                 "A mapping is one row, with one value per column. Give several rows as a "
                 "DataFrame or as a list of mappings."
             )
-        keys = self._keys or tuple(row)
+        keys, columns = self._keys or (tuple(row), None)
         cells = [row.get(key) for key in keys]
-        self._use(keys, lambda: pd.DataFrame([cells], columns=pd.Index(keys)))
-        self._keys = keys
-        self._rows.add(cells)
+        if columns is None or columns != self._columns or self._columns is self._in_model_order:
+            frame = pd.DataFrame([cells], columns=pd.Index(keys))
+            sample = replace(from_frame(frame, self._reader.file, False), decimal=self._decimal)
+            self._use(sample)
+            self._keys = keys, sample.columns
+        self._queue(cells)
 
     def _array(self, rows: Any) -> None:
-        names = (*self._rows.like.observations, *self._rows.like.actions)
+        names = self._in_model_order.names
         if isinstance(rows, np.ma.MaskedArray):
             rows = np.ma.filled(rows.astype(float), np.nan)
         array = np.atleast_2d(rows)
@@ -88,11 +102,36 @@ class ObjectReader:
                 f"The rows have the shape {np.shape(rows)}, but the model takes {len(names)} "
                 f"columns. Give them in this order: {listed(names)}."
             )
-        if self._columns != "array":
-            self._rows.use_model_order()
-            self._columns = "array"
-        for row in array:
-            self._rows.add(row.tolist())
+        if self._columns is not self._in_model_order:
+            self.flush()
+            self._reader.use_model_order()
+            self._columns = self._in_model_order
+        if len(array) == 1 or array.dtype.kind not in "biuf":
+            for row in array:
+                self._queue(row.tolist())
+            return
+        self.flush()
+        for start in range(0, len(array), BATCH_ROWS):
+            cells = array[start : start + BATCH_ROWS].astype(float).T
+            self._reader.add(Table.of(cells, self._in_model_order))
+
+    def _queue(self, cells: Sequence[Any]) -> None:
+        self._waiting.append(cells)
+        if len(self._waiting) == BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Read the rows that wait."""
+        rows, self._waiting = self._waiting, []
+        if rows and self._columns is not None:
+            cells = map(_cells, zip(*rows, strict=True))
+            self._reader.add(Table.of(cells, self._columns, self._decimal))
+            self._rested = time.monotonic() + _SECONDS_BETWEEN_BATCHES
+
+
+def _cells(values: Sequence[Any]) -> Cells:
+    kinds = set(map(type, values))
+    return np.array(values) if kinds == {float} else cells_of(pd.Series(values))
 
 
 def _is_bare_row(rows: Any) -> bool:

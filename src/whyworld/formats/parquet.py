@@ -1,8 +1,8 @@
 """Parquet files, through PyArrow."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,45 +14,64 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from whyworld.core.errors import DataError
+from whyworld.core.progress import bar
 from whyworld.data import limits
-from whyworld.data.notes import Notes
-from whyworld.data.options import ReadOptions
 from whyworld.data.tables.cells import guess_decimal
-from whyworld.data.tables.table import Table, from_frame
+from whyworld.data.tables.table import Table, from_frame, gather
+from whyworld.formats.registry import TableRequest
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+BATCH_BYTES = 2**25
 _SAMPLED_ROWS = 60
 _BUFFER_BYTES = 2**20
 
 
-def read_parquet_table(
-    path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool
-) -> Table:
-    """Empty rows are skipped as in text, unless they end the file and are asked for."""
-    return table_of_arrow(load_parquet(path), path, options, notes, keep_blank_end)
+def read_table(path: Path, request: TableRequest) -> Table:
+    """Read a Parquet file. A list or a struct becomes a column for each of its parts."""
+    with closing(_batches(path, request)) as source:
+        return gather(source, request.spool)
 
 
-def table_of_arrow(
-    stored: pa.Table,
-    path: Path,
-    options: ReadOptions,
-    notes: Notes,
-    keep_blank_end: bool,
-    first_row: int = 0,
+def _batches(path: Path, request: TableRequest) -> Generator[Table]:
+    file, options = str(path), request.options
+    with path.open("rb") as stream, decoding(path, "Parquet"):
+        reader = pq.ParquetFile(
+            stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
+        rows, size = reader.metadata.num_rows, _unpacked_bytes(reader.metadata)
+        limits.check_rows(rows, file)
+        limits.check_width(len(reader.schema_arrow), file)
+        # A list may hold more columns than are allowed.
+        for batch in islice(reader.iter_batches(_SAMPLED_ROWS, use_threads=False), 1):
+            _frame(pa.Table.from_batches([batch]), file)
+        if size <= BATCH_BYTES or options.transpose:
+            yield _table(load_parquet(path), 0, True, file, request)
+            return
+        most = max(limits.MAX_GZIP_RATIO * path.stat().st_size, limits.MAX_ARRAY_BYTES)
+        limits.check_size(size, most, file)
+        done = 0
+        with bar("Reading rows", rows) as advance:
+            for batch in reader.iter_batches(max(BATCH_BYTES * rows // size, 1), use_threads=False):
+                first, done = done, done + batch.num_rows
+                yield _table(pa.Table.from_batches([batch]), first, done == rows, file, request)
+                advance(batch.num_rows)
+
+
+def _table(
+    stored: pa.Table, first_row: int, is_last: bool, file: str, request: TableRequest
 ) -> Table:
-    file = str(path)
-    with decoding(path, "Parquet"):
-        stored.validate(full=True)
-        frame = _frame(_with_even_index(stored, first_row), file)
-    frame = frame.replace(r"^\s*$", None, regex=True)
+    stored.validate(full=True)
+    frame = _frame(_with_even_index(stored, first_row), file).replace(r"^\s*$", None, regex=True)
     filled = np.array(frame.notna().any(axis="columns"))
-    if keep_blank_end and filled.any():
+    if request.keep_blank_end and is_last and filled.any():
         filled[np.flatnonzero(filled)[-1] :] = True
-    notes.add("Empty rows skipped", file, count=int((~filled).sum()))
-    table = from_frame(frame if filled.all() else frame.loc[filled], file, options.transpose)
-    sample = table.cells.head(_SAMPLED_ROWS).select_dtypes(exclude="number").to_numpy().ravel()
-    written = (cell for cell in sample if isinstance(cell, str))
-    return replace(table, decimal=options.decimal or guess_decimal(written, file))
+    request.notes.add("Empty rows skipped", file, count=int((~filled).sum()))
+    table = from_frame(
+        frame if filled.all() else frame.loc[filled], file, request.options.transpose
+    )
+    sample, columns = table.take(slice(_SAMPLED_ROWS)), range(len(table.columns.names))
+    written = (word for at in columns if "O" in table.kinds(at) for word in sample.words(at).names)
+    return replace(table, decimal=request.options.decimal or guess_decimal(written, file))
 
 
 def load_parquet(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
@@ -62,12 +81,12 @@ def load_parquet(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
         reader = pq.ParquetFile(stream, page_checksum_verification=True)
         names = reader.schema_arrow.names
         limits.check_width(len(names), str(path))
-        limits.check_size(unpacked_bytes(reader.metadata), limits.MAX_ARRAY_BYTES, str(path))
+        limits.check_size(_unpacked_bytes(reader.metadata), limits.MAX_ARRAY_BYTES, str(path))
         wanted = None if columns is None else [name for name in columns if name in names]
         return reader.read(wanted, use_threads=False)
 
 
-def unpacked_bytes(stored: pq.FileMetaData) -> int:
+def _unpacked_bytes(stored: pq.FileMetaData) -> int:
     groups = [stored.row_group(at) for at in range(stored.num_row_groups)]
     parts = (group.column(at) for group in groups for at in range(group.num_columns))
     return sum(max(8 * part.num_values, part.total_uncompressed_size) for part in parts)
@@ -82,16 +101,6 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
             f"{path} cannot be read as {kind}: it is damaged, cut short or of another kind. "
             "Copy it again, or close whatever is still writing it."
         ) from None
-
-
-def check_parquet(path: Path) -> None:
-    """The rows and the columns, of which lists hold many."""
-    with path.open("rb") as stream, decoding(path, "Parquet"):
-        reader = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        limits.check_rows(reader.metadata.num_rows, str(path))
-        limits.check_width(len(reader.schema_arrow), str(path))
-        for batch in islice(reader.iter_batches(_SAMPLED_ROWS, use_threads=False), 1):
-            _frame(pa.Table.from_batches([batch]), str(path))
 
 
 def is_list(kind: pa.DataType) -> bool:

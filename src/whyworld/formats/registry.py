@@ -1,28 +1,58 @@
-"""A table from a file, by the reader that its name calls for."""
+"""The formats that hold one table. A new one is listed here, and nowhere else."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from whyworld.core.errors import DataError
 from whyworld.core.extras import check_extra
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
+from whyworld.data.spool import Spool
 from whyworld.data.tables.table import Table
-from whyworld.formats.names import PARQUET_SUFFIXES, SPREADSHEET_SUFFIXES
-from whyworld.formats.oversize import check_file
-from whyworld.formats.text.parsing import read_text_table
 
 
-def read_table(path: Path, options: ReadOptions, notes: Notes, *, keep_blank_end: bool) -> Table:
-    check_file(path, options)
-    suffix = path.suffix.lower()
-    if suffix in PARQUET_SUFFIXES:
-        check_extra("parquet", f"Reading {path}", DataError)
-        from whyworld.formats.parquet import read_parquet_table
+class TableFormat(NamedTuple):
+    """A format of tables, and where its adapter is."""
 
-        return read_parquet_table(path, options, notes, keep_blank_end=keep_blank_end)
-    if suffix in SPREADSHEET_SUFFIXES:
-        check_extra("excel", f"Reading {path}", DataError)
-        from whyworld.formats.spreadsheets.reader import read_spreadsheet
+    suffixes: tuple[str, ...]
+    module: str
+    """It has `read_table(path, request)`, which checks the limits and gathers a `Source`."""
+    extra: str | None = None
+    """What has to be installed, by its name in `core.extras`."""
+    packing: int = 1
+    """About how many bytes of text one byte of such a file stands for."""
 
-        return read_spreadsheet(path, options, notes)
-    return read_text_table(path, options, notes, keep_blank_end=keep_blank_end)
+
+TEXT = TableFormat((".csv", ".tsv", ".tab", ".txt", ".dat"), "whyworld.formats.text.reader")
+TABLE_FORMATS = (
+    TEXT,
+    TableFormat((".parquet", ".pq"), "whyworld.formats.parquet", "parquet", packing=4),
+    TableFormat(
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "whyworld.formats.spreadsheets.reader", "excel"
+    ),
+)
+
+
+class TableRequest(NamedTuple):
+    """What an adapter is given beside the path."""
+
+    options: ReadOptions
+    notes: Notes
+    spool: Spool | None = None
+    """Where the batches go, if there are too many to hold."""
+    keep_blank_end: bool = False
+    """Whether empty rows at the end count, as they do for a forecast. Others never do."""
+
+
+def table_format(path: Path) -> TableFormat:
+    """Return the format that a file's name calls for. Any other name is taken for text."""
+    return next((found for found in TABLE_FORMATS if path.suffix.lower() in found.suffixes), TEXT)
+
+
+def read_table(path: Path, request: TableRequest) -> Table:
+    """Read a file with the adapter of its format."""
+    found = table_format(path)
+    if found.extra is not None:
+        check_extra(found.extra, f"Reading {path}", DataError)
+    return import_module(found.module).read_table(path, request)

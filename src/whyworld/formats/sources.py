@@ -41,7 +41,6 @@ from whyworld.formats.folders import walk
 from whyworld.formats.inputs import Inputs
 from whyworld.formats.names import (
     ARRAY_SUFFIXES,
-    TEXT_SUFFIXES,
     bare_name,
     environment_of,
     in_full,
@@ -51,7 +50,7 @@ from whyworld.formats.names import (
     is_table,
     needs_extra,
 )
-from whyworld.formats.registry import read_table
+from whyworld.formats.registry import TEXT
 from whyworld.formats.video.clips import Clip, ClipFinder, files_of, outweigh
 from whyworld.formats.video.reader import clip_recording
 
@@ -106,7 +105,7 @@ class SourceReader:
 
     @cached_property
     def _archives(self) -> archives.ArchiveReader:
-        return archives.ArchiveReader(self.notes, self.inputs.spool)
+        return archives.ArchiveReader(self.notes, self.inputs.images)
 
     @cached_property
     def _clips(self) -> ClipFinder:
@@ -206,7 +205,7 @@ class SourceReader:
         if not files:
             raise DataError(
                 f"The folder {folder} holds no recordings. Their names should end in "
-                f"{listed(TEXT_SUFFIXES + ARRAY_SUFFIXES + _USUAL_EXTRA_SUFFIXES)}, or they should "
+                f"{listed(TEXT.suffixes + ARRAY_SUFFIXES + _USUAL_EXTRA_SUFFIXES)}, or they should "
                 "be videos or numbered PNG or JPEG frames; give any other file by its own path."
             )
         self._note_skipped(folder, sorted(set(every) - set(files), key=natural_order))
@@ -228,7 +227,7 @@ class SourceReader:
     def _clip(self, clip: Clip, label: str | None) -> Recording:
         table = None
         if clip.table is not None:
-            table = read_table(clip.table, self.options, self.notes, keep_blank_end=False)
+            table = self.inputs.table(clip.table, self.notes, keep_blank_end=False)
         like = self._expected(Columns((), str(clip.path)) if table is None else table.columns)
         return self._labelled(clip_recording(clip, table, self.options, like, self.notes), label)
 
@@ -297,7 +296,7 @@ class SourceReader:
             if len(arrays) == 1 and (options.time or options.episode or options.environment):
                 return self._table(from_frame(pd.DataFrame(values), file, False), otherwise, label)
         image = None if self.like is None else self.like.image
-        recording = array_recording(arrays, file, otherwise, self.notes, self.inputs.spool, image)
+        recording = array_recording(arrays, file, otherwise, self.notes, self.inputs.images, image)
         return self._labelled(self._selected(recording, options), label)
 
     def _trajectories(self, data: Trajectories) -> Recording:

@@ -13,7 +13,7 @@ import jax
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import note, showing
 from whyworld.core.silence import STDOUT, silenced
-from whyworld.data.long.shares import Company, reading_in
+from whyworld.data.processes import ProcessGroup, reading_in
 from whyworld.training.processes import (
     all_agree,
     fitting_together,
@@ -44,8 +44,8 @@ def joining(
     if not jax.distributed.is_initialized():
         choose = _from_slurm if coordinator == SLURM else _by_hand
         _initialize(choose(coordinator, processes, process_id))
-    company = Company(jax.process_index(), jax.process_count(), sent, all_agree)
-    with fitting_together(), reading_in(company), showing(is_first()):
+    group = ProcessGroup(jax.process_index(), jax.process_count(), sent, all_agree)
+    with fitting_together(), reading_in(group), showing(is_first()):
         _connect()
         note(f"Fitting on {jax.device_count()} devices of {jax.process_count()} processes.")
         yield

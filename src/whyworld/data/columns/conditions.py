@@ -7,12 +7,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from whyworld.core.errors import SettingError
 from whyworld.data.columns.names import Columns
-from whyworld.data.tables.cells import SWITCHES, holds_numbers
-from whyworld.data.tables.table import Table
+from whyworld.data.tables.cells import SWITCHES
+from whyworld.data.tables.table import Table, Words
 
 _OPERATORS = {
     "<=": operator.le,
@@ -39,6 +39,15 @@ class Comparison(NamedTuple):
     def is_equality(self) -> bool:
         return self.compare in (operator.eq, operator.ne)
 
+    def of_numbers(self, numbers: Float[np.ndarray, " row"]) -> Bool[np.ndarray, " row"]:
+        """Flag the numbers that meet it. NaN does not."""
+        return self.compare(numbers, self.threshold) & ~np.isnan(numbers)
+
+    def of_words(self, words: Words) -> Bool[np.ndarray, " row"]:
+        """Flag the words that meet it. A blank does not."""
+        meets = [name != "" and self.compare(name, self.value) for name in words.names]
+        return np.array(meets, bool)[words.codes]
+
 
 def comparisons(columns: Columns, where: str | Sequence[str] | None) -> list[Comparison]:
     return [
@@ -50,16 +59,14 @@ def comparisons(columns: Columns, where: str | Sequence[str] | None) -> list[Com
 
 def rows_where(table: Table, where: str | Sequence[str] | None) -> Bool[np.ndarray, " row"]:
     """The rows that meet every comparison. An empty cell meets none."""
-    kept = np.ones(len(table.cells), bool)
-    for one in comparisons(table.columns, where):
-        if one.is_equality and not holds_numbers(table.column(one.at), table.decimal):
-            labels = table.labels(one.at)
-            kept &= one.compare(labels, one.value) & (labels != "")
-        elif one.threshold is None:
-            raise _refusal(one.text)
+    kept = np.ones(len(table), bool)
+    for comparison in comparisons(table.columns, where):
+        if comparison.is_equality and not table.holds_numbers(comparison.at):
+            kept &= comparison.of_words(table.words(comparison.at))
+        elif comparison.threshold is None:
+            raise _refusal(comparison.text)
         else:
-            numbers = table.numbers(one.at)
-            kept &= one.compare(numbers, one.threshold) & ~np.isnan(numbers)
+            kept &= comparison.of_numbers(table.numbers(comparison.at))
     return kept
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.schema import Schema
@@ -136,5 +135,5 @@ def _kept(episode: Episode, columns: Columns, options: ReadOptions) -> list[Epis
     start, stop = options.row_range()
     kept = (episode.rows >= start) & (episode.rows < (stop or np.inf))
     if options.where:
-        kept &= rows_where(Table(pd.DataFrame(_side_by_side(episode)), columns), options.where)
+        kept &= rows_where(Table.of(_side_by_side(episode).T, columns), options.where)
     return [episode.cut(first, last) for first, last in stretches(kept)]

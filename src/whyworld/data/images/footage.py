@@ -1,8 +1,7 @@
 """Frames in files, measured but not yet decoded."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -23,5 +22,3 @@ class Footage:
     """Seconds since the first frame."""
     stated_step: float | None = None
     """From the frame rate that the file states, which is exact where its times are rounded."""
-    sources: Sequence[Path] = ()
-    """The files that hold these frames and no others. With none, they are never cached."""

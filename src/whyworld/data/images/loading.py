@@ -1,10 +1,9 @@
 """Decoding and resizing, which come last so that only the frames that are kept cost anything."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
@@ -13,14 +12,11 @@ from whyworld.core.schema import ImageShape
 from whyworld.data.images.footage import Footage
 from whyworld.data.images.frames import is_images
 from whyworld.data.images.sizes import Frame, all_resized, resized
-from whyworld.data.long.cache import Shard
-from whyworld.data.long.shares import Part, sharing
+from whyworld.data.processes import current_group
 from whyworld.data.recording import Recording
 from whyworld.data.spool import Spool, check_room
 from whyworld.data.trajectories import Episode
 
-LARGE_BYTES = 2**28
-_SHARD_BYTES = 2**24
 _FRAMES_WORTH_A_BAR = 2000
 _FEWER_PIXELS = "keep less with --size, --stride or --rows"
 
@@ -35,27 +31,19 @@ def with_frames(recordings: Sequence[Recording], shape: ImageShape, spool: Spool
     )
     check_room(count * math.prod(shape), "the data", _FEWER_PIXELS)
     episodes = []
-    with (
-        sharing(count * math.prod(shape) >= LARGE_BYTES) as shares,
-        showing(count > _FRAMES_WORTH_A_BAR),
-        bar("Loading frames", count) as advance,
-    ):
-        parts = {
-            turn: _part(turn, one, one.footage, shape, advance)
-            for turn, one in enumerate(recordings)
-            if shares and one.footage and one.footage.sources
-        }
-        if shares is not None:
-            shares.prepare(parts.values())
-        for turn, recording in enumerate(recordings):
+    with showing(count > _FRAMES_WORTH_A_BAR), bar("Loading frames", count) as advance:
+
+        def decode(recording: Recording, footage: Footage) -> np.ndarray:
+            frames = _decoded(recording, footage, shape, advance)
+            return spool.append(frames, (len(_rows(recording)), *shape), recording.file)
+
+        jobs = [partial(decode, clip, clip.footage) for clip in recordings if clip.footage]
+        shared = iter(current_group().share(jobs, spool))
+        for recording in recordings:
             if recording.footage is not None:
-                if shares is not None and turn in parts:
-                    entry = shares.fetch(parts[turn])
-                    frames = map(entry.array, range(len(entry.facts)))
-                else:
-                    frames = _decoded(recording, recording.footage, shape, advance)
-                size = len(_rows(recording)), *shape
-                episodes += _in_episodes(recording, spool.append(frames, size, recording.file))
+                if (frames := next(shared)) is None:
+                    frames = decode(recording, recording.footage)
+                episodes += _in_episodes(recording, frames)
                 continue
             for episode in recording.episodes:
                 frames = all_resized(episode.observations, shape, spool, episode.file)
@@ -87,22 +75,6 @@ def _decoded(
 
 def _rows(recording: Recording) -> np.ndarray:
     return np.concatenate([episode.rows for episode in recording.episodes])
-
-
-def _part(
-    turn: int,
-    recording: Recording,
-    footage: Footage,
-    shape: ImageShape,
-    advance: Callable[[int], object],
-) -> Part:
-    def convert() -> Iterator[Shard]:
-        frames = _decoded(recording, footage, shape, advance)
-        while few := list(islice(frames, max(_SHARD_BYTES // math.prod(shape), 1))):
-            yield None, np.stack(few)
-
-    wanted = hashlib.sha256(_rows(recording).tobytes()).hexdigest()
-    return Part(turn, footage.sources, (shape, wanted), convert)
 
 
 def _in_episodes(recording: Recording, frames: np.ndarray) -> list[Episode]:

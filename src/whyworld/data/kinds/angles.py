@@ -28,15 +28,21 @@ def angle_for(values: Float[np.ndarray, " row"], unit: str | None) -> Angle:
 
 
 def guess_angle(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Angle | None:
-    """A column that leaps from one end of such a range to the other, and otherwise moves in steps
-    of the size that those leaps would be on a circle."""
+    """Return the range of a column that wraps like an angle, or None.
+
+    It leaps from one end of the range to the other, and otherwise moves in steps of the size that
+    those leaps would be on a circle.
+    """
     values = np.concatenate(episodes)
-    angle = angle_for(values, None)
-    steps = np.concatenate([np.diff(one[np.isfinite(one)]) for one in episodes])
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    angle = angle_for(ends, None)
+    is_outside = (abs((ends - angle.low) / angle.period - 0.5) > 0.5 + _SLACK).any()
+    if is_outside or not np.ptp(ends) > angle.period / 2:
+        return None
+    steps = np.concatenate([np.diff(column[np.isfinite(column)]) for column in episodes])
     leaps = abs(steps) > angle.period / 2
-    outside = abs((values - angle.low) / angle.period - 0.5) > 0.5 + _SLACK
     usual = abs(steps[~leaps & (steps != 0)])
-    if outside.any() or not leaps.any() or min(len(usual), len(np.unique(values))) < _FEWEST_VALUES:
+    if not leaps.any() or min(len(usual), len(np.unique(values))) < _FEWEST_VALUES:
         return None
     large = np.quantile(usual, 0.99)
     smooth = abs(shortest(steps[leaps], np.array(angle.period))) <= 2 * large

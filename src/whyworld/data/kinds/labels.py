@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
 from whyworld.core.errors import DataError
 from whyworld.core.kinds import Labels
 from whyworld.data.columns.names import natural_order
 from whyworld.data.notes import listed
-from whyworld.data.tables.cells import MISSING, SWITCHES, holds_numbers
+from whyworld.data.tables.cells import MISSING, SWITCHES
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import words_of
 
@@ -71,26 +71,22 @@ def unseen(place: str, column: str, label: str, labels: Labels) -> DataError:
     )
 
 
-def _is_text(column: pd.Series) -> bool:
-    return column.dtype.kind not in "iufmM"
-
-
 def column_values(
     table: Table, at: int, known: Labels | None, is_category: bool
 ) -> tuple[Float[np.ndarray, " row"], Labels | None]:
     """The column as numbers, and the labels that they stand for, where it is written in words."""
-    column, name = table.column(at), table.columns.names[at]
+    name = table.columns.names[at]
     # Parsing takes a column of "None" alone for an empty one.
-    if not (_is_text(column) or (known and column.isna().all())):
+    if not (table.kinds(at) & set("Ob") or (known and not table.filled(at).any())):
         return table.numbers(at), None
     is_coded = is_category or is_named_like_a_code(name)
-    if not (known or is_coded or _is_switch(column)) and holds_numbers(column, table.decimal):
+    if not (known or is_coded or _is_switch(table, at)) and table.holds_numbers(at):
         return table.numbers(at), None
-    places, cells = pd.factorize(table.labels(at))
+    places, cells = table.words(at)
     filled = [str(cell) for cell in cells if cell.casefold() not in _BLANKS]
     labels = known or _switch(filled)
     is_few = len(filled) <= MOST_GUESSED_LABELS
-    is_words = is_category or is_few or not holds_numbers(column, table.decimal)
+    is_words = is_category or is_few or not table.holds_numbers(at)
     if labels is None and is_words and 0 < len(filled) <= MOST_LABELS:
         labels = labels_of(filled)
     if labels is None and is_category:
@@ -111,8 +107,9 @@ def too_many(name: str, count: int) -> DataError:
     )
 
 
-def _is_switch(column: pd.Series) -> bool:
-    return _switch(column.astype("string").dropna().unique()) is not None
+def _is_switch(table: Table, at: int) -> bool:
+    batches = (batch.words(at, as_written=False).names for batch in table.in_batches())
+    return _switch(chain.from_iterable(batches)) is not None
 
 
 def _switch(cells: Iterable[str]) -> Labels | None:

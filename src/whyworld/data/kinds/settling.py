@@ -25,6 +25,7 @@ from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 
+_FIRST_ROWS = 10_000
 _ZERO_AND_ONE = Labels(names=("0", "1"), switch=True)
 
 
@@ -101,7 +102,10 @@ def _kind(
 def _guess(
     name: str, episodes: list[Float[np.ndarray, " _time"]], is_observed: bool, notes: Notes
 ) -> Labels | Angle | None:
-    values, otherwise = _distinct(episodes), f'--kinds "{name}=number" takes it as it is'
+    otherwise = f'--kinds "{name}=number" takes it as it is'
+    # The first rows mostly show that there are too many values, and sorting all is slow.
+    if len(values := _distinct([episodes[0][:_FIRST_ROWS]])) <= MOST_GUESSED_LABELS:
+        values = _distinct(episodes)
     if values.tolist() == [0, 1]:
         return _ZERO_AND_ONE
     if 2 <= len(values) <= MOST_GUESSED_LABELS and not (values % 1).any():

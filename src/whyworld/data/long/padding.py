@@ -1,11 +1,9 @@
 """A result with a row for each frame of each episode, gathered on disk."""
 
-import tempfile
-
 import numpy as np
 from numpy.typing import DTypeLike
 
-from whyworld.data.long.cache import Cache, user_folder
+from whyworld.data.scratch import scratch_file, writing_scratch
 from whyworld.data.spool import chunks
 
 
@@ -14,10 +12,8 @@ class Padded:
 
     def __init__(self, shape: tuple[int, int, int], dtype: DTypeLike, blank: float) -> None:
         self._shape, self._blank, self._rows = shape, np.array(blank, dtype), 0
-        self._cache = Cache(user_folder())
-        with self._cache.writing():
-            self._cache.create()
-            self._file = tempfile.TemporaryFile(dir=self._cache.folder)  # noqa: SIM115
+        with writing_scratch():
+            self._file = scratch_file()
 
     def append(self, episode: int, rows: np.ndarray) -> None:
         self._pad_to(episode)
@@ -25,7 +21,7 @@ class Padded:
 
     def finished(self) -> np.ndarray:
         self._pad_to(self._shape[0])
-        with self._cache.writing(), self._file:
+        with writing_scratch(), self._file:
             self._file.flush()
             if not np.prod(self._shape):
                 return np.empty(self._shape, self._blank.dtype)
@@ -37,6 +33,6 @@ class Padded:
                 self._write(part)
 
     def _write(self, rows: np.ndarray) -> None:
-        with self._cache.writing():
+        with writing_scratch():
             self._file.write(rows.astype(self._blank.dtype, copy=False).tobytes())
         self._rows += len(rows)

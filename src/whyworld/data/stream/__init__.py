@@ -1,6 +1,6 @@
-"""Rows as they arrive, read as a table would be, in constant memory.
+"""Following a source that may never end, in constant memory.
 
-Bytes (`source`) become lines (`lines`) and then cells (`text`), or cells come from Python
-(`objects`). Cells become a model's numbers (`rows`), and those its frames (`frames`). Past the
-header, every stage takes one row at a time, so it does not matter how rows are batched.
+A stream is parsed and resampled as a file is. What differs is here: a bad cell is missing rather
+than refused (`rows`), and the pace and the breaks of a run are found as it goes (`frames`). No
+result depends on how the rows are batched.
 """

@@ -1,14 +1,10 @@
-"""From cells to the numbers of a model's columns, and from rows to runs."""
+"""From a stream's batches to the numbers of a model's columns. A bad cell is a missing one."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import compress
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from whyworld.core.kinds import Labels, whole_turns
 from whyworld.core.schema import Schema
@@ -19,29 +15,28 @@ from whyworld.data.columns.names import Columns
 from whyworld.data.columns.roles import renames_for
 from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import split
-from whyworld.data.notes import listed
+from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.sentinels import patience
-from whyworld.data.stream.frames import Framer
-from whyworld.data.stream.grids import Row, Sink
-from whyworld.data.stream.moments import TimeReader
-from whyworld.data.stream.notes import LiveNotes
-from whyworld.data.stream.numbers import UNREADABLE, NumberReader, is_blank
-from whyworld.data.tables.cells import DECIMAL_COMMAS
+from whyworld.data.stream.frames import Framer, Sink
 from whyworld.data.tables.episodes import find_roles
-from whyworld.data.tables.table import Table
-from whyworld.data.timing.times import EMPTY_TIMES
+from whyworld.data.tables.table import Table, Words
+from whyworld.data.timing.times import StreamClock
+from whyworld.data.trajectories import Episode
+
+BATCH_ROWS = 4096
+"""A source yields no more at once, which bounds the memory of a stream."""
 
 
 class RowReader:
-    """Takes the data rows of one table, once it has been told the columns."""
+    """A row reader takes the batches of one stream, once it has been told the columns."""
 
     def __init__(
         self,
         like: Schema,
         options: ReadOptions,
         file: str,
-        notes: LiveNotes,
+        notes: Notes,
         sink: Sink,
         usual: Float[np.ndarray, "2 column"],
     ) -> None:
@@ -50,180 +45,219 @@ class RowReader:
         self.options, self.file, self.notes = options, file, notes
         self.count = 0
         self.cells_needed = 0
+        """A shorter row does not reach every column in use."""
+        self._names, self._width = like.observations + like.actions, len(like.observations)
         self._framer = Framer(like, options.stride, file, notes, sink)
-        self._times = TimeReader(options.dayfirst, notes)
-        self._labels: list[str] = ["", ""]
-        self._is_kept, self._is_running = True, False
+        self._clock = StreamClock(options.dayfirst, notes)
+        self._run_labels = ["", ""]
+        self._is_running = False
         self._actions = np.full(len(like.actions), np.nan)
         self._holds = np.zeros(len(like.actions), int)
         self._longest_holds = np.array([*map(like.longest_trusted_hold, like.actions)], int)
-        self._usual, self._coded = usual, np.zeros(usual.shape[1], int)
-        self._kinds = [like.labels.get(name) for name in like.observations + like.actions]
-        self._periods, self._latest = like.periods, np.zeros(len(like.observations))
+        self._usual, self._coded = usual, np.zeros(len(self._names), int)
+        self._periods, self._latest = like.periods, np.zeros(self._width)
 
     def recognises(self, columns: Columns) -> bool:
-        """Whether any of the model's columns is there by name."""
+        """Tell whether any of the model's columns is there by name."""
         renamed = columns.renamed(renames_for(self.options, self.like))
         return any(renamed.find(name) is not None for name in self.like.observations)
 
-    def use_columns(self, sample: Table, decimal: str | None) -> None:
+    def use_columns(self, sample: Table) -> None:
         """Find the model's columns among those of a table's first rows."""
         like, options, notes = self.like, self.options, self.notes
         columns = sample.columns.renamed(renames_for(options, like))
-        sample = replace(sample, columns=columns, decimal=decimal or ".")
+        sample = replace(sample, columns=columns)
         is_chosen = options.observations is not None or options.actions is not None
         present = like if is_chosen else among(like, columns)
         roles, places = find_roles(sample, options, present, notes), {}
         for role in ("observations", "actions"):
             found, names = getattr(roles.signals, role), getattr(present, role)
-            own = Columns(tuple(columns.names[at] for at in found), self.file)
-            check_count(own, names, role)
-            order = column_order(own, names, role, notes)
+            chosen = Columns(tuple(columns.names[at] for at in found), self.file)
+            check_count(chosen, names, role)
+            order = column_order(chosen, names, role, notes)
             places |= {name: found[at] for name, at in zip(names, order, strict=True)}
-        signals = [places.get(name) for name in like.observations + like.actions]
-        if lacking := [name for name in like.observations + like.actions if name not in places]:
+        if lacking := [name for name in self._names if name not in places]:
             notes.add(lacking_note(lacking))
-        if decimal == "," and options.decimal is None:
-            notes.add(DECIMAL_COMMAS)
-        self._use(columns, signals, [roles.episode, roles.environment], roles.time, decimal)
+        self._use(columns, places, [roles.episode, roles.environment], roles.time is not None)
         self._is_array = False
         if roles.time is not None:
-            self._times.use_column(sample, roles.time, self._numbers)
-            self.cells_needed = max(self.cells_needed, self._times.cells_needed)
+            self.cells_needed = max(self.cells_needed, self._clock.use_column(sample, roles.time))
 
     def use_model_order(self) -> None:
-        """Rows will hold the observations, then the actions, and nothing else."""
-        names = self.like.observations + self.like.actions
-        self._use(Columns(names, self.file), [*range(len(names))], [None, None], None, ".")
+        """Expect rows that hold the observations, then the actions, and nothing else."""
+        places = {name: at for at, name in enumerate(self._names)}
+        self._use(Columns(self._names, self.file), places, [None, None], False)
         self._is_array = True
 
     def _use(
-        self,
-        columns: Columns,
-        signals: Sequence[int | None],
-        labels: list[int | None],
-        time: int | None,
-        decimal: str | None,
+        self, columns: Columns, places: dict[str, int], labels: list[int | None], is_timed: bool
     ) -> None:
-        self._where = comparisons(columns, self.options.where)
-        self._signals, self._label_columns, self._is_timed = signals, labels, time is not None
-        self._numbers = NumberReader(decimal, self.notes)
-        self._names = columns.names
-        used = [*signals, *labels, *(comparison.at for comparison in self._where)]
+        self._columns, self._where = columns, comparisons(columns, self.options.where)
+        self._places, self._label_columns, self._is_timed = places, labels, is_timed
+        self._units: dict[int, str] = {}
+        """What each column's first number had written after it."""
+        used = [*places.values(), *labels, *(comparison.at for comparison in self._where)]
         self.cells_needed = max(at or 0 for at in used) + 1
-        if time is None and self.like.step is not None:
-            step = self.like.step
+        if not is_timed and (step := self.like.step) is not None:
             self.notes.add(f"With no times given, frames were taken to be {step:.4g} s apart")
 
-    def add(self, cells: Sequence[Any]) -> None:
-        self._begin_row()
-        if self._has_new_label(cells):
+    def add(self, batch: Table) -> None:
+        """Read the next rows, and pass on the frames that they complete."""
+        rows, self.count = self.count + np.arange(len(batch)), self.count + len(batch)
+        begins, kept = self._has_new_label(batch), np.ones(len(batch), bool)
+        for comparison in self._where:
+            kept &= self._meets(comparison, batch)
+        self.notes.add_rows("Rows left out by --where", rows[~kept])
+        batch, rows = batch.take(kept), rows[kept]
+        if len(batch):
+            values = self._values(batch, rows)
+            times = self._clock.read(batch, rows) if self._is_timed else np.full(len(rows), np.nan)
+            runs = np.cumsum(begins | ~kept)[kept]
+            starts = np.flatnonzero(runs != np.concatenate([[0], runs[:-1]])).tolist()
+            for start, stop in pairwise(sorted({0, *starts, len(rows)})):
+                if start or runs[0]:
+                    self.end_run()
+                self._pass_on(values[start:stop], rows[start:stop], times[start:stop])
+                self._is_running = True
+        if not kept[-1]:
             self.end_run()
-        was_kept, self._is_kept = self._is_kept, all(self._meets(one, cells) for one in self._where)
-        if not self._is_kept:
-            self.notes.add("Rows left out by --where", count=1)
-            if was_kept:
-                self.end_run()
-            return
-        values = np.array([*map(partial(self._value, cells), self._signals, self._kinds)])
-        if not np.isfinite(values).all():
-            self._note_holes(values)
-        self._blank_codes(values)
-        time = self._times.read(cells) if self._is_timed else math.nan
-        if self._is_timed and math.isnan(time):
-            self.notes.add(EMPTY_TIMES, count=1)
-        self._pass_on(values, time)
-        self._is_running = True
-
-    def _value(self, cells: Sequence[Any], at: int | None, labels: Labels | None) -> float:
-        """Read one signal's cell. An unknown label must not stop a monitor."""
-        if at is None or labels is None:
-            return math.nan if at is None else self._numbers.read(cells, at)
-        cell = cells[at]
-        if self._is_array and not isinstance(cell, str) and cell in labels.values:
-            return cell
-        if (value := value_of(_label(cell), labels)) is None:
-            name, known = self._names[at], listed(labels.names)
-            self.notes.add(f"Cells of {name!r} that are none of {known}, taken as missing", count=1)
-        return math.nan if value is None else value
 
     def add_garbled(self) -> None:
-        self._begin_row()
-        self.notes.add("Garbled lines, taken as missing rows", count=1)
+        """Take a line that cannot be split into the table's cells for one missing row."""
+        rows, self.count = np.array([self.count]), self.count + 1
+        self.notes.add_rows("Garbled lines, taken as missing rows", rows)
         # A run does not begin with one, since it has no time.
-        if self._is_kept and self._is_running:
-            self._pass_on(np.full(len(self._signals), np.nan), math.nan)
+        if self._is_running:
+            self._pass_on(np.full((1, len(self._names)), np.nan), rows, np.full(1, np.nan))
 
     def end_run(self) -> None:
+        """Pass on all that waits. Any later row begins a new run."""
         self._framer.end_run()
         self._is_running = False
         self._actions = np.full(len(self._actions), np.nan)
 
-    def _begin_row(self) -> None:
-        self.notes.row = self.count
-        self.count += 1
-
-    def _has_new_label(self, cells: Sequence[Any]) -> bool:
+    def _has_new_label(self, batch: Table) -> Bool[np.ndarray, " row"]:
         """A label that is written only where it changes holds until the next."""
-        before = self._labels
-        self._labels = [
-            old if at is None else _label(cells[at]) or old
-            for at, old in zip(self._label_columns, before, strict=True)
-        ]
-        return self._labels != before
+        is_new = np.zeros(len(batch), bool)
+        for role, at in enumerate(self._label_columns):
+            if at is not None:
+                codes, names = _words(batch, at)
+                labels = np.array(names, object)[codes]
+                written = np.flatnonzero(labels != "")
+                labels = np.concatenate([[self._run_labels[role]], labels[written]], dtype=object)
+                is_new[written] |= labels[1:] != labels[:-1]
+                self._run_labels[role] = labels[-1]
+        return is_new
 
-    def _meets(self, comparison: Comparison, cells: Sequence[Any]) -> bool:
-        number = self._numbers.read(cells, comparison.at)
-        if comparison.threshold is not None and number != UNREADABLE:
-            return not math.isnan(number) and comparison.compare(number, comparison.threshold)
-        label = _label(cells[comparison.at])
-        return (
-            comparison.is_equality and label != "" and comparison.compare(label, comparison.value)
-        )
+    def _meets(self, comparison: Comparison, batch: Table) -> Bool[np.ndarray, " row"]:
+        numbers, is_word = self._numbers(batch, comparison.at)
+        if comparison.threshold is None:
+            return comparison.of_words(_words(batch, comparison.at))
+        meets = comparison.of_numbers(numbers)
+        if comparison.is_equality and is_word.any():
+            meets |= is_word & comparison.of_words(_words(batch, comparison.at))
+        return meets
 
-    def _note_holes(self, values: np.ndarray) -> None:
-        width, missing = len(self.like.observations), np.isnan(values)
-        self.notes.add("Missing values", count=int(missing[:width].sum()))
-        for name in compress(self.like.actions, missing[width:]):
-            self.notes.add(held_note(name), count=1)
-        for at in np.flatnonzero(values == UNREADABLE).tolist():
-            name, values[at] = self._names[self._signals[at] or 0], np.nan
-            self.notes.add(f"Cells of {name!r} that are not numbers, taken as missing", count=1)
+    def _numbers(
+        self, batch: Table, at: int
+    ) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
+        """Return a column's finite numbers, and which cells hold something else. Those are NaN."""
+        quantities = batch.quantities(at).with_plain_switches()
+        if at not in self._units and (units := quantities.units_of_numbers()):
+            self._units[at] = units[0]
+        numbers, spoilt = quantities.in_unit(self._units.get(at, ""))
+        spoilt = spoilt | np.isinf(numbers)
+        return np.where(spoilt, np.nan, numbers), spoilt
 
-    def _blank_codes(self, values: np.ndarray) -> None:
+    def _coded_labels(
+        self, batch: Table, at: int, labels: Labels
+    ) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
+        """Return the values of a column's labels, and which cells hold an unknown one."""
+        codes, names = _words(batch, at)
+        found = [value_of(name, labels) for name in names]
+        values = np.array(found, float)[codes]
+        unknown = np.array([value is None for value in found])[codes]
+        if self._is_array:
+            numbers = self._numbers(batch, at)[0]
+            is_value = np.isin(numbers, labels.values)
+            return np.where(is_value, numbers, values), unknown & ~is_value
+        return values, unknown
+
+    def _values(
+        self, batch: Table, rows: Int[np.ndarray, " row"]
+    ) -> Float[np.ndarray, "row column"]:
+        values = np.full((len(rows), len(self._names)), np.nan)
+        for place, name in enumerate(self._names):
+            at, labels = self._places.get(name), self.like.labels.get(name)
+            blank = np.ones(len(rows), bool) if at is None else np.zeros(len(rows), bool)
+            if at is not None:
+                values[:, place], spoilt = (
+                    self._coded_labels(batch, at, labels) if labels else self._numbers(batch, at)
+                )
+                if not (blank := np.isnan(values[:, place])).any():
+                    continue
+                what = f"none of {listed(labels.names)}" if labels else "not numbers"
+                text = f"Cells of {self._columns.names[at]!r} that are {what}, taken as missing"
+                self.notes.add_rows(text, rows[spoilt])
+                blank &= ~spoilt
+            text = "Missing values" if place < self._width else held_note(name)
+            self.notes.add_rows(text, rows[blank])
+        self._blank_codes(values, rows)
+        return values
+
+    def _blank_codes(
+        self, values: Float[np.ndarray, "row column"], rows: Int[np.ndarray, " row"]
+    ) -> None:
         """Take error codes for missing values, until one has lasted long enough to be a fault."""
-        is_unusual = (values < self._usual[0]) | (values > self._usual[1])
-        if not is_unusual.any():
+        if not ((values < self._usual[0]) | (values > self._usual[1])).any():
             self._coded[:] = 0
             return
-        rows = patience(values, self._usual, np.arange(len(values)) < len(self.like.observations))
-        self._coded = (self._coded + 1) * (rows > 0)
-        for at in np.flatnonzero((rows > 0) & (self._coded <= rows)).tolist():
-            name = (self.like.observations + self.like.actions)[at]
-            self.notes.add(f"Error codes in {name}, taken as missing", count=1)
-            values[at] = np.nan
+        allowed = patience(values, self._usual, np.arange(len(self._names)) < self._width)
+        lasted = _streaks(allowed > 0, self._coded)
+        self._coded, is_code = lasted[-1], (allowed > 0) & (lasted <= allowed)
+        for place in np.flatnonzero(is_code.any(axis=0)).tolist():
+            text = f"Error codes in {self._names[place]}, taken as missing"
+            self.notes.add_rows(text, rows[is_code[:, place]])
+        values[is_code] = np.nan
 
-    def _pass_on(self, values: np.ndarray, time: float) -> None:
-        width = len(self.like.observations)
-        missing = np.isnan(values[width:])
-        self._holds = (self._holds + 1) * missing
-        self._actions = np.where(missing, self._actions, values[width:])
-        actions = np.where(self._holds > self._longest_holds, np.nan, self._actions)
-        like, observations = self.like, self._unwrapped(values[:width])
-        if like.labels:
-            observations = split(observations, like.observations, like.labels)
-            actions = split(actions, like.actions, like.labels)
-        self._framer.add(Row(self.count - 1, time, observations, actions))
+    def _pass_on(
+        self,
+        values: Float[np.ndarray, "row column"],
+        rows: Int[np.ndarray, " row"],
+        times: Float[np.ndarray, " row"],
+    ) -> None:
+        like, observations = self.like, self._unwrapped(values[:, : self._width])
+        observations = split(observations, like.observations, like.labels)
+        actions = split(self._held(values[:, self._width :]), like.actions, like.labels)
+        self._framer.add(Episode(observations, actions, "", self.file, rows, times))
 
-    def _unwrapped(self, observations: np.ndarray) -> np.ndarray:
+    def _held(self, actions: Float[np.ndarray, "row action"]) -> Float[np.ndarray, "row action"]:
+        """Fill each missing action from the row before, for as long as that can be trusted."""
+        holds = _streaks(np.isnan(actions), self._holds)
+        sources = np.maximum(np.arange(1, len(actions) + 1)[:, None] - holds, 0)
+        held = np.concatenate([self._actions[None], actions])[sources, np.arange(actions.shape[1])]
+        self._actions, self._holds = held[-1], holds[-1]
+        return np.where(holds > self._longest_holds, np.nan, held)
+
+    def _unwrapped(
+        self, observations: Float[np.ndarray, "row observation"]
+    ) -> Float[np.ndarray, "row observation"]:
         if self._periods is not None:
-            observations = observations - whole_turns(observations - self._latest, self._periods)
-            self._latest = np.where(np.isnan(observations), self._latest, observations)
+            for row in observations:
+                row -= whole_turns(row - self._latest, self._periods)
+                self._latest = np.where(np.isnan(row), self._latest, row)
         return observations
 
 
-def _label(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell.strip()
-    # A row of floats turns the label 1 into 1.0.
-    return "" if is_blank(cell) else str(cell).removesuffix(".0")
+def _streaks(
+    flags: Bool[np.ndarray, "row column"], before: Int[np.ndarray, " column"]
+) -> Int[np.ndarray, "row column"]:
+    """Return for how many rows on end each flag has been set, counting on from `before`."""
+    counts = np.arange(1, len(flags) + 1)[:, None]
+    return counts - np.maximum.accumulate(np.where(flags, -before, counts), axis=0)
+
+
+def _words(batch: Table, at: int) -> Words:
+    """A row of floats turns the label 1 into 1.0, which is undone."""
+    codes, names = batch.words(at)
+    return Words(codes, [name.removesuffix(".0") for name in names])

@@ -2,20 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
 from whyworld.core.errors import DataError
+
+Cells = np.ndarray | pd.Index
+"""One column of a batch: an array of numbers, an array of text or None, or an index of moments."""
 
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]
 ) | {"\u2013", "\u2014", "\\n", "---", ".", "#nv", "#n/d", "nan(ind)", "-nan(ind)"}
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 SWITCHES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
+_SWITCH = "on or off"
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
 _PLAIN |= {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}  # Their full-width forms.
 _NUMBER = re.compile(
@@ -57,7 +62,13 @@ def is_value(cell: str) -> bool:
     return is_number(cell.removesuffix("%")) or is_moment(cell)
 
 
+def is_quantity(cell: str) -> bool:
+    """Tell whether a cell is a value, or a number with a unit after it."""
+    return is_value(cell) or is_number(without_unit(cell))
+
+
 def without_unit(cell: str) -> str:
+    """Return a cell without the unit after its number."""
     return _split_unit(_plain(cell))[0]
 
 
@@ -110,45 +121,86 @@ def _number(cell: str, decimal: str) -> float:
         return _number(_FORTRAN.sub("e", cell), ".") if _FORTRAN.search(cell) else math.nan
 
 
-def to_number(cell: str, decimal: str) -> tuple[float, str]:
-    """One cell's number, or NaN, and the unit that is written after it."""
+def _quantity(cell: str, decimal: str) -> tuple[float, str | None]:
+    """Return one cell's number, or NaN, and its unit. A blank cell has None for that."""
+    if not decimal and ("," in cell or "." in cell) and is_number(cell):
+        return math.nan, ""
+    # Most cells are plain, and the full reading takes twenty times as long.
+    if "_" not in cell and not (decimal == "," and "." in cell):
+        try:
+            number = float(cell.replace(",", ".") if decimal == "," else cell)
+        except ValueError:
+            pass
+        else:
+            return number, None if math.isnan(number) else ""
     cell = _plain(cell)
+    if cell in MISSING:
+        return math.nan, None
     if cell in SWITCHES:
-        return SWITCHES[cell], ""
+        return SWITCHES[cell], _SWITCH
     number, unit = _split_unit(cell)
-    return _number(number, decimal), unit
+    return _number(number, decimal or "."), unit
 
 
-def to_numbers(
-    column: pd.Series, decimal: str
-) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
-    """The column's numbers, and which cells hold something else. Those and blanks are NaN."""
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), bool)
-    if column.dtype.kind in "mM":
-        return np.full(len(column), np.nan), column.notna().to_numpy()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, kinds = pd.factorize(column)
-        numbers, spoilt = to_numbers(pd.Series(kinds.astype(object), dtype=object), decimal)
-        return np.append(numbers, np.nan)[codes], np.append(spoilt, False)[codes]
-    cells = [_plain(cell) for cell in column.astype("string").fillna("").tolist()]
-    filled = np.array([cell not in MISSING for cell in cells], bool)
-    if set(cells) - MISSING <= SWITCHES.keys():
-        return np.array([SWITCHES.get(cell, np.nan) for cell in cells], float), np.zeros_like(
-            filled
-        )
-    parts = [_split_unit(cell) for cell in cells]
-    if len({unit for (_, unit), is_filled in zip(parts, filled, strict=True) if is_filled}) == 1:
-        cells = [number for number, _ in parts]
-    numbers = np.array([_number(cell, decimal) for cell in cells], float)
-    return numbers, filled & np.isnan(numbers)
+class Quantities(NamedTuple):
+    """The number in each cell of a column, or NaN, and the unit that is written after it.
+
+    Words such as on and off count as a unit of their own.
+    """
+
+    numbers: Float[np.ndarray, " row"]
+    units: Shaped[np.ndarray, " row"] | None = None
+    """None for a blank cell. None in all where the cells were numbers already."""
+
+    @classmethod
+    def of(cls, cells: Cells, decimal: str) -> Self:
+        """Read cells whose numbers have this decimal mark."""
+        if cells.dtype.kind in "biuf":
+            return cls(np.asarray(cells, float))
+        if cells.dtype.kind in "mM":
+            return cls(np.full(len(cells), np.nan), _no_units(pd.isna(cells)))
+        codes, words = pd.factorize(cells)
+        read = [_quantity(word, decimal) for word in words.tolist()]
+        numbers, units = zip(*read, (math.nan, None), strict=True)
+        return cls(np.array(numbers)[codes], np.array(units, object)[codes])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return those of several batches as one."""
+        if len(parts) == 1:
+            return parts[0]
+        numbers = np.concatenate([np.zeros(0), *(part.numbers for part in parts)])
+        if all(part.units is None for part in parts):
+            return cls(numbers)
+        units = [_no_units(np.isnan(read)) if units is None else units for read, units in parts]
+        return cls(numbers, np.concatenate(units))
+
+    def shared_unit(self) -> str:
+        """Return the unit that every filled cell has, or else no unit."""
+        units = set() if self.units is None else {*self.units.tolist()} - {None}
+        return units.pop() if len(units) == 1 else ""
+
+    def units_of_numbers(self) -> list[str]:
+        """Return the units of the finite numbers, in the order in which they first appear."""
+        is_read = np.isfinite(self.numbers)
+        if self.units is None:
+            return [""] * bool(is_read.any())
+        return list(dict.fromkeys(self.units[is_read].tolist()))
+
+    def with_plain_switches(self) -> Self:
+        """Return the same with on and off as numbers like any other."""
+        if self.units is None:
+            return self
+        return self._replace(units=np.where(self.units == _SWITCH, "", self.units))
+
+    def in_unit(self, unit: str) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
+        """Return the numbers in this unit, and which cells hold something else. Those are NaN."""
+        if self.units is None and not unit:
+            return self.numbers, np.zeros(len(self.numbers), bool)
+        units = _no_units(np.isnan(self.numbers)) if self.units is None else self.units
+        numbers = np.where(units == unit, self.numbers, np.nan)
+        return numbers, np.isnan(numbers) & np.not_equal(units, None)  # pyright: ignore
 
 
-def holds_numbers(column: pd.Series, decimal: str) -> bool:
-    """Whether the column is meant as numbers, even if some cells are spoilt."""
-    if column.dtype.kind in "biuf":
-        return bool(column.notna().any())
-    numbers, spoilt = to_numbers(column, decimal)
-    nearly = sum(is_number(str(cell).strip("$€£%() ")) for cell in column.to_numpy()[spoilt][:1000])
-    count = np.count_nonzero(~np.isnan(numbers)) + nearly * max(spoilt.sum() / 1000, 1)
-    return bool(count and count >= spoilt.sum() / 4)
+def _no_units(is_blank: Bool[np.ndarray, " row"]) -> Shaped[np.ndarray, " row"]:
+    return np.array(["", None], object)[is_blank.astype(np.int8)]

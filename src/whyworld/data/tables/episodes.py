@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +18,11 @@ from whyworld.data.columns.roles import Signals, action_selector, choose_signals
 from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
-from whyworld.data.long.stored import StoredTable
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.spool import CHUNK_BYTES, Spool
-from whyworld.data.tables.cells import holds_numbers, to_numbers
-from whyworld.data.tables.table import Table
+from whyworld.data.tables.table import Table, Words
 from whyworld.data.timing.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
 
@@ -78,29 +75,29 @@ def table_recording(
     kept = rows_where(table, options.where)
     # Rows that were left out may hold anything, so they are dropped before cells are checked.
     environments = _labels(table, environment_at, environment)
-    runs = _runs(kept, _labels(table, episode_at, ""), environments)
+    runs = _runs(kept, _labels(table, episode_at, "").codes, environments.codes)
     positions = np.cumsum(kept) - 1
-    table, episodes, labels = table if kept.all() else table.take(kept), [], {}
+    table, episodes, labels = table.take(kept), [], {}
     if runs:
-        values, labels = _values(table, signals, options, like)
+        values, labels = _values(table, signals, options, like, spool)
         order, width = positions[np.concatenate(runs)], len(signals.observations)
-        observed, done = (
-            _side_by_side(own, order, spool, table.file) for own in (values[:width], values[width:])
+        observed, commanded = (
+            _side_by_side(columns, order, spool, table.file)
+            for columns in (values[:width], values[width:])
         )
         times = origin = None
         if time_at is not None:
-            read = table.times if isinstance(table, StoredTable) else partial(read_times, table)
-            times, origin = read(time_at, options.dayfirst, notes)
-        own = slice(0, 0)
+            times, origin = read_times(table, time_at, options.dayfirst, notes)
+        span = slice(0, 0)
         for run in runs:
-            own = slice(own.stop, own.stop + len(run))
-            label, rows = str(environments[run[0]]), order[own]
+            span = slice(span.stop, span.stop + len(run))
+            label, rows = environments.names[environments.codes[run[0]]], order[span]
             if times is not None:
                 check_order(table, rows, times[rows])
             episodes.append(
                 Episode(
-                    observed[own],
-                    done[own],
+                    observed[span],
+                    commanded[span],
                     label,
                     table.file,
                     table.rows[rows],
@@ -136,7 +133,7 @@ def _usable_columns(table: Table, free: list[int], options: ReadOptions, notes: 
 
 
 def _values(
-    table: Table, signals: Signals, options: ReadOptions, like: Schema | None
+    table: Table, signals: Signals, options: ReadOptions, like: Schema | None, spool: Spool | None
 ) -> tuple[list[Float[np.ndarray, " row"]], dict[str, Labels]]:
     """The observations and then the actions, and the labels of those that are written in words."""
     names, chosen = table.columns.names, signals.observations + signals.actions
@@ -151,12 +148,12 @@ def _values(
     values, labels = [], {}
     for at in chosen:
         if like is not None and known.get(at) is None:
-            values.append(table.numbers(at))
-            continue
-        column, own = column_values(table, at, known.get(at), names[at] in asked)
-        values.append(column)
-        if own is not None:
-            labels[names[at]] = own
+            column, found = table.numbers(at), None
+        else:
+            column, found = column_values(table, at, known.get(at), names[at] in asked)
+        values.append(column if spool is None else spool.kept(column, table.file))
+        if found is not None:
+            labels[names[at]] = found
     return values, labels
 
 
@@ -179,11 +176,11 @@ def _side_by_side(
 
 def _in_range(table: Table, options: ReadOptions) -> Table:
     start, stop = options.row_range()
-    if table.cells.empty:
+    if len(table) == 0:
         raise DataError(f"{table.file} is empty. Give a table with a row per moment in time.")
-    if start >= len(table.cells):
+    if start >= len(table):
         raise DataError(
-            f"--rows starts at {start}, but {table.file} has only {len(table.cells)} rows. "
+            f"--rows starts at {start}, but {table.file} has only {len(table)} rows. "
             "Start earlier; rows count from 0."
         )
     return table.take(slice(start, stop))
@@ -231,7 +228,7 @@ def time_column(
 
 def numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
     names = table.columns.names
-    numeric = [at for at in free if holds_numbers(table.column(at), table.decimal)]
+    numeric = [at for at in free if table.holds_numbers(at)]
     if others := [names[at] for at in free if at not in numeric]:
         notes.add(Caution(f"Columns without numbers were left out: {listed(others)}"), table.file)
     if aside := [at for at in numeric if _is_aside(table, at)]:
@@ -250,20 +247,19 @@ def _is_aside(table: Table, at: int) -> bool:
     """Such as a sum that somebody worked out beside a sheet's table."""
     names = table.columns.names
     is_unnamed = names[at] == f"c{at + 1}" and names[:at] != numbered("c", at)
-    return is_unnamed and table.column(at).count() < len(table.cells) / 10
+    return is_unnamed and table.filled(at).sum() < len(table) / 10
 
 
 def _is_row_index(table: Table, at: int) -> bool:
     names = table.columns.names[at:]
     is_unnamed = names[0] == f"c{at + 1}"
-    if (
-        not (is_unnamed or _INDEX_NAME.fullmatch(names[0]))
-        or table.cells.iloc[:, :at].count().any()
+    if not (is_unnamed or _INDEX_NAME.fullmatch(names[0])) or any(
+        table.filled(earlier).any() for earlier in range(at)
     ):
         return False
-    numbers = to_numbers(table.column(at), table.decimal)[0]
+    numbers = table.read_numbers(at)[0]
     is_whole = np.isfinite(numbers).all() and not (numbers % 1).any()
-    if len(numbers) < 2 or table.column(at).dtype.kind == "f" or not is_whole:
+    if len(numbers) < 2 or "f" in table.kinds(at) or not is_whole:
         return False
     steps = np.diff(numbers)
     if is_unnamed and names[1] == f"c{at + 2}":
@@ -272,20 +268,25 @@ def _is_row_index(table: Table, at: int) -> bool:
     return bool((steps > 0).mean() >= 0.75)
 
 
-def _labels(table: Table, at: int | None, otherwise: str) -> np.ndarray:
-    """A label for each row. One that is written only where it changes holds until the next."""
+def _labels(table: Table, at: int | None, otherwise: str) -> Words:
+    """Return each row's label. One that is written only where it changes holds until the next."""
     if at is None:
-        return np.broadcast_to(np.array(otherwise, object), len(table.cells))
-    labels = table.labels(at)
-    if labels[0] == "":
+        return Words(np.broadcast_to(0, len(table)), [otherwise])
+    codes, names = table.words(at)
+    if names[0] == "":
         raise DataError(
             f"{table.place(0)}, column {table.columns.names[at]!r} is empty. Give that row a label."
         )
-    return labels[np.maximum.accumulate(np.where(labels == "", 0, np.arange(len(labels))))]
+    if "" in names:
+        is_blank = codes == names.index("")
+        codes = codes[np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(codes))))]
+    return Words(codes, names)
 
 
 def _runs(
-    kept: Bool[np.ndarray, " row"], episodes: np.ndarray, environments: np.ndarray
+    kept: Bool[np.ndarray, " row"],
+    episodes: Int[np.ndarray, " row"],
+    environments: Int[np.ndarray, " row"],
 ) -> list[Int[np.ndarray, " _time"]]:
     """The rows of each episode."""
     order = np.arange(len(kept))
@@ -300,7 +301,7 @@ def _runs(
 
 
 def matrix(table: Table, columns: list[int]) -> Float[np.ndarray, "row column"]:
-    values = np.empty((len(table.cells), len(columns)))
+    values = np.empty((len(table), len(columns)))
     for place, at in enumerate(columns):
         values[:, place] = table.numbers(at)
     return values

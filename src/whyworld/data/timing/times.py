@@ -1,18 +1,21 @@
 """A time column, as seconds."""
 
 import re
-import warnings
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from whyworld.core.errors import DataError
 from whyworld.data.notes import Caution, Notes
-from whyworld.data.tables.cells import is_moment, to_numbers
+from whyworld.data.tables.batches import in_utc
+from whyworld.data.tables.cells import is_quantity
 from whyworld.data.tables.table import Table
+from whyworld.data.timing import moments
+from whyworld.data.timing.moments import DAY_FIRST, MONTH_FIRST, Order
 
 DAY = 86_400.0
 _UNITS = {
@@ -32,23 +35,12 @@ _TIME_NAME = re.compile(
     r"(t|(elapsed|sim|unix|date)? ?time ?(stamp|elapsed)?|date|elapsed|seconds)"
     rf"( (in )?({'|'.join(_UNITS)}|utc))?"
 )
-DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b,?"
-TIME_OF_DAY = r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?) ?([AaPp][Mm])?$"
-_SPELLINGS = [
-    (re.compile(pattern), usual)
-    for pattern, usual in [
-        (r"(\d:\d\d:\d\d):(\d{3})$", r"\1.\2"),
-        (r"^(\d{4}-\d\d-\d\d)[_ T](\d\d)[-:](\d\d)-(\d\d)", r"\1 \2:\3:\4"),
-        (r"^((?:19|20)\d\d)(\d\d)(\d\d)[T_ -]?(\d\d)(\d\d)(\d\d)(?!\d)", r"\1-\2-\3 \4:\5:\6"),
-        (r"^(\d+) days?,? (\d+)", lambda found: str(24 * int(found[1]) + int(found[2]))),
-    ]
-]
-"""Rarer ways to write a moment, and how each is usually written."""
 # Spreadsheets count days from 1900, which puts this century in this range.
 _DAY_NUMBERS = 36_526, 73_051
 _USUAL_STEPS = (0.1, 0.2, 0.25, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 3600)
-MONTH_FIRST = Caution("Dates were read with the month first; add --dayfirst if that is wrong")
-EMPTY_TIMES = Caution("Empty times, filled in from their neighbours")
+_SAMPLED_FIRST, _SAMPLED_LATER = 100, 1000
+_MONTH_CAME_FIRST = Caution("Dates were read with the month first; add --dayfirst if that is wrong")
+_EMPTY_TIMES = Caution("Empty times, filled in from their neighbours")
 
 
 class Times(NamedTuple):
@@ -65,11 +57,11 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
     """The first of the `free` columns that is plainly the clock."""
     names = table.columns.names
     named = [at for at in free if _TIME_NAME.fullmatch(" ".join(words_of(names[at])))]
-    dated = [at for at in free if at not in named and holds_moments(table.column(at))]
+    dated = [at for at in free if at not in named and table.holds_moments(at)]
     for at in sorted(named + dated, key=lambda at: _is_date_alone(table, at)):
-        if holds_moments(table.column(at)):
+        if table.holds_moments(at):
             return at
-        numbers, _ = to_numbers(table.column(at), table.decimal)
+        numbers, _ = table.read_numbers(at)
         steps = np.diff(numbers[np.isfinite(numbers)])
         if names[at][0] in "tT" and words_of(names[at])[0] == "t":
             # A lone T is as often a temperature, so it has to tick like a clock.
@@ -88,48 +80,217 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
     return None
 
 
-def date_column(table: Table) -> int | None:
+def _date_column(table: Table) -> int | None:
     """The column that gives times of day their date."""
     return next((at for at in range(len(table.columns.names)) if _is_date_alone(table, at)), None)
 
 
 def _is_date_alone(table: Table, at: int) -> bool:
     """Whether the column has days and no hours, which another column may then supply."""
-    return holds_moments(table.column(at)) and ":" not in str(table.column(at).iloc[0])
+    return table.holds_moments(at) and ":" not in str(table.cell(0, at))
 
 
-def holds_moments(column: pd.Series) -> bool:
-    if column.dtype.kind != "O":
-        return column.dtype.kind in "mM"
-    sample = column.dropna().head(5)
-    return len(sample) > 0 and all(is_moment(str(cell)) for cell in sample)
+class _Clock:
+    """Reads a time column as seconds, batch by batch. A sample says how it is written.
+
+    Numbers keep their origin; dates and times of day count from the first. A cell of another kind
+    than the sample's has no time.
+    """
+
+    def __init__(self, sample: Table, at: int, dayfirst: bool, notes: Notes) -> None:
+        self.at, self.date_at = at, _date_column(sample)
+        self.orders: list[Order | None] = [None]
+        """Where the day and the month could be, in dates such as 01/02/2024."""
+        self.origins: dict[Order | None, Any] = {}
+        self.read: Callable[[Table], Float[np.ndarray, "order row"]] = self._dates
+        self._is_time_of_day = False
+        if sample.kinds(at) & set("mM"):
+            return
+        name, label, quantities = sample.columns.names[at], sample.unit(at), sample.quantities(at)
+        self._unit = next(iter(quantities.units_of_numbers()), "")
+        numbers, spoilt = quantities.in_unit(self._unit)
+        if spoilt.sum() <= np.isfinite(numbers).sum() and not _is_run_together(numbers[0]):
+            self._scale = _time_unit(name, label, sample.cell(0, at), numbers, notes)
+            self.read = self._numbers
+            return
+        codes, texts = _texts(sample, at)
+        hours, minutes, _ = moments.parse_times_of_day(texts)
+        self._is_time_of_day = bool(np.isfinite(minutes[codes]).mean() >= 0.5)
+        if self._is_time_of_day and self.date_at is None:
+            self.read, self._latest, self._cycles = self._times_of_day, np.nan, 0
+            # 13:05 is hours and minutes, as in a spreadsheet; 13:05.2 is minutes and seconds.
+            said = re.search(r"(?<![:a-z])(mm?|min):s", f"{name} {label}".lower())
+            is_short = bool(np.isnan(hours).all())
+            self._hours_first = is_short and not (said or any("." in text for text in texts))
+            # A spreadsheet shows a date with fractions of a second as 13:05.2, which is hourly.
+            self._cycle = 3600 if is_short and not self._hours_first else DAY
+            if self._hours_first:
+                notes.add(f"Times such as {texts[0]} were read as hours and minutes")
+            return
+        codes, texts = self._date_texts(sample)
+        self.example = texts[0]
+        if (
+            np.array([bool(moments.DAY_AND_MONTH.match(text)) for text in texts])[codes].mean()
+            >= 0.5
+        ):
+            is_known = dayfirst or re.match(r"\d+\.", self.example)
+            self.orders = [DAY_FIRST] if is_known else [MONTH_FIRST, DAY_FIRST]
+
+    def _numbers(self, batch: Table) -> Float[np.ndarray, "1 row"]:
+        return self._scale * batch.quantities(self.at).in_unit(self._unit)[0][None]
+
+    def _times_of_day(self, batch: Table) -> Float[np.ndarray, "1 row"]:
+        codes, texts = _texts(batch, self.at)
+        hours, minutes, seconds = moments.parse_times_of_day(texts)[:, codes]
+        times = 3600 * np.nan_to_num(hours) + 60 * minutes + seconds
+        if self._hours_first:
+            times[np.isnan(hours)] *= 60
+        if (known := np.isfinite(times)).any():
+            # A run that starts again from 0 goes back less than a clock that passes midnight.
+            back = (0.75 if self._cycle == DAY else 0.98) * self._cycle
+            cycles = self._cycles + np.cumsum(np.diff(times[known], prepend=self._latest) < -back)
+            self._latest, self._cycles = times[known][-1], cycles[-1]
+            origin = self.origins.setdefault(None, times[known][0])
+            times[known] = times[known] + self._cycle * cycles - origin
+        return times[None]
+
+    def _date_texts(self, batch: Table) -> tuple[Int[np.ndarray, " row"], list[str]]:
+        codes, texts = _texts(batch, self.at)
+        if not self._is_time_of_day or self.date_at is None:
+            return codes, texts
+        day_codes, days = _texts(batch, self.date_at)
+        pairs = zip(day_codes.tolist(), codes.tolist(), strict=True)
+        joined = [f"{days[day]} {texts[time]}" if texts[time] else "" for day, time in pairs]
+        return np.arange(len(joined)), joined
+
+    def _dates(self, batch: Table) -> Float[np.ndarray, "order row"]:
+        if batch.kinds(self.at) & set("mM"):
+            (cells,) = batch.cells(self.at)
+            return np.array([self._since_origin(pd.Index(cells), order) for order in self.orders])
+        codes, texts = self._date_texts(batch)
+        readings = []
+        for order in self.orders:
+            written = texts if order is None else moments.in_iso_order(texts, order)
+            dates = moments.parse_dates(written)
+            if order not in self.origins and dates.notna().any():
+                first = int(dates.notna().argmax())
+                self.origins[order] = moments.in_zone_of(
+                    cast(pd.Timestamp, dates[first]), written[first]
+                )
+            readings.append(self._since_origin(dates, order)[codes])
+        return np.array(readings)
+
+    def _since_origin(self, values: Any, order: Order | None) -> Float[np.ndarray, " row"]:
+        """Dates with no zone are taken to be in UTC."""
+        if (known := values.notna()).any():
+            origin = self.origins.setdefault(order, values[known.argmax()]).to_numpy()
+            if origin.dtype.kind == values.dtype.kind:
+                return (in_utc(values) - origin) / np.timedelta64(1, "s")
+        return np.full(len(values), np.nan)
+
+
+def _texts(table: Table, at: int) -> tuple[Int[np.ndarray, " row"], list[str]]:
+    codes, names = table.words(at, as_written=False)
+    return codes, [*map(moments.as_usually_written, names)]
 
 
 def read_times(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
-    """Numbers keep their origin; dates and times of day count from the table's first row."""
-    column, name = table.column(at), table.columns.names[at]
-    origin = None
-    if column.dtype.kind in "mM":
-        seconds, origin = _since_first(column)
-    else:
-        seconds, spoilt = to_numbers(column, table.decimal)
-        if spoilt.sum() > np.isfinite(seconds).sum() or is_run_together(seconds[0]):
-            seconds, origin = _read_moments(table, at, dayfirst, notes)
-        else:
-            label = table.units.get(at, "")
-            seconds = seconds * time_unit(name, label, column.iloc[0], seconds, notes)
+    """Return a whole time column as seconds, with blanks interpolated, or refuse it."""
+    filled = table.filled(at)
+    rows = np.flatnonzero(filled)
+    if len(rows) == 0:
+        raise _no_time(table, 0, at, "is empty")
+    sampled = np.union1d(rows[:_SAMPLED_FIRST], rows[:: len(rows) // _SAMPLED_LATER + 1])
+    clock = _Clock(table.take(sampled), at, dayfirst, notes)
+    readings = np.concatenate([*map(clock.read, table.in_batches())], axis=1)
+    choice = _likelier_order(clock, readings, table.file, notes)
+    seconds, origin = readings[choice], clock.origins.get(clock.orders[choice])
     unread = ~np.isfinite(seconds)
-    blank = column.isna().to_numpy()
-    wrong = unread & ~blank if (~unread).sum() > 1 else unread
-    if wrong.any():
+    if (wrong := unread & filled if (~unread).sum() > 1 else unread).any():
         row = int(wrong.argmax())
-        found = "is empty" if blank[row] else f"holds {str(column.iloc[row])[:60]!r}"
-        raise DataError(
-            f"{table.place(row)}, the time column {name!r} {found}. Write seconds or a date "
-            "such as 2024-02-01 13:00:00 there, or name another column with --time."
-        )
-    notes.add(EMPTY_TIMES, table.file, count=int(unread.sum()))
+        found = f"holds {str(table.cell(row, at))[:60]!r}" if filled[row] else "is empty"
+        raise _no_time(table, row, at, found)
+    notes.add(_EMPTY_TIMES, table.file, count=int(unread.sum()))
+    origin = origin if isinstance(origin, pd.Timestamp) else None
     return Times(_filled(seconds) if unread.any() else seconds, origin)
+
+
+def _no_time(table: Table, row: int, at: int, found: str) -> DataError:
+    return DataError(
+        f"{table.place(row)}, the time column {table.columns.names[at]!r} {found}. Write seconds "
+        "or a date such as 2024-02-01 13:00:00 there, or name another column with --time."
+    )
+
+
+def _likelier_order(
+    clock: _Clock, readings: Float[np.ndarray, "order row"], file: str, notes: Notes
+) -> int:
+    """Choose the order of day and month in which more dates are valid, or else the month first."""
+    if len(readings) == 1:
+        return 0
+    by_month, by_day = readings
+    if (invalid := np.isnan(readings).sum(axis=1))[0] != invalid[1]:
+        return int(invalid.argmin())
+    is_same_date = clock.origins.get(MONTH_FIRST) == clock.origins.get(DAY_FIRST)
+    if is_same_date and np.array_equal(by_month, by_day, equal_nan=True):
+        return 0
+    if np.nanmax(abs(by_month)) > np.nanmax(abs(by_day)):
+        raise DataError(
+            f"In {file}, dates such as {clock.example!r} could begin with the day or the month. "
+            "Add --dayfirst if it is the day; otherwise write them as YYYY-MM-DD."
+        )
+    notes.add(_MONTH_CAME_FIRST, file)
+    return 0
+
+
+class StreamClock:
+    """The clock of a stream, which refuses nothing and cannot wait for later rows."""
+
+    def __init__(self, dayfirst: bool, notes: Notes) -> None:
+        self._dayfirst, self._notes = dayfirst, notes
+        self._clock: _Clock | None = None
+
+    def use_column(self, sample: Table, at: int) -> int:
+        """Read this column from now on, and return how many cells a row needs for that."""
+        self._at, self._sample, date_at = at, sample, _date_column(sample)
+        if self._clock is not None:
+            self._clock.at, self._clock.date_at = at, date_at
+        return max(at, date_at or 0) + 1
+
+    def read(self, batch: Table, rows: Int[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
+        """Return the seconds of the next rows, with NaN where a cell holds no time."""
+        batch = replace(batch, columns=self._sample.columns, units=self._sample.units)
+        self._clock = self._clock or self._start(self._sample, None) or self._start(batch, 1)
+        seconds = np.full(len(batch), np.nan)
+        if self._clock is not None:
+            seconds = self._shorter_reading(self._clock, self._clock.read(batch))
+        unread = ~np.isfinite(seconds)
+        self._notes.add_rows(_EMPTY_TIMES, rows[unread])
+        return np.where(unread, np.nan, seconds)
+
+    def _start(self, table: Table, most: int | None) -> _Clock | None:
+        """Return a clock for the first cells that could be times, if there are any."""
+        codes, names = table.words(self._at)
+        is_time = np.array([*map(is_quantity, names)], bool)[codes]
+        sample = table.take(np.flatnonzero(is_time)[:most])
+        return _Clock(sample, self._at, self._dayfirst, self._notes) if len(sample) else None
+
+    def _shorter_reading(
+        self, clock: _Clock, readings: Float[np.ndarray, "order row"]
+    ) -> Float[np.ndarray, " row"]:
+        """Both orders of day and month agree until the date changes. One of them then leaps."""
+        if len(readings) == 1:
+            return readings[0]
+        distances = np.nan_to_num(abs(readings), nan=np.inf, posinf=np.inf)
+        if not (differs := distances[0] != distances[1]).any():
+            return readings[0]
+        first = distances[:, differs.argmax()]
+        choice = int(first.argmin())
+        if np.isfinite(first).all():
+            day_first = "Dates were read with the day first, since that makes the shorter step"
+            self._notes.add(day_first if choice else _MONTH_CAME_FIRST)
+        clock.orders = [clock.orders[choice]]
+        return readings[choice]
 
 
 def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
@@ -139,12 +300,12 @@ def _filled(seconds: Float[np.ndarray, " row"]) -> Float[np.ndarray, " row"]:
     return np.interp(rows, known, seconds[known]) + step * beyond
 
 
-def is_run_together(number: float) -> bool:
+def _is_run_together(number: float) -> bool:
     """As 20240201130000 is. A count since 1970 has this size in no unit."""
     return 1.9e13 <= number < 2.1e13 and 1 <= number // 1e8 % 100 <= 12
 
 
-def time_unit(
+def _time_unit(
     name: str, label: str, cell: object, numbers: Float[np.ndarray, " row"], notes: Notes
 ) -> float:
     """Seconds per unit, from a column's name, its label in a units row, and its first cells."""
@@ -174,115 +335,3 @@ def _ticks_in_days(numbers: Float[np.ndarray, " row"]) -> bool:
     """Whether the step is a round number of seconds or minutes, as a share of a day."""
     step = np.median(np.diff(numbers)) if len(numbers) > 1 else 0
     return bool(np.isclose(step * DAY, _USUAL_STEPS, rtol=0.015, atol=0).any())
-
-
-def as_usually_written(text: str) -> str:
-    text = re.sub(r"(:\d\d),(\d)", r"\1.\2", " ".join(text.split()))
-    for pattern, usual in _SPELLINGS:
-        text = pattern.sub(usual, text)
-    return text
-
-
-def has_minutes_first(name: str, label: str) -> bool:
-    """Whether the header says that 13:05 is minutes and seconds."""
-    return re.search(r"(?<![:a-z])(mm?|min):s", f"{name} {label}".lower()) is not None
-
-
-def _since_first(moments: pd.Series) -> Times:
-    known = moments.dropna()
-    if known.empty:
-        return Times(np.full(len(moments), np.nan))
-    first = known.iloc[0]
-    seconds = (moments - first).dt.total_seconds().to_numpy(float, na_value=np.nan)
-    return Times(seconds, first if isinstance(first, pd.Timestamp) else None)
-
-
-def _text(column: pd.Series) -> pd.Series:
-    # Where PyArrow is installed pandas prefers its patterns, to which a no-break space is none.
-    text = column.astype("string[python]").fillna("")
-    text = text.str.replace(r"\s+", " ", regex=True).str.strip()
-    text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
-    is_rare = any(one != as_usually_written(one) for one in [*text.iloc[:5], *text.iloc[-5:]])
-    return text.map(as_usually_written).astype(text.dtype) if is_rare else text
-
-
-def _read_moments(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
-    text = _text(table.column(at))
-    clock = text.str.extract(TIME_OF_DAY)
-    if clock[2].notna().mean() < 0.5:
-        return _read_dates(text, table.file, dayfirst, notes)
-    date = date_column(table)
-    if date is not None:
-        return _read_dates(_text(table.column(date)) + " " + text, table.file, dayfirst, notes)
-    hours, minutes, seconds = (clock[part].astype(float).to_numpy() for part in range(3))
-    half = clock[3].fillna("").str.lower().to_numpy(str)
-    # 13:05 is hours and minutes, as in a spreadsheet; 13:05.2 is minutes and seconds.
-    said = has_minutes_first(table.columns.names[at], table.units.get(at, ""))
-    if np.isnan(hours).all() and not (said or text.str.contains(".", regex=False).any()):
-        notes.add(f"Times such as {text.iloc[0]} were read as hours and minutes")
-        hours, minutes, seconds = minutes, seconds, 0 * seconds
-    # A spreadsheet shows a date with fractions of a second as 13:05.2, which starts again hourly.
-    cycle = 3600 if np.isnan(hours).all() else DAY
-    hours = np.where(half == "", np.nan_to_num(hours), hours % 12 + 12 * (half == "pm"))
-    total = 3600 * hours + 60 * minutes + seconds
-    steps = np.diff(pd.Series(total).ffill().to_numpy(), prepend=total[0])
-    cycles = np.cumsum(starts_again(steps, cycle))
-    return Times(total + cycle * cycles - np.nan_to_num(total[0]))
-
-
-def starts_again(step: Any, cycle: float) -> Any:
-    """Whether a clock passed midnight or the hour. A run that starts from 0 goes back less."""
-    return step < -(0.75 if cycle == DAY else 0.98) * cycle
-
-
-def iso_date(date: re.Match[str], day: int, month: int) -> str:
-    """A match of `DAY_AND_MONTH` as YYYY-MM-DD, given which of its groups is which."""
-    year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
-    return f"{year}-{date[month]:0>2}-{date[day]:0>2}"
-
-
-def _read_dates(text: pd.Series, file: str, dayfirst: bool, notes: Notes) -> Times:
-    if text.str.match(DAY_AND_MONTH).mean() < 0.5:
-        return _parse(text)
-
-    def reading(day: int, month: int) -> Times:
-        iso = partial(iso_date, day=day, month=month)
-        return _parse(text.str.replace(DAY_AND_MONTH, iso, regex=True), month_is_second=True)
-
-    by_day = reading(day=1, month=2)
-    example = str(text.iloc[0])
-    if dayfirst or re.match(r"\d+\.", example):
-        return by_day
-    by_month = reading(day=2, month=1)
-    if np.isnan(by_day.seconds).sum() != np.isnan(by_month.seconds).sum():
-        return min(by_day, by_month, key=lambda times: np.isnan(times.seconds).sum())
-    if by_day.origin == by_month.origin and np.array_equal(
-        by_day.seconds, by_month.seconds, equal_nan=True
-    ):
-        return by_month
-    if np.nanmax(abs(by_month.seconds)) > np.nanmax(abs(by_day.seconds)):
-        raise DataError(
-            f"In {file}, dates such as {example!r} could begin with the day or the month. "
-            "Add --dayfirst if it is the day; otherwise write them as YYYY-MM-DD."
-        )
-    notes.add(MONTH_FIRST, file)
-    return by_month
-
-
-def _parse(text: pd.Series, month_is_second: bool = False) -> Times:
-    moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-    retry = moments.isna() & text.str.contains(r"\d{4}|\d-[A-Za-z]{3}-\d")
-    if month_is_second:
-        # The lenient parser would swap an impossible month with the day.
-        retry &= text.str.match(r"\d{4}-(?:0\d|1[012])-")
-    if retry.any():
-        with warnings.catch_warnings(action="ignore"):
-            lenient = pd.to_datetime(text[retry], format="mixed", errors="coerce", utc=True)
-        moments = moments.dt.as_unit("us").fillna(pd.Series(lenient).dt.as_unit("us"))
-    seconds, origin = _since_first(moments)
-    if origin is None:
-        return Times(seconds)
-    with warnings.catch_warnings(action="ignore"):
-        first = pd.to_datetime(text.iloc[moments.notna().argmax()], format="mixed", errors="coerce")
-    # Back from UTC to the first row's own zone, or to none.
-    return Times(seconds, origin.tz_convert(first.tzinfo))

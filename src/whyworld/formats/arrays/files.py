@@ -20,6 +20,7 @@ from whyworld.data.spool import CHUNK_BYTES, MOST_FILES_MAPPED, Spool
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, TokenError, SyntaxError)
 _DAMAGE += (ValueError, EOFError, OSError, RuntimeError, MemoryError)
 _IMAGE_KEYS = ("observations", "images", "imgs", "frames")
+_MOST_COLOURS = 4
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
@@ -59,7 +60,28 @@ def load_arrays(
         ) from None
 
 
-def array_headers(path: Path) -> dict[str, _Header]:
+def check_arrays(path: Path, transpose: bool) -> None:
+    """Refuse observations past a limit, from their header alone."""
+    if (header := _array_headers(path).get("observations")) is None or header.dtype.hasobject:
+        return
+    file, shape = str(path), header.shape
+    if len(shape) > 3:
+        is_grey = len(shape) == 4 and shape[-1] > _MOST_COLOURS
+        limits.check_frame(shape[-2:] if is_grey else shape[-3:], file)
+        if len(shape) == 5:
+            limits.check_channels(min(shape[2], shape[4]), file)
+        return
+    *rows, columns = (*shape, 1) if len(shape) < 2 else shape
+    if len(shape) == 2 and transpose:
+        rows, columns = [columns], rows[0]
+    limits.check_width(columns, file)
+    limits.check_rows(math.prod(rows), file)
+    if header.dtype.kind != "f":
+        # These become floats of 8 bytes each.
+        limits.check_size(8 * math.prod(shape), limits.MAX_ARRAY_BYTES, file)
+
+
+def _array_headers(path: Path) -> dict[str, _Header]:
     """Those that can be read. Loading names any damage."""
     headers = {}
     with suppress(*_DAMAGE, KeyError), ExitStack() as stack:

@@ -13,11 +13,10 @@ from whyworld.data import limits
 from whyworld.data.columns.names import Columns, tidy
 from whyworld.data.columns.roles import choose_signals, renames_for
 from whyworld.data.notes import Notes, listed
+from whyworld.data.timing.resampling import mean_actions, nearest_positions
 from whyworld.data.timing.spacing import (
     LONGEST_HICCUP,
-    mean_actions,
     median_step,
-    nearest_positions,
 )
 from whyworld.formats.datasets.cameras import chosen_camera
 from whyworld.formats.datasets.dataset import CLOCK_SUFFIX, DataSet, Request

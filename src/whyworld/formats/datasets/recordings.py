@@ -17,6 +17,8 @@ from whyworld.data.columns.unlabelled import AUTO
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions, Selector
 from whyworld.data.recording import Recording
+from whyworld.data.tables.batches import cells_of
+from whyworld.data.tables.cells import Cells
 from whyworld.data.tables.episodes import table_recording
 from whyworld.data.tables.table import Table
 from whyworld.formats.datasets.cameras import chosen_camera, footage_of
@@ -55,16 +57,19 @@ def _table(data: DataSet) -> tuple[Table, list[str]]:
         places = data.places.get(key, range(block.shape[1]))
         names += [key] if values.ndim == 1 else [f"{key}.{place}" for place in places]
         owners += [key] * block.shape[1]
-        cells += [*block.T]
+        cells += map(_cells, block.T)
     rows = np.concatenate([np.arange(length) for length in data.lengths])
-    frame = pd.DataFrame(dict(enumerate(cells)), index=rows, copy=False)
-    return Table(frame, Columns(tuple(map(tidy, names)), data.file)), owners
+    table = Table.of(cells, Columns(tuple(map(tidy, names)), data.file))
+    return replace(table, numbering=rows), owners
+
+
+def _cells(values: np.ndarray) -> Cells:
+    return values if values.dtype.kind in "biuf" else cells_of(pd.Series(values))
 
 
 def _with_column(table: Table, name: str, values: np.ndarray) -> Table:
-    cells, names = table.cells.copy(deep=False), table.columns.names
-    cells[len(names)] = values
-    return replace(table, cells=cells, columns=Columns((*names, name), table.file))
+    (batch,), columns = table.batches, Columns((*table.columns.names, name), table.file)
+    return replace(table, batches=(replace(batch, cells=(*batch.cells, values)),), columns=columns)
 
 
 def _own_episodes(data: DataSet) -> np.ndarray:
@@ -84,7 +89,7 @@ def _measured(
     if asked and (options.episode or columns.find(asked) is not None):
         # The user's labels divide episodes further, but never join two.
         at = columns.select_one(asked, "--episode")
-        labels = pd.factorize(table.column(at).ffill())[0]
+        labels = pd.factorize(pd.Series(next(table.cells(at))).ffill())[0]
         runs = runs + np.cumsum(np.diff(labels, prepend=labels[0]) != 0)
         asked = columns.names[at]
     else:
@@ -150,7 +155,7 @@ def _in_range(table: Table, options: ReadOptions) -> Table:
             f"{table.rows.max() + 1} rows. Start earlier; rows count from 0 in each episode."
         )
     kept = (table.rows >= start) & (table.rows < (stop or np.inf))
-    return table if kept.all() else table.take(kept)
+    return table.take(kept)
 
 
 def _filmed(

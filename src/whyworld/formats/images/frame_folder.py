@@ -23,9 +23,7 @@ def open_frames(folder: Path, files: Sequence[Path]) -> Footage:
     # A compressor may save the odd frame of a colour recording as grey.
     channels = 1 if all(map(_is_grey, files)) else 3
     pictures = partial(_pictures, files, first.size)
-    return Footage(
-        str(folder), len(files), (first.height, first.width, channels), pictures, sources=files
-    )
+    return Footage(str(folder), len(files), (first.height, first.width, channels), pictures)
 
 
 def _is_grey(path: Path) -> bool:

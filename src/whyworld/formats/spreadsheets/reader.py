@@ -15,12 +15,12 @@ from whyworld.core.errors import DataError
 from whyworld.core.silence import STDERR, silenced
 from whyworld.data import limits
 from whyworld.data.notes import Notes, listed
-from whyworld.data.options import ReadOptions
 from whyworld.data.tables.cells import guess_decimal, is_value
 from whyworld.data.tables.table import Table
+from whyworld.formats.registry import TableRequest
 from whyworld.formats.spreadsheets.size import check_workbook
 from whyworld.formats.text.layout import PREAMBLE_LINES
-from whyworld.formats.text.parsing import table_of_lines
+from whyworld.formats.text.parser import parse_table
 
 Rows = list[list[Any]]
 
@@ -29,8 +29,9 @@ _FEWEST_ROWS = 3
 _SAMPLED_ROWS = 2 * PREAMBLE_LINES
 
 
-def read_spreadsheet(path: Path, options: ReadOptions, notes: Notes) -> Table:
-    file = str(path)
+def read_table(path: Path, request: TableRequest) -> Table:
+    """Read the one sheet of a workbook that holds a table."""
+    file, options, notes = str(path), request.options, request.notes
     try:
         check_workbook(path, options.transpose)
         # A panic is printed before it is raised.
@@ -53,7 +54,8 @@ def read_spreadsheet(path: Path, options: ReadOptions, notes: Notes) -> Table:
     decimal = options.decimal or guess_decimal(typed, file)
     lines = ["\t".join(_text(cell, decimal) for cell in row) for row in rows]
     options = replace(options, separator="tab", decimal=decimal)
-    return table_of_lines([""] * first_row + lines, file, options, notes, keep_blank_end=False)
+    request = request._replace(options=options, keep_blank_end=False)
+    return parse_table([([""] * first_row + lines, True)], file, request)
 
 
 def _sheets(book: CalamineWorkbook, file: str) -> Iterator[tuple[str, int, Rows]]:

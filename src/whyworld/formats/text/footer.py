@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
-import pandas as pd
 
 from whyworld.data.options import WHITESPACE
-from whyworld.data.tables.cells import is_missing, is_number, is_value, to_numbers
+from whyworld.data.tables.cells import is_missing, is_number, is_value
+from whyworld.data.tables.table import Table
 from whyworld.formats.text.layout import is_rule, split
 
 SUMMARY = re.compile(
@@ -61,15 +61,15 @@ def is_cut_off(lines: Sequence[str], separator: str) -> bool:
     return is_tenth or len(cell) < min(map(len, written)) - 1
 
 
-def ends_in_sums(cells: pd.DataFrame, decimal: str) -> bool:
-    """Whether each number in the last row is the sum of those above it."""
-    if len(cells) <= _FEWEST_SUMMED:
+def ends_in_sums(table: Table) -> bool:
+    """Tell whether each number in the last row is the sum of those above it."""
+    if len(table) <= _FEWEST_SUMMED:
         return False
-    found = False
-    for _, column in cells.items():
-        (last,), _ = to_numbers(column.iloc[-1:], decimal)
+    found, body, end = False, table.take(slice(-1)), table.take(slice(-1, None))
+    for at in range(len(table.columns.names)):
+        (last,), _ = end.read_numbers(at)
         if np.isfinite(last):
-            above = to_numbers(column.iloc[:-1], decimal)[0]
+            above = body.read_numbers(at)[0]
             with np.errstate(all="ignore"):
                 if not abs(np.nansum(above) - last) <= _ROUNDING * abs(last):
                     return False

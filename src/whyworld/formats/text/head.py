@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from whyworld.core.errors import DataError
 from whyworld.data.options import WHITESPACE
-from whyworld.data.tables.cells import is_missing, is_value, without_unit
+from whyworld.data.tables.cells import is_missing, is_quantity, is_value, without_unit
 from whyworld.formats.text.layout import (
     PREAMBLE_LINES,
     SPREADSHEET_ERROR,
     body_sample,
     is_comment,
-    is_quantity,
     is_rule,
     split,
 )

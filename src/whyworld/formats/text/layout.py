@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 
 from whyworld.data.options import WHITESPACE, ReadOptions
-from whyworld.data.tables.cells import is_number, is_value, without_unit
+from whyworld.data.tables.cells import is_number, is_quantity
 
 PREAMBLE_LINES = 200
+FILLED = re.compile(r"""[^\s,;|"]""")
 SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
 
 
@@ -72,7 +73,3 @@ def is_comment(line: str) -> bool:
 def is_rule(line: str) -> bool:
     """Such as the line of dashes under a header."""
     return re.fullmatch(r"[-=_:+|,;\s]+", line) is not None and ("---" in line or "==" in line)
-
-
-def is_quantity(cell: str) -> bool:
-    return is_value(cell) or is_number(without_unit(cell))

@@ -43,7 +43,7 @@ def read_actions(
 ) -> ActionLog:
     columns = table.columns.renamed(renames_for(options, like))
     table, selector = replace(table, columns=columns), action_selector(options, table.file)
-    if table.cells.empty:
+    if len(table) == 0:
         raise DataError(f"{table.file} is empty. Give a row of actions per frame, or remove it.")
     clock = time_column(table, options, like, set(), notes)
     if selector is not None:

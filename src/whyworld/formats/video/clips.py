@@ -22,7 +22,7 @@ from whyworld.formats.names import (
     is_text,
     is_video,
 )
-from whyworld.formats.registry import read_table
+from whyworld.formats.registry import TableRequest, read_table
 
 _MOST_PLOTS = 20
 _MOST_STRAYS_PER_RECORDING = 3
@@ -77,7 +77,7 @@ class ClipFinder:
         return Clip(folder, table, frames)
 
     def _count_rows(self, table: Path) -> int:
-        return len(read_table(table, self.options, Notes(), keep_blank_end=False).cells)
+        return len(read_table(table, TableRequest(self.options, Notes())))
 
     def _table_named(self, stem: str, folder: Path) -> Path | None:
         if folder not in self._tables:

@@ -12,7 +12,8 @@ from whyworld.data.actions import held_note
 from whyworld.data.images.footage import Footage
 from whyworld.data.notes import Notes
 from whyworld.data.options import ReadOptions
-from whyworld.data.timing.spacing import mean_actions, median_step, nearest_positions, same_step
+from whyworld.data.timing.resampling import mean_actions, nearest_positions
+from whyworld.data.timing.spacing import median_step, same_step
 from whyworld.data.trajectories import Episode, RowMap
 from whyworld.formats.video.action_table import ActionLog
 

@@ -47,9 +47,7 @@ def open_video(path: Path) -> Footage:
     if Image.Transpose.TRANSPOSE in turns:
         height, width = width, height
     pictures = partial(_pictures, path, turns)
-    return Footage(
-        str(path), len(times), (height, width, 3), pictures, times - times[0], step, [path]
-    )
+    return Footage(str(path), len(times), (height, width, 3), pictures, times - times[0], step)
 
 
 @contextmanager

@@ -1,0 +1,129 @@
+"""A batch of a table's rows, column by column, in memory or on disk."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int, Shaped, UInt8
+
+from whyworld.data.spool import Spool
+from whyworld.data.tables.cells import Cells
+
+
+def cells_of(column: pd.Series | pd.Index) -> Cells:
+    """Return a column of pandas as numbers, as moments, or else as text."""
+    kind, values = column.dtype.kind, column.array
+    if kind in "mM":
+        return pd.DatetimeIndex(values) if kind == "M" else pd.TimedeltaIndex(values)
+    if kind == "f":
+        return column.to_numpy(getattr(column.dtype, "type", float), na_value=np.nan)
+    if kind in "biu" and not column.hasnans:
+        return np.asarray(column.to_numpy(getattr(column.dtype, "numpy_dtype", None)))
+    text = column if isinstance(column.dtype, pd.StringDtype) else column.astype("string")
+    return text.to_numpy(object, na_value=None)
+
+
+def in_utc(moments: Any) -> Shaped[np.ndarray, " row"]:
+    """Return an index of dates or durations as NumPy's, which have no zone."""
+    return (moments.tz_convert(None) if getattr(moments, "tz", None) else moments).to_numpy()
+
+
+class Spelling(Protocol):
+    """The text that a batch was parsed from, since parsing loses labels such as 01 and NA."""
+
+    def column(self, at: int) -> Cells:
+        """Return a column's cells as they are written."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class PackedText:
+    """A column of text as plain arrays, dictionary-encoded."""
+
+    codes: Int[np.ndarray, " row"]
+    names: UInt8[np.ndarray, " byte"]
+    """A list in JSON."""
+
+    def words(self) -> tuple[Int[np.ndarray, " row"], list[str | None]]:
+        """Return the codes and what they stand for, with None for a blank."""
+        return self.codes, json.loads(self.names.tobytes())
+
+    def unpacked(self) -> Cells:
+        """Return the cells."""
+        codes, names = self.words()
+        return np.array(names, object)[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class PackedMoments:
+    """A column of dates or durations as a plain array."""
+
+    values: Shaped[np.ndarray, " row"]
+    """In UTC, if they have a zone."""
+    zone: str | None
+
+    def unpacked(self) -> Cells:
+        """Return the cells."""
+        if self.zone is None:
+            return pd.Index(self.values)
+        return pd.DatetimeIndex(self.values, tz="UTC").tz_convert(self.zone)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive rows of a table, as the cells of each column."""
+
+    cells: tuple[Cells | PackedText | PackedMoments, ...]
+    size: int
+    lines: Int[np.ndarray, " row"] | None = None
+    """Each row's line in a text file, from 1."""
+    spelling: Spelling | None = None
+
+    def column(self, at: int) -> Cells:
+        """Return the cells of one column."""
+        cells = self.cells[at]
+        return cells.unpacked() if isinstance(cells, PackedText | PackedMoments) else cells
+
+    def kind(self, at: int) -> str:
+        """Return NumPy's kind of one column, without unpacking it."""
+        cells = self.cells[at]
+        if isinstance(cells, PackedText):
+            return "O"
+        return (cells.values if isinstance(cells, PackedMoments) else cells).dtype.kind
+
+    def words(self, at: int, as_written: bool) -> tuple[Int[np.ndarray, " row"], list[str]]:
+        """Return a code for each cell of one column, and the text that each code stands for."""
+        cells, spelling = self.cells[at], self.spelling if as_written else None
+        if spelling is not None and self.kind(at) != "O":
+            cells = spelling.column(at)
+        codes, names = cells.words() if isinstance(cells, PackedText) else _encoded(cells)
+        if spelling is not None and None in names:
+            codes, names = _encoded(spelling.column(at))
+        return codes, [name or "" for name in names]
+
+    def on_disk(self, spool: Spool, file: str) -> Self:
+        """Return the same batch as plain arrays in the spool."""
+
+        def packed(cells: Any) -> Cells | PackedText | PackedMoments:
+            if isinstance(cells, pd.Index):
+                zone = getattr(cells, "tz", None)
+                return PackedMoments(spool.kept(in_utc(cells), file), zone and str(zone))
+            if cells.dtype.kind != "O":
+                return spool.kept(cells, file)
+            codes, names = _encoded(cells)
+            text = np.frombuffer(json.dumps(names).encode(), np.uint8)
+            return PackedText(spool.kept(codes.astype(np.int32), file), spool.kept(text, file))
+
+        lines = None if self.lines is None else spool.kept(self.lines, file)
+        return replace(self, cells=tuple(map(packed, self.cells)), lines=lines)
+
+
+def _encoded(cells: Cells | PackedMoments) -> tuple[Int[np.ndarray, " row"], list[str | None]]:
+    cells = cells.unpacked() if isinstance(cells, PackedMoments) else cells
+    codes, values = pd.factorize(cells, use_na_sentinel=False)
+    names = (values if values.dtype.kind == "O" else values.astype(str)).tolist()
+    for blank in np.flatnonzero(pd.isna(values)).tolist():
+        names[blank] = None
+    return codes, names
