@@ -10,7 +10,7 @@ import pytest
 
 import whyworld
 from whyworld.analysis.claims import recovery_of
-from whyworld.analysis.rollouts import Rollouts
+from whyworld.analysis.rollout_errors import RolloutErrors
 from whyworld.analysis.truth import measured
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
@@ -62,7 +62,7 @@ def scores(data, structure, shown=None):
     scaling = Scaling(centre=(0,) * 12, spread=(1,) * 12)
     recovery = recovery_of(model, data.schema.environments, shown or data, series)
     return measured(
-        {**recovery.measures, **Rollouts(model, scaling, shown or data, series).measures}
+        {**recovery.measures, **RolloutErrors(model, scaling, shown or data, series).measures}
     )
 
 

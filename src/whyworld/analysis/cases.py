@@ -17,7 +17,7 @@ _MOST_VALUES = 10_000_000
 
 
 class Cases(NamedTuple):
-    """All that a forecaster may see. What happened next is kept apart."""
+    """Cases are forecasting problems: all that a forecaster may see, without what happened next."""
 
     context: Float[np.ndarray, "case context observation"]
     actions: Float[np.ndarray, "case context+horizon action"]
@@ -28,12 +28,13 @@ class Cases(NamedTuple):
         return self.actions.shape[1] - self.context.shape[1]
 
     def without_future(self, hidden: Bool[np.ndarray, " action"]) -> Self:
-        """With these actions unknown after the context."""
+        """Return the same cases with these actions unknown after the context."""
         actions = self.actions.copy()
         actions[:, self.context.shape[1] :, hidden] = np.nan
         return self._replace(actions=actions)
 
     def take(self, chosen: np.ndarray) -> Self:
+        """Return the cases at these indices, or under this mask."""
         return type(self)(*(part[chosen] for part in self))
 
 
@@ -43,16 +44,19 @@ Forecaster = Callable[[Cases], Float[np.ndarray, "case horizon observation"]]
 def cut_cases(
     series: Sequence[Series], context: int, horizon: int, *, most: int
 ) -> tuple[Cases, Float[np.ndarray, "case horizon observation"]]:
-    """Up to `most` cases from all over the series, and what happened in each."""
+    """Return up to `most` cases from all over the series, and what happened in each."""
     return cases_at(series, case_starts(series, context, horizon, most=most), context, horizon)
 
 
 def case_starts(
     series: Sequence[Series], context: int, horizon: int, *, most: int
 ) -> Int[np.ndarray, " case"]:
-    """Rows of all the series in turn. None crosses an episode's end, so there may be none."""
-    values = np.concatenate([one.values for one in series])
-    sizes = [len(one.values) for one in series]
+    """Return where cases may start, as rows of all the series in turn.
+
+    No case crosses an episode's end, so there may be none.
+    """
+    values = np.concatenate([episode.values for episode in series])
+    sizes = [len(episode.values) for episode in series]
     ends = np.repeat(np.cumsum(sizes), sizes)
     length = context + horizon
     starts = np.flatnonzero(np.arange(len(values)) + length <= ends)
@@ -68,21 +72,22 @@ def case_starts(
 def cases_at(
     series: Sequence[Series], starts: Int[np.ndarray, " case"], context: int, horizon: int
 ) -> tuple[Cases, Float[np.ndarray, "case horizon observation"]]:
-    values = np.concatenate([one.values for one in series])
-    actions = np.concatenate([one.actions for one in series])
-    sizes = [len(one.values) for one in series]
+    """Return the cases that start at these rows, and what happened in each."""
+    values = np.concatenate([episode.values for episode in series])
+    actions = np.concatenate([episode.actions for episode in series])
+    sizes = [len(episode.values) for episode in series]
     rows = starts[:, None] + np.arange(context + horizon)
-    environments = np.repeat([one.environment for one in series], sizes)[starts]
+    environments = np.repeat([episode.environment for episode in series], sizes)[starts]
     return Cases(values[rows[:, :context]], actions[rows], environments), values[rows[:, context:]]
 
 
 def openings(series: Sequence[Series], context: int, horizon: int) -> Cases:
-    """One case from the start of each series. Past its end, the last action is held."""
+    """Return one case from the start of each series. Past its end, the last action is held."""
     frames = np.arange(context + horizon)
     return Cases(
-        np.stack([one.values[:context] for one in series]),
-        np.stack([one.actions.take(frames, axis=0, mode="clip") for one in series]),
-        np.array([one.environment for one in series]),
+        np.stack([episode.values[:context] for episode in series]),
+        np.stack([episode.actions.take(frames, axis=0, mode="clip") for episode in series]),
+        np.array([episode.environment for episode in series]),
     )
 
 
@@ -127,7 +132,7 @@ def _as_happened(series: Sequence[Series], context: int, horizon: int) -> Foreca
 
 
 def persistence(cases: Cases) -> Float[np.ndarray, "case horizon observation"]:
-    """Nothing moves."""
+    """Return the persistence forecast, in which nothing moves."""
     last = filled(cases.context)[:, -1:]
     return np.broadcast_to(last, (len(last), cases.horizon, last.shape[2]))
 
@@ -144,6 +149,6 @@ def filled(
 
 
 def typical_length(series: Sequence[Series]) -> int:
-    """The length of the episode that the median frame lies in, so that scraps do not count."""
-    sizes = np.sort([len(one.values) for one in series])
+    """Return the length of the episode that the median frame lies in, so scraps do not count."""
+    sizes = np.sort([len(episode.values) for episode in series])
     return int(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])

@@ -17,11 +17,14 @@ from whyworld.models.world_model import WorldModel
 def recovery_of(
     model: WorldModel, environments: Sequence[str], data: Trajectories, series: Sequence[Series]
 ) -> Recovery:
-    """`environments` are the model's, and `series` the same episodes in standard units."""
+    """Return the recovery scores of a model on data that holds its truth.
+
+    `environments` are the model's, and `series` the same episodes in standard units.
+    """
     structure = model.prior.structure()
     recovery = Recovery(
         data,
-        lambda: [one.values for one in encode(model, series)],
+        lambda: [episode.values for episode in encode(model, series)],
         lambda: _learned(structure.edges, "graph"),
         lambda: _learned(structure.changes, "intervention targets"),
         environments,

@@ -16,6 +16,8 @@ from whyworld.models.world_model import WorldModel
 
 
 class ClosedLoop(eqx.Module):
+    """A closed loop is a learned controller, with what was measured of it and of its forecasts."""
+
     controller: WorldModel
     """The controller. Its variables are the actions, and its actions the variables."""
     intervals: Intervals
@@ -30,7 +32,8 @@ class ClosedLoop(eqx.Module):
         split: tuple[Sequence[Series], Sequence[Series]],
         timescale: int,
     ) -> Self:
-        environments = max(one.environment for one in split[0]) + 1
+        """Return the loop with its intervals and effects, from training and held-out episodes."""
+        environments = max(episode.environment for episode in split[0]) + 1
         training = [*map(as_controller_sees, encode(world, split[0]))]
         intervals = fit_intervals(world, *split, environments, timescale, closed_loop=True)
         return cls(controller, intervals, effects(controller, training))
@@ -38,4 +41,5 @@ class ClosedLoop(eqx.Module):
     def extend(
         self, world: WorldModel, controller: WorldModel, series: Sequence[Series]
     ) -> "ClosedLoop":
+        """Return the loop with an adapted controller, and intervals for one more environment."""
         return ClosedLoop(controller, self.intervals.extend(world, series), self.effects)

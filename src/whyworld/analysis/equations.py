@@ -24,7 +24,9 @@ _ANGLE_RANGES = 1.0, 60.0
 _Column = Float[np.ndarray, " row"]
 
 
-class Equation(NamedTuple):
+class ShortEquation(NamedTuple):
+    """A short equation is a weighted sum of a few named terms, fitted to a mechanism's output."""
+
     terms: dict[str, float]
     constant: float
     """0 where it is too small to matter."""
@@ -34,14 +36,20 @@ class Equation(NamedTuple):
     """Of the target."""
 
     def parts(self) -> list[str]:
-        """Each term as text, with the sign that joins it on."""
+        """Return each term as text, with the sign that joins it on."""
         parts = [f"{weight:.3g} {term}" for term, weight in self.terms.items()]
         parts += [_rounded(self.constant, self.spread / 10)] * (self.constant != 0 or not parts)
-        return [parts[0], *(f"- {one[1:]}" if one[0] == "-" else f"+ {one}" for one in parts[1:])]
+        return [
+            parts[0],
+            *(f"- {part[1:]}" if part[0] == "-" else f"+ {part}" for part in parts[1:]),
+        ]
 
 
 def near_zero(name: str, values: _Column, rows: np.ndarray) -> tuple[str, _Column]:
-    """Far from zero, a term would all but cancel the constant, and rounding would ruin both."""
+    """Return a term's label and values, centred on a round number if it lies far from zero.
+
+    Far from zero, a term would all but cancel the constant, and rounding would ruin both.
+    """
     mean, spread = float(values[rows].mean()), float(values[rows].std())
     if abs(mean) <= _FAR * spread or not spread:
         return name, values
@@ -59,19 +67,21 @@ def short_equation(
     target: _Column,
     angles: Collection[str],
     start: Sequence[str] = (),
-) -> Equation:
-    """Terms are added to those of `start` while they pay, and dropped once they no longer do.
+) -> ShortEquation:
+    """Return the equation that stepwise regression selects from a library of terms, as in SINDy.
+
+    Terms are added to those of `start` while they pay, and dropped once they no longer do.
 
     `angles` are the causes that may be angles.
     """
     library = {
-        name: one
-        for name, one in (dict(_curves(causes, angles)) | dict(causes)).items()
-        if one.std()
+        name: values
+        for name, values in (dict(_curves(causes, angles)) | dict(causes)).items()
+        if values.std()
     }
     centred, total = target - target.mean(), target.var()
     if not library or not total:
-        return Equation({}, float(target.mean()), 0.0, total**0.5)
+        return ShortEquation({}, float(target.mean()), 0.0, total**0.5)
     names, columns = list(library), np.column_stack(list(library.values()))
     design = (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
@@ -94,21 +104,21 @@ def short_equation(
     constant = float(target.mean() - columns[:, chosen].mean(axis=0) @ weights)
     terms = {names[term]: float(weight) for term, weight in zip(chosen, weights, strict=True)}
     constant = constant if constant**2 > _LEAST_SHARE * total else 0.0
-    return Equation(terms, constant, float(1 - left), total**0.5)
+    return ShortEquation(terms, constant, float(1 - left), total**0.5)
 
 
 def _curves(
     causes: Mapping[str, _Column], possible: Collection[str]
 ) -> Iterator[tuple[str, _Column]]:
-    for one, other in combinations_with_replacement(causes, 2):
-        yield f"{one}²" if one == other else f"{one}·{other}", causes[one] * causes[other]
+    for first, other in combinations_with_replacement(causes, 2):
+        yield f"{first}²" if first == other else f"{first}·{other}", causes[first] * causes[other]
     for name, values in causes.items():
         yield f"sign({name})", np.sign(values)
     least, most = _ANGLE_RANGES
     angles = {name: causes[name] for name in possible if least < np.ptp(causes[name]) < most}
-    for one, other in list(combinations(angles, 2)):
-        angles[f"{one} + {other}"] = causes[one] + causes[other]
-        angles[f"{one} - {other}"] = causes[one] - causes[other]
+    for first, other in list(combinations(angles, 2)):
+        angles[f"{first} + {other}"] = causes[first] + causes[other]
+        angles[f"{first} - {other}"] = causes[first] - causes[other]
     for name, values in angles.items():
         yield f"sin({name})", np.sin(values)
         yield f"cos({name})", np.cos(values)

@@ -18,7 +18,7 @@ _MOST_STARTS = 2_048
 
 
 class Errors(NamedTuple):
-    """RMSE in each column's own standard deviations. NaN where a column cannot be scored."""
+    """These errors are RMSEs in each column's standard deviations, or NaN where there is none."""
 
     starts: int
     model: Float[np.ndarray, " observation"]
@@ -29,10 +29,10 @@ class Errors(NamedTuple):
 def forecast_errors(
     model: WorldModel, ridge: Ridge, series: Sequence[Series], context: int, horizon: int
 ) -> Errors:
-    """The errors exactly `horizon` frames after the context."""
+    """Return the errors of the model and both baselines, `horizon` frames after the context."""
     cases, future = cut_cases(series, context, horizon, most=_MOST_STARTS)
     periods = variable_periods(model)
-    spread = spreads(shortest(np.concatenate([one.values for one in series]), periods))
+    spread = spreads(shortest(np.concatenate([episode.values for episode in series]), periods))
 
     def score(forecast: Float[np.ndarray, "case horizon observation"]) -> np.ndarray:
         last, actual = forecast[:, -1], future[:, -1]

@@ -35,12 +35,14 @@ from whyworld.training.loop import Budget
 from whyworld.training.pairs import Pairs, PairSplit, mapped, train
 
 _MOST_TRIPLETS = 2000
-_READER_WIDTH = 96
-_READER_STEPS = 1500
+_PROBE_WIDTH = 96
+_PROBE_STEPS = 1500
 
 
 @dataclass(frozen=True)
 class Identification:
+    """Identification scores say how well a model's variables and interactions match the truth."""
+
     model: WorldModel
     scaling: Scaling
     image_codec: AbstractImageCodec | None
@@ -62,13 +64,13 @@ class Identification:
         if self.model.prior.structure().interactions is None:
             raise NotApplicableError("the model learns no interactions")
         series = encode(self.model, self.series)
-        z = np.concatenate([one.values[:-1] for one in series])
-        actions = np.concatenate([one.actions[:-1] for one in series])
+        z = np.concatenate([episode.values[:-1] for episode in series])
+        actions = np.concatenate([episode.actions[:-1] for episode in series])
         firsts = np.unique(owners_of(self.image_codec, z.shape[1]), return_index=True)[1]
         return interaction_f1(true, touch_chances(self.model, z, actions)[:, firsts] > 0.5)
 
     def _triplet_error(self) -> dict[str, float]:
-        """A reader that was taught the truth reads the mixed frames, and the real ones too."""
+        """Return the error of mixed and of real frames, as read by a probe that knows the truth."""
         frames, count = truth(self.data, "triplet_observations"), len(self._scalars.each)
         true = truth(self.data, "triplet_variables", (len(frames), 3, count))[:_MOST_TRIPLETS]
         mask = truth(self.data, "triplet_mask", (len(frames), count))[:_MOST_TRIPLETS]
@@ -76,23 +78,25 @@ class Identification:
         first, second = np.moveaxis(self.model.codec.encode_frames(frames[:, :2]), 1, 0)
         scalar = (self._disentanglement.owners[:, None] == self._groups(count)).argmax(axis=1)
         mixed = self.model.codec.decode_frames(np.where(mask[:, scalar], second, first))
-        read = self._read(np.concatenate([mixed, frames[:, 2]]))
-        model, floor = (self._scalars.distance(one, true[:, 2]) for one in np.split(read, 2))
+        read = self._probed(np.concatenate([mixed, frames[:, 2]]))
+        model, floor = (self._scalars.distance(guess, true[:, 2]) for guess in np.split(read, 2))
         return {"model": model, "floor": floor}
 
-    def _read(self, frames: Float[np.ndarray, "row observation"]) -> Float[np.ndarray, "row true"]:
+    def _probed(
+        self, frames: Float[np.ndarray, "row observation"]
+    ) -> Float[np.ndarray, "row true"]:
         known, true = self._independent
         weights = np.array(self.scaling.spread) if self.image_codec else np.ones(known.shape[1])
         into = Components.of(known, weights).into
         targets = self._scalars.targets(true).astype(np.float32)
-        lessons = Pairs(mapped(into, known), targets, targets[:, :0])
-        spared = lessons.size // 10
-        sample = PairSplit(lessons.take(slice(spared, None)), lessons.take(slice(spared)))
-        sizes = lessons.before.shape[1], _READER_WIDTH, targets.shape[1]
-        reader = ResidualMLP.create(*sizes, key=jax.random.key(0))
-        budget = Budget(sample.afforded(_READER_STEPS), 1e-2, 0.01, "soap")
-        reader = train(reader, _reading_loss, sample, budget, label="Teaching a reader", seed=0)
-        return self._scalars.guess(mapped(reader, mapped(into, frames)))
+        pairs = Pairs(mapped(into, known), targets, targets[:, :0])
+        spared = pairs.size // 10
+        sample = PairSplit(pairs.take(slice(spared, None)), pairs.take(slice(spared)))
+        sizes = pairs.before.shape[1], _PROBE_WIDTH, targets.shape[1]
+        probe = ResidualMLP.create(*sizes, key=jax.random.key(0))
+        budget = Budget(sample.afforded(_PROBE_STEPS), 1e-2, 0.01, "soap")
+        probe = train(probe, _probe_loss, sample, budget, label="Teaching a reader", seed=0)
+        return self._scalars.guess(mapped(probe, mapped(into, frames)))
 
     @cached_property
     def _independent(self) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +118,7 @@ class Identification:
         return true_groups(self.data, count)
 
     def _seen(self, name: str, batch: tuple[int, ...], most: int) -> np.ndarray:
-        """Frames of the truth, as the model sees its observations."""
+        """Return frames of the truth, as the model sees its observations."""
         shape = self.image_codec.shape if self.image_codec else (len(self.scaling.centre),)
         frames = truth(self.data, name, (*batch, *shape))[:most]
         if self.image_codec:
@@ -124,5 +128,5 @@ class Identification:
         return self.scaling.standardise(frames)
 
 
-def _reading_loss(reader: ResidualMLP, lessons: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    return jnp.mean((reader(jnp.asarray(lessons.before)) - lessons.after) ** 2)
+def _probe_loss(probe: ResidualMLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return jnp.mean((probe(jnp.asarray(pairs.before)) - pairs.after) ** 2)

@@ -12,6 +12,7 @@ _FEWEST_FRAMES = 100
 
 
 def independent_variables(data: Trajectories) -> Float[np.ndarray, "row true"]:
+    """Return the true variables of the frames in which all were drawn independently."""
     true = truth(data, "independent_variables")
     if true.ndim != 2 or len(true) < _FEWEST_FRAMES or not np.isfinite(true).all():
         raise NotApplicableError(
@@ -21,6 +22,7 @@ def independent_variables(data: Trajectories) -> Float[np.ndarray, "row true"]:
 
 
 def true_scalars(data: Trajectories, true: Float[np.ndarray, "row true"]) -> Scalars:
+    """Return the kind and the range of each true scalar. By default they are continuous."""
     if "kinds" not in data.truth:
         return Scalars.of(true, [KINDS[0]] * true.shape[1])
     kinds = [str(kind) for kind in truth(data, "kinds", true.shape[1:])]
@@ -30,10 +32,12 @@ def true_scalars(data: Trajectories, true: Float[np.ndarray, "row true"]) -> Sca
 
 
 def true_groups(data: Trajectories, count: int) -> Int[np.ndarray, " true"]:
+    """Return the variable that each true scalar belongs to. By default each is its own."""
     return truth(data, "groups", (count,)) if "groups" in data.truth else np.arange(count)
 
 
 def true_touches(data: Trajectories) -> Bool[np.ndarray, "step variable"]:
-    true = np.concatenate([one[:-1] for one in truth_by_frame(data, "interactions")])
+    """Return whether each step truly touched each variable."""
+    true = np.concatenate([episode[:-1] for episode in truth_by_frame(data, "interactions")])
     # The scalars of one variable share their interactions, which count once.
     return true[:, np.unique(true_groups(data, true.shape[1]), return_index=True)[1]] > 0

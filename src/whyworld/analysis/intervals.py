@@ -26,7 +26,7 @@ _UNINFORMED_WIDTH = 1.645 * 2**0.5
 
 
 class Intervals(eqx.Module):
-    """Half-widths in standard units. They never shrink as the horizon grows."""
+    """Intervals are half-widths in standard units, which never shrink as the horizon grows."""
 
     horizons: Int[np.ndarray, " knot"]
     widths: Float[np.ndarray, "environment knot observation"]
@@ -36,24 +36,29 @@ class Intervals(eqx.Module):
     def half_widths(
         self, environment: int, horizon: int
     ) -> Float[np.ndarray, "horizon observation"]:
-        """Past what was measured, they grow in proportion until the forecast says nothing."""
+        """Return the half-widths for each frame up to `horizon`.
+
+        Past what was measured, they grow in proportion until the forecast says nothing.
+        """
         ahead = np.arange(1, horizon + 1)
         widths = self.widths[environment]
-        measured = np.stack([np.interp(ahead, self.horizons, one) for one in widths.T], axis=1)
+        measured = np.stack(
+            [np.interp(ahead, self.horizons, column) for column in widths.T], axis=1
+        )
         grown = measured * np.maximum(ahead / self.horizons[-1], 1)[:, None]
         return np.minimum(grown, np.maximum(widths[-1], _UNINFORMED_WIDTH))
 
     def extend(self, model: WorldModel, series: Sequence[Series]) -> "Intervals":
-        """Know one more environment.
+        """Return the intervals with one more environment, measured on these series.
 
-        The model was adapted on these very series, so its errors there flatter it. They may
-        widen the reference's intervals, and never narrow them.
+        The model was adapted on these very series, so its errors there flatter it. They may widen
+        the reference's intervals, and never narrow them.
         """
         widths = self.widths[0]
         context, horizon = _extent(model, series, int(self.horizons[-1]))
         reached = self.horizons[self.horizons <= horizon]
-        if (own := _measure(model, series, context, reached, self.closed_loop)) is not None:
-            widths = np.fmax(widths, own.take(range(len(widths)), axis=0, mode="clip"))
+        if (measured := _measure(model, series, context, reached, self.closed_loop)) is not None:
+            widths = np.fmax(widths, measured.take(range(len(widths)), axis=0, mode="clip"))
         return Intervals(
             self.horizons, np.concatenate([self.widths, widths[None]]), self.closed_loop
         )
@@ -73,27 +78,31 @@ def fit_intervals(
     *,
     closed_loop: bool = False,
 ) -> Intervals:
-    """The larger of the errors on held-out and on fitted data. A few held-out stretches may all be
-    calm ones, while the fitted data shows every kind of motion but flatters the model."""
+    """Return conformal intervals, from the larger of the errors on held-out and on fitted data.
+
+    A few held-out stretches may all be calm ones, while the fitted data shows every kind of motion
+    but flatters the model.
+    """
     context, horizon = _extent(model, held_out or training, min(4 * timescale, _LONGEST_HORIZON))
     horizons = np.unique(np.geomspace(1, horizon, _KNOTS).round().astype(np.int64))
     widths = np.full((environments, len(horizons), training[0].values.shape[1]), np.nan)
     for environment in range(environments):
         for source in (held_out, training):
-            series = [one for one in source if one.environment == environment]
+            series = [episode for episode in source if episode.environment == environment]
             if (
                 series
-                and (own := _measure(model, series, context, horizons, closed_loop)) is not None
+                and (measured := _measure(model, series, context, horizons, closed_loop))
+                is not None
             ):
-                own = own * (_FLATTERY if source is training else 1)
-                widths[environment] = np.fmax(widths[environment], own)
+                measured = measured * (_FLATTERY if source is training else 1)
+                widths[environment] = np.fmax(widths[environment], measured)
     widths = np.where(np.isnan(widths), np.fmax.reduce(widths, axis=0), widths)
     widths = np.where(np.isfinite(widths), widths, _UNINFORMED_WIDTH)
     return Intervals(horizons, np.maximum.accumulate(widths, axis=1), closed_loop)
 
 
 def _extent(model: WorldModel, series: Sequence[Series], longest: int) -> tuple[int, int]:
-    """A context and a horizon that leave room for many starts."""
+    """Return a context and a horizon that leave room for many starts."""
     length = typical_length(series)
     context = max(min(context_needed(model), length // 2), 1)
     return context, max(min(longest, 2 * (length - context) // 3), 1)
@@ -114,15 +123,15 @@ def _measure(
     errors = np.abs(model_forecast(model, cases).frames - future)[:, horizons - 1]
     errors[:, np.isnan(errors).all(axis=0)] = _UNINFORMED_WIDTH
     # Of n independent errors, one more stays below the kth with a chance of k / (n + 1).
-    independent = sum(len(one.values) for one in series) / (context + horizons)
-    doubt = np.minimum(COVERAGE / independent, _MOST_FOR_FEW) + _unevenness(errors)
-    levels = np.minimum(COVERAGE + doubt, _HIGHEST_LEVEL)
+    independent = sum(len(episode.values) for episode in series) / (context + horizons)
+    margin = np.minimum(COVERAGE / independent, _MOST_FOR_FEW) + _unevenness(errors)
+    levels = np.minimum(COVERAGE + margin, _HIGHEST_LEVEL)
     widths = [np.nanquantile(errors[:, knot], level, axis=0) for knot, level in enumerate(levels)]
     return np.maximum.accumulate(widths, axis=0)
 
 
 def _unevenness(errors: Float[np.ndarray, "case knot observation"]) -> Float[np.ndarray, " knot"]:
-    """The coverage's standard error from some stretches being harder than others."""
+    """Return the coverage's standard error from some stretches being harder than others."""
     outside = errors > np.nanquantile(errors, COVERAGE, axis=0)
     shares = np.array([block.mean(axis=0) for block in np.array_split(outside, _BLOCKS)])
     by_chance = COVERAGE * (1 - COVERAGE) * _BLOCKS / len(errors)

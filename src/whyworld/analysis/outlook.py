@@ -17,7 +17,10 @@ _MOST_STARTS = 256
 
 
 class Outlook(NamedTuple):
-    """In standard units. The keys are `model`, `ridge` and `persistence`."""
+    """An outlook is the forecast error at every horizon, and one example, in standard units.
+
+    The keys are `model`, `ridge` and `persistence`.
+    """
 
     starts: int
     errors: dict[str, Float[np.ndarray, " horizon"]]
@@ -40,22 +43,26 @@ def outlook(
     horizon: int,
     sizes: Float[np.ndarray, " observation"] | None,
 ) -> Outlook | None:
-    """The example is the case whose error is the median, of the half in which most happens.
+    """Return the errors of the model and both baselines at every horizon, with an example.
 
-    With the `sizes` of columns that share a unit, as an image's do, their errors are pooled.
-    None where nothing can be scored.
+    The example is the case whose error is the median, of the half in which most happens.
+
+    With the `sizes` of columns that share a unit, as an image's do, their errors are pooled. None
+    where nothing can be scored.
     """
     starts = case_starts(series, context, horizon, most=_MOST_STARTS)
     cases, future = cases_at(series, starts, context, horizon)
-    spread = spreads(np.concatenate([one.values for one in series]))
+    spread = spreads(np.concatenate([recording.values for recording in series]))
     scored = np.isfinite(future) & np.isfinite(spread)
     if not scored.any():
         return None
     as_reference = cases._replace(environments=np.zeros_like(cases.environments))
-    rivals = (ridge.forecast(one) for one in (cases, as_reference))
+    rivals = (ridge.forecast(posed) for posed in (cases, as_reference))
     forecasts = {
         "model": model_forecast(model, cases).frames,
-        "ridge": min(rivals, key=lambda one: np.nansum(column_errors(one[:, -1], future[:, -1]))),
+        "ridge": min(
+            rivals, key=lambda rival: np.nansum(column_errors(rival[:, -1], future[:, -1]))
+        ),
         "persistence": persistence(cases),
     }
     errors, misses, power = {}, {}, 1 if sizes is None else 2
@@ -70,8 +77,10 @@ def outlook(
         misses[name] = np.where(scored, squares, 0).sum(axis=(1, 2))
     lively = np.argsort(misses["persistence"])[len(starts) // 2 :]
     typical = lively[np.argsort(misses["model"][lively])[len(lively) // 2]]
-    widths = np.array([intervals.half_widths(int(one), horizon) for one in cases.environments])
-    firsts = np.cumsum([0, *(len(one.values) for one in series)])
+    widths = np.array(
+        [intervals.half_widths(int(environment), horizon) for environment in cases.environments]
+    )
+    firsts = np.cumsum([0, *(len(recording.values) for recording in series)])
     episode = int(np.searchsorted(firsts, starts[typical], side="right") - 1)
     return Outlook(
         len(starts),
@@ -79,6 +88,6 @@ def outlook(
         float(np.mean((np.abs(forecasts["model"] - future) <= widths)[scored])),
         episode,
         int(starts[typical] - firsts[episode] + context),
-        {name: one[typical] for name, one in forecasts.items()},
+        {name: paths[typical] for name, paths in forecasts.items()},
         widths[typical],
     )

@@ -23,7 +23,10 @@ _Pair = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Recovery:
-    """What was found comes from functions, which raise `NotApplicableError` if it is absent."""
+    """Recovery scores compare learned variables, edges and targets with the true ones.
+
+    What was found comes from functions, which raise `NotApplicableError` if it is absent.
+    """
 
     data: Trajectories
     variables: Callable[[], Sequence[Float[np.ndarray, "time latent"]]]

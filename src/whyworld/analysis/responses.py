@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float
 
-from whyworld.analysis.equations import Equation, near_zero, short_equation
+from whyworld.analysis.equations import ShortEquation, near_zero, short_equation
 from whyworld.core.scaling import Scaling
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
@@ -34,6 +34,8 @@ _ENOUGH_WITHOUT_INERTIA = 0.85
 
 
 class Response(NamedTuple):
+    """A response is the partial dependence of a variable on one cause, before and after."""
+
     cause: str
     values: Float[np.ndarray, " tick"]
     before: Float[np.ndarray, " tick"]
@@ -44,8 +46,8 @@ class Response(NamedTuple):
     """Recorded values and answers, less what the other causes account for."""
 
 
-class Law(NamedTuple):
-    """In the user's units."""
+class MechanismSummary(NamedTuple):
+    """A mechanism's summary is its responses and its short equations, in the user's units."""
 
     variable: str
     subject: str
@@ -54,15 +56,15 @@ class Law(NamedTuple):
     """The strongest first."""
     spread: float
     """Of the recorded answers."""
-    before: Equation
+    before: ShortEquation
     """Of the model's answers."""
-    after: Equation
+    after: ShortEquation
     """Of the recorded ones."""
 
 
 @dataclass(frozen=True)
-class Steps:
-    """A sample of recorded steps, half of them from where something changed."""
+class StepSample:
+    """A step sample holds recorded steps, half of them from where something changed."""
 
     model: WorldModel
     environment: int
@@ -85,11 +87,15 @@ class Steps:
         series: Sequence[Series],
         changed: Sequence[Bool[np.ndarray, "time latent"]],
     ) -> Self | None:
-        """None where there are too few."""
+        """Return a sample of these episodes' steps, or None where there are too few."""
         length = model.one_step_prior.memory + 1
-        coarse = [coarsen(one, model.clock) for one in _without_glitches(encode(model, series))]
+        coarse = [
+            coarsen(episode, model.clock) for episode in _without_glitches(encode(model, series))
+        ]
         reach = (length - 1) * model.clock
-        inside = np.concatenate([np.arange(len(one.values))[::-1] >= reach for one in coarse])
+        inside = np.concatenate(
+            [np.arange(len(episode.values))[::-1] >= reach for episode in coarse]
+        )
         if len(starts := np.flatnonzero(inside)) < _FEWEST_STEPS:
             return None
         flags = np.concatenate([f[: len(c.values)] for f, c in zip(changed, coarse, strict=True)])
@@ -105,43 +111,46 @@ class Steps:
         past, outcome = table[:, :-1], table[:, -1, : model.prior.latents]
         return cls(model, environment, names, units, past, outcome, complete, flags[picks])
 
-    def laws(self, latents: Sequence[int]) -> list[Law]:
-        """Of those that have a cause, and enough complete steps."""
+    def laws(self, latents: Sequence[int]) -> list[MechanismSummary]:
+        """Return a summary of each such mechanism that has a cause and enough complete steps."""
         causes = {
-            latent: own
+            latent: parents
             for latent in latents
-            if (own := self._causes(latent))
-            and self.complete[:, [latent, *own]].all(axis=1).sum() >= _FEWEST_STEPS
+            if (parents := self._causes(latent))
+            and self.complete[:, [latent, *parents]].all(axis=1).sum() >= _FEWEST_STEPS
         }
-        sources = sorted({source for own in causes.values() for source in own})
+        sources = sorted({source for parents in causes.values() for source in parents})
         if not sources:
             return []
         flaws = self._touched.sum(axis=1) + (~self.complete).sum(axis=1)
         backgrounds = self.past[np.argsort(flaws, kind="stable")[:_BACKGROUNDS]]
         shifted = np.tile(backgrounds, (len(sources), _TICKS, 1, 1, 1))
-        for own, source in zip(shifted, sources, strict=True):
+        for table, source in zip(shifted, sources, strict=True):
             low, high = np.quantile(self.past[self.complete[:, source], -1, source], (0.01, 0.99))
-            own[..., source] += (
-                np.linspace(low, high, _TICKS)[:, None, None] - own[..., -1:, source]
+            table[..., source] += (
+                np.linspace(low, high, _TICKS)[:, None, None] - table[..., -1:, source]
             )
         answers = self._expected(shifted.reshape(-1, *self.past.shape[1:]))
         answers = answers.reshape(*shifted.shape[:3], -1).mean(axis=2)
         origins = shifted[..., -1, :].mean(axis=2)
         curves = dict(zip(sources, zip(origins, answers, strict=True), strict=True))
-        return [self._law(latent, own, curves) for latent, own in causes.items()]
+        return [self._law(latent, parents, curves) for latent, parents in causes.items()]
 
     def _causes(self, latent: int) -> dict[int, int]:
-        """From each to its delay. An action that switches a law on is no argument of it."""
+        """Return each cause's delay.
+
+        An action that switches a mechanism on is no argument of it.
+        """
         edges, _, delays, *_ = self.model.prior.structure()
         sources = np.flatnonzero(np.asarray(edges)[latent] > 0.5).tolist()
         if self.model.prior.structure().interactions is not None:
-            sources = [one for one in sources if one < self.model.prior.latents]
+            sources = [source for source in sources if source < self.model.prior.latents]
         waits = np.zeros(len(self.names), int) if delays is None else np.asarray(delays)[latent]
-        return {one: min(int(waits[one]), self.past.shape[1] - 1) for one in sources}
+        return {source: min(int(waits[source]), self.past.shape[1] - 1) for source in sources}
 
     def _law(
         self, latent: int, causes: dict[int, int], curves: dict[int, tuple[np.ndarray, np.ndarray]]
-    ) -> Law:
+    ) -> MechanismSummary:
         centre, spread = np.array(self.units.centre), np.array(self.units.spread)
         complete = np.logical_and.reduce(self.complete[:, [latent, *causes]], axis=1)
         usable = _enough(complete & ~self._touched[:, latent], complete)
@@ -154,9 +163,9 @@ class Steps:
             return scaled + (0 if stepwise else centre[latent])
 
         expected, recorded = answer(self._foreseen[:, latent], now), answer(outcome, now)
-        readings = np.column_stack([self.past[:, -1 - d, one] for one, d in causes.items()])
+        readings = np.column_stack([self.past[:, -1 - d, cause] for cause, d in causes.items()])
         errors = (recorded - expected)[rows]
-        shares = _Shares.of(readings[rows], errors.clip(*np.quantile(errors, (0.01, 0.99))))
+        shares = _AdditiveModel.of(readings[rows], errors.clip(*np.quantile(errors, (0.01, 0.99))))
         responses = []
         for place, source in enumerate(causes):
             origins, answers = curves[source]
@@ -166,7 +175,9 @@ class Steps:
             gap = ticks[1] - ticks[0]
             after[(ticks < seen.min() - gap) | (ticks > seen.max() + gap)] = np.nan
             left = np.interp(seen, ticks, before) + shares.of_cause(place, seen) + shares.left
-            values, seen = (centre[source] + spread[source] * one for one in (ticks, seen))
+            values, seen = (
+                centre[source] + spread[source] * standard for standard in (ticks, seen)
+            )
             response = Response(self.names[source], values, before, after, np.array([seen, left]))
             responses.append((np.ptp(before) + np.std(shares.of_cause(place, ticks)), response))
         order = np.argsort([-strength for strength, _ in responses], kind="stable")[:_MOST_CAUSES]
@@ -180,9 +191,11 @@ class Steps:
             terms[label] = values
             angles += [label] * (source in self._persistent)
 
-        def summary(answers: np.ndarray, rows: np.ndarray, start: Sequence[str] = ()) -> Equation:
-            own = {label: one[rows] for label, one in terms.items()}
-            return short_equation(own, answers[rows], angles, start)
+        def summary(
+            answers: np.ndarray, rows: np.ndarray, start: Sequence[str] = ()
+        ) -> ShortEquation:
+            chosen_terms = {label: column[rows] for label, column in terms.items()}
+            return short_equation(chosen_terms, answers[rows], angles, start)
 
         before = summary(expected, usable)
         # The last step predicts the next so well that it would crowd out the causes.
@@ -196,7 +209,7 @@ class Steps:
         after = summary(recorded, rows, list(before.terms))
         subject = f"Δ{name}" if stepwise else f"next {name}"
         chosen = [responses[place][1] for place in order]
-        return Law(name, subject, chosen, float(recorded[rows].std()), before, after)
+        return MechanismSummary(name, subject, chosen, float(recorded[rows].std()), before, after)
 
     @cached_property
     def _persistent(self) -> list[int]:
@@ -229,13 +242,15 @@ class Steps:
 
 
 def _without_glitches(series: Sequence[Series]) -> list[Series]:
-    """One sentinel, such as -9999, would outweigh all other steps."""
-    every = pd.DataFrame(np.concatenate([one.values for one in series]))
+    """Blank far outliers, since one sentinel such as -9999 would outweigh all other steps."""
+    every = pd.DataFrame(np.concatenate([episode.values for episode in series]))
     lowest, highest = every.quantile([0.01, 0.99]).to_numpy()
     middle, reach = (lowest + highest) / 2, _GLITCH * (highest - lowest + 1)
     return [
-        one._replace(values=np.where(np.abs(one.values - middle) > reach, np.nan, one.values))
-        for one in series
+        episode._replace(
+            values=np.where(np.abs(episode.values - middle) > reach, np.nan, episode.values)
+        )
+        for episode in series
     ]
 
 
@@ -255,8 +270,8 @@ def _last_means(prior: AbstractPrior, scenario: Scenario, pasts: np.ndarray) -> 
     return jax.vmap(last_mean)(jnp.asarray(pasts))
 
 
-class _Shares(NamedTuple):
-    """Errors as their mean plus a broken line in each cause."""
+class _AdditiveModel(NamedTuple):
+    """An additive model takes errors as their mean plus a linear spline in each cause."""
 
     knots: Float[np.ndarray, "cause knot"]
     weights: Float[np.ndarray, "cause knot"]
@@ -276,6 +291,6 @@ class _Shares(NamedTuple):
         return cls(knots, weights, errors.mean() - (basis.mean(axis=0) * weights).sum(axis=1), left)
 
     def of_cause(self, place: int, values: np.ndarray) -> np.ndarray:
-        """With the mean error."""
+        """Return one cause's term at these values, plus the mean error."""
         basis = np.maximum(values[:, None] - self.knots[place], 0)
         return self.offsets[place] + basis @ self.weights[place]

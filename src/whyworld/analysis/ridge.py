@@ -25,7 +25,10 @@ _BOUND = 1e6
 
 
 class Ridge(eqx.Module):
-    """Predicts the change over `step` frames from `lags` earlier frames and mean actions."""
+    """The ridge baseline is a vector autoregression with exogenous actions (VARX).
+
+    It predicts the change over `step` frames from `lags` earlier frames and mean actions.
+    """
 
     weights: Float[np.ndarray, "environment feature observation"]
     step: int
@@ -39,6 +42,7 @@ class Ridge(eqx.Module):
         return self.step * self.lags
 
     def forecast(self, cases: Cases) -> Float[np.ndarray, "case horizon observation"]:
+        """Return the forecast of each case, with the weights of its environment."""
         result = np.empty((len(cases.context), cases.horizon, cases.context.shape[2]))
         for environment in np.unique(cases.environments):
             chosen = cases.environments == environment
@@ -47,7 +51,7 @@ class Ridge(eqx.Module):
         return result
 
     def extend(self, series: Sequence[Series]) -> "Ridge":
-        """Know one more environment. With too little of it, keep the reference's weights."""
+        """Return the model with one more environment. Too short a one gets the reference's."""
         series = subsample(series, _FRAMES)
         weights = _solve(series, self.step, self.lags, [self.penalty])
         weights = self.weights[:1] if weights is None else weights
@@ -69,15 +73,15 @@ def fit_ridge(training: Sequence[Series], held_out: Sequence[Series], environmen
     everything = [*training, *held_out]
     weights = np.zeros((environments, _features(training, lags) + 1, training[0].values.shape[1]))
     for environment in range(environments):
-        own = _solve(_within(everything, environment), step, lags, [penalty])
-        solved = _solve(everything, step, lags, [penalty]) if own is None else own
+        local = _solve(_within(everything, environment), step, lags, [penalty])
+        solved = _solve(everything, step, lags, [penalty]) if local is None else local
         if solved is not None:
             weights[environment] = solved[0]
     return Ridge(weights, step, lags, penalty, horizon)
 
 
 def _timescale(series: Sequence[Series]) -> int:
-    """Frames until the system has moved by about its own spread, within what episodes allow."""
+    """Return the frames until the system has moved by about its spread, if episodes allow."""
     longest = max(min(_LONGEST_HORIZON, typical_length(series) // 2), 1)
     cases, future = cut_cases(series, 1, longest, most=500)
     for ahead in range(_SHORTEST_HORIZON, longest):
@@ -99,18 +103,18 @@ def _tune(
     if not len(future):
         return 1, 1, 1e-2
     # Early and late horizons count alike, though the late ones have far larger errors.
-    judged = sorted({max(horizon // 4, 1) - 1, max(horizon // 2, 1) - 1, horizon - 1})
+    scored = sorted({max(horizon // 4, 1) - 1, max(horizon // 2, 1) - 1, horizon - 1})
     groups = {e: _within(training, e) for e in np.unique(cases.environments)}
     rows = max(_ROWS // len(groups), 1_000)
     losses = {}
     for step, lags in shapes:
-        forecasts = np.full((len(_PENALTIES), *future[:, judged].shape), _BOUND)
+        forecasts = np.full((len(_PENALTIES), *future[:, scored].shape), _BOUND)
         for environment, series in groups.items():
             chosen = cases.environments == environment
             if (weights := _solve(series, step, lags, _PENALTIES, rows)) is not None:
-                forecasts[:, chosen] = _roll(weights, step, lags, cases.take(chosen))[:, :, judged]
+                forecasts[:, chosen] = _roll(weights, step, lags, cases.take(chosen))[:, :, scored]
         for penalty, forecast in zip(_PENALTIES, forecasts, strict=True):
-            errors = [column_errors(forecast[:, i], future[:, h]) for i, h in enumerate(judged)]
+            errors = [column_errors(forecast[:, i], future[:, h]) for i, h in enumerate(scored)]
             losses[step, lags, penalty] = np.log(np.nansum(errors, axis=1) + 1e-12).sum()
     return min(losses, key=lambda choice: losses[choice])
 
@@ -127,7 +131,7 @@ def _shapes(series: Sequence[Series], horizon: int, room: int) -> Iterator[tuple
 def _solve(
     series: Sequence[Series], step: int, lags: int, penalties: Sequence[float], rows: int = _ROWS
 ) -> Float[np.ndarray, "penalty feature observation"] | None:
-    """None where the series are too short for this step and these lags."""
+    """Return the weights for each penalty, or None where the series are too short."""
     cases, future = cut_cases(series, step * lags, step, most=rows)
     if len(future) < 2:
         return None
@@ -141,7 +145,7 @@ def _solve(
 def _roll(
     weights: Float[np.ndarray, "model feature observation"], step: int, lags: int, cases: Cases
 ) -> Float[np.ndarray, "model case horizon observation"]:
-    """Each of the `step` phases is its own chain, so that every frame gets a forecast."""
+    """Forecast with each set of weights. Each of the `step` phases is a chain of its own."""
     count, given, columns = cases.context.shape
     blocks = lags + -(-cases.horizon // step)
     # Clipping repeats the first frame where the context is shorter than the lags.
@@ -167,13 +171,13 @@ def _roll(
 def _mean_actions(
     actions: Float[np.ndarray, "case time action"], step: int
 ) -> Float[np.ndarray, "case time action"]:
-    """Row t is the mean of the actions that lead from frame t to frame t + `step`."""
+    """Return, in row t, the mean of the actions that lead from frame t to frame t + `step`."""
     totals = np.pad(actions, ((0, 0), (1, step), (0, 0))).cumsum(axis=1, dtype=np.float64)
     return (totals[:, step:-1] - totals[:, : -step - 1]) / step
 
 
 def _within(series: Sequence[Series], environment: int) -> list[Series]:
-    return [one for one in series if one.environment == environment]
+    return [episode for episode in series if episode.environment == environment]
 
 
 def _features(series: Sequence[Series], lags: int) -> int:

@@ -15,7 +15,10 @@ class NotApplicableError(Exception):
 
 
 def measured(measures: Measures) -> dict[str, Any]:
-    """A score that lacks what it needs is None, with the reason under `not_applicable`."""
+    """Return the result of each measure, by name.
+
+    A score that lacks what it needs is None, with the reason under `not_applicable`.
+    """
     scores, reasons = {}, {}
     for name, measure in measures.items():
         try:
@@ -26,6 +29,7 @@ def measured(measures: Measures) -> dict[str, Any]:
 
 
 def truth(data: Trajectories, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
+    """Return an array of the data's truth, which must have one of these shapes if any is given."""
     if name not in data.truth:
         raise NotApplicableError(f"the data has no true_{name}")
     values = np.asarray(data.truth[name])
@@ -35,6 +39,7 @@ def truth(data: Trajectories, name: str, *shapes: tuple[int, ...]) -> np.ndarray
 
 
 def truth_by_frame(data: Trajectories, name: str) -> list[np.ndarray]:
+    """Return an array of each episode's truth, with a row for each frame."""
     if any(name not in episode.truth for episode in data.episodes):
         raise NotApplicableError(f"the data has no true_{name}")
-    return [one.truth[name].reshape(len(one), -1) for one in data.episodes]
+    return [episode.truth[name].reshape(len(episode), -1) for episode in data.episodes]

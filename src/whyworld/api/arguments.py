@@ -16,24 +16,27 @@ _MOST_FRAMES = 10_000_000
 
 
 def check_false_alarm(rate: float) -> float:
+    """Return the rate as a float, or refuse one that is not between 0 and 1."""
     if not isinstance(rate, Real) or not 0 < rate < 1:
         raise SettingError(f"--false-alarm is a rate between 0 and 1, like 0.01, not {rate}.")
     return float(rate)
 
 
 def check_seed(seed: int) -> int:
+    """Return the seed as an int, or refuse one that is out of range."""
     if not isinstance(seed, Integral) or not 0 <= int(seed) < _SEED_LIMIT:
         raise SettingError(f"The seed must be a whole number from 0 to {_SEED_LIMIT - 1}.")
     return int(seed)
 
 
 def check_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    """Refuse a value of this option that is not among its choices."""
     if value not in choices:
         raise SettingError(f"--{name} cannot be {value!r}. Choose from: {', '.join(choices)}.")
 
 
 def frames(name: str, span: Span, step: float | None) -> int:
-    """`span` as a number of frames that are `step` seconds apart."""
+    """Return `span` as a number of frames that are `step` seconds apart."""
     text = str(span).strip().lower()
     timed = text.endswith("s")
     if timed and step is None:

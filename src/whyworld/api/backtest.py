@@ -39,6 +39,7 @@ class Backtest:
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the counts as plain values that JSON can hold."""
         return asdict(self)
 
     def __str__(self) -> str:
@@ -60,13 +61,24 @@ class Backtest:
             "cannot_tell",
         )
         totals = [
-            (one["name"] + f", window {one['window']}" * bool(one["window"]), *map(one.get, keys))
-            for one in self.detectors
+            (
+                detector["name"] + f", window {detector['window']}" * bool(detector["window"]),
+                *map(detector.get, keys),
+            )
+            for detector in self.detectors
         ]
         wrong = [
-            (one["file"], one["truth"], one["verdict"], one["score"], one["first"], one["rank"])
-            for one in self.recordings
-            if (one["verdict"] == "changed") != (one["truth"] == "faulty") or (one["rank"] or 1) > 1
+            (
+                entry["file"],
+                entry["truth"],
+                entry["verdict"],
+                entry["score"],
+                entry["first"],
+                entry["rank"],
+            )
+            for entry in self.recordings
+            if (entry["verdict"] == "changed") != (entry["truth"] == "faulty")
+            or (entry["rank"] or 1) > 1
         ]
         text = [
             f"Against {self.against}, at a false-alarm rate of {100 * self.false_alarm:g}%.",
@@ -101,14 +113,14 @@ def backtest(
     with bar("Diagnosing each recording", sum(map(len, sides))) as advance:
         for is_faulty, side in zip((False, True), sides, strict=True):
             for origin, data in side.items():
-                own = known.get(origin, Known()) if is_faulty else Known()
-                onset = _onset(origin, data, own)
+                truth = known.get(origin, Known()) if is_faulty else Known()
+                onset = _onset(origin, data, truth)
                 with showing(False):
                     examined = Examined(
                         fitted, encode_images(fitted.image_codec, data), environment
                     )
-                    answers = _answers(examined, own, false_alarm)
-                runs.append(LabelledRun(str(origin), is_faulty, own.culprits, onset, *answers))
+                    answers = _answers(examined, truth, false_alarm)
+                runs.append(LabelledRun(str(origin), is_faulty, truth.culprits, onset, *answers))
                 advance(1)
 
     timed = {str(origin) for origin, fault in known.items() if fault.onset is not None}
@@ -135,18 +147,22 @@ def _parted(data: Trajectories) -> dict[Origin, Trajectories]:
             groups.append([])
         groups[-1].append(episode)
     return {
-        Origin(file, number if len(groups) > 1 else None, own[0].environment): replace(
-            data, episodes=tuple(own)
+        Origin(file, number if len(groups) > 1 else None, group[0].environment): replace(
+            data, episodes=tuple(group)
         )
         for file, groups in files.items()
-        for number, own in enumerate(groups)
+        for number, group in enumerate(groups)
     }
 
 
 def _check_apart(healthy: Trajectories, faulty: Trajectories) -> None:
     """Refuse a file that is on both sides, as when one folder lies inside the other."""
     good, bad = (
-        {path.resolve(): str(path) for one in side.episodes if (path := Path(one.file)).exists()}
+        {
+            path.resolve(): str(path)
+            for episode in side.episodes
+            if (path := Path(episode.file)).exists()
+        }
         for side in (healthy, faulty)
     )
     if both := [file for path, file in bad.items() if path in good]:
@@ -180,7 +196,7 @@ def _answers(
     is_action = bool(known.culprits) and set(known.culprits) <= set(schema.places(schema.actions))
     ours = Answer(
         finding.verdict,
-        max(one.score for one in finding.mechanisms),
+        max(outcome.score for outcome in finding.mechanisms),
         columns(
             [suspect.source for suspect in (finding.inputs if is_action else finding.mechanisms)]
         ),
@@ -190,11 +206,11 @@ def _answers(
     if fitted.baselines is not None and examined.environment == 0:
         scores, alarms = fitted.baselines.peaks(examined.recording)
         for monitor, level in np.ndindex(alarms.shape):
-            own, frame = scores[monitor, level], alarms[monitor, level]
+            peaks, frame = scores[monitor, level], alarms[monitor, level]
             simple[baselines.NAMES[monitor], int(baselines.WINDOWS[level])] = Answer(
-                "changed" if own.max() >= 1 else "unchanged",
-                float(own.max()),
-                columns(np.argsort(-own, kind="stable").tolist()),
+                "changed" if peaks.max() >= 1 else "unchanged",
+                float(peaks.max()),
+                columns(np.argsort(-peaks, kind="stable").tolist()),
                 rows[int(frame)] if np.isfinite(frame) else None,
             )
     return ours, simple

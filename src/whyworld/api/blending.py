@@ -10,8 +10,11 @@ from whyworld.models.blend import blended
 from whyworld.report.text import listing, tell
 
 
-def knowing(fitted: Fitted, name: str | None) -> Fitted:
-    """The model itself, unless `name` is a sum of its environments. The result is not saved."""
+def with_blend(fitted: Fitted, name: str | None) -> Fitted:
+    """Return the model itself or, if `name` is a sum of its environments, one that knows that too.
+
+    The result is not saved.
+    """
     manifest, world, schema = fitted.manifest, fitted.world, fitted.manifest.data
     if name is None or name in schema.environments or "+" not in name:
         return fitted

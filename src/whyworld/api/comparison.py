@@ -78,7 +78,7 @@ def _halves(options: dict[str, Any], split: int) -> tuple[dict[str, Any], dict[s
 
 
 def _named(data: Trajectories, name: str) -> Trajectories:
-    """The name of the one folder that the files lie in says nothing here."""
+    """Name the only environment, since the folder that the files lie in says nothing here."""
     if len(data.schema.environments) > 1:
         return data
     episodes = tuple(replace(episode, environment=name) for episode in data.episodes)

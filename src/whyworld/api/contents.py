@@ -10,20 +10,23 @@ from whyworld.report.text import lines, table, tell
 
 @dataclass(frozen=True, repr=False)
 class Contents:
-    """The fields are the keys of `to_dict`."""
+    """The contents are the methods and worlds on offer. The fields are the keys of `to_dict`."""
 
     methods: list[dict[str, Any]]
     worlds: list[dict[str, Any]]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the lists as plain values that JSON can hold."""
         return dict(vars(self))
 
     def __str__(self) -> str:
-        text = table(("method", ""), [(one["name"], one["summary"]) for one in self.methods])
+        text = table(
+            ("method", ""), [(method["name"], method["summary"]) for method in self.methods]
+        )
         for world in self.worlds:
             rows = [
-                (f"  {one['name']}={_as_typed(one['default'])}", one["summary"])
-                for one in world["settings"]
+                (f"  {setting['name']}={_as_typed(setting['default'])}", setting["summary"])
+                for setting in world["settings"]
             ]
             text += ["", f"world {world['name']}: {world['summary']}", *table(("", ""), rows)[1:]]
         return lines(*text)
@@ -32,9 +35,11 @@ class Contents:
 
 
 def contents() -> Contents:
-    """The methods that `fit` takes, and the worlds that `simulate` takes, with their settings."""
+    """List the methods that `fit` takes, and the worlds that `simulate` takes."""
     tell(*catalogue.refusals())
-    methods = [{"name": name, "summary": one.summary} for name, one in catalogue.methods().items()]
+    methods = [
+        {"name": name, "summary": method.summary} for name, method in catalogue.methods().items()
+    ]
     worlds = []
     for name, world in catalogue.worlds().items():
         try:

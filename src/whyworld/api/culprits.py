@@ -105,7 +105,9 @@ def _leads_to(path: str, file: str) -> bool:
     path, whole = path.strip().replace("\\", "/"), in_full(Path(file))
     tail = PurePosixPath(path).parts
     spellings = whole.parts, (*whole.parent.parts, whole.stem)
-    return in_full(expanded(path)) == whole or any(own[-len(tail) :] == tail for own in spellings)
+    return in_full(expanded(path)) == whole or any(
+        spelling[-len(tail) :] == tail for spelling in spellings
+    )
 
 
 def _columns(key: str, entry: Known, columns: Sequence[str]) -> tuple[str, ...]:

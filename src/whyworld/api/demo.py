@@ -31,7 +31,7 @@ _MODEL_FILES = ("model.safetensors", "adapted.safetensors")
 
 @dataclass(frozen=True, repr=False)
 class Demo:
-    """The fields are the keys of `to_dict`."""
+    """A demo holds the result of each step of the job. The fields are the keys of `to_dict`."""
 
     graph: Graph
     recovery: dict[str, Any]
@@ -43,6 +43,7 @@ class Demo:
     folder: str | None
 
     def to_dict(self) -> dict[str, Any]:
+        """Return every result as plain values that JSON can hold."""
         return {
             name: value.to_dict() if isinstance(value, _Result) else value
             for name, value in vars(self).items()
@@ -102,8 +103,8 @@ def demo(out: PathLike | None = None, *, seed: int = 0, progress: bool = True) -
         report = model.report(changed)
         tell("Comparing forecasts ...")
     results = model, adapted, report
-    for one, path in zip(results, paths, strict=False):
-        one.save(path)
+    for result, path in zip(results, paths, strict=False):
+        result.save(path)
     for data, path in zip((training, changed, later), paths[len(results) :], strict=False):
         write_npz(path, to_arrays(data))
     targets = zip(changed.truth["names"], changed.truth["targets"][0], strict=True)

@@ -23,7 +23,9 @@ _SAMPLED = 16
 def environments_of(
     fitted: Fitted, seen: Trajectories, chosen: str | None, context: int | None = None
 ) -> list[str]:
-    """Per episode: `chosen`, else its label, else the one that fits its first `context` frames.
+    """Return each episode's environment: `chosen`, else its label, else the likeliest.
+
+    That is judged on its first `context` frames.
 
     Where those do not tell, it is the last adapted, or else the reference.
     """
@@ -35,21 +37,22 @@ def environments_of(
         return [label or "" for label in labels]
     if context is not None:
         seen = taken(
-            seen, (Piece(at, 0, min(context, len(one))) for at, one in enumerate(seen.episodes))
+            seen,
+            (Piece(at, 0, min(context, len(episode))) for at, episode in enumerate(seen.episodes)),
         )
     misfit = misfits(fitted, seen)
     latest = schema.environment_index((schema.reference, *fitted.manifest.adapted)[-1])
     misfit[:, latest] -= _CLEAR
     return [
-        label or schema.environments[own.argmin()]
-        for label, own in zip(labels, misfit, strict=True)
+        label or schema.environments[costs_here.argmin()]
+        for label, costs_here in zip(labels, misfit, strict=True)
     ]
 
 
 def forecast_environments(
     fitted: Fitted, seen: Trajectories, chosen: str | None, context: int | None = None
 ) -> list[str]:
-    """As `environments_of`, and tell the user."""
+    """Return `environments_of` the episodes, and tell the user."""
     names = environments_of(fitted, seen, chosen, context)
     tell(f"Forecasting as: {listing(dict.fromkeys(names))}")
     return names
@@ -60,12 +63,18 @@ def misfits(fitted: Fitted, seen: Trajectories) -> Float[np.ndarray, "episode en
     result = np.zeros((len(seen), len(fitted.manifest.data.environments)))
     if result.shape[1] > 1:
         pieces = pieces_of(seen, _SAMPLED * PIECE_FRAMES)
-        firsts = (one._replace(stop=min(one.stop, one.start + PIECE_FRAMES)) for one in pieces)
+        firsts = (
+            piece._replace(stop=min(piece.stop, piece.start + PIECE_FRAMES)) for piece in pieces
+        )
         for few in gathered(firsts, _SAMPLED * PIECE_FRAMES):
             series = fitted.series(taken(seen, few))
-            series = [one._replace(actions=np.nan_to_num(one.actions)) for one in series]
+            series = [
+                episode._replace(actions=np.nan_to_num(episode.actions)) for episode in series
+            ]
             np.add.at(
-                result, [one.episode for one in few], costs(fitted.world, series, result.shape[1])
+                result,
+                [piece.episode for piece in few],
+                costs(fitted.world, series, result.shape[1]),
             )
     return result
 
@@ -78,7 +87,7 @@ def _label(fitted: Fitted, data: Trajectories, episode: Episode) -> str | None:
     manifest, name = fitted.manifest, episode.environment
     if name not in manifest.data.environments:
         return None
-    fitted_on = [one for one in manifest.data.environments if one not in manifest.adapted]
+    fitted_on = [known for known in manifest.data.environments if known not in manifest.adapted]
     is_sorted = len(fitted_on) > 1 and name in fitted_on
     unlabelled = environment_of(Path(episode.file)), DEFAULT_ENVIRONMENT
     is_given = episode.is_labelled or name not in unlabelled

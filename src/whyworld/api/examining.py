@@ -21,11 +21,11 @@ from whyworld.diagnosis.signals import Signals
 
 @dataclass(frozen=True, eq=False)
 class Examined:
-    """Episodes laid end to end, to be held against one environment of a model."""
+    """Examined data is episodes laid end to end, to be held against one environment of a model."""
 
     fitted: Fitted
     seen: Trajectories
-    """As the model sees them, so after any lens."""
+    """As the model sees them, so after any image codec."""
     environment: int
 
     @property
@@ -52,7 +52,7 @@ class Examined:
         lead = min(pieces[0].start, warm_up(fitted.world, fitted.controller))
         pieces[0] = pieces[0]._replace(start=pieces[0].start - lead)
         part = taken(self.seen, pieces)
-        episodes = tuple(as_recorded(one, fitted.manifest.data) for one in part.episodes)
+        episodes = tuple(as_recorded(episode, fitted.manifest.data) for episode in part.episodes)
         series = fitted.series(replace(part, episodes=episodes))
         signals = signals_of(fitted.world, fitted.controller, series, self.environment)
         return signals.cut(lead, len(signals.age))
@@ -65,6 +65,7 @@ def recording_of(fitted: Fitted, series: Sequence[Series], environment: int) -> 
 
 
 def watcher_of(fitted: Fitted, environment: int, false_alarm: float) -> Watcher:
+    """Return a detector for rows that arrive one by one, against this environment."""
     models = fitted.world, fitted.controller
     signals = partial(signals_of, *models, environment=environment)
     return Watcher(fitted.calibrations[environment], signals, warm_up(*models), false_alarm)
@@ -75,7 +76,9 @@ def as_recorded(episode: Episode, schema: Schema) -> Episode:
     observations, actions = episode.observations, episode.actions
     if episode.upsampled:
         is_real = np.isin(np.arange(len(episode)), episode.row_map.frames)[:, None]
-        observations, actions = (np.where(is_real, one, np.nan) for one in (observations, actions))
+        observations, actions = (
+            np.where(is_real, values, np.nan) for values in (observations, actions)
+        )
     if episode.holds:
         actions = np.array(actions, float)
         for name, places in schema.places(schema.actions).items():

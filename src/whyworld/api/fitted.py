@@ -44,6 +44,8 @@ LAYOUTS: Layouts = {
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """A fitted model is a world model with its manifest, and all that was calibrated on it."""
+
     manifest: Manifest
     world: WorldModel
     calibrations: tuple[Calibration, ...]
@@ -62,6 +64,7 @@ class Fitted:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a model file of this or any earlier format."""
         manifest, parts, arrays = read_model_file(path)
         # The file only names a method. Code comes from what is installed or registered.
         layouts = _layouts(manifest.method)
@@ -79,11 +82,12 @@ class Fitted:
             raise _lacks_plug_in(path, manifest.method) from None
 
     def save(self, path: Path) -> None:
+        """Write the model file, whole or not at all."""
         parts, arrays, method = {}, {}, self.manifest.method
         layouts = _layouts(method)
         for stored, attribute in _FILE.attributes.items():
             try:
-                parts[stored], own = take_apart(getattr(self, attribute), layouts, stored)
+                parts[stored], added = take_apart(getattr(self, attribute), layouts, stored)
             except TypeError as error:
                 if method in catalogue.METHODS:
                     raise
@@ -91,7 +95,7 @@ class Fitted:
                     f"This model of {method} cannot be saved: {error} List its modules in the "
                     "recipe's `parts`, and keep only arrays, numbers, text and tuples in them."
                 ) from None
-            arrays |= own
+            arrays |= added
         write_archive(
             path, arrays, {"model": self.manifest.model_dump(mode="json"), "parts": parts}
         )
@@ -103,7 +107,7 @@ class Fitted:
 
     @property
     def units(self) -> Scaling:
-        """From the model's variables to the user's units. Most latent variables have none."""
+        """The scaling from the model's variables to the user's units. Most latents have none."""
         if self.manifest.variables == "columns":
             return self.manifest.observation_scaling
         if self.world.units is not None:
@@ -135,12 +139,13 @@ class Fitted:
         """Whether the model knows which variables an action touches."""
         return self.world.prior.structure().interactions is not None
 
-    def warned(self, cautions: Sequence[str]) -> Self:
+    def with_warnings(self, cautions: Sequence[str]) -> Self:
         """Return the same model, which also keeps these cautions."""
         warnings = tuple(dict.fromkeys((*self.manifest.warnings, *cautions)))
         return replace(self, manifest=self.manifest.model_copy(update={"warnings": warnings}))
 
     def check_has_time(self, wish: str) -> None:
+        """Refuse this wish if the model was fitted on samples without time."""
         if self.timeless:
             raise SettingError(
                 f"The method {self.manifest.method} takes samples without time, so it cannot "
@@ -152,7 +157,7 @@ class Fitted:
         return self.loop and self.loop.controller
 
     def series(self, data: Trajectories, environments: Sequence[str] | None = None) -> list[Series]:
-        """In standard units, each in its given environment or else in the reference."""
+        """Return the episodes in standard units, each in its given environment or the reference."""
         manifest = self.manifest
         names = environments or [manifest.data.reference] * len(data)
         scalings = manifest.observation_scaling, manifest.action_scaling
@@ -193,7 +198,10 @@ def standardised(
     environment: int,
     periods: Float[np.ndarray, " observation"] | None = None,
 ) -> Series:
-    """Angles, whose `periods` are in the user's units, are unwrapped."""
+    """Return an episode in standard units, with its angles unwrapped.
+
+    Their `periods` are in the user's units.
+    """
     values = observations.standardise(episode.observations).clip(-FURTHEST, FURTHEST)
     return Series(
         unwrapped(values, observations.periods_of(periods)),

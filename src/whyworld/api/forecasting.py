@@ -29,6 +29,7 @@ def predict(
     environment: str | None,
     closed_loop: bool,
 ) -> Prediction:
+    """Return a plain forecast of each episode, from its first frames and its actions."""
     given, horizons = context_and_horizons(fitted, data, context, horizon)
     environments = forecast_environments(fitted, data, environment, given)
     task = forecast_task(fitted, data, given, horizons, environments, closed_loop)
@@ -38,7 +39,7 @@ def predict(
 def context_and_horizons(
     fitted: Fitted, data: Trajectories, context: Span | None, horizon: Span | None
 ) -> tuple[int, Int[np.ndarray, " episode"]]:
-    """The context and each episode's horizon, in frames."""
+    """Return the context and each episode's horizon, in frames."""
     lengths = np.array([len(episode) for episode in data.episodes])
     wanted = None if horizon is None else frames("horizon", horizon, fitted.manifest.data.step)
     given = choose_context(fitted, context, int(lengths.max()) - (wanted is None))
@@ -52,11 +53,12 @@ def prediction_of(
     intervention: Intervention | None = None,
     recordings: Sequence[Series] | None = None,
 ) -> Prediction:
+    """Run the task's forecasts, and return them with intervals, in the user's names and units."""
     schema, scaling = fitted.manifest.data, fitted.manifest.observation_scaling
     given, horizons, series, handover, driven = task
     environments = [schema.environments[episode.environment] for episode in series]
     values = [episode.observations[:given] for episode in data.episodes]
-    widths = [np.zeros(one.shape) for one in values]
+    widths = [np.zeros(frames_given.shape) for frames_given in values]
     actions = [episode.actions[:given] for episode in data.episodes]
     for index, forecast, done in forecast_episodes(fitted.world, task, intervention, recordings):
         policy_acts = handover[index] < len(done)
@@ -64,8 +66,8 @@ def prediction_of(
         width = intervals.half_widths(series[index].environment, len(forecast))
         values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
-        own = np.s_[handover[index] :, driven]
-        actions[index][own] = fitted.manifest.action_scaling.restore(done)[own]
+        steered = np.s_[handover[index] :, driven]
+        actions[index][steered] = fitted.manifest.action_scaling.restore(done)[steered]
         widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
     episodes = tuple(map(_as_recorded, data.episodes, values, actions, environments))
@@ -75,7 +77,7 @@ def prediction_of(
         lower=centre - width,
         upper=centre + width,
         time=padded(times),
-        length=np.array([len(one) for one in values]),
+        length=np.array([len(path) for path in values]),
         context=given,
         names=list(schema.observations),
         files=[episode.file for episode in data.episodes],
@@ -87,7 +89,7 @@ def prediction_of(
 
 
 def choose_context(fitted: Fitted, context: Span | None, room: int) -> int:
-    """The user's choice, or else what the model needs, as far as there is `room`."""
+    """Return the user's context, or else what the model needs, as far as there is `room`."""
     if context is None:
         given = max(min(fitted.context, room), 1)
     else:
@@ -100,7 +102,7 @@ def choose_context(fitted: Fitted, context: Span | None, room: int) -> int:
 def _horizons(
     data: Trajectories, lengths: Int[np.ndarray, " episode"], context: int, wanted: int | None
 ) -> Int[np.ndarray, " episode"]:
-    """Frames to forecast in each episode: 0 where it has too few to start from."""
+    """Return the frames to forecast in each episode: 0 where it has too few to start from."""
     if wanted is None:
         horizons = np.maximum(lengths - context, 0)
     else:
@@ -136,7 +138,7 @@ def forecast_task(
     closed_loop: bool,
     dictated: Collection[str] = (),
 ) -> ForecastTask:
-    """Settles who chooses the actions, other than those that are `dictated`."""
+    """Return what to forecast, having settled who chooses the actions that are not `dictated`."""
     names, ends = [name for name in data.schema.actions if name not in dictated], context + horizons
     steered = [action for action in fitted.driven if data.schema.actions[action] in names]
     driven = [data.schema.actions[action] for action in steered]

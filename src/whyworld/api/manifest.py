@@ -18,6 +18,8 @@ from whyworld.report.text import cell, counted, lines, listing
 
 
 class Manifest(BaseModel):
+    """A manifest says how a model was fitted, on what data, and in which names and units."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     version: str
@@ -54,6 +56,7 @@ class Manifest(BaseModel):
         return {name: offsets.get(name) for name in self.columns if name not in self.data.labels}
 
     def summary(self) -> dict[str, Any]:
+        """Return what `inspect` says of the model, as plain values that JSON can hold."""
         data = self.data.in_columns()
         return {
             "kind": "model",
@@ -63,8 +66,10 @@ class Manifest(BaseModel):
             "observations": list(data.observations),
             "image": self.data.image and list(self.data.image),
             "actions": list(data.actions),
-            "labels": {name: list(own.names) for name, own in data.labels.items()},
-            "angles": {name: [own.low, own.low + own.period] for name, own in data.angles.items()},
+            "labels": {name: list(labels.names) for name, labels in data.labels.items()},
+            "angles": {
+                name: [angle.low, angle.low + angle.period] for name, angle in data.angles.items()
+            },
             "environments": list(self.data.environments),
             "reference": self.data.reference,
             "adapted": list(self.adapted),
@@ -97,19 +102,21 @@ class Manifest(BaseModel):
 
 
 def describe_detectable(offsets: Mapping[str, float | None]) -> list[str]:
+    """Return a line on the smallest offsets that would be caught, if any is known."""
     sizes = listing(f"{name} {'none' if x is None else cell(x)}" for name, x in offsets.items())
     return [f"Smallest lasting offset that would be caught: {sizes}"] * any(offsets.values())
 
 
 def describe_kinds(schema: Schema) -> list[str]:
-    labels = [f"{name} ({listing(own.names)})" for name, own in schema.labels.items()]
-    angles = [f"{name} ({own})" for name, own in schema.angles.items()]
+    """Return a line on the columns of labels and one on the angles, where there are any."""
+    labels = [f"{name} ({listing(column.names)})" for name, column in schema.labels.items()]
+    angles = [f"{name} ({angle})" for name, angle in schema.angles.items()]
     kinds = {"Labels": labels, "Angles": angles}
-    return [f"{title}: {listing(own)}" for title, own in kinds.items() if own]
+    return [f"{title}: {listing(items)}" for title, items in kinds.items() if items]
 
 
 def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:
-    """The manifest, the description of the parts, and their arrays."""
+    """Return a file's manifest, the description of its parts, and their arrays."""
     arrays, content = read_archive(path)
     try:
         content, arrays = migrated(content, arrays)
@@ -120,7 +127,7 @@ def read_model_file(path: Path) -> tuple[Manifest, Any, dict[str, np.ndarray]]:
 
 
 def unfamiliar(path: Path, version: object) -> ModelFileError:
-    """The hash holds, so the file is as it was written, but by other code than this."""
+    """Return the error for a file whose hash holds, but which other code than this wrote."""
     writer = f", from whyworld {version}," if version else ""
     return ModelFileError(
         f"{path}{writer} holds parts that this whyworld does not know. "

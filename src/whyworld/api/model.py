@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from whyworld import catalogue
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, Span, check_choice, check_seed
-from whyworld.api.blending import knowing
+from whyworld.api.blending import with_blend
 from whyworld.api.control.aims import Cost, Goal, Limits
 from whyworld.api.control.dynamics import Dynamics
 from whyworld.api.control.planner import DEFAULT_SAMPLES, Planner
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """What `fit`, `load` and `adapt` return. It never changes.
+    """A model is what `fit`, `load` and `adapt` return. It never changes.
 
     `data` is anything that `read` takes, and `**options` are `read`'s. The model remembers its
     columns and its clock, so options are seldom needed.
@@ -77,7 +77,7 @@ class Model:
         return list(self._fitted.manifest.warnings)
 
     def graph(self) -> "Graph":
-        """What drives what, and which mechanisms differ in each environment."""
+        """Return what drives what, and which mechanisms differ in each environment."""
         from whyworld.api.results.graph import graph_of
 
         return graph_by_column(graph_of(self._fitted), self._fitted.manifest.data)
@@ -115,7 +115,7 @@ class Model:
 
         like = self._fitted.manifest.data
         sides = (
-            read_with_notes(one, options, like=like, judging=True) for one in (healthy, faulty)
+            read_with_notes(side, options, like=like, judging=True) for side in (healthy, faulty)
         )
         good, bad = map(in_runs, sides) if self._fitted.timeless else sides
         return backtest(self._fitted, good, bad, culprits, against, false_alarm)
@@ -128,7 +128,7 @@ class Model:
         false_alarm: float = DEFAULT_FALSE_ALARM,
         **options: Any,
     ) -> "Report":
-        """`diagnose`, with the graph, responses and forecasts. `save` writes it as one page."""
+        """Return a diagnosis with the graph, responses and forecasts, which saves as one page."""
         from whyworld.api.reporting import report
 
         self._fitted.check_has_time("draw the responses and forecasts of a report")
@@ -154,7 +154,7 @@ class Model:
         false_alarm: float = DEFAULT_FALSE_ALARM,
         **options: Any,
     ) -> Monitor:
-        """A monitor for rows as they arrive. `false_alarm` is per 100,000 healthy rows."""
+        """Return a monitor for rows as they arrive. `false_alarm` is per 100,000 healthy rows."""
         return Monitor(self._fitted, against, false_alarm, options)
 
     def adapt(
@@ -167,17 +167,17 @@ class Model:
         progress: bool = True,
         **options: Any,
     ) -> "Model":
-        """A new model that also knows the environment in `data`, and is as before in the others."""
+        """Return a model that also knows the environment in `data`, and is as before elsewhere."""
         from whyworld.api.fitting.adapting import adapt_model
 
         seed = check_seed(seed)
         with showing(progress), keeping_warnings() as cautions:
             data = read_with_notes(data, options, like=self._fitted.manifest.data)
             adapted = adapt_model(self._fitted, data, name, settings or {}, seed)
-        return Model(adapted.warned(cautions))
+        return Model(adapted.with_warnings(cautions))
 
     def encode(self, data: Data, **options: Any) -> Encoding:
-        """The model's variables in every frame."""
+        """Return the model's variables in every frame."""
         return encode(self._fitted, read_with_notes(data, options, like=self._fitted.manifest.data))
 
     def predict(
@@ -206,7 +206,7 @@ class Model:
         """
         self._fitted.check_has_time("forecast")
         question = ask(self._fitted, do, cut, counterfactual, recorded_as)
-        fitted = knowing(self._fitted, as_environment)
+        fitted = with_blend(self._fitted, as_environment)
         schema = self._fitted.manifest.data
         all_driven = 0 < len(fitted.driven) == len(schema.actions)
         data = read_with_notes(data, options, like=schema, actions_optional=all_driven)
@@ -230,14 +230,14 @@ class Model:
         """Score forecasts from many start points, and recovery where `data` holds the truth."""
         from whyworld.api.scoring.evaluation import evaluate
 
-        if any(one is not None for one in (horizon, context, as_environment)):
+        if any(option is not None for option in (horizon, context, as_environment)):
             self._fitted.check_has_time("score forecasts")
-        fitted = knowing(self._fitted, as_environment)
+        fitted = with_blend(self._fitted, as_environment)
         data = read_with_notes(data, options, like=fitted.manifest.data)
         return evaluate(fitted, data, horizon, context, as_environment)
 
     def dynamics(self, *, as_environment: str | None = None) -> Dynamics:
-        """The model as a step function on NumPy arrays, which can be linearised.
+        """Return the model as a step function on NumPy arrays, which can be linearised.
 
         Here and below, the environment defaults to the last adapted, else the reference.
         """
@@ -254,7 +254,7 @@ class Model:
         seed: int = 0,
         as_environment: str | None = None,
     ) -> Planner:
-        """A controller whose `act` takes an observation and gives an action.
+        """Return a controller whose `act` takes an observation and gives an action.
 
         `goal` maps columns to values, and `limits` every action to its lowest and highest. `cost`
         takes a dict of NumPy arrays, one per column and action, and gives each element's cost.
@@ -272,7 +272,9 @@ class Model:
         as_environment: str | None = None,
         **options: Any,
     ) -> "ModelEnv":
-        """An environment whose episodes start at moments of `data`, and last `length` frames.
+        """Return an environment whose episodes start at moments of `data`.
+
+        They last `length` frames.
 
         The reward is minus the cost, as `planner` takes it. `limits` default to those of `data`.
         """
@@ -285,40 +287,40 @@ class Model:
         return ModelEnv(self._fitted, dynamics, data, goal, cost, limits, length)
 
     def touches(self, frame: ArrayLike, action: ArrayLike) -> np.ndarray:
-        """The chance that `action`, done in `frame`, touches each variable.
+        """Return the chance that `action`, done in `frame`, touches each variable.
 
         Here and below, a frame is a uint8 image or a row of observations. Leading axes are batches.
         """
         return interactions.touches(self._fitted, frame, action)
 
     def interaction_map(self, frame: ArrayLike, *, resolution: int = 64) -> InteractionMap:
-        """`touches` on a grid of all actions, for a model with one or two."""
+        """Return `touches` on a grid of all actions, for a model with one or two."""
         return interactions.interaction_map(self._fitted, frame, resolution)
 
     def action_for(self, frame: ArrayLike, variable: str) -> np.ndarray:
-        """A recorded action that touches `variable` in `frame`, and as few others as possible."""
+        """Return a recorded action that touches `variable` in `frame`, and few others."""
         return interactions.action_for(self._fitted, frame, variable)
 
     def next_frame(
         self, frame: ArrayLike, action: ArrayLike, *, as_environment: str | None = None
     ) -> np.ndarray:
-        """The frame that shows the variables expected after `action`."""
+        """Return the frame that shows the variables expected after `action`."""
         self._fitted.check_has_time("tell the next frame")
-        fitted = knowing(self._fitted, as_environment)
+        fitted = with_blend(self._fitted, as_environment)
         return interactions.next_frame(fitted, frame, action, as_environment)
 
     def mix(
         self, first: ArrayLike, second: ArrayLike, variables: str | Iterable[str]
     ) -> np.ndarray:
-        """The frame with these `variables` as they are in `second`, and the rest as in `first`."""
+        """Return the frame with these `variables` as in `second`, and the rest as in `first`."""
         return interactions.mix(self._fitted, first, second, variables)
 
     def traverse(self, frame: ArrayLike, variable: str, *, steps: int = 7) -> np.ndarray:
-        """Frames in which `variable` runs through its range, and the rest are as in `frame`."""
+        """Return frames in which `variable` runs through its range, and the rest stay put."""
         return pictures.traverse(self._fitted, frame, variable, steps)
 
     def sensitivity(self, frame: ArrayLike) -> np.ndarray:
-        """Per variable, how much each pixel or column of `frame` moves with it."""
+        """Return, per variable, how much each pixel or column of `frame` moves with it."""
         return pictures.sensitivity(self._fitted, frame)
 
     def save(self, path: PathLike) -> None:
@@ -326,7 +328,7 @@ class Model:
         self._fitted.save(check_output(path, [MODEL_SUFFIX]))
 
     def to_dict(self) -> dict[str, Any]:
-        """What `inspect` says of the saved model."""
+        """Return what `inspect` says of the saved model."""
         return self._fitted.manifest.summary()
 
     def __repr__(self) -> str:
@@ -392,7 +394,7 @@ def fit(
             check_all_share(described := describe_fit(data, method, chosen))
             stack.enter_context(checkpointing(path, described, resume))
         fitted = fit_model(data, method, parsed, variables, effort, seed, edges)
-        model = Model(with_regimes(fitted, regimes).warned(cautions))
+        model = Model(with_regimes(fitted, regimes).with_warnings(cautions))
         if path is not None and is_first():
             model.save(path)
         wait_for_all()

@@ -39,6 +39,8 @@ _FRAMES_AHEAD = 7
 
 
 class Playground:
+    """A playground answers the explorer's questions about one model and its recordings."""
+
     def __init__(self, fitted: Fitted, data: Trajectories) -> None:
         self._fitted, self._data = fitted, data
         seen = encode_images(fitted.image_codec, data)
@@ -54,23 +56,24 @@ class Playground:
         self.answer(Question(episode=0, frame=0, values={0: fitted.units.centre[0]}))
 
     def overview(self) -> dict[str, Any]:
+        """Return what the page needs to lay itself out: variables, actions and episodes."""
         fitted, schema = self._fitted, self._fitted.manifest.data
         graph = None if fitted.effects is None else graph_of(fitted)
-        values = fitted.units.restore(np.concatenate([one.values for one in self._series]))
-        actions = np.concatenate([one.actions for one in self._data.episodes])
+        values = fitted.units.restore(np.concatenate([episode.values for episode in self._series]))
+        actions = np.concatenate([episode.actions for episode in self._data.episodes])
         variables = slider_ranges(
             fitted.manifest.names, values, fitted.units.centre, fitted.units.spread
         )
-        for name, one in zip(fitted.manifest.names, variables, strict=True):
+        for name, card in zip(fitted.manifest.names, variables, strict=True):
             edges, changes = (graph.edges, graph.changes) if graph else ((), {})
-            one["causes"] = [printable(edge["from"]) for edge in edges if edge["to"] == name]
-            one["differs_in"] = [
+            card["causes"] = [printable(edge["from"]) for edge in edges if edge["to"] == name]
+            card["differs_in"] = [
                 schema.environment_index(where) for where, names in changes.items() if name in names
             ]
         scaling = fitted.manifest.action_scaling
         ranges = slider_ranges(schema.actions, actions, scaling.centre, scaling.spread)
-        for one, span in zip(ranges, self._touching_spans(), strict=False):
-            one["span"] = span
+        for card, span in zip(ranges, self._touching_spans(), strict=False):
+            card["span"] = span
         episodes = zip(self._data.episodes, self._series, strict=True)
         return {
             "variables": variables,
@@ -96,6 +99,7 @@ class Playground:
         }
 
     def answer(self, question: Question) -> dict[str, Any]:
+        """Return the forecast from the question's moment, with and without its edits."""
         self._check(question)
         fitted, series, now = self._fitted, self._series[question.episode], question.frame
         episode, units = self._data.episodes[question.episode], fitted.units
@@ -142,7 +146,7 @@ class Playground:
         return found
 
     def _touching_spans(self) -> list[list[float]]:
-        """Where the actions that touch something fill a box, the frame is taken to be that box."""
+        """Return the box of the actions that touch something, which is taken to be the frame."""
         interactions = self._fitted.world.prior.structure().interactions
         codec, values = self._fitted.image_codec, self._series[0].values
         # Things stand apart in the frame, so the box around them says nothing of its edges.
@@ -172,11 +176,14 @@ class Playground:
             raise SettingError(f"The method {manifest.method} cannot swap single mechanisms.")
 
     def _follows(self, question: Question) -> list[int]:
-        own = self._series[question.episode].environment
-        return [question.follows.get(one, own) for one in range(len(self._fitted.manifest.names))]
+        usual = self._series[question.episode].environment
+        return [
+            question.follows.get(variable, usual)
+            for variable in range(len(self._fitted.manifest.names))
+        ]
 
     def _actions(self, question: Question) -> Float[np.ndarray, "context+horizon action"]:
-        """A changed action is held, unless it is a touch."""
+        """Return the actions of a forecast. A changed one is held, unless it is a touch."""
         frames = question.frame + np.arange(1 - self._context, self._horizon + 1)
         actions = self._series[question.episode].actions.take(frames, 0, mode="clip")
         lasting = slice(self._context - 1, self._context if self._switches else None)
@@ -185,7 +192,10 @@ class Playground:
         return actions
 
     def _forecast(self, question: Question) -> Float[np.ndarray, "1+horizon variable"]:
-        """From the present on. A variable is moved with its past, so that it keeps its speed."""
+        """Return the path from the present on.
+
+        A variable moves with its past, to keep its speed.
+        """
         world, values = self._fitted.world, self._series[question.episode].values
         past = values.take(question.frame + np.arange(1 - self._context, 1), 0, mode="clip")
         for index, value in _standard(question.values, self._fitted.units):

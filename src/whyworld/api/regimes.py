@@ -12,6 +12,8 @@ _MOST_PLACES = 3
 
 
 class Stretch(NamedTuple):
+    """A stretch is a range of rows in one episode of a file."""
+
     file: str
     episode: int
     """From 0, among those of its file."""
@@ -21,6 +23,8 @@ class Stretch(NamedTuple):
 
 
 class Regime(BaseModel):
+    """A regime is an environment that `fit` found, with where it holds in the recordings."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
@@ -30,20 +34,26 @@ class Regime(BaseModel):
     stretches: tuple[Stretch, ...]
 
     def summary(self) -> dict[str, object]:
+        """Return the regime as plain values that JSON can hold."""
         stretches = [stretch._asdict() for stretch in self.stretches]
         return {**self.model_dump(mode="json", exclude={"stretches"}), "stretches": stretches}
 
 
 def describe_regimes(regimes: Sequence[Regime]) -> list[str]:
+    """Return a table of the regimes, or a sentence if there is only one."""
     if len(regimes) < 2:
         return ["Only one regime was found: the same laws explain every recording."] * len(regimes)
     every = [stretch for regime in regimes for stretch in regime.stretches]
     several = {stretch.file for stretch in every if stretch.episode}
     parts = Counter(stretch[:2] for stretch in every)
 
-    def place(one: Stretch) -> str:
-        episode = f" episode {one.episode}" * (one.file in several)
-        return one.file + episode + f" rows {one.start}:{one.stop}" * (parts[one[:2]] > 1)
+    def place(stretch: Stretch) -> str:
+        episode = f" episode {stretch.episode}" * (stretch.file in several)
+        return (
+            stretch.file
+            + episode
+            + f" rows {stretch.start}:{stretch.stop}" * (parts[stretch[:2]] > 1)
+        )
 
     rows = [
         (

@@ -20,14 +20,17 @@ from whyworld.models.world_model import WorldModel
 
 
 class BlendedPrior(AbstractPrior):
-    """A prior with one more environment, in which each variable follows one of the others."""
+    """A blended prior has one more environment, in which each variable follows a known one."""
 
     known: AbstractPrior
     follows: Int[Array, "environment latent"]
 
     @classmethod
     def of(cls, prior: AbstractPrior, environments: Sequence[int]) -> Self:
-        """Where several of them change a variable, the last one's mechanism holds."""
+        """Return the blend of these environments.
+
+        Where several change a variable, the last holds.
+        """
         changed = np.asarray(prior.structure().changes) > 0.5
         follows = np.arange(len(changed) + 1)[:, None].repeat(prior.latents, axis=1)
         follows[-1] = 0

@@ -23,31 +23,33 @@ _WINDOWS = 128
 
 
 def effects(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "latent source"]:
-    """How far a variable has moved two steps after a lasting shift of a cause reaches it, with
-    all else held. For a variable on itself, the share of a shift that lasts one step.
+    """Return the step response of each variable to each cause, with all else held.
+
+    It is how far the variable has moved two steps after a lasting shift of the cause reaches it.
+    For a variable on itself, it is the share of a shift that lasts one step.
 
     The size is the root mean square over the data, and the sign that of the median.
     """
     prior = model.prior
     slopes = _sampled_slopes(model, series)
     latents = np.arange(prior.latents)
-    own = slopes[:, latents, :, latents].swapaxes(0, 1)
+    on_itself = slopes[:, latents, :, latents].swapaxes(0, 1)
 
     delays = prior.structure().delays
     waits = 1 + (0 if delays is None else np.asarray(delays))
     responses, result = [], np.zeros_like(slopes[:, :, 0])
     for step in range(int(np.max(waits)) + 1):
-        echoes = zip(np.moveaxis(own, -1, 0), reversed(responses), strict=False)
+        echoes = zip(np.moveaxis(on_itself, -1, 0), reversed(responses), strict=False)
         responses.append(
             slopes[:, :, : step + 1].sum(axis=2) + sum(a[..., None] * b for a, b in echoes)
         )
         result = np.where(waits == step, responses[-1], result)
-    result[:, latents, latents] = own.sum(axis=-1)
+    result[:, latents, latents] = on_itself.sum(axis=-1)
     return np.sign(np.median(result, axis=0)) * np.sqrt(np.mean(result**2, axis=0))
 
 
 def gains(model: WorldModel, series: Sequence[Series]) -> Float[np.ndarray, "latent source"]:
-    """What a lasting shift of each cause adds to one step. 0 where that has no steady sign."""
+    """Return what a lasting shift of each cause adds to one step, or 0 if its sign is unsteady."""
     lasting = _sampled_slopes(model, series).sum(axis=2)
     mean = lasting.mean(axis=0)
     return np.where(np.abs(mean) > np.abs(lasting).mean(axis=0) / 2, mean, 0)
@@ -57,7 +59,7 @@ def _sampled_slopes(
     model: WorldModel, series: Sequence[Series]
 ) -> Float[np.ndarray, "window latent lag source"]:
     prior = model.prior
-    coarse = [coarsen(one, model.clock) for one in encode(model, subsample(series, 20_000))]
+    coarse = [coarsen(episode, model.clock) for episode in encode(model, subsample(series, 20_000))]
     source = WindowSource(coarse, prior.memory + 1, whole=prior.memory, stride=model.clock)
     if not len(source):
         source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
@@ -71,7 +73,7 @@ def _sampled_slopes(
 def _sparse_slopes(
     prior: SparsePrior, windows: Windows
 ) -> Float[np.ndarray, "window latent lag source"]:
-    """Each mechanism by what it reads, so that the work grows with the edges."""
+    """Return each mechanism's Jacobian by what it reads, so that the work grows with the edges."""
     history = np.concatenate([windows.values, windows.actions], axis=-1, dtype=float)[:, -2::-1]
     slopes = np.zeros((len(history), prior.latents, *history.shape[1:]))
     for latent, owners in enumerate(np.asarray(prior.owners)[windows.environment].T):

@@ -10,7 +10,7 @@ from whyworld.models.priors.prior import AbstractPrior
 
 
 def as_controller_sees(series: Series) -> Series:
-    """The actions as values, each led to by the variables of its own row."""
+    """Return the episode with its actions as values, each led to by the variables of its row."""
     values, actions = series.values, series.actions.copy()
     blind = np.count_nonzero(np.isnan(values), axis=1)
     # With many columns, scattered holes leave no row whole. Then a bridged reading must do.

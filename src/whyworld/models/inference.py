@@ -26,7 +26,7 @@ _TOUCHES_PER_CALL = 1 << 12
 
 
 class OneStep(NamedTuple):
-    """Each frame against its prediction. NaN where there is none, or nothing to compare."""
+    """One-step errors compare each frame with its prediction. They are NaN where either lacks."""
 
     errors: Float[np.ndarray, "time latent"]
     scales: Float[np.ndarray, "time latent"]
@@ -34,24 +34,28 @@ class OneStep(NamedTuple):
 
 
 def context_needed(model: WorldModel) -> int:
+    """Return how many frames the prior should see before a forecast."""
     return model.prior.memory * model.clock
 
 
 def variable_periods(model: WorldModel) -> Float[np.ndarray, " latent"] | None:
+    """Return each variable's period, or 0, where the prior treats some as angles."""
     periods = model.prior.angles()
     return None if periods is None else periods[: model.prior.latents]
 
 
 def encode(model: WorldModel, series: Sequence[Series]) -> list[Series]:
+    """Return the episodes with the model's variables in place of their observations."""
     return encode_with(model.codec, series)
 
 
 def encode_with(codec: AbstractCodec, series: Sequence[Series]) -> list[Series]:
+    """Return the episodes with this codec's variables in place of their observations."""
     if not series:
         return []
-    codes = codec.encode_frames(np.concatenate([one.values for one in series]))
-    parts = np.split(codes, np.cumsum([len(one.values) for one in series])[:-1])
-    return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]
+    codes = codec.encode_frames(np.concatenate([episode.values for episode in series]))
+    parts = np.split(codes, np.cumsum([len(episode.values) for episode in series])[:-1])
+    return [episode._replace(values=part) for episode, part in zip(series, parts, strict=True)]
 
 
 def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) -> list[OneStep]:

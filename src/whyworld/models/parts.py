@@ -10,7 +10,7 @@ from whyworld.models.codecs.images.projection import PCACodec
 from whyworld.models.codecs.images.sprite import Sprite
 from whyworld.models.codecs.images.things.codec import ObjectStateCodec, StateRegressor
 from whyworld.models.codecs.images.things.features import ColourFeatures
-from whyworld.models.codecs.images.things.layer import Landmarks, Layer
+from whyworld.models.codecs.images.things.layer import AppearanceLayer, Landmarks
 from whyworld.models.codecs.images.things.locator import Locator
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.feedback import Policy
@@ -52,7 +52,7 @@ MODEL_LAYOUTS: Layouts = {
     "things-survey": Layout.of(ColourFeatures, "projection usual shades places"),
     "things-locator": Layout.of(Locator, "weights area home"),
     "things-reader": Layout.of(StateRegressor, "blends=slow_features network levels"),
-    "things-layer": Layout.of(Layer, "coordinates landmarks pixels looks"),
+    "things-layer": Layout.of(AppearanceLayer, "coordinates landmarks pixels looks"),
     "things-landmarks": Layout.of(Landmarks, "states reach"),
     "convolutional-lens": Layout.of(ConvolutionalImageCodec, "shape side codec"),
     "convolutional-codec": Layout.of(ConvolutionalCodec, "centre down to_code from_code up"),

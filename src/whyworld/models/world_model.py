@@ -11,7 +11,7 @@ from whyworld.models.scenario import Scenario
 
 
 class WorldModel(eqx.Module):
-    """A codec and a prior, in standard units."""
+    """A world model is a codec and a prior, in standard units."""
 
     codec: AbstractCodec
     prior: AbstractPrior
@@ -20,7 +20,7 @@ class WorldModel(eqx.Module):
     policy: Policy | None = None
     """Chooses the actions that a forecast is not given."""
     diagnostic_prior: AbstractPrior | None = None
-    """The same graph with other mechanisms, to judge single steps by."""
+    """The same graph with other mechanisms, whose one-step errors a diagnosis tests."""
     units: Float[np.ndarray, "2 latent"] | None = None
     """The centres and spreads of latent variables to which a given mechanism lends its units."""
 
@@ -31,4 +31,5 @@ class WorldModel(eqx.Module):
 
     @property
     def one_step_prior(self) -> AbstractPrior:
+        """The prior whose one-step errors a diagnosis tests."""
         return self.prior if self.diagnostic_prior is None else self.diagnostic_prior

@@ -63,7 +63,7 @@ _STYLE: dict[Any, Any] = {
 
 
 def label(name: object, longest: int = _LONGEST_LABEL) -> str:
-    """A user's text, short enough to draw and never read as mathematics."""
+    """Return a user's text, short enough to draw and never read as mathematics."""
     text = printable(name)
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
@@ -71,15 +71,17 @@ def label(name: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def room_for(labels: Sequence[str]) -> float:
+    """Return the inches that the longest of these labels takes."""
     return LETTER * max(map(len, labels), default=0) + 0.15
 
 
 def is_narrow(figure: Figure) -> bool:
+    """Return whether the figure is laid out for a phone."""
     return figure.get_figwidth() < 2 * NARROW - 1
 
 
 def place(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
-    """In inches from the top left. Automatic layout would triple a report's time."""
+    """Add axes at these inches from the top left. Automatic layout would triple a report's time."""
     across, down = figure.get_size_inches()
     return figure.add_axes(
         (left / across, 1 - (top + height) / down, width / across, height / down)
@@ -89,7 +91,7 @@ def place(figure: Figure, left: float, top: float, width: float, height: float) 
 def panels(
     figure: Figure, count: int, columns: int, height: float, *, top: float = 0.0
 ) -> list[Axes]:
-    """A grid of small plots, each with room for a title, its ticks and a label below."""
+    """Return a grid of small plots, each with room for a title, its ticks and a label below."""
     width = figure.get_figwidth() / columns
     figure.set_figheight(top + height * -(-count // columns))
     found = []
@@ -104,7 +106,7 @@ def panels(
 
 
 def plain_numbers(axis: Axis) -> None:
-    """A few ticks, with no offset or factor to add."""
+    """Give the axis a few ticks, with no offset or factor to add."""
     axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
 
     def text(value: float, _: int) -> str:
@@ -115,7 +117,7 @@ def plain_numbers(axis: Axis) -> None:
 
 
 def key(figure: Figure, entries: dict[str, dict]) -> float:
-    """A legend along the top, from each word to its line's style. Gives the inches it takes."""
+    """Draw a legend along the top, from each word to its line's style, and return its height."""
     columns = min(len(entries), 2 if is_narrow(figure) else 6)
     handles = [Line2D([], [], **style) for style in entries.values()]
     figure.legend(handles, entries, loc="upper left", ncols=columns, borderaxespad=0, fontsize=8)
@@ -123,7 +125,7 @@ def key(figure: Figure, entries: dict[str, dict]) -> float:
 
 
 def shown(drawing: Drawing, figure: Figure | None) -> Figure:
-    """Drawn in the user's figure, or in a new one of pyplot's."""
+    """Return the user's figure, or a new one of pyplot's, with the drawing in it."""
     if figure is None:
         from matplotlib import pyplot
 
@@ -137,7 +139,10 @@ def shown(drawing: Drawing, figure: Figure | None) -> Figure:
 
 
 def embedded(drawing: Drawing, width: float, *, pictures: bool = False) -> str:
-    """A data URL. Frames are compressed, so that a page's size does not depend on the video."""
+    """Return the drawing as a data URL.
+
+    Frames are compressed, so that a page's size does not depend on the video.
+    """
     file, kind = io.BytesIO(), "webp" if pictures else "svg+xml"
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from whyworld.analysis.responses import Law
+from whyworld.analysis.responses import MechanismSummary
 from whyworld.report.canvas import (
     CHANGED,
     FAINT,
@@ -35,7 +35,7 @@ _WORDS = {"model": "whyworld", "ridge": "ridge model", "persistence": "nothing m
 
 
 class Paths(NamedTuple):
-    """One forecast, in the user's units. Its frames are the last of `time`."""
+    """Paths are one forecast in the user's units, whose frames are the last of `time`."""
 
     names: Sequence[str]
     clock: str
@@ -45,28 +45,32 @@ class Paths(NamedTuple):
     half_widths: Float[np.ndarray, "horizon column"]
 
 
-def draw_law(law: Law, changed: bool, most: int, figure: Figure) -> None:
-    """One scale for all causes, no finer than the answers' spread, so that small looks small."""
+def draw_responses(law: MechanismSummary, changed: bool, most: int, figure: Figure) -> None:
+    """Draw a variable's response to each of its `most` strongest causes.
+
+    One scale for all causes, no finer than the answers' spread, so that small looks small.
+    """
     responses, colour = law.responses[:most], CHANGED if changed else INK
-    every = np.concatenate([[one.before, one.after] for one in responses])
+    every = np.concatenate([[response.before, response.after] for response in responses])
     middle, reach = (np.nanmax(every) + np.nanmin(every)) / 2, np.nanmax(every) - np.nanmin(every)
     reach = max(0.65 * reach, law.spread, 1e-12 * abs(middle)) or 1
     grid = panels(figure, len(responses), min(len(responses), 2 if is_narrow(figure) else 4), 1.6)
     grid[0].set_title(label(law.subject), color=MUTED, size=8)
-    for axes, one in zip(grid, responses, strict=True):
+    for axes, response in zip(grid, responses, strict=True):
         if changed:
-            axes.plot(*one.steps[:, :_MOST_DOTS], ".", color=colour, alpha=0.25, ms=3, mew=0)
-        axes.plot(one.values, one.before, color=MODEL, lw=2)
-        axes.plot(one.values, one.after, color=colour, lw=2 if changed else 1)
-        axes.set(xlabel=label(one.cause, 20), ylim=(middle - reach, middle + reach))
-        if one.values[0] < one.values[-1]:
-            axes.set_xlim(one.values[0], one.values[-1])
-        if np.abs(one.values).max() > _LONG_NUMBERS * np.ptp(one.values):
+            axes.plot(*response.steps[:, :_MOST_DOTS], ".", color=colour, alpha=0.25, ms=3, mew=0)
+        axes.plot(response.values, response.before, color=MODEL, lw=2)
+        axes.plot(response.values, response.after, color=colour, lw=2 if changed else 1)
+        axes.set(xlabel=label(response.cause, 20), ylim=(middle - reach, middle + reach))
+        if response.values[0] < response.values[-1]:
+            axes.set_xlim(response.values[0], response.values[-1])
+        if np.abs(response.values).max() > _LONG_NUMBERS * np.ptp(response.values):
             axes.locator_params("x", nbins=2, min_n_ticks=1)
 
 
-def draw_law_with_key(law: Law, changed: bool, figure: Figure) -> None:
-    draw_law(law, changed, len(law.responses), figure)
+def draw_responses_with_key(law: MechanismSummary, changed: bool, figure: Figure) -> None:
+    """Draw a variable's responses to all its causes, with a legend."""
+    draw_responses(law, changed, len(law.responses), figure)
     axes = figure.axes[0]
     axes.legend(axes.lines[-2:], ["before", "after"], fontsize=7.5)
 
@@ -89,13 +93,14 @@ def forecast_curves(
 
 
 def draw_paths(paths: Paths, figure: Figure) -> None:
+    """Draw each column's forecast and interval, beside the recording and any baselines."""
     entries = {"recorded": {"color": INK, "lw": 1.1}}
     entries |= {_WORDS[name]: _FORECASTERS[name] for name in paths.forecasts}
     count, top = len(paths.names), key(figure, entries)
     columns = 1 if is_narrow(figure) else min(count, 2 if count == 4 else 3)
     # Each sets out from the last frame that it was given.
     now = -1 - len(paths.half_widths)
-    forecasts = {n: np.vstack([paths.recorded[now], one]) for n, one in paths.forecasts.items()}
+    forecasts = {n: np.vstack([paths.recorded[now], path]) for n, path in paths.forecasts.items()}
     ahead, ours, widths = paths.time[now:], forecasts.pop("model"), paths.half_widths
     lower, upper = (ours + sign * np.pad(widths, ((1, 0), (0, 0))) for sign in (-1, 1))
     for index, axes in enumerate(panels(figure, count, columns, 1.85, top=top)):
@@ -116,6 +121,7 @@ def draw_errors(
     errors: Mapping[str, Float[np.ndarray, " horizon"]],
     figure: Figure,
 ) -> None:
+    """Draw each forecaster's error against the horizon."""
     top = key(figure, {_WORDS[name]: _FORECASTERS[name] for name in errors})
     (axes,) = panels(figure, 1, 1, 2.2, top=top)
     for name, error in errors.items():

@@ -11,10 +11,12 @@ _STRETCHES_SHOWN = 3
 
 
 def changed_names(entries: Sequence[_Entry]) -> list[str]:
-    return [one["variable"] for one in entries if one["changed"]]
+    """Return the variables of those entries that are marked as changed."""
+    return [entry["variable"] for entry in entries if entry["changed"]]
 
 
 def describe(diagnosis: _Entry) -> str:
+    """Return a diagnosis, given as its `to_dict`, as text for the terminal."""
     mechanisms, episodes = diagnosis["mechanisms"], diagnosis["episodes"]
     changed, retuned = changed_names(mechanisms), changed_names(diagnosis["controller"])
     headline = diagnosis["verdict"].capitalize() + (f": {listing(changed)}" if changed else "")
@@ -23,10 +25,10 @@ def describe(diagnosis: _Entry) -> str:
     if diagnosis["verdict"] == "changed" and first["effect"] is not None:
         text.append(f"{effect_in_words(first['name'], first['effect'])}.")
     text += [
-        f"{one['variable']} shows around x = {place['x']:.0f}, y = {place['y']:.0f} in frame "
-        f"{one['onset']} of episode {one['stretches'][0]['episode']}."
-        for one in mechanisms[:_ROWS_SHOWN]
-        if (place := one.get("place"))
+        f"{entry['variable']} shows around x = {place['x']:.0f}, y = {place['y']:.0f} in frame "
+        f"{entry['onset']} of episode {entry['stretches'][0]['episode']}."
+        for entry in mechanisms[:_ROWS_SHOWN]
+        if (place := entry.get("place"))
     ]
     if since := mechanisms[0].get("onset_date"):
         text.append(f"{mechanisms[0]['variable']} changed at {since.replace('T', ' ')}.")
@@ -53,16 +55,16 @@ def describe(diagnosis: _Entry) -> str:
 def _table(title: str, entries: Sequence[_Entry], episodes: int) -> list[str]:
     rows = [
         (
-            one["variable"],
-            one["shape"] or ("no" if one["verdict"] == "unchanged" else one["verdict"]),
-            one["score"],
-            one["test"],
-            None if one["fault"] == "unknown" else one["fault"],
-            one["size"],
-            _stretches(one["stretches"], episodes),
-            one["input"] and effect_in_words(one["input"], one["effect"]),
+            entry["variable"],
+            entry["shape"] or ("no" if entry["verdict"] == "unchanged" else entry["verdict"]),
+            entry["score"],
+            entry["test"],
+            None if entry["fault"] == "unknown" else entry["fault"],
+            entry["size"],
+            _stretches(entry["stretches"], episodes),
+            entry["input"] and effect_in_words(entry["input"], entry["effect"]),
         )
-        for one in entries
+        for entry in entries
     ]
     return table((title, "changed", "score", "test", "fault", "size", "rows", "how"), rows)
 
@@ -71,11 +73,14 @@ def _stretches(stretches: Sequence[_Entry], episodes: int) -> str | None:
     if not stretches:
         return None
     if episodes > 1:
-        return f"in {counted(len({one['episode'] for one in stretches}), 'episode')}"
-    return listing((f"{one['start']}:{one['stop']}" for one in stretches), _STRETCHES_SHOWN)
+        return f"in {counted(len({stretch['episode'] for stretch in stretches}), 'episode')}"
+    return listing(
+        (f"{stretch['start']}:{stretch['stop']}" for stretch in stretches), _STRETCHES_SHOWN
+    )
 
 
 def effect_in_words(name: str, effect: float | None) -> str:
+    """Return a phrase for the share by which an input's effect has changed."""
     if effect is None:
         return f"{name} acts differently"
     if effect < -1.25:

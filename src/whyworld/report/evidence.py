@@ -41,28 +41,31 @@ _HEAT = LinearSegmentedColormap.from_list("heat", [PALE, "#f8c39b", CHANGED, "#6
 def draw_evidence(
     scores: pd.DataFrame, names: Sequence[str], mechanisms: Sequence[_Entry], figure: Figure
 ) -> None:
-    """Lines for the most suspect, and below them a band for each. `names` are the last columns."""
+    """Draw scores over time: lines for the most suspect, and below them a band for each.
+
+    `names` are the last columns of `scores`.
+    """
     timeline, mechanisms = _Timeline.of(scores, mechanisms), mechanisms[:_MOST_BANDS]
-    columns = [_OWN_COLUMNS + names.index(one["variable"]) for one in mechanisms]
+    columns = [_OWN_COLUMNS + names.index(entry["variable"]) for entry in mechanisms]
     means = timeline.binned(scores.iloc[:, columns]).mean().to_numpy().clip(0)
 
-    texts = [label(one["variable"], 12 if is_narrow(figure) else 20) for one in mechanisms]
-    lines = min(max(sum(one["changed"] for one in mechanisms), 1), _MOST_LINES)
+    texts = [label(entry["variable"], 12 if is_narrow(figure) else 20) for entry in mechanisms]
+    lines = min(max(sum(entry["changed"] for entry in mechanisms), 1), _MOST_LINES)
     left, band = max(room_for(texts), _LEAST_MARGIN), 0.2 if len(texts) < 20 else 0.115
     top = lines * (_LINE_HEIGHT + 0.3) + 0.15
     figure.set_figheight(top + band * len(texts) + 0.45)
     highest = max(float(np.nan_to_num(means).max()), 10.0)
-    for index, one in enumerate(mechanisms[:lines]):
-        axes = timeline.strip(figure, left, index, one["stretches"])
+    for index, entry in enumerate(mechanisms[:lines]):
+        axes = timeline.strip(figure, left, index, entry["stretches"])
         axes.plot(
-            timeline.middles, means[:, index], color=CHANGED if one["changed"] else MODEL, lw=1
+            timeline.middles, means[:, index], color=CHANGED if entry["changed"] else MODEL, lw=1
         )
         axes.set_yscale("symlog", linthresh=1, linscale=0.6)
         powers = 10 ** np.arange(0, np.log10(highest) + 1e-9, 1 + int(np.log10(highest) / 4))
         axes.set_yticks(powers, [f"{power:g}" for power in powers])
         axes.minorticks_off()
-        onset = f": changed from row {one['onset']:,}" if one["stretches"] else ""
-        axes.set(ylim=(0, 1.3 * highest), title=label(one["variable"]) + onset * timeline.single)
+        onset = f": changed from row {entry['onset']:,}" if entry["stretches"] else ""
+        axes.set(ylim=(0, 1.3 * highest), title=label(entry["variable"]) + onset * timeline.single)
 
     axes = place(figure, left, top, figure.get_figwidth() - left - 0.15, band * len(texts))
     heat = _HEAT(LogNorm(_COLDEST, min(highest, _HOTTEST))(np.nan_to_num(means.T).clip(1e-3)).data)
@@ -73,9 +76,9 @@ def draw_evidence(
     axes.set_yticks(range(len(texts)), texts)
     axes.tick_params(axis="y", length=0)
     axes.set_frame_on(False)
-    for index, (text, one) in enumerate(zip(axes.get_yticklabels(), mechanisms, strict=True)):
-        text.set_color(CHANGED if one["changed"] else MUTED)
-        axes.broken_barh(timeline.spans(one["stretches"]), (index - 0.5, 1), **_TINT)
+    for index, (text, entry) in enumerate(zip(axes.get_yticklabels(), mechanisms, strict=True)):
+        text.set_color(CHANGED if entry["changed"] else MUTED)
+        axes.broken_barh(timeline.spans(entry["stretches"]), (index - 0.5, 1), **_TINT)
     timeline.label(axes)
 
 
@@ -85,12 +88,19 @@ def draw_signals(
     mechanisms: Sequence[_Entry],
     figure: Figure,
 ) -> None:
-    """Each signal has a value for each line of `scores`."""
+    """Draw signals over time, with their changed stretches.
+
+    Each has a value per line of `scores`.
+    """
     timeline = _Timeline.of(scores, mechanisms)
     figure.set_figheight(len(signals) * (_LINE_HEIGHT + 0.3) + 0.4)
     for index, (name, values) in enumerate(signals.items()):
-        own = (one["stretches"] for one in mechanisms if name in (one["variable"], one["input"]))
-        axes = timeline.strip(figure, _LEAST_MARGIN, index, next(own, []))
+        stretches = (
+            entry["stretches"]
+            for entry in mechanisms
+            if name in (entry["variable"], entry["input"])
+        )
+        axes = timeline.strip(figure, _LEAST_MARGIN, index, next(stretches, []))
         bins = timeline.binned(pd.Series(values))
         axes.fill_between(timeline.middles, bins.min(), bins.max(), color=INK, alpha=0.3, lw=0)
         axes.plot(timeline.middles, bins.mean(), color=INK, lw=0.8)
@@ -100,7 +110,7 @@ def draw_signals(
 
 
 class _Timeline(NamedTuple):
-    """The rows of one episode, or several episodes end to end."""
+    """A timeline is the rows of one episode, or several episodes end to end."""
 
     kept: Bool[np.ndarray, " line"]
     episodes: Int[np.ndarray, " kept"]
@@ -108,11 +118,11 @@ class _Timeline(NamedTuple):
 
     @classmethod
     def of(cls, scores: pd.DataFrame, mechanisms: Sequence[_Entry]) -> Self:
-        """Of too many episodes, evenly spread ones, and that of the first onset."""
+        """Return the timeline. Of too many episodes, it keeps a spread and the first onset's."""
         episodes = scores["episode"].to_numpy()
         shown = np.unique(episodes)
         if len(shown) > _MOST_EPISODES:
-            onsets = [one["episode"] for one in mechanisms[0]["stretches"][:1]]
+            onsets = [stretch["episode"] for stretch in mechanisms[0]["stretches"][:1]]
             spread = np.linspace(0, len(shown) - 1, _MOST_EPISODES - len(onsets)).astype(int)
             shown = np.append(shown[spread], onsets)
         kept = np.isin(episodes, shown)
@@ -146,11 +156,11 @@ class _Timeline(NamedTuple):
         return values.loc[self.kept].groupby(self._bins)
 
     def spans(self, stretches: Sequence[_Entry]) -> list[tuple[int, int]]:
-        """Starts and lengths."""
+        """Return the start and the length of each stretch that is shown."""
         found, shown = [], set(self.episodes.tolist())
-        for one in (one for one in stretches if one["episode"] in shown):
-            within = (one["start"] <= self.rows) & (self.rows < one["stop"])
-            inside = self.along[(self.episodes == one["episode"]) & within]
+        for stretch in (stretch for stretch in stretches if stretch["episode"] in shown):
+            within = (stretch["start"] <= self.rows) & (self.rows < stretch["stop"])
+            inside = self.along[(self.episodes == stretch["episode"]) & within]
             found += [(inside[0], inside[-1] + 1 - inside[0])] if len(inside) else []
         return found
 

@@ -23,6 +23,8 @@ _LEAST_RING = 0.07
 
 
 class Sheet(NamedTuple):
+    """A sheet is named rows of frames."""
+
     rows: Mapping[str, Frames]
     titles: Sequence[str]
     """Of the columns."""
@@ -39,6 +41,7 @@ def forecast_sheet(recorded: Frames, forecast: Frames, context: int) -> Drawing:
 
 
 def draw_sheet(sheet: Sheet, figure: Figure) -> None:
+    """Draw a sheet's frames as a grid, with fewer columns in a narrow figure."""
     count = len(sheet.titles)
     most = min(count, _MOST_WHEN_NARROW) if is_narrow(figure) else count
     columns = np.linspace(0, count - 1, most).round().astype(int)
@@ -61,7 +64,7 @@ def draw_sheet(sheet: Sheet, figure: Figure) -> None:
 def draw_places(
     frames: Mapping[str, tuple[np.ndarray, Mapping[str, float]]], figure: Figure
 ) -> None:
-    """Each variable's frame, with a ring around its place."""
+    """Draw each variable's frame, with a ring around its place."""
     tiles = _tiles(figure, {name: frame for name, (frame, _) in frames.items()})
     for axes, (frame, where) in zip(tiles, frames.values(), strict=True):
         radius = max(1.6 * where["radius"], _LEAST_RING * max(frame.shape))
@@ -77,7 +80,7 @@ def draw_touches(
     chances: Float[np.ndarray, "first second variable"],
     figure: Figure,
 ) -> None:
-    """The first action runs to the right, and the second up."""
+    """Draw each variable's interaction map. The first action runs right, and the second up."""
     shares = np.moveaxis(chances, (0, 1, 2), (2, 1, 0))[:, ::-1, :, None]
     colours = (1 - shares) * np.array([0.93, 0.945, 0.96]) + shares * np.array(to_rgb(CHANGED))
     first = _tiles(figure, dict(zip(names, colours, strict=True)), margin=0.2)[0]

@@ -66,7 +66,7 @@ def draw_diagram(
     changed: Collection[str],
     figure: Figure,
 ) -> None:
-    """Causes on the left and `effects` on the right, so that loops need no detours."""
+    """Draw causes on the left and `effects` on the right, so that loops need no detours."""
     edges = [edge for edge in edges if edge["to"] in effects]
     causes = [name for name in sources if name in effects or any(e["from"] == name for e in edges)]
     entries: dict[str, dict] = {
@@ -82,7 +82,9 @@ def draw_diagram(
     top, longest = key(figure, entries), 14 if is_narrow(figure) else 24
     height = len(causes) * (0.36 if len(causes) <= MOST_IN_A_DIAGRAM else 0.2)
     figure.set_figheight(top + 0.3 + height)
-    margin = max(room_for([label(one, longest) for one in causes]) + 0.2, figure.get_figwidth() / 6)
+    margin = max(
+        room_for([label(cause, longest) for cause in causes]) + 0.2, figure.get_figwidth() / 6
+    )
     axes = place(figure, margin, top + 0.25, figure.get_figwidth() - 2 * margin, height)
     axes.set(xlim=(0, 1), ylim=(1, 0))
     axes.set_axis_off()
@@ -131,7 +133,7 @@ def _node(axes: Axes, side: int, height: float, text: str, action: bool, marked:
 def draw_matrix(
     edges: Sequence[Edge], sources: Sequence[str], changed: Collection[str], figure: Figure
 ) -> None:
-    """A row per effect and a column per cause, for graphs too large to follow lines in."""
+    """Draw a row per effect and a column per cause, for graphs too large to follow lines in."""
     effects = [name for name in sources if any(edge["to"] == name for edge in edges)] or sources
     colours = {"raises": MODEL, "lowers": RIVAL, "itself": FAINT}
     if any("during" in edge for edge in edges):
@@ -165,7 +167,7 @@ def draw_changes(
     shares: Float[np.ndarray, "place variable"],
     figure: Figure,
 ) -> None:
-    """`shares` is how often each mechanism differs in each environment or recording."""
+    """Draw how often each mechanism differs in each environment or recording, as a heat map."""
     across, down = variables, places
     if len(variables) > figure.get_figwidth() * 6 or (
         is_narrow(figure) and len(variables) > len(places)
@@ -195,7 +197,7 @@ def _grid(
     down: Sequence[str],
     longest: int = 16,
 ) -> Axes:
-    """Cells of this size, with names above and on the left."""
+    """Return axes with cells of this size, and names above and on the left."""
     axes = place(figure, left, top, width * len(across), height * len(down))
     axes.set(xlim=(-0.5, len(across) - 0.5), ylim=(len(down) - 0.5, -0.5), frame_on=False)
     axes.xaxis.tick_top()

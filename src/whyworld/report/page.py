@@ -11,13 +11,15 @@ from whyworld.report.canvas import NARROW, WIDE, Drawing, embedded
 
 
 class Plot(NamedTuple):
+    """A plot is a drawing for the page."""
+
     drawing: Drawing
     pictures: bool = False
     """Whether it shows frames."""
 
 
 class Card(NamedTuple):
-    """One mechanism."""
+    """A card is the part of the page about one mechanism."""
 
     variable: str
     changed: bool
@@ -41,16 +43,18 @@ _TEMPLATES = Environment(
 
 
 def report_page(plots: Mapping[str, Plot], **content: Any) -> str:
+    """Return the report's HTML, with each plot drawn both wide and narrow."""
     page = _TEMPLATES.get_template("report.html")
     return page.render(plots=plots, embedded=embedded, wide=WIDE, narrow=NARROW, **content)
 
 
 def notebook_cell(drawing: Drawing, text: str) -> str:
+    """Return HTML that shows a drawing above its text."""
     source = embedded(drawing, WIDE)
     return _TEMPLATES.get_template("cell.html").render(source=source, lines=text.splitlines())
 
 
 def notebook_frame(page: str) -> str:
-    """A whole page, kept apart from the notebook's own styles."""
+    """Return HTML that shows a whole page, kept apart from the notebook's own styles."""
     frame = '<iframe sandbox title="Report" width="100%" height="800" style="border:0" srcdoc="{}">'
     return f"{Markup(frame).format(page)}</iframe>"

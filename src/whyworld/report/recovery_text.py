@@ -26,7 +26,7 @@ _IDENTIFICATION_LINES = {
 
 
 def recovery_lines(recovery: Mapping[str, Any], *, brief: bool) -> list[str]:
-    """If `brief`, BISCUIT's scores are left out where none of them applies."""
+    """Return a table of the scores. If `brief`, BISCUIT's are left out where none applies."""
     reasons = recovery["not_applicable"]
     applies = not brief or _IDENTIFICATION_LINES.keys() - reasons.keys()
     shown = (_IDENTIFICATION_LINES if applies else {}) | _RECOVERY_LINES

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from whyworld.analysis.outlook import Outlook
-from whyworld.analysis.responses import Law
+from whyworld.analysis.responses import MechanismSummary
 from whyworld.data.trajectories import Trajectories
 from whyworld.report.diagnosis_text import changed_names, effect_in_words
 from whyworld.report.text import cell, counted, listing
@@ -47,19 +47,24 @@ class Findings(Protocol):
 
 
 def joined(names: Sequence[str]) -> str:
+    """Return a few names as "a, b and c", or many as a shortened list."""
     if len(names) > _MOST_NAMED:
         return listing(names, _MOST_NAMED)
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def span(frames: int, step: float | None) -> str:
+    """Return a number of frames in words, as seconds if they are `step` seconds apart."""
     return f"{frames * step:.3g} s" if step else counted(frames, "frame")
 
 
 def _onset(diagnosis: Findings, mechanism: Mapping[str, Any]) -> str:
-    """Rows are those of a file. Among many episodes of one, the first onset says little."""
+    """Return a phrase for when a change began, or nothing where a row would not say.
+
+    Rows are those of a file. Among many episodes of one, the first onset says little.
+    """
     episodes, stretches = diagnosis.episodes, mechanism["stretches"]
-    if not stretches or len({one["file"] for one in episodes}) > 1:
+    if not stretches or len({episode["file"] for episode in episodes}) > 1:
         return ""
     rows = diagnosis.scores["row"]
     if not rows.is_unique:
@@ -72,6 +77,7 @@ def _onset(diagnosis: Findings, mechanism: Mapping[str, Any]) -> str:
 
 
 def finding(diagnosis: Findings) -> str:
+    """Return the report's headline, in one sentence."""
     changed, retuned = diagnosis.changed, changed_names(diagnosis.controller)
     controller = f"the controller of {joined(retuned)} has changed"
     if diagnosis.verdict == "cannot tell":
@@ -83,34 +89,37 @@ def finding(diagnosis: Findings) -> str:
         return "No mechanism has changed by more than chance allows."
     if not changed:
         return "The system has changed, though no one mechanism stands out."
-    timed = [one for one in diagnosis.mechanisms if one["onset"] is not None]
-    when = _onset(diagnosis, min(timed, key=lambda one: one["onset"])) if timed else ""
+    timed = [entry for entry in diagnosis.mechanisms if entry["onset"] is not None]
+    when = _onset(diagnosis, min(timed, key=lambda entry: entry["onset"])) if timed else ""
     when = when and ("," if len(changed) == 1 else ", the first") + when
     if len(changed) == 1:
         return f"The mechanism of {changed[0]} has changed{when}."
     if len(changed) <= _MOST_NAMED:
         return f"The mechanisms of {joined(changed)} have changed{when}."
     count = f"{len(changed)} of {len(diagnosis.mechanisms)}"
-    own = _onset(diagnosis, diagnosis.mechanisms[0])
-    return f"{count} mechanisms have changed, most clearly that of {changed[0]}{own}."
+    clearest = _onset(diagnosis, diagnosis.mechanisms[0])
+    return f"{count} mechanisms have changed, most clearly that of {changed[0]}{clearest}."
 
 
 def details(diagnosis: Findings) -> list[str]:
+    """Return the paragraph under the headline, if there is anything to add."""
     found, first = [], diagnosis.inputs[0]
     if diagnosis.verdict == "changed":
         # A variable's effect on itself is mostly inertia, and its share says little.
         if first["effect"] is not None and first["name"] not in diagnosis.changed:
             found.append(f"It looks as if {effect_in_words(first['name'], first['effect'])}.")
         found += diagnosis._evidence
-        rest = sum(one["verdict"] == "unchanged" for one in diagnosis.mechanisms)
+        rest = sum(entry["verdict"] == "unchanged" for entry in diagnosis.mechanisms)
         if rest and diagnosis.changed:
             found.append(f"{counted(rest, 'other mechanism')} show{'s' * (rest == 1)} no change.")
         if retuned := changed_names(diagnosis.controller):
             found.append(f"The controller of {joined(retuned)} has changed too.")
-    unsure = [one["variable"] for one in diagnosis.mechanisms if one["verdict"] == "cannot tell"]
+    unsure = [
+        entry["variable"] for entry in diagnosis.mechanisms if entry["verdict"] == "cannot tell"
+    ]
     if 0 < len(unsure) < len(diagnosis.mechanisms):
         found.append(f"Nothing can be said of {joined(unsure)}.")
-    alarms = sum(one["verdict"] == "changed" for one in diagnosis.episodes)
+    alarms = sum(episode["verdict"] == "changed" for episode in diagnosis.episodes)
     if len(diagnosis.episodes) > 1:
         count = f"{alarms:,} of {len(diagnosis.episodes):,} episodes"
         found.append(f"Judged one at a time, {count} show{'s' * (alarms == 1)} a change.")
@@ -120,8 +129,11 @@ def details(diagnosis: Findings) -> list[str]:
 
 
 def source(data: Trajectories, diagnosis: Findings) -> str:
-    """Without folders, since the page is sent to others."""
-    files = list(dict.fromkeys(PurePath(one.file).name for one in data.episodes))
+    """Return a sentence on the recordings.
+
+    It names no folders, since the page is sent to others.
+    """
+    files = list(dict.fromkeys(PurePath(episode.file).name for episode in data.episodes))
     return (
         f"{listing(files, 2)} ({counted(data.frames, 'frame')}), compared with "
         f"“{diagnosis.against}”."
@@ -129,41 +141,50 @@ def source(data: Trajectories, diagnosis: Findings) -> str:
 
 
 def suspects(diagnosis: Findings) -> list[dict[str, Any]]:
-    """The lines of a table."""
+    """Return the lines of the table of suspects."""
 
-    def line(one: Mapping[str, Any], name: str) -> dict[str, Any]:
-        how = ["no change" if one["verdict"] == "unchanged" else one["verdict"]]
-        if one["changed"]:
-            how = [f"a {one['shape']}{_onset(diagnosis, one)}", f"by the {one['test']} test"]
-        if one["fault"] in ("sensor", "process"):
-            how.append(f"in the {one['fault']}")
-        if one["input"] not in (None, one["variable"]):
-            how.append(effect_in_words(one["input"], one["effect"]))
-        decades = math.log10(max(one["score"] or 0, 0.1))
+    def line(entry: Mapping[str, Any], name: str) -> dict[str, Any]:
+        how = ["no change" if entry["verdict"] == "unchanged" else entry["verdict"]]
+        if entry["changed"]:
+            how = [f"a {entry['shape']}{_onset(diagnosis, entry)}", f"by the {entry['test']} test"]
+        if entry["fault"] in ("sensor", "process"):
+            how.append(f"in the {entry['fault']}")
+        if entry["input"] not in (None, entry["variable"]):
+            how.append(effect_in_words(entry["input"], entry["effect"]))
+        decades = math.log10(max(entry["score"] or 0, 0.1))
         return {
             "variable": name,
-            "changed": one["changed"],
-            "score": cell(one["score"] and max(round(one["score"], 2), 0.0)),
+            "changed": entry["changed"],
+            "score": cell(entry["score"] and max(round(entry["score"], 2), 0.0)),
             "bar": round(min(25 * (decades + 1), 100)),
-            "size": cell(one["size"]) if one["changed"] else "",
+            "size": cell(entry["size"]) if entry["changed"] else "",
             "how": "; ".join(how),
         }
 
-    plant = [line(one, one["variable"]) for one in diagnosis.mechanisms[:_MOST_LISTED]]
-    retuned = [one for one in diagnosis.controller if one["changed"]]
-    return plant + [line(one, f"controller of {one['variable']}") for one in retuned]
+    plant = [line(entry, entry["variable"]) for entry in diagnosis.mechanisms[:_MOST_LISTED]]
+    retuned = [entry for entry in diagnosis.controller if entry["changed"]]
+    return plant + [line(entry, f"controller of {entry['variable']}") for entry in retuned]
 
 
-def equations_of(law: Law, changed: Collection[str]) -> list[tuple[str, list[str], float]]:
-    """Before and, for a changed mechanism, after: its parts where it fits well, and its R²."""
+def equations_of(
+    law: MechanismSummary, changed: Collection[str]
+) -> list[tuple[str, list[str], float]]:
+    """Return a mechanism's equation before and, if it changed, after.
+
+    Each has its parts where it fits well, and its R².
+    """
     found = {"before": law.before} | ({"after": law.after} if law.variable in changed else {})
     return [
-        (when, [f"{law.subject} =", *one.parts()] * (one.explained >= _GOOD_FIT), one.explained)
-        for when, one in found.items()
+        (
+            when,
+            [f"{law.subject} =", *equation.parts()] * (equation.explained >= _GOOD_FIT),
+            equation.explained,
+        )
+        for when, equation in found.items()
     ]
 
 
-def lawless(diagnosis: Findings, laws: Sequence[Law]) -> str:
+def lawless(diagnosis: Findings, laws: Sequence[MechanismSummary]) -> str:
     """Return a list of the variables whose responses are not shown."""
     shown = {law.variable for law in laws}
     left = [entry["variable"] for entry in diagnosis.mechanisms if entry["variable"] not in shown]

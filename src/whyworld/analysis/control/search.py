@@ -20,7 +20,7 @@ _STEPS_PER_SWING = 5
 def search(
     costs: Costs, guess: Float[np.ndarray, "step action"], samples: int, random: np.random.Generator
 ) -> Float[np.ndarray, "step action"]:
-    """Actions between -1 and 1 that cost no more than `guess`."""
+    """Return actions between -1 and 1 that cost no more than `guess`."""
     best = centre = guess
     # Bold samples escape a poor guess, and timid ones polish a good one.
     width = np.geomspace(*_WIDTHS, samples)[:, None, None]
@@ -36,6 +36,6 @@ def search(
 
 @cache
 def _smoothing(steps: int) -> Float[np.ndarray, "step step"]:
-    """Turns white noise into noise that lasts. Inertia would average white noise away."""
+    """Return the map from white noise to Ornstein-Uhlenbeck noise, which inertia lets through."""
     apart = np.abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
     return np.linalg.cholesky(np.exp(-apart / _STEPS_PER_SWING))

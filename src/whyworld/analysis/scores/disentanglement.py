@@ -16,6 +16,8 @@ _FAINTEST_COLUMN = 0.1
 
 
 class Summary(NamedTuple):
+    """A summary is the diagonal and the worst off-diagonal of a matrix of scores."""
+
     diag: float
     """What each true variable's own latents say of it."""
     sep: float
@@ -23,6 +25,8 @@ class Summary(NamedTuple):
 
 
 class Disentanglement(NamedTuple):
+    """Disentanglement is measured by R² and by Spearman's correlation, as in BISCUIT."""
+
     r2: Summary
     spearman: Summary
     owners: Int[np.ndarray, " learned"]
@@ -35,10 +39,16 @@ def disentanglement(
     scalars: Scalars,
     groups: Int[np.ndarray, " true"],
 ) -> Disentanglement:
-    """On rows whose true variables are independent. Even rows train probes, and odd ones score."""
+    """Return how much each group of latents says of its own true variable, and of the others.
+
+    On rows whose true variables are independent. Even rows train probes, and odd ones score.
+    """
     targets, scored = scalars.targets(true[::2]), true[1::2]
     alone = np.array(
-        [scalars.r2(scalars.guess(_probe(one[:, None], targets)), scored) for one in learned.T]
+        [
+            scalars.r2(scalars.guess(_probe(latent[:, None], targets)), scored)
+            for latent in learned.T
+        ]
     )
     owners = groups[(alone / np.maximum(np.abs(alone).max(axis=0), _FAINTEST_COLUMN)).argmax(1)]
     members = np.unique(groups)[:, None] == groups
@@ -63,7 +73,7 @@ def _summary(scores: Float[np.ndarray, "group true"]) -> Summary:
 def _probe(
     latents: Float[np.ndarray, "row learned"], targets: Float[np.ndarray, "even target"]
 ) -> Float[np.ndarray, "odd target"]:
-    """Kernel ridge regression on ranks, so that no monotone map of a latent matters."""
+    """Fit kernel ridge regression on ranks, so that no monotone map of a latent matters."""
     from sklearn.linear_model import RidgeCV
     from sklearn.metrics.pairwise import rbf_kernel
 
@@ -81,7 +91,10 @@ def _probe(
 def interaction_f1(
     true: Bool[np.ndarray, "row true"], found: Bool[np.ndarray, "row learned"]
 ) -> float:
-    """Which of a latent's two modes is the touch cannot be known, so the better one counts."""
+    """Return the mean F1 score of the learned interactions, matched to the true ones.
+
+    Which of a latent's two modes is the touch cannot be known, so the better one counts.
+    """
     scores = np.maximum(f1_matrix(true, found), f1_matrix(true, ~found))
     if true.shape[1] != found.shape[1]:
         return float(scores.max(axis=1).mean())
@@ -89,5 +102,6 @@ def interaction_f1(
 
 
 def f1_matrix(true: np.ndarray, found: np.ndarray) -> Float[np.ndarray, "true learned"]:
+    """Return the F1 score of each learned column against each true one."""
     either = np.add.outer(true.sum(axis=0), found.sum(axis=0))
     return np.where(either, 2 * (true.T.astype(float) @ found) / np.maximum(either, 1), 1.0)

@@ -10,7 +10,7 @@ _NEAREST = 5
 def column_errors(
     forecast: Float[np.ndarray, "case column"], actual: Float[np.ndarray, "case column"]
 ) -> Float[np.ndarray, " column"]:
-    """RMSE over the values that were recorded, or NaN where none was.
+    """Return the RMSE over the values that were recorded, or NaN where none was.
 
     A forecast that is not finite makes the error infinite: it is never skipped.
     """
@@ -23,19 +23,20 @@ def column_errors(
 def pixel_error(
     forecast: UInt8[np.ndarray, "case *pixel"], actual: UInt8[np.ndarray, "case *pixel"]
 ) -> float:
-    """RMSE, in the standard deviation of all pixels together. NaN where none varies."""
+    """Return the RMSE in the standard deviation of all pixels together, or NaN if none varies."""
     mean = actual.mean(axis=0, dtype=np.float32)
     error = sum(
-        np.sum((np.float32(one) - other) ** 2) for one, other in zip(forecast, actual, strict=True)
+        np.sum((np.float32(frame) - other) ** 2)
+        for frame, other in zip(forecast, actual, strict=True)
     )
-    spread = sum(np.sum((one - mean) ** 2) for one in actual)
+    spread = sum(np.sum((frame - mean) ** 2) for frame in actual)
     return float(np.sqrt(error / spread)) if spread else np.nan
 
 
 def hits(
     forecast: Float[np.ndarray, "case latent"], actual: Float[np.ndarray, "case latent"]
 ) -> float:
-    """VCD's H@5: how often what happened is among the five cases nearest to its forecast."""
+    """Return VCD's H@5: how often what happened is among the five cases nearest its forecast."""
     complete = np.isfinite(actual).all(axis=1)
     if complete.sum() <= 2 * _NEAREST:
         return np.nan
@@ -46,7 +47,7 @@ def hits(
 
 
 def spreads(values: Float[np.ndarray, "row column"]) -> Float[np.ndarray, " column"]:
-    """Standard deviations, or NaN for a column that is constant or empty."""
+    """Return standard deviations, or NaN for a column that is constant or empty."""
     varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
     result = np.full(values.shape[1], np.nan)
     result[varies] = np.nanstd(values[:, varies], axis=0, dtype=np.float64)

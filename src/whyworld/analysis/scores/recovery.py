@@ -8,19 +8,22 @@ from scipy.optimize import linear_sum_assignment
 
 
 class Tally(NamedTuple):
+    """A tally counts true positives, false negatives and false positives."""
+
     right: int
     missed: int
     false: int
 
 
 def tally(found: Bool[np.ndarray, "*shape"], true: Bool[np.ndarray, "*shape"]) -> Tally:
+    """Return how many were rightly found, missed and falsely found."""
     return Tally(int((found & true).sum()), int((~found & true).sum()), int((found & ~true).sum()))
 
 
 def correlations(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> Float[np.ndarray, "true learned"]:
-    """Absolute Pearson correlations over the complete rows. A constant correlates with nothing."""
+    """Return absolute Pearson correlations over the complete rows, and 0 for a constant."""
     complete = np.isfinite(true).all(axis=1) & np.isfinite(learned).all(axis=1)
     return np.abs(_unit_columns(true[complete]).T @ _unit_columns(learned[complete]))
 
@@ -28,7 +31,7 @@ def correlations(
 def slopes(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> Float[np.ndarray, "true learned"]:
-    """How each true variable moves with one learned one while the others are held, in sd."""
+    """Return the standardised regression coefficients of the true variables on the learned."""
     complete = np.isfinite(true).all(axis=1) & np.isfinite(learned).all(axis=1)
     return np.linalg.lstsq(_unit_columns(learned[complete]), _unit_columns(true[complete]))[0].T
 
@@ -36,7 +39,7 @@ def slopes(
 def linear_r2(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> float:
-    """Of all the learned variables together. It is 1 for any invertible mixture of the true."""
+    """Return the R² of the learned variables together, which is 1 for any invertible mixture."""
     complete = np.isfinite(true).all(axis=1) & np.isfinite(learned).all(axis=1)
     fitted = _unit_columns(learned[complete]) @ slopes(true, learned).T
     return float(np.sum(fitted**2, axis=0).mean())
@@ -45,7 +48,7 @@ def linear_r2(
 def match(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> Int[np.ndarray, " true"]:
-    """Each true variable's own learned one, or -1 where too few were learned."""
+    """Return each true variable's learned one by the Hungarian method, or -1 if none is left."""
     rows, columns = linear_sum_assignment(correlations(true, learned), maximize=True)
     matching = np.full(true.shape[1], -1)
     matching[rows] = columns
@@ -57,7 +60,10 @@ def mean_correlation(
     learned: Float[np.ndarray, "row learned"],
     matching: Int[np.ndarray, " true"],
 ) -> float:
-    """MCC. Spare learned variables are ignored, and an unmatched true one scores 0."""
+    """Return the mean correlation coefficient (MCC).
+
+    Spare learned variables are ignored, and an unmatched true one scores 0.
+    """
     return float(np.diagonal(matched(correlations(true, learned), matching, axis=1)).mean())
 
 

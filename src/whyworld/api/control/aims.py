@@ -25,7 +25,7 @@ class _Columns(dict[str, np.ndarray]):
 
 
 class Aim:
-    """A goal and a cost add up. Neither is a cost of 0."""
+    """An aim is the cost of a step: the squared distance from a goal, plus the user's own cost."""
 
     def __init__(self, fitted: Fitted, goal: Goal | None, cost: Cost | None) -> None:
         manifest = fitted.manifest
@@ -45,6 +45,7 @@ class Aim:
         observations: Float[np.ndarray, "*batch observation"],
         actions: Float[np.ndarray, "*batch action"],
     ) -> Float[np.ndarray, "*batch"]:
+        """Return the cost of each step, from values in the user's units."""
         values = np.concatenate([observations, actions], axis=-1)
         columns = _Columns(zip(self._names, np.moveaxis(values, -1, 0), strict=True))
         total = np.zeros(values.shape[:-1])
@@ -55,18 +56,19 @@ class Aim:
             total += (miss / self._spreads[name]) ** 2
         if self._cost is None:
             return total
-        own = np.asarray(self._cost(columns))
-        if own.shape != total.shape or own.dtype.kind not in "biuf":
+        extra = np.asarray(self._cost(columns))
+        if extra.shape != total.shape or extra.dtype.kind not in "biuf":
             raise SettingError(
-                f"The cost got arrays of the shape {total.shape}, and gave {own.dtype} of the "
-                f"shape {own.shape}. Return a number for each element, without summing."
+                f"The cost got arrays of the shape {total.shape}, and gave {extra.dtype} of the "
+                f"shape {extra.shape}. Return a number for each element, without summing."
             )
-        return total + own
+        return total + extra
 
 
 def action_limits(
     names: Sequence[str], limits: Limits | None, usual: Limits
 ) -> Float[np.ndarray, "2 action"]:
+    """Return each action's lowest and highest value: as given, or else the usual ones."""
     given = {**usual, **_named("limits", limits, names, "(LOWEST, HIGHEST)")}
     for name in names:
         try:
@@ -82,6 +84,7 @@ def action_limits(
 
 
 def check_actions(fitted: Fitted, wish: str) -> None:
+    """Refuse a model without actions, and tell the user of any whose effect is doubtful."""
     names = fitted.manifest.data.actions
     if not names:
         raise SettingError(

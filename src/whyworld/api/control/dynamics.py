@@ -8,7 +8,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from whyworld.analysis.control.state_space import StateSpace, step_history
-from whyworld.api.blending import knowing
+from whyworld.api.blending import with_blend
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.conversion import actions_of, frames_of, matched, numbers, variables_of
 from whyworld.core.errors import DataError, SettingError
@@ -18,7 +18,10 @@ from whyworld.report.text import counted, lines, listing, table, tell
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Linearisation:
-    """In deviations from a point: x' = A x + B u + drift, and y = C x + D u."""
+    """A linearisation is the state-space model of small deviations from a point.
+
+    In it, x' = A x + B u + drift, and y = C x + D u.
+    """
 
     A: Float[np.ndarray, "state state"]
     B: Float[np.ndarray, "state action"]
@@ -32,6 +35,7 @@ class Linearisation:
     actions: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the matrices and names as plain values that JSON can hold."""
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     def __str__(self) -> str:
@@ -43,7 +47,10 @@ class Linearisation:
 
 
 class Dynamics:
-    """A state is a row of numbers in the user's units, and holds all that the model remembers."""
+    """Dynamics are a model as a step function on NumPy arrays.
+
+    A state is a row of numbers in the user's units, and holds all that the model remembers.
+    """
 
     def __init__(self, fitted: Fitted, environment: str | None) -> None:
         fitted.check_has_time("take steps")
@@ -52,7 +59,7 @@ class Dynamics:
                 "A model of images cannot be stepped, linearised or planned with. Use `predict`, "
                 "or fit a model on its variables from `encode`, together with the actions."
             )
-        self._fitted = fitted = knowing(fitted, environment)
+        self._fitted = fitted = with_blend(fitted, environment)
         manifest, schema = fitted.manifest, fitted.manifest.data
         self.environment = environment or (schema.reference, *manifest.adapted)[-1]
         index = schema.environment_index(self.environment)
@@ -79,7 +86,7 @@ class Dynamics:
             tell(f"A step of this model is {self.frames} frames, and a state holds their mean.")
 
     def start(self, observations: ArrayLike, actions: ArrayLike | None = None) -> np.ndarray:
-        """The state at the last of these rows. `actions` are those between them.
+        """Return the state at the last of these rows. `actions` are those between them.
 
         Before the first row, the system is taken to have rested there under the first action.
         Without `actions`, each is taken to have been at its mean.
@@ -88,14 +95,17 @@ class Dynamics:
         return self._units.restore(self._space.state_after(history, self._blank))
 
     def step(self, state: ArrayLike, action: ArrayLike = ()) -> np.ndarray:
-        """The expected next state. Leading axes are batches."""
+        """Return the expected next state. Leading axes are batches."""
         states, actions = matched(self._standard(state), self._standard_action(action))
         count = states.size // len(self.states)
-        rows = (one.reshape(count, one.shape[-1]) for one in (states, actions))
+        rows = (batch.reshape(count, batch.shape[-1]) for batch in (states, actions))
         return self._units.restore(np.asarray(self._space.steps(*rows)).reshape(states.shape))
 
     def rollouts(self, state: ArrayLike, actions: ArrayLike) -> np.ndarray:
-        """From one state, the observations after each of `actions`, shaped (..., step, action)."""
+        """Return the observations after each of `actions`, from one state.
+
+        The actions are shaped (..., step, action).
+        """
         start, actions = self._standard(state), self._standard_action(actions)
         if start.ndim > 1 or actions.ndim < 2:
             raise DataError("Give one state, and actions with a row for each step.")
@@ -106,15 +116,15 @@ class Dynamics:
         return manifest.data.wrapped(manifest.observation_scaling.restore(seen))
 
     def observe(self, state: ArrayLike) -> np.ndarray:
-        """The columns that a state shows. Leading axes are batches."""
+        """Return the columns that a state shows. Leading axes are batches."""
         return frames_of(self._fitted, self._standard(state)[..., : self._space.prior.latents])
 
     def linearise(self, state: ArrayLike, action: ArrayLike = ()) -> Linearisation:
-        """The slopes of `step` and `observe` at this point."""
+        """Return the Jacobians of `step` and `observe` at this point."""
         point = self._standard(state), self._standard_action(action)
         if point[0].ndim > 1 or point[1].ndim > 1:
             raise DataError("Give one state and one action to linearise at, not several.")
-        a, b, c = (np.asarray(one, float) for one in self._space.jacobians(*point))
+        a, b, c = (np.asarray(matrix, float) for matrix in self._space.jacobians(*point))
         manifest, spread = self._fitted.manifest, np.array(self._units.spread)
         return Linearisation(
             A=spread[:, None] * a / spread,
@@ -137,7 +147,7 @@ class Dynamics:
     def _past(
         self, observations: ArrayLike, actions: ArrayLike | None
     ) -> Float[np.ndarray, "step source"]:
-        """Each step's mean variables, and the mean of the actions that led on from its end."""
+        """Return the user's rows as steps of the model, in standard units."""
         values = np.atleast_2d(variables_of(self._fitted, observations))
         done = np.zeros((len(values), len(self.actions)))
         if actions is not None and numbers(actions, "action").size:

@@ -17,7 +17,10 @@ from whyworld.report.text import counted
 
 
 class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """Steps are the model's expectations, without noise. Only the start is random."""
+    """A model environment is a fitted model behind Gymnasium's interface.
+
+    Steps are the model's expectations, without noise. Only the start is random.
+    """
 
     def __init__(
         self,
@@ -32,8 +35,8 @@ class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         check_actions(fitted, "be an environment")
         self.dynamics, self._aim = dynamics, Aim(fitted, goal, cost)
         self._length = -(-frames("length", length, fitted.manifest.data.step) // dynamics.frames)
-        self._episodes = [(one.observations, one.actions) for one in data.episodes]
-        self._starts = [_whole_stretches(one, dynamics.context) for one in data.episodes]
+        self._episodes = [(episode.observations, episode.actions) for episode in data.episodes]
+        self._starts = [_whole_stretches(episode, dynamics.context) for episode in data.episodes]
         counts = np.array([len(starts) for starts in self._starts])
         if not counts.any():
             raise DataError(
@@ -41,7 +44,7 @@ class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):
                 "gap, and the data has no such stretch. Give a longer recording."
             )
         self._shares = counts / counts.sum()
-        done = np.concatenate([one.actions for one in data.episodes]).T
+        done = np.concatenate([episode.actions for episode in data.episodes]).T
         recorded = dict(zip(dynamics.actions, ((a.min(), a.max()) for a in done), strict=True))
         self._limits = action_limits(dynamics.actions, limits, recorded)
         self.action_space = gymnasium.spaces.Box(*self._limits.astype(np.float32))
@@ -54,7 +57,7 @@ class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """`options` may hold a `state` to start from."""
+        """Start an episode at a random moment of the data, or at the `state` in `options`."""
         super().reset(seed=seed)
         if unknown := set(options or ()) - {"state"}:
             raise SettingError(f"There is no option {unknown.pop()!r}. The only one is 'state'.")
@@ -64,11 +67,14 @@ class ModelEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             episode = self.np_random.choice(len(self._shares), p=self._shares)
             first = self.np_random.choice(self._starts[episode])
             rows = slice(first, first + self.dynamics.context)
-            self.state = self.dynamics.start(*(one[rows] for one in self._episodes[episode]))
+            self.state = self.dynamics.start(
+                *(recorded[rows] for recorded in self._episodes[episode])
+            )
         self._taken = 0
         return self.dynamics.observe(self.state), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """Take the action, clipped to its limits. The reward is minus the cost."""
         if self.state is None:
             raise gymnasium.error.ResetNeeded("Call `reset` before `step`.")
         action = row_of("action", action, self.dynamics.actions).clip(*self._limits)

@@ -24,6 +24,8 @@ _MOST_STEPS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A plan is a sequence of actions, with what the model expects of them and their cost."""
+
     actions: Float[np.ndarray, "step action"]
     observations: Float[np.ndarray, "step observation"]
     """What the model expects after each action."""
@@ -31,7 +33,10 @@ class Plan:
 
 
 class Planner:
-    """It remembers the episode so far, so `reset` it before the next."""
+    """A planner is a model-predictive controller that searches by the cross-entropy method.
+
+    It remembers the episode so far, so `reset` it before the next.
+    """
 
     def __init__(
         self,
@@ -74,7 +79,10 @@ class Planner:
         self._frame = 0
 
     def act(self, observation: ArrayLike, *, applied: ArrayLike | None = None) -> np.ndarray:
-        """The action for this frame. `applied` is what was done in the last, if not as advised."""
+        """Return the action for this frame.
+
+        `applied` is what was done in the last, if not as advised.
+        """
         row = row_of("observation", observation, self.dynamics.observations)
         if applied is not None and self._done:
             self._done[-1] = row_of("applied action", applied, self.dynamics.actions)
@@ -104,7 +112,7 @@ class Planner:
     def _try(
         self, state: Float[np.ndarray, " state"], tried: Float[np.ndarray, "sample step action"]
     ) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, " sample"]]:
-        """The actions in the user's units, what they lead to, and its cost."""
+        """Return the actions in the user's units, what they lead to, and its cost."""
         lowest, highest = self._limits
         actions = (lowest + (tried + 1) / 2 * (highest - lowest)).clip(lowest, highest)
         seen = self.dynamics.rollouts(state, actions)

@@ -13,6 +13,7 @@ from whyworld.report.text import listing
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
+    """Return the values as an array of finite floats, or refuse them by the name `what`."""
     try:
         array = np.asarray(values, float)
     except (TypeError, ValueError):
@@ -23,7 +24,7 @@ def numbers(values: Any, what: str) -> np.ndarray:
 
 
 def row_of(what: str, values: Any, names: Sequence[str]) -> Float[np.ndarray, " column"]:
-    """A copy, since callers reuse their buffers."""
+    """Return one number for each name, as a copy, since callers reuse their buffers."""
     row = np.array(numbers(values, what), ndmin=1)
     if row.shape != (len(names),):
         raise DataError(f"The {what} has the shape {row.shape}. Give one row of: {listing(names)}.")
@@ -31,6 +32,7 @@ def row_of(what: str, values: Any, names: Sequence[str]) -> Float[np.ndarray, " 
 
 
 def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch variable"]:
+    """Return the model's variables in these frames, which are images or rows of observations."""
     schema = fitted.manifest.data
     shape = schema.image or (len(schema.observations),)
     values = np.asarray(frames) if schema.image else numbers(frames, "frame")
@@ -49,6 +51,7 @@ def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch varia
 
 
 def frames_of(fitted: Fitted, z: Float[np.ndarray, "*batch variable"]) -> np.ndarray:
+    """Return the images, or the rows in the user's units, that show these variables."""
     values = fitted.manifest.observation_scaling.restore(fitted.world.codec.decode_frames(z))
     return (
         fitted.manifest.data.wrapped(values)
@@ -71,6 +74,7 @@ def redrawn(
 
 
 def actions_of(fitted: Fitted, action: Any) -> Float[np.ndarray, "*batch action"]:
+    """Return actions as an array in the user's units, or refuse a wrong shape."""
     names, values = fitted.manifest.data.actions, np.atleast_1d(numbers(action, "action"))
     if values.shape[-1] != len(names):
         raise DataError(
@@ -80,25 +84,28 @@ def actions_of(fitted: Fitted, action: Any) -> Float[np.ndarray, "*batch action"
 
 
 def single(z: np.ndarray) -> Float[np.ndarray, " variable"]:
+    """Return the variables of one frame, or refuse those of several."""
     if z.size != z.shape[-1]:
         raise DataError("Give one frame, not several.")
     return z.ravel()
 
 
-def matched(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def matched(first: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return both arrays with their leading axes broadcast together."""
     try:
-        batch = np.broadcast_shapes(one.shape[:-1], other.shape[:-1])
+        batch = np.broadcast_shapes(first.shape[:-1], other.shape[:-1])
     except ValueError:
         raise DataError(
-            f"Batches of the shapes {one.shape[:-1]} and {other.shape[:-1]} do not match. "
+            f"Batches of the shapes {first.shape[:-1]} and {other.shape[:-1]} do not match. "
             "Give as many of each, or a single one."
         ) from None
-    return np.broadcast_to(one, (*batch, one.shape[-1])), np.broadcast_to(
+    return np.broadcast_to(first, (*batch, first.shape[-1])), np.broadcast_to(
         other, (*batch, other.shape[-1])
     )
 
 
 def chosen(fitted: Fitted, variables: str | Iterable[str]) -> Bool[np.ndarray, " variable"]:
+    """Return a mask of the variables with these names."""
     names = fitted.manifest.names
     several = isinstance(variables, Iterable) and not isinstance(variables, str)
     asked = list(variables) if several else [variables]

@@ -1,4 +1,4 @@
-"""A forecast of what a lens sees, as images again."""
+"""A forecast of an image codec's values, as images again."""
 
 from dataclasses import replace
 
@@ -14,17 +14,17 @@ _MOST_BYTES = 2 * 2**30
 
 
 def drawn(image_codec: AbstractImageCodec, forecast: Prediction, data: Trajectories) -> Prediction:
-    """It starts with the frames that `data` gave."""
+    """Return the forecast as images, starting with the frames that `data` gave."""
     if np.prod([*forecast.observations.shape[:2], *image_codec.shape], dtype=float) > _MOST_BYTES:
         raise SettingError(
             f"That forecast has over {_MOST_BYTES // 2**30} GiB of frames. "
             "Give a shorter --horizon, or fewer episodes at a time."
         )
     episodes, given = [], slice(forecast.context)
-    for own, recorded in zip(forecast._recordings.episodes, data.episodes, strict=True):
-        frames = image_codec.decode(own.observations)
+    for encoded, recorded in zip(forecast._recordings.episodes, data.episodes, strict=True):
+        frames = image_codec.decode(encoded.observations)
         frames[given] = recorded.observations[given]
-        episodes.append(replace(own, observations=frames))
+        episodes.append(replace(encoded, observations=frames))
     return replace(
         forecast,
         observations=padded([episode.observations for episode in episodes]),

@@ -1,4 +1,4 @@
-"""Recordings of images as a lens sees them."""
+"""Recordings of images as the values of an image codec."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from whyworld.models.codecs.images.codec import AbstractImageCodec
 
 
 def encode_images(image_codec: AbstractImageCodec | None, data: Trajectories) -> Trajectories:
+    """Return the data with each image replaced by its codec's values. Tables are left alone."""
     if image_codec is None:
         return data
     codes = encode_episodes(image_codec, [episode.observations for episode in data.episodes])

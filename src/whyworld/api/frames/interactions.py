@@ -28,6 +28,8 @@ _MOST_MAPPED_ACTIONS = 2
 
 @dataclass(frozen=True, eq=False)
 class InteractionMap:
+    """An interaction map says which variables each action on a grid would touch in one frame."""
+
     names: list[str]
     """Of the variables."""
     actions: Float[np.ndarray, "*grid action"]
@@ -41,6 +43,7 @@ class InteractionMap:
 
 
 def interaction_map(fitted: Fitted, frame: Any, resolution: int) -> InteractionMap:
+    """Return `touches` on a grid over the recorded range of one or two actions."""
     repertoire = _repertoire(fitted)
     if not 0 < repertoire.shape[1] <= _MOST_MAPPED_ACTIONS:
         raise SettingError(
@@ -58,11 +61,13 @@ def interaction_map(fitted: Fitted, frame: Any, resolution: int) -> InteractionM
 
 
 def touches(fitted: Fitted, frame: Any, action: Any) -> Float[np.ndarray, "*batch variable"]:
+    """Return the chance that the action, done in this frame, touches each variable."""
     _repertoire(fitted)
     return _chances(fitted, variables_of(fitted, frame), actions_of(fitted, action))
 
 
 def action_for(fitted: Fitted, frame: Any, variable: str) -> Float[np.ndarray, " action"]:
+    """Return a recorded action that touches the variable, and as few others as possible."""
     repertoire, wanted = _repertoire(fitted), chosen(fitted, variable)
     chances = _chances(fitted, single(variables_of(fitted, frame)), repertoire)
     if (best := most_selective(chances, wanted)) is None:
@@ -74,11 +79,13 @@ def action_for(fitted: Fitted, frame: Any, variable: str) -> Float[np.ndarray, "
 
 
 def mix(fitted: Fitted, first: Any, second: Any, variables: str | Iterable[str]) -> np.ndarray:
+    """Return the frame with these variables as in `second`, and the rest as in `first`."""
     pair = matched(variables_of(fitted, first), variables_of(fitted, second))
     return frames_of(fitted, np.where(chosen(fitted, variables), pair[1], pair[0]))
 
 
 def next_frame(fitted: Fitted, frame: Any, action: Any, environment: str | None) -> np.ndarray:
+    """Return the frame that is expected after the action, for a model that needs no earlier one."""
     prior, manifest = fitted.world.prior, fitted.manifest
     if prior.memory * fitted.world.clock > 1:
         raise SettingError("This model needs more than one frame to go on. Call `predict`.")

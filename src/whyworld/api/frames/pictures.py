@@ -15,6 +15,7 @@ _NUDGE = 0.1
 
 
 def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarray:
+    """Return a latent traversal: frames in which one variable runs through its range."""
     if not isinstance(steps, int | np.integer) or not 2 <= steps <= _MOST_STEPS:
         raise SettingError(f"steps is a whole number from 2 to {_MOST_STEPS}, not {steps}.")
     z, moved = single(variables_of(fitted, frame)), chosen(fitted, variable)
@@ -23,6 +24,7 @@ def traverse(fitted: Fitted, frame: Any, variable: str, steps: int) -> np.ndarra
 
 
 def sensitivity(fitted: Fitted, frame: Any) -> Float[np.ndarray, "variable *place"]:
+    """Return how much each pixel or column moves with each variable, by finite differences."""
     z = single(variables_of(fitted, frame))
     ends, widths = np.array([z - _NUDGE, z + _NUDGE]), 2 * _NUDGE
     if (spans := _spans(fitted)) is not None:
@@ -38,7 +40,7 @@ def _spans(fitted: Fitted) -> Float[np.ndarray, "2 variable"] | None:
 
 
 def places(fitted: Fitted, frame: Any) -> list[dict[str, float] | None]:
-    """Per variable, the middle and the spread of the pixels that it moves most."""
+    """Return, per variable, the middle and the spread of the pixels that it moves most."""
     found = []
     for slopes in sensitivity(fitted, frame):
         pixels = np.argwhere(slopes > slopes.max() / 4)

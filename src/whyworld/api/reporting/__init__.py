@@ -20,7 +20,7 @@ from whyworld.core.storage.files import REPORT_SUFFIXES, PathLike, check_output,
 from whyworld.data.trajectories import Trajectories
 from whyworld.report import wording
 from whyworld.report.canvas import shown
-from whyworld.report.curves import draw_law, draw_law_with_key
+from whyworld.report.curves import draw_responses, draw_responses_with_key
 from whyworld.report.page import Card, Plot, notebook_frame, report_page
 from whyworld.report.text import lines, listing, number, tell
 
@@ -30,7 +30,10 @@ _CAUSES_OF_OTHERS = 4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """The public fields are the keys of `to_dict`."""
+    """A report is all that a model says of some recordings.
+
+    The public fields are the keys of `to_dict`.
+    """
 
     finding: str
     """In one sentence."""
@@ -50,7 +53,7 @@ class Report:
     def plot(
         self, name: str, variable: str | None = None, *, figure: Figure | None = None
     ) -> Figure:
-        """One of `plots`. A `response` is of `variable`, by default the most suspect."""
+        """Return one of `plots`. A `response` is of `variable`, by default the most suspect."""
         if name not in self.plots:
             raise SettingError(f"There is no plot {name!r}. Choose from: {listing(self.plots)}.")
         if name != "response":
@@ -64,9 +67,10 @@ class Report:
                 f"There is no response of {variable!r}. Choose from: {listing(laws)}."
             )
         changed = variable in self.diagnosis.changed
-        return shown(partial(draw_law_with_key, laws[variable], changed), figure)
+        return shown(partial(draw_responses_with_key, laws[variable], changed), figure)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the findings, without the plots, as plain values that JSON can hold."""
         return {
             "finding": self.finding,
             "diagnosis": self.diagnosis.to_dict(),
@@ -77,6 +81,7 @@ class Report:
         }
 
     def to_html(self) -> str:
+        """Return the page that `save` writes."""
         return self._page
 
     def save(self, path: PathLike) -> None:
@@ -94,7 +99,7 @@ class Report:
                 law.variable in changed,
                 wording.equations_of(law, changed),
                 partial(
-                    draw_law,
+                    draw_responses,
                     law,
                     law.variable in changed,
                     len(law.responses) if rank < _FEATURED else _CAUSES_OF_OTHERS,
@@ -126,7 +131,7 @@ class Report:
         return notebook_frame(self._page)
 
     def __str__(self) -> str:
-        doubts = [one["text"] for one in self.trust if one["doubt"]]
+        doubts = [check["text"] for check in self.trust if check["doubt"]]
         return lines(
             self.finding, *wording.details(self.diagnosis), *([""] * bool(doubts)), *doubts
         )
@@ -135,6 +140,7 @@ class Report:
 
 
 def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float) -> Report:
+    """Diagnose the data, study its mechanisms and forecasts, and return it all as a report."""
     seen = encode_images(fitted.image_codec, data)
     diagnosis = diagnosis_by_column(diagnose(fitted, data, seen, against, false_alarm), data.schema)
     tell("Studying the mechanisms and the forecasts ...")
@@ -152,5 +158,5 @@ def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm:
         for law in study.laws
     ]
     finding = wording.finding(diagnosis)
-    detectable, checked = fitted.manifest.detectable_offsets(), [one._asdict() for one in trust]
+    detectable, checked = fitted.manifest.detectable_offsets(), [check._asdict() for check in trust]
     return Report(finding, diagnosis, graph, equations, detectable, checked, study, plots)

@@ -21,9 +21,10 @@ _WIDEST_PLACE = 0.25
 
 
 def frame_plots(study: Study) -> dict[str, Plot]:
+    """Return the plots of frames and of interactions that this model allows, by name."""
     fitted, drawings = study.fitted, {}
     names, actions = fitted.manifest.names, fitted.manifest.data.actions
-    frames = np.array(some_frames([one.observations for one in study.data.episodes], 64, 0))
+    frames = np.array(some_frames([episode.observations for episode in study.data.episodes], 64, 0))
     if fitted.image_codec is None:
         frames = frames[np.isfinite(frames).all(axis=1)]
     else:
@@ -47,16 +48,20 @@ def frame_plots(study: Study) -> dict[str, Plot]:
 
 def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     fitted = study.fitted
-    suspects = {one["variable"] for one in study.diagnosis.mechanisms[:_MOST_VARIABLES]}
+    suspects = {entry["variable"] for entry in study.diagnosis.mechanisms[:_MOST_VARIABLES]}
     names = [name for name in fitted.manifest.names if name in suspects]
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
-    levels = [f"{one:+.1f} sd" for one in np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)]
+    levels = [
+        f"{level:+.1f} sd" for level in np.linspace(-pictures.REACH, pictures.REACH, _IN_A_ROW)
+    ]
     if fitted.image_codec is not None and fitted.image_codec.spans is not None:
         levels = ["lowest", *[""] * (_IN_A_ROW - 2), "highest"]
     groups = _together(fitted, names)
     firsts, seconds = (frames.take(np.arange(len(groups)) + n, 0, mode="wrap") for n in (0, 3))
-    mixed = [interactions.mix(fitted, *one) for one in zip(firsts, seconds, groups, strict=True)]
+    mixed = [
+        interactions.mix(fitted, *triplet) for triplet in zip(firsts, seconds, groups, strict=True)
+    ]
     triplets = {"first": firsts, "second": seconds, "mixed": np.array(mixed)}
     return {
         "reconstructions": Sheet(redrawn, [""] * len(frames)),
@@ -66,7 +71,7 @@ def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
 
 
 def _together(fitted: Fitted, names: list[str]) -> list[list[str]]:
-    """A thing's coordinates, or else neighbours, as an object's two coordinates are."""
+    """Return groups of variables: an object's coordinates, or else pairs of neighbours."""
     if fitted.image_codec is None or (owners := fitted.image_codec.groups) is None:
         return [names[first : first + 2] for first in range(0, len(names), 2)]
     every = np.array(fitted.manifest.names)
@@ -84,15 +89,15 @@ def _rollout(study: Study, found: Outlook) -> Sheet:
             fitted.manifest.observation_scaling.restore(forecast[ahead])
         ),
     }
-    return Sheet(rows, [f"{one + 1} ahead" for one in ahead])
+    return Sheet(rows, [f"{step + 1} ahead" for step in ahead])
 
 
 def _places(study: Study) -> dict[str, tuple[np.ndarray, dict[str, float]]]:
     found = {}
-    for one in study.diagnosis.mechanisms[:_MOST_VARIABLES]:
+    for entry in study.diagnosis.mechanisms[:_MOST_VARIABLES]:
         # A variable that shows all over the picture has no place to point at.
-        if one["place"] and one["place"]["radius"] < _WIDEST_PLACE * max(
+        if entry["place"] and entry["place"]["radius"] < _WIDEST_PLACE * max(
             study.data.schema.image or ()
         ):
-            found[one["variable"]] = onset_frame(study.data, one), one["place"]
+            found[entry["variable"]] = onset_frame(study.data, entry), entry["place"]
     return found

@@ -12,7 +12,7 @@ import numpy as np
 from whyworld.analysis.cases import typical_length
 from whyworld.analysis.claims import recovery_of
 from whyworld.analysis.outlook import Outlook, outlook
-from whyworld.analysis.responses import Law, Steps
+from whyworld.analysis.responses import MechanismSummary, StepSample
 from whyworld.analysis.truth import measured
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
@@ -41,13 +41,15 @@ _MOST_PATHS = 6
 
 @dataclass(frozen=True)
 class Study:
+    """A study is the diagnosis, graph, responses and forecasts that a report is made from."""
+
     fitted: Fitted
     data: Trajectories
     series: Sequence[Series]
     """As the model sees them, each in the environment that it is forecast as."""
     diagnosis: Diagnosis
     graph: Graph | None
-    laws: Sequence[Law]
+    laws: Sequence[MechanismSummary]
     """The most suspect first."""
     outlook: Outlook | None
 
@@ -60,9 +62,10 @@ class Study:
         diagnosis: Diagnosis,
         graph: Graph | None,
     ) -> Self:
+        """Measure the responses and forecasts on `data`, which after any image codec is `seen`."""
         series = fitted.series(seen, forecast_environments(fitted, seen, None))
         # A command that was never recorded is taken to be at its mean.
-        series = [one._replace(actions=np.nan_to_num(one.actions)) for one in series]
+        series = [episode._replace(actions=np.nan_to_num(episode.actions)) for episode in series]
         typical = typical_length(series)
         context = choose_context(fitted, None, typical // 2)
         horizon = max(min(fitted.ridge.horizon, typical - context), 1)
@@ -115,6 +118,7 @@ class Study:
             yield from trust.truth_checks(scores["mcc"], scores["edges"])
 
     def plots(self) -> dict[str, Plot]:
+        """Return the plots that show no frames, by name."""
         diagnosis, drawings = self.diagnosis, {}
         changed = [*diagnosis.changed, *changed_names(diagnosis.controller)]
         if self.graph is not None:
@@ -124,7 +128,7 @@ class Study:
                 drawings["graph"] = diagram(self.graph.to_dict(), self._focus(self.graph), changed)
         places, names = self._places(), self.fitted.manifest.columns
         shares = np.array(
-            [[np.mean([n in one for one in own]) for n in names] for _, own in places]
+            [[np.mean([n in found for found in episodes]) for n in names] for _, episodes in places]
         )
         drawings["changes"] = partial(draw_changes, names, [name for name, _ in places], shares)
         drawings["evidence"] = diagnosis._drawing()
@@ -145,10 +149,10 @@ class Study:
         return {name: Plot(drawing) for name, drawing in drawings.items()}
 
     def _suspects(self, most: int) -> list[str]:
-        """Changed variables with the inputs that act otherwise, or else the likeliest."""
+        """Return the changed variables with the inputs that act otherwise, or the likeliest."""
         every = [*self.diagnosis.mechanisms, *self.diagnosis.controller]
-        mechanisms = ([one for one in every if one["changed"]] or every)[:most]
-        names = [name for one in mechanisms for name in (one["variable"], one["input"])]
+        mechanisms = ([entry for entry in every if entry["changed"]] or every)[:most]
+        names = [name for entry in mechanisms for name in (entry["variable"], entry["input"])]
         return list(dict.fromkeys(filter(None, names)))
 
     def _focus(self, graph: Graph) -> list[str]:
@@ -157,17 +161,19 @@ class Study:
         return list(dict.fromkeys(suspects + driven))[: 2 * _MOST_IN_FOCUS]
 
     def _signals(self) -> dict[str, np.ndarray]:
-        """With a value for each row, as the diagnosis has."""
+        """Return the suspects' values in each row, as the diagnosis has its scores."""
         fitted, schema, tables = self.fitted, self.fitted.manifest.data, []
-        for one, episode in zip(encode(fitted.world, self.series), self.data.episodes, strict=True):
-            table = np.hstack([fitted.units.restore(one.values), episode.actions])
+        for encoded, episode in zip(
+            encode(fitted.world, self.series), self.data.episodes, strict=True
+        ):
+            table = np.hstack([fitted.units.restore(encoded.values), episode.actions])
             tables.append(joined(table[episode.row_map.frames], fitted.sources, schema))
         columns = list(schema.places(fitted.sources))
         names = self._suspects(_MOST_SIGNALS)[: _MOST_SIGNALS + 1]
         return {n: np.concatenate([t[:, columns.index(n)] for t in tables]) for n in names}
 
     def _places(self) -> list[tuple[str, list[list[str]]]]:
-        """Known environments, then the recordings, each with what changed in its episodes."""
+        """Return known environments and then recordings, each with what changed in its episodes."""
         known = {} if self.graph is None else self.graph.changes
         places = [(f"known: {name}", [changed]) for name, changed in known.items()]
         episodes, groups = self.data.episodes, defaultdict(list)
@@ -179,9 +185,9 @@ class Study:
         for episode, found in zip(episodes, self.diagnosis.episodes, strict=True):
             label = labels.get(episode.file, episode.environment)
             groups[label].append(changed_names(found["mechanisms"]))
-        own = [(n if len(g) == 1 else f"{n} ({len(g):,})", g) for n, g in groups.items()]
+        recorded = [(n if len(g) == 1 else f"{n} ({len(g):,})", g) for n, g in groups.items()]
         pooled = [("all together", [self.diagnosis.changed])] * (len(episodes) > 1)
-        return places[:_MOST_PLACES] + own[:_MOST_PLACES] + pooled
+        return places[:_MOST_PLACES] + recorded[:_MOST_PLACES] + pooled
 
     def _paths(self, found: Outlook) -> Paths:
         manifest, episode = self.fitted.manifest, self.data.episodes[found.episode]
@@ -198,31 +204,31 @@ class Study:
             "seconds from the start" if step else "row",
             step * frames if step else episode.rows[frames],
             scaling.restore(self.series[found.episode].values[frames])[:, columns],
-            {name: scaling.restore(one)[:, columns] for name, one in found.forecasts.items()},
+            {name: scaling.restore(path)[:, columns] for name, path in found.forecasts.items()},
             (found.half_widths * np.array(scaling.spread))[:, columns],
         )
 
 
 def _quantities(names: Sequence[str], diagnosis: Diagnosis) -> list[int]:
-    """The places of the variables, most suspect first. A category has no curve, so is left out."""
-    suspects = (one["variable"] for one in diagnosis.mechanisms)
+    """Return the variables' places, most suspect first. A category has no curve, so is left out."""
+    suspects = (entry["variable"] for entry in diagnosis.mechanisms)
     return [names.index(name) for name in suspects if name in names]
 
 
 def _laws(
     fitted: Fitted, data: Trajectories, series: Sequence[Series], diagnosis: Diagnosis
-) -> list[Law]:
+) -> list[MechanismSummary]:
     names, manifest = fitted.manifest.names, fitted.manifest
     changed = [np.zeros((len(episode), len(names)), bool) for episode in data.episodes]
-    for one in diagnosis.mechanisms:
-        for stretch in one["stretches"] if one["variable"] in names else ():
+    for entry in diagnosis.mechanisms:
+        for stretch in entry["stretches"] if entry["variable"] in names else ():
             rows = data.episodes[stretch["episode"]].rows
             inside = (stretch["start"] <= rows) & (rows < stretch["stop"])
-            changed[stretch["episode"]][inside, names.index(one["variable"])] = True
+            changed[stretch["episode"]][inside, names.index(entry["variable"])] = True
     units = Scaling(
         centre=(*fitted.units.centre, *manifest.action_scaling.centre),
         spread=tuple(fitted.source_spreads),
     )
     environment = manifest.data.environment_index(diagnosis.against)
-    steps = Steps.of(fitted.world, environment, fitted.sources, units, series, changed)
+    steps = StepSample.of(fitted.world, environment, fitted.sources, units, series, changed)
     return [] if steps is None else steps.laws(_quantities(names, diagnosis)[:_MOST_LAWS])

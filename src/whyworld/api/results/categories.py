@@ -25,7 +25,7 @@ def _is_split(schema: Schema) -> bool:
 
 
 def _firsts(entries: Iterable[dict[str, Any]], schema: Schema, *keys: str) -> _Entries:
-    """With columns under these keys, and only the first entry for each."""
+    """Return the first entry for each column under these keys, with the column's name there."""
     found = {}
     for entry in entries:
         names = {key: schema.column_of(entry[key]) for key in keys}
@@ -45,7 +45,10 @@ def _groups(groups: list[list[str]], schema: Schema) -> list[list[str]]:
 
 
 def graph_by_column(graph: "Graph", schema: Schema) -> "Graph":
-    """An edge is that of its strongest part. Labels have no order, so it has no sign."""
+    """Return the graph with one node for each category.
+
+    An edge is that of its strongest part. Labels have no order, so it has no sign.
+    """
     if not _is_split(schema):
         return graph
     variables, actions = list(schema.places(graph.variables)), list(schema.places(graph.actions))
@@ -60,7 +63,9 @@ def graph_by_column(graph: "Graph", schema: Schema) -> "Graph":
         return sorted(kept, key=lambda edge: (place(edge["to"]), place(edge["from"])))
 
     def by_environment(changes: dict[str, list[str]]) -> dict[str, list[str]]:
-        return {environment: list(schema.places(own)) for environment, own in changes.items()}
+        return {
+            environment: list(schema.places(changed)) for environment, changed in changes.items()
+        }
 
     return replace(
         graph,
@@ -75,14 +80,14 @@ def graph_by_column(graph: "Graph", schema: Schema) -> "Graph":
 
 
 def diagnosis_by_column(diagnosis: Diagnosis, schema: Schema) -> Diagnosis:
-    """A category is as suspect as its most suspect part."""
+    """Return the diagnosis in which a category is as suspect as its most suspect part."""
     if not _is_split(schema):
         return diagnosis
 
     def mechanisms(entries: _Entries) -> _Entries:
         return [
-            one | {"input": one["input"] and schema.column_of(one["input"])}
-            for one in _firsts(entries, schema, "variable")
+            entry | {"input": entry["input"] and schema.column_of(entry["input"])}
+            for entry in _firsts(entries, schema, "variable")
         ]
 
     def merged(outcome: dict[str, Any]) -> dict[str, Any]:
@@ -94,11 +99,11 @@ def diagnosis_by_column(diagnosis: Diagnosis, schema: Schema) -> Diagnosis:
         }
 
     places = schema.places(diagnosis._names)
-    parts = {name: [diagnosis._names[at] for at in own] for name, own in places.items()}
+    parts = {name: [diagnosis._names[at] for at in indices] for name, indices in places.items()}
     return replace(
         diagnosis,
         **merged(vars(diagnosis)),
-        episodes=[one | merged(one) for one in diagnosis.episodes],
+        episodes=[episode | merged(episode) for episode in diagnosis.episodes],
         _tables=_ScoresByColumn(diagnosis._tables, parts),
         _names=tuple(places),
     )
@@ -120,7 +125,10 @@ class _ScoresByColumn:
 
 
 def forecast_by_column(forecast: Prediction) -> Prediction:
-    """Each column of labels as its likeliest, between the first and the last that may hold."""
+    """Return the forecast with each column of labels as its likeliest.
+
+    Its interval runs from the first to the last label that may hold.
+    """
     schema = forecast._given.schema
     if not schema.labels:
         return forecast
@@ -134,13 +142,15 @@ def forecast_by_column(forecast: Prediction) -> Prediction:
     if forecast.lower is None or forecast.upper is None:
         return forecast
     paths, places = np.stack([forecast.observations, forecast.lower, forecast.upper]), {}
-    for name, own in schema.places(schema.observations).items():
+    for name, parts in schema.places(schema.observations).items():
         labels = schema.labels.get(name)
-        places[name] = paths[..., own[0]] if labels is None else _labelled(paths[..., own], labels)
+        places[name] = (
+            paths[..., parts[0]] if labels is None else _labelled(paths[..., parts], labels)
+        )
     values, lower, upper = np.stack(list(places.values()), axis=-1)
     episodes = tuple(
-        replace(episode, observations=own[: len(episode)])
-        for episode, own in zip(recordings.episodes, values, strict=True)
+        replace(episode, observations=rows[: len(episode)])
+        for episode, rows in zip(recordings.episodes, values, strict=True)
     )
     return replace(
         forecast,

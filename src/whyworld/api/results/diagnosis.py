@@ -35,7 +35,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Viewable):
-    """The fields are the keys of `to_dict`."""
+    """A diagnosis says which mechanisms changed, when and how.
+
+    The fields are the keys of `to_dict`.
+    """
 
     verdict: str
     against: str
@@ -66,7 +69,10 @@ class Diagnosis(Viewable):
         return changed_names(self.mechanisms)
 
     def to_dict(self) -> dict[str, Any]:
-        return {one.name: getattr(self, one.name) for one in fields(self) if one.name[0] != "_"}
+        """Return the findings, without the scores of rows, as plain values that JSON can hold."""
+        return {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name[0] != "_"
+        }
 
     def save_scores(self, path: PathLike) -> None:
         """Write `scores` as a .csv file."""
@@ -91,7 +97,7 @@ def diagnose(
     against: str | None,
     false_alarm: float,
 ) -> Diagnosis:
-    """Test every mechanism on `data`, which through the model's lens is `seen`."""
+    """Test every mechanism on `data`, which after any image codec is `seen`."""
     false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
     examined = Examined(fitted, seen, schema.environment_index(against))
@@ -129,18 +135,18 @@ def diagnose(
 
 
 def onset_frame(data: Trajectories, mechanism: Mapping[str, Any]) -> np.ndarray:
-    """Of a changed mechanism."""
+    """Return the frame in which a changed mechanism's change began."""
     episode = data.episodes[mechanism["stretches"][0]["episode"]]
     return episode.observations[np.searchsorted(episode.rows, mechanism["onset"])]
 
 
 def _point(fitted: Fitted, data: Trajectories, mechanisms: list[dict[str, Any]]) -> None:
-    """Where each changed variable is in the picture, in the frame of its onset."""
-    for one in mechanisms:
-        one["place"] = None
-        if one["stretches"]:
-            every = places(fitted, onset_frame(data, one))
-            one["place"] = every[fitted.manifest.names.index(one["variable"])]
+    """Add where each changed variable is in the picture, in the frame of its onset."""
+    for entry in mechanisms:
+        entry["place"] = None
+        if entry["stretches"]:
+            every = places(fitted, onset_frame(data, entry))
+            entry["place"] = every[fitted.manifest.names.index(entry["variable"])]
 
 
 def _evidence(fitted: Fitted, finding: Finding) -> Iterator[str]:
@@ -166,7 +172,9 @@ _REASONS = {
 def _doubts(fitted: Fitted, finding: Finding) -> Iterator[str]:
     for doubt, reason in _REASONS.items():
         if names := [
-            fitted.sources[one.source] for one in finding.mechanisms if one.doubt == doubt
+            fitted.sources[outcome.source]
+            for outcome in finding.mechanisms
+            if outcome.doubt == doubt
         ]:
             yield f"Cannot tell for {listing(names)}: {reason}"
 
@@ -204,7 +212,7 @@ def _stretches(
 
 @dataclass(frozen=True, eq=False)
 class _RowScores:
-    """A table of scores for each section of the recording, worked out only if it is asked for."""
+    """Row scores are a table for each section of the recording, worked out only on demand."""
 
     examined: Examined
     stretches: Sequence[tuple[int, int]]
@@ -219,10 +227,10 @@ class _RowScores:
             for excerpt in recording.excerpts(0, recording.frames):
                 scores = row_scores(examined.calibration, excerpt.signals)[excerpt.lead :]
                 flags = changed[excerpt.start : excerpt.stop].astype(int)
-                own = {"score": np.fmax.reduce(scores, axis=1), "changed": flags}
+                overall = {"score": np.fmax.reduce(scores, axis=1), "changed": flags}
                 named = zip(examined.fitted.manifest.names, scores.T, strict=True)
                 pieces = examined.pieces(excerpt.start, excerpt.stop)
                 yield row_table(
-                    taken(examined.seen, pieces).episodes, own, named, pieces[0].episode
+                    taken(examined.seen, pieces).episodes, overall, named, pieces[0].episode
                 )
                 advance(len(scores))

@@ -33,6 +33,8 @@ _BY_FRAME = {"variables": (0, np.nan), "interactions": (1, 0), "contacts": (1, n
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Encoding:
+    """An encoding holds a model's variables, interactions and contacts in every frame."""
+
     variables: Float[np.ndarray, "episode time variable"]
     """In the user's units where they are columns. NaN where missing, and past an episode's end."""
     names: list[str]
@@ -47,11 +49,11 @@ class Encoding:
     _labels: dict[str, Labels] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        """A summary, without the values."""
+        """Return a summary, without the values."""
         return {"names": self.names, "files": self.files, "length": self.length.tolist()}
 
     def to_frame(self) -> pd.DataFrame:
-        """A line per row of the data."""
+        """Return a table with a line for each row of the data."""
         return pd.concat(self._tables(), ignore_index=True)
 
     def _tables(self) -> Iterator[pd.DataFrame]:
@@ -88,7 +90,7 @@ class Encoding:
 
 
 def _rows(values: np.ndarray, section: Stretch, blank: float) -> Float[np.ndarray, "column row"]:
-    """What belongs to a step is blank in the longest episode's last frame."""
+    """Return a section's columns. What belongs to a step is blank in the very last frame."""
     parts = [values[at, start:stop] for at, start, stop in section]
     last = np.full((1, values.shape[2]), blank, values.dtype)
     parts = [
@@ -99,13 +101,14 @@ def _rows(values: np.ndarray, section: Stretch, blank: float) -> Float[np.ndarra
 
 
 def encode(fitted: Fitted, data: Trajectories) -> Encoding:
+    """Return the model's variables in every frame, a section at a time for a long input."""
     if data.frames <= LONG_FRAMES:
         return _at_once(fitted, encode_images(fitted.image_codec, data))
     return _in_sections(fitted, data)
 
 
 def _in_sections(fitted: Fitted, data: Trajectories) -> Encoding:
-    """With arrays that are mapped from temporary files."""
+    """Encode into arrays that are mapped from temporary files."""
     lengths = np.array([len(episode) for episode in data.episodes])
     # Contacts and touches are read from the frames on either side.
     margin, arrays, part = _STEPS_AROUND * fitted.world.clock, {}, None
@@ -123,19 +126,19 @@ def _in_sections(fitted: Fitted, data: Trajectories) -> Encoding:
                 if name not in arrays:
                     shape = len(data), int(lengths.max()) - fewer, values.shape[2]
                     arrays[name] = Padded(shape, values.dtype, blank)
-                for (at, start, stop), wide, own in zip(section, wider, values, strict=True):
+                for (at, start, stop), wide, rows in zip(section, wider, values, strict=True):
                     stop = min(stop, lengths[at] - fewer)
-                    arrays[name].append(at, own[start - wide.start : stop - wide.start])
+                    arrays[name].append(at, rows[start - wide.start : stop - wide.start])
             advance(frames_in(section))
     assert part is not None
-    whole = {name: one.finished() for name, one in arrays.items()}
+    whole = {name: array.finished() for name, array in arrays.items()}
     files = [episode.file for episode in data.episodes]
     return replace(part, **whole, length=lengths, files=files, _data=data)
 
 
 def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
     codes = inference.encode(fitted.world, fitted.series(data))
-    variables, interactions = padded([one.values for one in codes]), None
+    variables, interactions = padded([episode.values for episode in codes]), None
     lengths = np.array([len(episode) for episode in data.episodes])
     if fitted.has_interactions:
         chances = inference.touch_chances(
@@ -149,7 +152,9 @@ def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
     manifest, variables = fitted.manifest, fitted.units.restore(variables)
     if interactions is not None and manifest.data.labels:
         places = manifest.data.places(manifest.names).values()
-        interactions = np.stack([interactions[..., own].max(axis=-1) for own in places], axis=-1)
+        interactions = np.stack(
+            [interactions[..., parts].max(axis=-1) for parts in places], axis=-1
+        )
     return Encoding(
         joined(manifest.data.wrapped(variables), manifest.names, manifest.data),
         manifest.columns,
@@ -158,6 +163,6 @@ def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
         interactions,
         data,
         contacts,
-        [one["name"] for one in contacts_of(fitted)],
+        [contact["name"] for contact in contacts_of(fitted)],
         manifest.data.labels,
     )

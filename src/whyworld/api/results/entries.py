@@ -24,6 +24,7 @@ class Entries:
     first_number: int
 
     def of(self, finding: Finding) -> dict[str, Any]:
+        """Return the keys of a diagnosis that come from this finding."""
         names = self.fitted.sources
         return {
             "verdict": finding.verdict,

@@ -24,7 +24,10 @@ _EDGE_VALUES = ("confidence", "lag", "sign", "strength")
 
 @dataclass(frozen=True, repr=False)
 class Graph(Viewable):
-    """The fields are the keys of `to_dict`. An edge's lag is in frames."""
+    """A graph says what drives what, and which mechanisms differ between environments.
+
+    The fields are the keys of `to_dict`. An edge's lag is in frames.
+    """
 
     variables: list[str]
     actions: list[str]
@@ -39,10 +42,13 @@ class Graph(Viewable):
     """An edge that acts only during some of these names them under its key `during`."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the graph as plain values that JSON can hold."""
         return dict(vars(self))
 
     def to_dot(self) -> str:
-        """For Graphviz. Actions are boxes, and mechanisms that change somewhere are filled.
+        """Return the graph for Graphviz.
+
+        Actions are boxes, and mechanisms that change somewhere are filled.
 
         Effects within a row are dashed, the controller's edges dotted, and contact edges orange.
         """
@@ -62,6 +68,7 @@ class Graph(Viewable):
         return "\n".join(["digraph whyworld {", *nodes, *edges, "}"])
 
     def to_graphml(self) -> str:
+        """Return the graph as GraphML, with each edge's confidence, lag, sign and strength."""
         pairs = [(edge["from"], edge["to"]) for edge in self.edges]
         graph = nx.DiGraph() if len(set(pairs)) == len(pairs) else nx.MultiDiGraph()
         for name in self.variables:
@@ -95,8 +102,11 @@ class Graph(Viewable):
 
         driven = [*map(causes, dict.fromkeys(edge["to"] for edge in self.controller))]
         links = [
-            (f"{one['from']} {'->' if one['directed'] else '--'} {one['to']}", one["correlation"])
-            for one in self.within_row
+            (
+                f"{link['from']} {'->' if link['directed'] else '--'} {link['to']}",
+                link["correlation"],
+            )
+            for link in self.within_row
         ]
         changes = [
             (
@@ -127,6 +137,7 @@ class Graph(Viewable):
 
 
 def graph_of(fitted: Fitted) -> Graph:
+    """Return a model's lagged edges, same-row links, controller and changes, by name."""
     manifest, structure = fitted.manifest, fitted.world.prior.structure()
     if structure.edges is None or fitted.effects is None:
         raise SettingError(
@@ -151,15 +162,17 @@ def graph_of(fitted: Fitted) -> Graph:
     ]
     controller, retuned = [], {}
     if fitted.loop is not None:
-        rule, swapped = fitted.loop.controller, (*names[latents:], *names[:latents])
-        open_loop = ~np.isin(np.arange(rule.prior.latents), fitted.driven)[:, None]
-        controller = _edges(rule, fitted.loop.effects, swapped, hidden=open_loop)
+        feedback, swapped = fitted.loop.controller, (*names[latents:], *names[:latents])
+        open_loop = ~np.isin(np.arange(feedback.prior.latents), fitted.driven)[:, None]
+        controller = _edges(feedback, fitted.loop.effects, swapped, hidden=open_loop)
         # The controller reads the state one row ahead of its own last action.
         controller = [e | {"lag": e["lag"] - (e["from"] in manifest.names)} for e in controller]
         driven = {edge["to"] for edge in controller}
         retuned = {
             environment: [action for action in actions if action in driven]
-            for environment, actions in _changes(rule, swapped, manifest.data.environments).items()
+            for environment, actions in _changes(
+                feedback, swapped, manifest.data.environments
+            ).items()
         }
     return Graph(
         variables=list(manifest.names),
@@ -203,19 +216,19 @@ def _edges(
 
 
 def _within_row(fitted: Fitted, controller: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Every link into a variable, but those that the controller accounts for."""
+    """Return every link into a variable, but those that the controller accounts for."""
     names, links, latents = fitted.sources, fitted.links, len(fitted.manifest.names)
     followed = {(edge["from"], edge["to"]) for edge in controller}
     found = []
-    for one, other in np.argwhere(np.triu(links.correlations)[:latents]):
-        cause, effect = (other, one) if links.slopes[one, other] else (one, other)
+    for first, other in np.argwhere(np.triu(links.correlations)[:latents]):
+        cause, effect = (other, first) if links.slopes[first, other] else (first, other)
         if (names[cause], names[effect]) not in followed:
             found.append(
                 {
                     "from": names[cause],
                     "to": names[effect],
                     "directed": bool(links.slopes[effect, cause]),
-                    "correlation": float(links.correlations[one, other]),
+                    "correlation": float(links.correlations[first, other]),
                 }
             )
     return found

@@ -36,6 +36,8 @@ _RATE_WITHOUT_A_CLOCK = 10.0
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction(Viewable):
+    """A prediction is a forecast of each episode, with its 90% interval, in the user's units."""
+
     observations: Float[np.ndarray, "episode time observation"]
     """The context as it was given, then the forecast, then NaN past the episode's `length`.
     Images are uint8, and black past it."""
@@ -60,7 +62,7 @@ class Prediction(Viewable):
     """What was asked beyond a plain forecast, which actions were replayed, and the warnings."""
 
     def to_dict(self) -> dict[str, Any]:
-        """A summary, without the values."""
+        """Return a summary, without the values."""
         return {
             "names": self.names,
             "files": self.files,
@@ -70,14 +72,17 @@ class Prediction(Viewable):
             "closed_loop": self.closed_loop,
             "coverage": None if self.lower is None else COVERAGE,
             "what_if": self.what_if,
-            "labels": {name: list(own.names) for name, own in self._given.schema.labels.items()},
+            "labels": {
+                name: list(labels.names) for name, labels in self._given.schema.labels.items()
+            },
         }
 
     def to_frame(self) -> pd.DataFrame:
+        """Return a table with a line for each frame, and each column's bounds beside it."""
         if self.lower is None or self.upper is None:
             raise SettingError("A forecast of images is no table. Save it as .npz or .mp4.")
         episodes = np.repeat(np.arange(len(self.length)), self.length)
-        own = {
+        ours = {
             "file": np.array(self.files, object)[episodes],
             "episode": episodes,
             "time": unpadded(self.time, self.length),
@@ -91,10 +96,10 @@ class Prediction(Viewable):
             for name, column in zip(self.names, unpadded(values, self.length).T, strict=True)
         ]
         times = [time[:length] for time, length in zip(self.time, self.length, strict=True)]
-        return with_dates(frame_table(own, named), self._given.episodes, times)
+        return with_dates(frame_table(ours, named), self._given.episodes, times)
 
     def strip(self, episode: int = 0, *, frames: int = 8) -> np.ndarray:
-        """One image of frames from the end of the context on: recorded above, forecast below."""
+        """Return one image of frames from the context's end on: recorded above, forecast below."""
         if self.lower is not None:
             raise SettingError("A strip shows images, and this is a forecast of columns.")
         if episode not in range(len(self.length)) or frames not in range(2, _MOST_IN_A_STRIP + 1):
@@ -111,7 +116,7 @@ class Prediction(Viewable):
         return np.vstack([np.hstack(above), np.hstack(list(self.observations[episode, times]))])
 
     def plot(self, episode: int | None = None, *, figure: "Figure | None" = None) -> "Figure":
-        """An episode beside its recording; by default the first that was forecast."""
+        """Plot an episode beside its recording; by default the first that was forecast."""
         return plotted(self._drawing(episode), figure)
 
     def _drawing(self, episode: int | None = None) -> "Drawing":
@@ -142,8 +147,10 @@ class Prediction(Viewable):
             self._save_video(path)
             return
         keys = ("lower", "upper", "time", "length", "context")
-        own = {key: np.asarray(value) for key in keys if (value := getattr(self, key)) is not None}
-        arrays = to_arrays(self._recordings) | own
+        extra = {
+            key: np.asarray(value) for key in keys if (value := getattr(self, key)) is not None
+        }
+        arrays = to_arrays(self._recordings) | extra
         save_result(path, arrays, self.to_frame)
 
     def _save_video(self, path: PathLike) -> None:

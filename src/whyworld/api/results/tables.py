@@ -16,20 +16,23 @@ from whyworld.formats.folders import paths_read
 
 
 def check_result(path: PathLike, suffixes: Sequence[str], files: Iterable[str]) -> Path:
-    """`files` are the recordings that the result is of."""
+    """Return the path for a result, or refuse one that would overwrite any of its `files`."""
     return check_output(path, suffixes, paths_read(files, ReadOptions()))
 
 
 def save_result(path: Path, arrays: Mapping[str, np.ndarray], table: Callable[[], Tables]) -> None:
+    """Write the table to a .csv file, or else the arrays to an .npz file."""
     if path.suffix.lower() == ".csv":
         write_csv(path, table())
     else:
         write_npz(path, arrays)
 
 
-def frame_table(own: Mapping[str, object], named: Iterable[tuple[str, np.ndarray]]) -> pd.DataFrame:
-    """Our columns, then the user's. A name that is taken gets an underscore after it."""
-    columns = dict(own)
+def frame_table(
+    ours: Mapping[str, object], named: Iterable[tuple[str, np.ndarray]]
+) -> pd.DataFrame:
+    """Return a table of our columns, then the user's. A name that is taken gets an underscore."""
+    columns = dict(ours)
     for name, values in named:
         while name in columns:
             name += "_"
@@ -39,22 +42,24 @@ def frame_table(own: Mapping[str, object], named: Iterable[tuple[str, np.ndarray
 
 def row_table(
     episodes: Sequence[Episode],
-    own: Mapping[str, np.ndarray],
+    ours: Mapping[str, np.ndarray],
     named: Iterable[tuple[str, np.ndarray]],
     first_number: int = 0,
 ) -> pd.DataFrame:
-    """From a value per frame to a line per original row, which shows its nearest frame."""
+    """Return a table with a line per original row, which has the values of its nearest frame."""
     maps = [episode.row_map for episode in episodes]
     starts = np.cumsum([0, *map(len, episodes[:-1])])
-    frames = np.concatenate([start + one.frames for start, one in zip(starts, maps, strict=True)])
-    numbers = np.repeat(np.arange(len(episodes)), [len(one.rows) for one in maps])
+    frames = np.concatenate(
+        [start + row_map.frames for start, row_map in zip(starts, maps, strict=True)]
+    )
+    numbers = np.repeat(np.arange(len(episodes)), [len(row_map.rows) for row_map in maps])
     places = {
         "file": np.array([episode.file for episode in episodes], object)[numbers],
         "episode": first_number + numbers,
-        "row": np.concatenate([one.rows for one in maps]),
+        "row": np.concatenate([row_map.rows for row_map in maps]),
     }
     table = frame_table(
-        places | {name: values[frames] for name, values in own.items()},
+        places | {name: values[frames] for name, values in ours.items()},
         ((name, values[frames]) for name, values in named),
     )
     times = [None if e.times is None else e.times[e.row_map.frames] for e in episodes]
@@ -64,15 +69,15 @@ def row_table(
 def with_dates(
     table: pd.DataFrame, episodes: Sequence[Episode], times: Sequence[np.ndarray | None]
 ) -> pd.DataFrame:
-    """With a last column `date`, if the clock of every episode was one of dates."""
-    dates = [own for own in map(Episode.dates, episodes, times) if own is not None]
+    """Return the table with a last column `date`, if every episode's clock was one of dates."""
+    dates = [dated for dated in map(Episode.dates, episodes, times) if dated is not None]
     if "date" in table or len(dates) < len(episodes):
         return table
     return table.assign(date=pd.concat(dates, ignore_index=True))
 
 
 def spelt(values: np.ndarray, labels: Labels | None) -> np.ndarray:
-    """A column of labels as the user writes it."""
+    """Return a column of labels as the user writes it."""
     if labels is None:
         return values
     if labels.codes:
@@ -84,5 +89,5 @@ def spelt(values: np.ndarray, labels: Labels | None) -> np.ndarray:
 
 
 def unpadded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The frames of all episodes, one after another."""
+    """Return the frames of all episodes, one after another."""
     return values[np.arange(values.shape[1]) < lengths[:, None]]

@@ -10,19 +10,20 @@ if TYPE_CHECKING:
 
 
 def plotted(drawing: "Drawing", figure: "Figure | None") -> "Figure":
+    """Return a figure with this drawing in it."""
     from whyworld.report.canvas import shown
 
     return shown(drawing, figure)
 
 
 class Viewable(abc.ABC):
-    """In a notebook, its plot stands above its text."""
+    """A viewable result has a plot, which in a notebook stands above its text."""
 
     @abc.abstractmethod
     def _drawing(self) -> "Drawing": ...
 
     def plot(self, *, figure: "Figure | None" = None) -> "Figure":
-        """A matplotlib figure: this empty one, whose height is then set, or a new one."""
+        """Return a matplotlib figure: this empty one, whose height is then set, or a new one."""
         return plotted(self._drawing(), figure)
 
     def _repr_html_(self) -> str:

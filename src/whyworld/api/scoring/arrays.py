@@ -19,7 +19,7 @@ from whyworld.analysis.scores.disentanglement import (
 )
 from whyworld.analysis.truth import measured
 from whyworld.api.recordings import Data, read_with_notes
-from whyworld.api.scoring.found import Found
+from whyworld.api.scoring.submission import Submission
 from whyworld.core.errors import DataError
 from whyworld.report.recovery_text import recovery_lines
 from whyworld.report.text import lines
@@ -27,10 +27,13 @@ from whyworld.report.text import lines
 
 @dataclass(frozen=True, repr=False)
 class Scores:
+    """Scores say how much of the truth another model's arrays recovered."""
+
     recovery: dict[str, Any]
     """As `evaluate`'s, without the scores that need a model to run."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the scores as plain values that JSON can hold."""
         return dict(vars(self))
 
     def __str__(self) -> str:
@@ -57,7 +60,7 @@ def score(found: Any, data: Data, **options: Any) -> Scores:
             "The data holds no ground truth to score against. Give recordings with arrays named "
             "true_variables and the like, such as `whyworld simulate` writes."
         )
-    given = Found(found, data)
+    given = Submission(found, data)
 
     @cache
     def probed() -> Disentanglement:

@@ -10,8 +10,8 @@ from whyworld.analysis.cases import typical_length
 from whyworld.analysis.claims import recovery_of
 from whyworld.analysis.forecast_errors import forecast_errors
 from whyworld.analysis.identification import Identification
-from whyworld.analysis.pictures import picture_errors
-from whyworld.analysis.rollouts import Rollouts
+from whyworld.analysis.picture_errors import picture_errors
+from whyworld.analysis.rollout_errors import RolloutErrors
 from whyworld.analysis.truth import measured
 from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
@@ -32,7 +32,7 @@ _ROOM = 4
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The fields are the keys of `to_dict`."""
+    """An evaluation holds forecast errors and recovery scores. The fields are `to_dict`'s keys."""
 
     context: int
     environments: list[str]
@@ -43,27 +43,30 @@ class Evaluation:
     """None where the data holds no ground truth."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the scores as plain values that JSON can hold."""
         return dict(vars(self))
 
     def __str__(self) -> str:
         rows = []
-        for one in self.forecasts:
-            seconds = f" ({one['seconds']:.3g} s)" if one["seconds"] else ""
-            scores = (one[name] for name in _FORECASTERS)
-            rows.append((counted(one["horizon"], "frame") + seconds, *scores, one["starts"]))
-            if "hits_at_5" in one:
-                rows.append(("  H@5 (1 is best)", *one["hits_at_5"].values(), ""))
-            if 1 < len(one["columns"]) <= _MOST_COLUMNS_SHOWN:
-                rows += [(f"  {name}", *own.values(), "") for name, own in one["columns"].items()]
+        for entry in self.forecasts:
+            seconds = f" ({entry['seconds']:.3g} s)" if entry["seconds"] else ""
+            scores = (entry[name] for name in _FORECASTERS)
+            rows.append((counted(entry["horizon"], "frame") + seconds, *scores, entry["starts"]))
+            if "hits_at_5" in entry:
+                rows.append(("  H@5 (1 is best)", *entry["hits_at_5"].values(), ""))
+            if 1 < len(entry["columns"]) <= _MOST_COLUMNS_SHOWN:
+                rows += [
+                    (f"  {name}", *errors.values(), "") for name, errors in entry["columns"].items()
+                ]
         text = [
             f"Forecast error (RMSE in standard deviations), from {counted(self.context, 'frame')} "
             f"of context, as {listing(self.environments)}",
             "",
             *table(("horizon", *_FORECASTERS, "starts"), rows),
             *(
-                f"At {counted(one['horizon'], 'frame')}, not applicable: {one['not_applicable']}."
-                for one in self.forecasts
-                if one["not_applicable"]
+                f"At {counted(entry['horizon'], 'frame')}, not applicable: {reason}."
+                for entry in self.forecasts
+                if (reason := entry["not_applicable"])
             ),
         ]
         text = text if self.forecasts else ["Samples without time have no forecasts."]
@@ -81,6 +84,7 @@ def evaluate(
     context: Span | None,
     environment: str | None,
 ) -> Evaluation:
+    """Score forecasts at each horizon beside the baselines, and recovery where truth is known."""
     manifest = fitted.manifest
     if fitted.timeless:
         if not data.truth:
@@ -124,7 +128,7 @@ def _recovery(fitted: Fitted, data: Trajectories, series: Sequence[Series]) -> d
     return measured(
         {
             **measures,
-            **Rollouts(fitted.world, scaling, data, series).measures,
+            **RolloutErrors(fitted.world, scaling, data, series).measures,
             **Identification(fitted.world, scaling, fitted.image_codec, data, series).measures,
         }
     )
@@ -147,16 +151,16 @@ def _forecast_scores(
     known = np.flatnonzero(~np.isnan(errors.persistence))
     scored = schema.places(schema.observations[index] for index in known)
     by_name = {
-        name: np.array([getattr(errors, name)[known[own]].mean() for own in scored.values()])
+        name: np.array([getattr(errors, name)[known[parts]].mean() for parts in scored.values()])
         for name in _FORECASTERS
     }
     return {
         "horizon": horizon,
         "seconds": schema.step and horizon * schema.step,
         "starts": errors.starts,
-        **{n: number(one.mean()) if len(scored) else None for n, one in by_name.items()},
+        **{n: number(columns.mean()) if len(scored) else None for n, columns in by_name.items()},
         "columns": {
-            column: {name: number(one[index]) for name, one in by_name.items()}
+            column: {name: number(columns[index]) for name, columns in by_name.items()}
             for index, column in enumerate(scored)
         },
         "not_applicable": None if len(scored) else "no recorded column varies that far ahead",

@@ -29,6 +29,7 @@ def answer(
     environment: str | None,
     closed_loop: bool,
 ) -> Prediction:
+    """Return the forecast or counterfactual that a question asks for, with its warnings."""
     given, horizons = context_and_horizons(fitted, data, context, horizon)
     origins, records = None, None
     if question.counterfactual:
@@ -77,15 +78,15 @@ def answer(
 
 
 def _done(question: WhatIf, fitted: Fitted) -> dict[str, float | str | None]:
-    """By column: its number or its label, or None for a course."""
+    """Return what each column was set to: a number or a label, or None for a course."""
     schema, values = fitted.manifest.data, list(question.values.values())
     done: dict[str, float | str | None] = {}
-    for name, own in schema.places(fitted.sources[source] for source in question.values).items():
-        value, labels = values[own[0]], schema.labels.get(name)
+    for name, parts in schema.places(fitted.sources[source] for source in question.values).items():
+        value, labels = values[parts[0]], schema.labels.get(name)
         done[name] = None if value.ndim else float(value)
         if labels and not value.ndim and (labels.is_split or not labels.codes):
-            whole = len(own) == len(labels.parts(name))
-            chosen = labels.likeliest(np.array([values[at] for at in own])) if whole else None
+            whole = len(parts) == len(labels.parts(name))
+            chosen = labels.likeliest(np.array([values[at] for at in parts])) if whole else None
             done[name] = None if chosen is None else labels.names[labels.nearest(chosen)]
     return done
 
@@ -115,7 +116,7 @@ def _within_recordings(
 def _with_values(
     fitted: Fitted, forecast: Prediction, table: Float[np.ndarray, "horizon source"]
 ) -> Prediction:
-    """What was set appears as it was given, and a column that was set has no interval."""
+    """Return the forecast with what was set exactly as it was given, and with no interval."""
     held, commands = np.split(table, [len(fitted.manifest.names)], axis=1)
     assert forecast.lower is not None and forecast.upper is not None
     for index, episode in enumerate(forecast._recordings.episodes):

@@ -29,6 +29,8 @@ _FURTHEST = 1e6
 
 
 class WhatIf(NamedTuple):
+    """A what-if is a checked question: values to set, edges to cut, and whether to keep noise."""
+
     values: dict[int, Float[np.ndarray, "*time"]]
     """By source, in the user's units: one number, or one per frame, where NaN sets nothing."""
     cut: Bool[np.ndarray, "source source"]
@@ -37,7 +39,7 @@ class WhatIf(NamedTuple):
     recorded_as: str | None
 
     def table(self, start: int, stop: int) -> Float[np.ndarray, "time source"]:
-        """The values in these frames. Past its end, a course keeps its last."""
+        """Return the values in these frames. Past its end, a course keeps its last."""
         table = np.full((stop - start, len(self.cut)), np.nan)
         for source, course in self.values.items():
             table[:, source] = course.take(np.arange(start, stop), mode="clip")
@@ -47,7 +49,7 @@ class WhatIf(NamedTuple):
 def ask(
     fitted: Fitted, do: Values | None, cut: Edges, counterfactual: bool, recorded_as: str | None
 ) -> WhatIf | None:
-    """None for a plain forecast."""
+    """Return the checked question, or None for a plain forecast."""
     if recorded_as is not None:
         if not counterfactual:
             raise SettingError(
@@ -69,12 +71,13 @@ def _switches_mechanisms(structure: Structure) -> bool:
 
 
 def source_scaling(fitted: Fitted) -> Scaling:
+    """Return the scaling of the variables and then the actions."""
     units, actions = fitted.units, fitted.manifest.action_scaling
     return Scaling(centre=units.centre + actions.centre, spread=units.spread + actions.spread)
 
 
 def read_by(fitted: Fitted) -> Bool[np.ndarray, "source source"] | None:
-    """What each mechanism and the controller read, as [effect, cause]. None without a graph."""
+    """Return what the mechanisms and the controller read, as [effect, cause], given a graph."""
     world, sources = fitted.world, len(fitted.sources)
     if (edges := world.prior.structure().edges) is None:
         return None
@@ -116,7 +119,7 @@ def _values(fitted: Fitted, do: Values | None) -> dict[int, np.ndarray]:
 
 
 def _in_parts(fitted: Fitted, do: Values) -> Values:
-    """With numbers in place of labels."""
+    """Return the values with numbers in place of labels."""
     result = {}
     for name, value in do.items():
         if (labels := fitted.manifest.data.labels.get(name)) is None:

@@ -22,6 +22,7 @@ _MOST_RANGES = 5
 def warnings_of(
     question: WhatIf, fitted: Fitted, forecast: Prediction, records: Sequence[Series] | None
 ) -> list[str]:
+    """Return the reasons to doubt an answer, such as that it leaves the range of the data."""
     warnings = [*_off_the_data(question, fitted, forecast), *_unlearned(question, fitted)]
     if records is not None:
         warnings += _misplaced(fitted, records)
@@ -51,7 +52,9 @@ def _names(fitted: Fitted, chosen: Bool[np.ndarray, " source"]) -> str:
 
 def _off_the_data(question: WhatIf, fitted: Fitted, forecast: Prediction) -> Iterator[str]:
     series = fitted.series(forecast._recordings)
-    series = encode(fitted.world, [one for one in series if len(one.values) > forecast.context])
+    series = encode(
+        fitted.world, [episode for episode in series if len(episode.values) > forecast.context]
+    )
     found = excursions(fitted.calibrations, series, forecast.context)
     restore = source_scaling(fitted).restore
     reached, (lowest, highest) = restore(found.furthest), restore(found.range)
@@ -99,13 +102,16 @@ def _unlearned(question: WhatIf, fitted: Fitted) -> Iterator[str]:
 
 
 def _misplaced(fitted: Fitted, records: Sequence[Series]) -> Iterator[str]:
-    """A fault that the model does not know of passes for noise, and so survives the what-if."""
-    for index in sorted({one.environment for one in records}):
+    """Yield a warning for recordings that differ from the environment they are taken to be in.
+
+    A fault that the model does not know of passes for noise, and so survives the what-if.
+    """
+    for index in sorted({episode.environment for episode in records}):
         recording = recording_of(
-            fitted, [one for one in records if one.environment == index], index
+            fitted, [episode for episode in records if episode.environment == index], index
         )
         finding, _ = examine(fitted.calibrations[index], recording, DEFAULT_FALSE_ALARM)
-        if changed := [fitted.sources[one.source] for one in finding.changed]:
+        if changed := [fitted.sources[outcome.source] for outcome in finding.changed]:
             yield (
                 f"The recording differs from {fitted.manifest.data.environments[index]} in "
                 f"{listing(changed)}, and that difference is kept as if it were noise. "
@@ -116,6 +122,8 @@ def _misplaced(fitted: Fitted, records: Sequence[Series]) -> Iterator[str]:
 def _is_the_recording(fitted: Fitted, forecast: Prediction) -> bool:
     tolerance = 1e-9 * np.array(fitted.manifest.observation_scaling.spread)
     return not any(
-        (np.abs(own.observations - real.observations[: len(own)]) > tolerance).any()
-        for own, real in zip(forecast._recordings.episodes, forecast._given.episodes, strict=True)
+        (np.abs(imagined.observations - real.observations[: len(imagined)]) > tolerance).any()
+        for imagined, real in zip(
+            forecast._recordings.episodes, forecast._given.episodes, strict=True
+        )
     )

@@ -11,8 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from whyworld.methods.baselines.conditions import Conditions
 from whyworld.models.nn.gates import gate
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.markov import floored
+from whyworld.models.priors.gaussian import GaussianBelief, floored
 
 _FIRST_LOGIT = 5.0
 # At the networks' rate, a logit would take much of the budget to come down from there.

@@ -8,8 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.methods.baselines.conditions import Conditions
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.markov import floored
+from whyworld.models.priors.gaussian import GaussianBelief, floored
 
 # The one network then has about as many weights as BISCUIT's many, at six latents.
 _WIDENING = 4

@@ -13,8 +13,8 @@ from scipy.optimize import least_squares
 from whyworld.core.errors import SettingError
 from whyworld.core.scaling import Scaling
 from whyworld.models.nn.networks import MLP, Dense
-from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.markov import LEAST_LOG_SCALE, GaussianMechanism, MarkovPrior, floored
+from whyworld.models.priors.gaussian import LEAST_LOG_SCALE, GaussianBelief, floored
+from whyworld.models.priors.markov import GaussianMechanism, MarkovPrior
 from whyworld.training.loop import Budget, rates
 from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, standardising, train
 

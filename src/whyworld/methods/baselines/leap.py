@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from whyworld.methods.baselines.conditions import Conditions
 from whyworld.models.nn.flows import BEND_SLOPES, Bend
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.markov import floored
+from whyworld.models.priors.gaussian import floored
 from whyworld.training.pairs import Pairs, mapped
 
 _FIRST_LOGIT = 4.0

@@ -1,1 +1,1 @@
-"""From one frame's numbers to variables, and back."""
+"""From one frame to variables, and back."""

@@ -1,4 +1,4 @@
-"""A codec in two parts: an autoencoder finds coordinates, and a flow untangles them."""
+"""A codec in two parts: an autoencoder finds coordinates, and a flow disentangles them."""
 
 from typing import Self
 
@@ -14,19 +14,21 @@ from whyworld.models.nn.networks import MLP, Dense
 
 
 class ResidualMLP(eqx.Module):
-    """A network beside a straight line."""
+    """A residual MLP is a network beside an affine map."""
 
     line: Dense
     network: MLP | None
 
     @classmethod
     def create(cls, inputs: int, width: int, outputs: int, *, key: PRNGKeyArray) -> Self:
+        """Return one with two smooth hidden layers and random weights."""
         line_key, network_key = jax.random.split(key)
         network = MLP.create((inputs, width, width, outputs), key=network_key, smooth=True)
         return cls(Dense.create(inputs, outputs, key=line_key, gain=0.5), network)
 
     @classmethod
     def drawn(cls, inputs: int, width: int, outputs: int, random: np.random.Generator) -> Self:
+        """Return what `create` does, but drawn on the host."""
         network = MLP.drawn((inputs, width, width, outputs), random)
         return cls(Dense.drawn(inputs, outputs, random, gain=0.5), network)
 
@@ -34,6 +36,7 @@ class ResidualMLP(eqx.Module):
         return self.line(x) if self.network is None else self.line(x) + self.network(x)
 
     def then(self, after: Dense) -> "ResidualMLP":
+        """Return the same network followed by an affine map."""
         if self.network is None:
             return ResidualMLP(self.line.then(after), None)
         last = self.network.layers[-1].then(Dense(after.weight, 0 * after.bias))
@@ -43,7 +46,7 @@ class ResidualMLP(eqx.Module):
 
 
 class Autoencoder(eqx.Module):
-    """Its networks work on the frame's principal components."""
+    """An autoencoder has two networks, which work on the frame's principal components."""
 
     to_components: Dense
     encoder: ResidualMLP
@@ -51,13 +54,17 @@ class Autoencoder(eqx.Module):
     from_components: Dense
 
     def encode(self, frame: Float[Array, "*batch observation"]) -> Float[Array, "*batch code"]:
+        """Return the frame's code."""
         return self.encoder(self.to_components(frame))
 
     def decode(self, code: Float[Array, "*batch code"]) -> Float[Array, "*batch observation"]:
+        """Return the frame of a code."""
         return self.from_components(self.decoder(code))
 
 
 class FlowCodec(AbstractCodec):
+    """A flow codec is an autoencoder whose code a normalising flow disentangles (BISCUIT-NF)."""
+
     autoencoder: Autoencoder
     flow: Flow
     latents: int = eqx.field(static=True)

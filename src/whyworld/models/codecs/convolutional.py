@@ -23,7 +23,7 @@ _FIRST_LOG_VARIANCE = -4.0
 
 
 class ConvolutionalCodec(AbstractCodec):
-    """A frame is its pixels, from -1 to 1, in one row."""
+    """A convolutional codec is a VAE whose frame is its pixels, from -1 to 1, in one row."""
 
     centre: Float[Array, "height width channel"]
     """The mean frame, without which the decoder must first learn the background."""
@@ -34,6 +34,7 @@ class ConvolutionalCodec(AbstractCodec):
 
     @classmethod
     def create(cls, centre: np.ndarray, latents: int, channels: int, *, key: PRNGKeyArray) -> Self:
+        """Return a random codec for frames like `centre`, with `channels` in its first layer."""
         sizes = [centre.shape[-1], *(channels * 2**level for level in range(_LEVELS))]
         flat = math.prod(_grid(centre.shape)) * sizes[-1]
         keys = iter(jax.random.split(key, 2 * _LEVELS + 2))
@@ -73,6 +74,8 @@ def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 class ConvolutionalImageCodec(AbstractImageCodec):
+    """This image codec scales frames down, and passes them through a convolutional codec."""
+
     shape: Shape = eqx.field(static=True)
     side: int = eqx.field(static=True)
     """The most pixels a side that the codec is shown."""

@@ -15,7 +15,7 @@ _WIDTHS = (64, 64)
 
 
 class VariationalCodec(AbstractCodec):
-    """An MLP each way, and a learned variance per latent."""
+    """A variational codec has an MLP each way, and a learned variance per latent."""
 
     encoder: MLP
     decoder: MLP
@@ -25,6 +25,7 @@ class VariationalCodec(AbstractCodec):
 
     @classmethod
     def create(cls, observations: int, latents: int, variance: float, *, key: PRNGKeyArray) -> Self:
+        """Return a codec with random weights, whose codes start with this variance."""
         encoder_key, decoder_key = jax.random.split(key)
         return cls(
             MLP.create((observations, *_WIDTHS, latents), key=encoder_key),
@@ -35,7 +36,7 @@ class VariationalCodec(AbstractCodec):
 
     @classmethod
     def around(cls, linear: LinearCodec, variance: float, *, key: PRNGKeyArray) -> Self:
-        """A codec that starts out as `linear`, and is free to leave it."""
+        """Return a codec that starts out as `linear`, and is free to leave it."""
         observations, latents = linear.unmixing.shape
         cold = cls.create(observations, latents, variance, key=key)
         return cls(_silenced(cold.encoder), _silenced(cold.decoder), cold.log_variance, linear)

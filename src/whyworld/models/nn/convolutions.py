@@ -9,7 +9,7 @@ Maps = Float[Array, "batch height width channel"]
 
 
 def halve(layer: Dense, maps: Maps) -> Maps:
-    """`layer` takes 16 times the channels."""
+    """Return the strided convolution of the maps. `layer` takes 16 times their channels."""
     count, height, width, channels = maps.shape
     blocks = _padded(maps).reshape(count, height // 2 + 1, 2, width // 2 + 1, 2 * channels)
     return layer(
@@ -18,7 +18,7 @@ def halve(layer: Dense, maps: Maps) -> Maps:
 
 
 def double(layer: Dense, maps: Maps) -> Maps:
-    """The transposed convolution. `layer` takes 4 times the channels, and gives 4 times those."""
+    """Return the transposed convolution. `layer` takes 4 times the channels, and gives 4 times."""
     count, height, width, _ = maps.shape
     blocks = layer(_neighbours(_padded(maps))).reshape(count, height + 1, width + 1, 2, -1)
     return blocks.swapaxes(2, 3).reshape(count, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
@@ -29,6 +29,6 @@ def _padded(maps: Maps) -> Maps:
 
 
 def _neighbours(maps: Maps) -> Maps:
-    """Each 2 x 2 square's channels, side by side."""
+    """Return each 2 x 2 square's channels, side by side."""
     sides = slice(-1), slice(1, None)
     return jnp.concatenate([maps[:, rows, columns] for rows in sides for columns in sides], axis=-1)

@@ -22,12 +22,12 @@ _HALVINGS = 40
 
 
 class Bend(eqx.Module):
-    """Each axis through a rising curve of its own, which is straight far out."""
+    """A bend puts each axis through a monotone spline of its own, which is straight far out."""
 
     log_slopes: Float[Array, "size knot+1"]
 
     def __call__(self, x: Points) -> tuple[Points, Points]:
-        """The values, and the slopes there."""
+        """Return the values, and the slopes there."""
         slopes = jnp.exp(self.log_slopes)
         turns, past = jnp.diff(slopes), x[..., None] - _KNOTS
         # A smooth ramp that needs no exponential, which is what costs time on a CPU.
@@ -37,6 +37,8 @@ class Bend(eqx.Module):
         return values, slopes[:, 0] + jnp.sum(turns * (1 + past / distance), axis=-1) / 2
 
     def inverse(self, y: Points) -> Points:
+        """Return the points that have these values, by bisection."""
+
         def halve(step: int, x: Points) -> Points:
             return x + reach * 0.5 ** (step + 1) * jnp.sign(y - self(x)[0])
 
@@ -45,7 +47,7 @@ class Bend(eqx.Module):
 
 
 class FlowBlock(eqx.Module):
-    """An affine map, a `Bend` if there is one, and an autoregressive affine map."""
+    """A flow block is an affine map, an optional `Bend`, and a masked autoregressive layer."""
 
     mixing: Dense
     bend: Bend | None
@@ -61,6 +63,7 @@ class FlowBlock(eqx.Module):
         return shift, _MOST_LOG_SCALE * jnp.tanh(raw / _MOST_LOG_SCALE)
 
     def __call__(self, x: Points) -> _Mapped:
+        """Return the image, and the log-determinant of the Jacobian."""
         x, growth = self.mixing(x), jnp.linalg.slogdet(self.mixing.weight)[1]
         if self.bend is not None:
             x, slopes = self.bend(x)
@@ -69,6 +72,8 @@ class FlowBlock(eqx.Module):
         return (x + shift) * jnp.exp(log_scale), growth + log_scale.sum(axis=-1)
 
     def inverse(self, y: Points) -> Points:
+        """Return the points that have this image."""
+
         def settle(_: int, x: Points) -> Points:
             shift, log_scale = self._shift_and_log_scale(x)
             return y * jnp.exp(-log_scale) - shift
@@ -80,6 +85,8 @@ class FlowBlock(eqx.Module):
 
 
 class Flow(eqx.Module):
+    """A flow is a masked autoregressive normalising flow (Papamakarios et al., 2017)."""
+
     blocks: FlowBlock
     """Stacked along a first axis."""
     last: Dense
@@ -88,7 +95,7 @@ class Flow(eqx.Module):
     def create(
         cls, size: int, blocks: int, *, key: PRNGKeyArray, bends: bool, units: int = _UNITS_PER_AXIS
     ) -> Self:
-        """It starts out as the identity, with a random rotation between blocks."""
+        """Return a flow that starts out as the identity, with a random rotation between blocks."""
         turn_key, network_key = jax.random.split(key)
         frames = [jnp.eye(size), *jax.random.orthogonal(turn_key, size, (blocks - 1,))]
         frames = jnp.stack([jnp.eye(size), *frames, jnp.eye(size)])
@@ -109,7 +116,7 @@ class Flow(eqx.Module):
         units: int,
         random: np.random.Generator,
     ) -> Self:
-        """As `create` with bends, but on the host, and it starts out as this matrix."""
+        """Return a flow with bends that is drawn on the host, and starts out as this matrix."""
         size = len(start)
         frames = np.linalg.qr(random.standard_normal((blocks - 1, size, size)))[0]
         frames = np.stack([start.T, np.eye(size), *frames, np.eye(size)])
@@ -122,18 +129,21 @@ class Flow(eqx.Module):
         return cls(stacked, Dense(*jax.device_put((turns[-1], np.zeros(size)))))
 
     def __call__(self, x: Points) -> _Mapped:
-        """The image, and the log of how much volume grows."""
+        """Return the image, and the log-determinant of the Jacobian."""
         x, growths = jax.lax.scan(lambda x, block: block(x), x, self.blocks)
         return self.last(x), growths.sum(axis=0) + jnp.linalg.slogdet(self.last.weight)[1]
 
     def inverse(self, y: Points) -> Points:
+        """Return the points that have this image."""
         y = (y - self.last.bias) @ jnp.linalg.inv(self.last.weight)
         return jax.lax.scan(lambda y, b: (b.inverse(y), None), y, self.blocks, reverse=True)[0]
 
     def then(self, after: Dense) -> "Flow":
+        """Return the same flow followed by an affine map."""
         return Flow(self.blocks, self.last.then(after))
 
     def after(self, before: Dense) -> "Flow":
+        """Return the same flow preceded by an affine map."""
         first = before.then(jax.tree.map(lambda part: part[0], self.blocks.mixing))
         mixing = jax.tree.map(lambda part, new: part.at[0].set(new), self.blocks.mixing, first)
         return eqx.tree_at(lambda flow: flow.blocks.mixing, self, mixing)

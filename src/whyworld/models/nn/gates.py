@@ -5,7 +5,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 
 def gate(logits: Float[Array, "*shape"], key: PRNGKeyArray | None) -> Float[Array, "*shape"]:
-    """A straight-through Gumbel draw (VCD, Eq. 31), or with no key the likeliest value."""
+    """Return a straight-through Gumbel draw (VCD, Eq. 31), or with no key the likeliest value."""
     if key is not None:
         logits = logits + jax.random.logistic(key, logits.shape)
     soft = jax.nn.sigmoid(logits)

@@ -12,11 +12,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 
 class Dense(eqx.Module):
+    """A dense layer is an affine map."""
+
     weight: Float[Array, "*stack input output"]
     bias: Float[Array, "*stack output"]
 
     @classmethod
     def create(cls, inputs: int, outputs: int, *, key: PRNGKeyArray, gain: float = 1.0) -> Self:
+        """Return a layer with LeCun-normal weights times `gain`, and no bias."""
         weight = jax.random.normal(key, (inputs, outputs)) * gain / max(inputs, 1) ** 0.5
         return cls(weight, jnp.zeros(outputs))
 
@@ -30,7 +33,7 @@ class Dense(eqx.Module):
         gain: float = 1.0,
         stack: tuple[int, ...] = (),
     ) -> Self:
-        """As `create`, but on the host. JAX compiles for each shape that it draws."""
+        """Return what `create` does, on the host, since JAX compiles for each shape it draws."""
         weight = random.normal(0, gain / max(inputs, 1) ** 0.5, (*stack, inputs, outputs))
         return cls(*jax.device_put((weight, np.zeros((*stack, outputs)))))
 
@@ -38,10 +41,13 @@ class Dense(eqx.Module):
         return x @ self.weight + self.bias
 
     def then(self, after: "Dense") -> "Dense":
+        """Return the one layer that does this and then `after`."""
         return Dense(self.weight @ after.weight, after(self.bias))
 
 
 class MLP(eqx.Module):
+    """An MLP is a multilayer perceptron, with no activation after its last layer."""
+
     layers: tuple[Dense, ...]
     smooth: bool = eqx.field(static=True, default=False)
     """SiLU in place of ReLU."""
@@ -55,6 +61,7 @@ class MLP(eqx.Module):
         last_gain: float = 1.0,
         smooth: bool = False,
     ) -> Self:
+        """Return a random network whose inputs, hidden layers and outputs have these sizes."""
         shapes = list(pairwise(sizes))
         gains = [1.0] * (len(shapes) - 1) + [last_gain]
         keys = jax.random.split(key, len(shapes))
@@ -75,7 +82,7 @@ class MLP(eqx.Module):
         last_gain: float = 1.0,
         stack: tuple[int, ...] = (),
     ) -> Self:
-        """A smooth one, of layers that are `Dense.drawn`."""
+        """Return a smooth network of layers that are `Dense.drawn`."""
         *hidden, last = pairwise(sizes)
         layers = [Dense.drawn(*shape, random, stack=stack) for shape in hidden]
         return cls((*layers, Dense.drawn(*last, random, gain=last_gain, stack=stack)), True)

@@ -21,11 +21,14 @@ _Weights = Float[Array, "stack _ 3*hidden"]
 
 
 class GRU(eqx.Module):
+    """A GRU is a gated recurrent unit. Stacked along a first axis, it is several."""
+
     projections: tuple[Dense, ...]
     recurrence: Recurrence
 
     @classmethod
     def create(cls, inputs: int, hidden: int, *, key: PRNGKeyArray, gain: float = 1.0) -> Self:
+        """Return a unit with random weights, whose input weights have this gain."""
         keys = jax.random.split(key, 6)
         return cls(
             tuple(Dense.create(inputs, hidden, key=key, gain=gain) for key in keys[:3]),
@@ -41,9 +44,11 @@ class GRU(eqx.Module):
         return self.projections[0].weight.shape[-1]
 
     def start(self) -> Float[Array, "*stack hidden"]:
+        """Return the empty hidden state."""
         return jnp.zeros_like(self.projections[0].bias)
 
     def step(self, hidden: Hidden, x: Float[Array, "*batch input"]) -> Hidden:
+        """Return the hidden state after one more input."""
         driven = tuple(layer(x) for layer in self.projections)
         recalled = tuple(hidden @ weight for weight in self.recurrence)
         reset, keep = _sigmoid(driven[0] + recalled[0]), _sigmoid(driven[1] + recalled[1])
@@ -51,7 +56,7 @@ class GRU(eqx.Module):
         return candidate + keep * (hidden - candidate)
 
     def run(self, x: Sequences) -> Sequences:
-        """For a stack of units, `step` after `step` from `start`, but faster.
+        """Return the states of a stack of units, as `step` after `step` would, but faster.
 
         It is differentiable in reverse mode only.
         """
@@ -97,10 +102,10 @@ def _recur_forward(
 
 
 def _recur_backward(saved: tuple, outer: Sequences) -> tuple[_Weights, _Weights, Sequences]:
-    """Backpropagation through time, with the weights' gradients formed once, after the scan.
+    """Backpropagate through time, and form the weights' gradients once, after the scan.
 
-    Autodiff would add to the whole weight gradient at every frame. With many small networks
-    and few windows each, that memory traffic costs more than the arithmetic.
+    Autodiff would add to the whole weight gradient at every frame. With many small networks and few
+    windows each, that memory traffic costs more than the arithmetic.
     """
     projection, recurrence, x, states, frames = saved
     transposed, width = recurrence.mT, states.shape[-1]

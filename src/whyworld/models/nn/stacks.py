@@ -18,11 +18,13 @@ def _flat(rows: Rows) -> Float[Array, "stack row _"]:
 
 
 def weight_gradient(x: Rows, outer: Rows) -> Weights:
+    """Return the gradient of `product` by its weights, given that by its result."""
     return jnp.einsum("sri,sro->sio", _flat(x), _flat(outer))
 
 
 @jax.custom_vjp
 def product(x: Rows, weight: Weights) -> Rows:
+    """Return each member's rows times its weights."""
     return (_flat(x) @ weight).reshape(*x.shape[:-1], -1)
 
 
@@ -35,7 +37,7 @@ product.defvjp(lambda x, weight: (product(x, weight), (x, weight)), _product_bac
 
 
 def run_stack(networks: MLP, x: Rows) -> Rows:
-    """What `vmap` of the networks gives."""
+    """Return what `vmap` of the networks would give."""
     rows = _flat(x)
     for number, layer in enumerate(networks.layers):
         if number:

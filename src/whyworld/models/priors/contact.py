@@ -31,7 +31,7 @@ _ROWS_PER_CALL = 1 << 12
 
 
 class Contact(eqx.Module):
-    """Two bodies, and the gap between them. Stacked along a first axis, a bank of them.
+    """A contact is two bodies and the gap between them. Stacked along a first axis, it is a bank.
 
     The gap is a vector, scaled so that they touch where its length is below 1.
     """
@@ -52,20 +52,22 @@ class Contact(eqx.Module):
     """The share of the fitted steps in which it is active."""
 
     def along(self, values: Float[Array, "*batch latent"]) -> Float[Array, "*batch axis"]:
+        """Return each axis of the gap that these variables make, without its offset."""
         return jnp.sum(values[..., self.sides] * self.weights, axis=-1)
 
     def overlaps(self, past: Float[Array, "lag latent"]) -> Float[Array, " 2"]:
-        """How deep the bodies get if they keep their speed: in the coming step, and in the last."""
+        """Return how deep the bodies get at constant speed: in the coming step, and in the last."""
         gaps = self.along(past) + self.offsets
         moves = gaps[:-1] - gaps[1:]
         when = -jnp.sum(gaps[:-1] * moves, axis=1) / _length(moves) ** 2
         return (1 - _length(gaps[:-1] + when.clip(0, 1)[:, None] * moves)) / self.pace
 
     def chance(self, overlap: Float[Array, ""]) -> Float[Array, ""]:
+        """Return the probability of contact at this overlap."""
         return jax.nn.sigmoid(jnp.exp(self.sharpness) * overlap)
 
     def push(self, past: Float[Array, "lag latent"]) -> Float[Array, " axis"]:
-        """What the contact adds to the next gap. Exactly zero while the bodies are apart.
+        """Return what the contact adds to the next gap, which is exactly 0 while they are apart.
 
         The network reads only lengths, so a bounce in one direction teaches all the others.
         """
@@ -80,18 +82,18 @@ class Contact(eqx.Module):
         return self.pace * jnp.sum(sizes.sum(axis=0)[:, None] * directions, axis=0)
 
     def pushes(self, past: Float[Array, "lag latent"]) -> Float[Array, " latent"]:
-        """Of a bank: the sum of what its contacts do to each variable."""
-        each = jax.vmap(lambda one: jnp.sum(one.shares * one.push(past), axis=1))(self)
+        """Return the sum of what a bank's contacts do to each variable."""
+        each = jax.vmap(lambda contact: jnp.sum(contact.shares * contact.push(past), axis=1))(self)
         # In units of the variable's typical push, which suits the networks that read it.
         units = jnp.max(jnp.abs(self.shares) * self.pace[:, None, None], axis=(0, 2))
         return each.sum(axis=0) / jnp.where(units > 0, units, 1)
 
     def chances(self, past: Float[Array, "lag latent"]) -> Float[Array, " bank"]:
-        """Of a bank: that each contact is active between this step and the next."""
-        return jax.vmap(lambda one: one.chance(one.overlaps(past)[0]))(self)
+        """Return the chance that each contact of a bank is active in the coming step."""
+        return jax.vmap(lambda contact: contact.chance(contact.overlaps(past)[0]))(self)
 
     def edges(self) -> Bool[Array, "bank latent cause"]:
-        """Of a bank: from the variables that make each gap to those that it pushes."""
+        """Return a bank's edges, from the variables that make each gap to those that it pushes."""
         used = (self.sides[..., None] == jnp.arange(self.shares.shape[1])) & (
             self.weights[..., None] != 0
         )
@@ -102,14 +104,14 @@ def _length(vectors: Float[Array, "*batch axis"]) -> Float[Array, "*batch"]:
     return jnp.sqrt(jnp.sum(vectors**2, axis=-1) + 1e-12)
 
 
-class _Carry(NamedTuple):
+class _ContactCarry(NamedTuple):
     inner: Carry
     past: Float[Array, "lag latent"]
     fresh: Bool[Array, ""]
 
 
 class ContactPrior(AbstractPrior):
-    """Mechanisms with one more input each: the push of their variable's contacts.
+    """A contact prior gives each mechanism one more input: the push of its variable's contacts.
 
     To the `inner` prior the pushes are further actions, so it learns how hard each acts in each
     environment as it does for any other cause.
@@ -130,17 +132,17 @@ class ContactPrior(AbstractPrior):
     def memory(self) -> int:
         return self.inner.memory + LAGS - 1
 
-    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _ContactCarry:
         past = jnp.zeros((LAGS, self.latents))
-        return _Carry(self.inner.start(scenario, key=key), past, jnp.array(True))
+        return _ContactCarry(self.inner.start(scenario, key=key), past, jnp.array(True))
 
     def step(
-        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
-    ) -> tuple[_Carry, AbstractBelief]:
+        self, carry: _ContactCarry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_ContactCarry, AbstractBelief]:
         past = jnp.where(carry.fresh, z[None], jnp.vstack([z, carry.past[:-1]]))
         drive = drive._replace(action=jnp.hstack([drive.action, self.contacts.pushes(past)]))
         inner, belief = self.inner.step(carry.inner, z, drive)
-        return _Carry(inner, past, jnp.array(False)), belief
+        return _ContactCarry(inner, past, jnp.array(False)), belief
 
     def angles(self) -> Float[np.ndarray, " source"] | None:
         periods = self.inner.angles()
@@ -163,33 +165,36 @@ class ContactPrior(AbstractPrior):
 
 
 def with_pushes(contacts: Contact | None, series: list[Series], clock: int) -> list[Series]:
-    """The recordings as the inner prior sees them."""
+    """Return the recordings as the inner prior sees them, with the pushes as further actions."""
     if contacts is None or not series:
         return series
-    coarse = [coarsen(one, clock) for one in series]
+    coarse = [coarsen(episode, clock) for episode in series]
     return [
-        Coarse(one.values, np.hstack([one.actions, pushes]), one.environment)
-        for one, pushes in zip(coarse, _by_step(contacts, coarse, clock)[0], strict=True)
+        Coarse(episode.values, np.hstack([episode.actions, pushes]), episode.environment)
+        for episode, pushes in zip(coarse, _by_step(contacts, coarse, clock)[0], strict=True)
     ]
 
 
 def contact_chances(
     contacts: Contact, series: list[Series], clock: int
 ) -> list[Float[np.ndarray, "time-1 bank"]]:
-    """Per episode, from each frame to the next. NaN until the first whole step has been seen."""
-    chances = _by_step(contacts, [coarsen(one, clock) for one in series], clock)[1]
-    results = [np.full((len(one.values), len(contacts.pace)), np.nan) for one in series]
-    for result, own, one in zip(results, chances, series, strict=True):
-        result[clock - 1 :] = own
-        unknown = np.isnan(one.values)[:, np.asarray(contacts.sides)]
+    """Return each episode's chances of contact from each frame to the next.
+
+    They are NaN until the first whole step has been seen.
+    """
+    chances = _by_step(contacts, [coarsen(episode, clock) for episode in series], clock)[1]
+    results = [np.full((len(episode.values), len(contacts.pace)), np.nan) for episode in series]
+    for result, found, episode in zip(results, chances, series, strict=True):
+        result[clock - 1 :] = found
+        unknown = np.isnan(episode.values)[:, np.asarray(contacts.sides)]
         result[(unknown & np.asarray(contacts.weights != 0)).any(axis=(2, 3))] = np.nan
     return [result[:-1] for result in results]
 
 
 def _by_step(contacts: Contact, coarse: list[Series], clock: int) -> list[list[np.ndarray]]:
-    """The pushes of each episode, and its chances of contact."""
-    sizes = np.array([len(one.values) for one in coarse])
-    values = np.nan_to_num(np.concatenate([bridge_gaps(one.values) for one in coarse]))
+    """Return the pushes of each episode, and its chances of contact."""
+    sizes = np.array([len(episode.values) for episode in coarse])
+    values = np.nan_to_num(np.concatenate([bridge_gaps(episode.values) for episode in coarse]))
     firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
     rows = np.maximum(np.arange(len(values))[:, None] - clock * np.arange(LAGS), firsts[:, None])
     pasts = np.pad(values[rows], ((0, _ROWS_PER_CALL - len(rows) % _ROWS_PER_CALL), (0, 0), (0, 0)))

@@ -14,6 +14,8 @@ _MOST_TAPS = 300
 
 
 class Shape(IntEnum):
+    """A shape is the function through which a feature reads its source."""
+
     VALUE = 0
     CHANGE = 1
     """The value less the one a step before."""
@@ -24,7 +26,7 @@ class Shape(IntEnum):
 
 
 class Feature(NamedTuple):
-    """shape(gain * reading + shift), of one source `lag` steps ago."""
+    """A feature is shape(gain * reading + shift), of one source `lag` steps ago."""
 
     source: int
     lag: int = 0
@@ -34,7 +36,7 @@ class Feature(NamedTuple):
 
 
 class Features(eqx.Module):
-    """Many features as arrays. The search calls them, and the prior reads and shapes them."""
+    """Features are many of `Feature` as arrays, for the host and for compiled code."""
 
     source: Int[Any, "*feature"]
     lag: Int[Any, "*feature"]
@@ -44,15 +46,16 @@ class Features(eqx.Module):
 
     @classmethod
     def of(cls, features: Sequence[Feature] | Sequence[Sequence[Feature]]) -> Self:
+        """Return a list of features, or a bank of such lists, as arrays."""
         source, lag, shape, gain, shift = np.moveaxis(np.array(features, np.float64), -1, 0)
         return cls(np.int32(source), np.int32(lag), np.int32(shape), gain, shift)
 
     def __call__(
         self, history: Float[np.ndarray, "*batch lag source"]
     ) -> Float[np.ndarray, "*batch feature"]:
-        """On the host. Row 0 of `history` is the present."""
+        """Return the features' values on the host. Row 0 of `history` is the present."""
         changes, waves, signs = (
-            self.shape == one for one in (Shape.CHANGE, Shape.WAVE, Shape.SIGN)
+            self.shape == shape for shape in (Shape.CHANGE, Shape.WAVE, Shape.SIGN)
         )
         readings = history[..., self.lag, self.source]
         readings[..., changes] -= history[..., self.lag[changes] + 1, self.source[changes]]
@@ -61,7 +64,7 @@ class Features(eqx.Module):
         return x
 
     def read(self, history: Float[Array, "lag source"]) -> Float[Array, " feature"]:
-        """In compiled code, and not yet shaped."""
+        """Return the readings in compiled code, not yet shaped."""
         changes, sources = self.shape == Shape.CHANGE, history.shape[1]
         places = [(self.lag + back) * sources + self.source for back in (0, changes)]
         if history.size > _MOST_TAPS:
@@ -73,6 +76,7 @@ class Features(eqx.Module):
         return jnp.dot(now - changes[:, None] * before, history.ravel(), precision="highest")
 
     def shaped(self, readings: Float[Array, " feature"]) -> Float[Array, " feature"]:
+        """Return the features' values, given what `read` returned."""
         x = self.gain * readings + self.shift
         waves = self.shape == Shape.WAVE
         # A CPU takes sines one at a time, and that of zero far quicker.

@@ -3,6 +3,7 @@
 import abc
 import math
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -11,20 +12,30 @@ from whyworld.models.priors.prior import AbstractBelief
 
 Latents = Float[Array, "*batch latent"]
 
+LEAST_LOG_SCALE = -5.0
+
+
+def floored(log_scale: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """Return a log scale with a soft floor, without which an exact fit has no least cost."""
+    return LEAST_LOG_SCALE + jax.nn.softplus(log_scale - LEAST_LOG_SCALE)
+
 
 def entropy(code: Code) -> Latents:
+    """Return the differential entropy of each variable of a Gaussian code."""
     return 0.5 * jnp.log(2 * math.pi * math.e * code.variance)
 
 
 class AbstractAnalyticBelief(AbstractBelief):
-    """A belief whose expected cost under a Gaussian code has a closed form."""
+    """An analytic belief has a closed form for its expected cost under a Gaussian code."""
 
     @abc.abstractmethod
     def cross_entropy(self, code: Code) -> Latents:
-        """Less the code's `entropy`, this is the KL divergence from the code to the belief."""
+        """Return the expected cost, which less the code's `entropy` is the KL divergence."""
 
 
 class GaussianBelief(AbstractAnalyticBelief):
+    """A Gaussian belief has a mean and a variance for each variable."""
+
     centre: Latents
     variance: Latents
 
@@ -46,7 +57,10 @@ class GaussianBelief(AbstractAnalyticBelief):
 
 
 class SwitchedBelief(AbstractAnalyticBelief):
-    """Per variable, the shared mechanism or the environment's own (VCD, Eq. 8)."""
+    """A switched belief is, per variable, the shared mechanism's or the local one's (VCD, Eq.
+
+    8).
+    """
 
     shared: GaussianBelief
     local: GaussianBelief

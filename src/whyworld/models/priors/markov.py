@@ -9,27 +9,20 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.gaussian import GaussianBelief
+from whyworld.models.priors.gaussian import GaussianBelief, floored
 from whyworld.models.priors.interactions import waves
-from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure, from_bank
 from whyworld.models.scenario import Scenario
-
-LEAST_LOG_SCALE = -5.0
-
-
-def floored(log_scale: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-    """A variable that is predicted exactly would otherwise have no least cost."""
-    return LEAST_LOG_SCALE + jax.nn.softplus(log_scale - LEAST_LOG_SCALE)
 
 
 def feature_sources(latents: int, actions: int, octaves: int) -> Int[np.ndarray, " feature"]:
-    """Of the variables followed by the action's waves, the variable or action behind each."""
+    """Return the source behind each feature: the variables, and then the action's waves."""
     count = jax.eval_shape(lambda: waves(jnp.zeros(actions), octaves)).size
     return np.r_[np.arange(latents), latents + np.resize(np.arange(actions), count)]
 
 
 class GaussianMechanism(eqx.Module):
-    """One variable's mechanism. Stacked along a first axis, a bank of them."""
+    """A Gaussian mechanism is a network beside a line. Stacked along a first axis, it is a bank."""
 
     network: MLP
     slopes: Float[Array, "*bank feature"]
@@ -40,6 +33,8 @@ class GaussianMechanism(eqx.Module):
 
 
 class MarkovPrior(AbstractPrior):
+    """A Markov prior predicts each variable from its parents in the last frame and the action."""
+
     bank: GaussianMechanism
     owners: Int[Array, "environment latent"]
     edges: Float[Array, "latent source"]
@@ -60,6 +55,7 @@ class MarkovPrior(AbstractPrior):
         chances: Float[np.ndarray, "latent source"] | None,
         key: PRNGKeyArray,
     ) -> Self:
+        """Return a random prior of one environment, with a full graph unless `chances` give one."""
         features = len(feature_sources(latents, actions, octaves))
 
         def network(key: PRNGKeyArray) -> MLP:
@@ -91,21 +87,23 @@ class MarkovPrior(AbstractPrior):
 
     def belief(
         self,
-        laws: GaussianMechanism,
+        mechanisms: GaussianMechanism,
         z: Float[Array, "*batch latent"],
         action: Float[Array, "*batch action"],
     ) -> GaussianBelief:
+        """Return what these mechanisms expect after a frame and an action."""
         features = jnp.concatenate([z, waves(action, self.octaves)], axis=-1)
         shown = self.edges[:, feature_sources(self.latents, action.shape[-1], self.octaves)]
-        return jax.vmap(lambda law, own: law(features * own), out_axes=-1)(laws, shown)
+        return jax.vmap(lambda mechanism, mask: mechanism(features * mask), out_axes=-1)(
+            mechanisms, shown
+        )
 
     def costs(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
-        """For a prior that knows one environment."""
+        """Return each step's negative log densities, for a prior that knows one environment."""
         return self.belief(self.bank, before, action).cost(after)
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> GaussianMechanism:
-        chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
-        return jax.tree.map(lambda part: part[chosen], self.bank)
+        return from_bank(self.bank, self.owners, scenario)
 
     def step(
         self, carry: GaussianMechanism, z: Float[Array, " latent"], drive: Drive

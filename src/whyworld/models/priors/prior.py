@@ -1,9 +1,10 @@
 """The contract for how variables move, written for one example. Batching is the caller's `vmap`."""
 
 import abc
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -16,10 +17,11 @@ if TYPE_CHECKING:
     from whyworld.models.priors.targets import TargetPrior
 
 Carry = Any
+Bank = TypeVar("Bank", bound=eqx.Module)
 
 
 class Drive(NamedTuple):
-    """What was done between one frame and the next."""
+    """A drive is what was done between one frame and the next."""
 
     action: Float[Array, "*time action"]
 
@@ -65,7 +67,10 @@ class Structure(NamedTuple):
 
 
 class AbstractBelief(eqx.Module):
-    """The next frame's variables, each on its own. Any leading axes are batch axes."""
+    """A belief is a distribution over each of the next frame's variables, on its own.
+
+    Any leading axes are batch axes.
+    """
 
     @property
     @abc.abstractmethod
@@ -73,19 +78,19 @@ class AbstractBelief(eqx.Module):
 
     @abc.abstractmethod
     def cost(self, value: Float[Array, "*batch latent"]) -> Float[Array, "*batch latent"]:
-        """The negative log density."""
+        """Return the negative log density of these values."""
 
     @abc.abstractmethod
     def sample(self, noise: Float[Array, "*batch latent"]) -> Float[Array, "*batch latent"]:
-        """The value that this noise, in units of the belief's scale, leads to."""
+        """Return the value that this noise, in units of the belief's scale, leads to."""
 
     @abc.abstractmethod
     def noise(self, value: Float[Array, "*batch latent"]) -> Float[Array, "*batch latent"]:
-        """The inverse of `sample`."""
+        """Return the noise that `sample` turns into this value."""
 
 
 class AbstractPrior(eqx.Module):
-    """How the variables move from one step to the next."""
+    """A prior says how the variables move from one step to the next."""
 
     @property
     @abc.abstractmethod
@@ -107,7 +112,8 @@ class AbstractPrior(eqx.Module):
         """Predict the next latent, given this one and what was done in between."""
 
     @abc.abstractmethod
-    def structure(self) -> Structure: ...
+    def structure(self) -> Structure:
+        """Return the graph, the changes between environments, and any optional parts."""
 
     @property
     def timeless(self) -> bool:
@@ -125,9 +131,15 @@ class AbstractPrior(eqx.Module):
         return False
 
     def angles(self) -> Float[np.ndarray, " source"] | None:
-        """Each source's period, or 0, where the prior treats some as angles."""
+        """Return each source's period, or 0, where the prior treats some as angles."""
         return None
 
     def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
-        """Everything as it is in one environment."""
+        """Return the scenario in which every mechanism is as in one environment."""
         return Scenario(jnp.full(self.latents, environment, jnp.int32))
+
+
+def from_bank(bank: Bank, owners: Int[Array, "environment latent"], scenario: Scenario) -> Bank:
+    """Return the mechanism of each variable, from a stack of which `owners` names each one's."""
+    chosen = owners[scenario.environments, jnp.arange(owners.shape[1])]
+    return jax.tree.map(lambda part: part[chosen], bank)

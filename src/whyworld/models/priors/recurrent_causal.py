@@ -19,7 +19,7 @@ _FIRST_TARGET_LOGIT = 5.0
 _FIRST_ADAPTED_LOGIT = 1.0
 
 
-class _Carry(NamedTuple):
+class _CausalCarry(NamedTuple):
     shared_hidden: Float[Array, "latent hidden"]
     local_hidden: Float[Array, "latent hidden"]
     local: Transition
@@ -28,7 +28,10 @@ class _Carry(NamedTuple):
 
 
 class CausalPrior(AbstractRecurrentPrior):
-    """Eqs. 8 and 9 of VCD. A bank is a `Transition` with one output, stacked over the latents."""
+    """A causal prior has a shared and a local mechanism for each variable (VCD, Eqs.
+
+    8 and 9). A bank is a `Transition` with one output, stacked over the latents.
+    """
 
     shared: Transition
     local: tuple[Transition, ...]
@@ -48,6 +51,7 @@ class CausalPrior(AbstractRecurrentPrior):
         *,
         key: PRNGKeyArray,
     ) -> Self:
+        """Return a random prior with every edge and every target switched on."""
         shape = (latents, latents + actions)
         shared, *local = (
             _bank(*shape, hidden, least_variance, key)
@@ -57,7 +61,7 @@ class CausalPrior(AbstractRecurrentPrior):
         return cls(shared, tuple(local), jnp.full(shape, _FIRST_EDGE_LOGIT, jnp.float32), targets)
 
     def extended(self, *, key: PRNGKeyArray) -> Self:
-        """With one more environment, which has a fresh bank and mask (Eq. 12)."""
+        """Return the prior with one more environment, which has a fresh bank and mask (Eq. 12)."""
         latents, sources = self.edge_logits.shape
         hidden = self.shared.gru.hidden
         bank = _bank(latents, sources, hidden, self.shared.least_variance, key)
@@ -68,15 +72,17 @@ class CausalPrior(AbstractRecurrentPrior):
     def latents(self) -> int:
         return len(self.edge_logits)
 
-    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _CausalCarry:
         banks = stacked((self.shared, *self.local))
-        own = (scenario.environments, jnp.arange(self.latents))
-        local = jax.tree.map(lambda part: part[own], banks)
-        return _Carry(self.shared.gru.start(), local.gru.start(), local, *self._draw(scenario, key))
+        chosen = (scenario.environments, jnp.arange(self.latents))
+        local = jax.tree.map(lambda part: part[chosen], banks)
+        return _CausalCarry(
+            self.shared.gru.start(), local.gru.start(), local, *self._draw(scenario, key)
+        )
 
     def step(
-        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
-    ) -> tuple[_Carry, SwitchedBelief]:
+        self, carry: _CausalCarry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_CausalCarry, SwitchedBelief]:
         masked = carry.parents * jnp.concatenate([z, drive.action])
         shared_hidden, shared = _step_bank(self.shared, carry.shared_hidden, masked)
         local_hidden, local = _step_bank(carry.local, carry.local_hidden, masked)
@@ -98,8 +104,8 @@ class CausalPrior(AbstractRecurrentPrior):
         if banks:
             # The reference has no bank of its own, and can only be the first group.
             first = len(environments) - len(banks)
-            own = _run_banks(banks, parents[first:], inputs[first:])
-            local = jax.tree.map(lambda a, b: jnp.concatenate([a[:first], b]), shared, own)
+            intervened = _run_banks(banks, parents[first:], inputs[first:])
+            local = jax.tree.map(lambda a, b: jnp.concatenate([a[:first], b]), shared, intervened)
         return SwitchedBelief(
             shared, local, jnp.broadcast_to(shifted[:, :, None], shared.mean.shape)
         )
@@ -114,7 +120,7 @@ class CausalPrior(AbstractRecurrentPrior):
     def _draw(
         self, scenario: Scenario, key: PRNGKeyArray | None
     ) -> tuple[Float[Array, "latent source"], Float[Array, " latent"]]:
-        """One graph and one intervention mask, for a whole episode (Eq. 31)."""
+        """Draw one graph and one intervention mask, for a whole episode (Eq. 31)."""
         edge_key, target_key = (None, None) if key is None else jax.random.split(key)
         targets = self._all_targets()[scenario.environments, jnp.arange(self.latents)]
         return gate(self.edge_logits, edge_key), gate(targets, target_key)
@@ -141,7 +147,7 @@ def _run_banks(
     parents: Float[Array, "bank window latent source"],
     inputs: Float[Array, "bank window time source"],
 ) -> GaussianBelief:
-    """With axes (bank, window, time, latent)."""
+    """Return the banks' beliefs, with axes (bank, window, time, latent)."""
     # The barrier keeps the gradients' products and sums apart. Fused, a CPU takes far longer.
     masks, sources = jax.lax.optimization_barrier(
         jnp.broadcast_arrays(parents.swapaxes(1, 2)[:, :, None], inputs.swapaxes(1, 2)[:, None])

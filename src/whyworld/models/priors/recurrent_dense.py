@@ -12,24 +12,24 @@ from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior, Trans
 from whyworld.models.scenario import Scenario
 
 
-class _Carry(NamedTuple):
+class _DenseCarry(NamedTuple):
     hidden: Float[Array, "transition hidden"]
     chosen: Int[Array, " latent"]
 
 
 class DensePrior(AbstractRecurrentPrior):
-    """Each environment follows one of the transitions, which it may share with others."""
+    """A dense prior has no graph. Each environment follows a transition, which others may share."""
 
     transitions: tuple[Transition, ...]
     transition_of: Int[Array, " environment"]
 
     @classmethod
     def create(cls, transitions: tuple[Transition, ...], environments: int) -> Self:
-        """Give one transition for all the environments, or one for each."""
+        """Return the prior with one transition for all the environments, or one for each."""
         return cls(transitions, jnp.arange(environments) % len(transitions))
 
     def extended(self, transition: Transition) -> Self:
-        """With one more environment, which alone follows `transition`."""
+        """Return the prior with one more environment, which alone follows `transition`."""
         table = jnp.append(self.transition_of, len(self.transitions))
         return type(self)((*self.transitions, transition), table)
 
@@ -37,20 +37,20 @@ class DensePrior(AbstractRecurrentPrior):
     def latents(self) -> int:
         return len(self.transitions[0].head.layers[-1].bias) // 2
 
-    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _DenseCarry:
         hidden = stacked(self.transitions).gru.start()
-        return _Carry(hidden, jnp.asarray(self.transition_of)[scenario.environments])
+        return _DenseCarry(hidden, jnp.asarray(self.transition_of)[scenario.environments])
 
     def step(
-        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
-    ) -> tuple[_Carry, GaussianBelief]:
+        self, carry: _DenseCarry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_DenseCarry, GaussianBelief]:
         # A scenario may take each variable from another environment, so all transitions run.
         x = jnp.concatenate([z, drive.action])
         hidden, beliefs = jax.vmap(Transition.step, (0, 0, None))(
             stacked(self.transitions), carry.hidden, x
         )
         belief = jax.tree.map(lambda part: part[carry.chosen, jnp.arange(self.latents)], beliefs)
-        return _Carry(hidden, carry.chosen), belief
+        return _DenseCarry(hidden, carry.chosen), belief
 
     def follow(
         self,

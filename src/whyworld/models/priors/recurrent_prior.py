@@ -20,7 +20,7 @@ WARM_UP = 10
 
 
 class Transition(eqx.Module):
-    """A GRU, and an MLP from its state to a Gaussian (VCD, Eq. 9 and Appendix B.2)."""
+    """A transition is a GRU, and an MLP from its state to a Gaussian (VCD, Eq. 9 and App. B.2)."""
 
     gru: GRU
     head: MLP
@@ -30,6 +30,7 @@ class Transition(eqx.Module):
     def create(
         cls, inputs: int, outputs: int, hidden: int, least_variance: float, *, key: PRNGKeyArray
     ) -> Self:
+        """Return a transition with random weights."""
         gru_key, head_key = jax.random.split(key)
         # Latents spread over several units, which at full gain would saturate the gates.
         gru = GRU.create(inputs, hidden, key=gru_key, gain=0.3)
@@ -39,11 +40,12 @@ class Transition(eqx.Module):
     def step(
         self, hidden: Float[Array, " hidden"], x: Float[Array, " input"]
     ) -> tuple[Float[Array, " hidden"], GaussianBelief]:
+        """Return the hidden state and the belief after one more input."""
         hidden = self.gru.step(hidden, x)
         return hidden, self._belief(self.head(hidden))
 
     def run(self, x: Float[Array, "stack time window input"]) -> GaussianBelief:
-        """For a stack of transitions, the belief after each input, with the same leading axes."""
+        """Return a stack of transitions' beliefs after each input, with the same leading axes."""
         return self._belief(run_stack(self.head, self.gru.run(x)))
 
     def _belief(self, outputs: Float[Array, "*batch 2*output"]) -> GaussianBelief:
@@ -53,12 +55,12 @@ class Transition(eqx.Module):
 
 
 def stacked(transitions: Sequence[Transition]) -> Transition:
-    """One transition with a new first axis, to `run` or to `vmap` over."""
+    """Return one transition with a new first axis, to `run` or to `vmap` over."""
     return jax.tree.map(lambda *parts: jnp.stack(parts), *transitions)
 
 
 class AbstractRecurrentPrior(AbstractPrior):
-    """A prior that can also follow whole windows at once, when no input is missing."""
+    """A recurrent prior can also follow whole windows at once, when no input is missing."""
 
     @property
     def memory(self) -> int:
@@ -71,8 +73,8 @@ class AbstractRecurrentPrior(AbstractPrior):
         inputs: Float[Array, "group window time source"],
         keys: PRNGKeyArray,
     ) -> AbstractAnalyticBelief:
-        """What `unroll` gives for each window, with axes (group, window, time, latent).
+        """Return `unroll`'s beliefs for each window, with axes (group, window, time, latent).
 
-        `environments` has one entry per group, in rising order. `inputs` are the latents, then
-        the actions. `keys` holds what `start` would be given, per group and window.
+        `environments` has one entry per group, in rising order. `inputs` are the latents, then the
+        actions. `keys` holds what `start` would be given, per group and window.
         """

@@ -12,14 +12,14 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from whyworld.core.kinds import whole_turns
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Features, Shape
-from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure, from_bank
 from whyworld.models.priors.student import StudentBelief
 from whyworld.models.priors.switching import Rules
 from whyworld.models.scenario import Scenario
 
 
 class Mechanism(eqx.Module):
-    """One variable's law. Stacked along a first axis, a bank of them."""
+    """A mechanism is one variable's equation and network. Stacked on a first axis, it is a bank."""
 
     features: Features
     bounds: Float[Array, "*bank 2 feature"]
@@ -48,7 +48,7 @@ class Mechanism(eqx.Module):
     def _read(
         self, history: Float[Array, "lag source"]
     ) -> tuple[Float[Array, " feature"], Float[Array, " feature"]]:
-        """The features, and the same held within their bounds."""
+        """Return the features, and the same held within their bounds."""
         readings = self.features.shaped(self.features.read(history))
         held = jnp.where(readings < self.bounds[0], self.bounds[0], readings)
         return readings, jnp.where(readings > self.bounds[1], self.bounds[1], held)
@@ -56,7 +56,7 @@ class Mechanism(eqx.Module):
     def parts(
         self, history: Float[Array, "lag source"]
     ) -> tuple[Float[Array, " feature"], Float[Array, " product"], Float[Array, ""]]:
-        """The features, the products, and the network's share."""
+        """Return the features, the products, and the network's share."""
         readings, held = self._read(history)
         products = jnp.ones(len(self.factors))
         for factor in self.factors.T:
@@ -65,22 +65,23 @@ class Mechanism(eqx.Module):
         return readings, products, self.unit * self.network(held * self.input_mask)[0]
 
     def basis(self, history: Float[Array, "lag source"]) -> Float[Array, " 1+feature+product+1"]:
-        """What the coefficients multiply, and last the network's share."""
+        """Return what the coefficients multiply, and last the network's share."""
         return jnp.hstack([1.0, *self.parts(history)])
 
     def spread(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
-        """The error that the fitted data showed in such a state."""
+        """Return the size of error that the fitted data showed in such a state."""
         return widened(
             self.scale, self.floor, self.network(self._read(history)[1] * self.input_mask)[1]
         )
 
     def predictive_scale(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
-        """The error to expect here. A fitted curve is worse where it saw little."""
+        """Return the error to expect here, which for a curve grows with the state's leverage."""
         novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
         # A straight line stays trustworthy far from its data.
         return self.spread(history) * jnp.sqrt(jnp.where(self.is_curved, (1 + novelty) / 2, 1))
 
     def __call__(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
+        """Return the mean of the next value. Row 0 of `history` is the present."""
         readings, products, correction = self.parts(history)
         intercept, slopes, weights = jnp.split(self.coefficients, [1, 1 + len(readings)])
         # As sums of products, jaxlib 0.10 fuses these wrongly on a CPU past 32,768 means at once.
@@ -89,16 +90,19 @@ class Mechanism(eqx.Module):
 
 
 def widened(scale: ArrayLike, floor: ArrayLike, log_widening: Array) -> Array:
+    """Return the scale with its excess over the floor multiplied by exp(`log_widening`)."""
     return jnp.maximum(jnp.subtract(scale, floor), 0) * jnp.exp(log_widening.clip(-10, 10)) + floor
 
 
-class _Carry(NamedTuple):
+class _SparseCarry(NamedTuple):
     mechanisms: Mechanism
     history: Float[Array, "lag source"]
     fresh: Bool[Array, ""]
 
 
 class SparsePrior(AbstractPrior):
+    """A sparse prior is a nonlinear autoregression on each variable's parents, with t errors."""
+
     bank: Mechanism
     owners: Int[Array, "environment latent"]
     """Which of the bank each variable follows. Unchanged variables share the reference's."""
@@ -127,17 +131,17 @@ class SparsePrior(AbstractPrior):
         return self.depth
 
     def mechanisms(self, scenario: Scenario) -> Mechanism:
-        chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
-        return jax.tree.map(lambda part: part[chosen], self.bank)
+        """Return the mechanism that each variable follows in this scenario."""
+        return from_bank(self.bank, self.owners, scenario)
 
-    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _Carry:
+    def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _SparseCarry:
         history = jnp.zeros((self.depth, self.edges.shape[1]))
-        return _Carry(self.mechanisms(scenario), history, jnp.array(True))
+        return _SparseCarry(self.mechanisms(scenario), history, jnp.array(True))
 
-    def resume(self, scenario: Scenario, past: Float[Array, "depth source"]) -> _Carry:
-        """The carry just before the last of these steps, without the cost of predicting each."""
+    def resume(self, scenario: Scenario, past: Float[Array, "depth source"]) -> _SparseCarry:
+        """Return the carry just before the last of these steps, without predicting each."""
         history = jnp.roll(past[::-1], -1, axis=0)
-        return _Carry(self.mechanisms(scenario), history, jnp.array(False))
+        return _SparseCarry(self.mechanisms(scenario), history, jnp.array(False))
 
     def longest_lags(self) -> Int[np.ndarray, " source"]:
         """Return how many steps back each source is read, by any mechanism of any environment."""
@@ -148,8 +152,8 @@ class SparsePrior(AbstractPrior):
         return lags
 
     def step(
-        self, carry: _Carry, z: Float[Array, " latent"], drive: Drive
-    ) -> tuple[_Carry, StudentBelief]:
+        self, carry: _SparseCarry, z: Float[Array, " latent"], drive: Drive
+    ) -> tuple[_SparseCarry, StudentBelief]:
         now = jnp.concatenate([z, drive.action])[None]
         history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
         turns = jnp.zeros_like(z)
@@ -162,7 +166,7 @@ class SparsePrior(AbstractPrior):
         mean = mean if self.rules is None else self.rules(history[0], mean)
         scale = jax.vmap(lambda mechanism: mechanism.predictive_scale(history))(carry.mechanisms)
         belief = StudentBelief(mean + turns, scale)
-        return _Carry(carry.mechanisms, history, jnp.array(False)), belief
+        return _SparseCarry(carry.mechanisms, history, jnp.array(False)), belief
 
     def angles(self) -> Float[np.ndarray, " source"] | None:
         return None if self.periods is None else np.asarray(self.periods, float)

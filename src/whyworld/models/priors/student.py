@@ -14,6 +14,8 @@ _LOG_NORMALISER = (
 
 
 class StudentBelief(AbstractBelief):
+    """A Student belief is a Student-t distribution for each variable."""
+
     location: Float[Array, "*batch latent"]
     scale: Float[Array, "*batch latent"]
 

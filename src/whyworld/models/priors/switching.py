@@ -6,7 +6,10 @@ from jaxtyping import Array, Bool, Float
 
 
 class Rules(eqx.Module):
-    """Each says: while all sources are within these bounds, this label comes next."""
+    """Rules are the leaves of decision trees.
+
+    Each says: while all sources are within these bounds, this label comes next.
+    """
 
     bounds: Float[Array, "rule 2 source"]
     sets: Bool[Array, "rule latent"]
@@ -16,6 +19,7 @@ class Rules(eqx.Module):
     def __call__(
         self, now: Float[Array, " source"], otherwise: Float[Array, " latent"]
     ) -> Float[Array, " latent"]:
+        """Return the next values: a rule's where one holds, and elsewhere `otherwise`."""
         holds = ((self.bounds[:, 0] < now) & (now <= self.bounds[:, 1])).all(axis=1)
         sets = self.sets & holds[:, None]
         return jnp.where(sets.any(axis=0), (self.outcomes * sets).sum(axis=0), otherwise)

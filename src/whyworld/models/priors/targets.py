@@ -6,38 +6,37 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.gaussian import GaussianBelief
-from whyworld.models.priors.prior import AbstractPrior, Drive, Structure
+from whyworld.models.priors.gaussian import GaussianBelief, floored
+from whyworld.models.priors.prior import AbstractPrior, Drive, Structure, from_bank
 from whyworld.models.scenario import Scenario
-
-_LEAST_LOG_SCALE = -5.0
 
 Gaussians = tuple[Float[Array, "*batch head"], Float[Array, "*batch head"]]
 """Means, and the logs of scales."""
 
 
 def gaussian_cost(gaussians: Gaussians, value: Float[Array, "*batch"]) -> Array:
-    """Negative log densities, less a constant."""
+    """Return the value's negative log density under each Gaussian, less a constant."""
     mean, log_scale = gaussians
     return ((value[..., None] - mean) * jnp.exp(-log_scale)) ** 2 / 2 + log_scale
 
 
 class Conditional(eqx.Module):
-    """Gaussians for one variable. Stacked along a first axis, a bank of them."""
+    """A conditional gives Gaussians for one variable. Stacked along a first axis, it is a bank."""
 
     network: MLP
     slopes: Float[Array, "*bank input head"]
 
     def __call__(self, inputs: Float[Array, "*batch input"]) -> Gaussians:
         mean, raw = jnp.split(self.network(inputs), 2, axis=-1)
-        # A variable that its causes settle exactly would otherwise have no least cost.
-        log_scale = _LEAST_LOG_SCALE + jax.nn.softplus(raw - _LEAST_LOG_SCALE)
-        return mean + inputs @ self.slopes, log_scale
+        return mean + inputs @ self.slopes, floored(raw)
 
 
 class TargetPrior(AbstractPrior):
-    """A mechanism's inputs are the last frame, the other actions and then its own frame. Without
-    time they are its own frame alone."""
+    """A target prior has instantaneous edges and known intervention targets, as in iCITRIS.
+
+    A mechanism's inputs are the last frame, the other actions and then its own frame. Without time
+    they are its own frame alone.
+    """
 
     bank: Conditional
     owners: Int[Array, "environment latent"]
@@ -82,7 +81,7 @@ class TargetPrior(AbstractPrior):
         after: Float[Array, " latent"],
         action: Float[Array, " action"],
     ) -> GaussianBelief:
-        """Each variable of `after`, given its causes there and in `before`."""
+        """Return the belief in each variable of `after`, given its causes there and in `before`."""
 
         def each(bank: Conditional, inputs: Array) -> tuple[Array, Array]:
             mean, log_scale = jax.vmap(Conditional.__call__)(bank, inputs * self.reads)
@@ -103,7 +102,7 @@ class TargetPrior(AbstractPrior):
         actions: Float[Array, "time action"],
         observed: Bool[Array, "time latent"],
     ) -> GaussianBelief:
-        """Frames 1 onwards, each given all of its causes. NaN where one of those is missing."""
+        """Return beliefs in frames 1 onwards, given all causes, or NaN where one is missing."""
         given = jax.vmap(self.given, in_axes=(None, 0, 0, 0))
         beliefs = given(self.start(scenario, key=None), latents[:-1], latents[1:], actions[:-1])
         blind = ~observed[1:] @ self.reads[:, -self.latents :].T
@@ -112,18 +111,17 @@ class TargetPrior(AbstractPrior):
         return GaussianBelief(jnp.where(blind > 0, jnp.nan, beliefs.mean), beliefs.variance)
 
     def costs(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
-        """For a prior that knows one environment."""
+        """Return each step's negative log densities, for a prior that knows one environment."""
         given = jax.vmap(self.given, in_axes=(None, 0, 0, 0))
         return given(self.bank, before, after, action).cost(after)
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Conditional:
-        chosen = self.owners[scenario.environments, jnp.arange(self.latents)]
-        return jax.tree.map(lambda part: part[chosen], self.bank)
+        return from_bank(self.bank, self.owners, scenario)
 
     def step(
         self, carry: Conditional, z: Float[Array, " latent"], drive: Drive
     ) -> tuple[Conditional, GaussianBelief]:
-        """Each variable as if its causes in the same frame took their means."""
+        """Predict each variable as if its causes in the same frame took their means."""
         belief = GaussianBelief(jnp.zeros_like(z), jnp.ones_like(z))
         if self.timeless:
             return carry, belief
@@ -135,7 +133,7 @@ class TargetPrior(AbstractPrior):
         return carry, jax.lax.fori_loop(0, self.latents, settle, belief)
 
     def structure(self) -> Structure:
-        """Of the edges from one frame to the next. A target is a cause of its latents."""
+        """Return the edges from one frame to the next. A target is a cause of its latents."""
         if self.timeless:
             return Structure(jnp.zeros_like(self.chances), self.changes, targets=self)
         return Structure(

@@ -14,23 +14,31 @@ _Parts = Sequence[Sequence[int]]
 
 
 class ByColumn:
+    """This backend wraps another, and joins the parts of each category into one column."""
+
     def __init__(self, playground: Backend, names: Sequence[str], schema: Schema) -> None:
         self._playground, self._names, self._schema = playground, names, schema
         self._variables = list(schema.places(names).values())
         self._actions = list(schema.places(schema.actions).values())
 
     def overview(self) -> dict[str, Any]:
+        """Return the overview, with one card for each category."""
         found = self._playground.overview()
         variables = self._cards(found["variables"], self._names, self._variables)
         for card, parts in zip(variables, self._variables, strict=True):
-            own = [found["variables"][part] for part in parts]
-            causes = (self._schema.column_of(cause) for one in own for cause in one["causes"])
+            members = [found["variables"][part] for part in parts]
+            causes = (
+                self._schema.column_of(cause) for member in members for cause in member["causes"]
+            )
             card["causes"] = list(dict.fromkeys(causes))
-            card["differs_in"] = sorted({where for one in own for where in one["differs_in"]})
+            card["differs_in"] = sorted(
+                {where for member in members for where in member["differs_in"]}
+            )
         actions = self._cards(found["actions"], self._schema.actions, self._actions)
         return found | {"variables": variables, "actions": actions}
 
     def answer(self, question: Question) -> dict[str, Any]:
+        """Answer a question about columns, by asking it of their parts."""
         for variable in question.follows:
             check_index("variable", variable, len(self._variables))
         asked = {
@@ -43,9 +51,11 @@ class ByColumn:
             found[key] = found[key] and _joined(found[key], self._variables)
         found["actions"] = _joined(found["actions"], self._actions)
         if widths := found["half_widths"]:
-            found["half_widths"] = [widths[own[0]] * (len(own) == 1) for own in self._variables]
+            found["half_widths"] = [
+                widths[parts[0]] * (len(parts) == 1) for parts in self._variables
+            ]
         if touched := found["touched"]:
-            found["touched"] = [any(touched[part] for part in own) for own in self._variables]
+            found["touched"] = [any(touched[part] for part in parts) for parts in self._variables]
         return found
 
     def _cards(
@@ -75,7 +85,7 @@ def _split(kind: str, values: Mapping[int, float], columns: _Parts) -> dict[int,
 
 
 def _joined(values: Sequence[Any], columns: _Parts) -> list[Any]:
-    """Each of `values` is a part's number, or its course. None is a missing one."""
+    """Return each column's value from its parts' numbers or courses, where None is missing."""
 
     def likeliest(parts: Sequence[int]) -> Any:
         shares = np.array([values[part] for part in parts], float)

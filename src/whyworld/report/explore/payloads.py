@@ -17,22 +17,24 @@ FURTHEST = 100
 
 
 def evenly_spaced(first: int, last: int, most: int) -> np.ndarray:
+    """Return up to `most` whole numbers from `first` to `last`."""
     return np.unique(np.linspace(first, last, most).round().astype(int))
 
 
 def json_columns(values: Float[np.ndarray, "time column"]) -> list[list[float | None]]:
+    """Return each column as a list, with None for what is not finite."""
     return np.where(np.isfinite(values), values, np.array(None)).T.tolist()
 
 
 def slider_ranges(
     names: Sequence[str], values: np.ndarray, centres: Sequence[float], spreads: Sequence[float]
 ) -> list[dict[str, Any]]:
-    """What was recorded, and at least what is usual."""
+    """Return each slider's name and ends: what was recorded, and at least what is usual."""
     lowest = np.fmin(np.fmin.reduce(values), np.subtract(centres, spreads))
     highest = np.fmax(np.fmax.reduce(values), np.add(centres, spreads))
     lowest, highest = (
-        one.clip(*(np.add(centres, sign * FURTHEST / 2 * np.array(spreads)) for sign in (-1, 1)))
-        for one in (lowest, highest)
+        end.clip(*(np.add(centres, sign * FURTHEST / 2 * np.array(spreads)) for sign in (-1, 1)))
+        for end in (lowest, highest)
     )
     return [
         {"name": printable(name), "lowest": float(low), "highest": float(high)}
@@ -41,6 +43,7 @@ def slider_ranges(
 
 
 def png_url(frame: np.ndarray) -> str:
+    """Return a frame as a data URL."""
     file = io.BytesIO()
     Image.fromarray(as_colours(frame)).save(file, "png", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -11,7 +11,10 @@ _Value = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class Question(BaseModel):
-    """A moment of an episode, and what is to be different there. Keys are positions in a list."""
+    """A question is a moment of an episode, and what is to be different there.
+
+    Keys are positions in a list.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -25,13 +28,18 @@ class Question(BaseModel):
 
 
 class Backend(Protocol):
-    def overview(self) -> dict[str, Any]: ...
+    """A backend is what the server asks for the page's content."""
+
+    def overview(self) -> dict[str, Any]:
+        """Return the variables, actions and episodes that the page offers."""
+        ...
 
     def answer(self, question: Question) -> dict[str, Any]:
-        """Raises a `WhyworldError` where the question does not fit the model or the data."""
+        """Return the forecast, or raise a `WhyworldError` if the question does not fit."""
         ...
 
 
 def check_index(kind: str, index: int, count: int) -> None:
+    """Refuse an index that is past the last of `count` things of this kind."""
     if index >= count:
         raise SettingError(f"There is no {kind} {index}: there are {count}, counted from 0.")

@@ -33,7 +33,10 @@ def _refusal(status: int, reason: str) -> JSONResponse:
 
 
 def _objection(request: Request) -> JSONResponse | None:
-    """A site that points its own name at this machine still sends that name as the host."""
+    """Return the refusal of a request that is not from this page, or is too large.
+
+    A site that points its own name at this machine still sends that name as the host.
+    """
     headers = request.headers
     host = headers.get("host", "")
     if host.partition(":")[0] not in _HOSTS:
@@ -48,6 +51,7 @@ def _objection(request: Request) -> JSONResponse | None:
 
 
 def application(playground: Backend) -> FastAPI:
+    """Return the web application that serves the page and answers its questions."""
     # The pages of documentation would fetch their scripts from elsewhere.
     app = FastAPI(openapi_url=None)
 
@@ -81,7 +85,7 @@ def application(playground: Backend) -> FastAPI:
 
 
 def listening(port: int) -> socket.socket:
-    """On a free port, for 0."""
+    """Return a socket that listens on this port of the loopback address, or for 0 on a free one."""
     if not isinstance(port, int) or not 0 <= port < 2**16:
         raise SettingError(f"--port takes a number from 0 to 65535, not {port}.")
     try:
@@ -96,12 +100,13 @@ def listening(port: int) -> socket.socket:
 
 
 def server_of(playground: Backend) -> uvicorn.Server:
+    """Return a server of the application that is not yet running."""
     config = uvicorn.Config(application(playground), log_level="warning", proxy_headers=False)
     return uvicorn.Server(config)
 
 
 def serve(playground: Backend, listener: socket.socket, *, browser: bool) -> None:
-    """Until it is interrupted."""
+    """Serve the page until interrupted, and open it in a browser if asked."""
     address = f"http://{ADDRESS}:{listener.getsockname()[1]}/"
     server = server_of(playground)
     # In a thread, since a notebook's own has an event loop already.

@@ -10,7 +10,7 @@ from scipy.linalg import solve
 from whyworld.core.mapped_memory import release
 from whyworld.models.codecs.images.codec import Frames, pooled
 from whyworld.models.codecs.images.things.codec import DRAWN_SIDE
-from whyworld.models.codecs.images.things.layer import Landmarks, Layer
+from whyworld.models.codecs.images.things.layer import AppearanceLayer, Landmarks
 
 _ON_A_LINE = 8
 _IN_A_SPACE = 256
@@ -27,7 +27,7 @@ def fit_layers(
     states: Float[np.ndarray, "frame coordinate"],
     owners: Int[np.ndarray, " coordinate"],
     seed: int,
-) -> tuple[Float[np.ndarray, " pixel"], tuple[Layer, ...]]:
+) -> tuple[Float[np.ndarray, " pixel"], tuple[AppearanceLayer, ...]]:
     """By least squares. Two switches get a further layer for what they do only together."""
     things = [np.flatnonzero(owners == thing) for thing in range(owners.max() + 1)]
     parts = [(own, _landmarks(states[:, own], seed)) for own in things]
@@ -47,7 +47,7 @@ def fit_layers(
         rows = slice(start, start := start + len(marks.states))
         added = looks[rows] - usual[rows] @ looks[rows]
         pixels = np.flatnonzero(np.abs(added).max(axis=0) > _FAINT)
-        layers.append(Layer(own, marks, pixels, added[:, pixels]))
+        layers.append(AppearanceLayer(own, marks, pixels, added[:, pixels]))
     return looks[-1].copy(), tuple(layer for layer in layers if len(layer.pixels))
 
 

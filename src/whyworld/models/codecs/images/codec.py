@@ -1,4 +1,4 @@
-"""Between images on the host and the few numbers that a model sees of each."""
+"""The interface of image codecs, and the resizing that they share."""
 
 import abc
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -102,15 +102,15 @@ def owners_of(codec: AbstractImageCodec | None, variables: int) -> Int[np.ndarra
 
 
 def some_frames(episodes: Sequence[Frames], most: int, seed: int) -> list[Frames]:
-    """At random, and as views."""
-    ends = np.cumsum([len(one) for one in episodes])
+    """Return up to `most` frames from all the episodes, at random, and as views."""
+    ends = np.cumsum([len(episode) for episode in episodes])
     picks = np.random.default_rng(seed).choice(ends[-1], min(ends[-1], most), replace=False)
     owners = np.searchsorted(ends, picks, side="right")
     return [episodes[owner][pick - ends[owner]] for owner, pick in zip(owners, picks, strict=True)]
 
 
 def pooled(frames: Frames, side: int) -> Float[np.ndarray, "frame height width channel"]:
-    """Averaged down to at most `side` pixels a side, which count from -1 to 1."""
+    """Return the frames averaged down to at most `side` pixels a side, which run from -1 to 1."""
     block = _block(frames.shape[1:], side)
     sums = frames.astype(np.float32) if block == 1 else _block_sums(frames, block)
     sums /= block**2 * _HALF_RANGE
@@ -126,7 +126,7 @@ def _block_sums(frames: Frames, block: int) -> Float[np.ndarray, "frame height w
 
 
 def enlarged(pixels: Float[np.ndarray, "frame *pixel"], shape: Shape, side: int) -> Frames:
-    """The reverse of `pooled`."""
+    """Return frames of this shape from what `pooled` made of them."""
     (height, width, channels), block = shape, _block(shape, side)
     small = np.rint(np.nan_to_num((pixels + 1) * _HALF_RANGE)).clip(0, 255).astype(np.uint8)
     small = small.reshape(len(small), -(-height // block), -1, channels)

@@ -17,7 +17,10 @@ _OUTSIDE = -2
 
 
 class ColourTrackingCodec(AbstractImageCodec):
-    """Each object gives its column and its row, in pixels from the top left."""
+    """A colour tracker finds objects by their colours, and draws them as sprites.
+
+    Each object gives its column and its row, in pixels from the top left.
+    """
 
     palette: Palette
     sprites: tuple[Sprite, ...]
@@ -36,14 +39,14 @@ class ColourTrackingCodec(AbstractImageCodec):
         return True
 
     def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
-        matchers = [Matcher(one) if len(one.looks) == 1 else None for one in self.sprites]
+        matchers = [Matcher(sprite) if len(sprite.looks) == 1 else None for sprite in self.sprites]
         telling = list(map(self._telling, range(len(self.sprites))))
         return partial(self._locate, nearest_colours(self.palette), matchers, telling)
 
     def _telling(self, owner: int) -> Bool[np.ndarray, "height width"]:
-        """Where the object would show against the background."""
-        own = self.palette.colours[self.palette.owners == owner]
-        contrast = np.abs(self.palette.background[..., None, :] - own).max(axis=-1).min(axis=-1)
+        """Return where the object would show against the background."""
+        colours = self.palette.colours[self.palette.owners == owner]
+        contrast = np.abs(self.palette.background[..., None, :] - colours).max(axis=-1).min(axis=-1)
         return contrast > 2 * self.palette.threshold
 
     def _locate(
@@ -53,7 +56,7 @@ class ColourTrackingCodec(AbstractImageCodec):
         telling: list[Bool[np.ndarray, "height width"]],
         frames: Frames,
     ) -> Float[np.ndarray, "frame value"]:
-        """The shape of a rigid object places it even when it is partly hidden."""
+        """Return the objects' places. A rigid object's shape places it even when partly hidden."""
         spots = Spots.of(self.palette, nearest, frames)
         labels, places = spots.labels(), []
         for owner, (sprite, matcher) in enumerate(zip(self.sprites, matchers, strict=True)):
@@ -70,7 +73,7 @@ class ColourTrackingCodec(AbstractImageCodec):
     def _votes(
         self, owner: int, telling: np.ndarray, labels: np.ndarray, middle: Corners
     ) -> np.ndarray:
-        """For its own colours, and against bare background that it would have shown on."""
+        """Return votes for its own colours, and against background that it would have shown on."""
         reach = 2 * self.sprites[owner].radius - 2
         near = windows(labels, middle, reach, _OUTSIDE)
         bare = (near == NOBODY) & windows(telling[None], middle, reach)
@@ -90,8 +93,8 @@ class ColourTrackingCodec(AbstractImageCodec):
         at = (middle[:, :1] + rows - radius) * width + middle[:, 1:] + columns - radius
         first = height * width * np.arange(len(frames))[:, None]
         seen, behind = (
-            one.reshape(-1, channels).take(index, 0, mode="clip").mT.astype(np.float32, order="C")
-            for one, index in ((frames, first + at), (self.palette.background, at))
+            image.reshape(-1, channels).take(index, 0, mode="clip").mT.astype(np.float32, order="C")
+            for image, index in ((frames, first + at), (self.palette.background, at))
         )
         return middle + matcher.shifts(seen, behind, ~foreign[:, None, rows, columns])
 
@@ -112,7 +115,7 @@ class ColourTrackingCodec(AbstractImageCodec):
 
 
 def windows(planes: np.ndarray, middles: Corners, radius: int, outside: int = 0) -> np.ndarray:
-    """The square around each middle, from its own plane or from a single one."""
+    """Return the square around each middle, from its own plane or from a single one."""
     padded = np.pad(planes, ((0, 0), (radius, radius), (radius, radius)), constant_values=outside)
     views = sliding_window_view(padded, (2 * radius + 1,) * 2, axis=(1, 2))
     return views[np.arange(len(middles)) % len(planes), *middles.T]

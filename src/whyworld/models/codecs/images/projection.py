@@ -27,7 +27,10 @@ _FEWEST_AT_ONCE = 32
 
 
 class PCACodec(AbstractImageCodec):
-    """Pixels count from -1 to 1, and the components are orthonormal, so distances carry over."""
+    """A PCA codec takes an image as its leading principal components.
+
+    Pixels count from -1 to 1, and the components are orthonormal, so distances carry over.
+    """
 
     shape: Shape = eqx.field(static=True)
     centre: Float[np.ndarray, " pixel"]
@@ -41,6 +44,10 @@ class PCACodec(AbstractImageCodec):
         most: int = _MOST_COMPONENTS,
         faintest: float = _FAINTEST,
     ) -> Self:
+        """Fit up to `most` components by randomised SVD of a sample of frames.
+
+        Those weaker than the share `faintest` of the first are left out.
+        """
         from sklearn.utils.extmath import randomized_svd
 
         pixels = pooled(episodes[0][:1], _SIDE).size

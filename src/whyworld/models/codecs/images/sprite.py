@@ -15,6 +15,8 @@ _FAINT = 0.04
 
 
 class Sprite(eqx.Module):
+    """A sprite is an object's appearance, at one place or at several."""
+
     looks: Float[np.ndarray, "look side side channel+1"]
     """Colour times opacity, then opacity. The side is odd. A rigid object has one look."""
     places: Float[np.ndarray, "look 2"]
@@ -27,14 +29,14 @@ class Sprite(eqx.Module):
         return self.looks.shape[1] // 2
 
     def at(self, places: Places) -> Float[np.ndarray, "frame side side channel+1"]:
-        """The look seen nearest to each place, in the window around the pixel above left of it."""
+        """Return the look seen nearest to each place, in the window of the pixel above left."""
         looks = self.looks[np.linalg.norm(places[:, None] - self.places, axis=-1).argmin(axis=1)]
         for axis, share in enumerate((places % 1).T[..., None, None, None], 1):
             looks = looks + share * (np.roll(looks, 1, axis) - looks)
         return looks
 
     def search(self, votes: Float[np.ndarray, "frame wide wide"]) -> Corners:
-        """The whole pixels from the windows' middle to where its shape covers the most votes."""
+        """Return the pixels from each window's middle to where its shape covers most votes."""
         shape, size = self.looks[0, ..., -1], [scipy.fft.next_fast_len(votes.shape[1], True)] * 2
         spectra = scipy.fft.rfft2(votes, size) * scipy.fft.rfft2(shape, size).conj()
         valid = votes.shape[1] - len(shape) + 1
@@ -44,14 +46,16 @@ class Sprite(eqx.Module):
 
 
 class Matcher:
-    """Least squares between windows and a rigid sprite over the background, at all small shifts.
+    """A matcher places a rigid sprite by least-squares template matching at all small shifts.
 
     The error is linear in a few numbers per pixel, so one matrix product tries every shift.
     """
 
     def __init__(self, sprite: Sprite) -> None:
         planes = np.moveaxis(sprite.looks[0], -1, 0)
-        shifted = np.array([[scipy.ndimage.shift(one, by) for one in planes] for by in _OFFSETS])
+        shifted = np.array(
+            [[scipy.ndimage.shift(plane, by) for plane in planes] for by in _OFFSETS]
+        )
         shifted = shifted.reshape(len(_OFFSETS), len(planes), -1)
         contrast = np.ptp(shifted, axis=0) / np.r_[[255] * (len(planes) - 1), 1][:, None]
         self.pixels = np.flatnonzero(contrast.max(axis=0) >= min(_FAINT, contrast.max()))
@@ -67,16 +71,17 @@ class Matcher:
         behind: Float[np.ndarray, "frame channel pixel"],
         usable: Bool[np.ndarray, "frame 1 pixel"],
     ) -> Places:
+        """Return the shift of least error in each window, to a fraction of a pixel."""
         usable = usable.astype(np.float32)
         change, behind = usable * (seen - behind), usable * behind
-        products = (np.einsum("fcp,fcp->fp", one, behind)[:, None] for one in (change, behind))
+        products = (np.einsum("fcp,fcp->fp", image, behind)[:, None] for image in (change, behind))
         features = np.hstack([change, next(products), usable, behind, next(products)])
         costs = features.reshape(len(seen), -1) @ self._terms
         return _lowest(costs.reshape(len(seen), len(_TICKS), len(_TICKS)).astype(float))
 
 
 def _lowest(costs: Float[np.ndarray, "frame tick tick"]) -> Places:
-    """A Newton step from the best tick that has neighbours all round."""
+    """Return the minimum, by a Newton step from the best tick that has neighbours all round."""
     inner = costs[:, 1:-1, 1:-1]
     best = np.unravel_index(inner.reshape(len(costs), -1).argmin(axis=1), inner.shape[1:])
     around = np.lib.stride_tricks.sliding_window_view(costs, (3, 3), axis=(1, 2))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from whyworld.models.codecs.autoencoder import ResidualMLP
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, enlarged
 from whyworld.models.codecs.images.things.features import ColourFeatures
-from whyworld.models.codecs.images.things.layer import Layer
+from whyworld.models.codecs.images.things.layer import AppearanceLayer
 from whyworld.models.codecs.images.things.locator import Locator, places_in
 from whyworld.models.nn.networks import Dense
 
@@ -20,6 +20,8 @@ _MOVED = 0.25
 
 
 class StateRegressor(eqx.Module):
+    """A state regressor maps a frame's measurements, through slow features, to objects' states."""
+
     slow_features: Dense
     network: ResidualMLP
     levels: Float[Array, "coordinate 2"]
@@ -31,6 +33,7 @@ class StateRegressor(eqx.Module):
         return self.read(self.slow_features(measured))
 
     def read(self, slow_features: Float[Array, "frame blend"]) -> Float[Array, "frame coordinate"]:
+        """Return the states of these slow features, with each switch rounded to off or on."""
         values, (off, on) = self.network(slow_features), self.levels.T
         return jnp.where(off == on, values, jnp.where(values > (off + on) / 2, on, off))
 
@@ -39,15 +42,17 @@ _read = eqx.filter_jit(StateRegressor.__call__)
 
 
 class ObjectStateCodec(AbstractImageCodec):
+    """An object-state codec takes a frame as the states of its objects, and draws it in layers."""
+
     shape: Shape = eqx.field(static=True)
     features: ColourFeatures
     locators: tuple[Locator, ...]
-    """Their places follow the survey's measurements."""
+    """Their places follow the features' measurements."""
     regressor: StateRegressor
     owners: Int[np.ndarray, " coordinate"]
     """Things are counted from 0, and each one's coordinates stand together."""
     backdrop: Float[np.ndarray, " pixel"]
-    layers: tuple[Layer, ...]
+    layers: tuple[AppearanceLayer, ...]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -76,7 +81,7 @@ class ObjectStateCodec(AbstractImageCodec):
             # Blocks of one size compile once.
             measured = np.pad(measured, ((0, -len(frames) % _ROWS_AT_ONCE), (0, 0)))
             blocks = np.split(measured, len(measured) // _ROWS_AT_ONCE)
-            return np.concatenate([_read(self.regressor, jnp.asarray(one)) for one in blocks])[
+            return np.concatenate([_read(self.regressor, jnp.asarray(block)) for block in blocks])[
                 : len(frames)
             ]
 

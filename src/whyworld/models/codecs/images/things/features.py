@@ -24,7 +24,7 @@ _FRAMES_AT_ONCE = 128
 
 
 class Foreground(NamedTuple):
-    """The pixels that do not look as usual."""
+    """The foreground is the pixels that differ from the usual frame."""
 
     frame: Int[np.ndarray, " pixel"]
     cell: Int[np.ndarray, " pixel"]
@@ -33,12 +33,14 @@ class Foreground(NamedTuple):
 
     @classmethod
     def of(cls, views: UInt8[np.ndarray, "frame height width view 3"], usual: np.ndarray) -> Self:
+        """Return the foreground of these views, by background subtraction."""
         planes, usual = (np.ascontiguousarray(np.moveaxis(v, -1, 0)) for v in (views, usual[None]))
         cells = np.flatnonzero(differs(planes, usual)).astype(np.int32)
         frame = cells // usual[0].size
         return cls(frame, cells - frame * usual[0].size, planes.reshape(3, -1).take(cells, axis=1))
 
     def shades(self, levels: int) -> Int[np.ndarray, " pixel"]:
+        """Return each pixel's bin in a colour histogram with so many levels per channel."""
         red, green, blue = self.colours // (256 // levels)
         return (red.astype(np.int32) * levels + green) * levels + blue
 
@@ -46,11 +48,12 @@ class Foreground(NamedTuple):
 def differs(
     first: UInt8[np.ndarray, "3 *pixel"], second: UInt8[np.ndarray, "3 *pixel"]
 ) -> Bool[np.ndarray, "*pixel"]:
+    """Return where two colours differ visibly in any channel."""
     return (np.maximum(first, second) - np.minimum(first, second)).max(axis=0) > _FAINTEST
 
 
 class ColourFeatures(eqx.Module):
-    """Principal components, which colours show, and where each of them is."""
+    """Colour features are principal components, which colours show, and where each of them is."""
 
     projection: PCACodec
     usual: UInt8[np.ndarray, "height width view 3"]
@@ -61,8 +64,9 @@ class ColourFeatures(eqx.Module):
 
     @classmethod
     def of(cls, frames: Sequence[Frames], seed: int) -> Self:
+        """Return the features that vary most over these frames."""
         singles = [frame[None] for frame in frames]
-        views = np.concatenate([small_views(one) for one in singles])
+        views = np.concatenate([small_views(single) for single in singles])
         usual = np.median(views[:256], axis=0).astype(np.uint8)
         parts = [_colours(few, usual) for few in np.array_split(views, len(views) // 64 + 1)]
         spreads = (np.concatenate(each).std(axis=0) for each in zip(*parts, strict=True))
@@ -83,7 +87,7 @@ class ColourFeatures(eqx.Module):
         return np.concatenate(parts, dtype=np.float32)
 
     def _stirred(self, frames: Frames) -> Float[np.ndarray, "frame camera"]:
-        """How much each camera's fourth channel shows, which may be motion in either direction."""
+        """Return how much each camera's fourth channel shows, which may be motion either way."""
         if frames.shape[-1] % 4:
             return np.zeros((len(frames), 0))
         usual = self.projection.centre.reshape(-1, frames.shape[-1])[:, 3::4]
@@ -92,6 +96,7 @@ class ColourFeatures(eqx.Module):
 
 
 def small_views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"]:
+    """Return each camera's RGB picture, scaled down to the size that is measured."""
     if max(frames.shape[1:3]) > _SIDE:
         frames = np.rint((pooled(frames, _SIDE) + 1) * 127.5).astype(np.uint8)
     return as_views(frames)
@@ -100,7 +105,7 @@ def small_views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"
 def _colours(
     views: UInt8[np.ndarray, "frame height width view 3"], usual: np.ndarray
 ) -> tuple[Float[np.ndarray, "frame shade"], Float[np.ndarray, "frame place"]]:
-    """How surely each fine shade shows, and per camera the middle of each coarse hue."""
+    """Return how surely each fine shade shows, and per camera the middle of each coarse hue."""
     count, height, width, cameras, _ = views.shape
     frame, cells, _ = foreground = Foreground.of(views, usual)
     row, column, camera = np.indices(views.shape[1:4], np.int32).reshape(3, -1)
@@ -113,5 +118,5 @@ def _colours(
         for weights in (None, (4 * column / width - 2)[cells], (4 * row / height - 2)[cells])
     )
     shown = shown.reshape(count, -1).astype(np.float32)
-    places = np.hstack([one / (area + _HALF_PRESENT) for one in sums], dtype=np.float32)
+    places = np.hstack([total / (area + _HALF_PRESENT) for total in sums], dtype=np.float32)
     return shown / (shown + _HALF_PRESENT), places

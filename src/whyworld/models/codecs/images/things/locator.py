@@ -20,6 +20,8 @@ _FRAMES_AT_ONCE = 256
 
 
 class Locator(eqx.Module):
+    """A locator follows a moving object by mean shift over the pixels of its shades."""
+
     weights: Float[np.ndarray, " shade"]
     """From 0 to 1: how surely an unusual pixel of this shade belongs to the thing."""
     area: float
@@ -30,14 +32,14 @@ class Locator(eqx.Module):
     def __call__(
         self, views: UInt8[np.ndarray, "frame height width view 3"], foreground: Foreground
     ) -> Float[np.ndarray, "frame axis"]:
-        """In pixels: across and down, for each camera."""
+        """Return its place in pixels: across and down, for each camera."""
         count, (picture, spots, weights) = (
             pictures_in(views),
             own_pixels(self.weights, views, foreground),
         )
 
         def middles(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            mass, *sums = (np.bincount(picture, pulls * one, count) for one in (1, *spots.T))
+            mass, *sums = (np.bincount(picture, pulls * factor, count) for factor in (1, *spots.T))
             return np.transpose(sums) / (mass[:, None] + 1e-30), mass
 
         places, mass = middles(weights)
@@ -49,6 +51,7 @@ class Locator(eqx.Module):
 
 
 def pictures_in(views: UInt8[np.ndarray, "frame height width view 3"]) -> int:
+    """Return the number of frames times the number of cameras."""
     return len(views) * views.shape[3]
 
 
@@ -57,7 +60,10 @@ def own_pixels(
     views: UInt8[np.ndarray, "frame height width view 3"],
     foreground: Foreground,
 ) -> tuple[Int[np.ndarray, " pixel"], Int[np.ndarray, "pixel 2"], Float[np.ndarray, " pixel"]]:
-    """Pictures, spots and weights. A speck of its shade inside another thing counts little."""
+    """Return the picture, place and weight of each pixel that has an object's shades.
+
+    A speck of its shade inside another object counts little.
+    """
     _, height, width, cameras, _ = views.shape
     row, column, camera = np.unravel_index(foreground.cell, (height, width, cameras))
     picture, weights = foreground.frame * cameras + camera, shades[foreground.shades(LEVELS)]
@@ -65,16 +71,17 @@ def own_pixels(
     cells = (picture * rows + row + _AROUND) * pitch + column + _AROUND
     foreign = np.zeros(pictures_in(views) * rows * pitch, np.uint8)
     foreign[cells] = weights == 0
-    own, ticks = np.flatnonzero(weights), range(-_AROUND, _AROUND + 1)
-    crowd = sum(foreign[cells[own] + down * pitch + right] for down in ticks for right in ticks)
-    spots = np.column_stack([column[own], row[own]])
-    return picture[own], spots, weights[own] / (1 + (crowd / _CROWD) ** 4)
+    owned, ticks = np.flatnonzero(weights), range(-_AROUND, _AROUND + 1)
+    crowd = sum(foreign[cells[owned] + down * pitch + right] for down in ticks for right in ticks)
+    spots = np.column_stack([column[owned], row[owned]])
+    return picture[owned], spots, weights[owned] / (1 + (crowd / _CROWD) ** 4)
 
 
 def places_in(
     frames: Frames, features: ColourFeatures, locators: Sequence[Locator]
 ) -> Float[np.ndarray, "frame axis"]:
-    places = np.zeros((len(frames), sum(len(one.home) for one in locators)), np.float32)
+    """Return the places that all the locators find in each frame, side by side."""
+    places = np.zeros((len(frames), sum(len(locator.home) for locator in locators)), np.float32)
     for first in range(0, len(frames) if locators else 0, _FRAMES_AT_ONCE):
         views = small_views(frames[(few := slice(first, first + _FRAMES_AT_ONCE))])
         foreground = Foreground.of(views, features.usual)

@@ -20,8 +20,11 @@ _BESIDE = ("environments", "names", "length")
 _MOST_VARIABLES = 1024
 
 
-class Found:
-    """An array that is absent makes a score not applicable. One that is wrong is refused."""
+class Submission:
+    """A submission is the arrays that another model found, checked against the data.
+
+    An array that is absent makes a score not applicable. One that is wrong is refused.
+    """
 
     def __init__(self, source: Any, data: Trajectories) -> None:
         self._arrays, self._data = _arrays(source), data
@@ -44,12 +47,12 @@ class Found:
 
     @property
     def environments(self) -> list[str]:
-        """Of the rows of `targets`, with the reference first."""
+        """The names of the rows of `targets`, with the reference first."""
         default = self._data.truth.get("environments", self._data.schema.environments)
         return [str(name) for name in np.ravel(self._arrays.get("environments", default))]
 
     def _variables(self) -> list[Float[np.ndarray, "time learned"]]:
-        episodes = self._by_episode("variables", [len(one) for one in self._data.episodes])
+        episodes = self._by_episode("variables", [len(episode) for episode in self._data.episodes])
         rows = np.concatenate(episodes)
         if np.isinf(rows).any() or np.isfinite(rows).all(axis=1).sum() < len(rows) / 2:
             raise DataError(
@@ -70,7 +73,9 @@ class Found:
         return values
 
     def _interactions(self) -> Bool[np.ndarray, "step learned"]:
-        steps = self._by_episode("interactions", [len(one) - 1 for one in self._data.episodes])
+        steps = self._by_episode(
+            "interactions", [len(episode) - 1 for episode in self._data.episodes]
+        )
         return _chances(np.concatenate(steps), "interactions") > 0.5
 
     def _edges(self) -> Float[np.ndarray, "learned source"]:
@@ -92,11 +97,11 @@ class Found:
         return np.atleast_1d(values).shape[axis] if known is None else known[0].shape[1]
 
     def _by_episode(self, key: str, lengths: Sequence[int]) -> list[np.ndarray]:
-        """From a padded block, from one episode alone, or from a list of episodes."""
+        """Return an array per episode, from a padded block, one episode alone, or a list."""
         given = self._arrays[key]
         shape = f"({len(lengths)}, {max(lengths)}, variables), with 1 to {_MOST_VARIABLES} of those"
         if isinstance(given, list | tuple) and given and np.ndim(_numbers(given[0], key)) == 2:
-            episodes = [_numbers(one, key) for one in given]
+            episodes = [_numbers(episode, key) for episode in given]
         else:
             block = _numbers(given, key)
             if block.ndim not in (2, 3) or (block.ndim == 2 and len(lengths) > 1):
@@ -108,14 +113,14 @@ class Found:
                 f"{len(lengths)}. Give it the shape {shape}."
             )
         width = episodes[0].shape[1]
-        for one, length in zip(episodes, lengths, strict=True):
-            fits = one.shape in ((length, width), (max(lengths), width))
+        for episode, length in zip(episodes, lengths, strict=True):
+            fits = episode.shape in ((length, width), (max(lengths), width))
             if not fits or not 0 < width <= _MOST_VARIABLES:
                 raise DataError(
-                    f"An episode of `{key}` has the shape {one.shape}, where {length} rows are "
+                    f"An episode of `{key}` has the shape {episode.shape}, where {length} rows are "
                     f"needed. Give `{key}` the shape {shape}."
                 )
-        return [one[:length] for one, length in zip(episodes, lengths, strict=True)]
+        return [episode[:length] for episode, length in zip(episodes, lengths, strict=True)]
 
 
 def _arrays(source: Any) -> dict[str, Any]:

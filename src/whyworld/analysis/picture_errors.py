@@ -18,6 +18,8 @@ _MOST_CELLS = 100_000_000
 
 
 class PictureErrors(NamedTuple):
+    """Picture errors are the scores of image forecasts at one horizon, by forecaster."""
+
     starts: int
     errors: dict[str, float]
     """RMSE, in the standard deviation of all pixels together."""
@@ -34,15 +36,18 @@ def picture_errors(
     context: int,
     horizon: int,
 ) -> PictureErrors:
-    """Exactly `horizon` frames after the context. `series` is what the lens made of `frames`."""
+    """Return the scores exactly `horizon` frames after the context.
+
+    `series` is what the image codec made of `frames`.
+    """
     most = min(_MOST_STARTS, max(_MOST_CELLS // frames[0][0].size, 16))
     starts = case_starts(series, context, horizon, most=most)
     if not len(starts):
         return PictureErrors(0, {}, {})
     cases, future = cases_at(series, starts, context, horizon)
-    every = [(one, time) for one in frames for time in range(len(one))]
+    every = [(clip, time) for clip in frames for time in range(len(clip))]
     last, actual = (
-        np.stack([one[time] for one, time in (every[start + ahead - 1] for start in starts)])
+        np.stack([clip[time] for clip, time in (every[start + ahead - 1] for start in starts)])
         for ahead in (context, context + horizon)
     )
     forecasts = {

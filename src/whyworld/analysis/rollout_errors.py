@@ -17,7 +17,9 @@ _OBSERVED_FRAMES = 101
 
 
 @dataclass(frozen=True)
-class Rollouts:
+class RolloutErrors:
+    """Rollout errors are measured on the true variables, after 50 and 99 steps (VCD, Section 5)."""
+
     model: WorldModel
     scaling: Scaling
     data: Trajectories
@@ -32,13 +34,15 @@ class Rollouts:
         }
 
     def _rollout_error(self, steps: int) -> float:
-        """Squared error of the true variables: median over episodes, mean over environments."""
+        """Return the squared error: its median over episodes, averaged over environments."""
         variables = truth_by_frame(self.data, "variables")
         mixing = truth(self.data, "mixing", (variables[0].shape[1], len(self.scaling.centre)))
         context = min(_OBSERVED_FRAMES, typical_length(self.series) - steps)
         if context < (needed := min(context_needed(self.model), _OBSERVED_FRAMES)):
             raise NotApplicableError(f"it needs episodes of at least {needed + steps} frames")
-        chosen = [i for i, one in enumerate(self.series) if len(one.values) >= context + steps]
+        chosen = [
+            i for i, episode in enumerate(self.series) if len(episode.values) >= context + steps
+        ]
         cases = openings([self.series[i] for i in chosen], context, steps)
         forecast = self.scaling.restore(model_forecast(self.model, cases).frames[:, -1])
         actual = np.array([variables[i][context + steps - 1] for i in chosen])
