@@ -19,10 +19,13 @@ _COLUMN_KEYS = ("name", "role", "minimum", "maximum", "resolution", "missing")
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
+    """An inspection describes data or a model. Print it, or take `to_dict()`."""
+
     _facts: dict[str, Any]
     _text: str
 
     def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
         return dict(self._facts)
 
     def __repr__(self) -> str:
@@ -56,13 +59,13 @@ def _describe(facts: dict[str, Any]) -> str:
     source = f", from the column {facts['time']}" if facts["time"] else ""
     environments = [
         (
-            one["name"] + " (reference)" * (one["name"] == facts["reference"]),
-            one["episodes"],
-            one["frames"],
+            entry["name"] + " (reference)" * (entry["name"] == facts["reference"]),
+            entry["episodes"],
+            entry["frames"],
         )
-        for one in facts["environments"]
+        for entry in facts["environments"]
     ]
-    columns = [[*(one[key] for key in _COLUMN_KEYS), _kind(one)] for one in facts["columns"]]
+    columns = [[*(entry[key] for key in _COLUMN_KEYS), _kind(entry)] for entry in facts["columns"]]
     text = [
         f"{counted(facts['episodes'], 'episode')} of {lengths} frames, "
         f"from {counted(facts['files'], 'source')}",

@@ -31,7 +31,7 @@ _REMEMBERED_FRAMES = 2**17
 
 
 class Monitor:
-    """What `Model.watch` returns. It takes the rows of one stream, in order.
+    """A monitor takes the rows of one stream in order, and raises alarms. `Model.watch` makes one.
 
     An alarm has `row`, `time`, `kind`, `verdict`, `variable`, `onset`, and a diagnosis's `score`,
     `test`, `fault`, `size`, `input` and `effect`.
@@ -61,7 +61,7 @@ class Monitor:
         self._earlier_rows = 0
 
     def update(self, rows: Any) -> Alarms:
-        """The alarms that these rows raise.
+        """Return the alarms that these rows raise.
 
         `rows` is a DataFrame, a mapping or Series for one row, a list of those, or an array of
         the model's observations and then its actions.
@@ -70,7 +70,7 @@ class Monitor:
         return self._sink.alarms()
 
     def finish(self) -> Alarms:
-        """The alarms that are still pending. Any later rows begin a new run."""
+        """Return the alarms that are still pending. Any later rows begin a new run."""
         self._objects.flush()
         if self._text is not None:
             self._text.finish()
@@ -79,7 +79,7 @@ class Monitor:
         return self._sink.alarms()
 
     def summary(self) -> str:
-        """How much was watched, and how often each thing had to be mended."""
+        """Return how much was watched, and how often each thing had to be mended."""
         self._objects.flush()
         rows, sink = counted(self._earlier_rows + self._rows.count, "row"), self._sink
         runs = f" in {counted(sink.runs, 'run')}" if sink.runs > 1 else ""
@@ -97,7 +97,7 @@ class Monitor:
         return alarms
 
     def update_text(self, content: bytes) -> Alarms:
-        """The alarms that the next bytes of that table raise."""
+        """Return the alarms that the next bytes of that table raise."""
         assert self._text is not None, "start_text comes first"
         self._text.feed(content)
         # These bytes are all that has arrived, and the next may be long in coming.
@@ -105,7 +105,7 @@ class Monitor:
         return self._sink.alarms()
 
     def abandon_text(self) -> Alarms:
-        """As `finish`, for a table that is cut off: a half-written line is not read."""
+        """End a table that is cut off, as `finish` does. A half-written line is not read."""
         self._objects.flush()
         if self._text is not None:
             self._text.abandon()

@@ -44,6 +44,7 @@ def read_with_notes(
     actions_optional: bool = False,
     judging: bool = False,
 ) -> Trajectories:
+    """Read data for a verb, and print what was guessed or mended."""
     result = reading.read(
         data, read_options(options), like=like, actions_optional=actions_optional, judging=judging
     )
@@ -80,14 +81,17 @@ def simulate(
 
 
 def content_digest(data: Trajectories) -> str:
-    """Of all that fitting can see. Of the files, only which episodes share one."""
-    files = {name: rank for rank, name in enumerate(sorted({one.file for one in data.episodes}))}
+    """Return a digest of all that fitting can see. Of files, only which episodes share one."""
+    files = {
+        name: rank for rank, name in enumerate(sorted({episode.file for episode in data.episodes}))
+    }
     unseen = {"truth": None, "origin": None}
-    episodes = [vars(one) | {"file": files[one.file]} | unseen for one in data.episodes]
+    episodes = [vars(episode) | {"file": files[episode.file]} | unseen for episode in data.episodes]
     return digest(data.schema.model_dump(mode="json"), episodes)
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:
+    """Return the data options given as keywords, or refuse an unknown one."""
     known = [field.name for field in fields(ReadOptions)]
     for name in options:
         if name not in known:

@@ -22,6 +22,7 @@ for verb in (watch, report, compare, explore):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command. A user's mistake is one message on stderr, and the status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot encode is no reason to lose the result.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -15,7 +15,10 @@ _OPEN_TO_OTHERS = 0o022
 
 
 def keep_compiled_programs() -> None:
-    """Unless the user has told JAX where. Without a usable folder, everything is compiled anew."""
+    """Have JAX keep what it compiles in the user's cache folder.
+
+    Unless the user has told JAX where. Without a usable folder, everything is compiled anew.
+    """
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     with suppress(OSError, RuntimeError):

@@ -130,7 +130,11 @@ def with_data_options(verb: Verb, *, without: Collection[str] = ()) -> Verb:
     ]
 
     def given(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: one for name, one in values.items() if one is not None and one is not False}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and value is not False
+        }
 
     return _with_options(verb, added, given)
 
@@ -167,24 +171,27 @@ def _with_options(
 ) -> Verb:
     """Typer reads the options off the signature, and the help lists them in its order."""
     signature = inspect.signature(verb)
-    own = [
-        one.replace(kind=one.KEYWORD_ONLY)
-        for one in signature.parameters.values()
-        if one.kind is not one.VAR_KEYWORD
+    declared = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for parameter in signature.parameters.values()
+        if parameter.kind is not parameter.VAR_KEYWORD
     ]
-    every = sorted(added + own if first else own + added, key=lambda p: p.default is not p.empty)
+    every = sorted(
+        added + declared if first else declared + added, key=lambda p: p.default is not p.empty
+    )
 
     @functools.wraps(verb)
     def run(**arguments: Any) -> None:
-        values = {one.name: arguments.pop(one.name) for one in added}
+        values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
         verb(**arguments, **convert(values))
 
     run.__signature__ = signature.replace(parameters=every)  # pyright: ignore[reportAttributeAccessIssue]
-    run.__annotations__ = {one.name: one.annotation for one in every}
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
     return run
 
 
 def settings(assignments: list[str] | None) -> dict[str, str]:
+    """Parse the values of --set into a mapping."""
     result = {}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")

@@ -374,6 +374,7 @@ def benchmark(
 
 
 def save(result: Any, output: Path, as_json: bool) -> None:
+    """Write a result, say so, and print it."""
     result.save(output)
     tell(f"Wrote {output}.")
     _show(result, as_json)

@@ -33,6 +33,7 @@ RecordedAs = Annotated[
 
 
 def values(assignments: list[str] | None) -> dict[str, str]:
+    """Parse the values of --do into a mapping."""
     result = {}
     for assignment in assignments or []:
         name, _, value = (part.strip() for part in assignment.partition("="))

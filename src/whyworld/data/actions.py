@@ -14,10 +14,12 @@ from whyworld.data.trajectories import Episode
 
 
 def held_note(action: str) -> Caution:
+    """Return the note that an action's blanks were filled from the row before."""
     return Caution(f"Missing values of the action {action}, held from the row before")
 
 
 def lacking_note(names: Iterable[str]) -> Caution:
+    """Return the note that a model's columns are absent."""
     return Caution(f"There is no column for {listed(names)}, so the rest is judged without")
 
 
@@ -38,17 +40,20 @@ def with_blank_columns(
     recording: Recording, role: str, names: tuple[str, ...], notes: Notes | None
 ) -> Recording:
     """Give the recording an empty column for each of these names that it lacks in this role."""
-    own = Columns(getattr(recording, role), recording.file)
-    lacking = tuple(name for name in names if own.find(name) is None)
-    if not lacking or len(own.names) + len(lacking) != len(names):
+    present = Columns(getattr(recording, role), recording.file)
+    lacking = tuple(name for name in names if present.find(name) is None)
+    if not lacking or len(present.names) + len(lacking) != len(names):
         return recording
     if notes is not None:
         notes.add(lacking_note(lacking), recording.file)
     episodes = [
-        replace(one, **{role: np.c_[getattr(one, role), np.full((len(one), len(lacking)), np.nan)]})
-        for one in recording.episodes
+        replace(
+            episode,
+            **{role: np.c_[getattr(episode, role), np.full((len(episode), len(lacking)), np.nan)]},
+        )
+        for episode in recording.episodes
     ]
-    return replace(recording, episodes=episodes, **{role: own.names + lacking})
+    return replace(recording, episodes=episodes, **{role: present.names + lacking})
 
 
 def with_held_actions(recording: Recording, notes: Notes, *, optional: bool) -> Recording:
@@ -61,6 +66,7 @@ def with_held_actions(recording: Recording, notes: Notes, *, optional: bool) -> 
 
 
 def longest_holds(episodes: Iterable[Episode]) -> dict[str, int]:
+    """Return the most rows for which each action was held over blanks."""
     longest: dict[str, int] = {}
     for name, (_, ages) in (pair for episode in episodes for pair in episode.holds.items()):
         longest[name] = max(longest.get(name, 0), int(ages.max()))

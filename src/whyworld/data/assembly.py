@@ -123,8 +123,8 @@ class Assembler:
 
 def _is_bare(recording: Recording) -> bool:
     """Whether each episode has either no action at all, or a value for every one."""
-    empty = (np.isnan(one.actions).all(axis=0) for one in recording.episodes)
-    return all(own.all() or not own.any() for own in empty)
+    empty = (np.isnan(episode.actions).all(axis=0) for episode in recording.episodes)
+    return all(columns.all() or not columns.any() for columns in empty)
 
 
 def _in_parts(recording: Recording) -> Recording:
@@ -132,7 +132,7 @@ def _in_parts(recording: Recording) -> Recording:
     if not recording.labels:
         return recording
     names, labels = (recording.observations, recording.actions), recording.labels
-    episodes = [episode_in_parts(one, *names, labels) for one in recording.episodes]
+    episodes = [episode_in_parts(episode, *names, labels) for episode in recording.episodes]
     parts = (labels[name].parts(name) if name in labels else (name,) for name in names[0])
     return replace(recording, episodes=episodes, observations=tuple(chain(*parts)))
 
@@ -147,8 +147,10 @@ def _clock(
     stride = already * int(options.stride or 1) if like is None else like.stride
     steps, sizes = [], []
     for recording in recordings:
-        if (own := recording.step or typical_step(recording.episodes)) is not None:
-            steps.append(own * stride / recording.stride if stride != recording.stride else own)
+        if (frame_step := recording.step or typical_step(recording.episodes)) is not None:
+            steps.append(
+                frame_step * stride / recording.stride if stride != recording.stride else frame_step
+            )
             sizes.append(sum(map(len, recording.episodes)))
     if not steps:
         return None, stride
@@ -160,7 +162,7 @@ def _jitter(recordings: list[Recording], like: Schema | None) -> bool | None:
     """A model goes on as it was fitted, unless it has since been shown otherwise."""
     if like is not None and like.jitter is not False:
         return like.jitter
-    return any(one.jitter for one in recordings) or shows_jitter(recordings)
+    return any(recording.jitter for recording in recordings) or shows_jitter(recordings)
 
 
 def _on_clock(
@@ -174,8 +176,8 @@ def _on_clock(
     spool: Spool,
 ) -> list[Episode]:
     episodes, file = recording.episodes, recording.file
-    own = recording.step or typical_step(episodes)
-    if step is None or own is None:
+    row_step = recording.step or typical_step(episodes)
+    if step is None or row_step is None:
         if step is not None and episodes[0].times is None:
             notes.add(f"With no times given, frames were taken to be {step:.4g} s apart", file)
         if like is not None and options.stride is not None:
@@ -188,19 +190,19 @@ def _on_clock(
         return [strided(episode, stride // recording.stride) for episode in episodes]
     if like is not None and options.stride not in (None, stride):
         notes.add("--stride was not used, since the model sets the clock")
-    if recording.step is not None and same_step(own, step):
+    if recording.step is not None and same_step(row_step, step):
         return episodes
     spaced, angles = [], [recording.angles.get(name) for name in recording.observations]
     for episode in episodes:
         if episode.times is None:
-            episode = replace(episode, times=own * np.arange(len(episode)))
+            episode = replace(episode, times=row_step * np.arange(len(episode)))
         # Runs in one file may differ in step, but a few rows are too few to tell.
         separate = recording.step is None and len(episodes) > 1 and len(episode) > 10
-        run_step = (typical_step([episode]) if separate else None) or own
+        run_step = (typical_step([episode]) if separate else None) or row_step
         assert episode.times is not None
         pace = find_pace(episode.times, run_step, step, stride, episode.file, notes, jitter)
         spaced += evenly_spaced(episode, pace, step, notes, spool, angles)
-    if step > own * stride and max(map(len, spaced)) == 1:
+    if step > row_step * stride and max(map(len, spaced)) == 1:
         raise DataError(
             f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "
             "check that its time is in seconds."
@@ -238,7 +240,9 @@ def _shared_truth(recordings: list[Recording]) -> Mapping[str, np.ndarray]:
     }
 
 
-def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    if one is other:
+def _same(first: np.ndarray, other: np.ndarray) -> bool:
+    if first is other:
         return True
-    return look_alike(one, other) if is_images(np.asarray(one)) else np.array_equal(one, other)
+    return (
+        look_alike(first, other) if is_images(np.asarray(first)) else np.array_equal(first, other)
+    )

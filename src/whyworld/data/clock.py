@@ -30,6 +30,7 @@ def bridge_gaps(values: Float[np.ndarray, "time value"]) -> Float[np.ndarray, "t
 def moving_mean(
     values: Float[np.ndarray, "*batch time value"], width: int
 ) -> Float[np.ndarray, "*batch shorter value"]:
+    """Return the mean of each `width` consecutive frames."""
     if width == 1:
         return values
     totals = np.cumsum(values, axis=-2, dtype=np.float64)
@@ -41,7 +42,9 @@ def moving_mean(
 def coarse_actions(
     actions: Float[np.ndarray, "*batch time action"], clock: int
 ) -> Float[np.ndarray, "*batch shorter action"]:
-    """Row t leads from the mean of the frames from t on to the mean one step later.
+    """Return the actions of steps that are `clock` frames long.
+
+    Row t leads from the mean of the frames from t on to the mean one step later.
 
     That change is a mean of sums of single-frame changes, so the weights form a triangle.
     """
@@ -50,7 +53,10 @@ def coarse_actions(
 
 
 def coarsen(series: Series, clock: int) -> Series:
-    """Row t is the step that starts at frame t, so every `clock`-th row makes one sequence."""
+    """Return the series on a clock whose steps are `clock` frames long.
+
+    Row t is the step that starts at frame t, so every `clock`-th row makes one sequence.
+    """
     if clock == 1 or isinstance(series, Coarse):
         return series
     if len(series.values) < clock:
@@ -65,7 +71,7 @@ def coarsen(series: Series, clock: int) -> Series:
 def refine(
     means: Float[np.ndarray, "*batch step value"], clock: int
 ) -> Float[np.ndarray, "*batch time value"]:
-    """A smooth value for every frame, whose mean over each step is the given one."""
+    """Return a value for every frame, by a cubic spline that keeps the mean of each step."""
     if clock == 1:
         return means
     totals = np.cumsum(means, axis=-2, dtype=np.float64) * clock

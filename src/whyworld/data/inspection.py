@@ -19,7 +19,7 @@ _FEW_CODES = 6
 
 
 def inspect_data(data: Trajectories) -> dict[str, Any]:
-    """A summary that can be written as JSON."""
+    """Return a summary of the data that can be written as JSON."""
     schema = data.schema
     roles = ["observation"] * len(schema.observations) + ["action"] * len(schema.actions)
     names = schema.observations + schema.actions
@@ -95,7 +95,7 @@ def _all_values(data: Trajectories) -> Iterator[Float[np.ndarray, " frame"]]:
     if data.schema.image is None:
         roles.insert(0, [episode.observations for episode in data.episodes])
     dtype = np.result_type(*{part.dtype for parts in roles for part in parts})
-    return (one.astype(dtype, copy=False) for parts in roles for one in each_column(parts))
+    return (column.astype(dtype, copy=False) for parts in roles for column in each_column(parts))
 
 
 def _describe(name: str, role: str, column: Float[np.ndarray, " frame"]) -> dict[str, Any]:

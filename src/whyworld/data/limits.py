@@ -27,6 +27,7 @@ def most_unpacked(packed: int, whole: bool = True) -> int:
 
 
 def check_cells(rows: int, columns: int, file: str) -> None:
+    """Refuse a sheet with too many cells."""
     if rows * columns > MAX_SHEET_CELLS:
         raise DataError(
             f"{file} has a sheet of {rows:,} rows and {columns:,} columns, and the limit is "
@@ -35,6 +36,7 @@ def check_cells(rows: int, columns: int, file: str) -> None:
 
 
 def check_width(columns: int, file: str) -> None:
+    """Refuse a table with too many columns."""
     if columns > MAX_COLUMNS:
         raise DataError(
             f"{file} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. If each row is "
@@ -43,6 +45,7 @@ def check_width(columns: int, file: str) -> None:
 
 
 def check_rows(rows: int, file: str) -> None:
+    """Refuse a file with too many rows."""
     if rows > MAX_ROWS:
         raise DataError(
             f"{file} has about {rows / 1e6:,.0f} million rows, and the limit is {MAX_ROWS:,}. "
@@ -51,6 +54,7 @@ def check_rows(rows: int, file: str) -> None:
 
 
 def check_frame(sides: tuple[int, ...], file: str) -> None:
+    """Refuse frames that are too large to be kept."""
     if max(sides) > MAX_FRAME_SIDE:
         raise DataError(
             f"{file} has images with a side of {max(sides):,} pixels, and the limit is "
@@ -60,6 +64,7 @@ def check_frame(sides: tuple[int, ...], file: str) -> None:
 
 
 def check_channels(channels: int, file: str) -> None:
+    """Refuse frames with too many channels."""
     if channels > MAX_CHANNELS:
         raise DataError(
             f"{file} has images with {channels:,} channels, and the limit is {MAX_CHANNELS}. Keep "
@@ -68,6 +73,7 @@ def check_channels(channels: int, file: str) -> None:
 
 
 def check_source_frame(sides: tuple[int, int], file: str) -> None:
+    """Refuse pictures that are too large to be decoded."""
     if max(sides) > MAX_SOURCE_SIDE:
         raise DataError(
             f"{file} has a side of {max(sides):,} pixels, and the limit is {MAX_SOURCE_SIDE:,}. "
@@ -76,6 +82,7 @@ def check_source_frame(sides: tuple[int, int], file: str) -> None:
 
 
 def check_frame_count(frames: int, file: str) -> None:
+    """Refuse a clip with too many frames."""
     if frames > MAX_CLIP_FRAMES:
         raise DataError(
             f"{file} lasts more than {MAX_CLIP_FRAMES:,} frames, which is the limit. "
@@ -84,6 +91,7 @@ def check_frame_count(frames: int, file: str) -> None:
 
 
 def check_size(size: int, limit: int, file: str) -> None:
+    """Refuse a file that unpacks to more bytes than the limit."""
     if size > limit:
         raise DataError(
             f"{file} holds more than {limit // 2**20:,} MiB once unpacked, which is the limit "

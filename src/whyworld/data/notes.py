@@ -17,17 +17,22 @@ class Caution(str):
 
 
 def cautions(notes: Iterable[str]) -> list[str]:
+    """Return the cautions among these notes, without any path."""
     return [note.brief or str(note) for note in notes if isinstance(note, Caution)]
 
 
 class Notes:
-    """Collects notes. The counts of equal ones are added up and shown after the text."""
+    """Notes collect what reading has to say.
+
+    Equal ones are said once, with their counts added up.
+    """
 
     def __init__(self) -> None:
         self._files: dict[str, dict[str, None]] = {}
         self._counts: Counter[str] = Counter()
 
     def add(self, text: str, file: str | None = None, *, count: int | None = None) -> None:
+        """Add a note on a file. One with a count of 0 is left out."""
         if count == 0:
             return
         files = self._files.setdefault(text, {})
@@ -54,6 +59,7 @@ class Notes:
             self.add(Caution(text) if is_caution else text, file, count=count or None)
 
     def sentences(self) -> tuple[str, ...]:
+        """Return each note as a sentence, with its count and its files."""
         # Data that is read a second time brings its notes along, and earns some of them again.
         return tuple(dict.fromkeys(self._sentence(text) for text in self._files))
 
@@ -70,13 +76,14 @@ class Notes:
 
 
 class LiveNotes(Notes):
-    """Notes for a reading that may never end: each is said when it first applies, then counted."""
+    """Live notes are said when they first apply and then counted, as a stream may never end."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         super().__init__()
         self._say = say
 
     def add(self, text: str, file: str | None = None, *, count: int | None = None) -> None:
+        """Count a note, and say it if it is new."""
         is_new = text not in self._files and count != 0
         super().add(text, count=count)
         if is_new:
@@ -85,6 +92,7 @@ class LiveNotes(Notes):
     def add_rows(
         self, text: str, rows: Sequence[int] | np.ndarray, file: str | None = None
     ) -> None:
+        """Count a note once for each row, and say it with the first if it is new."""
         if len(rows) and text not in self._files:
             self._say(f"{text} (first at row {rows[0]:,}).")
         super().add(text, count=len(rows))
@@ -95,7 +103,7 @@ class LiveNotes(Notes):
 
 
 def listed(names: Iterable[str], most: int = 25) -> str:
-    """Names for a message, cut short where there are many."""
+    """Return names for a message, cut short where there are many."""
     names = [name if len(name) <= 60 else f"{name[:57]}..." for name in names]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -65,6 +65,7 @@ class ReadOptions:
         self.separator_character()
 
     def renames(self) -> dict[str, str]:
+        """Return --rename as a mapping from old names to new."""
         if isinstance(self.rename, Mapping):
             return {str(old).strip(): str(new).strip() for old, new in self.rename.items()}
         entries = [self.rename] if isinstance(self.rename, str) else self.rename or ()
@@ -78,6 +79,7 @@ class ReadOptions:
         return renames
 
     def column_kinds(self) -> dict[str, str]:
+        """Return --kinds as a mapping from names or globs to kinds."""
         if isinstance(self.kinds, Mapping):
             entries = [f"{name}={kind}" for name, kind in self.kinds.items()]
         else:
@@ -95,7 +97,7 @@ class ReadOptions:
         return kinds
 
     def row_range(self) -> tuple[int, int | None]:
-        """The first row to keep, and the row after the last."""
+        """Return the first row to keep, and the row after the last."""
         if self.rows is None:
             return 0, None
         text = self.rows
@@ -110,7 +112,7 @@ class ReadOptions:
         return int(match[1] or 0), int(match[2]) if match[2] else None
 
     def frame_size(self) -> int | tuple[int, int] | None:
-        """The longest side, or the height and the width."""
+        """Return the longest side, or the height and the width."""
         if self.size is None:
             return None
         text = "x".join(map(str, self.size)) if isinstance(self.size, tuple | list) else self.size
@@ -124,6 +126,7 @@ class ReadOptions:
         return sides[0] if len(sides) == 1 else (sides[0], sides[1])
 
     def separator_character(self) -> str | None:
+        """Return the character that --separator stands for, if it is given."""
         if self.separator is None:
             return None
         character = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)

@@ -16,7 +16,7 @@ DEFAULT_ENVIRONMENT = "default"
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """What every format's reader returns. Its episodes may be uneven, and may lack actions."""
+    """A recording is what every adapter returns. Its episodes may be uneven, or lack actions."""
 
     file: str
     layout: Literal["table", "array"]
@@ -47,6 +47,7 @@ class Recording:
     """Whether its values are a table's cells, whose kinds are yet to be guessed."""
 
     def with_kinds_renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
+        """Return the same with its labels and angles under the columns' new names."""
         pairs = list(zip(old, new, strict=False))
 
         def renamed(kinds: Mapping) -> dict:

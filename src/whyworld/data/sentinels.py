@@ -72,7 +72,9 @@ def without_sentinels(
                 continue
             columns = [getattr(episode, role)[:, at] for episode in recording.episodes]
             if _looks_like_code(columns[0][0]) and not np.ptp(columns[0]):
-                columns += [getattr(one.episodes[0], role)[:, at] for one in others[:_MOST_FILES]]
+                columns += [
+                    getattr(other.episodes[0], role)[:, at] for other in others[:_MOST_FILES]
+                ]
             # A command may well be one brief, huge pulse, and it has no sensor to be at fault.
             is_sensor = role == "observations"
             found = _sentinels(columns, is_sensor, keep_lasting and is_sensor)[: len(episodes)]

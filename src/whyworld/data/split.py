@@ -12,7 +12,7 @@ _SHORTEST_STRETCH = 20
 
 
 def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Series]]:
-    """(training, held out), with some of each environment on both sides where there is enough.
+    """Return training and held-out data, each with some of every environment that has enough.
 
     Whole episodes are held out where there are many. Of a few, each may be the only one to show
     some behaviour, so each gives up a stretch at one end instead.
@@ -20,31 +20,35 @@ def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Se
     random = np.random.default_rng(seed)
     training: list[Series] = []
     held_out: list[Series] = []
-    for environment in sorted({one.environment for one in series}):
-        own = [one for one in series if one.environment == environment]
-        stretches = [int(_SHARE * len(one.values)) for one in own]
+    for environment in sorted({episode.environment for episode in series}):
+        group = [episode for episode in series if episode.environment == environment]
+        stretches = [int(_SHARE * len(episode.values)) for episode in group]
         too_short = max(stretches) < _SHORTEST_STRETCH
-        if len(own) >= _EPISODES_TO_SPARE_ONE or (too_short and len(own) >= 4):
-            spared = random.permutation(len(own)) < round(_SHARE * len(own))
-            for one, is_spared in zip(own, spared, strict=True):
-                (held_out if is_spared else training).append(one)
+        if len(group) >= _EPISODES_TO_SPARE_ONE or (too_short and len(group) >= 4):
+            spared = random.permutation(len(group)) < round(_SHARE * len(group))
+            for episode, is_spared in zip(group, spared, strict=True):
+                (held_out if is_spared else training).append(episode)
             continue
-        for one, stretch in zip(own, stretches, strict=True):
+        for episode, stretch in zip(group, stretches, strict=True):
             if stretch < _SHORTEST_STRETCH:
-                training.append(one)
+                training.append(episode)
             else:
-                training.append(Series(one.values[:-stretch], one.actions[:-stretch], environment))
-                held_out.append(Series(one.values[-stretch:], one.actions[-stretch:], environment))
+                training.append(
+                    Series(episode.values[:-stretch], episode.actions[:-stretch], environment)
+                )
+                held_out.append(
+                    Series(episode.values[-stretch:], episode.actions[-stretch:], environment)
+                )
     return training, held_out
 
 
 def subsample(series: Sequence[Series], frames: int) -> list[Series]:
-    """Evenly spread episodes that hold about `frames` frames, shared among the environments."""
-    environments = sorted({one.environment for one in series})
+    """Return evenly spread episodes of about `frames` frames, shared among the environments."""
+    environments = sorted({episode.environment for episode in series})
     kept: list[Series] = []
     for environment in environments:
-        own = [one for one in series if one.environment == environment]
-        share = frames / len(environments) / sum(len(one.values) for one in own)
-        count = min(len(own), int(np.ceil(share * len(own))))
-        kept += [own[index] for index in np.linspace(0, len(own) - 1, count).astype(int)]
+        group = [episode for episode in series if episode.environment == environment]
+        share = frames / len(environments) / sum(len(episode.values) for episode in group)
+        count = min(len(group), int(np.ceil(share * len(group))))
+        kept += [group[index] for index in np.linspace(0, len(group) - 1, count).astype(int)]
     return kept

@@ -19,7 +19,10 @@ _PREFIX = "do_"
 def per_frame(
     values: Any, lengths: Int[np.ndarray, " episode"], frames: int, file: str, notes: Notes
 ) -> Bool[np.ndarray, "episode time target"] | None:
-    """An array of that name may be something else, which most methods need not mind."""
+    """Return the array `targets` with a row for each frame, or None if it does not fit.
+
+    An array of that name may be something else, which most methods need not mind.
+    """
     count = len(lengths)
     try:
         given = np.asarray(values)
@@ -44,21 +47,25 @@ def per_frame(
 
 
 def stacked(episodes: Sequence[Episode]) -> np.ndarray | None:
-    """As the array format has them. An episode without any had no interventions."""
+    """Return the targets as the array format has them. An episode without any had none."""
     if not (count := count_targets(episodes)):
         return None
     block = np.zeros((len(episodes), max(map(len, episodes)), count), np.uint8)
     each = [of_episode(episode, count) for episode in episodes]
-    for row, own in zip(block, each, strict=True):
-        row[: len(own)] = own
-    return block[:, 0] if all((own == own[0]).all() for own in each) else block[:, 1:]
+    for row, flags in zip(block, each, strict=True):
+        row[: len(flags)] = flags
+    return block[:, 0] if all((flags == flags[0]).all() for flags in each) else block[:, 1:]
 
 
 def count_targets(episodes: Sequence[Episode]) -> int:
-    return next((one.targets.shape[1] for one in episodes if one.targets is not None), 0)
+    """Count the variables that can be targets, which is 0 if none was recorded."""
+    return next(
+        (episode.targets.shape[1] for episode in episodes if episode.targets is not None), 0
+    )
 
 
 def of_episode(episode: Episode, count: int) -> Bool[np.ndarray, "time target"]:
+    """Return an episode's targets, which are all false if none was recorded."""
     if episode.targets is None:
         return np.zeros((len(episode), count), bool)
     if episode.targets.shape[1] != count:
@@ -70,7 +77,7 @@ def of_episode(episode: Episode, count: int) -> Bool[np.ndarray, "time target"]:
 
 
 def as_actions(data: Trajectories, count: int) -> Trajectories:
-    """With the targets after the other actions, so that every verb passes them on."""
+    """Return the data with its targets as further actions, so that every verb passes them on."""
     names = numbered(_PREFIX, count)
     if taken := [name for name in names if name in data.schema.actions + data.schema.observations]:
         raise DataError(
@@ -90,7 +97,7 @@ def as_actions(data: Trajectories, count: int) -> Trajectories:
 
 
 def apart(data: Trajectories) -> Trajectories:
-    """The inverse of `as_actions`."""
+    """Undo `as_actions`."""
     if not (count := data.schema.targets):
         return data
     episodes = tuple(
@@ -105,5 +112,6 @@ def apart(data: Trajectories) -> Trajectories:
 
 
 def without_targets(schema: Schema) -> Schema:
+    """Return the schema without the actions that stand for targets."""
     actions = schema.actions[: len(schema.actions) - schema.targets]
     return schema.model_copy(update={"actions": actions, "targets": 0})

@@ -65,15 +65,17 @@ class Episode:
         return self.reclocked or RowMap(self.rows, np.arange(len(self)))
 
     def dates(self, times: Float[np.ndarray, " time"] | None) -> pd.Series | None:
-        """Of times on this episode's clock, if that was one of dates."""
+        """Return the dates of times on this episode's clock, if that was one of dates."""
         if self.origin is None or times is None:
             return None
         return pd.Series(self.origin + pd.to_timedelta(np.rint(times * 1e6), "us"))
 
     def commanded_for(self, frames: int) -> Episode:
+        """Return the same episode, with actions recorded for only so many frames."""
         return replace(self, commanded=max(frames, 0) if frames < len(self) else None)
 
     def cut(self, start: int, stop: int) -> Episode:
+        """Return the frames from `start` up to `stop` as an episode."""
         frames, reclocked = slice(start, stop), self.reclocked
         if reclocked is not None:
             inside = slice(*np.searchsorted(reclocked.frames, (start, stop)))
@@ -123,6 +125,6 @@ class Trajectories:
         return sum(len(episode) for episode in self.episodes)
 
     def without_truth(self) -> Trajectories:
-        """What a user would have. Fitting is only ever handed this."""
+        """Return what a user would have. Fitting is only ever handed this."""
         episodes = tuple(replace(episode, truth={}) for episode in self.episodes)
         return replace(self, episodes=episodes, truth={})

@@ -17,7 +17,7 @@ class Series(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """Finite everywhere, since a NaN poisons a gradient even when it is masked."""
+    """A batch of windows is finite everywhere, since even a masked NaN poisons a gradient."""
 
     values: Float[np.ndarray, "*batch time value"]
     seen: Bool[np.ndarray, "*batch time value"]
@@ -35,15 +35,17 @@ class WindowSource:
     def __init__(
         self, series: Sequence[Series], length: int, *, whole: int, stride: int = 1
     ) -> None:
-        values = np.concatenate([one.values for one in series])
-        sizes = np.array([len(one.values) for one in series])
+        values = np.concatenate([episode.values for episode in series])
+        sizes = np.array([len(episode.values) for episode in series])
         self._seen = np.isfinite(values)
         self._values = np.nan_to_num(values).astype(np.float32)
-        self._actions = np.nan_to_num(np.concatenate([one.actions for one in series])).astype(
-            np.float32
-        )
+        self._actions = np.nan_to_num(
+            np.concatenate([episode.actions for episode in series])
+        ).astype(np.float32)
         self._last = np.repeat(np.cumsum(sizes) - 1, sizes)
-        self._environment = np.repeat([one.environment for one in series], sizes).astype(np.int32)
+        self._environment = np.repeat([episode.environment for episode in series], sizes).astype(
+            np.int32
+        )
         self._offsets = stride * np.arange(length)
 
         rows = np.arange(len(values))
@@ -59,6 +61,7 @@ class WindowSource:
         return len(self.starts)
 
     def windows(self, starts: Int[np.ndarray, "*batch"]) -> Windows:
+        """Return the windows that begin at these rows."""
         rows = starts[..., None] + self._offsets
         last = self._last[starts][..., None]
         inside = rows <= last
@@ -71,12 +74,13 @@ class WindowSource:
         )
 
     def draw(self, random: np.random.Generator, steps: int, size: int, groups: int) -> Windows:
+        """Return a random batch of windows for each of so many steps."""
         return self.windows(self.choose(random, steps, size, groups))
 
     def choose(
         self, random: np.random.Generator, steps: int, size: int, groups: int
     ) -> Int[np.ndarray, "step group window"]:
-        """The starts of batches of about `size` windows.
+        """Return the starts of batches of about `size` windows.
 
         Each group is from one environment, so that a step fetches its mechanisms once, not once
         per window. With more environments than `groups`, they take turns.

@@ -23,7 +23,7 @@ from whyworld.formats.video.clips import ClipFinder
 
 
 def walk(folder: Path, notes: Notes) -> Iterator[Path]:
-    """Every file that is not hidden, and every folder that is one recording.
+    """Yield every file that is not hidden, and every folder that is one recording.
 
     Linked folders are followed, each once. Of an archive, only one split is visited.
     """
@@ -50,13 +50,13 @@ def _reraise(error: OSError) -> None:
 
 
 def paths_read(sources: Iterable[PathLike], options: ReadOptions) -> Iterator[Path]:
-    """With the recordings in folders, which may be links, and the tables beside videos."""
+    """Yield the sources, the recordings in their folders, and the tables beside videos."""
     clips = ClipFinder(options)
     for path in map(expanded, dict.fromkeys(sources)):
         yield path
         with suppress(OSError, WhyworldError):  # Reading that path says what is wrong.
             if (clip := clips.at(path)) and clip.table:
                 yield clip.table
-            for one in walk(path, Notes()) if path.is_dir() else ():
-                if is_table(one) or is_arrays(one) or is_video(one):
-                    yield one
+            for file in walk(path, Notes()) if path.is_dir() else ():
+                if is_table(file) or is_arrays(file) or is_video(file):
+                    yield file

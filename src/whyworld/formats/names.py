@@ -21,70 +21,81 @@ _PROSE = re.compile(r"(readme|licen[cs]e|notes?|about|changelog|requirements)\.t
 
 
 def is_table(path: Path) -> bool:
+    """Tell whether a name is that of a table, in any format."""
     return is_text(path) or table_format(path) is not TEXT
 
 
 def is_text(path: Path) -> bool:
+    """Tell whether a name is that of delimited text, plain or gzipped."""
     text = path.name.lower().removesuffix(".gz").endswith(TEXT.suffixes)
     return text and not _PROSE.fullmatch(path.name)
 
 
 def needs_extra(path: Path) -> bool:
-    """Whether it is a recording of measurements that is neither text nor NumPy's."""
+    """Tell whether it is a recording of measurements that is neither text nor NumPy's."""
     return is_data_set(path) or (is_table(path) and not is_text(path))
 
 
 def is_data_set(path: Path) -> bool:
+    """Tell whether a file or folder is a data set or a bag."""
     if path.is_dir():
         return bool(minari_folder(path)) or is_lerobot(path) or is_bag_folder(path)
     return path.suffix.lower() in HDF5_SUFFIXES or path.suffix in BAG_SUFFIXES
 
 
 def minari_folder(path: Path) -> Path | None:
-    """The folder with the metadata, from itself, the one above it or its HDF5 file."""
+    """Return the folder with Minari's metadata, from itself, its parent or its HDF5 file."""
     for folder in [path.parent] if path.name == MINARI_FILE else [path / "data", path]:
         stores = (MINARI_FILE, "0/part-0.arrow", "0/part-0.parquet")
-        if (folder / "metadata.json").is_file() and any((folder / one).is_file() for one in stores):
+        if (folder / "metadata.json").is_file() and any(
+            (folder / store).is_file() for store in stores
+        ):
             return folder
     return None
 
 
 def is_lerobot(path: Path) -> bool:
+    """Tell whether a folder is a LeRobot data set."""
     parts = chain(path.glob("meta/episodes*"), path.glob("data/*/*.parquet"))
     return (path / "meta/info.json").is_file() and any(parts)
 
 
 def is_bag_folder(path: Path) -> bool:
+    """Tell whether a folder is a ROS 2 bag."""
     parts = chain(path.glob("*.db3*"), path.glob("*.mcap*"))
     return (path / "metadata.yaml").is_file() and any(parts)
 
 
 def is_arrays(path: Path) -> bool:
+    """Tell whether a name is that of a NumPy file."""
     return path.suffix.lower() in ARRAY_SUFFIXES
 
 
 def is_video(path: Path) -> bool:
+    """Tell whether a name is that of a video."""
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def is_picture(path: Path) -> bool:
+    """Tell whether a name is that of a PNG or JPEG."""
     return path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def count_pictures(names: Iterable[str]) -> int:
-    """Without making a path of each, which takes twenty times as long."""
+    """Count pictures without making a path of each, which takes twenty times as long."""
     return sum(name.lower().endswith(PICTURE_SUFFIXES) for name in names)
 
 
 def bare_name(path: Path) -> str:
-    """What one recording is called in every format."""
+    """Return what one recording is called in every format."""
     return Path(path.name.casefold().removesuffix(".gz")).stem
 
 
 def in_full(path: Path) -> Path:
-    """With the names that `.` and `..` stand for, but with links as they are."""
+    """Return an absolute path without `.` and `..`, but with links as they are."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def environment_of(path: Path) -> str:
+    """Return the environment of a file, which is the name of its folder."""
     return in_full(path).parent.name or DEFAULT_ENVIRONMENT

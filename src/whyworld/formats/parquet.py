@@ -75,7 +75,7 @@ def _table(
 
 
 def load_parquet(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    """The whole file, or those of the `columns` that it has."""
+    """Return the whole file, or those of the `columns` that it has."""
     # Given a name, PyArrow would take whatever precedes a colon in it for a file system.
     with path.open("rb") as stream, decoding(path, "Parquet"):
         reader = pq.ParquetFile(stream, page_checksum_verification=True)
@@ -94,6 +94,7 @@ def _unpacked_bytes(stored: pq.FileMetaData) -> int:
 
 @contextmanager
 def decoding(path: Path, kind: str) -> Iterator[None]:
+    """Turn any damage that PyArrow meets inside the block into a refusal."""
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, OverflowError):
@@ -104,11 +105,12 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
 
 
 def is_list(kind: pa.DataType) -> bool:
+    """Tell whether an Arrow type is a list of any kind."""
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def plain(column: Any) -> Any:
-    """One array, without the encodings and the wrappers that writers add."""
+    """Return one array, without the encodings and the wrappers that writers add."""
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if isinstance(column, pa.ExtensionArray):
         return plain(column.storage)

@@ -60,7 +60,7 @@ _UNREAD_SUFFIXES = (".mat", ".pkl", ".zip", ".json", ".jsonl", ".safetensors")
 
 @dataclass(frozen=True)
 class SourceReader:
-    """Walks folders, lists and mappings. A `label` is the environment that a mapping gave."""
+    """A source reader walks folders, lists and mappings, and hands each file to its adapter."""
 
     options: ReadOptions
     like: Schema | None
@@ -72,6 +72,7 @@ class SourceReader:
     _paths: set[tuple[Path, str | None]] = field(default_factory=set)
 
     def recordings(self, source: Any, label: str | None = None) -> Iterator[Recording]:
+        """Yield a source's recordings. `label` is the environment that a mapping gave."""
         if isinstance(source, str | os.PathLike):
             yield from self._path(source, label)
         elif isinstance(source, Trajectories):
@@ -123,7 +124,7 @@ class SourceReader:
         with suppress(OSError):  # Reading that path says what is wrong.
             clips = filter(None, map(self._clips.at, paths.values()))
             tables = {clip.table for clip in clips if clip.table}
-            return [one for at, one in enumerate(sources) if paths.get(at) not in tables]
+            return [source for at, source in enumerate(sources) if paths.get(at) not in tables]
         return sources
 
     def _name(self, kind: str) -> str:
@@ -140,32 +141,33 @@ class SourceReader:
                 return
             found = self._folder(path) if path.is_dir() else [self._clips.at(path) or path]
             plain = None
-            for one in found:
-                if not _needs_extra(one):
-                    for recording in self._one(one, label):
+            for item in found:
+                if not _needs_extra(item):
+                    for recording in self._read(item, label):
                         plain = plain or recording
                         yield recording
-            for one in filter(_needs_extra, found):
-                yield from self._beside(plain, one, label) if plain else self._one(one, label)
+            for item in filter(_needs_extra, found):
+                yield from self._beside(plain, item, label) if plain else self._read(item, label)
         except OSError as error:
             raise DataError(
                 f"{error.filename or path} cannot be read: {error.strerror}. "
                 "Check the path and its permissions."
             ) from None
 
-    def _one(self, one: Path | Clip, label: str | None) -> Iterator[Recording]:
-        file = one.path if isinstance(one, Clip) else archives.whole_recording(one)
+    def _read(self, item: Path | Clip, label: str | None) -> Iterator[Recording]:
+        file = item.path if isinstance(item, Clip) else archives.whole_recording(item)
         if (file.resolve(), label) in self._paths:
             self.notes.add("A file that was given twice was read once", str(file))
             return
         self._paths.add((file.resolve(), label))
-        if isinstance(one, Clip):
-            yield self._clip(one, label)
+        if isinstance(item, Clip):
+            yield self._clip(item, label)
         elif is_data_set(file):
             request = Request(self.options, self.like, self._expected)
             data = read_data_set(file, request, self.notes)
             yield from (
-                self._labelled(one, label) for one in recordings_of(data, request, self.notes)
+                self._labelled(recording, label)
+                for recording in recordings_of(data, request, self.notes)
             )
         elif (layout := archives.layout_of(file)) is None:
             yield self._file(file, label)
@@ -173,16 +175,16 @@ class SourceReader:
             arrays, environment = archived
             yield self._arrays(arrays, str(file), environment, label)
 
-    def _beside(self, plain: Recording, one: Path | Clip, label: str | None) -> list[Recording]:
+    def _beside(self, plain: Recording, item: Path | Clip, label: str | None) -> list[Recording]:
         """Among text and arrays, a workbook or the like is as often a summary as a recording."""
         try:
-            recordings = [*self._one(one, label)]
+            recordings = [*self._read(item, label)]
             matched = match_columns([plain, *recordings], self.options, self.like, Notes())
         except WhyworldError as error:
-            self.notes.add(f"Skipped {one}. {error}")
+            self.notes.add(f"Skipped {item}. {error}")
             return []
         if {*plain.observations} - {*matched[0].observations}:
-            self.notes.add(f"Skipped {one}, which lacks some columns of {plain.file}")
+            self.notes.add(f"Skipped {item}, which lacks some columns of {plain.file}")
             return []
         return recordings
 
@@ -190,9 +192,9 @@ class SourceReader:
         every = sorted(walk(folder, self.notes), key=natural_order)
         every = [path for path in every if not is_companion(path)]
         files = [
-            one
-            for one in every
-            if is_table(one) or is_arrays(one) or is_data_set(one) or one.is_dir()
+            path
+            for path in every
+            if is_table(path) or is_arrays(path) or is_data_set(path) or path.is_dir()
         ]
         clips = self._clips.among(every)
         in_clips = files_of(clips)
@@ -215,7 +217,7 @@ class SourceReader:
                 "with their actions in a table of the same name",
                 str(folder),
             )
-        images = (one for one in map(archives.image_file, files) if one.suffix.lower() == ".npz")
+        images = (path for path in map(archives.image_file, files) if path.suffix.lower() == ".npz")
         check_room(spooled_bytes(images), str(folder))
         return _without_copies(files, self.notes)
 
@@ -328,12 +330,14 @@ class SourceReader:
     def _labelled(self, recording: Recording, label: str | None) -> Recording:
         if label is None or self.options.environment is not None:
             return recording
-        episodes = [replace(one, environment=label, is_labelled=True) for one in recording.episodes]
+        episodes = [
+            replace(episode, environment=label, is_labelled=True) for episode in recording.episodes
+        ]
         return replace(recording, episodes=episodes, reference=None)
 
 
-def _needs_extra(one: Path | Clip) -> bool:
-    return isinstance(one, Path) and needs_extra(one)
+def _needs_extra(item: Path | Clip) -> bool:
+    return isinstance(item, Path) and needs_extra(item)
 
 
 def _without_copies(files: list[Path], notes: Notes) -> list[Path]:

@@ -28,6 +28,8 @@ _AND = re.compile(r"\sand\s|&&?|,(?=[^,]*[<>=])", re.IGNORECASE)
 
 
 class Comparison(NamedTuple):
+    """A comparison holds one column against a number or a word."""
+
     text: str
     at: int
     compare: Callable[[Any, Any], Any]
@@ -50,6 +52,7 @@ class Comparison(NamedTuple):
 
 
 def comparisons(columns: Columns, where: str | Sequence[str] | None) -> list[Comparison]:
+    """Parse what --where says into comparisons of these columns."""
     return [
         _parse(columns, text)
         for entry in map(str, [where] if isinstance(where, str) else where or ())
@@ -58,7 +61,7 @@ def comparisons(columns: Columns, where: str | Sequence[str] | None) -> list[Com
 
 
 def rows_where(table: Table, where: str | Sequence[str] | None) -> Bool[np.ndarray, " row"]:
-    """The rows that meet every comparison. An empty cell meets none."""
+    """Flag the rows that meet every comparison. An empty cell meets none."""
     kept = np.ones(len(table), bool)
     for comparison in comparisons(table.columns, where):
         if comparison.is_equality and not table.holds_numbers(comparison.at):
@@ -94,7 +97,7 @@ def _refusal(text: str) -> SettingError:
 
 
 def stretches(kept: Bool[np.ndarray, " row"], *labels: np.ndarray) -> list[tuple[int, int]]:
-    """The start and stop of each run of kept rows within which no label changes."""
+    """Return the start and stop of each run of kept rows within which no label changes."""
     changes = np.any([values[1:] != values[:-1] for values in (kept, *labels)], axis=0)
     edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(kept)]
     return [(start, stop) for start, stop in pairwise(edges) if kept[start]]

@@ -13,6 +13,7 @@ from whyworld.data.recording import Recording
 def match_columns(
     recordings: list[Recording], options: ReadOptions, like: Schema | None, notes: Notes
 ) -> list[Recording]:
+    """Return the recordings with the model's columns, or else with those that all share."""
     first = recordings[0]
     for other in recordings:
         if other.image != first.image:
@@ -25,9 +26,9 @@ def match_columns(
     for role in ("actions",) if first.image else ("observations", "actions"):
         if like is not None:
             names = getattr(like, role)
-            for one in recordings:
-                check_count(Columns(getattr(one, role), one.file), names, role)
-            recordings = [_arranged(one, role, names, notes) for one in recordings]
+            for recording in recordings:
+                check_count(Columns(getattr(recording, role), recording.file), names, role)
+            recordings = [_arranged(recording, role, names, notes) for recording in recordings]
             continue
         first = recordings[0]
         names = getattr(first, role)
@@ -36,11 +37,12 @@ def match_columns(
         else:
             for other in recordings:
                 _check_alike(first, other, role)
-        recordings = [_arranged(one, role, names, notes) for one in recordings]
+        recordings = [_arranged(recording, role, names, notes) for recording in recordings]
     return recordings
 
 
 def check_model_takes(image: ImageShape | None, like: Schema | None, file: str) -> None:
+    """Refuse images for a model of columns, or the reverse, or frames of another shape."""
     if like is not None and image != like.image:
         remedy = "Give data of that kind"
         if image and like.image and image[2] == like.image[2]:
@@ -76,7 +78,12 @@ def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str
         if len(shared) <= widest / 2 or (numbered and len(shared) < widest):
             raise _mismatch(first, other, "observations")
     kept = {name.casefold() for name in shared}
-    extra = [name for one in recordings for name in one.observations if name.casefold() not in kept]
+    extra = [
+        name
+        for recording in recordings
+        for name in recording.observations
+        if name.casefold() not in kept
+    ]
     if extra:
         notes.add(
             Caution(
@@ -87,11 +94,11 @@ def _shared_observations(recordings: list[Recording], notes: Notes) -> tuple[str
 
 
 def _check_alike(first: Recording, other: Recording, role: str) -> None:
-    names, own = getattr(first, role), getattr(other, role)
+    names, other_names = getattr(first, role), getattr(other, role)
     found = _find_all(other, role, names)
     # Under other names a position still means the same, unless a known column has moved.
     in_place = other.by_position and all(at in (None, place) for place, at in enumerate(found))
-    if len(own) != len(names) or (None in found and not in_place):
+    if len(other_names) != len(names) or (None in found and not in_place):
         raise _mismatch(first, other, role)
 
 
@@ -103,29 +110,32 @@ def _mismatch(first: Recording, other: Recording, role: str) -> DataError:
     )
 
 
-def check_count(own: Columns, names: tuple[str, ...], role: str) -> None:
-    if len(own.names) != len(names):
+def check_count(given: Columns, names: tuple[str, ...], role: str) -> None:
+    """Refuse a choice of more or fewer columns than the model takes in this role."""
+    if len(given.names) != len(names):
         raise DataError(
             f"The model takes {len(names)} {role} ({listed(names) or 'none'}), but --{role} "
-            f"gives {len(own.names)} in {own.file}. Choose as many, or leave the option out."
+            f"gives {len(given.names)} in {given.file}. Choose as many, or leave the option out."
         )
 
 
-def column_order(own: Columns, names: tuple[str, ...], role: str, notes: Notes) -> list[int]:
-    """Where each name is among `own`: by name where all are there, else in the order given."""
-    found = [at for at in map(own.find, names) if at is not None]
+def column_order(given: Columns, names: tuple[str, ...], role: str, notes: Notes) -> list[int]:
+    """Return where each name is: by name where all are there, else in the order given."""
+    found = [at for at in map(given.find, names) if at is not None]
     if len(found) == len(names):
         return found
-    notes.add(Caution(f"{listed(own.names)} were read as {listed(names)}"), own.file)
+    notes.add(Caution(f"{listed(given.names)} were read as {listed(names)}"), given.file)
     return list(range(len(names)))
 
 
 def _arranged(recording: Recording, role: str, names: tuple[str, ...], notes: Notes) -> Recording:
-    own, episodes = getattr(recording, role), recording.episodes
-    if own == names:
+    given, episodes = getattr(recording, role), recording.episodes
+    if given == names:
         return recording
-    order = column_order(Columns(own, recording.file), names, role, notes)
-    if order != list(range(len(own))):
-        episodes = [replace(one, **{role: getattr(one, role)[:, order]}) for one in episodes]
-    recording = recording.with_kinds_renamed([own[at] for at in order], names)
+    order = column_order(Columns(given, recording.file), names, role, notes)
+    if order != list(range(len(given))):
+        episodes = [
+            replace(episode, **{role: getattr(episode, role)[:, order]}) for episode in episodes
+        ]
+    recording = recording.with_kinds_renamed([given[at] for at in order], names)
     return replace(recording, episodes=episodes, **{role: names})

@@ -16,13 +16,13 @@ _POSITIONS = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?")
 
 
 def tidy(name: object) -> str:
-    """A name without the spacing and invisible marks that nobody means."""
+    """Return a name without the spacing and invisible marks that nobody means."""
     text = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", str(name)))
     return " ".join(text.split())
 
 
 def natural_order(name: object) -> list[str]:
-    """A sorting key by which run2 comes before run10."""
+    """Return a sorting key by which run2 comes before run10."""
     return [
         part.zfill(20) if part.isdecimal() else part.casefold()
         for part in re.split(r"(\d+)", str(name))
@@ -30,6 +30,7 @@ def natural_order(name: object) -> list[str]:
 
 
 def numbered(prefix: str, count: int) -> tuple[str, ...]:
+    """Return names such as c1, c2 and c3."""
     return tuple(f"{prefix}{number + 1}" for number in range(count))
 
 
@@ -41,16 +42,19 @@ class Columns:
     file: str
 
     def find(self, name: object) -> int | None:
-        """The column of this name, in another letter case if need be."""
+        """Return the column of this name, in another letter case if need be."""
         name = tidy(name)
         if self.names.count(name) == 1:
             return self.names.index(name)
-        alike = [at for at, own in enumerate(self.names) if own.casefold() == name.casefold()]
+        alike = [
+            at for at, written in enumerate(self.names) if written.casefold() == name.casefold()
+        ]
         if len(alike) > 1:
             raise self.repeated(alike)
         return alike[0] if alike else None
 
     def repeated(self, positions: Sequence[int]) -> DataError:
+        """Return the refusal of a name that the columns at these positions share."""
         return DataError(
             f"{self.file} has more than one column named {self.names[positions[0]]!r} (columns "
             f"{listed(str(at + 1) for at in positions)}). Give each its own name in the file, "
@@ -58,7 +62,10 @@ class Columns:
         )
 
     def renamed(self, renames: Mapping[str, str]) -> "Columns":
-        """An old name may be absent, since one mapping serves files with different headers."""
+        """Return the columns under their new names.
+
+        An old name may be absent, since one mapping serves files with different headers.
+        """
         names = list(self.names)
         for old, new in renames.items():
             at = self.find(old)
@@ -69,7 +76,7 @@ class Columns:
         return Columns(tuple(names), self.file)
 
     def select(self, selector: Selector, option: str, taken: Collection[int] = ()) -> list[int]:
-        """The columns in the order asked for. Globs pass over those `taken` by another role."""
+        """Return the columns in the order asked for. Globs pass over those that are `taken`."""
         chosen = [at for term in self._terms(selector) for at in self._match(term, option, taken)]
         for at in chosen:
             if at in taken:
@@ -80,6 +87,7 @@ class Columns:
         return list(dict.fromkeys(chosen))
 
     def select_one(self, selector: Selector, option: str) -> int:
+        """Return the one column that an option names, or refuse several."""
         chosen = self.select(selector, option)
         if len(chosen) != 1:
             raise SettingError(
@@ -88,11 +96,12 @@ class Columns:
         return chosen[0]
 
     def by_position(self, selector: Selector) -> bool:
+        """Tell whether a selector gives positions only."""
         terms = self._terms(selector)
         return all(_POSITIONS.fullmatch(term) and self.find(term) is None for term in terms)
 
     def singles_out(self, selector: Selector, at: int) -> bool:
-        """Whether the column is asked for by name or position, rather than by a glob."""
+        """Tell whether the column is asked for by name or position, rather than by a glob."""
         return any(
             at in self._match(term, "a column option", ())
             for term in self._terms(selector)

@@ -13,8 +13,8 @@ from whyworld.data.notes import listed
 from whyworld.data.options import ReadOptions, Selector
 
 
-class Signals(NamedTuple):
-    """Positions from 0, in the order of use."""
+class SignalColumns(NamedTuple):
+    """The signals are the observed and the commanded columns, by position and in order of use."""
 
     observations: list[int]
     actions: list[int]
@@ -22,10 +22,12 @@ class Signals(NamedTuple):
 
 
 def renames_for(options: ReadOptions, like: Schema | None) -> dict[str, str]:
+    """Return the model's renames, and over them the user's."""
     return (like.renames if like else {}) | options.renames()
 
 
 def action_selector(options: ReadOptions, file: str) -> Selector | None:
+    """Return --actions as a choice of columns, or refuse an array of values."""
     if isinstance(options.actions, np.ndarray):
         if options.actions.dtype.kind in "UO" and options.actions.ndim == 1:
             return options.actions.tolist()
@@ -44,8 +46,11 @@ def choose_signals(
     taken: Collection[int],
     usable: Callable[[list[int]], list[int]],
     own_actions: Collection[int] = (),
-) -> Signals:
-    """Options come first, then the model's columns, then whichever others are `usable`."""
+) -> SignalColumns:
+    """Choose the observations and the actions among the columns that are not `taken`.
+
+    Options come first, then the model's columns, then whichever others are `usable`.
+    """
     selectors = [action_selector(options, columns.file), options.observations]
     if selectors[0] is not None:
         actions = columns.select(selectors[0], "--actions", taken)
@@ -77,10 +82,11 @@ def choose_signals(
     by_position = selectors[1] is not None and all(
         columns.by_position(selector) for selector in selectors if selector is not None
     )
-    return Signals(observations, actions, by_position)
+    return SignalColumns(observations, actions, by_position)
 
 
 def model_columns(columns: Columns, names: tuple[str, ...], role: str) -> list[int]:
+    """Return the position of each of a model's columns, or refuse a file that lacks one."""
     found = [columns.find(name) for name in names]
     lacking = [name for name, at in zip(names, found, strict=True) if at is None]
     if lacking:

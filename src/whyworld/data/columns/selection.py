@@ -20,6 +20,7 @@ _TABLE_OPTIONS = ("observations", "transpose", "encoding", "separator", "decimal
 
 
 def select(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
+    """Return the columns and rows of a recording that the options and the model ask for."""
     file, width = recording.file, len(recording.observations)
     if options.environment == AUTO and (recording.environment_column or "").casefold() != AUTO:
         raise UnlabelledError(file)

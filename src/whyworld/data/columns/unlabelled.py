@@ -6,7 +6,7 @@ AUTO = "auto"
 
 
 class UnlabelledError(DataError):
-    """`fit` takes this as its cue to find the labels itself."""
+    """No column labels the environments, which `fit` takes as its cue to find them."""
 
     def __init__(self, file: str) -> None:
         super().__init__(

@@ -12,6 +12,8 @@ from whyworld.core.schema import ImageShape
 
 @dataclass(frozen=True, eq=False)
 class Footage:
+    """Footage is a clip's frames in their files, to be decoded once it is known which are kept."""
+
     file: str
     count: int
     shape: ImageShape

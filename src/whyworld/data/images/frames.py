@@ -13,10 +13,12 @@ _SAMPLED_FRAMES = 16
 
 
 def is_images(values: np.ndarray) -> bool:
+    """Tell whether an array holds frames rather than measurements."""
     return values.dtype == np.uint8 and values.ndim > 3
 
 
 def picked(frames: Frames, kept: Int[np.ndarray, " new"], spool: Spool, file: str) -> Frames:
+    """Return the frames at these positions, on disk if they were."""
     if not is_mapped(frames):
         return frames[kept]
     return spool.append((frames[at] for at in kept), (len(kept), *frames.shape[1:]), file)
@@ -37,12 +39,12 @@ def stacked_on_disk(
 
 
 def spread(count: int) -> Int[np.ndarray, " sample"]:
-    """A few evenly spread positions among so many."""
+    """Return a few evenly spread positions among so many."""
     return np.linspace(0, count - 1, min(count, _SAMPLED_FRAMES)).astype(int)
 
 
-def look_alike(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two sets of images agree in their shape and in a sample of their frames."""
-    return one.shape == other.shape and all(
-        np.array_equal(one[at], other[at]) for at in spread(len(one))
+def look_alike(first: np.ndarray, other: np.ndarray) -> bool:
+    """Tell whether two sets of images agree in their shape and in a sample of frames."""
+    return first.shape == other.shape and all(
+        np.array_equal(first[at], other[at]) for at in spread(len(first))
     )

@@ -22,7 +22,7 @@ _FEWER_PIXELS = "keep less with --size, --stride or --rows"
 
 
 def with_frames(recordings: Sequence[Recording], shape: ImageShape, spool: Spool) -> list[Episode]:
-    """The episodes of all recordings, with frames of this shape."""
+    """Return the episodes of all recordings, with frames of this shape."""
     count = sum(
         len(episode)
         for recording in recordings
@@ -55,7 +55,7 @@ def with_frames(recordings: Sequence[Recording], shape: ImageShape, spool: Spool
 def with_resized_truth(
     truth: Mapping[str, np.ndarray], shape: ImageShape, spool: Spool
 ) -> dict[str, np.ndarray]:
-    """Scores show the truth's frames to the model, so they have the size of the others."""
+    """Return the truth with its frames at this shape, since scores show them to a model."""
     return dict(truth) | {
         name: all_resized(frames, shape, spool, f"true_{name}")
         for name, frames in truth.items()
@@ -80,4 +80,7 @@ def _rows(recording: Recording) -> np.ndarray:
 def _in_episodes(recording: Recording, frames: np.ndarray) -> list[Episode]:
     episodes = recording.episodes
     pieces = np.split(frames, np.cumsum([len(episode) for episode in episodes[:-1]], dtype=int))
-    return [replace(one, observations=own) for one, own in zip(episodes, pieces, strict=True)]
+    return [
+        replace(episode, observations=piece)
+        for episode, piece in zip(episodes, pieces, strict=True)
+    ]

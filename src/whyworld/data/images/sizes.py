@@ -13,27 +13,33 @@ Frame = UInt8[np.ndarray, "height width channel"]
 
 
 def wanted_shape(
-    own: ImageShape,
+    native: ImageShape,
     options: ReadOptions,
     like: Schema | None,
     file: str,
     notes: Notes,
     longest_by_default: int | None = None,
 ) -> ImageShape:
-    """Frames that cannot be given a model's shape keep their own, to be refused by it."""
+    """Return the shape that frames are to have, by the model, --size or the default.
+
+    Frames that cannot be given a model's shape keep their own, to be refused by it.
+    """
     size = options.frame_size()
     if like is not None:
-        return own if like.image is None else _for_model(own, size, like.image, file, notes)
+        return native if like.image is None else _for_model(native, size, like.image, file, notes)
     if size is not None:
-        return _sized(own, size)
-    if longest_by_default is None or max(own[:2]) <= longest_by_default:
-        return own
-    shape = _sized(own, longest_by_default)
-    notes.add(f"Frames of {_sides(own)} were shrunk to {_sides(shape)}; --size sets another", file)
+        return _sized(native, size)
+    if longest_by_default is None or max(native[:2]) <= longest_by_default:
+        return native
+    shape = _sized(native, longest_by_default)
+    notes.add(
+        f"Frames of {_sides(native)} were shrunk to {_sides(shape)}; --size sets another", file
+    )
     return shape
 
 
 def resized(frame: Frame, shape: ImageShape) -> Frame:
+    """Return a frame at this shape, by bilinear resampling."""
     if frame.shape == shape:
         return frame
     # Pillow knows few numbers of channels, and would weigh the colours by a fourth.
@@ -49,6 +55,7 @@ def all_resized(
     spool: Spool,
     file: str,
 ) -> UInt8[np.ndarray, "*batch new_height new_width channel"]:
+    """Return frames at this shape. Any that had to be resized lie in the spool."""
     if frames.shape[-3:] == shape:
         return frames
     batch = frames.shape[:-3]
@@ -57,25 +64,29 @@ def all_resized(
 
 
 def _for_model(
-    own: ImageShape, size: int | tuple[int, int] | None, model: ImageShape, file: str, notes: Notes
+    native: ImageShape,
+    size: int | tuple[int, int] | None,
+    model: ImageShape,
+    file: str,
+    notes: Notes,
 ) -> ImageShape:
     if size is not None and size not in (model[:2], max(model[:2])):
         notes.add("--size was not used, since the model sets the size of frames")
     # Either may have been scaled from the other, and rounded to whole pixels.
-    small, large = sorted([own[:2], model[:2]], key=max)
+    small, large = sorted([native[:2], model[:2]], key=max)
     scale = max(small) / max(large)
     same_aspect = all(abs(scale * big - side) < 1 for side, big in zip(small, large, strict=True))
-    if own == model or own[2] != model[2] or not (same_aspect or size == model[:2]):
-        return own
-    notes.add(f"Frames of {_sides(own)} were resized to the model's {_sides(model)}", file)
+    if native == model or native[2] != model[2] or not (same_aspect or size == model[:2]):
+        return native
+    notes.add(f"Frames of {_sides(native)} were resized to the model's {_sides(model)}", file)
     return model
 
 
-def _sized(own: ImageShape, size: int | tuple[int, int]) -> ImageShape:
+def _sized(native: ImageShape, size: int | tuple[int, int]) -> ImageShape:
     if isinstance(size, tuple):
-        return (*size, own[2])
-    height, width = (max(round(side * size / max(own[:2])), 1) for side in own[:2])
-    return height, width, own[2]
+        return (*size, native[2])
+    height, width = (max(round(side * size / max(native[:2])), 1) for side in native[:2])
+    return height, width, native[2]
 
 
 def _sides(shape: ImageShape) -> str:

@@ -17,7 +17,7 @@ _SMOOTH_SHARE = 0.8
 
 
 def angle_for(values: Float[np.ndarray, " row"], unit: str | None) -> Angle:
-    """The usual range that suits these values."""
+    """Return the usual range that suits these values."""
     values = values[np.isfinite(values)]
     if unit not in _PERIODS:
         unit = "radians" if (abs(values) <= (1 + _SLACK) * math.tau).all() else "degrees"

@@ -24,16 +24,17 @@ _BLANKS = MISSING - {"none"}
 
 
 def is_named_like_a_code(name: str) -> bool:
-    """As `gear` and `valve_state` are, but not `gear_ratio` or `state_1`."""
+    """Tell whether a name is like `gear` or `valve_state`, unlike `gear_ratio`."""
     return bool(_CODE_WORDS & {*words_of(name)[-1:]})
 
 
 def as_label(number: float) -> str:
+    """Return a number as the text of a label."""
     return f"{number + 0:.15g}"
 
 
 def labels_of(names: Iterable[str]) -> Labels:
-    """Letter case does not tell labels apart, and the first spelling is kept."""
+    """Return the distinct labels in order. Case is ignored, and the first spelling is kept."""
     spelt: dict[str, str] = {}
     for name in names:
         spelt.setdefault(name.casefold(), name)
@@ -44,7 +45,7 @@ def labels_of(names: Iterable[str]) -> Labels:
 
 
 def value_of(label: str, labels: Labels) -> float | None:
-    """None for a label that is not among these."""
+    """Return the number that stands for a label, NaN for a blank, or None for an unknown one."""
     label = label.strip().casefold()
     if label in _BLANKS:
         return np.nan
@@ -63,6 +64,7 @@ def value_of(label: str, labels: Labels) -> float | None:
 
 
 def unseen(place: str, column: str, label: str, labels: Labels) -> DataError:
+    """Return the refusal of a label that the model does not know."""
     plain = f" If it is a quantity, fit with --kinds {column}=number." * bool(labels.codes)
     return DataError(
         f"{place}, column {column!r} holds {label!r}, but the model knows only "
@@ -74,7 +76,7 @@ def unseen(place: str, column: str, label: str, labels: Labels) -> DataError:
 def column_values(
     table: Table, at: int, known: Labels | None, is_category: bool
 ) -> tuple[Float[np.ndarray, " row"], Labels | None]:
-    """The column as numbers, and the labels that they stand for, where it is written in words."""
+    """Return a column as numbers, and the labels that they stand for if it has words."""
     name = table.columns.names[at]
     # Parsing takes a column of "None" alone for an empty one.
     if not (table.kinds(at) & set("Ob") or (known and not table.filled(at).any())):
@@ -101,6 +103,7 @@ def column_values(
 
 
 def too_many(name: str, count: int) -> DataError:
+    """Return the refusal of a category with too many labels, or none."""
     return DataError(
         f"{name!r} has {count:,} different values, and a category may have from 1 to "
         f"{MOST_LABELS}. Merge some, or leave it out of --kinds."
@@ -122,7 +125,7 @@ def _switch(cells: Iterable[str]) -> Labels | None:
             return None
     if not spelt:
         return None
-    one = next(iter(spelt.values()))
-    style = str.upper if one.isupper() else str.title if one.istitle() else str.lower
-    off, on = next(pair for pair in _PAIRS if one.casefold() in pair)
+    example = next(iter(spelt.values()))
+    style = str.upper if example.isupper() else str.title if example.istitle() else str.lower
+    off, on = next(pair for pair in _PAIRS if example.casefold() in pair)
     return Labels(names=(spelt.get(0, style(off)), spelt.get(1, style(on))), switch=True)

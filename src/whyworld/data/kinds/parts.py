@@ -14,6 +14,7 @@ from whyworld.data.trajectories import Episode, Trajectories
 def split(
     values: Float[np.ndarray, "*batch column"], names: Sequence[str], labels: Mapping[str, Labels]
 ) -> Float[np.ndarray, "*batch part"]:
+    """Return the columns with each category one-hot encoded."""
     if not any(labels[name].is_split for name in names if name in labels):
         return values
     parts = [
@@ -26,17 +27,20 @@ def split(
 def joined(
     values: Float[np.ndarray, "*batch part"], parts: Sequence[str], schema: Schema
 ) -> Float[np.ndarray, "*batch column"]:
-    """Each category as its likeliest label. An on/off column may stay between its ends."""
+    """Undo `split`.
+
+    Each category as its likeliest label. An on/off column may stay between its ends.
+    """
     places = schema.places(parts)
     categories = {name for name in places if name in schema.labels}
     categories -= {name for name in categories if schema.labels[name].switch}
     if not categories:
         return values
     columns = [
-        schema.labels[name].likeliest(values[..., own])
+        schema.labels[name].likeliest(values[..., positions])
         if name in categories
-        else values[..., own[0]]
-        for name, own in places.items()
+        else values[..., positions[0]]
+        for name, positions in places.items()
     ]
     return np.stack(columns, axis=-1)
 
@@ -47,6 +51,7 @@ def episode_in_parts(
     actions: Sequence[str],
     labels: Mapping[str, Labels],
 ) -> Episode:
+    """Return an episode with its categories one-hot encoded."""
     return replace(
         episode,
         observations=split(episode.observations, observations, labels),
@@ -55,17 +60,17 @@ def episode_in_parts(
 
 
 def in_parts(data: Trajectories) -> Trajectories:
-    """As a model takes it."""
+    """Return the data as a model takes it, with its categories one-hot encoded."""
     schema = data.schema
     if not schema.labels:
         return data
     names = schema.observations, schema.actions
-    episodes = tuple(episode_in_parts(one, *names, schema.labels) for one in data.episodes)
+    episodes = tuple(episode_in_parts(episode, *names, schema.labels) for episode in data.episodes)
     return replace(data, episodes=episodes, schema=schema.in_parts())
 
 
 def in_columns(data: Trajectories) -> Trajectories:
-    """As the user has it."""
+    """Return the data as the user has it, with a column for each category."""
     schema = data.schema
     if not schema.labels:
         return data

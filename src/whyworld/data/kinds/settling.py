@@ -30,7 +30,7 @@ _ZERO_AND_ONE = Labels(names=("0", "1"), switch=True)
 
 
 def asked_kinds(columns: Columns, options: ReadOptions) -> dict[str, str]:
-    """What --kinds says, by column. Where entries overlap, the last holds."""
+    """Return what --kinds says, by column. Where entries overlap, the last holds."""
     return {
         columns.names[at]: kind
         for pattern, kind in options.column_kinds().items()
@@ -41,11 +41,11 @@ def asked_kinds(columns: Columns, options: ReadOptions) -> dict[str, str]:
 def with_kinds(
     recordings: list[Recording], options: ReadOptions, like: Schema | None, notes: Notes
 ) -> list[Recording]:
-    """Recordings with the same columns, as ones in which a number means the same label too."""
+    """Return recordings in which a column has one kind, and a number means one label."""
     if like is not None:
         if options.kinds:
             notes.add("The model keeps the kinds of columns that it was fitted with")
-        return [_as_kinds(one, like.labels, like.angles) for one in recordings]
+        return [_as_kinds(recording, like.labels, like.angles) for recording in recordings]
     first = recordings[0]
     names = first.observations + first.actions
     asked = asked_kinds(Columns(names, first.file), options)
@@ -56,7 +56,7 @@ def with_kinds(
             labels[name] = kind
         elif kind is not None:
             angles[name] = kind
-    return [_as_kinds(one, labels, angles) for one in recordings]
+    return [_as_kinds(recording, labels, angles) for recording in recordings]
 
 
 def _column(recording: Recording, name: str) -> list[Float[np.ndarray, " _time"]]:
@@ -74,8 +74,8 @@ def _kind(
     name: str, recordings: list[Recording], asked: str | None, notes: Notes
 ) -> Labels | Angle | None:
     is_observed = name in recordings[0].observations
-    written = [one.labels[name] for one in recordings if name in one.labels]
-    if asked not in (None, "category") and any(not (one.switch or one.codes) for one in written):
+    written = [recording.labels[name] for recording in recordings if name in recording.labels]
+    if asked not in (None, "category") and any(not (kind.switch or kind.codes) for kind in written):
         raise SettingError(
             f"--kinds takes {name!r} for numbers, but it holds {listed(written[0].names)}. "
             "To leave it out, choose the others with --observations."
@@ -89,14 +89,16 @@ def _kind(
                 "--kinds, or give its sine and cosine as two actions."
             )
         return angle_for(np.concatenate([v for r in recordings for v in _column(r, name)]), asked)
-    if written and all(one.switch for one in written):
+    if written and all(kind.switch for kind in written):
         return written[0]
     if written or asked:
         return _all_labels(name, recordings)
-    known = [one.angles[name] for one in recordings if name in one.angles]
-    if known or not all(one.is_written for one in recordings):
+    known = [recording.angles[name] for recording in recordings if name in recording.angles]
+    if known or not all(recording.is_written for recording in recordings):
         return known[0] if known and is_observed else None
-    return _guess(name, [v for one in recordings for v in _column(one, name)], is_observed, notes)
+    return _guess(
+        name, [v for recording in recordings for v in _column(recording, name)], is_observed, notes
+    )
 
 
 def _guess(
@@ -121,9 +123,9 @@ def _guess(
 
 def _all_labels(name: str, recordings: list[Recording]) -> Labels:
     every: list[str] = []
-    for one in recordings:
-        own = one.labels.get(name)
-        every += own.names if own else map(as_label, _distinct(_column(one, name)))
+    for recording in recordings:
+        labels = recording.labels.get(name)
+        every += labels.names if labels else map(as_label, _distinct(_column(recording, name)))
     if not 0 < (count := len({label.casefold() for label in every})) <= MOST_LABELS:
         raise too_many(name, count)
     return labels_of(every)
@@ -134,13 +136,13 @@ def _as_kinds(
 ) -> Recording:
     names = recording.observations + recording.actions
     for name in names:
-        own, wanted = recording.labels.get(name), labels.get(name)
-        if wanted is None and own and not (own.switch or own.codes):
+        found, wanted = recording.labels.get(name), labels.get(name)
+        if wanted is None and found and not (found.switch or found.codes):
             raise DataError(
-                f"In {recording.file}, column {name!r} holds {listed(own.names)}, but the model "
+                f"In {recording.file}, column {name!r} holds {listed(found.names)}, but the model "
                 "takes numbers there. Give it those, or fit a new model."
             )
-        if wanted is not None and own != wanted and (own or not wanted.switch):
+        if wanted is not None and found != wanted and (found or not wanted.switch):
             recording = _recoded(recording, name, wanted)
     return replace(
         recording,
@@ -153,8 +155,8 @@ def _recoded(recording: Recording, name: str, labels: Labels) -> Recording:
     role = "observations" if name in recording.observations else "actions"
     at, episodes = getattr(recording, role).index(name), []
     # Arrays have no words, so their numbers stand for the labels already.
-    own = recording.labels.get(name) or (None if recording.is_written else labels)
-    spelt = {} if own is None else dict(zip(own.values.tolist(), own.names, strict=True))
+    found = recording.labels.get(name) or (None if recording.is_written else labels)
+    spelt = {} if found is None else dict(zip(found.values.tolist(), found.names, strict=True))
     for episode in recording.episodes:
         old = getattr(episode, role)
         new = old.astype(float)

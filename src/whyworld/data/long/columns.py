@@ -15,7 +15,7 @@ _CELLS_AT_ONCE = 2**24
 def column_blocks(
     parts: Sequence[Float[np.ndarray, "_time column"]],
 ) -> Iterator[tuple[slice, Float[np.ndarray, "row few"]]]:
-    """Which columns, and their values in one part after the other."""
+    """Yield a few columns at a time, with their values in one part after the other."""
     rows, width = sum(map(len, parts)), max(parts[0].shape[1], 1)
     size = width if rows <= LONG_FRAMES else max(_CELLS_AT_ONCE // rows, 1)
     for first in range(0, width, size):
@@ -26,6 +26,7 @@ def column_blocks(
 def each_column(
     parts: Sequence[Float[np.ndarray, "_time column"]],
 ) -> Iterator[Float[np.ndarray, " row"]]:
+    """Yield each column's values in all the parts, as one contiguous array."""
     for _, block in column_blocks(parts):
         yield from np.ascontiguousarray(block.T)
 
@@ -34,10 +35,12 @@ def scaling_of(
     parts: Sequence[Float[np.ndarray, "_time column"]],
     periods: Float[np.ndarray, " column"] | None = None,
 ) -> Scaling:
+    """Return the centre and the spread of each column over all the parts."""
     each = [
         Scaling.around(block, None if periods is None else periods[few])
         for few, block in column_blocks(parts)
     ]
     return Scaling(
-        centre=sum((one.centre for one in each), ()), spread=sum((one.spread for one in each), ())
+        centre=sum((part.centre for part in each), ()),
+        spread=sum((part.spread for part in each), ()),
     )

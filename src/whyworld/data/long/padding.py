@@ -8,7 +8,7 @@ from whyworld.data.spool import chunks
 
 
 class Padded:
-    """Episodes must come in order, each in as many parts as one likes."""
+    """A padded array of (episode, time, value) is written to disk in the order of its episodes."""
 
     def __init__(self, shape: tuple[int, int, int], dtype: DTypeLike, blank: float) -> None:
         self._shape, self._blank, self._rows = shape, np.array(blank, dtype), 0
@@ -16,10 +16,12 @@ class Padded:
             self._file = scratch_file()
 
     def append(self, episode: int, rows: np.ndarray) -> None:
+        """Add the next rows of an episode."""
         self._pad_to(episode)
         self._write(rows)
 
     def finished(self) -> np.ndarray:
+        """Pad the rest, and return the array as a read-only map."""
         self._pad_to(self._shape[0])
         with writing_scratch(), self._file:
             self._file.flush()

@@ -26,6 +26,8 @@ _BEYOND = 0.1
 
 
 class Sample(NamedTuple):
+    """A sample is the part of a long input that is fitted, and where it was drawn from."""
+
     data: Trajectories
     stretches: Sequence[Stretch]
     """Of the whole input, with those of one environment together."""
@@ -34,6 +36,7 @@ class Sample(NamedTuple):
 
 
 def most_frames(data: Trajectories) -> int:
+    """Return how many frames of this data a sample may hold."""
     if data.schema.image:
         return LONG_FRAMES
     columns = len(data.schema.observations) + len(data.schema.actions)
@@ -41,17 +44,17 @@ def most_frames(data: Trajectories) -> int:
 
 
 def to_learn_from(data: Trajectories, seed: int) -> Sample | None:
-    """None if all will do. Environments get equal shares, so a rare one is kept whole."""
+    """Return a stratified sample, or None if all will do. Environments get equal shares."""
     if data.frames <= (most := most_frames(data)):
         return None
     length = most // len(data.schema.environments) // _FEWEST_STRETCHES
     groups = list(by_environment(data, min(max(length, _SHORTEST_STRETCH), PIECE_FRAMES)).values())
-    sizes = np.array([sum(map(frames_in, own)) for own in groups])
+    sizes = np.array([sum(map(frames_in, group)) for group in groups])
     random, stretches, chosen = np.random.default_rng(seed), [], []
-    for own, share in zip(groups, _equal_shares(sizes, most) / sizes, strict=True):
-        wanted = max(round(share * len(own)), _FEWEST_STRETCHES)
-        chosen += [len(stretches) + at for at in spread_over(len(own), wanted, random)]
-        stretches += own
+    for group, share in zip(groups, _equal_shares(sizes, most) / sizes, strict=True):
+        wanted = max(round(share * len(group)), _FEWEST_STRETCHES)
+        chosen += [len(stretches) + at for at in spread_over(len(group), wanted, random)]
+        stretches += group
     chosen += _beyond(_extents(data, stretches), chosen)
     # Stages thin the sample out evenly, and would always keep its first and last stretch.
     random.shuffle(chosen)
@@ -60,13 +63,13 @@ def to_learn_from(data: Trajectories, seed: int) -> Sample | None:
 
 
 def to_score_on(data: Trajectories, shortest: int, seed: int = 0) -> Trajectories:
-    """Each environment in proportion, in stretches that are cut no shorter than `shortest`."""
+    """Return a sample of each environment in proportion, cut no shorter than `shortest`."""
     if (share := most_frames(data) / data.frames) >= 1:
         return data
     random, pieces = np.random.default_rng(seed), []
-    for own in by_environment(data, max(2 * shortest, PIECE_FRAMES)).values():
-        chosen = spread_over(len(own), max(round(share * len(own)), 1), random)
-        pieces += [piece for at in chosen for piece in own[at]]
+    for group in by_environment(data, max(2 * shortest, PIECE_FRAMES)).values():
+        chosen = spread_over(len(group), max(round(share * len(group)), 1), random)
+        pieces += [piece for at in chosen for piece in group[at]]
     return taken(data, sorted(pieces))
 
 
@@ -81,7 +84,7 @@ def _extents(
     data: Trajectories, stretches: Sequence[Stretch]
 ) -> Float[np.ndarray, "stretch 2 column"]:
     """How far up and how far down each stretch goes. Minus infinity where it has no value."""
-    pieces = [piece for own in stretches for piece in own]
+    pieces = [piece for stretch in stretches for piece in stretch]
     firsts = np.cumsum([0, *map(frames_in, stretches[:-1])])
     extents = []
     for role in ("actions",) if data.schema.image else ("observations", "actions"):

@@ -13,7 +13,7 @@ PIECE_FRAMES = 4096
 
 
 class Piece(NamedTuple):
-    """Frames of one episode. `stop` is left out."""
+    """A piece is the frames of one episode from `start` up to `stop`."""
 
     episode: int
     start: int
@@ -29,7 +29,7 @@ Stretch = Sequence[Piece]
 
 
 def pieces_of(data: Trajectories, most: int) -> Iterator[Piece]:
-    """Every frame once and in order, in even parts of at most so many."""
+    """Yield every frame once and in order, in even parts of at most so many."""
     for number, episode in enumerate(data.episodes):
         frames, count = len(episode), -(-len(episode) // most)
         edges = (part * frames // count for part in range(count + 1))
@@ -37,6 +37,7 @@ def pieces_of(data: Trajectories, most: int) -> Iterator[Piece]:
 
 
 def gathered(pieces: Iterable[Piece], most: int) -> Iterator[list[Piece]]:
+    """Yield consecutive pieces in stretches of at most so many frames."""
     stretch, frames = [], 0
     for piece in pieces:
         if stretch and frames + piece.frames > most:
@@ -49,7 +50,7 @@ def gathered(pieces: Iterable[Piece], most: int) -> Iterator[list[Piece]]:
 
 
 def sections_of(data: Trajectories, most: int) -> Iterator[Stretch]:
-    """In order. Each is either part of one episode, or whole episodes."""
+    """Yield the data in order, in stretches that are part of one episode, or whole ones."""
 
     def is_whole(piece: Piece) -> bool:
         return piece.frames == len(data.episodes[piece.episode])
@@ -59,18 +60,20 @@ def sections_of(data: Trajectories, most: int) -> Iterator[Stretch]:
 
 
 def by_environment(data: Trajectories, most: int) -> dict[str, list[Stretch]]:
+    """Return the stretches of each environment, of at most so many frames."""
     pieces: dict[str, list[Piece]] = {name: [] for name in data.schema.environments}
     for piece in pieces_of(data, most):
         pieces[data.episodes[piece.episode].environment].append(piece)
-    return {name: list(gathered(own, most)) for name, own in pieces.items() if own}
+    return {name: list(gathered(group, most)) for name, group in pieces.items() if group}
 
 
 def frames_in(stretch: Stretch) -> int:
+    """Count the frames of a stretch."""
     return sum(piece.frames for piece in stretch)
 
 
 def taken(data: Trajectories, pieces: Iterable[Piece]) -> Trajectories:
-    """Each piece as an episode of its own. Nothing is copied."""
+    """Return each piece as an episode of its own. Nothing is copied."""
     episodes = []
     for number, start, stop in pieces:
         whole = data.episodes[number]
@@ -79,6 +82,9 @@ def taken(data: Trajectories, pieces: Iterable[Piece]) -> Trajectories:
 
 
 def spread_over(count: int, wanted: int, random: np.random.Generator) -> list[int]:
-    """One of each of `wanted` even parts, at random, lest they fall in step with a daily round."""
+    """Draw a stratified sample of positions.
+
+    One of each of `wanted` even parts, at random, lest they fall in step with a daily round.
+    """
     edges = np.arange(min(wanted, count) + 1) * count // min(wanted, count)
     return random.integers(edges[:-1], edges[1:]).tolist()

@@ -46,19 +46,22 @@ def _plain(cell: str) -> str:
 
 
 def is_missing(cell: str) -> bool:
+    """Tell whether a cell is blank, or one of the words for that."""
     return _plain(cell) in MISSING
 
 
 def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(_plain(cell)) is not None
 
 
 def is_moment(cell: str) -> bool:
-    """Whether the cell looks like a date or a time of day."""
+    """Tell whether the cell looks like a date or a time of day."""
     return _MOMENT.fullmatch(_plain(cell)) is not None
 
 
 def is_value(cell: str) -> bool:
+    """Tell whether a cell is a number, a percentage or a moment."""
     return is_number(cell.removesuffix("%")) or is_moment(cell)
 
 
@@ -80,7 +83,7 @@ def _grouped(decimal: str) -> re.Pattern[str]:
 
 
 def guess_decimal(cells: Iterable[str], file: str) -> str:
-    """The decimal mark, judged by the numbers that can be read in one way only."""
+    """Return the decimal mark, judged by the numbers that can be read in one way only."""
     marked = [cell for cell in map(without_unit, cells) if _NUMBER.fullmatch(cell)]
     commas = [cell for cell in marked if cell.rfind(",") > cell.rfind(".")]
     if not commas:
@@ -97,7 +100,7 @@ def guess_decimal(cells: Iterable[str], file: str) -> str:
 
 
 def doubtful_points(cells: Iterable[str]) -> list[str]:
-    """The numbers such as 1.234, unless another shows that points mark decimals or thousands."""
+    """Return the numbers such as 1.234, unless another shows what their point marks."""
     numbers = [cell for cell in map(without_unit, cells) if "." in cell and _NUMBER.fullmatch(cell)]
     doubtful = (re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell) for cell in numbers)
     return numbers if all(doubtful) else []

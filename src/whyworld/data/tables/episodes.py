@@ -14,7 +14,7 @@ from whyworld.core.schema import Schema
 from whyworld.data.columns.conditions import rows_where, stretches
 from whyworld.data.columns.matching import column_order
 from whyworld.data.columns.names import Columns, numbered
-from whyworld.data.columns.roles import Signals, action_selector, choose_signals, renames_for
+from whyworld.data.columns.roles import SignalColumns, action_selector, choose_signals, renames_for
 from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
@@ -30,16 +30,16 @@ _INDEX_NAME = re.compile(r"c1|unnamed: \d+|index|row|#", re.IGNORECASE)
 
 
 class Roles(NamedTuple):
-    """Positions of columns, from 0."""
+    """The roles say which column of a table is for what, by position from 0."""
 
-    signals: Signals
+    signals: SignalColumns
     time: int | None
     episode: int | None
     environment: int | None
 
 
 def find_roles(table: Table, options: ReadOptions, like: Schema | None, notes: Notes) -> Roles:
-    """What each column of a table is for, once it has been renamed."""
+    """Return what each column of a table is for, once it has been renamed."""
     episode_at = _label_column(table, "episode", options.episode, like, notes)
     environment_at = _label_column(table, "environment", options.environment, like, notes)
     taken = {at for at in (episode_at, environment_at) if at is not None}
@@ -66,7 +66,7 @@ def table_recording(
     notes: Notes,
     spool: Spool | None = None,
 ) -> Recording:
-    """With a `spool`, the values go there and not into memory."""
+    """Return a table's episodes. With a `spool`, their values go there."""
     table = replace(table, columns=table.columns.renamed(renames_for(options, like)))
     table, names = _in_range(table, options), table.columns.names
     signals, time_at, episode_at, environment_at = find_roles(table, options, like, notes)
@@ -133,18 +133,22 @@ def _usable_columns(table: Table, free: list[int], options: ReadOptions, notes: 
 
 
 def _values(
-    table: Table, signals: Signals, options: ReadOptions, like: Schema | None, spool: Spool | None
+    table: Table,
+    signals: SignalColumns,
+    options: ReadOptions,
+    like: Schema | None,
+    spool: Spool | None,
 ) -> tuple[list[Float[np.ndarray, " row"]], dict[str, Labels]]:
     """The observations and then the actions, and the labels of those that are written in words."""
     names, chosen = table.columns.names, signals.observations + signals.actions
     asked, known = _categories(table, options) if like is None else (), {}
     remembered = like.labels if like else {}
     for role in ("observations", "actions") if remembered else ():
-        own, wanted = getattr(signals, role), getattr(like, role)
-        if len(own) == len(wanted):
-            columns = Columns(tuple(names[at] for at in own), table.file)
+        given, wanted = getattr(signals, role), getattr(like, role)
+        if len(given) == len(wanted):
+            columns = Columns(tuple(names[at] for at in given), table.file)
             order = column_order(columns, wanted, role, Notes())
-            known |= {own[at]: remembered.get(n) for at, n in zip(order, wanted, strict=True)}
+            known |= {given[at]: remembered.get(n) for at, n in zip(order, wanted, strict=True)}
     values, labels = [], {}
     for at in chosen:
         if like is not None and known.get(at) is None:
@@ -201,13 +205,14 @@ def _label_column(
 
 
 def counts_rows(table: Table, options: ReadOptions) -> bool:
-    """Whether the user has set the clock aside. It is then still not an observation."""
+    """Tell whether the user has set the clock aside. It is then still not an observation."""
     return options.time == "none" and table.columns.find("none") is None
 
 
 def time_column(
     table: Table, options: ReadOptions, like: Schema | None, taken: set[int], notes: Notes
 ) -> int | None:
+    """Return the clock's column: the user's, the model's, or else a guess."""
     columns = table.columns
     if options.time is not None and not counts_rows(table, options):
         return columns.select_one(options.time, "--time")
@@ -227,6 +232,7 @@ def time_column(
 
 
 def numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
+    """Return those of the `free` columns that hold measurements, and note the rest."""
     names = table.columns.names
     numeric = [at for at in free if table.holds_numbers(at)]
     if others := [names[at] for at in free if at not in numeric]:
@@ -301,6 +307,7 @@ def _runs(
 
 
 def matrix(table: Table, columns: list[int]) -> Float[np.ndarray, "row column"]:
+    """Return these columns as finite numbers, side by side."""
     values = np.empty((len(table), len(columns)))
     for place, at in enumerate(columns):
         values[:, place] = table.numbers(at)
@@ -310,6 +317,7 @@ def matrix(table: Table, columns: list[int]) -> Float[np.ndarray, "row column"]:
 def check_order(
     table: Table, rows: Int[np.ndarray, " time"], times: Float[np.ndarray, " time"]
 ) -> None:
+    """Refuse a run whose time runs backwards or often repeats."""
     steps = np.diff(times)
     if (steps < 0).any():
         at = int((steps < 0).argmax())

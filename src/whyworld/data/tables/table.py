@@ -69,7 +69,7 @@ class Table:
 
     @cached_property
     def rows(self) -> Int[np.ndarray, " row"]:
-        """The number of each row among the data rows of its file."""
+        """Return the number of each row among the data rows of its file."""
         return self._positions if self.numbering is None else self.numbering[self._positions]
 
     def take(self, kept: slice | np.ndarray) -> Self:

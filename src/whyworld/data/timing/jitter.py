@@ -18,26 +18,31 @@ _LEAST_BEND = 1e-3
 
 
 def jitters(steps: Float[np.ndarray, " step"]) -> bool:
+    """Tell whether steps between rows vary enough to matter."""
     if not (steps > 0).any():
         return False
     return bool(np.median(abs(steps / np.median(steps[steps > 0]) - 1)) > _LEAST_JITTER)
 
 
 def shows_jitter(recordings: Sequence[Recording]) -> bool:
-    """Whether some column has moved further wherever the clock says that a step was longer."""
+    """Tell whether some column moved further wherever the clock says that a step was longer."""
     episodes = [
         episode
-        for one in recordings
-        if one.step is None and one.image is None
-        for episode in one.episodes
+        for recording in recordings
+        if recording.step is None and recording.image is None
+        for episode in recording.episodes
         if episode.times is not None and len(episode) > 2 and jitters(np.diff(episode.times))
     ]
     if not episodes:
         return False
     if (share := LONG_FRAMES / sum(map(len, episodes))) < 1:
-        episodes = [one.cut(0, max(int(share * len(one)), 3)) for one in episodes]
+        episodes = [episode.cut(0, max(int(share * len(episode)), 3)) for episode in episodes]
     expected, found = np.nan_to_num(np.concatenate([*map(_bends, episodes)], axis=1))
-    spreads = pd.DataFrame(np.concatenate([one.observations for one in episodes])).std().to_numpy()
+    spreads = (
+        pd.DataFrame(np.concatenate([episode.observations for episode in episodes]))
+        .std()
+        .to_numpy()
+    )
     matters = np.abs(expected).mean(axis=0) > _LEAST_BEND * spreads
     with np.errstate(invalid="ignore", divide="ignore"):
         slopes = np.sum(expected * found, axis=0) / np.sum(expected**2, axis=0)

@@ -21,12 +21,13 @@ MOST_FRAMES_PER_ROW = 100
 
 
 def typical_step(episodes: list[Episode]) -> float | None:
+    """Return the median step over those episodes that have times."""
     timed = [np.diff(episode.times) for episode in episodes if episode.times is not None]
     return median_step(np.concatenate([np.zeros(0), *timed]))
 
 
 def median_step(steps: Float[np.ndarray, " step"]) -> float | None:
-    """The median, as the roundest number within a thousandth of it."""
+    """Return the median step, as the roundest number within a thousandth of it."""
     steps = steps[steps > 0]
     if len(steps) == 0:
         return None
@@ -42,12 +43,13 @@ def median_step(steps: Float[np.ndarray, " step"]) -> float | None:
     return next(rounded for rounded in roundings if abs(rounded / step - 1) < 1e-3)
 
 
-def same_step(one: float, other: float) -> bool:
-    return abs(one / other - 1) <= SAME_STEP
+def same_step(step: float, other: float) -> bool:
+    """Tell whether two steps are near enough to count as one."""
+    return abs(step / other - 1) <= SAME_STEP
 
 
 class Pace(NamedTuple):
-    """How a run's rows become frames."""
+    """A pace says how a run's rows become frames."""
 
     row_step: float
     """Seconds between rows."""
@@ -66,7 +68,7 @@ def find_pace(
     notes: Notes,
     jitter: bool = False,
 ) -> Pace:
-    """From rows that are about `row_step` seconds apart to frames that are `step` apart.
+    """Return how rows about `row_step` seconds apart become frames `step` apart.
 
     With `jitter`, even slightly uneven times are taken at their word.
     """

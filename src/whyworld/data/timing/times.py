@@ -44,17 +44,20 @@ _EMPTY_TIMES = Caution("Empty times, filled in from their neighbours")
 
 
 class Times(NamedTuple):
+    """A time column in seconds, with the date that they count from."""
+
     seconds: Float[np.ndarray, " row"]
     origin: pd.Timestamp | None = None
     """The date at 0 seconds, where the column holds dates."""
 
 
 def words_of(name: str) -> list[str]:
+    """Return the words of a name in lower case, be it in snake case or camel case."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None:
-    """The first of the `free` columns that is plainly the clock."""
+    """Return the first of the `free` columns that is plainly the clock."""
     names = table.columns.names
     named = [at for at in free if _TIME_NAME.fullmatch(" ".join(words_of(names[at])))]
     dated = [at for at in free if at not in named and table.holds_moments(at)]

@@ -11,9 +11,9 @@ from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
 from whyworld.formats.archives.layout import (
     ArchiveFile,
+    ArchiveLayout,
     Arrays,
     Episodes,
-    Layout,
     Split,
     not_episodes,
 )
@@ -165,4 +165,4 @@ def _triplets(split: Split, spool: Spool) -> Arrays:
     }
 
 
-CAUSAL_WORLD = Layout("CausalWorld", _holds, _episodes, (_independent, _triplets))
+CAUSAL_WORLD = ArchiveLayout("CausalWorld", _holds, _episodes, (_independent, _triplets))

@@ -10,9 +10,9 @@ from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool, chunks
 from whyworld.formats.archives.layout import (
     ArchiveFile,
+    ArchiveLayout,
     Arrays,
     Episodes,
-    Layout,
     Split,
     not_episodes,
 )
@@ -23,7 +23,7 @@ _POSITION = "_center_"
 
 
 def is_companion(path: Path) -> bool:
-    """Whether the file only accompanies an episode's."""
+    """Tell whether the file only accompanies an episode's."""
     return any(
         path.name.endswith(ending)
         and _holds(path.with_name(path.name.removesuffix(ending) + ".npz"))
@@ -93,8 +93,8 @@ def _independent(split: Split, spool: Spool) -> Arrays:
     # Each file is unpacked on its own and then dropped, so the set takes its room only once.
     parts = (
         part
-        for path, own in zip(paths, variables, strict=True)
-        for part in chunks(_frames(path, Spool(), len(own), split.image))
+        for path, values in zip(paths, variables, strict=True)
+        for part in chunks(_frames(path, Spool(), len(values), split.image))
     )
     shape = (sum(map(len, variables)), *split.image)
     return {
@@ -103,4 +103,4 @@ def _independent(split: Split, spool: Spool) -> Arrays:
     }
 
 
-ITHOR = Layout("iTHOR", _holds, _episodes, (_independent,))
+ITHOR = ArchiveLayout("iTHOR", _holds, _episodes, (_independent,))

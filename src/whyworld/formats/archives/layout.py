@@ -32,12 +32,17 @@ class Split(NamedTuple):
     variables: int
 
     def sibling(self, ending: str) -> Path:
-        """Training data has no sets for scoring, so it takes those of the test split."""
+        """Return the path of a set for scoring.
+
+        Training data has no sets for scoring, so it takes those of the test split.
+        """
         name = "test" if self.path.name == "train" else self.path.name
         return self.path.parent / f"{name}{ending}"
 
 
-class Layout(NamedTuple):
+class ArchiveLayout(NamedTuple):
+    """A layout is how one of the archives is recognised and read."""
+
     name: str
     holds: Callable[[Path], bool]
     """Whether a file or folder is one recording in this layout, judged by its keys."""
@@ -58,6 +63,7 @@ class ArchiveFile:
     def load(
         cls, path: Path, spool: Spool, needed: Sequence[str], optional: Iterable[str] = ()
     ) -> "ArchiveFile":
+        """Load these arrays, or refuse a file that lacks one that is `needed`."""
         if not path.is_file():
             raise DataError(f"{path} is missing. Unpack the whole archive again.")
         arrays = load_arrays(path, spool, {*needed, *optional})
@@ -69,13 +75,15 @@ class ArchiveFile:
         return key in self.arrays
 
     def numbers(self, key: str, *shape: int | None) -> np.ndarray:
-        """An array of this shape, in which None is any size but 0."""
+        """Return an array of this shape, in which None is any size but 0."""
         return self._checked(key, shape, self.arrays[key].dtype.kind in "biuf", "numbers")
 
     def pixels(self, key: str, *shape: int | None) -> np.ndarray:
+        """Return a uint8 array of this shape, in which None is any size but 0."""
         return self._checked(key, shape, self.arrays[key].dtype == np.uint8, "uint8")
 
     def names(self, key: str, count: int) -> np.ndarray:
+        """Return an array of so many strings."""
         names = self._checked(key, (count,), self.arrays[key].dtype.kind in "US", "strings")
         return np.char.decode(names, errors="replace") if names.dtype.kind == "S" else names
 
@@ -97,6 +105,7 @@ class ArchiveFile:
 
 
 def not_episodes(path: Path) -> DataError:
+    """Return the refusal of a set for scoring that was given as a recording."""
     return DataError(
         f"{path} holds unrelated frames or triplets, not episodes. Name the split that it belongs "
         "to, which brings these along as ground truth."

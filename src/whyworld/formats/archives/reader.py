@@ -10,7 +10,7 @@ from whyworld.data.recording import DEFAULT_ENVIRONMENT
 from whyworld.data.spool import Spool
 from whyworld.formats.archives import causal_world
 from whyworld.formats.archives.ithor import ITHOR
-from whyworld.formats.archives.layout import Arrays, Layout, Split
+from whyworld.formats.archives.layout import ArchiveLayout, Arrays, Split
 from whyworld.formats.archives.voronoi import VORONOI
 
 _LAYOUTS = (VORONOI, causal_world.CAUSAL_WORLD, ITHOR)
@@ -18,23 +18,24 @@ _SPLITS = ("train", "val", "test")
 _ENTRIES_TRIED = 10
 
 
-def layout_of(path: Path) -> Layout | None:
-    """The layout in which this file or folder is one recording."""
+def layout_of(path: Path) -> ArchiveLayout | None:
+    """Return the layout in which this file or folder is one recording."""
     return next((layout for layout in _LAYOUTS if layout.holds(path)), None)
 
 
 def whole_recording(file: Path) -> Path:
-    """The file or, if it is one of several that make up a recording, their folder."""
+    """Return the file or, if it is one of several that make up a recording, their folder."""
     shared = file.name in causal_world.FILES and causal_world.CAUSAL_WORLD.holds(file.parent)
     return file.parent if shared else file
 
 
 def image_file(recording: Path) -> Path:
+    """Return the file that holds a recording's frames."""
     return recording / causal_world.IMAGES if recording.is_dir() else recording
 
 
 def split_to_read(folder: Path, notes: Notes) -> Path | None:
-    """The training split, or the first that there is, if the folder is a data set's root."""
+    """Return the training split, or the first that there is, of a data set's root."""
     named = (folder / f"{name}{suffix}" for name in _SPLITS for suffix in (".npz", ""))
     splits = [path for path in named if path.exists()]
     if not any(map(_is_archived, splits)):
@@ -47,19 +48,21 @@ def split_to_read(folder: Path, notes: Notes) -> Path | None:
 def _is_archived(split: Path) -> bool:
     entries = sorted(split.glob("[!.]*"))[:_ENTRIES_TRIED] if split.is_dir() else []
     # A Voronoi file is a whole split, so a folder of those is not one.
-    return bool(layout_of(split)) or any(layout_of(one) not in (None, VORONOI) for one in entries)
+    return bool(layout_of(split)) or any(
+        layout_of(entry) not in (None, VORONOI) for entry in entries
+    )
 
 
 @dataclass(frozen=True)
 class ArchiveReader:
-    """Reads each split's ground truth once, however many of its episodes are given."""
+    """An archive reader loads each split's ground truth once, for all its episodes."""
 
     notes: Notes
     spool: Spool
     _truths: dict[Split, Arrays] = field(default_factory=dict)
 
-    def read(self, layout: Layout, path: Path) -> tuple[Arrays, str] | None:
-        """The arrays and their environment, which is the same for every split of a data set."""
+    def read(self, layout: ArchiveLayout, path: Path) -> tuple[Arrays, str] | None:
+        """Return the arrays and their environment, which all splits of a data set share."""
         episodes = layout.episodes(Path(os.path.normpath(path.absolute())), self.spool, self.notes)
         if episodes is None:
             return None
@@ -71,7 +74,7 @@ class ArchiveReader:
             self._truths[split] = self._truth(layout, split)
         return arrays | self._truths[split], split.path.parent.name or DEFAULT_ENVIRONMENT
 
-    def _truth(self, layout: Layout, split: Split) -> Arrays:
+    def _truth(self, layout: ArchiveLayout, split: Split) -> Arrays:
         truth: Arrays = {}
         for part in layout.truths:
             # Only scores need the truth, so a fault in it must not stand in the way of a fit.

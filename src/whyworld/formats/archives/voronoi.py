@@ -10,9 +10,9 @@ from whyworld.data.notes import Notes
 from whyworld.data.spool import Spool
 from whyworld.formats.archives.layout import (
     ArchiveFile,
+    ArchiveLayout,
     Arrays,
     Episodes,
-    Layout,
     Split,
     not_episodes,
 )
@@ -25,8 +25,8 @@ _ACTION_CENTRE, _ACTION_REACH = 0.5, 0.75
 
 def _holds(path: Path) -> bool:
     keys = array_keys(path)
-    own = "latents" in keys and ("images" in keys or {"targets", "keys"} <= keys)
-    return own and "observations" not in keys
+    has_keys = "latents" in keys and ("images" in keys or {"targets", "keys"} <= keys)
+    return has_keys and "observations" not in keys
 
 
 def _episodes(path: Path, spool: Spool, notes: Notes) -> Episodes:
@@ -91,4 +91,4 @@ def _triplets(split: Split, spool: Spool) -> Arrays:
     }
 
 
-VORONOI = Layout("Voronoi", _holds, _episodes, (_edges, _independent, _triplets))
+VORONOI = ArchiveLayout("Voronoi", _holds, _episodes, (_edges, _independent, _triplets))

@@ -19,7 +19,10 @@ _NOTES = {
 
 
 def with_frame_axes(values: np.ndarray, image: ImageShape | None) -> np.ndarray:
-    """A lone frame, or one grey episode, passes for columns unless a model expects that size."""
+    """Return frames with the axes of episode and time, if they lack them.
+
+    A lone frame, or one grey episode, passes for columns unless a model expects that size.
+    """
     if image is None or values.ndim > 3:
         return values
     if values.shape == image or (*values.shape[-2:], 1) == image:
@@ -34,7 +37,7 @@ def channels_last(
     file: str,
     notes: Notes,
 ) -> Shaped[np.ndarray, "episode time height width channel"]:
-    """A view with the format's axes.
+    """Return a view with the format's axes.
 
     Where the shape allows several readings, the `image` that a model expects decides, and then
     whether the other arrays `agree` with so many episodes and frames.
@@ -44,18 +47,20 @@ def channels_last(
         whole = values if values.ndim == 5 else values[None]
         readings = {_LAST: whole, _FIRST: np.moveaxis(whole, 2, -1)}
         readings |= {_GREY: values[..., None]} if values.ndim == 4 else {}
-    readings = {how: one for how, one in readings.items() if one.shape[-1] <= limits.MAX_CHANNELS}
+    readings = {
+        how: view for how, view in readings.items() if view.shape[-1] <= limits.MAX_CHANNELS
+    }
     if not readings:
         raise DataError(
             f"In {file}, `observations` has the shape {values.shape}. Give images the shape "
             f"(episodes, time, height, width, channels), with at most {limits.MAX_CHANNELS} "
             "channels, and measurements the shape (episodes, time, columns), none of them 0."
         )
-    readings = {how: one for how, one in readings.items() if one.shape[2:] == image} or readings
+    readings = {how: view for how, view in readings.items() if view.shape[2:] == image} or readings
     # Frames of a few columns of pixels are less likely than a misshapen companion array.
     if _LAST in readings and values.shape[-1] <= _MOST_COLOURS:
         readings = {_LAST: readings[_LAST]}
-    readings = {how: one for how, one in readings.items() if agrees(*one.shape[:2])} or readings
+    readings = {how: view for how, view in readings.items() if agrees(*view.shape[:2])} or readings
     how = _likeliest(set(readings), values.shape, file)
     limits.check_frame(readings[how].shape[2:], file)
     if how in _NOTES:

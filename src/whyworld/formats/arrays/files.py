@@ -38,7 +38,7 @@ class _Header(NamedTuple):
 def load_arrays(
     path: Path, spool: Spool, keys: Collection[str] | None = None, numbers: Spool | None = None
 ) -> dict[str, np.ndarray]:
-    """The arrays of an `.npz`, or those among `keys`; or an `.npy` as observations.
+    """Return the arrays of an `.npz`, or those among `keys`; or an `.npy` as observations.
 
     With a spool for `numbers`, tables of those go there, and not into memory.
     """
@@ -89,14 +89,14 @@ def _array_headers(path: Path) -> dict[str, _Header]:
             streams = [("observations", stack.enter_context(path.open("rb")))]
         else:
             archive = stack.enter_context(zipfile.ZipFile(path))
-            streams = ((_key(one), archive.open(one)) for one in archive.infolist())
+            streams = ((_key(member), archive.open(member)) for member in archive.infolist())
         for key, stream in streams:
             headers[key] = _Header(*_HEADER_READERS[np.lib.format.read_magic(stream)](stream))
     return headers
 
 
 def array_keys(path: Path) -> set[str]:
-    """The names in an `.npz`, or none if it is anything else. Loading names any damage."""
+    """Return the names in an `.npz`, or none if it is anything else. Loading names any damage."""
     if path.suffix.lower() == ".npz" and path.is_file():
         with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
             return set(map(_key, archive.infolist()))
@@ -104,24 +104,27 @@ def array_keys(path: Path) -> set[str]:
 
 
 def is_packed(path: Path) -> bool:
-    """Whether it is a compressed `.npz`."""
+    """Tell whether a file is a compressed `.npz`."""
     with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
         return any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist())
     return False
 
 
 def holds_images(path: Path) -> bool:
+    """Tell from its headers whether a NumPy file holds images."""
     with suppress(*_DAMAGE):
         if path.suffix.lower() == ".npy":
             with path.open("rb") as stream:
                 return _image_header(stream, "") is not None
         with zipfile.ZipFile(path) as archive:
-            return any(_image_header(archive.open(one), _key(one)) for one in archive.infolist())
+            return any(
+                _image_header(archive.open(member), _key(member)) for member in archive.infolist()
+            )
     return False
 
 
 def spooled_bytes(paths: Iterable[Path]) -> int:
-    """About how much room the images of these `.npz` files need, from their headers alone."""
+    """Estimate from their headers how much room the images of these `.npz` files need."""
     packed, stored = 0, []
     for path in paths:
         with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:

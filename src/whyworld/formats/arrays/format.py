@@ -26,7 +26,7 @@ _MOST_PIXELS_COPIED = 2**26
 
 
 def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
-    """The array format. Shorter episodes are padded, and `length` is then given.
+    """Return data in the array format. Shorter episodes are padded, and `length` then given.
 
     Many images are stacked on disk, and are then read-only.
     """
@@ -59,7 +59,7 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
 
 
 def padded(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Ragged episodes along a new first axis, with NaN after each one's end, or 0 for uint8."""
+    """Stack ragged episodes along a new first axis, padded with NaN, or with 0 for uint8."""
     longest = max(map(len, parts))
     if all(len(part) == longest for part in parts):
         return np.stack(parts)
@@ -87,7 +87,7 @@ def array_recording(
     spool: Spool,
     expected: ImageShape | None = None,
 ) -> Recording:
-    """Episodes that are views of the arrays, wherever nothing has to be mended.
+    """Return episodes that are views of the arrays, wherever nothing has to be mended.
 
     The frames that a model has `expected` only settle which axis is which.
     """

@@ -20,7 +20,7 @@ def as_bytes(
     file: str,
     notes: Notes,
 ) -> UInt8[np.ndarray, "episode time height width channel"]:
-    """The images themselves if they are uint8. Padding may hold anything."""
+    """Return images as uint8, without a copy if they are. Padding may hold anything."""
     if images.dtype == np.uint8:
         return images
     scale = _scale(images, lengths, file)

@@ -32,11 +32,12 @@ _CHANNELS = {
 
 
 def is_signal(message_type: str) -> bool:
+    """Tell whether messages of this type hold measurements or commands."""
     return not message_type.startswith(_NO_SIGNALS)
 
 
 def values(value: Any, name: str, labels: Any = None) -> Iterator[tuple[str, Any]]:
-    """Each number and text under its path, and None for a list that is too long.
+    """Yield each number and text under its path, and None for a list that is too long.
 
     Joints and transforms go by their names, since their order may change between messages.
     """
@@ -68,6 +69,7 @@ def _fields(kind: Any) -> list[str]:
 
 
 def picture(message: Any, source: str) -> np.ndarray | bytes:
+    """Return the pixels of an image message, or the bytes of a compressed one."""
     if not hasattr(message, "encoding"):
         return message.data.tobytes()
     if message.encoding not in _CHANNELS:

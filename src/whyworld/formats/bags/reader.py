@@ -16,7 +16,7 @@ from whyworld.core.errors import DataError, WhyworldError
 from whyworld.data import limits
 from whyworld.data.notes import Notes, listed
 from whyworld.formats.bags import messages
-from whyworld.formats.bags.topics import Field, Film, on_one_clock
+from whyworld.formats.bags.topics import Field, PictureTopic, on_one_clock
 from whyworld.formats.datasets.dataset import DataSet, Request
 from whyworld.formats.datasets.paths import inside
 from whyworld.formats.names import BAG_SUFFIXES, environment_of
@@ -26,19 +26,31 @@ _BYTES_PER_VALUE = 48
 
 
 def read_bag(path: Path, request: Request, notes: Notes) -> DataSet:
+    """Read a ROS bag or an MCAP file, with all its topics on one clock."""
     file = str(path)
     for part in path.iterdir() if path.is_dir() else ():
         # Of the paths in metadata.yaml, rosbags takes only the last part. That may be a link.
         if part.suffix in (*BAG_SUFFIXES, ".zstd"):
             inside(path, part.name, path / "metadata.yaml")
     with _opened(path) as bag:
-        known = [one for one in bag.connections if one.msgtype in bag.typestore.fielddefs]
-        cameras = {one.topic for one in known if one.msgtype in messages.PICTURES and one.msgcount}
+        known = [
+            connection
+            for connection in bag.connections
+            if connection.msgtype in bag.typestore.fielddefs
+        ]
+        cameras = {
+            connection.topic
+            for connection in known
+            if connection.msgtype in messages.PICTURES and connection.msgcount
+        }
         fields = _fields(
-            bag, [one for one in known if messages.is_signal(one.msgtype)], file, notes
+            bag,
+            [connection for connection in known if messages.is_signal(connection.msgtype)],
+            file,
+            notes,
         )
         used = cameras | {field.topic for field in fields.values()}
-        if others := sorted({one.topic for one in bag.connections} - used):
+        if others := sorted({connection.topic for connection in bag.connections} - used):
             notes.add(f"Topics that are empty, undefined or no signals: {listed(others)}", file)
     if not used:
         raise DataError(
@@ -46,11 +58,11 @@ def read_bag(path: Path, request: Request, notes: Notes) -> DataSet:
             f"{listed(others) or 'none'}. If their types are your own, record them as MCAP, which "
             "stores their definitions."
         )
-    films = {
-        topic: Film(partial(_times, path, topic), partial(_frames, path, topic))
+    picture_topics = {
+        topic: PictureTopic(partial(_times, path, topic), partial(_frames, path, topic))
         for topic in sorted(cameras)
     }
-    return on_one_clock(fields, films, file, environment_of(path), request, notes)
+    return on_one_clock(fields, picture_topics, file, environment_of(path), request, notes)
 
 
 @contextmanager
@@ -75,16 +87,16 @@ def _fields(bag: AnyReader, connections: list[Any], file: str, notes: Notes) -> 
     """Every value of every message, by topic and in the order of the definitions."""
     found: dict[tuple[str, str], tuple[list[float], list[Any]]] = defaultdict(lambda: ([], []))
     count, start = 0, bag.start_time
-    unmet, expected = {one.id: one.msgcount for one in connections}, 0
+    unmet, expected = {connection.id: connection.msgcount for connection in connections}, 0
     for connection, stamp, raw in bag.messages(connections) if connections else ():
         time, message = (stamp - start) / 1e9, bag.deserialize(raw, connection.msgtype)
-        own = [*messages.values(message, connection.topic)]
-        for name, value in own:
+        pairs = [*messages.values(message, connection.topic)]
+        for name, value in pairs:
             times, values = found[connection.topic, name]
             times.append(time)
             values.append(value)
         # The bag's index counts its messages, so each topic's first tells how much is to come.
-        count, expected = count + len(own), expected + len(own) * unmet.pop(connection.id, 0)
+        count, expected = count + len(pairs), expected + len(pairs) * unmet.pop(connection.id, 0)
         limits.check_width(len(found), file)
         limits.check_size(_BYTES_PER_VALUE * max(count, expected), limits.MAX_ARRAY_BYTES, file)
     if long := [name for (_, name), (_, values) in found.items() if None in values]:
@@ -97,7 +109,7 @@ def _fields(bag: AnyReader, connections: list[Any], file: str, notes: Notes) -> 
 
 
 def _of_topic(bag: AnyReader, topic: str) -> Iterator[tuple[Any, int, bytes]]:
-    return bag.messages([one for one in bag.connections if one.topic == topic])
+    return bag.messages([connection for connection in bag.connections if connection.topic == topic])
 
 
 def _times(path: Path, topic: str) -> np.ndarray:

@@ -35,12 +35,12 @@ class Field(NamedTuple):
 
     @classmethod
     def of(cls, topic: str, times: list[float], values: list[Any]) -> Self:
-        """In order of time. Of messages at one time, the last counts."""
+        """Return the field in order of time. Of messages at one time, the last counts."""
         moments, last = np.unique(times[::-1], return_index=True)
         return cls(topic, moments, np.array(values[::-1])[last])
 
 
-class Film(NamedTuple):
+class PictureTopic(NamedTuple):
     """A topic of pictures, which is read only if it is the one observed."""
 
     times: Callable[[], Float[np.ndarray, " message"]]
@@ -49,22 +49,25 @@ class Film(NamedTuple):
 
 def on_one_clock(
     fields: Mapping[str, Field],
-    films: Mapping[str, Film],
+    picture_topics: Mapping[str, PictureTopic],
     file: str,
     environment: str,
     request: Request,
     notes: Notes,
 ) -> DataSet:
-    """A row for each message of one topic. Which are actions decides how the others are read."""
+    """Resample all the fields to the clock of one topic.
+
+    A row for each message of one topic. Which are actions decides how the others are read.
+    """
     options, names = request.options, [*fields]
-    lively = [
+    measured = [
         name
         for name, field in fields.items()
         if field.values.dtype.kind != "U" and len(field.times) >= _FEWEST_MESSAGES
     ]
     columns = Columns(tuple(map(tidy, names)), file)
     like = request.expected(columns)
-    camera = chosen_camera([*films], bool(lively), columns, options, like, Notes())
+    camera = chosen_camera([*picture_topics], bool(measured), columns, options, like, Notes())
     columns = columns.renamed(renames_for(options, like))
     if camera is not None:
         columns = Columns((*columns.names, camera), file)
@@ -74,15 +77,15 @@ def on_one_clock(
         options,
         like,
         taken=(),
-        usable=lambda free: [a for a in free if names[a] in lively],
+        usable=lambda free: [a for a in free if names[a] in measured],
     )
     actions = {names[at] for at in signals.actions}
 
     if camera is None:
         observed = [fields[names[at]] for at in signals.observations]
-        topic, moments = _pacemaker(fields, observed, options.time or (like and like.time_column))
+        topic, moments = _clock_topic(fields, observed, options.time or (like and like.time_column))
     else:
-        topic, moments = camera, films[camera].times()
+        topic, moments = camera, picture_topics[camera].times()
     if (step := median_step(np.diff(moments))) is None:
         raise DataError(
             f"In {file}, {topic} has a single message, so it cannot be the clock. Name other "
@@ -102,17 +105,17 @@ def on_one_clock(
     }
     shown = nearest_positions(moments, ticks)
     cameras = {
-        name: lambda _, wanted, film=film: film.frames(shown[wanted])
-        for name, film in films.items()
+        name: lambda _, wanted, pictures=pictures: pictures.frames(shown[wanted])
+        for name, pictures in picture_topics.items()
     }
-    data = DataSet(file, environment, values, [len(ticks)], lively, cameras=cameras)
+    data = DataSet(file, environment, values, [len(ticks)], measured, cameras=cameras)
     if camera is not None:
         return replace(data, step=step)
     clock = topic + CLOCK_SUFFIX
     return replace(data, signals=values | {clock: ticks}, clock=clock)
 
 
-def _pacemaker(
+def _clock_topic(
     fields: Mapping[str, Field], observed: list[Field], asked: object
 ) -> tuple[str, Times]:
     """The topic asked for, else that with the most observed columns, and of those the slowest."""
@@ -120,10 +123,10 @@ def _pacemaker(
     if topic not in {field.topic for field in fields.values()}:
         widths = Counter(field.topic for field in observed)
         counts = {field.topic: len(field.times) for field in observed}
-        topic = max(widths, key=lambda one: (counts[one] > 1, widths[one], -counts[one]))
-    own = [field for field in observed if field.topic == topic]
-    own = own or [field for field in fields.values() if field.topic == topic]
-    return topic, max((field.times for field in own), key=len)
+        topic = max(widths, key=lambda name: (counts[name] > 1, widths[name], -counts[name]))
+    of_topic = [field for field in observed if field.topic == topic]
+    of_topic = of_topic or [field for field in fields.values() if field.topic == topic]
+    return topic, max((field.times for field in of_topic), key=len)
 
 
 def _once_commanded(

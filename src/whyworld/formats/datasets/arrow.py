@@ -12,7 +12,10 @@ from whyworld.formats.parquet import decoding, is_list, load_parquet, plain
 
 
 def load_signals(path: Path, columns: list[str] | None = None) -> Signals:
-    """The fields of a struct are named as in `observations.speed`. Ragged lists are left out."""
+    """Return the columns of an Arrow or Parquet file as arrays.
+
+    The fields of a struct are named as in `observations.speed`. Ragged lists are left out.
+    """
     if path.suffix == ".arrow":
         limits.check_size(path.stat().st_size, limits.MAX_ARRAY_BYTES, str(path))
         with path.open("rb") as stream, decoding(path, "Arrow"):

@@ -28,7 +28,10 @@ def chosen_camera(
     like: Schema | None,
     notes: Notes,
 ) -> str | None:
-    """None where columns are observed, as they are if there are any and no camera is named."""
+    """Return the camera that is observed.
+
+    None where columns are observed, as they are if there are any and no camera is named.
+    """
     cameras, file = every, columns.file
     if not cameras:
         return None
@@ -63,7 +66,7 @@ def chosen_camera(
 
 
 def footage_of(data: DataSet, name: str) -> list[Footage]:
-    """One for each episode. Only the very first frame is decoded now."""
+    """Return a camera's footage of each episode. Only the very first frame is decoded now."""
     limits.check_frame_count(max(data.lengths), data.file)
     camera, source = data.cameras[name], f"{name} in {data.file}"
     (first,) = _pictures(camera, 0, None, source, np.zeros(1, int))

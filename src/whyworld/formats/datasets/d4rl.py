@@ -18,11 +18,15 @@ _FLAGS = ("terminals", "timeouts")
 
 
 def holds(file: h5py.File) -> bool:
+    """Tell whether an HDF5 file is in D4RL's layout."""
     return "observations" in file and "actions" in file
 
 
 def read_d4rl(file: h5py.File, path: Path, flag: object, notes: Notes) -> DataSet:
-    """`flag` is what --episode names. If it is one of the flags, the other ends no episode."""
+    """Read a file in D4RL's layout.
+
+    `flag` is what --episode names. If it is one of the flags, the other ends no episode.
+    """
     arrays = hdf5.arrays_in(file)
     arrays = {key: arrays[key] for key in arrays if key not in under("metadata", arrays)}
     needed = under("observations", arrays) + under("actions", arrays)
@@ -36,7 +40,9 @@ def read_d4rl(file: h5py.File, path: Path, flag: object, notes: Notes) -> DataSe
             f"have a row for every step. It has {shapes}. "
             "Save it in that layout, or as an .npz."
         )
-    signals = hdf5.load({k: one for k, one in arrays.items() if len(one) == rows}, path, notes)
+    signals = hdf5.load(
+        {k: array for k, array in arrays.items() if len(array) == rows}, path, notes
+    )
     for key in {*flagged, "rewards"} & signals.keys():
         signals[key] = signals[key].reshape(-1) if signals[key].size == rows else signals[key]
     observed = under("observations", signals)

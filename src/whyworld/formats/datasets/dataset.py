@@ -38,6 +38,8 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DataSet:
+    """A data set holds named signals and cameras, and says where each episode ends."""
+
     file: str
     environment: str
     signals: Signals
@@ -55,11 +57,12 @@ class DataSet:
 
 
 def under(group: str, names: Collection[str]) -> list[str]:
+    """Return the names that are this group, or lie inside it."""
     return [name for name in names if f"{name}.".startswith(f"{group}.")]
 
 
 def is_picture_shape(shape: Sequence[int], dtype: np.dtype) -> bool:
-    """Whether one row of a signal is a picture, with its channels last, first or absent."""
+    """Tell whether one row of a signal is a picture, with its channels last, first or absent."""
     if dtype != np.uint8 or len(shape) not in (2, 3):
         return False
     if len(shape) == 2:
@@ -69,7 +72,7 @@ def is_picture_shape(shape: Sequence[int], dtype: np.dtype) -> bool:
 
 
 def is_grid(shape: Sequence[int]) -> bool:
-    """Whether one row is a depth map or the like, which would make thousands of columns."""
+    """Tell whether one row is a depth map or the like, which would make thousands of columns."""
     return len(shape) > 1 and math.prod(shape) > _LARGEST_GRID
 
 
@@ -81,7 +84,7 @@ def joined(
     file: str,
     notes: Notes,
 ) -> Signals:
-    """Each signal over all episodes. All but observations may lack an episode's last row."""
+    """Join each signal over all episodes. All but observations may lack an episode's last row."""
     first = next(iter(episodes.values()))
     signals, uneven = {}, []
     for key, model in first.items():

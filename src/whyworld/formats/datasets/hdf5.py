@@ -20,6 +20,7 @@ _DEEPEST = 6
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
+    """Open an HDF5 file, and turn any damage met inside the block into a refusal."""
     path.open("rb").close()  # So that a lack of permission is not taken for damage.
     try:
         with h5py.File(path, "r", locking=False) as file:
@@ -37,42 +38,43 @@ def check_contents(file: h5py.File, path: Path) -> None:
     file.visititems_links(lambda name, link: links.append((name, link)))
     size = 0
     for name, link in links:
-        one = file[name] if isinstance(link, h5py.HardLink) else None
-        is_array = isinstance(one, h5py.Dataset)
-        if isinstance(link, h5py.ExternalLink) or (is_array and (one.external or one.is_virtual)):
+        node = file[name] if isinstance(link, h5py.HardLink) else None
+        is_array = isinstance(node, h5py.Dataset)
+        if isinstance(link, h5py.ExternalLink) or (is_array and (node.external or node.is_virtual)):
             raise DataError(
                 f"In {path}, `{name}` refers to another file, which is never followed. "
                 "Copy the data itself into this file."
             )
-        if is_array and one.shape:
-            limits.check_rows(one.shape[0], str(path))
-            if is_camera(one):
-                limits.check_source_frame(one.shape[1:], str(path))
-            elif not is_grid(one.shape[1:]):
-                size += math.prod(one.shape) * max(one.dtype.itemsize, 8)
+        if is_array and node.shape:
+            limits.check_rows(node.shape[0], str(path))
+            if is_camera(node):
+                limits.check_source_frame(node.shape[1:], str(path))
+            elif not is_grid(node.shape[1:]):
+                size += math.prod(node.shape) * max(node.dtype.itemsize, 8)
     limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
 
 
 def arrays_in(group: Any, above: tuple[h5py.Group, ...] = ()) -> dict[str, h5py.Dataset]:
-    """Those with rows, at any depth, by their paths with dots for slashes."""
+    """Return the arrays with rows, at any depth, by their paths with dots for slashes."""
     found = {}
-    for name, one in group.items() if isinstance(group, h5py.Group) else ():
-        if isinstance(one, h5py.Dataset) and one.shape:
-            found[name] = one
-        elif isinstance(one, h5py.Group) and len(above) < _DEEPEST and one not in (*above, group):
-            inner = arrays_in(one, (*above, group))
+    for name, node in group.items() if isinstance(group, h5py.Group) else ():
+        if isinstance(node, h5py.Dataset) and node.shape:
+            found[name] = node
+        elif isinstance(node, h5py.Group) and len(above) < _DEEPEST and node not in (*above, group):
+            inner = arrays_in(node, (*above, group))
             found |= {f"{name}.{key}": array for key, array in inner.items()}
     return found
 
 
 def is_camera(array: h5py.Dataset) -> bool:
+    """Tell whether an array's rows are pictures."""
     return is_picture_shape(array.shape[1:], array.dtype)
 
 
 def load(arrays: dict[str, h5py.Dataset], path: Path, notes: Notes) -> Signals:
-    """The numbers and the labels among them."""
+    """Read the numbers and the labels among these arrays."""
     signals, others = {}, []
-    rows = (one.shape[1:] for one in arrays.values() if not is_camera(one))
+    rows = (array.shape[1:] for array in arrays.values() if not is_camera(array))
     limits.check_width(sum(math.prod(row) for row in rows if not is_grid(row)), str(path))
     for key, array in arrays.items():
         if is_camera(array):
@@ -91,7 +93,7 @@ def load(arrays: dict[str, h5py.Dataset], path: Path, notes: Notes) -> Signals:
 def frames(
     path: Path, names: Sequence[str], wanted: Int[np.ndarray, " wanted"]
 ) -> Iterator[np.ndarray]:
-    """Rows of the first array. The one after its end is the last row of the second."""
+    """Yield rows of the first array. The one after its end is the last row of the second."""
     with opened(path) as file:
         arrays: list[Any] = [file[name] for name in names]
         for at in wanted.tolist():

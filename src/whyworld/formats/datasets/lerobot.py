@@ -29,7 +29,7 @@ Entry = dict[str, Any]
 """What the index says of one episode."""
 
 
-class _Feature(BaseModel):
+class _FeatureInfo(BaseModel):
     dtype: str
     shape: tuple[int, ...] = ()
     names: Any = None
@@ -38,7 +38,7 @@ class _Feature(BaseModel):
 class _Info(BaseModel):
     codebase_version: Annotated[str, Field(pattern=r"^v[23]\.")]
     fps: Annotated[float, Field(gt=0, allow_inf_nan=False)]
-    features: dict[str, _Feature]
+    features: dict[str, _FeatureInfo]
     data_path: str
     video_path: str | None = None
     chunks_size: PositiveInt = 1000
@@ -92,13 +92,18 @@ class _Folder:
 
 
 def read_lerobot(path: Path, notes: Notes) -> DataSet:
+    """Read the folder of a LeRobot data set."""
     with _understanding(path):
         folder = _Folder(
             path, _Info.model_validate(json.loads((path / "meta/info.json").read_bytes()))
         )
         features, file = folder.info.features, str(path)
-        filmed = [key for key, one in features.items() if one.dtype in ("video", "image")]
-        keys = [key for key, one in features.items() if not (key in filmed or is_grid(one.shape))]
+        filmed = [key for key, feature in features.items() if feature.dtype in ("video", "image")]
+        keys = [
+            key
+            for key, feature in features.items()
+            if not (key in filmed or is_grid(feature.shape))
+        ]
         lengths = [int(entry["length"]) for entry in folder.entries]
         width = sum(int(np.prod(features[key].shape)) for key in keys)
         limits.check_width(width, file)
@@ -106,7 +111,7 @@ def read_lerobot(path: Path, notes: Notes) -> DataSet:
         limits.check_size(8 * width * sum(lengths), limits.MAX_ARRAY_BYTES, file)
         tables = _Tables(folder, keys)
         episodes = {
-            f"episode {one['episode_index']}": tables.episode(one) for one in folder.entries
+            f"episode {entry['episode_index']}": tables.episode(entry) for entry in folder.entries
         }
     numeric = [key for key in keys if features[key].dtype != "string"]
     observed, actions = under("observation", numeric), under("action", numeric)
@@ -164,7 +169,7 @@ class _Tables:
         return {key: values[rows] for key, values in signals.items()}
 
 
-def _places(feature: _Feature, values: np.ndarray) -> list[str]:
+def _places(feature: _FeatureInfo, values: np.ndarray) -> list[str]:
     """The names of the joints, which older sets give as {"motors": [...]}."""
     names = feature.names
     names = next(iter(names.values()), None) if isinstance(names, dict) else names

@@ -44,7 +44,7 @@ class _Space(BaseModel):
             return {name: self}
         parts = self.subspaces
         named = parts.items() if isinstance(parts, dict) else enumerate(parts)
-        return {k: leaf for key, one in named for k, leaf in one.leaves(f"{name}.{key}").items()}
+        return {k: leaf for key, part in named for k, leaf in part.leaves(f"{name}.{key}").items()}
 
     @property
     def is_camera(self) -> bool:
@@ -59,13 +59,13 @@ class _Metadata(BaseModel):
 
 
 def read_minari(folder: Path, notes: Notes) -> DataSet:
-    """`folder` is the one that holds metadata.json."""
+    """Read a Minari data set from the folder that holds its metadata.json."""
     root = in_full(folder).parent if in_full(folder).name == "data" else in_full(folder)
     file = str(folder.parent if folder.name == "data" else folder)
     about = _metadata(folder / "metadata.json")
     spaces = about.observation_space.leaves("observations") | about.action_space.leaves("actions")
     filmed = [key for key in under("observations", spaces) if spaces[key].is_camera]
-    unused = [key for key, one in spaces.items() if one.type == "Text" or is_grid(one.shape)]
+    unused = [key for key, space in spaces.items() if space.type == "Text" or is_grid(space.shape)]
     if others := [key for key in unused if key not in filmed]:
         notes.add(f"Left out, as neither columns nor pictures: {listed(others)}", file)
     is_hdf5 = about.data_format == "hdf5"
@@ -76,7 +76,9 @@ def read_minari(folder: Path, notes: Notes) -> DataSet:
 
     episodes, lengths, films, size = {}, [], [], 0
     for name, signals, frames in stored:
-        episodes[name] = {k: one for k, one in signals.items() if k not in filmed + unused}
+        episodes[name] = {
+            key: values for key, values in signals.items() if key not in filmed + unused
+        }
         size += sum(8 * values.size for values in episodes[name].values())
         limits.check_size(size, limits.MAX_ARRAY_BYTES, file)
         lengths.append(len(signals.get("rewards", ())) + 1)
@@ -166,9 +168,9 @@ def _from_hdf5(folder: Path, unread: list[str]) -> Iterator[tuple[str, Signals, 
         groups = (name for name in map(str, file) if name.startswith("episode_"))
         for name in sorted(groups, key=natural_order):
             found = hdf5.arrays_in(file[name])
-            arrays = {key.replace("._index_", "."): one for key, one in found.items()}
-            names = {key: one.name for key, one in arrays.items()}
-            wanted = {key: one for key, one in arrays.items() if key not in unread}
+            arrays = {key.replace("._index_", "."): array for key, array in found.items()}
+            names = {key: array.name for key, array in arrays.items()}
+            wanted = {key: array for key, array in arrays.items() if key not in unread}
             yield name, hdf5.load(wanted, path, Notes()), partial(frames, names)
 
 

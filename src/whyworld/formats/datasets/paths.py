@@ -7,7 +7,7 @@ from whyworld.core.errors import DataError
 
 
 def inside(folder: Path, name: str, index: Path) -> Path:
-    """The file that `index` calls `name`, which must be in the folder.
+    """Return the file that `index` calls `name`, which must be in the folder.
 
     In a download cache every file is a link into one store, which then counts as the folder.
     """

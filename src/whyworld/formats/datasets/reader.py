@@ -10,6 +10,7 @@ from whyworld.formats.names import BAG_SUFFIXES, is_bag_folder, is_lerobot, mina
 
 
 def read_data_set(path: Path, request: Request, notes: Notes) -> DataSet:
+    """Read a data set with the adapter of its format. A new one is added here."""
     if folder := minari_folder(path):
         from whyworld.formats.datasets.minari import read_minari
 

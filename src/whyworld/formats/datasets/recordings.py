@@ -29,6 +29,7 @@ _EPISODE = "episode"
 
 
 def recordings_of(data: DataSet, request: Request, notes: Notes) -> list[Recording]:
+    """Return a data set as one recording of columns, or one per episode of a camera."""
     options = request.options
     if options.transpose:
         raise SettingError(f"--transpose is for tables, not for {data.file}. Leave it out.")
@@ -126,7 +127,7 @@ def _with_own_roles(
         if (asked := getattr(options, role)) not in (None, "none", AUTO):
             taken.add(columns.select_one(asked, f"--{role}"))
 
-    def own(keys: Collection[str]) -> Selector:
+    def columns_of(keys: Collection[str]) -> Selector:
         free = (at for at, key in enumerate(owners) if key in keys and at not in taken)
         return [columns.names[at] for at in free]
 
@@ -140,10 +141,10 @@ def _with_own_roles(
     if actions is None:
         commanded = (at for at, key in enumerate(owners) if key in data.actions)
         taken |= {at for at in commanded if columns.singles_out(observations or (), at)}
-        actions = own(data.actions)
+        actions = columns_of(data.actions)
     taken |= set(columns.select(actions, "--actions"))
     if observations is None:
-        observations = models("observations") or own(data.observations)
+        observations = models("observations") or columns_of(data.observations)
     return replace(options, observations=observations, actions=actions)
 
 

@@ -20,11 +20,13 @@ from whyworld.formats.names import environment_of
 
 
 def holds(file: h5py.File) -> bool:
+    """Tell whether an HDF5 file is in robomimic's layout."""
     data = file.get("data")
     return isinstance(data, h5py.Group) and any(str(name).startswith("demo") for name in data)
 
 
 def read_robomimic(file: Any, path: Path, notes: Notes) -> DataSet:
+    """Read a file in robomimic's layout."""
     masks = hdf5.load(hdf5.arrays_in(file["mask"]), path, notes) if "mask" in file else {}
     members = {f"mask.{name}": set(demos.tolist()) for name, demos in masks.items()}
     episodes: dict[str, Signals] = {}

@@ -18,6 +18,7 @@ _GREY_MODES = ("1", "L", "LA", _DEEP_GREY)
 
 
 def open_frames(folder: Path, files: Sequence[Path]) -> Footage:
+    """Return a folder's pictures as footage."""
     limits.check_frame_count(len(files), str(folder))
     first = _upright(files[0])
     # A compressor may save the odd frame of a colour recording as grey.

@@ -14,7 +14,7 @@ from whyworld.data import limits
 
 @contextmanager
 def opened_picture(source: Path | IO[bytes], name: str) -> Iterator[Image.Image]:
-    """No other format is tried, since Pillow hands some to outside programs."""
+    """Open a PNG or JPEG. No other format is tried, as Pillow hands some to programs."""
     try:
         # Pillow warns only of sizes that are past our own limit.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):

@@ -18,6 +18,7 @@ _CHUNK_BYTES = 2**20
 
 
 def check_workbook(path: Path, transpose: bool) -> None:
+    """Refuse a workbook that is past a limit, before any sheet is unpacked."""
     file, packed = str(path), path.stat().st_size
     limits.check_size(packed, limits.MAX_TEXT_BYTES, file)
     if not zipfile.is_zipfile(path):

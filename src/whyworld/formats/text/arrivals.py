@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def arrivals(path: Path | None, *, follow: bool) -> Iterator[bytes | None]:
-    """Whatever has arrived, waiting if nothing has. None means that the file starts again."""
+    """Yield the bytes that have arrived, waiting if none has. None means a new start."""
     try:
         if path is None:
             if sys.stdin is None:

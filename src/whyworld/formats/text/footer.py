@@ -24,7 +24,7 @@ _ROUNDING = 1e-3
 
 
 def footer_length(lines: Sequence[str], separator: str) -> int:
-    """How many of these lines, of which the first is data, close the table."""
+    """Count the lines that close the table. The first of those given is data."""
     first, end = split(lines[0], separator), len(lines)
     while end > 1 and len(first) > 1 and _is_footer(lines, end - 1, first, separator):
         end -= 1
@@ -33,7 +33,7 @@ def footer_length(lines: Sequence[str], separator: str) -> int:
 
 def _is_footer(lines: Sequence[str], at: int, first: list[str], separator: str) -> bool:
     row = split(lines[at], separator)
-    place, label = next((one for one in enumerate(row) if one[1].strip()), (0, ""))
+    place, label = next((pair for pair in enumerate(row) if pair[1].strip()), (0, ""))
     if is_rule(lines[at]):
         return True
     if is_missing(label) or is_value(label):
@@ -48,14 +48,14 @@ def _is_footer(lines: Sequence[str], at: int, first: list[str], separator: str) 
 
 
 def is_cut_off(lines: Sequence[str], separator: str) -> bool:
-    """Whether the last line, which has no line break, lacks cells or the end of its last number."""
+    """Tell whether the last line, which has no break, lacks cells or the end of a number."""
     *before, last = (split(line, separator) for line in lines[-_LINES_COMPARED:])
     if len(last) < min(map(len, before[-2:])):
         return True
-    cell, written = last[-1].strip(), [own for cells in before[1:] if (own := cells[-1].strip())]
+    cell, written = last[-1].strip(), [text for cells in before[1:] if (text := cells[-1].strip())]
     if len(written) < _FEWEST_COMPARED or not cell:
         return False
-    least = min(int(found[1]) if (found := _WHOLE_PART.match(own)) else 0 for own in written)
+    least = min(int(found[1]) if (found := _WHOLE_PART.match(text)) else 0 for text in written)
     # A lost digit takes a number to a tenth, and one decimal fewer may be an unwritten zero.
     is_tenth = (whole := _WHOLE_PART.fullmatch(cell)) is not None and 2 * int(whole[1]) < least
     return is_tenth or len(cell) < min(map(len, written)) - 1

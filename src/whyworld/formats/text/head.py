@@ -36,7 +36,7 @@ class Head(NamedTuple):
 
 
 def find_head(lines: Sequence[str], separator: str, file: str) -> Head:
-    """The header is a line with words where the lines below it have numbers."""
+    """Find the header: a line with words where the lines below it have numbers."""
     body = _Body([split(line, separator) for line in body_sample(lines)])
     rows = [_header_cells(line, separator, body.width) for line in lines[:PREAMBLE_LINES]]
     start = _first_data_line(lines, rows, body)

@@ -13,6 +13,7 @@ SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
 
 
 def split(line: str, separator: str) -> list[str]:
+    """Return the cells of one line."""
     if separator == WHITESPACE:
         line = line.replace("\t", " ").strip()
     if '"' not in line:
@@ -21,13 +22,14 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def body_sample(lines: Sequence[str]) -> Sequence[str]:
-    """Lines from all over the file, but past any title."""
+    """Return lines from all over the file, but past any title."""
     skip = min(len(lines) // 2, PREAMBLE_LINES)
     count = max(3, min(60, 50_000 // len(lines[-1])))
     return lines[skip :: max((len(lines) - skip) // count, 1)]
 
 
 def separator_of(lines: Sequence[str], options: ReadOptions) -> str:
+    """Return the separator that the user named, or else guess it from the lines."""
     sample = body_sample(lines) if len(lines[-1]) < 10**5 else [lines[-1][: 10**4]]
     return options.separator_character() or _guess_separator(sample, options.decimal)
 
@@ -66,10 +68,10 @@ def _guess_separator(sample: Sequence[str], decimal: str | None) -> str:
 
 
 def is_comment(line: str) -> bool:
-    """Spreadsheet errors such as #N/A begin with the same sign."""
+    """Tell whether a line is a comment. Spreadsheet errors such as #N/A begin alike."""
     return line.startswith("#") and not SPREADSHEET_ERROR.match(line)
 
 
 def is_rule(line: str) -> bool:
-    """Such as the line of dashes under a header."""
+    """Tell whether a line is a rule, such as the dashes under a header."""
     return re.fullmatch(r"[-=_:+|,;\s]+", line) is not None and ("---" in line or "==" in line)

@@ -282,7 +282,7 @@ def note_separator(separator: str, file: str, notes: Notes) -> None:
 def header_cells(
     head: Head, width: int, sample: list[list[str]], separator: str, file: str, notes: Notes
 ) -> list[str]:
-    """A name, perhaps empty, for each column of rows that are mostly `width` cells wide."""
+    """Return a name, perhaps empty, for each column of rows that are mostly this wide."""
     header = head.names
     if head.units:
         notes.add("The line under the header was taken for units", file)

@@ -35,7 +35,7 @@ _ROWS_WITHOUT_A_HEADER = 16
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _TextLayout:
     separator: str
     header: list[str] | None
     """As it is written."""
@@ -57,7 +57,7 @@ class TextStream:
         self._is_empty = True
         self._waiting: list[str] = []
         self._next_try = _ROWS_UNDER_A_HEADER + 1
-        self._layout: _Layout | None = None
+        self._layout: _TextLayout | None = None
         self._names: tuple[str, ...] = earlier._names if earlier else ()
         self._decimal = self._options.decimal or ""
         """Empty while only whole numbers have been seen."""
@@ -114,7 +114,7 @@ class TextStream:
         filled = sum(bool(layout.sample.filled(at).any()) for at in range(columns))
         return rows >= _ROWS_WITHOUT_A_HEADER and (filled > 2 or columns >= needed == filled)
 
-    def _find_layout(self, notes: Notes) -> _Layout:
+    def _find_layout(self, notes: Notes) -> _TextLayout:
         lines, options, file = self._waiting[: self._next_try], self._options, self._file
         if not lines:
             raise DataError(f"{file} is empty. Give a table with a column per signal.")
@@ -141,7 +141,7 @@ class TextStream:
         cells = [[None if is_missing(cell) else cell for cell in row] for row in rows]
         decimal = options.decimal or _decimal_mark([cell for row in rows for cell in row], file)
         sample = replace(_table(cells, Columns(names, file), decimal), units=tuple(head.units))
-        return _Layout(separator, head.names, head.start, sample, is_value(rows[0][0]))
+        return _TextLayout(separator, head.names, head.start, sample, is_value(rows[0][0]))
 
     def _find_head(self, lines: list[str], separator: str) -> Head:
         """A garbled first row would pass for the header, or cut it off from the data."""
@@ -161,7 +161,7 @@ class TextStream:
             self._reader.notes.add(DECIMAL_COMMAS)
         self._decimal = decimal
 
-    def _read(self, lines: list[str], layout: _Layout) -> None:
+    def _read(self, lines: list[str], layout: _TextLayout) -> None:
         reader, columns, rows = self._reader, layout.sample.columns, list[list[str]]()
         width = len(columns.names)
         # Without separators to hold its place, a missing cell would shift its neighbours.

@@ -30,6 +30,8 @@ _COUNTER_NAME = re.compile(
 
 
 class ActionLog(NamedTuple):
+    """An action log is the actions beside a clip, with their times if it has any."""
+
     file: str
     names: tuple[str, ...]
     values: Float[np.ndarray, "row action"]
@@ -41,6 +43,7 @@ class ActionLog(NamedTuple):
 def read_actions(
     table: Table, options: ReadOptions, like: Schema | None, notes: Notes
 ) -> ActionLog:
+    """Return the actions in the table beside a clip."""
     columns = table.columns.renamed(renames_for(options, like))
     table, selector = replace(table, columns=columns), action_selector(options, table.file)
     if len(table) == 0:

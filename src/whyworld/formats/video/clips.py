@@ -41,18 +41,19 @@ class Clip:
 
 @dataclass(frozen=True)
 class ClipFinder:
-    """Lists each folder once, however many clips it holds."""
+    """A clip finder lists each folder once, however many clips it holds."""
 
     options: ReadOptions
     _tables: dict[Path, dict[str, Path]] = field(default_factory=dict)
 
     def at(self, path: Path) -> Clip | None:
+        """Return the clip that a video or a folder of frames is, or None."""
         if path.is_dir():
             return self._frame_folder(path)
         return Clip(path, self._table_named(path.stem, path.parent)) if is_video(path) else None
 
     def among(self, files: list[Path]) -> list[Clip]:
-        """The clips that these files make up, be they recordings or strays."""
+        """Return the clips that these files make up, be they recordings or strays."""
         folders = dict.fromkeys(file.parent for file in files if is_picture(file))
         clips = {clip.path: clip for clip in map(self.at, folders) if clip}
         # A video among frames is a preview of them.
@@ -88,11 +89,12 @@ class ClipFinder:
 
 
 def files_of(clips: Iterable[Clip]) -> set[Path]:
+    """Return every file that belongs to one of these clips."""
     return {file for clip in clips for file in (clip.path, clip.table, *clip.frames) if file}
 
 
 def outweigh(clips: list[Clip], others: int) -> bool:
-    """Whether the clips are a folder's recordings, rather than strays among so many others."""
+    """Tell whether clips are a folder's recordings, rather than strays among so many others."""
     paired = sum(clip.table is not None for clip in clips)
     return paired > others or len(clips) > _MOST_STRAYS_PER_RECORDING * others
 

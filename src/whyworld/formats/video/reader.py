@@ -25,6 +25,7 @@ LONGEST_SIDE = 128
 def clip_recording(
     clip: Clip, table: Table | None, options: ReadOptions, like: Schema | None, notes: Notes
 ) -> Recording:
+    """Return a clip as a recording of one episode, whose frames are not yet decoded."""
     _check_options(clip, options)
     footage = _open(clip)
     file, image = footage.file, frame_shape(footage, options, like, notes)
@@ -50,12 +51,13 @@ def clip_recording(
 def frame_shape(
     footage: Footage, options: ReadOptions, like: Schema | None, notes: Notes
 ) -> ImageShape:
-    file, own = footage.file, footage.shape
+    """Return the shape that footage is to have, or refuse it for the model."""
+    file, native = footage.file, footage.shape
     if like is not None and like.image is not None and like.image[2] in (1, 3):
-        if own[2] > like.image[2]:
+        if native[2] > like.image[2]:
             notes.add("Frames were made grey, as the model's are", file)
-        own = (own[0], own[1], like.image[2])
-    image = wanted_shape(own, options, like, file, notes, LONGEST_SIDE)
+        native = (native[0], native[1], like.image[2])
+    image = wanted_shape(native, options, like, file, notes, LONGEST_SIDE)
     check_model_takes(image, like, file)
     return image
 

@@ -25,7 +25,7 @@ _UNCOVERED_STEPS = 0.75
 def timeline(
     footage: Footage, log: ActionLog | None, environment: str, options: ReadOptions, notes: Notes
 ) -> tuple[Episode, float | None]:
-    """An episode whose frames have no pixels yet, but whose `rows` name them; and its step."""
+    """Return an episode whose `rows` name frames that have no pixels yet, and its step."""
     times = _frame_times(footage, log)
     rows, ticks, reclocked = np.arange(footage.count), None, None
     step = footage.stated_step
@@ -94,11 +94,11 @@ def _actions(
         times = times[: len(log.values)]
     # Encoders merge frames that repeat, so the rows may go with those on show.
     elif per_frame or (log.times is None and _has_row_per_frame(log, len(episode))):
-        own = None if log.times is None else median_step(np.diff(log.times))
-        if own and step and not same_step(own, step):
+        row_step = None if log.times is None else median_step(np.diff(log.times))
+        if row_step and step and not same_step(row_step, step):
             notes.add(
                 f"With a row per frame, the video's step of {step:.4g} s was taken over the "
-                f"table's {own:.4g} s",
+                f"table's {row_step:.4g} s",
                 log.file,
             )
         return log.values.take(range(len(episode)), axis=0, mode="clip")
@@ -123,14 +123,14 @@ def _on_video_clock(
     notes: Notes,
 ) -> Float[np.ndarray, " row"]:
     """Refuses a table that leaves out frames which are kept, or seems to be in other units."""
-    own, duration = median_step(np.diff(times)) or step, step * len(episode)
+    row_step, duration = median_step(np.diff(times)) or step, step * len(episode)
     if abs(times[0]) >= duration:
         notes.add("The first row of actions was taken to be at the video's first frame", file)
         times = times - times[0]
     start, stop = options.row_range()
     kept = step * np.flatnonzero((episode.rows >= start) & (episode.rows < (stop or np.inf)))
-    slack = _UNCOVERED_STEPS * max(own, step)
-    short = len(kept) and (times[0] > kept[0] + slack or times[-1] + own < kept[-1] - slack)
+    slack = _UNCOVERED_STEPS * max(row_step, step)
+    short = len(kept) and (times[0] > kept[0] + slack or times[-1] + row_step < kept[-1] - slack)
     if short or times[-1] > 2 * duration:
         raise DataError(
             f"The actions in {file} run from {times[0]:.4g} to {times[-1]:.4g} s, but "
@@ -138,7 +138,9 @@ def _on_video_clock(
             "time is in seconds, or name its unit, as in time_ms. If the table covers only some "
             "frames, keep those with --rows."
         )
-    notes.add(f"Actions every {own:.4g} s were brought to the frames' step of {step:.4g} s", file)
+    notes.add(
+        f"Actions every {row_step:.4g} s were brought to the frames' step of {step:.4g} s", file
+    )
     outside = (times < -slack) | (times > duration + slack)
     notes.add("Rows of actions outside the video, left out", file, count=int(outside.sum()))
     return times

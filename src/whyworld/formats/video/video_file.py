@@ -30,7 +30,10 @@ _GIF_TRAILER = b";"
 
 
 def open_video(path: Path) -> Footage:
-    """Packets are only listed, so even a long video is measured or refused quickly."""
+    """Return a video as footage.
+
+    Packets are only listed, so even a long video is measured or refused quickly.
+    """
     with _opened(path) as (container, stream):
         limits.check_source_frame((stream.height, stream.width), str(path))
         first = next(container.decode(stream), None)
@@ -143,7 +146,7 @@ def _pictures(
 def pictures_at(
     path: Path, times: Float[np.ndarray, " wanted"], step: float
 ) -> Iterator[Image.Image]:
-    """The frames within half a step of these increasing times, in a file of many episodes."""
+    """Yield the frames within half a step of these increasing times."""
     reformatter, done = VideoReformatter(), 0
     with _opened(path) as (container, stream):
         limits.check_source_frame((stream.height, stream.width), str(path))
