@@ -52,8 +52,8 @@ def initial_state(
     )
     if (cuts := scenario.cuts) is not None:
         carries = jax.tree.map(lambda part: jnp.stack([part] * len(cuts.views)), carries)
-    frozen = None if cuts is None else first
-    return RolloutState(*carries, first[: prior.latents], first[prior.latents :], frozen)
+    mean, action = first[: prior.latents], first[prior.latents :]
+    return RolloutState(carries[0], carries[1], mean, action, None if cuts is None else first)
 
 
 def unroll(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any, Protocol
 
@@ -40,7 +41,7 @@ class Findings(Protocol):
     def inputs(self) -> _Entries: ...
     @property
     def episodes(self) -> _Entries: ...
-    @property
+    @cached_property
     def scores(self) -> pd.DataFrame: ...
     @property
     def _evidence(self) -> Sequence[str]: ...

@@ -39,9 +39,9 @@ def drifts(
     scenario, owners = prior.scenario(0).clamped(Clamps(rows, held)), np.asarray(prior.owners)
 
     def placed(bank: Array, candidate: np.ndarray) -> np.ndarray:
-        bank = np.array(bank)
-        bank[owners[0, latent]] = candidate
-        return bank
+        members = np.array(bank)
+        members[owners[0, latent]] = candidate
+        return members
 
     def drift(candidate: Mechanism) -> float:
         trial = replace(prior, bank=jax.tree.map(placed, prior.bank, candidate))
