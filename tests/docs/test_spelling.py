@@ -103,3 +103,10 @@ def test_the_contents_have_every_page_and_links_from_outside_hold():
     for name in ("README.md", "CONTRIBUTING.md"):
         for target in re.findall(r"\]\(([^):#]+)[#)]", (ROOT / name).read_text("utf-8")):
             assert (ROOT / target).exists(), target
+
+
+def test_the_guide_for_contributors_names_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w/.]+)`", (ROOT / "CONTRIBUTING.md").read_text("utf-8"))
+    roots = ROOT, ROOT / "src/whyworld"
+    missing = {path for path in paths if not any((root / path).exists() for root in roots)}
+    assert paths and missing <= {"build/site"}
