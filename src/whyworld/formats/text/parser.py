@@ -186,8 +186,6 @@ class _Parser:
         self._notes.add(ended_early, file, count=int(short.sum()))
         decimal = self._decimal_mark(body, sample, text)
         content = np.frombuffer(text.encode(errors="replace"), np.uint8)
-        if self._request.spool is not None:
-            content = self._request.spool.kept(content, file)
         written = DelimitedText(content, separator, max(columns, int(widths.max())))
         # With the same character for both, decimal commas are inside quotes and are read later.
         frame = written.parse(dtype=str) if decimal == separator else written.parse(decimal=decimal)
@@ -196,6 +194,8 @@ class _Parser:
         if (beyond := frame.iloc[:, columns:].notna().to_numpy().any(axis=1)).any():
             raise _uneven(file, int(numbers[beyond.argmax()]), "more", columns)
         cells = tuple(cells_of(column) for _, column in islice(frame.items(), columns))
+        if self._request.spool is not None:
+            written = replace(written, content=self._request.spool.kept(content, file))
         return Batch(cells, len(body), numbers, written)
 
     def _use_head(
