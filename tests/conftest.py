@@ -8,7 +8,7 @@ from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
-from rig import quick, read_for, recording
+from rig import read_for, recording, trained
 
 import whyworld
 
@@ -58,7 +58,7 @@ def logs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fitted(logs):
     """From a method's name to its model of the logs, which is fitted once."""
-    return cache(lambda method: whyworld.fit(read_for(method, logs.runs), **quick(method)))
+    return cache(lambda method: whyworld.fit(read_for(method, logs.runs), **trained(method)))
 
 
 @pytest.fixture(scope="session")

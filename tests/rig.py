@@ -39,7 +39,10 @@ def read_for(method, source):
 
 def quick(method):
     """Arguments of `fit` that make a method finish at once, however poorly."""
-    small = {"steps": 2, "adapt_steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1}
+    small = {"steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1}
+    if method in ("vcd", "rssm", "multi-rssm"):
+        # One compiled call takes 50 steps, and costs no more than 2 would.
+        small |= {"steps": 50, "adapt_steps": 50}
     if method == "auto":
         # The rig is linear, so the stages before gradient descent solve it.
         small = {"steps": 0, "gate_steps": 0}
@@ -56,3 +59,18 @@ def quick(method):
     fields = catalogue.method(method).recipe().settings.model_fields
     settings = {name: value for name, value in small.items() if name in fields}
     return {"method": method, "effort": "quick", "settings": settings, "progress": False}
+
+
+# With these, each method learns what the push does and that the spring has changed.
+_ENOUGH = {
+    **dict.fromkeys(("biscuit-vae", "biscuit-nf"), {"steps": 1000}),
+    **dict.fromkeys(("ivae", "leap", "dms"), {"steps": 500}),
+    **dict.fromkeys(("citris", "icitris"), {"steps": 250}),
+    "vcd": {"adapt_penalty": 0, "adapt_steps": 200, "adapt_rate": 0.02},
+}
+
+
+def trained(method):
+    """Arguments of `fit` with which a method learns the rig, as cheaply as it can."""
+    arguments = quick(method)
+    return arguments | {"settings": arguments["settings"] | _ENOUGH.get(method, {})}

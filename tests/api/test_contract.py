@@ -98,17 +98,18 @@ def test_padding_and_batch_size_change_nothing(method, fitted):
 @with_time
 def test_frames_after_the_context_are_ignored_and_actions_are_not(method, fitted):
     given = recording(10, 30)
-    blank, pushed = given.copy(), given.copy()
+    blank, pushed, pulled = given.copy(), given.copy(), given.copy()
     blank.loc[20:, ["position", "speed"]] = np.nan
-    pushed.loc[22:, "push"] += 3
-    usual, without, moved = (
-        fitted(method).predict(data, context=20).observations for data in (given, blank, pushed)
+    pushed.loc[22:, "push"], pulled.loc[22:, "push"] = 2, -2
+    usual, without, forwards, backwards = (
+        fitted(method).predict(data, context=20).observations[0]
+        for data in (given, blank, pushed, pulled)
     )
     np.testing.assert_array_equal(without, usual)
-    np.testing.assert_array_equal(usual[0, :20], given[["position", "speed"]][:20])
-    np.testing.assert_array_equal(moved[0, :22], usual[0, :22])
-    # BISCUIT heeds only actions that switch a law, and the rig's push switches none.
-    assert (moved[0, 23:] != usual[0, 23:]).any() or method.startswith("biscuit")
+    np.testing.assert_array_equal(usual[:20], given[["position", "speed"]][:20])
+    np.testing.assert_array_equal(forwards[:22], usual[:22])
+    # The true speeds end 4.6 apart, so this takes a model that has learned the push's sign.
+    assert forwards[-1, 1] - backwards[-1, 1] > 0.3
 
 
 @with_time
@@ -126,6 +127,11 @@ def test_adapting_leaves_earlier_environments_bit_for_bit(method, fitted, adapte
     old, new = fitted(method), adapted(method)
     assert old.environments == ["normal", "soft"]
     assert new.environments == ["normal", "soft", "stiff"]
+    normal, stiff = (
+        new.predict(logs.stiff, as_environment=name, **FORECAST).observations
+        for name in ("normal", "stiff")
+    )
+    assert (normal != stiff).any(), "a model that did not adapt would make this test vacuous"
     for environment in old.environments:
         before, after = (
             one.predict(logs.normal, as_environment=environment, **FORECAST) for one in (old, new)
