@@ -12,9 +12,11 @@ STEP = 0.1
 COLUMNS = {"observations": "position,speed", "actions": "push", "time": "time"}
 
 
-def recording(seed, rows=200, stiffness=1.0):
+def recording(seed, rows=200, stiffness=1.0, switched=False):
     random = np.random.default_rng(seed)
     push = random.normal(size=rows // 4 + 1).repeat(4)[:rows]
+    if switched:
+        push = np.where(push > 0.5, 2.0, -1.0)
     position, speed = np.zeros((2, rows))
     stiffness = np.broadcast_to(stiffness, rows)
     for t in range(rows - 1):
@@ -63,10 +65,9 @@ def quick(method):
 
 # With these, each method learns what the push does and that the spring has changed.
 _ENOUGH = {
-    **dict.fromkeys(("biscuit-vae", "biscuit-nf"), {"steps": 1000}),
-    **dict.fromkeys(("ivae", "leap", "dms"), {"steps": 500}),
-    **dict.fromkeys(("citris", "icitris"), {"steps": 250}),
-    "vcd": {"adapt_penalty": 0, "adapt_steps": 200, "adapt_rate": 0.02},
+    **{method: {"steps": 500} for method in ("biscuit-vae", "biscuit-nf", "ivae", "leap", "dms")},
+    **{method: {"steps": 250} for method in ("citris", "icitris")},
+    "vcd": {"steps": 200, "adapt_penalty": 0, "adapt_steps": 200, "adapt_rate": 0.02},
 }
 
 

@@ -27,8 +27,8 @@ class LinearPrior(extend.AbstractPrior):
         return 1
 
     def start(self, scenario, *, key):
-        own = scenario.environments, jnp.arange(self.latents)
-        return self.laws[own], self.variances[own]
+        places = scenario.environments, jnp.arange(self.latents)
+        return self.laws[places], self.variances[places]
 
     def step(self, carry, z, drive):
         law, variance = carry
@@ -55,7 +55,9 @@ def find_codec(task):
 
 def learn(task, settings, codec, environment):
     """One environment's law, and the variance of its errors."""
-    pairs = extend.Pairs.of([one for one in task.training if one.environment == environment])
+    pairs = extend.Pairs.of(
+        [episode for episode in task.training if episode.environment == environment]
+    )
     if pairs.size < 20:
         raise DataError(f"lasso needs 20 whole steps per environment, not {pairs.size}. Add some.")
     pairs = pairs.through(lambda frames: codec.encode(frames).mean)
@@ -79,7 +81,9 @@ def assemble(codec, learned):
 
 def fit(task, settings):
     codec = find_codec(task)
-    return assemble(codec, (learn(task, settings, codec, one) for one in range(task.environments)))
+    return assemble(
+        codec, (learn(task, settings, codec, index) for index in range(task.environments))
+    )
 
 
 def adapt(model, task, settings, changed):

@@ -46,7 +46,9 @@ class CheckpointStore:
         """From the likest of the fits that left entries here. None if none did."""
         records = (_read(path) for path in sorted(self.folder.glob(f"*{_FIT}")))
         fits = [record[1] for record in records if record is not None]
-        each = ([name for name, own in self._fit.items() if fit.get(name) != own] for fit in fits)
+        each = (
+            [name for name, value in self._fit.items() if fit.get(name) != value] for fit in fits
+        )
         return min(each, key=len, default=None)
 
     def entry(self, inputs: PyTree) -> Path:

@@ -69,9 +69,11 @@ class DataParallel:
         return NamedSharding(self.mesh, PartitionSpec())
 
     def draw_share(self, random: np.random.Generator, steps: int) -> PyTree:
-        own = np.array([one.process_index == jax.process_index() for one in self.mesh.devices])
+        is_local = np.array(
+            [device.process_index == jax.process_index() for device in self.mesh.devices]
+        )
         chosen = self.batches.choose(random, steps)
-        return self.batches.fetch(chosen[..., own.repeat(self.size // len(own))])
+        return self.batches.fetch(chosen[..., is_local.repeat(self.size // len(is_local))])
 
     def joined(self, share: PyTree) -> PyTree:
         """The whole batches, of which each device holds its part."""

@@ -26,7 +26,7 @@ def flat(inner: optax.GradientTransformation) -> optax.GradientTransformation:
 
     def init(parameters: PyTree) -> PyTree:
         state = jax.eval_shape(lambda tree: inner.init(joined(jax.tree.leaves(tree))), parameters)
-        return jax.device_put(jax.tree.map(lambda one: np.zeros(one.shape, one.dtype), state))
+        return jax.device_put(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state))
 
     def update(gradients: PyTree, state: PyTree, parameters: PyTree = None) -> PyTree:
         leaves, shape = jax.tree.flatten(gradients)

@@ -45,7 +45,7 @@ def _turned(x: Any, axes: _Axes) -> Any:
 def _start(parameters: PyTree) -> _Moments:
     leaves = jax.tree.leaves(parameters)
     axes, kind = list(map(_plain_axes, leaves)), jnp.result_type(np.float32, *leaves)
-    weights, entries = (sum(one.size for one in jax.tree.leaves(tree)) for tree in (leaves, axes))
+    weights, entries = (sum(leaf.size for leaf in jax.tree.leaves(tree)) for tree in (leaves, axes))
     first, second, grams = (np.zeros(size, kind) for size in (weights, weights, entries))
     return _Moments(*jax.device_put((np.int32(0), first, second, grams, axes)))
 
@@ -53,13 +53,15 @@ def _start(parameters: PyTree) -> _Moments:
 def _update(gradients: PyTree, old: _Moments, parameters: PyTree = None) -> tuple[PyTree, _Moments]:
     leaves, shape = jax.tree.flatten(gradients)
     matrices = [leaf for leaf, axes in zip(leaves, old.axes, strict=True) if axes]
-    products = joined([product for one in matrices for product in (one @ one.mT, one.mT @ one)])
+    products = joined(
+        [product for matrix in matrices for product in (matrix @ matrix.mT, matrix.mT @ matrix)]
+    )
     turned, count = joined(list(map(_turned, leaves, old.axes))), old.steps + 1
     first = old.first + (1 - _MOMENTUM) * (turned - old.first)
     second = old.second + (1 - _MEMORY) * (turned**2 - old.second)
     grams = old.grams + (1 - _MEMORY) * (products - old.grams)
     step = first / (1 - _MOMENTUM**count) / (jnp.sqrt(second / (1 - _MEMORY**count)) + 1e-8)
-    back = [tuple(one.mT for one in axes) for axes in old.axes]
+    back = [tuple(basis.mT for basis in axes) for axes in old.axes]
     directions = map(_turned, parted(step, [leaf.shape for leaf in leaves]), back)
     return jax.tree.unflatten(shape, directions), _Moments(count, first, second, grams, old.axes)
 
@@ -73,15 +75,18 @@ def realigned(state: _Moments, parameters: PyTree) -> _Moments:
     """With the bases of the recent gradients."""
     shapes = [leaf.shape for leaf in jax.tree.leaves(parameters)]
     old, layout = jax.tree.flatten(state.axes)
-    grams = parted(np.asarray(state.grams), [one.shape for one in old])
-    new = [np.linalg.eigh(one)[1] for one in grams]
+    grams = parted(np.asarray(state.grams), [basis.shape for basis in old])
+    new = [np.linalg.eigh(gram)[1] for gram in grams]
     turns = layout.unflatten(
-        np.asarray(one).mT @ other for one, other in zip(old, new, strict=True)
+        np.asarray(basis).mT @ other for basis, other in zip(old, new, strict=True)
     )
     first, second = np.array(state.first), np.array(state.second)
     for mean, square, turn in zip(
         parted(first, shapes), parted(second, shapes), turns, strict=True
     ):
-        mean[...], square[...] = _turned(mean, turn), _turned(square, tuple(one**2 for one in turn))
+        mean[...], square[...] = (
+            _turned(mean, turn),
+            _turned(square, tuple(rotation**2 for rotation in turn)),
+        )
     first, second, axes = jax.device_put((first, second, layout.unflatten(new)))
     return state._replace(first=first, second=second, axes=axes)

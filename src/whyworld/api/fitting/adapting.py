@@ -56,12 +56,12 @@ def adapt_model(
     finding, _ = examine(
         fitted.calibrations[0], Examined(fitted, data, 0).recording, DEFAULT_FALSE_ALARM
     )
-    changed = listing(manifest.names[one.source] for one in finding.changed)
+    changed = listing(manifest.names[outcome.source] for outcome in finding.changed)
     tell(f"Adapting to {name}. Changed from {manifest.data.reference}: {changed}.")
     wrong, retuned = np.split(_to_relearn(finding, len(fitted.sources)), [len(manifest.names)])
     index = len(manifest.data.environments)
     series = fitted.series(_changed_part(fitted, data, finding, needed + 1))
-    series = [one._replace(environment=index) for one in series]
+    series = [episode._replace(environment=index) for episode in series]
     scaling = manifest.observation_scaling
     task = Task(series, (), index + 1, scaling, manifest.variables, manifest.effort, seed)
     world = recipe.adapt(fitted.world, task, settings, wrong)
@@ -92,8 +92,11 @@ def adapt_model(
 def _to_relearn(finding: Finding, sources: int) -> Bool[np.ndarray, " source"]:
     """Flag what changed, and what may not have but is wrong for this data all the same."""
     flags = np.zeros(sources, bool)
-    for one in (*finding.mechanisms, *finding.controllers):
-        flags[one.source] = bool(one.change) or one.doubt in (Doubt.NEW_GROUND, Doubt.BAD_SENSOR)
+    for outcome in (*finding.mechanisms, *finding.controllers):
+        flags[outcome.source] = bool(outcome.change) or outcome.doubt in (
+            Doubt.NEW_GROUND,
+            Doubt.BAD_SENSOR,
+        )
     return flags
 
 
@@ -102,7 +105,9 @@ def _changed_part(
 ) -> Trajectories:
     """Leave out what came before the change and after it, which would teach the old law again."""
     outcomes = (*finding.mechanisms, *finding.controllers)
-    stretches = [span for one in outcomes if one.change for span in one.change.stretches]
+    stretches = [
+        span for outcome in outcomes if outcome.change for span in outcome.change.stretches
+    ]
     start = min((start for start, _ in stretches), default=0)
     stop = max((stop for _, stop in stretches), default=data.frames)
     if stop - start > _MOSTLY * data.frames:
@@ -130,13 +135,15 @@ def _shortfalls(manifest: Manifest, name: str, world: WorldModel, finding: Findi
         return []
     is_learned = np.asarray(changes)[-1] > 0.5
     if missed := [
-        manifest.names[one.source] for one in finding.changed if not is_learned[one.source]
+        manifest.names[outcome.source]
+        for outcome in finding.changed
+        if not is_learned[outcome.source]
     ]:
         return [
             f"In {name}, the change of {listing(missed)} could not be learned, so it is forecast "
             "as before. More or livelier recordings of the changed system may help."
         ]
-    if is_learned.any() or any(one.change for one in finding.controllers):
+    if is_learned.any() or any(outcome.change for outcome in finding.controllers):
         return []
     return [
         f"Nothing was found to differ in {name}, so it is forecast as {manifest.data.reference} is."
@@ -153,10 +160,10 @@ def _new_name(manifest: Manifest, data: Trajectories, name: str | None) -> str:
                 f"The model already has an environment {name!r}. Choose another --name."
             )
         return name
-    own = list(dict.fromkeys(episode.environment for episode in data.episodes))
-    if len(own) > 1:
-        tell(f"The recordings of {listing(own)} are pooled into one new environment.")
-    elif own[0] not in known:
-        return own[0]
+    environments = list(dict.fromkeys(episode.environment for episode in data.episodes))
+    if len(environments) > 1:
+        tell(f"The recordings of {listing(environments)} are pooled into one new environment.")
+    elif environments[0] not in known:
+        return environments[0]
     candidates = ("adapted" if number == 1 else f"adapted-{number}" for number in count(1))
     return next(candidate for candidate in candidates if candidate not in known)

@@ -110,13 +110,13 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
 def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:
     """One label of a column ends as another begins, which is no effect within a row."""
     forbidden = knowledge.forbidden.copy()
-    for own in schema.places(schema.observations + schema.actions).values():
-        forbidden[np.ix_(own, own)] |= ~np.eye(len(own), dtype=bool)
+    for parts in schema.places(schema.observations + schema.actions).values():
+        forbidden[np.ix_(parts, parts)] |= ~np.eye(len(parts), dtype=bool)
     return Knowledge(knowledge.required, forbidden)
 
 
 def _links(world: WorldModel, series: Sequence[Series], knowledge: Knowledge) -> Links:
     sources, edges = len(knowledge.required), world.prior.structure().edges
     edges = np.zeros((world.prior.latents, sources)) if edges is None else np.asarray(edges)
-    reference = [one for one in series if one.environment == 0]
+    reference = [episode for episode in series if episode.environment == 0]
     return find_links(reference, edges > 0.5, knowledge, world.clock)

@@ -29,7 +29,7 @@ def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str,
 
 
 def check_all_share(fit: dict[str, str]) -> None:
-    if differences := [name for name, own in fit.items() if not all_agree(own)]:
+    if differences := [name for name, value in fit.items() if not all_agree(value)]:
         raise SettingError(
             f"The processes differ in their {listing(differences)}. Give each the same command, "
             "recordings and installation."

@@ -39,11 +39,11 @@ def calibrations_of(
     zeros = np.r_[np.zeros(variables), actions.standardise(np.zeros(len(actions.centre)))]
     calibrations, baselines = [], None
     for environment in range(environments):
-        own = [
+        episodes = [
             pair for pair in zip(series, files, strict=True) if pair[0].environment == environment
         ]
         shares = min(max(environments - 1, 2), _MOST_SHARES) if environment else 1
-        sample, names = _sample(own, _affordable(len(zeros)) // shares)
+        sample, names = _sample(episodes, _affordable(len(zeros)) // shares)
         wiring = wiring_of(world, controller, sample, is_directed[:variables], twins, zeros)
         signals = signals_of(world, controller, sample, environment)
         normal = Normal.of(signals, names)
@@ -60,7 +60,9 @@ def adapted_calibration(
     series: Sequence[Series],
 ) -> Calibration:
     """Return the calibration of the environment that a model was just adapted to on `series`."""
-    sample, names = _sample([(one, "") for one in series], _affordable(len(reference.periods)))
+    sample, names = _sample(
+        [(episode, "") for episode in series], _affordable(len(reference.periods))
+    )
     signals = signals_of(world, controller, sample, series[0].environment)
     return recalibrate(reference, Normal.of(signals, names))
 
@@ -78,14 +80,21 @@ def _affordable(sources: int) -> int:
 
 def _sample(episodes: Sequence[tuple[Series, str]], frames: int) -> tuple[list[Series], list[str]]:
     """Return about so many frames, in episodes or pieces from all over, and the file of each."""
-    total = sum(len(one.values) for one, _ in episodes)
+    total = sum(len(episode.values) for episode, _ in episodes)
     if total > frames:
         size = frames // _PIECES
         episodes = [
-            (Series(one.values[at : at + size], one.actions[at : at + size], one.environment), file)
-            for one, file in episodes
-            for at in range(0, len(one.values), size)
+            (
+                Series(
+                    episode.values[at : at + size],
+                    episode.actions[at : at + size],
+                    episode.environment,
+                ),
+                file,
+            )
+            for episode, file in episodes
+            for at in range(0, len(episode.values), size)
         ]
         kept = np.linspace(0, len(episodes) - 1, -(-len(episodes) * frames // total))
         episodes = [episodes[at] for at in kept.astype(int)]
-    return [one for one, _ in episodes], [file for _, file in episodes]
+    return [episode for episode, _ in episodes], [file for _, file in episodes]

@@ -40,7 +40,7 @@ def _feedback_warnings(
         return ()
     encoded = encode(world, subsample(series, _STEPS_TO_CHECK))
     steps = transitions(encoded, world.clock, 2, _STEPS_TO_CHECK)
-    environments = max(one.environment for one in series) + 1
+    environments = max(episode.environment for episode in series) + 1
     return tuple(
         f"The state all but determines the action {actions[source - world.prior.latents]}, as "
         "under feedback. Its effect cannot be told from the state's, so its edges are doubtful. "

@@ -175,8 +175,8 @@ def _as_series(
 ) -> list[Series]:
     index = schema.environment_index
     return [
-        standardised(one, values, actions, index(one.environment), schema.periods)
-        for one in seen.episodes
+        standardised(episode, values, actions, index(episode.environment), schema.periods)
+        for episode in seen.episodes
     ]
 
 
@@ -211,7 +211,7 @@ def _labelled(schema: Schema, scaling: Scaling) -> list[Labelled]:
     found = []
     for name, parts in schema.places(schema.observations).items():
         if (labels := schema.labels.get(name)) and len(labels.names) > 1:
-            centre, spread = (np.take(one, parts) for one in (scaling.centre, scaling.spread))
+            centre, spread = (np.take(values, parts) for values in (scaling.centre, scaling.spread))
             found.append(Labelled(tuple(parts), (labels.shares(labels.values) - centre) / spread))
     return found
 

@@ -50,7 +50,7 @@ def labelled(
     """The recordings cut where their regime changes, and the regimes, with the reference first."""
     spans = _spans(data, variables, seed)
     frames = Counter[int]()
-    for start, stop, regime in (span for own in spans for span in own):
+    for start, stop, regime in (span for episode_spans in spans for span in episode_spans):
         frames[regime] += stop - start
     ranked = [regime for regime, _ in frames.most_common()] or [0]
     names = {regime: f"regime-{rank}" for rank, regime in enumerate(ranked, 1)}
@@ -62,8 +62,8 @@ def labelled(
 
     parts: list[tuple[Episode, Stretch]] = []
     earlier = Counter[str]()
-    for episode, own in zip(data.episodes, spans, strict=True):
-        for start, stop, regime in own or [Span(0, len(episode), ranked[0])]:
+    for episode, episode_spans in zip(data.episodes, spans, strict=True):
+        for start, stop, regime in episode_spans or [Span(0, len(episode), ranked[0])]:
             part = replace(episode.cut(start, stop), environment=names[regime])
             rows = part.row_map.rows if len(part.row_map.rows) else part.rows
             place = Stretch(part.file, earlier[part.file], int(rows[0]), int(rows[-1]) + 1)
@@ -91,8 +91,8 @@ def with_regimes(fitted: Fitted, regimes: Sequence[Regime]) -> Fitted:
     if fitted.effects is not None:
         graph = graph_of(fitted)
         regimes = [
-            one.model_copy(update={"differs": tuple(graph.changes.get(one.name, ()))})
-            for one in regimes
+            regime.model_copy(update={"differs": tuple(graph.changes.get(regime.name, ()))})
+            for regime in regimes
         ]
     return replace(fitted, manifest=fitted.manifest.model_copy(update={"regimes": tuple(regimes)}))
 
@@ -103,7 +103,7 @@ def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[l
             "--environment auto takes columns of measurements, not images. Leave it out, and put "
             "each environment's recordings in a folder of its own."
         )
-    episodes = (replace(one, environment=DEFAULT_ENVIRONMENT) for one in data.episodes)
+    episodes = (replace(episode, environment=DEFAULT_ENVIRONMENT) for episode in data.episodes)
     schema = data.schema.model_copy(update={"environments": (DEFAULT_ENVIRONMENT,)})
     data = Trajectories(tuple(episodes), schema).without_truth()
     variables = variables or ("columns" if schema.layout == "table" else "latent")
@@ -111,11 +111,13 @@ def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[l
     check_columns(data if sample is None else sample.data, variables)
     check_rows(data)
     tell("Looking for regimes ...")
-    scaling = scaling_of([one.observations for one in data.episodes], schema.periods)
+    scaling = scaling_of([episode.observations for episode in data.episodes], schema.periods)
     actions = scaling_of_actions(data)
 
     def as_series(some: Trajectories) -> list[Series]:
-        return [standardised(one, scaling, actions, 0, schema.periods) for one in some.episodes]
+        return [
+            standardised(episode, scaling, actions, 0, schema.periods) for episode in some.episodes
+        ]
 
     if sample is not None:
         return long_regimes(data, as_series, scaling, variables != "columns", seed)

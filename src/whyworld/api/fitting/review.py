@@ -32,8 +32,12 @@ class Review(NamedTuple):
     def usual(self, series: Sequence[Series], part: Sequence[Series]) -> list[Series]:
         """`part` of the sample's `series`, less the odd ones unless an environment has no other."""
         odd = {_origin(series[at]) for at in self.odd}
-        spared = {one.environment for one in part if _origin(one) not in odd}
-        return [one for one in part if _origin(one) not in odd or one.environment not in spared]
+        spared = {episode.environment for episode in part if _origin(episode) not in odd}
+        return [
+            episode
+            for episode in part
+            if _origin(episode) not in odd or episode.environment not in spared
+        ]
 
 
 def _origin(series: Series) -> int:
@@ -55,22 +59,24 @@ def review(
     with bar("Checking the model against every frame", whole.frames) as advance:
         for environment, group in groupby(range(len(sample.stretches)), environment_of):
             numbers, signatures = np.array(list(group)), []
-            own = [sample.stretches[at] for at in numbers]
-            for first in range(0, len(own), _STRETCHES_AT_ONCE):
-                few = own[first : first + _STRETCHES_AT_ONCE]
+            stretches = [sample.stretches[at] for at in numbers]
+            for first in range(0, len(stretches), _STRETCHES_AT_ONCE):
+                few = stretches[first : first + _STRETCHES_AT_ONCE]
                 with showing(False):
-                    series = as_series(taken(whole, (piece for one in few for piece in one)))
+                    series = as_series(
+                        taken(whole, (piece for stretch in few for piece in stretch))
+                    )
                 signatures += _signatures(world, series, few)
                 advance(sum(map(frames_in, few)))
-            odd = oddness(np.array(signatures), np.array([*map(frames_in, own)])) > 1
+            odd = oddness(np.array(signatures), np.array([*map(frames_in, stretches)])) > 1
             if places := np.flatnonzero(odd.any(axis=1)).tolist():
-                where = _where(whole, [own[at] for at in places])
+                where = _where(whole, [stretches[at] for at in places])
                 which = listing(names[at] for at in np.flatnonzero(odd.any(axis=0)).tolist())
                 warnings.append(
                     f"In {where}, the model errs otherwise than in the rest of {environment}, "
                     f"for {which}. If something changed there, `diagnose` tells what and when."
                 )
-            if len(places) <= _MOST_SET_ASIDE * len(own):
+            if len(places) <= _MOST_SET_ASIDE * len(stretches):
                 set_aside.update(numbers[places].tolist())
     return Review({at for at, origin in enumerate(sample.origins) if origin in set_aside}, warnings)
 
@@ -79,10 +85,12 @@ def _signatures(
     world: WorldModel, series: Sequence[Series], stretches: Sequence[Stretch]
 ) -> list[Float[np.ndarray, "latent feature"]]:
     steps = one_step(world, series, world.prior.scenario(series[0].environment))
-    noise = np.concatenate([one.errors / one.scales for one in steps])
+    noise = np.concatenate([errors.errors / errors.scales for errors in steps])
     encoded = encode(world, series)
-    values = shortest(np.concatenate([one.values for one in encoded]), variable_periods(world))
-    causes = np.hstack([values, np.concatenate([one.actions for one in encoded])])
+    values = shortest(
+        np.concatenate([episode.values for episode in encoded]), variable_periods(world)
+    )
+    causes = np.hstack([values, np.concatenate([episode.actions for episode in encoded])])
     edges = np.cumsum([*map(frames_in, stretches[:-1])], dtype=int)
     earlier = np.roll(causes, world.clock, axis=0)
     return list(map(signature, np.split(noise, edges), np.split(earlier, edges)))
@@ -90,14 +98,15 @@ def _signatures(
 
 def _where(whole: Trajectories, stretches: Sequence[Stretch]) -> str:
     spans: list[list[int]] = []
-    for episode, start, stop in (piece for one in stretches for piece in one):
+    for episode, start, stop in (piece for stretch in stretches for piece in stretch):
         if spans and spans[-1][0] == episode and spans[-1][2] == start:
             spans[-1][2] = stop
         else:
             spans.append([episode, start, stop])
     places = (
-        f"rows {one.rows[start]}:{one.rows[stop - 1] + 1} of episode {number} ({one.file})"
+        f"rows {recording.rows[start]}:{recording.rows[stop - 1] + 1} "
+        f"of episode {number} ({recording.file})"
         for number, start, stop in spans
-        for one in [whole.episodes[number]]
+        for recording in [whole.episodes[number]]
     )
     return listing(places, _PLACES_NAMED)

@@ -28,21 +28,21 @@ def told_targets(data: Trajectories, method: str) -> Trajectories:
         raise DataError(f"{count} targets are over the limit of {_MOST_TARGETS}. Leave some out.")
     data = as_actions(data, count)
     names = data.schema.actions[-count:]
-    steps = np.concatenate([one.actions[:-1, -count:] for one in data.episodes]) > 0.5
+    steps = np.concatenate([episode.actions[:-1, -count:] for episode in data.episodes]) > 0.5
     if not len(steps):
         timeless = " or ".join(catalogue.methods_that(lambda recipe: recipe.timeless))
         raise DataError(
             f"The method {method} needs steps from one frame to the next, and every episode has "
             f"one frame. For samples without time, use {timeless}."
         )
-    for at, own in enumerate(steps.T):
-        if own.all() or not own.any():
+    for at, flags in enumerate(steps.T):
+        if flags.all() or not flags.any():
             raise DataError(
-                f"Column {at + 1} of `targets` is {int(own[0])} in every step, so it shows nothing "
-                "of its variable. Record steps of both kinds, or leave that column out."
+                f"Column {at + 1} of `targets` is {int(flags[0])} in every step, so it shows "
+                "nothing of its variable. Record steps of both kinds, or leave that column out."
             )
         for other in range(at):
-            if np.ptp(1 * (own == steps[:, other])) == 0:
+            if np.ptp(1 * (flags == steps[:, other])) == 0:
                 raise DataError(
                     f"Columns {other + 1} and {at + 1} of `targets` ({names[other]}, {names[at]}) "
                     "always change together, so their variables cannot be told apart. Keep one, "

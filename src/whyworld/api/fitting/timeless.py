@@ -32,10 +32,12 @@ def in_runs(data: Trajectories) -> Trajectories:
         numbers[episode.file] += 1
     count, episodes = count_targets(data.episodes), []
     for (file, environment), run in runs.items():
-        rows, own = zip(*run, strict=True)
-        values = np.concatenate([one.observations for one in own])
-        actions = np.concatenate([one.actions for one in own])
-        targets = np.concatenate([of_episode(one, count) for one in own]) if count else None
+        rows, samples = zip(*run, strict=True)
+        values = np.concatenate([sample.observations for sample in samples])
+        actions = np.concatenate([sample.actions for sample in samples])
+        targets = (
+            np.concatenate([of_episode(sample, count) for sample in samples]) if count else None
+        )
         episodes.append(
             Episode(values, actions, environment, file, np.array(rows), targets=targets)
         )
@@ -68,8 +70,10 @@ def as_samples(data: Trajectories, method: str, variables: Variables | None) -> 
         )
     data = in_runs(data)
     for name in schema.environments:
-        own = (one.observations for one in data.episodes if one.environment == name)
-        if (rows := sum(int(np.isfinite(one).all(axis=1).sum()) for one in own)) < _FEWEST_SAMPLES:
+        tables = (episode.observations for episode in data.episodes if episode.environment == name)
+        if (
+            rows := sum(int(np.isfinite(table).all(axis=1).sum()) for table in tables)
+        ) < _FEWEST_SAMPLES:
             raise DataError(
                 f"The environment {name} has {counted(rows, 'complete row')}, and at least "
                 f"{_FEWEST_SAMPLES} are needed. Record more, or leave out that environment or the "
@@ -102,13 +106,15 @@ def known_targets(
 def _recorded(data: Trajectories) -> Bool[np.ndarray, "environment variable"]:
     count, known = len(data.schema.observations), []
     for name in data.schema.environments:
-        own = np.concatenate([of_episode(e, count) for e in data.episodes if e.environment == name])
-        if (own != own[0]).any():
+        flags = np.concatenate(
+            [of_episode(e, count) for e in data.episodes if e.environment == name]
+        )
+        if (flags != flags[0]).any():
             raise DataError(
                 f"The `targets` differ within the environment {name}. Give each set of targets "
                 "its own `environment`, and `targets` the shape (episodes, variables)."
             )
-        known.append(own[0])
+        known.append(flags[0])
     return np.array(known)
 
 
@@ -117,8 +123,8 @@ def _parsed(named: Named, data: Trajectories) -> Bool[np.ndarray, "environment v
     if isinstance(named, str):
         # An environment's name may hold a "=" of its own.
         parts = (part.rpartition("=") for part in named.split(";") if part.strip())
-        named = {name: own for name, _, own in parts}
-    named = {name.strip(): own for name, own in named.items()}
+        named = {name: wanted for name, _, wanted in parts}
+    named = {name.strip(): wanted for name, wanted in named.items()}
     if unknown := [name for name in named if name not in environments]:
         raise SettingError(
             f"targets names the environment {unknown[0]!r}, but there are only "
@@ -130,9 +136,9 @@ def _parsed(named: Named, data: Trajectories) -> Bool[np.ndarray, "environment v
             "it has no target, or leave the setting out to have all of them found."
         )
     known = np.zeros((len(environments), len(columns.names)), bool)
-    for name, own in named.items():
-        if own:
-            known[environments.index(name), columns.select(own, "targets")] = True
+    for name, wanted in named.items():
+        if wanted:
+            known[environments.index(name), columns.select(wanted, "targets")] = True
     return known
 
 
@@ -155,8 +161,8 @@ def sample_warnings(
             "follow from it. Record an intervention on one end."
         )
     centred = [np.nan_to_num(e.observations - _mean(e.observations)) for e in data.episodes]
-    together = sum(np.sum(one[1:] * one[:-1], axis=0) for one in centred)
-    following = together > _DEPENDENT * sum(np.sum(one**2, axis=0) for one in centred)
+    together = sum(np.sum(values[1:] * values[:-1], axis=0) for values in centred)
+    following = together > _DEPENDENT * sum(np.sum(values**2, axis=0) for values in centred)
     if np.any(following):
         found.append(
             f"Each row resembles the one before in {listing(np.array(names)[following])}, but "

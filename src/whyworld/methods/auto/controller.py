@@ -50,12 +50,12 @@ def fit_controller(
     periods: Float[np.ndarray, " latent"] | None = None,
 ) -> Controller | None:
     """From encoded series, whose angles have `periods`. None where no action follows the state."""
-    series = [one._replace(values=shortest(one.values, periods)) for one in series]
+    series = [episode._replace(values=shortest(episode.values, periods)) for episode in series]
     series, actions = subsample(series, _FRAMES), series[0].actions.shape[1]
     if not actions:
         return None
     swapped = Knowledge(*(np.roll(part, actions, axis=(0, 1)) for part in knowledge))
-    seen = [as_controller_sees(one) for one in series]
+    seen = [as_controller_sees(episode) for episode in series]
     found = _discover(seen, swapped)
     if found is None:
         return None
@@ -80,8 +80,8 @@ def fit_controller(
     if clock > 1:
         policy = _assemble(found, coarse) if (found := _discover(coarse, swapped)) else rule
     if periods is not None:
-        own = jnp.asarray(np.pad(periods, (actions, 0)))
-        rule, policy = replace(rule, periods=own), replace(policy, periods=own)
+        padded = jnp.asarray(np.pad(periods, (actions, 0)))
+        rule, policy = replace(rule, periods=padded), replace(policy, periods=padded)
     return Controller(WorldModel(IdentityCodec(), rule), Policy(policy, driven))
 
 
@@ -91,7 +91,8 @@ def repair_controller(
     """One more environment, in which the changed actions have rules of their own."""
     if (periods := old.rule.prior.angles()) is not None:
         series = [
-            one._replace(values=shortest(one.values, periods[len(changed) :])) for one in series
+            episode._replace(values=shortest(episode.values, periods[len(changed) :]))
+            for episode in series
         ]
     rule, policy = (
         repair(cast(SparsePrior, prior), _coarse(series, k), changed, clock=1, others=False)
@@ -113,25 +114,27 @@ def _responsiveness(series: Sequence[Series], knowledge: Knowledge) -> Float[np.
     steps, gains = transitions(series, 1, depth, _ROWS), []
     actions, ones = steps.outcomes.shape[1], np.ones((len(steps), 1))
     for action, target in enumerate(steps.outcomes.T):
-        own = np.hstack([ones, steps.history[..., action]])
+        past = np.hstack([ones, steps.history[..., action]])
         allowed = actions + np.flatnonzero(~knowledge.forbidden[action, actions:])
         state = steps.history[:, :2, allowed].reshape(len(steps), -1)
         before, after = (
             np.sum((target - inputs @ np.linalg.lstsq(inputs, target)[0]) ** 2)
             / max(len(steps) - inputs.shape[1], 1)
             + _TOLERANCE**2
-            for inputs in (own, np.hstack([own, state]))
+            for inputs in (past, np.hstack([past, state]))
         )
         gains.append(np.log(before / after) / 2)
     return np.array(gains)
 
 
 def _coarse(series: Sequence[Series], clock: int) -> list[Series]:
-    steps = [coarsen(one, clock) for one in series]
+    steps = [coarsen(episode, clock) for episode in series]
     return [
-        as_controller_sees(Series(one.values[::clock], one.actions[::clock], one.environment))
-        for one in steps
-        if len(one.values)
+        as_controller_sees(
+            Series(episode.values[::clock], episode.actions[::clock], episode.environment)
+        )
+        for episode in steps
+        if len(episode.values)
     ]
 
 

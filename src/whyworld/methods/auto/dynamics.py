@@ -193,7 +193,9 @@ def _longest_clock(task: Task) -> int:
     if task.periods is None:
         return sys.maxsize
     angles = task.periods > 0
-    moves = np.concatenate([np.diff(one.values[:, angles], axis=0) for one in task.training])
+    moves = np.concatenate(
+        [np.diff(episode.values[:, angles], axis=0) for episode in task.training]
+    )
     fastest = np.nanquantile(np.abs(moves) / task.periods[angles], 0.99, axis=0).max()
     return max(int(_MOST_TURN / (fastest + 1e-9)), 1)
 

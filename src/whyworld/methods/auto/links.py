@@ -66,9 +66,11 @@ class _LaggedCovariance(NamedTuple):
     def line(self, target: int, same_row: Sequence[int] = ()) -> _LinearFit:
         """Stepwise regression on the past and on these sources."""
         offered = np.r_[np.array(same_row, int), self.sources : len(self.covariance)]
-        own = [target + self.sources]
+        last_value = [target + self.sources]
         # From two starts, since a stepwise search can settle on a stand-in.
-        lines = [self._stepwise(target, offered, start) for start in ([], own + list(same_row))]
+        lines = [
+            self._stepwise(target, offered, start) for start in ([], last_value + list(same_row))
+        ]
         return min(lines, key=lambda line: line.cost)
 
     def _stepwise(self, target: int, offered: np.ndarray, start: list[int]) -> _LinearFit:
@@ -104,7 +106,7 @@ def find_links(
     """Columns whose surprises go together. The direction is the one that needs fewer terms: a
     cause in the same row makes its own past needless, and an effect does not."""
     latents, sources = edges.shape
-    joint = [Series(np.hstack(one[:2]), one.actions[:, :0], 0) for one in series]
+    joint = [Series(np.hstack(episode[:2]), episode.actions[:, :0], 0) for episode in series]
     steps = transitions(joint, 1, _LAGS, min(_ROWS, _CELLS // (sources * _LAGS)))
     links, rows = Links.none(sources), len(steps)
     if rows < _FEWEST_ROWS or sources < 2:
@@ -130,15 +132,15 @@ def find_links(
     known = np.pad(edges, ((0, sources - latents), (0, 0)))
     suspect = (known | known.T) & (np.abs(together) > 0.75 * chance)
 
-    for one, other in np.argwhere(np.triu(strong | suspect, 1)).tolist():
-        pairs = [pair for pair in ((one, other), (other, one)) if not knowledge.forbidden[pair]]
+    for first, other in np.argwhere(np.triu(strong | suspect, 1)).tolist():
+        pairs = [pair for pair in ((first, other), (other, first)) if not knowledge.forbidden[pair]]
         pairs = [pair for pair in pairs if knowledge.required[pair]] or pairs
         lines = {(effect, cause): table.line(effect, [cause]) for effect, cause in pairs}
         gains = {pair: plain[pair[0]].cost - line.cost for pair, line in lines.items()}
         if not gains:
             continue
-        if len(gains) == 2 and one < latents <= other:
-            gains[one, other] += _lead_of_action(left[:, other], left[:, one], table.price)
+        if len(gains) == 2 and first < latents <= other:
+            gains[first, other] += _lead_of_action(left[:, other], left[:, first], table.price)
         effect, cause = best = max(gains, key=gains.__getitem__)
         lead = gains.pop(best) - max(gains.values(), default=0)
         line = lines[best]
@@ -147,7 +149,7 @@ def find_links(
         whole = not table.lagged(line)[cause]
         if not strong[best] and not (is_directed and whole and known[best]):
             continue
-        links.correlations[one, other] = links.correlations[other, one] = together[best]
+        links.correlations[first, other] = links.correlations[other, first] = together[best]
         # With its own past needed too, the cause may as well be a second view of a hidden one.
         if is_directed and (whole or lead > table.price / 2):
             links.slopes[best] = line.weights[cause]

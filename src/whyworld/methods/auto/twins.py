@@ -35,12 +35,12 @@ def _differ_by_white_noise(series: Sequence[Series]) -> Bool[np.ndarray, "variab
     if rows <= _CHANCE**2:
         return np.zeros((variables, variables), bool)
     now, before = (
-        (one - one.mean(axis=0)) / (one.std(axis=0) + 1e-12)
-        for one in (steps.outcomes, steps.history[:, 0, :variables])
+        (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
+        for values in (steps.outcomes, steps.history[:, 0, :variables])
     )
     together, lagged = now.T @ now / rows, now.T @ before / rows
     # The variance of each pair's difference, and its covariance with the one a row earlier.
-    variance, own = 2 * (1 - np.abs(together)), np.diag(lagged)
-    lasting = own + own[:, None] - np.sign(together) * (lagged + lagged.T)
+    variance, autocovariance = 2 * (1 - np.abs(together)), np.diag(lagged)
+    lasting = autocovariance + autocovariance[:, None] - np.sign(together) * (lagged + lagged.T)
     is_white = np.abs(lasting) <= _CHANCE / np.sqrt(rows) * variance + 1e-9
     return is_white & (np.abs(together) > _LEAST_CORRELATION) & ~np.eye(variables, dtype=bool)

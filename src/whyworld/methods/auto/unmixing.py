@@ -40,7 +40,7 @@ def find_variables(series: Sequence[Series], seed: int) -> LinearCodec:
     identified = False
     # The clock is judged variable by variable, so it needs a first guess at the variables.
     for _ in range(2):
-        projected = [one._replace(values=one.values @ unmixing) for one in series]
+        projected = [episode._replace(values=episode.values @ unmixing) for episode in series]
         clock = choose_clock(projected)
         rotation, identified = _separate(transitions(projected, clock, 2, _ROWS), seed)
         unmixing = unmixing @ rotation

@@ -26,8 +26,10 @@ class Conditions(NamedTuple):
     def labelled(self, series: Sequence[Series]) -> list[Series]:
         labels = np.eye(self.environments)[:, 1:]
         return [
-            one._replace(actions=np.c_[one.actions, labels[[one.environment] * len(one.actions)]])
-            for one in series
+            episode._replace(
+                actions=np.c_[episode.actions, labels[[episode.environment] * len(episode.actions)]]
+            )
+            for episode in series
         ]
 
     def features(self, labelled: Float[Array, "pair condition"]) -> Float[Array, "pair feature"]:

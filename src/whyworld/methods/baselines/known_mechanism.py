@@ -205,7 +205,7 @@ def _checked(function: Callable[..., Any], size: int, actions: int) -> Transitio
 
 def _check_identifiable(task: Task, settings: MechanismSettings) -> None:
     """What stays open is any map that commutes with the transition at every action."""
-    actions = np.concatenate([one.actions for one in task.training])
+    actions = np.concatenate([episode.actions for episode in task.training])
     if not np.ptp(actions, axis=0).any():
         raise DataError(
             "Without actions that vary, a mechanism cannot pin latent variables down, and the "

@@ -123,10 +123,10 @@ def _means(prior: MarkovPrior, z: Array, action: Array) -> Float[Array, "row lat
 
 
 def _slopes(given: KnownTransition, z: Array, action: Array) -> Float[Array, "row latent source"]:
-    def one(causes: Array) -> Array:
+    def next_state(causes: Array) -> Array:
         return given(*jnp.split(causes[None], [z.shape[1]], axis=1))[0]
 
-    return jax.vmap(jax.jacfwd(one))(jnp.hstack([z, action]))
+    return jax.vmap(jax.jacfwd(next_state))(jnp.hstack([z, action]))
 
 
 def distil(

@@ -139,7 +139,9 @@ def _needed_axes(
 ) -> Float[np.ndarray, "code latent"]:
     """The code's directions that the past predicts, but for those that are functions of others."""
     code, _, prediction = mapped(model, *sample.held_out.take(slice(_ROWS)))
-    code, prediction = ((one - one.mean(axis=0)).astype(float) for one in (code, prediction))
+    code, prediction = (
+        (values - values.mean(axis=0)).astype(float) for values in (code, prediction)
+    )
     spread, foreseen = code.T @ code / len(code), prediction.T @ prediction / len(code)
     # By how much each direction matters to the loss. Mere functions of others can be predicted too.
     axes = eigh(spread @ foreseen @ spread, _steadied(spread))[1][:, ::-1]
@@ -178,9 +180,12 @@ def _unexplained(
 ) -> Bool[np.ndarray, " code"]:
     """Of the first `count`, those of which the ones kept before leave `least` variance open."""
     size, centre = seen.shape[1], seen.mean(axis=0)
-    seen, unseen = (np.float32(one - centre) * (np.arange(size) < count) for one in (seen, unseen))
+    seen, unseen = (
+        np.float32(codes - centre) * (np.arange(size) < count) for codes in (seen, unseen)
+    )
     examples = (
-        Pairs(one, one, np.full((len(one), 1), count - 1, np.float32)) for one in (seen, unseen)
+        Pairs(codes, codes, np.full((len(codes), 1), count - 1, np.float32))
+        for codes in (seen, unseen)
     )
     network = MLP.drawn((2 * size, _WIDTH, _WIDTH, size), np.random.default_rng(seed))
     budget = Budget(steps, 2e-2, 0.01, "soap")

@@ -52,7 +52,7 @@ def _effects(codes: Pairs, random: np.random.Generator) -> Float[np.ndarray, "ki
     left /= left.std() + 1e-9
     kinds = vq(codes.action, codes.action[:_KINDS])[0]
     members = (kinds == kind for kind in np.unique(kinds))
-    return np.array([left[own].T @ features[own] / np.sqrt(own.sum()) for own in members])
+    return np.array([left[rows].T @ features[rows] / np.sqrt(rows.sum()) for rows in members])
 
 
 def _decomposed(
@@ -64,9 +64,9 @@ def _decomposed(
     sides = [np.moveaxis(effects, axis, 0).reshape(len(factors[axis]), -1) for axis in range(3)]
     gain = 0.0
     for axis in np.tile([0, 2, 1], _ROUNDS):
-        one, other = (factors[rest] for rest in range(3) if rest != axis)
-        sums = sides[axis] @ (one[:, None] * other).reshape(-1, count)
-        gram = (one.T @ one) * (other.T @ other) + _RIDGE * np.eye(count)
+        first, other = (factors[rest] for rest in range(3) if rest != axis)
+        sums = sides[axis] @ (first[:, None] * other).reshape(-1, count)
+        gram = (first.T @ first) * (other.T @ other) + _RIDGE * np.eye(count)
         solved = np.linalg.solve(gram, sums.T).T
         gain = float(np.sum(solved * sums))
         factors[axis] = solved / (np.linalg.norm(solved, axis=0) + 1e-12)

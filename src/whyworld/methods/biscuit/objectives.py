@@ -83,7 +83,7 @@ class FlowVAE(eqx.Module):
         """A spare latent varies with the posterior's noise, and hardly with the frame."""
         mean, log_scale = mapped(self.posterior, frames)
         noise = np.exp(log_scale) * np.random.default_rng(0).standard_normal(mean.shape, np.float32)
-        clean, noisy = (mapped(self.causal.flow, one)[0] for one in (mean, mean + noise))  # pyright: ignore[reportArgumentType]
+        clean, noisy = (mapped(self.causal.flow, codes)[0] for codes in (mean, mean + noise))  # pyright: ignore[reportArgumentType]
         signal = 1 - np.mean((noisy - clean) ** 2, axis=0) / noisy.var(axis=0)
         return signal >= min(_LEAST_SIGNAL, signal.max())
 
@@ -94,5 +94,7 @@ def negative_elbo(model: FlowVAE, pairs: Pairs, spent: Array, key: PRNGKeyArray)
     means, log_scales = model.posterior(jnp.concatenate([pairs.before, pairs.after]))
     (before, mean), log_scale = jnp.split(means, 2), log_scales[pairs.size :]
     after = mean + jnp.exp(log_scale) * jax.random.normal(noise_key, mean.shape)
-    own = model.compressor.errors(after, pairs.after).sum(axis=1) / 2 - log_scale.sum(axis=1)
-    return own.mean() + model.causal.cost(Pairs(before, after, pairs.action), spent, prior_key)
+    codec_cost = model.compressor.errors(after, pairs.after).sum(axis=1) / 2 - log_scale.sum(axis=1)
+    return codec_cost.mean() + model.causal.cost(
+        Pairs(before, after, pairs.action), spent, prior_key
+    )

@@ -39,11 +39,11 @@ class _RelaxedTransition(eqx.Module):
     def cost(
         self,
         before: Float[Array, "pair latent"],
-        own: Float[Array, " pair"],
+        own_past: Float[Array, " pair"],
         interaction: Float[Array, "*choice pair"],
         after: Float[Array, " pair"],
     ) -> Float[Array, "*choice pair"]:
-        hidden = self.context(before) + own[:, None] * self.embeddings[0]
+        hidden = self.context(before) + own_past[:, None] * self.embeddings[0]
         hidden = jax.nn.silu(hidden + interaction[..., None] * self.embeddings[1])
         mean, raw = jnp.moveaxis(self.head(hidden), -1, 0)
         log_scale = _LEAST_LOG_SCALE + jax.nn.softplus(raw - _LEAST_LOG_SCALE)

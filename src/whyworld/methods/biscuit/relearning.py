@@ -56,8 +56,8 @@ def relearn(
         (best, lowest), new = kept, mapped(model.costs, *judged)
         better = new.mean(axis=0) < lowest.mean(axis=0)
         best = jax.tree.map(np.array, best)
-        for own, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
-            own[better] = np.asarray(part)[better]
+        for stored, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
+            stored[better] = np.asarray(part)[better]
         return best, np.where(better, new, lowest)
 
     if pairs.size:

@@ -37,10 +37,10 @@ def switching_gain(sample: PairSplit, seed: int) -> float:
     left = after - smooth @ least_squares(smooth[fitted], after[fitted])
     switched = left.copy()
     for cell in np.unique(cells[fitted]):
-        own, known = line[cells == cell], np.count_nonzero(cells[fitted] == cell)
-        gram = own[:known].T @ own[:known] + _ROWS_PER_TERM * np.eye(own.shape[1])
-        switched[cells == cell] -= own @ np.linalg.solve(
-            gram, own[:known].T @ left[cells == cell][:known]
+        inputs, known = line[cells == cell], np.count_nonzero(cells[fitted] == cell)
+        gram = inputs[:known].T @ inputs[:known] + _ROWS_PER_TERM * np.eye(inputs.shape[1])
+        switched[cells == cell] -= inputs @ np.linalg.solve(
+            gram, inputs[:known].T @ left[cells == cell][:known]
         )
     gains = np.sum(left**2 - switched**2, axis=1)[seen.size :]
     clear = gains.mean() > max(_LEAST_GAIN, _SURE * gains.std() / len(gains) ** 0.5)

@@ -120,8 +120,11 @@ def learn_graph(
 
 
 def in_reference(task: Task, codec: AbstractCodec) -> PairSplit:
-    own = ([one for one in part if not one.environment] for part in (task.training, task.held_out))
-    return PairSplit.of(*(encode_with(codec, part) for part in own))
+    parts = (
+        [episode for episode in part if not episode.environment]
+        for part in (task.training, task.held_out)
+    )
+    return PairSplit.of(*(encode_with(codec, part) for part in parts))
 
 
 def fit_other_environments(state: FitState[WorldModel], settings: Settings) -> FitState[WorldModel]:

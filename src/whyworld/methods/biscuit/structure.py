@@ -135,8 +135,8 @@ def learn_structure(
     )
     model, examples = jax.device_put(model), variables
     if model.state_free:
-        logits = (mapped(model.prior.logits, one.before, one.action) for one in variables)
-        examples = PairSplit(*(one._replace(action=next(logits)) for one in variables))
+        logits = (mapped(model.prior.logits, split.before, split.action) for split in variables)
+        examples = PairSplit(*(split._replace(action=next(logits)) for split in variables))
     multiples = rates(model, (lambda m: m.prior.bank, 1.0), (lambda m: m.absences, 1.0))
 
     def fitted(model: _MaskedPredictor, label: str, steps: int) -> _MaskedPredictor:
@@ -153,7 +153,9 @@ def learn_structure(
     )
     prior, touched = _settle_interactions(prior, variables.held_out, model.members)
     on_actions = np.repeat(touched[:, None], actions, axis=1)
-    edges, confidence = (np.hstack([one, on_actions], dtype=float) for one in (edges, confidence))
+    edges, confidence = (
+        np.hstack([matrix, on_actions], dtype=float) for matrix in (edges, confidence)
+    )
     return jax.device_put(replace(prior, edges=edges, confidence=confidence))
 
 

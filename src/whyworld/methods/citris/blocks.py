@@ -63,7 +63,7 @@ class BlockPrior(eqx.Module):
             jnp.zeros(latents * (1 + targets)),
             DagDistribution.create(1 + targets),
             EdgeDistribution.create(latents, inputs - latents),
-            *(np.asarray(one, np.float32) for one in (instant, not perfect, edge_price)),
+            *(np.asarray(value, np.float32) for value in (instant, not perfect, edge_price)),
         )
 
     @property

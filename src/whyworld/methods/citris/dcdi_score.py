@@ -54,7 +54,7 @@ class InterventionalModel(eqx.Module):
             MaskedMechanisms.create(variables, variables, width, environments, random),
             DagDistribution.create(variables),
             jnp.asarray(logits.ravel(), jnp.float32),
-            *(np.asarray(one, np.float32) for one in (edge_price, target_prices)),
+            *(np.asarray(value, np.float32) for value in (edge_price, target_prices)),
             perfect=perfect,
         )
 
@@ -84,11 +84,11 @@ class InterventionalModel(eqx.Module):
         parents, changes = np.asarray(self.graph.likeliest, np.float32), np.asarray(self.targets)
         each, (environments, changed) = np.arange(len(parents)), np.nonzero(changes > 0.5)
         shared = self.shared.fixed(parents, each, 0 * each)
-        own = self.own.fixed(parents * (not self.perfect), changed, environments)
+        local = self.own.fixed(parents * (not self.perfect), changed, environments)
         owners = np.tile(each, (len(changes), 1))
         owners[environments, changed] = len(each) + np.arange(len(changed))
         return TargetPrior(
-            jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)), shared, own),
+            jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)), shared, local),
             *map(jnp.asarray, (owners, changes, parents, self.graph.confidence)),
             targeted=None,
             assignment=jnp.zeros((len(each), 0)),
@@ -101,13 +101,13 @@ def score_loss(model: InterventionalModel, rows: Samples, spent: Array, key: PRN
     shared = model.shared.costs(values, draw.edges, values)[..., 0]
     # With nothing shown, one row stands for all.
     blind = values[:1], jnp.zeros_like(draw.edges[:1, :1])
-    own = model.own.costs(*(blind if model.perfect else (values, draw.edges)), values)
-    own = jnp.take_along_axis(own, environments[None, :, None, None], axis=-1)[..., 0]
+    local = model.own.costs(*(blind if model.perfect else (values, draw.edges)), values)
+    local = jnp.take_along_axis(local, environments[None, :, None, None], axis=-1)[..., 0]
     chances = model.targets[environments]
     # The cost is linear in the targets, so their expectation needs no draw.
     hit = jax.lax.stop_gradient(jnp.where(settled(spent), chances > 0.5, chances))
-    costs = shared + hit * (own - shared)
+    costs = shared + hit * (local - shared)
     prices = jnp.asarray(model.target_prices)[environments, None]
-    on_targets = jnp.sum(chances * (jax.lax.stop_gradient(own - shared) + prices), axis=-1).mean()
+    on_targets = jnp.sum(chances * (jax.lax.stop_gradient(local - shared) + prices), axis=-1).mean()
     on_graph = draw.surrogate(costs) + model.edge_price * model.graph.chances.sum()
     return costs.sum(axis=-1).mean() + while_learning(on_graph + on_targets, spent)

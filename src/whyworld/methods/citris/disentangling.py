@@ -37,8 +37,11 @@ class TargetClassifier(eqx.Module):
         weight: float,
         key: PRNGKeyArray,
     ) -> Self:
-        own, count = np.pad(targets, ((0, 0), (1, 0))), targets.shape[1]
-        rates = [side.T @ targets / np.maximum(side.sum(0), 1)[:, None] for side in (1 - own, own)]
+        block_on, count = np.pad(targets, ((0, 0), (1, 0))), targets.shape[1]
+        rates = [
+            side.T @ targets / np.maximum(side.sum(0), 1)[:, None]
+            for side in (1 - block_on, block_on)
+        ]
         sizes = 2 * latents + 1 + count, _WIDTH, _WIDTH, count
         network = MLP.create(sizes, key=key, smooth=True)
         return cls(network, np.asarray(rates, np.float32), np.asarray(weight, np.float32))
@@ -48,16 +51,16 @@ class TargetClassifier(eqx.Module):
         and no more of the others than that does."""
         count = self.usual_rates.shape[2]
         targets = pairs.action[:, -count:]
-        own = jnp.pad(targets, ((0, 0), (1, 0)))[..., None]
+        block_on = jnp.pad(targets, ((0, 0), (1, 0)))[..., None]
         shown = pairs.after[:, None] * prior.members(pairs.size, spent, key).mT
         before = jnp.broadcast_to(jax.lax.stop_gradient(pairs.before)[:, None], shown.shape)
         which = jnp.broadcast_to(jnp.eye(1 + count), (pairs.size, 1 + count, 1 + count))
         inputs = jnp.concatenate([before, shown, which], axis=-1)
         logits = self.network(jax.lax.stop_gradient(inputs))
         guesses = jax.lax.stop_gradient(self.network)(inputs)
-        wanted = jnp.where(own > 0.5, self.usual_rates[1], self.usual_rates[0])
+        wanted = jnp.where(block_on > 0.5, self.usual_rates[1], self.usual_rates[0])
         # Within a step, an untouched block rightly shows the targets of its causes.
-        counts = 1 - prior.instant * (1 - own) * (1 - jnp.eye(1 + count, count, -1))
+        counts = 1 - prior.instant * (1 - block_on) * (1 - jnp.eye(1 + count, count, -1))
         right = sigmoid_binary_cross_entropy(
             logits, jnp.broadcast_to(targets[:, None], logits.shape)
         )

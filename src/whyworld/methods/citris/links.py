@@ -21,7 +21,7 @@ def learned_links(prior: TargetPrior, variables: Sequence[Series]) -> Links:
     links = Links.none(latents + variables[0].actions.shape[1])
     if not chances.any():
         return links
-    pairs = Pairs.of([one for one in variables if not one.environment], _ROWS)
+    pairs = Pairs.of([episode for episode in variables if not episode.environment], _ROWS)
     pairs = pairs if pairs.size else Pairs.of(variables, _ROWS)
     slopes = np.asarray(_slopes(prior, pairs), np.float64)
     sizes = np.maximum(np.sqrt(np.mean(slopes**2, axis=0)), np.finfo(np.float32).tiny)

@@ -38,13 +38,13 @@ class MaskedMechanisms(eqx.Module):
         shown: Float[Array, "*draw row latent input"],
         values: Float[Array, "row latent"],
     ) -> Float[Array, "*draw row latent head"]:
-        def one(mechanism: Conditional, shown: Array, value: Array) -> Array:
+        def mechanism_costs(mechanism: Conditional, shown: Array, value: Array) -> Array:
             masked = jnp.concatenate([inputs * shown, shown], axis=-1)
             gaussians = mechanism(masked.reshape(-1, masked.shape[-1]))
             mean, log_scale = (part.reshape(*masked.shape[:-1], -1) for part in gaussians)
             return gaussian_cost((mean, log_scale), value)
 
-        return jax.vmap(one, in_axes=(0, -2, 1), out_axes=-2)(self.bank, shown, values)
+        return jax.vmap(mechanism_costs, in_axes=(0, -2, 1), out_axes=-2)(self.bank, shown, values)
 
     def fixed(
         self,

@@ -199,11 +199,16 @@ def _leftovers_last(model: BlockPrior) -> np.ndarray:
 
 def _pooled_if_needed(task: Task) -> Task:
     """All environments stand for the reference where it does not show every target on and off."""
-    own = [one.actions[:-1, -task.targets :] for one in task.training if not one.environment]
-    if np.ptp(np.concatenate(own), axis=0).all():
+    targets = [
+        episode.actions[:-1, -task.targets :]
+        for episode in task.training
+        if not episode.environment
+    ]
+    if np.ptp(np.concatenate(targets), axis=0).all():
         return task
     training, held_out = (
-        [one._replace(environment=0) for one in part] for part in (task.training, task.held_out)
+        [episode._replace(environment=0) for episode in part]
+        for part in (task.training, task.held_out)
     )
     return replace(task, training=training, held_out=held_out)
 

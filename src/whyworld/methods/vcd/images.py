@@ -98,10 +98,12 @@ class _LazyFrames:
         side = settings.pixels or (64 if jax.default_backend() == "cpu" else _PUBLISHED_SIDE)
         self._episodes, self.side = episodes, side
         self.numbered = [
-            one._replace(values=np.column_stack(np.broadcast_arrays(index, range(len(one.values)))))
-            for index, one in enumerate(episodes)
+            episode._replace(
+                values=np.column_stack(np.broadcast_arrays(index, range(len(episode.values))))
+            )
+            for index, episode in enumerate(episodes)
         ]
-        self.every = np.concatenate([one.values for one in self.numbered])
+        self.every = np.concatenate([episode.values for episode in self.numbered])
         self.shape = pooled(episodes[0].values[:1], side).shape[1:]
         self.sd = _PUBLISHED_SD * max(self.shape[:2]) / _PUBLISHED_SIDE
 

@@ -108,7 +108,7 @@ def _spread_out(codec: LinearCodec, settings: PublishedSettings) -> LinearCodec:
 
 def newest(task: Task) -> list[Series]:
     """The episodes of the environment that is being adapted to."""
-    return [one for one in task.training if one.environment == task.environments - 1]
+    return [episode for episode in task.training if episode.environment == task.environments - 1]
 
 
 def maximise_elbo(
@@ -126,7 +126,7 @@ def maximise_elbo(
 ) -> WorldModel:
     """Descend on `Evidence`, with as many windows from each environment as from any other."""
     _require_transitions(series, whole_frames=isinstance(model.codec, VariationalCodec))
-    length = min(settings.window, max(len(one.values) for one in series))
+    length = min(settings.window, max(len(episode.values) for episode in series))
     source = WindowSource(series, length, whole=0)
     starts = _window_starts(series, length)
     size = settings.batch or max(2, _WINDOWS_PER_STEP // len(starts))
@@ -137,7 +137,7 @@ def maximise_elbo(
     batches = ShardedBatches(choose, lambda rows: fill(source.windows(rows)))
     objective = NegativeELBO(
         environments=tuple(starts),
-        gaps=any(np.isnan(one.values).any() for one in series),
+        gaps=any(np.isnan(episode.values).any() for episode in series),
         reconstruction_sd=jnp.float32(settings.reconstruction_sd),
         edge_penalty=jnp.float32(edge_penalty),
         target_penalty=jnp.float32(target_penalty),
@@ -149,16 +149,16 @@ def _window_starts(series: Sequence[Series], length: int) -> dict[int, np.ndarra
     """Per environment, the rows where a window fits, or where a shorter episode begins."""
     starts: dict[int, list[np.ndarray]] = {}
     row = 0
-    for one in series:
-        rows = row + np.arange(max(len(one.values) - length, 0) + 1)
-        starts.setdefault(int(one.environment), []).append(rows)
-        row += len(one.values)
+    for episode in series:
+        rows = row + np.arange(max(len(episode.values) - length, 0) + 1)
+        starts.setdefault(int(episode.environment), []).append(rows)
+        row += len(episode.values)
     return {environment: np.concatenate(starts[environment]) for environment in sorted(starts)}
 
 
 def _require_transitions(series: Sequence[Series], *, whole_frames: bool) -> None:
     usable = np.all if whole_frames else np.any
-    if not any(usable(np.isfinite(one.values), axis=1).sum() > 1 for one in series):
+    if not any(usable(np.isfinite(episode.values), axis=1).sum() > 1 for episode in series):
         raise DataError(
             "No episode has two frames with a value in every column, which this method's encoder "
             "needs. Leave out the columns with gaps, or use --variables columns."

@@ -17,17 +17,17 @@ def change_probabilities(
     steps = equation.steps
     result = np.zeros(environments)
     reference = equation.fits[0]
-    for rows, own in zip(steps.groups[1:], equation.fits[1:], strict=True):
+    for rows, local in zip(steps.groups[1:], equation.fits[1:], strict=True):
         label = steps.environment[rows.start]
         shared = equation.fit(
             (steps.environment == steps.environment[0]) | (steps.environment == label)
         )
-        apart = np.concatenate([cost(fit.residuals, fit.scale) for fit in (reference, own)])
+        apart = np.concatenate([cost(fit.residuals, fit.scale) for fit in (reference, local)])
         gain = Gain.of(cost(shared.residuals, shared.scale) - apart)
         # More coefficients always fit the rows that they saw better.
         complexity_penalty = (len(equation.terms) + 1) / (len(apart) * steps.independent)
         # Per step of the shorter side, which is what limits the evidence.
-        stretch = len(apart) / min(len(reference.weights), len(own.weights))
+        stretch = len(apart) / min(len(reference.weights), len(local.weights))
         gain = Gain((gain.mean - complexity_penalty) * stretch, gain.error * stretch)
         result[label] = gain.chance_above(max(penalty, _CERTAINTY * gain.error))
     return result

@@ -33,7 +33,7 @@ def choose_clock(series: Sequence[Series]) -> int:
     A coarser one than that blurs direct and indirect causes. Process noise is no reason to
     coarsen, and nor is a variable that nothing else drives at any clock.
     """
-    frames = sum(len(one.values) for one in series)
+    frames = sum(len(episode.values) for episode in series)
     coarsest = min(typical_length(series) // _STEPS_PER_EPISODE, frames // _FEWEST_STEPS)
     if coarsest < 2:
         return 1
@@ -47,7 +47,7 @@ def choose_clock(series: Sequence[Series]) -> int:
     voters = set(np.random.default_rng(0).permutation(len(floors))[:_MOST_VOTERS].tolist())
     clocks = [clock for clock in _CLOCKS if clock <= coarsest]
     for clock in clocks:
-        coarse = [coarsen(one, clock) for one in series]
+        coarse = [coarsen(episode, clock) for episode in series]
         source = WindowSource(coarse, _RUN + 2, whole=_RUN + 2, stride=clock)
         if len(source) < _FEWEST_STEPS // 2:
             break
@@ -96,7 +96,7 @@ def _shares(
         # Not the others' changes: a second sensor on the same motion would explain the noise away.
         inputs = np.column_stack([np.ones(len(target)), motion[:, latent], motion[..., 0]])
         chosen = [0, 1, 2]
-        fit = own = robust_fit(inputs[:, chosen], target, floor, rounds=6)
+        fit = autoregression = robust_fit(inputs[:, chosen], target, floor, rounds=6)
         for _ in range(min(_MOST_CAUSES, len(rows) // 50)):
             moments = Moments.of_rows(inputs, fit.residuals, fit.weights)
             gains = moments.fit(chosen, ridge=1e-6).gains
@@ -107,7 +107,9 @@ def _shares(
         calm = fit.weights.reshape(-1, _RUN).min(axis=1)
         errors = fit.residuals.reshape(-1, _RUN)
         kept = (calm @ errors.sum(axis=1) ** 2 + 1e-18) / (calm @ (errors**2).sum(axis=1) + 1e-18)
-        left = (fit.weights @ fit.residuals**2 + 1e-18) / (own.weights @ own.residuals**2 + 1e-18)
+        left = (fit.weights @ fit.residuals**2 + 1e-18) / (
+            autoregression.weights @ autoregression.residuals**2 + 1e-18
+        )
         chance = 2 / np.sqrt(len(rows))
         shares.append((max(1 - kept - chance, 0) * left, left))
     noise, unexplained = np.median(shares, axis=0)

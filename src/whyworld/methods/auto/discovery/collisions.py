@@ -62,18 +62,20 @@ def find_collisions(
     chance_agreement = np.maximum(_AGREEMENT * together, _CERTAINTY * np.sqrt(together))
     likely = np.triu(np.abs(agreement) > chance_agreement, 1)
     values, groups = steps.history[:, 0], list[list[ContactAxis]]()
-    for one, other in sorted(np.argwhere(likely).tolist(), key=lambda at: -abs(agreement[*at])):
-        axis = _axis(values, jolts, (one, other), np.sign(agreement[one, other]))
+    for first, other in sorted(np.argwhere(likely).tolist(), key=lambda at: -abs(agreement[*at])):
+        axis = _axis(values, jolts, (first, other), np.sign(agreement[first, other]))
         if axis is None:
             continue
         home = next((group for group in groups if _belongs(axis, group[0])), None)
         if home is None:
             groups.append([axis])
         # A second account of an axis that the encounter has is left out.
-        elif len(home) < MOST_AXES and not any({one, other} & {*a.sides} for a in home):
+        elif len(home) < MOST_AXES and not any({first, other} & {*a.sides} for a in home):
             home.append(axis)
     # Axes that are jolted together bear each other out. A lone one is often an accident.
-    kept = [one for one in groups if len(one) > 1 or _reliability(one[0], values) > _RELIABLE]
+    kept = [
+        group for group in groups if len(group) > 1 or _reliability(group[0], values) > _RELIABLE
+    ]
     return kept[:_MOST_COLLISIONS]
 
 

@@ -82,7 +82,7 @@ def find_contacts(
         gain = Gain.of(gains.sum(axis=1))
         if gain.mean > max(penalty, _CERTAINTY * gain.error) and contact.activity < _MOST_ACTIVITY:
             kept.append(replace(contact, confidence=np.float32(gain.chance_above(penalty))))
-    kept.sort(key=lambda one: one.sides[0].tolist())
+    kept.sort(key=lambda contact: contact.sides[0].tolist())
     return _stacked(kept) if kept else None
 
 
@@ -107,18 +107,18 @@ def _samples(
     # A jolt that an action accounts for is no contact.
     places |= set(range(latents, steps.history.shape[2]))
     samples = [
-        _ContactData(one.history[..., :latents].astype(np.float32), np.zeros_like(one.outcomes))
-        for one in (steps, later)
+        _ContactData(split.history[..., :latents].astype(np.float32), np.zeros_like(split.outcomes))
+        for split in (steps, later)
     ]
     for latent, scale in enumerate(scales):
-        features = [*steps.motion(latent), *(Feature(one) for one in sorted(places - {latent}))]
+        features = [*steps.motion(latent), *(Feature(place) for place in sorted(places - {latent}))]
         inputs = steps.affine(features), later.affine(features)
         for rows in steps.groups:
             fit = robust_fit(inputs[0][rows], steps.outcomes[rows, latent], scale / 10, rounds=8)
-            for one, table, sample in zip((steps, later), inputs, samples, strict=True):
-                own = one.environment == steps.environment[rows.start]
-                foretold = table[own] @ fit.coefficients
-                sample.errors[own, latent] = one.outcomes[own, latent] - foretold
+            for split, table, sample in zip((steps, later), inputs, samples, strict=True):
+                in_group = split.environment == steps.environment[rows.start]
+                foretold = table[in_group] @ fit.coefficients
+                sample.errors[in_group, latent] = split.outcomes[in_group, latent] - foretold
     return samples
 
 
@@ -172,7 +172,7 @@ def _trained(
 def _loss(bank: Contact, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArray) -> Array:
     tolerance = _FIRST_TOLERANCE * (_LAST_TOLERANCE / _FIRST_TOLERANCE) ** spent
 
-    def one(contact: Contact, past: Array, errors: Array, felt: Array) -> Array:
+    def contact_loss(contact: Contact, past: Array, errors: Array, felt: Array) -> Array:
         # The labels alone place the boundary. A push that is still crude would shrink it.
         fixed = replace(jax.lax.stop_gradient(contact), network=contact.network)
         missed = (fixed.along(errors) - fixed.push(past)) / fixed.pace
@@ -180,7 +180,7 @@ def _loss(bank: Contact, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArr
         right = _WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * jnp.where(felt, chance, 1 - chance)
         return jnp.log1p(jnp.sum(missed**2) / tolerance**2) - jnp.log(right)
 
-    return jax.vmap(jax.vmap(one, (None, 0, 0, 0)))(bank, *batch).mean(axis=1).sum()
+    return jax.vmap(jax.vmap(contact_loss, (None, 0, 0, 0)))(bank, *batch).mean(axis=1).sum()
 
 
 def _shared_out(

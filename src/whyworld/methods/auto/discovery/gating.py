@@ -56,17 +56,19 @@ class _GatedBank(eqx.Module):
     ) -> tuple[Float[Array, "group latent row"], Float[Array, "group latent row"]]:
         """Under the shared mechanism, and under the environment's own."""
 
-        def one(parts: tuple[MLP, Array, Array], x: Array, y: Array, floor: Array) -> Array:
+        def mechanism_costs(
+            parts: tuple[MLP, Array, Array], x: Array, y: Array, floor: Array
+        ) -> Array:
             network, line, log_scale = parts
             scale = jnp.sqrt(jnp.exp(2 * log_scale) + floor**2)
             noise = (y - network(x)[:, 0] - x @ line) / scale
             return jnp.log(scale) + (FREEDOM + 1) / 2 * jnp.log1p(noise**2 / FREEDOM)
 
-        parts, each = (self.networks, self.lines, self.log_scales), jax.vmap(one)
+        parts, each = (self.networks, self.lines, self.log_scales), jax.vmap(mechanism_costs)
         first, rest = (jax.tree.map(lambda x, at=at: x[at], parts) for at in (0, slice(1, None)))
         shared = jax.vmap(each, (None, 0, 0, None))(first, inputs, targets, floors)
-        own = jax.vmap(each, (0, 0, 0, None))(rest, inputs[1:], targets[1:], floors)
-        return shared, jnp.concatenate([shared[:1], own])
+        local = jax.vmap(each, (0, 0, 0, None))(rest, inputs[1:], targets[1:], floors)
+        return shared, jnp.concatenate([shared[:1], local])
 
     def mask(self, gates: Float[Array, "*batch candidate"]) -> Float[Array, "*batch feature"]:
         """Each candidate has a value and a change. The variable's own come first, ungated."""
@@ -89,14 +91,14 @@ class _GatingLoss(eqx.Module):
         logits = jnp.where(ramp > 0, bank.edge_logits, 10.0)
         mask = bank.mask(gate(jnp.broadcast_to(logits, draws), key)).swapaxes(1, 2)
         inputs = inputs.reshape(groups, latents, 4, rows // 4, -1) * mask[:, :, :, None]
-        shared, own = bank.costs(inputs.reshape(groups, latents, rows, -1), targets, self.floors)
-        shared, own = shared.mean(axis=-1), own.mean(axis=-1)
+        shared, local = bank.costs(inputs.reshape(groups, latents, rows, -1), targets, self.floors)
+        shared, local = shared.mean(axis=-1), local.mean(axis=-1)
 
         # Two costs blend linearly (VCD, Eq. 27), so the expectation needs no draw.
         changed = jax.nn.sigmoid(jnp.where(ramp > 0, bank.change_logits, 0.0))
-        loss = shared + changed * (own - shared + ramp * self.change_penalty)
+        loss = shared + changed * (local - shared + ramp * self.change_penalty)
         # A mechanism that stopped learning behind a shut gate could never win it back.
-        loss += _SHUT_GRADIENT * own * jax.lax.stop_gradient(1 - changed)
+        loss += _SHUT_GRADIENT * local * jax.lax.stop_gradient(1 - changed)
         edges = jax.nn.sigmoid(bank.edge_logits).sum()
         return loss.mean(axis=0).sum() + ramp * self.edge_penalty * edges
 
@@ -116,19 +118,19 @@ def learn_gates(
     """Each list of candidates is equally long, and starts with the variable itself, which may
     also pad it."""
     features = [
-        [f._replace(lag=one.lags.get(s, 0)) for s in sources for f in steps.motion(s)]
-        for one, sources in zip(equations, candidates, strict=True)
+        [f._replace(lag=equation.lags.get(s, 0)) for s in sources for f in steps.motion(s)]
+        for equation, sources in zip(equations, candidates, strict=True)
     ]
     trends = [
-        robust_fit(steps.affine(read[:2]), steps.outcomes[:, one.latent], one.floor)
-        for one, read in zip(equations, features, strict=True)
+        robust_fit(steps.affine(read[:2]), steps.outcomes[:, equation.latent], equation.floor)
+        for equation, read in zip(equations, features, strict=True)
     ]
     units = np.array([trend.scale for trend in trends])
 
     def table(part: Transitions) -> tuple[np.ndarray, np.ndarray]:
         targets = [
-            part.outcomes[:, one.latent] - part.affine(read[:2]) @ trend.coefficients
-            for one, read, trend in zip(equations, features, trends, strict=True)
+            part.outcomes[:, equation.latent] - part.affine(read[:2]) @ trend.coefficients
+            for equation, read, trend in zip(equations, features, trends, strict=True)
         ]
         inputs = list(side_by_side(partial(_read, part), features))
         return np.array(inputs), np.array(targets / units[:, None], np.float32)
@@ -155,7 +157,7 @@ def learn_gates(
         np.zeros((groups, latents)),
     )
     bank = _GatedBank(*jax.device_put(parts))
-    floors = jax.device_put([one.floor for one in equations] / units)
+    floors = jax.device_put([equation.floor for equation in equations] / units)
     bank = descend(
         bank,
         _GatingLoss(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty)),
@@ -195,9 +197,11 @@ def _held_out_costs(
     @jax.jit
     def costs(bank: _GatedBank, inputs: Array, targets: Array) -> Array:
         masked = inputs * bank.mask(gate(bank.edge_logits, None))[:, None]
-        x, y = (jnp.broadcast_to(one, (len(bank.lines), *one.shape)) for one in (masked, targets))
-        shared, own = bank.costs(x, y, floors)
-        return jnp.where(bank.change_logits[..., None] > 0, own, shared)
+        x, y = (
+            jnp.broadcast_to(array, (len(bank.lines), *array.shape)) for array in (masked, targets)
+        )
+        shared, local = bank.costs(x, y, floors)
+        return jnp.where(bank.change_logits[..., None] > 0, local, shared)
 
     count = targets.shape[1]
     # The last chunk goes round to the start, so that one size is compiled.

@@ -51,7 +51,7 @@ def frequencies(
     for source, spread in spreads.items():
         # Within one turn a sine and a cosine lose nothing, even if this is no angle.
         tried = [unit * (spread or 0) for unit in units]
-        within = [one for one in tried if 1.5 < one * extents[source] < 2 * np.pi]
+        within = [frequency for frequency in tried if 1.5 < frequency * extents[source] < 2 * np.pi]
         if within:
             found.setdefault(source, within[0])
     return found
@@ -77,8 +77,10 @@ def _wave_gains(
         angle = equation.steps.history[rows, 0, source][every, None]
         # Without the robust weights: the far side of a turn is just where a line fits worst.
         before = _squared_error(inputs, target) + equation.floor**2
-        for index, one in enumerate(frequencies):
-            wider = np.hstack([inputs, inputs * np.sin(one * angle), inputs * np.cos(one * angle)])
+        for index, frequency in enumerate(frequencies):
+            wider = np.hstack(
+                [inputs, inputs * np.sin(frequency * angle), inputs * np.cos(frequency * angle)]
+            )
             total[index] += np.log(before / (_squared_error(wider, target) + equation.floor**2)) / 2
     return total
 

@@ -50,9 +50,13 @@ def linear_outline(
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     remembers = latent not in steps.hidden
     rate = _rate(steps, latent, step) if remembers else None
-    own = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
+    autoregression = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
     # Where a variable mostly rests, the robust scale collapses and the plain one does not.
-    floor = max(_TOLERANCE * max(own.scale, 0.1 * own.residuals.std()), 0.7 * coarseness, 1e-6)
+    floor = max(
+        _TOLERANCE * max(autoregression.scale, 0.1 * autoregression.residuals.std()),
+        0.7 * coarseness,
+        1e-6,
+    )
     given = [(Feature(source),) for source in sorted(steps.given - {latent, rate})]
     start = Equation(steps, latent, ((), *[(value,)] * remembers, *given), floor)
     most = _most_terms(steps, _MOST_LINEAR_TERMS)
@@ -108,8 +112,8 @@ def add_nonlinear_terms(
 ) -> Equation:
     """Add products. A delay stays only if it still pays then, since in a smooth signal an old
     reading can stand in for a curve."""
-    own = start.prompt.steps.change(start.prompt.latent)
-    features = [feature for feature in library if not (start.integral and feature == own)]
+    own_change = start.prompt.steps.change(start.prompt.latent)
+    features = [feature for feature in library if not (start.integral and feature == own_change)]
     features = [feature for feature in features if feature.source not in start.prompt.steps.hidden]
 
     def completed(equation: Equation) -> Equation:

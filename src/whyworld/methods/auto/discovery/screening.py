@@ -32,9 +32,9 @@ def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
     for most in (_MOST_BY_MEAN, _MOST_BY_SIZE):
         moments = left @ readings.T / rows
         for latent in range(latents):
-            allowed, own = ~knowledge.forbidden[latent, owners], owners == latent
+            allowed, is_own = ~knowledge.forbidden[latent, owners], owners == latent
             fit = _select(
-                Moments.of_gram(gram, moments[latent], 1.0), own, allowed, complexity_penalty
+                Moments.of_gram(gram, moments[latent], 1.0), is_own, allowed, complexity_penalty
             )
             found = [s for s in dict.fromkeys(owners[fit.chosen]) if not kept[latent, s]]
             kept[latent, found[:most]] = True

@@ -61,8 +61,10 @@ class Shortcuts(NamedTuple):
         """Recordings whose actions betray nothing."""
         random, blur = np.random.default_rng(0), self.blur[self.still.shape[1] :]
         return [
-            one._replace(actions=one.actions + blur * random.normal(size=one.actions.shape))
-            for one in series
+            episode._replace(
+                actions=episode.actions + blur * random.normal(size=episode.actions.shape)
+            )
+            for episode in series
         ]
 
     def close(self, steps: Transitions) -> Transitions:

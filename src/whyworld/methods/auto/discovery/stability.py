@@ -76,7 +76,7 @@ def _losses(
     left = np.abs(moments[..., -1, -1] - np.sum(solution * moment, axis=(2, 3))) + floors
     losses = []
     for terms in reads:
-        own = solution[:, :, terms]
-        more = own * np.linalg.solve(inverse[:, :, terms][..., terms], own)
+        coefficients = solution[:, :, terms]
+        more = coefficients * np.linalg.solve(inverse[:, :, terms][..., terms], coefficients)
         losses.append(np.log1p(np.abs(more.sum(axis=(2, 3))) / left) / 2)
     return np.stack(losses, axis=1)

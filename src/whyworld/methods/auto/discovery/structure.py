@@ -92,7 +92,7 @@ def discover(
     scaling: Scaling | None,
 ) -> Discovery:
     """`scaling` leads to the user's units, where the variables have any."""
-    environments = max(one.environment for one in training) + 1
+    environments = max(episode.environment for episode in training) + 1
     latents = training[0].values.shape[1]
     sources = latents + training[0].actions.shape[1]
     depth = 2 + min(typical_length(training) // clock // 8, _LONGEST_DELAY)
@@ -115,7 +115,7 @@ def discover(
         search = search._replace(knowledge=screened(steps, search.knowledge))
     estimates, library = _equations(steps, floors, search, scaling)
 
-    frames = sum(len(one.values) for one in training)
+    frames = sum(len(episode.values) for episode in training)
     if search.gate_steps and held_out and frames / clock >= _ENOUGH_FOR_NETWORKS:
 
         def sample(series: Sequence[Series], depth: int, most: int) -> Transitions:
@@ -203,7 +203,7 @@ def _networks(
     longest, plenty = max(map(len, candidates)), training(depth, _GATED_ROWS)
     found = learn_gates(
         [estimate.equation for estimate in unsettled],
-        [own + own[:1] * (longest - len(own)) for own in candidates],
+        [offered + offered[:1] * (longest - len(offered)) for offered in candidates],
         plenty,
         unseen,
         width=64 if len(unsettled) <= 4 else 32,

@@ -111,11 +111,13 @@ def _rows_last(values: np.ndarray, rows: slice | Int[np.ndarray, " row"]) -> np.
 
 def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> Transitions:
     """At most `most` steps with `depth` steps of past, shared evenly among the environments."""
-    coarse = sorted((coarsen(one, clock) for one in series), key=lambda one: one.environment)
+    coarse = sorted(
+        (coarsen(episode, clock) for episode in series), key=lambda episode: episode.environment
+    )
     latents = coarse[0].values.shape[1]
-    table = np.hstack([np.concatenate([one[part] for one in coarse]) for part in (0, 1)])
-    sizes = [len(one.values) for one in coarse]
-    environment = np.repeat([one.environment for one in coarse], sizes)
+    table = np.hstack([np.concatenate([episode[part] for episode in coarse]) for part in (0, 1)])
+    sizes = [len(episode.values) for episode in coarse]
+    environment = np.repeat([episode.environment for episode in coarse], sizes)
     frame = np.arange(len(table)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     offsets = clock * np.arange(depth + 1)
     ends = np.flatnonzero(frame >= offsets[-1])
@@ -150,8 +152,10 @@ def typical_length(series: Sequence[Series]) -> int:
     """The length of the episode that the middle frame is in, in the environment where that is
     shortest."""
     middles = []
-    for environment in {one.environment for one in series}:
-        sizes = np.sort([len(one.values) for one in series if one.environment == environment])
+    for environment in {episode.environment for episode in series}:
+        sizes = np.sort(
+            [len(episode.values) for episode in series if episode.environment == environment]
+        )
         middles.append(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
     return int(min(middles))
 
@@ -169,13 +173,13 @@ class Coarseness(NamedTuple):
 
 
 def coarseness(series: Sequence[Series]) -> Coarseness:
-    runs = [one.values for one in series if len(one.values)]
+    runs = [episode.values for episode in series if len(episode.values)]
     firsts = np.cumsum([0, *map(len, runs[:-1])])
     steps = np.diff(np.concatenate(runs), axis=0, prepend=np.nan)
     steps[firsts] = np.nan
     known = np.isfinite(steps)
     steps[~known] = 0
-    recorded, moves = (np.add.reduceat(one, firsts, dtype=int) for one in (known, steps != 0))
+    recorded, moves = (np.add.reduceat(flags, firsts, dtype=int) for flags in (known, steps != 0))
     frames = np.sum(recorded * (moves > 0), axis=0) + 1e-9
     energy = np.einsum("rl,rl->l", steps, steps) * (moves.sum(axis=0) < 0.7 * frames)
     return Coarseness(np.sqrt(energy / frames), np.sqrt(energy / (moves.sum(axis=0) + 1e-9)))
@@ -183,6 +187,6 @@ def coarseness(series: Sequence[Series]) -> Coarseness:
 
 def pace(series: Sequence[Series], frames: int, clock: int = 1) -> Float[np.ndarray, " latent"]:
     """How far each variable moves in so many frames, in standard deviations."""
-    means = [coarsen(one, clock).values for one in series]
+    means = [coarsen(episode, clock).values for episode in series]
     moves = np.concatenate([values[frames:] - values[:-frames] for values in means])
     return np.sqrt(np.nansum(moves**2, axis=0) / np.maximum(np.isfinite(moves).sum(axis=0), 1))

@@ -55,24 +55,24 @@ def assemble(
         )
 
     with bar("Refining equations", len(estimates)) as advance:
-        for own in side_by_side(initialised, estimates):
-            initials += own
+        for found in side_by_side(initialised, estimates):
+            initials += found
             advance(1)
-    features = max(1, *(len(one.features) for one in initials))
-    products = max(1, *(len(one.products) for one in initials))
+    features = max(1, *(len(initial.features) for initial in initials))
+    products = max(1, *(len(initial.products) for initial in initials))
 
     changes = np.array([estimate.changes for estimate in estimates]).T
     owners = np.zeros(changes.shape, np.int32)
     mechanisms = []
-    networks = sum(bool(one.network_inputs) for one in initials)
+    networks = sum(bool(initial.network_inputs) for initial in initials)
     width = (width or (_WIDE if networks <= _FEW_NETWORKS else _NARROW)) if networks else 1
-    for index, one in enumerate(initials):
-        owners[one.environment or slice(None), one.latent] = index
-        random = np.random.default_rng([seed, one.latent])
+    for index, initial in enumerate(initials):
+        owners[initial.environment or slice(None), initial.latent] = index
+        random = np.random.default_rng([seed, initial.latent])
         network = MLP.drawn((features, width, width, 2), random, last_gain=0.0)
         network = replace(network, smooth=False)
-        floor = estimates[one.latent].equation.floor
-        mechanisms.append(_mechanism(one, steps, network, floor, features, products))
+        floor = estimates[initial.latent].equation.floor
+        mechanisms.append(_mechanism(initial, steps, network, floor, features, products))
 
     edges = np.zeros((len(estimates), steps.history.shape[-1]))
     confidence, delays = np.zeros(edges.shape), np.zeros(edges.shape, np.int32)
@@ -98,20 +98,20 @@ def assemble(
 
 
 def _mechanism(
-    one: InitialMechanism,
+    initial: InitialMechanism,
     steps: Transitions,
     network: MLP,
     floor: float,
     features: int,
     products: int,
 ) -> Mechanism:
-    place = {feature: index for index, feature in enumerate(one.features)}
-    padded = one.features + [Feature(one.latent, gain=0.0)] * (features - len(place))
+    place = {feature: index for index, feature in enumerate(initial.features)}
+    padded = initial.features + [Feature(initial.latent, gain=0.0)] * (features - len(place))
     factors = np.full((products, MOST_FACTORS), features, np.int32)
     coefficients = np.zeros(1 + features + products)
-    for term, coefficient in zip(one.terms, one.fit.coefficients, strict=True):
+    for term, coefficient in zip(initial.terms, initial.fit.coefficients, strict=True):
         if len(term) > 1:
-            product = one.products.index(term)
+            product = initial.products.index(term)
             factors[product, : len(term)] = [place[feature] for feature in term]
             coefficients[1 + features + product] = coefficient
         else:
@@ -121,9 +121,11 @@ def _mechanism(
         "bounds": _bounds(steps.read(padded)),
         "factors": factors,
         "coefficients": coefficients,
-        "input_mask": np.array([feature in one.network_inputs for feature in padded], np.float32),
-        "unit": np.float32(one.fit.residuals.std() if one.network_inputs else 0),
-        "scale": np.float32(one.fit.scale),
+        "input_mask": np.array(
+            [feature in initial.network_inputs for feature in padded], np.float32
+        ),
+        "unit": np.float32(initial.fit.residuals.std() if initial.network_inputs else 0),
+        "scale": np.float32(initial.fit.scale),
         "floor": np.float32(floor),
         "leverage": np.diag(np.eye(len(coefficients))[0]),
     }

@@ -54,7 +54,7 @@ def fit_diagnostic_prior(
     units, scales, floors = map(np.array, (prior.bank.unit, prior.bank.scale, prior.bank.floor))
     units[dataset.chosen] = _UNIT * scales[dataset.chosen]
     prior = eqx.tree_at(lambda p: p.bank.unit, prior, jax.device_put(units))
-    objective = _StudentLoss(*(one[dataset.chosen, None] for one in (units, scales, floors)))
+    objective = _StudentLoss(*(values[dataset.chosen, None] for values in (units, scales, floors)))
     share = min(1, _FULL_BUDGET_BANK / len(dataset.chosen))
     budget = budget._replace(steps=round(budget.steps * share))
     label = "Learning where errors are large"

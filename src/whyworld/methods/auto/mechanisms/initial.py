@@ -72,20 +72,22 @@ def initial_mechanisms(
 
     initials = []
     for rows, fit in zip(linear.steps.groups, linear.fits, strict=True):
-        one = InitialMechanism(
+        mechanism = InitialMechanism(
             latent, int(linear.steps.environment[rows.start]), linear.terms, fit, network_inputs
         )
         if not estimate.integral and (len(lines) < len(found.terms) or estimate.network_gain):
             factors = [f for f in features if f.shape != Shape.CHANGE]
             factors += [f for f in changes if f.source == latent and not estimate.first_order]
-            curved = _curved(one, linear.steps.part(rows, _ROWS), factors, changes + plain, floor)
+            curved = _curved(
+                mechanism, linear.steps.part(rows, _ROWS), factors, changes + plain, floor
+            )
             complexity_penalty = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
             gain = _cost(fit) - _cost(curved.fit) - complexity_penalty
             # Where a network did far better, products would only make it less calm.
             if gain > _PRODUCT_GAIN + estimate.network_gain / 2:
                 # Where none did better, it would only learn the recorded runs by heart.
-                one = curved if estimate.network_gain else curved._replace(network_inputs=[])
-        initials.append(one)
+                mechanism = curved if estimate.network_gain else curved._replace(network_inputs=[])
+        initials.append(mechanism)
     return initials
 
 
@@ -106,17 +108,17 @@ def _curved(
     """
     most = min(_MOST_PRODUCTS, int(len(steps) * steps.independent / _ROWS_PER_PRODUCT))
     terms = [(), *dict.fromkeys((f,) for f in (*factors, *lines)), *_products(factors, most)]
-    own = [(Feature(linear.latent),)] if (Feature(linear.latent),) in linear.terms else []
+    persistence = [(Feature(linear.latent),)] if (Feature(linear.latent),) in linear.terms else []
     # The prior is around "it stays where it is".
-    target = steps.outcomes[:, linear.latent] - columns(steps, own).sum(axis=1)
+    target = steps.outcomes[:, linear.latent] - columns(steps, persistence).sum(axis=1)
     shares = _PRIOR_PER_FACTOR ** np.array([len(term) for term in terms])
     fit = sparse_bayesian_fit(
         columns(steps, terms), target, shares, floor=floor, independent=steps.independent
     )
     kept = fit.coefficients != 0
-    coefficients = np.r_[fit.coefficients[kept], np.ones(len(own))]
+    coefficients = np.r_[fit.coefficients[kept], np.ones(len(persistence))]
     return linear._replace(
-        terms=[*compress(terms, kept), *own], fit=fit._replace(coefficients=coefficients)
+        terms=[*compress(terms, kept), *persistence], fit=fit._replace(coefficients=coefficients)
     )
 
 

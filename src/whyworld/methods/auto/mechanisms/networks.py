@@ -87,9 +87,9 @@ class ResidualDataset(NamedTuple):
             lambda random, steps: firsts + random.integers(size, size=(steps, count, batch)),
             lambda rows: tuple(part.take(rows, axis=0) for part in flat),
         )
-        own = jax.device_put(jax.tree.map(lambda part: part[self.chosen], network))
-        own = descend(own, objective, batches, budget, label=label, seed=seed)
-        for whole, part in zip(jax.tree.leaves(network), jax.tree.leaves(own), strict=True):
+        trained = jax.device_put(jax.tree.map(lambda part: part[self.chosen], network))
+        trained = descend(trained, objective, batches, budget, label=label, seed=seed)
+        for whole, part in zip(jax.tree.leaves(network), jax.tree.leaves(trained), strict=True):
             whole[self.chosen] = part
         return eqx.tree_at(lambda p: p.bank.network, prior, jax.device_put(network))
 
@@ -121,7 +121,7 @@ def fit_residual_networks(
     """A start for tuning. It overrates large errors, which helps only if they can be foretold."""
     dataset = ResidualDataset.of(prior, series, curved, clock=clock, rows=_DATASET_ROWS, seed=seed)
     units, scales = (
-        np.asarray(one)[dataset.chosen, None] for one in (prior.bank.unit, prior.bank.scale)
+        np.asarray(values)[dataset.chosen, None] for values in (prior.bank.unit, prior.bank.scale)
     )
     objective = _SmoothAbsoluteError(units, scales)
     return dataset.train(

@@ -28,11 +28,11 @@ def fit_predictive_scales(
         for index in np.unique(owners[:, latent]):
             rows = owners[:, latent] == index
             table = Tabulation.of(bank, index, steps.history if rows.all() else steps.history[rows])
-            one, basis = table.mechanism, table.basis()
-            errors = steps.outcomes[rows, latent] - basis @ np.append(one.coefficients, 1)
+            mechanism, basis = table.mechanism, table.basis()
+            errors = steps.outcomes[rows, latent] - basis @ np.append(mechanism.coefficients, 1)
             bank.scale[index] = typical_error(errors, float(bank.floor[index]))
-            products = one.coefficients[1 + len(one.input_mask) :] != 0
-            places = basis[:, :-1] * np.r_[True, one.features.shape != Shape.CHANGE, products]
+            products = mechanism.coefficients[1 + len(mechanism.input_mask) :] != 0
+            places = basis[:, :-1] * np.r_[True, mechanism.features.shape != Shape.CHANGE, products]
             leverage = whitening(places) * places.any(axis=0)
             lengths = np.sum((places @ leverage.T) ** 2, axis=1)
             bank.leverage[index] = leverage / np.sqrt(lengths.mean())

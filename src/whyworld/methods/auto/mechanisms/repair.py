@@ -72,7 +72,7 @@ def repair(
             candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
             candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
             new = candidates[0] if windows is None else _steady(prior, candidates, latent, windows)
-            bank = jax.tree.map(lambda rest, one: np.insert(rest, len(rest), one, 0), bank, new)
+            bank = jax.tree.map(lambda rest, added: np.insert(rest, len(rest), added, 0), bank, new)
     return eqx.tree_at(
         lambda p: (p.bank, p.owners, p.changes),
         prior,
@@ -112,9 +112,9 @@ def _moves(
     features, count = old.features, len(old.input_mask)
     live = features.gain != 0
     effects = np.append(old.coefficients, 1).astype(np.float64)
-    own = live & (features.source == latent) & (features.shape == Shape.VALUE)
+    is_own = live & (features.source == latent) & (features.shape == Shape.VALUE)
     # Staying where it is is no effect that scales with the physics.
-    effects[1 : 1 + count] -= own * (effects[1 : 1 + count] > 0.5)
+    effects[1 : 1 + count] -= is_own * (effects[1 : 1 + count] > 0.5)
     reads = np.zeros((count, len(effects)))
     reads[:, 1 : 1 + count] = np.eye(count)
     reads[:, 1 + count : -1] = (np.asarray(old.factors) == np.arange(count)[:, None, None]).any(-1)
@@ -153,11 +153,11 @@ def _refit(
     folds, left = np.arange(len(errors)) * _FOLDS // len(errors), errors.copy()
     for fold in np.unique(folds) if len(errors) >= _FOLDS else ():
         left[folds == fold] -= inputs[folds == fold] @ fitted(folds != fold)
-    before, after = (typical_error(one, float(old.scale)) for one in (errors, left))
+    before, after = (typical_error(values, float(old.scale)) for values in (errors, left))
     gain = Gain.of(cost(errors, before) - cost(left, after))
     shift = moves @ fitted(folds >= 0)
     shift *= _trusted_share(old, shift, basis, errors, clock)
-    scale = max(typical_error(one, 1e-9) for one in (left, errors - basis @ shift))
+    scale = max(typical_error(values, 1e-9) for values in (left, errors - basis @ shift))
     return shift, scale, gain
 
 

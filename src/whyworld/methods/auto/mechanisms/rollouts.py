@@ -100,7 +100,7 @@ def tune_on_rollouts(
     horizon = int(np.clip(typical_length(training) // clock - prior.depth, 1, horizon))
 
     def source(series: Sequence[Series]) -> WindowSource:
-        coarse = [coarsen(one, clock) for one in series]
+        coarse = [coarsen(episode, clock) for episode in series]
         return WindowSource(coarse, prior.depth + horizon, whole=prior.depth + 1, stride=clock)
 
     seen = source(training)

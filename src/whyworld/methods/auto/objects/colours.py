@@ -65,7 +65,7 @@ def find_palette(frames: Frames, background: np.ndarray) -> tuple[Palette, list[
     kept = [index for index, track in enumerate(tracks) if _moves(track)]
     if not kept:
         return None
-    together = [[_together(tracks[one], tracks[other]) for one in kept] for other in kept]
+    together = [[_together(tracks[index], tracks[other]) for index in kept] for other in kept]
     owners = connected_components(np.array(together), directed=False)[1]
     palette = replace(palette, colours=colours[kept], owners=owners)
     return palette, _tracks(palette, frames)
@@ -105,10 +105,10 @@ def _tracks(palette: Palette, frames: Frames) -> list[Track]:
         return []
     spots, tracks = Spots.of(palette, nearest_colours(palette), frames), []
     for owner in range(palette.owners.max() + 1):
-        own = spots.owner == owner
-        radius = int(2 * np.sqrt(own.sum() / len(frames))) + _MARGIN
+        is_owned = spots.owner == owner
+        radius = int(2 * np.sqrt(is_owned.sum() / len(frames))) + _MARGIN
         places, _ = spots.centres(owner, radius)
-        apart = np.linalg.norm(spots.place[:, own].T - places[spots.frame[own]], axis=1)
+        apart = np.linalg.norm(spots.place[:, is_owned].T - places[spots.frame[is_owned]], axis=1)
         reach = np.quantile(np.r_[0, apart[apart <= radius]], 0.8)
         radius = int(np.ceil(1.25 * reach)) + _MARGIN
         tracks.append(Track(*spots.centres(owner, radius), radius))
@@ -120,7 +120,7 @@ def _moves(track: Track) -> bool:
     return bool(present and track.places[track.shown].std(axis=0).max() > _LEAST_MOTION)
 
 
-def _together(one: Track, other: Track) -> bool:
+def _together(track: Track, other: Track) -> bool:
     """Parts of one object hardly ever leave each other."""
-    apart = np.linalg.norm(one.places - other.places, axis=1)[one.shown & other.shown]
-    return bool(len(apart) and np.quantile(apart, 0.9) < one.radius + other.radius - _MARGIN)
+    apart = np.linalg.norm(track.places - other.places, axis=1)[track.shown & other.shown]
+    return bool(len(apart) and np.quantile(apart, 0.9) < track.radius + other.radius - _MARGIN)

@@ -33,10 +33,10 @@ def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[ColourTrackingC
     found = _before(usual, frames)
     if found is None or found[1] < _CONVINCING:
         # An object that mostly rests is part of the usual picture, and the least usual lack it.
-        oddness = [np.abs(one - usual.astype(np.int16)).sum() for one in frames]
+        oddness = [np.abs(frame - usual.astype(np.int16)).sum() for frame in frames]
         unusual = frames[np.argsort(oddness)[-len(frames) // 5 :]]
         other = _before(find_background(unusual, []), frames)
-        found = max(filter(None, (found, other)), key=lambda one: one[1], default=None)
+        found = max(filter(None, (found, other)), key=lambda candidate: candidate[1], default=None)
     return found
 
 
@@ -48,12 +48,18 @@ def _before(background: np.ndarray, frames: Frames) -> tuple[ColourTrackingCodec
     palette, tracks = _from_back_to_front(*found, frames)
     objects = _dressed(palette, tracks, frames)
     places = np.split(objects.encode_frames(frames), len(tracks), axis=1)
-    tracks = [one._replace(places=own[:, ::-1]) for one, own in zip(tracks, places, strict=True)]
+    tracks = [
+        track._replace(places=centres[:, ::-1])
+        for track, centres in zip(tracks, places, strict=True)
+    ]
     objects = _dressed(palette, tracks, frames)
     judged = frames[-_JUDGED:].astype(np.float32)
     left, whole = (
-        np.sum(np.maximum(np.abs(judged - one) - palette.threshold, 0) ** 2)
-        for one in (objects.decode(objects.encode_frames(frames[-_JUDGED:])), palette.background)
+        np.sum(np.maximum(np.abs(judged - picture) - palette.threshold, 0) ** 2)
+        for picture in (
+            objects.decode(objects.encode_frames(frames[-_JUDGED:])),
+            palette.background,
+        )
     )
     return objects, float(1 - left / max(whole, 1))
 
@@ -65,9 +71,11 @@ def _from_back_to_front(
     labels = Spots.of(palette, nearest_colours(palette), frames).labels()
     wins = np.zeros((len(tracks),) * 2)
     for first, second in np.ndindex(wins.shape):
-        one, other = tracks[first], tracks[second]
-        close = np.linalg.norm(one.places - other.places, axis=1) < min(one.radius, other.radius)
-        middle = np.rint((one.places + other.places) / 2).astype(int)[close]
+        track, other = tracks[first], tracks[second]
+        close = np.linalg.norm(track.places - other.places, axis=1) < min(
+            track.radius, other.radius
+        )
+        middle = np.rint((track.places + other.places) / 2).astype(int)[close]
         wins[first, second] = np.sum(labels[close, *middle.T] == first)
     order = np.argsort(np.sum(wins > wins.T, axis=1), kind="stable")
     return replace(palette, owners=np.argsort(order)[palette.owners]), [tracks[i] for i in order]
@@ -103,14 +111,14 @@ def _sprite(palette: Palette, tracks: list[Track], owner: int, frames: Frames) -
     share = np.sum(weights * shares, axis=0) / weights.sum(axis=0)
     colour = np.median(seen - (1 - share) * behind, axis=0)
     left, whole = (
-        np.sum(np.maximum(np.abs(seen - one) - palette.threshold, 0) ** 2, axis=(1, 2, 3))
-        for one in (colour + (1 - share) * behind, behind)
+        np.sum(np.maximum(np.abs(seen - picture) - palette.threshold, 0) ** 2, axis=(1, 2, 3))
+        for picture in (colour + (1 - share) * behind, behind)
     )
     area = float(np.median(track.areas[chosen]))
     if np.median(left / (whole + 1)) < 1 - _RIGID:
         return Sprite(np.concatenate([colour, share], axis=-1)[None], places[:1], area)
-    own = colours[best, 0, 0, 0]
-    return Sprite(np.concatenate([shares * own, shares], axis=-1), places, area)
+    nearest = colours[best, 0, 0, 0]
+    return Sprite(np.concatenate([shares * nearest, shares], axis=-1), places, area)
 
 
 def _cut(frame: Frames, place: np.ndarray, radius: int) -> Float[np.ndarray, "side side channel"]:
@@ -118,5 +126,5 @@ def _cut(frame: Frames, place: np.ndarray, radius: int) -> Float[np.ndarray, "si
     pixel, reach = np.rint(place).astype(int), np.arange(-radius - 3, radius + 4)
     near = frame.take(pixel[0] + reach, 0, mode="clip").take(pixel[1] + reach, 1, mode="clip")
     planes = np.moveaxis(near.astype(np.float32), -1, 0)
-    shifted = [ndimage.shift(one, pixel - place, mode="nearest") for one in planes]
+    shifted = [ndimage.shift(plane, pixel - place, mode="nearest") for plane in planes]
     return np.stack(shifted, axis=-1)[3:-3, 3:-3]

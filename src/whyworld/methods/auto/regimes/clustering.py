@@ -70,10 +70,10 @@ def _split(sample: RegimeData, group: Group) -> Group:
         if guess.any() and not guess.all():
             labels, cost = _settled(scatters, guess.astype(int), recording)
             found[(labels != labels[0]).tobytes()] = cost, labels > 0
-    halves = [half for _, half in sorted(found.values(), key=lambda one: one[0])]
+    halves = [half for _, half in sorted(found.values(), key=lambda entry: entry[0])]
     polished = [_polished(scatters, half, recording) for half in halves[:_SPLITS_POLISHED]]
     distinct = {(half != half[0]).tobytes(): (nats, half) for nats, half in polished}
-    for _, half in sorted(distinct.values(), key=lambda one: -one[0])[:_SPLITS_TESTED]:
+    for _, half in sorted(distinct.values(), key=lambda entry: -entry[0])[:_SPLITS_TESTED]:
         part = group.copy()
         part[group] = half
         if contrast(sample, group & ~part, part) >= 1:
@@ -96,10 +96,10 @@ def _polished(
     sides = half[starts] if few else np.array([False, True])
     moves = np.eye(len(sides), dtype=bool)
     evidence = [BayesFactor(scatter, moves[span] * 1.0) for scatter in scatters]
-    evidence = sorted(evidence, key=lambda one: -one.for_split(sides))[:_VARIABLES_TRIED]
+    evidence = sorted(evidence, key=lambda factor: -factor.for_split(sides))[:_VARIABLES_TRIED]
 
     def nats(sides: Bool[np.ndarray, " span"]) -> float:
-        gain = sum(max(one.for_split(sides), 0) for one in evidence)
+        gain = sum(max(factor.for_split(sides), 0) for factor in evidence)
         return gain - _price(sides[span].astype(int), recording)
 
     for _ in range(len(sides) * few):

@@ -47,7 +47,7 @@ class RegimeData:
     ) -> "RegimeData":
         rows = [RegressionRows.of(steps, equation) for equation in equations]
         scatters = [
-            StretchMoments.of(steps, own, f) for own, f in zip(rows, equations, strict=True)
+            StretchMoments.of(steps, table, f) for table, f in zip(rows, equations, strict=True)
         ]
         return cls(steps, equations, rows, scatters, fed_back)
 
@@ -79,20 +79,20 @@ class BayesFactor:
         return self._of(parts) + self._of(~parts) - self._together
 
 
-def contrast(sample: RegimeData, one: Group, other: Group) -> float:
+def contrast(sample: RegimeData, first: Group, other: Group) -> float:
     """How clearly two groups follow other laws. From 1, they are two regimes.
 
     An imperfect equation gains from coefficients of its own in each region of the states. So the
     gain must also hold with the groups weighted to visit the same states, where that one vanishes.
     """
-    if _is_rare(one) or _is_rare(other):
+    if _is_rare(first) or _is_rare(other):
         return 0.0
-    if (held := holding(sample, one, other)) >= 1:
+    if (held := holding(sample, first, other)) >= 1:
         return held
-    gains = np.array([_gain(scatter, one, other) for scatter in sample.scatters])
+    gains = np.array([_gain(scatter, first, other) for scatter in sample.scatters])
     freshness = np.ones(len(gains))
     for index in np.flatnonzero(gains).tolist():
-        freshness[index] = _freshness(sample, index, one, other)
+        freshness[index] = _freshness(sample, index, first, other)
     gains *= freshness
     if (clearness := float(gains.sum() / _LEAST_GAIN)) < 1:
         return clearness
@@ -102,51 +102,51 @@ def contrast(sample: RegimeData, one: Group, other: Group) -> float:
         # An equation whose errors drift may lack a parent, so then every source must be alike.
         if freshness[index] > _SOUND or len(sources) > _MOST_SOURCES:
             sources = sorted({feature.source for term in equation.terms for feature in term})
-        weights, overlap = _overlap(steps, sources, one, other)
+        weights, overlap = _overlap(steps, sources, first, other)
         if overlap >= _LEAST_OVERLAP:
             scatter = StretchMoments.of(steps, sample.rows[index], equation, weights)
-            shared += freshness[index] * _gain(scatter, one, other)
+            shared += freshness[index] * _gain(scatter, first, other)
         if shared >= _LEAST_SHARED_GAIN:
             return clearness
     return float(shared / _LEAST_SHARED_GAIN)
 
 
-def holding(sample: RegimeData, one: Group, other: Group) -> float:
+def holding(sample: RegimeData, first: Group, other: Group) -> float:
     """How clearly a variable stands still in one group only, though all else is alike. From 1, it
     is being held, and not merely resting."""
-    if _is_rare(one) or _is_rare(other):
+    if _is_rare(first) or _is_rare(other):
         return 0.0
     held = {
         equation.latent
         for equation, scatter in zip(sample.equations, sample.scatters, strict=True)
-        if abs(scatter.still[one].mean() - scatter.still[other].mean()) > _NEARLY_ALWAYS
+        if abs(scatter.still[first].mean() - scatter.still[other].mean()) > _NEARLY_ALWAYS
     }
     others = sorted(set(range(sample.steps.table.history.shape[-1])) - held - {*sample.fed_back})
     if not held or not others:
         return 0.0
-    return _overlap(sample.steps, others, one, other)[1] / _LEAST_OVERLAP
+    return _overlap(sample.steps, others, first, other)[1] / _LEAST_OVERLAP
 
 
 def _is_rare(group: Group) -> bool:
     return bool(group.sum() < max(_FEWEST_STRETCHES, _LEAST_SHARE * len(group)))
 
 
-def _freshness(sample: RegimeData, index: int, one: Group, other: Group) -> float:
+def _freshness(sample: RegimeData, index: int, first: Group, other: Group) -> float:
     """The share of a variable's steps that count. Errors that drift are a flaw of the equation,
     and some choice of stretches always lines up with them."""
     scatter, stretch = sample.scatters[index], sample.steps.stretch
-    laws, side = scatter.fit(np.column_stack([one, other]) * 1.0), other.astype(int)
+    laws, side = scatter.fit(np.column_stack([first, other]) * 1.0), other.astype(int)
     scales = np.sqrt(scatter.variances(laws)[np.arange(len(side)), side])
     errors = sample.rows[index].table @ np.vstack([-laws.T, np.ones(2)])
     errors = errors[np.arange(len(errors)), side[stretch]] / scales[stretch]
     echoes = np.r_[0, errors[1:] * errors[:-1]]
-    drift = np.clip(max(echoes[group[stretch]].mean() for group in (one, other)), 0, 1)
+    drift = np.clip(max(echoes[group[stretch]].mean() for group in (first, other)), 0, 1)
     return float((1 - drift) / (1 + drift))
 
 
-def _gain(scatter: StretchMoments, one: Group, other: Group) -> float:
+def _gain(scatter: StretchMoments, first: Group, other: Group) -> float:
     """Nats a step, as if the groups were of one size, and 0 where one law is better."""
-    sides = np.column_stack([one, other]) * (scatter.size[:, None] > 0) * 1.0
+    sides = np.column_stack([first, other]) * (scatter.size[:, None] > 0) * 1.0
     sizes = scatter.size @ sides
     if sizes.min() < _FEWEST_SHARED:
         return 0.0
@@ -155,7 +155,7 @@ def _gain(scatter: StretchMoments, one: Group, other: Group) -> float:
 
 
 def _overlap(
-    steps: SegmentedSteps, sources: Sequence[int], one: Group, other: Group
+    steps: SegmentedSteps, sources: Sequence[int], first: Group, other: Group
 ) -> tuple[Float[np.ndarray, " row"], float]:
     """For some rows of each group, the other's share of the nearest states in other stretches.
 
@@ -164,7 +164,7 @@ def _overlap(
     now, before = (steps.table.history[:, lag, sources] for lag in (0, 1))
     states = np.hstack([now, now - before])
     random, known = np.random.default_rng(0), np.isfinite(states).all(axis=1)
-    groups = [np.flatnonzero(group[steps.stretch] & known) for group in (one, other)]
+    groups = [np.flatnonzero(group[steps.stretch] & known) for group in (first, other)]
     size, weights = min(_ROWS, *map(len, groups)), np.zeros(len(states))
     if size <= _NEIGHBOURS:
         return weights, 0.0

@@ -43,9 +43,9 @@ def _regime_equation(
 ) -> RegimeEquation:
     equation, lags = estimate.equation, estimate.equation.lags
     steps = equation.steps
-    own = robust_fit(steps.affine(steps.motion(equation.latent)), equation.target, 1e-6)
+    autoregression = robust_fit(steps.affine(steps.motion(equation.latent)), equation.target, 1e-6)
     # Without noise, the slightest flaw of an equation would be worth many nats.
-    floor = max(equation.floor, _TOLERANCE * own.scale)
+    floor = max(equation.floor, _TOLERANCE * autoregression.scale)
 
     # Whatever curve the terms cannot follow would make each region of the states a regime.
     features = [

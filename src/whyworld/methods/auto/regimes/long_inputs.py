@@ -36,7 +36,7 @@ def long_regimes(
     seed: int,
 ) -> list[list[Span]]:
     def series_of(stretches: Sequence[Stretch]) -> list[Series]:
-        return as_series(taken(data, (piece for one in stretches for piece in one)))
+        return as_series(taken(data, (piece for stretch in stretches for piece in stretch)))
 
     stretches, random = list(sections_of(data, PIECE_FRAMES)), np.random.default_rng(seed)
     periods = scaling.periods_of(data.schema.periods)
@@ -72,8 +72,11 @@ def _steps(
     series: Sequence[Series], periods: Float[np.ndarray, " column"] | None
 ) -> tuple[Float[np.ndarray, "step cause"], Float[np.ndarray, "step column"]]:
     """Each frame, its action and its last move, and the move that follows."""
-    values = np.concatenate([one.values for one in series])
+    values = np.concatenate([episode.values for episode in series])
     moves = np.diff(values, axis=0, append=values[-1:])
-    moves[np.cumsum([len(one.values) for one in series]) - 1] = np.nan
-    actions, ones = np.concatenate([one.actions for one in series]), np.ones((len(values), 1))
+    moves[np.cumsum([len(episode.values) for episode in series]) - 1] = np.nan
+    actions, ones = (
+        np.concatenate([episode.actions for episode in series]),
+        np.ones((len(values), 1)),
+    )
     return np.hstack([shortest(values, periods), actions, np.roll(moves, 1, axis=0), ones]), moves

@@ -49,7 +49,9 @@ def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) 
     """
     unmixing = None
     if scaling is None:
-        some = _some([p for one in series for p in _pieces(one, _PIECE)], _STEPS_FOR_LAWS, seed)
+        some = _some(
+            [p for episode in series for p in _pieces(episode, _PIECE)], _STEPS_FOR_LAWS, seed
+        )
         with showing(False):
             unmixing = np.asarray(find_variables(some, seed).unmixing)
 
@@ -60,10 +62,10 @@ def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) 
 
     series = unmixed(series)
     clock = choose_clock(series)
-    pieces = [piece for one in series for piece in _pieces(one, _PIECE * clock)]
+    pieces = [piece for episode in series for piece in _pieces(episode, _PIECE * clock)]
     discovery = _discovered(_some(pieces, _STEPS_FOR_TERMS * clock, seed), clock, scaling)
     if not (equations := regime_equations(discovery)):
-        return lambda series: [[Span(0, len(one.values), 0)] for one in series]
+        return lambda series: [[Span(0, len(episode.values), 0)] for episode in series]
     # An action under feedback betrays the next state, whatever the law that leads to it.
     blurred, frames = discovery.shortcuts.blurred, _STEPS_FOR_LAWS * clock
     steps = SegmentedSteps.of(blurred(_some(pieces, frames, seed)), equations, clock)
@@ -71,12 +73,14 @@ def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) 
     laws = RegimeModels.of(sample.scatters, cluster(sample))
 
     def sort(series: Sequence[Series]) -> list[list[Span]]:
-        parts = [list(_pieces(one, frames)) for one in unmixed(series)]
-        batches = _batches([part for own in parts for part in own], frames)
+        parts = [list(_pieces(episode, frames)) for episode in unmixed(series)]
+        batches = _batches([part for pieces in parts for part in pieces], frames)
         found = (
-            spans for one in batches for spans in _assigned(blurred(one), equations, laws, clock)
+            spans
+            for batch in batches
+            for spans in _assigned(blurred(batch), equations, laws, clock)
         )
-        return [joined(islice(found, len(own))) for own in parts]
+        return [joined(islice(found, len(pieces))) for pieces in parts]
 
     return sort
 
@@ -107,7 +111,7 @@ def _some(pieces: Sequence[Series], frames: int, seed: int) -> list[Series]:
 
 
 def _batches(series: Sequence[Series], frames: int) -> list[Sequence[Series]]:
-    batch = np.cumsum([len(one.values) for one in series]) // frames
+    batch = np.cumsum([len(episode.values) for episode in series]) // frames
     starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
     return [series[a:b] for a, b in zip(starts, [*starts[1:], len(series)], strict=True)]
 
@@ -132,13 +136,13 @@ def _assigned(
     sample, recording, starts = RegimeData.of(steps, equations), steps.recording, steps.starts
     labels = cheapest_path(laws.costs(sample.scatters), recording, SWITCH)
     for stretch in np.flatnonzero(np.diff(labels, prepend=-1) | np.diff(recording, prepend=-1)):
-        own, start = spans[recording[stretch]], 0
-        if own:
+        found, start = spans[recording[stretch]], 0
+        if found:
             rows = starts[stretch] + np.arange(1 - STRETCH, STRETCH)
             row = _switch(sample, laws, rows, labels[stretch - 1 : stretch + 1])
-            start = max(int(steps.frame[row]), own[-1].start + 1)
-            own[-1] = own[-1]._replace(stop=start)
-        own.append(Span(start, len(series[recording[stretch]].values), int(labels[stretch])))
+            start = max(int(steps.frame[row]), found[-1].start + 1)
+            found[-1] = found[-1]._replace(stop=start)
+        found.append(Span(start, len(series[recording[stretch]].values), int(labels[stretch])))
     return spans
 
 
@@ -150,8 +154,10 @@ def _switch(
 ) -> int:
     """The one of `rows` from which the second regime takes over from the first."""
     lead = np.zeros(len(rows))
-    for equation, own, law in zip(sample.equations, sample.rows, laws.coefficients, strict=True):
-        squares = (own.table[rows, -1:] - own.table[rows, :-1] @ law[regimes].T) ** 2
+    for equation, regression, law in zip(
+        sample.equations, sample.rows, laws.coefficients, strict=True
+    ):
+        squares = (regression.table[rows, -1:] - regression.table[rows, :-1] @ law[regimes].T) ** 2
         scale = 4 * np.median(squares.min(axis=1)) + equation.floor**2
         lead += np.log(scale + squares) @ [1, -1]
     return int(rows[np.argmin(np.cumsum(lead) - lead)])

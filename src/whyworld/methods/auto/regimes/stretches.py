@@ -35,8 +35,10 @@ class SegmentedSteps:
             feature.lag for equation in equations for term in equation.terms for feature in term
         ]
         depth = 2 + max(lags, default=0)
-        coarse = [np.hstack(coarsen(one, clock)[:2], dtype=float)[::clock] for one in series]
-        counts = [max(len(one) - depth, 0) for one in coarse]
+        coarse = [
+            np.hstack(coarsen(episode, clock)[:2], dtype=float)[::clock] for episode in series
+        ]
+        counts = [max(len(episode) - depth, 0) for episode in coarse]
         episode = np.repeat(np.arange(len(series)), counts)
         place = np.concatenate([np.arange(count) for count in counts])
         ends = np.cumsum([0, *map(len, coarse)])[episode] + place + depth
@@ -159,13 +161,13 @@ class RegimeModels(NamedTuple):
     @classmethod
     def of(cls, scatters: Sequence[StretchMoments], labels: Int[np.ndarray, " stretch"]) -> Self:
         members = np.eye(labels.max() + 1)[labels]
-        stillness = [one.still @ members / members.sum(axis=0) for one in scatters]
-        return cls([one.fit(members) for one in scatters], stillness)
+        stillness = [scatter.still @ members / members.sum(axis=0) for scatter in scatters]
+        return cls([scatter.fit(members) for scatter in scatters], stillness)
 
     def costs(self, scatters: Sequence[StretchMoments]) -> Float[np.ndarray, "stretch regime"]:
         """In nats. Most laws keep a resting variable at rest, so stillness is counted apart."""
         costs = [
-            one.costs(law) + one.size[:, None] * (one.still[:, None] - share) ** 2
-            for one, law, share in zip(scatters, *self, strict=True)
+            scatter.costs(law) + scatter.size[:, None] * (scatter.still[:, None] - share) ** 2
+            for scatter, law, share in zip(scatters, *self, strict=True)
         ]
         return np.sum(costs, axis=0)

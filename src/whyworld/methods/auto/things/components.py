@@ -68,7 +68,7 @@ class FeatureTransitions:
     ) -> Float[np.ndarray, "feature some"]:
         """The same space. Each is scaled by how much of the picture goes with it."""
         pair = self.picture @ self.picture.T, self.spread + self.noise
-        sizes, turned = eigh(*(features.T @ one @ features for one in pair))
+        sizes, turned = eigh(*(features.T @ matrix @ features for matrix in pair))
         return (features @ turned * np.sqrt(sizes.clip(1e-9)))[:, ::-1]
 
     def slowest_first(
@@ -78,7 +78,7 @@ class FeatureTransitions:
         if not features.shape[1]:
             return features
         pair = self.motion + 2 * self.noise + _POSE_SPEED * self.pose, self.spread + self.noise
-        return features @ eigh(*(features.T @ one @ features for one in pair))[1]
+        return features @ eigh(*(features.T @ matrix @ features for matrix in pair))[1]
 
     def change(self, where: Bool[np.ndarray, " step"]) -> Float[np.ndarray, "feature feature"]:
         """The mean square."""
@@ -113,9 +113,9 @@ class Thing(NamedTuple):
         self, steps: FeatureTransitions, foreign: Bool[np.ndarray, " step"]
     ) -> tuple[Float[np.ndarray, " feature"], Float[np.ndarray, "feature feature"]]:
         """Return the features whose change is most this thing's doing, with each one's share."""
-        own = self.sure.mean() * steps.change(self.sure)
+        specific = self.sure.mean() * steps.change(self.sure)
         other = (1 - self.sure.mean()) * steps.change(self.apart(foreign)) + steps.noise
-        shares, weight = eigh(own, own + other)
+        shares, weight = eigh(specific, specific + other)
         return shares[::-1], weight[:, ::-1]
 
 
@@ -132,10 +132,10 @@ def join_components(components: Sequence[JumpComponent], steps: FeatureTransitio
     """
     bins = [_binned(steps.states @ component.weight.astype(np.float32)) for component in components]
     same = np.zeros((len(components),) * 2, bool)
-    for one, other in combinations(range(len(components)), 2):
-        first, second = components[one].jumps, components[other].jumps
+    for index, other in combinations(range(len(components)), 2):
+        first, second = components[index].jumps, components[other].jumps
         together = np.mean(first & second) > _TOGETHER * first.mean() * second.mean()
-        same[one, other] = together and _maximal_correlation(bins[one], bins[other]) > _BOUND
+        same[index, other] = together and _maximal_correlation(bins[index], bins[other]) > _BOUND
     count, labels = connected_components(same, directed=False)
     return [
         Thing.of([components[at] for at in np.flatnonzero(labels == n).tolist()])

@@ -30,12 +30,12 @@ def fit_layers(
 ) -> tuple[Float[np.ndarray, " pixel"], tuple[AppearanceLayer, ...]]:
     """By least squares. Two switches get a further layer for what they do only together."""
     things = [np.flatnonzero(owners == thing) for thing in range(owners.max() + 1)]
-    parts = [(own, _landmarks(states[:, own], seed)) for own in things]
-    switches = [(own, marks) for own, marks in parts if marks.states.shape == (2, 1)]
-    for (one, first), (other, second) in islice(combinations(switches, 2), _MOST_PAIRS):
+    parts = [(columns, _landmarks(states[:, columns], seed)) for columns in things]
+    switches = [(columns, marks) for columns, marks in parts if marks.states.shape == (2, 1)]
+    for (axis, first), (other, second) in islice(combinations(switches, 2), _MOST_PAIRS):
         corners = np.array([*product(first.states[:, 0], second.states[:, 0])])
-        parts.append((np.append(one, other), Landmarks(corners, min(first.reach, second.reach))))
-    shares = np.hstack([marks(states[:, own]) for own, marks in parts])
+        parts.append((np.append(axis, other), Landmarks(corners, min(first.reach, second.reach))))
+    shares = np.hstack([marks(states[:, columns]) for columns, marks in parts])
     usual = shares.mean(axis=0)
     design = np.hstack([shares - usual, np.ones((len(shares), 1), np.float32)])
     ridges = np.full(design.shape[1], _RIDGE)
@@ -43,11 +43,11 @@ def fit_layers(
     gram = design.T.astype(float) @ design + np.diag(ridges)
     looks = solve(gram, _moments(design, frames), assume_a="pos").astype(np.float32)
     layers, start = [], 0
-    for own, marks in parts:
+    for columns, marks in parts:
         rows = slice(start, start := start + len(marks.states))
         added = looks[rows] - usual[rows] @ looks[rows]
         pixels = np.flatnonzero(np.abs(added).max(axis=0) > _FAINT)
-        layers.append(AppearanceLayer(own, marks, pixels, added[:, pixels]))
+        layers.append(AppearanceLayer(columns, marks, pixels, added[:, pixels]))
     return looks[-1].copy(), tuple(layer for layer in layers if len(layer.pixels))
 
 

@@ -112,8 +112,8 @@ def _levels(
 ) -> Float[np.ndarray, "coordinate 2"]:
     levels = np.zeros((len(alone), 2), np.float32)
     for index in np.flatnonzero(alone):
-        own = values[:, index]
-        border, share = otsu_threshold(own)
+        column = values[:, index]
+        border, share = otsu_threshold(column)
         if share > TWO_LEVELS:
-            levels[index] = own[own <= border].mean(), own[own > border].mean()
+            levels[index] = column[column <= border].mean(), column[column > border].mean()
     return levels

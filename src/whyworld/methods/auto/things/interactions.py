@@ -67,7 +67,7 @@ def learn_interactions(
     evidence = np.transpose([_evidence(_changes(ends[..., owners == thing])) for thing in things])
     parts = np.split(evidence.astype(np.float32), [states.training.size])
     examples = PairSplit(
-        *(one._replace(after=part) for one, part in zip(states, parts, strict=True))
+        *(pairs._replace(after=part) for pairs, part in zip(states, parts, strict=True))
     )
     inputs = waves(jnp.asarray(states.training.action[0]), octaves).size + len(owners)
     keys = jax.random.split(jax.random.key(seed), len(things))
@@ -100,7 +100,7 @@ def _evidence(changes: Float[np.ndarray, "step coordinate"]) -> Float[np.ndarray
     squares = np.sum(changes.astype(float) ** 2, axis=1) / changes.shape[1] + _FAINTEST**2
     jumps, evidence = (squares > squares.mean()).astype(float), np.zeros(len(squares))
     for _ in range(_ROUNDS):
-        small, large = (np.average(squares, weights=one + 1e-9) for one in (1 - jumps, jumps))
+        small, large = (np.average(squares, weights=shares + 1e-9) for shares in (1 - jumps, jumps))
         evidence = (
             changes.shape[1] / 2 * (squares * (1 / small - 1 / large) - np.log(large / small))
         )

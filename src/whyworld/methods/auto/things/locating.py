@@ -58,7 +58,7 @@ class LocatedThings(NamedTuple):
     @property
     def owners(self) -> Int[np.ndarray, " coordinate"]:
         return np.repeat(
-            np.arange(len(self.readouts)), [one.weight.shape[1] for one in self.readouts]
+            np.arange(len(self.readouts)), [readout.weight.shape[1] for readout in self.readouts]
         )
 
     def beside(
@@ -68,8 +68,8 @@ class LocatedThings(NamedTuple):
         every = np.concatenate(self.places)
         centre, spread = every.mean(axis=0), every.std(axis=0) + 1
         both = [
-            one._replace(values=np.hstack([one.values, (own - centre) / spread]))
-            for one, own in zip(series, self.places, strict=True)
+            episode._replace(values=np.hstack([episode.values, (places - centre) / spread]))
+            for episode, places in zip(series, self.places, strict=True)
         ]
         weight = np.asarray(block_diag(features.weight, np.diag(1 / spread)))
         return both, affine(weight, -np.append(features.centre, centre) @ weight)
@@ -87,31 +87,35 @@ def place_things(
     A place goes to the thing whose coordinates already follow it roughly. That need not be the one
     that gave the shades away: a cube's colour shows where the cube is.
     """
-    roaming = {n: states @ one.weight for n, one in enumerate(readouts) if one.weight.shape[1] > 1}
+    roaming = {
+        n: states @ readout.weight
+        for n, readout in enumerate(readouts)
+        if readout.weight.shape[1] > 1
+    }
     found: dict[int, _Location] = {}
     for touched, readout in zip(interactions if roaming else (), readouts, strict=False):
-        own, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, readout.apart))
-        if (located := _locate(colours, index, own, others)) is None:
+        moved, others = (np.flatnonzero(steps)[:_MOST_STEPS] for steps in (touched, readout.apart))
+        if (located := _locate(colours, index, moved, others)) is None:
             continue
         locator, places = located
         shares = {
-            thing: _followed(values[own[:_JUDGED]], places) for thing, values in roaming.items()
+            thing: _followed(values[moved[:_JUDGED]], places) for thing, values in roaming.items()
         }
         thing = max(shares, key=shares.__getitem__)
         if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
-            axes, values = _main_axes(places), roaming[thing][own[:_JUDGED]]
+            axes, values = _main_axes(places), roaming[thing][moved[:_JUDGED]]
             spare = [predictability(places @ axes, value) > _GIVEN_AWAY for value in values.T]
             found[thing] = _Location(locator, axes, shares[thing], np.array(spare))
-    locators = tuple(one.locator for one in found.values())
-    owners = np.array([thing for thing, one in found.items() for _ in one.axes.T], int)
-    axes = block_diag(np.zeros((0, 0)), *(one.axes for one in found.values()))
+    locators = tuple(location.locator for location in found.values())
+    owners = np.array([thing for thing, location in found.items() for _ in location.axes.T], int)
+    axes = block_diag(np.zeros((0, 0)), *(location.axes for location in found.values()))
     wider = []
     for thing, (weight, apart, _) in enumerate(readouts):
         kept = weight[:, ~found[thing].spare] if thing in found else weight
         count = int(np.sum(owners == thing))
         both = np.roll(np.asarray(block_diag(kept, axes[:, owners == thing])), count, axis=1)
         wider.append(LinearReadout(both, apart, count))
-    places = [places_in(one.values, colours, locators) for one in index.episodes]
+    places = [places_in(episode.values, colours, locators) for episode in index.episodes]
     return LocatedThings(locators, places, wider)
 
 
@@ -122,14 +126,14 @@ def _locate(
     others: Int[np.ndarray, " other"],
 ) -> tuple[Locator, Float[np.ndarray, "step axis"]] | None:
     """A thing's shades vanish when it is touched, and else stay. None unless they roam."""
-    own, anyway = (_vanishing(colours, index, steps) for steps in (touched, others))
-    shares = (own - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
+    if_touched, anyway = (_vanishing(colours, index, steps) for steps in (touched, others))
+    shares = (if_touched - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
     steps = touched[:_JUDGED]
     areas = []
     for views, odd, _ in _before(colours, index, steps):
-        picture, _, own = own_pixels(weights, views, odd)
-        areas.append(np.bincount(picture, own, pictures_in(views)))
+        picture, _, if_touched = own_pixels(weights, views, odd)
+        areas.append(np.bincount(picture, if_touched, pictures_in(views)))
     if not (area := float(np.median(np.concatenate(areas)))):
         return None
     locator = Locator(weights, area, np.full(2 * colours.usual.shape[2], np.nan, np.float32))

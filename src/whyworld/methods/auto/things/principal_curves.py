@@ -66,7 +66,7 @@ def fit_principal_curve(
     Gives the best with a kurtosis under `rarest`, and how much variance it foretells.
     """
     inputs, predicted = (
-        steps.of_unit_spread(one).astype(np.float32) for one in (inputs, predicted)
+        steps.of_unit_spread(weights).astype(np.float32) for weights in (inputs, predicted)
     )
     # Those of the next frame, so that the noise of this one foretells nothing.
     states, targets = steps.states @ inputs, steps.states @ predicted + steps.changes @ predicted
@@ -83,6 +83,7 @@ def fit_principal_curve(
     units = np.asarray(curves.weight, float).T
     values = units @ states[:_ROWS].T
     merits = [
-        _explained_variance(own, targets[:_ROWS]) * (kurtosis(own) < rarest) for own in values
+        _explained_variance(scores, targets[:_ROWS]) * (kurtosis(scores) < rarest)
+        for scores in values
     ]
     return steps.of_unit_spread(inputs @ units[np.argmax(merits), :, None]), max(merits)

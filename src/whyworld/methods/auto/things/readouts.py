@@ -55,14 +55,14 @@ def merge_parts(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thin
     bound to its state. Single pieces show too little of a thing to tell."""
     readouts, rows = readouts_of(things, steps), slice(_ROWS)
     same = np.zeros((len(things),) * 2, bool)
-    for one, whole in enumerate(readouts):
+    for index, whole in enumerate(readouts):
         sizes = np.linalg.norm(steps.changes @ whole.weight.astype(np.float32), axis=1)
         moves = sizes > np.quantile(sizes[whole.apart], _QUIET)
         for other, part in enumerate(readouts):
             along = moves[things[other].sure].mean()
-            if one != other and along > _MOSTLY:
+            if index != other and along > _MOSTLY:
                 known, value = (steps.states[rows] @ d.weight for d in (whole, part))
-                same[one, other] = along > _ALWAYS or predictability(known, value[:, 0]) > BOUND
+                same[index, other] = along > _ALWAYS or predictability(known, value[:, 0]) > BOUND
     count, labels = connected_components(same, directed=False)
     return [
         Thing.of(
@@ -80,8 +80,10 @@ def readouts_of(things: Sequence[Thing], steps: FeatureTransitions) -> list[Line
     readouts, foreign = [], explained_steps(things, steps)
     for thing in things:
         shares, weight = thing.specific_features(steps, foreign)
-        own = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
-        readouts.append(LinearReadout.of(steps.plainest_first(own), thing.apart(foreign), steps))
+        specific = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
+        readouts.append(
+            LinearReadout.of(steps.plainest_first(specific), thing.apart(foreign), steps)
+        )
     return readouts
 
 
@@ -92,13 +94,17 @@ def reduce_to_curves(
     readouts, foreign = readouts_of(things, steps), explained_steps(things, steps)
     for index, (thing, readout) in enumerate(zip(things, readouts, strict=True)):
         shares, weight = thing.specific_features(steps, foreign)
-        own = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
+        specific = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]
         values = steps.states[:_ROWS] @ readout.weight
         if values.shape[1] < 2 or otsu_threshold(values[:, 0])[1] > TWO_LEVELS:
             continue
         inputs = weight[:, :_CURVE_INPUTS]
-        start = np.column_stack([own, inputs @ _spectral_direction(thing, own, inputs, steps)])
-        single = fit_principal_curve(steps, inputs, own, start, iterations=iterations, seed=seed)[0]
+        start = np.column_stack(
+            [specific, inputs @ _spectral_direction(thing, specific, inputs, steps)]
+        )
+        single = fit_principal_curve(
+            steps, inputs, specific, start, iterations=iterations, seed=seed
+        )[0]
         if all(
             predictability(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T
         ):
@@ -107,7 +113,7 @@ def reduce_to_curves(
 
 
 def _spectral_direction(
-    thing: Thing, own: np.ndarray, inputs: np.ndarray, steps: FeatureTransitions
+    thing: Thing, specific: np.ndarray, inputs: np.ndarray, steps: FeatureTransitions
 ) -> Float[np.ndarray, " input"]:
     """The feature that best follows the way from each state to its neighbours."""
     from sklearn.manifold import SpectralEmbedding
@@ -116,7 +122,7 @@ def _spectral_direction(
     embedding = SpectralEmbedding(1, n_neighbors=_NEIGHBOURS, random_state=0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Graph is not fully connected")
-        way = embedding.fit_transform(states @ own)[:, 0]
+        way = embedding.fit_transform(states @ specific)[:, 0]
     return np.linalg.lstsq((states - states.mean(axis=0)) @ inputs, way)[0]
 
 

@@ -91,7 +91,7 @@ def insist_on_things(task: Task, settings: InteractionSettings) -> FoundThings:
 
 
 def _steps(task: Task) -> int:
-    return sum(len(one.values) - 1 for one in task.video)
+    return sum(len(episode.values) - 1 for episode in task.video)
 
 
 def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> FoundThings | None:
@@ -118,8 +118,8 @@ def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> Found
     )
     series, owners = _read(regressor, series), placed.owners
     frames, states = (
-        some_frames([one.values for one in own], _DECODED_FRAMES, seed)
-        for own in (episodes, series)
+        some_frames([episode.values for episode in source], _DECODED_FRAMES, seed)
+        for source in (episodes, series)
     )
     picture = fit_layers(frames, np.array(states), owners, seed)
     lens = ObjectStateCodec(frames[0].shape, colours, placed.locators, regressor, owners, *picture)
@@ -129,9 +129,13 @@ def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> Found
 def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
     """So that a long recording can be thinned out, and measured a little at a time."""
     return [
-        Series(one.values[at : at + _STRETCH], one.actions[at : at + _STRETCH], one.environment)
-        for one in episodes
-        for at in range(0, max(len(one.values) - 1, 1), _STRETCH)
+        Series(
+            episode.values[at : at + _STRETCH],
+            episode.actions[at : at + _STRETCH],
+            episode.environment,
+        )
+        for episode in episodes
+        for at in range(0, max(len(episode.values) - 1, 1), _STRETCH)
     ]
 
 
@@ -225,14 +229,14 @@ def _slow_features(
 ) -> tuple[SlowFeatures, list[Series]]:
     measured = []
     with bar("Measuring frames", len(episodes)) as advance:
-        for one in episodes:
-            measured.append(colours(one.values).astype(np.float16))
+        for episode in episodes:
+            measured.append(colours(episode.values).astype(np.float16))
             advance(1)
     features = slow_feature_analysis(measured, colours.projection.components.shape[1])
-    return features, [one._replace(values=features(measured.pop(0))) for one in episodes]
+    return features, [episode._replace(values=features(measured.pop(0))) for episode in episodes]
 
 
 def _read(regressor: StateRegressor, series: list[Series]) -> list[Series]:
-    states = mapped(regressor.read, np.concatenate([one.values for one in series]))
-    parts = np.split(states, np.cumsum([len(one.values) for one in series])[:-1])
-    return [one._replace(values=part) for one, part in zip(series, parts, strict=True)]
+    states = mapped(regressor.read, np.concatenate([episode.values for episode in series]))
+    parts = np.split(states, np.cumsum([len(episode.values) for episode in series])[:-1])
+    return [episode._replace(values=part) for episode, part in zip(series, parts, strict=True)]

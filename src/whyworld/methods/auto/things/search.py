@@ -79,10 +79,10 @@ def _round(
         component = JumpComponent(weight, jumps, jumps & expected & free, expected)
         if component.sure.sum() < _FEWEST_JUMPS or claimed[component.sure].mean() > _SEEN_BEFORE:
             continue
-        shares, own = Thing.of([component]).specific_features(steps, np.zeros_like(free))
+        shares, specific = Thing.of([component]).specific_features(steps, np.zeros_like(free))
         if shares[0] > _LEAST_SHARE and _lasts(component, steps):
             # To go with no known thing, it may have taken on some of one whose state goes with its.
-            weight = own @ (np.linalg.solve(own, weight) * (shares > _LEAST_SHARE))
+            weight = specific @ (np.linalg.solve(specific, weight) * (shares > _LEAST_SHARE))
             jumps = jump_flags(steps.changes @ weight.astype(np.float32), free)
             components.append(component._replace(weight=weight, jumps=jumps))
             claimed = claimed | component.sure

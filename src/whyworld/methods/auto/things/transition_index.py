@@ -21,8 +21,10 @@ class TransitionIndex(NamedTuple):
     @classmethod
     def of(cls, episodes: Sequence[Series], seed: int) -> Self:
         numbered = [
-            one._replace(values=np.array([(at, time) for time in range(len(one.values))], float))
-            for at, one in enumerate(episodes)
+            episode._replace(
+                values=np.array([(at, time) for time in range(len(episode.values))], float)
+            )
+            for at, episode in enumerate(episodes)
         ]
         return cls(episodes, PairSplit.of(*hold_out(numbered, seed)))
 
@@ -43,8 +45,8 @@ class TransitionIndex(NamedTuple):
 
 
 def _filled(steps: Pairs, series: Sequence[Series]) -> Pairs:
-    values = np.concatenate([one.values for one in series], dtype=np.float32)
-    firsts = np.cumsum([0, *(len(one.values) for one in series)])
+    values = np.concatenate([episode.values for episode in series], dtype=np.float32)
+    firsts = np.cumsum([0, *(len(episode.values) for episode in series)])
     spots = (part.astype(int).T for part in (steps.before, steps.after))
     before, after = (values[firsts[at] + time] for at, time in spots)
     return Pairs(before, after, steps.action)
