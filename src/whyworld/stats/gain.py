@@ -10,15 +10,17 @@ _BLOCKS = 24
 
 
 class Gain(NamedTuple):
-    """Nats per step, with a standard error that comes from how blocks of time differ."""
+    """A gain is nats per step, with a standard error from how blocks of time differ."""
 
     mean: float
     error: float
 
     @classmethod
     def of(cls, gains: Float[np.ndarray, " row"]) -> "Gain":
+        """Return the mean of each row's gain, and its error by the method of batch means."""
         means = [part.mean() for part in np.array_split(gains, min(_BLOCKS, len(gains)))]
         return cls(float(np.mean(means)), float(np.std(means) / np.sqrt(len(means))))
 
     def chance_above(self, threshold: float) -> float:
+        """Return the chance that the true gain exceeds the threshold, if errors are normal."""
         return float(ndtr((self.mean - threshold) / (self.error + 1e-12)))

@@ -16,6 +16,8 @@ _MOST_KEPT = 64
 
 
 class Fit(NamedTuple):
+    """A robust fit has coefficients, and each row's residual and weight at its Student-t scale."""
+
     coefficients: Float[np.ndarray, " term"]
     residuals: Float[np.ndarray, " row"]
     weights: Float[np.ndarray, " row"]
@@ -25,7 +27,7 @@ class Fit(NamedTuple):
 def solve(
     gram: Float[np.ndarray, "*batch term term"], moment: Float[np.ndarray, "*batch term output"]
 ) -> Float[np.ndarray, "*batch term output"]:
-    """The normal equations, with just enough ridge that copies and constants do no harm."""
+    """Solve the normal equations, with just enough ridge that copies and constants do no harm."""
     size = gram.shape[-1]
     typical = np.trace(gram, axis1=-2, axis2=-1)[..., None, None] / max(size, 1)
     return np.linalg.solve(gram + (_RIDGE * typical + 1e-300) * np.eye(size), moment)
@@ -59,7 +61,7 @@ def ridge_path(
 def whitening(
     inputs: Float[np.ndarray, "*batch row term"],
 ) -> Float[np.ndarray, "*batch term term"]:
-    """The symmetric map that decorrelates the terms, damped where they are nearly collinear."""
+    """Return the symmetric (ZCA) whitening of the terms, damped where they are collinear."""
     variances, axes = np.linalg.eigh(inputs.mT @ inputs / inputs.shape[-2])
     return (axes / np.sqrt(np.abs(variances) + _DAMPING)[..., None, :]) @ axes.mT
 
@@ -138,12 +140,12 @@ def sparse_bayesian_fit(
 
 
 def typical_error(errors: Float[np.ndarray, " row"], floor: float) -> float:
-    """The Student-t scale of errors around zero."""
+    """Return the Student-t scale of errors around zero."""
     return robust_fit(np.zeros((len(errors), 0)), errors, floor).scale
 
 
 def cost(
     residuals: Float[np.ndarray, " row"], scale: float | Float[np.ndarray, " row"]
 ) -> Float[np.ndarray, " row"]:
-    """The negative log likelihood, less a constant."""
+    """Return each residual's Student-t negative log likelihood, less a constant."""
     return np.log(scale) + (FREEDOM + 1) / 2 * np.log1p((residuals / scale) ** 2 / FREEDOM)

@@ -7,12 +7,15 @@ _CHECKS = 20
 
 
 class Best(NamedTuple):
+    """The best model so far comes with its held-out loss, and the number of checks made."""
+
     model: Any
     loss: float
     checks: int = 0
 
 
 def keep_best(judge: Callable[[Any], Any], best: Best, model: Any, spent: float) -> Best:
+    """Return the better of `best` and this model, which is scored only when a check is due."""
     if (checks := int(spent * _CHECKS)) <= best.checks:
         return best
     loss = float(judge(model))

@@ -34,7 +34,10 @@ _FIT, _STAGE = ".fit", ".stage"
 
 
 class CheckpointStore:
-    """`fit` has a digest of each thing that the result depends on, by its name for the user."""
+    """A checkpoint store is a folder with an entry for each gradient stage of one fit.
+
+    `fit` has a digest of each thing that the result depends on, by its name for the user.
+    """
 
     def __init__(self, folder: Path, fit: Mapping[str, str], *, resume: bool) -> None:
         self.folder, self._fit, self._resume = folder, dict(fit), resume
@@ -43,7 +46,7 @@ class CheckpointStore:
         self._complained = False
 
     def differences(self) -> list[str] | None:
-        """From the likest of the fits that left entries here. None if none did."""
+        """Return what differs from the nearest fit that left entries here, or None."""
         records = (_read(path) for path in sorted(self.folder.glob(f"*{_FIT}")))
         fits = [record[1] for record in records if record is not None]
         each = (
@@ -52,20 +55,24 @@ class CheckpointStore:
         return min(each, key=len, default=None)
 
     def entry(self, inputs: PyTree) -> Path:
+        """Return the path of the entry for the stage with these inputs."""
         name = digest(self._fit, list(map(_content, jax.tree.leaves(inputs))))
         # Two stages may differ only in their code.
         self._met[name] += 1
         return self.folder / f"{name}-{self._met[name]}{_STAGE}"
 
     def read(self, entry: Path) -> Arrays:
+        """Return an entry's arrays, or none unless the fit is being resumed."""
         record = _read(entry) if self._resume and entry.exists() else None
         return {} if record is None else record[0]
 
     @property
     def due(self) -> bool:
+        """Whether enough time has passed for another write."""
         return time.monotonic() >= self._due
 
     def write(self, entry: Path, arrays: Arrays) -> None:
+        """Write an entry. A failure is noted once, and does not stop the fit."""
         started = time.monotonic()
         try:
             record = make_folder(self.folder) / f"{digest(self._fit)}{_FIT}"
@@ -80,7 +87,7 @@ class CheckpointStore:
         self._due = now + max(_SECONDS_BETWEEN_WRITES, _WORK_PER_WRITE * (now - started))
 
     def remove(self) -> None:
-        """With what a killed writer left. Anything else in the folder stays."""
+        """Remove the entries, and what a killed writer left. Anything else stays."""
         with suppress(OSError):
             for pattern in (f"*{_STAGE}", f"*{_FIT}", ".whyworld-*.part"):
                 for path in self.folder.glob(pattern):
@@ -108,6 +115,7 @@ current_store = _store.get
 
 @contextmanager
 def keeping(store: CheckpointStore | None) -> Iterator[None]:
+    """Have every descent inside the block keep its checkpoints in this store."""
     token = _store.set(store)
     try:
         yield
@@ -123,7 +131,7 @@ _KINDS: dict[str, Callable[[np.ndarray], object]] = {
 
 
 def changes(tree: PyTree, start: PyTree) -> Arrays:
-    """The leaves that are no longer those of `start`, by place and kind. So no frozen ones."""
+    """Return the leaves that are no longer those of `start`, by place and kind."""
 
     def kind(leaf: PyTree) -> str:
         return "device" if isinstance(leaf, jax.Array) else "host" if np.ndim(leaf) else "number"
@@ -133,6 +141,7 @@ def changes(tree: PyTree, start: PyTree) -> Arrays:
 
 
 def with_changes(start: _Tree, arrays: Arrays) -> _Tree:
+    """Return `start` with the leaves that `changes` took from a later tree."""
     leaves, shape = jax.tree.flatten(start)
     for name, array in arrays.items():
         at, kind = name.split(".")

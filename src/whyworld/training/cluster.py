@@ -32,7 +32,7 @@ _PORTS = range(1, 2**16)
 def joining(
     coordinator: str | None, processes: int | None, process_id: int | None
 ) -> Iterator[None]:
-    """Inside the block the processes fit together, and only the first shows its progress."""
+    """Have the processes fit together inside the block, where only the first shows progress."""
     if coordinator is None:
         if processes is not None or process_id is not None:
             raise SettingError("--processes and --process-id need --coordinator HOST:PORT. Add it.")

@@ -9,7 +9,10 @@ _models = count(1)
 
 
 def make_room() -> None:
-    """Each model's compiled code takes about 1,000 memory maps, which JAX keeps. Linux allows
-    65,530 by default, and past that the process crashes."""
+    """Clear JAX's caches after every few models.
+
+    Each model's compiled code takes about 1,000 memory maps, which JAX keeps. Linux allows 65,530
+    by default, and past that the process crashes.
+    """
     if next(_models) % _MODELS_BETWEEN_CLEARINGS == 0:
         jax.clear_caches()

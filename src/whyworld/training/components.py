@@ -18,7 +18,7 @@ _CODE_NOISE = 0.01
 
 
 class Components(NamedTuple):
-    """Half whitened: faint ones become visible to a network, but noise is not made loud."""
+    """These principal components are half whitened, so faint ones show but noise is not loud."""
 
     into: Dense
     back: Dense
@@ -27,6 +27,7 @@ class Components(NamedTuple):
 
     @classmethod
     def of(cls, frames: Float[np.ndarray, "row observation"], weights: np.ndarray) -> Self:
+        """Return the principal components of the frames, with a weight on each column."""
         frames = frames[:_ROWS].astype(np.float64)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((frames * weights).T)))
         count = min(np.count_nonzero(variances > _FAINTEST**2 * variances[-1]), _MOST_COMPONENTS)
@@ -37,6 +38,7 @@ class Components(NamedTuple):
         return cls(affine(into, -centre @ into), affine(back, centre), sizes.astype(np.float32))
 
     def around(self, encoder: ResidualMLP, decoder: ResidualMLP) -> Autoencoder:
+        """Return the autoencoder that puts these networks between the components."""
         return Autoencoder(self.into, encoder, decoder, self.back)
 
 
@@ -47,7 +49,7 @@ def _drawing_loss(decoder: ResidualMLP, pairs: Pairs, spent: Array, key: PRNGKey
 def fit_decoder(
     encoder: ResidualMLP, sample: PairSplit, width: int, steps: int, seed: int
 ) -> ResidualMLP:
-    """From codes back to the components in `sample`."""
+    """Train a decoder from the encoder's codes back to the components in `sample`."""
     if encoder.network is None:
         back = np.linalg.pinv(np.asarray(encoder.line.weight))
         return ResidualMLP(affine(back, -np.asarray(encoder.line.bias) @ back), None)

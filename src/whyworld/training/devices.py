@@ -22,7 +22,7 @@ _AXIS = "examples"
 
 @dataclass(frozen=True)
 class ShardedBatches:
-    """Batches that every process chooses alike, and of which each need fetch only its share."""
+    """Every process chooses these batches alike, and need fetch only its share."""
 
     choose: Callable[[np.random.Generator, int], Int[np.ndarray, "step *group example"]]
     fetch: Callable[[Int[np.ndarray, "step *group example"]], PyTree]
@@ -37,7 +37,7 @@ class ShardedBatches:
         fetch: Callable[[np.ndarray], PyTree],
         axes: tuple[int, ...] = (),
     ) -> Self:
-        """Each batch is `size` of `count` rows, drawn with replacement."""
+        """Return batches that are each `size` of `count` rows, drawn with replacement."""
         return cls(lambda random, steps: random.integers(count, size=(steps, size)), fetch, axes)
 
     def __call__(self, random: np.random.Generator, steps: int) -> PyTree:
@@ -46,6 +46,8 @@ class ShardedBatches:
 
 @dataclass(frozen=True)
 class DataParallel:
+    """Data parallelism splits each batch among a mesh of devices, and copies the model."""
+
     batches: ShardedBatches
     mesh: Mesh
     axis: int
@@ -53,7 +55,7 @@ class DataParallel:
 
     @classmethod
     def of(cls, batches: object, label: str) -> Self | None:
-        """None if the stage is to run whole, on one device of each process."""
+        """Return None if the stage is to run whole, on one device of each process."""
         devices = jax.devices() if together() else jax.local_devices()
         if len(devices) == 1 or not isinstance(batches, ShardedBatches):
             return None
@@ -66,9 +68,11 @@ class DataParallel:
 
     @property
     def everywhere(self) -> NamedSharding:
+        """The sharding that copies an array to every device."""
         return NamedSharding(self.mesh, PartitionSpec())
 
     def draw_share(self, random: np.random.Generator, steps: int) -> PyTree:
+        """Draw this process's share of so many batches."""
         is_local = np.array(
             [device.process_index == jax.process_index() for device in self.mesh.devices]
         )
@@ -76,7 +80,7 @@ class DataParallel:
         return self.batches.fetch(chosen[..., is_local.repeat(self.size // len(is_local))])
 
     def joined(self, share: PyTree) -> PyTree:
-        """The whole batches, of which each device holds its part."""
+        """Return the whole batches, of which each device holds its part."""
 
         def join(part: np.ndarray, axis: int) -> jax.Array:
             sharding = NamedSharding(self.mesh, PartitionSpec(*[None] * axis, _AXIS))
@@ -88,7 +92,7 @@ class DataParallel:
         return jax.tree.unflatten(shape, map(join, parts, axes))
 
     def copied(self, tree: PyTree) -> PyTree:
-        """With its arrays on every device."""
+        """Return the tree with its arrays on every device."""
 
         def copy(leaf: PyTree) -> PyTree:
             if not eqx.is_array(leaf):
@@ -100,5 +104,5 @@ class DataParallel:
 
 
 def gathered(tree: PyTree) -> PyTree:
-    """Arrays that were on every device, as ordinary ones."""
+    """Return arrays that were on every device as ordinary ones."""
     return jax.device_put(jax.tree.map(np.asarray, tree))

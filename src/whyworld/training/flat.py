@@ -11,18 +11,22 @@ from jaxtyping import Array, Float, PyTree
 
 
 def joined(parts: Sequence[Array]) -> Float[Array, " entry"]:
+    """Return the arrays as one vector."""
     return jax.numpy.concatenate([part.ravel() for part in parts] or [np.zeros(0, np.float32)])
 
 
 def parted(vector: Float[Any, " entry"], shapes: Sequence[tuple[int, ...]]) -> list[Any]:
-    """The reverse of `joined`. Of a NumPy vector, these are views."""
+    """Split a vector into arrays of these shapes. Of a NumPy vector, they are views."""
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes], dtype=int).tolist()
     spans = zip([0, *ends], ends, shapes, strict=False)
     return [vector[start:end].reshape(shape) for start, end, shape in spans]
 
 
 def flat(inner: optax.GradientTransformation) -> optax.GradientTransformation:
-    """As `optax.flatten`, but it starts without compiling. `inner` must start from zeros."""
+    """Flatten an optimiser as `optax.flatten` does, but start without compiling.
+
+    `inner` must start from zeros.
+    """
 
     def init(parameters: PyTree) -> PyTree:
         state = jax.eval_shape(lambda tree: inner.init(joined(jax.tree.leaves(tree))), parameters)

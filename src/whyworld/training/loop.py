@@ -57,7 +57,7 @@ _OPTIMISERS = {
 
 
 class Budget(NamedTuple):
-    """Counted in steps, never seconds, so that a seed fixes the result."""
+    """A budget is counted in steps, never seconds, so that a seed fixes the result."""
 
     steps: int
     rate: float
@@ -67,7 +67,10 @@ class Budget(NamedTuple):
 
 
 def rates(model: PyTree, *parts: tuple[Callable[[Any], Any], float], rest: float = 0.0) -> PyTree:
-    """Per array, a multiple of the budget's rate. Each part is (selector, multiple); 0 freezes."""
+    """Return each array's multiple of the budget's rate.
+
+    A part is (selector, multiple); 0 freezes.
+    """
     result = jax.tree.map(lambda _: rest, model)
     for select, multiple in parts:
         part = jax.tree.map(lambda _, multiple=multiple: multiple, select(model))
@@ -86,11 +89,11 @@ def descend(
     multiples: PyTree | None = None,
     checkpoint: Callable[[Trained, float], None] | None = None,
 ) -> Trained:
-    """Minimise `objective`.
+    """Return the model after minimising `objective` by stochastic gradient descent.
 
-    `multiples` comes from `rates`. After each compiled call, `checkpoint` is handed the model
-    and the share of the budget spent. What it does with them cannot be saved, so such a stage is
-    done again in full when a fit is resumed.
+    `multiples` comes from `rates`. After each compiled call, `checkpoint` is handed the model and
+    the share of the budget spent. What it does with them cannot be saved, so such a stage is done
+    again in full when a fit is resumed.
     """
     stage = _Descent.of(model, objective, batches, budget, label, seed, multiples)
     if checkpoint is None:
@@ -115,11 +118,11 @@ def descend_keeping(
     kept: Kept,
     keep: Callable[[Kept, Trained, float], Kept],
 ) -> Kept:
-    """As `descend`, for a stage that wants the best model on the way, and not the last.
+    """Descend, and return what was kept on the way, such as the best model.
 
-    After each compiled call, `kept` becomes `keep(kept, model, share of the budget spent)`. It is
-    a tree of arrays and numbers, of one structure throughout, and all that `keep` may remember.
-    A stage that diverges for good ends with what it had kept.
+    After each compiled call, `kept` becomes `keep(kept, model, share of the budget spent)`. It is a
+    tree of arrays and numbers, of one structure throughout, and all that `keep` may remember. A
+    stage that diverges for good ends with what it had kept.
     """
     end = _run(_Descent.of(model, objective, batches, budget, label, seed, multiples), kept, keep)
     if end.setbacks > _MOST_SETBACKS:
@@ -128,6 +131,7 @@ def descend_keeping(
 
 
 def diverged(label: str) -> DataError:
+    """Return the error for a stage that diverged for good."""
     return DataError(f'The stage "{label}" diverged, and could not recover. {DIVERGENCE_ADVICE}')
 
 
@@ -192,7 +196,7 @@ class _Descent:
         return at.calls == self.calls or at.setbacks > _MOST_SETBACKS
 
     def step(self, at: _Position, drawn: PyTree) -> _Position:
-        """Returns at once, while the device works."""
+        """Start one compiled call, and return at once while the device works."""
         budget = self.budget
         steps = at.calls * self.per_call + np.arange(self.per_call, dtype=np.int32)
         spent = (steps / (self.calls * self.per_call)).astype(np.float32)
@@ -205,7 +209,7 @@ class _Descent:
         return at._replace(calls=at.calls + 1, moving=moving, state=state)
 
     def arrived(self, at: _Position) -> _Position:
-        """The result of `step`, for use outside it."""
+        """Return the result of `step`, for use outside it."""
         if self.division is None:
             return at
         return at._replace(moving=gathered(at.moving), state=gathered(at.state))
@@ -216,7 +220,7 @@ class _Descent:
         return at._replace(state=(at.state[0], realigned(at.state[1], at.moving)))
 
     def loss(self, moving: PyTree, drawn: PyTree, calls: int, batch: int = -1) -> float:
-        """Apart from the steps, so that watching a fit cannot change how they are compiled."""
+        """Return a batch's loss, compiled apart so that watching a fit cannot change its steps."""
         parts = self.objective, eqx.combine(moving, self.frozen)
         spent = np.asarray(calls / self.calls, np.float32)
         arguments = [*self._placed(parts, drawn), np.asarray(batch), spent, self._key()]
@@ -231,7 +235,7 @@ class _Descent:
         return [*self.division.copied(parts), self.division.joined(drawn)]
 
     def has_diverged(self, before: _Position, after: _Position, drawn: PyTree) -> bool:
-        """The loss is worked out only on suspicion, since that takes another compilation."""
+        """Return whether a call diverged. The loss is compiled only on suspicion."""
         if _not_finite(after.moving) > _not_finite(before.moving) or _not_finite(after.state):
             return True
         moves = jax.tree.map(_furthest_move, before.moving, after.moving)

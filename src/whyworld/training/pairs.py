@@ -28,7 +28,7 @@ _ROWS_AT_ONCE = 4096
 
 
 class Pairs(NamedTuple):
-    """NumPy's arrays on the host, and JAX's inside a loss."""
+    """Pairs are consecutive frames and the action between, in NumPy or inside a loss in JAX."""
 
     before: Float[Any, "*pair value"]
     after: Float[Any, "*pair value"]
@@ -36,31 +36,39 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(cls, series: Sequence[Series], most: int = _MOST_PAIRS) -> Self:
+        """Return at most `most` of the episodes' complete steps, shuffled."""
         source = WindowSource(series, 2, whole=2)
         windows = source.windows(np.random.default_rng(0).permutation(source.starts)[:most])
         return cls(windows.values[:, 0], windows.values[:, 1], windows.actions[:, 0])
 
     @property
     def size(self) -> int:
+        """The number of pairs."""
         return len(self.action)
 
     def take(self, rows: np.ndarray | slice) -> "Pairs":
+        """Return these rows."""
         return Pairs(*(part[rows] for part in self))
 
     def blurred(self, blur: float, random: np.random.Generator) -> "Pairs":
+        """Return the pairs with Gaussian noise of this sd added to the later frames."""
         noise = blur * random.standard_normal(self.after.shape, np.float32)
         return self._replace(after=self.after + noise)
 
     def through(self, function: Callable[[Array], Array]) -> "Pairs":
+        """Return the pairs with a function applied to both frames."""
         return Pairs(mapped(function, self.before), mapped(function, self.after), self.action)
 
 
 class PairSplit(NamedTuple):
+    """A split holds the pairs to train on, and those held out."""
+
     training: Pairs
     held_out: Pairs
 
     @classmethod
     def of(cls, training: Sequence[Series], held_out: Sequence[Series]) -> Self:
+        """Return the episodes' pairs. If too few are held out, some training pairs are instead."""
         seen = Pairs.of(training)
         if seen.size < _FEWEST_PAIRS:
             raise DataError(
@@ -74,15 +82,16 @@ class PairSplit(NamedTuple):
         return cls(seen, unseen)
 
     def through(self, function: Callable[[Array], Array]) -> "PairSplit":
+        """Return the split with a function applied to every frame."""
         return PairSplit(self.training.through(function), self.held_out.through(function))
 
     def afforded(self, steps: int) -> int:
-        """More passes over the same pairs would only learn them by heart."""
+        """Cap the steps, since more passes over the same pairs would only overfit them."""
         return min(steps, max(_MOST_EPOCHS * self.training.size // BATCH, _FEWEST_STEPS))
 
 
 def mapped(function: Callable[..., PyTree], *columns: np.ndarray) -> PyTree:
-    """On rows in blocks of one size, so that it compiles once. Give a module or one's method."""
+    """Apply a module or its method to rows, in blocks of one size so that it compiles once."""
     count = len(columns[0])
     blocks = np.arange(count + -count % _ROWS_AT_ONCE).reshape(-1, _ROWS_AT_ONCE) % count
     parts = [_call(function, *(column[rows] for column in columns)) for rows in blocks]
@@ -95,12 +104,13 @@ def _call(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
 
 
 def standardising(rows: Float[np.ndarray, "row value"], axes: np.ndarray) -> Dense:
-    """The map onto these axes, centred and of unit spread."""
+    """Return the map onto these axes, centred and of unit spread."""
     axes = axes / ((rows @ axes).std(axis=0) + 1e-9)
     return affine(axes, -rows.mean(axis=0) @ axes)
 
 
 def affine(weight: np.ndarray, bias: np.ndarray) -> Dense:
+    """Return a dense layer with these weights, in single precision."""
     return Dense(*jax.device_put((weight.astype(np.float32), bias.astype(np.float32))))
 
 
@@ -115,8 +125,10 @@ def train(
     multiples: PyTree | None = None,
     batch: int = BATCH,
 ) -> Trained:
-    """The checkpoint that does best on the held-out pairs, or the last where the pairs are too
-    many to be learned by heart."""
+    """Descend with early stopping, and return the checkpoint that does best on held-out pairs.
+
+    Where the pairs are too many to overfit, that is the last.
+    """
     rows = np.arange(_JUDGED_BATCHES * batch).reshape(-1, batch) % sample.held_out.size
     judged = sample.held_out.take(rows)
     keep = partial(keep_best, lambda model: _judge(objective, model, judged))

@@ -20,6 +20,7 @@ together = _together.get
 
 @contextmanager
 def fitting_together() -> Iterator[None]:
+    """Have the processes keep in step inside the block, if there are several."""
     token = _together.set(jax.process_count() > 1)
     try:
         yield
@@ -28,11 +29,12 @@ def fitting_together() -> Iterator[None]:
 
 
 def is_first() -> bool:
+    """Return whether this is the process that reports and writes files."""
     return not together() or jax.process_index() == 0
 
 
 def all_agree(value: object) -> bool:
-    """On a value that `digest` takes."""
+    """Return whether every process has the same value, which `digest` must take."""
     if not together():
         return True
     each = process_allgather(np.frombuffer(digest(value).encode(), np.uint8))
@@ -40,10 +42,12 @@ def all_agree(value: object) -> bool:
 
 
 def wait_for_all() -> None:
+    """Block until every process has come here."""
     all_agree(None)
 
 
 def arrays_of_first(arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """Return the first process's arrays, in every process."""
     if not together():
         return arrays
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
@@ -51,12 +55,12 @@ def arrays_of_first(arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray
 
 
 def value_of_first(value: Any) -> Any:
-    """One that JSON can hold."""
+    """Return the first process's value, which JSON must be able to hold."""
     return json.loads(sent(json.dumps(value).encode())) if together() else value
 
 
 def sent(content: bytes, sender: int = 0) -> bytes:
-    """The sender's content, for everyone."""
+    """Return the sender's content, in every process."""
     is_sender = jax.process_index() == sender
     size = int(broadcast_one_to_all(np.int32(len(content)), is_sender))
     # Each length is compiled anew, so there are few.

@@ -67,12 +67,12 @@ def _update(gradients: PyTree, old: _Moments, parameters: PyTree = None) -> tupl
 
 
 def scale_by_soap() -> optax.GradientTransformation:
-    """It is plain Adam until its state has been `realigned`."""
+    """Return the SOAP optimiser, which is plain Adam until its state has been `realigned`."""
     return optax.GradientTransformation(_start, _update)  # pyright: ignore[reportArgumentType]
 
 
 def realigned(state: _Moments, parameters: PyTree) -> _Moments:
-    """With the bases of the recent gradients."""
+    """Return the state in the eigenbases of the recent gradients."""
     shapes = [leaf.shape for leaf in jax.tree.leaves(parameters)]
     old, layout = jax.tree.flatten(state.axes)
     grams = parted(np.asarray(state.grams), [basis.shape for basis in old])

@@ -37,6 +37,7 @@ _MOSTLY = 0.8
 def adapt_model(
     fitted: Fitted, data: Trajectories, name: str | None, overrides: Mapping[str, Any], seed: int
 ) -> Fitted:
+    """Return the model with one more environment, in which what changed is relearned."""
     data = in_runs(data.without_truth()) if fitted.timeless else data.without_truth()
     manifest = fitted.manifest
     name = _new_name(manifest, data, name)

@@ -14,6 +14,7 @@ _RAREST_PATTERN = 0.002
 def warnings_of(
     touched: Bool[np.ndarray, "step variable"], names: Sequence[str]
 ) -> tuple[str, ...]:
+    """Return a warning for each of BISCUIT's conditions that these interactions break."""
     found = []
     if never := [names[index] for index in np.flatnonzero(~touched.any(axis=0)).tolist()]:
         found.append(

@@ -1,4 +1,4 @@
-"""What every fit measures around its model, whatever the method, for the later verbs to use."""
+"""The last stage of every fit: what the later verbs need beside the model, whatever the method."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -41,6 +41,7 @@ class TrainingData(NamedTuple):
     """Of what the model sees, so after any lens."""
 
     def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "TrainingData":
+        """Return the same data with only the episodes that `kept` lets through."""
         file_of = dict(zip(map(id, self.series), self.files, strict=True))
         series, training, held_out = map(kept, (self.series, self.training, self.held_out))
         return TrainingData(

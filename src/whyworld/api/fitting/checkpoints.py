@@ -18,7 +18,7 @@ from whyworld.training.processes import all_agree, is_first, together, value_of_
 
 
 def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str, str]:
-    """`settings` is everything else that the user chose, as `digest` takes it."""
+    """Return digests of all that a fit depends on. `settings` holds the user's other choices."""
     plug_in = provenance.contents(catalogue.outside_files(method=method))
     return {
         "data": content_digest(data),
@@ -29,6 +29,7 @@ def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str,
 
 
 def check_all_share(fit: dict[str, str]) -> None:
+    """Refuse to go on unless every process describes the same fit."""
     if differences := [name for name, value in fit.items() if not all_agree(value)]:
         raise SettingError(
             f"The processes differ in their {listing(differences)}. Give each the same command, "
@@ -38,7 +39,10 @@ def check_all_share(fit: dict[str, str]) -> None:
 
 @contextmanager
 def checkpointing(output: Path | None, fit: dict[str, str], resume: bool) -> Iterator[None]:
-    """The block ends by writing `output`. Only the first process touches the folder."""
+    """Keep checkpoints beside `output` during the block, and remove them after it.
+
+    The block ends by writing `output`. Only the first process touches the folder.
+    """
     store = None
     if output is not None and is_first():
         # Hidden, since a model may lie in the folder of its recordings.

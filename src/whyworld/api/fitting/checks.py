@@ -17,6 +17,7 @@ MOST_VARIABLES = 1000
 
 
 def check_columns(data: Trajectories, variables: Variables) -> None:
+    """Refuse observations that never vary, or that are too many to be variables."""
     schema = data.schema
     if schema.image:
         first = data.episodes[0].observations[0]
@@ -39,6 +40,7 @@ def check_columns(data: Trajectories, variables: Variables) -> None:
 
 
 def check_rows(data: Trajectories) -> None:
+    """Refuse data in which some environment has too few steps."""
     steps = Counter[str]()
     for episode in data.episodes:
         steps[episode.environment] += transitions(episode)
@@ -61,6 +63,7 @@ def check_rows(data: Trajectories) -> None:
 
 
 def transitions(episode: Episode) -> int:
+    """Return how many steps of the episode have a reading at both ends."""
     if episode.observations.ndim > 2:
         return len(episode) - 1
     recorded = np.isfinite(episode.observations).sum(axis=1) > 0
@@ -68,6 +71,6 @@ def transitions(episode: Episode) -> int:
 
 
 def check_numbers(*parts: object) -> None:
-    """The gradient loop guards itself, but other stages and a plug-in's do not."""
+    """Refuse a model that holds NaN. Only the gradient loop guards itself against that."""
     if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(parts) if eqx.is_inexact_array(leaf)):
         raise DataError(f"The fit diverged: the model holds NaN. {DIVERGENCE_ADVICE}")

@@ -1,4 +1,4 @@
-"""Calibrating a model's tests on the data that it learned from."""
+"""Calibrating a model's detector on the data that the model learned from."""
 
 from collections.abc import Sequence
 from dataclasses import replace

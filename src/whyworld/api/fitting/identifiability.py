@@ -29,6 +29,7 @@ def structure_warnings(
     names: Sequence[str],
     owners: np.ndarray,
 ) -> tuple[str, ...]:
+    """Return warnings of variables, targets or edges that the data cannot identify."""
     found = _touch_warnings(world, series, names, owners) + _target_warnings(world, data)
     return found + _feedback_warnings(world, series, data.schema.actions)
 

@@ -16,10 +16,12 @@ Edges = str | Iterable[str | tuple[str, str]]
 
 
 def as_list(edges: Edges) -> list[str | tuple[str, str]]:
+    """Return the edges as a list, whether one was given or several."""
     return [] if not edges else [edges] if isinstance(edges, str) else list(edges)
 
 
 def parse_knowledge(names: Sequence[str], require: Edges, forbid: Edges) -> Knowledge:
+    """Return the masks of required and forbidden edges, which must not overlap."""
     required, forbidden = edge_mask("require", require, names), edge_mask("forbid", forbid, names)
     for effect, cause in np.argwhere(required & forbidden):
         raise SettingError(
@@ -29,6 +31,7 @@ def parse_knowledge(names: Sequence[str], require: Edges, forbid: Edges) -> Know
 
 
 def edge_mask(option: str, edges: Edges, names: Sequence[str]) -> Bool[np.ndarray, "source source"]:
+    """Return the mask, indexed [effect, cause], of the edges that an option names."""
     mask = np.zeros((len(names), len(names)), bool)
     for edge in [edges] if isinstance(edges, str) else edges:
         for ends in _split(edge) if isinstance(edge, str) else [edge]:
@@ -50,6 +53,7 @@ def _split(text: str) -> list[list[str]]:
 
 
 def matches(option: str, pattern: str, names: Sequence[str]) -> list[bool]:
+    """Flag the names that a name, a category or a glob stands for."""
     pattern = pattern.strip()
     if pattern in names:
         return [name == pattern for name in names]

@@ -51,7 +51,7 @@ def fit_model(
     seed: int,
     edges: tuple[Edges, Edges],
 ) -> Fitted:
-    """`edges` are those required and those forbidden."""
+    """Run the method's stages, then calibration. `edges` are those required and those forbidden."""
     recipe = catalogue.method(method).recipe()
     whole, variables, intervened = _as_taken(data, method, settings, variables)
     knowledge = _knowledge(whole, method, variables, *edges)
@@ -148,7 +148,7 @@ def _describe(
 def _as_taken(
     data: Trajectories, method: str, settings: Settings, variables: Variables | None
 ) -> tuple[Trajectories, Variables, Bool[np.ndarray, "environment variable"] | None]:
-    """The data in the form that the method takes, its variables, and any targets of its samples."""
+    """Return the data as the method takes it, its variables, and any targets of its samples."""
     recipe, intervened = catalogue.method(method).recipe(), None
     data = in_parts(data.without_truth())
     if recipe.needs_targets:

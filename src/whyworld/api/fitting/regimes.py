@@ -29,7 +29,7 @@ from whyworld.report.text import caution, counted, tell
 def read_labelled(
     source: Data, options: Mapping[str, Any], method: str, variables: Variables | None, seed: int
 ) -> tuple[Trajectories, list[Regime]]:
-    """The recordings, and their regimes where those had to be found."""
+    """Return the recordings, and their regimes where those had to be found."""
     source = list(source) if isinstance(source, Iterator) else source
     try:
         return read_with_notes(source, options), []
@@ -47,7 +47,7 @@ def read_labelled(
 def labelled(
     data: Trajectories, variables: Variables | None, seed: int, reference: str | None = None
 ) -> tuple[Trajectories, list[Regime]]:
-    """The recordings cut where their regime changes, and the regimes, with the reference first."""
+    """Return the recordings cut where their regime changes, and the regimes, reference first."""
     spans = _spans(data, variables, seed)
     frames = Counter[int]()
     for start, stop, regime in (span for episode_spans in spans for span in episode_spans):
@@ -85,7 +85,7 @@ def labelled(
 
 
 def with_regimes(fitted: Fitted, regimes: Sequence[Regime]) -> Fitted:
-    """A model that remembers where each regime was, and what its fit says differs there."""
+    """Return a model that records where each regime was, and what differs there."""
     if not regimes:
         return fitted
     if fitted.effects is not None:

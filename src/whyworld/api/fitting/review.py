@@ -25,12 +25,14 @@ _PLACES_NAMED = 3
 
 
 class Review(NamedTuple):
+    """A review holds what was found by checking a model against all of a long input."""
+
     odd: Collection[int]
     """Episodes of the sample that must not pass for normal, or they would hide their own fault."""
     warnings: Sequence[str]
 
     def usual(self, series: Sequence[Series], part: Sequence[Series]) -> list[Series]:
-        """`part` of the sample's `series`, less the odd ones unless an environment has no other."""
+        """Return `part` of the sample's `series` without outliers, where others are left."""
         odd = {_origin(series[at]) for at in self.odd}
         spared = {episode.environment for episode in part if _origin(episode) not in odd}
         return [
@@ -41,7 +43,7 @@ class Review(NamedTuple):
 
 
 def _origin(series: Series) -> int:
-    """The same for an episode and for its ends, into which one of few is cut for holding out."""
+    """Return a key that an episode shares with the ends that are cut from it for holding out."""
     return id(series.actions if series.actions.base is None else series.actions.base)
 
 
@@ -52,6 +54,8 @@ def review(
     sample: Sample,
     as_series: Callable[[Trajectories], list[Series]],
 ) -> Review:
+    """Find the stretches of a long input whose one-step errors are outliers."""
+
     def environment_of(at: int) -> str:
         return whole.episodes[sample.stretches[at][0].episode].environment
 

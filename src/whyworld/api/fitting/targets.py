@@ -17,7 +17,7 @@ _MOST_TARGETS = 64
 
 
 def told_targets(data: Trajectories, method: str) -> Trajectories:
-    """With the targets as its last actions, if they can tell their variables apart."""
+    """Return the data with its targets as its last actions, if they tell the variables apart."""
     if not (count := count_targets(data.episodes)):
         raise DataError(
             f"The method {method} must be told which variables each step intervened on, and the "
@@ -52,7 +52,7 @@ def told_targets(data: Trajectories, method: str) -> Trajectories:
 
 
 def scaling_of_actions(data: Trajectories) -> Scaling:
-    """Targets stay 0 and 1."""
+    """Return the scaling of the actions, which leaves targets as 0 and 1."""
     scaling = scaling_of([episode.actions for episode in data.episodes])
     count, others = data.schema.targets, slice(len(scaling.centre) - data.schema.targets)
     return Scaling(
@@ -62,7 +62,7 @@ def scaling_of_actions(data: Trajectories) -> Scaling:
 
 
 def block_names(prior: TargetPrior) -> tuple[str, ...]:
-    """z2 for the latent of the second target, or z2_1, z2_2, ... if it has several."""
+    """Name each latent for its target: z2 for the second, or z2_1, z2_2, ... if it has several."""
     assignment = np.asarray(prior.assignment)
     stems = [f"z{row.argmax() + 1}" if row.any() else "rest" for row in assignment]
     return tuple(
@@ -72,6 +72,7 @@ def block_names(prior: TargetPrior) -> tuple[str, ...]:
 
 
 def target_warnings(prior: TargetPrior, actions: Sequence[str]) -> list[str]:
+    """Return a warning if some target was assigned no latent."""
     members = np.asarray(prior.assignment).sum(axis=0)
     names = np.array(actions[len(actions) - len(members) :])
     if members.all():

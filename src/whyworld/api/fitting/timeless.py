@@ -23,7 +23,7 @@ Named = str | Mapping[str, str | Sequence[str]]
 
 
 def in_runs(data: Trajectories) -> Trajectories:
-    """Episodes of one frame as one per file and environment, whose rows count the episodes."""
+    """Join episodes of one frame into one per file and environment, whose rows count them."""
     if max(map(len, data.episodes)) > 1:
         return data
     runs, numbers = defaultdict(list), defaultdict(int)
@@ -45,6 +45,7 @@ def in_runs(data: Trajectories) -> Trajectories:
 
 
 def as_samples(data: Trajectories, method: str, variables: Variables | None) -> Trajectories:
+    """Return the data as samples without time, or say why the method cannot take it."""
     schema = data.schema
     if schema.image or variables == "latent":
         told = " or ".join(catalogue.methods_that(lambda recipe: recipe.needs_targets))
@@ -85,7 +86,7 @@ def as_samples(data: Trajectories, method: str, variables: Variables | None) -> 
 def known_targets(
     data: Trajectories, named: Named | None
 ) -> Bool[np.ndarray, "environment variable"] | None:
-    """Those that are `named`, else those that the data holds, if any."""
+    """Return each environment's targets: those `named`, else any that the data holds."""
     schema = data.schema
     if named is None and not count_targets(data.episodes):
         return None
@@ -147,6 +148,7 @@ def sample_warnings(
     edges: Bool[np.ndarray, "effect cause"],
     changes: Bool[np.ndarray, "environment variable"],
 ) -> list[str]:
+    """Return warnings of edges whose direction is open, and of rows that are not independent."""
     names, found = data.schema.observations, []
     # Such an edge can be turned round without changing any independence (Hauser and Bühlmann).
     open_ = [

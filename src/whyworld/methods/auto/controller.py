@@ -38,6 +38,8 @@ _TOLERANCE = 1e-3
 
 
 class Controller(NamedTuple):
+    """A controller is the law by which the actions follow the state, on two clocks."""
+
     rule: WorldModel
     """Frame by frame, where it owes nothing to the plant, so that its changes are its own."""
     policy: Policy
@@ -49,7 +51,10 @@ def fit_controller(
     knowledge: Knowledge,
     periods: Float[np.ndarray, " latent"] | None = None,
 ) -> Controller | None:
-    """From encoded series, whose angles have `periods`. None where no action follows the state."""
+    """Find how the actions follow the state, or return None where none does.
+
+    The series are encoded, and their angles have `periods`.
+    """
     series = [episode._replace(values=shortest(episode.values, periods)) for episode in series]
     series, actions = subsample(series, _FRAMES), series[0].actions.shape[1]
     if not actions:
@@ -88,7 +93,7 @@ def fit_controller(
 def repair_controller(
     old: Controller, series: Sequence[Series], changed: Bool[np.ndarray, " action"], clock: int
 ) -> Controller:
-    """One more environment, in which the changed actions have rules of their own."""
+    """Return the controller with one more environment, in which changed actions are refitted."""
     if (periods := old.rule.prior.angles()) is not None:
         series = [
             episode._replace(values=shortest(episode.values, periods[len(changed) :]))
@@ -108,8 +113,11 @@ def _driven(found: Discovery) -> Bool[np.ndarray, " action"]:
 
 
 def _responsiveness(series: Sequence[Series], knowledge: Knowledge) -> Float[np.ndarray, " action"]:
-    """Nats a step that the state adds to a long memory of each action. A planned input goes with
-    the state that it causes, but only feedback answers the state's surprises."""
+    """Return the nats a step that the state adds to a long memory of each action (a Granger test).
+
+    A planned input goes with the state that it causes, but only feedback answers the state's
+    innovations.
+    """
     depth = int(np.clip(typical_length(series) // 4, 2, _OWN_LAGS))
     steps, gains = transitions(series, 1, depth, _ROWS), []
     actions, ones = steps.outcomes.shape[1], np.ones((len(steps), 1))

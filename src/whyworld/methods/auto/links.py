@@ -26,7 +26,7 @@ _BLOCKS = 10
 
 
 class Links(eqx.Module):
-    """Indexed [effect, cause], both over the variables and then the actions."""
+    """Links are effects within a row, indexed [effect, cause] over variables and then actions."""
 
     correlations: Float[np.ndarray, "source source"]
     """Of what the past leaves open in two columns, and 0 where they are not linked. Symmetric."""
@@ -39,6 +39,7 @@ class Links(eqx.Module):
 
     @classmethod
     def none(cls, sources: int) -> "Links":
+        """Return no links among so many sources."""
         square = np.zeros((sources, sources))
         return cls(square, square.copy(), square.copy(), square > 0)
 
@@ -64,7 +65,7 @@ class _LaggedCovariance(NamedTuple):
         return len(self.covariance) // (_LAGS + 1)
 
     def line(self, target: int, same_row: Sequence[int] = ()) -> _LinearFit:
-        """Stepwise regression on the past and on these sources."""
+        """Return the stepwise regression of a source on the past and on these sources."""
         offered = np.r_[np.array(same_row, int), self.sources : len(self.covariance)]
         last_value = [target + self.sources]
         # From two starts, since a stepwise search can settle on a stand-in.
@@ -103,8 +104,11 @@ def find_links(
     knowledge: Knowledge,
     clock: int,
 ) -> Links:
-    """Columns whose surprises go together. The direction is the one that needs fewer terms: a
-    cause in the same row makes its own past needless, and an effect does not."""
+    """Find the columns whose innovations are correlated, and which way each link points.
+
+    The direction is the one that needs fewer terms: a cause in the same row makes its own past
+    needless, and an effect does not.
+    """
     latents, sources = edges.shape
     joint = [Series(np.hstack(episode[:2]), episode.actions[:, :0], 0) for episode in series]
     steps = transitions(joint, 1, _LAGS, min(_ROWS, _CELLS // (sources * _LAGS)))
@@ -184,9 +188,11 @@ def _lead_by_chance(
 def _lead_of_action(
     action: Float[np.ndarray, " row"], variable: Float[np.ndarray, " row"], price: float
 ) -> float:
-    """Nats a row in favour of the action as the cause, from their surprises. Commands jump, and
-    only the right direction keeps the jumps apart from the noise. If none shows, feedback is the
-    likelier."""
+    """Return the nats a row in favour of the action as the cause (a pairwise LiNGAM test).
+
+    Commands jump, and only the right direction keeps the jumps apart from the noise. If none shows,
+    feedback is the likelier.
+    """
 
     def cost(cause: np.ndarray, effect: np.ndarray) -> float:
         rest = effect - cause * (cause @ effect) / (cause @ cause + 1e-18)

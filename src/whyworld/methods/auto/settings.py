@@ -8,6 +8,8 @@ from whyworld.methods.biscuit.shared import InteractionSettings
 
 
 class AutoSettings(InteractionSettings):
+    """These are the settings of the default method."""
+
     family: Literal["dynamics", "interactions"] | None = Field(
         default=None, description="actions push the variables, or switch their laws; else chosen"
     )

@@ -1,4 +1,4 @@
-"""Columns that read one quantity, and so foretell each other without either being a cause."""
+"""Redundant sensors: columns that read one quantity, and so predict each other without being causes."""
 
 from collections.abc import Sequence
 

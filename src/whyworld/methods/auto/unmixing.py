@@ -28,7 +28,7 @@ _SPIKY = 4.0
 
 @small_matrices()
 def find_variables(series: Sequence[Series], seed: int) -> LinearCodec:
-    """Variables of unit variance, chosen so that each is surprised on its own."""
+    """Return variables of unit variance with independent innovations, by CCA and then ICA."""
     steps = transitions(series, 1, 2, _ROWS)
     if len(steps) < 4 * steps.history.shape[-1]:
         raise DataError(
@@ -68,7 +68,10 @@ def _whitening(rows: Float[np.ndarray, "row column"], least: float) -> np.ndarra
 
 
 def _predictable_directions(steps: Transitions) -> Float[np.ndarray, "observation latent"]:
-    """What the past cannot predict at all is sensor noise, whatever its size."""
+    """Return the canonical directions that the past predicts.
+
+    The rest is sensor noise, whatever its size.
+    """
     frames = steps.outcomes - steps.outcomes.mean(axis=0)
     past = steps.history.reshape(len(steps), -1)
     past = (past - past.mean(axis=0)) @ _whitening(past, 1e-10)
@@ -81,7 +84,7 @@ def _predictable_directions(steps: Transitions) -> Float[np.ndarray, "observatio
 
 
 def _innovations(steps: Transitions, fitted: slice, rows: slice) -> Float[np.ndarray, "row latent"]:
-    """The errors on `rows` of a robust linear model of the `fitted` rows."""
+    """Return the errors on `rows` of a robust vector autoregression of the `fitted` rows."""
     inputs = steps.affine([feature for source in steps.varying for feature in steps.motion(source)])
     known, outcomes = inputs[fitted], steps.outcomes[fitted]
 
@@ -98,7 +101,7 @@ def _innovations(steps: Transitions, fitted: slice, rows: slice) -> Float[np.nda
 
 
 def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent latent"], bool]:
-    """The unmixing of the innovations, and whether the data pins it down."""
+    """Return FastICA's unmixing of the innovations, and whether the data identifies it."""
     from sklearn.decomposition import FastICA
 
     latents = steps.outcomes.shape[1]
@@ -134,7 +137,7 @@ def _follow_spikes(
     unmixing: Float[np.ndarray, "latent latent"],
     spiky: np.ndarray,
 ) -> Float[np.ndarray, "latent latent"]:
-    """Refine the directions along which rare large surprises lie, by EM.
+    """Refine the directions along which rare large innovations lie, by EM.
 
     ICA insists that components be uncorrelated, which sensor noise makes false. Here a row is
     correlated Gaussian noise, that plus a small or large jolt to one variable, or an outlier.
@@ -194,7 +197,7 @@ def _follow_spikes(
 def _diagonalise(
     innovations: Float[np.ndarray, "row latent"], steps: Transitions
 ) -> tuple[Float[np.ndarray, "latent latent"], bool]:
-    """Gaussian surprises under the reference's model grow only along the mechanisms that changed.
+    """Unmix Gaussian innovations by joint diagonalisation, and say whether that is unique.
 
     So find the axes on which every environment's covariance is diagonal.
     """

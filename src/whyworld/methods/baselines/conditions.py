@@ -13,7 +13,7 @@ from whyworld.models.priors.markov import feature_sources
 
 
 class Conditions(NamedTuple):
-    """Pairs carry their environment as further actions, one for each but the reference."""
+    """Conditions are the actions, and then a flag for each environment but the reference."""
 
     actions: int
     environments: int
@@ -21,9 +21,11 @@ class Conditions(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of conditions."""
         return self.actions + self.environments - 1
 
     def labelled(self, series: Sequence[Series]) -> list[Series]:
+        """Return the episodes with their environments' flags after their actions."""
         labels = np.eye(self.environments)[:, 1:]
         return [
             episode._replace(
@@ -33,10 +35,11 @@ class Conditions(NamedTuple):
         ]
 
     def features(self, labelled: Float[Array, "pair condition"]) -> Float[Array, "pair feature"]:
+        """Return the actions' Fourier features, and then the flags."""
         action, labels = jnp.split(labelled, [self.actions], axis=1)
         return jnp.hstack([waves(action, self.octaves), labels])
 
     def sources(self, latents: int) -> Int[np.ndarray, " input"]:
-        """Of the latents followed by the `features`, the latent or condition behind each."""
+        """Return the latent or condition behind each of the latents and then the `features`."""
         labels = latents + np.arange(self.actions, self.size)
         return np.r_[feature_sources(latents, self.actions, self.octaves), labels]

@@ -19,6 +19,8 @@ _HASTE = 3.0
 
 
 class MaskedPrior(eqx.Module):
+    """This prior's mechanisms see their causes through learned binary masks."""
+
     mechanisms: MLP
     """One per latent: from its masked causes to its mean."""
     log_scales: Float[Array, " latent"]
@@ -37,6 +39,8 @@ class MaskedPrior(eqx.Module):
         latents: int,
         key: PRNGKeyArray,
     ) -> Self:
+        """Return an untrained prior, with every mask nearly open."""
+
         def network(key: PRNGKeyArray) -> MLP:
             sizes = len(conditions.sources(latents)), width, width, width, 1
             return MLP.create(sizes, key=key, last_gain=0.3, smooth=True)
@@ -47,6 +51,7 @@ class MaskedPrior(eqx.Module):
 
     @property
     def logits(self) -> Float[Array, "latent source"]:
+        """The log odds of each edge."""
         return _HASTE * self.gates.reshape(len(self.log_scales), -1)
 
     def cost(
@@ -57,6 +62,7 @@ class MaskedPrior(eqx.Module):
         spent: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
+        """Return the mean negative log density under drawn masks, and the price of the edges."""
         (pairs, latents), logits = before.shape, self.logits
         masks = gate(jnp.repeat(logits[:, None], pairs, axis=1), key)
         spreading = np.eye(logits.shape[1], dtype=np.float32)[:, self.conditions.sources(latents)]

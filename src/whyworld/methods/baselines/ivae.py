@@ -15,13 +15,14 @@ _WIDENING = 4
 
 
 class AuxiliaryPrior(eqx.Module):
-    """The auxiliary variable is the last frame's latents, the action and the environment."""
+    """This prior is Gaussian given the last frame's latents, the action and the environment."""
 
     network: MLP
     conditions: Conditions = eqx.field(static=True)
 
     @classmethod
     def create(cls, conditions: Conditions, width: int, latents: int, key: PRNGKeyArray) -> Self:
+        """Return an untrained prior."""
         sizes = len(conditions.sources(latents)), _WIDENING * width, _WIDENING * width, 2 * latents
         return cls(MLP.create(sizes, key=key, last_gain=0.3, smooth=True), conditions)
 
@@ -33,6 +34,7 @@ class AuxiliaryPrior(eqx.Module):
         spent: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
+        """Return the mean negative log density of the later latents."""
         auxiliary = jnp.hstack([before, self.conditions.features(action)])
         mean, raw = jnp.split(self.network(auxiliary), 2, axis=1)
         return GaussianBelief(mean, jnp.exp(2 * floored(raw))).cost(after).sum(axis=1).mean()

@@ -51,6 +51,8 @@ _Matrix = tuple[tuple[float, ...], ...]
 
 
 class MechanismSettings(FlowSettings):
+    """These settings give the transition, as matrices or as a function."""
+
     codec: Compression | None = Field(
         default=None, description="none: the observations are codes already; else by the data"
     )
@@ -149,7 +151,7 @@ def _distil_transition(
 
 
 def _transition(task: Task, settings: MechanismSettings) -> tuple[TransitionFunction, int]:
-    """The user's, in the user's units, and how many variables it has."""
+    """Return the user's transition, in the user's units, and how many variables it has."""
     columns, actions = len(task.scaling.centre), task.training[0].actions.shape[1]
     named = task.variables == "columns"
     if settings.A is None and settings.transition is None:
@@ -204,7 +206,10 @@ def _checked(function: Callable[..., Any], size: int, actions: int) -> Transitio
 
 
 def _check_identifiable(task: Task, settings: MechanismSettings) -> None:
-    """What stays open is any map that commutes with the transition at every action."""
+    """Check that the actions identify the variables.
+
+    What stays open is any map that commutes with the transition at every action.
+    """
     actions = np.concatenate([episode.actions for episode in task.training])
     if not np.ptp(actions, axis=0).any():
         raise DataError(

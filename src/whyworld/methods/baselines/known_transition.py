@@ -29,7 +29,7 @@ _LEAST_SINGULAR_VALUE = 0.1
 
 
 class KnownTransition(eqx.Module):
-    """The transition on rows in standard units. Nothing in it is trained."""
+    """A known transition is the user's function, on rows in standard units. It is not trained."""
 
     transition: TransitionFunction = eqx.field(static=True)
     units: Scaling = eqx.field(static=True)
@@ -48,6 +48,8 @@ class KnownTransition(eqx.Module):
 
 
 class KnownTransitionPrior(eqx.Module):
+    """This prior is Gaussian around a known transition, and learns only its scales."""
+
     given: KnownTransition
     log_scales: Float[Array, " latent"]
 
@@ -59,11 +61,14 @@ class KnownTransitionPrior(eqx.Module):
         spent: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
+        """Return the mean negative log density of the later latents."""
         belief = GaussianBelief(self.given(before, action), jnp.exp(2 * floored(self.log_scales)))
         return belief.cost(after).sum(axis=1).mean()
 
 
 class LinearEncoder(NamedTuple):
+    """A linear encoder is a flow's starting point, with the units of its variables."""
+
     line: Dense
     """From the codes to the variables, in `units`."""
     units: Scaling
@@ -72,7 +77,7 @@ class LinearEncoder(NamedTuple):
 def fit_linear_encoder(
     transition: TransitionFunction, action_units: Scaling, codes: Pairs
 ) -> LinearEncoder:
-    """The affine encoder under which the transition errs least.
+    """Return the affine encoder under which the transition errs least.
 
     A flow cannot turn into its own mirror image, and would be slow to travel to units far from 1.
     """
@@ -132,7 +137,7 @@ def _slopes(given: KnownTransition, z: Array, action: Array) -> Float[Array, "ro
 def distil(
     given: KnownTransition, variables: PairSplit, *, width: int, steps: int, seed: int
 ) -> tuple[MarkovPrior, float]:
-    """A copy that can be saved, and the most that it strays, as a share of a variable's noise.
+    """Return a copy that can be saved, and its largest error as a share of a variable's noise.
 
     It starts as the transition's mean slopes, so an affine one is exact with no steps.
     """

@@ -23,6 +23,8 @@ _SURE = 2.5
 
 
 class RegimePrior(eqx.Module):
+    """This prior has fixed mechanisms, and a flow for each latent's noise in each regime."""
+
     mechanisms: MLP
     """One per latent: from the masked past to the shift and scale that leave its noise."""
     noises: MLP
@@ -33,6 +35,8 @@ class RegimePrior(eqx.Module):
 
     @classmethod
     def create(cls, conditions: Conditions, width: int, latents: int, key: PRNGKeyArray) -> Self:
+        """Return an untrained prior, with its mask nearly open."""
+
         def networks(inputs: int, outputs: int, keys: PRNGKeyArray) -> MLP:
             sizes = inputs, width, width, outputs
             return jax.vmap(lambda key: MLP.create(sizes, key=key, last_gain=0.1, smooth=True))(
@@ -48,6 +52,7 @@ class RegimePrior(eqx.Module):
         )
 
     def costs(self, before: Array, after: Array, action: Array) -> Float[Array, "pair latent"]:
+        """Return each later latent's negative log density."""
         regime = self.conditions.features(action)
 
         def cost(mechanism: MLP, noise_law: MLP, mask: Array, value: Array) -> Array:
@@ -69,11 +74,12 @@ class RegimePrior(eqx.Module):
         spent: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
+        """Return the mean negative log density, and the mask's penalty."""
         charge = _MASK_PENALTY * jax.nn.sigmoid(self.logits).sum()
         return self.costs(before, after, action).sum(axis=1).mean() + charge
 
     def pruned(self, pairs: Pairs, price: float) -> Float[np.ndarray, "latent source"]:
-        """Above a half for the causes whose shuffling clearly costs over `price` nats a step.
+        """Return each edge's chance of gaining `price` nats a step, by a permutation test.
 
         The mask alone is no graph, since the weights behind it can make up for any value.
         """

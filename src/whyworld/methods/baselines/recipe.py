@@ -50,6 +50,8 @@ _NAME_ACTIONS = "Name the actions with --actions, or put `actions` in the arrays
 
 
 class BaselineSettings(ReconstructionSettings):
+    """These are the settings of iVAE, which LEAP and DMS share."""
+
     codec: Literal["autoencoder", "vae", "none"] | None = Field(
         default=None, description="none: the observations are codes already; else by the data"
     )
@@ -59,12 +61,16 @@ class BaselineSettings(ReconstructionSettings):
 
 
 class LeapSettings(BaselineSettings):
+    """These are the settings of LEAP."""
+
     edge_penalty: float = Field(
         default=0.01, ge=0, description="nats per step that an edge must gain; 0 keeps all"
     )
 
 
 class DmsSettings(BaselineSettings):
+    """These are the settings of disentanglement via mechanism sparsity."""
+
     edge_penalty: float = Field(
         default=0.03, ge=0, description="nats per step that an edge from a variable costs"
     )

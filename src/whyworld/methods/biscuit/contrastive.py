@@ -66,7 +66,7 @@ class _ContrastiveModel(eqx.Module):
         )
 
     def __call__(self, before: Array, after: Array, action: Array) -> tuple[Array, Array, Array]:
-        """The next frame's code, its rarity, and the prediction."""
+        """Return the next frame's code, its rarity, and the prediction."""
         earlier, later = jnp.split(self.encoder(jnp.concatenate([before, after])), 2)
         reading = jax.lax.stop_gradient(self.reading)
         hidden = jax.nn.silu(self.past(earlier[:, :-1]))
@@ -83,6 +83,7 @@ def _info_nce(model: _ContrastiveModel, pairs: Pairs, spent: Array, key: PRNGKey
 
 
 def count_variables(sample: PairSplit, *, width: int, octaves: int, steps: int, seed: int) -> int:
+    """Return how many directions of a briefly trained contrastive code are needed."""
     return _count(_fit_overcomplete(sample, None, width, octaves, steps, seed)[1], sample)
 
 
@@ -94,7 +95,7 @@ def _count(axes: np.ndarray, sample: PairSplit) -> int:
 def _fit_overcomplete(
     sample: PairSplit, latents: int | None, width: int, octaves: int, steps: int, seed: int
 ) -> tuple[_ContrastiveModel, Float[np.ndarray, "code latent"]]:
-    """A first code with room to spare, and the directions in it that are needed."""
+    """Return a first code with room to spare, and the directions in it that are needed."""
     rank = sample.training.after.shape[1]
     size = min(rank, latents + 4 if latents else _FIRST_GUESS)
     while True:
@@ -110,7 +111,7 @@ def _fit_overcomplete(
 def fit_contrastive_encoder(
     sample: PairSplit, *, latents: int | None, width: int, octaves: int, steps: int, seed: int
 ) -> ResidualMLP:
-    """An encoder of the components in `sample`, with white codes."""
+    """Train an encoder of the components in `sample` by InfoNCE, and whiten its codes."""
     model, axes = _fit_overcomplete(sample, latents, width, octaves, steps, seed)
     frames = sample.training.after[:_ROWS]
     count, rank = _count(axes, sample), frames.shape[1]
@@ -130,14 +131,14 @@ def fit_contrastive_encoder(
 
 
 def _then(encoder: ResidualMLP, after: Dense) -> ResidualMLP:
-    """On the host, where nothing has to be compiled."""
+    """Compose on the host, where nothing has to be compiled."""
     return jax.device_put(ResidualMLP.then(*jax.device_get((encoder, after))))
 
 
 def _needed_axes(
     model: _ContrastiveModel, sample: PairSplit, latents: int | None, steps: int, seed: int
 ) -> Float[np.ndarray, "code latent"]:
-    """The code's directions that the past predicts, but for those that are functions of others."""
+    """Return the directions that the past predicts, but for those that are functions of others."""
     code, _, prediction = mapped(model, *sample.held_out.take(slice(_ROWS)))
     code, prediction = (
         (values - values.mean(axis=0)).astype(float) for values in (code, prediction)
@@ -159,7 +160,7 @@ def _needed_axes(
 
 
 def _steadied(covariance: np.ndarray) -> np.ndarray:
-    """Directions that hardly vary must not pass for predictable ones."""
+    """Add a ridge, so that directions which hardly vary cannot pass for predictable ones."""
     return covariance + (1e-4 * np.trace(covariance) + 1e-12) * np.eye(len(covariance))
 
 
@@ -178,7 +179,7 @@ def _unexplained(
     steps: int,
     seed: int,
 ) -> Bool[np.ndarray, " code"]:
-    """Of the first `count`, those of which the ones kept before leave `least` variance open."""
+    """Flag those of the first `count` axes of which earlier ones leave `least` variance open."""
     size, centre = seen.shape[1], seen.mean(axis=0)
     seen, unseen = (
         np.float32(codes - centre) * (np.arange(size) < count) for codes in (seen, unseen)

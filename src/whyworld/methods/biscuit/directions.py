@@ -27,7 +27,10 @@ _WORST_CONDITION = 10
 
 
 def guess_unmixing(codes: Pairs, random: np.random.Generator) -> Float[np.ndarray, "code latent"]:
-    """From white codes to variables of unit spread. The identity, if the touches say little."""
+    """Return a map from white codes to variables, by a CP decomposition of the actions' effects.
+
+    It is the identity if the interactions say little.
+    """
     count, effects = codes.after.shape[1], _effects(codes.take(slice(_ROWS)), random)
     gain, directions = max(
         (_decomposed(effects, random) for _ in range(_STARTS)), key=itemgetter(0)
@@ -40,7 +43,7 @@ def guess_unmixing(codes: Pairs, random: np.random.Generator) -> Float[np.ndarra
 
 
 def _effects(codes: Pairs, random: np.random.Generator) -> Float[np.ndarray, "kind code feature"]:
-    """What each kind of action adds to one law for all, in units of its noise."""
+    """Return what each kind of action adds to one law for all, in units of its noise."""
     count = codes.after.shape[1]
     weights = random.standard_normal((count + 1, _FEATURES), np.float32) / count**0.5
     curves = np.tanh(codes.before @ weights[1:] + weights[0])
@@ -58,7 +61,7 @@ def _effects(codes: Pairs, random: np.random.Generator) -> Float[np.ndarray, "ki
 def _decomposed(
     effects: Float[np.ndarray, "kind code feature"], random: np.random.Generator
 ) -> tuple[float, Float[np.ndarray, "code latent"]]:
-    """The sum of squares that is explained, and the directions, by alternating least squares."""
+    """Return the explained sum of squares and the directions, by alternating least squares."""
     count = effects.shape[1]
     factors = [random.standard_normal((size, count)) for size in effects.shape]
     sides = [np.moveaxis(effects, axis, 0).reshape(len(factors[axis]), -1) for axis in range(3)]

@@ -29,6 +29,8 @@ _STATE_GAIN = 0.02
 
 
 class Disentangled(NamedTuple):
+    """The result of disentangling is a flow, and the networks that predict interactions."""
+
     flow: Flow | None
     """None where the codes were the variables already."""
     gates: MLP
@@ -36,6 +38,7 @@ class Disentangled(NamedTuple):
 
 
 def flowed(flow: Flow | None, codes: Array) -> tuple[Array, Array]:
+    """Return the latents and the flow's log determinant. No flow is the identity."""
     return (codes, jnp.zeros(codes.shape[:-1])) if flow is None else flow(codes)
 
 
@@ -48,7 +51,7 @@ class _SwitchingFlow(eqx.Module):
     def __call__(
         self, before: Array, after: Array, action: Array, state: Array
     ) -> tuple[Array, Array]:
-        """Each pair's cost, and the logits of its touches."""
+        """Return each pair's cost, and the logits of its interactions."""
         z, growth = flowed(self.flow, jnp.concatenate([before, after]))
         earlier, later = jnp.split(z, 2)
         modes = jax.vmap(lambda switch: switch(earlier), out_axes=-2)(self.mechanisms)
@@ -69,7 +72,7 @@ def _loss(model: _SwitchingFlow, pairs: Pairs, spent: Array, key: PRNGKeyArray) 
 def disentangle(
     codes: PairSplit, *, blocks: int, octaves: int, steps: int, seed: int
 ) -> Disentangled:
-    """With a flow of so many blocks, or none where the codes are the variables.
+    """Train a flow of so many blocks, or none, with the interactions marginalised out.
 
     Variables that share their touches may be a poor optimum, so that gets a second start.
     """
@@ -84,7 +87,7 @@ def disentangle(
 def _attempt(
     codes: PairSplit, blocks: int, octaves: int, steps: int, *, guided: bool, seed: int
 ) -> tuple[float, Bool[np.ndarray, "pair latent"], Disentangled]:
-    """With its cost and its touches on the held-out pairs."""
+    """Train from one start, and return its held-out cost and interactions with the result."""
     latents, random, flow = codes.training.after.shape[1], np.random.default_rng(seed), None
     if blocks:
         start = guess_unmixing(codes.training, random) if guided else np.eye(latents)
@@ -116,6 +119,7 @@ def _attempt(
 
 
 def without_state(gates: MLP, latents: int) -> MLP:
+    """Return interaction networks that give the last frame's latents no weight."""
     weight = np.array(gates.layers[0].weight)
     weight[..., -latents:, :] = 0
     return eqx.tree_at(lambda network: network.layers[0].weight, gates, jax.device_put(weight))

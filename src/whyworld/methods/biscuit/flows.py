@@ -57,6 +57,8 @@ MakePrior = Callable[[int, PRNGKeyArray], PairPrior]
 
 
 class FlowSettings(StageSettings):
+    """These are the settings of every method that trains a flow."""
+
     hidden: int = Field(default=32, ge=1, le=1024, description="units in each latent's networks")
     blocks: int = Field(default=4, ge=1, le=32, description="of the flow")
     rate: float = Field(default=3e-3, gt=0, description="the optimiser's first rate")
@@ -64,6 +66,8 @@ class FlowSettings(StageSettings):
 
 
 class ReconstructionSettings(FlowSettings):
+    """These settings add the decoder's noise, for a variational autoencoder."""
+
     reconstruction_sd: float | None = Field(
         default=None,
         gt=0,
@@ -72,7 +76,7 @@ class ReconstructionSettings(FlowSettings):
 
 
 class FlowFit(NamedTuple):
-    """A trained flow and prior, with the codes that they were trained on."""
+    """A flow fit is a trained flow and prior, with the codes that they were trained on."""
 
     codes: Codes
     model: FlowModel
@@ -99,7 +103,7 @@ def ordered_codec(
 
 
 def usual_compression(task: Task, latents: int | None) -> Compression:
-    """A few columns may well be codes already."""
+    """Return the default compression, which is none for a few columns."""
     columns = len(task.scaling.centre)
     bare = not task.images and columns <= (latents or _MOST_BARE_COLUMNS)
     return "none" if bare else "autoencoder"
@@ -157,11 +161,12 @@ def fit_autoencoder(
 
 
 def new_flow(task: Task, settings: FlowSettings, latents: int, *, bends: bool = False) -> Flow:
+    """Return an untrained flow."""
     return Flow.create(latents, settings.blocks, key=_keys(task)[0], bends=bends, units=_UNITS)
 
 
 def flow_on(task: Task, settings: FlowSettings, codes: PairSplit, *, bends: bool = False) -> Flow:
-    """A new flow that starts by bringing the codes to unit spread."""
+    """Return an untrained flow that starts by bringing the codes to unit spread."""
     seen = codes.training.after[:_ROWS]
     whitening = standardising(seen, np.eye(seen.shape[1]))
     return new_flow(task, settings, seen.shape[1], bends=bends).after(whitening)
@@ -179,7 +184,7 @@ def train_flow(task: Task, settings: FlowSettings, model: FlowModel, codes: Code
 
 
 def _keys(task: Task) -> PRNGKeyArray:
-    """For the flow, and for the prior."""
+    """Return the keys of the flow and of the prior."""
     return jax.random.split(jax.random.key(task.seed + 1))
 
 

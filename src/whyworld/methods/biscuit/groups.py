@@ -1,4 +1,4 @@
-"""Which variables the touches cannot tell apart."""
+"""Which variables the interactions cannot tell apart."""
 
 import numpy as np
 from jaxtyping import Bool
@@ -8,7 +8,10 @@ _ALIKE = 0.9
 
 
 def groups(touched: Bool[np.ndarray, "step variable"]) -> list[list[int]]:
-    """Variables that are nearly always touched together. One that never is stands alone."""
+    """Group the variables that are nearly always touched together.
+
+    One that never is stands alone.
+    """
     alike = np.zeros((touched.shape[1],) * 2, bool)
     ever = touched.any(axis=0)
     # Which of a variable's two modes is called the touch is arbitrary.

@@ -33,6 +33,8 @@ from whyworld.methods.stages import FitState, Task, if_latent
 
 
 class BiscuitSettings(FlowSettings, InteractionSettings):
+    """These are the settings that both forms of BISCUIT share."""
+
     relaxation: Relaxation = Field(default="tanh", description="of the binary interactions")
     logit_penalty: float = Field(
         default=5e-4, ge=0, description="the weight that makes untouched the default"
@@ -41,10 +43,12 @@ class BiscuitSettings(FlowSettings, InteractionSettings):
 
 
 class VariationalSettings(ReconstructionSettings, BiscuitSettings):
-    pass
+    """These are the settings of BISCUIT as one variational autoencoder."""
 
 
 class FrozenSettings(BiscuitSettings):
+    """These are the settings of BISCUIT as a flow on a frozen autoencoder."""
+
     codec: Compression = Field(
         default="autoencoder", description="none: the observations are codes already"
     )

@@ -51,6 +51,8 @@ class _RelaxedTransition(eqx.Module):
 
 
 class RelaxedPrior(eqx.Module):
+    """This is BISCUIT's transition prior, with a relaxed binary interaction for each latent."""
+
     transitions: _RelaxedTransition
     gates: MLP
     """One per latent, as are the transitions."""
@@ -72,6 +74,7 @@ class RelaxedPrior(eqx.Module):
         sees_state: bool,
         key: PRNGKeyArray,
     ) -> Self:
+        """Return an untrained prior, whose interactions ignore the state at first."""
         transition_keys, touch_keys = jax.random.split(key, (2, latents))
         sizes = (waves(jnp.zeros(actions), octaves).size + latents, width, width, 1)
         gates = jax.vmap(lambda key: MLP.create(sizes, key=key, smooth=True))(touch_keys)
@@ -92,7 +95,7 @@ class RelaxedPrior(eqx.Module):
         spent: Float[Array, ""],
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
-        """The mean negative log density, and the penalty that makes "untouched" the default."""
+        """Return the mean negative log density, with a penalty that favours "untouched" steps."""
         inputs = jnp.hstack([waves(action, self.octaves), self.sees_state * before])
         logits = jax.vmap(lambda network: network(inputs)[:, 0])(self.gates)
 
@@ -113,7 +116,7 @@ class RelaxedPrior(eqx.Module):
         return jnp.mean(cost.sum(axis=0) + charge)
 
     def log_odds(self) -> MLP:
-        """The touches as `InteractionPrior` has them: tanh(x) = 2 sigmoid(2 x) - 1."""
+        """Return the gates as `InteractionPrior` has them: tanh(x) = 2 sigmoid(2 x) - 1."""
         factor = 2 * _LAST_SHARPNESS if self.relaxation == "tanh" else 1.0
         last = jax.tree.map(lambda part: factor * part, self.gates.layers[-1])
         return eqx.tree_at(lambda network: network.layers[-1], self.gates, last)

@@ -25,6 +25,7 @@ _CLEAR_GAIN = 0.1
 
 
 def mechanism_loss(prior: BankedPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    """Return the mean negative log density of the later variables."""
     return prior.costs(*pairs).sum(axis=1).mean()
 
 
@@ -36,8 +37,11 @@ def relearn(
     steps: int,
     seed: int,
 ) -> BankedPrior:
-    """One more environment. A mechanism is replaced if it was diagnosed, or if a refit clearly
-    helps. Each stops at the step that suits the pairs held out, which may be the first."""
+    """Return the prior with one more environment, by fine-tuning its mechanisms.
+
+    A mechanism is replaced if it was diagnosed, or if a refit clearly helps. Each stops at the step
+    that suits the pairs held out, which may be the first.
+    """
     pairs, latents = Pairs.of(variables), prior.latents
     if isinstance(prior, InteractionPrior) and prior.blur:
         pairs = pairs.blurred(prior.blur, np.random.default_rng(seed))

@@ -19,8 +19,10 @@ _SURE = 4.0
 
 @small_matrices()
 def switching_gain(sample: PairSplit, seed: int) -> float:
-    """How much of the next frame's variance, in units of one variable's, is explained by a law
-    for each kind of action, beyond a smooth effect. 0 unless that is clear and large."""
+    """Return what a law for each kind of action explains, beyond a smooth effect.
+
+    The unit is one variable's variance, and the result is 0 unless it is clear and large.
+    """
     seen, unseen = (part.take(slice(_ROWS)) for part in sample)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(seen.after.T)))
     kept = np.flatnonzero(variances > 1e-3 * variances[-1])[-_MOST_AXES:]
@@ -64,6 +66,6 @@ def _cells(
 def _smooth_terms(
     state: Float[np.ndarray, "row axis"], actions: Float[np.ndarray, "row action"]
 ) -> Float[np.ndarray, "row term"]:
-    """Curved actuators, and valves whose effect grows with the state."""
+    """Return terms for curved actuators, and for valves whose effect grows with the state."""
     valves = (actions[:, :_MOST_AXES, None] * state[:, None]).reshape(len(state), -1)
     return np.hstack([actions, actions**2, actions**3, np.tanh(3 * actions), valves])

@@ -30,6 +30,8 @@ _RELEARNING_STEPS = 1000
 
 
 class StageSettings(Settings):
+    """These settings bound the number of variables and the steps of training."""
+
     latents: int | None = Field(
         default=None, ge=1, le=MOST_LATENTS, description="at most so many variables; else found"
     )
@@ -39,6 +41,8 @@ class StageSettings(Settings):
 
 
 class InteractionSettings(StageSettings):
+    """These are the settings of every method that learns interactions."""
+
     octaves: int = Field(
         default=4, ge=0, le=10, description="of waves of an action that is a place; more is finer"
     )
@@ -48,13 +52,14 @@ class InteractionSettings(StageSettings):
 
 
 def budget(task: Task, settings: StageSettings, sample: PairSplit, usual: int, main: int) -> int:
-    """Steps for a stage that usually takes `usual`, where the main stage takes `main`."""
+    """Return the steps of a stage that usually takes `usual`, where the main stage takes `main`."""
     if settings.steps is not None:
         return round(usual * min(settings.steps / main, 1 if usual != main else np.inf))
     return sample.afforded(round(EFFORT[task.effort] * usual))
 
 
 def as_components(task: Task) -> tuple[Components, PairSplit]:
+    """Return the observations' principal components, and the task's pairs in them."""
     sample = PairSplit.of(task.training, task.held_out)
     spread = np.array(task.scaling.spread)
     # Pixels share a unit, so a faint component of an image is a faint one. Columns do not.
@@ -120,6 +125,7 @@ def learn_graph(
 
 
 def in_reference(task: Task, codec: AbstractCodec) -> PairSplit:
+    """Return the reference's pairs, as the codec's variables."""
     parts = (
         [episode for episode in part if not episode.environment]
         for part in (task.training, task.held_out)
@@ -141,6 +147,7 @@ def fit_other_environments(state: FitState[WorldModel], settings: Settings) -> F
 def adapt(
     model: WorldModel, task: Task, settings: Settings, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
+    """Return the model with the task's last environment, by fine-tuning what changed."""
     prior, variables = cast(BankedPrior, model.prior), encode(model, task.training)
     steps = round(EFFORT[task.effort] * _RELEARNING_STEPS)
     return replace(model, prior=relearn(prior, variables, changed, steps=steps, seed=task.seed))

@@ -1,4 +1,4 @@
-"""With the variables and their touches fixed: which are spare, what drives each, and how."""
+"""With the variables and their interactions fixed: what drives each, and how."""
 
 from dataclasses import replace
 from typing import Any
@@ -29,7 +29,7 @@ _SURE = 2.5
 def standardised(
     flow: Flow, gates: MLP, codes: PairSplit, kept: Bool[np.ndarray, " code"]
 ) -> tuple[Flow, MLP]:
-    """The same with variables of unit spread, the kept ones first, and touches for those alone."""
+    """Return the flow with the kept variables first and of unit spread, and their gates alone."""
     z = mapped(flow, codes.training.after[:_ROWS])[0]
     order = np.argsort(~kept, kind="stable")
     gates = jax.tree.map(lambda part: np.asarray(part)[kept], gates)
@@ -42,7 +42,7 @@ def standardised(
 
 
 class _MaskedPredictor(eqx.Module):
-    """Mechanisms that can do without any of their causes, so that each can be tried without."""
+    """Mechanisms trained with input dropout, so that each cause can be tried without."""
 
     prior: InteractionPrior
     absences: Float[Array, "latent cause width"]
@@ -109,7 +109,7 @@ def learn_structure(
     seed: int,
     things: Int[np.ndarray, " latent"] | None = None,
 ) -> InteractionPrior:
-    """An edge stays if, on held-out pairs, it gains `price` nats a step and clearly gains.
+    """Return a prior whose edges each clearly gain `price` nats a step on held-out pairs.
 
     `things` groups the latents into things that keep their state until they are touched.
     """
@@ -196,7 +196,7 @@ def _logits_and_costs(
 def _settle_interactions(
     prior: InteractionPrior, pairs: Pairs, members: Bool[np.ndarray, "latent thing"]
 ) -> tuple[InteractionPrior, Bool[np.ndarray, " latent"]]:
-    """Call the rarer mode the touch, and drop those touches that the action says nothing about."""
+    """Call the rarer mode the interaction, and drop those that the action does not predict."""
     pairs = pairs.take(slice(_ROWS))
     logits, both = mapped(eqx.Partial(_logits_and_costs, prior), *pairs)
     shuffled = pairs._replace(action=np.roll(pairs.action, 1, axis=0))

@@ -29,6 +29,8 @@ _HEAD_START = 4.0
 
 
 class BlockPrior(eqx.Module):
+    """This is CITRIS's transition prior, with a learned assignment of latents to targets."""
+
     usual: MaskedMechanisms
     targeted: MaskedMechanisms
     """With a head for each target that the latent might belong to."""
@@ -56,6 +58,7 @@ class BlockPrior(eqx.Module):
         edge_price: float,
         seed: int,
     ) -> Self:
+        """Return an untrained prior. `instant` allows effects within a step, as iCITRIS does."""
         random, inputs = np.random.default_rng(seed), 2 * latents + actions - targets
         return cls(
             MaskedMechanisms.create(latents, inputs, width, 1, random),
@@ -68,29 +71,35 @@ class BlockPrior(eqx.Module):
 
     @property
     def logits(self) -> Float[Array, "latent block"]:
+        """The logits of each latent's block."""
         return self.flat_assignment.reshape(-1, len(self.same_step.ranks))
 
     @property
     def blocks(self) -> Int[np.ndarray, " latent"]:
+        """The likeliest block of each latent."""
         return np.asarray(self.logits).argmax(axis=1)
 
     def with_head_start(self, suits: Float[np.ndarray, "latent target"]) -> Self:
-        """A latent for each target to begin with, matched by how well they suit each other.
-        Otherwise a cause and its effect can share a block, and leave a target with none."""
+        """Start each target with the latent that suits it, by the Hungarian algorithm.
+
+        Otherwise a cause and its effect can share a block, and leave a target with none.
+        """
         logits = np.zeros(self.logits.shape, np.float32)
         logits[:, 1:][linear_sum_assignment(suits, maximize=True)] = _HEAD_START
         return eqx.tree_at(lambda model: model.flat_assignment, self, jnp.asarray(logits.ravel()))
 
     def assigned(self, blocks: Int[np.ndarray, " latent"]) -> Self:
+        """Return the prior with these blocks all but certain."""
         logits = _CERTAIN * np.eye(self.logits.shape[1], dtype=np.float32)[blocks]
         return eqx.tree_at(lambda model: model.flat_assignment, self, jnp.asarray(logits.ravel()))
 
     def members(self, rows: int, spent: Array, key: PRNGKeyArray) -> Array:
-        """A draw of the assignment for each row, as 0 and 1 with axes (row, latent, block)."""
+        """Draw each row's assignment, as 0 and 1 with axes (row, latent, block)."""
         noise = ~settled(spent) * jax.random.gumbel(key, (rows, *self.logits.shape))
         return jax.nn.one_hot(jnp.argmax(self.logits + noise, axis=-1), self.logits.shape[1])
 
     def prior(self) -> TargetPrior:
+        """Return the prior that a model keeps, with the likeliest blocks and graphs."""
         assert self.past is not None
         blocks, past = self.blocks, np.asarray(self.past.chances)
         members = np.eye(self.logits.shape[1], dtype=np.float32)[blocks]
@@ -108,7 +117,7 @@ class BlockPrior(eqx.Module):
 
 
 def linear_gains(pairs: Pairs, targets: int) -> Float[np.ndarray, "latent target"]:
-    """Nats per pair that a linear Gaussian law gains from a second one where the target is on."""
+    """Return the nats a pair that a linear Gaussian law gains from a second where a target is on."""
     inputs = np.column_stack([pairs.before, pairs.action[:, :-targets], np.ones(pairs.size)])
 
     def cost(rows: np.ndarray) -> np.ndarray:
@@ -123,7 +132,7 @@ def linear_gains(pairs: Pairs, targets: int) -> Float[np.ndarray, "latent target
 
 
 def blocks_loss(model: BlockPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    """The mean over pairs of -log p(after | before, targets)."""
+    """Return the mean over pairs of -log p(after | before, targets)."""
     (rows, latents), keys = pairs.after.shape, jax.random.split(key, 3)
     count = model.logits.shape[1] - 1
     action, targets = pairs.action[:, :-count], pairs.action[:, -count:]

@@ -21,6 +21,8 @@ _CHOICE_PACE = 3.0
 
 
 class DcdiSettings(Settings):
+    """These are the settings of DCDI."""
+
     targets: str | dict[str, str | tuple[str, ...]] | None = Field(
         default=None, description="each environment's, like 'drug=a;both=a,b'; else the data's"
     )

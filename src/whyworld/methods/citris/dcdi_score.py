@@ -23,6 +23,8 @@ _MOST_RANK_GAP = 8.0
 
 
 class InterventionalModel(eqx.Module):
+    """This model has a graph, shared mechanisms, and others for each environment's targets."""
+
     shared: MaskedMechanisms
     own: MaskedMechanisms
     """With a head for each environment, where the variable is a target there."""
@@ -46,6 +48,7 @@ class InterventionalModel(eqx.Module):
         perfect: bool,
         seed: int,
     ) -> Self:
+        """Return an untrained model, whose targets are certain where they are `known`."""
         random, environments = np.random.default_rng(seed), len(target_prices)
         logits = np.full((environments - 1, variables), _FIRST_TARGET_LOGIT)
         logits = logits if known is None else np.where(known[1:], _KNOWN_LOGIT, -_KNOWN_LOGIT)
@@ -61,9 +64,12 @@ class InterventionalModel(eqx.Module):
     def with_head_start(
         self, values: Float[np.ndarray, "row variable"], environments: Int[np.ndarray, " row"]
     ) -> Self:
-        """Whatever moves a cause moves its effects, so those that fewer environments move start
+        """Start the order and the targets from which environments shift each column.
+
+        Whatever moves a cause moves its effects, so those that fewer environments move start
         earlier, and the earliest that an environment moves starts as its target. From nothing, a
-        wrong order and wrong targets can hold each other up."""
+        wrong order and wrong targets can hold each other up.
+        """
         reference, *others = (values[environments == at] for at in range(len(self.target_prices)))
         chances = [ks_2samp(reference, other, method="asymp").pvalue for other in others]  # pyright: ignore[reportAttributeAccessIssue]
         moved = np.array(chances) < _CHANCE_SHIFT
@@ -77,10 +83,12 @@ class InterventionalModel(eqx.Module):
 
     @property
     def targets(self) -> Float[Array, "environment variable"]:
+        """The chance that each environment intervenes on each variable."""
         chances = jax.nn.sigmoid(self.flat_targets).reshape(-1, len(self.graph.ranks))
         return jnp.pad(chances, ((1, 0), (0, 0)))
 
     def prior(self) -> TargetPrior:
+        """Return the prior that a model keeps, with the likeliest graph and targets."""
         parents, changes = np.asarray(self.graph.likeliest, np.float32), np.asarray(self.targets)
         each, (environments, changed) = np.arange(len(parents)), np.nonzero(changes > 0.5)
         shared = self.shared.fixed(parents, each, 0 * each)
@@ -96,6 +104,7 @@ class InterventionalModel(eqx.Module):
 
 
 def score_loss(model: InterventionalModel, rows: Samples, spent: Array, key: PRNGKeyArray) -> Array:
+    """Return the negative of DCDI's score, with ENCO's estimator of the graph's gradient."""
     values, environments = rows
     draw = model.graph.draw(len(values), spent, key)
     shared = model.shared.costs(values, draw.edges, values)[..., 0]

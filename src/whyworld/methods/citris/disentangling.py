@@ -22,7 +22,7 @@ _JUDGED = 4096
 
 
 class TargetClassifier(eqx.Module):
-    """Guesses every target from the last frame and one block of the next."""
+    """This classifier predicts every target from the last frame and one block of the next."""
 
     network: MLP
     usual_rates: Float[np.ndarray, "2 block target"]
@@ -37,6 +37,7 @@ class TargetClassifier(eqx.Module):
         weight: float,
         key: PRNGKeyArray,
     ) -> Self:
+        """Return an untrained classifier, which knows how often the targets go together."""
         block_on, count = np.pad(targets, ((0, 0), (1, 0))), targets.shape[1]
         rates = [
             side.T @ targets / np.maximum(side.sum(0), 1)[:, None]
@@ -47,8 +48,11 @@ class TargetClassifier(eqx.Module):
         return cls(network, np.asarray(rates, np.float32), np.asarray(weight, np.float32))
 
     def loss(self, prior: BlockPrior, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-        """The classifier learns to be right. The latents learn to give their own target away,
-        and no more of the others than that does."""
+        """Return the losses of the classifier and of the latents.
+
+        The classifier learns to be right. The latents learn to give their own target away, and no
+        more of the others than that does.
+        """
         count = self.usual_rates.shape[2]
         targets = pairs.action[:, -count:]
         block_on = jnp.pad(targets, ((0, 0), (1, 0)))[..., None]
@@ -69,20 +73,24 @@ class TargetClassifier(eqx.Module):
 
 
 class Disentangler(eqx.Module):
+    """A disentangler is CITRIS's flow, prior and target classifier, trained together."""
+
     flow: Flow
     prior: BlockPrior
     classifier: TargetClassifier | None
 
     def latents(self, codes: Pairs) -> Pairs:
+        """Return the pairs as latents."""
         before, after = (mapped(self.flow, part)[0] for part in (codes.before, codes.after))
         return Pairs(before, after, codes.action)
 
     def cost(self, codes: Pairs) -> float:
-        """In nats per pair, under the likeliest choices."""
+        """Return the nats a pair under the likeliest choices."""
         return float(_settled_loss(self, codes.take(slice(_JUDGED))))
 
 
 def disentangling_loss(model: Disentangler, codes: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    """Return the codes' negative log likelihood, with the classifier's loss."""
     keys = jax.random.split(key, 3)
     # The noise sets a resolution, without which codes that repeat exactly have no least cost.
     noisy = codes.after + _CODE_NOISE * jax.random.normal(keys[0], codes.after.shape)

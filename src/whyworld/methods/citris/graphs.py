@@ -17,7 +17,7 @@ _SETTLED_FROM = 0.85
 
 
 class GraphDraw(NamedTuple):
-    """Two graphs for each row, indexed [effect, cause]."""
+    """A draw is two graphs for each row, indexed [effect, cause]."""
 
     edges: Float[Array, "2 row effect cause"]
     gates: Float[Array, "2 row effect cause"]
@@ -26,42 +26,46 @@ class GraphDraw(NamedTuple):
     """The same for the order."""
 
     def surrogate(self, costs: Float[Array, "2 row effect"]) -> Float[Array, ""]:
-        """Its gradient is that of the expected cost with respect to the belief."""
+        """Return a term whose gradient is the expected cost's (REINFORCE, leaving one out)."""
         excess = jax.lax.stop_gradient(costs - costs[::-1]) / 2
         each = jnp.sum(excess * self.gates.sum(axis=-1), axis=-1) + excess.sum(-1) * self.order
         return each.sum(axis=0).mean()
 
 
 def while_learning(term: Float[Array, ""], spent: Float[Array, ""]) -> Float[Array, ""]:
-    """Only its gradient counts: not before the mechanisms are of use, nor once all is settled."""
+    """Keep only a term's gradient, from when the mechanisms are of use until all is settled."""
     learning = (spent > _LEARNS_FROM) & ~settled(spent)
     return learning * (term - jax.lax.stop_gradient(term))
 
 
 def settled(spent: Float[Array, ""]) -> Bool[Array, ""]:
-    """The last steps fit the mechanisms to the likeliest choices alone."""
+    """Return whether these are the last steps, which take the likeliest choices alone."""
     return spent > _SETTLED_FROM
 
 
 class EdgeDistribution(eqx.Module):
-    """Each is there or not on its own."""
+    """In this distribution over graphs, each edge is there or not on its own."""
 
     flat: Float[Array, " edge"]
     effects: int = eqx.field(static=True)
 
     @classmethod
     def create(cls, effects: int, causes: int) -> Self:
+        """Return a distribution in which every edge is fairly likely."""
         return cls(jnp.full(effects * causes, _FIRST_LOGIT, jnp.float32), effects)
 
     @property
     def logits(self) -> Float[Array, "effect cause"]:
+        """The log odds of each edge."""
         return self.flat.reshape(self.effects, -1)
 
     @property
     def chances(self) -> Float[Array, "effect cause"]:
+        """The probability of each edge."""
         return jax.nn.sigmoid(self.logits)
 
     def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> GraphDraw:
+        """Draw two graphs for each row."""
         noise = jax.random.uniform(key, (2, rows, *self.logits.shape))
         edges = (jnp.where(settled(spent), 0.5, noise) < self.chances).astype(jnp.float32)
         scores = jax.lax.stop_gradient(edges - self.chances)
@@ -69,7 +73,10 @@ class EdgeDistribution(eqx.Module):
 
 
 class DagDistribution(eqx.Module):
-    """An edge has the chance sigmoid(its logit) sigmoid(its cause's rank - its effect's)."""
+    """This distribution over acyclic graphs draws edges and an order.
+
+    An edge has the chance sigmoid(its logit) sigmoid(its cause's rank - its effect's).
+    """
 
     edges: EdgeDistribution
     ranks: Float[Array, " variable"]
@@ -77,24 +84,28 @@ class DagDistribution(eqx.Module):
 
     @classmethod
     def create(cls, variables: int) -> Self:
+        """Return a distribution in which every order is as likely as any other."""
         return cls(EdgeDistribution.create(variables, variables), jnp.zeros(variables))
 
     @property
     def chances(self) -> Float[Array, "effect cause"]:
+        """The probability of each edge."""
         forwards = jax.nn.sigmoid(self.ranks - self.ranks[:, None])
         return self.edges.chances * forwards * (1 - jnp.eye(len(self.ranks)))
 
     @property
     def likeliest(self) -> Bool[Array, "effect cause"]:
+        """The graph of the likely edges that follow the likeliest order."""
         return (self.edges.logits > 0) & (self.ranks > self.ranks[:, None])
 
     @property
     def confidence(self) -> Float[Array, "effect cause"]:
-        """Of the likeliest graph's edges: the lesser of the edge's chance and its direction's."""
+        """For the likeliest graph's edges, the lesser of their chance and their direction's."""
         forwards = jax.nn.sigmoid(self.ranks - self.ranks[:, None])
         return self.likeliest * jnp.minimum(self.edges.chances, forwards)
 
     def draw(self, rows: int, spent: Array, key: PRNGKeyArray) -> GraphDraw:
+        """Draw two acyclic graphs for each row."""
         edge_key, order_key = jax.random.split(key)
         edges = self.edges.draw(rows, spent, edge_key)
         noise = jax.random.gumbel(order_key, (2, rows, len(self.ranks)))

@@ -16,7 +16,10 @@ _ROWS = 512
 
 
 def learned_links(prior: TargetPrior, variables: Sequence[Series]) -> Links:
-    """A slope's size is its root mean square in the reference, and its sign that of the median."""
+    """Return the prior's effects within a frame as links.
+
+    A slope's size is its root mean square in the reference, and its sign that of the median.
+    """
     latents, chances = prior.latents, np.asarray(prior.same_step)
     links = Links.none(latents + variables[0].actions.shape[1])
     if not chances.any():

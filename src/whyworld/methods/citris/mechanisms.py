@@ -16,6 +16,8 @@ _LAST_GAIN = 0.1
 
 
 class MaskedMechanisms(eqx.Module):
+    """These are Gaussian mechanisms that take a mask beside their inputs."""
+
     bank: Conditional
     """One per latent. It takes the inputs that are shown, and then which those are."""
 
@@ -23,7 +25,7 @@ class MaskedMechanisms(eqx.Module):
     def create(
         cls, latents: int, inputs: int, width: int, heads: int, random: np.random.Generator
     ) -> Self:
-        """Drawn on the host, since JAX would compile a program for each shape."""
+        """Return untrained mechanisms, drawn on the host, since JAX would compile for each shape."""
 
         def layer(inputs: int, outputs: int, gain: float = 1.0) -> Dense:
             weight = random.normal(0, gain / inputs**0.5, (latents, inputs, outputs))
@@ -38,6 +40,8 @@ class MaskedMechanisms(eqx.Module):
         shown: Float[Array, "*draw row latent input"],
         values: Float[Array, "row latent"],
     ) -> Float[Array, "*draw row latent head"]:
+        """Return each value's negative log density under each head and mask."""
+
         def mechanism_costs(mechanism: Conditional, shown: Array, value: Array) -> Array:
             masked = jnp.concatenate([inputs * shown, shown], axis=-1)
             gaussians = mechanism(masked.reshape(-1, masked.shape[-1]))
@@ -52,7 +56,7 @@ class MaskedMechanisms(eqx.Module):
         latents: Int[np.ndarray, " chosen"],
         heads: Int[np.ndarray, " chosen"],
     ) -> Conditional:
-        """One head of each of these latents, for the inputs alone. Hidden ones get no weight."""
+        """Return one head of each of these latents, with the mask folded into its weights."""
         bank = jax.tree.map(lambda part: np.asarray(part)[latents], self.bank)
         shown, (first, middle, last) = shown[latents].astype(np.float32), bank.network.layers
         weight, masked = np.split(first.weight, 2, axis=1)

@@ -44,6 +44,8 @@ _CHOICE_PACE = 4.0
 
 
 class CitrisSettings(FlowSettings):
+    """These are the settings of CITRIS and iCITRIS."""
+
     blocks: int = Field(default=3, ge=1, le=32, description="of the flow")
     rate: float = Field(default=1e-2, gt=0, description="the optimiser's first rate")
     codec: Compression | None = Field(
@@ -198,7 +200,7 @@ def _leftovers_last(model: BlockPrior) -> np.ndarray:
 
 
 def _pooled_if_needed(task: Task) -> Task:
-    """All environments stand for the reference where it does not show every target on and off."""
+    """Pool the environments, where the reference does not show every target on and off."""
     targets = [
         episode.actions[:-1, -task.targets :]
         for episode in task.training

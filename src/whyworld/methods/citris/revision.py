@@ -20,8 +20,10 @@ _RANK_GAP = 3.0
 
 
 def revised(prior: BlockPrior, latents: Pairs) -> BlockPrior | None:
-    """With a spare latent moved to the target that leaks into it most, and the blocks ordered
-    anew. None if the leaks suggest neither."""
+    """Move a spare latent to the target that leaks into it most, and order the blocks anew.
+
+    It returns None if the leaks suggest neither.
+    """
     blocks, count = prior.blocks, prior.logits.shape[1]
     leaks = _leaks(latents, blocks, count - 1)
     spare = (blocks == 0) | (np.bincount(blocks)[blocks] > 1)
@@ -41,7 +43,7 @@ def revised(prior: BlockPrior, latents: Pairs) -> BlockPrior | None:
 def _leaks(
     latents: Pairs, blocks: Int[np.ndarray, " latent"], targets: int
 ) -> Float[np.ndarray, "latent block"]:
-    """What each block's target says of a latent, once the latent's own is known.
+    """Return what each block's target says of a latent, once the latent's own is known.
 
     A cause that the flow has subtracted from its effect shows only where the effect is targeted.
     """
@@ -55,7 +57,7 @@ def _leaks(
 
 
 def _ranks(leaks: Float[np.ndarray, "effect cause"]) -> Float[np.ndarray, " block"]:
-    """Whatever moves a cause moves its effects, and not the other way round."""
+    """Rank the blocks: whatever moves a cause moves its effects, and not the other way round."""
     leads = (leaks - leaks.T) / (leaks + leaks.T + _FAINTEST_LEAK)
     # No target tells of block 0, which may be a cause of any other.
     order = np.argsort(np.r_[np.inf, leads[1:, 1:].sum(axis=0)])

@@ -17,10 +17,10 @@ from whyworld.models.world_model import WorldModel
 
 
 class NegativeELBO(eqx.Module):
-    """The negative of VCD's Eq. 30, per frame. Without gates it is the plain bound, Eq. 22.
+    """This loss is the negative of VCD's Eq. 30, per frame. Without gates it is Eq. 22.
 
-    The codec is variational, or else each column is a latent. Then there is nothing to
-    reconstruct, and the KL divergence becomes the prior's negative log density.
+    The codec is variational, or else each column is a latent. Then there is nothing to reconstruct,
+    and the KL divergence becomes the prior's negative log density.
     """
 
     environments: tuple[int, ...] = eqx.field(static=True)
@@ -34,7 +34,7 @@ class NegativeELBO(eqx.Module):
     def __call__(
         self, model: WorldModel, batch: Windows, spent: Float[Array, ""], key: PRNGKeyArray
     ) -> Float[Array, ""]:
-        """`batch` has axes (group, window, time)."""
+        """Return the loss of a batch with axes (group, window, time)."""
         noise_key, gate_key = jax.random.split(key)
         values, seen = jnp.asarray(batch.values), jnp.asarray(batch.seen)
         code = model.codec.encode(values)
@@ -82,7 +82,7 @@ class NegativeELBO(eqx.Module):
         return jax.vmap(in_group)(jnp.array(self.environments), z, actions, seen, keys)
 
     def _penalty(self, prior: AbstractRecurrentPrior) -> Float[Array, ""]:
-        """The expected numbers of edges and of targets, weighted."""
+        """Return the expected numbers of edges and of targets, weighted."""
         edges, changes, *_ = prior.structure()
         if edges is None or changes is None:
             return jnp.zeros(())
@@ -92,7 +92,7 @@ class NegativeELBO(eqx.Module):
 def code_noise(
     key: PRNGKeyArray, shape: tuple[int, ...]
 ) -> Float[Array, "group window time latent"]:
-    """A key per frame, so that padding a window leaves the earlier frames' noise alone."""
+    """Draw noise with a key per frame, so that padding leaves earlier frames' noise alone."""
     groups, windows, frames, latents = shape
 
     def at(frame: Array) -> Float[Array, "group window latent"]:

@@ -29,6 +29,8 @@ _LEAST_MASK_TRAVEL = 5.0
 
 
 class VCDSettings(PublishedSettings):
+    """These settings add VCD's penalties and the pace of its gates."""
+
     hidden: int = Field(default=32, ge=1, description="units in each GRU and layer of its head")
     edge_penalty: float = Field(default=0.005, ge=0, description="nats per frame for each edge")
     target_penalty: float = Field(

@@ -31,6 +31,8 @@ _LEAST_COLUMN_VARIANCE = 1e-4
 
 
 class PublishedSettings(Settings):
+    """These are the settings of RSSM and MultiRSSM, which VCD shares."""
+
     steps: int | None = Field(default=None, ge=1, description="of fitting; else set by the effort")
     adapt_steps: int | None = Field(
         default=None, ge=1, description="of adapting; else set by the effort"
@@ -67,14 +69,16 @@ class PublishedSettings(Settings):
     )
 
     def fit_budget(self, effort: Effort) -> Budget:
+        """Return the steps and rates of fitting."""
         return Budget(self.steps or _STEPS[effort], self.rate, self.final_rate)
 
     def adapt_budget(self, effort: Effort) -> Budget:
+        """Return the steps and rates of adapting."""
         return Budget(self.adapt_steps or _ADAPT_STEPS[effort], self.adapt_rate, self.final_rate)
 
 
 def least_variance(task: Task) -> float:
-    """The floor under the prior's variance."""
+    """Return the floor under the prior's variance."""
     named = task.variables == "columns" and not task.images
     return _LEAST_COLUMN_VARIANCE if named else _LEAST_LATENT_VARIANCE
 
@@ -82,7 +86,7 @@ def least_variance(task: Task) -> float:
 def first_codec(
     task: Task, settings: PublishedSettings, *, key: PRNGKeyArray
 ) -> tuple[AbstractCodec, int]:
-    """The codec before training, and how many latents it has."""
+    """Return the codec before training, and how many latents it has."""
     columns = task.training[0].values.shape[1]
     if task.variables == "columns":
         if settings.start == "warm":
@@ -107,7 +111,7 @@ def _spread_out(codec: LinearCodec, settings: PublishedSettings) -> LinearCodec:
 
 
 def newest(task: Task) -> list[Series]:
-    """The episodes of the environment that is being adapted to."""
+    """Return the episodes of the environment that is being adapted to."""
     return [episode for episode in task.training if episode.environment == task.environments - 1]
 
 
@@ -124,7 +128,7 @@ def maximise_elbo(
     target_penalty: float = 0.0,
     fill: Callable[[Windows], Windows] = lambda windows: windows,
 ) -> WorldModel:
-    """Descend on `Evidence`, with as many windows from each environment as from any other."""
+    """Descend on `NegativeELBO`, with as many windows from each environment as from any other."""
     _require_transitions(series, whole_frames=isinstance(model.codec, VariationalCodec))
     length = min(settings.window, max(len(episode.values) for episode in series))
     source = WindowSource(series, length, whole=0)
@@ -146,7 +150,7 @@ def maximise_elbo(
 
 
 def _window_starts(series: Sequence[Series], length: int) -> dict[int, np.ndarray]:
-    """Per environment, the rows where a window fits, or where a shorter episode begins."""
+    """Return each environment's rows where a window fits, or where a shorter episode begins."""
     starts: dict[int, list[np.ndarray]] = {}
     row = 0
     for episode in series:

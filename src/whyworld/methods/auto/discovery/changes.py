@@ -13,7 +13,10 @@ _CERTAINTY = 2.5
 def change_probabilities(
     equation: Equation, environments: int, penalty: float
 ) -> Float[np.ndarray, " environment"]:
-    """That fitting an environment apart from the reference gains over `penalty` nats a step."""
+    """Return the chance that each environment gains `penalty` nats a step from its own fit.
+
+    This is a Chow test against the reference, with a Student-t likelihood.
+    """
     steps = equation.steps
     result = np.zeros(environments)
     reference = equation.fits[0]

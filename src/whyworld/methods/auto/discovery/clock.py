@@ -28,10 +28,10 @@ _SLOWEST_STEP = 0.005
 
 
 def choose_clock(series: Sequence[Series]) -> int:
-    """The finest clock at which sensor noise stops hiding what drives the variables.
+    """Return the finest clock at which sensor noise stops hiding what drives the variables.
 
-    A coarser one than that blurs direct and indirect causes. Process noise is no reason to
-    coarsen, and nor is a variable that nothing else drives at any clock.
+    A coarser one than that blurs direct and indirect causes. Process noise is no reason to coarsen,
+    and nor is a variable that nothing else drives at any clock.
     """
     frames = sum(len(episode.values) for episode in series)
     coarsest = min(typical_length(series) // _STEPS_PER_EPISODE, frames // _FEWEST_STEPS)
@@ -81,10 +81,10 @@ def _shares(
     latent: int,
     floor: float,
 ) -> tuple[float, float]:
-    """Of what a variable's own past leaves open: (sensor noise, all that others leave too).
+    """Return the shares of a variable's innovation that are sensor noise, and unexplained.
 
-    Errors due to sensor noise cancel over consecutive steps, and others do not. Each is the
-    median over the environments.
+    Errors due to sensor noise cancel over consecutive steps, and others do not. Each is the median
+    over the environments.
     """
     shares = []
     for label in np.unique(environment):

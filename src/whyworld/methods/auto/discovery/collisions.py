@@ -26,7 +26,7 @@ _MOST_COLLISIONS = 64
 
 
 class ContactAxis(NamedTuple):
-    """One direction of a gap, which is `weights` times the two `sides`, plus `offset`."""
+    """A contact axis is a gap between bodies: `weights` times the two `sides`, plus `offset`."""
 
     sides: tuple[int, int]
     weights: Float[np.ndarray, " 2"]
@@ -34,17 +34,18 @@ class ContactAxis(NamedTuple):
     jolted: Bool[np.ndarray, " row"]
 
     def gaps(self, values: Float[np.ndarray, "row latent"]) -> Float[np.ndarray, " row"]:
+        """Return the signed gap in each row."""
         return values[:, self.sides] @ self.weights + self.offset
 
     def reach(self, values: Float[np.ndarray, "row latent"]) -> float:
-        """Roughly the gap at which the bodies touch."""
+        """Return roughly the gap at which the bodies touch."""
         return float(np.quantile(np.abs(self.gaps(values[self.jolted])), 0.85)) + 1e-9
 
 
 def innovations(
     steps: Transitions, floors: Float[np.ndarray, " latent"]
 ) -> tuple[Float[np.ndarray, "row latent"], Float[np.ndarray, " latent"]]:
-    """What each variable's own motion does not foretell, and the typical size of that."""
+    """Return the errors of each variable's autoregression, and their typical size."""
     errors, scales = np.zeros_like(steps.outcomes), np.zeros(len(floors))
     for latent, floor in enumerate(floors):
         inputs, target = steps.affine(steps.motion(latent)), steps.outcomes[:, latent]
@@ -56,7 +57,7 @@ def innovations(
 def find_collisions(
     steps: Transitions, sizes: Float[np.ndarray, "row latent"]
 ) -> list[list[ContactAxis]]:
-    """Each is the axes that are jolted together. `sizes` are surprises over their typical size."""
+    """Return the groups of axes that are jolted together. `sizes` are standardised innovations."""
     jolts = (np.sign(sizes) * (np.abs(sizes) > _JOLT)).astype(np.float32)
     together, agreement = np.abs(jolts).T @ np.abs(jolts), jolts.T @ jolts
     chance_agreement = np.maximum(_AGREEMENT * together, _CERTAINTY * np.sqrt(together))
@@ -108,7 +109,7 @@ def _axis(
 
 
 def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) -> float:
-    """The gap at which the push changes direction. If it never does, one beyond them all."""
+    """Return the gap at which the push changes direction, or one beyond them all."""
     order = np.argsort(gaps)
     wrong = np.r_[0, np.cumsum(ways[order])]
     padded = np.r_[gaps.min() - 1, gaps[order], gaps.max() + 1]
@@ -116,7 +117,7 @@ def _middle(gaps: Float[np.ndarray, " row"], ways: Float[np.ndarray, " row"]) ->
 
 
 def _reliability(axis: ContactAxis, values: Float[np.ndarray, "row source"]) -> float:
-    """Of the steps in which the bodies are close, the share that jolt them."""
+    """Return the share of the steps with the bodies close in which they are jolted."""
     close = np.abs(axis.gaps(values)) < axis.reach(values)
     return float(np.count_nonzero(axis.jolted & close) / max(np.count_nonzero(close), 1))
 

@@ -1,4 +1,4 @@
-"""Where each encounter begins and how it pushes, kept only if that pays on held-out data."""
+"""Where each contact begins and how it pushes, kept only if that pays on held-out data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -56,7 +56,7 @@ def find_contacts(
     penalty: float,
     seed: int,
 ) -> Contact | None:
-    """A bank of contacts, each of which gains `penalty` nats a step."""
+    """Return the bank of contacts that each gain `penalty` nats a step, or None."""
     latents = training[0].values.shape[1]
     if not held_out or latents < 2:
         return None
@@ -87,7 +87,7 @@ def find_contacts(
 
 
 def with_push_sources(knowledge: Knowledge, contacts: Contact) -> Knowledge:
-    """With the pushes as further sources. Each acts on its own variable and on no other."""
+    """Return the knowledge with the pushes as sources, each of its own variable alone."""
     pushed = np.count_nonzero(np.asarray(contacts.shares), axis=(0, 2)) > 0
     latents, sources = len(pushed), len(knowledge.required)
     required, forbidden = (np.pad(part, (0, latents)) for part in knowledge)
@@ -101,7 +101,7 @@ def _samples(
     groups: Sequence[Sequence[ContactAxis]],
     scales: Float[np.ndarray, " latent"],
 ) -> list[_ContactData]:
-    """Of both, against straight lines that are fitted to each environment of the first."""
+    """Return the errors of both sets of steps, under the first one's linear fits."""
     latents = len(scales)
     places = {side for group in groups for axis in group for side in axis.sides}
     # A jolt that an action accounts for is no contact.
@@ -189,7 +189,7 @@ def _shared_out(
     scales: Float[np.ndarray, " latent"],
     allowed: Bool[np.ndarray, " latent"],
 ) -> Contact:
-    """Each variable takes a share of the axis that explains it best, if any does."""
+    """Give each variable a share of the axis that explains it best, if any does."""
     pushes, chances = map(np.asarray, _read(contact, sample.pasts))
     rows = pushes.any(axis=1)
     shares = np.zeros(contact.shares.shape, np.float32)

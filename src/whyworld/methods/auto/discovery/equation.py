@@ -22,6 +22,7 @@ _FEWEST_BLOCKS = 12
 
 
 def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row term"]:
+    """Return the design matrix of these terms."""
     features = sorted({feature for term in terms for feature in term})
     readings = dict(zip(features, steps.read(features).T, strict=True))
     result = np.ones((len(terms), len(steps)))
@@ -33,6 +34,8 @@ def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row
 
 @dataclass(frozen=True, eq=False)
 class Equation:
+    """An equation is a robust regression of one variable's next value on some terms."""
+
     steps: Transitions
     latent: int
     terms: tuple[Term, ...]
@@ -41,20 +44,25 @@ class Equation:
 
     @property
     def target(self) -> Float[np.ndarray, " row"]:
+        """The variable's next value in each row."""
         return self.steps.outcomes[:, self.latent]
 
     @property
     def sources(self) -> set[int]:
+        """The variables and actions that some term reads."""
         return {feature.source for term in self.terms for feature in term}
 
     @property
     def lags(self) -> dict[int, int]:
-        """Each source's most recent reading."""
+        """The lag of each source's most recent reading."""
         features = sorted((f for term in self.terms for f in term), reverse=True)
         return {feature.source: feature.lag for feature in features}
 
     def delay(self, source: int) -> int:
-        """Steps before a source acts. Its change can cancel its latest reading for an older one."""
+        """Return the steps before a source acts.
+
+        Its change can cancel its latest reading for an older one.
+        """
         lag = self.lags.get(source, 0)
         weights = dict(zip(self.terms, self.fits[0].coefficients, strict=True))
         change = self.steps.change(source, lag)
@@ -63,29 +71,34 @@ class Equation:
         return lag + bool(source != self.latent and abs(latest) < 0.3 * abs(older))
 
     def reads(self, source: int) -> Bool[np.ndarray, " term"]:
+        """Flag the terms that read this source."""
         return np.array([any(f.source == source for f in term) for term in self.terms])
 
     @cached_property
     def inputs(self) -> Float[np.ndarray, "row term"]:
+        """The design matrix."""
         return columns(self.steps, self.terms)
 
     @cached_property
     def fits(self) -> list[Fit]:
-        """One per environment."""
+        """The fit of each environment."""
         return [self.fit(rows) for rows in self.steps.groups]
 
     @cached_property
     def cost(self) -> float:
-        """Nats per step."""
+        """The negative log likelihood, in nats per step."""
         return sum(cost(fit.residuals, fit.scale).sum() for fit in self.fits) / len(self.steps)
 
     def fit(self, rows: slice | Bool[np.ndarray, " row"]) -> Fit:
+        """Return the Student-t fit to these rows."""
         return robust_fit(self.inputs[rows], self.target[rows], self.floor)
 
     def with_terms(self, terms: Sequence[Term]) -> "Equation":
+        """Return an equation of the same variable with other terms."""
         return Equation(self.steps, self.latent, tuple(terms), self.floor)
 
     def without(self, dropped: Bool[np.ndarray, " term"]) -> "Equation":
+        """Return the equation without the flagged terms."""
         return self.with_terms(list(compress(self.terms, ~dropped)))
 
     @cached_property
@@ -100,7 +113,7 @@ class Equation:
         return result
 
     def _left_out_errors(self, kept: Bool[np.ndarray, " term"]) -> Float[np.ndarray, "group block"]:
-        """Each block's squared error, when the kept terms are fitted to the other blocks."""
+        """Return each block's squared error, with the kept terms fitted to the others."""
         inputs = np.flatnonzero(kept).tolist()
         return np.maximum([left_out_errors(grams, inputs, 0.0) for grams in self._moments], 0)
 
@@ -109,7 +122,7 @@ class Equation:
         return self._left_out_errors(np.ones(len(self.terms), bool))
 
     def held_out_gain(self, dropped: Bool[np.ndarray, " term"]) -> Gain:
-        """What some terms add, on blocks of time that they were not fitted to."""
+        """Return what some terms add, cross-validated over blocks of time."""
         sizes = np.array([[len(fit.weights)] for fit in self.fits])
         full, reduced = self._full_errors, self._left_out_errors(~dropped)
         floor = sizes * self.floor**2 / full.shape[1]
@@ -119,7 +132,7 @@ class Equation:
         return Gain(float(gains.sum()), float(np.sqrt(gains.var(axis=1).sum() * full.shape[1])))
 
     def gains_in_sample(self) -> Float[np.ndarray, " term"]:
-        """Nats per step that each term adds to the others, on the rows that it was fitted to."""
+        """Return the nats a step that each term adds to the others, on the fitted rows."""
         total = np.zeros(len(self.terms))
         for moments, fit in zip(self._moments, self.fits, strict=True):
             gram = moments.sum(axis=0)[:-1, :-1]

@@ -32,7 +32,7 @@ _FURTHEST = 6.0
 
 
 class GateResult(NamedTuple):
-    """What the gates found for one variable."""
+    """The gates' result for one variable is its edges, its changes and its held-out costs."""
 
     edges: dict[int, float]
     changes: Float[np.ndarray, " group"]
@@ -54,7 +54,7 @@ class _GatedBank(eqx.Module):
         targets: Float[Array, "group latent row"],
         floors: Float[Array, " latent"],
     ) -> tuple[Float[Array, "group latent row"], Float[Array, "group latent row"]]:
-        """Under the shared mechanism, and under the environment's own."""
+        """Return the costs under the shared mechanism, and under each environment's own."""
 
         def mechanism_costs(
             parts: tuple[MLP, Array, Array], x: Array, y: Array, floor: Array
@@ -115,8 +115,11 @@ def learn_gates(
     change_penalty: float,
     seed: int,
 ) -> list[GateResult]:
-    """Each list of candidates is equally long, and starts with the variable itself, which may
-    also pad it."""
+    """Learn gates on edges and changes, with a network for each variable (VCD, Eq. 27).
+
+    Each list of candidates is equally long, and starts with the variable itself, which may also pad
+    it.
+    """
     features = [
         [f._replace(lag=equation.lags.get(s, 0)) for s in sources for f in steps.motion(s)]
         for equation, sources in zip(equations, candidates, strict=True)
@@ -192,7 +195,7 @@ def _read(steps: Transitions, features: Sequence[Feature]) -> Float[np.ndarray, 
 def _held_out_costs(
     bank: _GatedBank, floors: Array, inputs: np.ndarray, targets: np.ndarray
 ) -> Float[np.ndarray, "group latent row"]:
-    """Every row under every environment's likeliest mechanisms."""
+    """Return the cost of every row under every environment's likeliest mechanisms."""
 
     @jax.jit
     def costs(bank: _GatedBank, inputs: Array, targets: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Growing an equation one term at a time, each a feature or a term that it has times one."""
+"""Growing an equation by orthogonal least squares, over products made as they are needed."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,11 @@ _SMALLEST_GAIN = 0.002
 
 
 class _OrthogonalPool:
-    """Candidate terms, and how much of each the chosen terms leave new (orthogonal matching)."""
+    """Candidate terms, and how much of each is orthogonal to the chosen ones.
+
+    This works on rows, since the Gram matrix of nearly collinear products would lose too many
+    digits.
+    """
 
     def __init__(self, equation: Equation, room: int) -> None:
         self.steps = steps = equation.steps
@@ -61,7 +65,7 @@ class _OrthogonalPool:
         self.rank += 1
 
     def gains(self) -> Float[np.ndarray, " candidate"]:
-        """Nats per step."""
+        """Return the nats a step that each candidate would gain."""
         count, total = len(self.terms), np.zeros(len(self.terms))
         for group, rows in enumerate(self.steps.groups):
             residual = self.residual[rows]
@@ -75,7 +79,7 @@ class _OrthogonalPool:
 
 
 def smallest_gain(equation: Equation, candidates: int) -> float:
-    """What a term must add to be more than the luckiest of so many candidates."""
+    """Return the complexity penalty: what the best of so many candidates gains by chance."""
     independent = len(equation.steps) * equation.steps.independent
     return max(
         (len(equation.fits) + 1.5 * np.log(candidates + 1) + 1) / independent, _SMALLEST_GAIN

@@ -1,4 +1,4 @@
-"""The features worth trying for each source: its value and change, waves, signs and delays."""
+"""The library of candidate features: each source's value and change, waves, signs and delays."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,22 +18,23 @@ _SNAP = 0.1
 
 
 def waves(source: int, frequency: float, zero: float) -> list[Feature]:
-    """A sine and a cosine, whose phase is 0 where the user's column is."""
+    """Return a sine and a cosine of a source, whose phase is 0 where the user's column is."""
     phase = -frequency * zero % (2 * np.pi)
     return [Feature(source, 0, Shape.WAVE, frequency, phase + turn) for turn in (0, np.pi / 2)]
 
 
 def sign(source: int, zero: float) -> Feature:
+    """Return a smooth sign of a source, which switches where the user's column is 0."""
     return Feature(source, 0, Shape.SIGN, _SIGN_SHARPNESS, -_SIGN_SHARPNESS * zero)
 
 
 def frequencies(
     equations: Sequence[Equation], spreads: Mapping[int, float | None]
 ) -> dict[int, float]:
-    """Radians per standard unit, for those of the sources in `spreads` that may be angles.
+    """Return radians per standard unit, for the sources in `spreads` that may be angles.
 
-    Data that goes round at least once shows its period, whatever the unit. For the rest, that
-    unit and the usual ones are tried, given each column's spread in the user's own.
+    Data that goes round at least once shows its period, whatever the unit. For the rest, that unit
+    and the usual ones are tried, given each column's spread in the user's own.
     """
     extents = np.ptp(equations[0].steps.history[:, 0], axis=0)
     found, units = {}, [1.0, np.pi / 180]
@@ -60,7 +61,7 @@ def frequencies(
 def _wave_gains(
     equations: Sequence[Equation], source: int, frequencies: Sequence[float]
 ) -> Float[np.ndarray, " frequency"]:
-    """Nats per step, over all equations, from a wave alone and times each other value.
+    """Return the nats a step, over all equations, from a wave alone and times each other value.
 
     The source's own terms are left out, so only a true period can make up for them.
     """
@@ -93,7 +94,7 @@ def _squared_error(
 
 
 def delays(equation: Equation, least_gain: float) -> dict[int, int]:
-    """The sources that explain more when read some steps ago instead of now, and how many."""
+    """Return the lag of each source that explains more when it is read some steps ago."""
     steps, found = equation.steps, {}
     weights = np.concatenate([fit.weights for fit in equation.fits])
     every = max(len(steps) // _ROWS, 1)

@@ -26,7 +26,7 @@ _CERTAINTY = 2.0
 
 
 class LinearOutline(NamedTuple):
-    """A variable's linear equation, before any product is tried."""
+    """An outline is a variable's linear equation, before any product is tried."""
 
     prompt: Equation
     late: Equation | None = None
@@ -44,6 +44,7 @@ def linear_outline(
     penalty: float,
     curves: Sequence[Feature] = (),
 ) -> LinearOutline:
+    """Select a variable's linear terms, with and without delays. `curves` may enter too."""
     if np.ptp(steps.history[..., latent]) <= 1e-9:
         return LinearOutline(Equation(steps, latent, ((),), 1e-3))
     value, change = steps.motion(latent)
@@ -93,7 +94,7 @@ def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:
 
 
 def _rate(steps: Transitions, latent: int, step: Float[np.ndarray, " row"]) -> int | None:
-    """The other variable, if any, that this one's change is nearly proportional to."""
+    """Return the other variable, if any, that this one's change is nearly proportional to."""
     others = [s for s in steps.varying if s != latent and s < steps.outcomes.shape[1]]
     if not others or step.std() == 0 or step.std() > 0.5 * steps.outcomes[:, latent].std():
         return None
@@ -110,8 +111,11 @@ def _most_terms(steps: Transitions, limit: int) -> int:
 def add_nonlinear_terms(
     start: LinearOutline, library: Sequence[Feature], *, most: int, penalty: float
 ) -> Equation:
-    """Add products. A delay stays only if it still pays then, since in a smooth signal an old
-    reading can stand in for a curve."""
+    """Add products of the library's features to an outline.
+
+    A delay stays only if it still pays then, since in a smooth signal an old reading can stand in
+    for a curve.
+    """
     own_change = start.prompt.steps.change(start.prompt.latent)
     features = [feature for feature in library if not (start.integral and feature == own_change)]
     features = [feature for feature in features if feature.source not in start.prompt.steps.hidden]

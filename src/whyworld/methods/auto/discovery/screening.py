@@ -18,7 +18,7 @@ _MOST_BY_MEAN, _MOST_BY_SIZE = 17, 6
 
 
 def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
-    """With the sources forbidden that foretell neither a variable nor the size of its errors.
+    """Forbid the sources that predict neither a variable nor the size of its errors.
 
     The sizes betray what acts only through a product, or only in some environments.
     """
@@ -47,7 +47,7 @@ def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
 def _readings(
     history: Float[np.ndarray, "row lag source"],
 ) -> Float[np.ndarray, "kind*source row"]:
-    """Each source's value, its changes at each lag, and three curves of the value."""
+    """Return each source's value, its changes at each lag, and three curves of the value."""
     value = _standard(history[:, 0].T)
     changes = [_standard((history[:, n] - history[:, n + 1]).T) for n in range(len(history[0]) - 1)]
     curves = np.tanh(2 * value), np.cos(value), np.cos(3 * value)

@@ -18,6 +18,8 @@ _ROWS_PER_INPUT = 20
 
 
 class Shortcuts(NamedTuple):
+    """Shortcuts are the actions under feedback and the idle sensors that would mislead a search."""
+
     blur: Float[np.ndarray, " source"]
     """Noise to add to each action that feedback all but determines. Such an action is a sensor
     too: it betrays hidden rates, and with them the force that the true parents exert."""
@@ -27,6 +29,7 @@ class Shortcuts(NamedTuple):
 
     @classmethod
     def find(cls, steps: Transitions, environments: int) -> Self:
+        """Return the shortcuts in these steps."""
         latents = steps.outcomes.shape[1]
         state = steps.affine([f for latent in range(latents) for f in steps.motion(latent)])
         blur = np.zeros(steps.history.shape[-1])
@@ -58,7 +61,7 @@ class Shortcuts(NamedTuple):
         return np.flatnonzero(self.blur**2 > 0.75 * _LEAST_FREEDOM**2).tolist()
 
     def blurred(self, series: Sequence[Series]) -> list[Series]:
-        """Recordings whose actions betray nothing."""
+        """Return the recordings with noise added to the actions under feedback."""
         random, blur = np.random.default_rng(0), self.blur[self.still.shape[1] :]
         return [
             episode._replace(
@@ -68,6 +71,7 @@ class Shortcuts(NamedTuple):
         ]
 
     def close(self, steps: Transitions) -> Transitions:
+        """Return the steps with those actions blurred, and the changes of idle sensors removed."""
         if not self.blur.any() and not self.still.any():
             return steps
         history = steps.history.copy(order="K")

@@ -13,8 +13,11 @@ _RIVALS = 4
 
 
 def stability(equation: Equation, penalty: float) -> dict[int, float]:
-    """Each resample starts from the parents and their likeliest stand-ins, and drops sources
-    until every one that is left pays."""
+    """Return how often each parent is chosen again in a bootstrap (stability selection).
+
+    Each resample starts from the parents and their likeliest stand-ins, and drops sources until
+    every one that is left pays.
+    """
     parents, steps = sorted(equation.sources), equation.steps
     if not parents:
         return {}
@@ -54,7 +57,7 @@ def _rivals(equation: Equation) -> list[int]:
 
 
 def _cuts(episodes: Int[np.ndarray, " row"]) -> Int[np.ndarray, " cut"]:
-    """Between episodes where there are enough, or else between blocks of time."""
+    """Return cuts between episodes where there are enough, or else between blocks of time."""
     starts = np.flatnonzero(np.diff(episodes, prepend=-1))
     starts = starts if len(starts) >= _FEWEST_EPISODES else np.arange(len(episodes))
     return np.unique(starts[np.arange(_UNITS) * len(starts) // _UNITS])[1:]
@@ -66,7 +69,7 @@ def _losses(
     reads: np.ndarray,
     floors: Float[np.ndarray, " group"],
 ) -> Float[np.ndarray, "resample source group"]:
-    """Nats per step that dropping each source's live terms would cost."""
+    """Return the nats a step that dropping each source's live terms would cost."""
     size = live.shape[1]
     mask = live[:, None, :, None] & live[:, None, None, :]
     ridge = 1e-9 * np.trace(moments, axis1=2, axis2=3)[..., None, None] / size + 1e-12

@@ -52,7 +52,7 @@ _FEEDBACK_CONFIDENCE = 0.55
 
 
 class MechanismEstimate(NamedTuple):
-    """What is known of one variable's mechanism before it is tuned for forecasting."""
+    """An estimate is what is known of a variable's mechanism before it is tuned."""
 
     equation: Equation
     """Its rows are grouped by mechanism: the reference's, then each changed environment's."""
@@ -66,12 +66,16 @@ class MechanismEstimate(NamedTuple):
 
 
 class Discovery(NamedTuple):
+    """A discovery holds each variable's estimate, and the features and shortcuts behind them."""
+
     estimates: list[MechanismEstimate]
     library: list[Feature]
     shortcuts: Shortcuts
 
 
 class SearchOptions(NamedTuple):
+    """The options of a graph search are its penalties, prior knowledge and budget."""
+
     edge_penalty: float
     change_penalty: float
     knowledge: Knowledge
@@ -91,7 +95,10 @@ def discover(
     clock: int,
     scaling: Scaling | None,
 ) -> Discovery:
-    """`scaling` leads to the user's units, where the variables have any."""
+    """Find each variable's parents and changes, by sparse regression and then gated networks.
+
+    `scaling` leads to the user's units, where the variables have any.
+    """
     environments = max(episode.environment for episode in training) + 1
     latents = training[0].values.shape[1]
     sources = latents + training[0].actions.shape[1]
@@ -189,7 +196,7 @@ def _networks(
     held_out: _Sampler,
     search: SearchOptions,
 ) -> Iterator[MechanismEstimate]:
-    """The laws in which a gated network beats the equation."""
+    """Yield the estimates in which a gated network beats the equation."""
     unsettled = sorted((estimate for estimate in estimates if _room(estimate) > 0.5), key=_room)[
         -_MOST_GATED:
     ]
@@ -251,14 +258,14 @@ def _shared(equation: Equation, steps: Transitions, changes: np.ndarray) -> Equa
 
 
 def _room(estimate: MechanismEstimate) -> float:
-    """Nats a step that are left to explain."""
+    """Return the nats a step that are left to explain."""
     if estimate.integral or estimate.equation.latent in estimate.equation.steps.hidden:
         return 0.0
     return float(np.log(max(fit.scale for fit in estimate.equation.fits) / estimate.equation.floor))
 
 
 def _candidates(estimate: MechanismEstimate) -> list[int]:
-    """The variable, its parents so far, then whatever bears most on the size of its errors."""
+    """Return the variable, its parents so far, then what bears most on the size of its errors."""
     equation = estimate.equation
     sizes = np.concatenate([np.log1p(np.abs(fit.residuals) / fit.scale) for fit in equation.fits])
     values = equation.steps.history[:, 0]

@@ -25,7 +25,7 @@ class _Motions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """Rows are grouped by environment, and in order of time within each."""
+    """Transitions are single steps with their pasts, by environment and then in order of time."""
 
     history: Float[np.ndarray, "row lag source"]
     """Lag 0 is the present. The sources are the variables, then the actions."""
@@ -58,6 +58,7 @@ class Transitions:
         return [source for source in self._motions.moving if source not in self.hidden]
 
     def given_knowledge(self, knowledge: Knowledge, latent: int) -> "Transitions":
+        """Return the same rows, with the sources required and forbidden for a variable."""
         given, hidden = (frozenset(np.flatnonzero(part[latent]).tolist()) for part in knowledge)
         return self._view(given=given, hidden=hidden) if given or hidden else self
 
@@ -74,14 +75,15 @@ class Transitions:
         return replace(self, motions=self._motions, **changes)
 
     def change(self, source: int, lag: int = 0) -> Feature:
+        """Return the feature that is a source's change in one step, of unit size."""
         return Feature(source, lag, Shape.CHANGE, 1 / max(float(self._motions.sizes[source]), 1e-6))
 
     def motion(self, source: int) -> list[Feature]:
-        """Where a source is, and how it is moving."""
+        """Return the features that are a source's value and its change."""
         return [Feature(source), self.change(source)]
 
     def by_mechanism(self, changes: Float[np.ndarray, " environment"]) -> "Transitions":
-        """The same rows, with environments that are probably unchanged counted as the reference."""
+        """Return the same rows, with unchanged environments counted as the reference."""
         if len(changes) == 1:
             return self
         environment = np.where(changes[self.environment] > 0.5, self.environment, 0)
@@ -89,6 +91,7 @@ class Transitions:
         return steps._take(order) if (np.diff(environment) < 0).any() else steps
 
     def part(self, rows: slice, most: int) -> "Transitions":
+        """Return at most `most` of these rows, evenly spaced."""
         every = -(-(rows.stop - rows.start) // most)
         kept = slice(rows.start, rows.stop, every)
         return replace(self._take(kept), independent=min(1.0, self.independent * every))
@@ -98,19 +101,21 @@ class Transitions:
         return self._view(**{name: _rows_last(getattr(self, name), rows) for name in names})
 
     def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:
+        """Return the value of each feature in each row."""
         return Features.of(features)(self.history) if features else np.zeros((len(self), 0))
 
     def affine(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature+1"]:
+        """Return the features after a column of ones."""
         return np.column_stack([np.ones(len(self)), self.read(features)])
 
 
 def _rows_last(values: np.ndarray, rows: slice | Int[np.ndarray, " row"]) -> np.ndarray:
-    """Those rows, still with each column in one piece of memory."""
+    """Return those rows, still with each column in one piece of memory."""
     return values[rows] if isinstance(rows, slice) else values.T.take(rows, axis=-1).T
 
 
 def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> Transitions:
-    """At most `most` steps with `depth` steps of past, shared evenly among the environments."""
+    """Return at most `most` steps with `depth` steps of past, evenly from the environments."""
     coarse = sorted(
         (coarsen(episode, clock) for episode in series), key=lambda episode: episode.environment
     )
@@ -149,8 +154,7 @@ def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> 
 
 
 def typical_length(series: Sequence[Series]) -> int:
-    """The length of the episode that the middle frame is in, in the environment where that is
-    shortest."""
+    """Return the least, over the environments, of the frames' median episode length."""
     middles = []
     for environment in {episode.environment for episode in series}:
         sizes = np.sort(
@@ -161,7 +165,7 @@ def typical_length(series: Sequence[Series]) -> int:
 
 
 class Coarseness(NamedTuple):
-    """Of columns that often repeat exactly while they move, and 0 for the others.
+    """Coarseness is the resolution of columns that often repeat exactly, and 0 for others.
 
     Those are coarse or sample-and-hold sensors.
     """
@@ -173,6 +177,7 @@ class Coarseness(NamedTuple):
 
 
 def coarseness(series: Sequence[Series]) -> Coarseness:
+    """Return the resolution of each column that repeats in many of its steps."""
     runs = [episode.values for episode in series if len(episode.values)]
     firsts = np.cumsum([0, *map(len, runs[:-1])])
     steps = np.diff(np.concatenate(runs), axis=0, prepend=np.nan)
@@ -186,7 +191,7 @@ def coarseness(series: Sequence[Series]) -> Coarseness:
 
 
 def pace(series: Sequence[Series], frames: int, clock: int = 1) -> Float[np.ndarray, " latent"]:
-    """How far each variable moves in so many frames, in standard deviations."""
+    """Return how far each variable moves in so many frames, in standard deviations."""
     means = [coarsen(episode, clock).values for episode in series]
     moves = np.concatenate([values[frames:] - values[:-frames] for values in means])
     return np.sqrt(np.nansum(moves**2, axis=0) / np.maximum(np.isfinite(moves).sum(axis=0), 1))

@@ -36,7 +36,7 @@ def assemble(
     seed: int,
     diagnostic_prior: bool = False,
 ) -> SparsePrior:
-    """Mechanisms at their least-squares values, with networks that add nothing yet.
+    """Return a prior of the estimates' equations, with networks that add nothing yet.
 
     In a `witness`, a mechanism that needs a network gets no longer memory than it was found with.
     """

@@ -40,8 +40,11 @@ def fit_diagnostic_prior(
     budget: Budget,
     seed: int,
 ) -> SparsePrior | None:
-    """None where equations do as well as networks, which have no room to hide a change, and
-    where sensors are noisy: there nothing can be extrapolated, and a long memory filters noise."""
+    """Train heteroscedastic networks on single steps, for diagnosis alone.
+
+    It returns None where equations do as well as networks, which leaves no room to hide a change,
+    and where sensors are noisy: there nothing can be extrapolated, and a long memory filters noise.
+    """
     curved = np.array([estimate.network_gain > 0 for estimate in discovery.estimates])
     if clock > 1 or not curved.any():
         return None

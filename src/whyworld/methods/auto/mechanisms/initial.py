@@ -23,6 +23,8 @@ _STOP_WIDTH = 3.0
 
 
 class InitialMechanism(NamedTuple):
+    """An initial mechanism is a fitted equation, and the inputs of a network to add to it."""
+
     latent: int
     environment: int
     terms: Sequence[Term]
@@ -31,19 +33,24 @@ class InitialMechanism(NamedTuple):
 
     @property
     def features(self) -> list[Feature]:
+        """The features that the equation or the network reads."""
         return sorted(
             {feature for term in self.terms for feature in term} | set(self.network_inputs)
         )
 
     @property
     def products(self) -> list[Term]:
+        """The terms with several factors."""
         return [term for term in self.terms if len(term) > 1]
 
 
 def initial_mechanisms(
     estimate: MechanismEstimate, library: Sequence[Feature], steps: Transitions, lags: int
 ) -> list[InitialMechanism]:
-    """The reference's mechanism, then each changed one. They may look `lags` further back."""
+    """Return the reference's mechanism, then each changed one.
+
+    They may look `lags` further back.
+    """
     found, latent = estimate.equation, estimate.equation.latent
     delays = {source: found.lags.get(source, 0) for source in estimate.parents}
     features = [f._replace(lag=delays[f.source]) for f in library if f.source in delays]
@@ -123,7 +130,7 @@ def _curved(
 
 
 def _products(features: Sequence[Feature], most: int) -> list[Term]:
-    """All products up to the highest degree at which there are at most `most`."""
+    """Return all products up to the highest degree at which there are at most `most`."""
     waves = [feature for feature in features if feature.shape == Shape.WAVE]
     # A sign's square is 1, and a sine's is 1 less its cosine's.
     once = [feature for feature in features if feature.shape == Shape.SIGN] + waves[::2]

@@ -28,7 +28,7 @@ _BATCH = 128
 
 
 class ResidualDataset(NamedTuple):
-    """For some mechanisms of a bank, steps drawn half evenly and half by their errors' size."""
+    """A residual dataset holds what some mechanisms' equations leave for their networks."""
 
     chosen: Int[np.ndarray, " mechanism"]
     network_inputs: Float[np.ndarray, "mechanism row feature"]
@@ -48,6 +48,7 @@ class ResidualDataset(NamedTuple):
         rows: int,
         seed: int,
     ) -> Self:
+        """Draw steps by importance sampling: half evenly, and half by their errors' size."""
         most = min(_ROWS, _MOST_CELLS // (prior.depth * prior.edges.shape[1]))
         steps = transitions(series, clock, max(prior.depth, 2), most)
         owners = np.asarray(prior.owners)
@@ -79,7 +80,10 @@ class ResidualDataset(NamedTuple):
         label: str,
         seed: int,
     ) -> SparsePrior:
-        """`objective` gets the chosen networks, and a batch of (heard, missed, weights)."""
+        """Return the prior with its chosen networks trained on this dataset.
+
+        `objective` gets those networks, and a batch of (inputs, residuals, weights).
+        """
         (count, size), network = self.residuals.shape, jax.tree.map(np.array, prior.bank.network)
         firsts = size * np.arange(count)[:, None]
         flat = [part.reshape(count * size, *part.shape[2:]) for part in self[1:]]
@@ -118,7 +122,10 @@ def fit_residual_networks(
     budget: Budget,
     seed: int,
 ) -> SparsePrior:
-    """A start for tuning. It overrates large errors, which helps only if they can be foretold."""
+    """Train the networks on single steps, as a start for tuning.
+
+    This overrates large errors, which helps only if they can be predicted.
+    """
     dataset = ResidualDataset.of(prior, series, curved, clock=clock, rows=_DATASET_ROWS, seed=seed)
     units, scales = (
         np.asarray(values)[dataset.chosen, None] for values in (prior.bank.unit, prior.bank.scale)

@@ -40,7 +40,7 @@ def repair(
     others: bool = True,
     forecasts: bool = False,
 ) -> SparsePrior:
-    """One more environment, with its own copy of each mechanism that needs one.
+    """Return the prior with one more environment, which has its own copy of some mechanisms.
 
     Those are the diagnosed ones, and any `others` that refitting clearly helps on unseen stretches.
     A prior that makes `forecasts` takes no refit that makes them worse.
@@ -91,7 +91,7 @@ def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -
 def _steady(
     prior: SparsePrior, candidates: Sequence[Mechanism], latent: int, windows: Windows
 ) -> Mechanism:
-    """The first that also forecasts well. The last is the old mechanism.
+    """Return the first candidate that also forecasts well. The last is the old mechanism.
 
     Where feedback makes inputs collinear, the best fit to single steps can be unstable.
     """
@@ -104,10 +104,10 @@ def _moves(
     latent: int,
     basis: Float[np.ndarray, "row basis"],
 ) -> Float[np.ndarray, "basis move"]:
-    """Ways in which the coefficients may change, each scaled to one prior sd.
+    """Return the ways in which the coefficients may change, each scaled to one prior sd.
 
-    A new mass or gain scales effects that exist, and all the terms of one input together. So
-    what one recording shows carries over to states that it never visits.
+    A new mass or gain scales effects that exist, and all the terms of one input together. So what
+    one recording shows carries over to states that it never visits.
     """
     features, count = old.features, len(old.input_mask)
     live = features.gain != 0
@@ -139,7 +139,7 @@ def _refit(
     worth: float,
     clock: int,
 ) -> tuple[Float[np.ndarray, " basis"], float, Gain]:
-    """The likeliest shift, and its error and its gain on stretches left out of its fit."""
+    """Return the coefficients' most probable shift, with its cross-validated error and gain."""
     inputs, precision = basis @ moves, np.eye(moves.shape[1]) / worth
     # Errors that persist from step to step are one misfit repeated, so their rows count for less.
     misfit = robust_fit(inputs, errors, 0.1 * float(old.scale), precision=precision).residuals

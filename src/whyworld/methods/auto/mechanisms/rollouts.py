@@ -54,7 +54,7 @@ class _Tuning(eqx.Module):
 
 
 def _forecast_loss(prior: SparsePrior, windows: Windows) -> Float[Array, ""]:
-    """The log of the mean absolute error, so that every variable and horizon counts alike."""
+    """Return the log of the mean absolute error, so that all variables and horizons count alike."""
     depth = prior.depth
 
     def errors(values: Array, actions: Array, environment: Array) -> Array:
@@ -95,7 +95,10 @@ def tune_on_rollouts(
     budget: Budget,
     seed: int,
 ) -> SparsePrior:
-    """Keeps the checkpoint, the untuned one included, that forecasts the held-out data best."""
+    """Train on forecasts of many steps, and return the prior that does best on held-out data.
+
+    That may be the untuned one.
+    """
     horizon = horizon or _time_to_move(training, clock)
     horizon = int(np.clip(typical_length(training) // clock - prior.depth, 1, horizon))
 
@@ -144,7 +147,10 @@ def tune_on_rollouts(
 
 
 def _time_to_move(series: Sequence[Series], clock: int) -> int:
-    """Steps in which the typical variable goes far. Shorter forecasts miss slow effects."""
+    """Return the steps in which the typical variable goes far.
+
+    Shorter forecasts miss slow effects.
+    """
     series = subsample(series, 50_000)
     far = (steps for steps in _HORIZONS if np.median(pace(series, steps * clock)) > _FAR)
     return next(far, _HORIZONS[-1])
@@ -153,7 +159,7 @@ def _time_to_move(series: Sequence[Series], clock: int) -> int:
 def _directions(
     prior: SparsePrior, series: Sequence[Series], clock: int
 ) -> Float[Array, "bank coefficient coefficient"]:
-    """A unit move changes a mechanism's output by about its typical error."""
+    """Return a preconditioner, under which a unit move changes an output by its typical error."""
     history = transitions(series, clock, max(prior.depth, 2), 4000).history
     directions = []
     for index in range(len(prior.bank.scale)):

@@ -44,7 +44,10 @@ def with_rules(
     *,
     clock: int,
 ) -> SparsePrior:
-    """With rules for the columns where, on unseen blocks of time, they beat the equations."""
+    """Return the prior with decision trees for the labels where they beat the equations.
+
+    The two are compared on unseen blocks of time.
+    """
     if not columns:
         return prior
     steps = transitions(series, clock, max(prior.depth, 2), _ROWS)
@@ -86,7 +89,7 @@ def with_rules(
 def _expected(
     prior: SparsePrior, steps: Transitions, parts: list[int]
 ) -> Float[np.ndarray, "row part"]:
-    """By the reference's equations."""
+    """Return the next values of these parts, by the reference's equations."""
     chosen = np.asarray(prior.owners)[0, parts]
     bank = jax.tree.map(lambda part: np.asarray(part)[chosen], prior.bank)
     bases = bank_bases(bank, steps.history)
@@ -98,7 +101,7 @@ def _leaves(
     before: Int[np.ndarray, " row"],
     after: Int[np.ndarray, " row"],
 ) -> Iterator[_Leaf]:
-    """Of a small decision tree for each label."""
+    """Yield the leaves of a small decision tree for each label."""
     for label in np.unique(before).tolist():
         rows = before == label
         tree = DecisionTreeClassifier(
@@ -115,7 +118,7 @@ def _leaves(
 def _boxes(
     tree: Any, node: int, bounds: Float[np.ndarray, "2 source"]
 ) -> list[tuple[Float[np.ndarray, "2 source"], int]]:
-    """Below a node, each with its likeliest class. A split that decides nothing is left out."""
+    """Return the boxes below a node, each with its likeliest class, without idle splits."""
     if tree.children_left[node] < 0:
         return [(bounds, int(tree.value[node].argmax()))]
     below, above = bounds.copy(), bounds.copy()

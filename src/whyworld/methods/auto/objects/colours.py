@@ -24,7 +24,7 @@ _LEAST_BARE = 0.02
 
 
 class Track(NamedTuple):
-    """An object in each of the sampled frames."""
+    """A track is an object's place and area in each of the sampled frames."""
 
     places: Float[np.ndarray, "frame 2"]
     areas: Float[np.ndarray, " frame"]
@@ -33,11 +33,12 @@ class Track(NamedTuple):
 
     @property
     def shown(self) -> Bool[np.ndarray, " frame"]:
+        """The frames that show at least half of the object."""
         return self.areas > np.median(self.areas) / 2
 
 
 def find_background(frames: Frames, tracks: list[Track]) -> np.ndarray:
-    """Each pixel's median, over the frames in which no known object is near it."""
+    """Return each pixel's median, over the frames in which no known object is near it."""
     rows, columns = np.indices((frames.shape[1], frames.shape[2]), np.float32, sparse=True)
     bare = np.ones(frames.shape[:3], bool)
     for track in tracks:
@@ -53,7 +54,10 @@ def find_background(frames: Frames, tracks: list[Track]) -> np.ndarray:
 
 
 def find_palette(frames: Frames, background: np.ndarray) -> tuple[Palette, list[Track]] | None:
-    """None unless a few colours move before a background that mostly stays bare."""
+    """Return the colours that move before the background, and their objects' tracks.
+
+    It returns None unless there are few, and the background mostly stays bare.
+    """
     noise = 1.48 * np.median(np.abs(frames[:50].astype(np.int16) - background))
     nothing = np.zeros((0, frames.shape[-1])), np.zeros(0, int)
     palette = Palette(background, int(min(max(_LEAST_THRESHOLD, 4 * noise), 255)), *nothing)
@@ -72,7 +76,7 @@ def find_palette(frames: Frames, background: np.ndarray) -> tuple[Palette, list[
 
 
 def _modes(palette: Palette, frames: Frames) -> Float[np.ndarray, "colour channel"]:
-    """The commonest colour in turn, without what earlier ones over the background explain."""
+    """Return the foreground's colours by mean shift, each among the pixels not yet explained."""
     _, seen, behind = palette.differing(frames)
     every = len(seen) // _MOST_PIXELS + 1
     seen, behind = seen[::every].astype(np.float32), behind[::every].astype(np.float32)
@@ -95,7 +99,7 @@ def _modes(palette: Palette, frames: Frames) -> Float[np.ndarray, "colour channe
 
 
 def opacity(seen: np.ndarray, behind: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """How much of `colour` over `behind` comes nearest to `seen`."""
+    """Return how much of `colour` over `behind` comes nearest to `seen`."""
     contrast = colour - behind
     return (np.sum((seen - behind) * contrast, -1) / (np.sum(contrast**2, -1) + 1)).clip(0, 1)
 
@@ -121,6 +125,6 @@ def _moves(track: Track) -> bool:
 
 
 def _together(track: Track, other: Track) -> bool:
-    """Parts of one object hardly ever leave each other."""
+    """Return whether two tracks hardly ever leave each other, as parts of one object do."""
     apart = np.linalg.norm(track.places - other.places, axis=1)[track.shown & other.shown]
     return bool(len(apart) and np.quantile(apart, 0.9) < track.radius + other.radius - _MARGIN)

@@ -24,7 +24,7 @@ _CONVINCING = 0.97
 
 
 def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[ColourTrackingCodec, float] | None:
-    """With the share of what differs from the background that they account for."""
+    """Return a codec of the moving objects, and the share of the foreground that it explains."""
     if episodes[0].shape[-1] > _MOST_CHANNELS:
         return None
     most = min(_SAMPLE, max(_SAMPLE_CELLS // episodes[0][0].size, _JUDGED // 4))
@@ -67,7 +67,7 @@ def _before(background: np.ndarray, frames: Frames) -> tuple[ColourTrackingCodec
 def _from_back_to_front(
     palette: Palette, tracks: list[Track], frames: Frames
 ) -> tuple[Palette, list[Track]]:
-    """The one in front shows midway between two that overlap."""
+    """Order the objects by depth. The one in front shows midway between two that overlap."""
     labels = Spots.of(palette, nearest_colours(palette), frames).labels()
     wins = np.zeros((len(tracks),) * 2)
     for first, second in np.ndindex(wins.shape):
@@ -122,7 +122,7 @@ def _sprite(palette: Palette, tracks: list[Track], owner: int, frames: Frames) -
 
 
 def _cut(frame: Frames, place: np.ndarray, radius: int) -> Float[np.ndarray, "side side channel"]:
-    """The window whose middle is exactly at `place`."""
+    """Return the window whose middle is exactly at `place`."""
     pixel, reach = np.rint(place).astype(int), np.arange(-radius - 3, radius + 4)
     near = frame.take(pixel[0] + reach, 0, mode="clip").take(pixel[1] + reach, 1, mode="clip")
     planes = np.moveaxis(near.astype(np.float32), -1, 0)

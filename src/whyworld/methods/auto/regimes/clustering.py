@@ -24,6 +24,7 @@ Labels = Int[np.ndarray, " stretch"]
 
 
 def cluster(sample: RegimeData) -> Labels:
+    """Return each stretch's regime, by splitting and merging clusters of regressions."""
     recording = sample.steps.recording
     labels = np.zeros(len(recording), int)
     tried: set[bytes] = set()
@@ -56,7 +57,7 @@ def _settled(
 
 
 def _split(sample: RegimeData, group: Group) -> Group:
-    """The part of a group that follows another law than the rest, which may be none."""
+    """Return the part of a group that follows another law than the rest, which may be none."""
     scatters = [scatter.take(group) for scatter in sample.scatters]
     recording, found = sample.steps.recording[group], {}
     for scatter in scatters:
@@ -117,7 +118,7 @@ def _price(labels: Labels, recording: Int[np.ndarray, " stretch"]) -> float:
 def _guesses(
     scatters: Sequence[StretchMoments], recording: Int[np.ndarray, " stretch"]
 ) -> Iterator[Bool[np.ndarray, " stretch"]]:
-    """Halves that pull a shared law opposite ways, or that it fits well and badly."""
+    """Yield halves with opposite influence on a shared law, or that it fits well and badly."""
     influences, misfits = zip(*map(_influences, scatters), strict=True)
     strengths = [np.linalg.norm(influence, 2) for influence in influences]
     for index in np.argsort(strengths)[::-1][:_VARIABLES_TRIED]:
@@ -133,7 +134,7 @@ def _guesses(
 def _influences(
     scatter: StretchMoments,
 ) -> tuple[Float[np.ndarray, "stretch term"], Float[np.ndarray, " stretch"]]:
-    """The direction in which each stretch would move the shared law, and its log error."""
+    """Return each stretch's influence function on the shared law, and its log error."""
     law = scatter.fit(np.ones((len(scatter.size), 1)))
     variances = scatter.variances(law)
     moments = scatter.moments / variances[:, :, None]

@@ -45,6 +45,7 @@ class RegimeData:
         equations: Sequence[RegimeEquation],
         fed_back: Sequence[int] = (),
     ) -> "RegimeData":
+        """Return the steps with each equation's rows and moments."""
         rows = [RegressionRows.of(steps, equation) for equation in equations]
         scatters = [
             StretchMoments.of(steps, table, f) for table, f in zip(rows, equations, strict=True)
@@ -53,10 +54,10 @@ class RegimeData:
 
 
 class BayesFactor:
-    """For one variable and some parts of the data, how much better two laws explain them than one.
+    """A Bayes factor says how much better two laws explain a variable's data than one.
 
-    It is a log Bayes factor, so coefficients are paid for, and a part that alone visits some
-    states says nothing there.
+    It is a log Bayes factor, so coefficients are paid for, and a part that alone visits some states
+    says nothing there.
     """
 
     def __init__(self, scatter: StretchMoments, parts: Float[np.ndarray, "stretch part"]) -> None:
@@ -75,12 +76,12 @@ class BayesFactor:
         return influence @ influence / 2 - np.log(np.diag(root)).sum()
 
     def for_split(self, parts: Bool[np.ndarray, " part"]) -> float:
-        """In nats, for `parts` against the others."""
+        """Return the log Bayes factor for `parts` against the others, in nats."""
         return self._of(parts) + self._of(~parts) - self._together
 
 
 def contrast(sample: RegimeData, first: Group, other: Group) -> float:
-    """How clearly two groups follow other laws. From 1, they are two regimes.
+    """Return how clearly two groups follow other laws. From 1, they are two regimes.
 
     An imperfect equation gains from coefficients of its own in each region of the states. So the
     gain must also hold with the groups weighted to visit the same states, where that one vanishes.
@@ -112,8 +113,10 @@ def contrast(sample: RegimeData, first: Group, other: Group) -> float:
 
 
 def holding(sample: RegimeData, first: Group, other: Group) -> float:
-    """How clearly a variable stands still in one group only, though all else is alike. From 1, it
-    is being held, and not merely resting."""
+    """Return how clearly a variable stands still in one group only, though all else is alike.
+
+    From 1, it is being held, and not merely resting.
+    """
     if _is_rare(first) or _is_rare(other):
         return 0.0
     held = {
@@ -132,8 +135,11 @@ def _is_rare(group: Group) -> bool:
 
 
 def _freshness(sample: RegimeData, index: int, first: Group, other: Group) -> float:
-    """The share of a variable's steps that count. Errors that drift are a flaw of the equation,
-    and some choice of stretches always lines up with them."""
+    """Return the effective share of a variable's steps, given its errors' autocorrelation.
+
+    Errors that drift are a flaw of the equation, and some choice of stretches always lines up with
+    them.
+    """
     scatter, stretch = sample.scatters[index], sample.steps.stretch
     laws, side = scatter.fit(np.column_stack([first, other]) * 1.0), other.astype(int)
     scales = np.sqrt(scatter.variances(laws)[np.arange(len(side)), side])
@@ -145,7 +151,7 @@ def _freshness(sample: RegimeData, index: int, first: Group, other: Group) -> fl
 
 
 def _gain(scatter: StretchMoments, first: Group, other: Group) -> float:
-    """Nats a step, as if the groups were of one size, and 0 where one law is better."""
+    """Return the nats a step that two laws gain, as if the groups were of one size, or 0."""
     sides = np.column_stack([first, other]) * (scatter.size[:, None] > 0) * 1.0
     sizes = scatter.size @ sides
     if sizes.min() < _FEWEST_SHARED:
@@ -157,7 +163,7 @@ def _gain(scatter: StretchMoments, first: Group, other: Group) -> float:
 def _overlap(
     steps: SegmentedSteps, sources: Sequence[int], first: Group, other: Group
 ) -> tuple[Float[np.ndarray, " row"], float]:
-    """For some rows of each group, the other's share of the nearest states in other stretches.
+    """Return overlap weights: the other group's share of each row's nearest states elsewhere.
 
     With them comes their lower mean, which is 0.5 where the groups visit the same states.
     """

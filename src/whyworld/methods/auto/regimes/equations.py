@@ -19,6 +19,8 @@ _MOST_PAIRS_OF_TERMS = 60_000
 
 
 class RegimeEquation(NamedTuple):
+    """A regime equation is one variable's terms, whose coefficients differ by regime."""
+
     latent: int
     terms: tuple[Term, ...]
     pooled: Float[np.ndarray, " term"]
@@ -32,7 +34,7 @@ class RegimeEquation(NamedTuple):
 
 
 def regime_equations(discovery: Discovery) -> list[RegimeEquation]:
-    """From equations that were found with all recordings pooled."""
+    """Return the equation of each driven variable, from a search with all recordings pooled."""
     estimates = [estimate for estimate in discovery.estimates if estimate.equation.sources]
     most = int(np.sqrt(_MOST_PAIRS_OF_TERMS / max(len(estimates), 1)))
     return [_regime_equation(estimate, discovery.library, most) for estimate in estimates]

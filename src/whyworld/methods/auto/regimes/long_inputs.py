@@ -35,6 +35,8 @@ def long_regimes(
     is_mixed: bool,
     seed: int,
 ) -> list[list[Span]]:
+    """Return each episode's spans, by regimes learned from usual and outlying stretches."""
+
     def series_of(stretches: Sequence[Stretch]) -> list[Series]:
         return as_series(taken(data, (piece for stretch in stretches for piece in stretch)))
 
@@ -71,7 +73,7 @@ def long_regimes(
 def _steps(
     series: Sequence[Series], periods: Float[np.ndarray, " column"] | None
 ) -> tuple[Float[np.ndarray, "step cause"], Float[np.ndarray, "step column"]]:
-    """Each frame, its action and its last move, and the move that follows."""
+    """Return each frame with its action and its last move, and the move that follows."""
     values = np.concatenate([episode.values for episode in series])
     moves = np.diff(values, axis=0, append=values[-1:])
     moves[np.cumsum([len(episode.values) for episode in series]) - 1] = np.nan

@@ -27,7 +27,7 @@ _EDGE_PENALTY = 0.005
 
 
 class Span(NamedTuple):
-    """Frames of one recording that are in one regime. `stop` is left out."""
+    """A span is frames of one recording that are in one regime. `stop` is left out."""
 
     start: int
     stop: int
@@ -39,11 +39,12 @@ RegimeClassifier = Callable[[Sequence[Series]], list[list[Span]]]
 
 
 def find_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> list[list[Span]]:
+    """Return each recording's spans, by regimes that are learned from the same recordings."""
     return learn_regimes(series, scaling, seed)(series)
 
 
 def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) -> RegimeClassifier:
-    """The regimes of these recordings, by which any others can be sorted too.
+    """Learn the regimes of these recordings, and return a function that labels any others.
 
     `scaling` leads to the user's units. With none, the columns are mixtures of the variables.
     """
@@ -86,7 +87,7 @@ def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) 
 
 
 def joined(parts: Iterable[Sequence[Span]]) -> list[Span]:
-    """The spans of consecutive parts of a recording, as those of the whole."""
+    """Return the spans of consecutive parts of a recording, as those of the whole."""
     spans: list[Span] = []
     for start, stop, regime in chain.from_iterable(parts):
         first = spans[-1].stop if spans else 0
@@ -104,7 +105,7 @@ def _pieces(series: Series, frames: int) -> Iterator[Series]:
 
 
 def _some(pieces: Sequence[Series], frames: int, seed: int) -> list[Series]:
-    """A random choice that holds about so many frames, in order."""
+    """Return a random choice of pieces that holds about so many frames, in order."""
     order = np.random.default_rng(seed).permutation(len(pieces))
     count = np.searchsorted(np.cumsum([len(pieces[index].values) for index in order]), frames) + 1
     return [pieces[index] for index in np.sort(order[:count])]
@@ -152,7 +153,7 @@ def _switch(
     rows: Int[np.ndarray, " near"],
     regimes: Int[np.ndarray, " 2"],
 ) -> int:
-    """The one of `rows` from which the second regime takes over from the first."""
+    """Return the one of `rows` from which the second regime takes over from the first."""
     lead = np.zeros(len(rows))
     for equation, regression, law in zip(
         sample.equations, sample.rows, laws.coefficients, strict=True

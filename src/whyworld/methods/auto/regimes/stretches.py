@@ -22,7 +22,7 @@ _ROUNDS = 2
 
 @dataclass(frozen=True, eq=False)
 class SegmentedSteps:
-    """Every step of some recordings, in order."""
+    """Segmented steps are every step of some recordings, in order and cut into stretches."""
 
     table: Transitions
     frame: Int[np.ndarray, " row"]
@@ -31,6 +31,7 @@ class SegmentedSteps:
 
     @classmethod
     def of(cls, series: Sequence[Series], equations: Sequence[RegimeEquation], clock: int) -> Self:
+        """Return the recordings' steps, with as much past as the equations read."""
         lags = [
             feature.lag for equation in equations for term in equation.terms for feature in term
         ]
@@ -52,14 +53,16 @@ class SegmentedSteps:
 
     @property
     def starts(self) -> Int[np.ndarray, " stretch"]:
+        """The first row of each stretch."""
         return np.flatnonzero(np.diff(self.stretch, prepend=-1))
 
     @property
     def recording(self) -> Int[np.ndarray, " stretch"]:
+        """The recording of each stretch."""
         return self.table.episode[self.starts]
 
     def by_stretch(self, rows: Float[np.ndarray, "row *rest"]) -> np.ndarray:
-        """Of shape (stretch, step, *rest), and padded with zeros."""
+        """Return the rows with the shape (stretch, step, *rest), padded with zeros."""
         starts = self.starts
         place = np.arange(len(rows)) - starts[self.stretch]
         result = np.zeros((len(starts), place.max() + 1, *rows.shape[1:]))
@@ -68,13 +71,14 @@ class SegmentedSteps:
 
 
 class RegressionRows(NamedTuple):
-    """One variable's terms, and last what the pooled law leaves of it. Outliers are shrunk."""
+    """These rows hold one variable's terms, and last what the pooled law leaves of it."""
 
     table: Float[np.ndarray, "row term+1"]
     recorded: Bool[np.ndarray, " row"]
 
     @classmethod
     def of(cls, steps: SegmentedSteps, equation: RegimeEquation) -> Self:
+        """Return the equation's rows, with outliers shrunk."""
         inputs = columns(steps.table, equation.terms)
         errors = steps.table.outcomes[:, equation.latent] - inputs @ equation.pooled
         recorded = np.isfinite(errors)
@@ -87,7 +91,7 @@ class RegressionRows(NamedTuple):
 
 
 class StretchMoments(NamedTuple):
-    """One variable's rows, summed over each stretch."""
+    """These moments are the Gram matrix of one variable's rows in each stretch."""
 
     moments: Float[np.ndarray, "stretch term+1 term+1"]
     size: Float[np.ndarray, " stretch"]
@@ -102,6 +106,7 @@ class StretchMoments(NamedTuple):
         equation: RegimeEquation,
         weights: np.ndarray | float = 1.0,
     ) -> Self:
+        """Return the weighted moments of the rows."""
         weights = rows.recorded * weights
         table = steps.by_stretch(rows.table * np.sqrt(weights)[:, None])
         moves = (
@@ -112,36 +117,42 @@ class StretchMoments(NamedTuple):
         return cls(table.mT @ table, np.bincount(steps.stretch, weights), still, equation)
 
     def take(self, chosen: np.ndarray) -> "StretchMoments":
+        """Return the moments of the chosen stretches."""
         return StretchMoments(
             self.moments[chosen], self.size[chosen], self.still[chosen], self.equation
         )
 
     def variances(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
+        """Return each stretch's mean squared error under each law."""
         vectors = np.column_stack([laws, -np.ones(len(laws))])
         squares = (vectors[:, :, None] * vectors[:, None]).reshape(len(laws), -1)
         errors = np.maximum(self.moments.reshape(len(self.size), -1) @ squares.T, 0)
         return errors / (self.size[:, None] + 1e-9) + self.equation.floor**2
 
     def costs(self, laws: Float[np.ndarray, "law term"]) -> Float[np.ndarray, "stretch law"]:
-        """In nats. Each stretch has its own scale, so that more noise is no other regime."""
+        """Return each stretch's cost in nats, at its own scale, so that noise is no regime."""
         return self.size[:, None] * np.log(self.variances(laws)) / 2
 
     def totals(
         self, weights: Float[np.ndarray, "stretch group"]
     ) -> Float[np.ndarray, "group term+1 term+1"]:
+        """Return the weighted sum of the moments in each group."""
         flat = weights.T @ self.moments.reshape(len(weights), -1)
         return flat.reshape(-1, *self.moments.shape[1:])
 
     def weights(
         self, laws: Float[np.ndarray, "law term"], members: Float[np.ndarray, "stretch law"]
     ) -> Float[np.ndarray, "stretch law"]:
-        """Wild stretches count less, but quiet ones not much more: they show little of a law."""
+        """Return each stretch's weight in each law.
+
+        Wild stretches count less, but quiet ones not much more: they show little of a law.
+        """
         variances = self.variances(laws)
         usual = np.exp(np.sum(members * np.log(variances), axis=0) / members.sum(axis=0))
         return 2 * members / (variances + usual)
 
     def fit(self, members: Float[np.ndarray, "stretch law"]) -> Float[np.ndarray, "law term"]:
-        """Each law's departure from the pooled one, fitted to its members."""
+        """Return each law's departure from the pooled one, fitted to its members."""
         laws = np.zeros((members.shape[1], len(self.equation.terms)))
         for _ in range(_ROUNDS):
             weights = self.weights(laws, members)
@@ -152,7 +163,7 @@ class StretchMoments(NamedTuple):
 
 
 class RegimeModels(NamedTuple):
-    """Per variable, what it does in each regime."""
+    """The regimes' models say what each variable does in each regime."""
 
     coefficients: list[Float[np.ndarray, "regime _term"]]
     stillness: list[Float[np.ndarray, " regime"]]
@@ -160,12 +171,16 @@ class RegimeModels(NamedTuple):
 
     @classmethod
     def of(cls, scatters: Sequence[StretchMoments], labels: Int[np.ndarray, " stretch"]) -> Self:
+        """Fit each regime to the stretches that have its label."""
         members = np.eye(labels.max() + 1)[labels]
         stillness = [scatter.still @ members / members.sum(axis=0) for scatter in scatters]
         return cls([scatter.fit(members) for scatter in scatters], stillness)
 
     def costs(self, scatters: Sequence[StretchMoments]) -> Float[np.ndarray, "stretch regime"]:
-        """In nats. Most laws keep a resting variable at rest, so stillness is counted apart."""
+        """Return each stretch's cost in each regime, in nats.
+
+        Most laws keep a resting variable at rest, so stillness is counted apart.
+        """
         costs = [
             scatter.costs(law) + scatter.size[:, None] * (scatter.still[:, None] - share) ** 2
             for scatter, law, share in zip(scatters, *self, strict=True)

@@ -1,4 +1,4 @@
-"""Things whose jumps no action foretells, such as those that a collision changes."""
+"""Things whose jumps no action predicts, such as those that a collision changes."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,10 @@ def find_autonomous_things(
     iterations: int,
     seed: int,
 ) -> list[LinearReadout]:
-    """Those of one coordinate each, and then all else that is slow as one thing."""
+    """Return the readouts of things that change unprompted.
+
+    Those of one coordinate come first, and then all else that is slow as one thing.
+    """
     idle = ~np.any([np.zeros(len(steps), bool), *(thing.possible for thing in things)], axis=0)
     basis, always = residual_basis(things, steps), np.ones(len(steps), bool)
     inputs, singles = basis[:, :_INPUTS], list[LinearReadout]()
@@ -65,7 +68,7 @@ def find_autonomous_things(
 def _common(
     features: Float[np.ndarray, "feature some"], steps: FeatureTransitions, seed: int
 ) -> Float[np.ndarray, "feature fewer"]:
-    """Without those that only mark a rare state, such as one of a known thing past its curve."""
+    """Drop the features that only mark a rare state, such as a known thing's past its curve."""
     if not features.shape[1]:
         return features
     features = features @ ica_directions(steps.states[:_ROWS] @ features, seed)
@@ -81,7 +84,7 @@ def _restless(
     idle: Bool[np.ndarray, " step"],
     steps: FeatureTransitions,
 ) -> Float[np.ndarray, "feature fewer"]:
-    """The slow ones that change much as usual while no known thing is touched."""
+    """Return the slow features that change much as usual while no known thing is touched."""
     unprompted, usual = _squares(features, steps.change(idle)), _squares(features, steps.motion)
     return features[:, (steps.speeds(features) < _SLOW) & (unprompted > _UNPROMPTED * usual)]
 
@@ -91,7 +94,7 @@ def _blind_to(
     basis: Float[np.ndarray, "feature left"],
     steps: FeatureTransitions,
 ) -> Float[np.ndarray, "feature fewer"]:
-    """The features that go with no smooth function of any of these coordinates."""
+    """Return the features that go with no smooth function of any of these coordinates."""
     if not readouts or not basis.shape[1]:
         return basis
     weight = np.hstack([readout.weight for readout in readouts])

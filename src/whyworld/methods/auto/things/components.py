@@ -1,4 +1,4 @@
-"""A piece of a thing is known by the steps at which it jumps. Pieces join into things."""
+"""Independent components are known by the steps at which they jump, and are joined into things."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,7 +21,7 @@ _POSE_SPEED = 3
 
 
 class FeatureTransitions:
-    """From frame to frame, as slow features."""
+    """These are a video's steps as slow features, with the covariances that rank them."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class FeatureTransitions:
         pose: Float[np.ndarray, "feature feature"],
         picture: Float[np.ndarray, "feature component"],
     ) -> None:
-        """All but the pairs are covariances."""
+        """Take the pairs, and the covariances of noise, of the pose and with the picture."""
         self.picture = picture
         self.states, self.actions, self.noise, self.pose = pairs.before, pairs.action, noise, pose
         self.changes = pairs.after - pairs.before
@@ -40,19 +40,22 @@ class FeatureTransitions:
 
     @cached_property
     def spread(self) -> Float[np.ndarray, "feature feature"]:
+        """The covariance of the features."""
         return np.atleast_2d(np.cov(self.states.T, dtype=np.float32)).astype(float)
 
     @cached_property
     def motion(self) -> Float[np.ndarray, "feature feature"]:
+        """The second moments of their changes."""
         return self.change(np.ones(len(self), bool))
 
     @cached_property
     def posed(self) -> Float[np.ndarray, "feature posed"]:
+        """The directions that mostly show the actor's pose."""
         shares, weight = eigh(self.pose, self.spread + self.noise)
         return weight[:, shares > _POSED]
 
     def speeds(self, features: Float[np.ndarray, "feature some"]) -> Float[np.ndarray, " some"]:
-        """Mean square change over variance: 2 for noise."""
+        """Return each direction's mean square change over its variance: 2 for noise."""
         motion, spread = (
             np.sum(features * (m @ features), axis=0) for m in (self.motion, self.spread)
         )
@@ -61,12 +64,13 @@ class FeatureTransitions:
     def of_unit_spread(
         self, features: Float[np.ndarray, "feature some"]
     ) -> Float[np.ndarray, "feature some"]:
+        """Return the directions scaled to unit variance."""
         return features / np.sqrt(np.sum(features * (self.spread @ features), axis=0) + 1e-12)
 
     def plainest_first(
         self, features: Float[np.ndarray, "feature some"]
     ) -> Float[np.ndarray, "feature some"]:
-        """The same space. Each is scaled by how much of the picture goes with it."""
+        """Return a basis of the same space, scaled by how much of the picture goes with it."""
         pair = self.picture @ self.picture.T, self.spread + self.noise
         sizes, turned = eigh(*(features.T @ matrix @ features for matrix in pair))
         return (features @ turned * np.sqrt(sizes.clip(1e-9)))[:, ::-1]
@@ -74,19 +78,21 @@ class FeatureTransitions:
     def slowest_first(
         self, features: Float[np.ndarray, "feature some"]
     ) -> Float[np.ndarray, "feature some"]:
-        """The same space. The pose counts as quick."""
+        """Return a basis of the same space by slowness. The pose counts as quick."""
         if not features.shape[1]:
             return features
         pair = self.motion + 2 * self.noise + _POSE_SPEED * self.pose, self.spread + self.noise
         return features @ eigh(*(features.T @ matrix @ features for matrix in pair))[1]
 
     def change(self, where: Bool[np.ndarray, " step"]) -> Float[np.ndarray, "feature feature"]:
-        """The mean square."""
+        """Return the second moments of the changes in these steps."""
         chosen = self.changes[where]
         return (chosen.T @ chosen).astype(float) / max(len(chosen), 1)
 
 
 class JumpComponent(NamedTuple):
+    """A jump component is a direction among the features that is still but for jumps."""
+
     weight: Float[np.ndarray, " feature"]
     jumps: Bool[np.ndarray, " step"]
     sure: Bool[np.ndarray, " step"]
@@ -96,17 +102,20 @@ class JumpComponent(NamedTuple):
 
 
 class Thing(NamedTuple):
+    """A thing is an object with a state: the components that jump together, and when they do."""
+
     components: tuple[JumpComponent, ...]
     sure: Bool[np.ndarray, " step"]
     possible: Bool[np.ndarray, " step"]
 
     @classmethod
     def of(cls, components: Sequence[JumpComponent]) -> Self:
+        """Return the thing that these components make up."""
         sure = np.any([component.sure for component in components], axis=0)
         return cls(tuple(components), sure, sure | np.any([p.possible for p in components], axis=0))
 
     def apart(self, foreign: Bool[np.ndarray, " step"]) -> Bool[np.ndarray, " step"]:
-        """The steps that leave it alone, given those at which anything is touched."""
+        """Flag the steps that leave it alone, given those at which anything is touched."""
         return ~self.sure & (foreign | ~self.possible)
 
     def specific_features(
@@ -122,11 +131,12 @@ class Thing(NamedTuple):
 def explained_steps(
     things: Sequence[Thing], steps: FeatureTransitions
 ) -> Bool[np.ndarray, " step"]:
+    """Flag the steps in which some known thing surely jumps."""
     return np.any([np.zeros(len(steps), bool), *(thing.sure for thing in things)], axis=0)
 
 
 def join_components(components: Sequence[JumpComponent], steps: FeatureTransitions) -> list[Thing]:
-    """Pieces of one thing jump together, and their states are bound to each other.
+    """Join the components that jump together, and whose states depend on each other.
 
     Neither is enough. One blow may move two things, and a door may lock a switch.
     """
@@ -149,7 +159,7 @@ def _binned(values: Float[np.ndarray, " step"]) -> np.ndarray:
 
 
 def _maximal_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """The highest correlation of any function of the one with any of the other."""
+    """Return the highest correlation of any function of one with any of the other."""
     table = np.asarray(crosstab(first, second)[1])
     scaled = table / np.sqrt(np.outer(table.sum(axis=1), table.sum(axis=0)))
     return float(np.linalg.svd(scaled, compute_uv=False)[1:2].sum())

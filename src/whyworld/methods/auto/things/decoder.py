@@ -28,7 +28,10 @@ def fit_layers(
     owners: Int[np.ndarray, " coordinate"],
     seed: int,
 ) -> tuple[Float[np.ndarray, " pixel"], tuple[AppearanceLayer, ...]]:
-    """By least squares. Two switches get a further layer for what they do only together."""
+    """Return a backdrop and a layer for each thing, by ridge regression on their states.
+
+    Two switches get a further layer for what they do only together.
+    """
     things = [np.flatnonzero(owners == thing) for thing in range(owners.max() + 1)]
     parts = [(columns, _landmarks(states[:, columns], seed)) for columns in things]
     switches = [(columns, marks) for columns, marks in parts if marks.states.shape == (2, 1)]

@@ -1,4 +1,4 @@
-"""From drafts to a network whose reading of a thing stands still when the thing is left alone."""
+"""From linear readouts to a network whose reading of a thing is still while the thing is left alone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -58,7 +58,10 @@ def train_regressor(
     iterations: int,
     seed: int,
 ) -> StateRegressor:
-    """In rounds, each with the last one's readings as its drafts."""
+    """Train the network that reads the states, by self-distillation from the readouts.
+
+    In each round, the last one's readings are the targets.
+    """
     weight = np.hstack([readout.weight for readout in readouts])
     counts = [readout.weight.shape[1] for readout in readouts]
     alone = np.repeat(counts, counts) == 1

@@ -1,4 +1,4 @@
-"""With the states known, a touch shows as a jump. This learns to foretell it."""
+"""With the states known, an interaction shows as a jump. These networks learn to predict it."""
 
 import equinox as eqx
 import jax
@@ -61,7 +61,7 @@ def learn_interactions(
     steps: int,
     seed: int,
 ) -> MLP:
-    """One network for each coordinate. Those of a thing are alike."""
+    """Return a network for each coordinate that predicts its jumps. A thing's are alike."""
     ends = np.concatenate([np.stack([pairs.before, pairs.after], axis=1) for pairs in states])
     things = range(owners.max() + 1)
     evidence = np.transpose([_evidence(_changes(ends[..., owners == thing])) for thing in things])
@@ -85,7 +85,10 @@ def learn_interactions(
 
 
 def _changes(ends: Float[np.ndarray, "step 2 coordinate"]) -> Float[np.ndarray, "step coordinate"]:
-    """A single coordinate counts by its rank, since it may stretch some states and bunch others."""
+    """Return each step's change.
+
+    A single coordinate counts by its rank, since it may stretch some states and bunch others.
+    """
     changes = ends[:, 1] - ends[:, 0]
     if np.median(np.abs(changes)) > _RESTLESS:
         # Of a thing that is never still, a blow shows in what rises at once and fades slowly.
@@ -96,7 +99,7 @@ def _changes(ends: Float[np.ndarray, "step 2 coordinate"]) -> Float[np.ndarray, 
 
 
 def _evidence(changes: Float[np.ndarray, "step coordinate"]) -> Float[np.ndarray, " step"]:
-    """The log of how much likelier each change is as a jump than as a drift."""
+    """Return each change's log likelihood ratio of jump to drift, by EM for two Gaussians."""
     squares = np.sum(changes.astype(float) ** 2, axis=1) / changes.shape[1] + _FAINTEST**2
     jumps, evidence = (squares > squares.mean()).astype(float), np.zeros(len(squares))
     for _ in range(_ROUNDS):

@@ -1,4 +1,4 @@
-"""Features that stand still but for jumps, and how well an action foretells each one's jumps."""
+"""Features that are still but for jumps, and how well an action predicts each one's jumps."""
 
 import warnings
 from typing import NamedTuple
@@ -29,7 +29,7 @@ _STILL = 0.07
 def ica_directions(
     changes: Float[np.ndarray, "step feature"], seed: int
 ) -> Float[np.ndarray, "feature unit"]:
-    """Independent components of the changes: jumps are what is furthest from Gaussian."""
+    """Return FastICA's unmixing matrix for frame differences, whose jumps are least Gaussian."""
     from sklearn.decomposition import FastICA
     from sklearn.exceptions import ConvergenceWarning
 
@@ -43,10 +43,13 @@ def ica_directions(
 def jump_flags(
     change: Float[np.ndarray, " step"], among: Bool[np.ndarray, " step"]
 ) -> Bool[np.ndarray, " step"]:
+    """Flag the changes over Otsu's threshold for the sizes of those `among` the steps."""
     return np.abs(change) > otsu_threshold(np.abs(change[among]))[0]
 
 
 class JumpFit(NamedTuple):
+    """A jump fit holds directions, and how well the action predicts the changes along each."""
+
     weight: Float[np.ndarray, "feature unit"]
     gains: Float[np.ndarray, " unit"]
     """Nats per step from knowing the action."""
@@ -85,7 +88,7 @@ def fit_jump_model(
     steps: int,
     seed: int,
 ) -> JumpFit:
-    """Each unit turns, on its own, to where the action says most about the size of its change."""
+    """Turn each direction to where the action says most about the size of its change."""
     sizes = waves(jnp.asarray(actions[0]), octaves).size, _WIDTH, _WIDTH, 1
     keys = jax.random.split(jax.random.key(seed), start.shape[1])
     units = _JumpModel(

@@ -49,6 +49,8 @@ class _Location(NamedTuple):
 
 
 class LocatedThings(NamedTuple):
+    """Located things are readouts, with the image position of each thing that roams."""
+
     locators: tuple[Locator, ...]
     places: list[Float[np.ndarray, "frame axis"]]
     """In each episode."""
@@ -57,6 +59,7 @@ class LocatedThings(NamedTuple):
 
     @property
     def owners(self) -> Int[np.ndarray, " coordinate"]:
+        """The thing that each coordinate belongs to."""
         return np.repeat(
             np.arange(len(self.readouts)), [readout.weight.shape[1] for readout in self.readouts]
         )
@@ -64,7 +67,7 @@ class LocatedThings(NamedTuple):
     def beside(
         self, series: Sequence[Series], features: SlowFeatures
     ) -> tuple[list[Series], Dense]:
-        """The features with places of unit spread, and the map to both from what is measured."""
+        """Return the features with standardised places, and the map to both from measurements."""
         every = np.concatenate(self.places)
         centre, spread = every.mean(axis=0), every.std(axis=0) + 1
         both = [
@@ -82,7 +85,7 @@ def place_things(
     readouts: Sequence[LinearReadout],
     interactions: Bool[np.ndarray, "thing step"],
 ) -> LocatedThings:
-    """The first drafts have `touches`.
+    """Find the image position of each thing that roams. The first readouts have `interactions`.
 
     A place goes to the thing whose coordinates already follow it roughly. That need not be the one
     that gave the shades away: a cube's colour shows where the cube is.
@@ -125,7 +128,10 @@ def _locate(
     touched: Int[np.ndarray, " step"],
     others: Int[np.ndarray, " other"],
 ) -> tuple[Locator, Float[np.ndarray, "step axis"]] | None:
-    """A thing's shades vanish when it is touched, and else stay. None unless they roam."""
+    """Return a thing's locator and places, or None unless it roams.
+
+    Its shades vanish when it is touched, and else stay.
+    """
     if_touched, anyway = (_vanishing(colours, index, steps) for steps in (touched, others))
     shares = (if_touched - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
@@ -158,7 +164,7 @@ def _before(
 def _vanishing(
     colours: ColourFeatures, index: TransitionIndex, steps: Int[np.ndarray, " step"]
 ) -> Float[np.ndarray, " shade"]:
-    """The share of the unusual pixels of each shade that look otherwise a step later."""
+    """Return the share of each shade's foreground pixels that look otherwise a step later."""
     shown, gone = np.zeros((2, LEVELS**3))
     for views, odd, few in _before(colours, index, steps):
         after = small_views(index.frames(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
@@ -170,14 +176,14 @@ def _vanishing(
 def _followed(
     known: Float[np.ndarray, "step known"], places: Float[np.ndarray, "step axis"]
 ) -> float:
-    """The share of the places' variance that an affine map gives."""
+    """Return the share of the places' variance that an affine map explains."""
     design = np.column_stack([known, np.ones(len(known))])
     misses = places - design @ np.linalg.lstsq(design, places)[0]
     return float(1 - misses.var(axis=0).sum() / places.var(axis=0).sum())
 
 
 def _main_axes(places: Float[np.ndarray, "step axis"]) -> Float[np.ndarray, "axis main"]:
-    """What several cameras agree on, from and to unit spread. A thing on a rail has one."""
+    """Return the principal axes of several cameras' places. A thing on a rail has one."""
     spreads = places.std(axis=0)
     if len(spreads) == 2:
         return np.eye(2)[:, spreads > _NARROW * spreads.max()]

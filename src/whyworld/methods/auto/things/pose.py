@@ -20,7 +20,7 @@ def _loss(network: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
 def pose_covariance(
     features: PairSplit, steps: int, seed: int
 ) -> Float[np.ndarray, "feature feature"]:
-    """Its covariance."""
+    """Train a network from the action to the next features, and return its output's covariance."""
     _, after, action = features.training
     sizes = action.shape[1], _WIDTH, _WIDTH, after.shape[1]
     network = MLP.create(sizes, key=jax.random.key(seed), last_gain=0.1)

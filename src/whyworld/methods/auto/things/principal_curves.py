@@ -1,5 +1,7 @@
-"""Single features that foretell many others. Those of one thing lie along a curve, and a mixture
-of two things' features foretells only itself."""
+"""Principal curves: single features that predict many others.
+
+Those of one thing lie along a curve, and a mixture of two things' features predicts only itself.
+"""
 
 import equinox as eqx
 import jax
@@ -24,7 +26,7 @@ _RATE = 0.02
 def radial_basis(
     values: Float[Array, "*batch"], count: int = _KNOTS
 ) -> Float[Array, "*batch knot"]:
-    """For values of unit spread."""
+    """Return normalised Gaussian basis functions of values of unit spread."""
     knots = np.linspace(-_REACH, _REACH, count, dtype=np.float32)
     return jax.nn.softmax(-(((values[..., None] - knots) / (knots[1] - knots[0])) ** 2))
 
@@ -61,7 +63,7 @@ def fit_principal_curve(
     seed: int,
     rarest: float = np.inf,
 ) -> tuple[Float[np.ndarray, "feature 1"], float]:
-    """Each unit turns among the inputs, to where a function of it says most about the targets.
+    """Turn each start among the inputs, to where a function of it best predicts the targets.
 
     Gives the best with a kurtosis under `rarest`, and how much variance it foretells.
     """

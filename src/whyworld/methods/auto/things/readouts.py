@@ -1,4 +1,4 @@
-"""A first reading of each thing: a few straight features, and the steps that leave it alone."""
+"""A first estimate of each thing: a linear readout, and the steps that leave it alone."""
 
 import warnings
 from collections.abc import Sequence
@@ -30,6 +30,8 @@ _NEIGHBOURS = 10
 
 
 class LinearReadout(NamedTuple):
+    """A linear readout gives a thing's coordinates from the slow features."""
+
     weight: Float[np.ndarray, "feature coordinate"]
     """To unit spread."""
     apart: Bool[np.ndarray, " step"]
@@ -38,7 +40,7 @@ class LinearReadout(NamedTuple):
 
     @classmethod
     def of(cls, features: np.ndarray, apart: np.ndarray, steps: FeatureTransitions) -> Self:
-        """Of the features, the first few that those before them do not give away."""
+        """Return the readout of the first few features that those before them do not predict."""
         features = steps.of_unit_spread(features)
         values, kept = steps.states[:_ROWS] @ features, [0]
         for index in range(1, features.shape[1]):
@@ -51,8 +53,11 @@ class LinearReadout(NamedTuple):
 
 
 def merge_parts(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thing]:
-    """A thing is a part of another if it hardly moves without it, or mostly moves with it and is
-    bound to its state. Single pieces show too little of a thing to tell."""
+    """Merge the things that are parts of one another.
+
+    A part hardly moves without the whole, or mostly moves with it and is bound to its state. Single
+    components show too little of a thing to tell.
+    """
     readouts, rows = readouts_of(things, steps), slice(_ROWS)
     same = np.zeros((len(things),) * 2, bool)
     for index, whole in enumerate(readouts):
@@ -77,6 +82,7 @@ def merge_parts(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thin
 
 
 def readouts_of(things: Sequence[Thing], steps: FeatureTransitions) -> list[LinearReadout]:
+    """Return each thing's readout, from the features that are most specific to it."""
     readouts, foreign = [], explained_steps(things, steps)
     for thing in things:
         shares, weight = thing.specific_features(steps, foreign)
@@ -90,7 +96,7 @@ def readouts_of(things: Sequence[Thing], steps: FeatureTransitions) -> list[Line
 def reduce_to_curves(
     things: Sequence[Thing], steps: FeatureTransitions, *, iterations: int, seed: int
 ) -> list[LinearReadout]:
-    """Where a thing's states lie along a curve, as a colour's do, one coordinate is enough."""
+    """Return the readouts, with one coordinate where a thing's states lie along a curve."""
     readouts, foreign = readouts_of(things, steps), explained_steps(things, steps)
     for index, (thing, readout) in enumerate(zip(things, readouts, strict=True)):
         shares, weight = thing.specific_features(steps, foreign)
@@ -115,7 +121,7 @@ def reduce_to_curves(
 def _spectral_direction(
     thing: Thing, specific: np.ndarray, inputs: np.ndarray, steps: FeatureTransitions
 ) -> Float[np.ndarray, " input"]:
-    """The feature that best follows the way from each state to its neighbours."""
+    """Return the direction that best follows the states' Laplacian eigenmap."""
     from sklearn.manifold import SpectralEmbedding
 
     states = steps.states[thing.sure][:_UNROLLED]
@@ -129,7 +135,7 @@ def _spectral_direction(
 def predictability(
     known: Float[np.ndarray, "row known"], value: Float[np.ndarray, " row"]
 ) -> float:
-    """The share of the value's variance that what is known gives away."""
+    """Return the held-out R² of a nearest-neighbour regression of the value on what is known."""
     from sklearn.neighbors import KNeighborsRegressor
 
     neighbours = KNeighborsRegressor(_NEIGHBOURS).fit(known[::2], value[::2])

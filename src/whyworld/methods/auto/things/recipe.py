@@ -72,13 +72,14 @@ class FoundThings(NamedTuple):
 
 
 def try_things(task: Task, settings: InteractionSettings) -> FoundThings | None:
-    """None, and quickly, for most videos of another kind."""
+    """Return the things in a video, or None, and quickly, for most videos of another kind."""
     if not task.video[0].actions.shape[1] or _steps(task) < _STEPS_TO_TRY:
         return None
     return _find_codec(task, settings, 2) if has_still_things(task.video, task.seed) else None
 
 
 def insist_on_things(task: Task, settings: InteractionSettings) -> FoundThings:
+    """Return the things in a video, or say why none can be found."""
     if not task.video[0].actions.shape[1]:
         fault = "Things are found by what actions touch, and there are no actions. Give them, or"
     elif _steps(task) < _STEPS_TO_INSIST:
@@ -95,7 +96,7 @@ def _steps(task: Task) -> int:
 
 
 def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> FoundThings | None:
-    """None if there are fewer than `fewest` things, or more coordinates than the settings allow."""
+    """Return None if there are under `fewest` things, or more coordinates than are allowed."""
     episodes, seed = subsample(_in_stretches(task.video), _MOST_FRAMES), task.seed
     colours = ColourFeatures.of(some_frames(task.frames, _COLOUR_FRAMES, seed), seed)
     index, (features, series) = (
@@ -127,7 +128,7 @@ def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> Found
 
 
 def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
-    """So that a long recording can be thinned out, and measured a little at a time."""
+    """Cut the episodes up, so that a long one can be thinned out and measured in parts."""
     return [
         Series(
             episode.values[at : at + _STRETCH],
@@ -149,7 +150,7 @@ def _find(
     fewest: int,
     seed: int,
 ) -> tuple[LocatedThings, Bool[np.ndarray, " step"]] | None:
-    """The things, and the steps in which an action moves any."""
+    """Return the things, and the steps in which an action moves any."""
     sample = index.sample(series)
     pose = pose_covariance(sample, budget(_POSE_STEPS), seed)
     steps = FeatureTransitions(
@@ -171,7 +172,7 @@ def _find(
 
 
 def _is_allowed(placed: LocatedThings, settings: InteractionSettings) -> bool:
-    """It tells the user either way."""
+    """Return whether the settings allow so many coordinates, and tell the user either way."""
     if (needed := len(placed.owners)) > (settings.latents or needed):
         note(f"The things in the picture need {needed} variables, which is over `latents`.")
         return False
@@ -219,7 +220,7 @@ THINGS = _learn_graph, fit_other_environments, _encode_video
 
 
 def _budget(task: Task, settings: InteractionSettings, sample: PairSplit, usual: int) -> int:
-    """The main stage is the reader's."""
+    """Return the steps of a stage that usually takes `usual`. The main one is the regressor's."""
     share = EFFORT[task.effort] if settings.steps is None else settings.steps / _REGRESSOR_STEPS
     return max(sample.afforded(round(share * usual)), _FEWEST_STEPS)
 

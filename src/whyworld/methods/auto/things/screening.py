@@ -22,7 +22,7 @@ _NEARLY_ALWAYS = 0.8
 
 
 def keeps_moving(objects: ColourTrackingCodec, episodes: Sequence[Series]) -> bool:
-    """Whether some object is on its way in nearly every step, as no switch or parked thing is."""
+    """Return whether some object moves in nearly every step, as no switch or parked thing does."""
     runs = objects.encode_each(_some_runs(episodes, _STEPS // 6, 0))
     changes = np.abs(np.concatenate([np.diff(run, axis=0) for run in runs]))
     return bool(len(changes) and np.mean(changes > _PIXEL_MOVED, axis=0).max() > _NEARLY_ALWAYS)
@@ -35,6 +35,7 @@ def _some_runs(episodes: Sequence[Series], steps: int, seed: int) -> list[Frames
 
 
 def has_still_things(episodes: Sequence[Series], seed: int) -> bool:
+    """Return whether some independent component of the frames is slow, and still but for jumps."""
     from sklearn.utils.extmath import randomized_svd
 
     runs = []

@@ -29,6 +29,7 @@ _STILLER = 18
 def find_actuated_things(
     steps: FeatureTransitions, *, octaves: int, iterations: int, seed: int
 ) -> list[Thing]:
+    """Return the things whose jumps the actions predict, found by ICA with deflation."""
     components: list[JumpComponent] = []
     things: list[Thing] = []
     for attempt in range(_MOST_ROUNDS):
@@ -46,7 +47,7 @@ def find_actuated_things(
 def residual_basis(
     things: Sequence[Thing], steps: FeatureTransitions
 ) -> Float[np.ndarray, "feature left"]:
-    """Features that go neither with any thing's own nor with the actor's pose, slowest first."""
+    """Return the features that go with no known thing and not with the pose, slowest first."""
     taken, foreign = [steps.posed], explained_steps(things, steps)
     for thing in things:
         shares, weight = thing.specific_features(steps, foreign)
@@ -90,6 +91,9 @@ def _round(
 
 
 def _lasts(component: JumpComponent, steps: FeatureTransitions) -> bool:
-    """What an arm hides and shows again jumps too, but it is never quite still."""
+    """Return whether a component is still between jumps.
+
+    What an arm hides and shows again jumps too, but it is never quite still.
+    """
     squares = (steps.changes @ component.weight.astype(np.float32)) ** 2
     return bool(squares[component.possible].mean() > _STILLER * squares[~component.possible].mean())

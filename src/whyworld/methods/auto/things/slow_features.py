@@ -1,4 +1,4 @@
-"""The features of a survey's measurements that change least from one frame to the next."""
+"""Slow feature analysis (Wiskott and Sejnowski, 2002) of a video's colour measurements."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _NOISE = 0.2
 
 
 class SlowFeatures(NamedTuple):
-    """Slowest first, uncorrelated, and of unit spread with the noise."""
+    """Slow features are uncorrelated, of unit spread with the noise, and slowest first."""
 
     centre: Float[np.ndarray, " measurement"]
     weight: Float[np.ndarray, "measurement feature"]
@@ -30,7 +30,10 @@ class SlowFeatures(NamedTuple):
 def slow_feature_analysis(
     runs: Sequence[Float[np.ndarray, "frame measurement"]], components: int
 ) -> SlowFeatures:
-    """Slow feature analysis. The first `components` measurements are principal components."""
+    """Return the linear features that change least from one frame to the next.
+
+    The first `components` measurements are principal components.
+    """
     frames = sum(map(len, runs))
     centre = sum(run.sum(axis=0, dtype=np.float64) for run in runs) / frames
     centre = np.asarray(centre, np.float32)

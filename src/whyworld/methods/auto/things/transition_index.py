@@ -14,12 +14,15 @@ from whyworld.training.pairs import Pairs, PairSplit
 
 
 class TransitionIndex(NamedTuple):
+    """A transition index is a choice of a video's steps, as the numbers of their frames."""
+
     episodes: Sequence[Series]
     steps: PairSplit
     """With each frame's episode and time in its stead."""
 
     @classmethod
     def of(cls, episodes: Sequence[Series], seed: int) -> Self:
+        """Choose the training and held-out steps of these episodes."""
         numbered = [
             episode._replace(
                 values=np.array([(at, time) for time in range(len(episode.values))], float)
@@ -29,7 +32,7 @@ class TransitionIndex(NamedTuple):
         return cls(episodes, PairSplit.of(*hold_out(numbered, seed)))
 
     def frames(self, steps: Int[np.ndarray, " step"], later: int) -> Frames:
-        """Those before these training steps, or with `later` at 1, after them."""
+        """Return the frames before these training steps, or with `later` at 1, after them."""
         spots = self.steps.training[later][steps].astype(int).tolist()
         frames = np.array([self.episodes[at].values[time] for at, time in spots])
         for at, _ in spots:
@@ -37,10 +40,11 @@ class TransitionIndex(NamedTuple):
         return frames
 
     def pairs(self, series: Sequence[Series]) -> Pairs:
-        """The training steps of `series`, which has a row for each frame."""
+        """Return the training steps of `series`, which has a row for each frame."""
         return _filled(self.steps.training, series)
 
     def sample(self, series: Sequence[Series]) -> PairSplit:
+        """Return the training and held-out steps of `series`."""
         return PairSplit(*(_filled(steps, series) for steps in self.steps))
 
 
