@@ -58,11 +58,11 @@ def logs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fitted(logs):
     """From a method's name to its model of the rig, which is fitted once."""
-    # BISCUIT heeds only actions that switch a law, so its motor has two settings.
-    switched = {"normal": recording(0, 600, switched=True), "soft": recording(2, 240, 0.3, True)}
+    # BISCUIT keeps an interaction only where many held-out steps confirm it.
+    longer = {"normal": recording(0, 1500), "soft": recording(2, 240, 0.3)}
 
     def fit(method):
-        runs = switched if method.startswith("biscuit") else logs.runs
+        runs = longer if method.startswith("biscuit") else logs.runs
         return whyworld.fit(read_for(method, runs), **trained(method))
 
     return cache(fit)

@@ -12,11 +12,9 @@ STEP = 0.1
 COLUMNS = {"observations": "position,speed", "actions": "push", "time": "time"}
 
 
-def recording(seed, rows=200, stiffness=1.0, switched=False):
+def recording(seed, rows=200, stiffness=1.0):
     random = np.random.default_rng(seed)
     push = random.normal(size=rows // 4 + 1).repeat(4)[:rows]
-    if switched:
-        push = np.where(push > 0.5, 2.0, -1.0)
     position, speed = np.zeros((2, rows))
     stiffness = np.broadcast_to(stiffness, rows)
     for t in range(rows - 1):
@@ -65,7 +63,11 @@ def quick(method):
 
 # With these, each method learns what the push does and that the spring has changed.
 _ENOUGH = {
-    **{method: {"steps": 500} for method in ("biscuit-vae", "biscuit-nf", "ivae", "leap", "dms")},
+    **{
+        method: {"steps": 1000, "rate": 0.03, "relaxation": "marginal"}
+        for method in ("biscuit-vae", "biscuit-nf")
+    },
+    **{method: {"steps": 500} for method in ("ivae", "leap", "dms")},
     **{method: {"steps": 250} for method in ("citris", "icitris")},
     "vcd": {"steps": 200, "adapt_penalty": 0, "adapt_steps": 200, "adapt_rate": 0.02},
 }

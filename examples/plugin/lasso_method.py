@@ -9,42 +9,52 @@ from whyworld import DataError, extend
 
 
 class LassoSettings(extend.Settings):
+    """These are what `--set` can change."""
+
     penalty: float = Field(default=0.01, ge=0, description="on the size of each weight")
     threshold: float = Field(default=0.1, gt=0, description="the least weight of an edge")
     steps: int = Field(default=400, ge=1, description="of gradient descent")
 
 
 class LinearPrior(extend.AbstractPrior):
+    """This prior has a linear law with Gaussian noise for each environment."""
+
     laws: jax.Array  # (environment, variable, variables + actions + 1)
     variances: jax.Array  # (environment, variable)
 
     @property
     def latents(self):
+        """The number of variables."""
         return self.laws.shape[1]
 
     @property
     def memory(self):
+        """The steps that the prior must see before it forecasts."""
         return 1
 
     def start(self, scenario, *, key):
+        """Return each variable's law and variance in its environment."""
         places = scenario.environments, jnp.arange(self.latents)
         return self.laws[places], self.variances[places]
 
     def step(self, carry, z, drive):
+        """Return the carry, and the belief about the next variables."""
         law, variance = carry
         return carry, extend.GaussianBelief(law @ jnp.r_[z, drive.action, 1.0], variance)
 
     def structure(self):
+        """Return the graph, which has an edge for each weight that is not 0."""
         return extend.Structure(edges=1.0 * (self.laws[0, :, :-1] != 0), changes=None)
 
 
 def loss(law, batch, spent, key):
+    """Return the lasso's objective on a batch."""
     causes, effects, penalty = batch
     return ((causes @ law.T - effects) ** 2).mean(0).sum() / 2 + penalty * abs(law[:, :-1]).sum()
 
 
 def find_codec(task):
-    """The columns, or their principal components where the variables are latent."""
+    """Return the columns, or their principal components where the variables are latent."""
     if task.variables == "columns":
         return extend.IdentityCodec()
     frames = extend.Pairs.of(task.training).before
@@ -54,7 +64,7 @@ def find_codec(task):
 
 
 def learn(task, settings, codec, environment):
-    """One environment's law, and the variance of its errors."""
+    """Return one environment's law, and the variance of its errors."""
     pairs = extend.Pairs.of(
         [episode for episode in task.training if episode.environment == environment]
     )
@@ -75,11 +85,13 @@ def learn(task, settings, codec, environment):
 
 
 def assemble(codec, learned):
+    """Return the model of these environments' laws and variances."""
     laws, variances = (jnp.array(np.stack(part)) for part in zip(*learned, strict=True))
     return extend.WorldModel(codec, LinearPrior(laws, variances))
 
 
 def fit(task, settings):
+    """Learn a law for each environment."""
     codec = find_codec(task)
     return assemble(
         codec, (learn(task, settings, codec, index) for index in range(task.environments))

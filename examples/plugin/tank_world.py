@@ -7,12 +7,15 @@ from whyworld.extend import Settings, Simulator
 
 
 class TankSettings(Settings):
+    """These are what `--set` can change."""
+
     tanks: int = Field(default=3, ge=2, le=20, description="how many")
     episodes: int = Field(default=8, ge=1, le=1000, description="of 100 frames each")
     leak: float = Field(default=0, ge=0, le=0.5, description="what the last tank loses a step")
 
 
 def simulate(settings, seed):
+    """Return episodes of the tanks in the array format."""
     random, count = np.random.default_rng(seed), settings.tanks
     law = np.hstack([0.6 * np.eye(count) + 0.4 * np.eye(count, k=-1), np.eye(count, 1)])
     law[-1, count - 1] -= settings.leak

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import whyworld
-from whyworld.api.fitting.assumptions import warnings_of
+from whyworld.api.fitting.identifiability import interaction_warnings
 
 ROTATION = np.array([[0.8, 0.6], [-0.6, 0.8]])
 SMALL = {"steps": 600, "octaves": 2}
@@ -103,5 +103,5 @@ def test_columns_keep_their_names():
 )
 def test_signs_that_the_assumptions_fail(patterns, warning):
     touched = np.array([[digit == "1" for digit in one] for one in patterns.split()] * 100)
-    found = warnings_of(touched, ["a", "b", "c"])
+    found = interaction_warnings(touched, ["a", "b", "c"])
     assert any(warning in one for one in found) if warning else not found

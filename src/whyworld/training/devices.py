@@ -41,6 +41,7 @@ class ShardedBatches:
         return cls(lambda random, steps: random.integers(count, size=(steps, size)), fetch, axes)
 
     def __call__(self, random: np.random.Generator, steps: int) -> PyTree:
+        """Return so many whole batches."""
         return self.fetch(self.choose(random, steps))
 
 

@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Bool
 
-from whyworld.api.fitting.assumptions import warnings_of
 from whyworld.api.fitting.targets import (
     target_warnings,
 )
 from whyworld.api.fitting.timeless import sample_warnings
+from whyworld.api.text import counted, listing
 from whyworld.data.split import subsample
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.shortcuts import Shortcuts
 from whyworld.methods.auto.discovery.transitions import transitions
+from whyworld.methods.biscuit.groups import groups
 from whyworld.models.inference import encode, touch_chances
 from whyworld.models.world_model import WorldModel
 from whyworld.training.pairs import Pairs
 
 _TOUCHES_TO_CHECK = 30_000
 _STEPS_TO_CHECK = 24_000
+_RAREST_PATTERN = 0.002
 
 
 def structure_warnings(
@@ -58,7 +61,38 @@ def _touch_warnings(
     pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
     touched = touch_chances(world, pairs.before, pairs.action) > 0.5
     firsts = np.unique(owners, return_index=True)[1]
-    return warnings_of(touched[:, firsts], [names[int(first)] for first in firsts])
+    return interaction_warnings(touched[:, firsts], [names[int(first)] for first in firsts])
+
+
+def interaction_warnings(
+    touched: Bool[np.ndarray, "step variable"], names: Sequence[str]
+) -> tuple[str, ...]:
+    """Return a warning for each of BISCUIT's conditions that these interactions break."""
+    found = []
+    if never := [names[index] for index in np.flatnonzero(~touched.any(axis=0)).tolist()]:
+        found.append(
+            f"No action was seen to touch {listing(never)}, so "
+            f"{'each may be a mixture' if len(never) > 1 else 'it may be a mixture'} of the real "
+            "variables. Record actions that touch more."
+        )
+    for group in groups(touched):
+        if len(group) > 1:
+            found.append(
+                f"{listing(names[index] for index in group)} are nearly always touched together, "
+                "so they may be mixtures of each other. Read them as one variable, or record "
+                "actions that touch them apart."
+            )
+    counts = np.unique(touched, axis=0, return_counts=True)[1]
+    patterns, needed = (
+        int(np.sum(counts > _RAREST_PATTERN * len(touched))),
+        len(names).bit_length() + 1,
+    )
+    if patterns < needed:
+        found.append(
+            f"The actions show {counted(patterns, 'pattern')} of touches, and telling "
+            f"{counted(len(names), 'variable')} apart takes {needed}. Record more varied actions."
+        )
+    return tuple(found)
 
 
 def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Redundant sensors: columns that read one quantity, and so predict each other without being causes."""
+"""Redundant sensors: columns that predict each other only because they read one quantity."""
 
 from collections.abc import Sequence
 

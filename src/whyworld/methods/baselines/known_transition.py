@@ -38,6 +38,8 @@ class KnownTransition(eqx.Module):
     def __call__(
         self, z: Float[Array, "row latent"], action: Float[Array, "row action"]
     ) -> Float[Array, "row latent"]:
+        """Return the next state of each row."""
+
         def restored(rows: Array, units: Scaling) -> Array:
             return rows * jnp.array(units.spread) + jnp.array(units.centre)
 

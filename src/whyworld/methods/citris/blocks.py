@@ -117,7 +117,7 @@ class BlockPrior(eqx.Module):
 
 
 def linear_gains(pairs: Pairs, targets: int) -> Float[np.ndarray, "latent target"]:
-    """Return the nats a pair that a linear Gaussian law gains from a second where a target is on."""
+    """Return the nats a pair that a linear law gains from another where a target is on."""
     inputs = np.column_stack([pairs.before, pairs.action[:, :-targets], np.ones(pairs.size)])
 
     def cost(rows: np.ndarray) -> np.ndarray:

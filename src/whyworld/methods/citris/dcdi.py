@@ -70,7 +70,7 @@ def _maximise_score(
     steps = round(EFFORT[task.effort] * _STEPS) if settings.steps is None else settings.steps
     paces = rates(
         model,
-        (lambda m: (m.shared, m.own), 1.0),
+        (lambda m: (m.shared, m.local), 1.0),
         (lambda m: m.graph, _CHOICE_PACE),
         (lambda m: m.flat_targets, _CHOICE_PACE * (task.intervened is None)),
     )

@@ -26,7 +26,7 @@ class InterventionalModel(eqx.Module):
     """This model has a graph, shared mechanisms, and others for each environment's targets."""
 
     shared: MaskedMechanisms
-    own: MaskedMechanisms
+    local: MaskedMechanisms
     """With a head for each environment, where the variable is a target there."""
     graph: DagDistribution
     flat_targets: Float[Array, " target"]
@@ -92,7 +92,7 @@ class InterventionalModel(eqx.Module):
         parents, changes = np.asarray(self.graph.likeliest, np.float32), np.asarray(self.targets)
         each, (environments, changed) = np.arange(len(parents)), np.nonzero(changes > 0.5)
         shared = self.shared.fixed(parents, each, 0 * each)
-        local = self.own.fixed(parents * (not self.perfect), changed, environments)
+        local = self.local.fixed(parents * (not self.perfect), changed, environments)
         owners = np.tile(each, (len(changes), 1))
         owners[environments, changed] = len(each) + np.arange(len(changed))
         return TargetPrior(
@@ -110,7 +110,7 @@ def score_loss(model: InterventionalModel, rows: Samples, spent: Array, key: PRN
     shared = model.shared.costs(values, draw.edges, values)[..., 0]
     # With nothing shown, one row stands for all.
     blind = values[:1], jnp.zeros_like(draw.edges[:1, :1])
-    local = model.own.costs(*(blind if model.perfect else (values, draw.edges)), values)
+    local = model.local.costs(*(blind if model.perfect else (values, draw.edges)), values)
     local = jnp.take_along_axis(local, environments[None, :, None, None], axis=-1)[..., 0]
     chances = model.targets[environments]
     # The cost is linear in the targets, so their expectation needs no draw.

@@ -25,7 +25,7 @@ class MaskedMechanisms(eqx.Module):
     def create(
         cls, latents: int, inputs: int, width: int, heads: int, random: np.random.Generator
     ) -> Self:
-        """Return untrained mechanisms, drawn on the host, since JAX would compile for each shape."""
+        """Return untrained mechanisms, drawn on the host, since JAX compiles for each shape."""
 
         def layer(inputs: int, outputs: int, gain: float = 1.0) -> Dense:
             weight = random.normal(0, gain / inputs**0.5, (latents, inputs, outputs))

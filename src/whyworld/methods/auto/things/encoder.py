@@ -1,4 +1,4 @@
-"""From linear readouts to a network whose reading of a thing is still while the thing is left alone."""
+"""From linear readouts to a network whose reading of a thing is still while it is left alone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

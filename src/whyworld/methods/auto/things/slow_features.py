@@ -24,6 +24,7 @@ class SlowFeatures(NamedTuple):
     """Covariances with the picture's principal components."""
 
     def __call__(self, measured: np.ndarray) -> Float[np.ndarray, "frame feature"]:
+        """Return the slow features of these measurements."""
         return (measured - self.centre) @ self.weight
 
 
