@@ -14,9 +14,9 @@ class Best(NamedTuple):
     checks: int = 0
 
 
-def keep_best(judge: Callable[[Any], Any], best: Best, model: Any, spent: float) -> Best:
+def keep_best(loss_of: Callable[[Any], Any], best: Best, model: Any, spent: float) -> Best:
     """Return the better of `best` and this model, which is scored only when a check is due."""
     if (checks := int(spent * _CHECKS)) <= best.checks:
         return best
-    loss = float(judge(model))
+    loss = float(loss_of(model))
     return Best(model, loss, checks) if loss < best.loss else best._replace(checks=checks)

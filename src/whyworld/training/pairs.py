@@ -20,7 +20,7 @@ from whyworld.training.loop import Budget, Objective, Trained, descend_keeping, 
 BATCH = 256
 _MOST_PAIRS = 400_000
 _FEWEST_PAIRS = 20
-_JUDGED_BATCHES = 32
+_VALIDATION_BATCHES = 32
 _MOST_EPOCHS = 100
 _HARMLESS_EPOCHS = 6
 _FEWEST_STEPS = 300
@@ -129,9 +129,9 @@ def train(
 
     Where the pairs are too many to overfit, that is the last.
     """
-    rows = np.arange(_JUDGED_BATCHES * batch).reshape(-1, batch) % sample.held_out.size
-    judged = sample.held_out.take(rows)
-    keep = partial(keep_best, lambda model: _judge(objective, model, judged))
+    rows = np.arange(_VALIDATION_BATCHES * batch).reshape(-1, batch) % sample.held_out.size
+    validation = sample.held_out.take(rows)
+    keep = partial(keep_best, lambda model: _validation_loss(objective, model, validation))
     plenty = budget.steps * batch <= _HARMLESS_EPOCHS * sample.training.size
     best = descend_keeping(
         model,
@@ -150,7 +150,7 @@ def train(
 
 
 @eqx.filter_jit
-def _judge(objective: Objective, model: PyTree, batches: Pairs) -> Float[Array, ""]:
+def _validation_loss(objective: Objective, model: PyTree, batches: Pairs) -> Float[Array, ""]:
     return jax.lax.map(
         lambda b: objective(model, b, jnp.ones(()), jax.random.key(0)), batches
     ).mean()

@@ -38,7 +38,7 @@ class TrainingData(NamedTuple):
     files: Sequence[str]
     """Of each of `series`."""
     schema: Schema
-    """Of what the model sees, so after any lens."""
+    """Of what the model sees, so after any image codec."""
 
     def narrowed(self, kept: Callable[[Sequence[Series]], Sequence[Series]]) -> "TrainingData":
         """Return the same data with only the episodes that `kept` lets through."""
@@ -72,7 +72,7 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
     elif manifest.variables == "columns":
         links = _links(world, series, _without_siblings(knowledge, schema))
     else:
-        # Latent variables are chosen so that each is surprised on its own.
+        # Latent variables are chosen to have independent innovations.
         links = Links.none(len(knowledge.required))
     # What an action drives within its row cannot be what the action follows.
     knowledge = Knowledge(knowledge.required, knowledge.forbidden | (links.slopes.T != 0))

@@ -9,7 +9,6 @@ from whyworld.api.fitting.targets import (
     target_warnings,
 )
 from whyworld.api.fitting.timeless import sample_warnings
-from whyworld.api.text import counted, listing
 from whyworld.data.split import subsample
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
@@ -18,6 +17,7 @@ from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.methods.biscuit.groups import groups
 from whyworld.models.inference import encode, touch_chances
 from whyworld.models.world_model import WorldModel
+from whyworld.report.text import counted, listing
 from whyworld.training.pairs import Pairs
 
 _TOUCHES_TO_CHECK = 30_000

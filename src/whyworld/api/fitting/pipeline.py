@@ -244,5 +244,5 @@ def _names(world: WorldModel, seen: Schema, variables: Variables) -> tuple[str, 
     else:
         free = (name for number in count(1) if (name := f"z{number}") not in seen.actions)
         names = islice(free, world.prior.latents)
-    # A lens knows nothing of the actions' names.
+    # An image codec knows nothing of the actions' names.
     return tuple(name + "_" * (name in seen.actions) for name in names)

@@ -67,7 +67,7 @@ def fit_controller(
     coarse = _coarse(series, clock)
     gains = np.maximum(_responsiveness(seen, swapped), _responsiveness(coarse, swapped))
     unexplained = np.flatnonzero((gains > _EDGE_PENALTY) & ~_driven(found))
-    # A smooth command's own past foretells it well enough to hide the law behind it.
+    # A smooth command's own past predicts it well enough to hide the law behind it.
     memoryless = Knowledge(swapped.required, swapped.forbidden.copy())
     memoryless.forbidden[unexplained, unexplained] = True
     if len(unexplained) and (static := _discover(seen, memoryless)):

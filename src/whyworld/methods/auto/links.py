@@ -35,7 +35,7 @@ class Links(eqx.Module):
     confidence: Float[np.ndarray, "source source"]
     """The share of blocks of time that show at least half of that correlation."""
     echoes: Bool[np.ndarray, "source source"]
-    """Lagged edges that forecast well only because they foretell a cause in the same row."""
+    """Lagged edges that forecast well only because they predict a cause in the same row."""
 
     @classmethod
     def none(cls, sources: int) -> "Links":
@@ -160,10 +160,10 @@ def find_links(
 
     for effect in np.flatnonzero(links.slopes[:latents].any(axis=1)).tolist():
         causes = np.flatnonzero(links.slopes[effect])
-        foretelling = np.any([table.lagged(plain[cause]) for cause in causes], axis=0)
-        foretelling[effect] = False
+        predictive = np.any([table.lagged(plain[cause]) for cause in causes], axis=0)
+        predictive[effect] = False
         # On a coarser clock, single frames are too noisy to rule out anything but the cause.
-        tested = table.lagged(plain[effect]) & foretelling & (clock == 1)
+        tested = table.lagged(plain[effect]) & predictive & (clock == 1)
         tested[causes] = True
         needed = table.lagged(table.line(effect, causes.tolist()))
         links.echoes[effect] = edges[effect] & tested & ~needed & ~knowledge.required[effect]

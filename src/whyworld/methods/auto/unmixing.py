@@ -110,7 +110,7 @@ def _separate(steps: Transitions, seed: int) -> tuple[Float[np.ndarray, "latent 
     enough = min(rows.stop - rows.start for rows in steps.groups) > 20 * steps.history.shape[-1]
     groups = steps.groups if enough else [slice(None)]
     innovations = np.concatenate([_innovations(steps, rows, rows) for rows in groups])
-    # A variable that is predicted exactly has no surprises, but must keep its place.
+    # A variable that is predicted exactly has no innovations, but must keep its place.
     variances, directions = np.linalg.eigh(np.cov(innovations.T))
     whitening = directions / np.sqrt(np.maximum(variances, 1e-8 * variances[-1] + 1e-24))
     white = (innovations - innovations.mean(axis=0)) @ whitening

@@ -22,7 +22,7 @@ _UNITS = 8
 _MECHANISM_WIDTH = 32
 _GATE_WIDTH = 64
 _CODE_NOISE = 0.005
-_JUDGED = 20_000
+_VALIDATION_ROWS = 20_000
 _STATE_FROM = 0.3
 _STATE_PRICE = 2e-3
 _STATE_GAIN = 0.02
@@ -101,9 +101,9 @@ def _attempt(
     noise = np.random.default_rng(0)
     codes = PairSplit(*(pairs.blurred(_CODE_NOISE, noise) for pairs in codes))
     model = train(model, _loss, codes, budget, label="Untangling the variables", seed=seed)
-    judged = codes.held_out.take(slice(_JUDGED))
+    validation = codes.held_out.take(slice(_VALIDATION_ROWS))
     (blind, blind_logits), (seeing, logits) = (
-        mapped(model, *judged, np.full((judged.size, 1), state)) for state in (0.0, 1.0)
+        mapped(model, *validation, np.full((validation.size, 1), state)) for state in (0.0, 1.0)
     )
     gates = model.gates
     if blind.mean() - seeing.mean() <= _STATE_GAIN:

@@ -20,7 +20,7 @@ BankedPrior = InteractionPrior | MarkovPrior | TargetPrior
 _Best = tuple[PyTree, Float[np.ndarray, "pair latent"]]
 """A bank of mechanisms, and their costs."""
 
-_JUDGED = 4096
+_VALIDATION_ROWS = 4096
 _CLEAR_GAIN = 0.1
 
 
@@ -45,8 +45,8 @@ def relearn(
     pairs, latents = Pairs.of(variables), prior.latents
     if isinstance(prior, InteractionPrior) and prior.blur:
         pairs = pairs.blurred(prior.blur, np.random.default_rng(seed))
-    spared = min(max(pairs.size // 4, 1), _JUDGED)
-    judged, seen = pairs.take(slice(spared)), pairs.take(slice(spared * (pairs.size > 1), None))
+    spared = min(max(pairs.size // 4, 1), _VALIDATION_ROWS)
+    validation, seen = pairs.take(slice(spared)), pairs.take(slice(spared * (pairs.size > 1), None))
     known = replace(
         prior,
         bank=prior.start(prior.scenario(0), key=None),
@@ -57,7 +57,7 @@ def relearn(
     old = lowest = np.zeros((1, latents))
 
     def keep_best(kept: _Best, model: BankedPrior, spent: float) -> _Best:
-        (best, lowest), new = kept, mapped(model.costs, *judged)
+        (best, lowest), new = kept, mapped(model.costs, *validation)
         better = new.mean(axis=0) < lowest.mean(axis=0)
         best = jax.tree.map(np.array, best)
         for stored, part in zip(jax.tree.leaves(best), jax.tree.leaves(model.bank), strict=True):
@@ -65,7 +65,7 @@ def relearn(
         return best, np.where(better, new, lowest)
 
     if pairs.size:
-        old = mapped(known.costs, *judged)
+        old = mapped(known.costs, *validation)
         best, lowest = descend_keeping(
             known,
             mechanism_loss,

@@ -18,7 +18,7 @@ from whyworld.training.pairs import Pairs, mapped
 _CODE_NOISE = 0.005
 _WIDTH = 48
 _CLASSIFIED = 64
-_JUDGED = 4096
+_VALIDATION_ROWS = 4096
 
 
 class TargetClassifier(eqx.Module):
@@ -86,7 +86,7 @@ class Disentangler(eqx.Module):
 
     def cost(self, codes: Pairs) -> float:
         """Return the nats a pair under the likeliest choices."""
-        return float(_settled_loss(self, codes.take(slice(_JUDGED))))
+        return float(_settled_loss(self, codes.take(slice(_VALIDATION_ROWS))))
 
 
 def disentangling_loss(model: Disentangler, codes: Pairs, spent: Array, key: PRNGKeyArray) -> Array:

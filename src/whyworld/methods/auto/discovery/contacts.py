@@ -117,8 +117,8 @@ def _samples(
             fit = robust_fit(inputs[0][rows], steps.outcomes[rows, latent], scale / 10, rounds=8)
             for split, table, sample in zip((steps, later), inputs, samples, strict=True):
                 in_group = split.environment == steps.environment[rows.start]
-                foretold = table[in_group] @ fit.coefficients
-                sample.errors[in_group, latent] = split.outcomes[in_group, latent] - foretold
+                predicted = table[in_group] @ fit.coefficients
+                sample.errors[in_group, latent] = split.outcomes[in_group, latent] - predicted
     return samples
 
 

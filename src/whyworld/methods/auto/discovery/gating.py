@@ -150,7 +150,7 @@ def learn_gates(
         return inputs.reshape(-1, inputs.shape[-1]).take(flat, axis=0), targets.take(flat)
 
     sizes = (inputs.shape[-1], width, width, 1)
-    # Every environment's own mechanism starts as the shared one, so neither wins by luck.
+    # Every environment's own mechanism starts as the shared one, so neither wins by chance.
     shared = MLP.drawn(sizes, np.random.default_rng(seed), last_gain=0.1, stack=(1, latents))
     parts = (
         MLP(jax.tree.map(lambda part: np.repeat(np.asarray(part), groups, 0), shared.layers)),

@@ -64,7 +64,7 @@ def _select(
     allowed: Bool[np.ndarray, " reading"],
     complexity_penalty: float,
 ) -> SubsetFit:
-    """Add readings while each gains `luck` nats a row, and those in `first` before the others."""
+    """Add readings while each gains more than the penalty, those in `first` before the others."""
 
     def best(fit: SubsetFit) -> int | None:
         gains = fit.gains * (allowed & (fit.novelty > 1e-6))

@@ -38,7 +38,7 @@ def assemble(
 ) -> SparsePrior:
     """Return a prior of the estimates' equations, with networks that add nothing yet.
 
-    In a `witness`, a mechanism that needs a network gets no longer memory than it was found with.
+    In a `diagnostic_prior`, a mechanism with a network gets no longer memory than in the search.
     """
     estimates = discovery.estimates
     delay = max(lag for estimate in estimates for lag in (0, *estimate.equation.lags.values()))

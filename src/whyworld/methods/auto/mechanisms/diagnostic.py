@@ -1,8 +1,8 @@
 """Mechanisms for diagnosis, where those that forecast best would hide a change.
 
 A network that is tuned to forecast extrapolates its variable's last acceleration, and reads forces
-off an action that is under feedback. Both still work once the physics has changed. A witness is
-denied them, and learns where its errors are large, so that a small error elsewhere counts.
+off an action that is under feedback. Both still work once the physics has changed. A diagnostic
+prior is denied them, and learns where its errors are large, so that a small error elsewhere counts.
 """
 
 from collections.abc import Sequence

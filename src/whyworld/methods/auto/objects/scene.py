@@ -19,7 +19,7 @@ _SAMPLE_CELLS = 50_000_000
 _MOST_CHANNELS = 4
 _LOOKS = 128
 _RIGID = 0.8
-_JUDGED = 200
+_VALIDATION_ROWS = 200
 _CONVINCING = 0.97
 
 
@@ -27,7 +27,7 @@ def find_objects(episodes: Sequence[Frames], seed: int) -> tuple[ColourTrackingC
     """Return a codec of the moving objects, and the share of the foreground that it explains."""
     if episodes[0].shape[-1] > _MOST_CHANNELS:
         return None
-    most = min(_SAMPLE, max(_SAMPLE_CELLS // episodes[0][0].size, _JUDGED // 4))
+    most = min(_SAMPLE, max(_SAMPLE_CELLS // episodes[0][0].size, _VALIDATION_ROWS // 4))
     frames = np.stack(some_frames(episodes, most, seed))
     usual = find_background(frames, [])
     found = _before(usual, frames)
@@ -53,11 +53,11 @@ def _before(background: np.ndarray, frames: Frames) -> tuple[ColourTrackingCodec
         for track, centres in zip(tracks, places, strict=True)
     ]
     objects = _dressed(palette, tracks, frames)
-    judged = frames[-_JUDGED:].astype(np.float32)
+    validation = frames[-_VALIDATION_ROWS:].astype(np.float32)
     left, whole = (
-        np.sum(np.maximum(np.abs(judged - picture) - palette.threshold, 0) ** 2)
+        np.sum(np.maximum(np.abs(validation - picture) - palette.threshold, 0) ** 2)
         for picture in (
-            objects.decode(objects.encode_frames(frames[-_JUDGED:])),
+            objects.decode(objects.encode_frames(frames[-_VALIDATION_ROWS:])),
             palette.background,
         )
     )

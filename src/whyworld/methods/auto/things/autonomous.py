@@ -20,7 +20,7 @@ _STARTS = 12
 _FINE = 16
 _MOST_SINGLES = 12
 _LEAST_EXPLAINED = 1.9
-"""Features' worth of variance. Any slow feature foretells nearly one: itself."""
+"""Features' worth of variance. Any slow feature predicts nearly one: itself."""
 _UNPROMPTED = 0.5
 _ATTEMPTS = 3
 _RARE = 6

@@ -98,7 +98,7 @@ def fit_jump_model(
         octaves,
     )
     order = np.random.default_rng(seed).permutation(np.flatnonzero(among))
-    judged, seen = np.split(order, [min(len(order) // 5, _ROWS)])
+    validation, seen = np.split(order, [min(len(order) // 5, _ROWS)])
 
     batches = ShardedBatches.rows(
         len(seen), _BATCH, lambda at: (changes[seen[at]], actions[seen[at]])
@@ -108,5 +108,5 @@ def fit_jump_model(
         multiples = rates(units, (lambda u: u.gates, 1.0), (lambda u: u.weight, turning))
         label = "Looking for things that actions move"
         units = descend(units, _loss, batches, budget, label=label, seed=seed, multiples=multiples)
-    gains = -mapped(units.costs, changes[judged], actions[judged]).mean(axis=0)
+    gains = -mapped(units.costs, changes[validation], actions[validation]).mean(axis=0)
     return JumpFit(np.asarray(units.weight), gains, mapped(units.log_sizes, actions) > 0)

@@ -34,7 +34,7 @@ _LEAST_SHARE = 0.5
 _FOLLOWED = 0.2
 _NARROW = 0.1
 _GIVEN_AWAY = 0.95
-_JUDGED = 2000
+_SCORED = 2000
 _FEWEST_STAYING = 0.3
 _ROAMING = 1.5
 """Pixels of sd."""
@@ -102,11 +102,11 @@ def place_things(
             continue
         locator, places = located
         shares = {
-            thing: _followed(values[moved[:_JUDGED]], places) for thing, values in roaming.items()
+            thing: _followed(values[moved[:_SCORED]], places) for thing, values in roaming.items()
         }
         thing = max(shares, key=shares.__getitem__)
         if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
-            axes, values = _main_axes(places), roaming[thing][moved[:_JUDGED]]
+            axes, values = _main_axes(places), roaming[thing][moved[:_SCORED]]
             spare = [predictability(places @ axes, value) > _GIVEN_AWAY for value in values.T]
             found[thing] = _Location(locator, axes, shares[thing], np.array(spare))
     locators = tuple(location.locator for location in found.values())
@@ -135,7 +135,7 @@ def _locate(
     if_touched, anyway = (_vanishing(colours, index, steps) for steps in (touched, others))
     shares = (if_touched - anyway) / np.maximum(1 - anyway, _FEWEST_STAYING)
     weights = np.maximum(shares - _LEAST_SHARE, 0).astype(np.float32) / (1 - _LEAST_SHARE)
-    steps = touched[:_JUDGED]
+    steps = touched[:_SCORED]
     areas = []
     for views, odd, _ in _before(colours, index, steps):
         picture, _, if_touched = own_pixels(weights, views, odd)

@@ -65,12 +65,12 @@ def fit_principal_curve(
 ) -> tuple[Float[np.ndarray, "feature 1"], float]:
     """Turn each start among the inputs, to where a function of it best predicts the targets.
 
-    Gives the best with a kurtosis under `rarest`, and how much variance it foretells.
+    It returns the best with a kurtosis under `rarest`, and how much variance it predicts.
     """
     inputs, predicted = (
         steps.of_unit_spread(weights).astype(np.float32) for weights in (inputs, predicted)
     )
-    # Those of the next frame, so that the noise of this one foretells nothing.
+    # Those of the next frame, so that the noise of this one predicts nothing.
     states, targets = steps.states @ inputs, steps.states @ predicted + steps.changes @ predicted
     states, targets = states - states.mean(axis=0), targets - targets.mean(axis=0)
     weight = np.linalg.lstsq(states[:_ROWS], steps.states[:_ROWS] @ start)[0]

@@ -123,8 +123,8 @@ def _find_codec(task: Task, settings: InteractionSettings, fewest: int) -> Found
         for source in (episodes, series)
     )
     picture = fit_layers(frames, np.array(states), owners, seed)
-    lens = ObjectStateCodec(frames[0].shape, colours, placed.locators, regressor, owners, *picture)
-    return FoundThings(lens, series, owners)
+    codec = ObjectStateCodec(frames[0].shape, colours, placed.locators, regressor, owners, *picture)
+    return FoundThings(codec, series, owners)
 
 
 def _in_stretches(episodes: Sequence[Series]) -> list[Series]:
