@@ -129,7 +129,7 @@ def test_no_copy_has_a_name_even_while_it_is_read_or_after_a_failure(
     folder, listings, parse = as_large(), [], pd.read_csv
 
     def watched(*arguments, **settings):
-        listings.append([*folder.iterdir()])
+        listings.append([*folder.glob("*")])
         return parse(*arguments, **settings)
 
     monkeypatch.setattr(pd, "read_csv", watched)
