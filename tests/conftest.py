@@ -7,10 +7,15 @@ from functools import cache
 from importlib.metadata import version
 from types import SimpleNamespace
 
+import array_checks
 import pytest
-from rig import read_for, recording, trained
 
-import whyworld
+# Before any of whyworld is imported.
+array_checks.install()
+
+from rig import read_for, recording, trained  # noqa: E402
+
+import whyworld  # noqa: E402
 
 
 def pytest_configure(config):
@@ -39,6 +44,14 @@ def pytest_configure(config):
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     # JAX's caches hold millions of objects, which the collector would walk again and again.
     gc.set_threshold(100_000, 20, 100)
+
+
+@pytest.fixture(autouse=True)
+def arrays_fit_their_annotations():
+    yield
+    found = sorted(array_checks.violations)
+    array_checks.violations.clear()
+    assert not found, "\n".join(["Arrays do not fit their annotations:", *found])
 
 
 @pytest.fixture(scope="session")

@@ -105,8 +105,8 @@ def _frame(
     action: Float[np.ndarray, "*run 2"],
     radius: float,
     stiffness: float,
-) -> tuple[np.ndarray, np.ndarray, Bool[np.ndarray, "*run pair"]]:
-    """As `advance`, and the pairs that touched on the way."""
+) -> tuple[np.ndarray, np.ndarray, Bool[np.ndarray, "..."]]:
+    """Advance one frame, and flag the pairs that touched. Without a radius, that is one False."""
     push, touched = _MOST_FORCE * np.tanh(action / _MOST_FORCE), np.zeros((), bool)
     for _ in range(_SUB_STEPS):
         acceleration = accelerations(law, position, push)
