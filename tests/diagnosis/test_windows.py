@@ -14,7 +14,7 @@ ROWS = 301
 
 def scan(scores, cuts=(), coverage=1.0):
     """Return the means by length, start and stop."""
-    scanner, found = Scanner(LENGTHS, np.full(scores.shape[1], coverage)), {}
+    scanner, found = Scanner(LENGTHS, np.full(scores.shape[1], coverage, float)), {}
     batches = chain.from_iterable(map(scanner.update, np.split(scores, cuts)))
     for level, starts, stops, means in chain(batches, scanner.unfinished()):
         for start, stop, own in zip(starts.tolist(), stops.tolist(), means, strict=True):

@@ -20,7 +20,7 @@ from whyworld.diagnosis.residuals import (
     compressed,
 )
 from whyworld.diagnosis.signals import History, Signals
-from whyworld.diagnosis.thresholds import Null
+from whyworld.diagnosis.thresholds import LEAST_FREEDOM, Null
 
 # No two healthy runs are alike, so no spread counts as less than this, however long the window.
 # docs/results.md says on which recordings these were chosen.
@@ -36,6 +36,10 @@ _INFLUENCE = 0.7
 _LENGTHS = 12
 # A slope or a variance means little over fewer.
 _FEWEST_STEPS = 32
+# A manoeuvre shifts one moving mean of a command, and a fault shifts several on end.
+_FEWEST_MEANS = 4
+# Down to this chance of an alarm in as many frames as the normal data has, its tails are believed.
+_LEAST_USUAL_CHANCE = 0.01
 # A bad row spoils the step to it and the step from it.
 _GLITCH_STEPS = 2
 # The normal quantile at which nine offsets in ten are caught.
@@ -155,19 +159,35 @@ class Calibration:
         tests = np.array([regression.test for regression in self.regressions], str)[self.owners]
         names, places, counts = np.unique(tests, return_inverse=True, return_counts=True)
         shares = 1 / (counts[places] * max(np.count_nonzero(names != Test.CONTROLLER), 1))
+        is_short = self.lengths[:, None] < self._shortest.clip(
+            max=min(self.lengths[-1], frames / 4)
+        )
+        shares /= np.maximum(_LENGTHS - is_short.sum(axis=0), 1)
         # Windows of a slow signal err together, so each may take the chance of all that do.
         spans = np.maximum(self.lengths[:, None], self.null.memory(self.frames).clip(max=frames))
-        chances = np.minimum(rate * spans, 1) * shares / _LENGTHS
+        chances = np.minimum(rate * spans, 1) * shares
         student, tail = self.null.bounds(chances, self.spreads, self.one_sided)
+        # A static law is an approximation, whose misfit outgrows noise as ever rarer inputs come.
+        rarity = max(_LEAST_USUAL_CHANCE / (rate * self.frames), 1)
+        student[:, ~self.is_dynamic] *= rarity ** (1 / LEAST_FREEDOM)
         # Student's bound is one on the residuals themselves, and the tail was fitted to scores.
         quantiles = np.maximum(np.where(self.is_dynamic, student, compressed(student)), tail)
         # Where normal data has no error at all, as with labels, one miss must still be no alarm.
         glitch = np.where(self.is_dynamic, 1, WINSOR) * _GLITCH_STEPS * self.clock
         quantiles = np.maximum(quantiles, glitch / self.lengths[:, None])
+        return np.where(is_short, np.inf, quantiles)
+
+    @cached_property
+    def _shortest(self) -> Int[np.ndarray, " statistic"]:
+        """The frames in the shortest window that each statistic is averaged over."""
+        shortest = [
+            _FEWEST_MEANS * regression.target.width * (regression.test == Test.COMMAND)
+            for regression in self.regressions
+        ]
         needs_rows = (self.kinds == Statistic.GAIN) | (self.kinds == Statistic.LOSS)
-        shortest = min(_FEWEST_STEPS * self.clock, self.lengths[-1], frames / 4)
-        is_short = self.lengths[:, None] < shortest
-        return np.where(needs_rows & is_short, np.inf, quantiles)
+        return np.where(
+            needs_rows, _FEWEST_STEPS * self.clock, np.array(shortest, int)[self.owners]
+        )
 
     def residuals(self, signals: Signals) -> Residuals:
         """Apply every test to these signals."""

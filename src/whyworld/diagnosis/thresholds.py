@@ -12,8 +12,8 @@ from whyworld.diagnosis.windows import Scanner
 
 TAIL = 0.1
 """The share of normal windows that the exponential tail is fitted to."""
-# A slow signal may offer one independent window. Below this, no fault could pass Student's t.
-_LEAST_FREEDOM = 5.0
+LEAST_FREEDOM = 5.0
+"""The index of the heaviest tail that is allowed for. Below it, no fault could pass Student's t."""
 # A short sample understates autocorrelation, so its effective size is taken at this share.
 _TRUST = 0.5
 # Windows are pooled with those 2 ** 3 times shorter, unless their variance is this many times what
@@ -86,7 +86,7 @@ class Null:
         Student's t allows for few independent windows, and the exponential tail (peaks over a
         threshold) for windows that are far from Gaussian.
         """
-        freedom = np.maximum(self.freedom, _LEAST_FREEDOM)
+        freedom = np.maximum(self.freedom, LEAST_FREEDOM)
         student = -scipy.special.stdtrit(freedom, chances / np.where(one_sided, 1, 2))
         return student * spread, self.edge + self.excess * np.log(np.maximum(TAIL / chances, 1))
 
