@@ -15,7 +15,7 @@ from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.monitor import Watcher
 from whyworld.diagnosis.predictions import signals_of, warm_up
-from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.signals import Signals
 
 
@@ -38,8 +38,8 @@ class Examined:
         return np.cumsum([0, *map(len, self.seen.episodes)]).tolist()
 
     @cached_property
-    def recording(self) -> Recording:
-        return Recording.of(self.seen.frames, self._signals, self.calibration)
+    def recording(self) -> SignalReader:
+        return SignalReader.of(self.seen.frames, self._signals, self.calibration)
 
     def pieces(self, start: int, stop: int) -> list[Piece]:
         """Return the parts of episodes that these frames are."""
@@ -58,10 +58,10 @@ class Examined:
         return signals.cut(lead, len(signals.age))
 
 
-def recording_of(fitted: Fitted, series: Sequence[Series], environment: int) -> Recording:
+def recording_of(fitted: Fitted, series: Sequence[Series], environment: int) -> SignalReader:
     """Return short episodes, already in standard units, as one recording."""
     signals = signals_of(fitted.world, fitted.controller, series, environment)
-    return Recording.of(len(signals.age), signals.cut, fitted.calibrations[environment])
+    return SignalReader.of(len(signals.age), signals.cut, fitted.calibrations[environment])
 
 
 def watcher_of(fitted: Fitted, environment: int, false_alarm: float) -> Watcher:

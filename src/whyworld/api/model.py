@@ -239,7 +239,8 @@ class Model:
     def dynamics(self, *, as_environment: str | None = None) -> Dynamics:
         """Return the model as a step function on NumPy arrays, which can be linearised.
 
-        Here and below, the environment defaults to the last adapted, else the reference.
+        For this, `planner` and `to_gymnasium`, the environment defaults to the last adapted, else
+        the reference.
         """
         return Dynamics(self._fitted, as_environment)
 
@@ -289,7 +290,7 @@ class Model:
     def touches(self, frame: ArrayLike, action: ArrayLike) -> np.ndarray:
         """Return the chance that `action`, done in `frame`, touches each variable.
 
-        Here and below, a frame is a uint8 image or a row of observations. Leading axes are batches.
+        A frame is a uint8 image or a row of observations. Leading axes are batches.
         """
         return interactions.touches(self._fitted, frame, action)
 

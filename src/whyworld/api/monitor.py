@@ -135,7 +135,7 @@ def _usual_values(fitted: Fitted) -> Float[np.ndarray, "2 column"]:
         np.r_[getattr(scalings[0], n), getattr(scalings[1], n)] for n in ("centre", "spread")
     )
     places = schema.places(schema.observations + schema.actions)
-    firsts = [own[0] for own in places.values()]
+    firsts = [parts[0] for parts in places.values()]
     reach = np.where(
         [name in schema.labels for name in places], _NO_BOUND, _USUAL_SPREADS * spread[firsts]
     )

@@ -10,7 +10,7 @@ from whyworld.diagnosis.changes import Change, describe
 from whyworld.diagnosis.commands import Shift, shifts_of
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.evidence import Evidence
-from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.residuals import SURPRISE, Statistic, Test
 from whyworld.diagnosis.sensors import Fault, fault_of
 from whyworld.stats.segmentation import runs
@@ -83,7 +83,7 @@ class Finding(NamedTuple):
         return [outcome for outcome in self.mechanisms if outcome.change]
 
 
-def conclude(detector: Detector, recording: Recording) -> Finding:
+def conclude(detector: Detector, recording: SignalReader) -> Finding:
     """Rank the mechanisms, and blame the fewest that account for every test that fired."""
     evidence, calibration = Evidence(detector, recording), detector.calibration
     variables = range(calibration.variables)

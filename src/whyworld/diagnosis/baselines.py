@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.diagnosis.fitting import Normal
-from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.signals import Signals
 from whyworld.diagnosis.windows import Scanner
 from whyworld.stats.regression import solve
@@ -73,7 +73,7 @@ class Baselines:
                 limits[level] = (_MARGIN * worst.max(axis=1, keepdims=True) * spreads).ravel()
         return cls(_mean(values), ridge(grams.sum(axis=0), penalty).astype(np.float32), limits)
 
-    def peaks(self, recording: Recording) -> Peaks:
+    def peaks(self, recording: SignalReader) -> Peaks:
         """Return each monitor's highest score and first alarm, for each length of window."""
         variables = len(self.centre)
         scanner = Scanner(WINDOWS, np.ones(2 * variables))

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from whyworld.diagnosis.calibration import Calibration
-from whyworld.diagnosis.recording import Excerpt, Recording
+from whyworld.diagnosis.recording import Excerpt, SignalReader
 from whyworld.diagnosis.residuals import Regression, Test
 from whyworld.stats.regression import Fit, cost, robust_fit, solve
 from whyworld.stats.segmentation import best_run, ramp_foot, runs, two_state_path
@@ -79,7 +79,7 @@ class _Rows(NamedTuple):
 def describe(
     calibration: Calibration,
     at: int,
-    recording: Recording,
+    recording: SignalReader,
     peak: Sequence[int],
     span: Sequence[int],
 ) -> Change:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.diagnosis.residuals import SURPRISE, Regression, Statistic, Test, log_loss
-from whyworld.diagnosis.signals import Feature
+from whyworld.diagnosis.signals import Term
 from whyworld.diagnosis.thresholds import Null
 from whyworld.stats.regression import FREEDOM
 
@@ -45,7 +45,7 @@ def one_step_tests(
             continue
         features = [
             # A controller reads the variables of its own row.
-            Feature(
+            Term(
                 int(sources[source]),
                 clock * lag - (source >= mechanisms and not is_plant),
                 clock,
@@ -62,7 +62,7 @@ def one_step_tests(
         regression = Regression(
             test=Test.ONE_STEP if is_plant else Test.CONTROLLER,
             subject=subject,
-            terms=np.array([Feature(subject, 0, clock), *features], int),
+            terms=np.array([Term(subject, 0, clock), *features], int),
             centre=centre,
             covariance=np.linalg.pinv(whitening @ whitening.T),
             coefficients=np.r_[baseline.bias[at, 0], baseline.bias[at, kept]],
@@ -139,9 +139,7 @@ def command_tests(
         regression = Regression(
             test=Test.COMMAND,
             subject=variable,
-            terms=np.array(
-                [Feature(column, 0, width) for column in (first + action, *sources)], int
-            ),
+            terms=np.array([Term(column, 0, width) for column in (first + action, *sources)], int),
             centre=trim.centre[sources],
             covariance=np.eye(len(sources)),
             coefficients=np.r_[trim.centre[first + action], slopes],

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from whyworld.diagnosis.residuals import Test
-from whyworld.diagnosis.signals import Feature, History
+from whyworld.diagnosis.signals import History, Term
 from whyworld.stats.selection import forward_selection
 
 # A few inputs keep a test alive when other columns go missing, and keep its blame narrow.
@@ -49,8 +49,8 @@ class Design(NamedTuple):
 
     test: str
     subject: int
-    target: Feature
-    features: Sequence[Feature]
+    target: Term
+    features: Sequence[Term]
 
 
 def designs(history: History, folds: Int[np.ndarray, " time"], wiring: Wiring) -> Iterator[Design]:
@@ -63,15 +63,15 @@ def designs(history: History, folds: Int[np.ndarray, " time"], wiring: Wiring) -
     widest = min(_WIDEST_STEPS * clock, _WARM_UP * 2 * np.mean(age + 1))
     widths = [1, *(w for w in (2 ** np.arange(1, 16)).tolist() if clock / 2 <= w <= widest)]
 
-    def signal(source: int, width: int = 1, lag: int = 0) -> Feature:
-        return Feature(source, lag, width, bool(counters[source]))
+    def signal(source: int, width: int = 1, lag: int = 0) -> Term:
+        return Term(source, lag, width, bool(counters[source]))
 
     select = _Selector(history, folds)
     for variable in range(variables):
         target, parents = signal(variable), _parents(wiring, variable)
         if wiring.periods[variable] or not counters[variable]:
             features = _mechanism_inputs(wiring, variable, clock)
-            yield Design(Test.ONE_STEP, variable, Feature(variable, 0, clock), features)
+            yield Design(Test.ONE_STEP, variable, Term(variable, 0, clock), features)
         # Nothing in the plant moves a command but a controller, so any may be a missed cause.
         causes = {*parents, *np.flatnonzero(wiring.same_row[variable]).tolist()}
         causes = sorted(causes | {source for source in moving if source >= variables})
@@ -89,7 +89,7 @@ def designs(history: History, folds: Int[np.ndarray, " time"], wiring: Wiring) -
         variable = next((feature.source for feature in chosen if feature.source in read), variable)
         held = signal(variable, widths[-1])
         yield Design(Test.COMMAND, variable, target, list(dict.fromkeys([*chosen, held])))
-        yield Design(Test.CONTROLLER, action, Feature(action), _mechanism_inputs(wiring, action, 1))
+        yield Design(Test.CONTROLLER, action, Term(action), _mechanism_inputs(wiring, action, 1))
 
 
 def _counters(history: History) -> Bool[np.ndarray, " source"]:
@@ -107,19 +107,19 @@ def _parents(wiring: Wiring, effect: int) -> list[int]:
     return likely[:_MOST_PARENTS]
 
 
-def _mechanism_inputs(wiring: Wiring, effect: int, step: int) -> list[Feature]:
+def _mechanism_inputs(wiring: Wiring, effect: int, step: int) -> list[Term]:
     """Return the effect's own motion, each cause within its row, and each other parent."""
-    features = [Feature(effect, step, step), Feature(effect, step, step, True)]
+    features = [Term(effect, step, step), Term(effect, step, step, True)]
     prompt = []
     if effect < len(wiring.same_row):
         # Over a coarse step, only a parent's effect within the row still is one.
         counts = (wiring.parents[effect] > 0.5) | (step == 1)
         prompt = np.flatnonzero(wiring.same_row[effect] & counts).tolist()
     for cause in prompt:
-        features += [Feature(cause, 0, step), *(Feature(cause, n, step, True) for n in (0, step))]
+        features += [Term(cause, 0, step), *(Term(cause, n, step, True) for n in (0, step))]
     for cause in _parents(wiring, effect):
         if (lag := int(wiring.lags[effect, cause])) > 2 * step or cause not in prompt:
-            features.append(Feature(cause, lag, step))
+            features.append(Term(cause, lag, step))
     return features
 
 
@@ -127,12 +127,12 @@ class _Selector:
     """Chooses among features by forward selection, on an even sample of the frames."""
 
     def __init__(self, history: History, folds: Int[np.ndarray, " time"]) -> None:
-        self._history, self._columns = history, dict[Feature, np.ndarray]()
+        self._history, self._columns = history, dict[Term, np.ndarray]()
         # At random, lest the sample fall in step with a cycle or a slow sensor.
         self._rows = np.sort(np.random.default_rng(0).permutation(len(folds))[:_SELECTION_ROWS])
         self._folds = folds[self._rows]
 
-    def __call__(self, target: Feature, offered: Sequence[Feature]) -> list[Feature]:
+    def __call__(self, target: Term, offered: Sequence[Term]) -> list[Term]:
         outcome = self._column(target)
         known = np.isfinite(outcome)
         offered = [
@@ -152,7 +152,7 @@ class _Selector:
         )
         return [offered[at] for at in kept[chosen]]
 
-    def _column(self, feature: Feature) -> Float[np.ndarray, " row"]:
+    def _column(self, feature: Term) -> Float[np.ndarray, " row"]:
         if feature not in self._columns:
             self._columns[feature] = self._history.column(feature)[self._rows].astype(np.float32)
         return self._columns[feature]

@@ -7,7 +7,7 @@ from jaxtyping import Bool, Int
 
 from whyworld.diagnosis.calibration import Calibration, Residuals
 from whyworld.diagnosis.residuals import Test
-from whyworld.diagnosis.windows import Scanner, Windows
+from whyworld.diagnosis.windows import Scanner, WindowMeans
 
 # Of a recording, or of what normal data allowed. Below these, a mechanism has not been tested.
 _FEWEST_STEPS = 4
@@ -53,7 +53,7 @@ class Detector:
     def frames(self) -> int:
         return self._scanner.frames
 
-    def update(self, residuals: Residuals) -> list[Windows]:
+    def update(self, residuals: Residuals) -> list[WindowMeans]:
         """Take the next frames, and return the scores of those windows that hold a crossing."""
         self._sums += np.sum(residuals.sizes, axis=0, where=residuals.judged, dtype=float)
         self.judged += residuals.judged.sum(axis=0)
@@ -64,7 +64,7 @@ class Detector:
         self.unjudged = waits[-1] if len(waits) else self.unjudged
         return self._weigh(self._scanner.update(residuals.scores))
 
-    def finish(self) -> list[Windows]:
+    def finish(self) -> list[WindowMeans]:
         """As `update`, for the windows that the end of the recording cuts short."""
         return self._weigh(self._scanner.unfinished())
 
@@ -94,7 +94,7 @@ class Detector:
             self.scores[statistic], self.peaks[statistic] = score, (start, stop)
         self.span = [min(self.span[0], start), max(self.span[1], stop)]
 
-    def _weigh(self, found: Iterable[Windows]) -> list[Windows]:
+    def _weigh(self, found: Iterable[WindowMeans]) -> list[WindowMeans]:
         crossed, every = [], np.arange(len(self.scores))
         for level, start, stop, means in found:
             sizes = np.fmax(np.where(self.calibration.one_sided, means, np.abs(means)), 0)
@@ -108,7 +108,7 @@ class Detector:
             )
             if (scores >= 1).any():
                 rows = (sizes >= self._thresholds[level]).any(axis=1)
-                windows = Windows(
+                windows = WindowMeans(
                     level, start[rows], stop[rows], sizes[rows] / self._thresholds[level]
                 )
                 plant, length = windows.means * self._is_plant, int(self.calibration.lengths[level])

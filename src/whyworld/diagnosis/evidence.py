@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from whyworld.diagnosis.detector import Detector
-from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.signals import History
 
@@ -12,7 +12,7 @@ from whyworld.diagnosis.signals import History
 class Evidence:
     """Evidence is each test's score and peak. A test is known by its place in `regressions`."""
 
-    def __init__(self, detector: Detector, recording: Recording) -> None:
+    def __init__(self, detector: Detector, recording: SignalReader) -> None:
         self.detector, self.recording = detector, recording
         self.calibration = calibration = detector.calibration
         self.regressions = calibration.regressions

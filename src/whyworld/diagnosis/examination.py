@@ -6,11 +6,14 @@ from whyworld.core.progress import bar, showing
 from whyworld.diagnosis.attribution import Finding, conclude
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.detector import Detector
-from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.recording import SignalReader
 
 
 def examine(
-    calibration: Calibration, recording: Recording, false_alarm: float, episodes: Sequence[int] = ()
+    calibration: Calibration,
+    recording: SignalReader,
+    false_alarm: float,
+    episodes: Sequence[int] = (),
 ) -> tuple[Finding, list[Finding]]:
     """Return the finding on the whole, and one for each of the `episodes`, given by their lengths.
 

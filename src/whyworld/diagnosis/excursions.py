@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.residuals import Regression, Test
-from whyworld.diagnosis.signals import Feature, History, Signals
+from whyworld.diagnosis.signals import History, Signals, Term
 
 # Of a range, and of the largest squared distance. A new sample often goes a little past either.
 _MARGIN, _FURTHER = 0.1, 2.0
@@ -50,7 +50,7 @@ def excursions(
 
     extremes, strange = [], np.zeros(len(is_read), bool)
     # The range is one of steps, whose means vary less than single frames do.
-    steps = [Feature(source, 0, clock) for source in range(len(periods))]
+    steps = [Term(source, 0, clock) for source in range(len(periods))]
     for values in (np.hstack([episode.values, episode.actions]) for episode in series):
         history = History(Signals(values, values, values, np.arange(len(values))), periods)
         if len(table := history.read(steps)[start + clock - 1 :]):

@@ -11,9 +11,9 @@ from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome, conclude
 from whyworld.diagnosis.calibration import Calibration, Residuals
 from whyworld.diagnosis.detector import Detector
-from whyworld.diagnosis.recording import Recording
+from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.signals import Signals
-from whyworld.diagnosis.windows import Windows
+from whyworld.diagnosis.windows import WindowMeans
 
 ROWS_PER_RATE = 100_000
 _BATCH = 512
@@ -144,7 +144,7 @@ class Watcher:
             alarms.append(Alarm(first + frame, onset, source, None))
         return alarms
 
-    def _changes(self, crossed: Sequence[Windows]) -> list[Alarm]:
+    def _changes(self, crossed: Sequence[WindowMeans]) -> list[Alarm]:
         owners, crossings, alarms = self._calibration.owners, [], []
         for _, start, stop, scores in crossed:
             for row, at in np.argwhere(scores >= 1).tolist():
@@ -186,7 +186,7 @@ class Watcher:
         first = max(first, stop - _REMEMBERED_STEPS * calibration.clock, 0)
         lead = min(first, calibration.context)
         signals = recent.cut(first - lead - oldest, stop - oldest)
-        recording = Recording.of(len(signals.age), signals.cut, calibration).part(
+        recording = SignalReader.of(len(signals.age), signals.cut, calibration).part(
             lead, len(signals.age)
         )
         detector = Detector(calibration, self._rate)

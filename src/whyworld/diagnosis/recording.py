@@ -28,8 +28,8 @@ class Excerpt(NamedTuple):
         return History(self.signals, calibration.periods)
 
 
-class Recording(NamedTuple):
-    """A recording is episodes laid end to end. No score depends on the size of its sections."""
+class SignalReader(NamedTuple):
+    """A reader gives the signals of episodes laid end to end, in sections of any size."""
 
     read: Callable[[int], Signals]
     """From a section's number to its signals, after their `context`."""
@@ -52,7 +52,7 @@ class Recording(NamedTuple):
 
         return cls(section, size, context, 0, frames)
 
-    def part(self, start: int, stop: int) -> "Recording":
+    def part(self, start: int, stop: int) -> "SignalReader":
         """Return a stretch of the recording, whose frames count from its own start."""
         return self._replace(origin=self.origin + start, frames=stop - start)
 

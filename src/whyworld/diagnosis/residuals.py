@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from whyworld.diagnosis.signals import Feature, History, delayed
+from whyworld.diagnosis.signals import History, Term, delayed
 from whyworld.stats.regression import FREEDOM
 
 
@@ -103,12 +103,12 @@ class Regression:
     """The largest squared Mahalanobis distance in normal data."""
 
     @cached_property
-    def target(self) -> Feature:
-        return Feature(*self.terms[0].tolist())
+    def target(self) -> Term:
+        return Term(*self.terms[0].tolist())
 
     @cached_property
-    def features(self) -> list[Feature]:
-        return [Feature(*row) for row in self.terms[1:].tolist()]
+    def features(self) -> list[Term]:
+        return [Term(*row) for row in self.terms[1:].tolist()]
 
     @property
     def is_dynamic(self) -> bool:
@@ -238,7 +238,7 @@ def increments(
 
 
 def outcome(
-    history: History, target: Feature, is_dynamic: bool
+    history: History, target: Term, is_dynamic: bool
 ) -> tuple[Float[np.ndarray, " time"], Float[np.ndarray, " time"]]:
     """Return what a regression predicts, and the relative size of error to expect in each frame."""
     if is_dynamic:

@@ -38,8 +38,8 @@ class Signals(NamedTuple):
         return Signals(values, errors, scales, np.minimum(age, np.arange(len(age))))
 
 
-class Feature(NamedTuple):
-    """A feature is the mean of one source over `width` frames, which end `lag` frames ago."""
+class Term(NamedTuple):
+    """A term is the mean of one source over `width` frames, which end `lag` frames ago."""
 
     source: int
     lag: int = 0
@@ -64,11 +64,11 @@ class History:
     def __len__(self) -> int:
         return len(self.signals.age)
 
-    def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "time feature"]:
+    def read(self, features: Sequence[Term]) -> Float[np.ndarray, "time feature"]:
         """Return the values of several features side by side."""
         return np.reshape([*map(self.column, features)], (len(features), len(self))).T
 
-    def column(self, feature: Feature) -> Float[np.ndarray, " time"]:
+    def column(self, feature: Term) -> Float[np.ndarray, " time"]:
         """Return a feature's values, with NaN where it reaches back past an episode's start."""
         source, lag, width, differenced = feature
         means = self._means(source, width)
@@ -80,7 +80,7 @@ class History:
         result[self.signals.age < feature.reach] = np.nan
         return result
 
-    def spikes(self, features: Sequence[Feature]) -> Float[np.ndarray, "time feature"]:
+    def spikes(self, features: Sequence[Term]) -> Float[np.ndarray, "time feature"]:
         """Return how much of each moving mean comes from rows far from both their neighbours."""
         sizes, (spikes, has_any) = np.zeros((len(self), len(features))), self._spikes
         for at, feature in enumerate(features):

@@ -12,8 +12,8 @@ _HOPS = 4
 _LEAST_FILL = 1 / 3
 
 
-class Windows(NamedTuple):
-    """Windows of one length."""
+class WindowMeans(NamedTuple):
+    """These are the means over the windows of one length."""
 
     level: int
     """The place of that length among the scanner's."""
@@ -40,7 +40,7 @@ class Scanner:
         ]
         self.frames = 0
 
-    def update(self, scores: Float[np.ndarray, "time statistic"]) -> Iterator[Windows]:
+    def update(self, scores: Float[np.ndarray, "time statistic"]) -> Iterator[WindowMeans]:
         """Yield the windows that these frames complete. Take them all."""
         known = np.isfinite(scores)
         totals = np.cumsum(np.stack([np.where(known, scores, 0), known], axis=1), 0, float)
@@ -56,7 +56,7 @@ class Scanner:
                     level, stops - length, stops, marks[length // hop :] - marks[: len(stops)]
                 )
 
-    def unfinished(self) -> Iterator[Windows]:
+    def unfinished(self) -> Iterator[WindowMeans]:
         """Yield the window of each length that the last frame cuts short."""
         for level, (length, hop) in enumerate(zip(self._lengths, self._hops, strict=True)):
             if self.frames % hop:
@@ -70,10 +70,10 @@ class Scanner:
         start: Int[np.ndarray, " window"],
         stop: Int[np.ndarray, " window"],
         totals: Float[np.ndarray, "window 2 statistic"],
-    ) -> Windows:
+    ) -> WindowMeans:
         sums, counts = totals.swapaxes(0, 1)
         usual = self._lengths[level] * self._coverage
         counts[counts <= _LEAST_FILL * usual] = np.nan
-        return Windows(
+        return WindowMeans(
             level, start.clip(0), stop, sums / np.sqrt(counts * np.maximum(counts, usual))
         )

@@ -33,7 +33,7 @@ class _Log(NamedTuple):
         return self.plant.names[self.plant.worn]
 
     def run(self, *words: object) -> Run:
-        """The first finds the cache empty, and converts the log for the others."""
+        """Run a verb. The first finds no compiled programs in its cache."""
         return run_verb(*words, cache=self.path.with_name("cache"))
 
     def fit(self, *options: str) -> Run:

@@ -25,8 +25,8 @@ _NAMES = {
 }
 
 
-class Columns(NamedTuple):
-    """Columns are the names under which a Gymnasium space is recorded."""
+class SpaceColumns(NamedTuple):
+    """These are the columns under which a Gymnasium space is recorded."""
 
     space: spaces.Space
     names: tuple[str, ...]
@@ -52,14 +52,14 @@ class Columns(NamedTuple):
         return np.array(flat, np.float32)
 
 
-def state_columns(env: gymnasium.Env, discrete: str) -> Columns | None:
+def state_columns(env: gymnasium.Env, discrete: str) -> SpaceColumns | None:
     """Return the columns of an environment's observations."""
-    return Columns.of(env.observation_space, discrete, "o", *_known_names(env)[:1])
+    return SpaceColumns.of(env.observation_space, discrete, "o", *_known_names(env)[:1])
 
 
-def action_columns(env: gymnasium.Env, discrete: str) -> Columns | None:
+def action_columns(env: gymnasium.Env, discrete: str) -> SpaceColumns | None:
     """Return the columns of an environment's actions."""
-    return Columns.of(env.action_space, discrete, "a", *_known_names(env)[1:])
+    return SpaceColumns.of(env.action_space, discrete, "a", *_known_names(env)[1:])
 
 
 def _known_names(env: gymnasium.Env) -> tuple[str, ...]:

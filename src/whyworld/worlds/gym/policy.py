@@ -7,13 +7,17 @@ import gymnasium
 import numpy as np
 
 from whyworld.core.errors import SettingError
-from whyworld.worlds.gym.columns import Columns
+from whyworld.worlds.gym.columns import SpaceColumns
 from whyworld.worlds.gym.environments import parameters
 from whyworld.worlds.gym.settings import Change, written
 
 
 def play(
-    env: gymnasium.Env, change: Change, actions: Columns, hold: int, seed: np.random.SeedSequence
+    env: gymnasium.Env,
+    change: Change,
+    actions: SpaceColumns,
+    hold: int,
+    seed: np.random.SeedSequence,
 ) -> Iterator[tuple[np.ndarray | None, Any]]:
     """Yield each observation with the action that led to it, while the environment is there."""
     reset_seed, action_seed = seed.generate_state(2).tolist()

@@ -15,7 +15,7 @@ from whyworld.data.limits import MAX_COLUMNS
 from whyworld.data.spool import Spool, chunks
 from whyworld.formats.arrays.format import padded
 from whyworld.worlds.gym.camera import RENDER_MODE, headless, photograph
-from whyworld.worlds.gym.columns import Columns, action_columns, state_columns
+from whyworld.worlds.gym.columns import SpaceColumns, action_columns, state_columns
 from whyworld.worlds.gym.environments import changed, make, seconds_per_step
 from whyworld.worlds.gym.policy import play
 from whyworld.worlds.gym.settings import Change, GymSettings, written
@@ -27,8 +27,8 @@ _TRIAL_EPISODES = 3
 @dataclass
 class _Recorder:
     settings: GymSettings
-    state: Columns | None
-    action: Columns
+    state: SpaceColumns | None
+    action: SpaceColumns
     states: list[Float[np.ndarray, "time state"]] = field(default_factory=list)
     actions: list[Float[np.ndarray, "step action"]] = field(default_factory=list)
 

@@ -10,7 +10,7 @@ from jaxtyping import Bool
 
 from whyworld.worlds.kitchen.canvas import Window
 from whyworld.worlds.kitchen.rules import WAIT, Action
-from whyworld.worlds.kitchen.stacking import Piece, pieces
+from whyworld.worlds.kitchen.stacking import LayerKey, pieces
 from whyworld.worlds.kitchen.state import VARIABLES, KitchenState
 
 _GRID = 256
@@ -69,7 +69,7 @@ class Visible:
 
 
 @lru_cache(maxsize=512)
-def _solid(piece: Piece) -> tuple[Window, Bool[np.ndarray, "rows columns"]]:
+def _solid(piece: LayerKey) -> tuple[Window, Bool[np.ndarray, "rows columns"]]:
     layer = piece.layer()
     window, cover = layer._replace(pixels=layer.pixels[4:]).sampled(_GRID)
     return window, np.asfortranarray(cover[0] >= 0.5)

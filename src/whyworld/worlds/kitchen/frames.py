@@ -7,10 +7,10 @@ from jaxtyping import Float, UInt8
 
 from whyworld.worlds.kitchen.canvas import Window
 from whyworld.worlds.kitchen.room import room
-from whyworld.worlds.kitchen.stacking import Piece, pieces
+from whyworld.worlds.kitchen.stacking import LayerKey, pieces
 from whyworld.worlds.kitchen.state import KitchenState
 
-_ROOM = Piece("", room)
+_ROOM = LayerKey("", room)
 
 
 def draw(state: KitchenState, size: int = 64) -> UInt8[np.ndarray, "size size 3"]:
@@ -26,7 +26,7 @@ def draw(state: KitchenState, size: int = 64) -> UInt8[np.ndarray, "size size 3"
 
 @lru_cache(maxsize=512)
 def _patch(
-    piece: Piece, size: int
+    piece: LayerKey, size: int
 ) -> tuple[Window, Float[np.ndarray, "rows columns 3"], Float[np.ndarray, "rows columns 3"]]:
     window, pixels = piece.layer().sampled(size)
     return window, np.stack(list(pixels[:3]), axis=-1), np.stack([1 - pixels[3]] * 3, axis=-1)

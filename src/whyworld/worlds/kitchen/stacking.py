@@ -17,8 +17,8 @@ _DISH = 0.215
 _SHADOW_SPREAD = 1.45
 
 
-class Piece(NamedTuple):
-    """A piece names a layer, so that what is made from it can be kept and found again."""
+class LayerKey(NamedTuple):
+    """A layer key names a layer, so that what is made from it can be kept and found again."""
 
     owner: str
     """The variable that a click on it concerns, if any. The microwave's is its door."""
@@ -37,23 +37,23 @@ def _painted(painter: Callable[..., Layer], arguments: tuple) -> Layer:
     return painter(*arguments)
 
 
-def pieces(state: KitchenState) -> Iterator[Piece]:
-    """Yield the pieces that show a state, from back to front."""
+def pieces(state: KitchenState) -> Iterator[LayerKey]:
+    """Yield the keys of the layers that show a state, from back to front."""
     egg, plate = state.egg, state.plate
-    yield Piece("cabinet", appliances.cabinet, (state.cabinet,))
-    yield Piece(
+    yield LayerKey("cabinet", appliances.cabinet, (state.cabinet,))
+    yield LayerKey(
         "microwave_door", appliances.microwave, (state.microwave_door, state.microwave_power)
     )
     for burner, size in state.burners.items():
-        yield Piece(burner, appliances.knob, (burner, size > 0))
+        yield LayerKey(burner, appliances.knob, (burner, size > 0))
         if size:
-            yield Piece("", appliances.flame, (burner, size))
-    yield Piece("toaster", appliances.toaster, (state.toaster,))
-    yield Piece("", tableware.pan)
+            yield LayerKey("", appliances.flame, (burner, size))
+    yield LayerKey("toaster", appliances.toaster, (state.toaster,))
+    yield LayerKey("", tableware.pan)
     shut_in = plate.position == IN_MICROWAVE and not state.microwave_door
     behind = [] if shut_in else _plate(plate.position)
     before = (
-        [Piece("egg", tableware.broken_egg, (egg.cooked,))] if egg.broken else _egg(egg.position)
+        [LayerKey("egg", tableware.broken_egg, (egg.cooked,))] if egg.broken else _egg(egg.position)
     )
     # An egg that is nearer than the plate's far rim lies before it or on it.
     if egg.position[0] > plate.position[0] + _DISH / 2:
@@ -61,30 +61,30 @@ def pieces(state: KitchenState) -> Iterator[Piece]:
     yield from behind + before
 
 
-def _egg(position: Position) -> list[Piece]:
+def _egg(position: Position) -> list[LayerKey]:
     column, row, scale, _ = view(position)
     width, height = scale * _EGG[0], scale * _EGG[1]
-    shell = Piece("egg", tableware.egg, place=(column, row - 0.35 * height, width, height))
+    shell = LayerKey("egg", tableware.egg, place=(column, row - 0.35 * height, width, height))
     return [*_shadow(position, _EGG[0]), shell]
 
 
-def _plate(position: Position) -> list[Piece]:
+def _plate(position: Position) -> list[LayerKey]:
     column, row, scale, flatness = view(position)
     width, height = scale * _POTATO[0], scale * _POTATO[1]
     return [
         *_shadow(position, _DISH),
-        Piece(
+        LayerKey(
             "plate", tableware.dish, place=(column, row, scale * _DISH, scale * _DISH * flatness)
         ),
-        Piece("plate", tableware.potato, place=(column, row - 0.25 * height, width, height)),
+        LayerKey("plate", tableware.potato, place=(column, row - 0.25 * height, width, height)),
     ]
 
 
-def _shadow(position: Position, diameter: float) -> list[Piece]:
+def _shadow(position: Position, diameter: float) -> list[LayerKey]:
     if position[1] != COUNTER_HEIGHT:
         return []
     column, row, scale, flatness = view(position)
     width = _SHADOW_SPREAD * scale * diameter
     return [
-        Piece("", tableware.shadow, place=(column + 0.006, row + 0.006, width, width * flatness))
+        LayerKey("", tableware.shadow, place=(column + 0.006, row + 0.006, width, width * flatness))
     ]
