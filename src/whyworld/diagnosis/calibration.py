@@ -18,6 +18,7 @@ from whyworld.diagnosis.residuals import (
     Statistic,
     Test,
     compressed,
+    is_one_sided,
 )
 from whyworld.diagnosis.signals import History, Signals
 from whyworld.diagnosis.thresholds import LEAST_FREEDOM, Null
@@ -121,8 +122,7 @@ class Calibration:
 
     @cached_property
     def one_sided(self) -> Bool[np.ndarray, " statistic"]:
-        """A run that is calmer than usual is no fault."""
-        return self.kinds == Statistic.LOSS
+        return is_one_sided(self.kinds)
 
     @cached_property
     def null(self) -> Null:

@@ -11,10 +11,12 @@ from whyworld.core.threads import side_by_side
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.design import Design, Wiring, designs
 from whyworld.diagnosis.residuals import (
+    DYNAMIC_TESTS,
     Regression,
     Statistic,
     Test,
     increments,
+    is_one_sided,
     log_loss,
     noise_terms,
     outcome,
@@ -136,7 +138,7 @@ def _fit(
     gains: Float[np.ndarray, " source"] | None = None,
 ) -> tuple[Regression, Float[np.ndarray, " time"]] | None:
     """Return the regression and its cross-fitted standard residuals, if there are enough rows."""
-    is_dynamic = design.test in (Test.ONE_STEP, Test.CONTROLLER)
+    is_dynamic = design.test in DYNAMIC_TESTS
     features, (target, expected) = (
         history.read(design.features),
         outcome(history, design.target, is_dynamic),
@@ -265,4 +267,4 @@ def _with_null(
     regression = replace(regression, usual_loss=usual_loss, usual_rate=usual_rate + _LEAST_RESIDUAL)
     features, kinds = history.read(regression.features), np.array(regression.statistics)
     scores = regression.scores(standard, features, age, clock)
-    return regression, Null.of(scores, lengths, kinds == Statistic.LOSS, kinds == Statistic.GAIN)
+    return regression, Null.of(scores, lengths, is_one_sided(kinds), kinds == Statistic.GAIN)

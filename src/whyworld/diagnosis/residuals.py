@@ -1,5 +1,6 @@
 """The named tests. Each is a regression whose residuals have mean zero while nothing changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -27,6 +28,10 @@ class Test(StrEnum):
     """The error of an action's learned controller. This one says nothing of the plant."""
 
 
+DYNAMIC_TESTS = (Test.ONE_STEP, Test.CONTROLLER)
+"""The tests whose target is a model's one-step error. The others predict a recorded value."""
+
+
 class Statistic(StrEnum):
     """A statistic is a function of each residual, which is averaged over windows."""
 
@@ -38,6 +43,11 @@ class Statistic(StrEnum):
     """Its product with one input, which shows a changed slope far below the noise (Chow)."""
     RATE = "rate"
     """Its increment, which shows a step or a drift in a signal that wanders too much for more."""
+
+
+def is_one_sided(statistics: Sequence[str] | np.ndarray) -> Bool[np.ndarray, " statistic"]:
+    """Flag those that only count when high. A run that is calmer than usual is no fault."""
+    return np.array(statistics, str) == Statistic.LOSS
 
 
 SURPRISE = 3.0
@@ -113,7 +123,7 @@ class Regression:
     @property
     def is_dynamic(self) -> bool:
         """Whether its target is the one-step error of a model."""
-        return self.test in (Test.ONE_STEP, Test.CONTROLLER)
+        return self.test in DYNAMIC_TESTS
 
     @cached_property
     def inputs(self) -> set[int]:

@@ -1,4 +1,4 @@
-"""The formats that hold one table. A new one is listed here, and nowhere else."""
+"""The formats that hold one table. Listing a new one here is all that registers it."""
 
 from importlib import import_module
 from pathlib import Path

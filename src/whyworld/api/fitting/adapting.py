@@ -13,7 +13,7 @@ from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.checks import check_numbers, transitions
-from whyworld.api.fitting.detector import adapted_calibration
+from whyworld.api.fitting.thresholds import adapted_calibration
 from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.frames.images import encode_images
 from whyworld.api.manifest import Manifest

@@ -11,7 +11,7 @@ from whyworld.analysis.closed_loop import ClosedLoop
 from whyworld.analysis.intervals import fit_intervals
 from whyworld.analysis.ridge import fit_ridge
 from whyworld.api.fitted import Fitted
-from whyworld.api.fitting.detector import calibrations_of, with_detectable
+from whyworld.api.fitting.thresholds import calibrations_of, with_detectable
 from whyworld.api.manifest import Manifest
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
