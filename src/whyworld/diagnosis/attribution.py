@@ -145,6 +145,9 @@ def _onsets(evidence: Evidence) -> dict[int, int]:
     history, rows = evidence.history(stop - length - run_up, stop)
     onsets = {}
     first = evidence.regressions[at := int(calibration.owners[statistic])]
+    # A test that fires as soon as it can be made says nothing of when the fault began.
+    if history.signals.age[rows.start] < first.reach:
+        return {}
     # A relation within a row breaks for all its columns at once, so it says nothing of order.
     if at not in evidence.set_aside and first.test != Test.SAME_ROW:
         # A moving mean crosses its threshold up to its width after the fault began.

@@ -93,8 +93,8 @@ class Calibration:
     @cached_property
     def context(self) -> int:
         """The number of earlier frames that a frame's residuals depend on."""
-        terms = (term for test in self.regressions for term in (test.target, *test.features))
-        return max((term.reach for term in terms), default=0) + LOOKBACK_STEPS * self.clock
+        reach = max((regression.reach for regression in self.regressions), default=0)
+        return reach + LOOKBACK_STEPS * self.clock
 
     @cached_property
     def ancestors(self) -> Bool[np.ndarray, "source source"]:

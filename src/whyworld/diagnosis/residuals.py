@@ -120,6 +120,11 @@ class Regression:
     def features(self) -> list[Term]:
         return [Term(*row) for row in self.terms[1:].tolist()]
 
+    @cached_property
+    def reach(self) -> int:
+        """The number of earlier frames that a residual reads."""
+        return max(term.reach for term in (self.target, *self.features))
+
     @property
     def is_dynamic(self) -> bool:
         """Whether its target is the one-step error of a model."""
