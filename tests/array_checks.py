@@ -16,7 +16,7 @@ from typing import Any, Union, get_args, get_origin
 
 import jaxtyping
 
-_ARRAY = re.compile(r"\b(Float|Int|Bool|UInt8|Shaped|Num)\d*\[")
+_ARRAY = re.compile(r"\b(Float|Int|Bool|UInt8|Shaped|Num|Real|Key)\d*\[")
 violations: set[str] = set()
 """They are collected and not raised, so that no `except` hides one, and a test shows them all."""
 

@@ -58,7 +58,7 @@ def test_the_installed_example_serves_the_verbs_and_its_models_need_it(install, 
     listed = run("list").out
     assert "from whyworld-example" in listed and "world tanks" in listed and "leak=0" in listed
     run("simulate tanks -o normal.npz")
-    run("simulate tanks -o leak.npz --seed 1 --set leak=0.5 --set episodes=4")
+    run("simulate tanks -o leak.npz --seed 1 --set leak=0.5")
     run("fit normal.npz -o m.safetensors --method lasso")
     recovery = json.loads(run("evaluate m.safetensors normal.npz --horizon 1 --json").out)[
         "recovery"

@@ -81,15 +81,15 @@ def test_alarms_name_rows_of_the_data_and_use_its_units():
 
 def test_old_rows_are_forgotten(monkeypatch):
     monkeypatch.setattr("whyworld.api.monitor._REMEMBERED_FRAMES", 1024)
-    watching = monitor(Scripted(alarm(5990, 10, 0, 1, 1, {})))
+    watching = monitor(Scripted(alarm(20990, 10, 0, 1, 1, {})))
     rows = np.zeros((1000, 3))
     watching.update(rows)
     tracemalloc.start()
-    alarms = [alarm for _ in range(5) for alarm in watching.update(rows)]
+    alarms = [alarm for _ in range(20) for alarm in watching.update(rows)]
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert [(one["row"], one["onset"], one["time"]) for one in alarms] == [(5990, 4976, None)]
-    assert kept < 100_000
+    assert [(one["row"], one["onset"], one["time"]) for one in alarms] == [(20990, 19976, None)]
+    assert kept < 20 * rows.nbytes / 3
 
 
 @pytest.mark.parametrize(

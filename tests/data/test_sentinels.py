@@ -58,7 +58,7 @@ def test_a_code_is_known_beside_readings_that_span_more_than_it(rows):
 
 
 def test_a_stream_knows_such_a_code_too():
-    assert is_code(np.array([-9999, -9998, 65535]), 0, 50_000).tolist() == [True, False, False]
+    assert is_code(np.array([-9999.0, -9998, 65535]), 0, 50_000).tolist() == [True, False, False]
 
 
 def test_a_code_is_known_in_a_coarse_or_short_log():

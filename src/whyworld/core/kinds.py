@@ -93,8 +93,8 @@ class Angle(BaseModel):
 
 
 def whole_turns(
-    values: Float[Any, "*batch column"], periods: Float[Any, " column"]
-) -> Float[Any, "*batch column"]:
+    values: Float[Any, "*batch"], periods: Float[Any, "*#batch"]
+) -> Float[Any, "*batch"]:
     """Return what to subtract to come within half a turn of 0, in NumPy or JAX.
 
     A period of 0 marks a column that is no angle.
@@ -105,8 +105,8 @@ def whole_turns(
 
 
 def shortest(
-    values: Float[np.ndarray, "*batch column"], periods: Float[np.ndarray, " column"] | None
-) -> Float[np.ndarray, "*batch column"]:
+    values: Float[np.ndarray, "*batch"], periods: Float[np.ndarray, "*#batch"] | None
+) -> Float[np.ndarray, "*batch"]:
     """Return the values with each angle, or difference of angles, within half a turn of 0."""
     return values if periods is None else values - whole_turns(values, periods)
 

@@ -34,8 +34,8 @@ _SAMPLE, _MOST_FILES = 100_000, 20
 
 def is_code(
     values: Float[np.ndarray, "*batch"],
-    lowest: Float[np.ndarray, "*batch"] | float,
-    highest: Float[np.ndarray, "*batch"] | float,
+    lowest: Float[np.ndarray, "*#batch"] | float,
+    highest: Float[np.ndarray, "*#batch"] | float,
 ) -> Bool[np.ndarray, "*batch"]:
     """Flag the customary error codes that lie outside the range of the real readings.
 
@@ -142,8 +142,8 @@ def _is_unmistakable(values: Float[np.ndarray, "*batch"]) -> Bool[np.ndarray, "*
 
 def _is_beyond(
     values: Float[np.ndarray, "*batch"],
-    lowest: Float[np.ndarray, "*batch"] | float,
-    highest: Float[np.ndarray, "*batch"] | float,
+    lowest: Float[np.ndarray, "*#batch"] | float,
+    highest: Float[np.ndarray, "*#batch"] | float,
     ranges: Float[np.ndarray, "*batch"] | float,
 ) -> Bool[np.ndarray, "*batch"]:
     margin = ranges * (highest - lowest)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 
 from whyworld.core.kinds import shortest
 
@@ -111,7 +111,7 @@ class History:
 
 
 def delayed(
-    values: Float[np.ndarray, " time"], frames: int, fill: float = np.nan
+    values: Real[np.ndarray, " time"], frames: int, fill: float = np.nan
 ) -> Float[np.ndarray, " time"]:
     """Return a copy in which each value comes so many frames later."""
     result = np.full(len(values), fill, float)

@@ -6,9 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-Rows = Float[Any, "*batch time source"]
-"""Each row has a step's variables, and then the actions that lead on from it."""
-Mask = Bool[Any, "*batch time source"]
+Rows = Float[Any, "*rows source"]
+"""Each row has a step's variables, and then the actions that lead on from it.
+
+Time is the last of the leading axes, except within one step of a rollout.
+"""
+Mask = Bool[Any, "*rows source"]
 
 
 class Clamps(NamedTuple):
@@ -91,8 +94,8 @@ class Scenario(NamedTuple):
 
 
 def settled(
-    timeline: Timeline, expected: Float[Any, "*batch chosen"], sources: slice = np.s_[:]
-) -> Float[Any, "*batch chosen"]:
+    timeline: Timeline, expected: Float[Any, "*rows chosen"], sources: slice = np.s_[:]
+) -> Float[Any, "*rows chosen"]:
     """Return these sources' values: as clamped, or else as their mechanisms and noise give them."""
     clamps, noise, _ = timeline
     assert clamps is not None

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 from matplotlib.figure import Figure
 
 from whyworld.analysis.responses import MechanismSummary
@@ -116,7 +116,7 @@ def draw_paths(paths: Paths, figure: Figure) -> None:
 
 
 def draw_errors(
-    ahead: Float[np.ndarray, " horizon"],
+    ahead: Real[np.ndarray, " horizon"],
     clock: str,
     errors: Mapping[str, Float[np.ndarray, " horizon"]],
     figure: Figure,

@@ -1,7 +1,7 @@
 """Where in a sequence something holds."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 
 # A ramp has one parameter more than a step, and is the best of about a thousand that are tried.
 _CLEAR_RAMP = 15.0
@@ -63,7 +63,7 @@ def best_run(odds: Float[np.ndarray, " row"]) -> Bool[np.ndarray, " row"]:
     return (np.argmin(totals[: stop + 1]) <= rows) & (rows < stop)
 
 
-def ramp_foot(sums: Float[np.ndarray, " bin"], weights: Float[np.ndarray, " bin"]) -> int | None:
+def ramp_foot(sums: Float[np.ndarray, " bin"], weights: Real[np.ndarray, " bin"]) -> int | None:
     """Return the bin where a rise from zero begins, if a ramp fits clearly better than any step.
 
     Each bin's mean is its sum over its weight.

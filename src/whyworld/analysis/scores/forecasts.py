@@ -8,8 +8,9 @@ _NEAREST = 5
 
 
 def column_errors(
-    forecast: Float[np.ndarray, "case column"], actual: Float[np.ndarray, "case column"]
-) -> Float[np.ndarray, " column"]:
+    forecast: Float[np.ndarray, "case *batch column"],
+    actual: Float[np.ndarray, "case *batch column"],
+) -> Float[np.ndarray, "*batch column"]:
     """Return the RMSE over the values that were recorded, or NaN where none was.
 
     A forecast that is not finite makes the error infinite: it is never skipped.

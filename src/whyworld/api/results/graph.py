@@ -204,7 +204,7 @@ def _edges(
     slopes: Float[np.ndarray, "latent source"],
     names: Sequence[str],
     *,
-    hidden: Bool[np.ndarray, "latent source"],
+    hidden: Bool[np.ndarray, "latent #source"],
 ) -> list[dict[str, Any]]:
     chances, _, delays, confidence, *_ = model.prior.structure()
     confidence = np.asarray(chances if confidence is None else confidence, np.float64).round(6)

@@ -52,8 +52,7 @@ def write_video(
 
 
 def _as_rgb(
-    frame: UInt8[np.ndarray, "height width channel"],
-    first: UInt8[np.ndarray, "height width channel"],
+    frame: UInt8[np.ndarray, "height width channel"], first: np.ndarray
 ) -> UInt8[np.ndarray, "height width 3"]:
     alike = frame.dtype == np.uint8 and frame.ndim == 3 and frame.shape == first.shape
     if not alike or frame.shape[2] not in _COLOURS_BY_CHANNELS:

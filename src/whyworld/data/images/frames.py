@@ -17,7 +17,9 @@ def is_images(values: np.ndarray) -> bool:
     return values.dtype == np.uint8 and values.ndim > 3
 
 
-def picked(frames: Frames, kept: Int[np.ndarray, " new"], spool: Spool, file: str) -> Frames:
+def picked(
+    frames: Frames, kept: Int[np.ndarray, " new"], spool: Spool, file: str
+) -> UInt8[np.ndarray, "new height width channel"]:
     """Return the frames at these positions, on disk if they were."""
     if not is_mapped(frames):
         return frames[kept]

@@ -37,7 +37,7 @@ class MaskedMechanisms(eqx.Module):
     def costs(
         self,
         inputs: Float[Array, "row input"],
-        shown: Float[Array, "*draw row latent input"],
+        shown: Float[Array, "*draw #row latent input"],
         values: Float[Array, "row latent"],
     ) -> Float[Array, "*draw row latent head"]:
         """Return each value's negative log density under each head and mask."""

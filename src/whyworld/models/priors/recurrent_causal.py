@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray
 
 from whyworld.models.nn.gates import gate
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief
@@ -93,7 +93,7 @@ class CausalPrior(AbstractRecurrentPrior):
         self,
         environments: tuple[int, ...],
         inputs: Float[Array, "group window time source"],
-        keys: PRNGKeyArray,
+        keys: Key[Array, "group window"],
     ) -> SwitchedBelief:
         scenarios = jax.vmap(self.scenario)(jnp.array(environments))
         parents, shifted = jax.vmap(jax.vmap(self._draw, (None, 0)))(scenarios, keys)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
 from whyworld.models.priors.gaussian import GaussianBelief
 from whyworld.models.priors.prior import Drive, Structure
@@ -56,7 +56,7 @@ class DensePrior(AbstractRecurrentPrior):
         self,
         environments: tuple[int, ...],
         inputs: Float[Array, "group window time source"],
-        keys: PRNGKeyArray,
+        keys: Key[Array, "group window"],
     ) -> GaussianBelief:
         transitions, shape = stacked(self.transitions), inputs.shape[:-1]
         if len(self.transitions) == 1:

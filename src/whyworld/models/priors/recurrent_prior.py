@@ -7,7 +7,7 @@ from typing import Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray
 
 from whyworld.models.nn.networks import MLP
 from whyworld.models.nn.recurrent import GRU
@@ -48,7 +48,7 @@ class Transition(eqx.Module):
         """Return a stack of transitions' beliefs after each input, with the same leading axes."""
         return self._belief(run_stack(self.head, self.gru.run(x)))
 
-    def _belief(self, outputs: Float[Array, "*batch 2*output"]) -> GaussianBelief:
+    def _belief(self, outputs: Float[Array, "*batch output"]) -> GaussianBelief:
         centre, excess = jnp.split(outputs, 2, axis=-1)
         # A soft floor: a clipped variance would get no gradient to rise again.
         return GaussianBelief(centre, self.least_variance + jax.nn.softplus(excess))
@@ -71,7 +71,7 @@ class AbstractRecurrentPrior(AbstractPrior):
         self,
         environments: tuple[int, ...],
         inputs: Float[Array, "group window time source"],
-        keys: PRNGKeyArray,
+        keys: Key[Array, "group window"],
     ) -> AbstractAnalyticBelief:
         """Return `unroll`'s beliefs for each window, with axes (group, window, time, latent).
 

@@ -46,7 +46,7 @@ class Foreground(NamedTuple):
 
 
 def differs(
-    first: UInt8[np.ndarray, "3 *pixel"], second: UInt8[np.ndarray, "3 *pixel"]
+    first: UInt8[np.ndarray, "3 *pixel"], second: UInt8[np.ndarray, "3 *#pixel"]
 ) -> Bool[np.ndarray, "*pixel"]:
     """Return where two colours differ visibly in any channel."""
     return (np.maximum(first, second) - np.minimum(first, second)).max(axis=0) > _FAINTEST
