@@ -145,7 +145,7 @@ def typical_error(errors: Float[np.ndarray, " row"], floor: float) -> float:
 
 
 def cost(
-    residuals: Float[np.ndarray, "row *target"], scale: float | Float[np.ndarray, "row *target"]
-) -> Float[np.ndarray, "row *target"]:
+    residuals: Float[np.ndarray, "*rows"], scale: float | Float[np.ndarray, "*#rows"]
+) -> Float[np.ndarray, "*rows"]:
     """Return each residual's Student-t negative log likelihood, less a constant."""
     return np.log(scale) + (FREEDOM + 1) / 2 * np.log1p((residuals / scale) ** 2 / FREEDOM)

@@ -36,7 +36,7 @@ class MaskedMechanisms(eqx.Module):
 
     def costs(
         self,
-        inputs: Float[Array, "row input"],
+        inputs: Float[Array, "#row input"],
         shown: Float[Array, "*draw #row latent input"],
         values: Float[Array, "row latent"],
     ) -> Float[Array, "*draw row latent head"]:

@@ -14,7 +14,7 @@ Gaussians = tuple[Float[Array, "*batch head"], Float[Array, "*batch head"]]
 """Means, and the logs of scales."""
 
 
-def gaussian_cost(gaussians: Gaussians, value: Float[Array, "*#batch"]) -> Array:
+def gaussian_cost(gaussians: Gaussians, value: Float[Array, "*rows"]) -> Array:
     """Return the value's negative log density under each Gaussian, less a constant."""
     mean, log_scale = gaussians
     return ((value[..., None] - mean) * jnp.exp(-log_scale)) ** 2 / 2 + log_scale
