@@ -37,6 +37,8 @@ _INFLUENCE = 0.7
 _LENGTHS = 12
 # A slope or a variance means little over fewer.
 _FEWEST_STEPS = 32
+# A static law misses every transient, so a brief error is left to the one-step test.
+_FEWEST_STATIC_STEPS = 8
 # A manoeuvre shifts one moving mean of a command, and a fault shifts several on end.
 _FEWEST_MEANS = 4
 # Down to this chance of an alarm in as many frames as the normal data has, its tails are believed.
@@ -181,7 +183,10 @@ class Calibration:
     def _shortest(self) -> Int[np.ndarray, " statistic"]:
         """The frames in the shortest window that each statistic is averaged over."""
         shortest = [
-            _FEWEST_MEANS * regression.target.width * (regression.test == Test.COMMAND)
+            max(
+                _FEWEST_MEANS * regression.target.width * (regression.test == Test.COMMAND),
+                _FEWEST_STATIC_STEPS * self.clock * (not regression.is_dynamic),
+            )
             for regression in self.regressions
         ]
         needs_rows = (self.kinds == Statistic.GAIN) | (self.kinds == Statistic.LOSS)

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from whyworld.core.threads import side_by_side
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.design import Design, Wiring, designs
+from whyworld.diagnosis.jackknife import left_out_shift
 from whyworld.diagnosis.residuals import (
     DYNAMIC_TESTS,
     Regression,
@@ -204,6 +205,8 @@ def _fit(
         regression = replace(regression, slopes=_mechanism_slopes(regression, slopes, gains))
     standard = np.full(len(history), np.nan)
     standard[rows] = errors / regression.scale / regression.widened(features)
+    if is_dynamic:
+        standard[rows] += left_out_shift(inputs[:, 1:], standard[rows], folds)
     return regression, standard
 
 
