@@ -8,6 +8,9 @@ from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.signals import History
 
+# Two tests' thresholds are only roughly alike in their own scales.
+_CLEAR_MARGIN = 2.0
+
 
 class Evidence:
     """Evidence is each test's score and peak. A test is known by its place in `regressions`."""
@@ -28,6 +31,26 @@ class Evidence:
         self._tests: dict[int, list[int]] = defaultdict(list)
         for at, regression in enumerate(self.regressions):
             self._tests[regression.subject].append(at)
+        self.set_aside.update([*filter(self._is_cleared, range(len(self.regressions)))])
+
+    def _is_cleared(self, at: int) -> bool:
+        """Return whether a broken relation within a row must be the fault of another column.
+
+        It is if the variable keeps to its own law, whose test would have seen so large an error.
+        """
+        relation = self.regressions[at]
+        if relation.test != Test.SAME_ROW or self.fired(relation.subject) != [at]:
+            return False
+        is_sharp = any(
+            self.scores[at] * relation.unit > _CLEAR_MARGIN * self.regressions[own].unit
+            for own in self._tests[relation.subject]
+            if self.regressions[own].test == Test.LEVEL and self.scores[own] > 0
+        )
+        return is_sharp and any(
+            self.regressions[other].test != Test.SAME_ROW
+            for source in relation.inputs
+            for other in self.fired(source)
+        )
 
     def _share_relations(self) -> None:
         """Give both sides of a broken relation one z-score, since it cannot say which is off."""
