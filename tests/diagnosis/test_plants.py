@@ -31,9 +31,21 @@ def model():
     return fit(chain(log(0, 1500)), actions="u")
 
 
-@pytest.mark.parametrize("name", ["sum", "running total", "noise with load"])
-def test_healthy_runs_pass_and_each_fault_has_its_culprit_first(name):
-    plant, random = PLANTS[name], np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("sum", 0),
+        ("running total", 0),
+        ("noise with load", 0),
+        # Here the balance's sharpest test belongs to the sound branch.
+        ("running total", [102, 1]),
+        ("sum", [102, 6]),
+        ("dead band", [102, 0]),
+        ("limit", [102, 4]),
+    ],
+)
+def test_healthy_runs_pass_and_each_fault_has_its_culprit_first(name, seed):
+    plant, random = PLANTS[name], np.random.default_rng(seed)
     outcomes = dict(plant.outcomes(fit(plant.normal(random), actions=ACTIONS), random))
     assert outcomes == dict.fromkeys(["healthy", *plant.runs], True)
 

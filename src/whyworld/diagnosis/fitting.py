@@ -9,8 +9,8 @@ from jaxtyping import Float, Int
 
 from whyworld.core.threads import side_by_side
 from whyworld.diagnosis.calibration import Calibration
+from whyworld.diagnosis.cross_fitting import cross_fit, fit_curves, left_out_shift
 from whyworld.diagnosis.design import Design, Wiring, designs
-from whyworld.diagnosis.jackknife import left_out_shift
 from whyworld.diagnosis.residuals import (
     DYNAMIC_TESTS,
     Regression,
@@ -24,9 +24,8 @@ from whyworld.diagnosis.residuals import (
 )
 from whyworld.diagnosis.signals import History, Signals
 from whyworld.diagnosis.thresholds import Null
-from whyworld.stats.regression import robust_fit, solve
+from whyworld.stats.regression import solve
 from whyworld.stats.segmentation import run_lengths
-from whyworld.stats.selection import fold_grams, left_out_coefficients
 
 _FEWEST_RUNS, _MOST_FOLDS, _BLOCKS = 3, 10, 8
 _ROWS_PER_COEFFICIENT = 3
@@ -157,8 +156,12 @@ def _fit(
     spreads = np.sqrt(np.diag(covariance)) + 1e-9
     inputs = np.column_stack([np.ones(len(target)), (features - centre) / spreads])
     floor = _LEAST_ERROR if is_dynamic else _LEAST_RESIDUAL * (target.std() or 1)
-    coefficients, errors = _cross_fit(inputs / expected[:, None], target / expected, folds, floor)
+    coefficients, errors = cross_fit(inputs / expected[:, None], target / expected, folds, floor)
     coefficients[1:] /= spreads
+    is_cause = np.array([term.source != design.target.source for term in design.features], bool)
+    curves = np.zeros((len(is_cause), 2, 0))
+    if design.test == Test.ONE_STEP:
+        curves, errors = fit_curves(features, is_cause, errors, expected, folds, floor)
     sizes = np.abs(errors)
     if design.test == Test.COMMAND:
         # Of single frames, as in the other tests, so that their tolerance holds here too.
@@ -171,7 +174,7 @@ def _fit(
         sizes = np.where(np.isnan(sizes), np.abs(errors), sizes)
     # Rare shocks, such as bounces, are not the usual noise.
     sizes = np.minimum(sizes, 3 * np.quantile(sizes, 0.9) + floor) + floor
-    causes = np.tile([feature.source != design.target.source for feature in design.features], 2)
+    causes = np.tile(is_cause, 2)
     widening = _noise_slopes(noise_terms(features, centre, spreads) * causes, sizes / sizes.mean())
 
     lows, highs = (
@@ -186,6 +189,7 @@ def _fit(
         centre=centre,
         covariance=covariance,
         coefficients=coefficients,
+        curves=curves,
         slopes=coefficients[1:],
         scale=float(sizes.mean()),
         widening=widening,
@@ -208,21 +212,6 @@ def _fit(
     if is_dynamic:
         standard[rows] += left_out_shift(inputs[:, 1:], standard[rows], folds)
     return regression, standard
-
-
-def _cross_fit(
-    inputs: Float[np.ndarray, "row input"],
-    target: Float[np.ndarray, " row"],
-    folds: Int[np.ndarray, " row"],
-    floor: float,
-) -> tuple[Float[np.ndarray, " input"], Float[np.ndarray, " row"]]:
-    """Return a robust regression's coefficients, and each row's error with its fold left out."""
-    # A scale that covers most rows, lest the fit settle on one regime, such as a machine at rest.
-    errors = np.abs(robust_fit(inputs, target, floor, rounds=8).residuals)
-    fit = robust_fit(inputs, target, max(floor, 1.5 * float(np.quantile(errors, 0.8))), rounds=8)
-    grams = fold_grams(np.column_stack([inputs, target]) * np.sqrt(fit.weights)[:, None], folds)
-    coefficients = left_out_coefficients(grams)[np.unique(folds, return_inverse=True)[1]]
-    return fit.coefficients, target - np.sum(inputs * coefficients, axis=1)
 
 
 def _noise_slopes(

@@ -13,8 +13,8 @@ DIAGNOSIS_LAYOUTS: Layouts = {
     ),
     "regression": Layout.of(
         Regression,
-        "test subject terms centre covariance coefficients slopes scale widening ceiling unit "
-        "usual_loss usual_rate bulk familiar extent furthest",
+        "test subject terms centre covariance coefficients curves slopes scale widening ceiling "
+        "unit usual_loss usual_rate bulk familiar extent furthest",
     ),
     "baselines": Layout.of(Baselines, "centre weights limits"),
     "null": Layout.of(Null, "coverage spread freedom edge excess"),

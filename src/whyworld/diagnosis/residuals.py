@@ -91,6 +91,8 @@ class Regression:
     centre: Float[np.ndarray, " feature"]
     covariance: Float[np.ndarray, "feature feature"]
     coefficients: Float[np.ndarray, " 1+feature"]
+    curves: Float[np.ndarray, "feature 2 knot"]
+    """The knots and heights of what each feature adds beyond its line. There may be no knots."""
     slopes: Float[np.ndarray, " feature"]
     """What a lasting shift of each feature does to the target. Of its own past, to its change."""
     scale: float
@@ -183,6 +185,8 @@ class Regression:
         # The correction of a mechanism's small misfit must not follow its variable out of range.
         centred = np.where(self.own & self.levels, within, features) - self.centre
         raw = target - self.coefficients[0] - centred @ self.coefficients[1:]
+        if self.curves.size:
+            raw -= sum(map(np.interp, features.T, *self.curves.swapaxes(0, 1)))
         # The model's own doubt grows without bound, and would hide the largest faults.
         expected = np.minimum(expected, self.ceiling)
         # Nor is its confidence worth anything once a cause is a spread past all normal values.
