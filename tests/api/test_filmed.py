@@ -69,9 +69,10 @@ def test_a_change_is_named_pointed_at_and_relearned(model, data):
     assert after < 0.9 * before
 
 
-def test_vcd_fits_adapts_and_forecasts_images(data, tmp_path):
+def test_the_published_methods_fit_images(data, tmp_path):
     small = {"steps": 2, "pretraining_steps": 100, "joint_steps": 2, "adapt_steps": 2}
     small |= {"hidden": 4, "latents": 6, "channels": 4, "pixels": 24, "window": 6}
+    whyworld.fit(data, method="rssm", settings=small, progress=False)
     whyworld.fit(data, method="vcd", settings=small).save(tmp_path / "m.safetensors")
     model = whyworld.load(tmp_path / "m.safetensors").adapt(data, name="again", progress=False)
     assert (
