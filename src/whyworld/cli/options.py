@@ -89,6 +89,11 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         "Default: every column of numbers or labels with no other role.",
     ),
     "actions": (_TEXTS, "COLUMNS", "What was commanded."),
+    "disturbances": (
+        _TEXTS,
+        "COLUMNS",
+        "Measured inputs that nothing drives and nobody commands, such as the weather.",
+    ),
     "kinds": (
         _TEXTS,
         "COLUMN=KIND",

@@ -11,7 +11,7 @@ from whyworld.core.kinds import Angle, Labels
 
 ImageShape = tuple[int, int, int]
 """Height, width and channels."""
-_ROLES = ("observations", "actions")
+_ROLES = ("observations", "actions", "disturbances")
 
 
 class Schema(BaseModel):
@@ -26,6 +26,8 @@ class Schema(BaseModel):
     camera: str | None = None
     """Which camera of a data set the frames are from."""
     actions: tuple[str, ...] = ()
+    disturbances: tuple[str, ...] = ()
+    """Those of the actions that are measured and not commanded, such as the weather."""
     environments: tuple[str, ...]
     """The reference comes first, and stays there."""
     step: float | None = None

@@ -95,6 +95,9 @@ class Assembler:
             image=first.image,
             camera=first.camera,
             actions=first.actions,
+            disturbances=tuple(
+                name for name in first.actions if name in (like or first).disturbances
+            ),
             environments=_environments(episodes, options, like, first.reference),
             step=step,
             stride=stride,

@@ -50,6 +50,8 @@ class ReadOptions:
     dayfirst: bool = False
     kinds: Mapping[str, str] | str | Sequence[str] | None = None
     """From columns to one of `KINDS`, in place of the guess."""
+    disturbances: Selector | None = None
+    """Measured inputs that nothing drives and nobody commands. They are read as further actions."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -63,6 +65,12 @@ class ReadOptions:
         self.row_range()
         self.frame_size()
         self.separator_character()
+
+    @property
+    def chooses_signals(self) -> bool:
+        """Whether any observation, action or disturbance is named."""
+        named = (self.observations, self.actions, self.disturbances)
+        return any(selector is not None for selector in named)
 
     def renames(self) -> dict[str, str]:
         """Return --rename as a mapping from old names to new."""

@@ -43,15 +43,22 @@ class Recording:
     angles: Mapping[str, Angle] = field(default_factory=dict)
     jitter: bool = False
     """Whether an earlier reading found its uneven times to be real."""
+    disturbances: tuple[str, ...] = ()
+    """Those of the actions that are measured and not commanded."""
     is_written: bool = False
     """Whether its values are a table's cells, whose kinds are yet to be guessed."""
 
     def with_kinds_renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
-        """Return the same with its labels and angles under the columns' new names."""
+        """Return the same with its labels, angles and disturbances under the columns' new names."""
         pairs = list(zip(old, new, strict=False))
 
         def renamed(kinds: Mapping) -> dict:
             others = {name: kind for name, kind in kinds.items() if name not in old}
             return others | {to: kinds[name] for name, to in pairs if name in kinds}
 
-        return replace(self, labels=renamed(self.labels), angles=renamed(self.angles))
+        return replace(
+            self,
+            labels=renamed(self.labels),
+            angles=renamed(self.angles),
+            disturbances=tuple(dict(pairs).get(name, name) for name in self.disturbances),
+        )

@@ -277,8 +277,7 @@ class SourceReader:
             return like
         renamed = columns.renamed(renames_for(self.options, like))
         if self.columns_optional:
-            is_chosen = self.options.observations is not None or self.options.actions is not None
-            return like if is_chosen else among(like, renamed)
+            return like if self.options.chooses_signals else among(like, renamed)
         if any(renamed.find(name) is not None for name in like.actions):
             return like
         return like.model_copy(update={"actions": ()})
@@ -320,6 +319,7 @@ class SourceReader:
             renames=schema.renames,
             reference=schema.reference if len(schema.environments) > 1 else None,
             image=schema.image,
+            disturbances=schema.disturbances,
             labels=schema.labels,
             angles=schema.angles,
             jitter=bool(schema.jitter),

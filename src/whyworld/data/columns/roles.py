@@ -1,7 +1,7 @@
 """Which columns are observations and which are actions."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ class SignalColumns(NamedTuple):
     observations: list[int]
     actions: list[int]
     by_position: bool
+    disturbances: list[int]
+    """The last of the actions, where --disturbances names any."""
 
 
 def renames_for(options: ReadOptions, like: Schema | None) -> dict[str, str]:
@@ -38,6 +40,34 @@ def action_selector(options: ReadOptions, file: str) -> Selector | None:
     return options.actions
 
 
+def choose_actions(
+    columns: Columns,
+    options: ReadOptions,
+    like: Schema | None,
+    taken: Collection[int],
+    own: Callable[[Collection[int]], Iterable[int]],
+) -> tuple[list[int], list[int]]:
+    """Return the actions with the disturbances last, and those that --disturbances names.
+
+    Options come first, then the model's columns, then the source's `own` among those not taken.
+    """
+    selector, named = action_selector(options, columns.file), []
+    if options.disturbances is not None:
+        named = columns.select(options.disturbances, "--disturbances", taken)
+    taken = {*taken, *named}
+    remembered = tuple(name for name in like.actions if name in like.disturbances) if like else ()
+    if selector is not None:
+        actions = columns.select(selector, "--actions", taken)
+        if like is not None and not named and len(actions) < len(like.actions):
+            actions += model_columns(columns, remembered, "disturbance")
+    elif like is not None:
+        names = tuple(name for name in like.actions if not (named and name in remembered))
+        actions = model_columns(columns, names, "action")
+    else:
+        actions = list(own(taken))
+    return [at for at in dict.fromkeys(actions) if at not in named] + named, named
+
+
 def choose_signals(
     columns: Columns,
     options: ReadOptions,
@@ -51,13 +81,8 @@ def choose_signals(
 
     Options come first, then the model's columns, then whichever others are `usable`.
     """
-    selectors = [action_selector(options, columns.file), options.observations]
-    if selectors[0] is not None:
-        actions = columns.select(selectors[0], "--actions", taken)
-    elif like is not None:
-        actions = model_columns(columns, like.actions, "action")
-    else:
-        actions = list(own_actions)
+    selectors = [action_selector(options, columns.file), options.observations, options.disturbances]
+    actions, disturbances = choose_actions(columns, options, like, taken, lambda _: own_actions)
     taken = {*taken, *actions}
     if selectors[1] is not None:
         observations = columns.select(selectors[1], "--observations", taken)
@@ -82,7 +107,7 @@ def choose_signals(
     by_position = selectors[1] is not None and all(
         columns.by_position(selector) for selector in selectors if selector is not None
     )
-    return SignalColumns(observations, actions, by_position)
+    return SignalColumns(observations, actions, by_position, disturbances)
 
 
 def model_columns(columns: Columns, names: tuple[str, ...], role: str) -> list[int]:

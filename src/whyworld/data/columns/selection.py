@@ -8,7 +8,7 @@ from whyworld.core.errors import DataError, SettingError
 from whyworld.core.schema import Schema
 from whyworld.data.columns.conditions import rows_where, stretches
 from whyworld.data.columns.names import Columns
-from whyworld.data.columns.roles import action_selector, choose_signals, renames_for
+from whyworld.data.columns.roles import action_selector, choose_actions, choose_signals, renames_for
 from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.images.frames import is_images
 from whyworld.data.options import ReadOptions
@@ -35,7 +35,7 @@ def select(recording: Recording, options: ReadOptions, like: Schema | None) -> R
         return _select_images(recording, options, like)
     names = recording.observations + recording.actions
     unnamed = recording.layout == "array" or (like is not None and like.layout == "array")
-    if like is not None and unnamed and options.observations is None and options.actions is None:
+    if like is not None and unnamed and not options.chooses_signals:
         if not {*like.observations, *like.actions} <= set(names) or like.layout == "array":
             _check_widths(recording, like)
             names = like.observations + (like.actions or recording.actions)
@@ -65,8 +65,11 @@ def select(recording: Recording, options: ReadOptions, like: Schema | None) -> R
             )
             for episode in episodes
         ]
+    recording = recording.with_kinds_renamed(
+        recording.observations + recording.actions, columns.names
+    )
     return replace(
-        recording.with_kinds_renamed(recording.observations + recording.actions, columns.names),
+        _with_disturbances(recording, columns, signals.disturbances),
         observations=tuple(columns.names[at] for at in signals.observations),
         actions=actions,
         episodes=episodes,
@@ -84,18 +87,21 @@ def _select_images(recording: Recording, options: ReadOptions, like: Schema | No
                 "Leave the option out."
             )
     selector = action_selector(options, file)
-    if not recording.actions and (options.where or selector):
-        raise SettingError(
-            f"With images, --{'where' if options.where else 'actions'} names columns of "
-            f"`actions`, but {file} has none. Add that array, or leave the option out."
-        )
+    naming = {"where": options.where, "actions": selector, "disturbances": options.disturbances}
+    for option, asked in naming.items():
+        if asked and not recording.actions:
+            raise SettingError(
+                f"With images, --{option} names columns of `actions`, but {file} has none. "
+                "Add that array, or leave the option out."
+            )
     known = like is not None and set(like.actions) <= set(recording.actions)
     columns = Columns(recording.actions, file).renamed(
         renames_for(options, None if known else like)
     )
     chosen = every = [*range(len(columns.names))]
-    if selector is not None:
-        chosen = columns.select(selector, "--actions")
+    if selector is not None or options.disturbances is not None:
+        chosen, named = choose_actions(columns, options, like, (), lambda _: every)
+        recording = _with_disturbances(recording, columns, named)
     elif like is not None:
         found = [at for at in map(columns.find, like.actions) if at is not None]
         if len(found) == len(like.actions):
@@ -114,6 +120,12 @@ def _select_images(recording: Recording, options: ReadOptions, like: Schema | No
         episodes=episodes,
         by_position=selector is not None and columns.by_position(selector),
     )
+
+
+def _with_disturbances(recording: Recording, columns: Columns, named: list[int]) -> Recording:
+    """Data that was read before keeps its disturbances, unless others are named."""
+    names = tuple(columns.names[at] for at in named)
+    return replace(recording, disturbances=names or recording.disturbances)
 
 
 def _check_widths(recording: Recording, like: Schema) -> None:

@@ -67,8 +67,7 @@ class RowReader:
         like, options, notes = self.like, self.options, self.notes
         columns = sample.columns.renamed(renames_for(options, like))
         sample = replace(sample, columns=columns)
-        is_chosen = options.observations is not None or options.actions is not None
-        present = like if is_chosen else among(like, columns)
+        present = like if options.chooses_signals else among(like, columns)
         roles, places = find_roles(sample, options, present, notes), {}
         for role in ("observations", "actions"):
             found, names = getattr(roles.signals, role), getattr(present, role)

@@ -116,6 +116,7 @@ def table_recording(
         episode_column=None if episode_at is None else names[episode_at],
         environment_column=None if environment_at is None else names[environment_at],
         labels=labels,
+        disturbances=tuple(names[at] for at in signals.disturbances),
         is_written=True,
     )
 
@@ -223,7 +224,11 @@ def time_column(
             return at
     free = [at for at in range(len(columns.names)) if at not in taken]
     at = guess_time_column(table, free, notes)
-    for selector in (options.observations, action_selector(options, table.file)):
+    for selector in (
+        options.observations,
+        action_selector(options, table.file),
+        options.disturbances,
+    ):
         if at is not None and selector is not None and columns.singles_out(selector, at):
             return None
     if at is not None and options.time is None:

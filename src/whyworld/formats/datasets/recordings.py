@@ -126,6 +126,7 @@ def _with_own_roles(
     for role in ("time", "episode", "environment"):
         if (asked := getattr(options, role)) not in (None, "none", AUTO):
             taken.add(columns.select_one(asked, f"--{role}"))
+    taken |= set(columns.select(options.disturbances or (), "--disturbances"))
 
     def columns_of(keys: Collection[str]) -> Selector:
         free = (at for at, key in enumerate(owners) if key in keys and at not in taken)

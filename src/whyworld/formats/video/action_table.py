@@ -1,6 +1,7 @@
 """The actions in the table beside a video or a folder of frames."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from jaxtyping import Float
 
 from whyworld.core.errors import DataError
 from whyworld.core.schema import Schema
-from whyworld.data.columns.roles import action_selector, model_columns, renames_for
+from whyworld.data.columns.roles import action_selector, choose_actions, renames_for
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.tables.episodes import (
@@ -38,6 +39,7 @@ class ActionLog(NamedTuple):
     times: Float[np.ndarray, " row"] | None
     time_column: str | None
     by_position: bool
+    disturbances: tuple[str, ...] = ()
 
 
 def read_actions(
@@ -49,12 +51,10 @@ def read_actions(
     if len(table) == 0:
         raise DataError(f"{table.file} is empty. Give a row of actions per frame, or remove it.")
     clock = time_column(table, options, like, set(), notes)
-    if selector is not None:
-        chosen = columns.select(selector, "--actions", () if clock is None else [clock])
-    elif like is not None:
-        chosen = model_columns(columns, like.actions, "action")
-    else:
-        chosen = _default_actions(table, clock, notes)
+    timed = () if clock is None else [clock]
+    chosen, named = choose_actions(
+        columns, options, like, timed, lambda taken: _default_actions(table, taken, notes)
+    )
     for at in chosen:
         columns.find(columns.names[at])  # Refuses a name that two columns share.
     times = name = None
@@ -65,13 +65,16 @@ def read_actions(
         )
         check_order(table, np.arange(len(times)), times)
     names = tuple(columns.names[at] for at in chosen)
+    disturbances = tuple(columns.names[at] for at in named)
     by_position = selector is not None and columns.by_position(selector)
-    return ActionLog(table.file, names, matrix(table, chosen), times, name, by_position)
+    return ActionLog(
+        table.file, names, matrix(table, chosen), times, name, by_position, disturbances
+    )
 
 
-def _default_actions(table: Table, clock: int | None, notes: Notes) -> list[int]:
+def _default_actions(table: Table, taken: Collection[int], notes: Notes) -> list[int]:
     names = table.columns.names
-    numeric = numeric_columns(table, [at for at in range(len(names)) if at != clock], notes)
+    numeric = numeric_columns(table, [at for at in range(len(names)) if at not in taken], notes)
     counters = [at for at in numeric if _counts_frames(table, at)]
     if counters:
         left_out = listed(names[at] for at in counters)

@@ -45,6 +45,7 @@ def clip_recording(
     kept = select(whole, ReadOptions(rows=options.rows, where=options.where), None)
     if log is None:
         return kept
+    kept = replace(kept, disturbances=log.disturbances)
     return replace(kept, by_position=log.by_position, time_column=log.time_column)
 
 
@@ -78,7 +79,7 @@ def _check_options(clip: Clip, options: ReadOptions) -> None:
                 f"--{option} is for tables of measurements, but {clip.path} is one episode of "
                 "images, whose environment is the folder that it is in. Leave the option out."
             )
-    for option in ("actions", "time", "where") if clip.table is None else ():
+    for option in ("actions", "disturbances", "time", "where") if clip.table is None else ():
         asked = getattr(options, option)
         if asked is not None and not (option == "time" and asked == "none"):
             raise SettingError(f"--{option} names columns, {_no_table(clip)}, or leave it out.")
