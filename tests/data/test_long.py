@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from PIL import Image
 
@@ -126,13 +127,13 @@ def test_units_that_change_between_batches_are_not_dropped(as_large, tmp_path):
 def test_no_copy_has_a_name_even_while_it_is_read_or_after_a_failure(
     as_large, tmp_path, monkeypatch
 ):
-    folder, listings, parse = as_large(), [], pd.read_csv
+    folder, listings, parse = as_large(), [], pyarrow.csv.read_csv
 
     def watched(*arguments, **settings):
         listings.append([*folder.glob("*")])
         return parse(*arguments, **settings)
 
-    monkeypatch.setattr(pd, "read_csv", watched)
+    monkeypatch.setattr(pyarrow.csv, "read_csv", watched)
     (path := tmp_path / "a.csv").write_text(log().to_csv(index=False) + "150,1,2,3,4\n")
     with pytest.raises(whyworld.DataError, match="more cells"):
         whyworld.read(path)

@@ -23,7 +23,7 @@ from whyworld.formats.arrays.files import check_arrays, holds_images, is_packed,
 from whyworld.formats.folders import walk
 from whyworld.formats.names import is_arrays, is_data_set, is_table
 from whyworld.formats.registry import TableRequest, read_table, table_format
-from whyworld.formats.text.parser import DelimitedText
+from whyworld.formats.text.delimited import DelimitedText
 
 LARGE_BYTES = 2**26
 _GZIP_PACKING = 8

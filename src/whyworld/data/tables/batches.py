@@ -33,7 +33,7 @@ def in_utc(moments: Any) -> Shaped[np.ndarray, " row"]:
 class Spelling(Protocol):
     """The text that a batch was parsed from, since parsing loses labels such as 01 and NA."""
 
-    def column(self, at: int) -> Cells:
+    def column(self, at: int) -> "PackedText":
         """Return a column's cells as they are written."""
         ...
 
@@ -45,6 +45,15 @@ class PackedText:
     codes: Int[np.ndarray, " row"]
     names: UInt8[np.ndarray, " byte"]
     """A list in JSON."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @classmethod
+    def of(cls, codes: Int[np.ndarray, " row"], names: list[str | None]) -> Self:
+        """Return the column whose cells are `names[codes]`."""
+        text = np.frombuffer(json.dumps(names).encode(), np.uint8)
+        return cls(codes.astype(np.int32, copy=False), text)
 
     def words(self) -> tuple[Int[np.ndarray, " row"], list[str | None]]:
         """Return the codes and what they stand for, with None for a blank."""
@@ -64,6 +73,9 @@ class PackedMoments:
     """In UTC, if they have a zone."""
     zone: str | None
 
+    def __len__(self) -> int:
+        return len(self.values)
+
     def unpacked(self) -> Cells:
         """Return the cells."""
         if self.zone is None:
@@ -71,11 +83,15 @@ class PackedMoments:
         return pd.DatetimeIndex(self.values, tz="UTC").tz_convert(self.zone)
 
 
+Stored = Cells | PackedText | PackedMoments
+"""One column of a batch, in any form."""
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Consecutive rows of a table, as the cells of each column."""
 
-    cells: tuple[Cells | PackedText | PackedMoments, ...]
+    cells: tuple[Stored, ...]
     size: int
     lines: Int[np.ndarray, " row"] | None = None
     """Each row's line in a text file, from 1."""
@@ -98,7 +114,7 @@ class Batch:
         cells, spelling = self.cells[at], self.spelling if as_written else None
         if spelling is not None and self.kind(at) != "O":
             cells = spelling.column(at)
-        codes, names = cells.words() if isinstance(cells, PackedText) else _encoded(cells)
+        codes, names = _encoded(cells)
         if spelling is not None and None in names:
             codes, names = _encoded(spelling.column(at))
         return codes, [name or "" for name in names]
@@ -106,21 +122,22 @@ class Batch:
     def on_disk(self, spool: Spool, file: str) -> Self:
         """Return the same batch as plain arrays in the spool."""
 
-        def packed(cells: Any) -> Cells | PackedText | PackedMoments:
+        def packed(cells: Any) -> Stored:
             if isinstance(cells, pd.Index):
                 zone = getattr(cells, "tz", None)
                 return PackedMoments(spool.kept(in_utc(cells), file), zone and str(zone))
-            if cells.dtype.kind != "O":
+            if isinstance(cells, np.ndarray) and cells.dtype.kind != "O":
                 return spool.kept(cells, file)
-            codes, names = _encoded(cells)
-            text = np.frombuffer(json.dumps(names).encode(), np.uint8)
-            return PackedText(spool.kept(codes.astype(np.int32), file), spool.kept(text, file))
+            text = cells if isinstance(cells, PackedText) else PackedText.of(*_encoded(cells))
+            return PackedText(spool.kept(text.codes, file), spool.kept(text.names, file))
 
         lines = None if self.lines is None else spool.kept(self.lines, file)
         return replace(self, cells=tuple(map(packed, self.cells)), lines=lines)
 
 
-def _encoded(cells: Cells | PackedMoments) -> tuple[Int[np.ndarray, " row"], list[str | None]]:
+def _encoded(cells: Stored) -> tuple[Int[np.ndarray, " row"], list[str | None]]:
+    if isinstance(cells, PackedText):
+        return cells.words()
     cells = cells.unpacked() if isinstance(cells, PackedMoments) else cells
     codes, values = pd.factorize(cells, use_na_sentinel=False)
     names = (values if values.dtype.kind == "O" else values.astype(str)).tolist()

@@ -20,6 +20,7 @@ from whyworld.data.tables.table import Table
 from whyworld.formats.registry import TableRequest
 from whyworld.formats.spreadsheets.size import check_workbook
 from whyworld.formats.text.layout import PREAMBLE_LINES
+from whyworld.formats.text.lines import Lines
 from whyworld.formats.text.parser import parse_table
 
 Rows = list[list[Any]]
@@ -55,7 +56,7 @@ def read_table(path: Path, request: TableRequest) -> Table:
     lines = ["\t".join(_text(cell, decimal) for cell in row) for row in rows]
     options = replace(options, separator="tab", decimal=decimal)
     request = request._replace(options=options, keep_blank_end=False)
-    return parse_table([([""] * first_row + lines, True)], file, request)
+    return parse_table([(Lines.of([""] * first_row + lines), True)], file, request)
 
 
 def _sheets(book: CalamineWorkbook, file: str) -> Iterator[tuple[str, int, Rows]]:

@@ -2,10 +2,13 @@
 
 import codecs
 import re
-from itertools import compress, count, repeat
+from itertools import pairwise
+
+import numpy as np
 
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data import limits
+from whyworld.formats.text.lines import Lines
 
 GZIP_START = b"\x1f\x8b"
 UNDECODABLE = "\ufffd"
@@ -35,27 +38,30 @@ class LineDecoder:
         self._encoding, self._file, self._strict = encoding, file, strict
         self._skipped = "\ufeff"
         """What to leave out if it comes next: a byte order mark, or the end of a line break."""
-        self._unfinished = ""
+        self._unfinished = b""
         self.limit: float = limits.MAX_LINE_LENGTH
 
-    def feed(self, content: bytes, *, is_last: bool = False) -> list[str]:
+    def feed(self, content: bytes, *, is_last: bool = False) -> Lines:
         """Return the next lines. The very last is what follows the last line break."""
-        text = self._unfinished + self._decoded(content, is_last)
+        text = self._unfinished + self._decoded(content, is_last).encode(errors="replace")
         # A logger that loses power leaves zeros at the end of its file.
-        written = text.rstrip("\x1a\0")
-        if "\0" in written and self._strict:
+        written = text.rstrip(b"\x1a\0")
+        if b"\0" in written and self._strict:
             raise not_text(self._file, self._encoding)
-        lines = written.replace("\0", UNDECODABLE).split("\n")
-        if len(written) > self.limit and max(map(len, lines)) > self.limit:
+        whole = written.replace(b"\0", UNDECODABLE.encode()) + b"\n" * is_last
+        end = whole.rfind(b"\n") + 1
+        lines, last = Lines(np.frombuffer(whole, np.uint8, end)), whole[end:]
+        # A character has a byte or more.
+        long = np.flatnonzero(np.diff(lines.edges) > self.limit).tolist()
+        if max([len(last.decode()), *(len(lines[at]) for at in long)]) > self.limit:
             raise DataError(
                 f"{self._file} has a line past the limit of {self.limit:,} characters. If each "
                 "line is one signal, add --transpose; otherwise check that it is a table."
             )
-        last = "" if is_last else lines.pop() + text[len(written) :][:1]
-        whole = _join_quoted_lines(lines, is_last) if '"' in written else len(lines)
-        self._unfinished = "\n".join([*lines[whole:], last])
-        del lines[whole:]
-        return lines
+        lines, count = _with_quoted_joined(lines, is_last) if b'"' in whole else (lines, len(lines))
+        waiting = lines.span(count, len(lines)).content.tobytes()
+        self._unfinished = waiting + last + text[len(written) :][:1]
+        return lines.span(0, count)
 
     def _decoded(self, content: bytes, is_last: bool) -> str:
         try:
@@ -75,16 +81,18 @@ def not_text(file: str, encoding: str | None) -> DataError:
     )
 
 
-def _join_quoted_lines(lines: list[str], is_last: bool) -> int:
-    """Join in place, and return how many lines precede a cell that may still be closed."""
-    is_odd = (marks % 2 for marks in map(str.count, lines, repeat('"')))
-    unclosed, done = [*compress(count(), is_odd), None], 0
-    for first, last in zip(unclosed, unclosed[1:], strict=False):  # noqa: RUF007
-        if first is None or first < done or not _OPENS_CELL.search(lines[first]):
+def _with_quoted_joined(lines: Lines, is_last: bool) -> tuple[Lines, int]:
+    """Return the joined lines, and how many of them precede a cell that may still be closed."""
+    unclosed = [*np.flatnonzero(lines.counts('"') % 2).tolist(), None]
+    if len(unclosed) == 1:
+        return lines, len(lines)
+    joined, done = [*lines], 0
+    for first, last in pairwise(unclosed):
+        if first is None or first < done or not _OPENS_CELL.search(joined[first]):
             continue
-        if last is None and not is_last and len(lines) - first <= _LINES_IN_A_CELL:
-            return first
+        if last is None and not is_last and len(joined) - first <= _LINES_IN_A_CELL:
+            return Lines.of(joined), first
         if last is not None and last - first <= _LINES_IN_A_CELL:
             done = last + 1
-            lines[first:done] = [" ".join(lines[first:done])] + [""] * (last - first)
-    return len(lines)
+            joined[first:done] = [" ".join(joined[first:done])] + [""] * (last - first)
+    return Lines.of(joined), len(joined)

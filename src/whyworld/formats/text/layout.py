@@ -4,11 +4,16 @@ import csv
 import re
 from collections.abc import Sequence
 
+import numpy as np
+from jaxtyping import Bool
+
 from whyworld.data.options import WHITESPACE, ReadOptions
 from whyworld.data.tables.cells import is_number, is_quantity
+from whyworld.formats.text.lines import Lines
 
 PREAMBLE_LINES = 200
 FILLED = re.compile(r"""[^\s,;|"]""")
+_SURELY_FILLS = np.array([byte < 128 and bool(FILLED.match(chr(byte))) for byte in range(256)])
 SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
 
 
@@ -65,6 +70,23 @@ def _guess_separator(sample: Sequence[str], decimal: str | None) -> str:
         return WHITESPACE
     # With no number to go by, as when all but the first rows are blank.
     return max(",;\t", key=lambda separator: sum(line.count(separator) for line in sample))
+
+
+def filled_lines(lines: Lines) -> Bool[np.ndarray, " line"]:
+    """Flag the lines that hold more than separators."""
+    is_filled = _SURELY_FILLS[lines.first_bytes]
+    # A quoted or empty first cell leaves it to the next byte.
+    is_open = ~is_filled & (np.diff(lines.edges) > 1)
+    is_filled[is_open] = _SURELY_FILLS[lines.content[lines.edges[:-1][is_open] + 1]]
+    is_filled[~is_filled] = [bool(FILLED.search(line)) for line in lines.take(~is_filled)]
+    return is_filled
+
+
+def comment_lines(lines: Lines) -> Bool[np.ndarray, " line"]:
+    """Flag the lines that are comments."""
+    is_marked = lines.first_bytes == ord("#")
+    is_marked[is_marked] = [*map(is_comment, lines.take(is_marked))]
+    return is_marked
 
 
 def is_comment(line: str) -> bool:

@@ -1,29 +1,24 @@
-"""From lines of text to batches of cells. pandas parses them, once their layout is known."""
+"""From lines of text to batches of cells, by finding their layout."""
 
 import csv
-import io
 import re
+import statistics
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress, islice, repeat
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int, UInt8
+import pyarrow as pa
+from jaxtyping import Int
 
 from whyworld.core.errors import DataError
 from whyworld.data import limits
 from whyworld.data.columns.names import Columns
 from whyworld.data.notes import Caution, Notes
 from whyworld.data.options import WHITESPACE
-from whyworld.data.spool import is_mapped
-from whyworld.data.tables.batches import Batch, cells_of
+from whyworld.data.tables.batches import Batch
 from whyworld.data.tables.cells import (
     DECIMAL_COMMAS,
-    Cells,
     doubtful_points,
     guess_decimal,
     is_moment,
@@ -38,9 +33,18 @@ from whyworld.data.tables.table import (
     transposed_error,
 )
 from whyworld.formats.registry import TableRequest
+from whyworld.formats.text.delimited import DelimitedText, filled_up, widths_of, without_padding
 from whyworld.formats.text.footer import ends_in_sums, footer_length, is_cut_off
 from whyworld.formats.text.head import Head, find_head
-from whyworld.formats.text.layout import FILLED, body_sample, is_comment, separator_of, split
+from whyworld.formats.text.layout import (
+    body_sample,
+    comment_lines,
+    filled_lines,
+    is_comment,
+    separator_of,
+    split,
+)
+from whyworld.formats.text.lines import Lines
 
 _WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
 _DIVIDED = re.compile(r"[,;\t]|\d +[-+]?\d")
@@ -52,47 +56,13 @@ class LateDecimalCommas(Exception):
     """A batch has decimal commas, though those before it were read with points."""
 
 
-@dataclass(frozen=True, eq=False)
-class DelimitedText:
-    """Rows of data as UTF-8, with nothing above, among or below them."""
-
-    content: UInt8[np.ndarray, " byte"]
-    separator: str
-    width: int
-
-    def parse(self, **settings: Any) -> pd.DataFrame:
-        """Return the rows as `pandas.read_csv` reads them with these settings."""
-        return pd.read_csv(
-            io.BytesIO(self.content.data),
-            sep=r"\s+" if self.separator == WHITESPACE else self.separator,
-            names=range(self.width),
-            skipinitialspace=True,
-            low_memory=False,
-            **settings,
-        )
-
-    def column(self, at: int) -> Cells:
-        """Return a column's cells as they are written."""
-        if is_mapped(self.content):
-            # Those of a long file are too many to keep. pandas minds if no row is of full width.
-            with suppress(pd.errors.ParserError):
-                return self.parse(dtype=object, na_filter=False, usecols=[at])[at].to_numpy()
-        return self._as_written[at].to_numpy()
-
-    @cached_property
-    def _as_written(self) -> pd.DataFrame:
-        return self.parse(dtype=object, na_filter=False)
-
-
-def parse_table(
-    batches: Iterable[tuple[list[str], bool]], file: str, request: TableRequest
-) -> Table:
+def parse_table(batches: Iterable[tuple[Lines, bool]], file: str, request: TableRequest) -> Table:
     """Return the table in these batches of lines, each given with whether it is the last."""
     parser = _Parser(file, request)
     try:
         source = (table for lines, is_last in batches for table in parser.parse(lines, is_last))
         table = gather(source, request.spool)
-    except (csv.Error, pd.errors.ParserError):
+    except (csv.Error, pa.ArrowInvalid):
         raise DataError(
             f"{file} cannot be split into cells. Look for a quotation mark that is never "
             "closed, or name what divides the cells with --separator."
@@ -115,30 +85,31 @@ class _Parser:
         self._options, self._notes = request.options, request.notes
         self._lines_before = 0
         self._decimal, self._first_cells = request.options.decimal, list[str]()
+        self._texts: set[int] = set()
         self.header: list[str] = []
         """A name, perhaps empty, for each column, once the first batch has been seen."""
 
-    def parse(self, every: list[str], is_last: bool) -> Iterator[Table]:
+    def parse(self, every: Lines, is_last: bool) -> Iterator[Table]:
         """Yield the rows of data among the next lines, if there are any."""
         file, notes, is_first = self._file, self._notes, not self.header
-        is_filled = np.fromiter(map(FILLED.search, every), bool, len(every))
+        is_filled = filled_lines(every)
         numbers = self._lines_before + 1 + np.flatnonzero(is_filled)
-        lines, before = [*compress(every, is_filled.tolist())], self._lines_before
+        lines, before = every.take(is_filled), self._lines_before
         self._lines_before += len(every)
         if not lines:
             if is_first and is_last:
                 raise DataError(f"{file} is empty. Give a table with a column per signal.")
             return
         self._is_wrapped = _is_wrapped(lines) if is_first else self._is_wrapped
-        lines = [*map(_unwrapped, lines)] if self._is_wrapped else lines
+        lines = Lines.of(map(_unwrapped, lines)) if self._is_wrapped else lines
         self._separator = separator_of(lines, self._options) if is_first else self._separator
         end = every[numbers[-1] - before :] if is_last else None
         if end == [] and len(lines) > 3 and is_cut_off(lines, self._separator):
             notes.add(Caution("The last line was cut off, and was left out"), file)
-            lines, numbers = lines[:-1], numbers[:-1]
+            lines, numbers = lines.span(0, len(lines) - 1), numbers[:-1]
         turned = is_first and _turn(lines, self._separator, self._options.transpose, file, notes)
         if turned:
-            lines, numbers, self._separator = turned, 1 + np.arange(len(turned)), "\t"
+            lines, numbers, self._separator = Lines.of(turned), 1 + np.arange(len(turned)), "\t"
         head = find_head(lines, self._separator, file) if is_first else Head(0, None, [], 0)
         body, kept = self._body(lines, head, is_last)
         if body:
@@ -156,68 +127,78 @@ class _Parser:
         return Table((batch,), columns, self._decimal or ".", self._units)
 
     def _body(
-        self, lines: list[str], head: Head, is_last: bool
-    ) -> tuple[list[str], Int[np.ndarray, " row"]]:
+        self, lines: Lines, head: Head, is_last: bool
+    ) -> tuple[Lines, Int[np.ndarray, " row"]]:
         """Return the rows of data, and their positions among the lines."""
-        is_data = ~np.fromiter(map(str.startswith, lines, repeat("#")), bool, len(lines))
-        for at in np.flatnonzero(~is_data).tolist():
-            is_data[at] = not is_comment(lines[at])
+        is_data = ~comment_lines(lines)
         is_data[: head.start] = False
-        body = [*compress(lines, is_data.tolist())]
+        body = lines.take(is_data)
         if is_last and body:
-            del body[len(body) - footer_length(body, self._separator) :]
+            body = body.span(0, len(body) - footer_length(body, self._separator))
         skipped = head.titles + len(lines) - head.start - len(body)
         self._notes.add("Title, comment and footer lines skipped", self._file, count=skipped)
         return body, np.flatnonzero(is_data)[: len(body)]
 
-    def _batch(self, body: list[str], numbers: Int[np.ndarray, " row"], head: Head) -> Batch:
-        file, separator, text = self._file, self._separator, "\n".join(body)
-        widths = _widths(body, separator, '"' in text)
-        limits.check_width(int(widths.max()), file)
+    def _batch(self, body: Lines, numbers: Int[np.ndarray, " row"], head: Head) -> Batch:
+        file, separator = self._file, self._separator
         sample = [split(line, separator) for line in [*body[:5], *body_sample(body)]]
+        body, usual = without_padding(body, separator), statistics.mode(map(len, sample))
+        limits.check_width(usual, file)
         if not self.header:
-            self._use_head(head, widths, sample)
-        columns = len(self.header)
+            self._use_head(head, len(body), usual, sample)
+        decimal, columns = self._decimal_mark(body, sample), len(self.header)
+        written, widths = DelimitedText.of(body, separator, usual), np.full(len(body), usual)
+        try:
+            cells = written.cells(decimal, self._texts)
+        except pa.ArrowInvalid:
+            # Rows differ in width. Counting every row's cells first would slow all other files.
+            widths = widths_of(body, separator)
+            limits.check_width(widest := int(widths.max()), file)
+            written = DelimitedText.of(
+                filled_up(body, separator, widest - widths), separator, widest
+            )
+            cells = written.cells(decimal, self._texts)
+        batch = Batch(tuple(cells), len(body))
+        if len(cells[0]) != len(body):
+            raise csv.Error
+        self._check_widths(batch, widths, numbers)
+        if self._request.spool is not None:
+            written = replace(written, content=self._request.spool.kept(written.content, file))
+        blank = [np.full(len(body), np.nan)] * (columns - len(cells))
+        return Batch((*cells[:columns], *blank), len(body), numbers, written)
+
+    def _check_widths(
+        self, batch: Batch, widths: Int[np.ndarray, " row"], numbers: Int[np.ndarray, " row"]
+    ) -> None:
+        file, columns, is_aligned = self._file, len(self.header), self._separator == WHITESPACE
         # Without separators to hold its place, a missing cell would shift its neighbours.
-        short = widths < (columns if separator == WHITESPACE else min(self._width, columns))
-        if separator == WHITESPACE and short.any():
+        short = widths < (columns if is_aligned else min(self._width, columns))
+        if is_aligned and short.any():
             raise _uneven(file, numbers[short.argmax()], "fewer", columns)
         ended_early = Caution("Rows that end early, taken to lack their last cells")
         self._notes.add(ended_early, file, count=int(short.sum()))
-        decimal = self._decimal_mark(body, sample, text)
-        content = np.frombuffer(text.encode(errors="replace"), np.uint8)
-        written = DelimitedText(content, separator, max(columns, int(widths.max())))
-        # With the same character for both, decimal commas are inside quotes and are read later.
-        frame = written.parse(dtype=str) if decimal == separator else written.parse(decimal=decimal)
-        if len(frame) != len(body):
-            raise csv.Error
-        if (beyond := frame.iloc[:, columns:].notna().to_numpy().any(axis=1)).any():
-            raise _uneven(file, int(numbers[beyond.argmax()]), "more", columns)
-        cells = tuple(cells_of(column) for _, column in islice(frame.items(), columns))
-        if self._request.spool is not None:
-            written = replace(written, content=self._request.spool.kept(content, file))
-        return Batch(cells, len(body), numbers, written)
+        beyond = [~pd.isna(batch.column(at)) for at in range(columns, len(batch.cells))]
+        if np.any(beyond):
+            raise _uneven(file, int(numbers[np.any(beyond, axis=0).argmax()]), "more", columns)
 
-    def _use_head(
-        self, head: Head, widths: Int[np.ndarray, " row"], sample: list[list[str]]
-    ) -> None:
-        self._width, self._units = int(np.bincount(widths).argmax()), tuple(head.units)
+    def _use_head(self, head: Head, rows: int, width: int, sample: list[list[str]]) -> None:
+        self._width, self._units = width, tuple(head.units)
         is_named = head.names is not None and sum(map(is_value, head.names)) <= self._width / 2
-        if not is_named and looks_transposed(len(widths), self._width):
-            raise transposed_error(self._file, len(widths) + (head.names is not None), self._width)
+        if not is_named and looks_transposed(rows, self._width):
+            raise transposed_error(self._file, rows + (head.names is not None), self._width)
         self.header = header_cells(
             head, self._width, sample, self._separator, self._file, self._notes
         )
 
-    def _decimal_mark(self, body: list[str], sample: list[list[str]], text: str) -> str:
+    def _decimal_mark(self, body: Lines, sample: list[list[str]]) -> str:
         """Guess it from the first batch, and hold a point against the commas of each later one."""
         file, separator, notes = self._file, self._separator, self._notes
         mark = '"' if separator == "," else ","
-        is_settled = self._options.decimal or self._decimal == "," or mark not in text
+        is_settled = self._options.decimal or self._decimal == "," or not body.holds(mark)
         if self._decimal is not None and is_settled:
             return self._decimal
         # Where most numbers are whole, the sample may have none with a comma.
-        marked = islice((line for line in body if mark in line), _MARKED_LINES)
+        marked = body.take(body.counts(mark) > 0)[:_MARKED_LINES] if body.holds(mark) else []
         rows = [*sample, *(split(line, separator) for line in marked)]
         cells = [*self._first_cells, *(cell for row in rows for cell in row)]
         decimal = guess_decimal(cells, file)
@@ -234,7 +215,7 @@ class _Parser:
         return decimal
 
 
-def _is_wrapped(lines: list[str]) -> bool:
+def _is_wrapped(lines: Lines) -> bool:
     """A spreadsheet that expects another separator takes each row for a cell, and quotes it."""
     sample = [_WRAPPED.fullmatch(line) for line in body_sample(lines)]
     return all(cell and _DIVIDED.search(cell[1]) and not is_number(cell[1]) for cell in sample)
@@ -244,17 +225,9 @@ def _unwrapped(line: str) -> str:
     return cell[1].replace('""', '"') if (cell := _WRAPPED.fullmatch(line)) else line
 
 
-def _widths(lines: list[str], separator: str, has_quotes: bool = True) -> Int[np.ndarray, " row"]:
-    if separator != WHITESPACE and not has_quotes:
-        return 1 + np.fromiter(map(str.count, lines, repeat(separator)), int, len(lines))
-    return np.array([len(split(line, separator)) for line in lines])
-
-
-def _turn(
-    lines: list[str], separator: str, asked: bool, file: str, notes: Notes
-) -> list[str] | None:
+def _turn(lines: Lines, separator: str, asked: bool, file: str, notes: Notes) -> list[str] | None:
     """The lines of the transposed table, divided by tabs, or None to leave it as it is."""
-    width = int(_widths(lines[-2:], separator).max())
+    width = max(len(split(line, separator)) for line in lines[-2:])
     if not asked:
         limits.check_width(width, file)
         return None

@@ -16,6 +16,7 @@ from whyworld.data.tables.cells import DECIMAL_COMMAS
 from whyworld.data.tables.table import Table
 from whyworld.formats.registry import TableRequest
 from whyworld.formats.text.decoding import GZIP_START, LineDecoder
+from whyworld.formats.text.lines import Lines
 from whyworld.formats.text.parser import LateDecimalCommas, parse_table
 from whyworld.formats.text.size import check_text
 
@@ -28,7 +29,7 @@ def read_table(path: Path, request: TableRequest) -> Table:
     file, options, notes = str(path), request.options, Notes()
     check_text(path, options)
     try:
-        with closing(_lines(path, options)) as batches:
+        with closing(lines_of(path, options)) as batches:
             table = parse_table(batches, file, request._replace(notes=notes))
     except LateDecimalCommas:
         # The batches before may have taken the points of thousands for decimals.
@@ -38,7 +39,7 @@ def read_table(path: Path, request: TableRequest) -> Table:
     return table
 
 
-def _lines(path: Path, options: ReadOptions) -> Generator[tuple[list[str], bool]]:
+def lines_of(path: Path, options: ReadOptions) -> Generator[tuple[Lines, bool]]:
     """Yield the lines of each batch, and whether it is the last."""
     decoder = LineDecoder(options.encoding, str(path), strict=True)
     if options.transpose:

@@ -80,8 +80,8 @@ class TextStream:
         except DataError:
             self._waiting = []
 
-    def _take(self, lines: list[str], is_last: bool) -> None:
-        lines = [*filter(FILLED.search, lines)]
+    def _take(self, every: Sequence[str], is_last: bool) -> None:
+        lines = [*filter(FILLED.search, every)]
         if self._layout is None:
             self._waiting += lines
             # The same first lines are tried, however many have arrived.
