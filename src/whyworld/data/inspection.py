@@ -1,5 +1,6 @@
 """What was read, and what looks wrong with it."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -27,8 +28,10 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
     within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
     columns, problems = [], dict[str, list[str]]()
     for name, role, values in zip(names, roles, _all_values(data), strict=True):
-        columns.append(_describe(name, role, values) | _kind(schema, name))
-        if problem := _problem(columns[-1], values.astype(float), within):
+        # Blanks sort last.
+        known = np.sort(values)[: len(values) - np.count_nonzero(np.isnan(values))]
+        columns.append(_describe(name, role, known, len(values)) | _kind(schema, name))
+        if problem := _problem(columns[-1], values.astype(float, copy=False), known, within):
             problems.setdefault(problem, []).append(name)
     episodes, frames = Counter[str](), Counter[str]()
     for episode in data.episodes:
@@ -61,14 +64,15 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
 def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> None:
     """Note missing values, constant columns and exact copies."""
     names, frames = data.schema.observations + data.schema.actions, data.frames
-    missing, constant, alike = np.zeros(len(names), int), [], dict[int, list[str]]()
+    missing, constant, alike = np.zeros(len(names), int), [], dict[tuple, list[str]]()
     for at, column in enumerate(_all_values(data)):
         missing[at] = np.count_nonzero(np.isnan(column))
-        if np.fmin.reduce(column) == np.fmax.reduce(column):
+        ends = np.fmin.reduce(column), np.fmax.reduce(column)
+        if ends[0] == ends[1]:
             constant.append(names[at])
         elif missing[at] < frames:
             # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
-            alike.setdefault(hash((column + 0).tobytes()), []).append(names[at])
+            alike.setdefault((*ends, zlib.crc32(column + 0)), []).append(names[at])
     # Actions are missing only where an episode has none at all, which has a note of its own.
     missing[len(data.schema.observations) :] = 0
     empty = [name for name, count in zip(names, missing, strict=True) if count == frames]
@@ -98,15 +102,17 @@ def _all_values(data: Trajectories) -> Iterator[Float[np.ndarray, " frame"]]:
     return (column.astype(dtype, copy=False) for parts in roles for column in each_column(parts))
 
 
-def _describe(name: str, role: str, column: Float[np.ndarray, " frame"]) -> dict[str, Any]:
-    known = column[~np.isnan(column)]
-    levels = np.unique(known).astype(float)
+def _describe(
+    name: str, role: str, known: Float[np.ndarray, " known"], frames: int
+) -> dict[str, Any]:
+    """Describe a column by its values in order, without the blanks."""
+    levels = np.append(known[:1], known[1:][known[1:] != known[:-1]]).astype(float)
     return {
         "name": name,
         "role": role,
         "minimum": float(levels[0]) if len(levels) else None,
         "maximum": float(levels[-1]) if len(levels) else None,
-        "missing": len(column) - len(known),
+        "missing": frames - len(known),
         "resolution": float(f"{np.diff(levels).min():.6g}") if len(levels) > 1 else None,
     }
 
@@ -141,23 +147,27 @@ def _image_warnings(data: Trajectories) -> list[str]:
 
 
 def _problem(
-    column: dict[str, Any], series: Float[np.ndarray, " frame"], within: np.ndarray
+    column: dict[str, Any],
+    series: Float[np.ndarray, " frame"],
+    known: Float[np.ndarray, " known"],
+    within: np.ndarray,
 ) -> str | None:
     if column["missing"] > len(series) / 5:
         return "over a fifth of the values are missing"
     if column["resolution"] is None:
         return "the value never changes, so nothing can be learned about it"
-    changes = np.diff(series)[within]
-    changes = changes[~np.isnan(changes)]
+    changes = np.diff(series)
+    if not (is_step := within & ~np.isnan(changes)).all():
+        changes = changes[is_step]
     if len(changes) < 20 or column["kind"] != "number":
         return None
     if column["resolution"] == 1 and 2 <= column["maximum"] - column["minimum"] < _FEW_CODES:
         return "there are only a few whole values; if they are codes, add --kinds COLUMN=category"
     if column["role"] == "action":
         return None
-    if changes[0] != 0 and np.allclose(changes, changes[0], rtol=1e-3, atol=0):
+    if changes[0] != 0 and np.allclose([changes.min(), changes.max()], changes[0], 1e-3, 0):
         return "this moves like a clock or a counter; name it with --time, or leave it out"
-    low, high = np.nanquantile(series, [0.02, 0.98])
+    low, high = known[len(known) // 50], known[-1 - len(known) // 50]
     if high > low and max(low - column["minimum"], column["maximum"] - high) > 50 * (high - low):
         return "some values lie far from the rest; if they are error codes, empty those cells"
     if (changes == 0).mean() > 0.8:

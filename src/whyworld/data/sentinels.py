@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.data.long.columns import end_to_end
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.recording import Recording
 from whyworld.stats.segmentation import run_lengths, runs
@@ -96,7 +97,7 @@ def _sentinels(
     columns: list[Float[np.ndarray, " _row"]], glitches: bool, keep_lasting: bool
 ) -> list[Bool[np.ndarray, " _row"]]:
     """Flag the sentinels in each episode's part of a column, or return no flags at all."""
-    values = np.concatenate(columns)
+    values = end_to_end(columns)
     extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
     levels = np.unique(values[:: -(-len(values) // _SAMPLE)])
     levels = levels[np.isfinite(levels)]

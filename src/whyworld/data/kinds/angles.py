@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.core.kinds import Angle, shortest
+from whyworld.data.long.columns import end_to_end
 
 _PERIODS = {"radians": math.tau, "degrees": 360.0}
 # In turns. Rounding and a sensor's noise may overstep the range a little.
@@ -33,17 +34,29 @@ def guess_angle(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Angle | None
     It leaps from one end of the range to the other, and otherwise moves in steps of the size that
     those leaps would be on a circle.
     """
-    values = np.concatenate(episodes)
+    values = end_to_end(episodes)
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
     angle = angle_for(ends, None)
     is_outside = (abs((ends - angle.low) / angle.period - 0.5) > 0.5 + _SLACK).any()
     if is_outside or not np.ptp(ends) > angle.period / 2:
         return None
-    steps = np.concatenate([np.diff(column[np.isfinite(column)]) for column in episodes])
-    leaps = abs(steps) > angle.period / 2
-    usual = abs(steps[~leaps & (steps != 0)])
-    if not leaps.any() or min(len(usual), len(np.unique(values))) < _FEWEST_VALUES:
+    steps = abs(steps_within(episodes))
+    leaps = steps > angle.period / 2
+    if not leaps.any():
+        return None
+    usual = steps[~leaps & (steps != 0)]
+    if len(usual) < _FEWEST_VALUES:
         return None
     large = np.quantile(usual, 0.99)
     smooth = abs(shortest(steps[leaps], np.array(angle.period))) <= 2 * large
-    return angle if large < _FASTEST * angle.period and smooth.mean() >= _SMOOTH_SHARE else None
+    if large >= _FASTEST * angle.period or smooth.mean() < _SMOOTH_SHARE:
+        return None
+    return angle if len(np.unique(values)) >= _FEWEST_VALUES else None
+
+
+def steps_within(episodes: Sequence[Float[np.ndarray, " _time"]]) -> Float[np.ndarray, " step"]:
+    """Return the changes from each value to the next in its episode, passing over blanks."""
+    known = (
+        column[np.isfinite(column)] if np.isnan(column).any() else column for column in episodes
+    )
+    return end_to_end([*map(np.diff, known)])

@@ -27,8 +27,16 @@ def each_column(
     parts: Sequence[Float[np.ndarray, "_time column"]],
 ) -> Iterator[Float[np.ndarray, " row"]]:
     """Yield each column's values in all the parts, as one contiguous array."""
+    if all(part.strides[0] == part.itemsize for part in parts):
+        yield from (end_to_end([part[:, at] for part in parts]) for at in range(parts[0].shape[1]))
+        return
     for _, block in column_blocks(parts):
         yield from np.ascontiguousarray(block.T)
+
+
+def end_to_end(parts: Sequence[Float[np.ndarray, " _time"]]) -> Float[np.ndarray, " row"]:
+    """Return the parts of a column as one contiguous array, which need not be a copy."""
+    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 
 def scaling_of(

@@ -6,10 +6,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int, Shaped, UInt8
+from jaxtyping import Bool, Int, Shaped, UInt8
 
 from whyworld.data.spool import Spool
-from whyworld.data.tables.cells import Cells
+from whyworld.data.tables.cells import Cells, Quantities
 
 
 def cells_of(column: pd.Series | pd.Index) -> Cells:
@@ -101,6 +101,22 @@ class Batch:
         """Return the cells of one column."""
         cells = self.cells[at]
         return cells.unpacked() if isinstance(cells, PackedText | PackedMoments) else cells
+
+    def blank(self, at: int) -> Bool[np.ndarray, " row"]:
+        """Flag the blank cells of one column."""
+        if isinstance(cells := self.cells[at], PackedText):
+            codes, names = cells.words()
+            return np.array([name is None for name in names])[codes]
+        return np.asarray(pd.isna(self.column(at)))
+
+    def quantities(
+        self, at: int, decimal: str, rows: slice | Int[np.ndarray, " row"]
+    ) -> Quantities:
+        """Return the numbers in these rows of one column."""
+        if isinstance(cells := self.cells[at], PackedText) and isinstance(rows, slice):
+            codes, names = cells.words()
+            return Quantities.of_words(codes[rows], names, decimal)
+        return Quantities.of(self.column(at)[rows], decimal)
 
     def kind(self, at: int) -> str:
         """Return NumPy's kind of one column, without unpacking it."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from whyworld.core.errors import DataError
 
@@ -53,6 +53,11 @@ def is_missing(cell: str) -> bool:
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(_plain(cell)) is not None
+
+
+def may_be_number(cell: str) -> bool:
+    """Tell whether a cell has a digit, or is a word that stands for a number."""
+    return any(map(str.isdigit, cell)) or not math.isnan(_quantity(cell, ".")[0])
 
 
 def is_moment(cell: str) -> bool:
@@ -163,7 +168,14 @@ class Quantities(NamedTuple):
         if cells.dtype.kind in "mM":
             return cls(np.full(len(cells), np.nan), _no_units(pd.isna(cells)))
         codes, words = pd.factorize(cells)
-        read = [_quantity(word, decimal) for word in words.tolist()]
+        return cls.of_words(codes, words.tolist(), decimal)
+
+    @classmethod
+    def of_words(
+        cls, codes: Int[np.ndarray, " row"], words: list[str | None], decimal: str
+    ) -> Self:
+        """Read the cells `words[codes]`, where the code -1 is a blank too."""
+        read = [_quantity(word or "", decimal) for word in words]
         numbers, units = zip(*read, (math.nan, None), strict=True)
         return cls(np.array(numbers)[codes], np.array(units, object)[codes])
 

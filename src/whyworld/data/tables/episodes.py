@@ -21,7 +21,7 @@ from whyworld.data.kinds.settling import asked_kinds
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
-from whyworld.data.spool import CHUNK_BYTES, Spool
+from whyworld.data.spool import Spool
 from whyworld.data.tables.table import Table, Words
 from whyworld.data.timing.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
@@ -168,15 +168,14 @@ def _side_by_side(
     spool: Spool | None,
     file: str,
 ) -> Float[np.ndarray, "kept column"]:
-    def block(rows: np.ndarray) -> np.ndarray:
-        return np.stack([column[rows] for column in columns], axis=1, dtype=float)
-
     if not columns:
         return np.empty((len(order), 0))
+    is_whole = len(order) == len(columns[0]) and (order[1:] > order[:-1]).all()
+    ordered = (column if is_whole else column[order] for column in columns)
     if spool is None:
-        return block(order)
-    blocks = np.array_split(order, 8 * len(order) * len(columns) // CHUNK_BYTES + 1)
-    return spool.array(map(block, blocks), (len(order), len(columns)), float, file)
+        return np.stack([*ordered], axis=1, dtype=float)
+    # Column after column, since each check that follows goes through one at a time.
+    return spool.array(ordered, (len(columns), len(order)), float, file).T
 
 
 def _in_range(table: Table, options: ReadOptions) -> Table:

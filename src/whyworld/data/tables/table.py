@@ -16,7 +16,14 @@ from whyworld.data.limits import check_width
 from whyworld.data.notes import listed
 from whyworld.data.spool import Spool
 from whyworld.data.tables.batches import Batch, cells_of
-from whyworld.data.tables.cells import Cells, Quantities, is_missing, is_moment, is_number
+from whyworld.data.tables.cells import (
+    Cells,
+    Quantities,
+    is_missing,
+    is_moment,
+    is_number,
+    may_be_number,
+)
 
 _FEW_VALUES = 12
 _SPOILT_CELLS_SAMPLED = 1000
@@ -119,7 +126,10 @@ class Table:
 
     def filled(self, at: int) -> Bool[np.ndarray, " row"]:
         """Flag the cells of a column that are not blank."""
-        return ~np.concatenate([np.zeros(0, bool), *map(pd.isna, self.cells(at))])
+        blank = (
+            batch.blank(at)[slice(None) if kept is None else kept] for batch, kept in self._parts()
+        )
+        return ~np.concatenate([np.zeros(0, bool), *blank])
 
     def words(self, at: int, *, as_written: bool = True) -> Words:
         """Return a column as trimmed text. Only `as_written` tells 01 from 1, or NA from blank."""
@@ -136,7 +146,10 @@ class Table:
 
     def quantities(self, at: int) -> Quantities:
         """Return the number in each cell of a column, and the unit that is written after it."""
-        return Quantities.joined([Quantities.of(cells, self.decimal) for cells in self.cells(at)])
+        parts = []
+        for batch, kept in self._parts():
+            parts.append(batch.quantities(at, self.decimal, slice(None) if kept is None else kept))
+        return Quantities.joined(parts)
 
     def read_numbers(self, at: int) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
         """Return a column's numbers, and which cells hold something else. Those are NaN."""
@@ -173,6 +186,8 @@ class Table:
         """Tell whether a column is meant as numbers, even if some cells are spoilt."""
         if self.kinds(at) <= set("biuf"):
             return any(not pd.isna(cells).all() for cells in self.cells(at))
+        if self.kinds(at) == {"O"} and self._has_only_words(at):
+            return False
         numbers, spoilt = self.read_numbers(at)
         sample = self.take(np.flatnonzero(spoilt)[:_SPOILT_CELLS_SAMPLED])
         nearly = sum(
@@ -180,6 +195,11 @@ class Table:
         )
         count = np.count_nonzero(~np.isnan(numbers)) + nearly * spoilt.sum() / max(len(sample), 1)
         return bool(count and count >= spoilt.sum() / 4)
+
+    def _has_only_words(self, at: int) -> bool:
+        """Whether no cell has a digit or is a switch, which the distinct cells show quickly."""
+        names = (name for batch in self.batches for name in batch.words(at, False)[1])
+        return not any(map(may_be_number, names))
 
     def holds_moments(self, at: int) -> bool:
         """Tell whether a column holds dates, times of day or durations."""
