@@ -11,7 +11,6 @@ from whyworld_benchmarks.changes.graphs import graph_figures
 from whyworld_benchmarks.changes.healthy import rate_figures
 from whyworld_benchmarks.changes.interventions import CLEAN, UNSEEN, independent_episodes
 from whyworld_benchmarks.findings import Finding, diagnosed
-from whyworld_benchmarks.recordings.coverage import coverage
 from whyworld_benchmarks.recordings.crazypad import cut_figures, rescaled, rescaling_figures
 from whyworld_benchmarks.recordings.pendulum import push_figures, rebuild_figures
 from whyworld_benchmarks.recordings.tep import fault_figures
@@ -104,17 +103,6 @@ def test_a_flight_in_two_episodes_is_one_recording(tmp_path):
         log.to_csv(tmp_path / f"normal/{name}.csv", index=False)
     data = whyworld.read(tmp_path, actions="motor", where="motor > 0")
     assert [len(run) for run in by_file(data, "normal")] == [2, 2]
-
-
-def test_coverage_leaves_out_the_context_and_the_gaps():
-    def predict(data, horizon, context=2):
-        actual = np.stack([one.observations[: context + horizon] for one in data.episodes])
-        centre = actual + (np.arange(context + horizon) > context)[:, None]
-        return SimpleNamespace(context=context, lower=centre - 0.5, upper=centre + 0.5)
-
-    log = pd.DataFrame({"a": np.arange(40.0), "b": np.where(np.arange(40) == 20, np.nan, 1.0)})
-    figures = coverage([(SimpleNamespace(predict=predict), whyworld.read(log))], 4)["whyworld"]
-    assert list(figures.values()) == [25, 100, 0]
 
 
 def test_rates_pool_the_systems_and_show_the_worst():

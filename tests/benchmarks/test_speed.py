@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 import whyworld_benchmarks as benchmarks
+from whyworld_benchmarks.scale.commands import run_python
 from whyworld_benchmarks.speed.operations import multiplying_operations
 from whyworld_benchmarks.speed.published import vcd
 from whyworld_benchmarks.speed.pytorch import NoBaselineError, baseline
@@ -83,3 +84,12 @@ def test_operations_count_every_turn_of_a_loop_and_no_dead_work():
 
     traced = jax.make_jaxpr(program)(np.ones((5, 3)), np.ones((7, 3, 3)))
     assert multiplying_operations(traced.jaxpr) == 7 * 2 * 5 * 3 * 3
+
+
+def test_a_timed_command_has_byte_code_and_a_cache_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    (tmp_path / "unused.py").write_text("")
+    script = "import os, sys; print(sys.dont_write_bytecode, os.environ['XDG_CACHE_HOME'])"
+    run = run_python("script", ["-c", script], cache=tmp_path / "cache", source=tmp_path)
+    assert run.printed.split() == ["False", str(tmp_path / "cache")]
+    assert [*tmp_path.glob("__pycache__/unused.*.pyc")]

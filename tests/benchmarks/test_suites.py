@@ -3,11 +3,16 @@
 import json
 import math
 
+import numpy as np
+import pandas as pd
 import pytest
 from rig import recording
+from scipy.signal import lfilter
 from whyworld_benchmarks.table import Table
 
 from whyworld.cli import main
+
+_QUICKLY = "--effort quick --set steps=0 --set gate_steps=0 --json"
 
 
 @pytest.fixture
@@ -32,7 +37,7 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
     for seed, name in enumerate(["a_run_1", "a_run_2", "b_run_1", "b_run_2", "a_run_3", "stiff"]):
         log = recording(seed, 300, stiffness=6 if name == "stiff" else 1).rename(columns=names)
         log.assign(Q2=0).to_csv(folder / f"{name}.csv", index=False)
-    printed = benchmark("recordings . --effort quick --set steps=0 --set gate_steps=0 --json")
+    printed = benchmark(f"recordings . {_QUICKLY}")
     table = json.loads(printed.out)
     assert table["seeds"] == [101] and "Fitted the first two runs" in printed.err
     assert any(note.startswith("Skipped crazypad") for note in table["notes"])
@@ -40,11 +45,42 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
     (ours,), (ridge,) = table["runs"]["whyworld"], table["runs"]["ridge"]
     changed = "tclab: held-out runs called changed, of 2"
     assert ours[changed] >= 1 and ridge[changed] == 1
-    covered = "tclab: 90% intervals cover (%), 1 frame ahead"
-    assert 30 < ours[covered] < 90 and ridge[covered] is None
     assert "DoWhy" in table["runs"]
-    again = benchmark("recordings . --effort quick --set steps=0 --set gate_steps=0 --json")
+    again = benchmark(f"recordings . {_QUICKLY}")
     assert json.loads(again.out) == table and "tclab, seed 101: measured earlier" in again.err
+
+
+def test_graphs_scores_each_file_beside_the_peers_that_are_asked_for(benchmark, tmp_path):
+    folder = tmp_path / "graphs/netsim"
+    folder.mkdir(parents=True)
+    recording(0, 300).drop(columns="time").to_csv(folder / "rig.csv", index=False)
+    (folder / "rig.truth").write_text("cause,effect\npush,speed\nspeed,position\nposition,speed\n")
+    (folder / "other.csv").write_text("left out")
+    line = f"graphs . {_QUICKLY} --set files=rig --set peers="
+    runs = json.loads(benchmark(line + "Granger").out)["runs"]
+    assert list(runs) == ["whyworld", "Granger"]
+    assert all(run["netsim: rig, F1"] > 0.7 for (run,) in runs.values())
+    assert runs["Granger"][0]["netsim: rig, AUROC"] == 1
+    assert list(json.loads(benchmark(line + "none").out)["runs"]) == ["whyworld"]
+    stopped = json.loads(benchmark(line + "Granger --set peer_seconds=0.001").out)["runs"]
+    assert stopped["Granger"][0]["netsim: rig, F1"] is None
+    assert stopped["Granger"][0]["netsim: rig, stopped with no answer after (s)"] is not None
+
+
+def test_forecasts_simulates_a_test_file_and_scores_windows_of_it(benchmark, tmp_path):
+    folder = tmp_path / "forecasts/tanks"
+    folder.mkdir(parents=True)
+    for seed, name in enumerate(["train", "test"]):
+        u, noise = np.random.default_rng(seed).normal(size=(2, 400))
+        y = lfilter([0, 1], [1, -0.8], u + 0.05 * noise)
+        pd.DataFrame({"u": u, "y": y}).to_csv(folder / f"{name}.csv", index=False)
+    runs = json.loads(benchmark(f"forecasts . {_QUICKLY}").out)["runs"]
+    # The noise alone leaves 0.05 / 0.6, so a smaller error has seen the answers.
+    for name in ("whyworld", "linear ARX", "cubic NARX"):
+        assert 0.07 < runs[name][0]["tanks: RMSE (V)"] < 0.12
+    (ours,) = runs["whyworld"]
+    assert 0.7 < ours["recordings/tanks: ratio to the best of the others, 50 ahead"] < 1.2
+    assert 75 < ours["recordings/tanks: 90% intervals cover (%), 1 to 50 ahead"] < 99
 
 
 @pytest.mark.parametrize(
@@ -71,7 +107,12 @@ def test_recordings_measures_the_parts_that_are_there(benchmark, tmp_path):
         ("ablations --set interventions=1", "not seen in training"),
         ("ablations --set parts=relaxation* --methods vcd", "suits vcd"),
         ("ablations --set relaxation=tanh", "is a part here"),
-        ("speed .", "Leave out the path"),
+        ("speed . --set parts=command-fit", "Leave out the path"),
+        ("speed --set parts=command-tep", "a folder that holds any of: tep"),
+        ("graphs .", "graphs/lorenz96"),
+        ("graphs . --set peers=oracle", "There is no part 'oracle'"),
+        ("forecasts . --set parts=tanks,recordings", "forecasts/tanks, faults/air_handler"),
+        ("forecasts . --methods rssm", "Leave out --methods"),
         ("speed --methods vcd", "Choose with --set parts"),
         ("changes .", "Leave out the path"),
         ("changes --set parts=healthy,sick", "There is no part 'sick'"),

@@ -13,6 +13,8 @@ from whyworld_benchmarks.ablations import ablations
 from whyworld_benchmarks.baselines import baselines
 from whyworld_benchmarks.changes import changes
 from whyworld_benchmarks.control import control
+from whyworld_benchmarks.forecasts import forecasts
+from whyworld_benchmarks.graphs import graphs
 from whyworld_benchmarks.interactions import interactions
 from whyworld_benchmarks.pages import pages
 from whyworld_benchmarks.particles import particles
@@ -42,6 +44,8 @@ _SUITES = {
     "pages": (pages, REPORTED_SEEDS[:1]),
     # Leaving out each run in turn already takes some twenty fits a seed.
     "recordings": (recordings, REPORTED_SEEDS[:1]),
+    "graphs": (graphs, REPORTED_SEEDS[:1]),
+    "forecasts": (forecasts, REPORTED_SEEDS[:1]),
 }
 
 

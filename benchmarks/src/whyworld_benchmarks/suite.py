@@ -166,6 +166,28 @@ def chosen_parts(own: SuiteSettings, known: Iterable[str]) -> list[str]:
     return chosen(own.parts, known)
 
 
+def parts_in_folders(
+    plan: Plan,
+    names: Iterable[str],
+    known: Mapping[str, tuple[str, Callable[[Path, Trial], Columns]]],
+) -> tuple[dict[str, Callable[[Trial], Columns]], list[str], list[Path]]:
+    """Return the named parts whose folders the path holds, notes on the rest, and all folders."""
+    if plan.methods and set(plan.methods) != {catalogue.DEFAULT_METHOD}:
+        raise SettingError("This benchmark measures the default method only. Leave out --methods.")
+    parts, present, notes = {name: known[name] for name in names}, {}, []
+    for name, (folder, part) in parts.items():
+        if plan.path is not None and (plan.path / folder).is_dir():
+            present[name] = partial(part, plan.path / folder)
+        else:
+            notes.append(f"Skipped {name}: there is no folder {folder}.")
+    if plan.path is None or not present:
+        folders = listing(dict.fromkeys(folder for folder, _ in parts.values()))
+        found = "" if plan.path is None else f" {plan.path} holds none."
+        raise SettingError(f"Give this benchmark a folder that holds any of: {folders}.{found}")
+    tell(*notes)
+    return present, notes, [*dict.fromkeys(plan.path / folder for folder, _ in known.values())]
+
+
 def titled(title: str, plan: Plan) -> str:
     changed = "".join(f", {n}={value}" for n, value in plan.settings.items() if n not in _UNTITLED)
     return f"{title}, effort {plan.effort}{changed}"

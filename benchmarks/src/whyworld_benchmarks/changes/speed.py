@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from whyworld.core.progress import showing
-from whyworld_benchmarks.changes.systems import System, record
+from whyworld_benchmarks.changes.systems import chains, record
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 from whyworld_benchmarks.table import Figures
 
@@ -16,21 +16,7 @@ _ACTIONS = 5
 _TRAINING_ROWS = 2000
 _ROWS = 5000
 _FAULT_GAIN = 0.5
-
-
-def _chains(state: np.ndarray, pumps: np.ndarray) -> np.ndarray:
-    """Each pump feeds a chain of tanks."""
-    inflow = np.hstack([pumps, np.tanh(state[:, :-_ACTIONS])])
-    return 3 * (inflow - state)
-
-
-_PLANT = System(
-    tuple(f"level{number + 1}" for number in range(_OBSERVATIONS)),
-    tuple(f"pump{number + 1}" for number in range(_ACTIONS)),
-    _chains,
-    noise=0.02,
-    resolution=0.0,
-)
+_PLANT = chains(_OBSERVATIONS, _ACTIONS)
 
 
 def speed(trial: Trial) -> Columns:

@@ -58,6 +58,21 @@ SYSTEMS = {
 }
 
 
+def chains(levels: int, pumps: int) -> System:
+    """Return a plant of any width, in which each pump feeds a chain of tanks."""
+
+    def rates(state: _State, flows: _Inputs) -> _State:
+        return 3 * (np.hstack([flows, np.tanh(state[:, :-pumps])]) - state)
+
+    return System(
+        tuple(f"level{number + 1}" for number in range(levels)),
+        tuple(f"pump{number + 1}" for number in range(pumps)),
+        rates,
+        noise=0.02,
+        resolution=0.0,
+    )
+
+
 def steps(
     random: np.random.Generator, rows: int, runs: int, inputs: int
 ) -> Float[np.ndarray, "time run input"]:

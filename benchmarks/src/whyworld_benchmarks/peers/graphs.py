@@ -1,5 +1,7 @@
 """Graphs from tigramite's PCMCI and from causalts."""
 
+from typing import Any
+
 import numpy as np
 
 from whyworld.data.trajectories import Trajectories
@@ -12,15 +14,20 @@ _PEERS = ("PCMCI", "causalts")
 _LAGS = 2
 
 
-def peer_graphs(data: Trajectories, outside: Outside) -> dict[str, set[Edge]]:
-    """Each peer's lagged edges into the observations."""
+def graph_question(data: Trajectories, lags: int) -> dict[str, Any]:
+    """Return the data as the worker's functions for graphs take it, in standard units."""
     episodes = [values_of(episode) for episode in data.episodes]
     rows = np.concatenate(episodes)
-    question = {
+    return {
         "rows": (rows - rows.mean(axis=0)) / rows.std(axis=0),
         "lengths": [len(one) for one in episodes],
-        "lags": _LAGS,
+        "lags": lags,
     }
+
+
+def peer_graphs(data: Trajectories, outside: Outside) -> dict[str, set[Edge]]:
+    """Each peer's lagged edges into the observations."""
+    question = graph_question(data, _LAGS)
     names, count = columns_of(data), len(data.schema.observations)
     return {
         peer: {(names[cause], names[to]) for cause, to in np.argwhere(answer["links"][:, :count])}

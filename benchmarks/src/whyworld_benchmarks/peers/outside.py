@@ -4,6 +4,7 @@ tigramite and causalts are GPL, so they are never imported here. The others go t
 lets all of them live in an environment whose requirements differ from ours.
 """
 
+import os
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -57,21 +58,31 @@ class Outside:
 
     def call(self, peer: str, question: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
         """The arrays that the peer's function in `worker` returns, or None if there are none."""
+        try:
+            return self.attempt(peer, question)
+        except subprocess.TimeoutExpired:
+            self._failures[peer] = (
+                f"was stopped after {self._seconds:g} s. Allow more with --set peer_seconds=N."
+            )
+            return None
+
+    def attempt(self, peer: str, question: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
+        """This is `call`, but a peer that runs out of time raises and may be asked again."""
         if peer in self.absent:
             return None
         with TemporaryDirectory(prefix="whyworld-peer-") as folder:
             asked, answered = Path(folder, "question.npz"), Path(folder, "answer.npz")
             np.savez(asked, **question)
             command = [self._python, worker.__file__, peer, asked, answered]
-            try:
-                done = subprocess.run(
-                    command, capture_output=True, errors="replace", timeout=self._seconds
-                )
-            except subprocess.TimeoutExpired:
-                self._failures[peer] = (
-                    f"was stopped after {self._seconds:g} s. Allow more with --set peer_seconds=N."
-                )
-                return None
+            # An idle thread of OpenBLAS spins, which would add to a peer's CPU seconds.
+            environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+            done = subprocess.run(
+                command,
+                capture_output=True,
+                errors="replace",
+                timeout=self._seconds,
+                env=environment,
+            )
             if done.returncode == worker.NOT_INSTALLED:
                 self._missing.append(peer)
             elif done.returncode or not answered.exists():

@@ -11,13 +11,12 @@ from scipy import stats
 import whyworld
 from whyworld.data.trajectories import Trajectories
 from whyworld_benchmarks.findings import Finding, alarms, watch_figures
-from whyworld_benchmarks.recordings.coverage import coverage
 from whyworld_benchmarks.recordings.normal import false_alarms
 from whyworld_benchmarks.runs import by_file, leave_one_out, subset
 from whyworld_benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged, pooled, scored
 from whyworld_benchmarks.table import Figures
 
-_AIRBORNE = {
+AIRBORNE = {
     "observations": "stateEstimate.*,pm.vbatMV",
     "actions": "motor.*",
     "where": "motor.m1 > 0",
@@ -26,23 +25,21 @@ _CUTS = {size: f"cut_M3_{size:g}mm" for size in (1.0, 1.5, 2.0, 2.5, 3.0)}
 _CUT_MOTOR = "motor.m3"
 _CLEAR_CUT = 2.0
 _FACTORS = (1.2, 0.8)
-_HORIZON = 50
 
 
 def crazypad(folder: Path, trial: Trial) -> Columns:
     folders = [folder / "flights" / name for name in ("normal", *_CUTS.values())]
-    data = whyworld.read(folders, **_AIRBORNE)
+    data = whyworld.read(folders, **AIRBORNE)
     normal = by_file(data, "normal")
     cuts = [(size, flight) for size, name in _CUTS.items() for flight in by_file(data, name)]
     model = trial.fit("all normal flights", normal)
     on_cuts = trial.findings(model, normal, [flight for _, flight in cuts])
-    watched = watch_figures(model, [one for _, one in cuts], FALSE_ALARM, where=_AIRBORNE["where"])
+    watched = watch_figures(model, [one for _, one in cuts], FALSE_ALARM, where=AIRBORNE["where"])
 
     edits = [(motor, factor) for motor in data.schema.actions for factor in _FACTORS]
-    held_out, on_normal, on_edited = [], [], []
+    on_normal, on_edited = [], []
     for number, (others, flight) in enumerate(leave_one_out(normal), 1):
         model = trial.fit(f"without normal flight {number} of {len(normal)}", others)
-        held_out.append((model, flight))
         on_normal.append(trial.findings(model, others, [flight]))
         edited = [rescaled(flight, *edit) for edit in edits]
         # DoWhy cannot name an input, and would take minutes over these.
@@ -52,7 +49,6 @@ def crazypad(folder: Path, trial: Trial) -> Columns:
         scored(pooled(on_edited), lambda found: rescaling_figures(edits * len(normal), found)),
         scored(pooled(on_normal), lambda found: false_alarms("left-out normal flights", found)),
         {OURS: watched},
-        coverage(held_out, _HORIZON),
     )
 
 

@@ -23,25 +23,23 @@ from whyworld_benchmarks.pendulum import (
     forecast_split,
     with_walks,
 )
-from whyworld_benchmarks.recordings.coverage import coverage
 from whyworld_benchmarks.recordings.normal import false_alarms
 from whyworld_benchmarks.regimes import regime_figures
 from whyworld_benchmarks.runs import by_file, leave_one_out
 from whyworld_benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged, pooled, scored
 from whyworld_benchmarks.table import Figures
 
-_COLUMNS = {"observations": POSITIONS + VELOCITIES, "actions": TORQUES}
+PENDULUM_COLUMNS = {"observations": POSITIONS + VELOCITIES, "actions": TORQUES}
 _PUSHES = ["tau_pert1", "tau_pert2"]
 # The logged push is almost never exactly zero.
 _LEAST_PUSH = 0.05
-_HORIZON = 250
 
 
 def pendulum(folder: Path, trial: Trial) -> Columns:
-    builds = whyworld.read([folder / "builds" / name for name in ("A0", "C0")], **_COLUMNS)
+    builds = whyworld.read([folder / "builds" / name for name in ("A0", "C0")], **PENDULUM_COLUMNS)
     swingups = [folder / "swingups" / name for name in ("undisturbed", "pushed")]
     return merged(
-        _pushes(whyworld.read(swingups, **_COLUMNS), trial),
+        _pushes(whyworld.read(swingups, **PENDULUM_COLUMNS), trial),
         _rebuild(builds, trial),
         _forecasts(builds, trial),
         _graphs(builds, trial),
@@ -52,7 +50,7 @@ def builds_as_regimes(folder: Path, trial: Trial) -> Columns:
     chosen = {"both builds": ("A0", "C0"), "A0 alone": ("A0",), "C0 alone": ("C0",)}
     figures = []
     for name, builds in chosen.items():
-        data = whyworld.read([folder / "builds" / build for build in builds], **_COLUMNS)
+        data = whyworld.read([folder / "builds" / build for build in builds], **PENDULUM_COLUMNS)
         figures.append(regime_figures(name, data, trial.seed))
     return merged(*figures)
 
@@ -105,16 +103,14 @@ def _rebuild(data: Trajectories, trial: Trial) -> Columns:
     model = trial.fit("all of A0", normal)
     on_rebuilt = trial.findings(model, normal, by_file(data, "C0"), angles=POSITIONS)
     watched = watch_figures(model, by_file(data, "C0"), FALSE_ALARM)
-    held_out, on_normal = [], []
+    on_normal = []
     for number, (others, run) in enumerate(leave_one_out(normal), 1):
         model = trial.fit(f"A0 without run {number} of {len(normal)}", others)
-        held_out.append((model, run))
         on_normal.append(trial.findings(model, others, [run], angles=POSITIONS))
     return merged(
         scored(on_rebuilt, rebuild_figures),
         scored(pooled(on_normal), lambda found: false_alarms("left-out A0 runs", found)),
         {OURS: watched},
-        coverage(held_out, _HORIZON),
     )
 
 

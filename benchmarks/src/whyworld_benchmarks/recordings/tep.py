@@ -5,27 +5,25 @@ from pathlib import Path
 
 import whyworld
 from whyworld_benchmarks.findings import Finding, alarms, watch_figures
-from whyworld_benchmarks.recordings.coverage import coverage
 from whyworld_benchmarks.recordings.normal import false_alarms
 from whyworld_benchmarks.suite import FALSE_ALARM, OURS, Columns, Trial, merged, scored
 from whyworld_benchmarks.table import Figures
 
-_COLUMNS = {"observations": "1-41", "actions": "42-52"}
+TEP_COLUMNS = {"observations": "1-41", "actions": "42-52"}
 # The measured columns nearest to where each fault enters (model-labelled).
 _LABELS = {4: ("c21", "c9"), 5: ("c22",), 6: ("c1",), 7: ("c4",), 10: ("c18",), 14: ("c21",)}
 _STEP_FAULTS = (4, 5, 6, 7)
 _FIRST_FAULTY_ROW = 160
 _ONSET_TOLERANCE = 10
-_HORIZON = 10
 
 
 def normal_run(folder: Path) -> whyworld.Trajectories:
-    return whyworld.read(folder / "d00.dat", transpose=True, **_COLUMNS)
+    return whyworld.read(folder / "d00.dat", transpose=True, **TEP_COLUMNS)
 
 
 def tep(folder: Path, trial: Trial) -> Columns:
     normal = normal_run(folder)
-    runs = [whyworld.read(folder / f"d{fault:02}_te.dat", **_COLUMNS) for fault in (0, *_LABELS)]
+    runs = [whyworld.read(folder / f"d{fault:02}_te.dat", **TEP_COLUMNS) for fault in (0, *_LABELS)]
     model = trial.fit("d00.dat", normal)
     return merged(
         scored(
@@ -33,7 +31,6 @@ def tep(folder: Path, trial: Trial) -> Columns:
             lambda found: fault_figures(found[1:]) | false_alarms("normal test runs", found[:1]),
         ),
         {OURS: watch_figures(model, runs[1:], FALSE_ALARM)},
-        coverage([(model, runs[0])], _HORIZON),
     )
 
 

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from compileall import compile_dir
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import whyworld
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.storage.files import make_folder
 from whyworld_benchmarks.suite import Trial
@@ -55,13 +57,23 @@ def run_verb(*words: object, cache: Path, source: Path | None = None) -> Run:
 
     `source` is a folder that holds another version of whyworld, to run in place of this one.
     """
+    arguments = ["-m", "whyworld", *map(str, words)]
+    return run_python(f"whyworld {words[0]}", arguments, cache=cache, source=source)
+
+
+def run_python(
+    name: str, arguments: Sequence[str], *, cache: Path, source: Path | None = None
+) -> Run:
+    """Run this Python with byte code for whyworld, as `pip install` leaves it."""
     if sys.platform != "linux":
         raise SettingError("This benchmark reads memory from /proc. Run it on Linux.")
     environment = {**os.environ, "XDG_CACHE_HOME": str(cache)}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     if source is not None:
         environment["PYTHONPATH"] = str(source)
-    command = [sys.executable, "-m", "whyworld", *map(str, words)]
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    compile_dir(source or Path(whyworld.__file__).parent, quiet=2)
+    command = [sys.executable, *arguments]
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as told:
         started, before, most = time.perf_counter(), _cpu_of_children(), 0
         with subprocess.Popen(command, env=environment, stdout=printed, stderr=told) as process:
@@ -73,7 +85,7 @@ def run_verb(*words: object, cache: Path, source: Path | None = None) -> Run:
         told.seek(0)
         if process.returncode:
             last = " ".join(told.read().splitlines()[-3:])
-            raise DataError(f"`whyworld {words[0]}` ended with status {process.returncode}. {last}")
+            raise DataError(f"`{name}` ended with status {process.returncode}. {last}")
         return Run(printed.read(), seconds, _cpu_of_children() - before, most / 1e9)
 
 

@@ -4,13 +4,22 @@ from collections.abc import Callable
 from functools import partial
 
 from whyworld.core.errors import SettingError
+from whyworld.report.text import listing
+from whyworld_benchmarks.speed import commands
 from whyworld_benchmarks.speed.automatic import on_particles, on_voronoi
 from whyworld_benchmarks.speed.fits import MIXED, VIDEO, VORONOI, whole_fit
 from whyworld_benchmarks.speed.machine import describe_machine
 from whyworld_benchmarks.speed.published import biscuit_vae, vcd
 from whyworld_benchmarks.speed.settings import SpeedSettings
 from whyworld_benchmarks.speed.start_up import start_up
-from whyworld_benchmarks.suite import Columns, Trial, chosen_parts, split_settings, tabulate
+from whyworld_benchmarks.suite import (
+    Columns,
+    Trial,
+    chosen_parts,
+    parts_in_folders,
+    split_settings,
+    tabulate,
+)
 from whyworld_benchmarks.table import Plan, Table
 
 _PARTS: dict[str, Callable[[SpeedSettings, Trial], Columns]] = {
@@ -24,14 +33,31 @@ _PARTS: dict[str, Callable[[SpeedSettings, Trial], Columns]] = {
     "fit-particles": partial(whole_fit, MIXED),
     "fit-voronoi": partial(whole_fit, VORONOI),
     "fit-video": partial(whole_fit, VIDEO),
+    "command-fit": commands.small_fit,
+    "command-compare": commands.small_comparison,
+    "command-demo": commands.demo,
+    "command-watch": commands.watch,
+    "command-fleet": commands.fleet,
+}
+_RECORDED = {
+    "command-tep": ("tep", commands.tep_fit),
+    "command-pendulum": ("double_pendulum", commands.pendulum_fit),
 }
 
 
 def speed(plan: Plan) -> Table:
     own, settings = split_settings(plan, SpeedSettings)
-    if plan.path is not None:
-        raise SettingError("This benchmark simulates its data. Leave out the path.")
     if plan.methods is not None:
         raise SettingError("Each part here has its own method. Choose with --set parts=A,B.")
-    parts = {name: partial(_PARTS[name], own) for name in chosen_parts(own, _PARTS)}
-    return tabulate("Speed", plan, own, settings, parts, [describe_machine()])
+    names = chosen_parts(own, [*_PARTS, *_RECORDED])
+    parts = {name: partial(_PARTS[name], own) for name in names if name in _PARTS}
+    recorded, notes, folders = [name for name in names if name in _RECORDED], [], []
+    if plan.path is not None and not recorded:
+        raise SettingError("These parts simulate their data. Leave out the path.")
+    if plan.path is not None or not parts:
+        known = {name: (folder, partial(part, own)) for name, (folder, part) in _RECORDED.items()}
+        present, notes, folders = parts_in_folders(plan, recorded, known)
+        parts |= present
+    elif recorded:
+        notes = [f"Skipped {listing(recorded)}: there is no path to the recordings."]
+    return tabulate("Speed", plan, own, settings, parts, [describe_machine(), *notes], folders)
