@@ -99,6 +99,10 @@ def _python() -> Iterator[str]:
     for name, member in vars(whyworld.Model).items():
         if not name.startswith("_"):
             yield from _call(f"model.{name}", member)
+    yield from _call("whyworld.Fleet", whyworld.Fleet)
+    for name, member in vars(whyworld.Fleet).items():
+        if not name.startswith("_"):
+            yield from _call(f"fleet.{name}", member)
     for function in (extend.register_method, extend.register_world):
         yield from _call(f"extend.{function.__name__}", function)
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from whyworld.api.comparison import compare
     from whyworld.api.contents import contents as list
     from whyworld.api.demo import demo
+    from whyworld.api.fleet.verbs import Fleet
     from whyworld.api.inspection import inspect
     from whyworld.api.model import Model, fit, load
     from whyworld.api.recordings import read, simulate
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DataError",
+    "Fleet",
     "Model",
     "ModelFileError",
     "OutputError",
@@ -44,6 +46,7 @@ __all__ = [
 
 # Each is imported on first use, since JAX takes seconds and reading or listing does not need it.
 _HOMES = {
+    "Fleet": ("api.fleet.verbs", "Fleet"),
     "Model": ("api.model", "Model"),
     "Trajectories": ("data.trajectories", "Trajectories"),
     "compare": ("api.comparison", "compare"),

@@ -26,6 +26,8 @@ import whyworld
 from whyworld import catalogue, extend
 from whyworld.api.demo import Demo
 from whyworld.api.fitted import LAYOUTS
+from whyworld.api.fleet.jobs import Verb
+from whyworld.api.fleet.ranking import FAILED, lacking, ranked
 from whyworld.api.manifest import Manifest
 from whyworld.cli import app
 from whyworld.core.schema import Schema
@@ -63,10 +65,12 @@ def python_names():
     calls = {f"whyworld.{name}": getattr(whyworld, name) for name in whyworld.__all__}
     for name in ("register_method", "register_world"):
         calls[f"whyworld.extend.{name}"] = getattr(extend, name)
-    for name, member in inspect.getmembers(whyworld.Model):
-        if not name.startswith("_"):
-            yield "python whyworld.Model", name
-            calls[f"whyworld.Model.{name}"] = member
+    calls["whyworld.Fleet"] = whyworld.Fleet.__init__
+    for kind in (whyworld.Model, whyworld.Fleet):
+        for name, member in inspect.getmembers(kind):
+            if not name.startswith("_"):
+                yield f"python whyworld.{kind.__name__}", name
+                calls[f"whyworld.{kind.__name__}.{name}"] = member
     for path, call in calls.items():
         if inspect.isfunction(call):
             yield from ((f"python {path}()", argument) for argument in arguments(call))
@@ -194,6 +198,9 @@ def json_keys(folder):
     # The keys within these two are those of their own verbs.
     report = model.report(run).to_dict() | {"diagnosis": None, "graph": None}
     yield from (("json report and compare", key) for key in keys(report))
+    for verb in get_args(Verb):
+        ranking = ranked(verb, [lacking(verb, "pump", None, FAILED, None)], 0)
+        yield from ((f"json {verb} of a fleet", key) for key in keys(ranking.to_dict()))
     yield from (("json demo", one.name) for one in dataclasses.fields(Demo))
     yield from (("json benchmark", one) for one in Table("", [], {}, {}).to_dict())
 
@@ -240,6 +247,7 @@ def handed_out():
     return returned | {
         "demo()": get_type_hints(whyworld.demo)["return"],
         "score()": get_type_hints(whyworld.score)["return"],
+        "fleet.diagnose()": get_type_hints(whyworld.Fleet.diagnose)["return"],
         "inspect()": whyworld.inspect(data),
         "list()": whyworld.list(),
         "read()": whyworld.read(data),

@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 
 import whyworld
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM, check_choice
+from whyworld.cli import fleet as fleets
 from whyworld.cli import options as shared
 from whyworld.cli import what_if
 from whyworld.cli.cache import keep_compiled_programs
@@ -127,7 +128,11 @@ def inspect(
 @with_fit_options
 def fit(
     data: shared.DataFiles,
-    output: shared.ModelOutput,
+    output: fleets.ModelsOutput,
+    each: fleets.Each = None,
+    is_fleet: fleets.IsFleet = False,
+    workers: fleets.Workers = None,
+    scheduler: fleets.Scheduler = None,
     resume: shared.Resume = False,
     coordinator: shared.Coordinator = None,
     processes: shared.Processes = None,
@@ -136,10 +141,13 @@ def fit(
     **options: Any,
 ) -> None:
     """Learn a world model from recordings."""
+    alone: dict[str, Any] = {"resume": resume, "coordinator": coordinator}
+    alone |= {"processes": processes, "process_id": process_id}
+    if fleet := fleets.fleet_at(output, is_fleet or each is not None, workers, scheduler, **alone):
+        _show(fleet.fit(data, each=each, **options), as_json)
+        return
     check_output(output, [MODEL_SUFFIX], data)
-    options |= {"output": output, "resume": resume}
-    options |= {"coordinator": coordinator, "processes": processes, "process_id": process_id}
-    model = whyworld.fit(data, **options)
+    model = whyworld.fit(data, output=output, **alone, **options)
     import jax
 
     if jax.process_index() == 0:
@@ -164,17 +172,26 @@ def graph(
 @app.command()
 @with_data_options
 def diagnose(
-    model: shared.ModelFile,
+    model: fleets.Models,
     data: shared.DataFiles,
     against: shared.Against = None,
     false_alarm: shared.FalseAlarm = DEFAULT_FALSE_ALARM,
     scores: Annotated[
         Path | None, Option(metavar="OUT.csv", help="Write the scores of every row.")
     ] = None,
+    each: fleets.Each = None,
+    workers: fleets.Workers = None,
+    scheduler: fleets.Scheduler = None,
+    output: fleets.Results = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
     """Say which mechanisms changed, when and by how much."""
+    is_fleet = each is not None or model.is_dir()
+    if fleet := fleets.fleet_at(model, is_fleet, workers, scheduler, output, scores=scores):
+        options |= {"against": against, "false_alarm": false_alarm}
+        _show(fleet.diagnose(data, each=each, output=output, **options), as_json)
+        return
     if scores is not None:
         check_output(scores, [".csv"], _inputs(model, data, options))
     options |= {"against": against, "false_alarm": false_alarm}
@@ -202,7 +219,7 @@ class _TakesPatterns(TyperCommand):
 @app.command(cls=_TakesPatterns)
 @with_data_options
 def backtest(
-    model: shared.ModelFile,
+    model: fleets.Models,
     healthy: Annotated[list[Path], Option(metavar="DATA...", help="Recordings without a fault.")],
     faulty: Annotated[list[Path], Option(metavar="DATA...", help="Recordings with one.")],
     culprits: Annotated[
@@ -211,11 +228,20 @@ def backtest(
     ] = None,
     against: shared.Against = None,
     false_alarm: shared.FalseAlarm = DEFAULT_FALSE_ALARM,
+    each: fleets.Each = None,
+    workers: fleets.Workers = None,
+    scheduler: fleets.Scheduler = None,
+    output: fleets.Results = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
     """Count false alarms and faults caught, beside simple baselines."""
     options |= {"culprits": culprits, "against": against, "false_alarm": false_alarm}
+    if fleet := fleets.fleet_at(
+        model, each is not None or model.is_dir(), workers, scheduler, output
+    ):
+        _show(fleet.backtest(healthy, faulty, each=each, output=output, **options), as_json)
+        return
     _show(_load(model).backtest(healthy, faulty, **options), as_json)
 
 

@@ -1,0 +1,1 @@
+"""A fleet: a model and a verdict for each of many machines."""
