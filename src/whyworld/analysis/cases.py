@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from whyworld.analysis.forecasts import Forecast, Intervention, counterfactual, forecast
+from whyworld.data.clock import filled
 from whyworld.data.windows import Series
 from whyworld.models.padding import padded_size
 from whyworld.models.world_model import WorldModel
@@ -22,6 +24,8 @@ class Cases(NamedTuple):
     context: Float[np.ndarray, "case context observation"]
     actions: Float[np.ndarray, "case context+horizon action"]
     environments: Int[np.ndarray, " case"]
+    dates: Float[np.ndarray, " case"]
+    """The `Series.start` of each."""
 
     @property
     def horizon(self) -> int:
@@ -78,7 +82,10 @@ def cases_at(
     sizes = [len(episode.values) for episode in series]
     rows = starts[:, None] + np.arange(context + horizon)
     environments = np.repeat([episode.environment for episode in series], sizes)[starts]
-    return Cases(values[rows[:, :context]], actions[rows], environments), values[rows[:, context:]]
+    firsts = np.array([episode.start for episode in series]) - (np.cumsum(sizes) - sizes)
+    dates = np.repeat(firsts, sizes)[starts] + starts
+    cases = Cases(values[rows[:, :context]], actions[rows], environments, dates)
+    return cases, values[rows[:, context:]]
 
 
 def openings(series: Sequence[Series], context: int, horizon: int) -> Cases:
@@ -88,6 +95,7 @@ def openings(series: Sequence[Series], context: int, horizon: int) -> Cases:
         np.stack([episode.values[:context] for episode in series]),
         np.stack([episode.actions.take(frames, axis=0, mode="clip") for episode in series]),
         np.array([episode.environment for episode in series]),
+        np.array([episode.start for episode in series]),
     )
 
 
@@ -109,18 +117,38 @@ def model_forecast(
         groups[environment, recordings and recordings[index].environment].append(index)
     # Batches of one size share a compilation.
     size = padded_size(max(map(len, groups.values()), default=1), _BATCH)
+    is_on_host = model.prior.structure().equations is not None
     for (environment, origin), members in groups.items():
         for chosen in np.split(np.array(members), range(size, len(members), size)):
-            batch = np.resize(chosen, size)
-            context, planned, _ = cases.take(batch)
+            batch = chosen if is_on_host else np.resize(chosen, size)
+            context, planned, _, dates = cases.take(batch)
             asked = model, model.scenario(environment), context, planned, intervention
             if recordings is None:
-                found = forecast(*asked)
+                found = forecast(*asked, dates)
             else:
                 factual = _as_happened([recordings[index] for index in batch], given, horizon)
-                found = counterfactual(*asked, factual, model.scenario(origin))
+                found = counterfactual(*asked, factual, model.scenario(origin), dates)
             frames[chosen], actions[chosen] = (part[: len(chosen)] for part in found)
-    return Forecast(frames, actions)
+    if model.pool is None or recordings is not None:
+        return Forecast(frames, actions)
+    plain = Forecast(frames, actions)
+    if intervention is not None:
+        plain = model_forecast(replace(model, pool=None), cases)
+    combined = model.pool.combined(cases._replace(actions=plain.actions), plain.frames)
+    if (limits := stops(model)) is not None:
+        lowest, highest = np.minimum(limits[0], plain.frames), np.maximum(limits[1], plain.frames)
+        combined = combined.clip(lowest, highest)
+    if intervention is not None:
+        # What an intervention changes is for the mechanisms alone to say.
+        is_set = ~np.isnan(intervention.values[:, : frames.shape[-1]])
+        combined = np.where(is_set, frames, combined + (frames - plain.frames))
+    return Forecast(combined.astype(dtype), actions)
+
+
+def stops(model: WorldModel) -> Float[np.ndarray, "2 latent"] | None:
+    """Return the limits that no variable was seen to pass, where the prior has any."""
+    equations = model.prior.structure().equations
+    return None if equations is None else np.asarray(equations.limits)
 
 
 def _as_happened(series: Sequence[Series], context: int, horizon: int) -> Forecast:
@@ -135,17 +163,6 @@ def persistence(cases: Cases) -> Float[np.ndarray, "case horizon observation"]:
     """Return the persistence forecast, in which nothing moves."""
     last = filled(cases.context)[:, -1:]
     return np.broadcast_to(last, (len(last), cases.horizon, last.shape[2]))
-
-
-def filled(
-    values: Float[np.ndarray, "*batch time column"],
-) -> Float[np.ndarray, "*batch time column"]:
-    """Hold the last value through each gap. Before the first take 0, which is the mean."""
-    seen = np.isfinite(values)
-    if seen.all():
-        return values
-    latest = np.maximum.accumulate(seen * np.arange(values.shape[-2])[:, None], axis=-2)
-    return np.take_along_axis(np.where(seen, values, 0), latest, axis=-2)
 
 
 def typical_length(series: Sequence[Series]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.analysis.cases import cut_cases, model_forecast, persistence
-from whyworld.analysis.ridge import Ridge
+from whyworld.analysis.ridge import Ridge, ridge_forecasts
 from whyworld.analysis.scores.forecasts import column_errors, spreads
 from whyworld.core.kinds import shortest, whole_turns
 from whyworld.data.windows import Series
@@ -27,10 +27,15 @@ class Errors(NamedTuple):
 
 
 def forecast_errors(
-    model: WorldModel, ridge: Ridge, series: Sequence[Series], context: int, horizon: int
+    model: WorldModel,
+    ridges: Sequence[Ridge],
+    series: Sequence[Series],
+    context: int,
+    horizon: int,
+    most: int = _MOST_STARTS,
 ) -> Errors:
     """Return the errors of the model and both baselines, `horizon` frames after the context."""
-    cases, future = cut_cases(series, context, horizon, most=_MOST_STARTS)
+    cases, future = cut_cases(series, context, horizon, most=most)
     periods = variable_periods(model)
     spread = spreads(shortest(np.concatenate([episode.values for episode in series]), periods))
 
@@ -40,13 +45,9 @@ def forecast_errors(
             last = last - whole_turns(np.nan_to_num(last - actual), periods)
         return column_errors(last, actual) / spread
 
-    # A ridge model refitted on a little data is often worse than the reference's, so the baseline
-    # is given the better of the two.
-    as_reference = cases._replace(environments=np.zeros_like(cases.environments))
-    rivals = [cases, as_reference] if cases.environments.any() else [cases]
     return Errors(
         len(future),
         score(model_forecast(model, cases).frames),
-        min((score(ridge.forecast(rival)) for rival in rivals), key=np.nansum),
+        min(map(score, ridge_forecasts(ridges, cases)), key=np.nansum),
         score(persistence(cases)),
     )

@@ -46,13 +46,17 @@ def forecast(
     context: Float[np.ndarray, "batch context observation"],
     actions: Float[np.ndarray, "batch context+horizon action"],
     intervention: Intervention | None = None,
+    dates: Float[np.ndarray, " batch"] | None = None,
 ) -> Forecast:
     """Return the frames after the context, in the scenario's environments.
 
-    From its first NaN on, an action is the policy's to choose.
+    From its first NaN on, an action is the policy's to choose. `dates` are those of the first
+    frames. Without them, a calendar adds its average.
     """
     problem = _Problem.of(model, context, actions, intervention)
-    codes, chosen = problem.by_frame(problem.unrolled(scenario, problem.clamps, None).path)
+    codes, chosen = problem.by_frame(
+        problem.unrolled(scenario, problem.clamps, problem.pushes(dates)).path
+    )
     return Forecast(model.codec.decode_frames(problem.as_set(codes)), problem.completed(chosen))
 
 
@@ -64,6 +68,7 @@ def counterfactual(
     intervention: Intervention | None,
     factual: Forecast,
     factual_scenario: Scenario,
+    dates: Float[np.ndarray, " batch"] | None = None,
 ) -> Forecast:
     """Return what would have happened in place of `factual`, by Pearl's three steps.
 
@@ -76,7 +81,7 @@ def counterfactual(
     ahead = np.s_[:, problem.past :, : model.prior.latents]
     _clamp(facts, ahead, np.array([_recorded_steps(codes, model.clock) for codes in recorded]))
     # One compiled program runs both, so that what the intervention does not reach cancels exactly.
-    silence = Noise(*np.zeros((2, *facts.values.shape)))
+    silence = problem.pushes(dates) or Noise(*np.zeros((2, *facts.values.shape)))
     actual, expected, _ = problem.unrolled(factual_scenario, facts, silence, cutting=False)
     path = problem.unrolled(scenario, problem.clamps, Noise(actual, expected)).path
 
@@ -114,6 +119,18 @@ class _Problem(NamedTuple):
         clamps, past = _as_clamps(model, context, actions)
         _clamp(clamps, np.s_[:, past:], _step_means(intervention.values, model.clock))
         return cls(model, intervention, actions, clamps, past)
+
+    def pushes(self, dates: Float[np.ndarray, " batch"] | None) -> Noise | None:
+        """Return what the calendar adds to each step, if the prior has one."""
+        if dates is None or (calendar := self.model.prior.structure().calendar) is None:
+            return None
+        clock, noise = self.model.clock, np.zeros(self.clamps.values.shape)
+        given = self.actions.shape[1] - len(self.intervention.values)
+        firsts = given + clock * (np.arange(noise.shape[1]) - self.past)
+        noise[..., : self.model.prior.latents] = np.nan_to_num(
+            calendar.pushes(dates[:, None] + firsts)
+        )
+        return Noise(noise, 0 * noise)
 
     def unrolled(
         self, scenario: Scenario, clamps: Clamps, noise: Noise | None, *, cutting: bool = True

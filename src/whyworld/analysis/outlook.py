@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from whyworld.analysis.cases import case_starts, cases_at, model_forecast, persistence
 from whyworld.analysis.intervals import Intervals
-from whyworld.analysis.ridge import Ridge
+from whyworld.analysis.ridge import Ridge, ridge_forecasts
 from whyworld.analysis.scores.forecasts import column_errors, spreads
 from whyworld.data.windows import Series
 from whyworld.models.world_model import WorldModel
@@ -36,7 +36,7 @@ class Outlook(NamedTuple):
 
 def outlook(
     model: WorldModel,
-    ridge: Ridge,
+    ridges: Sequence[Ridge],
     intervals: Intervals,
     series: Sequence[Series],
     context: int,
@@ -56,13 +56,11 @@ def outlook(
     scored = np.isfinite(future) & np.isfinite(spread)
     if not scored.any():
         return None
-    as_reference = cases._replace(environments=np.zeros_like(cases.environments))
-    rivals = (ridge.forecast(posed) for posed in (cases, as_reference))
+    rivals = np.array([*ridge_forecasts(ridges, cases)])
+    best = np.argmin([np.nansum(column_errors(rival, future), axis=-1) for rival in rivals], axis=0)
     forecasts = {
         "model": model_forecast(model, cases).frames,
-        "ridge": min(
-            rivals, key=lambda rival: np.nansum(column_errors(rival[:, -1], future[:, -1]))
-        ),
+        "ridge": rivals[best, :, range(horizon)].swapaxes(0, 1),
         "persistence": persistence(cases),
     }
     errors, misses, power = {}, {}, 1 if sizes is None else 2

@@ -1,7 +1,7 @@
 """How each variable answers its causes: in the model, and in new recordings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float
 
-from whyworld.analysis.equations import ShortEquation, near_zero, short_equation
+from whyworld.analysis.equations import WrittenEquation, written_equations
 from whyworld.core.scaling import Scaling
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
@@ -20,8 +20,9 @@ from whyworld.models.inference import encode, touch_chances
 from whyworld.models.padding import in_chunks
 from whyworld.models.priors.prior import AbstractPrior
 from whyworld.models.scenario import Clamps, Scenario
-from whyworld.models.unroll import initial_state, unroll
+from whyworld.models.unroll import unroll
 from whyworld.models.world_model import WorldModel
+from whyworld.stats.regression import robust_fit
 
 _STEPS = 2048
 _FEWEST_STEPS = 20
@@ -30,7 +31,6 @@ _KNOTS = (0.25, 0.5, 0.75)
 _LINE_PENALTY, _BEND_PENALTY = 0.003, 0.03
 _MOST_CAUSES = 8
 _GLITCH = 5
-_ENOUGH_WITHOUT_INERTIA = 0.85
 
 
 class Response(NamedTuple):
@@ -47,7 +47,7 @@ class Response(NamedTuple):
 
 
 class MechanismSummary(NamedTuple):
-    """A mechanism's summary is its responses and its short equations, in the user's units."""
+    """A mechanism's summary is its responses and its equation, in the user's units."""
 
     variable: str
     subject: str
@@ -56,10 +56,10 @@ class MechanismSummary(NamedTuple):
     """The strongest first."""
     spread: float
     """Of the recorded answers."""
-    before: ShortEquation
-    """Of the model's answers."""
-    after: ShortEquation
-    """Of the recorded ones."""
+    before: tuple[WrittenEquation, float] | None
+    """The model's own equation, if it has one, and the share of its answers that this explains."""
+    after: tuple[WrittenEquation, float] | None
+    """The same terms, fitted to the recorded answers."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,8 @@ class StepSample:
         usable = _enough(complete & ~self._touched[:, latent], complete)
         rows = _enough(usable & self.changed[:, latent], usable)
         now, outcome, name = self.past[:, -1, latent], self.outcome[:, latent], self.names[latent]
-        stepwise = latent in self._persistent
+        equation = self._equations[latent]
+        stepwise = latent in self._persistent if equation is None else equation.is_stepwise
 
         def answer(following: np.ndarray, now: np.ndarray) -> np.ndarray:
             scaled = spread[latent] * (following - stepwise * now)
@@ -182,34 +183,23 @@ class StepSample:
             responses.append((np.ptp(before) + np.std(shares.of_cause(place, ticks)), response))
         order = np.argsort([-strength for strength, _ in responses], kind="stable")[:_MOST_CAUSES]
 
-        terms, angles = {}, []
-        for place in order:
-            source, delay = list(causes.items())[int(place)]
-            label = self.names[source] + f"[-{delay}]" * bool(delay)
-            values = centre[source] + spread[source] * readings[:, place]
-            label, values = near_zero(label, values, usable)
-            terms[label] = values
-            angles += [label] * (source in self._persistent)
-
-        def summary(
-            answers: np.ndarray, rows: np.ndarray, start: Sequence[str] = ()
-        ) -> ShortEquation:
-            chosen_terms = {label: column[rows] for label, column in terms.items()}
-            return short_equation(chosen_terms, answers[rows], angles, start)
-
-        before = summary(expected, usable)
-        # The last step predicts the next so well that it would crowd out the causes.
-        if (
-            before.explained < _ENOUGH_WITHOUT_INERTIA
-            and self.past.shape[1] > 1
-            and latent in causes
-        ):
-            terms[f"Δ{name}[-1]"] = spread[latent] * (now - self.past[:, -2, latent])
-            before = summary(expected, usable)
-        after = summary(recorded, rows, list(before.terms))
+        before = after = None
+        if equation is not None:
+            columns = equation.columns(self.past[:, ::-1])
+            before = equation, _explained(columns @ equation.weights, expected, usable)
+            sizes = np.sqrt(np.mean(columns[rows] ** 2, axis=0)) + 1e-300
+            floor = 1e-6 * spread[latent]
+            weights = robust_fit(columns[rows] / sizes, recorded[rows], floor).coefficients / sizes
+            refitted = equation._replace(weights=weights, rest=())
+            after = refitted, _explained(columns @ weights, recorded, rows)
         subject = f"Δ{name}" if stepwise else f"next {name}"
         chosen = [responses[place][1] for place in order]
         return MechanismSummary(name, subject, chosen, float(recorded[rows].std()), before, after)
+
+    @cached_property
+    def _equations(self) -> list[WrittenEquation | None]:
+        tested = replace(self.model, prior=self.model.one_step_prior)
+        return written_equations(tested, self.environment, self.names, self.units)
 
     @cached_property
     def _persistent(self) -> list[int]:
@@ -235,7 +225,9 @@ class StepSample:
         self, past: Float[np.ndarray, "step memory source"]
     ) -> Float[np.ndarray, "step latent"]:
         prior = self.model.one_step_prior
-        means = partial(_last_means, prior, prior.scenario(self.environment))
+        if (host := prior.on_host(scenario := prior.scenario(self.environment))) is not None:
+            return host.predict(past[:, ::-1])[0]
+        means = partial(_last_means, prior, scenario)
         # One size serves the recorded steps and the shifted ones.
         padded = np.pad(past, ((0, -len(past) % (_TICKS * _BACKGROUNDS)), (0, 0), (0, 0)))
         return in_chunks(means, padded, _TICKS * _BACKGROUNDS)[: len(past)].astype(np.float64)
@@ -254,6 +246,10 @@ def _without_glitches(series: Sequence[Series]) -> list[Series]:
     ]
 
 
+def _explained(fit: np.ndarray, answers: np.ndarray, rows: np.ndarray) -> float:
+    return float(1 - np.var((answers - fit)[rows]) / (np.var(answers[rows]) + 1e-300))
+
+
 def _enough(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return rows if rows.sum() >= _FEWEST_STEPS else otherwise
 
@@ -261,11 +257,7 @@ def _enough(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
 @eqx.filter_jit
 def _last_means(prior: AbstractPrior, scenario: Scenario, pasts: np.ndarray) -> Array:
     def last_mean(past: Array) -> Array:
-        carry = None
-        if (equations := prior.structure().equations) is not None:
-            carry, past = equations.resume(scenario, past), past[-1:]
-        observed = scenario.clamped(Clamps(past, jnp.ones(past.shape, bool)))
-        return unroll(prior, observed, state=initial_state(prior, observed, carry=carry)).state.mean
+        return unroll(prior, scenario.clamped(Clamps(past, jnp.ones(past.shape, bool)))).state.mean
 
     return jax.vmap(last_mean)(jnp.asarray(pasts))
 

@@ -7,8 +7,9 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.analysis.cases import Cases, cut_cases, filled, typical_length
+from whyworld.analysis.cases import Cases, cut_cases, typical_length
 from whyworld.analysis.scores.forecasts import column_errors
+from whyworld.data.clock import filled
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
 from whyworld.stats.regression import ridge_path
@@ -50,6 +51,16 @@ class Ridge(eqx.Module):
             result[chosen] = _roll(weights[None], self.step, self.lags, cases.take(chosen))[0]
         return result
 
+    def fitted_to(self, series: Sequence[Series]) -> "Ridge":
+        """Return the same form with weights from these series, pooled where one has too few."""
+        series, weights = subsample(series, _FRAMES), self.weights.copy()
+        for environment in range(len(weights)):
+            form = self.step, self.lags, [self.penalty]
+            local = _solve(_within(series, environment), *form)
+            if (solved := _solve(series, *form) if local is None else local) is not None:
+                weights[environment] = solved[0]
+        return replace(self, weights=weights)
+
     def extend(self, series: Sequence[Series]) -> "Ridge":
         """Return the model with one more environment. Too short a one gets the reference's."""
         series = subsample(series, _FRAMES)
@@ -64,20 +75,31 @@ class Ridge(eqx.Module):
         return replace(self, weights=np.concatenate([self.weights, summed[None]]))
 
 
-def fit_ridge(training: Sequence[Series], held_out: Sequence[Series], environments: int) -> Ridge:
-    """Choose the step, lags and penalty on held-out rollouts, then fit on everything."""
-    training = subsample(training, _FRAMES)
-    held_out = subsample(held_out, _FRAMES)
-    horizon = _timescale(training)
-    step, lags, penalty = _tune(training, held_out or training, horizon)
-    everything = [*training, *held_out]
-    weights = np.zeros((environments, _features(training, lags) + 1, training[0].values.shape[1]))
-    for environment in range(environments):
-        local = _solve(_within(everything, environment), step, lags, [penalty])
-        solved = _solve(everything, step, lags, [penalty]) if local is None else local
-        if solved is not None:
-            weights[environment] = solved[0]
-    return Ridge(weights, step, lags, penalty, horizon)
+def ridge_forecasts(ridges: Sequence[Ridge], cases: Cases) -> Iterator[np.ndarray]:
+    """Yield every forecast that these ridges can make, of which a fair baseline is the best.
+
+    One that was refitted on a little data is often worse than the reference's.
+    """
+    as_reference = cases._replace(environments=np.zeros_like(cases.environments))
+    for ridge in ridges:
+        yield ridge.forecast(as_reference)
+        if 0 < cases.environments.max(initial=0) < len(ridge.weights):
+            yield ridge.forecast(cases)
+
+
+def fit_ridges(
+    training: Sequence[Series], held_out: Sequence[Series], environments: int
+) -> list[Ridge]:
+    """Return the ridges that forecast held-out data best one frame ahead, far ahead and between.
+
+    They are fitted to the training episodes alone, and the last is for the system's timescale.
+    """
+    training, held_out = subsample(training, _FRAMES), subsample(held_out, _FRAMES)
+    ridges = []
+    for (step, lags, penalty), horizon in _tune(training, held_out or training).items():
+        shape = environments, _features(training, lags) + 1, training[0].values.shape[1]
+        ridges.append(Ridge(np.zeros(shape), step, lags, penalty, horizon).fitted_to(training))
+    return sorted(ridges, key=lambda ridge: ridge.horizon)
 
 
 def _timescale(series: Sequence[Series]) -> int:
@@ -92,18 +114,18 @@ def _timescale(series: Sequence[Series]) -> int:
 
 
 def _tune(
-    training: Sequence[Series], held_out: Sequence[Series], horizon: int
-) -> tuple[int, int, float]:
-    length = typical_length(held_out)
-    horizon = max(min(horizon, length // 2), 1)
+    training: Sequence[Series], held_out: Sequence[Series]
+) -> dict[tuple[int, int, float], int]:
+    """Return the best step, lags and penalty for a few horizons, each with the furthest of them."""
+    length, timescale = typical_length(held_out), _timescale(training)
+    horizon = max(min(timescale, length // 2), 1)
     room = min(length - horizon, typical_length(training)) // 2
     shapes = list(_shapes(training, horizon, room))
     most = int(np.clip(_TUNING_VALUES // (horizon * training[0].values.shape[1]), 32, 512))
     cases, future = cut_cases(held_out, max(s * n for s, n in shapes), horizon, most=most)
     if not len(future):
-        return 1, 1, 1e-2
-    # Early and late horizons count alike, though the late ones have far larger errors.
-    scored = sorted({max(horizon // 4, 1) - 1, max(horizon // 2, 1) - 1, horizon - 1})
+        return {(1, 1, 1e-2): timescale}
+    scored = [max(ahead, 1) - 1 for ahead in (1, horizon // 8, horizon // 4, horizon // 2, horizon)]
     groups = {e: _within(training, e) for e in np.unique(cases.environments)}
     rows = max(_ROWS // len(groups), 1_000)
     losses = {}
@@ -115,8 +137,12 @@ def _tune(
                 forecasts[:, chosen] = _roll(weights, step, lags, cases.take(chosen))[:, :, scored]
         for penalty, forecast in zip(_PENALTIES, forecasts, strict=True):
             errors = [column_errors(forecast[:, i], future[:, h]) for i, h in enumerate(scored)]
-            losses[step, lags, penalty] = np.log(np.nansum(errors, axis=1) + 1e-12).sum()
-    return min(losses, key=lambda choice: losses[choice])
+            losses[step, lags, penalty] = np.log(np.nansum(errors, axis=1) + 1e-12)
+    spans = {1: slice(1), scored[2] + 1: slice(1, 3), timescale: slice(2, None)}
+    return {
+        min(losses, key=lambda choice: losses[choice][span].sum()): ahead
+        for ahead, span in spans.items()
+    }
 
 
 def _shapes(series: Sequence[Series], horizon: int, room: int) -> Iterator[tuple[int, int]]:

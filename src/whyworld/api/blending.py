@@ -36,7 +36,7 @@ def with_blend(fitted: Fitted, name: str | None) -> Fitted:
     return replace(
         fitted,
         manifest=manifest.model_copy(update={"data": schema}),
-        world=blended(world, parts),
+        world=replace(blended(world, parts), pool=fitted.pool and fitted.pool.blended()),
         ridge=fitted.ridge.blended(parts),
         intervals=fitted.intervals.blended(parts),
         loop=fitted.loop and replace(fitted.loop, intervals=fitted.loop.intervals.blended(parts)),

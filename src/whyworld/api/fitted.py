@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import jax
 import numpy as np
@@ -12,11 +12,13 @@ from jaxtyping import Float
 from whyworld import catalogue
 from whyworld.analysis.closed_loop import ClosedLoop
 from whyworld.analysis.intervals import Intervals
+from whyworld.analysis.pooling import ForecastPool
 from whyworld.analysis.ridge import Ridge
 from whyworld.api.manifest import Manifest, read_model_file, unfamiliar
 from whyworld.core.errors import ModelFileError, OutputError, SettingError
 from whyworld.core.kinds import unwrapped
 from whyworld.core.scaling import Scaling
+from whyworld.core.schema import Schema
 from whyworld.core.storage.archive import write_archive
 from whyworld.core.storage.parts import Layout, Layouts, rebuild, take_apart
 from whyworld.data.trajectories import Episode, Trajectories
@@ -37,7 +39,8 @@ LAYOUTS: Layouts = {
     **DIAGNOSIS_LAYOUTS,
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
     "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop"),
-    "links": Layout.of(Links, "correlations slopes confidence echoes"),
+    "forecast-pool": Layout.of(ForecastPool, "ridges covariances horizons weights"),
+    "links": Layout.of(Links, "correlations slopes confidence echoes surprisal"),
     "loop": Layout.of(ClosedLoop, "rule=controller intervals effects"),
 }
 
@@ -103,7 +106,18 @@ class Fitted:
     @property
     def context(self) -> int:
         """Frames that the model and its baseline need before a forecast."""
-        return max(context_needed(self.world), self.ridge.context)
+        return max(
+            context_needed(self.world), self.ridge.context, self.pool.context if self.pool else 0
+        )
+
+    @property
+    def pool(self) -> ForecastPool | None:
+        return cast(ForecastPool | None, self.world.pool)
+
+    @property
+    def ridges(self) -> list[Ridge]:
+        """The linear baseline, as tuned for each of a few horizons."""
+        return [self.ridge, *(self.pool.ridges if self.pool else ())]
 
     @property
     def units(self) -> Scaling:
@@ -120,8 +134,14 @@ class Fitted:
         return (*self.manifest.names, *self.manifest.data.actions)
 
     @property
+    def source_units(self) -> Scaling:
+        """The scaling of the variables, and then of the actions."""
+        units, actions = self.units, self.manifest.action_scaling
+        return Scaling(centre=units.centre + actions.centre, spread=units.spread + actions.spread)
+
+    @property
     def source_spreads(self) -> Float[np.ndarray, " source"]:
-        return np.array([*self.units.spread, *self.manifest.action_scaling.spread])
+        return np.array(self.source_units.spread)
 
     @property
     def driven(self) -> list[int]:
@@ -162,9 +182,7 @@ class Fitted:
         names = environments or [manifest.data.reference] * len(data)
         scalings = manifest.observation_scaling, manifest.action_scaling
         return [
-            standardised(
-                episode, *scalings, manifest.data.environment_index(name), manifest.data.periods
-            )
+            standardised(episode, *scalings, manifest.data.environment_index(name), manifest.data)
             for episode, name in zip(data.episodes, names, strict=True)
         ]
 
@@ -196,15 +214,20 @@ def standardised(
     observations: Scaling,
     actions: Scaling,
     environment: int,
-    periods: Float[np.ndarray, " observation"] | None = None,
+    schema: Schema,
 ) -> Series:
-    """Return an episode in standard units, with its angles unwrapped.
-
-    Their `periods` are in the user's units.
-    """
+    """Return an episode in standard units, with its angles unwrapped."""
     values = observations.standardise(episode.observations).clip(-FURTHEST, FURTHEST)
     return Series(
-        unwrapped(values, observations.periods_of(periods)),
+        unwrapped(values, observations.periods_of(schema.periods)),
         actions.standardise(episode.actions).clip(-FURTHEST, FURTHEST),
         environment,
+        first_date(episode, schema.step),
     )
+
+
+def first_date(episode: Episode, step: float | None) -> float:
+    """Return `Series.start` of an episode whose frames are `step` seconds apart."""
+    if episode.origin is None or episode.times is None or not step or not len(episode):
+        return np.nan
+    return (episode.origin.tz_localize(None).timestamp() + episode.times[0]) / step

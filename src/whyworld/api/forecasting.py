@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from whyworld.analysis.cases import stops
 from whyworld.analysis.episodes import ForecastTask, forecast_episodes
 from whyworld.analysis.forecasts import Intervention
 from whyworld.api.arguments import Span, frames
@@ -72,10 +73,17 @@ def prediction_of(
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
     episodes = tuple(map(_as_recorded, data.episodes, values, actions, environments))
     centre, width = padded(values), padded(widths)
+    lower, upper = centre - width, centre + width
+    if fitted.manifest.variables == "columns" and (limits := stops(fitted.world)) is not None:
+        lowest, highest = scaling.restore(limits)
+        lower, upper = (
+            np.minimum(lower.clip(lowest), centre),
+            np.maximum(upper.clip(max=highest), centre),
+        )
     return Prediction(
         observations=centre,
-        lower=centre - width,
-        upper=centre + width,
+        lower=lower,
+        upper=upper,
         time=padded(times),
         length=np.array([len(path) for path in values]),
         context=given,

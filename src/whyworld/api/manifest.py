@@ -16,6 +16,35 @@ from whyworld.core.settings import Effort, Variables
 from whyworld.core.storage.archive import read_archive
 from whyworld.report.text import cell, counted, lines, listing
 
+# Within this share, two errors on a held-out stretch cannot be told apart.
+_TIE = 0.02
+
+
+class Skill(BaseModel):
+    """A model's skill is each observation's RMSE on held-out data, beside those of two baselines."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    horizon: int
+    model: tuple[float | None, ...]
+    ridge: tuple[float | None, ...]
+    persistence: tuple[float | None, ...]
+
+    def summary(self, schema: Schema) -> dict[str, Any]:
+        """Return the mean errors in standard deviations, and the columns that gain nothing."""
+        errors = np.array([self.model, self.ridge, self.persistence], float)
+        scored = np.isfinite(errors).all(axis=0)
+        means = errors[:, scored].sum(axis=1) / max(scored.sum(), 1)
+        return {
+            "horizon": self.horizon,
+            **dict(zip(("model", "ridge", "persistence"), means.tolist(), strict=True)),
+            "no_better": [
+                name
+                for name, parts in schema.places(schema.observations).items()
+                if errors[0, parts].sum() >= (1 - _TIE) * errors[2, parts].sum()
+            ],
+        }
+
 
 class Manifest(BaseModel):
     """A manifest says how a model was fitted, on what data, and in which names and units."""
@@ -40,6 +69,10 @@ class Manifest(BaseModel):
     """The environments that `fit` found itself."""
     detectable: tuple[float | None, ...] = ()
     """Per variable, the smallest lasting offset that would be caught, in its units."""
+    skill: Skill | None = None
+    """None where there were too few rows to hold any out."""
+    idle_actions: tuple[str, ...] = ()
+    """Those that were not seen to drive anything."""
     episodes: int
     frames: int
     observation_scaling: Scaling
@@ -78,6 +111,8 @@ class Manifest(BaseModel):
             "episodes": self.episodes,
             "frames": self.frames,
             "detectable": self.detectable_offsets(),
+            "held_out": self.skill and self.skill.summary(self.data),
+            "idle_actions": list(self.idle_actions),
             "warnings": list(self.warnings),
         }
 
@@ -98,7 +133,25 @@ class Manifest(BaseModel):
             *describe_detectable(self.detectable_offsets()),
             *self.warnings,
             *describe_regimes(self.regimes),
+            *self._quality(),
         )
+
+    def _quality(self) -> list[str]:
+        found = []
+        if self.skill is not None:
+            skill = self.skill.summary(self.data)
+            found.append(
+                f"Held-out error {counted(skill['horizon'], 'frame')} ahead, in standard "
+                f"deviations: {cell(skill['model'])} (ridge {cell(skill['ridge'])}, persistence "
+                f"{cell(skill['persistence'])})"
+            )
+            if skill["no_better"]:
+                found.append(
+                    f"Forecast no better than by persistence: {listing(skill['no_better'])}"
+                )
+        if self.idle_actions:
+            found.append(f"Not seen to drive anything: {listing(self.idle_actions)}")
+        return found
 
 
 def describe_detectable(offsets: Mapping[str, float | None]) -> list[str]:

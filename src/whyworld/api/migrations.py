@@ -81,4 +81,26 @@ def _plain(description: Any, arrays: Arrays) -> Any:
     return SimpleNamespace(**{name: _plain(value, arrays) for name, value in fields})
 
 
-_STEPS: dict[int, Callable[[Content, Arrays], tuple[Content, Arrays]]] = {1: _from_format_1}
+def _from_format_2(content: Content, arrays: Arrays) -> tuple[Content, Arrays]:
+    """Give each feature an `inertia` of 1. All else that is new may be absent."""
+    arrays = dict(arrays)
+
+    def updated(part: Any) -> Any:
+        if isinstance(part, list):
+            return [*map(updated, part)]
+        if not isinstance(part, dict) or "fields" not in part:
+            return part
+        fields = {name: updated(value) for name, value in part["fields"].items()}
+        if part["kind"] == "features":
+            name = fields["lag"]["array"].removesuffix("lag") + "inertia"
+            arrays[name] = np.ones_like(arrays[fields["lag"]["array"]])
+            fields["inertia"] = fields["lag"] | {"array": name}
+        return part | {"fields": fields}
+
+    return content | {"parts": {k: updated(part) for k, part in content["parts"].items()}}, arrays
+
+
+_STEPS: dict[int, Callable[[Content, Arrays], tuple[Content, Arrays]]] = {
+    1: _from_format_1,
+    2: _from_format_2,
+}

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.api.examining import as_recorded, watcher_of
-from whyworld.api.fitted import FURTHEST, Fitted
+from whyworld.api.fitted import FURTHEST, Fitted, first_date
 from whyworld.api.recordings import Data, read_options
 from whyworld.api.results.entries import measures
 from whyworld.core.errors import SettingError
@@ -159,6 +159,7 @@ class _AlarmSink:
 
     def add(self, frames: Episode) -> None:
         frames = as_recorded(frames, self._fitted.manifest.data)
+        date = first_date(frames, self._fitted.manifest.data.step)
         for start in range(0, len(frames), _FRAMES_AT_ONCE):
             few = slice(start, start + _FRAMES_AT_ONCE)
             places = (self._frames + np.arange(len(frames.rows[few]))) % _REMEMBERED_FRAMES
@@ -168,7 +169,7 @@ class _AlarmSink:
             values = self._scalings[0].standardise(frames.observations[few])
             actions = self._scalings[1].standardise(frames.actions[few])
             values, actions = (part.clip(-FURTHEST, FURTHEST) for part in (values, actions))
-            alarms = self._watcher.feed(Series(values, actions, self._environment))
+            alarms = self._watcher.feed(Series(values, actions, self._environment, date + start))
             self._alarms += map(self._describe, alarms)
 
     def interrupt(self) -> None:

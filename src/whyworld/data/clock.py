@@ -27,6 +27,17 @@ def bridge_gaps(values: Float[np.ndarray, "time value"]) -> Float[np.ndarray, "t
     return values
 
 
+def filled(
+    values: Float[np.ndarray, "*batch time column"],
+) -> Float[np.ndarray, "*batch time column"]:
+    """Hold the last value through each gap. Before the first take 0, which is the mean."""
+    seen = np.isfinite(values)
+    if seen.all():
+        return values
+    latest = np.maximum.accumulate(seen * np.arange(values.shape[-2])[:, None], axis=-2)
+    return np.take_along_axis(np.where(seen, values, 0), latest, axis=-2)
+
+
 def moving_mean(
     values: Float[np.ndarray, "*batch time value"], width: int
 ) -> Float[np.ndarray, "*batch shorter value"]:
@@ -60,12 +71,12 @@ def coarsen(series: Series, clock: int) -> Series:
     if clock == 1 or isinstance(series, Coarse):
         return series
     if len(series.values) < clock:
-        return Series(series.values[:0], series.actions[:0], series.environment)
+        return series.cut(0, 0)
     missing = np.isnan(series.values)
     means = moving_mean(np.nan_to_num(bridge_gaps(series.values)), clock)
     if missing.any():
         means[moving_mean(missing, clock) > 0.5] = np.nan
-    return Series(means, coarse_actions(series.actions, clock), series.environment)
+    return series._replace(values=means, actions=coarse_actions(series.actions, clock))
 
 
 def refine(

@@ -33,12 +33,8 @@ def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Se
             if stretch < _SHORTEST_STRETCH:
                 training.append(episode)
             else:
-                training.append(
-                    Series(episode.values[:-stretch], episode.actions[:-stretch], environment)
-                )
-                held_out.append(
-                    Series(episode.values[-stretch:], episode.actions[-stretch:], environment)
-                )
+                training.append(episode.cut(0, -stretch))
+                held_out.append(episode.cut(len(episode.values) - stretch))
     return training, held_out
 
 

@@ -14,6 +14,15 @@ class Series(NamedTuple):
     """NaN marks a missing value."""
     actions: Float[np.ndarray, "time action"]
     environment: int
+    start: float = np.nan
+    """The date of the first frame, in frames since 1970 by the wall clock, where it is known."""
+
+    def cut(self, start: int, stop: int | None = None) -> "Series":
+        """Return the frames from `start` up to `stop`."""
+        rows = slice(start, stop)
+        return type(self)(
+            self.values[rows], self.actions[rows], self.environment, self.start + start
+        )
 
 
 class Windows(NamedTuple):

@@ -156,6 +156,9 @@ def _fit(
     spreads = np.sqrt(np.diag(covariance)) + 1e-9
     inputs = np.column_stack([np.ones(len(target)), (features - centre) / spreads])
     floor = _LEAST_ERROR if is_dynamic else _LEAST_RESIDUAL * (target.std() or 1)
+    if not is_dynamic and np.mean((steps := np.diff(target)) == 0) > 0.5:
+        # Where most rows repeat, as rare counts do, the usual residual says nothing of the noise.
+        floor = max(floor, float(steps.std()) / np.sqrt(2))
     coefficients, errors = cross_fit(inputs / expected[:, None], target / expected, folds, floor)
     coefficients[1:] /= spreads
     is_cause = np.array([term.source != design.target.source for term in design.features], bool)

@@ -107,11 +107,12 @@ class Watcher:
         started = time.monotonic()
         values = np.concatenate([piece.values for piece in self._rows])
         actions = np.concatenate([piece.actions for piece in self._rows])
-        alarms = []
+        # The latest date is the surest, since a stream's clock may drift.
+        start = self._rows[-1].start - len(values) + len(self._rows[-1].values)
+        whole, alarms = Series(values, actions, 0, start), []
         for first in range(len(values) - self._pending, len(values), self._most):
             stop = min(first + self._most, len(values))
-            rows = slice(max(first - self._warm_up, 0), stop)
-            signals = self._signals_of([Series(values[rows], actions[rows], 0)])
+            signals = self._signals_of([whole.cut(max(first - self._warm_up, 0), stop)])
             fresh = Signals(*(part[first - stop :] for part in signals))
             alarms += self._take(fresh._replace(age=self._age + np.arange(stop - first)))
             self._age += stop - first

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.data.clock import filled
 from whyworld.data.long.stretches import PIECE_FRAMES
 from whyworld.data.windows import Series
 from whyworld.diagnosis.design import Wiring
@@ -54,20 +55,15 @@ def _errors(
     ]
     pieces = []
     for episode, start in starts:
-        rows = slice(max(start - lead, 0), start + most)
+        piece = episode.cut(max(start - lead, 0), start + most)
         # The tests that read an unknown action are left out by their own features.
-        pieces.append(Series(episode.values[rows], _held(episode.actions[rows]), environment))
+        pieces.append(piece._replace(actions=filled(piece.actions), environment=environment))
     steps = one_step(model, pieces, model.prior.scenario(environment))
     fresh = (
         np.array(step)[:, min(start, lead) :]
         for step, (_, start) in zip(steps, starts, strict=True)
     )
     return np.concatenate([*fresh], axis=1)
-
-
-def _held(actions: Float[np.ndarray, "time action"]) -> Float[np.ndarray, "time action"]:
-    known = np.isfinite(actions) * np.arange(len(actions))[:, None]
-    return np.nan_to_num(np.take_along_axis(actions, np.maximum.accumulate(known, axis=0), axis=0))
 
 
 def wiring_of(

@@ -48,6 +48,8 @@ class Task:
     """For a recipe that takes angles: each one's period, and 0 for the rest. They are unwrapped."""
     labelled: Sequence[Labelled] = ()
     """The observed columns of labels."""
+    step: float | None = None
+    """The seconds from one frame to the next, where they are known."""
 
     @property
     def images(self) -> bool:

@@ -1,6 +1,6 @@
 """`unroll` for a batch of episodes on the host, in few compiled shapes.
 
-One fit asks for a dozen sizes of batch, and a small model takes far longer to compile than to run.
+Equations run in NumPy. Of other priors, one fit asks for a dozen sizes of batch, and a small model takes far longer to compile than to run.
 So small jobs are packed: their episodes lie end to end in a few sequences of one length, which are
 unrolled a block of steps at a time, and only as far as they are filled.
 """
@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 
 from whyworld.models.priors.prior import AbstractBelief, AbstractPrior
 from whyworld.models.scenario import Scenario, Timeline, settled
-from whyworld.models.unroll import Rollout, RolloutState, initial_state, unroll
+from whyworld.models.unroll import Rollout, RolloutState, initial_state, unroll, unroll_on_host
 
 _PACKED_STEPS = 1 << 15
 _SEQUENCES = 8
@@ -30,8 +30,8 @@ class RolloutArrays(NamedTuple):
 
     path: Float[np.ndarray, "batch time source"]
     expected: Float[np.ndarray, "batch time source"]
-    scales: Float[np.ndarray, "batch time latent"]
-    """Row t is the size of error to expect in step t + 1."""
+    scales: Float[np.ndarray, "batch time latent"] | None
+    """Row t is the size of error to expect in step t + 1. A host prior leaves them out."""
 
 
 _Outputs = tuple[Float[Any, "*batch time source"], Float[Any, "*batch time latent"]]
@@ -41,7 +41,11 @@ def unroll_batch(
     prior: AbstractPrior, scenario: Scenario, policy: AbstractPrior | None = None
 ) -> RolloutArrays:
     """Unroll a scenario whose timeline has a first axis of episodes. All arrays are NumPy's."""
-    expected, scales = _predicted(prior, scenario, policy)
+    if (host := prior.on_host(scenario)) is not None:
+        pilot = policy and policy.on_host(Scenario(scenario.policy_environments))
+        expected, scales = unroll_on_host(host, scenario, pilot), None
+    else:
+        expected, scales = _predicted(prior, scenario, policy)
     return RolloutArrays(settled(scenario.timeline, expected), expected, scales)
 
 

@@ -15,6 +15,7 @@ from whyworld.models.priors.prior import (
     Drive,
     Structure,
 )
+from whyworld.models.priors.sparse import HostPrior
 from whyworld.models.scenario import Scenario
 from whyworld.models.world_model import WorldModel
 
@@ -36,7 +37,7 @@ class BlendedPrior(AbstractPrior):
         follows[-1] = 0
         for environment in environments:
             follows[-1, changed[environment]] = environment
-        return cls(prior, jnp.asarray(follows, jnp.int32))
+        return cls(prior, follows.astype(np.int32))
 
     @property
     def latents(self) -> int:
@@ -59,7 +60,11 @@ class BlendedPrior(AbstractPrior):
         return self.known.is_light
 
     def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
-        return Scenario(self.follows[environment])
+        follows = self.follows if np.isscalar(environment) else jnp.asarray(self.follows)
+        return Scenario(follows[environment])
+
+    def on_host(self, scenario: Scenario) -> HostPrior | None:
+        return self.known.on_host(scenario)
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> Carry:
         return self.known.start(scenario, key=key)
@@ -74,7 +79,8 @@ class BlendedPrior(AbstractPrior):
 
     def structure(self) -> Structure:
         structure = self.known.structure()
-        changes = jnp.take_along_axis(jnp.asarray(structure.changes), self.follows, axis=0)
+        assert structure.changes is not None
+        changes = structure.changes[self.follows, np.arange(self.latents)]
         return structure._replace(changes=changes)
 
 

@@ -14,7 +14,6 @@ from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.models.inference import encode
 from whyworld.models.priors.prior import AbstractPrior
 from whyworld.models.priors.sparse import SparsePrior
-from whyworld.models.priors.tabulation import slopes_of
 from whyworld.models.scenario import Clamps
 from whyworld.models.unroll import unroll
 from whyworld.models.world_model import WorldModel
@@ -65,7 +64,7 @@ def _sampled_slopes(
         source = WindowSource(coarse, prior.memory + 1, whole=0, stride=model.clock)
     windows = source.windows(np.random.default_rng(0).choice(source.starts, _WINDOWS))
     equations = prior.structure().equations
-    if equations is not None and equations.periods is None and equations.rules is None:
+    if equations is not None and equations.rules is None:
         return _sparse_slopes(equations, windows)
     return np.asarray(_slopes(prior, windows), np.float64)
 
@@ -76,10 +75,9 @@ def _sparse_slopes(
     """Return each mechanism's Jacobian by what it reads, so that the work grows with the edges."""
     history = np.concatenate([windows.values, windows.actions], axis=-1, dtype=float)[:, -2::-1]
     slopes = np.zeros((len(history), prior.latents, *history.shape[1:]))
-    for latent, owners in enumerate(np.asarray(prior.owners)[windows.environment].T):
-        for index in np.unique(owners):
-            rows = owners == index
-            slopes[rows, latent] = slopes_of(prior.bank, index, history[rows])
+    for environment in np.unique(windows.environment):
+        host, rows = prior.on_host(prior.scenario(environment)), windows.environment == environment
+        slopes[rows] = host.mechanisms.slopes(host.prior.turned(history[rows]))
     return slopes
 
 

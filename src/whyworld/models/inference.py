@@ -10,19 +10,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
+from numpy.lib.stride_tricks import sliding_window_view
 
 from whyworld.core.kinds import shortest
-from whyworld.data.clock import coarsen
+from whyworld.data.clock import coarsen, filled
 from whyworld.data.windows import Series
 from whyworld.models.batching import unroll_batch
 from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.padding import in_chunks, padded_size
 from whyworld.models.priors.prior import AbstractPrior, Interactions
+from whyworld.models.priors.sparse import HostPrior
 from whyworld.models.scenario import Clamps, Scenario
 from whyworld.models.world_model import WorldModel
 
 _FRAMES_PER_CALL = 1 << 15
 _TOUCHES_PER_CALL = 1 << 12
+# So many terms stay in the processor's cache.
+_CELLS_PER_CALL = 1 << 17
 
 
 class OneStep(NamedTuple):
@@ -65,6 +69,56 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
     results = [
         OneStep(*np.full((2, len(episode.values), prior.latents), np.nan)) for episode in series
     ]
+    if (host := prior.on_host(scenario)) is None:
+        _fill_by_rollouts(results, prior, coarse, scenario, clock, periods)
+    else:
+        _fill_at_once(results, host, coarse, clock, periods)
+    if (calendar := prior.structure().calendar) is not None:
+        for result, episode in zip(results, series, strict=True):
+            first_frames = np.arange(len(episode.values)) - (clock - 1)
+            result.errors[:] -= calendar.pushes(episode.start + first_frames)
+    return results
+
+
+def _fill_at_once(
+    results: Sequence[OneStep],
+    host: HostPrior,
+    coarse: Sequence[Series],
+    clock: int,
+    periods: Float[np.ndarray, " latent"] | None,
+) -> None:
+    """Predict all steps side by side, with the last reading standing in for a missing one."""
+    sizes, latents = [len(episode.values) for episode in coarse], host.latents
+    reach = host.prior.depth * clock
+    if sum(sizes) <= reach:
+        return
+    table = np.concatenate([np.hstack([filled(e.values), e.actions]) for e in coarse])
+    histories = sliding_window_view(table, reach + 1, axis=0)[..., -1 - clock :: -clock].mT
+    means, scales = np.full((2, len(table), latents), np.nan)
+    most = max(_CELLS_PER_CALL // len(host.mechanisms.owners), 1)
+    for first in range(0, len(histories), most):
+        rows = slice(reach + first, reach + first + most)
+        means[rows], read = host.predict(histories[first : first + most])
+        scales[rows] = host.mechanisms.scales(read).T
+    values = np.concatenate([episode.values for episode in coarse])
+    errors, missing = shortest(values - means, periods), np.isnan(values)
+    # Right after a gap, the error is that of a longer forecast.
+    errors[clock:][missing[:-clock]] = errors[2 * clock :][missing[: -2 * clock]] = np.nan
+    for result, stop, size in zip(results, np.cumsum(sizes), sizes, strict=True):
+        rows = slice(stop - size + reach, stop)
+        result.errors[reach + clock - 1 :] = errors[rows]
+        result.scales[reach + clock - 1 :] = scales[rows]
+
+
+def _fill_by_rollouts(
+    results: Sequence[OneStep],
+    prior: AbstractPrior,
+    coarse: Sequence[Series],
+    scenario: Scenario,
+    clock: int,
+    periods: Float[np.ndarray, " latent"] | None,
+) -> None:
+    """Predict the steps in turn, with the prior's own belief standing in for a missing reading."""
     by_size = defaultdict(list)
     for index, episode in enumerate(coarse):
         for phase in range(clock):
@@ -76,7 +130,7 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
         for first in range(0, len(runs), per_call):
             batch = runs[first : first + per_call]
             latents = np.zeros((per_call, size, prior.latents))
-            actions = np.zeros((per_call, size, series[0].actions.shape[1]))
+            actions = np.zeros((per_call, size, coarse[0].actions.shape[1]))
             for place, (index, phase, steps) in enumerate(batch):
                 latents[place, :steps] = coarse[index].values[phase::clock]
                 actions[place, :steps] = coarse[index].actions[phase::clock]
@@ -90,7 +144,6 @@ def one_step(model: WorldModel, series: Sequence[Series], scenario: Scenario) ->
                 frames = slice(phase + (prior.memory + 1) * clock - 1, None, clock)
                 results[index].errors[frames] = errors[place, prior.memory - 1 : steps - 1]
                 results[index].scales[frames] = scales[place, prior.memory - 1 : steps - 1]
-    return results
 
 
 def _predictions(
@@ -106,6 +159,7 @@ def _predictions(
     held = np.concatenate([observed, np.ones(actions.shape, bool)], axis=-1)
     clamps = Clamps(np.concatenate([latents, actions], axis=-1), held)
     _, expected, scales = unroll_batch(prior, scenario.clamped(clamps))
+    assert scales is not None
     return expected[:, 1:, : prior.latents], scales[:, :-1]
 
 

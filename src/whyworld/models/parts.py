@@ -17,6 +17,7 @@ from whyworld.models.feedback import Policy
 from whyworld.models.nn.flows import Bend, Flow, FlowBlock
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.nn.recurrent import GRU
+from whyworld.models.priors.calendar import Calendar
 from whyworld.models.priors.contact import Contact, ContactPrior
 from whyworld.models.priors.features import Features
 from whyworld.models.priors.interactions import InteractionPrior, SwitchingMechanism
@@ -31,7 +32,7 @@ from whyworld.models.world_model import WorldModel
 
 MODEL_LAYOUTS: Layouts = {
     "world-model": Layout.of(
-        WorldModel, "codec prior clock pilot=policy witness=diagnostic_prior units"
+        WorldModel, "codec prior clock pilot=policy witness=diagnostic_prior units pool"
     ),
     "identity-codec": Layout.of(IdentityCodec, ""),
     "linear-codec": Layout.of(LinearCodec, "unmixing mixing"),
@@ -63,8 +64,10 @@ MODEL_LAYOUTS: Layouts = {
     "markov-prior": Layout.of(MarkovPrior, "bank owners edges confidence changes octaves"),
     "markov-law": Layout.of(GaussianMechanism, "network slopes"),
     "sparse-prior": Layout.of(
-        SparsePrior, "bank owners edges confidence changes delays limits depth periods rules"
+        SparsePrior,
+        "bank owners edges confidence changes delays limits depth periods rules calendar surprisal",
     ),
+    "calendar": Layout.of(Calendar, "weights frame clock"),
     "sparse-mechanism": Layout.of(
         Mechanism,
         "features bounds factors coefficients network heard=input_mask unit scale floor leverage",
@@ -74,7 +77,7 @@ MODEL_LAYOUTS: Layouts = {
     "contact": Layout.of(
         Contact, "sides weights offsets pace sharpness network shares confidence activity"
     ),
-    "features": Layout.of(Features, "source lag shape gain shift"),
+    "features": Layout.of(Features, "source lag shape gain shift inertia"),
     "pilot": Layout.of(Policy, "prior driven"),
     "recurrent-causal-prior": Layout.of(CausalPrior, "shared local edge_logits target_logits"),
     "recurrent-dense-prior": Layout.of(DensePrior, "transitions transition_of"),

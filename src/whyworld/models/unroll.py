@@ -1,13 +1,17 @@
 """The one rollout, behind one-step prediction, forecasts, what-if, closed loops and planning."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 from whyworld.models.priors.prior import AbstractBelief, AbstractPrior, Carry, Drive
-from whyworld.models.scenario import Cuts, Scenario, Timeline, settled
+from whyworld.models.priors.sparse import HostPrior
+from whyworld.models.scenario import Clamps, Cuts, Noise, Scenario, Timeline, settled
 
 
 class RolloutState(NamedTuple):
@@ -68,46 +72,79 @@ def unroll(
     An action that is not clamped is the policy's, or without one stays as it was. A policy is a
     prior whose variables are the actions, and whose actions are the variables.
     """
-    variables, actions = slice(prior.latents), slice(prior.latents, None)
-
-    def advance(state: RolloutState, row: Timeline) -> tuple[RolloutState, tuple]:
-        *_, cutting = row
-
-        def step(
-            model: AbstractPrior, carry: Carry, z: Array, drive: Array, sources: slice, rest: slice
-        ) -> tuple[Carry, AbstractBelief]:
-            if (cuts := scenario.cuts) is None or state.frozen is None:
-                return model.step(carry, z, Drive(drive))
-            z, drive = (
-                jnp.where((cuts.views & cutting)[:, part], state.frozen[part], values)
-                for part, values in ((sources, z), (rest, drive))
-            )
-            carry, beliefs = jax.vmap(model.step)(carry, z, Drive(drive))
-            return carry, _from_own_views(beliefs, cuts, sources)
-
-        z, policy_carry, choice = settled(row, state.mean, variables), None, state.action
-        if policy is not None:
-            policy_carry, intent = step(policy, state.policy_carry, choice, z, actions, variables)
-            choice = intent.mean
-        action, frozen = settled(row, choice, actions), state.frozen
-        carry, belief = step(prior, state.carry, z, action, variables, actions)
-        if cutting is not None and frozen is not None:
-            frozen = jnp.where(cutting, frozen, jnp.concatenate([z, action]))
-        return RolloutState(carry, policy_carry, belief.mean, action, frozen), (choice, belief)
-
     start = initial_state(prior, scenario, policy) if state is None else state
+    advance = partial(_advance, prior, policy, scenario.cuts, jax.vmap)
     end, (choices, beliefs) = jax.lax.scan(advance, start, scenario.timeline)
     # Outside the scan, all rows are put together at once.
     expected = jnp.hstack([jnp.vstack([start.mean, beliefs.mean[:-1]]), choices])
     return Rollout(end, settled(scenario.timeline, expected), expected, beliefs)
 
 
-def _from_own_views(beliefs: AbstractBelief, cuts: Cuts, sources: slice) -> AbstractBelief:
+def unroll_on_host(
+    prior: HostPrior, scenario: Scenario, policy: HostPrior | None
+) -> Float[np.ndarray, "batch time source"]:
+    """Take the steps of `unroll` in a plain loop, for a batch, and return what was `expected`."""
+    assert scenario.clamps is not None
+    expected, first = np.empty(scenario.clamps.values.shape), scenario.clamps.values[:, 0]
+    frozen = None if scenario.cuts is None else first
+    state = RolloutState(None, None, first[:, : prior.latents], first[:, prior.latents :], frozen)
+    _, noise, active = scenario.timeline
+    for time in range(expected.shape[1]):
+        row = (
+            Clamps(scenario.clamps.values[:, time], scenario.clamps.held[:, time]),
+            noise and Noise(noise.actual[:, time], noise.expected[:, time]),
+            None if active is None else active[:, time],
+        )
+        expected[:, time, : prior.latents] = state.mean
+        # A host prior takes the views as one more batch axis.
+        state, (choice, _) = _advance(prior, policy, scenario.cuts, lambda step: step, state, row)
+        expected[:, time, prior.latents :] = choice
+    return expected
+
+
+def _advance(
+    prior: Any,
+    policy: Any,
+    cuts: Cuts | None,
+    over_views: Callable[[Callable], Callable],
+    state: RolloutState,
+    row: Timeline,
+) -> tuple[RolloutState, tuple]:
+    """Take one step, and return also the policy's choice and the prior's belief."""
+    variables, actions, cutting = slice(prior.latents), slice(prior.latents, None), row[-1]
+    xp = state.mean.__array_namespace__()
+
+    def step(
+        model: Any, carry: Carry, z: Array, drive: Array, sources: slice, rest: slice
+    ) -> tuple[Carry, AbstractBelief]:
+        if cuts is None or state.frozen is None:
+            return model.step(carry, z, Drive(drive))
+        is_cut = cuts.views.reshape(len(cuts.views), *[1] * (z.ndim - 1), -1) & cutting
+        z, drive = (
+            xp.where(is_cut[..., part], state.frozen[..., part], values)
+            for part, values in ((sources, z), (rest, drive))
+        )
+        carry, beliefs = over_views(model.step)(carry, z, Drive(drive))
+        return carry, _from_own_views(beliefs, cuts.view_of[sources])
+
+    z, policy_carry, choice = settled(row, state.mean, variables), None, state.action
+    if policy is not None:
+        policy_carry, intent = step(policy, state.policy_carry, choice, z, actions, variables)
+        choice = intent.mean
+    action, frozen = settled(row, choice, actions), state.frozen
+    carry, belief = step(prior, state.carry, z, action, variables, actions)
+    if cutting is not None and frozen is not None:
+        frozen = xp.where(cutting, frozen, xp.concatenate([z, action], axis=-1))
+    return RolloutState(carry, policy_carry, belief.mean, action, frozen), (choice, belief)
+
+
+def _from_own_views(beliefs: Any, view_of: Int[Any, " source"]) -> AbstractBelief:
     """Return one belief, in which each source is as its own view has it."""
-    view_of = cuts.view_of[sources]
+    shape = beliefs.mean.shape
 
     def chosen(part: Array) -> Array:
-        by_view = jnp.broadcast_to(part.reshape(len(part), -1), (len(part), len(view_of)))
-        return by_view[view_of, jnp.arange(len(view_of))]
+        xp = part.__array_namespace__()
+        by_view = xp.broadcast_to(part.reshape(*shape[:-1], -1), shape)
+        return xp.moveaxis(by_view, 0, -2)[..., view_of, np.arange(len(view_of))]
 
     return jax.tree.map(chosen, beliefs)

@@ -1,5 +1,7 @@
 """What every method fits."""
 
+from typing import Any, Protocol
+
 import equinox as eqx
 import numpy as np
 from jaxtyping import Float
@@ -8,6 +10,12 @@ from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.feedback import Policy
 from whyworld.models.priors.prior import AbstractPrior
 from whyworld.models.scenario import Scenario
+
+
+class Pool(Protocol):
+    """A pool improves the prior's forecasts of some cases. `analysis` has the one kind."""
+
+    def combined(self, cases: Any, frames: np.ndarray) -> np.ndarray: ...
 
 
 class WorldModel(eqx.Module):
@@ -23,6 +31,8 @@ class WorldModel(eqx.Module):
     """The same graph with other mechanisms, whose one-step errors a diagnosis tests."""
     units: Float[np.ndarray, "2 latent"] | None = None
     """The centres and spreads of latent variables to which a given mechanism lends its units."""
+    pool: Pool | None = None
+    """Combines the prior's forecasts with simple ones, where those do better."""
 
     def scenario(self, environment: int) -> Scenario:
         """Return the scenario in which plant and policy are as in one environment."""

@@ -176,12 +176,9 @@ def equations_of(
     """
     found = {"before": law.before} | ({"after": law.after} if law.variable in changed else {})
     return [
-        (
-            when,
-            [f"{law.subject} =", *equation.parts()] * (equation.explained >= _GOOD_FIT),
-            equation.explained,
-        )
-        for when, equation in found.items()
+        (when, [f"{law.subject} =", *fit[0].parts(3)] * (fit[1] >= _GOOD_FIT), fit[1])
+        for when, fit in found.items()
+        if fit is not None
     ]
 
 

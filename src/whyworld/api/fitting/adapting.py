@@ -68,11 +68,13 @@ def adapt_model(
     world = recipe.adapt(fitted.world, task, settings, wrong)
     check_numbers(world)
     caution(*_shortfalls(manifest, name, world, finding))
-    loop = fitted.loop
+    loop, controller = fitted.loop, None
     if loop is not None and fitted.world.policy is not None:
         old = Controller(loop.controller, fitted.world.policy)
         controller = repair_controller(old, encode(world, series), retuned, world.clock)
         world = replace(world, policy=controller.policy)
+    world = replace(world, pool=fitted.pool and fitted.pool.extend(world, series))
+    if loop is not None and controller is not None:
         loop = loop.extend(world, controller.rule, series)
 
     calibration = adapted_calibration(

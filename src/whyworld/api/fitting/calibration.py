@@ -9,8 +9,10 @@ import numpy as np
 
 from whyworld.analysis.closed_loop import ClosedLoop
 from whyworld.analysis.intervals import fit_intervals
-from whyworld.analysis.ridge import fit_ridge
+from whyworld.analysis.pooling import fit_pool
+from whyworld.analysis.ridge import fit_ridges
 from whyworld.api.fitted import Fitted
+from whyworld.api.fitting.skill import with_idle_actions, with_skill
 from whyworld.api.fitting.thresholds import calibrations_of, with_detectable
 from whyworld.api.manifest import Manifest
 from whyworld.core.knowledge import Knowledge
@@ -66,6 +68,8 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
     series, training, held_out, files, schema = normal
     latents, environments = world.prior.latents, len(schema.environments)
     knowledge = knowledge or Knowledge.none(latents + len(schema.actions))
+    knowledge = Knowledge(knowledge.required, knowledge.forbidden.copy())
+    knowledge.forbidden[[latents + schema.actions.index(n) for n in _disturbances(schema)]] = True
     tell("Looking for effects within a row, and for feedback ...")
     if (targets := world.prior.structure().targets) is not None:
         links = learned_links(targets, encode(world, training))
@@ -82,7 +86,14 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
 
     tell("Calibrating the diagnosis, the baseline and the intervals ...")
     split = training, held_out
-    ridge = fit_ridge(*split, environments)
+    ridges = fit_ridges(*split, environments)
+    ridge = ridges[-1].fitted_to(series)
+    # The published methods forecast as their papers do, and images have no simple forecast.
+    is_pooled = world.prior.structure().equations is not None and manifest.variables == "columns"
+    if pool := fit_pool(world, ridges, *split) if is_pooled and not state.image_codec else None:
+        world = replace(world, pool=pool)
+    if held_out and not state.image_codec and not world.prior.timeless:
+        manifest = with_skill(manifest, world, ridges, held_out)
     # Each compiles on one core, which leaves the others to the rest.
     measurements: list[Callable[[], Any]] = [
         lambda: controller and ClosedLoop.measure(world, controller.rule, split, ridge.horizon),
@@ -92,6 +103,7 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
         lambda: fit_intervals(world, *split, environments, ridge.horizon),
     ]
     loop, (calibrations, baselines), intervals = side_by_side(call, measurements)
+    world = replace(world, pool=pool and pool.fitted_to(series))
     strengths = None if world.prior.structure().edges is None else effects(world, training)
     fitted = Fitted(
         manifest,
@@ -105,7 +117,11 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
         loop,
         state.image_codec,
     )
-    return state.then(with_detectable(fitted, typical_length(series)))
+    return state.then(with_detectable(with_idle_actions(fitted), typical_length(series)))
+
+
+def _disturbances(schema: Schema) -> list[str]:
+    return [part for part in schema.actions if schema.column_of(part) in schema.disturbances]
 
 
 def _without_siblings(knowledge: Knowledge, schema: Schema) -> Knowledge:

@@ -97,6 +97,7 @@ def _start(
         action_scaling=actions,
         periods=scaling.periods_of(schema.periods),
         labelled=_labelled(schema, scaling),
+        step=schema.step,
     )
     return FitState(task, None, episodes)
 
@@ -175,7 +176,7 @@ def _as_series(
 ) -> list[Series]:
     index = schema.environment_index
     return [
-        standardised(episode, values, actions, index(episode.environment), schema.periods)
+        standardised(episode, values, actions, index(episode.environment), schema)
         for episode in seen.episodes
     ]
 

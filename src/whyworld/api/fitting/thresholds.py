@@ -84,14 +84,7 @@ def _sample(episodes: Sequence[tuple[Series, str]], frames: int) -> tuple[list[S
     if total > frames:
         size = frames // _PIECES
         episodes = [
-            (
-                Series(
-                    episode.values[at : at + size],
-                    episode.actions[at : at + size],
-                    episode.environment,
-                ),
-                file,
-            )
+            (episode.cut(at, at + size), file)
             for episode, file in episodes
             for at in range(0, len(episode.values), size)
         ]

@@ -71,7 +71,7 @@ class Study:
         horizon = max(min(fitted.ridge.horizon, typical - context), 1)
         sizes = fitted.image_codec and np.array(fitted.manifest.observation_scaling.spread)
         ahead = outlook(
-            fitted.world, fitted.ridge, fitted.intervals, series, context, horizon, sizes
+            fitted.world, fitted.ridges, fitted.intervals, series, context, horizon, sizes
         )
         laws = [] if graph is None else _laws(fitted, data, series, diagnosis)
         return cls(fitted, data, series, diagnosis, graph, laws, ahead)

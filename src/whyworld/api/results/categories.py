@@ -72,6 +72,13 @@ def graph_by_column(graph: "Graph", schema: Schema) -> "Graph":
         variables=variables,
         actions=actions,
         edges=merged(graph.edges),
+        candidates=[
+            pair
+            for pair in _firsts(graph.candidates, schema, "from", "to")
+            if pair["from"] != pair["to"]
+        ],
+        equations=[entry for entry in graph.equations if entry["variable"] in variables],
+        cycles={schema.column_of(part): cycles for part, cycles in graph.cycles.items()},
         within_row=_firsts(graph.within_row, schema, "from", "to"),
         controller=merged(graph.controller),
         changes=by_environment(graph.changes),

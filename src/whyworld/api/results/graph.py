@@ -8,6 +8,8 @@ import networkx as nx
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.analysis.candidates import candidate_scores
+from whyworld.analysis.equations import WrittenEquation, written_equations
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.contacts import contact_lines, contacts_of, marked
 from whyworld.api.results.viewing import Viewable
@@ -40,6 +42,13 @@ class Graph(Viewable):
     warnings: list[str]
     contacts: list[dict[str, Any]] = field(default_factory=list)
     """An edge that acts only during some of these names them under its key `during`."""
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    """Every ordered pair of a cause and another variable, the likeliest first."""
+    equations: list[dict[str, Any]] = field(default_factory=list)
+    cycles: dict[str, list[str]] = field(default_factory=dict)
+    """Per variable that follows the calendar, whether by the day, the week or the year."""
+    disturbances: list[str] = field(default_factory=list)
+    """Those of the `actions` that nobody commands."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the graph as plain values that JSON can hold."""
@@ -121,6 +130,7 @@ class Graph(Viewable):
             )
             for name, changed in self.changes.items()
         ]
+        cycles = [(name, listing(found)) for name, found in self.cycles.items()]
         header = ("environment", f"mechanisms that differ from {self.reference}")
         return lines(
             f"{counted(len(self.edges), 'edge')} into {counted(len(self.variables), 'variable')}",
@@ -129,6 +139,7 @@ class Graph(Viewable):
             *contact_lines(self.contacts, self.edges),
             *(["", *table(("action", "follows"), driven)] if driven else []),
             *(["", *table(("within one row", "correlation"), links)] if links else []),
+            *(["", *table(("variable", "has a cycle of a"), cycles)] if cycles else []),
             *(["", *table(header, changes)] if changes else []),
             *(["", *self.warnings] if self.warnings else []),
         )
@@ -185,7 +196,39 @@ def graph_of(fitted: Fitted) -> Graph:
         controller_changes=retuned,
         warnings=list(manifest.warnings),
         contacts=contacts_of(fitted),
+        candidates=_candidates(fitted),
+        equations=[
+            {"variable": name, "text": equation.text()}
+            for name, equation in zip(manifest.names, equations_of(fitted, 0), strict=True)
+            if equation is not None
+        ],
+        cycles={
+            name: [cycle.name.lower() for cycle in structure.calendar.cycles(latent)]
+            for latent, name in enumerate(manifest.names)
+            if structure.calendar is not None and structure.calendar.cycles(latent)
+        },
+        disturbances=list(manifest.data.disturbances),
     )
+
+
+def equations_of(fitted: Fitted, environment: int) -> list[WrittenEquation | None]:
+    """Return each variable's own equation in one environment, where it has one."""
+    return written_equations(fitted.world, environment, fitted.sources, fitted.source_units)
+
+
+def _candidates(fitted: Fitted) -> list[dict[str, Any]]:
+    names, links, latents = fitted.sources, fitted.links, len(fitted.manifest.names)
+    # A link that points one way is no evidence for the other.
+    same_row = (
+        None if links.surprisal is None else (links.surprisal * (links.slopes.T == 0))[:latents]
+    )
+    scores = candidate_scores(fitted.world.prior.structure(), same_row, links.slopes[:latents] != 0)
+    places = np.column_stack(np.unravel_index(np.argsort(-scores, None, stable=True), scores.shape))
+    return [
+        {"from": names[cause], "to": names[effect], "score": float(scores[effect, cause])}
+        for effect, cause in places.tolist()
+        if cause != effect
+    ]
 
 
 def _edge(cause: str, effect: str, confidence: float, lag: int, slope: float) -> dict[str, Any]:

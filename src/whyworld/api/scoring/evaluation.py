@@ -146,7 +146,7 @@ def _forecast_scores(
     fitted: Fitted, series: Sequence[Series], context: int, horizon: int
 ) -> dict[str, Any]:
     schema = fitted.manifest.data
-    errors = forecast_errors(fitted.world, fitted.ridge, series, context, horizon)
+    errors = forecast_errors(fitted.world, fitted.ridges, series, context, horizon)
     # A category counts once, with the mean over its labels.
     known = np.flatnonzero(~np.isnan(errors.persistence))
     scored = schema.places(schema.observations[index] for index in known)

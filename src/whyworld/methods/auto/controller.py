@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -85,7 +84,7 @@ def fit_controller(
     if clock > 1:
         policy = _assemble(found, coarse) if (found := _discover(coarse, swapped)) else rule
     if periods is not None:
-        padded = jnp.asarray(np.pad(periods, (actions, 0)))
+        padded = np.pad(periods, (actions, 0))
         rule, policy = replace(rule, periods=padded), replace(policy, periods=padded)
     return Controller(WorldModel(IdentityCodec(), rule), Policy(policy, driven))
 
@@ -159,5 +158,5 @@ def _discover(series: Sequence[Series], knowledge: Knowledge) -> Discovery | Non
 
 def _assemble(found: Discovery, series: Sequence[Series]) -> SparsePrior:
     with showing(False):
-        prior = assemble(found, series, clock=1, width=1, seed=0)
+        prior = assemble(found, series, clock=1, width=1, seed=0).prior
     return fit_predictive_scales(prior, series, clock=1)

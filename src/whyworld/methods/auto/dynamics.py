@@ -2,9 +2,9 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
-import jax
 import numpy as np
 from jaxtyping import Bool
 
@@ -17,6 +17,7 @@ from whyworld.methods.auto.discovery.clock import choose_clock
 from whyworld.methods.auto.discovery.contacts import find_contacts, with_push_sources
 from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, discover
 from whyworld.methods.auto.mechanisms.assembly import assemble
+from whyworld.methods.auto.mechanisms.competition import best_forms
 from whyworld.methods.auto.mechanisms.diagnostic import fit_diagnostic_prior
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.methods.auto.mechanisms.repair import repair
@@ -35,7 +36,8 @@ from whyworld.training.loop import Budget
 
 _GATE_STEPS: dict[Effort, int] = {"quick": 2000, "normal": 4000, "thorough": 16_000}
 _STEPS: dict[Effort, int] = {"quick": 500, "normal": 2500, "thorough": 15_000}
-_LARGE_SAMPLE = 1000
+_GAUSS_NEWTON_STEPS: dict[Effort, int] = {"quick": 4, "normal": 8, "thorough": 30}
+_LONGEST_BACKPROPAGATION = 32
 _FULL_BUDGET_SAMPLE = 5000
 _FULL_BUDGET_LATENTS = 8
 _MOST_TURN = 0.2
@@ -65,6 +67,7 @@ class _Mechanisms(NamedTuple):
     data: _Encoded
     discovery: Discovery
     prior: SparsePrior
+    plain: SparsePrior | None
 
 
 @small_matrices()
@@ -75,8 +78,7 @@ def fit_dynamics(state: FitState[AbstractCodec], settings: AutoSettings) -> FitS
         _forbid_twin_edges,
         _find_contacts,
         _discover_graph,
-        _assemble_mechanisms,
-        _tune_forecasts,
+        _fit_mechanisms,
         _add_diagnostic_prior,
     )
     return run_stages(stages, state, settings)
@@ -128,49 +130,68 @@ def _discover_graph(
         gate_steps=_gate_steps(task, settings),
         seed=task.seed,
         periods=task.periods,
+        step=task.step,
     )
     scaling = task.scaling if task.variables == "columns" else None
-    discovery = discover(data.training, data.held_out, search, clock=data.clock, scaling=scaling)
+    whole = with_pushes(data.contacts, encode_with(data.codec, state.episodes), data.clock)
+    discovery = discover(
+        data.training, data.held_out, search, clock=data.clock, scaling=scaling, whole=whole
+    )
     return state.then((data, discovery))
 
 
-def _assemble_mechanisms(
+def _fit_mechanisms(
     state: FitState[tuple[_Encoded, Discovery]], settings: AutoSettings
 ) -> FitState[_Mechanisms]:
-    """Turn the equations into a prior, with periods for angles and rules for labels."""
+    """Fit rival forms of each variable's equation to forecasts, and keep the best."""
     task, (data, discovery) = state.task, state.learned
-    # Short equations cannot overfit a large sample, so there the held-out part may help too.
-    sample = data.everything if data.size >= _LARGE_SAMPLE else data.training
-    prior = assemble(discovery, sample, clock=data.clock, width=settings.hidden, seed=task.seed)
-    return state.then(_Mechanisms(data, discovery, _with_kinds(prior, task, data)))
+    steps = _GAUSS_NEWTON_STEPS[task.effort] * (settings.steps != 0)
+    forms = assemble(
+        discovery,
+        data.training,
+        clock=data.clock,
+        width=settings.hidden,
+        seed=task.seed,
+        with_rivals=steps > 0,
+    )
+    forms = forms._replace(prior=_with_kinds(forms.prior, task, data))
+    winners = best_forms(
+        forms,
+        data.training,
+        data.held_out,
+        clock=data.clock,
+        horizon=settings.horizon,
+        steps=steps,
+        train_networks=partial(_train_networks, task, settings, data),
+    )
+    return state.then(_Mechanisms(data, discovery, *winners))
 
 
-def _tune_forecasts(state: FitState[_Mechanisms], settings: AutoSettings) -> FitState[_Mechanisms]:
-    """Tune the mechanisms on rollouts, and measure the errors that they should then expect."""
-    task, (data, discovery, prior), steps = state.task, state.learned, settings.steps
+def _train_networks(
+    task: Task, settings: AutoSettings, data: _Encoded, prior: SparsePrior, horizon: int
+) -> SparsePrior:
+    steps = settings.steps
     if steps is None:
         share = min(
             1, max(data.size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / prior.latents
         )
         steps = round(share * _STEPS[task.effort])
-    prior = tune_on_rollouts(
+    return tune_on_rollouts(
         prior,
         data.training,
         data.held_out,
         clock=data.clock,
-        horizon=settings.horizon,
+        horizon=settings.horizon or min(horizon, _LONGEST_BACKPROPAGATION),
         budget=Budget(steps, 3e-3, 0.02),
         seed=task.seed,
     )
-    prior = fit_predictive_scales(prior, data.everything, clock=data.clock)
-    return state.then(_Mechanisms(data, discovery, prior))
 
 
 def _add_diagnostic_prior(
     state: FitState[_Mechanisms], settings: AutoSettings
 ) -> FitState[WorldModel]:
     """Finish the model, with other networks for diagnosis where its own would hide a change."""
-    task, (data, discovery, prior) = state.task, state.learned
+    task, (data, discovery, prior, plain) = state.task, state.learned
     diagnostic = fit_diagnostic_prior(
         discovery,
         data.training,
@@ -179,7 +200,12 @@ def _add_diagnostic_prior(
         budget=Budget(_gate_steps(task, settings), 1e-2, 0.02, "soap"),
         seed=task.seed,
     )
-    diagnostic = diagnostic and _with_contacts(_with_kinds(diagnostic, task, data), data.contacts)
+    if diagnostic is not None:
+        diagnostic = _with_kinds(diagnostic, task, data)
+    elif plain is not None:
+        diagnostic = fit_predictive_scales(plain, data.everything, clock=data.clock)
+    diagnostic = diagnostic and _with_contacts(diagnostic, data.contacts)
+    prior = fit_predictive_scales(prior, data.everything, clock=data.clock)
     prior = _with_contacts(prior, data.contacts)
     return state.then(WorldModel(data.codec, prior, data.clock, diagnostic_prior=diagnostic))
 
@@ -203,7 +229,7 @@ def _longest_clock(task: Task) -> int:
 def _with_kinds(prior: SparsePrior, task: Task, data: _Encoded) -> SparsePrior:
     if task.periods is not None:
         periods = np.pad(task.periods, (0, prior.edges.shape[1] - prior.latents))
-        prior = replace(prior, periods=jax.numpy.asarray(periods))
+        prior = replace(prior, periods=periods)
     labelled = task.labelled if task.variables == "columns" else ()
     return with_rules(prior, data.everything, labelled, data.knowledge, clock=data.clock)
 

@@ -9,8 +9,10 @@ from jaxtyping import Bool, Float
 
 from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.controls import common_factors
 from whyworld.methods.auto.discovery.transitions import coarseness, transitions
 from whyworld.stats.selection import Moments, SubsetFit, stepwise
+from whyworld.stats.significance import surprisal
 
 _ROWS = 20_000
 _CELLS = 8_000_000
@@ -36,12 +38,14 @@ class Links(eqx.Module):
     """The share of blocks of time that show at least half of that correlation."""
     echoes: Bool[np.ndarray, "source source"]
     """Lagged edges that forecast well only because they predict a cause in the same row."""
+    surprisal: Float[np.ndarray, "source source"] | None = None
+    """Minus the log p-value of each pair's link, given the past and the rest of the row."""
 
     @classmethod
     def none(cls, sources: int) -> "Links":
         """Return no links among so many sources."""
         square = np.zeros((sources, sources))
-        return cls(square, square.copy(), square.copy(), square > 0)
+        return cls(square, square.copy(), square.copy(), square > 0, square.copy())
 
     def undirected(self) -> Bool[np.ndarray, "source source"]:
         """Flag the linked pairs whose direction could not be told."""
@@ -115,6 +119,9 @@ def find_links(
     links, rows = Links.none(sources), len(steps)
     if rows < _FEWEST_ROWS or sources < 2:
         return links
+    # A slow column's jumps hold all that happened since its last sample.
+    is_slow = np.pad(steps.intervals[:latents] > 1, (0, sources - latents))
+    knowledge = knowledge._replace(forbidden=knowledge.forbidden | is_slow | is_slow[:, None])
     values = np.hstack([steps.outcomes, steps.history.reshape(rows, -1)])
     covariance = np.cov(values.T)
     moves = np.std(steps.outcomes - steps.history[:, 0], axis=0)
@@ -131,6 +138,11 @@ def find_links(
     blocks = np.array_split(left, _BLOCKS)
     local = np.array([_normalised(b.T @ b + 1e-18 * np.eye(sources)) for b in blocks])
     links.confidence[:] = np.mean(local * together > together**2 / 2, axis=0)
+    # Under a common factor, what is left in a row is far likelier more of its kind than a link.
+    if links.surprisal is not None and not common_factors(left[:, :latents]).size:
+        shrunk = _normalised(np.linalg.inv(together + np.sqrt(sources / rows) * np.eye(sources)))
+        least = np.minimum(together**2, np.maximum(direct**2, shrunk**2)).clip(max=1 - 1e-9)
+        links.surprisal[:] = surprisal(-rows * np.log1p(-least), 1.0) * ~knowledge.forbidden
     chance = _SURE / np.sqrt(rows)
     strong = np.minimum(np.abs(together), np.abs(direct)) > max(_STRONG, chance)
     known = np.pad(edges, ((0, sources - latents), (0, 0)))

@@ -161,6 +161,8 @@ class ContactPrior(AbstractPrior):
             jnp.where(lasting > 0.5, inner.confidence[:, recorded], confidence),
             contacts=self.contacts,
             lasting_edges=lasting,
+            calendar=inner.calendar,
+            surprisal=None if inner.surprisal is None else inner.surprisal[:, recorded],
         )
 
 
@@ -170,7 +172,7 @@ def with_pushes(contacts: Contact | None, series: list[Series], clock: int) -> l
         return series
     coarse = [coarsen(episode, clock) for episode in series]
     return [
-        Coarse(episode.values, np.hstack([episode.actions, pushes]), episode.environment)
+        Coarse(episode.values, np.hstack([episode.actions, pushes]), *episode[2:])
         for episode, pushes in zip(coarse, _by_step(contacts, coarse, clock)[0], strict=True)
     ]
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from whyworld.models.priors.calendar import Calendar
 from whyworld.models.scenario import Scenario
 
 if TYPE_CHECKING:
     from whyworld.models.priors.contact import Contact
-    from whyworld.models.priors.sparse import SparsePrior
+    from whyworld.models.priors.sparse import HostPrior, SparsePrior
     from whyworld.models.priors.targets import TargetPrior
 
 Carry = Any
@@ -64,6 +64,10 @@ class Structure(NamedTuple):
     """The mechanisms that read their own frame, and that known intervention targets replace."""
     equations: "SparsePrior | None" = None
     """The mechanisms, where each is an explicit function of the last few steps."""
+    calendar: Calendar | None = None
+    """What the date adds to each mechanism's mean, which `step` leaves out."""
+    surprisal: Float[np.ndarray, "latent source"] | None = None
+    """Minus the log p-value of each pair, where the method tests them."""
 
 
 class AbstractBelief(eqx.Module):
@@ -136,10 +140,14 @@ class AbstractPrior(eqx.Module):
 
     def scenario(self, environment: int | Int[Array, ""]) -> Scenario:
         """Return the scenario in which every mechanism is as in one environment."""
-        return Scenario(jnp.full(self.latents, environment, jnp.int32))
+        return Scenario(environment + np.zeros(self.latents, np.int32))
+
+    def on_host(self, scenario: Scenario) -> "HostPrior | None":
+        """Return a form of the prior that runs in NumPy, where it has one."""
+        return None
 
 
 def from_bank(bank: Bank, owners: Int[Array, "environment latent"], scenario: Scenario) -> Bank:
     """Return the mechanism of each variable, from a stack of which `owners` names each one's."""
-    chosen = owners[scenario.environments, jnp.arange(owners.shape[1])]
+    chosen = owners[scenario.environments, np.arange(owners.shape[1])]
     return jax.tree.map(lambda part: part[chosen], bank)

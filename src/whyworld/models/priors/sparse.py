@@ -1,7 +1,7 @@
 """A prior whose mechanisms read only their parents: a short equation plus a small network."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,10 +11,12 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from whyworld.core.kinds import whole_turns
 from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.features import Features, Shape
+from whyworld.models.priors.calendar import Calendar
+from whyworld.models.priors.features import Features
 from whyworld.models.priors.prior import AbstractPrior, Drive, Structure, from_bank
 from whyworld.models.priors.student import StudentBelief
 from whyworld.models.priors.switching import Rules
+from whyworld.models.priors.tabulation import Table, Tabulation
 from whyworld.models.scenario import Scenario
 
 
@@ -64,10 +66,6 @@ class Mechanism(eqx.Module):
             products *= picked + (factor == len(held))
         return readings, products, self.unit * self.network(held * self.input_mask)[0]
 
-    def basis(self, history: Float[Array, "lag source"]) -> Float[Array, " 1+feature+product+1"]:
-        """Return what the coefficients multiply, and last the network's share."""
-        return jnp.hstack([1.0, *self.parts(history)])
-
     def spread(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """Return the size of error that the fitted data showed in such a state."""
         return widened(
@@ -76,7 +74,7 @@ class Mechanism(eqx.Module):
 
     def predictive_scale(self, history: Float[Array, "lag source"]) -> Float[Array, ""]:
         """Return the error to expect here, which for a curve grows with the state's leverage."""
-        novelty = jnp.sum((self.leverage @ self.basis(history)[:-1]) ** 2)
+        novelty = jnp.sum((self.leverage @ jnp.hstack([1.0, *self.parts(history)[:2]])) ** 2)
         # A straight line stays trustworthy far from its data.
         return self.spread(history) * jnp.sqrt(jnp.where(self.is_curved, (1 + novelty) / 2, 1))
 
@@ -111,12 +109,16 @@ class SparsePrior(AbstractPrior):
     changes: Float[Array, "environment latent"]
     delays: Int[Array, "latent source"]
     limits: Float[Array, "2 latent"]
-    """Far outside the data. They only keep a long forecast finite."""
+    """Where a variable was seen to stop, or else far outside the data, to keep forecasts finite."""
     depth: int = eqx.field(static=True)
     periods: Float[Array, " source"] | None = None
     """Of the angles, and 0 for the rest. Mechanisms never see how many turns one has made."""
     rules: Rules | None = None
     """Where one holds, it decides a label in place of that column's mechanisms."""
+    calendar: Calendar | None = None
+    """A step knows no date, so whoever does adds these pushes as a scenario's noise."""
+    surprisal: Float[np.ndarray, "latent source"] | None = None
+    """Minus the log p-value of each pair, edge or not."""
 
     @property
     def latents(self) -> int:
@@ -132,7 +134,12 @@ class SparsePrior(AbstractPrior):
 
     def mechanisms(self, scenario: Scenario) -> Mechanism:
         """Return the mechanism that each variable follows in this scenario."""
-        return from_bank(self.bank, self.owners, scenario)
+        parts = jax.tree.map(jnp.asarray, (self.bank, self.owners))
+        return from_bank(*parts, scenario)
+
+    def on_host(self, scenario: Scenario) -> "HostPrior":
+        chosen = np.asarray(self.owners)[np.asarray(scenario.environments), range(self.latents)]
+        return HostPrior(jax.tree.map(np.asarray, self), Tabulation(self.bank, chosen))
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _SparseCarry:
         history = jnp.zeros((self.depth, self.edges.shape[1]))
@@ -147,8 +154,7 @@ class SparsePrior(AbstractPrior):
         """Return how many steps back each source is read, by any mechanism of any environment."""
         features = jax.tree.map(np.asarray, self.bank.features)
         lags, live = np.zeros(self.edges.shape[1], int), features.gain != 0
-        reach = features.lag + (features.shape == Shape.CHANGE)
-        np.maximum.at(lags, features.source[live], reach[live])
+        np.maximum.at(lags, features.source[live], features.reach[live] - 1)
         return lags
 
     def step(
@@ -156,20 +162,66 @@ class SparsePrior(AbstractPrior):
     ) -> tuple[_SparseCarry, StudentBelief]:
         now = jnp.concatenate([z, drive.action])[None]
         history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
-        turns = jnp.zeros_like(z)
-        if self.periods is not None:
-            turns = whole_turns(now[0], self.periods)[: len(z)]
-            moves = jnp.diff(history, axis=0, prepend=0)
-            history, z = history - whole_turns(moves, self.periods).cumsum(axis=0), z - turns
-        mean = jax.vmap(lambda mechanism: mechanism(history))(carry.mechanisms)
-        mean = jnp.clip(mean, jnp.minimum(self.limits[0], z), jnp.maximum(self.limits[1], z))
-        mean = mean if self.rules is None else self.rules(history[0], mean)
-        scale = jax.vmap(lambda mechanism: mechanism.predictive_scale(history))(carry.mechanisms)
-        belief = StudentBelief(mean + turns, scale)
-        return _SparseCarry(carry.mechanisms, history, jnp.array(False)), belief
+        turned, bank = self.turned(history), carry.mechanisms
+        mean = self.confined(jax.vmap(lambda law: law(turned))(bank), history, turned)
+        belief = StudentBelief(mean, jax.vmap(lambda law: law.predictive_scale(turned))(bank))
+        return _SparseCarry(bank, history, jnp.array(False)), belief
+
+    def turned(self, history: Float[Any, "*batch lag source"]) -> Float[Any, "*batch lag source"]:
+        """Return a history whose angles are now in their first turn, and never jumped."""
+        if self.periods is None:
+            return history
+        moves = history.__array_namespace__().diff(history, axis=-2, prepend=0)
+        return history - whole_turns(moves, self.periods).cumsum(axis=-2)
+
+    def confined(
+        self,
+        mean: Float[Any, "*batch latent"],
+        history: Float[Any, "*batch lag source"],
+        turned: Float[Any, "*batch lag source"],
+    ) -> Float[Any, "*batch latent"]:
+        """Return the mechanisms' means within the limits and the rules, and turned back."""
+        xp, z = mean.__array_namespace__(), turned[..., 0, : self.latents]
+        mean = xp.maximum(mean, xp.minimum(self.limits[0], z))
+        mean = xp.minimum(mean, xp.maximum(self.limits[1], z))
+        mean = mean if self.rules is None else self.rules(turned[..., 0, :], mean)
+        return mean if self.periods is None else mean + (history[..., 0, : self.latents] - z)
 
     def angles(self) -> Float[np.ndarray, " source"] | None:
         return None if self.periods is None else np.asarray(self.periods, float)
 
     def structure(self) -> Structure:
-        return Structure(self.edges, self.changes, self.delays, self.confidence, equations=self)
+        graph = self.edges, self.changes, self.delays, self.confidence
+        return Structure(*graph, equations=self, calendar=self.calendar, surprisal=self.surprisal)
+
+
+class Expectation(NamedTuple):
+    """An expectation is a belief of which only the mean was worked out."""
+
+    mean: Float[np.ndarray, "*batch latent"]
+
+
+class HostPrior(NamedTuple):
+    """A host prior is a sparse prior in one scenario, which steps a whole batch in NumPy."""
+
+    prior: SparsePrior
+    mechanisms: Tabulation
+
+    @property
+    def latents(self) -> int:
+        return self.prior.latents
+
+    def step(
+        self, carry: np.ndarray | None, z: np.ndarray, drive: Drive
+    ) -> tuple[np.ndarray, Expectation]:
+        """Do what `SparsePrior.step` does. The carry is the history, or None at the start."""
+        now = np.concatenate([z, drive.action], axis=-1)[..., None, :]
+        earlier = now.repeat(self.prior.depth - 1, -2) if carry is None else carry[..., :-1, :]
+        history = np.concatenate([now, earlier], axis=-2)
+        means, _ = self.predict(history.reshape(-1, *history.shape[-2:]))
+        return history, Expectation(means.reshape(z.shape))
+
+    def predict(self, history: np.ndarray) -> tuple[np.ndarray, Table]:
+        """Return the means that follow a batch of histories, and what the mechanisms read."""
+        table = self.mechanisms.table(turned := self.prior.turned(history))
+        return self.prior.confined(self.mechanisms.means(table).T, history, turned), table

@@ -1,7 +1,8 @@
 """Rules by which a column of labels passes from one label to another."""
 
+from typing import Any
+
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 
@@ -17,9 +18,10 @@ class Rules(eqx.Module):
     outcomes: Float[Array, "rule latent"]
 
     def __call__(
-        self, now: Float[Array, " source"], otherwise: Float[Array, " latent"]
-    ) -> Float[Array, " latent"]:
+        self, now: Float[Any, "*batch source"], otherwise: Float[Any, "*batch latent"]
+    ) -> Float[Any, "*batch latent"]:
         """Return the next values: a rule's where one holds, and elsewhere `otherwise`."""
-        holds = ((self.bounds[:, 0] < now) & (now <= self.bounds[:, 1])).all(axis=1)
-        sets = self.sets & holds[:, None]
-        return jnp.where(sets.any(axis=0), (self.outcomes * sets).sum(axis=0), otherwise)
+        where, now = now.__array_namespace__().where, now[..., None, :]
+        holds = ((self.bounds[:, 0] < now) & (now <= self.bounds[:, 1])).all(axis=-1)
+        sets = self.sets & holds[..., None]
+        return where(sets.any(axis=-2), (self.outcomes * sets).sum(axis=-2), otherwise)

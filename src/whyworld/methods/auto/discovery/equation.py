@@ -10,15 +10,10 @@ from jaxtyping import Bool, Float
 
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.models.priors.features import Feature
-from whyworld.stats.gain import Gain
 from whyworld.stats.regression import Fit, cost, robust_fit, solve
-from whyworld.stats.selection import left_out_errors
 
 Term = tuple[Feature, ...]
 """A product of features, sorted. The empty product is the intercept."""
-
-_BLOCKS = 48
-_FEWEST_BLOCKS = 12
 
 
 def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row term"]:
@@ -29,6 +24,9 @@ def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row
     for column, term in zip(result, terms, strict=True):
         for feature in term:
             column *= readings[feature]
+    if steps.controls is not None:
+        varying = [bool(term) for term in terms]
+        result[varying] = steps.controls(result[varying].T).T
     return result.T
 
 
@@ -42,10 +40,10 @@ class Equation:
     floor: float
     """Errors below this are not worth explaining."""
 
-    @property
+    @cached_property
     def target(self) -> Float[np.ndarray, " row"]:
         """The variable's next value in each row."""
-        return self.steps.outcomes[:, self.latent]
+        return self.steps.controlled(self.steps.outcomes[:, self.latent, None])[:, 0]
 
     @property
     def sources(self) -> set[int]:
@@ -97,45 +95,19 @@ class Equation:
         """Return an equation of the same variable with other terms."""
         return Equation(self.steps, self.latent, tuple(terms), self.floor)
 
+    def on(self, steps: Transitions) -> "Equation":
+        """Return the same terms on other rows, or under other controls."""
+        return Equation(steps, self.latent, self.terms, self.floor)
+
     def without(self, dropped: Bool[np.ndarray, " term"]) -> "Equation":
         """Return the equation without the flagged terms."""
         return self.with_terms(list(compress(self.terms, ~dropped)))
 
-    @cached_property
-    def _moments(self) -> list[Float[np.ndarray, "block term+1 term+1"]]:
-        """Per environment and block of time, the weighted scatter of inputs and target."""
-        blocks = max(_BLOCKS // len(self.fits), _FEWEST_BLOCKS)
-        result = []
-        for rows, fit in zip(self.steps.groups, self.fits, strict=True):
-            table = np.column_stack([self.inputs[rows], self.target[rows]])
-            parts = np.array_split(table * np.sqrt(fit.weights)[:, None], blocks)
-            result.append(np.array([part.T @ part for part in parts]))
-        return result
-
-    def _left_out_errors(self, kept: Bool[np.ndarray, " term"]) -> Float[np.ndarray, "group block"]:
-        """Return each block's squared error, with the kept terms fitted to the others."""
-        inputs = np.flatnonzero(kept).tolist()
-        return np.maximum([left_out_errors(grams, inputs, 0.0) for grams in self._moments], 0)
-
-    @cached_property
-    def _full_errors(self) -> Float[np.ndarray, "group block"]:
-        return self._left_out_errors(np.ones(len(self.terms), bool))
-
-    def held_out_gain(self, dropped: Bool[np.ndarray, " term"]) -> Gain:
-        """Return what some terms add, cross-validated over blocks of time."""
-        sizes = np.array([[len(fit.weights)] for fit in self.fits])
-        full, reduced = self._full_errors, self._left_out_errors(~dropped)
-        floor = sizes * self.floor**2 / full.shape[1]
-        # Each block is judged mostly on its own scale, so that one wild block cannot decide.
-        floor = floor + np.median(full, axis=1, keepdims=True)
-        gains = np.log((reduced + floor) / (full + floor)) * sizes / sizes.sum() / full.shape[1]
-        return Gain(float(gains.sum()), float(np.sqrt(gains.var(axis=1).sum() * full.shape[1])))
-
     def gains_in_sample(self) -> Float[np.ndarray, " term"]:
         """Return the nats a step that each term adds to the others, on the fitted rows."""
         total = np.zeros(len(self.terms))
-        for moments, fit in zip(self._moments, self.fits, strict=True):
-            gram = moments.sum(axis=0)[:-1, :-1]
+        for rows, fit in zip(self.steps.groups, self.fits, strict=True):
+            gram = (self.inputs[rows].T * fit.weights) @ self.inputs[rows]
             spread = np.diag(solve(gram, np.eye(len(gram))))
             share = fit.coefficients**2 / spread / (fit.scale**2 * len(fit.weights))
             total += len(fit.weights) * np.log1p(share) / 2

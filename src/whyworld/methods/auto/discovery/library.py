@@ -1,4 +1,4 @@
-"""The library of candidate features: each source's value and change, waves, signs and delays."""
+"""The library of candidate features: each source's value and change, waves and signs."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,13 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.methods.auto.discovery.equation import Equation
-from whyworld.methods.auto.discovery.growth import smallest_gain
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.stats.regression import least_squares, solve
+from whyworld.stats.regression import least_squares
 
 _RADIANS_PER_UNIT = (1.0, np.pi / 180, 2 * np.pi)
 _SIGN_SHARPNESS = 12.0
-_ROWS = 6000
 _CLEAR_PERIOD = 0.1
 _SNAP = 0.1
 
@@ -91,31 +89,3 @@ def _squared_error(
 ) -> float:
     solution = least_squares(inputs, target[:, None])[:, 0]
     return float(np.mean((target - inputs @ solution) ** 2))
-
-
-def delays(equation: Equation, least_gain: float) -> dict[int, int]:
-    """Return the lag of each source that explains more when it is read some steps ago."""
-    steps, found = equation.steps, {}
-    weights = np.concatenate([fit.weights for fit in equation.fits])
-    every = max(len(steps) // _ROWS, 1)
-    for source in set(steps.varying) - {equation.latent}:
-        others = equation.inputs[:, ~equation.reads(source)]
-        gains = np.zeros(steps.history.shape[1] - 1)
-        for group in steps.groups:
-            rows = slice(group.start, group.stop, every)
-            root = np.sqrt(weights[rows])[:, None]
-            known = others[rows] * root
-            table = np.column_stack([steps.history[rows, :, source], equation.target[rows]]) * root
-            table -= known @ least_squares(known, table)
-            scatter = table.T @ table
-            left = scatter[-1, -1] + len(table) * equation.floor**2
-            for lag in range(len(gains)):
-                # The present comes with its change. A delayed reading must beat both alone.
-                read = slice(lag, lag + 1 + (lag == 0))
-                moment = scatter[read, -1:]
-                explained = (moment.T @ solve(scatter[read, read], moment)).item()
-                gains[lag] -= len(table) * every * np.log1p(-min(explained / left, 1 - 1e-9)) / 2
-        gains /= len(steps)
-        if gains.max() - gains[0] > max(least_gain / 3, smallest_gain(equation, len(gains))):
-            found[source] = int(gains.argmax())
-    return found

@@ -1,4 +1,4 @@
-"""Each variable's parents: those that a short equation cannot do without."""
+"""Each variable's equation: the best of a few forms, less the parents that it can do without."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
@@ -7,90 +7,89 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.methods.auto.discovery.delays import delays
 from whyworld.methods.auto.discovery.equation import Equation, Term
+from whyworld.methods.auto.discovery.evidence import evidence
 from whyworld.methods.auto.discovery.growth import grow, smallest_gain
-from whyworld.methods.auto.discovery.library import delays
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.stats.regression import robust_fit
 
+# Errors under this share of an autoregression's are put down to integration and rounding.
 _TOLERANCE = 0.02
-_INTEGRAL_TOLERANCE = 0.2
-_INTEGRAL_SHARE = 0.9
-_FIRST_ORDER_GAIN = 0.25
-_DELAY_GAIN = 0.03
+# A sum's step follows its rate this closely, and what is left is the rate's own change.
+_INTEGRAL_SHARE, _INTEGRAL_TOLERANCE = 0.9, 0.2
+# These bound the work, and keep an equation short enough for its rows.
 _MOST_PAIRED = 24
-_MOST_LINEAR_TERMS = 24
+_MOST_LINEAR_TERMS, _MOST_TERMS = 24, 30
 _ROWS_PER_TERM = 15
-_CERTAINTY = 2.0
 
 
-class LinearOutline(NamedTuple):
-    """An outline is a variable's linear equation, before any product is tried."""
+class Form(NamedTuple):
+    """A form is one way to write a variable's equation."""
 
-    prompt: Equation
-    late: Equation | None = None
-    """The same with some sources read after a delay, where that looks better."""
+    equation: Equation
     integral: bool = False
     """Whether it only adds up another variable, as a position does its velocity."""
     first_order: bool = False
-    """Whether present values explain most of its change, as forces do a velocity's."""
+    """Whether it reads present values alone, and no recent change."""
 
 
-def linear_outline(
+class Standard(NamedTuple):
+    """A standard is what a parent must show to be kept."""
+
+    surprisal: float
+    gain: float
+    """In nats a step."""
+
+
+def linear_forms(
     steps: Transitions,
     latent: int,
     coarseness: float,
     penalty: float,
     curves: Sequence[Feature] = (),
-) -> LinearOutline:
-    """Select a variable's linear terms, with and without delays. `curves` may enter too."""
+) -> list[Form]:
+    """Return a variable's linear equation in each order that it may have. `curves` may enter."""
     if np.ptp(steps.history[..., latent]) <= 1e-9:
-        return LinearOutline(Equation(steps, latent, ((),), 1e-3))
-    value, change = steps.motion(latent)
+        return [Form(Equation(steps, latent, ((),), 1e-3))]
+    interval, change = int(steps.intervals[latent]), steps.change(latent)
+    value = Feature(latent, min(interval, steps.lags + 1) - 1)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     remembers = latent not in steps.hidden
-    rate = _rate(steps, latent, step) if remembers else None
+    rate = _rate(steps, latent, step) if remembers and interval == 1 else None
     autoregression = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
     # Where a variable mostly rests, the robust scale collapses and the plain one does not.
     floor = max(
         _TOLERANCE * max(autoregression.scale, 0.1 * autoregression.residuals.std()),
-        0.7 * coarseness,
+        0.7 * coarseness * (interval == 1),
         1e-6,
     )
     given = [(Feature(source),) for source in sorted(steps.given - {latent, rate})]
     start = Equation(steps, latent, ((), *[(value,)] * remembers, *given), floor)
-    most = _most_terms(steps, _MOST_LINEAR_TERMS)
     others = [f for source in steps.varying if source != latent for f in steps.motion(source)]
     others = [f for f in others if f.shape != Shape.VALUE or f.source not in steps.turning]
     levels = [feature for feature in others if feature.shape == Shape.VALUE]
+    if interval > 1:
+        # Between two samples, all that its causes did meanwhile adds up.
+        slow = [feature._replace(inertia=(interval + 1) // 2) for feature in levels]
+        levels += [feature for feature in slow if 1 < feature.reach <= steps.lags]
     levels += [curve for curve in curves if curve.source not in steps.hidden]
 
-    def grown(features: Sequence[Feature], lags: Mapping[int, int]) -> Equation:
-        terms = [(_delay(term[0], lags),) if term in given else term for term in start.terms]
-        seeds: list[Term] = [(_delay(feature, lags),) for feature in features]
-        return grow(
-            start.with_terms(terms) if given else start, seeds, (), most=most, entry=penalty
-        )
+    def grown(start: Equation, features: Sequence[Feature]) -> Equation:
+        most = _most_terms(steps, _MOST_LINEAR_TERMS)
+        return grow(start, [(feature,) for feature in features], (), most=most, entry=penalty)
 
-    first_order = rate is None and start.cost - grown(levels, {}).cost > _FIRST_ORDER_GAIN
     if rate is not None:
         # Its own last change would be a second speedometer, and hide the real one.
         terms = (*start.terms, (Feature(rate),), (steps.change(rate),))
         start = Equation(steps, latent, terms, max(floor, _INTEGRAL_TOLERANCE * step.std()))
-    elif first_order:
-        # Recent changes echo the last step's forces. Offered too early, they hide the causes.
-        others = levels
-    elif remembers:
-        start = start.with_terms((*start.terms, (change,)))
-    prompt = grown(others, {})
-    lags = delays(prompt, _DELAY_GAIN)
-    late = grown(others, lags) if lags else None
-    return LinearOutline(prompt, late, rate is not None, first_order)
-
-
-def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:
-    return feature._replace(lag=lags.get(feature.source, 0))
+        return [Form(grown(start, others), integral=True)]
+    forms = [Form(grown(start, levels), first_order=True)]
+    if change.gain:
+        second = start.with_terms((*start.terms, *[(change,)] * remembers))
+        forms.append(Form(grown(second, others)))
+    return forms
 
 
 def _rate(steps: Transitions, latent: int, step: Float[np.ndarray, " row"]) -> int | None:
@@ -108,38 +107,58 @@ def _most_terms(steps: Transitions, limit: int) -> int:
     return int(np.clip(fewest // _ROWS_PER_TERM, 5, limit))
 
 
-def add_nonlinear_terms(
-    start: LinearOutline, library: Sequence[Feature], *, most: int, penalty: float
-) -> Equation:
-    """Add products of the library's features to an outline.
+def description_length(equation: Equation, penalty: float) -> float:
+    """Return the nats a step of an equation's errors, with the price of its terms and parents."""
+    steps = equation.steps
+    delayed = np.count_nonzero([*equation.lags.values()])
+    price = smallest_gain(equation, 2 * len(steps.varying))
+    choices = len(equation.terms) + delayed
+    return equation.cost + price * choices + penalty * (len(equation.sources) + delayed)
 
-    A delay stays only if it still pays then, since in a smooth signal an old reading can stand in
-    for a curve.
-    """
-    own_change = start.prompt.steps.change(start.prompt.latent)
-    features = [feature for feature in library if not (start.integral and feature == own_change)]
-    features = [feature for feature in features if feature.source not in start.prompt.steps.hidden]
 
-    def completed(equation: Equation) -> Equation:
-        read = [_delay(feature, equation.lags) for feature in features]
-        first = [
-            feature for feature in read if not (start.first_order and feature.shape == Shape.CHANGE)
-        ]
-        equation = _add_products(equation, first, most * 2 // 3, penalty)
-        # Once more, since better terms change which rows look like outliers.
-        return _add_products(equation, read, most, penalty)
+def best_form(
+    forms: Sequence[Form], library: Sequence[Feature], penalty: float, standard: Standard
+) -> Form:
+    """Complete each form with products, with and without delays, and return the shortest."""
+    steps, latent = forms[0].equation.steps, forms[0].equation.latent
+    features = [feature for feature in library if feature.source not in steps.hidden]
+    features = [f for f in features if not (forms[0].integral and f == steps.change(latent))]
 
-    prompt = completed(start.prompt)
-    if start.late is None:
-        return prompt
-    late = completed(start.late)
-    curved = start.prompt.cost - prompt.cost
-    complexity_penalty = smallest_gain(
-        late, len(features) * late.steps.history.shape[1]
-    ) * np.count_nonzero([*late.lags.values()])
+    def length(form: Form) -> float:
+        return description_length(form.equation, penalty)
+
+    completed = [_with_products(form, features, penalty, standard) for form in forms]
+    best = min(completed, key=length)
+    # Only now, since in a smooth signal an old reading can stand in for a curve.
+    if steps.lags > 1 and (lags := delays(best.equation, penalty)):
+        form = forms[completed.index(best)]
+        terms = [tuple(_delay(feature, lags) for feature in term) for term in form.equation.terms]
+        terms = dict.fromkeys([*terms, *((Feature(source, lags[source]),) for source in lags)])
+        late = form._replace(equation=form.equation.with_terms([*terms]))
+        late = _with_products(late, [_delay(f, lags) for f in features], penalty, standard)
+        best = min(best, late, key=length)
+    return best
+
+
+def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:
     return (
-        late if prompt.cost - late.cost > _DELAY_GAIN + complexity_penalty + curved / 4 else prompt
+        feature._replace(lag=lags[feature.source], inertia=1) if feature.source in lags else feature
     )
+
+
+def _with_products(
+    form: Form, features: Sequence[Feature], penalty: float, standard: Standard
+) -> Form:
+    equation = form.equation
+    if equation.steps.intervals[equation.latent] > 1:
+        features = [f._replace(lag=equation.lags.get(f.source, 0)) for f in features]
+    # Recent changes echo the last step's forces. Offered too early, they hide the causes.
+    first = [f for f in features if not (form.first_order and f.shape == Shape.CHANGE)]
+    equation = _add_products(equation, first, _MOST_TERMS * 2 // 3, penalty)
+    if equation.terms != form.equation.terms or len(first) < len(features):
+        # Once more, since better terms change which rows look like outliers.
+        equation = _add_products(equation, features, _MOST_TERMS, penalty)
+    return form._replace(equation=prune(equation, standard))
 
 
 def _add_products(
@@ -173,16 +192,32 @@ def _is_fixed(equation: Equation, term: Term) -> bool:
     return not term or (plain and term[0].source in {equation.latent, *equation.steps.given})
 
 
-def prune(equation: Equation, penalty: float) -> Equation:
-    """Drop parents that do not pay on unseen blocks of time."""
-    while True:
-        tested = equation.sources - equation.steps.given
-        gains = {source: equation.held_out_gain(equation.reads(source)) for source in tested}
+def prune(equation: Equation, standard: Standard, among: set[int] | None = None) -> Equation:
+    """Drop the parents that fall short of the standard, the weakest first.
+
+    Unless it is `among` them, the variable's own past stays, since every test is conditional on it.
+    """
+    among = equation.sources - {equation.latent} if among is None else among
+    while equation.sources & among:
+        surprisal, gain, _ = evidence(equation, others=False)
         failing = [
             source
-            for source, gain in gains.items()
-            if gain.mean < max(penalty, _CERTAINTY * gain.error)
+            for source in equation.sources & among - equation.steps.given
+            if surprisal[source] < standard.surprisal or gain[source] < standard.gain
         ]
         if not failing:
-            return equation
-        equation = equation.without(equation.reads(min(failing, key=gains.__getitem__)))
+            break
+        equation = equation.without(equation.reads(min(failing, key=gain.__getitem__)))
+    return equation
+
+
+def extend(equation: Equation, standard: Standard) -> Equation:
+    """Add the sources that meet the standard, the strongest first, and then prune."""
+    for _ in range(_most_terms(equation.steps, _MOST_LINEAR_TERMS)):
+        surprisal, gain, lags = evidence(equation)
+        surprisal[[*equation.sources, *equation.steps.turning]] = 0
+        source = int(np.argmax(surprisal * (gain >= standard.gain)))
+        if surprisal[source] < standard.surprisal or gain[source] < standard.gain:
+            break
+        equation = equation.with_terms([*equation.terms, (Feature(source, int(lags[source])),)])
+    return prune(equation, standard)

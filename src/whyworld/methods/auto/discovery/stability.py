@@ -4,7 +4,6 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.methods.auto.discovery.equation import Equation
-from whyworld.methods.auto.discovery.growth import smallest_gain
 
 _RESAMPLES = 50
 _UNITS = 24
@@ -12,7 +11,7 @@ _FEWEST_EPISODES = 5
 _RIVALS = 4
 
 
-def stability(equation: Equation, penalty: float) -> dict[int, float]:
+def stability(equation: Equation) -> dict[int, float]:
     """Return how often each parent is chosen again in a bootstrap (stability selection).
 
     Each resample starts from the parents and their likeliest stand-ins, and drops sources until
@@ -35,7 +34,8 @@ def stability(equation: Equation, penalty: float) -> dict[int, float]:
     moments = np.stack(moments, axis=1)
 
     kept = np.ones((_RESAMPLES, len(sources)), bool)
-    least = max(penalty, smallest_gain(equation, len(steps.varying)))
+    # Akaike's price, since whether a parent is real at all has been tested already.
+    least = len(equation.fits) / (len(steps) * steps.independent)
     given = np.isin(sources, list(steps.given))
     while True:
         losses = _losses(moments, ~(~kept @ reads), reads, sizes * equation.floor**2)

@@ -15,13 +15,17 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
+from whyworld.methods.auto.discovery.decision import FALSE_DISCOVERIES, Decision, decide
+from whyworld.methods.auto.discovery.delays import lags_to_search
 from whyworld.methods.auto.discovery.equation import Equation, columns
 from whyworld.methods.auto.discovery.gating import GateResult, learn_gates
 from whyworld.methods.auto.discovery.library import frequencies, sign, waves
 from whyworld.methods.auto.discovery.parents import (
-    LinearOutline,
-    add_nonlinear_terms,
-    linear_outline,
+    Form,
+    Standard,
+    best_form,
+    description_length,
+    linear_forms,
     prune,
 )
 from whyworld.methods.auto.discovery.screening import MANY_SOURCES, screened
@@ -33,7 +37,9 @@ from whyworld.methods.auto.discovery.transitions import (
     transitions,
     typical_length,
 )
+from whyworld.models.priors.calendar import SECONDS_PER_DAY, Calendar
 from whyworld.models.priors.features import Feature, Shape
+from whyworld.stats.curvature import unexplained_gain
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost
 from whyworld.training.loop import Budget
@@ -41,12 +47,16 @@ from whyworld.training.loop import Budget
 _ROWS = 24_000
 _GATED_ROWS = 400_000
 _MOST_CELLS = 20_000_000
-_LONGEST_DELAY = 24
-_MOST_TERMS = 30
+_FEWEST_ROWS = 4000
+# In shorter runs, a second step of past would use up over a quarter of the rows.
+_FEWEST_FOR_CHANGES = 6
 _ENOUGH_FOR_NETWORKS = 3000
 _MOST_CANDIDATES = 16
 _MOST_GATED = 16
 _NETWORK_MARGIN = 0.02
+NETWORK_ROOM = 0.05
+_AT_THE_FLOOR = 1.6
+_MORE_CANDIDATES = 4
 _MERE_POLISH = 0.15
 _FEEDBACK_CONFIDENCE = 0.55
 
@@ -63,6 +73,8 @@ class MechanismEstimate(NamedTuple):
     first_order: bool = False
     network_gain: float = 0.0
     """Nats a step by which a network did better than the equation."""
+    surprisal: Float[np.ndarray, " source"] | None = None
+    """Minus the log p-value of each source, parent or not."""
 
 
 class Discovery(NamedTuple):
@@ -71,6 +83,7 @@ class Discovery(NamedTuple):
     estimates: list[MechanismEstimate]
     library: list[Feature]
     shortcuts: Shortcuts
+    calendar: Calendar | None = None
 
 
 class SearchOptions(NamedTuple):
@@ -85,6 +98,9 @@ class SearchOptions(NamedTuple):
     blurs_feedback: bool = True
     periods: Float[np.ndarray, " latent"] | None = None
     """Of the variables that are known to be angles, and 0 for the rest."""
+    false_discoveries: float = FALSE_DISCOVERIES
+    step: float | None = None
+    """The seconds from one frame to the next, where the calendar may matter."""
 
 
 def discover(
@@ -94,21 +110,20 @@ def discover(
     *,
     clock: int,
     scaling: Scaling | None,
+    whole: Sequence[Series] = (),
 ) -> Discovery:
     """Find each variable's parents and changes, by sparse regression and then gated networks.
 
-    `scaling` leads to the user's units, where the variables have any.
+    `scaling` leads to the user's units, where the variables have any. Equations are tested on the
+    `whole` episodes, if those are given.
     """
     environments = max(episode.environment for episode in training) + 1
-    latents = training[0].values.shape[1]
-    sources = latents + training[0].actions.shape[1]
-    depth = 2 + min(typical_length(training) // clock // 8, _LONGEST_DELAY)
-    depth = min(depth, max(_MOST_CELLS // (_ROWS * sources), 8))
-    steps = transitions(training, clock, depth, min(_ROWS, 2 * _MOST_CELLS // (depth * sources)))
+    sources = training[0].values.shape[1] + training[0].actions.shape[1]
+    steps = _steps(whole or training, clock)
     if len(steps.groups) < environments:
         raise DataError(
             "The episodes are too short: each environment needs one of at least "
-            f"{(depth + 1) * clock} frames. Record longer ones, or check --episode."
+            f"{(steps.lags + 2) * clock} frames. Record longer ones, or check --episode."
         )
     shortcuts = Shortcuts.find(steps, environments)
     if not search.blurs_feedback:
@@ -118,16 +133,26 @@ def discover(
         turning = (periods > 0) & (np.abs(steps.outcomes).max(axis=0) > periods / 2)
         steps = replace(steps, turning=frozenset(np.flatnonzero(turning).tolist()))
     floors = np.maximum(coarseness(training).error / np.sqrt(clock), search.least_error)
+    knowledge = search.knowledge
     if sources > MANY_SOURCES:
         search = search._replace(knowledge=screened(steps, search.knowledge))
-    estimates, library = _equations(steps, floors, search, scaling)
+    forms, library = _forms(steps, floors, search, scaling)
+    equations = [
+        form.equation.on(steps.given_knowledge(knowledge, latent))
+        for latent, form in enumerate(forms)
+    ]
+    frame = search.step and search.step / SECONDS_PER_DAY
+    decided, calendar = decide(
+        equations, search.edge_penalty, search.false_discoveries, frame, clock
+    )
+    estimates = [*side_by_side(partial(_estimate, search), zip(forms, decided, strict=True))]
 
     frames = sum(len(episode.values) for episode in training)
     if search.gate_steps and held_out and frames / clock >= _ENOUGH_FOR_NETWORKS:
 
         def sample(series: Sequence[Series], depth: int, most: int) -> Transitions:
             most = min(most, _MOST_CELLS // (sources * depth))
-            return shortcuts.close(transitions(series, clock, depth, most))
+            return shortcuts.close(transitions(series, clock, depth, most, calendar))
 
         for estimate in _networks(
             estimates, steps, partial(sample, training), partial(sample, held_out), search
@@ -137,52 +162,67 @@ def discover(
         for estimate in estimates:
             if action in estimate.parents and action not in estimate.equation.steps.given:
                 estimate.parents[action] = min(estimate.parents[action], _FEEDBACK_CONFIDENCE)
-    return Discovery(estimates, library, shortcuts)
+    return Discovery(estimates, library, shortcuts, calendar)
 
 
-def _equations(
+def _steps(series: Sequence[Series], clock: int) -> Transitions:
+    """Return the steps to search, with as much past as delays and slow columns may need."""
+    sources = series[0].values.shape[1] + series[0].actions.shape[1]
+    if typical_length(series) // clock < _FEWEST_FOR_CHANGES:
+        steps = transitions(series, clock, 1, _ROWS)
+        return replace(steps, history=steps.history[:, [0, 0]])
+    depth = 2 + lags_to_search(series, clock)
+    depth = min(depth, max(_MOST_CELLS // (_FEWEST_ROWS * sources), 8))
+    return transitions(series, clock, depth, min(_ROWS, _MOST_CELLS // (depth * sources)))
+
+
+def _forms(
     steps: Transitions,
     floors: Float[np.ndarray, " latent"],
     search: SearchOptions,
     scaling: Scaling | None,
-) -> tuple[list[MechanismEstimate], list[Feature]]:
-    penalty, outlines, estimates = search.edge_penalty, [], []
+) -> tuple[list[Form], list[Feature]]:
+    """Return each variable's best form, and the library of features that they were made from."""
+    penalty, latents = search.edge_penalty, range(len(floors))
+    standard = Standard(-np.log(search.false_discoveries), penalty)
 
-    def outlined(latent: int) -> LinearOutline:
-        return linear_outline(
-            steps.given_knowledge(search.knowledge, latent), latent, floors[latent], penalty
-        )
+    def outlined(latent: int, curves: Sequence[Feature] = ()) -> list[Form]:
+        own = steps.given_knowledge(search.knowledge, latent)
+        return linear_forms(own, latent, floors[latent], penalty, curves)
+
+    def completed(latent: int) -> Form:
+        forms, curves = linear[latent], [f for f in library if f.shape == Shape.WAVE]
+        if curves and not forms[0].integral:
+            forms = [outlined(latent, curves)[0], *forms[1:]]
+        return best_form(forms, library, penalty, standard)
 
     with bar("Finding parents", 3 * len(floors)) as advance:
-        for start in side_by_side(outlined, range(len(floors))):
-            outlines.append(start)
+        linear, best = [], []
+        for forms in side_by_side(outlined, latents):
+            linear.append(forms)
             advance(1)
-        library = _library(steps, outlines, scaling, search.periods)
-        for estimate in side_by_side(partial(_estimate, library, floors, search), outlines):
-            estimates.append(estimate)
+        shortest = [min(f, key=lambda f: description_length(f.equation, penalty)) for f in linear]
+        library = _library(steps, shortest, scaling, search.periods)
+        for form in side_by_side(completed, latents):
+            best.append(form)
             advance(2)
-    return estimates, library
+    return best, library
 
 
-def _estimate(
-    library: Sequence[Feature],
-    floors: Float[np.ndarray, " latent"],
-    search: SearchOptions,
-    start: LinearOutline,
-) -> MechanismEstimate:
-    steps, latent, penalty = start.prompt.steps, start.prompt.latent, search.edge_penalty
-    curves = [feature for feature in library if feature.shape == Shape.WAVE]
-    if curves and not start.integral:
-        start = linear_outline(steps, latent, floors[latent], penalty, curves)
-    equation = prune(
-        add_nonlinear_terms(start, library, most=_MOST_TERMS, penalty=penalty), penalty
-    )
+def _estimate(search: SearchOptions, found: tuple[Form, Decision]) -> MechanismEstimate:
+    form, (equation, standard, surprisal, chances) = found
+    steps = equation.steps
     changes = change_probabilities(equation, len(steps.groups), search.change_penalty)
-    # An input that helps in one environment only, and is no change there, is borrowed
-    # sensor noise. It fails once the unchanged environments share their coefficients.
-    equation = prune(_shared(equation, steps, changes), penalty)
-    parents = stability(equation, penalty) | dict.fromkeys(equation.steps.given, 1.0)
-    return MechanismEstimate(equation, parents, changes, start.integral, start.first_order)
+    if len(changes) > 1:
+        # An input that helps in one environment only, and is no change there, is borrowed
+        # sensor noise. It fails once the unchanged environments share their coefficients.
+        equation = prune(_shared(equation, steps, changes), standard)
+    equation = prune(equation, Standard(-np.log(search.false_discoveries), 0), {equation.latent})
+    parents = {s: min(again, chances[s]) for s, again in stability(equation).items()}
+    parents |= dict.fromkeys(steps.given, 1.0)
+    return MechanismEstimate(
+        equation, parents, changes, form.integral, form.first_order, surprisal=surprisal
+    )
 
 
 _Sampler = Callable[[int, int], Transitions]
@@ -197,8 +237,13 @@ def _networks(
     search: SearchOptions,
 ) -> Iterator[MechanismEstimate]:
     """Yield the estimates in which a gated network beats the equation."""
-    unsettled = sorted((estimate for estimate in estimates if _room(estimate) > 0.5), key=_room)[
-        -_MOST_GATED:
+    rooms = np.array([*side_by_side(_room, estimates)])
+    import os
+
+    if os.environ.get("DBG"):
+        print("room", rooms.round(2))
+    unsettled = [
+        estimates[at] for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > NETWORK_ROOM
     ]
     if not unsettled:
         return
@@ -232,13 +277,13 @@ def _networks(
 
 def _library(
     steps: Transitions,
-    outlines: Sequence[LinearOutline],
+    outlines: Sequence[Form],
     scaling: Scaling | None,
     periods: Float[np.ndarray, " latent"] | None,
 ) -> list[Feature]:
     features = [feature for source in steps.varying for feature in steps.motion(source)]
     features = [f for f in features if f.shape != Shape.VALUE or f.source not in steps.turning]
-    driven = [start.prompt for start in outlines if not start.integral]
+    driven = [start.equation for start in outlines if not start.integral]
     integrals = [latent for latent, start in enumerate(outlines) if start.integral]
     spreads = {latent: scaling.spread[latent] if scaling else None for latent in integrals}
     turning = frequencies(driven, spreads) if driven else {}
@@ -248,7 +293,7 @@ def _library(
         zero = -scaling.centre[latent] / scaling.spread[latent] if scaling else 0.0
         if latent in turning:
             features += waves(latent, turning[latent], zero)
-        elif scaling and start.prompt.sources and abs(zero) < 1:
+        elif scaling and start.equation.sources and abs(zero) < 1:
             features.append(sign(latent, zero))
     return features
 
@@ -258,10 +303,16 @@ def _shared(equation: Equation, steps: Transitions, changes: np.ndarray) -> Equa
 
 
 def _room(estimate: MechanismEstimate) -> float:
-    """Return the nats a step that are left to explain."""
-    if estimate.integral or estimate.equation.latent in estimate.equation.steps.hidden:
+    """Return the nats a step that a flexible model of any likely parents adds to the equation."""
+    equation = estimate.equation
+    if estimate.integral or equation.latent in equation.steps.hidden:
         return 0.0
-    return float(np.log(max(fit.scale for fit in estimate.equation.fits) / estimate.equation.floor))
+    steps, lags, fit = equation.steps, equation.lags, equation.fits[0]
+    if fit.scale < _AT_THE_FLOOR * equation.floor:
+        return 0.0
+    sources = _candidates(estimate)[: len(estimate.parents) + _MORE_CANDIDATES]
+    features = [f._replace(lag=lags.get(s, 0)) for s in sources for f in steps.motion(s)]
+    return unexplained_gain(steps.read(features)[steps.groups[0]], fit.residuals, equation.floor)
 
 
 def _candidates(estimate: MechanismEstimate) -> list[int]:
@@ -301,4 +352,6 @@ def _adopt(
         changes = np.minimum(changes, estimate.changes)
     strangers = [any(f.source not in parents for f in term) for term in estimate.equation.terms]
     equation = _shared(estimate.equation.without(np.array(strangers)), steps, changes)
-    return MechanismEstimate(equation, parents, changes, False, estimate.first_order, gain)
+    return estimate._replace(
+        equation=equation, parents=parents, changes=changes, integral=False, network_gain=gain
+    )

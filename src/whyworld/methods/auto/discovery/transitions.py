@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.core.knowledge import Knowledge
-from whyworld.data.clock import coarsen
+from whyworld.data.clock import coarsen, filled
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.sampling import sampling_intervals
+from whyworld.models.priors.calendar import Calendar
 from whyworld.models.priors.features import Feature, Features, Shape
 
 _FEWEST_COMPLETE = 0.25
@@ -23,6 +25,28 @@ class _Motions(NamedTuple):
     """Of each source's change in a step."""
 
 
+class Controls(NamedTuple):
+    """Controls are taken out of every column before a regression (Frisch, Waugh and Lovell)."""
+
+    basis: Float[np.ndarray, "row control"]
+    """Orthonormal."""
+    units: Int[np.ndarray, " unit"] | None
+    """The first row of each unit that has a level of its own."""
+
+    @property
+    def size(self) -> int:
+        """The degrees of freedom that they use."""
+        return self.basis.shape[1] + (0 if self.units is None else len(self.units))
+
+    def __call__(self, values: Float[np.ndarray, "row column"]) -> Float[np.ndarray, "row column"]:
+        if self.units is not None:
+            sizes = np.diff(self.units, append=len(values))
+            values = values - (np.add.reduceat(values, self.units) / sizes[:, None]).repeat(
+                sizes, 0
+            )
+        return values - self.basis @ (self.basis.T @ values)
+
+
 @dataclass(frozen=True, eq=False)
 class Transitions:
     """Transitions are single steps with their pasts, by environment and then in order of time."""
@@ -32,6 +56,14 @@ class Transitions:
     outcomes: Float[np.ndarray, "row latent"]
     environment: Int[np.ndarray, " row"]
     episode: Int[np.ndarray, " row"]
+    frame: Int[np.ndarray, " row"]
+    """Of the outcome, within its episode."""
+    date: Float[np.ndarray, " row"]
+    """Of the outcome, as `Series.start` counts them."""
+    is_fresh: Bool[np.ndarray, "row latent"]
+    """Whether each outcome is a new reading, and not one that is held or missing."""
+    intervals: Int[np.ndarray, " source"]
+    """The steps from one reading of each source to the next."""
     independent: float
     """The share of rows that do not overlap, since a coarse clock is read at every phase."""
     given: frozenset[int] = frozenset()
@@ -39,6 +71,8 @@ class Transitions:
     """For one variable's search, the sources that the user required and forbade."""
     turning: frozenset[int] = frozenset()
     """Angles that go all the way round. Their count of turns can drive nothing."""
+    controls: Controls | None = None
+    """For one variable's tests."""
 
     motions: _Motions | None = None
     """Measured once and handed on, since each variable gets a view of its own."""
@@ -58,9 +92,36 @@ class Transitions:
         return [source for source in self._motions.moving if source not in self.hidden]
 
     def given_knowledge(self, knowledge: Knowledge, latent: int) -> "Transitions":
-        """Return the same rows, with the sources required and forbidden for a variable."""
+        """Return a variable's own rows, with the sources that are required and forbidden for it."""
         given, hidden = (frozenset(np.flatnonzero(part[latent]).tolist()) for part in knowledge)
-        return self._view(given=given, hidden=hidden) if given or hidden else self
+        return self.of_variable(latent)._view(given=given, hidden=hidden)
+
+    def of_variable(self, latent: int) -> "Transitions":
+        """Return the rows that end in a new reading of a variable, if all environments have some."""
+        rows = np.flatnonzero(self.is_fresh[:, latent])
+        if len(rows) == len(self) or len(np.unique(self.environment[rows])) < len(self.groups):
+            return self
+        return self._take(rows)
+
+    def with_controls(self, controls: Controls | None) -> "Transitions":
+        """Return the same rows, from whose columns `controlled` takes these controls."""
+        return self._view(controls=controls)
+
+    def controlled(
+        self, values: Float[np.ndarray, "row column"]
+    ) -> Float[np.ndarray, "row column"]:
+        """Return what the controls leave of some columns."""
+        return values if self.controls is None else self.controls(values)
+
+    @property
+    def freedom(self) -> float:
+        """The share of the rows' degrees of freedom that the controls leave."""
+        return 1 if self.controls is None else 1 - self.controls.size / len(self)
+
+    @property
+    def lags(self) -> int:
+        """The number of lags at which a source and its change can be read."""
+        return self.history.shape[1] - 1
 
     @cached_property
     def _motions(self) -> _Motions:
@@ -68,6 +129,8 @@ class Transitions:
             return self.motions
         moving = np.flatnonzero(np.ptp(self.history, axis=(0, 1)) > 1e-9).tolist()
         sizes = np.sqrt(np.mean((self.history[:, 0] - self.history[:, 1]) ** 2, axis=0))
+        # A held reading changes in jumps, which say nothing of how fast its quantity moves.
+        sizes[self.intervals > 1] = 0
         # Rounded, so that the same rows in another order give equal features.
         return _Motions(moving, sizes.astype(np.float32))
 
@@ -76,7 +139,8 @@ class Transitions:
 
     def change(self, source: int, lag: int = 0) -> Feature:
         """Return the feature that is a source's change in one step, of unit size."""
-        return Feature(source, lag, Shape.CHANGE, 1 / max(float(self._motions.sizes[source]), 1e-6))
+        size = float(self._motions.sizes[source])
+        return Feature(source, lag, Shape.CHANGE, 1 / max(size, 1e-6) if size else 0.0)
 
     def motion(self, source: int) -> list[Feature]:
         """Return the features that are a source's value and its change."""
@@ -97,7 +161,7 @@ class Transitions:
         return replace(self._take(kept), independent=min(1.0, self.independent * every))
 
     def _take(self, rows: slice | Int[np.ndarray, " row"]) -> "Transitions":
-        names = ("history", "outcomes", "environment", "episode")
+        names = ("history", "outcomes", "environment", "episode", "frame", "date", "is_fresh")
         return self._view(**{name: _rows_last(getattr(self, name), rows) for name in names})
 
     def read(self, features: Sequence[Feature]) -> Float[np.ndarray, "row feature"]:
@@ -114,8 +178,13 @@ def _rows_last(values: np.ndarray, rows: slice | Int[np.ndarray, " row"]) -> np.
     return values[rows] if isinstance(rows, slice) else values.T.take(rows, axis=-1).T
 
 
-def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> Transitions:
-    """Return at most `most` steps with `depth` steps of past, evenly from the environments."""
+def transitions(
+    series: Sequence[Series], clock: int, depth: int, most: int, calendar: Calendar | None = None
+) -> Transitions:
+    """Return at most `most` steps with `depth` steps of past, evenly from the environments.
+
+    What a `calendar` adds is taken off the outcomes.
+    """
     coarse = sorted(
         (coarsen(episode, clock) for episode in series), key=lambda episode: episode.environment
     )
@@ -128,25 +197,32 @@ def transitions(series: Sequence[Series], clock: int, depth: int, most: int) -> 
     ends = np.flatnonzero(frame >= offsets[-1])
 
     missing = np.isnan(table)
+    is_fresh, intervals = ~missing[:, :latents], np.ones(table.shape[1], int)
+    if clock == 1:
+        intervals[:latents], is_fresh = sampling_intervals(table[:, :latents])
     if missing.any():
-        gaps = np.count_nonzero(missing, axis=1) > 0
+        gaps = np.count_nonzero(missing[:, intervals == 1], axis=1) > 0
         complete = ~gaps[ends[:, None] - offsets[:3]].any(axis=1)
         # With many columns, scattered holes leave no row whole. Then a stale reading must do.
         whole = complete.sum() >= _FEWEST_COMPLETE * len(ends)
         ends = ends[complete if whole else ~missing[ends, :latents].all(axis=1)]
-        latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(table))[:, None]))
-        table = np.nan_to_num(np.take_along_axis(table, latest, axis=0))
+        table = filled(table)
 
     random = np.random.default_rng(0)
     groups = [ends[environment[ends] == label] for label in np.unique(environment[ends])]
     kept = [np.sort(random.permutation(group)[: most // len(groups)]) for group in groups]
     rows = np.concatenate(kept) if kept else ends
     # Rows come last in memory, since all later work reads a few columns.
-    history = np.array([table[rows - offset] for offset in offsets[1:]]).transpose(1, 0, 2)
-    history = np.asfortranarray(history)
+    history = np.ascontiguousarray(table.T).take(rows - offsets[1:, None], axis=1).T
+    date = np.repeat([episode.start for episode in coarse], sizes)[rows] + frame[rows]
+    pushes = 0 if calendar is None else np.nan_to_num(calendar.pushes(date))
     return Transitions(
         history=history,
-        outcomes=np.asfortranarray(table[rows, :latents]),
+        outcomes=np.asfortranarray(table[rows, :latents] - pushes),
+        frame=frame[rows],
+        date=date,
+        is_fresh=is_fresh[rows],
+        intervals=intervals,
         environment=environment[rows],
         episode=np.repeat(np.arange(len(sizes)), sizes)[rows],
         independent=min(1.0, len(ends) / clock / max(len(rows), 1)),

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from whyworld.core.progress import bar
 from whyworld.core.threads import side_by_side
@@ -14,17 +15,32 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS
 from whyworld.methods.auto.discovery.structure import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.transitions import Transitions, transitions, typical_length
-from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_mechanisms
-from whyworld.models.nn.networks import MLP
-from whyworld.models.priors.features import Feature, Features, Shape
+from whyworld.methods.auto.mechanisms.enrichment import LONGEST_MEMORY
+from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_forms
+from whyworld.models.nn.networks import MLP, Dense
+from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
 
 _ROWS = 24_000
+_MOST_CELLS = 20_000_000
 _MORE_LAGS = 2
+# A memory uses up the start of each run, of which it may take this share.
+_RUNS_PER_MEMORY = 10
+_PILE_UP, _ROUNDING = 3, 1e-6
 _MARGIN = 0.25
 _LIMIT = 3.0
 # Many networks get further in the same time by being narrow, and taking more steps.
 _FEW_NETWORKS, _WIDE, _NARROW = 8, 64, 32
+
+
+class Forms(NamedTuple):
+    """Forms are rival mechanisms in one bank. The prior follows each variable's first."""
+
+    prior: SparsePrior
+    owners: Int[np.ndarray, "form environment latent"]
+    """A variable that has fewer forms than others repeats its first."""
+    rooms: Float[np.ndarray, " latent"]
+    """The nats a step that a network may be expected to add to each first form."""
 
 
 def assemble(
@@ -35,42 +51,46 @@ def assemble(
     width: int | None,
     seed: int,
     diagnostic_prior: bool = False,
-) -> SparsePrior:
+    with_rivals: bool = False,
+) -> Forms:
     """Return a prior of the estimates' equations, with networks that add nothing yet.
 
     In a `diagnostic_prior`, a mechanism with a network gets no longer memory than in the search.
     """
-    estimates = discovery.estimates
-    delay = max(lag for estimate in estimates for lag in (0, *estimate.equation.lags.values()))
-    more = int(np.clip(typical_length(series) // clock // 4 - 1, 0, _MORE_LAGS))
-    steps = transitions(series, clock, 2 + delay + more, _ROWS)
-    initials: list[InitialMechanism] = []
+    estimates, length = discovery.estimates, typical_length(series) // clock
+    reach = max(f.reach for e in estimates for t in e.equation.terms for f in (Feature(0), *t))
+    more = int(np.clip(length // 4 - 1, 0, _MORE_LAGS))
+    depth = max(reach + 1 + more, min(length // _RUNS_PER_MEMORY, LONGEST_MEMORY) * with_rivals)
+    most = min(_ROWS, _MOST_CELLS // (depth * estimates[0].equation.steps.history.shape[-1]))
+    steps = transitions(series, clock, depth, most, discovery.calendar)
 
-    def initialised(estimate: MechanismEstimate) -> list[InitialMechanism]:
-        return initial_mechanisms(
-            estimate,
-            discovery.library,
-            steps,
-            0 if diagnostic_prior and estimate.network_gain else more,
-        )
+    def initialised(estimate: MechanismEstimate) -> list[list[InitialMechanism]]:
+        lags = 0 if diagnostic_prior and estimate.network_gain else more
+        return initial_forms(estimate, discovery.library, steps, lags, with_rivals=with_rivals)
 
+    by_variable = []
     with bar("Refining equations", len(estimates)) as advance:
-        for found in side_by_side(initialised, estimates):
-            initials += found
+        for forms in side_by_side(initialised, estimates):
+            by_variable.append(forms)
             advance(1)
-    features = max(1, *(len(initial.features) for initial in initials))
-    products = max(1, *(len(initial.products) for initial in initials))
+    ranked = [
+        (rank, initial)
+        for rank in range(max(map(len, by_variable)))
+        for forms in by_variable
+        for initial in (forms[rank] if rank < len(forms) else ())
+    ]
+    features = max(1, *(len(initial.features) for _, initial in ranked))
+    products = max(1, *(len(initial.products) for _, initial in ranked))
 
     changes = np.array([estimate.changes for estimate in estimates]).T
-    owners = np.zeros(changes.shape, np.int32)
+    owners = np.zeros((ranked[-1][0] + 1, *changes.shape), np.int32)
     mechanisms = []
-    networks = sum(bool(initial.network_inputs) for initial in initials)
+    networks = sum(bool(initial.network_inputs) for _, initial in ranked)
     width = (width or (_WIDE if networks <= _FEW_NETWORKS else _NARROW)) if networks else 1
-    for index, initial in enumerate(initials):
-        owners[initial.environment or slice(None), initial.latent] = index
+    for index, (rank, initial) in enumerate(ranked):
+        owners[rank or slice(None), initial.environment or slice(None), initial.latent] = index
         random = np.random.default_rng([seed, initial.latent])
-        network = MLP.drawn((features, width, width, 2), random, last_gain=0.0)
-        network = replace(network, smooth=False)
+        network = _silent_network((features, width, width, 2), random)
         floor = estimates[initial.latent].equation.floor
         mechanisms.append(_mechanism(initial, steps, network, floor, features, products))
 
@@ -79,22 +99,54 @@ def assemble(
     for latent, estimate in enumerate(estimates):
         for source, chance in estimate.parents.items():
             edges[latent, source], confidence[latent, source] = 1, chance
-            delays[latent, source] = estimate.equation.delay(source)
-    lowest, highest = steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)
-    reach = np.where(
-        [estimate.integral for estimate in estimates], 1e6, _LIMIT * (highest - lowest)
+            if source != latent:
+                delays[latent, source] = estimate.equation.delay(source)
+    prior = SparsePrior(
+        bank=jax.tree.map(lambda *parts: np.stack(parts), *mechanisms),
+        owners=owners[0],
+        edges=edges,
+        confidence=confidence,
+        changes=changes,
+        delays=delays,
+        limits=_limits(steps, [estimate.integral for estimate in estimates]),
+        depth=max((f.reach for _, initial in ranked for f in initial.features), default=1),
+        calendar=discovery.calendar,
+        surprisal=np.array([estimate.surprisal for estimate in estimates]),
     )
-    reaches = [f.lag + 1 + (f.shape == Shape.CHANGE) for d in initials for f in d.features]
-    return SparsePrior(
-        bank=jax.device_put(jax.tree.map(lambda *parts: np.stack(parts), *mechanisms)),
-        owners=jax.device_put(owners),
-        edges=jax.device_put(edges),
-        confidence=jax.device_put(confidence),
-        changes=jax.device_put(changes),
-        delays=jax.device_put(delays),
-        limits=jax.device_put(np.array([lowest - reach, highest + reach])),
-        depth=max(reaches, default=1),
+    return Forms(prior, owners, np.array([forms[0][0].room for forms in by_variable]))
+
+
+def following(prior: SparsePrior, owners: Int[np.ndarray, "environment latent"]) -> SparsePrior:
+    """Return the prior that follows these mechanisms of its bank, and holds no others."""
+    kept, places = np.unique(owners, return_inverse=True)
+    bank = jax.tree.map(lambda part: np.asarray(part)[kept], prior.bank)
+    depth = int(bank.features.reach.max(initial=1, where=bank.features.gain != 0))
+    return replace(
+        prior, bank=bank, owners=places.reshape(owners.shape).astype(np.int32), depth=depth
     )
+
+
+def _limits(steps: Transitions, integrals: Sequence[bool]) -> Float[np.ndarray, "2 latent"]:
+    """Return where each variable stops, as a count does at 0 or a tank at its brim."""
+    ends = np.array([steps.outcomes.min(axis=0), steps.outcomes.max(axis=0)])
+    reach = np.where(integrals, 1e6, _LIMIT * (ends[1] - ends[0]))
+    is_at_end = np.abs(steps.outcomes[:, None] - ends) < _ROUNDING
+    arrivals = np.sum(
+        is_at_end & (np.abs(steps.history[:, :1, : len(reach)] - ends) > _ROUNDING), axis=0
+    )
+    # A coarse sensor repeats every value. Only a pile-up at the end shows a stop.
+    inner = np.where(is_at_end, np.nan, steps.outcomes[:, None])
+    nearest = np.array([np.fmin.reduce(inner[:, 0]), np.fmax.reduce(inner[:, 1])])
+    beside = np.sum(np.abs(steps.outcomes[:, None] - nearest) < _ROUNDING, axis=0)
+    stops = (arrivals > 0) & (is_at_end.sum(axis=0) > _PILE_UP * (beside + 1))
+    return np.where(stops, ends, ends + [[-1], [1]] * reach)
+
+
+def _silent_network(sizes: Sequence[int], random: np.random.Generator) -> MLP:
+    """Return a ReLU network on the host, with LeCun-normal weights and an output of 0."""
+    weights: list[Any] = [random.normal(0, size[0] ** -0.5, size) for size in pairwise(sizes)]
+    weights[-1] *= 0
+    return MLP(tuple(Dense(w.astype(np.float32), np.float32(0 * w[0])) for w in weights))
 
 
 def _mechanism(

@@ -51,7 +51,7 @@ def fit_diagnostic_prior(
     series = discovery.shortcuts.blurred(series)
     prior = assemble(
         discovery, series, clock=clock, width=width or _WIDTH, seed=seed, diagnostic_prior=True
-    )
+    ).prior
     prior = fit_predictive_scales(prior, series, clock=clock)
     dataset = ResidualDataset.of(prior, series, curved, clock=clock, rows=_DATASET_ROWS, seed=seed)
     units, scales, floors = map(np.array, (prior.bank.unit, prior.bank.scale, prior.bank.floor))

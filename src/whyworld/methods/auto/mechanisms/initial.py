@@ -8,9 +8,11 @@ import numpy as np
 
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
-from whyworld.methods.auto.discovery.structure import MechanismEstimate
+from whyworld.methods.auto.discovery.structure import NETWORK_ROOM, MechanismEstimate
 from whyworld.methods.auto.discovery.transitions import Transitions
+from whyworld.methods.auto.mechanisms.enrichment import enriched
 from whyworld.models.priors.features import Feature, Shape
+from whyworld.stats.curvature import unexplained_gain
 from whyworld.stats.regression import Fit, cost, sparse_bayesian_fit
 
 _MOST_PRODUCTS = 800
@@ -30,6 +32,8 @@ class InitialMechanism(NamedTuple):
     terms: Sequence[Term]
     fit: Fit
     network_inputs: Sequence[Feature]
+    room: float = 0.0
+    """The nats a step that a network may be expected to add."""
 
     @property
     def features(self) -> list[Feature]:
@@ -44,16 +48,23 @@ class InitialMechanism(NamedTuple):
         return [term for term in self.terms if len(term) > 1]
 
 
-def initial_mechanisms(
-    estimate: MechanismEstimate, library: Sequence[Feature], steps: Transitions, lags: int
-) -> list[InitialMechanism]:
-    """Return the reference's mechanism, then each changed one.
+def initial_forms(
+    estimate: MechanismEstimate,
+    library: Sequence[Feature],
+    steps: Transitions,
+    lags: int,
+    *,
+    with_rivals: bool,
+) -> list[list[InitialMechanism]]:
+    """Return forms of a variable's law. Each is the reference's mechanism, then each changed one.
 
-    They may look `lags` further back.
+    The first may look `lags` further back than the search did. Its rival has kinks and hidden
+    states as well.
     """
     found, latent = estimate.equation, estimate.equation.latent
+    steps = steps.of_variable(latent)
     delays = {source: found.lags.get(source, 0) for source in estimate.parents}
-    features = [f._replace(lag=delays[f.source]) for f in library if f.source in delays]
+    features = [f._replace(lag=delays[f.source]) for f in library if f.source in delays and f.gain]
     turning = {f.source for f in features if f.shape == Shape.WAVE}
     # Within a single turn the column may be no angle, and may act in a straight line.
     extents = {source: np.ptp(steps.history[:, 0, source]) for source in turning}
@@ -78,24 +89,47 @@ def initial_mechanisms(
     network_inputs = [] if estimate.integral else _network_inputs(steps, latent, features, older)
 
     initials = []
-    for rows, fit in zip(linear.steps.groups, linear.fits, strict=True):
-        mechanism = InitialMechanism(
-            latent, int(linear.steps.environment[rows.start]), linear.terms, fit, network_inputs
-        )
+    for rows, mechanism in zip(linear.steps.groups, _by_environment(linear), strict=True):
+        part, fit = linear.steps.part(rows, _ROWS), mechanism.fit
         if not estimate.integral and (len(lines) < len(found.terms) or estimate.network_gain):
             factors = [f for f in features if f.shape != Shape.CHANGE]
             factors += [f for f in changes if f.source == latent and not estimate.first_order]
-            curved = _curved(
-                mechanism, linear.steps.part(rows, _ROWS), factors, changes + plain, floor
-            )
+            curved = _curved(mechanism, part, factors, changes + plain, floor)
             complexity_penalty = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
             gain = _cost(fit) - _cost(curved.fit) - complexity_penalty
             # Where a network did far better, products would only make it less calm.
             if gain > _PRODUCT_GAIN + estimate.network_gain / 2:
-                # Where none did better, it would only learn the recorded runs by heart.
-                mechanism = curved if estimate.network_gain else curved._replace(network_inputs=[])
+                mechanism = curved
         initials.append(mechanism)
-    return initials
+    if estimate.integral:
+        return [initials]
+    forms = [initials]
+    if with_rivals and not estimate.network_gain:
+        # Errors that are too small to matter in one step still add up over a forecast.
+        start = Equation(linear.steps, latent, found.terms, floor / 20)
+        forms += map(_by_environment, enriched(start, features))
+    reference = linear.steps.part(linear.steps.groups[0], _ROWS)
+    room = np.inf if estimate.network_gain else _room(initials[0], reference, network_inputs, floor)
+    if room > NETWORK_ROOM:
+        forms[0] = [one._replace(network_inputs=network_inputs, room=room) for one in initials]
+    return forms
+
+
+def _by_environment(equation: Equation) -> list[InitialMechanism]:
+    environments = equation.steps.environment[[rows.start for rows in equation.steps.groups]]
+    return [
+        InitialMechanism(equation.latent, int(environment), equation.terms, fit, ())
+        for environment, fit in zip(environments, equation.fits, strict=True)
+    ]
+
+
+def _room(
+    mechanism: InitialMechanism, steps: Transitions, inputs: Sequence[Feature], floor: float
+) -> float:
+    if not inputs:
+        return 0.0
+    means = columns(steps, mechanism.terms) @ mechanism.fit.coefficients
+    return unexplained_gain(steps.read(inputs), steps.outcomes[:, mechanism.latent] - means, floor)
 
 
 def _cost(fit: Fit) -> float:

@@ -50,7 +50,7 @@ class ResidualDataset(NamedTuple):
     ) -> Self:
         """Draw steps by importance sampling: half evenly, and half by their errors' size."""
         most = min(_ROWS, _MOST_CELLS // (prior.depth * prior.edges.shape[1]))
-        steps = transitions(series, clock, max(prior.depth, 2), most)
+        steps = transitions(series, clock, max(prior.depth, 2), most, prior.calendar)
         owners = np.asarray(prior.owners)
         chosen = np.unique(owners[:, curved])
         size = min(rows, _MOST_CELLS // (len(chosen) * prior.bank.input_mask.shape[1]))
@@ -58,14 +58,14 @@ class ResidualDataset(NamedTuple):
         def draw(index: int) -> tuple[np.ndarray, ...]:
             latent = np.argwhere(owners == index)[0, 1]
             rows = np.flatnonzero(owners[steps.environment, latent] == index)
-            table = Tabulation.of(prior.bank, index, steps.history[rows])
-            residuals = steps.outcomes[rows, latent] - table.equation()
-            sizes = np.abs(residuals) + table.mechanism.floor
+            table = (law := Tabulation(prior.bank, [index])).table(steps.history[rows])
+            residuals = steps.outcomes[rows, latent] - law.equations(table)[0]
+            sizes = np.abs(residuals) + law.bank.floor[0]
             odds = (1 + sizes / sizes.mean()) / 2
             drawn = np.random.default_rng([seed, index]).choice(
                 len(rows), size, p=odds / odds.sum()
             )
-            return table.network_inputs[drawn], residuals[drawn], 1 / odds[drawn]
+            return law.network_inputs(table, 0)[drawn], residuals[drawn], 1 / odds[drawn]
 
         parts = zip(*side_by_side(draw, chosen.tolist()), strict=True)
         return cls(chosen, *(np.array(part, np.float32) for part in parts))

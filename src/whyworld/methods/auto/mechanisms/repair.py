@@ -1,18 +1,19 @@
 """Relearning the mechanisms that changed, from little data and starting from what is known."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from whyworld.data.windows import Series, Windows
+from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.transitions import transitions, typical_length
-from whyworld.methods.auto.mechanisms.drift import drifts, sample_windows
-from whyworld.models.priors.features import Shape
+from whyworld.methods.auto.mechanisms.output_error import Trials, drift
+from whyworld.models.priors.features import Shape, is_differenced
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
-from whyworld.models.priors.tabulation import bank_bases
+from whyworld.models.priors.tabulation import Tabulation
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost, robust_fit, typical_error
 
@@ -29,6 +30,7 @@ _BOLDNESS = (1.0, 8.0, 64.0)
 _BOLDER_GAIN = 0.5
 _DRIFT_ALLOWANCE = 2.0
 _SILENT = 0.05
+_HORIZON, _WINDOWS = 32, 64
 
 
 def repair(
@@ -48,20 +50,21 @@ def repair(
     # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
     noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
     span = _SMOOTHING if noisy else 1
-    steps = transitions(series, clock, prior.depth + span, _ROWS)
+    steps = transitions(series, clock, prior.depth + span, _ROWS, prior.calendar)
     bank = jax.tree.map(np.asarray, prior.bank)
     owners, changes = np.asarray(prior.owners)[0].copy(), np.zeros(prior.latents, np.float32)
     known = jax.tree.map(lambda part: part[owners], bank)
-    pasts = [steps.history[:, back : back + prior.depth] for back in range(span)]
-    bases = sum(bank_bases(known, past) for past in pasts) / span
+    laws = Tabulation(bank, owners)
+    tables = [laws.table(steps.history[:, back : back + prior.depth]) for back in range(span)]
     outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
 
-    windows = sample_windows(series, prior.depth, clock) if forecasts else None
-    for latent, basis in enumerate(np.asarray(bases)):
-        if not len(steps) or not (diagnosed[latent] or others):
+    windows = Trials.of(prior, series, clock, _HORIZON, _HORIZON * _WINDOWS) if forecasts else None
+    for latent, rows in enumerate(steps.is_fresh.T):
+        if not rows.any() or not (diagnosed[latent] or others):
             continue
+        basis = np.mean([laws.basis(table, latent)[rows] for table in tables], axis=0)
         old = jax.tree.map(lambda part, latent=latent: part[latent], known)
-        errors = outcomes[:, latent] - basis @ np.append(old.coefficients, 1)
+        errors = outcomes[rows, latent] - basis @ np.append(old.coefficients, 1)
         moves, worth = _moves(old, latent, basis), steps.independent / span
         refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
         merits = [gain.mean - _BOLDER_GAIN * rank for rank, (*_, gain) in enumerate(refits)]
@@ -73,13 +76,8 @@ def repair(
             candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
             new = candidates[0] if windows is None else _steady(prior, candidates, latent, windows)
             bank = jax.tree.map(lambda rest, added: np.insert(rest, len(rest), added, 0), bank, new)
-    return eqx.tree_at(
-        lambda p: (p.bank, p.owners, p.changes),
-        prior,
-        jax.device_put(
-            (bank, np.vstack([prior.owners, owners]), np.vstack([prior.changes, changes]))
-        ),
-    )
+    owners, changes = np.vstack([prior.owners, owners]), np.vstack([prior.changes, changes])
+    return replace(prior, bank=bank, owners=owners, changes=changes)
 
 
 def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -> Mechanism:
@@ -89,13 +87,18 @@ def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -
 
 
 def _steady(
-    prior: SparsePrior, candidates: Sequence[Mechanism], latent: int, windows: Windows
+    prior: SparsePrior, candidates: Sequence[Mechanism], latent: int, windows: Trials
 ) -> Mechanism:
     """Return the first candidate that also forecasts well. The last is the old mechanism.
 
     Where feedback makes inputs collinear, the best fit to single steps can be unstable.
     """
-    errors = drifts(prior, candidates, latent, windows)
+    owners = np.array(prior.owners[:1])
+    owners[0, latent] = 0
+    banks = [jax.tree.map(lambda part: np.asarray(part)[None], law) for law in candidates]
+    priors = [replace(prior, bank=bank, owners=owners) for bank in banks]
+    windows = windows._replace(environments=[0] * len(windows.environments))
+    errors = np.exp(drift(priors, windows, [latent]))
     return candidates[int(np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min())))]
 
 
@@ -113,6 +116,7 @@ def _moves(
     live = features.gain != 0
     effects = np.append(old.coefficients, 1).astype(np.float64)
     is_own = live & (features.source == latent) & (features.shape == Shape.VALUE)
+    is_own &= features.inertia == 1
     # Staying where it is is no effect that scales with the physics.
     effects[1 : 1 + count] -= is_own * (effects[1 : 1 + count] > 0.5)
     reads = np.zeros((count, len(effects)))
@@ -124,7 +128,7 @@ def _moves(
     # those for outliers, and would scale it away to be rid of its murmur.
     effects[-1] = np.median(np.abs(basis[:, -1])) >= _SILENT * abs(old.unit)
     lines = np.eye(len(effects))[
-        np.r_[0, 1 + np.flatnonzero(live & (features.shape != Shape.CHANGE))]
+        np.r_[0, 1 + np.flatnonzero(live & ~is_differenced(features.shape))]
     ]
     scalings = [_WHOLE * effects, _PER_INPUT * reads * effects, _PER_TERM * np.diag(effects)]
     moves = np.vstack([*scalings, _NEW_LINE * step * lines])

@@ -1,4 +1,4 @@
-"""Tuning mechanisms on forecasts of many steps, which one-step fits are poor at."""
+"""Training networks on forecasts of many steps, together with the equations beside them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,15 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from whyworld.data.clock import coarsen
-from whyworld.data.split import subsample
-from whyworld.data.windows import Series, Windows, WindowSource
-from whyworld.methods.auto.discovery.transitions import pace, transitions, typical_length
+from whyworld.data.windows import Series, Windows
+from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.methods.auto.mechanisms.networks import fit_residual_networks
+from whyworld.methods.auto.mechanisms.output_error import window_source
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
-from whyworld.models.scenario import Clamps
+from whyworld.models.scenario import Clamps, Noise
 from whyworld.models.unroll import initial_state, unroll
 from whyworld.stats.regression import whitening
 from whyworld.training.best import Best, keep_best
@@ -26,8 +25,6 @@ from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend_keeping, rates
 
 _STEPS_PER_BATCH = 1536
-_HORIZONS = (16, 24, 32, 48)
-_FAR = 0.6
 _GROUPS = 2
 _VALIDATION_WINDOWS = 1024
 _LEAST_ERROR = 1e-3
@@ -58,14 +55,18 @@ def _forecast_loss(prior: SparsePrior, windows: Windows) -> Float[Array, ""]:
     depth = prior.depth
 
     def errors(values: Array, actions: Array, environment: Array) -> Array:
+        actions, pushes = jnp.split(actions, [actions.shape[-1] - prior.latents], axis=-1)
         past = jnp.concatenate([values, actions], axis=-1)[:depth]
         ahead = slice(depth - 1, -1)
         clamps = Clamps.observing(
             values[ahead], actions[ahead], jnp.zeros_like(values[ahead], bool)
         )
         scenario = prior.scenario(environment).clamped(clamps)
+        if prior.calendar is not None:
+            noise = jnp.hstack([pushes, 0 * actions])[ahead]
+            scenario = scenario._replace(noise=Noise(noise, 0 * noise))
         state = initial_state(prior, scenario, carry=prior.resume(scenario, past))
-        return unroll(prior, scenario, state=state).beliefs.mean - values[depth:]
+        return unroll(prior, scenario, state=state).beliefs.mean + (pushes - values)[depth:]
 
     each = jax.vmap(jax.vmap(errors, (0, 0, None)))
     error = each(*map(jnp.asarray, (windows.values, windows.actions, windows.environment[:, 0])))
@@ -91,7 +92,7 @@ def tune_on_rollouts(
     held_out: Sequence[Series],
     *,
     clock: int,
-    horizon: int | None,
+    horizon: int,
     budget: Budget,
     seed: int,
 ) -> SparsePrior:
@@ -99,21 +100,15 @@ def tune_on_rollouts(
 
     That may be the untuned one.
     """
-    horizon = horizon or _time_to_move(training, clock)
-    horizon = int(np.clip(typical_length(training) // clock - prior.depth, 1, horizon))
-
-    def source(series: Sequence[Series]) -> WindowSource:
-        coarse = [coarsen(episode, clock) for episode in series]
-        return WindowSource(coarse, prior.depth + horizon, whole=prior.depth + 1, stride=clock)
-
-    seen = source(training)
-    unseen = source(held_out) if held_out else seen
+    seen = window_source(prior, training, clock, horizon)
+    unseen = window_source(prior, held_out, clock, horizon) if held_out else seen
     if not budget.steps or not len(seen):
         return prior
     unseen = unseen if len(unseen) else seen
     validation = unseen.draw(np.random.default_rng(seed), 1, _VALIDATION_WINDOWS, len(prior.owners))
     validation = Windows(*(part[0] for part in validation))
 
+    start_prior, prior = prior, replace(prior, bank=jax.device_put(prior.bank))
     bank = prior.bank
     directions = _directions(prior, training, clock)
     start = _Tuning(
@@ -143,17 +138,7 @@ def tune_on_rollouts(
         kept=kept,
         keep=partial(keep_best, lambda tuning: _held_out_loss(tuning, validation)),
     )
-    return jax.jit(_Tuning.prior)(best.model)
-
-
-def _time_to_move(series: Sequence[Series], clock: int) -> int:
-    """Return the steps in which the typical variable goes far.
-
-    Shorter forecasts miss slow effects.
-    """
-    series = subsample(series, 50_000)
-    far = (steps for steps in _HORIZONS if np.median(pace(series, steps * clock)) > _FAR)
-    return next(far, _HORIZONS[-1])
+    return replace(start_prior, bank=eqx.filter_jit(_Tuning.prior)(best.model).bank)
 
 
 def _directions(
@@ -163,7 +148,7 @@ def _directions(
     history = transitions(series, clock, max(prior.depth, 2), 4000).history
     directions = []
     for index in range(len(prior.bank.scale)):
-        table = Tabulation.of(prior.bank, index, history)
-        used = table.mechanism.coefficients[None] != 0
-        directions.append(whitening(table.terms * used) * used * used.T * table.mechanism.scale)
+        law = Tabulation(prior.bank, [index])
+        used, terms = law.bank.coefficients != 0, law.basis(law.table(history), 0)[:, :-1]
+        directions.append(whitening(terms * used) * used * used.T * law.bank.scale[0])
     return jax.device_put(np.array(directions))

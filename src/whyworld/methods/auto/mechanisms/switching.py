@@ -7,11 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from sklearn.tree import DecisionTreeClassifier
 
 from whyworld.core.kinds import Labelled, shortest
 from whyworld.core.knowledge import Knowledge
@@ -19,7 +16,7 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.transitions import Transitions, transitions
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.switching import Rules
-from whyworld.models.priors.tabulation import bank_bases
+from whyworld.models.priors.tabulation import Tabulation
 
 _ROWS = 24_000
 _FOLDS = 5
@@ -79,10 +76,10 @@ def with_rules(
         return prior
     return replace(
         prior,
-        rules=Rules(*(jnp.asarray(np.array(part)) for part in zip(*rules, strict=True))),
-        edges=jnp.asarray(edges),
-        confidence=jnp.asarray(confidence),
-        delays=jnp.asarray(delays),
+        rules=Rules(*(np.array(part) for part in zip(*rules, strict=True))),
+        edges=edges,
+        confidence=confidence,
+        delays=delays,
     )
 
 
@@ -90,10 +87,8 @@ def _expected(
     prior: SparsePrior, steps: Transitions, parts: list[int]
 ) -> Float[np.ndarray, "row part"]:
     """Return the next values of these parts, by the reference's equations."""
-    chosen = np.asarray(prior.owners)[0, parts]
-    bank = jax.tree.map(lambda part: np.asarray(part)[chosen], prior.bank)
-    bases = bank_bases(bank, steps.history)
-    return np.einsum("prb,pb->rp", bases[..., :-1], bank.coefficients) + bases[..., -1].T
+    laws = Tabulation(prior.bank, np.asarray(prior.owners)[0, parts])
+    return laws.means(laws.table(steps.history)).T
 
 
 def _leaves(
@@ -102,6 +97,9 @@ def _leaves(
     after: Int[np.ndarray, " row"],
 ) -> Iterator[_Leaf]:
     """Yield the leaves of a small decision tree for each label."""
+    # It takes a second to import, and most tables have no labels.
+    from sklearn.tree import DecisionTreeClassifier
+
     for label in np.unique(before).tolist():
         rows = before == label
         tree = DecisionTreeClassifier(

@@ -1,0 +1,192 @@
+"""Forecast combination: the mechanisms compete with simple forecasts, per variable and horizon."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.analysis.autoregression import (
+    autocovariances,
+    autoregression_forecast,
+    cycle_lengths,
+    last_cycle,
+)
+from whyworld.analysis.cases import Cases, cut_cases, model_forecast, persistence, typical_length
+from whyworld.analysis.ridge import Ridge
+from whyworld.data.split import subsample
+from whyworld.data.windows import Series
+from whyworld.models.inference import context_needed
+from whyworld.models.world_model import WorldModel
+
+_FRAMES = 100_000
+_CASES, _FEWEST_CASES = 192, 8
+_KNOTS = 12
+_LONGEST_HORIZON = 500
+# Enough for a week of hours. An autoregression needs some 40 frames for each of its slopes.
+_MOST_LAGS, _FRAMES_PER_LAG = 200, 40
+# A simple forecast must cut the squared error by this share, beyond chance, before it gets any
+# weight, since only the mechanisms hold under actions and states that the data never showed.
+_HANDICAP = 0.04
+# In standard deviations. Past this a forecast is lost, however far it goes.
+_LOST = 10.0
+_LEAST_WEIGHT = 0.01
+# The members' places, after the mechanisms and persistence.
+_CYCLE, _AUTOREGRESSION, _RIDGES = 2, 3, 4
+
+
+class ForecastPool(eqx.Module):
+    """A pool is a convex combination of forecasts (Bates and Granger, 1969).
+
+    Its members are the mechanisms, persistence, the last cycle, an autoregression and the ridges.
+    """
+
+    ridges: tuple[Ridge, ...]
+    """Each tuned for another horizon."""
+    covariances: Float[np.ndarray, "lag observation"]
+    horizons: Int[np.ndarray, " knot"]
+    weights: Float[np.ndarray, "environment knot observation member"]
+
+    @property
+    def context(self) -> int:
+        """The frames that its members would use."""
+        used = self.weights.any(axis=(0, 1, 2))
+        own = (len(self.covariances) - 1) * bool(used[_CYCLE:_RIDGES].any())
+        return max(own, *(ridge.context for ridge in self.ridges))
+
+    def rivals(self, cases: Cases, needed: Sequence[bool]) -> list[np.ndarray | None]:
+        """Return the simple forecasts that are `needed`. Any action must be known."""
+        context, horizon = cases.context, cases.horizon
+        # An environment that came later has the reference's ridges.
+        is_known = cases.environments < len(self.ridges[0].weights)
+        known = cases._replace(environments=cases.environments * is_known)
+        makers = [
+            lambda: persistence(cases),
+            lambda: last_cycle(context, cycle_lengths(self.covariances), horizon),
+            lambda: autoregression_forecast(self.covariances, context, horizon),
+            *(lambda ridge=ridge: ridge.forecast(known) for ridge in self.ridges),
+        ]
+        return [make() if need else None for make, need in zip(makers, needed, strict=True)]
+
+    def combined(
+        self, cases: Cases, frames: Float[np.ndarray, "case horizon observation"]
+    ) -> Float[np.ndarray, "case horizon observation"]:
+        """Return the pool's forecast, given that of the mechanisms."""
+        weights = self._weights_after(cases.context.shape[1])
+        # Past what was measured, the member that led there is left to itself.
+        last = weights[:, -1:] == weights[:, -1:].max(axis=-1, keepdims=True)
+        weights = np.concatenate([weights, last / last.sum(axis=-1, keepdims=True)], axis=1)
+        knots = np.append(self.horizons, 2 * self.horizons[-1])
+        places = np.interp(np.arange(cases.horizon) + 1, knots, range(len(knots)))
+        before, after, along = places.astype(int), np.ceil(places).astype(int), places[:, None] % 1
+        used = weights[np.unique(cases.environments), : after[-1] + 1].any(axis=(0, 1, 2))
+        result = frames.astype(float)
+        for member, rival in enumerate(self.rivals(cases, used[1:].tolist()), 1):
+            if rival is not None:
+                own = weights[..., member]
+                shares = (1 - along) * own[:, before] + along * own[:, after]
+                result += shares[cases.environments] * (rival - frames)
+        return result
+
+    def _weights_after(self, context: int) -> Float[np.ndarray, "environment knot observation member"]:
+        """The autoregression makes do with any context, so it stands in for members that cannot."""
+        needs = np.ones(self.weights.shape[2:], int)
+        needs[:, _CYCLE] = cycle_lengths(self.covariances)
+        needs[:, _RIDGES:] = [ridge.context for ridge in self.ridges]
+        weights = self.weights * (needs <= context)
+        weights[..., _AUTOREGRESSION] += (self.weights * (needs > context)).sum(axis=-1)
+        return weights
+
+    def extend(self, model: WorldModel, series: Sequence[Series]) -> "ForecastPool":
+        """Return the pool with one more environment, whose weights suit these series."""
+        weights = _weights(self, replace(model, pool=None), series)
+        return replace(self, weights=np.concatenate([self.weights, weights[None]]))
+
+    def fitted_to(self, series: Sequence[Series]) -> "ForecastPool":
+        """Return the same weights on members that have learned from all of these series."""
+        covariances = autocovariances(subsample(series, _FRAMES), len(self.covariances) - 1)
+        ridges = tuple(ridge.fitted_to(series) for ridge in self.ridges)
+        return replace(self, ridges=ridges, covariances=covariances)
+
+    def blended(self) -> "ForecastPool":
+        """Return the pool with an environment that was never recorded, left to the mechanisms."""
+        return replace(self, weights=np.concatenate([self.weights, _only_first(self.weights[:1])]))
+
+
+def fit_pool(
+    model: WorldModel,
+    ridges: Sequence[Ridge],
+    training: Sequence[Series],
+    held_out: Sequence[Series],
+) -> ForecastPool:
+    """Return the pool whose weights would have forecast the held-out episodes best."""
+    sample = subsample(training, _FRAMES)
+    frames, length = sum(len(episode.values) for episode in sample), typical_length(sample)
+    lags = max(min(_MOST_LAGS, max(frames // _FRAMES_PER_LAG, 4), length // 4), 1)
+    longest = max(min(4 * ridges[-1].horizon, _LONGEST_HORIZON, length // 2), 1)
+    horizons = np.unique(np.geomspace(1, longest, _KNOTS).round().astype(int))
+    pool = ForecastPool(tuple(ridges), autocovariances(sample, lags), horizons, np.zeros((0,) * 4))
+    weights = []
+    for environment in range(len(ridges[0].weights)):
+        unseen = [episode for episode in held_out if episode.environment == environment]
+        weights.append(_weights(pool, model, unseen))
+    return replace(pool, weights=np.array(weights))
+
+
+def _weights(
+    pool: ForecastPool, model: WorldModel, series: Sequence[Series]
+) -> Float[np.ndarray, "knot observation member"]:
+    """Return the weights with the least squared error on series that the members have not seen."""
+    members, columns = _RIDGES + len(pool.ridges), pool.covariances.shape[1]
+    moments = np.zeros((len(pool.horizons), columns, members, members))
+    if not series:
+        return _only_first(moments[..., 0])
+    wanted = max(
+        context_needed(model), len(pool.covariances) - 1, *(r.context for r in pool.ridges)
+    )
+    length = typical_length(series)
+    context = max(min(wanted, length // 2), 1)
+    horizon = max(min(int(pool.horizons[-1]), 2 * (length - context) // 3), 1)
+    cases, future = cut_cases(series, context, horizon, most=_CASES)
+    if len(future) < _FEWEST_CASES:
+        return _only_first(moments[..., 0])
+    forecasts = [model_forecast(model, cases).frames, *pool.rivals(cases, [True] * (members - 1))]
+    errors = np.nan_to_num(np.stack(forecasts, axis=-1) - future[..., None]).clip(-_LOST, _LOST)
+    # Each knot stands for the frames since the one before, or for the last that were reached.
+    for knot, (start, stop) in enumerate(pairwise([0, *pool.horizons])):
+        near = (
+            errors[:, min(start, horizon - 1) : stop].reshape(-1, columns, members).swapaxes(0, 1)
+        )
+        moments[knot] = near.mT @ near
+    starts = sum(max(len(episode.values) - context, 0) for episode in series)
+    independent = np.minimum(starts / np.minimum(pool.horizons, horizon), len(future))
+    # Each free weight fits one case's worth of noise, as in Akaike's criterion.
+    return _least_on_simplex(moments, (_HANDICAP + (members - 1) / independent)[:, None, None, None])
+
+
+def _least_on_simplex(
+    moments: Float[np.ndarray, "*batch member member"], handicap: np.ndarray
+) -> Float[np.ndarray, "*batch member"]:
+    """Minimise a quadratic form, plus a price on all but the first, over convex weights, by active sets."""
+    size = moments.shape[-1]
+    least = np.diagonal(moments, axis1=-2, axis2=-1).min(axis=-1)[..., None, None]
+    is_simple = np.arange(size) > 0
+    # On the simplex, a price per weight is the same as this quadratic form.
+    prices = handicap * (is_simple[:, None] / 2 + is_simple / 2)
+    moments = moments / (least + 1e-12) + prices + (handicap * is_simple + 1e-6) * np.eye(size)
+    active, weights = np.ones(moments.shape[:-1], bool), np.zeros(moments.shape[:-1])
+    for _ in range(size):
+        both = active[..., None] & active[..., None, :]
+        weights = np.linalg.solve(np.where(both, moments, np.eye(size)), 1.0 * active[..., None])[
+            ..., 0
+        ]
+        weights /= weights.sum(axis=-1, keepdims=True)
+        lowest = np.where(active, weights, np.inf)
+        active &= (lowest > lowest.min(axis=-1, keepdims=True)) | (lowest >= _LEAST_WEIGHT)
+    return np.where(least[..., 0] > 0, weights, _only_first(weights))
+
+
+def _only_first(weights: np.ndarray) -> np.ndarray:
+    return np.ones(weights.shape) * (np.arange(weights.shape[-1]) == 0)
