@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import equinox as eqx
 import numpy as np
@@ -22,7 +23,7 @@ from whyworld.models.inference import context_needed
 from whyworld.models.world_model import WorldModel
 
 _FRAMES = 100_000
-_CASES, _FEWEST_CASES = 192, 8
+_CASES, _FEWEST_CASES = 128, 8
 _KNOTS = 12
 _LONGEST_HORIZON = 500
 # Enough for a week of hours. An autoregression needs some 40 frames for each of its slopes.
@@ -101,7 +102,7 @@ class ForecastPool(eqx.Module):
 
     def extend(self, model: WorldModel, series: Sequence[Series]) -> "ForecastPool":
         """Return the pool with one more environment, whose weights suit these series."""
-        weights = _weights(self, replace(model, pool=None), series)
+        weights = _weights(self, replace(model, pool=None), (), series)
         return replace(self, weights=np.concatenate([self.weights, weights[None]]))
 
     def fitted_to(self, series: Sequence[Series]) -> "ForecastPool":
@@ -121,49 +122,65 @@ def fit_pool(
     training: Sequence[Series],
     held_out: Sequence[Series],
 ) -> ForecastPool:
-    """Return the pool whose weights would have forecast the held-out episodes best."""
+    """Return the pool whose weights would have forecast these episodes best."""
     sample = subsample(training, _FRAMES)
     frames, length = sum(len(episode.values) for episode in sample), typical_length(sample)
     lags = max(min(_MOST_LAGS, max(frames // _FRAMES_PER_LAG, 4), length // 4), 1)
-    longest = max(min(4 * ridges[-1].horizon, _LONGEST_HORIZON, length // 2), 1)
+    longest = max(min(4 * ridges[-1].horizon, _LONGEST_HORIZON, length // 3), 1)
     horizons = np.unique(np.geomspace(1, longest, _KNOTS).round().astype(int))
     pool = ForecastPool(tuple(ridges), autocovariances(sample, lags), horizons, np.zeros((0,) * 4))
     weights = []
     for environment in range(len(ridges[0].weights)):
-        unseen = [episode for episode in held_out if episode.environment == environment]
-        weights.append(_weights(pool, model, unseen))
+        seen, unseen = (
+            [episode for episode in part if episode.environment == environment]
+            for part in (training, held_out)
+        )
+        weights.append(_weights(pool, model, seen, unseen))
     return replace(pool, weights=np.array(weights))
 
 
 def _weights(
-    pool: ForecastPool, model: WorldModel, series: Sequence[Series]
+    pool: ForecastPool, model: WorldModel, seen: Sequence[Series], unseen: Sequence[Series]
 ) -> Float[np.ndarray, "knot observation member"]:
-    """Return the weights with the least squared error on series that the members have not seen."""
+    """Return the weights with the least squared error on episodes that were fitted, and others."""
+    # Akaike's final prediction error undoes what a ridge's own rows flatter it.
+    frames = sum(len(episode.values) for episode in seen)
+    shares = np.array([r.weights.shape[1] * r.step / max(frames, 1) for r in pool.ridges]).clip(0, 0.9)
+    flattery = np.r_[np.ones(_RIDGES), np.sqrt((1 + shares) / (1 - shares))]
+    fitted, fresh = _moments(pool, model, seen), _moments(pool, model, unseen)
+    moments = fitted.products * np.outer(flattery, flattery) + fresh.products
+    # Each free weight fits one case's worth of noise, as in Akaike's criterion.
+    chance = (len(flattery) - 1) / np.maximum(fitted.independent + fresh.independent, 1)
+    return _least_on_simplex(moments, (_HANDICAP + chance)[:, None, None, None])
+
+
+class _Moments(NamedTuple):
+    products: Float[np.ndarray, "knot observation member member"]
+    """The mean products of the members' errors."""
+    independent: Float[np.ndarray, " knot"]
+    """The number of cases that do not overlap."""
+
+
+def _moments(pool: ForecastPool, model: WorldModel, series: Sequence[Series]) -> _Moments:
     members, columns = _RIDGES + len(pool.ridges), pool.covariances.shape[1]
-    moments = np.zeros((len(pool.horizons), columns, members, members))
-    if not series:
-        return _only_first(moments[..., 0])
-    wanted = max(
-        context_needed(model), len(pool.covariances) - 1, *(r.context for r in pool.ridges)
-    )
-    length = typical_length(series)
+    products = np.zeros((len(pool.horizons), columns, members, members))
+    lags = len(pool.covariances) - 1
+    wanted = max(context_needed(model), lags, *(ridge.context for ridge in pool.ridges))
+    length = typical_length(series) if series else 0
     context = max(min(wanted, length // 2), 1)
     horizon = max(min(int(pool.horizons[-1]), 2 * (length - context) // 3), 1)
+    starts = sum(max(len(episode.values) - context - horizon + 1, 0) for episode in series)
+    if starts < _FEWEST_CASES:
+        return _Moments(products, np.zeros(len(products)))
     cases, future = cut_cases(series, context, horizon, most=_CASES)
-    if len(future) < _FEWEST_CASES:
-        return _only_first(moments[..., 0])
     forecasts = [model_forecast(model, cases).frames, *pool.rivals(cases, [True] * (members - 1))]
     errors = np.nan_to_num(np.stack(forecasts, axis=-1) - future[..., None]).clip(-_LOST, _LOST)
-    # Each knot stands for the frames since the one before, or for the last that were reached.
+    # Each knot stands for the frames since the one before.
     for knot, (start, stop) in enumerate(pairwise([0, *pool.horizons])):
-        near = (
-            errors[:, min(start, horizon - 1) : stop].reshape(-1, columns, members).swapaxes(0, 1)
-        )
-        moments[knot] = near.mT @ near
-    starts = sum(max(len(episode.values) - context, 0) for episode in series)
-    independent = np.minimum(starts / np.minimum(pool.horizons, horizon), len(future))
-    # Each free weight fits one case's worth of noise, as in Akaike's criterion.
-    return _least_on_simplex(moments, (_HANDICAP + (members - 1) / independent)[:, None, None, None])
+        near = errors[:, start:stop].reshape(-1, columns, members).swapaxes(0, 1)
+        products[knot] = near.mT @ near / max(near.shape[1], 1)
+    is_reached = np.r_[0, pool.horizons[:-1]] < horizon
+    return _Moments(products, np.minimum(starts / pool.horizons + 1, len(future)) * is_reached)
 
 
 def _least_on_simplex(

@@ -256,6 +256,8 @@ def _with_null(
     age = history.signals.age
     losses = log_loss(regression.winsorised(standard, age, clock))
     rates = np.abs(increments(standard, age, clock))
+    # Rare counts mostly stand still, so only their moves say how large a move is.
+    rates[rates < _LEAST_RESIDUAL**2] = np.nan
     usual_loss, usual_rate = (
         np.nansum(values) / max(np.isfinite(values).sum(), 1) for values in (losses, rates)
     )

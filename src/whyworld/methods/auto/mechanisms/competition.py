@@ -29,7 +29,10 @@ class Winners(NamedTuple):
 
     prior: SparsePrior
     plain: SparsePrior | None
-    """The first forms, where any other won. They have no hidden state that could follow a change."""
+    """For diagnosis, the first forms wherever they leave out no curve, if any of those lost.
+
+    They have no hidden state that could follow a change.
+    """
 
 
 def best_forms(
@@ -49,7 +52,6 @@ def best_forms(
     unexplained than its rivals make up for.
     """
     prior, owners, rooms = forms
-    untuned = prior.bank.coefficients
     horizon = horizon or _horizon(prior, training, clock)
     trials = Trials.of(prior, training, clock, horizon)
     if trials is None or not steps:
@@ -99,17 +101,13 @@ def best_forms(
         ranks, _ = np.transpose([*map(contest, range(prior.latents))])
     first = replace(prior, owners=owners[0])
     best = owners[ranks.astype(int), :, range(prior.latents)].T
-    import os
-    if os.environ.get("UNTUNED") and not np.any(prior.bank.unit):
-        plain = following(replace(prior, bank=replace(prior.bank, coefficients=untuned)), owners[0])
-        winner = fit_output_error(replace(prior, owners=best), trials, checks, free, steps) if ranks.any() else first
-        winner = [first, winner][np.argmin(errors([first, winner], free))]
-        return Winners(following(winner, winner.owners), plain)
     if ranks.any():
         winner = fit_output_error(replace(prior, owners=best), trials, checks, free, steps)
         # Forms that each do well beside recorded causes may yet run off together.
         if np.argmin(errors([first, winner], free)):
-            return Winners(following(winner, best), following(first, owners[0]))
+            plain = np.where(rooms > 0, best, owners[0])
+            is_other = (plain != best).any()
+            return Winners(following(winner, best), following(first, plain) if is_other else None)
     return Winners(following(first, owners[0]), None)
 
 
