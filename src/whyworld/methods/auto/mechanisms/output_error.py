@@ -117,7 +117,7 @@ def _run_in(
         variables = np.searchsorted(free, laws.sources[inner])
         is_own = laws.feature_owners == np.arange(len(free))[:, None]
         filters = (laws.filters[:, inner].toarray().T * is_own[:, None]).reshape(
-            -1, is_own.shape[1]
+            len(free) * len(inner), is_own.shape[1]
         )
     for time in range(prior.depth, len(rows)):
         taps, now, turns = path[time - 1 - laws.lags, laws.sources], path[time - 1, free], 0
