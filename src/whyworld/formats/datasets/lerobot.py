@@ -17,7 +17,7 @@ from whyworld.core.errors import DataError
 from whyworld.core.extras import check_extra
 from whyworld.data import limits
 from whyworld.data.columns.names import natural_order
-from whyworld.data.notes import Notes
+from whyworld.data.notes import Notes, listed
 from whyworld.formats.datasets.arrow import load_signals
 from whyworld.formats.datasets.dataset import Camera, DataSet, Signals, is_grid, joined, under
 from whyworld.formats.datasets.paths import inside
@@ -25,6 +25,10 @@ from whyworld.formats.names import in_full
 from whyworld.formats.parquet import load_parquet
 
 _FIELD = re.compile(r"\{(\w+)(:0?\d?d)?\}")
+# The first name of each is LeRobot's own. The rest are those of openpi's and other converters.
+_OBSERVED = ("observation", "observations", "state", "states")
+_COMMANDED = ("action", "actions")
+_BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 Entry = dict[str, Any]
 """What the index says of one episode."""
 
@@ -114,7 +118,10 @@ def read_lerobot(path: Path, notes: Notes) -> DataSet:
             f"episode {entry['episode_index']}": tables.episode(entry) for entry in folder.entries
         }
     numeric = [key for key in keys if features[key].dtype != "string"]
-    observed, actions = under("observation", numeric), under("action", numeric)
+    observed, actions = _in_role(_OBSERVED, numeric), _in_role(_COMMANDED, numeric)
+    own = {*observed, *actions, *_BOOKKEEPING, *under("next", numeric)}
+    if others := [key for key in numeric if key not in own]:
+        notes.add(f"Features that are read only if an option names them: {listed(others)}", file)
     if lacking := [key for key in observed + actions if key not in next(iter(episodes.values()))]:
         raise DataError(f"The tables of {path} lack `{lacking[0]}`. Copy the data set again.")
     signals = joined(episodes, lengths, observed, actions, file, notes)
@@ -127,6 +134,11 @@ def read_lerobot(path: Path, notes: Notes) -> DataSet:
     places = {key: names for key, names in places.items() if names}
     step, name = 1 / folder.info.fps, in_full(path).name
     return DataSet(file, name, signals, lengths, observed, actions, places, step, cameras=cameras)
+
+
+def _in_role(groups: tuple[str, ...], keys: list[str]) -> list[str]:
+    """Return the features under the first of these groups that has any."""
+    return next(filter(None, (under(group, keys) for group in groups)), [])
 
 
 @contextmanager
@@ -170,11 +182,25 @@ class _Tables:
 
 
 def _places(feature: _FeatureInfo, values: np.ndarray) -> list[str]:
-    """The names of the joints, which older sets give as {"motors": [...]}."""
-    names = feature.names
-    names = next(iter(names.values()), None) if isinstance(names, dict) else names
-    names = [*map(str, names)] if isinstance(names, list) else []
-    return names if values.ndim == 2 and len(names) == len(set(names)) == values.shape[1] else []
+    """Return the names of the joints, with their groups' names only where they would clash."""
+    paths = [*_name_paths(feature.names)]
+    for names in ([path[-1] for path in paths], [".".join(path) for path in paths]):
+        if values.ndim == 2 and len(names) == len(set(names)) == values.shape[1]:
+            return names
+    return []
+
+
+def _name_paths(names: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Names come as a list, as lists in a list, as {"motors": [...]}, or as {"pan": 0, ...}."""
+    if isinstance(names, list):
+        yield from (path for inner in names for path in _name_paths(inner, above))
+    elif isinstance(names, dict) and all(isinstance(at, int) for at in names.values()):
+        yield from ((*above, name) for name in sorted(names, key=names.__getitem__))
+    elif isinstance(names, dict):
+        for group, inner in names.items():
+            yield from _name_paths(inner, (*above, group))
+    elif names is not None:
+        yield (*above, str(names))
 
 
 def _stills(folder: _Folder, key: str) -> Camera:
