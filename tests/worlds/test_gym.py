@@ -152,3 +152,10 @@ whyworld.cli.main(["simulate", "gym:Pendulum-v1", "-o", sys.argv[1]])
     done = subprocess.run(command, capture_output=True, text=True)
     assert "world gym:ID" in done.stdout
     assert done.returncode == 2 and "pip install 'whyworld[gym]'" in done.stderr
+
+
+def test_a_mujoco_environment_leaves_no_log_behind(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (episode,) = record("HalfCheetah-v5", episodes=1, length=5).episodes
+    assert episode.observations.shape == (5, 17)
+    assert not any(tmp_path.iterdir()) and "WARNING" not in "".join(capfd.readouterr())

@@ -1,6 +1,10 @@
 """An environment by its ID, with its parameters changed."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,7 +18,10 @@ from whyworld.worlds.gym.settings import Change
 def make(identifier: str, length: int, **arguments: Any) -> gymnasium.Env:
     """Return the environment with this ID. `length` replaces its registered time limit."""
     try:
-        return gymnasium.make(identifier, max_episode_steps=length - 1, **arguments)
+        with _without_mujocos_log(identifier):
+            return gymnasium.make(identifier, max_episode_steps=length - 1, **arguments)
+    except SettingError:
+        raise
     except Exception as error:  # Making one runs other people's code, which may raise anything.
         reason = str(error).strip().rstrip(".")
         ending = "" if reason.endswith("?") else "."
@@ -22,6 +29,25 @@ def make(identifier: str, length: int, **arguments: Any) -> gymnasium.Env:
             f"Gymnasium cannot make {identifier!r}: {reason}{ending} Name an installed "
             "environment, like gym:Pendulum-v1, or gym:MODULE:ID for one that a module registers."
         ) from None
+
+
+@contextmanager
+def _without_mujocos_log(identifier: str) -> Iterator[None]:
+    """MuJoCo warns of old syntax in Gymnasium's models, even in a file in the working folder."""
+    entry_point = getattr(gymnasium.registry.get(identifier), "entry_point", "")
+    if not str(entry_point).startswith("gymnasium.envs.mujoco"):
+        yield
+        return
+    for library in ("mujoco", "imageio"):
+        if find_spec(library) is None:
+            raise SettingError(f"{identifier} needs {library}. Run pip install 'whyworld[mujoco]'.")
+    mujoco: Any = import_module("mujoco")
+    earlier = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(earlier)
 
 
 def parameters(env: gymnasium.Env) -> dict[str, float]:
