@@ -1,6 +1,7 @@
 """ROS bags and MCAP files, whose topics come at their own times."""
 
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 import whyworld
-from whyworld import DataError
+from whyworld import DataError, SettingError
 from whyworld.data import limits
 from whyworld.formats import reading
 
@@ -30,11 +31,21 @@ class Bag:
     def make(self, kind, *values):
         return self.store.types[kind.replace("/", "/msg/")](*values)
 
-    def add(self, time, topic, kind, *values):
-        if kind.startswith("sensor_msgs"):
-            stamp, number = self.make("builtin_interfaces/Time", 0, 0), [0] * (self.kind == "bag")
-            values = self.make("std_msgs/Header", *number, stamp, "base"), *values
+    def add(self, time, topic, kind, *values, stamp=0):
+        if kind.startswith("sensor_msgs") or kind.endswith("Stamped"):
+            values = self.header(stamp), *values
         self.messages.append((START + time * MS, topic, self.make(kind, *values)))
+
+    def header(self, stamp):
+        stamp = self.make("builtin_interfaces/Time", *divmod(stamp, 10**9))
+        return self.make("std_msgs/Header", *[0] * (self.kind == "bag"), stamp, "base")
+
+    def heat(self, time, value, stamp, topic="/heat"):
+        self.add(time, topic, "sensor_msgs/Temperature", float(value), 0.0, stamp=stamp)
+
+    def twist(self, time, speed):
+        vectors = (self.make("geometry_msgs/Vector3", x, 0.0, 0.0) for x in (speed, 0.0))
+        self.add(time, "/cmd_vel", "geometry_msgs/Twist", *vectors)
 
     def rig(self, late=0):
         for at, (place, push) in enumerate(zip(PLACE, PUSH, strict=True)):
@@ -167,3 +178,185 @@ def test_a_missing_extra_names_the_command(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "rosbags", None)
     with pytest.raises(DataError, match=r"pip install 'whyworld\[ros\]'"):
         whyworld.read(write("", "run.bag"))
+
+
+HEAT = {"observations": "/heat.temperature"}
+
+
+@pytest.mark.parametrize("kind", ["bag", "mcap"])
+def test_stamps_are_the_clock_of_messages_that_arrive_in_bursts(tmp_path, kind):
+    bag = Bag(kind)
+    for at in range(90):
+        bag.heat(150 * (at // 3) + 110 + at % 3, at, START + 50 * at * MS)
+    data = whyworld.read(bag.save(tmp_path / "run"), **HEAT)
+    assert (len(data), data.schema.step) == (1, 0.05)
+    assert column(data, "/heat.temperature").tolist() == [*range(90)]
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        lambda at: START,
+        lambda at: START + at // 20 * 10**9,
+        lambda at: START + at % 45 * 50 * MS,
+        lambda at: START * (at > 45) + (at + 1) * 50 * MS,
+    ],
+    ids=["stuck", "coarse", "restarted", "set"],
+)
+def test_unsound_stamps_give_way_to_times_of_arrival(tmp_path, stamp):
+    bag = Bag()
+    for at in range(90):
+        bag.heat(50 * at, at, stamp(at))
+    data = whyworld.read(bag.save(tmp_path / "run"), **HEAT)
+    assert column(data, "/heat.temperature").tolist() == [*range(90)]
+    assert data.schema.step == 0.05 and "times of arrival" in " ".join(data.notes)
+
+
+@pytest.mark.parametrize("slowness", [1, 2])
+def test_topics_on_other_clocks_line_up_with_a_simulations(tmp_path, slowness):
+    bag, pushes = Bag(), np.random.default_rng(0).integers(1, 99, 100).astype(float)
+    for at, push in enumerate(pushes):
+        time = 100 * at * slowness
+        bag.heat(time + 30 * (at % 2), at, 100 * at * MS)
+        bag.add(time, "/push", "std_msgs/Float64", push)
+        if at % 2 == 0:
+            bag.heat(time + 5 * (at % 4), at, (5_000_000 + time) * MS, "/device")
+    path = bag.save(tmp_path / "run")
+    data = whyworld.read(path, observations="*.temperature", actions="/push", time="/heat")
+    assert (data.schema.step, data.frames) == (0.1, 100)
+    np.testing.assert_allclose(data.episodes[0].actions[:, 0], pushes)
+    np.testing.assert_allclose(column(data, "/device.temperature")[:99], range(99), atol=1e-6)
+
+
+def test_each_transform_has_its_own_stamp(tmp_path):
+    bag = Bag()
+    for at in range(40):
+        bag.heat(100 * at, at, START + 100 * at * MS)
+        transforms = []
+        for frame, age in (("fresh", 0), ("stale", 3)):
+            place = bag.make("geometry_msgs/Vector3", float(at - age), 0.0, 0.0)
+            turn = bag.make("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
+            header = bag.header(START + 100 * (at - age) * MS)
+            moved = bag.make("geometry_msgs/Transform", place, turn)
+            transforms.append(bag.make("geometry_msgs/TransformStamped", header, frame, moved))
+        bag.add(100 * at, "/tf", "tf2_msgs/TFMessage", transforms)
+    data = whyworld.read(bag.save(tmp_path / "run"), time="/heat", rows=":37")
+    for frame in ("fresh", "stale"):
+        places = column(data, f"/tf.transforms.{frame}.transform.translation.x")
+        np.testing.assert_allclose(places, range(37), atol=1e-6)
+
+
+def test_pictures_go_by_their_stamps(tmp_path):
+    bag = Bag().rig()
+    for at, place in enumerate(PLACE):
+        picture = 2, 2, "mono8", 0, 2, np.full(4, place, np.uint8)
+        bag.add(100 * at + 250, "/eye", "sensor_msgs/Image", *picture, stamp=START + 100 * at * MS)
+    data = whyworld.read(bag.save(tmp_path / "run"), observations="/eye", actions="/push")
+    np.testing.assert_array_equal(data.episodes[0].observations[:, 0, 0, 0], PLACE)
+    np.testing.assert_allclose(data.episodes[0].actions[:, 0], PUSH)
+
+
+def spinning(times):
+    """Turns at 2 rad/s, with the quaternion's sign chosen at random, and a heading that wraps."""
+    bag, signs = Bag(), np.random.default_rng(0).choice([-1, 1], len(times))
+    for time, sign in zip(times, signs * signs[0], strict=True):
+        half = time / 1000
+        parts = sign * np.array([0, 0, np.sin(half), np.cos(half)])
+        bag.add(time, "/turn", "geometry_msgs/Quaternion", *parts.tolist())
+        bag.add(time, "/yaw", "std_msgs/Float64", float(np.angle(np.exp(2j * half))))
+    return bag
+
+
+def test_rotations_and_angles_turn_evenly_between_messages(tmp_path):
+    bag = spinning(range(0, 12_001, 300))
+    for time in range(0, 12_001, 50):
+        bag.heat(time, time, 0)
+    data = whyworld.read(bag.save(tmp_path / "run"), time="/heat")
+    half = np.arange(241) / 20
+    np.testing.assert_allclose(column(data, "/turn.z"), np.sin(half), atol=1e-9)
+    np.testing.assert_allclose(column(data, "/turn.w"), np.cos(half), atol=1e-9)
+    np.testing.assert_allclose(column(data, "/yaw.data"), np.angle(np.exp(2j * half)), atol=1e-9)
+
+
+def test_a_rotation_at_irregular_times_keeps_its_norm(tmp_path):
+    times = np.cumsum(np.random.default_rng(0).integers(50, 600, 60)).tolist()
+    data = whyworld.read(spinning(times).save(tmp_path / "run"), observations="/turn")
+    assert "irregular" in " ".join(data.notes)
+    np.testing.assert_allclose(np.linalg.norm(data.episodes[0].observations, axis=1), 1)
+
+
+def test_an_angle_that_is_named_takes_the_shorter_arc_however_few_its_messages(tmp_path):
+    bag = Bag().rig()
+    for time, heading in [(0, 350.0), (400, 10.0), (800, 30.0)]:
+        bag.add(time, "/yaw", "std_msgs/Float64", heading)
+    path = bag.save(tmp_path / "run")
+    data = whyworld.read(path, kinds={"/yaw.data": "degrees"}, time="/joints")
+    for one in (data, reading.read(path, like=data.schema)):
+        np.testing.assert_allclose(column(one, "/yaw.data")[:5], [350, 355, 0, 5, 10])
+
+
+def interrupted(tmp_path, send):
+    """Commands come for the first two seconds, and again from the sixth to the eighth."""
+    bag = Bag()
+    for at in range(80):
+        bag.heat(100 * at, at, 0)
+        if at <= 20 or at >= 60:
+            send(bag, 100 * at)
+    return bag.save(tmp_path / "run")
+
+
+@pytest.mark.parametrize(("timeout", "rows"), [(None, 30), (0.5, 25), (np.inf, 60)])
+def test_a_velocity_that_is_no_longer_sent_falls_to_zero(tmp_path, timeout, rows):
+    path = interrupted(tmp_path, lambda bag, time: bag.twist(time, 2.0))
+    data = whyworld.read(path, actions="/cmd_vel.linear.x", command_timeout=timeout, **HEAT)
+    expected = [2] * rows + [0] * (60 - rows) + [2] * 20
+    np.testing.assert_allclose(data.episodes[0].actions[:, 0], expected, atol=1e-9)
+    assert ("fall to zero" in " ".join(data.notes)) == (rows < 60)
+
+
+def test_rows_after_another_stream_of_commands_stops_are_left_out(tmp_path):
+    path = interrupted(tmp_path, lambda bag, time: bag.add(time, "/push", "std_msgs/Float64", 2.0))
+    data = whyworld.read(path, actions="/push", **HEAT)
+    assert [one.observations[[0, -1], 0].tolist() for one in data.episodes] == [[0, 30], [60, 79]]
+    assert "stopped being sent" in " ".join(data.notes)
+    assert whyworld.read(path, actions="/push", command_timeout=np.inf, **HEAT).frames == 80
+    with pytest.raises(SettingError, match="seconds above 0"):
+        whyworld.read(path, command_timeout=0)
+
+
+def test_what_is_sent_only_when_it_changes_holds_and_labels_are_not_averaged(tmp_path):
+    bag = Bag()
+    for at in range(80):
+        bag.heat(100 * at, at, 0)
+    for time, gear in [(0, 1), (330, 4), (5000, 2)]:
+        bag.add(time, "/set", "std_msgs/Float64", 0.5 * gear)
+        bag.add(time, "/gear", "std_msgs/Int8", gear)
+    path = bag.save(tmp_path / "run")
+    data = whyworld.read(path, actions="/set,/gear", kinds="/gear.data=category", **HEAT)
+    expected = np.array([1] * 3 + [4] * 47 + [2] * 30)
+    np.testing.assert_array_equal(data.episodes[0].actions[:, 1], expected)
+    np.testing.assert_allclose(data.episodes[0].actions[4:, 0], 0.5 * expected[4:])
+
+
+def test_service_events_are_skipped(tmp_path):
+    with (tmp_path / "run.mcap").open("wb") as file, McapRos2Writer(file) as writer:
+        schema = writer.register_msgdef("rig/msg/State", "float64 x")
+        for at, place in enumerate(PLACE):
+            writer.write_message("/rig", schema, {"x": place}, at * MS)
+        plain = writer._writer
+        service = plain.register_schema("rig/srv/Home_Event", "ros2msg", b"bool a\n---\nbool b\n")
+        events = plain.register_channel("/home/_service_event", "cdr", service)
+        plain.add_message(events, 0, bytes(8), 0)
+    data = whyworld.read(tmp_path)
+    np.testing.assert_array_equal(column(data, "/rig.x"), PLACE)
+    assert "/home/_service_event" in " ".join(data.notes)
+
+
+def test_a_wide_bag_is_read_without_a_warning(tmp_path):
+    bag = Bag()
+    for at, values in enumerate(np.random.default_rng(0).normal(size=(12, 150))):
+        names, none = [f"j{joint}" for joint in range(150)], np.zeros(0)
+        bag.add(100 * at, "/joints", "sensor_msgs/JointState", names, values, none, none)
+    path = bag.save(tmp_path / "run")
+    with warnings.catch_warnings(action="error"):
+        assert len(whyworld.read(path).schema.observations) == 150

@@ -128,11 +128,11 @@ def png(frame):
     return {"bytes": content.getvalue(), "path": None}
 
 
-def lerobot(root, version=3, **changes):
+def lerobot(root, version=3, state="observation.state", action="action", **changes):
     joints = {"dtype": "float32", "shape": [2], "names": ["pan", "lift"]}
     features = {
-        "observation.state": joints,
-        "action": joints | {"names": {"motors": ["pan", "lift"]}},
+        state: joints,
+        action: joints | {"names": {"motors": ["pan", "lift"]}},
         "observation.images.top": {"dtype": "video", "shape": [32, 48, 3]},
         "observation.images.side": {"dtype": "image", "shape": [3, 32, 48]},
         "timestamp": {"dtype": "float32", "shape": [1]},
@@ -147,7 +147,7 @@ def lerobot(root, version=3, **changes):
     tables, videos, entries, top = {}, {}, [], "observation.images.top"
     for number, (places, pushes, frames) in enumerate(episodes()):
         fields = {"episode_index": number, "episode_chunk": number // 8, "chunk_index": 0}
-        columns = {"observation.state": [*places[:-1]], "action": [*pushes]}
+        columns = {state: [*places[:-1]], action: [*pushes]}
         columns["observation.images.side"] = [*map(png, frames[:-1])]
         columns["timestamp"] = np.arange(len(pushes), dtype=np.float32) / 30
         columns["episode_index"] = [number] * len(pushes)
@@ -378,7 +378,7 @@ def test_lerobot_stays_inside_its_folder_or_the_store_of_a_cache(tmp_path):
 
 @pytest.mark.parametrize(
     ("make", "module", "extra"),
-    [(d4rl, "h5py", "hdf5"), (minari_rig, "h5py", "minari"), (lerobot, "pyarrow", "lerobot")],
+    [(d4rl, "h5py", "hdf5"), (minari_rig, "h5py", "minari")],
 )
 def test_a_missing_extra_names_the_command(tmp_path, monkeypatch, make, module, extra):
     path = make(tmp_path / "set.h5")
@@ -394,3 +394,24 @@ def test_a_model_of_text_diagnoses_a_data_set(tmp_path, model):
     roles = {"observations": "observations", "actions": "actions"}
     ours, theirs = model.diagnose(path, **roles).to_dict(), model.diagnose(run).to_dict()
     assert ours["verdict"] == "changed" and ours["mechanisms"] == theirs["mechanisms"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ([["pan", "lift"]], ("pan", "lift")),
+        ({"arm": ["pan"], "hand": ["grip"]}, ("pan", "grip")),
+        ({"left": ["pan"], "right": ["pan"]}, ("left.pan", "right.pan")),
+        ({"lift": 1, "pan": 0}, ("pan", "lift")),
+        (["state"], ("0", "1")),
+    ],
+)
+def test_lerobot_with_plain_features_and_nested_names(tmp_path, names, expected):
+    root = lerobot(tmp_path / "pick", state="state", action="actions")
+    info = json.loads((root / "meta/info.json").read_text())
+    info["features"]["state"]["names"] = names
+    (root / "meta/info.json").write_text(json.dumps(info))
+    data = whyworld.read(root)
+    assert_actions_lead(data, 0)
+    assert data.schema.observations == tuple(f"state.{name}" for name in expected)
+    assert data.schema.actions == ("actions.pan", "actions.lift")

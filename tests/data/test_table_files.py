@@ -169,7 +169,7 @@ def test_limits_are_checked_before_cells_are_unpacked(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("suffix", "module", "extra"),
-    [(".parquet", "pyarrow", "parquet"), (".xlsx", "python_calamine", "excel")],
+    [(".xlsx", "python_calamine", "excel")],
 )
 def test_a_missing_extra_names_the_command(write, monkeypatch, suffix, module, extra):
     monkeypatch.setitem(sys.modules, module, None)

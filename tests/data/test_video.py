@@ -30,6 +30,9 @@ CODECS = {
     ".mpg": ("mpeg2video", "yuv420p"),
     ".wmv": ("wmv2", "yuv420p"),
     ".flv": ("libx264", "yuv420p"),
+    ".ts": ("libx264", "yuv420p"),
+    ".mts": ("libx264", "yuv420p"),
+    ".m2ts": ("mpeg2video", "yuv420p"),
 }
 
 
@@ -358,3 +361,16 @@ def test_a_failed_write_replaces_nothing(tmp_path, write):
     with pytest.raises(OutputError, match="one shape"):
         write_video(path, [*numbered(), *numbered(1, 8, 8)], 10)
     assert [*tmp_path.iterdir()] == [path] and path.read_bytes() == b"earlier"
+
+
+def test_a_transport_stream_may_start_between_key_frames_but_not_start_again(tmp_path):
+    def keyed(stream):
+        stream.options = {"g": "10", "sc_threshold": "0"}
+
+    whole = film(tmp_path / "whole.ts", numbered(30), prepare=keyed).read_bytes()
+    # A capture starts at any of the stream's packets of 188 bytes.
+    (tmp_path / "late.ts").write_bytes(whole[188 * (len(whole) // 188 // 5) :])
+    assert positions(whyworld.read(tmp_path / "late.ts")) == [*range(10, 30)]
+    (tmp_path / "joined.ts").write_bytes(2 * whole)
+    with pytest.raises(DataError, match=r"several recordings|damaged"):
+        whyworld.read(tmp_path / "joined.ts")

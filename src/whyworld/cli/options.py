@@ -106,6 +106,11 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "rows": (_TEXT, "A:B", "Keep these rows of each file, counting from 0 and excluding B."),
     "where": (_TEXTS, "COMPARISON", 'Keep the stretches where it holds, as in "speed > 0".'),
     "stride": (int | None, "N", "Keep every Nth frame, and average the actions between."),
+    "command_timeout": (
+        float | None,
+        "SECONDS",
+        "In bags and logs, an action falls to zero after this long a silence. inf holds it.",
+    ),
     "size": (_TEXT, "N|HxW", "Resize frames to this longest side, or this height and width."),
     "transpose": (bool, None, "The file has a row per signal."),
     "encoding": (_TEXT, "NAME", "Of the text. Default: UTF-8."),
@@ -121,7 +126,13 @@ def with_data_options(verb: Verb, *, without: Collection[str] = ()) -> Verb:
         _keyword(
             name,
             Annotated[
-                kind, Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Data")
+                kind,
+                Option(
+                    f"--{name}".replace("_", "-"),
+                    metavar=metavar,
+                    help=text,
+                    rich_help_panel="Data",
+                ),
             ],
             False if kind is bool else None,
         )

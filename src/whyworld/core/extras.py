@@ -6,10 +6,14 @@ from whyworld.core.errors import WhyworldError
 
 # By extra: the module, and the name that its project goes by.
 _LIBRARIES = {
+    "ardupilot": ("pymavlink", "pymavlink"),
     "excel": ("python_calamine", "python-calamine"),
     "hdf5": ("h5py", "h5py"),
-    "parquet": ("pyarrow", "PyArrow"),
+    "matlab": ("matio", "mat-io"),
+    "mdf": ("asammdf", "asammdf"),
     "ros": ("rosbags", "rosbags"),
+    "tdms": ("nptdms", "npTDMS"),
+    "ulog": ("pyulog", "pyulog"),
     "video": ("av", "PyAV"),
 }
 

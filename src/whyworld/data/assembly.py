@@ -16,6 +16,7 @@ from whyworld.data.images.frames import is_images, look_alike
 from whyworld.data.images.loading import with_frames, with_resized_truth
 from whyworld.data.inspection import note_odd_columns
 from whyworld.data.kinds.parts import episode_in_parts, in_columns
+from whyworld.data.kinds.quaternions import with_unit_quaternions
 from whyworld.data.kinds.settling import with_kinds
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -207,7 +208,7 @@ def _on_clock(
             f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "
             "check that its time is in seconds."
         )
-    return spaced
+    return [with_unit_quaternions(episode, recording) for episode in spaced]
 
 
 def _environments(

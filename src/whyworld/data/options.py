@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -50,6 +50,8 @@ class ReadOptions:
     dayfirst: bool = False
     kinds: Mapping[str, str] | str | Sequence[str] | None = None
     """From columns to one of `KINDS`, in place of the guess."""
+    command_timeout: float | None = None
+    """In bags and logs, the seconds of silence after which an action falls to zero."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -58,6 +60,12 @@ class ReadOptions:
             raise SettingError(f"--stride must be a whole number from 1, not {self.stride!r}.")
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if not (
+            (timeout := self.command_timeout) is None or (isinstance(timeout, Real) and timeout > 0)
+        ):
+            raise SettingError(
+                f"--command-timeout must be seconds above 0, or inf, not {timeout!r}."
+            )
         self.renames()
         self.column_kinds()
         self.row_range()

@@ -41,6 +41,8 @@ class Recording:
     """Set where the episodes have no pixels yet, and their `rows` name frames of this."""
     labels: Mapping[str, Labels] = field(default_factory=dict)
     angles: Mapping[str, Angle] = field(default_factory=dict)
+    quaternions: Sequence[Sequence[str]] = ()
+    """Each four observations that are a rotation, and so keep a norm of 1 when resampled."""
     jitter: bool = False
     """Whether an earlier reading found its uneven times to be real."""
     is_written: bool = False

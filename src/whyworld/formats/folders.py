@@ -58,5 +58,5 @@ def paths_read(sources: Iterable[PathLike], options: ReadOptions) -> Iterator[Pa
             if (clip := clips.at(path)) and clip.table:
                 yield clip.table
             for file in walk(path, Notes()) if path.is_dir() else ():
-                if is_table(file) or is_arrays(file) or is_video(file):
+                if is_table(file) or is_arrays(file) or is_video(file) or is_data_set(file):
                     yield file

@@ -7,13 +7,13 @@ from itertools import chain
 from pathlib import Path
 
 from whyworld.data.recording import DEFAULT_ENVIRONMENT
-from whyworld.formats.registry import TEXT, table_format
+from whyworld.formats.registry import TEXT, log_format, table_format
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 ARRAY_SUFFIXES = (".npz", ".npy")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".gif")
-VIDEO_SUFFIXES += (".mpg", ".mpeg", ".wmv", ".flv", ".ogv")
+VIDEO_SUFFIXES += (".mpg", ".mpeg", ".wmv", ".flv", ".ogv", ".ts", ".mts", ".m2ts")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 MINARI_FILE = "main_data.hdf5"
 HIDDEN_PREFIXES = (".", "~$")
@@ -37,10 +37,11 @@ def needs_extra(path: Path) -> bool:
 
 
 def is_data_set(path: Path) -> bool:
-    """Tell whether a file or folder is a data set or a bag."""
+    """Tell whether a file or folder is a data set, a bag or a log."""
     if path.is_dir():
         return bool(minari_folder(path)) or is_lerobot(path) or is_bag_folder(path)
-    return path.suffix.lower() in HDF5_SUFFIXES or path.suffix in BAG_SUFFIXES
+    is_named_so = path.suffix.lower() in HDF5_SUFFIXES or path.suffix in BAG_SUFFIXES
+    return is_named_so or log_format(path) is not None
 
 
 def minari_folder(path: Path) -> Path | None:

@@ -54,8 +54,18 @@ from whyworld.formats.registry import TEXT
 from whyworld.formats.video.clips import Clip, ClipFinder, files_of, outweigh
 from whyworld.formats.video.reader import clip_recording
 
-_USUAL_EXTRA_SUFFIXES = (".parquet", ".xlsx", ".hdf5", ".bag", ".mcap")
-_UNREAD_SUFFIXES = (".mat", ".pkl", ".zip", ".json", ".jsonl", ".safetensors")
+_USUAL_EXTRA_SUFFIXES = (
+    ".parquet",
+    ".xlsx",
+    ".hdf5",
+    ".bag",
+    ".mcap",
+    ".mat",
+    ".ulg",
+    ".tdms",
+    ".mf4",
+)
+_UNREAD_SUFFIXES = (".pkl", ".zip", ".json", ".jsonl", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -165,10 +175,11 @@ class SourceReader:
         elif is_data_set(file):
             request = Request(self.options, self.like, self._expected)
             data = read_data_set(file, request, self.notes)
-            yield from (
-                self._labelled(recording, label)
-                for recording in recordings_of(data, request, self.notes)
-            )
+            if isinstance(data, Table):
+                yield self._table(data, environment_of(file), label)
+            else:
+                recordings = recordings_of(data, request, self.notes)
+                yield from (self._labelled(recording, label) for recording in recordings)
         elif (layout := archives.layout_of(file)) is None:
             yield self._file(file, label)
         elif archived := self._archives.read(layout, file):

@@ -7,9 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.core.errors import SettingError
-from whyworld.core.extras import check_extra
-
 ACTIONS = ("u1", "u2")
 CHANGED_SHARE = 0.01
 _KEPT = 0.6
@@ -74,7 +71,6 @@ class Plant(NamedTuple):
 
     def write(self, path: Path, rows: int, onset: int, random: np.random.Generator) -> None:
         """As one CSV file, with a clock, and a column `phase` that tells the change."""
-        check_extra("parquet", "Writing millions of rows quickly", SettingError)
         import pyarrow as pa
         from pyarrow import csv
 

@@ -13,6 +13,8 @@ from whyworld.data.notes import listed
 
 LONGEST_LIST = 256
 PICTURES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+VELOCITIES = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
+_TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 _NO_SIGNALS = (
     *PICTURES,
     *(f"sensor_msgs/msg/{name}" for name in ("CameraInfo", "LaserScan", "PointCloud")),
@@ -34,6 +36,21 @@ _CHANNELS = {
 def is_signal(message_type: str) -> bool:
     """Tell whether messages of this type hold measurements or commands."""
     return not message_type.startswith(_NO_SIGNALS)
+
+
+def stamp_of(message: Any) -> int:
+    """Return the nanoseconds in a message's header, or 0 if it has none."""
+    stamp = getattr(getattr(message, "header", message), "stamp", None)
+    return getattr(stamp, "sec", 0) * 10**9 + getattr(stamp, "nanosec", 0)
+
+
+def parts(message: Any, topic: str) -> Iterator[tuple[str, Any]]:
+    """Yield a message under its topic's name, or each transform, which has a stamp of its own."""
+    if message.__msgtype__ in _TRANSFORMS:
+        for transform in message.transforms:
+            yield f"{topic}.transforms.{transform.child_frame_id}", transform
+    else:
+        yield topic, message
 
 
 def values(value: Any, name: str, labels: Any = None) -> Iterator[tuple[str, Any]]:

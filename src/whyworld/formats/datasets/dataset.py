@@ -54,6 +54,8 @@ class DataSet:
     clock: str | None = None
     """The signal that holds the time, where there is no even step."""
     cameras: Mapping[str, Camera] = field(default_factory=dict)
+    quaternions: Sequence[Sequence[str]] = ()
+    """Each four signals that are a rotation."""
 
 
 def under(group: str, names: Collection[str]) -> list[str]:

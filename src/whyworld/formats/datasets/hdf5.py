@@ -32,8 +32,11 @@ def opened(path: Path) -> Iterator[h5py.File]:
         ) from None
 
 
-def check_contents(file: h5py.File, path: Path) -> None:
-    """Refuse links to other files, and more numbers than the limit, before any is read."""
+def check_contents(file: h5py.File, path: Path, *, lazily: bool = True) -> None:
+    """Refuse links to other files, and more numbers than the limit, before any is read.
+
+    Pictures and grids do not count if they are read `lazily`, or not at all.
+    """
     links: list[tuple[str, Any]] = []
     file.visititems_links(lambda name, link: links.append((name, link)))
     size = 0
@@ -47,9 +50,9 @@ def check_contents(file: h5py.File, path: Path) -> None:
             )
         if is_array and node.shape:
             limits.check_rows(node.shape[0], str(path))
-            if is_camera(node):
+            if lazily and is_camera(node):
                 limits.check_source_frame(node.shape[1:], str(path))
-            elif not is_grid(node.shape[1:]):
+            elif not (lazily and is_grid(node.shape[1:])):
                 size += math.prod(node.shape) * max(node.dtype.itemsize, 8)
     limits.check_size(size, limits.MAX_ARRAY_BYTES, str(path))
 

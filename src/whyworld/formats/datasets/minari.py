@@ -69,7 +69,8 @@ def read_minari(folder: Path, notes: Notes) -> DataSet:
     if others := [key for key in unused if key not in filmed]:
         notes.add(f"Left out, as neither columns nor pictures: {listed(others)}", file)
     is_hdf5 = about.data_format == "hdf5"
-    check_extra("hdf5" if is_hdf5 else "parquet", f"Reading {file}", DataError, part_of="minari")
+    if is_hdf5:
+        check_extra("hdf5", f"Reading {file}", DataError, part_of="minari")
     stored = (
         _from_hdf5(folder, filmed + unused) if is_hdf5 else _from_arrow(folder, about.data_format)
     )

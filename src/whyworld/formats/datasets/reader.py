@@ -5,18 +5,22 @@ from pathlib import Path
 from whyworld.core.errors import DataError
 from whyworld.core.extras import check_extra
 from whyworld.data.notes import Notes, listed
+from whyworld.data.tables.table import Table
 from whyworld.formats.datasets.dataset import DataSet, Request
+from whyworld.formats.logs.reader import read_log
 from whyworld.formats.names import BAG_SUFFIXES, is_bag_folder, is_lerobot, minari_folder
+from whyworld.formats.registry import log_format
 
 
-def read_data_set(path: Path, request: Request, notes: Notes) -> DataSet:
+def read_data_set(path: Path, request: Request, notes: Notes) -> DataSet | Table:
     """Read a data set with the adapter of its format. A new one is added here."""
+    if found := log_format(path):
+        return read_log(path, found, request, notes)
     if folder := minari_folder(path):
         from whyworld.formats.datasets.minari import read_minari
 
         return read_minari(folder, notes)
     if is_lerobot(path):
-        check_extra("parquet", f"Reading {path}", DataError, part_of="lerobot")
         from whyworld.formats.datasets.lerobot import read_lerobot
 
         return read_lerobot(path, notes)

@@ -51,7 +51,9 @@ def _table(data: DataSet) -> tuple[Table, list[str]]:
     """With rows that count from 0 in each episode; and the signal that each column is from."""
     width = sum(math.prod(values.shape[1:]) for values in data.signals.values())
     limits.check_width(width, data.file)
-    limits.check_size(8 * width * sum(data.lengths), limits.MAX_ARRAY_BYTES, data.file)
+    # A signal that is broadcast from one value takes no memory.
+    size = sum(values.size for values in data.signals.values() if values.strides[0])
+    limits.check_size(8 * size, limits.MAX_ARRAY_BYTES, data.file)
     names, owners, cells = [], [], []
     for key, values in data.signals.items():
         block = values.reshape(len(values), -1)
@@ -61,7 +63,8 @@ def _table(data: DataSet) -> tuple[Table, list[str]]:
         cells += map(_cells, block.T)
     rows = np.concatenate([np.arange(length) for length in data.lengths])
     table = Table.of(cells, Columns(tuple(map(tidy, names)), data.file))
-    return replace(table, numbering=rows), owners
+    units = tuple("s" if owner == data.clock else "" for owner in owners)
+    return replace(table, numbering=rows, units=units), owners
 
 
 def _cells(values: np.ndarray) -> Cells:
@@ -113,7 +116,10 @@ def _measured(
     episodes = recording.episodes
     if step is not None:
         episodes = [replace(episode, times=step * episode.rows) for episode in episodes]
-    return replace(recording, episodes=episodes, step=step, episode_column=asked)
+    quaternions = [[columns.names[owners.index(key)] for key in keys] for keys in data.quaternions]
+    return replace(
+        recording, episodes=episodes, step=step, episode_column=asked, quaternions=quaternions
+    )
 
 
 def _with_own_roles(

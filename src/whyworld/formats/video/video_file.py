@@ -20,13 +20,14 @@ from whyworld.data.images.footage import Footage
 
 # FFmpeg goes by content, not by name, and some of its formats are lists of other files and URLs.
 _ONLY_THIS_FILE = {
-    "format_whitelist": "mov,matroska,avi,gif,mpeg,asf,flv,ogg",
+    "format_whitelist": "mov,matroska,avi,gif,mpeg,mpegts,asf,flv,ogg",
     "protocol_whitelist": "none",
 }
 # Muxers disagree on whether the last frame and the delay of reordering count towards a duration.
 _FRAMES_OF_SLACK = 3
 _FRAMES_TO_JUDGE_BY = 30_000
 _GIF_TRAILER = b";"
+_JOINABLE = ("mpeg", "mpegts")
 
 
 def open_video(path: Path) -> Footage:
@@ -83,6 +84,7 @@ def _frame_times(
     # AVI stores no times of display, and FFmpeg shortens its duration to fit a cut file.
     is_avi = container.format.name == "avi"
     promised = stream.frames * step if is_avi else (container.duration or 0) / av.time_base
+    latest = -np.inf
     for packet in container.demux():
         ticks = packet.dts if is_avi or packet.pts is None else packet.pts
         if ticks is None or packet.time_base is None or not packet.size:
@@ -92,6 +94,14 @@ def _frame_times(
         # The duration is that of the longest stream, which may be the sound.
         end = max(end, float((ticks + (packet.duration or 0)) * packet.time_base))
         if packet.stream_index == stream.index and not packet.is_discard:
+            # Streams can be joined end to end, and sorting would then shuffle their frames.
+            if container.format.name in _JOINABLE and packet.dts is not None:
+                if packet.dts < latest:
+                    raise DataError(
+                        f"In {path}, time runs backwards after {len(times):,} frames, so it holds "
+                        "several recordings. Save each in a file of its own."
+                    )
+                latest = packet.dts
             times.append(float(ticks * packet.time_base))
             limits.check_frame_count(len(times), file)
             # Not every format states its frames, and listing a million takes seconds.
