@@ -3,10 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
+LOWEST := build/lowest
 # The large install leaves byte code to the first import, since most modules never get one.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs site examples promises hooks test lint install
+.PHONY: demo docs site examples promises hooks test lint lowest install
 
 demo: $(INSTALLED)
 	$(BIN)/whyworld demo --out whyworld-demo
@@ -36,6 +37,13 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+# The oldest release of each library that pyproject.toml allows, in an environment of its own.
+lowest: $(DEV_INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[all]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) pytest
+	$(LOWEST)/bin/pytest -q -p no:cacheprovider tests/smoke.py tests/data/test_logs.py
 
 install: $(INSTALLED)
 
