@@ -22,6 +22,7 @@ nav:
   - how-it-works.md
   - video.md
   - data.md
+  - formats.md
   - diagnosis.md
   - monitoring.md
   - forecasts.md
