@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 from nptdms import TdmsFile
 
+from whyworld.core.errors import DataError
 from whyworld.data.notes import Caution, Notes
 from whyworld.formats.channels.tables import clock_among
 from whyworld.formats.channels.topics import Topic, check_counts, note_left_out
-from whyworld.formats.logs.libraries import DamageError, complaints
+from whyworld.formats.logs.libraries import complaints
 
 # LabVIEW counts from 1904, and a waveform whose start was never set begins then.
 _UNSET_BEFORE = np.datetime64("1905-01-01")
-# These complain of a file that is shorter than it says, and of a scale that was not applied.
-_GRAVE = ("nptdms.reader", "nptdms.scaling")
 
 
 def read_topics(path: Path, notes: Notes) -> list[Topic]:
@@ -29,15 +28,21 @@ def read_topics(path: Path, notes: Notes) -> list[Topic]:
         lengths = [len(channel) for group in groups for channel in group.channels()]
         check_counts(len(lengths), sum(lengths), file)
         stream.seek(0)
-        whole = TdmsFile.read(stream)
-        groups = [group for group in whole.groups() if any(map(len, group.channels()))]
+        groups = [
+            group for group in TdmsFile.read(stream).groups() if any(map(len, group.channels()))
+        ]
         topics = [
             topic for group in groups for topic in _topics(group, len(groups) > 1, file, notes)
         ]
-    if grave := [record for record in records if record.name in _GRAVE]:
-        raise DamageError(grave[0].getMessage())
-    if whole.file_status.incomplete_final_segment:
-        notes.add(Caution("The file was never closed, and was read as far as it goes"), file)
+    if unscaled := [record for record in records if record.name == "nptdms.scaling"]:
+        raise DataError(
+            f"In {path}, a channel's scale cannot be applied ({unscaled[0].getMessage()}). "
+            "Save the scaled values from LabVIEW."
+        )
+    # npTDMS does not tell a copy that was cut from a file that a crash left open.
+    if any(record.getMessage().startswith("Last segment") for record in records):
+        text = "The file is cut off or was never closed, and was read up to there"
+        notes.add(Caution(text), file)
     return topics
 
 
