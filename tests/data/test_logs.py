@@ -164,7 +164,7 @@ def test_a_log_that_is_cut_short_is_refused_or_says_so(path, name, capfd):
             assert "cut short" in str(error) or "whole recording" in str(error)
         else:
             assert noted(data, "cut off")
-            place = values(data)[LOGS[name][1]]
+            (place,) = (one for key, one in values(data).items() if LOGS[name][1].endswith(key))
             np.testing.assert_array_equal(place[: len(place) - 1], PLACE[: len(place) - 1])
     assert capfd.readouterr() == ("", "")
 
@@ -332,3 +332,10 @@ def test_a_tdms_file_that_was_never_closed_is_read_as_far_as_it_goes(tmp_path):
     data = whyworld.read(path)
     np.testing.assert_array_equal(values(data)["place"], PLACE[:-3])
     assert noted(data, "never closed")
+
+
+def test_a_disturbance_is_interpolated_like_any_measurement(tmp_path):
+    mdf(path := tmp_path / "run.mf4")
+    data = whyworld.read(path, actions="push", disturbances="heat")
+    for one in (data, reading.read(path, like=data.schema)):
+        np.testing.assert_allclose(one.episodes[0].actions, np.c_[PUSH, TIMES])

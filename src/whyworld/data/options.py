@@ -52,6 +52,8 @@ class ReadOptions:
     """From columns to one of `KINDS`, in place of the guess."""
     command_timeout: float | None = None
     """In bags and logs, the seconds of silence after which an action falls to zero."""
+    disturbances: Selector | None = None
+    """Measured inputs that nothing drives and nobody commands. They are read as further actions."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -71,6 +73,12 @@ class ReadOptions:
         self.row_range()
         self.frame_size()
         self.separator_character()
+
+    @property
+    def chooses_signals(self) -> bool:
+        """Whether any observation, action or disturbance is named."""
+        named = (self.observations, self.actions, self.disturbances)
+        return any(selector is not None for selector in named)
 
     def renames(self) -> dict[str, str]:
         """Return --rename as a mapping from old names to new."""

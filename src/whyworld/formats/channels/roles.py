@@ -29,6 +29,7 @@ class Roles(NamedTuple):
     """Whether neither does."""
     observations: list[str]
     actions: list[str]
+    """Those that are commanded. Disturbances are measured, and are resampled like observations."""
     used: list[str]
     """Those that have any role, or that a condition names."""
     kinds: dict[str, str]
@@ -59,12 +60,13 @@ def roles_of(
         usable=lambda free: [at for at in free if at in measured],
     )
     observed = signals.observations if camera is None else []
+    disturbances = {*signals.disturbances, *map(columns.find, like.disturbances if like else ())}
     named = _named_otherwise(columns, options, like)
     return Roles(
         [*measured.values()],
         options.observations is None and like is None,
         [names[at] for at in observed],
-        [names[at] for at in signals.actions],
+        [names[at] for at in signals.actions if at not in disturbances],
         [names[at] for at in sorted({*observed, *signals.actions, *named})],
         {names[at]: kind for at, kind in _kinds(columns, options, like).items()},
         camera,
