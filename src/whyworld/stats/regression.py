@@ -10,6 +10,8 @@ FREEDOM = 3.0
 """Of every Student-t likelihood: the heaviest tail that still has a variance."""
 _RIDGE = 1e-9
 _DAMPING = 1e-4
+# Reweighting ends once the scale moves by less than this share.
+_SETTLED = 0.003
 # A term is dropped once the data explains less than this share of its prior variance.
 _IRRELEVANT = 1e-3
 _MOST_KEPT = 64
@@ -29,7 +31,7 @@ def solve(
 ) -> Float[np.ndarray, "*batch term output"]:
     """Solve the normal equations, with just enough ridge that copies and constants do no harm."""
     size = gram.shape[-1]
-    typical = np.trace(gram, axis1=-2, axis2=-1)[..., None, None] / max(size, 1)
+    typical = gram.trace(axis1=-2, axis2=-1)[..., None, None] / max(size, 1)
     return np.linalg.solve(gram + (_RIDGE * typical + 1e-300) * np.eye(size), moment)
 
 
@@ -80,12 +82,14 @@ def robust_fit(
     """
     weights = np.ones(len(target))
     coefficients, residuals, scale = np.zeros(inputs.shape[1]), target, float(target.std()) + floor
-    for _ in range(rounds):
+    for turn in range(rounds):
         weighted = inputs.T * weights
         gram = weighted @ inputs + precision * scale**2
         coefficients = solve(gram, (weighted @ target)[:, None])[:, 0]
         residuals = target - inputs @ coefficients
-        weights, scale = _reweighted(residuals, weights, floor)
+        before, (weights, scale) = scale, _reweighted(residuals, weights, floor)
+        if turn and abs(scale - before) < _SETTLED * scale:
+            break
     return Fit(coefficients, residuals, weights, scale)
 
 

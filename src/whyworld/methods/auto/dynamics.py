@@ -19,9 +19,12 @@ from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, 
 from whyworld.methods.auto.mechanisms.assembly import assemble
 from whyworld.methods.auto.mechanisms.competition import best_forms
 from whyworld.methods.auto.mechanisms.diagnostic import fit_diagnostic_prior
+from whyworld.methods.auto.mechanisms.networks import fit_residual_networks
+from whyworld.methods.auto.mechanisms.output_error import drift
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.methods.auto.mechanisms.repair import repair
 from whyworld.methods.auto.mechanisms.rollouts import tune_on_rollouts
+from whyworld.methods.auto.mechanisms.simulation import Players, Trials
 from whyworld.methods.auto.mechanisms.switching import with_rules
 from whyworld.methods.auto.settings import AutoSettings
 from whyworld.methods.auto.twins import without_twin_edges
@@ -37,7 +40,10 @@ from whyworld.training.loop import Budget
 _GATE_STEPS: dict[Effort, int] = {"quick": 2000, "normal": 4000, "thorough": 16_000}
 _STEPS: dict[Effort, int] = {"quick": 500, "normal": 2500, "thorough": 15_000}
 _GAUSS_NEWTON_STEPS: dict[Effort, int] = {"quick": 4, "normal": 8, "thorough": 30}
-_LONGEST_BACKPROPAGATION = 32
+_LONGEST_BACKPROPAGATION = 24
+# Shares of the budget: for single steps, and for forecasts once those have done most of the work.
+_SHAPING, _POLISH = 0.7, 0.2
+_CLEAR_GAIN = 0.3
 _FULL_BUDGET_SAMPLE = 5000
 _FULL_BUDGET_LATENTS = 8
 _MOST_TURN = 0.2
@@ -162,28 +168,44 @@ def _fit_mechanisms(
         clock=data.clock,
         horizon=settings.horizon,
         steps=steps,
-        train_networks=partial(_train_networks, task, settings, data),
+        train_networks=partial(_train_networks, task, settings, state.learned),
     )
     return state.then(_Mechanisms(data, discovery, *winners))
 
 
 def _train_networks(
-    task: Task, settings: AutoSettings, data: _Encoded, prior: SparsePrior, horizon: int
+    task: Task,
+    settings: AutoSettings,
+    found: tuple[_Encoded, Discovery],
+    prior: SparsePrior,
+    horizon: int,
+    unseen: Trials,
 ) -> SparsePrior:
-    steps = settings.steps
+    """Train networks on single steps and then, where they clearly matter, on forecasts."""
+    (data, discovery), steps, variables = found, settings.steps, list(range(prior.latents))
     if steps is None:
         share = min(
             1, max(data.size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / prior.latents
         )
         steps = round(share * _STEPS[task.effort])
+    curved = prior.bank.unit[prior.owners].max(axis=0) > 0
+    budget = Budget(round(_SHAPING * steps), 1e-2, 0.02, "soap")
+    shaped = fit_residual_networks(
+        prior, data.training, curved, clock=data.clock, budget=budget, seed=task.seed
+    )
+    before, after = drift([prior, shaped], [unseen], Players.together(prior, variables, len(variables))).mean(axis=1)
+    import os
+    if os.environ.get("DBG"): print("nets", curved.sum(), before, after)
+    if after < before - _CLEAR_GAIN:
+        prior, budget = shaped, Budget(round(_POLISH * steps), 4e-3, 0.02, "soap")
+    elif any(estimate.network_gain for estimate in discovery.estimates):
+        budget = Budget(steps, 3e-3, 0.02)
+    else:
+        silent = replace(prior, bank=replace(prior.bank, unit=0 * prior.bank.unit))
+        return shaped if after < before else silent
+    horizon = settings.horizon or min(horizon, _LONGEST_BACKPROPAGATION)
     return tune_on_rollouts(
-        prior,
-        data.training,
-        data.held_out,
-        clock=data.clock,
-        horizon=settings.horizon or min(horizon, _LONGEST_BACKPROPAGATION),
-        budget=Budget(steps, 3e-3, 0.02),
-        seed=task.seed,
+        prior, data.training, data.held_out, clock=data.clock, horizon=horizon, budget=budget, seed=task.seed
     )
 
 

@@ -47,8 +47,11 @@ def innovations(
 ) -> tuple[Float[np.ndarray, "row latent"], Float[np.ndarray, " latent"]]:
     """Return the errors of each variable's autoregression, and their typical size."""
     errors, scales = np.zeros_like(steps.outcomes), np.zeros(len(floors))
+    # A jolt that a command accounts for is no collision.
+    commands = [f for s in steps.varying if s >= len(floors) for f in steps.motion(s)]
     for latent, floor in enumerate(floors):
-        inputs, target = steps.affine(steps.motion(latent)), steps.outcomes[:, latent]
+        inputs = steps.affine([*steps.motion(latent), *commands])
+        target = steps.outcomes[:, latent]
         fit = robust_fit(inputs, target, floor + 1e-6, rounds=8)
         errors[:, latent], scales[latent] = fit.residuals, fit.scale
     return errors, scales

@@ -23,6 +23,8 @@ _TREND_ORDERS = (0, 4, 16)
 _MOST_OF_A_COMMAND = 0.9
 _PADDING = 8
 _BIAS_ROUNDS = 30
+# The bias falls as one over a unit's steps, and past so many it is under a percent.
+_LONG_UNIT = 200
 # With fewer, the others' own noise is much of what is read as a factor.
 _VARIABLES_PER_FACTOR = 6
 
@@ -181,7 +183,7 @@ def nickell_bias(steps: Transitions, controls: Controls) -> Float[np.ndarray, "r
     A unit's mean holds its later values, and so the errors that they follow from.
     """
     (rows, latents), units = steps.outcomes.shape, controls.units
-    if units is None or latents >= rows - controls.size:
+    if units is None or latents >= rows - controls.size or rows > _LONG_UNIT * len(units):
         return np.zeros((rows, latents))
     now, following = controls(steps.history[:, 0, :latents]), controls(steps.outcomes)
     gram, sizes = now.T @ now, np.diff(units, append=rows)

@@ -85,7 +85,9 @@ def decide(
         )
         tested, standards, found = zip(*side_by_side(settle, latents), strict=True)
         surprisals = np.array(found)
-        needed = discovery_threshold(surprisals[is_pair], rate)
+        first, needed = needed, discovery_threshold(surprisals[is_pair], rate)
+        if not any(factors) and not ((surprisals >= needed) & (surprisals < first))[is_pair].any():
+            break
     chances = np.ones(is_pair.shape)
     chances[is_pair] = expit(log_odds_of_effect(surprisals[is_pair]))
     plain = [new.on(old.steps) for new, old in zip(tested, equations, strict=True)]

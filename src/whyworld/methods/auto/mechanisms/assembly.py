@@ -1,7 +1,6 @@
 """From equations on the host to mechanisms in a prior."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -114,16 +113,6 @@ def assemble(
         surprisal=np.array([estimate.surprisal for estimate in estimates]),
     )
     return Forms(prior, owners, np.array([forms[0][0].room for forms in by_variable]))
-
-
-def following(prior: SparsePrior, owners: Int[np.ndarray, "environment latent"]) -> SparsePrior:
-    """Return the prior that follows these mechanisms of its bank, and holds no others."""
-    kept, places = np.unique(owners, return_inverse=True)
-    bank = jax.tree.map(lambda part: np.asarray(part)[kept], prior.bank)
-    depth = int(bank.features.reach.max(initial=1, where=bank.features.gain != 0))
-    return replace(
-        prior, bank=bank, owners=places.reshape(owners.shape).astype(np.int32), depth=depth
-    )
 
 
 def _limits(steps: Transitions, integrals: Sequence[bool]) -> Float[np.ndarray, "2 latent"]:

@@ -4,24 +4,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from whyworld.core.progress import bar
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.transitions import typical_length
-from whyworld.methods.auto.mechanisms.assembly import Forms, following
-from whyworld.methods.auto.mechanisms.output_error import (
-    Trials,
-    drift,
-    fit_output_error,
-    predictable_steps,
-)
+from whyworld.methods.auto.mechanisms.assembly import Forms
+from whyworld.methods.auto.mechanisms.banks import following, starting_with
+from whyworld.methods.auto.mechanisms.output_error import drift, fit_output_error
+from whyworld.methods.auto.mechanisms.simulation import Players, Trials, simulate
 from whyworld.models.priors.sparse import SparsePrior
 
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 16, 256
 # Each later form has more terms and a longer memory, so it must cut the errors by this share.
 _MARGIN = 0.02
+# So many variables are fitted to run free together, which bounds the work.
+_GROUP = 8
+# In standard deviations. Past twice the time to such an error, forecasts teach nothing.
+_UNPREDICTABLE = 0.5
 
 
 class Winners(NamedTuple):
@@ -43,12 +44,13 @@ def best_forms(
     clock: int,
     horizon: int | None,
     steps: int,
-    train_networks: Callable[[SparsePrior, int], SparsePrior],
+    train_networks: Callable[[SparsePrior, int, Trials], SparsePrior],
 ) -> Winners:
     """Fit each form to forecasts as far ahead as they are any good, and keep the best.
 
     Forms are judged on training and held-out windows alike, since a held-out stretch may be calm.
-    `train_networks` takes a prior and a horizon. It is called only if some equation leaves more
+    `train_networks` takes a prior, a horizon and held-out trials.
+    It is called only if some equation leaves more
     unexplained than its rivals make up for.
     """
     prior, owners, rooms = forms
@@ -59,56 +61,50 @@ def best_forms(
     unseen = Trials.of(prior, held_out, clock, horizon) if held_out else None
     checks = [trials] if unseen is None else [trials, unseen]
     is_free = np.isfinite(rooms) & (True if prior.rules is None else ~prior.rules.sets.any(axis=0))
-    is_rival, free = (owners != owners[0]).any(axis=1), np.flatnonzero(is_free).tolist()
+    is_entered = (owners != owners[0]).any(axis=1)
+    is_entered[0] = is_entered.any(axis=0)
+    ranks, latents = np.nonzero(is_entered & is_free)
+    rivals = Players(latents, owners[ranks, :, latents].T, np.arange(len(ranks)))
 
-    def errors(rivals: Sequence[SparsePrior], variables: list[int]) -> np.ndarray:
-        return np.mean([drift(rivals, check, variables) for check in checks], axis=0)
-
-    def contest(latent: int) -> tuple[int, float]:
-        """Return the rank of the best form, and its lead over the first."""
-        ranks = [0, *np.flatnonzero(is_rival[:, latent]).tolist()]
-        if len(ranks) == 1 or not is_free[latent]:
-            return 0, 0.0
-        sizes = errors([replace(prior, owners=owners[rank]) for rank in ranks], [latent])
+    def contest() -> tuple[Int[np.ndarray, " latent"], Float[np.ndarray, " latent"]]:
+        """Return the rank of each variable's best form, and its lead over the first."""
+        sizes = np.where(np.arange(len(owners))[:, None], np.inf, np.zeros(prior.latents))
+        if len(ranks):
+            sizes[ranks, latents] = drift([prior], checks, rivals)[0]
         import os
+        if os.environ.get("DBG"): print("forms", horizon, rooms.round(2), sizes.T.round(2))
+        best = np.argmin(sizes + _MARGIN * np.arange(len(sizes))[:, None], axis=0)
+        return best, sizes[0] - sizes[best, range(prior.latents)]
 
-        if os.environ.get("DBG"):
-            print(
-                "forms",
-                latent,
-                horizon,
-                rooms[latent],
-                [
-                    drift(
-                        [replace(prior, owners=owners[rank]) for rank in ranks], c, [latent]
-                    ).round(2)
-                    for c in checks
-                ],
-            )
-        best = int(np.argmin(sizes + _MARGIN * np.arange(len(ranks))))
-        return ranks[best], sizes[0] - sizes[best]
+    def tuned(chosen: Int[np.ndarray, "environment latent"]) -> SparsePrior:
+        start = replace(prior, owners=chosen)
+        players = Players.together(start, np.flatnonzero(is_free).tolist(), _GROUP)
+        return fit_output_error(start, players, checks, steps)
 
-    with bar("Fitting forecasts", len(owners)) as advance:
-        for rank, own in enumerate(owners):
-            variables = [latent for latent in free if is_rival[rank, latent] or not rank]
-            prior = fit_output_error(replace(prior, owners=own), trials, checks, variables, steps)
-            advance(1)
-    ranks, leads = np.transpose([*map(contest, range(prior.latents))])
-    prior.bank.unit[owners[0][:, rooms <= leads]] = 0
+    with bar("Fitting forecasts", 2) as advance:
+        untuned, prior = prior, fit_output_error(prior, rivals, checks, steps)
+        winners, leads = contest()
+        advance(1)
+        # Each form was fitted beside recorded causes. The first now learn to run together.
+        first = replace(untuned.bank, unit=prior.bank.unit.copy())
+        first.unit[owners[0][:, rooms <= leads]] = 0
+        prior = replace(prior, bank=starting_with(prior.bank, following(replace(prior, bank=first), owners[0]).bank))
+        prior = tuned(owners[0])
+        advance(1)
     if np.any(prior.bank.unit):
-        first = train_networks(following(prior, owners[0]), horizon)
-        prior = replace(prior, bank=jax.tree.map(_with_first, prior.bank, first.bank))
-        ranks, _ = np.transpose([*map(contest, range(prior.latents))])
-    first = replace(prior, owners=owners[0])
-    best = owners[ranks.astype(int), :, range(prior.latents)].T
-    if ranks.any():
-        winner = fit_output_error(replace(prior, owners=best), trials, checks, free, steps)
+        networked = train_networks(following(prior, owners[0]), horizon, checks[-1])
+        prior = replace(prior, bank=starting_with(prior.bank, networked.bank))
+        winners = np.where(rooms > leads, contest()[0], winners)
+    if winners.any():
+        best = owners[winners, :, range(prior.latents)].T
+        winner = tuned(best)
         # Forms that each do well beside recorded causes may yet run off together.
-        if np.argmin(errors([first, winner], free)):
+        sizes = [drift([one], checks, Players.together(one, range(prior.latents), prior.latents)).mean() for one in (prior, winner)]
+        if sizes[1] < sizes[0]:
             plain = np.where(rooms > 0, best, owners[0])
             is_other = (plain != best).any()
-            return Winners(following(winner, best), following(first, plain) if is_other else None)
-    return Winners(following(first, owners[0]), None)
+            return Winners(following(winner, best), following(prior, plain) if is_other else None)
+    return Winners(following(prior, owners[0]), None)
 
 
 def _horizon(prior: SparsePrior, series: Sequence[Series], clock: int) -> int:
@@ -118,13 +114,9 @@ def _horizon(prior: SparsePrior, series: Sequence[Series], clock: int) -> int:
         np.clip(max(length // 4, min(length, 2 * _SHORTEST_HORIZON)), 1, _LONGEST_HORIZON)
     )
     trials = Trials.of(prior, series, clock, longest, 16 * longest)
-    return (
-        1
-        if trials is None
-        else min(max(2 * predictable_steps(prior, trials), _SHORTEST_HORIZON), longest)
-    )
-
-
-def _with_first(whole: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """The first forms come first in a bank."""
-    return np.concatenate([first, whole[len(first) :]])
+    if trials is None:
+        return 1
+    errors, seen, _ = simulate(prior, trials, Players.together(prior, range(prior.latents), prior.latents))
+    sizes = np.sqrt(np.sum(errors**2, axis=-1) / np.maximum(seen.sum(axis=-1), 1))
+    predictable = int(np.argmax([*(np.median(sizes, axis=1) > _UNPREDICTABLE), True]))
+    return min(max(2 * predictable, _SHORTEST_HORIZON), longest)

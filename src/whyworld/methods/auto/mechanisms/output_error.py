@@ -9,239 +9,143 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from whyworld.core.kinds import whole_turns
-from whyworld.data.clock import coarsen
-from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.methods.auto.mechanisms.simulation import Players, Run, Trials, laws_of, simulate
 from whyworld.models.priors.sparse import SparsePrior
-from whyworld.models.priors.tabulation import Tabulation
 from whyworld.stats.regression import solve
 
-# These bound the work of one step: its rows, and the multiplications for its Gram matrix.
-_ROWS, _MOST_PRODUCTS = 12_000, 1.5e9
-_FEWEST_WINDOWS = 16
-# So many variables run free together, while the rest are as recorded.
-_BLOCK = 8
-_FIRST_DAMPING, _DAMPING_FACTOR, _MOST_DAMPING = 1e-3, 10.0, 100.0
+# The slopes that one step works out, which bounds it to a fraction of a second.
+_MOST_SLOPES = 4e7
+_FIRST_DAMPING, _DAMPING_FACTOR, _MOST_DAMPING = 1e-3, 10.0, 10.0
 # A step that cuts the errors by less than this share is the last.
-_CONVERGED = 0.005
-# In standard deviations. Past this a forecast is lost, however far it goes.
-_LOST = 10.0
-
-
-class Trials(NamedTuple):
-    """Trials are windows to forecast, by environment, with the calendar's pushes on each step."""
-
-    rows: list[Float[np.ndarray, "time source window"]]
-    seen: list[Bool[np.ndarray, "time latent window"]]
-    pushes: list[Float[np.ndarray, "time latent window"]]
-    environments: list[int]
-
-    @classmethod
-    def of(
-        cls,
-        prior: SparsePrior,
-        series: Sequence[Series],
-        clock: int,
-        horizon: int,
-        rows: int = _ROWS,
-    ) -> Self | None:
-        """Return windows from all over the series, or None where no episode has one."""
-        source = window_source(prior, series, clock, horizon)
-        if not len(source):
-            return None
-        count = min(max(rows // horizon, _FEWEST_WINDOWS), len(source))
-        # At random, since evenly spaced starts could fall in step with a periodic system.
-        drawn = source.windows(np.random.default_rng(0).choice(source.starts, count, replace=False))
-        environments, trials = np.unique(drawn.environment).tolist(), cls([], [], [], [])
-        for environment in environments:
-            own = Windows(*(part[drawn.environment == environment] for part in drawn))
-            actions, pushes = np.split(own.actions, [-prior.latents], axis=-1)
-            parts = np.concatenate([own.values, actions], axis=-1, dtype=float), own.seen, pushes
-            for stored, part in zip(trials, parts, strict=False):
-                stored.append(np.ascontiguousarray(part.transpose(1, 2, 0)))
-        return trials._replace(environments=environments)
-
-
-def window_source(
-    prior: SparsePrior, series: Sequence[Series], clock: int, horizon: int
-) -> WindowSource:
-    """Return the windows of a prior's memory and a horizon. Its calendar follows the actions."""
-    coarse = []
-    for episode in (coarsen(episode, clock) for episode in series):
-        pushes = np.zeros(episode.values.shape)
-        if prior.calendar is not None:
-            pushes = prior.calendar.pushes(episode.start + np.arange(len(pushes)))
-        coarse.append(episode._replace(actions=np.hstack([episode.actions, pushes])))
-    return WindowSource(coarse, prior.depth + horizon, whole=prior.depth + 1, stride=clock)
-
-
-class _Run(NamedTuple):
-    errors: Float[np.ndarray, "step free window"]
-    """0 where nothing was recorded."""
-    seen: Bool[np.ndarray, "step free window"]
-    slopes: Float[np.ndarray, "step window free coefficient"] | None
-
-
-def _run(
-    prior: SparsePrior,
-    trials: Trials,
-    free: list[int],
-    places: Int[np.ndarray, "..."] | None = None,
-) -> _Run:
-    """Forecast the `free` variables, and their slopes by the coefficients that `places` numbers."""
-    parts = [_run_in(prior, *group, free, places) for group in zip(*trials, strict=True)]
-    errors, seen = (np.concatenate([part[at] for part in parts], axis=-1) for at in (0, 1))
-    slopes = None if places is None else np.concatenate([part[2] for part in parts], axis=1)
-    return _Run(errors, seen, slopes)
-
-
-def _run_in(
-    prior: SparsePrior,
-    rows: np.ndarray,
-    seen: np.ndarray,
-    pushes: np.ndarray,
-    environment: int,
-    free: list[int],
-    places: np.ndarray | None,
-) -> tuple:
-    chosen = np.asarray(prior.owners)[environment, free]
-    laws, path, windows = Tabulation(prior.bank, chosen), rows.copy(), rows.shape[-1]
-    lowest, highest = np.asarray(prior.limits)[:, free, None]
-    slopes = None
-    if places is not None:
-        slopes = np.zeros((len(rows), windows, len(free), places.max() + 1), np.float32)
-        numbers = places[chosen[laws.owners], laws.slots]
-        tuned, inner = np.flatnonzero(numbers >= 0), np.flatnonzero(np.isin(laws.sources, free))
-        variables = np.searchsorted(free, laws.sources[inner])
-        is_own = laws.feature_owners == np.arange(len(free))[:, None]
-        filters = (laws.filters[:, inner].toarray().T * is_own[:, None]).reshape(
-            len(free) * len(inner), is_own.shape[1]
-        )
-    for time in range(prior.depth, len(rows)):
-        taps, now, turns = path[time - 1 - laws.lags, laws.sources], path[time - 1, free], 0
-        if prior.periods is not None:
-            turns = whole_turns(path[time - 1], np.asarray(prior.periods)[:, None])
-            taps, turns = taps - turns[laws.sources], turns[free]
-        table = laws.table_of_taps(taps)
-        means = laws.means(table)
-        confined = np.clip(means, np.minimum(lowest, now - turns), np.maximum(highest, now - turns))
-        path[time, free] = confined + turns + pushes[time, free]
-        if slopes is not None:
-            direct = (filters @ laws.gradients(table)).T.reshape(windows, len(free), len(inner))
-            earlier = slopes[time - 1 - laws.lags[inner], :, variables].swapaxes(0, 1)
-            slopes[time] = direct.astype(np.float32) @ earlier
-            slopes[time, :, laws.owners[tuned], numbers[tuned]] += table.terms[tuned]
-            is_live = (means == confined) & (np.abs(confined + turns - rows[time, free]) < _LOST)
-            slopes[time] = np.clip(slopes[time], -1e6, 1e6) * is_live.T[..., None]
-    ahead = slice(prior.depth, None)
-    errors = np.nan_to_num(path[ahead, free] - rows[ahead, free], nan=_LOST).clip(-_LOST, _LOST)
-    return errors * seen[ahead, free], seen[ahead, free], None if slopes is None else slopes[ahead]
+_CONVERGED = 0.004
 
 
 class _Loss(NamedTuple):
     """The log of a mean Huber loss, so that all variables and horizons count alike."""
 
-    knees: Float[np.ndarray, "step free 1"]
-    floors: Float[np.ndarray, "free 1"]
-    shares: Float[np.ndarray, "step free 1"]
+    knees: Float[np.ndarray, "step player 1"]
+    floors: Float[np.ndarray, "player 1"]
+    shares: Float[np.ndarray, "step player 1"]
 
     @classmethod
-    def around(cls, prior: SparsePrior, run: _Run, free: list[int]) -> Self:
-        floors = np.asarray(prior.bank.floor)[np.asarray(prior.owners)[0, free], None]
+    def around(cls, prior: SparsePrior, players: Players, run: Run) -> Self:
+        floors = np.asarray(prior.bank.floor)[players.owners[0], None]
         counts = run.seen.sum(axis=-1, keepdims=True)
         sizes = np.abs(run.errors).sum(axis=-1, keepdims=True) / np.maximum(counts, 1)
+        # Rival forms of a variable must be judged by one loss.
+        _, firsts, places = np.unique(players.latents, return_index=True, return_inverse=True)
         # Half goes evenly to each step, and half evenly to each doubling of the horizon.
         near = 1 / np.arange(1, len(sizes) + 1)[:, None, None]
         shares = (near / near.mean() + 1) * counts
-        return cls(2 * sizes + floors, floors, shares / np.maximum(shares.sum(axis=0), 1))
+        knees = 2 * sizes[:, firsts[places]] + floors
+        return cls(knees, floors, shares / np.maximum(shares.sum(axis=0), 1))
 
-    def _means(self, run: _Run) -> tuple[np.ndarray, np.ndarray]:
-        stretch = np.hypot(1, run.errors / self.knees)
+    def _means(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
+        stretch = np.sqrt(1 + (run.errors / self.knees) ** 2)
         counts = np.maximum(run.seen.sum(axis=-1, keepdims=True), 1)
-        totals = np.sum(2 * self.knees**2 * (stretch - 1), axis=-1, keepdims=True)
+        totals = 2 * self.knees**2 * np.sum(stretch - 1, axis=-1, keepdims=True)
         return totals / counts + self.floors**2, stretch * counts
 
-    def __call__(self, run: _Run) -> Float[np.ndarray, " free"]:
+    def __call__(self, run: Run) -> Float[np.ndarray, " player"]:
         return np.sum(self.shares * np.log(self._means(run)[0]), axis=(0, 2)) / 2
 
-    def weights(self, run: _Run) -> Float[np.ndarray, "step free window"]:
+    def weights(self, run: Run) -> Float[np.ndarray, "step player window"]:
         """Return the weights of iteratively reweighted least squares."""
         means, stretch = self._means(run)
         return self.shares / means / stretch * run.seen
 
 
-def predictable_steps(prior: SparsePrior, trials: Trials) -> int:
-    """Return the steps until forecasts of the typical variable are half as wrong as its mean."""
-    run = _run(prior, trials, list(range(prior.latents)))
-    sizes = np.sqrt(np.sum(run.errors**2, axis=-1) / np.maximum(run.seen.sum(axis=-1), 1))
-    return int(np.argmax([*(np.median(sizes, axis=1) > 0.5), True]))
-
-
 def drift(
-    priors: Sequence[SparsePrior], trials: Trials, free: list[int]
-) -> Float[np.ndarray, " prior"]:
-    """Return the log size of each prior's errors, when these variables alone run free."""
-    runs = [_run(prior, trials, free) for prior in priors]
-    loss = _Loss.around(priors[0], runs[0], free)
-    return np.array([loss(run).mean() for run in runs])
+    priors: Sequence[SparsePrior], checks: Sequence[Trials], players: Players
+) -> Float[np.ndarray, "prior player"]:
+    """Return the log size of each player's errors under each prior, on average over the checks."""
+    sizes = []
+    for trials in checks:
+        runs = [simulate(prior, trials, players) for prior in priors]
+        sizes.append([*map(_Loss.around(priors[0], players, runs[0]), runs)])
+    return np.mean(sizes, axis=0)
 
 
 def fit_output_error(
-    prior: SparsePrior,
-    trials: Trials,
-    checks: Sequence[Trials],
-    variables: Sequence[int],
-    steps: int,
+    prior: SparsePrior, players: Players, checks: Sequence[Trials], steps: int
 ) -> SparsePrior:
-    """Return the prior with these variables' coefficients fitted to forecasts of the trials.
+    """Return the prior with the players' coefficients fitted to forecasts of the first check.
 
-    Of the at most so many Levenberg-Marquardt steps, those are kept that lower the error on `checks`.
+    Each group takes at most so many Levenberg-Marquardt steps, and keeps them only if they lower
+    its error on all the checks together.
     """
-    for first in range(0, len(variables), _BLOCK):
-        free = sorted(variables[first : first + _BLOCK])
-        path = _descent(prior, trials, free, steps)
-        if len(path) > 1:
-            path = [path[at] for at in sorted({0, len(path) // 2, len(path) - 1})]
-            prior = path[int(np.argmin(sum(drift(path, check, free) for check in checks)))]
-    return prior
-
-
-def _descent(prior: SparsePrior, trials: Trials, free: list[int], steps: int) -> list[SparsePrior]:
-    is_tuned = np.zeros(prior.bank.coefficients.shape, bool)
-    is_tuned[np.asarray(prior.owners)[np.ix_(trials.environments, free)]] = True
-    is_tuned &= np.asarray(prior.bank.coefficients) != 0
-    if not (count := int(is_tuned.sum())):
-        return [prior]
-    places = np.where(is_tuned, np.cumsum(is_tuned).reshape(is_tuned.shape) - 1, -1)
-    affordable = _MOST_PRODUCTS / (len(free) * count**2 * (len(trials.rows[0]) - prior.depth))
-    most = max(int(affordable), _FEWEST_WINDOWS) // len(trials.rows) + 1
-    trials = Trials(*([part[..., :most] for part in parts] for parts in trials[:3]), trials[3])
-
-    path, damping = [prior], _FIRST_DAMPING
-    for _ in range(steps):
-        run = _run(path[-1], trials, free, places)
-        assert run.slopes is not None
-        loss = _Loss.around(prior, run, free)
-        roots = np.sqrt(loss.weights(run)).swapaxes(1, 2)
-        slopes = (run.slopes * roots[..., None]).reshape(-1, count)
-        gram, moment = slopes.T @ slopes, slopes.T @ (run.errors.swapaxes(1, 2) * roots).ravel()
-        # Damping by the first step's own Gram matrix keeps a step from spoiling single steps.
-        first = slopes[: roots[0].size]
-        metric = first.T @ first
-        sizes = np.sqrt(np.diag(gram)) + 1e-12
-        gain, coefficients = 0.0, np.array(path[-1].bank.coefficients, float)
-        while gain <= 0 and damping <= _MOST_DAMPING:
-            damped = gram + damping * (metric * len(roots) + 1e-3 * np.diag(sizes**2))
-            moved = coefficients.copy()
-            moved[is_tuned] -= (
-                solve(damped / np.outer(sizes, sizes), (moment / sizes)[:, None])[:, 0] / sizes
-            )
-            trial = replace(prior, bank=replace(prior.bank, coefficients=moved))
-            gain = float(np.mean(loss(run) - loss(_run(trial, trials, free))))
-            damping *= _DAMPING_FACTOR if gain <= 0 else 1 / _DAMPING_FACTOR
-        if gain <= _CONVERGED:
+    tuned, active = prior, np.ones(len(players.groups), bool)
+    damping = np.full(len(players.groups), _FIRST_DAMPING)
+    for _ in range(steps if active.any() else 0):
+        tuned, gains, damping[active] = _step(tuned, players.take(active), checks[0], damping[active])
+        active[active] = gains > _CONVERGED
+        if not active.any():
             break
-        path.append(trial)
-    return path
+    if tuned is prior:
+        return prior
+    before, after = drift([prior, tuned], checks, players)
+    failed = players.owners[:, _by_group(after - before, players) >= 0]
+    coefficients = np.array(tuned.bank.coefficients)
+    coefficients[failed] = np.asarray(prior.bank.coefficients)[failed]
+    return _with(prior, coefficients)
+
+
+def _by_group(values: Float[np.ndarray, " player"], players: Players) -> Float[np.ndarray, " player"]:
+    return (np.bincount(players.groups, values) / np.bincount(players.groups))[players.groups]
+
+
+def _with(prior: SparsePrior, coefficients: Float[np.ndarray, "bank slot"]) -> SparsePrior:
+    return replace(prior, bank=replace(prior.bank, coefficients=coefficients))
+
+
+def _numbered(
+    prior: SparsePrior, players: Players
+) -> tuple[Int[np.ndarray, " bank"], Int[np.ndarray, "bank slot"]]:
+    """Return each mechanism's group, and each coefficient's place within that, or else -1."""
+    groups = np.full(len(prior.bank.coefficients), -1)
+    groups[players.owners] = players.groups
+    places = np.full(prior.bank.coefficients.shape, -1)
+    for group in range(players.groups[-1] + 1):
+        is_tuned = (groups == group)[:, None] & (np.asarray(prior.bank.coefficients) != 0)
+        places[is_tuned] = np.arange(is_tuned.sum())
+    return groups, places
+
+
+def _step(
+    prior: SparsePrior, players: Players, trials: Trials, damping: Float[np.ndarray, " player"]
+) -> tuple[SparsePrior, Float[np.ndarray, " player"], Float[np.ndarray, " player"]]:
+    """Return the prior after one step, and each player's gain and new damping."""
+    (groups, places), gains = _numbered(prior, players), np.zeros(len(damping))
+    if not (count := places.max() + 1):
+        return prior, gains, damping
+    links = np.sum(laws_of(prior, players, 0).sources >= prior.edges.shape[1]) + len(damping)
+    trials = trials.at_most(int(_MOST_SLOPES / (links * count * (len(trials.rows[0]) - prior.depth))))
+    run = simulate(prior, trials, players, places)
+    loss = _Loss.around(prior, players, run)
+    roots = np.sqrt(loss.weights(run)).astype(np.float32)
+    firsts = np.flatnonzero(np.diff(players.groups, prepend=-1))
+    gram, metric = np.zeros((2, len(firsts), count, count))
+    moment = np.zeros((len(firsts), count, 1))
+    for player, group in enumerate(players.groups):
+        slopes = (run.slopes[:, player] * roots[:, player, :, None]).astype(float)
+        rows = slopes.reshape(-1, count)
+        gram[group] += rows.T @ rows
+        moment[group] += rows.T @ (run.errors[:, player] * roots[:, player]).reshape(-1, 1)
+        # Damping by the first step's own Gram matrix keeps a step from spoiling single steps.
+        metric[group] += slopes[0].T @ slopes[0] * len(slopes)
+    sizes = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))[..., None] + 1e-12
+    gram, metric = gram / (sizes * sizes.mT), metric / (sizes * sizes.mT) + 1e-3 * np.eye(count)
+
+    best, before, waiting = np.array(prior.bank.coefficients, float), loss(run), gains == 0
+    while waiting.any():
+        moves = (solve(gram + damping[firsts, None, None] * metric, moment / sizes) / sizes)[..., 0]
+        moved = prior.bank.coefficients - (places >= 0) * moves[groups[:, None], places]
+        found = _by_group(before - loss(simulate(_with(prior, moved), trials, players)), players)
+        won = waiting & (found > 0)
+        best[players.owners[:, won]], gains[won] = moved[players.owners[:, won]], found[won]
+        damping = damping * np.where(won, 1 / _DAMPING_FACTOR, _DAMPING_FACTOR**waiting)
+        # A step that hardly changes the error has found nothing, and a shorter one will not.
+        waiting &= ~won & (damping <= _MOST_DAMPING) & (found < -_CONVERGED / 10)
+    return _with(prior, best), gains, damping

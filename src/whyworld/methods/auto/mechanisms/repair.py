@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.transitions import transitions, typical_length
-from whyworld.methods.auto.mechanisms.output_error import Trials, drift
+from whyworld.methods.auto.mechanisms.output_error import drift
+from whyworld.methods.auto.mechanisms.simulation import Players, Trials
 from whyworld.models.priors.features import Shape, is_differenced
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
@@ -93,12 +94,10 @@ def _steady(
 
     Where feedback makes inputs collinear, the best fit to single steps can be unstable.
     """
-    owners = np.array(prior.owners[:1])
-    owners[0, latent] = 0
-    banks = [jax.tree.map(lambda part: np.asarray(part)[None], law) for law in candidates]
-    priors = [replace(prior, bank=bank, owners=owners) for bank in banks]
+    bank, count = jax.tree.map(lambda *parts: np.stack(parts), *candidates), len(candidates)
+    players = Players(np.full(count, latent), np.arange(count)[None], np.arange(count))
     windows = windows._replace(environments=[0] * len(windows.environments))
-    errors = np.exp(drift(priors, windows, [latent]))
+    errors = np.exp(drift([replace(prior, bank=bank)], [windows], players)[0])
     return candidates[int(np.argmax(errors <= min(errors[-1], _DRIFT_ALLOWANCE * errors.min())))]
 
 

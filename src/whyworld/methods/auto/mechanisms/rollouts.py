@@ -12,8 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.data.windows import Series, Windows
 from whyworld.methods.auto.discovery.transitions import transitions
-from whyworld.methods.auto.mechanisms.networks import fit_residual_networks
-from whyworld.methods.auto.mechanisms.output_error import window_source
+from whyworld.methods.auto.mechanisms.simulation import window_source
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
@@ -28,9 +27,6 @@ _STEPS_PER_BATCH = 1536
 _GROUPS = 2
 _VALIDATION_WINDOWS = 1024
 _LEAST_ERROR = 1e-3
-# Shares of the budget: for single steps, and for forecasts once those have done most of the work.
-_SHAPING, _POLISH = 0.7, 0.2
-_CLEAR_GAIN = 0.5
 
 
 class _Tuning(eqx.Module):
@@ -115,17 +111,6 @@ def tune_on_rollouts(
         prior, directions, jax.device_put(np.zeros(bank.coefficients.shape)), bank.network
     )
     kept = Best(start, float(_held_out_loss(start, validation)))
-    curved = np.asarray(bank.unit)[np.asarray(prior.owners)].max(axis=0) > 0
-    if curved.any():
-        shaping = Budget(round(_SHAPING * budget.steps), 1e-2, 0.02, "soap")
-        shaped = fit_residual_networks(
-            prior, training, curved, clock=clock, budget=shaping, seed=seed
-        )
-        shaped = replace(start, networks=shaped.bank.network)
-        loss = float(_held_out_loss(shaped, validation))
-        if loss < kept.loss - _CLEAR_GAIN:
-            start, kept = shaped, Best(shaped, loss)
-            budget = Budget(round(_POLISH * budget.steps), 4e-3, budget.final_rate, "soap")
     size = _STEPS_PER_BATCH // max(horizon, 8)
     best = descend_keeping(
         start,
