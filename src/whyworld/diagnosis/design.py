@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
 
 from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.signals import History, Term
+from whyworld.stats.regression import least_squares
 from whyworld.stats.selection import forward_selection
 
 # A few inputs keep a test alive when other columns go missing, and keep its blame narrow.
 _MOST_INPUTS = 8
 _LEAST_GAIN = 0.05
+_LEAST_EXPLAINED = 0.5
 _MOST_PARENTS = 10
 _MOST_CANDIDATES = 96
 _SELECTION_ROWS = 6000
@@ -67,6 +70,9 @@ def designs(history: History, folds: Int[np.ndarray, " time"], wiring: Wiring) -
         return Term(source, lag, width, bool(counters[source]))
 
     select = _Selector(history, folds)
+    free = [source for source in moving if source >= variables and source not in wiring.held]
+    steps = scipy.sparse.csgraph.shortest_path(wiring.parents > 0.5, unweighted=True)
+    is_commanded = np.isfinite(steps[:, free]).any(axis=1)
     for variable in range(variables):
         target, parents = signal(variable), _parents(wiring, variable)
         if wiring.periods[variable] or not counters[variable]:
@@ -78,7 +84,13 @@ def designs(history: History, folds: Int[np.ndarray, " time"], wiring: Wiring) -
         offered = [signal(source, width) for source in causes for width in widths]
         lagged = [(source, int(wiring.lags[variable, source])) for source in parents]
         offered += [signal(source, width, lag) for source, lag in lagged for width in widths]
-        yield Design(Test.LEVEL, variable, target, select(target, offered))
+        inputs = select(target, offered)
+        # With no command to take the system elsewhere, a static law that leaves most of a level
+        # open excuses more than it explains.
+        is_steered = is_commanded[[variable, *(term.source for term in inputs)]].any()
+        if not is_steered and select.explained(target, inputs) < _LEAST_EXPLAINED:
+            inputs = []
+        yield Design(Test.LEVEL, variable, target, inputs)
         if peers := select(target, [signal(source) for source in moving if source != variable]):
             yield Design(Test.SAME_ROW, variable, target, peers)
     for action, variable in wiring.held.items():
@@ -151,6 +163,16 @@ class _Selector:
             inputs[:, kept], outcome, self._folds[known], most=_MOST_INPUTS, least_gain=_LEAST_GAIN
         )
         return [offered[at] for at in kept[chosen]]
+
+    def explained(self, target: Term, features: Sequence[Term]) -> float:
+        """Return the share of the target's variance that a line in these features explains."""
+        table = np.array([*map(self._column, (*features, target))], float).T
+        table = table[np.isfinite(table).all(axis=1)]
+        if not features or not len(table):
+            return 0.0
+        inputs, outcome = np.split(table - table.mean(axis=0), [-1], axis=1)
+        fit = inputs @ least_squares(inputs, outcome)
+        return float(np.sum(fit**2) / (np.sum(outcome**2) + 1e-300))
 
     def _column(self, feature: Term) -> Float[np.ndarray, " row"]:
         if feature not in self._columns:

@@ -156,9 +156,8 @@ def _fit(
     spreads = np.sqrt(np.diag(covariance)) + 1e-9
     inputs = np.column_stack([np.ones(len(target)), (features - centre) / spreads])
     floor = _LEAST_ERROR if is_dynamic else _LEAST_RESIDUAL * (target.std() or 1)
-    if not is_dynamic and np.mean((steps := np.diff(target)) == 0) > 0.5:
-        # Where most rows repeat, as rare counts do, the usual residual says nothing of the noise.
-        floor = max(floor, float(steps.std()) / np.sqrt(2))
+    if not is_dynamic and _is_sparse(target):
+        floor = max(floor, float(target.std()))
     coefficients, errors = cross_fit(inputs / expected[:, None], target / expected, folds, floor)
     coefficients[1:] /= spreads
     is_cause = np.array([term.source != design.target.source for term in design.features], bool)
@@ -217,6 +216,12 @@ def _fit(
     return regression, standard
 
 
+def _is_sparse(values: Float[np.ndarray, " row"]) -> bool:
+    """Whether most rows have one value, as rare counts do. Their usual error then means nothing."""
+    known = values[np.isfinite(values)]
+    return bool(len(known) and np.mean(known == np.median(known)) > 0.5)
+
+
 def _noise_slopes(
     terms: Float[np.ndarray, "row term"], sizes: Float[np.ndarray, " row"]
 ) -> Float[np.ndarray, " term"]:
@@ -256,8 +261,8 @@ def _with_null(
     age = history.signals.age
     losses = log_loss(regression.winsorised(standard, age, clock))
     rates = np.abs(increments(standard, age, clock))
-    # Rare counts mostly stand still, so only their moves say how large a move is.
-    rates[rates < _LEAST_RESIDUAL**2] = np.nan
+    if _is_sparse(history.column(regression.target)):
+        rates[rates < _LEAST_RESIDUAL] = np.nan
     usual_loss, usual_rate = (
         np.nansum(values) / max(np.isfinite(values).sum(), 1) for values in (losses, rates)
     )

@@ -1,40 +1,67 @@
-"""Whether a regression's errors hold a curve that a flexible model could learn."""
+"""Whether a regression's errors hold a curve that a flexible model could learn.
+
+Errors count in full here, since what an equation misses is often rare and large, as a bounce is.
+"""
+
+from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import ridge_path
 
 # With about so many units, a network of one layer shows most of what a deeper one would find.
 _UNITS, _ROWS_PER_UNIT = 192, 20
-_MOST_ROWS = 9000
 _PENALTIES = (1e-4, 1e-2, 1.0)
+# So many rows show a gain of a few hundredths of a nat, and fill a grid of so many bins a side.
+_MOST_ROWS, _BINS = 9000, 10
+# In standard deviations, as the networks clip their inputs.
 _FURTHEST = 6.0
+_BLOCKS = 24
 
 
-def unexplained_gain(
+def smooth_gain(
     inputs: Float[np.ndarray, "row input"], errors: Float[np.ndarray, " row"], floor: float
 ) -> float:
-    """Return the nats a row that a ridge on random ReLU features surely gains on unseen blocks.
-
-    Errors count in full, since what an equation misses is often rare and large, as a bounce is.
-    """
-    every, random = -(-len(errors) // _MOST_ROWS), np.random.default_rng(0)
-    inputs, errors = inputs[::every], errors[::every]
-    inputs = ((inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-9)).clip(
-        -_FURTHEST, _FURTHEST
-    )
-    units = min(_UNITS, len(errors) // _ROWS_PER_UNIT)
-    # Each unit reads about three inputs, and bends at some row of the data.
+    """Return the nats a row that a ridge on random ReLU features surely gains on unseen blocks."""
+    (inputs, errors, seen), random = _sample(inputs, errors), np.random.default_rng(0)
+    inputs = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-9)
+    units = max(min(_UNITS, len(errors) // _ROWS_PER_UNIT), 1)
+    # Each unit reads up to three inputs, and bends at some row of the data.
     weights = random.normal(size=(inputs.shape[1], units))
     weights *= np.argsort(random.random(weights.shape), axis=0) <= np.arange(units) % 3
-    basis = inputs @ weights
+    basis = inputs.clip(-_FURTHEST, _FURTHEST) @ weights
     basis = np.maximum(basis - basis[random.integers(len(basis), size=units), range(units)], 0)
-    seen = np.arange(len(errors)) * 24 // len(errors) % 3 < 2
-    gains = []
-    for fit in ridge_path(basis[seen], errors[seen, None], _PENALTIES)[..., 0]:
-        before, after = errors[~seen] ** 2, (errors[~seen] - basis[~seen] @ fit[:-1] - fit[-1]) ** 2
-        share = Gain.of((before - after) / (before.mean() + floor**2))
-        gains.append(-np.log1p(-np.clip(share.mean - share.error, 0, 0.99)) / 2)
-    return float(max(gains))
+    fits = ridge_path(basis[seen], errors[seen, None], _PENALTIES)[..., 0]
+    return max(_gain(errors[~seen], basis[~seen] @ fit[:-1] + fit[-1], floor) for fit in fits)
+
+
+def pairwise_gain(
+    inputs: Float[np.ndarray, "row input"], errors: Float[np.ndarray, " row"], floor: float
+) -> float:
+    """Return the same for the best regressogram of two inputs, which sees any shape, if coarsely."""
+    inputs, errors, seen = _sample(inputs, errors)
+    bins = np.argsort(np.argsort(inputs.T, stable=True)) * _BINS // len(errors)
+    best, least = np.zeros(np.sum(~seen)), np.inf
+    for first, other in combinations(bins, 2):
+        cells = first * _BINS + other
+        sums, counts = (np.bincount(cells[seen], by, _BINS**2) for by in (errors[seen], None))
+        means = (sums / (counts + _ROWS_PER_UNIT))[cells[~seen]]
+        if (error := np.sum((errors[~seen] - means) ** 2)) < least:
+            best, least = means, error
+    return _gain(errors[~seen], best, floor)
+
+
+def _sample(
+    inputs: Float[np.ndarray, "row input"], errors: Float[np.ndarray, " row"]
+) -> tuple[np.ndarray, np.ndarray, Bool[np.ndarray, " kept"]]:
+    """Return some of the rows, and which of them are fitted: two blocks of time in three."""
+    every = -(-len(errors) // _MOST_ROWS)
+    inputs, errors = inputs[::every], errors[::every]
+    return inputs, errors, np.arange(len(errors)) * _BLOCKS // len(errors) % 3 < 2
+
+
+def _gain(errors: Float[np.ndarray, " row"], fit: Float[np.ndarray, " row"], floor: float) -> float:
+    share = Gain.of((errors**2 - (errors - fit) ** 2) / (np.mean(errors**2) + floor**2))
+    return float(-np.log1p(-np.clip(share.mean - share.error, 0, 0.99)) / 2)

@@ -54,7 +54,7 @@ def linear_forms(
     if np.ptp(steps.history[..., latent]) <= 1e-9:
         return [Form(Equation(steps, latent, ((),), 1e-3))]
     interval, change = int(steps.intervals[latent]), steps.change(latent)
-    value = Feature(latent, min(interval, steps.lags + 1) - 1)
+    value = Feature(latent, min(interval, steps.lags) - 1)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     remembers = latent not in steps.hidden
     rate = _rate(steps, latent, step) if remembers and interval == 1 else None

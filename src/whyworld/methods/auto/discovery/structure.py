@@ -13,6 +13,8 @@ from whyworld.core.knowledge import Knowledge
 from whyworld.core.progress import bar
 from whyworld.core.scaling import Scaling
 from whyworld.core.threads import side_by_side
+from whyworld.data.split import subsample
+from whyworld.methods.auto.discovery.sampling import sampling_intervals
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
 from whyworld.methods.auto.discovery.decision import FALSE_DISCOVERIES, Decision, decide
@@ -39,7 +41,7 @@ from whyworld.methods.auto.discovery.transitions import (
 )
 from whyworld.models.priors.calendar import SECONDS_PER_DAY, Calendar
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.stats.curvature import unexplained_gain
+from whyworld.stats.curvature import pairwise_gain, smooth_gain
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost
 from whyworld.training.loop import Budget
@@ -171,7 +173,10 @@ def _steps(series: Sequence[Series], clock: int) -> Transitions:
     if typical_length(series) // clock < _FEWEST_FOR_CHANGES:
         steps = transitions(series, clock, 1, _ROWS)
         return replace(steps, history=steps.history[:, [0, 0]])
-    depth = 2 + lags_to_search(series, clock)
+    slowest = sampling_intervals(np.concatenate([e.values for e in subsample(series, _ROWS)]))[0].max()
+    # The causes of a slow column are smoothed over half as long again as its interval.
+    between = min(2 * (slowest - 1) * (clock == 1), typical_length(series) // _FEWEST_FOR_CHANGES)
+    depth = 2 + max(lags_to_search(series, clock), int(between))
     depth = min(depth, max(_MOST_CELLS // (_FEWEST_ROWS * sources), 8))
     return transitions(series, clock, depth, min(_ROWS, _MOST_CELLS // (depth * sources)))
 
@@ -310,9 +315,13 @@ def _room(estimate: MechanismEstimate) -> float:
     steps, lags, fit = equation.steps, equation.lags, equation.fits[0]
     if fit.scale < _AT_THE_FLOOR * equation.floor:
         return 0.0
-    sources = _candidates(estimate)[: len(estimate.parents) + _MORE_CANDIDATES]
-    features = [f._replace(lag=lags.get(s, 0)) for s in sources for f in steps.motion(s)]
-    return unexplained_gain(steps.read(features)[steps.groups[0]], fit.residuals, equation.floor)
+    features = [f._replace(lag=lags.get(s, 0)) for s in _candidates(estimate) for f in steps.motion(s)]
+    inputs = steps.read(features)[steps.groups[0]]
+    likeliest = inputs[:, : 2 * (len(estimate.parents) + _MORE_CANDIDATES)]
+    return max(
+        smooth_gain(likeliest, fit.residuals, equation.floor),
+        pairwise_gain(inputs[:, ::2], fit.residuals, equation.floor),
+    )
 
 
 def _candidates(estimate: MechanismEstimate) -> list[int]:

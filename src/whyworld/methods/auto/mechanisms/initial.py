@@ -12,7 +12,7 @@ from whyworld.methods.auto.discovery.structure import NETWORK_ROOM, MechanismEst
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.methods.auto.mechanisms.enrichment import enriched
 from whyworld.models.priors.features import Feature, Shape
-from whyworld.stats.curvature import unexplained_gain
+from whyworld.stats.curvature import smooth_gain
 from whyworld.stats.regression import Fit, cost, sparse_bayesian_fit
 
 _MOST_PRODUCTS = 800
@@ -129,7 +129,7 @@ def _room(
     if not inputs:
         return 0.0
     means = columns(steps, mechanism.terms) @ mechanism.fit.coefficients
-    return unexplained_gain(steps.read(inputs), steps.outcomes[:, mechanism.latent] - means, floor)
+    return smooth_gain(steps.read(inputs), steps.outcomes[:, mechanism.latent] - means, floor)
 
 
 def _cost(fit: Fit) -> float:
