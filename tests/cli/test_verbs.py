@@ -150,7 +150,8 @@ def test_benchmark_hands_over_its_options(run, monkeypatch):
 )
 def test_every_verb_on_data_has_every_data_option(run, verb):
     text = run(verb, "--help").out
-    assert [one.name for one in fields(ReadOptions) if f"--{one.name} " not in text] == []
+    flags = [f"--{one.name.replace('_', '-')} " for one in fields(ReadOptions)]
+    assert [flag for flag in flags if flag not in text] == []
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,13 @@ def test_two_writers_of_one_path_leave_one_whole_file(saved):
         assert saved.read_bytes() == b"the fast one"
         slow.write(b"one")
     assert saved.read_bytes() == b"slow one" and list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_permissions_even_while_it_is_written(tmp_path, mode):
+    (path := tmp_path / "a.csv").write_text("old")
+    path.chmod(mode)
+    with replacing(path) as file:
+        assert {entry.stat().st_mode & 0o777 for entry in tmp_path.iterdir()} == {mode}
+        file.write(b"new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", mode)

@@ -89,7 +89,7 @@ def test_rounded_times_give_the_true_step():
 
 
 def test_a_clock_in_other_units_is_refused():
-    with pytest.raises(DataError, match="in seconds"):
+    with pytest.raises(DataError, match="--time-unit"):
         load(np.arange(9) * 100.0, like=load(np.arange(9) * 0.1).schema)
 
 

@@ -36,6 +36,10 @@ SAVED_AS = {
     "thousands": CLEAN.replace("1204.75", '"1,204.75"'),
     "european thousands": EUROPEAN.replace("1204", "1.204"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
+    "negative in brackets": CLEAN.replace("-3.5", "(3.5)"),
+    "minus last": EUROPEAN.replace("-3,5", "3,5-"),
+    "quoted after a space": CLEAN.replace("\n", ', "on, steady"\n'),
+    "rows of several widths": HEADER[:-1] + ",note\n" + BODY.replace("21", "21,fine"),
     "title": "Rig 4, second test\n\n" + CLEAN,
     "padded title": "Rig 4,,\nRate,2,\n2024-05-01,,\n,,\n" + CLEAN,
     "comments": "# made by rig 4\n# " + CLEAN + "# stopped\n",
@@ -86,12 +90,14 @@ def test_every_way_of_saving_gives_the_same_table(write, form):
     [
         ("", "is empty"),
         (HEADER, "no rows of numbers"),
-        (bytes(range(256)), "--encoding"),
+        (bytes(range(256)), "binary file of an unknown format. Export"),
+        (b"PAR1\x15\x04\x00\xff", r"a Parquet file.*\.parquet"),
+        (b"SQLite format 3\0\x10\0\x01", "an SQLite database"),
+        (CLEAN.encode("utf-16"), "Add --encoding utf-16."),
+        (CLEAN.encode("utf-16-be"), "Add --encoding utf-16-be."),
         ((HEADER + "s,m/s,°C\n" + BODY).encode("cp1252"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
         (CLEAN.replace("2.25", "oops"), r"log.csv, row 1 \(line 3\), column 'speed' holds 'oops'"),
-        (CLEAN.replace("1.5,20", "#DIV/0!,20"), "row 0 .* holds '#DIV/0!'"),
-        (CLEAN.replace("1.5,20", "#DIV/0!,#REF!"), "row 0 .* holds '#DIV/0!'"),
         (CLEAN.replace("1.5,20", "Bad,Error"), "row 0 .* holds 'Bad'"),
         (CLEAN.replace("2.25", "inf"), "not a finite number"),
         (CLEAN.replace("heat", "speed"), "more than one column named 'speed'"),
@@ -179,6 +185,16 @@ def test_a_last_row_may_have_a_label_like_that_of_a_summary(write):
 def test_a_missing_first_cell_is_no_comment(write):
     values = read(write("x;y\n1,5;2\n#NV;3\n2,5;5\n")).episodes[0].observations
     np.testing.assert_array_equal(values, [[1.5, 2], [np.nan, 3], [2.5, 5]])
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#WERT!", "#NAME?", "#####", "Err:502"])
+@pytest.mark.parametrize("row", [0, 1, 3])
+def test_a_formula_that_failed_is_a_missing_value(write, error, row):
+    data = read(write(CLEAN.replace(f"{VALUES[row][0]},{VALUES[row][1]}", f"{error},{error}")))
+    expected = np.array(VALUES)
+    expected[row] = np.nan
+    np.testing.assert_array_equal(data.episodes[0].observations, expected)
+    assert "Missing values in speed, heat: 2." in data.notes
 
 
 def test_a_rare_decimal_comma_is_found(write):

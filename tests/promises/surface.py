@@ -75,7 +75,7 @@ def python_names():
 
 def command_line():
     root = typer.main.get_command(app)
-    shared = {one.name for one in dataclasses.fields(ReadOptions)}
+    shared = {one.name.replace("_", "-") for one in dataclasses.fields(ReadOptions)}
 
     def described(command):
         places = (one for one in command.params if one.param_type_name == "argument")

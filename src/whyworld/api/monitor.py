@@ -48,7 +48,7 @@ class Monitor:
         if fitted.image_codec is not None:
             raise SettingError("watch reads rows, and this model takes images. Use diagnose.")
         self._like, self._options = fitted.manifest.data, read_options(options)
-        for name in ("rows", "size", "transpose", "reference"):
+        for name in ("rows", "size", "transpose", "long", "reference"):
             if getattr(self._options, name):
                 raise SettingError(f"--{name} does not apply to a stream. Leave it out.")
         environment = 0 if against is None else self._like.environment_index(against)

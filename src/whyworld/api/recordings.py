@@ -30,8 +30,9 @@ def read(data: Data, **options: Any) -> Trajectories:
     """Read files, videos, folders, DataFrames, arrays, a dict in the array format, or a list.
 
     The options are those of the command line: observations, actions, disturbances, kinds, time,
-    episode, environment, reference, rename, rows, where, stride, size, transpose, encoding,
-    separator, decimal and dayfirst. The result's `notes` say what was guessed or mended.
+    time_unit, episode, environment, reference, rename, rows, where, stride, size, transpose, long,
+    encoding, separator, decimal and dayfirst.
+    The result's `notes` say what was guessed or mended.
     """
     return in_columns(reading.read(data, read_options(options), like=None))
 

@@ -100,6 +100,11 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         "number, category, angle, radians or degrees. Repeatable. Default: guessed.",
     ),
     "time": (_TEXT, "COLUMN", "The clock."),
+    "time_unit": (
+        _TEXT,
+        "UNIT",
+        "What the clock's numbers count: ns, us, ms, s, min, h, days or hhmmss. Default: guessed.",
+    ),
     "episode": (_TEXT, "COLUMN", "Labels each run. Default: a file is an episode."),
     "environment": (
         _TEXT,
@@ -113,6 +118,11 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "stride": (int | None, "N", "Keep every Nth frame, and average the actions between."),
     "size": (_TEXT, "N|HxW", "Resize frames to this longest side, or this height and width."),
     "transpose": (bool, None, "The file has a row per signal."),
+    "long": (
+        _TEXT,
+        "TAG,VALUE",
+        "The file has a row per reading, with these columns, or none. Default: guessed.",
+    ),
     "encoding": (_TEXT, "NAME", "Of the text. Default: UTF-8."),
     "separator": (_TEXT, "CHARACTER", "Between cells. Default: guessed."),
     "decimal": (_TEXT, "CHARACTER", "The decimal mark. Default: guessed."),
@@ -126,7 +136,13 @@ def with_data_options(verb: Verb, *, without: Collection[str] = ()) -> Verb:
         _keyword(
             name,
             Annotated[
-                kind, Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Data")
+                kind,
+                Option(
+                    f"--{name.replace('_', '-')}",
+                    metavar=metavar,
+                    help=text,
+                    rich_help_panel="Data",
+                ),
             ],
             False if kind is bool else None,
         )

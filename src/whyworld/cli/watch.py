@@ -19,7 +19,7 @@ from whyworld.report.text import tell
 if TYPE_CHECKING:
     from whyworld.api.monitor import Alarms, Monitor
 
-_ONLY_FOR_FILES = ("rows", "size", "transpose", "reference")
+_ONLY_FOR_FILES = ("rows", "size", "transpose", "long", "reference")
 
 
 @partial(with_data_options, without=_ONLY_FOR_FILES)

@@ -34,6 +34,8 @@ class Schema(BaseModel):
     """Seconds between frames, or None where rows are the only clock."""
     stride: int = 1
     time_column: str | None = None
+    time_unit: str | None = None
+    """What the numbers of that column count, where the column itself did not say."""
     episode_column: str | None = None
     environment_column: str | None = None
     renames: dict[str, str] = {}
@@ -42,6 +44,8 @@ class Schema(BaseModel):
     labels: dict[str, Labels] = {}
     """By column. A model's `observations` and `actions` have such a column's parts in its place."""
     angles: dict[str, Angle] = {}
+    counters: dict[str, float] = {}
+    """The observations that are unwrapped on reading, with the count after which each wraps."""
     jitter: bool | None = None
     """Whether the values showed that uneven times are real. None where nobody looked."""
     holds: dict[str, int] = {}

@@ -10,7 +10,7 @@ from whyworld.core.errors import DataError, SettingError
 from whyworld.core.schema import Schema
 from whyworld.data.actions import longest_holds, with_blank_columns, with_held_actions
 from whyworld.data.columns.matching import match_columns
-from whyworld.data.columns.names import natural_order
+from whyworld.data.columns.names import folded, natural_order, plain_label
 from whyworld.data.columns.roles import renames_for
 from whyworld.data.images.frames import is_images, look_alike
 from whyworld.data.images.loading import with_frames, with_resized_truth
@@ -102,6 +102,8 @@ class Assembler:
             step=step,
             stride=stride,
             time_column=first.time_column,
+            time_unit=first.time_unit,
+            counters=dict(first.counters),
             episode_column=first.episode_column,
             environment_column=first.environment_column,
             renames={**first.renames, **renames_for(options, like)},
@@ -207,8 +209,8 @@ def _on_clock(
         spaced += evenly_spaced(episode, pace, step, notes, spool, angles)
     if step > row_step * stride and max(map(len, spaced)) == 1:
         raise DataError(
-            f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, and "
-            "check that its time is in seconds."
+            f"{file} lasts less than one step of {step:.4g} s. Give a longer recording, or "
+            "name the unit of its clock with --time-unit."
         )
     return spaced
 
@@ -219,8 +221,8 @@ def _environments(
     """The data's own names, with the reference first."""
     names = sorted({episode.environment for episode in episodes}, key=natural_order)
     if options.reference is not None:
-        asked = str(options.reference).strip()
-        alike = [name for name in names if name.casefold() == asked.casefold()]
+        asked = plain_label(str(options.reference))
+        alike = [name for name in names if folded(name) == folded(asked)]
         if asked not in names and len(alike) != 1:
             raise SettingError(
                 f"--reference names {asked!r}, but the environments are {listed(names)}. "

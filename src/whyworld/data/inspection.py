@@ -72,7 +72,7 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
             constant.append(names[at])
         elif missing[at] < frames:
             # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
-            alike.setdefault((*ends, zlib.crc32(column + 0)), []).append(names[at])
+            alike.setdefault((*ends, zlib.crc32((column + 0).data)), []).append(names[at])
     # Actions are missing only where an episode has none at all, which has a note of its own.
     missing[len(data.schema.observations) :] = 0
     empty = [name for name, count in zip(names, missing, strict=True) if count == frames]

@@ -8,10 +8,9 @@ from numbers import Integral
 import numpy as np
 
 from whyworld.core.errors import SettingError
+from whyworld.data.columns.names import Selector
 from whyworld.data.limits import MAX_FRAME_SIDE
-
-Selector = str | int | Sequence[str | int]
-"""Names, globs, 1-based positions and ranges, as a sequence or separated by commas."""
+from whyworld.data.timing.units import SPELLINGS, TIME_UNITS
 
 KINDS = ("number", "category", "angle", "radians", "degrees")
 WHITESPACE = " "
@@ -52,6 +51,10 @@ class ReadOptions:
     """From columns to one of `KINDS`, in place of the guess."""
     disturbances: Selector | None = None
     """Measured inputs that nothing drives and nobody commands. They are read as further actions."""
+    long: Selector | None = None
+    """In a table with a row per reading, the tag's columns and then the value's, or "none"."""
+    time_unit: str | None = None
+    """What the clock's numbers count, in place of the guess."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -60,6 +63,10 @@ class ReadOptions:
             raise SettingError(f"--stride must be a whole number from 1, not {self.stride!r}.")
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.time_unit is not None and str(self.time_unit).casefold() not in SPELLINGS:
+            raise SettingError(
+                f"--time-unit takes one of {', '.join(TIME_UNITS)}, not {self.time_unit!r}."
+            )
         self.renames()
         self.column_kinds()
         self.row_range()

@@ -29,6 +29,7 @@ class Recording:
     """Set where the episodes are known to be evenly spaced already."""
     stride: int = 1
     time_column: str | None = None
+    time_unit: str | None = None
     episode_column: str | None = None
     environment_column: str | None = None
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -41,6 +42,7 @@ class Recording:
     """Set where the episodes have no pixels yet, and their `rows` name frames of this."""
     labels: Mapping[str, Labels] = field(default_factory=dict)
     angles: Mapping[str, Angle] = field(default_factory=dict)
+    counters: Mapping[str, float] = field(default_factory=dict)
     jitter: bool = False
     """Whether an earlier reading found its uneven times to be real."""
     disturbances: tuple[str, ...] = ()

@@ -22,6 +22,7 @@ from whyworld.data.tables.table import Table
 from whyworld.formats.arrays.files import check_arrays, holds_images, is_packed, load_arrays
 from whyworld.formats.folders import walk
 from whyworld.formats.names import is_arrays, is_data_set, is_table
+from whyworld.formats.partitions import with_partition_columns
 from whyworld.formats.registry import TableRequest, read_table, table_format
 from whyworld.formats.text.delimited import DelimitedText
 
@@ -55,11 +56,12 @@ class Inputs:
         """Return the table in a file."""
         if keep_blank_end or (shared := self._shared.get(path)) is None:
             request = TableRequest(self._options, notes, self.numbers, keep_blank_end)
-            return read_table(path, request)
+            return with_partition_columns(read_table(path, request), path)
         table, entries = shared
         # The process that parsed it may know the file by another path.
         notes.add_entries((*note, file and str(path), count) for *note, file, count in entries)  # pyright: ignore[reportArgumentType]
-        return replace(table, columns=Columns(table.columns.names, str(path)))
+        table = replace(table, columns=Columns(table.columns.names, str(path)))
+        return with_partition_columns(table, path)
 
     def arrays(self, path: Path) -> dict[str, np.ndarray]:
         """Return the arrays in a NumPy file."""

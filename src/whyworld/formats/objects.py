@@ -17,6 +17,7 @@ from whyworld.data.stream.rows import BATCH_ROWS, RowReader
 from whyworld.data.tables.batches import cells_of
 from whyworld.data.tables.cells import Cells
 from whyworld.data.tables.table import Table, from_frame
+from whyworld.formats.columnar import frame_of, is_arrow_table
 
 # A batch of any size takes some tenths of a millisecond.
 _SECONDS_BETWEEN_BATCHES = 0.005
@@ -51,6 +52,8 @@ class ObjectStream:
                 batch = replace(from_frame(frame, self._reader.file, False), decimal=self._decimal)
                 self._use(batch)
                 self._reader.add(batch)
+        elif is_arrow_table(rows):
+            self._take(frame_of(rows, self._reader.file))
         elif isinstance(rows, pd.Series):
             row: dict[Any, Any] = dict(zip(rows.index.tolist(), rows.tolist(), strict=True))
             # A row taken from a DataFrame carries the index as its name.

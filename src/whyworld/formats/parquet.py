@@ -1,26 +1,21 @@
 """Parquet files, through PyArrow."""
 
-import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from whyworld.core.errors import DataError
 from whyworld.core.progress import bar
 from whyworld.data import limits
-from whyworld.data.tables.cells import guess_decimal
-from whyworld.data.tables.table import Table, from_frame, gather
+from whyworld.data.tables.table import Table, gather
+from whyworld.formats import columnar
 from whyworld.formats.registry import TableRequest
 
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 BATCH_BYTES = 2**25
 _SAMPLED_ROWS = 60
 _BUFFER_BYTES = 2**20
@@ -43,7 +38,7 @@ def _batches(path: Path, request: TableRequest) -> Generator[Table]:
         limits.check_width(len(reader.schema_arrow), file)
         # A list may hold more columns than are allowed.
         for batch in islice(reader.iter_batches(_SAMPLED_ROWS, use_threads=False), 1):
-            _frame(pa.Table.from_batches([batch]), file)
+            columnar.frame_of(pa.Table.from_batches([batch]), file)
         if size <= BATCH_BYTES or options.transpose:
             yield _table(load_parquet(path), 0, True, file, request)
             return
@@ -61,17 +56,18 @@ def _table(
     stored: pa.Table, first_row: int, is_last: bool, file: str, request: TableRequest
 ) -> Table:
     stored.validate(full=True)
-    frame = _frame(_with_even_index(stored, first_row), file).replace(r"^\s*$", None, regex=True)
-    filled = np.array(frame.notna().any(axis="columns"))
-    if request.keep_blank_end and is_last and filled.any():
-        filled[np.flatnonzero(filled)[-1] :] = True
-    request.notes.add("Empty rows skipped", file, count=int((~filled).sum()))
-    table = from_frame(
-        frame if filled.all() else frame.loc[filled], file, request.options.transpose
-    )
-    sample, columns = table.take(slice(_SAMPLED_ROWS)), range(len(table.columns.names))
-    written = (word for at in columns if "O" in table.kinds(at) for word in sample.words(at).names)
-    return replace(table, decimal=request.options.decimal or guess_decimal(written, file))
+    stored, keep = _with_even_index(stored, first_row), request.keep_blank_end and is_last
+    return columnar.from_arrow(stored, file, request.options, request.notes, keep_blank_end=keep)
+
+
+def _with_even_index(stored: pa.Table, first_row: int) -> pa.Table:
+    """Of an index with even steps, pandas stores only the name, the start and the step."""
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        (index,) = stored.schema.pandas_metadata["index_columns"]
+        if index["name"] is not None and str(index["name"]) not in stored.column_names:
+            values = index["start"] + index["step"] * (first_row + np.arange(len(stored)))
+            return stored.append_column(str(index["name"]), pa.array(values))
+    return stored
 
 
 def load_parquet(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
@@ -102,64 +98,3 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
             f"{path} cannot be read as {kind}: it is damaged, cut short or of another kind. "
             "Copy it again, or close whatever is still writing it."
         ) from None
-
-
-def is_list(kind: pa.DataType) -> bool:
-    """Tell whether an Arrow type is a list of any kind."""
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def plain(column: Any) -> Any:
-    """Return one array, without the encodings and the wrappers that writers add."""
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if isinstance(column, pa.ExtensionArray):
-        return plain(column.storage)
-    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
-
-
-def _with_even_index(stored: pa.Table, first_row: int) -> pa.Table:
-    """Of an index with even steps, pandas stores only the name, the start and the step."""
-    with suppress(AttributeError, KeyError, TypeError, ValueError):
-        (index,) = stored.schema.pandas_metadata["index_columns"]
-        if index["name"] is not None and str(index["name"]) not in stored.column_names:
-            values = index["start"] + index["step"] * (first_row + np.arange(len(stored)))
-            return stored.append_column(str(index["name"]), pa.array(values))
-    return stored
-
-
-def _frame(stored: pa.Table, file: str) -> pd.DataFrame:
-    names, columns = [], []
-    for name, whole in zip(stored.column_names, stored.columns, strict=True):
-        if _UNNAMED_INDEX.fullmatch(name):
-            if not pa.types.is_temporal(whole.type) or "time" in stored.column_names:
-                continue
-            name = "time"
-        for leaf, column in _leaves(name, whole, file):
-            names.append(leaf)
-            columns.append(column)
-            limits.check_width(len(names), file)
-    return pa.table(columns, names=names).to_pandas(use_threads=False)
-
-
-def _leaves(name: str, column: Any, file: str) -> Iterator[tuple[str, Any]]:
-    """A column for each field of a struct, and for each place in lists of one length."""
-    column = plain(column)
-    kind = column.type
-    if pa.types.is_struct(kind):
-        for field, part in zip(kind, column.flatten(), strict=True):
-            yield from _leaves(f"{name}.{field.name}", part, file)
-    elif is_list(kind) and len(widths := column.value_lengths().drop_null().unique()) == 1:
-        width, values = widths[0].as_py(), column.flatten()
-        limits.check_width(width, file)
-        absent = column.is_null().to_numpy(zero_copy_only=False)
-        starts = width * (np.cumsum(~absent) - 1)
-        for at in range(width):
-            yield from _leaves(
-                f"{name}.{at}", values.take(pa.array(starts + at, mask=absent)), file
-            )
-    elif pa.types.is_decimal(kind):
-        yield name, column.cast(pa.float64())
-    elif pa.types.is_nested(kind) or "binary" in str(kind):
-        yield name, pa.nulls(len(column))
-    else:
-        yield name, column

@@ -27,6 +27,7 @@ class TableFormat(NamedTuple):
 TEXT = TableFormat((".csv", ".tsv", ".tab", ".txt", ".dat"), "whyworld.formats.text.reader")
 TABLE_FORMATS = (
     TEXT,
+    TableFormat((".lvm",), "whyworld.formats.labview"),
     TableFormat((".parquet", ".pq"), "whyworld.formats.parquet", "parquet", packing=4),
     TableFormat(
         (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "whyworld.formats.spreadsheets.reader", "excel"

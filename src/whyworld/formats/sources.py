@@ -24,12 +24,14 @@ from whyworld.data.images.sizes import wanted_shape
 from whyworld.data.kinds.parts import in_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
+from whyworld.data.readings.pivot import with_column_per_tag
 from whyworld.data.recording import DEFAULT_ENVIRONMENT, Recording
 from whyworld.data.spool import check_room
 from whyworld.data.tables.episodes import table_recording
 from whyworld.data.tables.table import Table, from_frame, looks_transposed, transposed_error
 from whyworld.data.targets import apart
 from whyworld.data.trajectories import Trajectories
+from whyworld.formats import columnar
 from whyworld.formats.archives import reader as archives
 from whyworld.formats.archives.ithor import is_companion
 from whyworld.formats.arrays.files import spooled_bytes
@@ -81,6 +83,9 @@ class SourceReader:
             table = from_frame(
                 pd.DataFrame(source), self._name("DataFrame"), self.options.transpose
             )
+            yield self._table(table, DEFAULT_ENVIRONMENT, label)
+        elif columnar.is_arrow_table(source):
+            table = columnar.from_arrow(source, self._name("table"), self.options, self.notes)
             yield self._table(table, DEFAULT_ENVIRONMENT, label)
         elif isinstance(source, Mapping) and "observations" in source:
             yield self._arrays(source, self._name("array"), DEFAULT_ENVIRONMENT, label)
@@ -255,6 +260,7 @@ class SourceReader:
 
     def _table(self, table: Table, otherwise: str, label: str | None) -> Recording:
         check_model_takes(None, self.like, table.columns.file)
+        table = with_column_per_tag(table, self.options, self.like, self.notes, self.inputs.numbers)
         like = self._expected(table.columns)
         recording = table_recording(
             table, otherwise, self.options, like, self.notes, self.inputs.numbers
@@ -320,6 +326,8 @@ class SourceReader:
             reference=schema.reference if len(schema.environments) > 1 else None,
             image=schema.image,
             disturbances=schema.disturbances,
+            time_unit=schema.time_unit,
+            counters=schema.counters,
             labels=schema.labels,
             angles=schema.angles,
             jitter=bool(schema.jitter),

@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,6 +60,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write under a temporary name, which becomes `path` only if the block succeeds."""
     try:
         with _beside(path) as (temporary, file):
+            _inherit_access(temporary, path)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -66,6 +68,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             temporary.replace(path)
     except OSError as error:
         raise _cannot_write(path, error) from None
+
+
+def _inherit_access(new: Path, old: Path) -> None:
+    """Give a file the group and the mode of the one that it replaces, before it holds anything."""
+    try:
+        status = old.stat()
+    except OSError:
+        return
+    mode = stat.S_IMODE(status.st_mode)
+    if status.st_gid != new.stat().st_gid:
+        try:
+            os.chown(new, -1, status.st_gid)
+        except PermissionError:
+            # What one group was allowed must not pass to another.
+            mode &= ~stat.S_IRWXG
+    with suppress(PermissionError):  # Some file systems have no modes.
+        new.chmod(mode)
 
 
 @contextmanager

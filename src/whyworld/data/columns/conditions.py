@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.core.errors import SettingError
-from whyworld.data.columns.names import Columns
+from whyworld.data.columns.names import Columns, plain_label
 from whyworld.data.tables.cells import SWITCHES
 from whyworld.data.tables.table import Table, Words
 
@@ -24,6 +24,7 @@ _OPERATORS = {
     "=": operator.eq,
 }
 _COMPARISON = re.compile(rf"([^<>=]+?)({'|'.join(_OPERATORS)})([^<>=]+)")
+_QUOTES = "'\"`"
 _AND = re.compile(r"\sand\s|&&?|,(?=[^,]*[<>=])", re.IGNORECASE)
 
 
@@ -47,14 +48,24 @@ class Comparison(NamedTuple):
 
     def of_words(self, words: Words) -> Bool[np.ndarray, " row"]:
         """Flag the words that meet it. A blank does not."""
-        meets = [name != "" and self.compare(name, self.value) for name in words.names]
+        meets = [name != "" and self.compare(name, plain_label(self.value)) for name in words.names]
         return np.array(meets, bool)[words.codes]
 
 
 def comparisons(columns: Columns, where: str | Sequence[str] | None) -> list[Comparison]:
     """Parse what --where says into comparisons of these columns."""
+    return [_parse(columns, text) for text in _texts(where)]
+
+
+def column_names_in(where: str | Sequence[str] | None) -> list[str]:
+    """Return what --where calls the columns that it compares."""
+    found = map(_COMPARISON.fullmatch, _texts(where))
+    return [match[1].strip().strip(_QUOTES) for match in found if match]
+
+
+def _texts(where: str | Sequence[str] | None) -> list[str]:
     return [
-        _parse(columns, text)
+        text
         for entry in map(str, [where] if isinstance(where, str) else where or ())
         for text in ([entry] if _COMPARISON.fullmatch(entry) else _AND.split(entry))
     ]
@@ -77,7 +88,7 @@ def _parse(columns: Columns, text: str) -> Comparison:
     match = _COMPARISON.fullmatch(text)
     if match is None:
         raise _refusal(text)
-    name, sign, value = (part.strip().strip("'\"`") for part in match.groups())
+    name, sign, value = (part.strip().strip(_QUOTES) for part in match.groups())
     try:
         threshold = float(SWITCHES.get(value.lower(), value))
     except ValueError:

@@ -10,15 +10,38 @@ from itertools import product
 
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.notes import listed
-from whyworld.data.options import Selector
+
+Selector = str | int | Sequence[str | int]
+"""Names, globs, 1-based positions and ranges, as a sequence or separated by commas."""
 
 _POSITIONS = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?")
+_INVISIBLE = re.compile("[\u200b\ufeff]")
+# NFKC on all of a label would also make one of m² and m2.
+_OTHER_WIDTHS = re.compile("[\xa0\u3000\uff00-\uffef]+")
 
 
 def tidy(name: object) -> str:
     """Return a name without the spacing and invisible marks that nobody means."""
-    text = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", str(name)))
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFC", str(name)))
     return " ".join(text.split())
+
+
+def plain_label(text: str) -> str:
+    """Return a label in one Unicode form and width, so that two which look alike are equal."""
+    if text.isascii():
+        return text.strip()
+    narrow = _OTHER_WIDTHS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return _INVISIBLE.sub("", unicodedata.normalize("NFC", narrow)).strip()
+
+
+def folded(text: str) -> str:
+    """Return what labels or names have in common that differ only in case, form or width."""
+    return plain_label(text).casefold()
+
+
+def words_of(name: str) -> list[str]:
+    """Return the words of a name in lower case, be it in snake case or camel case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def natural_order(name: object) -> list[str]:
@@ -46,9 +69,7 @@ class Columns:
         name = tidy(name)
         if self.names.count(name) == 1:
             return self.names.index(name)
-        alike = [
-            at for at, written in enumerate(self.names) if written.casefold() == name.casefold()
-        ]
+        alike = [at for at, written in enumerate(self.names) if folded(written) == folded(name)]
         if len(alike) > 1:
             raise self.repeated(alike)
         return alike[0] if alike else None
@@ -77,7 +98,7 @@ class Columns:
 
     def select(self, selector: Selector, option: str, taken: Collection[int] = ()) -> list[int]:
         """Return the columns in the order asked for. Globs pass over those that are `taken`."""
-        chosen = [at for term in self._terms(selector) for at in self._match(term, option, taken)]
+        chosen = [at for term in self.terms(selector) for at in self._match(term, option, taken)]
         for at in chosen:
             if at in taken:
                 raise SettingError(
@@ -97,14 +118,14 @@ class Columns:
 
     def by_position(self, selector: Selector) -> bool:
         """Tell whether a selector gives positions only."""
-        terms = self._terms(selector)
+        terms = self.terms(selector)
         return all(_POSITIONS.fullmatch(term) and self.find(term) is None for term in terms)
 
     def singles_out(self, selector: Selector, at: int) -> bool:
         """Tell whether the column is asked for by name or position, rather than by a glob."""
         return any(
             at in self._match(term, "a column option", ())
-            for term in self._terms(selector)
+            for term in self.terms(selector)
             if self.find(term) is not None or self._is_span(term)
         )
 
@@ -112,7 +133,8 @@ class Columns:
         span = _POSITIONS.fullmatch(term)
         return span is not None and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(self.names)
 
-    def _terms(self, selector: Selector) -> list[str]:
+    def terms(self, selector: Selector) -> list[str]:
+        """Return the names, globs and ranges that a selector lists."""
         whole = isinstance(selector, str) or not isinstance(selector, Iterable)
         terms = []
         for entry in map(tidy, [selector] if whole else selector):  # type: ignore[arg-type]

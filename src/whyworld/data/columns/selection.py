@@ -17,6 +17,7 @@ from whyworld.data.tables.table import Table
 from whyworld.data.trajectories import Episode
 
 _TABLE_OPTIONS = ("observations", "transpose", "encoding", "separator", "decimal", "dayfirst")
+_TABLE_OPTIONS += ("long", "time_unit")
 
 
 def select(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
@@ -83,8 +84,8 @@ def _select_images(recording: Recording, options: ReadOptions, like: Schema | No
     for option in _TABLE_OPTIONS:
         if (asked := getattr(options, option)) is not None and asked is not False:
             raise SettingError(
-                f"--{option} is for columns of measurements, but {file} holds images. "
-                "Leave the option out."
+                f"--{option.replace('_', '-')} is for columns of measurements, but {file} holds "
+                "images. Leave the option out."
             )
     selector = action_selector(options, file)
     naming = {"where": options.where, "actions": selector, "disturbances": options.disturbances}

@@ -9,23 +9,25 @@ from jaxtyping import Float
 
 from whyworld.core.errors import DataError
 from whyworld.core.kinds import Labels
-from whyworld.data.columns.names import natural_order
+from whyworld.data.columns.names import folded, natural_order, words_of
 from whyworld.data.notes import listed
-from whyworld.data.tables.cells import MISSING, SWITCHES
+from whyworld.data.tables.cells import MISSING, SWITCHES, is_missing
 from whyworld.data.tables.table import Table
-from whyworld.data.timing.times import words_of
 
 MOST_LABELS = 32
 MOST_GUESSED_LABELS = 12
 _CODE_WORDS = {"action", "category", "code", "gear", "mode", "state", "status"}
 _PAIRS = ("false", "true"), ("no", "yes"), ("off", "on")
-# Among words, this one is a choice like the others.
-_BLANKS = MISSING - {"none"}
 
 
 def is_named_like_a_code(name: str) -> bool:
     """Tell whether a name is like `gear` or `valve_state`, unlike `gear_ratio`."""
     return bool(_CODE_WORDS & {*words_of(name)[-1:]})
+
+
+def _is_blank(label: str) -> bool:
+    # Among words, this one is a choice like the others.
+    return is_missing(label) and folded(label) != "none"
 
 
 def as_label(number: float) -> str:
@@ -37,7 +39,7 @@ def labels_of(names: Iterable[str]) -> Labels:
     """Return the distinct labels in order. Case is ignored, and the first spelling is kept."""
     spelt: dict[str, str] = {}
     for name in names:
-        spelt.setdefault(name.casefold(), name)
+        spelt.setdefault(folded(name), name)
     labels = Labels(names=tuple(sorted(spelt.values(), key=natural_order)))
     if labels.codes is None:
         return labels
@@ -46,13 +48,13 @@ def labels_of(names: Iterable[str]) -> Labels:
 
 def value_of(label: str, labels: Labels) -> float | None:
     """Return the number that stands for a label, NaN for a blank, or None for an unknown one."""
-    label = label.strip().casefold()
-    if label in _BLANKS:
+    if _is_blank(label):
         return np.nan
+    label = folded(label)
     if labels.switch and label in SWITCHES:
         return SWITCHES[label]
     for name, value in zip(labels.names, labels.values.tolist(), strict=True):
-        if label == name.casefold():
+        if label == folded(name):
             return value
     if label in MISSING:
         return np.nan
@@ -79,13 +81,13 @@ def column_values(
     """Return a column as numbers, and the labels that they stand for if it has words."""
     name = table.columns.names[at]
     # Parsing takes a column of "None" alone for an empty one.
-    if not (table.kinds(at) & set("Ob") or (known and not table.filled(at).any())):
+    if not (table.kinds(at) & set("ObM") or (known and not table.filled(at).any())):
         return table.numbers(at), None
     is_coded = is_category or is_named_like_a_code(name)
     if not (known or is_coded or _is_switch(table, at)) and table.holds_numbers(at):
         return table.numbers(at), None
     places, cells = table.words(at)
-    filled = [str(cell) for cell in cells if cell.casefold() not in _BLANKS]
+    filled = [str(cell) for cell in cells if not _is_blank(cell)]
     labels = known or _switch(filled)
     is_few = len(filled) <= MOST_GUESSED_LABELS
     is_words = is_category or is_few or not table.holds_numbers(at)
@@ -121,7 +123,7 @@ def _switch(cells: Iterable[str]) -> Labels | None:
     for cell in map(str.strip, cells):
         if cell.casefold() in SWITCHES:
             spelt.setdefault(SWITCHES[cell.casefold()], cell)
-        elif cell.casefold() not in MISSING:
+        elif not is_missing(cell):
             return None
     if not spelt:
         return None

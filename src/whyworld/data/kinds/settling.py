@@ -9,8 +9,9 @@ from jaxtyping import Float
 from whyworld.core.errors import DataError, SettingError
 from whyworld.core.kinds import Angle, Labels
 from whyworld.core.schema import Schema
-from whyworld.data.columns.names import Columns
+from whyworld.data.columns.names import Columns, folded
 from whyworld.data.kinds.angles import angle_for, guess_angle
+from whyworld.data.kinds.counters import unwrapped_count, wrap_period
 from whyworld.data.kinds.labels import (
     MOST_GUESSED_LABELS,
     MOST_LABELS,
@@ -45,18 +46,50 @@ def with_kinds(
     if like is not None:
         if options.kinds:
             notes.add("The model keeps the kinds of columns that it was fitted with")
-        return [_as_kinds(recording, like.labels, like.angles) for recording in recordings]
+        kinds = (_as_kinds(recording, like.labels, like.angles) for recording in recordings)
+        return [_unwrapped(recording, like.counters) for recording in kinds]
     first = recordings[0]
     names = first.observations + first.actions
     asked = asked_kinds(Columns(names, first.file), options)
     labels, angles = {}, {}
-    for name in names:
+    counters = _counters(recordings, asked, notes)
+    for name in (name for name in names if name not in counters):
         kind = _kind(name, recordings, asked.get(name), notes)
         if isinstance(kind, Labels):
             labels[name] = kind
         elif kind is not None:
             angles[name] = kind
-    return [_as_kinds(recording, labels, angles) for recording in recordings]
+    return [_unwrapped(_as_kinds(recording, labels, angles), counters) for recording in recordings]
+
+
+def _counters(
+    recordings: list[Recording], asked: Mapping[str, str], notes: Notes
+) -> dict[str, float]:
+    """Return the period of each observation that is a counter which wraps."""
+    first = recordings[0]
+    counters = {name: at for name, at in first.counters.items() if name in first.observations}
+    if all(recording.is_written for recording in recordings):
+        for name in (name for name in first.observations if name not in asked):
+            if period := wrap_period([v for other in recordings for v in _column(other, name)]):
+                counters[name] = period
+                notes.add(
+                    f"{name!r} was taken for a counter that wraps after {period:,.0f}, and was "
+                    f'unwrapped; --kinds "{name}=number" takes it as it is'
+                )
+    return counters
+
+
+def _unwrapped(recording: Recording, counters: Mapping[str, float]) -> Recording:
+    if not counters:
+        return recording
+    episodes = []
+    for episode in recording.episodes:
+        values = episode.observations.astype(float)
+        for at, name in enumerate(recording.observations):
+            if name in counters:
+                values[:, at] = unwrapped_count(values[:, at], counters[name])
+        episodes.append(replace(episode, observations=values))
+    return replace(recording, episodes=episodes, counters=counters)
 
 
 def _column(recording: Recording, name: str) -> list[Float[np.ndarray, " _time"]]:
@@ -126,7 +159,7 @@ def _all_labels(name: str, recordings: list[Recording]) -> Labels:
     for recording in recordings:
         labels = recording.labels.get(name)
         every += labels.names if labels else map(as_label, _distinct(_column(recording, name)))
-    if not 0 < (count := len({label.casefold() for label in every})) <= MOST_LABELS:
+    if not 0 < (count := len({folded(label) for label in every})) <= MOST_LABELS:
         raise too_many(name, count)
     return labels_of(every)
 

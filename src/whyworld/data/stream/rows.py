@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from whyworld.core.errors import DataError
 from whyworld.core.kinds import Labels, whole_turns
 from whyworld.core.schema import Schema
 from whyworld.data.actions import among, held_note, lacking_note
@@ -17,6 +18,7 @@ from whyworld.data.kinds.labels import value_of
 from whyworld.data.kinds.parts import split
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
+from whyworld.data.readings.layout import find_layout
 from whyworld.data.sentinels import patience
 from whyworld.data.stream.frames import Framer, Sink
 from whyworld.data.tables.episodes import find_roles
@@ -48,14 +50,17 @@ class RowReader:
         """A shorter row does not reach every column in use."""
         self._names, self._width = like.observations + like.actions, len(like.observations)
         self._framer = Framer(like, options.stride, file, notes, sink)
-        self._clock = StreamClock(options.dayfirst, notes)
+        self._clock = StreamClock(options, like, notes)
         self._run_labels = ["", ""]
         self._is_running = False
         self._actions = np.full(len(like.actions), np.nan)
         self._holds = np.zeros(len(like.actions), int)
         self._longest_holds = np.array([*map(like.longest_trusted_hold, like.actions)], int)
         self._usual, self._coded = usual, np.zeros(len(self._names), int)
-        self._periods, self._latest = like.periods, np.zeros(self._width)
+        counters = np.array([like.counters.get(name, 0) for name in like.observations], float)
+        self._periods = counters + (0 if like.periods is None else like.periods)
+        # An angle starts within half a turn of 0, and a counter wherever it is.
+        self._latest = np.where(counters > 0, np.nan, 0)
 
     def recognises(self, columns: Columns) -> bool:
         """Tell whether any of the model's columns is there by name."""
@@ -67,6 +72,11 @@ class RowReader:
         like, options, notes = self.like, self.options, self.notes
         columns = sample.columns.renamed(renames_for(options, like))
         sample = replace(sample, columns=columns)
+        if not self.recognises(sample.columns) and find_layout(sample, options, like):
+            raise DataError(
+                f"{self.file} has a row per reading, and a stream needs a row per moment, with a "
+                "column for each signal. Give it those, or use `diagnose` on the whole file."
+            )
         present = like if options.chooses_signals else among(like, columns)
         roles, places = find_roles(sample, options, present, notes), {}
         for role in ("observations", "actions"):
@@ -134,6 +144,7 @@ class RowReader:
         self._framer.end_run()
         self._is_running = False
         self._actions = np.full(len(self._actions), np.nan)
+        self._latest[[name in self.like.counters for name in self.like.observations]] = np.nan
 
     def _has_new_label(self, batch: Table) -> Bool[np.ndarray, " row"]:
         """A label that is written only where it changes holds until the next."""
@@ -241,9 +252,9 @@ class RowReader:
     def _unwrapped(
         self, observations: Float[np.ndarray, "row observation"]
     ) -> Float[np.ndarray, "row observation"]:
-        if self._periods is not None:
+        if self._periods.any():
             for row in observations:
-                row -= whole_turns(row - self._latest, self._periods)
+                row -= whole_turns(np.nan_to_num(row - self._latest), self._periods)
                 self._latest = np.where(np.isnan(row), self._latest, row)
         return observations
 

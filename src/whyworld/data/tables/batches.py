@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -15,8 +16,14 @@ from whyworld.data.tables.cells import Cells, Quantities
 def cells_of(column: pd.Series | pd.Index) -> Cells:
     """Return a column of pandas as numbers, as moments, or else as text."""
     kind, values = column.dtype.kind, column.array
-    if kind in "mM":
-        return pd.DatetimeIndex(values) if kind == "M" else pd.TimedeltaIndex(values)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return pd.PeriodIndex(values).to_timestamp()
+    if kind == "m":
+        return pd.TimedeltaIndex(values)
+    if kind == "M":
+        # Outside Python's years, a date cannot even be printed. It is a count in the wrong unit.
+        days = in_utc(dates := pd.DatetimeIndex(values)).astype("M8[D]")
+        return dates.where((days > np.datetime64(date.min)) & (days < np.datetime64(date.max)))
     if kind == "f":
         return column.to_numpy(getattr(column.dtype, "type", float), na_value=np.nan)
     if kind in "biu" and not column.hasnans:

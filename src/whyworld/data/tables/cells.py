@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple, Self
@@ -18,6 +19,10 @@ Cells = np.ndarray | pd.Index
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "nat", "null", "none", "-", "--", "?"]
 ) | {"\u2013", "\u2014", "\\n", "---", ".", "#nv", "#n/d", "nan(ind)", "-nan(ind)"}
+SPREADSHEET_ERROR = re.compile(
+    r"#(N/[AD]|NV\b|[A-Z/0_\u00a1\u00bf\u0410-\u042f]+[!?]|##)|Err:\d{3}$"
+)
+"""How a formula that failed begins, in any language, and the marks of a column too narrow."""
 DECIMAL_COMMAS = "Commas in numbers were read as decimal marks"
 SWITCHES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 _SWITCH = "on or off"
@@ -26,6 +31,8 @@ _PLAIN |= {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"}  # Their full-
 _NUMBER = re.compile(
     r"[-+]?((\d+([.,' ]\d{3})*([.,]\d+|\.)?|[.,]\d+)((e[-+]?|d[-+])\d+)?|inf(inity)?)"
 )
+# Accountants put a negative number in brackets, and business software puts its sign last.
+_NEGATIVE = re.compile(r"\( ?([.,]?\d[\d.,' ]*(?:e[-+]?\d+)?%?) ?\)|([.,]?\d[\d.,']*) ?-")
 _FORTRAN = re.compile(r"(?<=[\d.])d(?=[-+]\d+$)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 # What may follow the start of a moment. A comma may stand before the time and its fraction.
@@ -42,12 +49,15 @@ _THOUSANDS_MARKS = {".": str.maketrans("", "", ",' "), ",": str.maketrans("", ""
 
 
 def _plain(cell: str) -> str:
-    return cell.translate(_PLAIN).strip().lstrip("'").lower()
+    cell = cell.translate(_PLAIN).strip().lstrip("'").lower()
+    if cell.endswith((")", "-")) and (found := _NEGATIVE.fullmatch(cell)):
+        return f"-{found[1] or found[2]}"
+    return cell
 
 
 def is_missing(cell: str) -> bool:
-    """Tell whether a cell is blank, or one of the words for that."""
-    return _plain(cell) in MISSING
+    """Tell whether a cell is blank, one of the words for that, or a formula that failed."""
+    return _plain(cell) in MISSING or SPREADSHEET_ERROR.match(cell.strip()) is not None
 
 
 def is_number(cell: str) -> bool:
@@ -141,9 +151,9 @@ def _quantity(cell: str, decimal: str) -> tuple[float, str | None]:
             pass
         else:
             return number, None if math.isnan(number) else ""
-    cell = _plain(cell)
-    if cell in MISSING:
+    if is_missing(cell):
         return math.nan, None
+    cell = _plain(cell)
     if cell in SWITCHES:
         return SWITCHES[cell], _SWITCH
     number, unit = _split_unit(cell)
@@ -194,6 +204,15 @@ class Quantities(NamedTuple):
         """Return the unit that every filled cell has, or else no unit."""
         units = set() if self.units is None else {*self.units.tolist()} - {None}
         return units.pop() if len(units) == 1 else ""
+
+    def commonest_unit(self) -> str:
+        """Return the unit that most of the finite numbers have."""
+        units = [] if self.units is None else self.units[np.isfinite(self.numbers)].tolist()
+        return statistics.mode(units or [""])
+
+    def is_switch(self) -> bool:
+        """Tell whether the numbers are mostly words such as on and off."""
+        return self.commonest_unit() == _SWITCH
 
     def units_of_numbers(self) -> list[str]:
         """Return the units of the finite numbers, in the order in which they first appear."""

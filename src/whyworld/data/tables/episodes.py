@@ -1,6 +1,5 @@
 """From a table's columns and rows to episodes."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,20 +12,28 @@ from whyworld.core.kinds import Labels
 from whyworld.core.schema import Schema
 from whyworld.data.columns.conditions import rows_where, stretches
 from whyworld.data.columns.matching import column_order
-from whyworld.data.columns.names import Columns, numbered
+from whyworld.data.columns.names import Columns, plain_label
 from whyworld.data.columns.roles import SignalColumns, action_selector, choose_signals, renames_for
 from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.kinds.labels import column_values
 from whyworld.data.kinds.settling import asked_kinds
-from whyworld.data.notes import Caution, Notes, listed
+from whyworld.data.notes import Caution, Notes
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.spool import Spool
+from whyworld.data.tables.signals import is_verdict, numeric_columns
 from whyworld.data.tables.table import Table, Words
+from whyworld.data.timing.daylight import across_repeated_hours
+from whyworld.data.timing.spacing import LONGEST_HICCUP
 from whyworld.data.timing.times import guess_time_column, read_times
 from whyworld.data.trajectories import Episode
 
-_INDEX_NAME = re.compile(r"c1|unnamed: \d+|index|row|#", re.IGNORECASE)
+_SORT = "Its rows are out of order: sort them by time, oldest first."
+_UNMIX = (
+    "If the file holds several runs, name the column that tells them apart with --episode, or save "
+    "each as a file. If each row is one reading of one signal, add --long TAG,VALUE. If it is one "
+    "run in the right order, and its clock is too coarse or was reset, count rows with --time none."
+)
 
 
 class Roles(NamedTuple):
@@ -40,8 +47,8 @@ class Roles(NamedTuple):
 
 def find_roles(table: Table, options: ReadOptions, like: Schema | None, notes: Notes) -> Roles:
     """Return what each column of a table is for, once it has been renamed."""
-    episode_at = _label_column(table, "episode", options.episode, like, notes)
-    environment_at = _label_column(table, "environment", options.environment, like, notes)
+    episode_at = label_column(table, "episode", options.episode, like, notes)
+    environment_at = label_column(table, "environment", options.environment, like, notes)
     taken = {at for at in (episode_at, environment_at) if at is not None}
     time_at = time_column(table, options, like, taken, notes)
     if time_at is not None:
@@ -71,27 +78,34 @@ def table_recording(
     table, names = _in_range(table, options), table.columns.names
     signals, time_at, episode_at, environment_at = find_roles(table, options, like, notes)
     actions = tuple(names[at] for at in signals.actions)
+    if like is None and options.observations is not None:
+        _note_verdicts(table, signals.observations, notes)
 
     kept = rows_where(table, options.where)
     # Rows that were left out may hold anything, so they are dropped before cells are checked.
-    environments = _labels(table, environment_at, environment)
-    runs = _runs(kept, _labels(table, episode_at, "").codes, environments.codes)
+    environments = row_labels(table, environment_at, plain_label(environment))
+    runs = _runs(kept, row_labels(table, episode_at, "").codes, environments.codes)
     positions = np.cumsum(kept) - 1
     table, episodes, labels = table.take(kept), [], {}
+    conditions, times, origin, unit = environments.codes[kept], None, None, None
+    runs = [positions[run] for run in runs]
+    if runs and time_at is not None:
+        times, origin, unit = read_times(table, time_at, options, like, notes)
+        for rows in runs if origin is not None else ():
+            times[rows] = across_repeated_hours(times[rows], origin, notes, table.file)
+        if np.isnan(times).any():
+            runs = [timed for rows in runs if len(timed := rows[~np.isnan(times[rows])])]
     if runs:
         values, labels = _values(table, signals, options, like, spool)
-        order, width = positions[np.concatenate(runs)], len(signals.observations)
+        order, width = np.concatenate(runs), len(signals.observations)
         observed, commanded = (
             _side_by_side(columns, order, spool, table.file)
             for columns in (values[:width], values[width:])
         )
-        times = origin = None
-        if time_at is not None:
-            times, origin = read_times(table, time_at, options.dayfirst, notes)
         span = slice(0, 0)
         for run in runs:
             span = slice(span.stop, span.stop + len(run))
-            label, rows = environments.names[environments.codes[run[0]]], order[span]
+            label, rows = environments.names[conditions[run[0]]], order[span]
             if times is not None:
                 check_order(table, rows, times[rows])
             episodes.append(
@@ -113,12 +127,20 @@ def table_recording(
         episodes,
         signals.by_position,
         time_column=None if time_at is None else names[time_at],
+        time_unit=unit,
         episode_column=None if episode_at is None else names[episode_at],
         environment_column=None if environment_at is None else names[environment_at],
         labels=labels,
         disturbances=tuple(names[at] for at in signals.disturbances),
         is_written=True,
     )
+
+
+def _note_verdicts(table: Table, observed: list[int], notes: Notes) -> None:
+    """A glob or a range of positions may take in a label that nobody meant."""
+    for name in (table.columns.names[at] for at in observed if is_verdict(table, at)):
+        text = f"{name!r} seems to label the rows, so observing it may give the answer away"
+        notes.add(Caution(text), table.file)
 
 
 def _categories(table: Table, options: ReadOptions) -> set[str]:
@@ -190,9 +212,10 @@ def _in_range(table: Table, options: ReadOptions) -> Table:
     return table.take(slice(start, stop))
 
 
-def _label_column(
+def label_column(
     table: Table, role: str, asked: str | int | None, like: Schema | None, notes: Notes
 ) -> int | None:
+    """Return the column that labels episodes or environments: the user's, or else the model's."""
     if role == "environment" and asked == AUTO and table.columns.find(AUTO) is None:
         raise UnlabelledError(table.file)
     if asked is not None:
@@ -230,55 +253,12 @@ def time_column(
     ):
         if at is not None and selector is not None and columns.singles_out(selector, at):
             return None
-    if at is not None and options.time is None:
+    if at not in (None, table.clock) and options.time is None:
         notes.add(f"The column {columns.names[at]!r} was taken as the clock; --time sets another")
     return at
 
 
-def numeric_columns(table: Table, free: list[int], notes: Notes) -> list[int]:
-    """Return those of the `free` columns that hold measurements, and note the rest."""
-    names = table.columns.names
-    numeric = [at for at in free if table.holds_numbers(at)]
-    if others := [names[at] for at in free if at not in numeric]:
-        notes.add(Caution(f"Columns without numbers were left out: {listed(others)}"), table.file)
-    if aside := [at for at in numeric if _is_aside(table, at)]:
-        left_out = listed(names[at] for at in aside)
-        notes.add(
-            Caution(f"Columns with no name and few cells were left out: {left_out}"), table.file
-        )
-        numeric = [at for at in numeric if at not in aside]
-    if len(numeric) > 1 and _is_row_index(table, numeric[0]):
-        notes.add("The first column only counts rows, and was left out", table.file)
-        return numeric[1:]
-    return numeric
-
-
-def _is_aside(table: Table, at: int) -> bool:
-    """Such as a sum that somebody worked out beside a sheet's table."""
-    names = table.columns.names
-    is_unnamed = names[at] == f"c{at + 1}" and names[:at] != numbered("c", at)
-    return is_unnamed and table.filled(at).sum() < len(table) / 10
-
-
-def _is_row_index(table: Table, at: int) -> bool:
-    names = table.columns.names[at:]
-    is_unnamed = names[0] == f"c{at + 1}"
-    if not (is_unnamed or _INDEX_NAME.fullmatch(names[0])) or any(
-        table.filled(earlier).any() for earlier in range(at)
-    ):
-        return False
-    numbers = table.read_numbers(at)[0]
-    is_whole = np.isfinite(numbers).all() and not (numbers % 1).any()
-    if len(numbers) < 2 or "f" in table.kinds(at) or not is_whole:
-        return False
-    steps = np.diff(numbers)
-    if is_unnamed and names[1] == f"c{at + 2}":
-        return bool(len(steps) > 8 and (steps == 1).all())
-    # Filtering and joining leave holes and restarts in an index.
-    return bool((steps > 0).mean() >= 0.75)
-
-
-def _labels(table: Table, at: int | None, otherwise: str) -> Words:
+def row_labels(table: Table, at: int | None, otherwise: str) -> Words:
     """Return each row's label. One that is written only where it changes holds until the next."""
     if at is None:
         return Words(np.broadcast_to(0, len(table)), [otherwise])
@@ -327,13 +307,22 @@ def check_order(
         at = int((steps < 0).argmax())
         raise DataError(
             f"{table.place(int(rows[at + 1]))}, time runs backwards, from {times[at]:.12g} s to "
-            f"{times[at + 1]:.12g} s. If the file holds several runs, name the column that tells "
-            "them apart with --episode; otherwise sort its rows by time."
+            f"{times[at + 1]:.12g} s. {_SORT if _is_one_run(times) else _UNMIX}"
         )
     repeats = steps == 0
     if repeats.sum() >= max(len(steps) / 3, 1):
         raise DataError(
             f"{table.place(int(rows[repeats.argmax() + 1]))}, the time repeats, as it does in "
-            f"{repeats.sum():,} rows. If the file holds several runs, name the column that tells "
-            "them apart with --episode; if the clock is too coarse, count rows with --time none."
+            f"{repeats.sum():,} rows. {_UNMIX}"
         )
+
+
+def _is_one_run(times: Float[np.ndarray, " time"]) -> bool:
+    """Whether sorting would mend the order. It would shuffle two runs, or two tags, together."""
+    steps = np.diff(times)
+    if (steps < 0).all():
+        return True
+    # Runs that start again go back far and seldom. Rows that are out of order do not.
+    usual = np.median(in_order := np.diff(np.sort(times)))
+    is_shuffled = (steps < 0).mean() > 1 / 3 or -steps.min() <= LONGEST_HICCUP * usual
+    return bool(is_shuffled and in_order.min() > usual / 2)

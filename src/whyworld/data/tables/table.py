@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from whyworld.core.errors import DataError
-from whyworld.data.columns.names import Columns, numbered, tidy
+from whyworld.data.columns.names import Columns, numbered, plain_label, tidy
 from whyworld.data.limits import check_width
 from whyworld.data.notes import listed
 from whyworld.data.spool import Spool
@@ -24,8 +24,10 @@ from whyworld.data.tables.cells import (
     is_number,
     may_be_number,
 )
+from whyworld.data.timing.units import is_time_name
 
 _FEW_VALUES = 12
+_FIRST_ROWS = 1000
 _SPOILT_CELLS_SAMPLED = 1000
 _MOMENTS_SAMPLED = 5
 
@@ -56,6 +58,10 @@ class Table:
     """The increasing positions of the rows in use, or None for all."""
     numbering: Int[np.ndarray, " every"] | None = None
     """What the user calls each row, unless that is its position."""
+    clock: int | None = None
+    """The column that the format itself says is the clock. Any numbers there are seconds."""
+    from_path: tuple[int, ...] = ()
+    """The columns that the file's folders stand for, which are used only where they are named."""
 
     @classmethod
     def of(cls, cells: Iterable[Cells], columns: Columns, decimal: str = ".") -> Self:
@@ -83,6 +89,11 @@ class Table:
         """Return the table of a slice, a mask or increasing positions of rows, copying no cell."""
         positions = self._positions[kept]
         return self if len(positions) == len(self) else replace(self, kept=positions)
+
+    @cached_property
+    def start(self) -> Self:
+        """The first rows, which rule out most guesses about a column."""
+        return next(self.in_batches(), self).take(slice(_FIRST_ROWS))
 
     def in_batches(self) -> Iterator[Self]:
         """Yield a table for each batch that has rows in use."""
@@ -140,7 +151,7 @@ class Table:
             if kept is not None:
                 codes, used = pd.factorize(codes[kept])
                 names = [names[code] for code in used.tolist()]
-            recoded = [places.setdefault(name.strip(), len(places)) for name in names]
+            recoded = [places.setdefault(plain_label(name), len(places)) for name in names]
             parts.append(np.array(recoded, np.int32)[codes])
         return Words(np.concatenate(parts), list(places))
 
@@ -204,7 +215,7 @@ class Table:
     def holds_moments(self, at: int) -> bool:
         """Tell whether a column holds dates, times of day or durations."""
         if "O" not in (kinds := self.kinds(at)):
-            return bool(kinds & set("mM"))
+            return bool(kinds & set("mM") and self.filled(at).any())
         filled = (str(cell) for cells in self.cells(at) for cell in cells[~pd.isna(cells)])
         sample = [*islice((cell for cell in filled if not is_missing(cell)), _MOMENTS_SAMPLED)]
         return bool(sample) and all(map(is_moment, sample))
@@ -256,6 +267,16 @@ def transposed_error(file: str, rows: int, columns: int) -> DataError:
     )
 
 
+def is_clock_index(values: pd.Index, header: Sequence[str]) -> bool:
+    """Tell whether an index with no name is times: moments, or rising floats with no rival."""
+    if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
+        return True
+    if values.dtype.kind != "f" or np.isinf(values).any() or any(map(is_time_name, header)):
+        return False
+    # Each run may start again.
+    return bool(2 * np.count_nonzero(np.diff(values) > 0) >= len(values) - 1)
+
+
 def from_frame(frame: pd.DataFrame, file: str, transpose: bool) -> Table:
     """Return a DataFrame as a table. An index with a name, or of times, is a column too."""
     frame = frame.T.infer_objects() if transpose else frame
@@ -269,7 +290,7 @@ def from_frame(frame: pd.DataFrame, file: str, transpose: bool) -> Table:
     # The index goes last, so that positions count the columns that the user sees.
     for level, name in enumerate(frame.index.names):
         values = frame.index.get_level_values(level)
-        name = "time" if name is None and values.dtype.kind in "mM" else name
+        name = "time" if name is None and is_clock_index(values, header) else name
         if name is not None and str(name) not in header:
             cells.append(cells_of(values))
             header.append(str(name))

@@ -18,6 +18,8 @@ LONGEST_FILLED_GAP = 25.0
 SHORTEST_BREAK = LONGEST_FILLED_GAP + 1.5
 TICK_TOLERANCE = 0.1
 MOST_FRAMES_PER_ROW = 100
+# Steps that agree this closely differ only by the rounding of double precision.
+_EXACT = 1e-9
 
 
 def typical_step(episodes: list[Episode]) -> float | None:
@@ -27,7 +29,7 @@ def typical_step(episodes: list[Episode]) -> float | None:
 
 
 def median_step(steps: Float[np.ndarray, " step"]) -> float | None:
-    """Return the median step, as the roundest number within a thousandth of it."""
+    """Return the median step. Unless all agree, it is the roundest number within a thousandth."""
     steps = steps[steps > 0]
     if len(steps) == 0:
         return None
@@ -39,8 +41,10 @@ def median_step(steps: Float[np.ndarray, " step"]) -> float | None:
     step = float(near.mean())
     if not (scattered and (coarse or abs(step / median - 1) < 0.02)):
         step = median
-    roundings = (float(f"{step:.{digits}g}") for digits in range(1, 6))
-    return next(rounded for rounded in roundings if abs(rounded / step - 1) < 1e-3)
+    roundings = [float(f"{step:.{digits}g}") for digits in range(1, 7)]
+    is_exact = len(near) > 1 and np.ptp(near) < _EXACT * step
+    close = (rounded for rounded in roundings if abs(rounded / step - 1) < 1e-3)
+    return roundings[-1] if is_exact else next(close)
 
 
 def same_step(step: float, other: float) -> bool:
@@ -75,7 +79,7 @@ def find_pace(
     if row_step > MOST_FRAMES_PER_ROW * step:
         raise DataError(
             f"{file} has a row every {row_step:.4g} s, too far from the step of {step:.4g} s to be "
-            "resampled. Check that its time is in seconds, or name the unit, as in time_ms."
+            "resampled. If its clock does not count seconds, name its unit with --time-unit."
         )
     steps = np.diff(times) / row_step
     # Whole multiples are lost rows on a steady clock; anything else is an unsteady clock.

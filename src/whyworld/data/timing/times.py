@@ -10,35 +10,20 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from whyworld.core.errors import DataError
+from whyworld.core.schema import Schema
+from whyworld.data.columns.names import words_of
+from whyworld.data.kinds.counters import unwrapped_count, wrap_period
 from whyworld.data.notes import Caution, Notes
+from whyworld.data.options import ReadOptions
 from whyworld.data.tables.batches import in_utc
 from whyworld.data.tables.cells import is_quantity
-from whyworld.data.tables.table import Table
-from whyworld.data.timing import moments
+from whyworld.data.tables.table import Table, is_clock_index
+from whyworld.data.timing import moments, units
 from whyworld.data.timing.moments import DAY_FIRST, MONTH_FIRST, Order
+from whyworld.data.timing.units import DAY, FIRST_ROWS, HHMMSS, Ticks, is_time_name
 
-DAY = 86_400.0
-_UNITS = {
-    name: seconds
-    for names, seconds in [
-        ("ns nsec nanoseconds", 1e-9),
-        ("us \u03bcs usec micros microseconds", 1e-6),
-        ("ms msec millis milliseconds", 1e-3),
-        ("s sec secs second seconds", 1.0),
-        ("min mins minute minutes", 60.0),
-        ("h hr hrs hour hours", 3600.0),
-        ("d day days", DAY),
-    ]
-    for name in names.split()
-}
-_TIME_NAME = re.compile(
-    r"(t|(elapsed|sim|unix|date)? ?time ?(stamp|elapsed)?|date|elapsed|seconds)"
-    rf"( (in )?({'|'.join(_UNITS)}|utc))?"
-)
-# Spreadsheets count days from 1900, which puts this century in this range.
-_DAY_NUMBERS = 36_526, 73_051
-_USUAL_STEPS = (0.1, 0.2, 0.25, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 3600)
-_SAMPLED_FIRST, _SAMPLED_LATER = 100, 1000
+_SAMPLED_LATER = 1000
+_CLOCK_REGISTERS = 2**16, 2**24, 2**32
 _MONTH_CAME_FIRST = Caution("Dates were read with the month first; add --dayfirst if that is wrong")
 _EMPTY_TIMES = Caution("Empty times, filled in from their neighbours")
 
@@ -49,20 +34,25 @@ class Times(NamedTuple):
     seconds: Float[np.ndarray, " row"]
     origin: pd.Timestamp | None = None
     """The date at 0 seconds, where the column holds dates."""
+    unit: str | None = None
+    """What its numbers count, where the column does not say and later data may not show it."""
 
 
-def words_of(name: str) -> list[str]:
-    """Return the words of a name in lower case, be it in snake case or camel case."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+def time_candidates(table: Table, free: list[int]) -> list[int]:
+    """Return the `free` columns that are named like a clock or hold moments, likeliest first."""
+    if table.clock is not None and table.clock in free:
+        return [table.clock]
+    names, free = table.columns.names, [at for at in free if at not in table.from_path]
+    named = [at for at in free if is_time_name(names[at])]
+    dated = [at for at in free if at not in named and table.holds_moments(at)]
+    return sorted(named + dated, key=lambda at: is_date_alone(table, at))
 
 
 def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None:
     """Return the first of the `free` columns that is plainly the clock."""
     names = table.columns.names
-    named = [at for at in free if _TIME_NAME.fullmatch(" ".join(words_of(names[at])))]
-    dated = [at for at in free if at not in named and table.holds_moments(at)]
-    for at in sorted(named + dated, key=lambda at: _is_date_alone(table, at)):
-        if table.holds_moments(at):
+    for at in time_candidates(table, free):
+        if at == table.clock or table.holds_moments(at):
             return at
         numbers, _ = table.read_numbers(at)
         steps = np.diff(numbers[np.isfinite(numbers)])
@@ -80,47 +70,64 @@ def guess_time_column(table: Table, free: list[int], notes: Notes) -> int | None
             return at
         else:
             notes.add(f"{names[at]!r} does not increase, so it is not the clock", table.file)
-    return None
+    return 0 if 0 in free and _is_saved_index(table) else None
+
+
+def _is_saved_index(table: Table) -> bool:
+    """Whether the first column is an index of times, above which pandas writes no name."""
+    if table.columns.names[:1] != ("c1",) or table.columns.names[1:2] in ((), ("c2",)):
+        return False
+    return "f" in table.kinds(0) and is_clock_index(pd.Index(table.read_numbers(0)[0]), ())
 
 
 def _date_column(table: Table) -> int | None:
     """The column that gives times of day their date."""
-    return next((at for at in range(len(table.columns.names)) if _is_date_alone(table, at)), None)
+    return next((at for at in range(len(table.columns.names)) if is_date_alone(table, at)), None)
 
 
-def _is_date_alone(table: Table, at: int) -> bool:
-    """Whether the column has days and no hours, which another column may then supply."""
-    return table.holds_moments(at) and ":" not in str(table.cell(0, at))
+def is_date_alone(table: Table, at: int) -> bool:
+    """Tell whether a column has days and no hours, which another column may then supply."""
+    if table.holds_moments(at):
+        return ":" not in str(table.cell(0, at))
+    return _is_day_run_together(table.columns.names[at], table.start.read_numbers(at)[0])
 
 
 class _Clock:
     """Reads a time column as seconds, batch by batch. A sample says how it is written.
 
-    Numbers keep their origin; dates and times of day count from the first. A cell of another kind
+    Numbers keep their origin, and are yet to be multiplied by `scale`;
+    dates and times of day count from the first. A cell of another kind
     than the sample's has no time.
     """
 
-    def __init__(self, sample: Table, at: int, dayfirst: bool, notes: Notes) -> None:
+    def __init__(
+        self, sample: Table, at: int, options: ReadOptions, like: Schema | None, notes: Notes
+    ) -> None:
         self.at, self.date_at = at, _date_column(sample)
         self.orders: list[Order | None] = [None]
         """Where the day and the month could be, in dates such as 01/02/2024."""
         self.origins: dict[Order | None, Any] = {}
         self.read: Callable[[Table], Float[np.ndarray, "order row"]] = self._dates
-        self._is_time_of_day = False
+        self.unit: str | None = None
+        self.scale = 0.0
+        """The seconds in each count, where the clock is plain numbers."""
+        self._is_time_of_day, self._latest, self._cycles, self._cycle = False, np.nan, 0, DAY
         if sample.kinds(at) & set("mM"):
             return
         name, label, quantities = sample.columns.names[at], sample.unit(at), sample.quantities(at)
         self._unit = next(iter(quantities.units_of_numbers()), "")
         numbers, spoilt = quantities.in_unit(self._unit)
-        if spoilt.sum() <= np.isfinite(numbers).sum() and not _is_run_together(numbers[0]):
-            self._scale = _time_unit(name, label, sample.cell(0, at), numbers, notes)
-            self.read = self._numbers
+        is_date = _is_run_together(numbers[0]) or _is_day_run_together(name, numbers)
+        if spoilt.sum() <= (is_read := np.isfinite(numbers)).sum() and not is_date:
+            self._use_unit(
+                sample, Ticks(numbers[is_read], sample.rows[is_read]), options, like, notes
+            )
             return
         codes, texts = _texts(sample, at)
         hours, minutes, _ = moments.parse_times_of_day(texts)
         self._is_time_of_day = bool(np.isfinite(minutes[codes]).mean() >= 0.5)
         if self._is_time_of_day and self.date_at is None:
-            self.read, self._latest, self._cycles = self._times_of_day, np.nan, 0
+            self.read = self._times_of_day
             # 13:05 is hours and minutes, as in a spreadsheet; 13:05.2 is minutes and seconds.
             said = re.search(r"(?<![:a-z])(mm?|min):s", f"{name} {label}".lower())
             is_short = bool(np.isnan(hours).all())
@@ -136,11 +143,37 @@ class _Clock:
             np.array([bool(moments.DAY_AND_MONTH.match(text)) for text in texts])[codes].mean()
             >= 0.5
         ):
-            is_known = dayfirst or re.match(r"\d+\.", self.example)
+            is_known = options.dayfirst or re.match(r"\d+\.", self.example)
             self.orders = [DAY_FIRST] if is_known else [MONTH_FIRST, DAY_FIRST]
 
+    def _use_unit(
+        self, sample: Table, ticks: Ticks, options: ReadOptions, like: Schema | None, notes: Notes
+    ) -> None:
+        """Take the user's unit, or else the column's own, the model's or a guess."""
+        at, name = self.at, sample.columns.names[self.at]
+        if at == sample.clock:
+            unit = "s"
+        elif options.time_unit is not None:
+            unit = self.unit = units.SPELLINGS[options.time_unit.casefold()]
+        else:
+            unit = units.stated_unit(name, sample.unit(at), sample.cell(0, at))
+            remembered = like.time_unit if like and like.time_column == name else None
+            unix = units.unix_unit(ticks)
+            # A fine count since booting passes through the size of Unix seconds.
+            unit = unit or (None if unix == "s" and remembered in ("us", "ms") else unix)
+            if unit is None:
+                unit = remembered or units.guessed_unit(name, ticks, notes)
+                self.unit = unit if remembered or unit != "s" else None
+            elif unit != "s":
+                notes.add(f"{name!r} was converted from {unit} to seconds")
+        self.scale = units.SECONDS.get(unit, 0.0)
+        self.read = self._numbers if unit != HHMMSS else self._run_together
+
     def _numbers(self, batch: Table) -> Float[np.ndarray, "1 row"]:
-        return self._scale * batch.quantities(self.at).in_unit(self._unit)[0][None]
+        return batch.quantities(self.at).in_unit(self._unit)[0][None]
+
+    def _run_together(self, batch: Table) -> Float[np.ndarray, "1 row"]:
+        return self._past_midnight(units.from_hhmmss(self._numbers(batch)[0]))
 
     def _times_of_day(self, batch: Table) -> Float[np.ndarray, "1 row"]:
         codes, texts = _texts(batch, self.at)
@@ -148,6 +181,9 @@ class _Clock:
         times = 3600 * np.nan_to_num(hours) + 60 * minutes + seconds
         if self._hours_first:
             times[np.isnan(hours)] *= 60
+        return self._past_midnight(times)
+
+    def _past_midnight(self, times: Float[np.ndarray, " row"]) -> Float[np.ndarray, "1 row"]:
         if (known := np.isfinite(times)).any():
             # A run that starts again from 0 goes back less than a clock that passes midnight.
             back = (0.75 if self._cycle == DAY else 0.98) * self._cycle
@@ -197,17 +233,25 @@ def _texts(table: Table, at: int) -> tuple[Int[np.ndarray, " row"], list[str]]:
     return codes, [*map(moments.as_usually_written, names)]
 
 
-def read_times(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
+def read_times(
+    table: Table, at: int, options: ReadOptions, like: Schema | None, notes: Notes
+) -> Times:
     """Return a whole time column as seconds, with blanks interpolated, or refuse it."""
     filled = table.filled(at)
     rows = np.flatnonzero(filled)
     if len(rows) == 0:
         raise _no_time(table, 0, at, "is empty")
-    sampled = np.union1d(rows[:_SAMPLED_FIRST], rows[:: len(rows) // _SAMPLED_LATER + 1])
-    clock = _Clock(table.take(sampled), at, dayfirst, notes)
+    sampled = np.union1d(rows[:FIRST_ROWS], rows[:: len(rows) // _SAMPLED_LATER + 1])
+    clock = _Clock(table.take(sampled), at, options, like, notes)
     readings = np.concatenate([*map(clock.read, table.in_batches())], axis=1)
     choice = _likelier_order(clock, readings, table.file, notes)
     seconds, origin = readings[choice], clock.origins.get(clock.orders[choice])
+    if clock.scale:
+        # Runs of 256 or 10,000 ticks each are likelier than a clock with so short a register.
+        if (period := wrap_period([seconds])) in _CLOCK_REGISTERS:
+            notes.add(f"The clock wraps after {period:,.0f} counts, and was unwrapped", table.file)
+            seconds = unwrapped_count(seconds, period)
+        seconds = clock.scale * seconds
     unread = ~np.isfinite(seconds)
     if (wrong := unread & filled if (~unread).sum() > 1 else unread).any():
         row = int(wrong.argmax())
@@ -215,7 +259,7 @@ def read_times(table: Table, at: int, dayfirst: bool, notes: Notes) -> Times:
         raise _no_time(table, row, at, found)
     notes.add(_EMPTY_TIMES, table.file, count=int(unread.sum()))
     origin = origin if isinstance(origin, pd.Timestamp) else None
-    return Times(_filled(seconds) if unread.any() else seconds, origin)
+    return Times(_filled(seconds) if unread.any() else seconds, origin, clock.unit)
 
 
 def _no_time(table: Table, row: int, at: int, found: str) -> DataError:
@@ -249,8 +293,8 @@ def _likelier_order(
 class StreamClock:
     """The clock of a stream, which refuses nothing and cannot wait for later rows."""
 
-    def __init__(self, dayfirst: bool, notes: Notes) -> None:
-        self._dayfirst, self._notes = dayfirst, notes
+    def __init__(self, options: ReadOptions, like: Schema, notes: Notes) -> None:
+        self._options, self._like, self._notes = options, like, notes
         self._clock: _Clock | None = None
 
     def use_column(self, sample: Table, at: int) -> int:
@@ -267,6 +311,7 @@ class StreamClock:
         seconds = np.full(len(batch), np.nan)
         if self._clock is not None:
             seconds = self._shorter_reading(self._clock, self._clock.read(batch))
+            seconds = seconds * (self._clock.scale or 1)
         unread = ~np.isfinite(seconds)
         self._notes.add_rows(_EMPTY_TIMES, rows[unread])
         return np.where(unread, np.nan, seconds)
@@ -276,7 +321,11 @@ class StreamClock:
         codes, names = table.words(self._at)
         is_time = np.array([*map(is_quantity, names)], bool)[codes]
         sample = table.take(np.flatnonzero(is_time)[:most])
-        return _Clock(sample, self._at, self._dayfirst, self._notes) if len(sample) else None
+        return (
+            _Clock(sample, self._at, self._options, self._like, self._notes)
+            if len(sample)
+            else None
+        )
 
     def _shorter_reading(
         self, clock: _Clock, readings: Float[np.ndarray, "order row"]
@@ -308,33 +357,9 @@ def _is_run_together(number: float) -> bool:
     return 1.9e13 <= number < 2.1e13 and 1 <= number // 1e8 % 100 <= 12
 
 
-def _time_unit(
-    name: str, label: str, cell: object, numbers: Float[np.ndarray, " row"], notes: Notes
-) -> float:
-    """Seconds per unit, from a column's name, its label in a units row, and its first cells."""
-    written = re.findall(r"[^\W\d_]+$", cell.strip()) if isinstance(cell, str) else []
-    words = words_of(name)[1:][-1:] + words_of(label) + written
-    unit = next((word for word in words if word in _UNITS), None)
-    numbers = numbers[:100][np.isfinite(numbers[:100])]
-    first = numbers[0] if len(numbers) else 0
-    if unit is None:
-        # Only a count since 1970 is this large, and its size then gives its unit away.
-        sizes = [("ns", 1e18), ("us", 1e15), ("ms", 1e12)]
-        unit = next((unit for unit, size in sizes if size <= first < 5 * size), "s")
-        may_be_days = _DAY_NUMBERS[0] <= first < _DAY_NUMBERS[1]
-        if may_be_days and (name.casefold().startswith("date") or _ticks_in_days(numbers)):
-            unit = "days"
-        elif may_be_days:
-            notes.add(
-                f"{name!r} was read as seconds; if it holds a spreadsheet's day numbers, "
-                f'add --rename "{name}=time_days"'
-            )
-    if _UNITS[unit] != 1:
-        notes.add(f"{name!r} was converted from {unit} to seconds")
-    return _UNITS[unit]
-
-
-def _ticks_in_days(numbers: Float[np.ndarray, " row"]) -> bool:
-    """Whether the step is a round number of seconds or minutes, as a share of a day."""
-    step = np.median(np.diff(numbers)) if len(numbers) > 1 else 0
-    return bool(np.isclose(step * DAY, _USUAL_STEPS, rtol=0.015, atol=0).any())
+def _is_day_run_together(name: str, numbers: Float[np.ndarray, " row"]) -> bool:
+    """As 20240201 is, under a name such as `date`."""
+    is_dated = {"date", "day", "yyyymmdd"} & {*words_of(name)}
+    if not (is_dated and ((numbers >= 1.9e7) & (numbers < 2.1e7)).all()):
+        return False
+    return bool(((numbers // 100 % 100 <= 12) & (numbers % 100 <= 31) & (numbers % 1 == 0)).all())

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from whyworld.data import limits
+from whyworld.formats.columnar import is_list, plain
 from whyworld.formats.datasets.dataset import Signals
-from whyworld.formats.parquet import decoding, is_list, load_parquet, plain
+from whyworld.formats.parquet import decoding, load_parquet
 
 
 def load_signals(path: Path, columns: list[str] | None = None) -> Signals:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data import limits
+from whyworld.formats.text.binary import START_BYTES, not_text
 from whyworld.formats.text.lines import Lines
 
 GZIP_START = b"\x1f\x8b"
@@ -38,7 +39,7 @@ class LineDecoder:
         self._encoding, self._file, self._strict = encoding, file, strict
         self._skipped = "\ufeff"
         """What to leave out if it comes next: a byte order mark, or the end of a line break."""
-        self._unfinished = b""
+        self._unfinished = self._start = b""
         self.limit: float = limits.MAX_LINE_LENGTH
 
     def feed(self, content: bytes, *, is_last: bool = False) -> Lines:
@@ -47,7 +48,7 @@ class LineDecoder:
         # A logger that loses power leaves zeros at the end of its file.
         written = text.rstrip(b"\x1a\0")
         if b"\0" in written and self._strict:
-            raise not_text(self._file, self._encoding)
+            raise self.refusal()
         whole = written.replace(b"\0", UNDECODABLE.encode()) + b"\n" * is_last
         end = whole.rfind(b"\n") + 1
         lines, last = Lines(np.frombuffer(whole, np.uint8, end)), whole[end:]
@@ -63,22 +64,19 @@ class LineDecoder:
         self._unfinished = waiting + last + text[len(written) :][:1]
         return lines.span(0, count)
 
+    def refusal(self) -> DataError:
+        """Return the error that says what the bytes are, if not text."""
+        return not_text(self._file, self._encoding, self._start)
+
     def _decoded(self, content: bytes, is_last: bool) -> str:
+        self._start += content[: START_BYTES - len(self._start)]
         try:
             text = self._decoder.decode(content, is_last)
         except UnicodeError:
-            raise not_text(self._file, self._encoding) from None
+            raise self.refusal() from None
         if text:
             text, self._skipped = text.removeprefix(self._skipped), "\n" * text.endswith("\r")
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def not_text(file: str, encoding: str | None) -> DataError:
-    """Return the refusal of bytes that are not text in this encoding."""
-    return DataError(
-        f"{file} is not {encoding or 'UTF-8'} text. If it is a table, save it as CSV in "
-        "UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
-    )
 
 
 def _with_quoted_joined(lines: Lines, is_last: bool) -> tuple[Lines, int]:

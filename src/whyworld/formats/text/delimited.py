@@ -145,18 +145,17 @@ def without_padding(rows: Lines, separator: str) -> Lines:
     return Lines.from_arrow(texts)
 
 
-def widths_of(rows: Lines, separator: str) -> Int[np.ndarray, " row"]:
-    """Return the number of cells in each row."""
+def evened(
+    rows: Lines, separator: str, least: int, file: str
+) -> tuple[DelimitedText, Int[np.ndarray, " row"]]:
+    """Return rows filled up with empty cells to one width, and the width that each had."""
     widths = 1 + rows.counts(separator)
     for at in np.flatnonzero(rows.counts('"')).tolist():
         widths[at] = len(split(rows[at], separator))
-    return widths
-
-
-def filled_up(rows: Lines, separator: str, lacking: Int[np.ndarray, " row"]) -> Lines:
-    """Return rows with so many empty cells added to each."""
+    limits.check_width(width := max(int(widths.max()), least), file)
     bare = _compute.utf8_rtrim(rows.to_arrow(), "\n")
-    return _joined(bare, _compute.binary_repeat(_large(separator), lacking))
+    filled = _joined(bare, _compute.binary_repeat(_large(separator), width - widths))
+    return DelimitedText.of(filled, separator, width), widths
 
 
 def _joined(*parts: pa.Array) -> Lines:

@@ -8,10 +8,15 @@ from typing import NamedTuple
 
 from whyworld.core.errors import DataError
 from whyworld.data.options import WHITESPACE
-from whyworld.data.tables.cells import is_missing, is_quantity, is_value, without_unit
+from whyworld.data.tables.cells import (
+    SPREADSHEET_ERROR,
+    is_missing,
+    is_quantity,
+    is_value,
+    without_unit,
+)
 from whyworld.formats.text.layout import (
     PREAMBLE_LINES,
-    SPREADSHEET_ERROR,
     body_sample,
     is_comment,
     is_rule,
@@ -130,9 +135,14 @@ def _names_and_units(above: list[list[str]], body: _Body) -> tuple[list[str] | N
         if len(names) < min(body.width, len(under)) or not (describes or is_units):
             break
         at -= 1
-    if not above or not body.is_full(above[at]):
+    if not above or not (body.is_full(above[at]) or _lacks_only_an_index(above[at], body)):
         return None, []
     return above[at], above[at + 1] if at + 1 < len(above) else []
+
+
+def _lacks_only_an_index(row: list[str], body: _Body) -> bool:
+    """As `,x` does, which is only half full."""
+    return len(row) == body.width and not row[0].strip() and all(map(_is_word, row[1:]))
 
 
 def _header_cells(line: str, separator: str, width: int) -> list[str]:

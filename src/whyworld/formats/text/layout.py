@@ -8,13 +8,12 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld.data.options import WHITESPACE, ReadOptions
-from whyworld.data.tables.cells import is_number, is_quantity
+from whyworld.data.tables.cells import SPREADSHEET_ERROR, is_number, is_quantity
 from whyworld.formats.text.lines import Lines
 
 PREAMBLE_LINES = 200
 FILLED = re.compile(r"""[^\s,;|"]""")
 _SURELY_FILLS = np.array([byte < 128 and bool(FILLED.match(chr(byte))) for byte in range(256)])
-SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV\b|[A-Z/0\u00a1]+[!?]|##)")
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -33,7 +33,7 @@ from whyworld.data.tables.table import (
     transposed_error,
 )
 from whyworld.formats.registry import TableRequest
-from whyworld.formats.text.delimited import DelimitedText, filled_up, widths_of, without_padding
+from whyworld.formats.text.delimited import DelimitedText, evened, without_padding
 from whyworld.formats.text.footer import ends_in_sums, footer_length, is_cut_off
 from whyworld.formats.text.head import Head, find_head
 from whyworld.formats.text.layout import (
@@ -152,11 +152,7 @@ class _Parser:
             cells = written.cells(decimal, self._texts)
         except pa.ArrowInvalid:
             # Rows differ in width. Counting every row's cells first would slow all other files.
-            widths = widths_of(body, separator)
-            limits.check_width(widest := int(widths.max()), file)
-            written = DelimitedText.of(
-                filled_up(body, separator, widest - widths), separator, widest
-            )
+            written, widths = evened(body, separator, usual, file)
             cells = written.cells(decimal, self._texts)
         batch = Batch(tuple(cells), len(body))
         if len(cells[0]) != len(body):

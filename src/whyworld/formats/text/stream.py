@@ -23,7 +23,7 @@ from whyworld.data.tables.cells import (
     without_unit,
 )
 from whyworld.data.tables.table import Table, column_names
-from whyworld.formats.text.decoding import GZIP_START, UNDECODABLE, LineDecoder, not_text
+from whyworld.formats.text.decoding import GZIP_START, UNDECODABLE, LineDecoder
 from whyworld.formats.text.footer import SUMMARY
 from whyworld.formats.text.head import Head, find_head
 from whyworld.formats.text.layout import FILLED, PREAMBLE_LINES, is_comment, separator_of, split
@@ -123,10 +123,10 @@ class TextStream:
             head = self._find_head(lines, separator)
         except (DataError, csv.Error) as error:
             if _is_undecodable(lines[0]) or isinstance(error, csv.Error):
-                raise not_text(file, options.encoding) from None
+                raise self._decoder.refusal() from None
             raise
         if _is_undecodable("".join(head.names or ())) or all(map(_is_undecodable, lines)):
-            raise not_text(file, options.encoding)
+            raise self._decoder.refusal()
         if options.separator is None:
             note_separator(separator, file, notes)
         rows = [_cells(line, separator) for line in lines[head.start :] if not is_comment(line)]

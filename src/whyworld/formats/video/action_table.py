@@ -17,9 +17,9 @@ from whyworld.data.tables.episodes import (
     check_order,
     counts_rows,
     matrix,
-    numeric_columns,
     time_column,
 )
+from whyworld.data.tables.signals import numeric_columns
 from whyworld.data.tables.table import Table
 from whyworld.data.timing.times import read_times
 
@@ -60,7 +60,7 @@ def read_actions(
     times = name = None
     if clock is not None and not counts_rows(table, options):
         times, name = (
-            read_times(table, clock, options.dayfirst, notes).seconds,
+            read_times(table, clock, options, like, notes).seconds,
             columns.names[clock],
         )
         check_order(table, np.arange(len(times)), times)
@@ -80,8 +80,8 @@ def _default_actions(table: Table, taken: Collection[int], notes: Notes) -> list
         left_out = listed(names[at] for at in counters)
         notes.add(f"Columns that only count frames were left out: {left_out}", table.file)
     chosen = [at for at in numeric if at not in counters]
-    taken = listed(names[at] for at in chosen) or "none"
-    notes.add(f"Columns taken as actions, unless --actions names others: {taken}", table.file)
+    named = listed(names[at] for at in chosen) or "none"
+    notes.add(f"Columns taken as actions, unless --actions names others: {named}", table.file)
     return chosen
 
 
