@@ -30,6 +30,7 @@ EXPORTS = {
     "by time": BY_TIME,
     "newest first": LONG[::-1],
     "shuffled": LONG.sample(frac=1, random_state=0),
+    "a stray row": pd.concat([LONG, pd.DataFrame({"TagName": ["end of report"]})]),
     "sent twice": pd.concat([BY_TIME, BY_TIME[:9]]),
     "other names": BY_TIME.set_axis(["Zeit", "Messstelle", "Wert"], axis=1),
     "a value with a name of its own": LONG.set_axis(["time", "sensor", "volts"], axis=1),

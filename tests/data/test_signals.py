@@ -1,13 +1,16 @@
 """Columns that count or label rows are no measurements, and labels that look alike are one."""
 
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from whyworld.data.notes import cautions
+from whyworld.data.notes import Notes, cautions
 from whyworld.data.options import ReadOptions
+from whyworld.data.stream.rows import RowReader
+from whyworld.formats.objects import ObjectStream
 from whyworld.formats.reading import read
 
 ROWS = np.arange(600)
@@ -79,3 +82,14 @@ def test_labels_that_differ_only_in_form_or_width_are_one():
     assert labels.names == ("A1", "\u00e9t\u00e9")
     assert read(table, ReadOptions(environment="mode")).schema.environments == labels.names
     assert read(table, ReadOptions(where=f"mode == {spellings[1]}")).frames == 300
+
+
+def test_a_stream_unwraps_a_counter_as_a_file_does():
+    count = 60_000.0 + np.cumsum(ROWS % 5 * 100)
+    table, frames = LOG.assign(total=count % 2**16), []
+    sink = SimpleNamespace(add=frames.append, interrupt=lambda: None)
+    usual = np.array([[-1, 0], [1, count[-1]]])
+    reader = RowReader(read(table).schema, ReadOptions(), "the stream", Notes(), sink, usual)
+    ObjectStream(reader).feed(table)
+    reader.end_run()
+    assert np.array_equal(np.concatenate([part.observations[:, 1] for part in frames]), count)

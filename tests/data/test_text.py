@@ -91,6 +91,7 @@ def test_every_way_of_saving_gives_the_same_table(write, form):
         ("", "is empty"),
         (HEADER, "no rows of numbers"),
         (bytes(range(256)), "binary file of an unknown format. Export"),
+        (CLEAN.replace("2.25", "2\0.25"), "zero bytes among its text"),
         (b"PAR1\x15\x04\x00\xff", r"a Parquet file.*\.parquet"),
         (b"SQLite format 3\0\x10\0\x01", "an SQLite database"),
         (CLEAN.encode("utf-16"), "Add --encoding utf-16."),

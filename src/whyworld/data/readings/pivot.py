@@ -33,6 +33,7 @@ Rows = Int[np.ndarray, " _reading"]
 
 _BAD = Caution("Readings of bad quality, taken as missing")
 _WORDS = Caution("Words among a tag's numbers, taken as missing")
+_UNTIMED = Caution("Readings with no time, left out")
 _TWICE = Caution("Readings left out, since a later row has the same tag and time")
 
 
@@ -45,7 +46,10 @@ def with_column_per_tag(
     if (layout := find_layout(table, options, like)) is None:
         return replace(table, columns=written)
     table = without_repeated_headers(table, layout.value)
-    table = table.take(np.any([table.filled(at) for at in (*layout.tags, layout.value)], axis=0))
+    # Rows may come in any order, so a reading's neighbours do not tell its time.
+    if (is_timed := table.filled(layout.time)).any():
+        notes.add(_UNTIMED, table.file, count=int((table.filled(layout.value) & ~is_timed).sum()))
+        table = table.take(is_timed)
     tags, file = _tags(table, layout.tags), table.file
     _note_layout(table, layout, tags, options, notes)
     times = read_times(table, layout.time, options, like, notes)

@@ -49,7 +49,7 @@ _THOUSANDS_MARKS = {".": str.maketrans("", "", ",' "), ",": str.maketrans("", ""
 
 
 def _plain(cell: str) -> str:
-    cell = cell.translate(_PLAIN).strip().lstrip("'").lower()
+    cell = (cell if cell.isascii() else cell.translate(_PLAIN)).strip().lstrip("'").lower()
     if cell.endswith((")", "-")) and (found := _NEGATIVE.fullmatch(cell)):
         return f"-{found[1] or found[2]}"
     return cell

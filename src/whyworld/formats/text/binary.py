@@ -44,9 +44,11 @@ _SIGNATURES = (
 )
 # No encoding of one byte a character writes these, and text has no other use for them.
 _CONTROLS = frozenset(range(32)) - frozenset(b"\t\n\v\f\r\x1a\x1b")
+# They are a tenth of random bytes, and more of numbers. Damaged text has the odd one.
+_BINARY_SHARE = 0.03
 
 
-def not_text(file: str, encoding: str | None, start: bytes) -> DataError:
+def not_text(file: str, encoding: str | None, start: bytes, *, has_zeros: bool) -> DataError:
     """Return the refusal of a file that starts so, and is no text in this encoding."""
     for signature, kind, remedy in _SIGNATURES:
         if start.startswith(signature):
@@ -55,8 +57,11 @@ def not_text(file: str, encoding: str | None, start: bytes) -> DataError:
     if (wide := _wide_encoding(start)) is not None:
         remedy = "It seems damaged: copy it again" if wide == encoding else f"Add --encoding {wide}"
         return DataError(f"{refusal} {remedy}.")
-    if _CONTROLS & {*start.rstrip(b"\0")} or not start.strip(b"\0"):
+    written = start.rstrip(b"\0")
+    if sum(byte in _CONTROLS for byte in written) >= _BINARY_SHARE * len(written):
         return DataError(f"{file} is a binary file of an unknown format. {_EXPORT}")
+    if has_zeros:
+        return DataError(f"{file} has zero bytes among its text. Remove them, or copy it again.")
     return DataError(
         f"{refusal} If it is a table, save it as CSV in UTF-8, or name its encoding, such as "
         "--encoding cp1252."

@@ -37,18 +37,18 @@ class LineDecoder:
             ) from None
         self._decoder = decoder("strict" if strict else "replace")
         self._encoding, self._file, self._strict = encoding, file, strict
-        self._skipped = "\ufeff"
+        self._skipped = codecs.BOM_UTF8
         """What to leave out if it comes next: a byte order mark, or the end of a line break."""
         self._unfinished = self._start = b""
         self.limit: float = limits.MAX_LINE_LENGTH
 
     def feed(self, content: bytes, *, is_last: bool = False) -> Lines:
         """Return the next lines. The very last is what follows the last line break."""
-        text = self._unfinished + self._decoded(content, is_last).encode(errors="replace")
+        text = self._unfinished + self._as_utf8(content, is_last)
         # A logger that loses power leaves zeros at the end of its file.
         written = text.rstrip(b"\x1a\0")
         if b"\0" in written and self._strict:
-            raise self.refusal()
+            raise self.refusal(has_zeros=True)
         whole = written.replace(b"\0", UNDECODABLE.encode()) + b"\n" * is_last
         end = whole.rfind(b"\n") + 1
         lines, last = Lines(np.frombuffer(whole, np.uint8, end)), whole[end:]
@@ -64,19 +64,25 @@ class LineDecoder:
         self._unfinished = waiting + last + text[len(written) :][:1]
         return lines.span(0, count)
 
-    def refusal(self) -> DataError:
+    def refusal(self, *, has_zeros: bool = False) -> DataError:
         """Return the error that says what the bytes are, if not text."""
-        return not_text(self._file, self._encoding, self._start)
+        return not_text(self._file, self._encoding, self._start, has_zeros=has_zeros)
 
-    def _decoded(self, content: bytes, is_last: bool) -> str:
+    def _as_utf8(self, content: bytes, is_last: bool) -> bytes:
         self._start += content[: START_BYTES - len(self._start)]
+        # ASCII is UTF-8 already, unless it follows half a character.
+        is_plain = self._encoding is None and content.isascii() and not self._decoder.getstate()[0]
         try:
-            text = self._decoder.decode(content, is_last)
+            text = (
+                content
+                if is_plain
+                else self._decoder.decode(content, is_last).encode(errors="replace")
+            )
         except UnicodeError:
             raise self.refusal() from None
         if text:
-            text, self._skipped = text.removeprefix(self._skipped), "\n" * text.endswith("\r")
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+            text, self._skipped = text.removeprefix(self._skipped), b"\n" * text.endswith(b"\r")
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _with_quoted_joined(lines: Lines, is_last: bool) -> tuple[Lines, int]:

@@ -3,7 +3,7 @@
 import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from whyworld.core.errors import DataError
@@ -66,13 +66,13 @@ class _Body:
 
     def __init__(self, rows: list[list[str]]) -> None:
         self.rows, self.width = rows, statistics.mode(map(len, rows))
-        self._with_units = self._mostly(lambda cell: _is_word(cell) and is_quantity(cell))
-        self.worded = self._mostly(_is_word) - self._with_units
+        words = [(at, cell) for row in rows for at, cell in enumerate(row) if _is_word(cell)]
+        self._with_units = self._mostly(at for at, cell in words if is_quantity(cell))
+        self.worded = self._mostly(at for at, _ in words) - self._with_units
         # Lines that ran together must not make every other one look half empty.
         self._used = max(len(_filled(row[: self.width])) for row in rows)
 
-    def _mostly(self, holds: Callable[[str], bool]) -> set[int]:
-        columns = (at for row in self.rows for at, cell in enumerate(row) if holds(cell))
+    def _mostly(self, columns: Iterable[int]) -> set[int]:
         return {at for at, count in Counter(columns).items() if count > len(self.rows) / 2}
 
     def _measured(self, row: list[str]) -> list[str]:
@@ -171,7 +171,7 @@ def _repeats(row: list[str]) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return not (is_missing(cell) or is_value(cell))
+    return not (is_value(cell) or is_missing(cell))
 
 
 def _is_units(row: list[str], names: list[str] | None = None) -> bool:
