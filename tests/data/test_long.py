@@ -219,3 +219,11 @@ def test_a_sample_spans_the_input_and_keeps_what_is_rare(monkeypatch):
     }
     assert len(rows["rare"]) == 4000 and 30_000 < len(rows["normal"]) < 45_000
     assert 123_456 in rows["normal"] and np.histogram(rows["normal"], 4, (0, 400_000))[0].all()
+
+
+def test_a_model_answers_alike_on_what_stays_on_disk(model, logs, as_large):
+    expected = model.diagnose(logs.stiff).scores, model.encode(logs.stiff).to_frame()
+    as_large()
+    found = model.diagnose(logs.stiff).scores, model.encode(logs.stiff).to_frame()
+    for one, other in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(one, other)
