@@ -8,10 +8,9 @@ from numbers import Integral, Real
 import numpy as np
 
 from whyworld.core.errors import SettingError
+from whyworld.data.columns.names import Selector
 from whyworld.data.limits import MAX_FRAME_SIDE
-
-Selector = str | int | Sequence[str | int]
-"""Names, globs, 1-based positions and ranges, as a sequence or separated by commas."""
+from whyworld.data.timing.units import SPELLINGS, TIME_UNITS
 
 KINDS = ("number", "category", "angle", "radians", "degrees")
 WHITESPACE = " "
@@ -54,6 +53,10 @@ class ReadOptions:
     """In bags and logs, the seconds of silence after which an action falls to zero."""
     disturbances: Selector | None = None
     """Measured inputs that nothing drives and nobody commands. They are read as further actions."""
+    long: Selector | None = None
+    """In a table with a row per reading, the tag's columns and then the value's, or "none"."""
+    time_unit: str | None = None
+    """What the clock's numbers count, in place of the guess."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -67,6 +70,10 @@ class ReadOptions:
         ):
             raise SettingError(
                 f"--command-timeout must be seconds above 0, or inf, not {timeout!r}."
+            )
+        if self.time_unit is not None and str(self.time_unit).casefold() not in SPELLINGS:
+            raise SettingError(
+                f"--time-unit takes one of {', '.join(TIME_UNITS)}, not {self.time_unit!r}."
             )
         self.renames()
         self.column_kinds()

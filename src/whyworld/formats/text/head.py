@@ -3,15 +3,20 @@
 import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from whyworld.core.errors import DataError
 from whyworld.data.options import WHITESPACE
-from whyworld.data.tables.cells import is_missing, is_quantity, is_value, without_unit
+from whyworld.data.tables.cells import (
+    SPREADSHEET_ERROR,
+    is_missing,
+    is_quantity,
+    is_value,
+    without_unit,
+)
 from whyworld.formats.text.layout import (
     PREAMBLE_LINES,
-    SPREADSHEET_ERROR,
     body_sample,
     is_comment,
     is_rule,
@@ -61,13 +66,13 @@ class _Body:
 
     def __init__(self, rows: list[list[str]]) -> None:
         self.rows, self.width = rows, statistics.mode(map(len, rows))
-        self._with_units = self._mostly(lambda cell: _is_word(cell) and is_quantity(cell))
-        self.worded = self._mostly(_is_word) - self._with_units
+        words = [(at, cell) for row in rows for at, cell in enumerate(row) if _is_word(cell)]
+        self._with_units = self._mostly(at for at, cell in words if is_quantity(cell))
+        self.worded = self._mostly(at for at, _ in words) - self._with_units
         # Lines that ran together must not make every other one look half empty.
         self._used = max(len(_filled(row[: self.width])) for row in rows)
 
-    def _mostly(self, holds: Callable[[str], bool]) -> set[int]:
-        columns = (at for row in self.rows for at, cell in enumerate(row) if holds(cell))
+    def _mostly(self, columns: Iterable[int]) -> set[int]:
         return {at for at, count in Counter(columns).items() if count > len(self.rows) / 2}
 
     def _measured(self, row: list[str]) -> list[str]:
@@ -130,9 +135,14 @@ def _names_and_units(above: list[list[str]], body: _Body) -> tuple[list[str] | N
         if len(names) < min(body.width, len(under)) or not (describes or is_units):
             break
         at -= 1
-    if not above or not body.is_full(above[at]):
+    if not above or not (body.is_full(above[at]) or _lacks_only_an_index(above[at], body)):
         return None, []
     return above[at], above[at + 1] if at + 1 < len(above) else []
+
+
+def _lacks_only_an_index(row: list[str], body: _Body) -> bool:
+    """As `,x` does, which is only half full."""
+    return len(row) == body.width and not row[0].strip() and all(map(_is_word, row[1:]))
 
 
 def _header_cells(line: str, separator: str, width: int) -> list[str]:
@@ -161,7 +171,7 @@ def _repeats(row: list[str]) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return not (is_missing(cell) or is_value(cell))
+    return not (is_value(cell) or is_missing(cell))
 
 
 def _is_units(row: list[str], names: list[str] | None = None) -> bool:
