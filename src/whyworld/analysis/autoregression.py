@@ -33,7 +33,7 @@ def autoregression_forecast(
     context: Float[np.ndarray, "case context observation"],
     horizon: int,
 ) -> Float[np.ndarray, "case horizon observation"]:
-    """Continue each column by the Yule-Walker equations, of as high an order as the context allows."""
+    """Continue each column by the Yule-Walker equations, of the order that the context allows."""
     order = min(context.shape[1], len(covariances) - 1)
     slopes = np.zeros((covariances.shape[1], order, 1))
     for column, own in enumerate(covariances.T):

@@ -126,7 +126,7 @@ class _Problem(NamedTuple):
             return None
         clock, noise = self.model.clock, np.zeros(self.clamps.values.shape)
         given = self.actions.shape[1] - len(self.intervention.values)
-        firsts = given + clock * (np.arange(noise.shape[1]) - self.past)
+        firsts = given + clock * (np.arange(len(noise[0])) - self.past)
         noise[..., : self.model.prior.latents] = np.nan_to_num(
             calendar.pushes(dates[:, None] + firsts)
         )

@@ -53,7 +53,7 @@ class ForecastPool(eqx.Module):
     @property
     def context(self) -> int:
         """The frames that its members would use."""
-        used = self.weights.any(axis=(0, 1, 2))
+        used = self.weights.sum(axis=(0, 1, 2)) > 0
         own = (len(self.covariances) - 1) * bool(used[_CYCLE:_RIDGES].any())
         return max(own, *(ridge.context for ridge in self.ridges))
 
@@ -82,7 +82,7 @@ class ForecastPool(eqx.Module):
         knots = np.append(self.horizons, 2 * self.horizons[-1])
         places = np.interp(np.arange(cases.horizon) + 1, knots, range(len(knots)))
         before, after, along = places.astype(int), np.ceil(places).astype(int), places[:, None] % 1
-        used = weights[np.unique(cases.environments), : after[-1] + 1].any(axis=(0, 1, 2))
+        used = weights[np.unique(cases.environments), : after[-1] + 1].sum(axis=(0, 1, 2)) > 0
         result = frames.astype(float)
         for member, rival in enumerate(self.rivals(cases, used[1:].tolist()), 1):
             if rival is not None:
@@ -91,7 +91,9 @@ class ForecastPool(eqx.Module):
                 result += shares[cases.environments] * (rival - frames)
         return result
 
-    def _weights_after(self, context: int) -> Float[np.ndarray, "environment knot observation member"]:
+    def _weights_after(
+        self, context: int
+    ) -> Float[np.ndarray, "environment knot observation member"]:
         """The autoregression makes do with any context, so it stands in for members that cannot."""
         needs = np.ones(self.weights.shape[2:], int)
         needs[:, _CYCLE] = cycle_lengths(self.covariances)
@@ -145,7 +147,9 @@ def _weights(
     """Return the weights with the least squared error on episodes that were fitted, and others."""
     # Akaike's final prediction error undoes what a ridge's own rows flatter it.
     frames = sum(len(episode.values) for episode in seen)
-    shares = np.array([r.weights.shape[1] * r.step / max(frames, 1) for r in pool.ridges]).clip(0, 0.9)
+    shares = np.array([r.weights.shape[1] * r.step / max(frames, 1) for r in pool.ridges]).clip(
+        0, 0.9
+    )
     flattery = np.r_[np.ones(_RIDGES), np.sqrt((1 + shares) / (1 - shares))]
     fitted, fresh = _moments(pool, model, seen), _moments(pool, model, unseen)
     moments = fitted.products * np.outer(flattery, flattery) + fresh.products
@@ -186,7 +190,7 @@ def _moments(pool: ForecastPool, model: WorldModel, series: Sequence[Series]) ->
 def _least_on_simplex(
     moments: Float[np.ndarray, "*batch member member"], handicap: np.ndarray
 ) -> Float[np.ndarray, "*batch member"]:
-    """Minimise a quadratic form, plus a price on all but the first, over convex weights, by active sets."""
+    """Minimise a quadratic form over convex weights, with a price on all but the first."""
     size = moments.shape[-1]
     least = np.diagonal(moments, axis1=-2, axis2=-1).min(axis=-1)[..., None, None]
     is_simple = np.arange(size) > 0

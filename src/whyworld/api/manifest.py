@@ -21,7 +21,7 @@ _TIE = 0.02
 
 
 class Skill(BaseModel):
-    """A model's skill is each observation's RMSE on held-out data, beside those of two baselines."""
+    """A model's skill is each observation's RMSE on held-out data, beside two baselines."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -1,8 +1,9 @@
 """`unroll` for a batch of episodes on the host, in few compiled shapes.
 
-Equations run in NumPy. Of other priors, one fit asks for a dozen sizes of batch, and a small model takes far longer to compile than to run.
-So small jobs are packed: their episodes lie end to end in a few sequences of one length, which are
-unrolled a block of steps at a time, and only as far as they are filled.
+Equations run in NumPy. For other priors, one fit asks for a dozen sizes of batch, and a small model
+takes far longer to compile than to run. So small jobs are packed: their episodes lie end to end in
+a few sequences of one length, which are unrolled a block of steps at a time, and only as far as
+they are filled.
 """
 
 from functools import partial

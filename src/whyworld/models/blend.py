@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +24,7 @@ class BlendedPrior(AbstractPrior):
     """A blended prior has one more environment, in which each variable follows a known one."""
 
     known: AbstractPrior
-    follows: Int[Array, "environment latent"]
+    follows: Int[Any, "environment latent"]
 
     @classmethod
     def of(cls, prior: AbstractPrior, environments: Sequence[int]) -> Self:

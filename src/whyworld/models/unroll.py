@@ -89,7 +89,7 @@ def unroll_on_host(
     frozen = None if scenario.cuts is None else first
     state = RolloutState(None, None, first[:, : prior.latents], first[:, prior.latents :], frozen)
     _, noise, active = scenario.timeline
-    for time in range(expected.shape[1]):
+    for time in range(len(expected[0])):
         row = (
             Clamps(scenario.clamps.values[:, time], scenario.clamps.held[:, time]),
             noise and Noise(noise.actual[:, time], noise.expected[:, time]),

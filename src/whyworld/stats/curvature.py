@@ -40,7 +40,7 @@ def smooth_gain(
 def pairwise_gain(
     inputs: Float[np.ndarray, "row input"], errors: Float[np.ndarray, " row"], floor: float
 ) -> float:
-    """Return the same for the best regressogram of two inputs, which sees any shape, if coarsely."""
+    """Return the same for the best regressogram of two inputs, which sees any coarse shape."""
     inputs, errors, seen = _sample(inputs, errors)
     bins = np.argsort(np.argsort(inputs.T, stable=True)) * _BINS // len(errors)
     best, least = np.zeros(np.sum(~seen)), np.inf

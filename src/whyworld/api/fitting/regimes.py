@@ -115,9 +115,7 @@ def _spans(data: Trajectories, variables: Variables | None, seed: int) -> list[l
     actions = scaling_of_actions(data)
 
     def as_series(some: Trajectories) -> list[Series]:
-        return [
-            standardised(episode, scaling, actions, 0, schema.periods) for episode in some.episodes
-        ]
+        return [standardised(episode, scaling, actions, 0, schema) for episode in some.episodes]
 
     if sample is not None:
         return long_regimes(data, as_series, scaling, variables != "columns", seed)

@@ -14,7 +14,8 @@ from whyworld.core.progress import showing
 from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, discover
+from whyworld.methods.auto.discovery.estimates import Discovery, SearchOptions
+from whyworld.methods.auto.discovery.structure import discover
 from whyworld.methods.auto.discovery.transitions import transitions, typical_length
 from whyworld.methods.auto.mechanisms.assembly import assemble
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales

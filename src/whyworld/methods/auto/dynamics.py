@@ -15,16 +15,18 @@ from whyworld.core.threads import small_matrices
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.clock import choose_clock
 from whyworld.methods.auto.discovery.contacts import find_contacts, with_push_sources
-from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, discover
+from whyworld.methods.auto.discovery.estimates import Discovery, SearchOptions
+from whyworld.methods.auto.discovery.structure import discover
 from whyworld.methods.auto.mechanisms.assembly import assemble
-from whyworld.methods.auto.mechanisms.competition import best_forms
+from whyworld.methods.auto.mechanisms.banks import silenced
+from whyworld.methods.auto.mechanisms.competition import Contest, best_forms
 from whyworld.methods.auto.mechanisms.diagnostic import fit_diagnostic_prior
 from whyworld.methods.auto.mechanisms.networks import fit_residual_networks
 from whyworld.methods.auto.mechanisms.output_error import drift
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.methods.auto.mechanisms.repair import repair
 from whyworld.methods.auto.mechanisms.rollouts import tune_on_rollouts
-from whyworld.methods.auto.mechanisms.simulation import Players, Trials
+from whyworld.methods.auto.mechanisms.simulation import Players
 from whyworld.methods.auto.mechanisms.switching import with_rules
 from whyworld.methods.auto.settings import AutoSettings
 from whyworld.methods.auto.twins import without_twin_edges
@@ -136,6 +138,7 @@ def _discover_graph(
         gate_steps=_gate_steps(task, settings),
         seed=task.seed,
         periods=task.periods,
+        false_discoveries=settings.false_discoveries,
         step=task.step,
     )
     scaling = task.scaling if task.variables == "columns" else None
@@ -161,15 +164,10 @@ def _fit_mechanisms(
         with_rivals=steps > 0,
     )
     forms = forms._replace(prior=_with_kinds(forms.prior, task, data))
-    winners = best_forms(
-        forms,
-        data.training,
-        data.held_out,
-        clock=data.clock,
-        horizon=settings.horizon,
-        steps=steps,
-        train_networks=partial(_train_networks, task, settings, state.learned),
-    )
+    parts = data.training, data.held_out
+    contest = Contest.of(forms.prior, parts, data.clock, settings.horizon, steps)
+    train_networks = partial(_train_networks, task, settings, state.learned, contest)
+    winners = best_forms(forms, contest, train_networks)
     return state.then(_Mechanisms(data, discovery, *winners))
 
 
@@ -177,12 +175,11 @@ def _train_networks(
     task: Task,
     settings: AutoSettings,
     found: tuple[_Encoded, Discovery],
+    contest: Contest,
     prior: SparsePrior,
-    horizon: int,
-    unseen: Trials,
 ) -> SparsePrior:
     """Train networks on single steps and then, where they clearly matter, on forecasts."""
-    (data, discovery), steps, variables = found, settings.steps, list(range(prior.latents))
+    (data, discovery), steps = found, settings.steps
     if steps is None:
         share = min(
             1, max(data.size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / prior.latents
@@ -193,19 +190,24 @@ def _train_networks(
     shaped = fit_residual_networks(
         prior, data.training, curved, clock=data.clock, budget=budget, seed=task.seed
     )
-    before, after = drift([prior, shaped], [unseen], Players.together(prior, variables, len(variables))).mean(axis=1)
-    import os
-    if os.environ.get("DBG"): print("nets", curved.sum(), before, after)
+    before, after = drift([prior, shaped], contest.checks[-1:], Players.everyone(prior)).mean(
+        axis=1
+    )
     if after < before - _CLEAR_GAIN:
         prior, budget = shaped, Budget(round(_POLISH * steps), 4e-3, 0.02, "soap")
     elif any(estimate.network_gain for estimate in discovery.estimates):
         budget = Budget(steps, 3e-3, 0.02)
     else:
-        silent = replace(prior, bank=replace(prior.bank, unit=0 * prior.bank.unit))
-        return shaped if after < before else silent
-    horizon = settings.horizon or min(horizon, _LONGEST_BACKPROPAGATION)
+        return shaped if after < before else silenced(prior, curved)
+    horizon = settings.horizon or min(contest.horizon, _LONGEST_BACKPROPAGATION)
     return tune_on_rollouts(
-        prior, data.training, data.held_out, clock=data.clock, horizon=horizon, budget=budget, seed=task.seed
+        prior,
+        data.training,
+        data.held_out,
+        clock=data.clock,
+        horizon=horizon,
+        budget=budget,
+        seed=task.seed,
     )
 
 

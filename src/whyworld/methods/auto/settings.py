@@ -21,6 +21,9 @@ class AutoSettings(InteractionSettings):
     change_penalty: float = Field(
         default=0.03, ge=0, description="nats per step that a change must gain"
     )
+    false_discoveries: float = Field(
+        default=0.01, gt=0, lt=1, description="the share of edges that may be there by chance"
+    )
     contacts: bool = Field(
         default=True, description="look for edges that act only while two bodies touch"
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 class Dense(eqx.Module):
     """A dense layer is an affine map."""
 
-    weight: Float[Array, "*stack input output"]
-    bias: Float[Array, "*stack output"]
+    weight: Float[Any, "*stack input output"]
+    bias: Float[Any, "*stack output"]
 
     @classmethod
     def create(cls, inputs: int, outputs: int, *, key: PRNGKeyArray, gain: float = 1.0) -> Self:

@@ -24,22 +24,22 @@ class Mechanism(eqx.Module):
     """A mechanism is one variable's equation and network. Stacked on a first axis, it is a bank."""
 
     features: Features
-    bounds: Float[Array, "*bank 2 feature"]
+    bounds: Float[Any, "*bank 2 feature"]
     """Products and the network hold each feature within these, so only lines extrapolate."""
-    factors: Int[Array, "*bank product factor"]
+    factors: Int[Any, "*bank product factor"]
     """Indices into the features. One past the last stands for the number 1."""
-    coefficients: Float[Array, "*bank 1+feature+product"]
+    coefficients: Float[Any, "*bank 1+feature+product"]
     network: MLP
     """Gives a correction, and the log of how much larger than is typical an error will be."""
-    input_mask: Float[Array, "*bank feature"]
+    input_mask: Float[Any, "*bank feature"]
     """1 for the features that the network reads."""
-    unit: Float[Array, "*bank"]
+    unit: Float[Any, "*bank"]
     """Of the network's output."""
-    scale: Float[Array, "*bank"]
+    scale: Float[Any, "*bank"]
     """Of a typical error."""
-    floor: Float[Array, "*bank"]
+    floor: Float[Any, "*bank"]
     """Errors below this are not worth explaining."""
-    leverage: Float[Array, "*bank 1+feature+product 1+feature+product"]
+    leverage: Float[Any, "*bank 1+feature+product 1+feature+product"]
     """Maps the basis to a vector whose squared length is 1 on average over the fitted data."""
 
     @property
@@ -94,24 +94,24 @@ def widened(scale: ArrayLike, floor: ArrayLike, log_widening: Array) -> Array:
 
 class _SparseCarry(NamedTuple):
     mechanisms: Mechanism
-    history: Float[Array, "lag source"]
-    fresh: Bool[Array, ""]
+    history: Float[Any, "lag source"]
+    fresh: Bool[Any, ""]
 
 
 class SparsePrior(AbstractPrior):
     """A sparse prior is a nonlinear autoregression on each variable's parents, with t errors."""
 
     bank: Mechanism
-    owners: Int[Array, "environment latent"]
+    owners: Int[Any, "environment latent"]
     """Which of the bank each variable follows. Unchanged variables share the reference's."""
-    edges: Float[Array, "latent source"]
-    confidence: Float[Array, "latent source"]
-    changes: Float[Array, "environment latent"]
-    delays: Int[Array, "latent source"]
-    limits: Float[Array, "2 latent"]
+    edges: Float[Any, "latent source"]
+    confidence: Float[Any, "latent source"]
+    changes: Float[Any, "environment latent"]
+    delays: Int[Any, "latent source"]
+    limits: Float[Any, "2 latent"]
     """Where a variable was seen to stop, or else far outside the data, to keep forecasts finite."""
     depth: int = eqx.field(static=True)
-    periods: Float[Array, " source"] | None = None
+    periods: Float[Any, " source"] | None = None
     """Of the angles, and 0 for the rest. Mechanisms never see how many turns one has made."""
     rules: Rules | None = None
     """Where one holds, it decides a label in place of that column's mechanisms."""
@@ -134,8 +134,7 @@ class SparsePrior(AbstractPrior):
 
     def mechanisms(self, scenario: Scenario) -> Mechanism:
         """Return the mechanism that each variable follows in this scenario."""
-        parts = jax.tree.map(jnp.asarray, (self.bank, self.owners))
-        return from_bank(*parts, scenario)
+        return from_bank(jax.tree.map(jnp.asarray, self.bank), jnp.asarray(self.owners), scenario)
 
     def on_host(self, scenario: Scenario) -> "HostPrior":
         chosen = np.asarray(self.owners)[np.asarray(scenario.environments), range(self.latents)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 import equinox as eqx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
 
 class Rules(eqx.Module):
@@ -12,10 +12,10 @@ class Rules(eqx.Module):
     Each says: while all sources are within these bounds, this label comes next.
     """
 
-    bounds: Float[Array, "rule 2 source"]
-    sets: Bool[Array, "rule latent"]
+    bounds: Float[Any, "rule 2 source"]
+    sets: Bool[Any, "rule latent"]
     """The parts of its column. No two rules of one column hold at once."""
-    outcomes: Float[Array, "rule latent"]
+    outcomes: Float[Any, "rule latent"]
 
     def __call__(
         self, now: Float[Any, "*batch source"], otherwise: Float[Any, "*batch latent"]

@@ -1,7 +1,8 @@
-"""Which edges to draw: those that hold under controls, at one false discovery rate for the graph."""
+"""Which edges to draw: those that hold under controls, at one false discovery rate for all."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,9 @@ from whyworld.methods.auto.discovery.parents import Standard, extend, prune
 from whyworld.models.priors.calendar import Calendar
 from whyworld.stats.significance import discovery_threshold, log_odds_of_effect
 
-FALSE_DISCOVERIES = 0.01
 # The rule is right to one more order in the step, which leaves a little of an indirect effect.
 _MOST_LEFT = 0.1
+# As far back as a stranger is tried.
 _FACTOR_LAGS = 4
 
 
@@ -49,51 +50,46 @@ def decide(
     Where an equation is an approximation, an edge must also gain up to `penalty` nats a step.
     `frame` is the days from one frame to the next, where that is known.
     """
-    latents = range(len(equations))
-    blocks = [*side_by_side(lambda equation: choose_controls(equation, frame, clock), equations)]
+    chosen = [*side_by_side(lambda equation: choose_controls(equation, frame, clock), equations)]
+    blocks = [widest_controls(equation, chosen, frame, clock) for equation in equations]
     is_pair = np.zeros((len(equations), equations[0].steps.history.shape[-1]), bool)
     for latent, equation in enumerate(equations):
         is_pair[latent, [source for source in equation.steps.varying if source != latent]] = True
-    tested, needed = list(equations), np.log(max(is_pair.sum(), 1) / rate)
-    standards = [Standard(needed, penalty)] * len(equations)
-    surprisals = np.zeros(is_pair.shape)
-
-    def settle(latent: int) -> tuple[Equation, Standard, np.ndarray]:
-        equation = tested[latent].on(equations[latent].steps)
-        widest = widest_controls(equations[latent], blocks, frame, clock)
-        equation = _controlled(equation, [*widest, *factors[latent]])
-        # Means of frames, and factors that are read off other columns, are approximations too.
-        is_rough = clock > 1 or bool(factors[latent])
-        least = penalty if is_rough else np.clip(misfit(equation, clock), 0, penalty)
-        standard = Standard(needed, float(least))
-        equation = extend(prune(equation, standard), standard)
-        surprisal, gain, _ = evidence(equation)
-        for source in _indirect(equation, standard):
-            equation, gain[source] = equation.without(equation.reads(source)), standard.gain / 2
-        # What is too small to count is no discovery, however sure it is.
-        share = np.clip(gain / (standard.gain + 1e-300), 0, 1)
-        return (
-            equation,
-            standard,
-            np.where(share < 1, np.minimum(surprisal, share * needed), surprisal),
-        )
 
     # First at Bonferroni's level, and then at the one that those tests allow.
+    needed = np.log(max(is_pair.sum(), 1) / rate)
+    tested = partial(_tested, penalty, clock)
     for _ in range(2):
-        factors = _factor_blocks(
-            [e.on(plain.steps) for e, plain in zip(tested, equations, strict=True)]
-        )
-        tested, standards, found = zip(*side_by_side(settle, latents), strict=True)
-        surprisals = np.array(found)
-        first, needed = needed, discovery_threshold(surprisals[is_pair], rate)
-        if not any(factors) and not ((surprisals >= needed) & (surprisals < first))[is_pair].any():
+        factors = _factor_blocks(equations)
+        found = side_by_side(partial(tested, needed), zip(equations, blocks, factors, strict=True))
+        equations, standards, surprisals = zip(*found, strict=True)
+        pairs = np.array(surprisals)[is_pair]
+        before, needed = needed, discovery_threshold(pairs, rate)
+        if not any(factors) and not ((pairs >= needed) & (pairs < before)).any():
             break
     chances = np.ones(is_pair.shape)
-    chances[is_pair] = expit(log_odds_of_effect(surprisals[is_pair]))
-    plain = [new.on(old.steps) for new, old in zip(tested, equations, strict=True)]
-    return [*map(Decision, plain, standards, surprisals, chances)], _calendar(
-        plain, blocks, frame, clock
-    )
+    chances[is_pair] = expit(log_odds_of_effect(pairs))
+    decisions = [*map(Decision, equations, standards, surprisals, chances)]
+    return decisions, _calendar(equations, chosen, frame, clock)
+
+
+def _tested(
+    penalty: float, clock: int, needed: float, start: tuple[Equation, list[Block], list[Block]]
+) -> tuple[Equation, Standard, Float[np.ndarray, " source"]]:
+    """Return an equation with the parents that hold under controls, and each source's surprisal."""
+    plain, blocks, factors = start
+    equation = _controlled(plain, blocks + factors)
+    # Means of frames, and factors that are read off other columns, are approximations too.
+    least = penalty if clock > 1 or factors else np.clip(misfit(equation, clock), 0, penalty)
+    standard = Standard(needed, float(least))
+    equation = extend(prune(equation, standard), standard)
+    surprisal, gain, _ = evidence(equation)
+    for source in _indirect(equation, standard):
+        equation, gain[source] = equation.without(equation.reads(source)), standard.gain / 2
+    # What is too small to count is no discovery, however sure it is.
+    small = np.flatnonzero(gain < standard.gain)
+    surprisal[small] = np.minimum(surprisal[small], needed * gain[small] / standard.gain)
+    return equation.on(plain.steps), standard, surprisal
 
 
 def _indirect(equation: Equation, standard: Standard) -> set[int]:
@@ -106,9 +102,8 @@ def _indirect(equation: Equation, standard: Standard) -> set[int]:
     others = [s for s in equation.sources if s != equation.latent and s < steps.outcomes.shape[1]]
     if len(equation.sources - {equation.latent}) < 2 or not others or not standard.gain:
         return set()
-    history = steps.history[:, : max(f.reach for term in equation.terms for f in term) + 1].copy(
-        "K"
-    )
+    reach = max(feature.reach for term in equation.terms for feature in term)
+    history = steps.history[:, : reach + 1].copy("K")
     path = np.concatenate([steps.outcomes[:, None, others], history[..., others]], axis=1)
     history[..., others] = (path[:, :-1] + path[:, 1:]) / 2
     halfway = equation.on(replace(steps.with_controls(steps.controls), history=history))

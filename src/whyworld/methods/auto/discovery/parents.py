@@ -1,6 +1,7 @@
 """Each variable's equation: the best of a few forms, less the parents that it can do without."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -138,6 +139,38 @@ def best_form(
         late = _with_products(late, [_delay(f, lags) for f in features], penalty, standard)
         best = min(best, late, key=length)
     return best
+
+
+def with_valves(form: Form, standard: Standard) -> Form:
+    """Add each command that scales the effects of the other parents, as a valve or a damper does.
+
+    No one term of such a bilinear law need help alone. And a command that mostly holds still shows
+    in a few large moves, which a robust fit would discount, so errors count nearly in full.
+    """
+    equation, steps = form.equation, form.equation.steps
+    idle = [s for s in steps.varying if s >= steps.outcomes.shape[1] and s not in equation.sources]
+    if form.integral or not idle or steps.turning & equation.sources:
+        return form
+    spread = float(np.concatenate([fit.residuals for fit in equation.fits]).std())
+    levels = [Feature(source, lag) for source, lag in sorted(equation.lags.items())]
+    terms = dict.fromkeys([*equation.terms, *((level,) for level in levels)])
+    wide = replace(equation, terms=tuple(terms), floor=max(equation.floor, spread))
+    if len(terms) + 2 * (len(levels) + 1) > _most_terms(steps, _MOST_TERMS):
+        return form
+
+    def with_valve(source: int) -> tuple[float, float, Equation]:
+        block = [
+            tuple(sorted((reading, *level)))
+            for reading in steps.motion(source)
+            for level in ((), *((level,) for level in levels))
+        ]
+        trial = wide.with_terms([*wide.terms, *block])
+        surprisal, gain, _ = evidence(trial, others=False)
+        return surprisal[source], gain[source], trial
+
+    surprisal, gain, best = max(map(with_valve, idle), key=lambda found: found[1])
+    is_found = surprisal >= standard.surprisal and gain >= standard.gain
+    return form._replace(equation=best) if is_found else form
 
 
 def _delay(feature: Feature, lags: Mapping[int, int]) -> Feature:

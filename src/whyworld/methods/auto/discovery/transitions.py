@@ -97,7 +97,7 @@ class Transitions:
         return self.of_variable(latent)._view(given=given, hidden=hidden)
 
     def of_variable(self, latent: int) -> "Transitions":
-        """Return the rows that end in a new reading of a variable, if all environments have some."""
+        """Return the rows that end in a new reading of a variable, if each environment has some."""
         rows = np.flatnonzero(self.is_fresh[:, latent])
         if len(rows) == len(self) or len(np.unique(self.environment[rows])) < len(self.groups):
             return self

@@ -11,8 +11,8 @@ from jaxtyping import Float, Int
 from whyworld.core.progress import bar
 from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS
-from whyworld.methods.auto.discovery.structure import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.transitions import Transitions, transitions, typical_length
 from whyworld.methods.auto.mechanisms.enrichment import LONGEST_MEMORY
 from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_forms

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from whyworld.models.nn.networks import Dense
 from whyworld.models.priors.features import Feature, Features
@@ -17,8 +17,17 @@ def following(prior: SparsePrior, owners: Int[np.ndarray, "environment latent"])
     bank = jax.tree.map(lambda part: np.asarray(part)[kept], prior.bank)
     is_live, is_product = bank.features.gain != 0, bank.factors[..., 0] < bank.input_mask.shape[1]
     depth = int(bank.features.reach.max(initial=1, where=is_live))
-    bank = resized(bank, *(int(np.sum(used, axis=1).max(initial=1)) for used in (is_live, is_product)))
+    bank = resized(
+        bank, *(int(np.sum(used, axis=1).max(initial=1)) for used in (is_live, is_product))
+    )
     return replace(prior, bank=bank, owners=np.int32(places.reshape(owners.shape)), depth=depth)
+
+
+def silenced(prior: SparsePrior, latents: Bool[np.ndarray, " latent"]) -> SparsePrior:
+    """Return the prior without the networks of these variables."""
+    unit = np.array(prior.bank.unit)
+    unit[prior.owners[:, latents]] = 0
+    return replace(prior, bank=replace(prior.bank, unit=unit))
 
 
 def resized(bank: Mechanism, features: int, products: int) -> Mechanism:
@@ -39,9 +48,13 @@ def resized(bank: Mechanism, features: int, products: int) -> Mechanism:
     first = Dense(fitted(first.weight, features), first.bias)
     return replace(
         bank,
-        features=jax.tree.map(lambda part, fill: fitted(part, features, 1, fill[0]), bank.features, blank),
+        features=jax.tree.map(
+            lambda part, fill: fitted(part, features, 1, fill[0]), bank.features, blank
+        ),
         bounds=fitted(bank.bounds, features, 2),
-        factors=fitted(np.where(bank.factors == width, features, bank.factors), products, 1, features),
+        factors=fitted(
+            np.where(bank.factors == width, features, bank.factors), products, 1, features
+        ),
         coefficients=by_term(bank.coefficients, 1),
         network=replace(bank.network, layers=(first, *layers)),
         input_mask=fitted(bank.input_mask, features),

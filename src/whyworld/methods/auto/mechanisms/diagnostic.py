@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.structure import Discovery
+from whyworld.methods.auto.discovery.estimates import Discovery
 from whyworld.methods.auto.mechanisms.assembly import assemble
 from whyworld.methods.auto.mechanisms.networks import ResidualDataset
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whyworld.methods.auto.discovery.curves import NETWORK_ROOM
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
+from whyworld.methods.auto.discovery.estimates import MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
-from whyworld.methods.auto.discovery.structure import NETWORK_ROOM, MechanismEstimate
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.methods.auto.mechanisms.enrichment import enriched
 from whyworld.models.priors.features import Feature, Shape

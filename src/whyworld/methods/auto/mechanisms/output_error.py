@@ -79,7 +79,9 @@ def fit_output_error(
     tuned, active = prior, np.ones(len(players.groups), bool)
     damping = np.full(len(players.groups), _FIRST_DAMPING)
     for _ in range(steps if active.any() else 0):
-        tuned, gains, damping[active] = _step(tuned, players.take(active), checks[0], damping[active])
+        tuned, gains, damping[active] = _step(
+            tuned, players.take(active), checks[0], damping[active]
+        )
         active[active] = gains > _CONVERGED
         if not active.any():
             break
@@ -92,7 +94,9 @@ def fit_output_error(
     return _with(prior, coefficients)
 
 
-def _by_group(values: Float[np.ndarray, " player"], players: Players) -> Float[np.ndarray, " player"]:
+def _by_group(
+    values: Float[np.ndarray, " player"], players: Players
+) -> Float[np.ndarray, " player"]:
     return (np.bincount(players.groups, values) / np.bincount(players.groups))[players.groups]
 
 
@@ -121,7 +125,9 @@ def _step(
     if not (count := places.max() + 1):
         return prior, gains, damping
     links = np.sum(laws_of(prior, players, 0).sources >= prior.edges.shape[1]) + len(damping)
-    trials = trials.at_most(int(_MOST_SLOPES / (links * count * (len(trials.rows[0]) - prior.depth))))
+    trials = trials.at_most(
+        int(_MOST_SLOPES / (links * count * (len(trials.rows[0]) - prior.depth)))
+    )
     run = simulate(prior, trials, players, places)
     loss = _Loss.around(prior, players, run)
     roots = np.sqrt(loss.weights(run)).astype(np.float32)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from whyworld.core.kinds import whole_turns
 from whyworld.data.clock import coarsen
-from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.data.windows import Series, WindowSource
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
 
@@ -46,19 +46,22 @@ class Trials(NamedTuple):
         count = min(max(rows // horizon, _FEWEST_WINDOWS), len(source))
         # At random, since evenly spaced starts could fall in step with a periodic system.
         drawn = source.windows(np.random.default_rng(0).choice(source.starts, count, replace=False))
-        environments, trials = np.unique(drawn.environment).tolist(), cls([], [], [], [])
-        for environment in environments:
-            own = Windows(*(part[drawn.environment == environment] for part in drawn))
-            actions, pushes = np.split(own.actions, [-prior.latents], axis=-1)
-            parts = np.concatenate([own.values, actions], axis=-1, dtype=float), own.seen, pushes
-            for stored, part in zip(trials, parts, strict=False):
-                stored.append(np.ascontiguousarray(part.transpose(1, 2, 0)))
-        return trials._replace(environments=environments)
+        actions, pushes = np.split(drawn.actions, [-prior.latents], axis=-1)
+        table = np.concatenate([drawn.values, actions], axis=-1, dtype=float)
+        environments = np.unique(drawn.environment).tolist()
+
+        def grouped(part: np.ndarray) -> list[np.ndarray]:
+            return [
+                part[drawn.environment == own].transpose(1, 2, 0).copy() for own in environments
+            ]
+
+        return cls(grouped(table), grouped(drawn.seen), grouped(pushes), environments)
 
     def at_most(self, windows: int) -> "Trials":
         """Return about so many of the windows, and at least a few."""
         most = max(windows, _FEWEST_WINDOWS) // len(self.rows) + 1
-        return Trials(*([part[..., :most] for part in parts] for parts in self[:3]), self[3])
+        rows, seen, pushes = ([part[..., :most] for part in parts] for parts in self[:3])
+        return Trials(rows, seen, pushes, self.environments)
 
 
 def window_source(
@@ -75,7 +78,7 @@ def window_source(
 
 
 class Players(NamedTuple):
-    """Players are the mechanisms that run free. Rival forms of a variable are in different groups."""
+    """Players are the mechanisms that run free. A variable's rivals are in other groups."""
 
     latents: Int[np.ndarray, " player"]
     owners: Int[np.ndarray, "environment player"]
@@ -87,6 +90,11 @@ class Players(NamedTuple):
         """Return the prior's own mechanisms of these variables, in groups of so many."""
         owners = np.asarray(prior.owners)[:, latents]
         return cls(np.array(latents, int), owners, np.arange(len(latents)) // size)
+
+    @classmethod
+    def everyone(cls, prior: SparsePrior) -> Self:
+        """Return all the prior's own mechanisms as one group."""
+        return cls.together(prior, range(prior.latents), prior.latents)
 
     def take(self, chosen: Bool[np.ndarray, " player"]) -> "Players":
         """Return some of the players."""
@@ -108,19 +116,23 @@ def simulate(
     players: Players,
     places: Int[np.ndarray, "bank slot"] | None = None,
 ) -> Run:
-    """Forecast the trials. `places` numbers the coefficients to take slopes by, within each group."""
+    """Forecast the trials. `places` numbers each group's coefficients, for their slopes."""
     runs = [_run(prior, players, places, *own) for own in zip(*trials, strict=True)]
-    return runs[0] if len(runs) == 1 else Run(*(np.concatenate(p, 2) for p in zip(*runs, strict=True)))
+    return (
+        runs[0] if len(runs) == 1 else Run(*(np.concatenate(p, 2) for p in zip(*runs, strict=True)))
+    )
 
 
 def laws_of(prior: SparsePrior, players: Players, environment: int) -> Tabulation:
-    """Return the players' mechanisms, which read the forecasts as sources after the recorded ones."""
+    """Return the players' mechanisms, which read forecasts as sources after the recorded ones."""
     chosen, sources = players.owners[environment], prior.edges.shape[1]
     reads = np.tile(np.arange(sources), (players.groups[-1] + 1, 1))
     reads[players.groups, players.latents] = sources + np.arange(len(chosen))
     read = np.array(prior.bank.features.source)
     read[chosen] = reads[players.groups[:, None], read[chosen]]
-    return Tabulation(replace(prior.bank, features=replace(prior.bank.features, source=read)), chosen)
+    return Tabulation(
+        replace(prior.bank, features=replace(prior.bank.features, source=read)), chosen
+    )
 
 
 def _run(
@@ -135,10 +147,14 @@ def _run(
     laws, latents, sources = laws_of(prior, players, environment), players.latents, rows.shape[1]
     path, pushes = np.concatenate([rows, rows[:, latents]], axis=1), pushes[:, latents]
     lowest, highest = np.asarray(prior.limits)[:, latents, None]
-    periods = None if prior.periods is None else np.r_[prior.periods, prior.periods[latents]][:, None]
+    periods = (
+        None if prior.periods is None else np.r_[prior.periods, prior.periods[latents]][:, None]
+    )
     count = 0 if places is None else places.max() + 1
     slopes = np.zeros((len(rows), len(latents), rows.shape[-1], count), np.float32)
-    chain = None if places is None else _Chain.of(laws, sources, places[players.owners[environment]])
+    chain = (
+        None if places is None else _Chain.of(laws, sources, places[players.owners[environment]])
+    )
     for time in range(prior.depth, len(rows)):
         taps, now, turns = path[time - 1 - laws.lags, laws.sources], path[time - 1, sources:], 0
         if periods is not None:
@@ -151,13 +167,19 @@ def _run(
         if chain is not None:
             earlier = slopes[time - 1 - chain.lags, chain.players]
             earlier *= (chain.filters @ laws.gradients(table)).astype(np.float32)[..., None]
-            fresh = (chain.sums @ earlier.reshape(len(earlier), slopes[0, 0].size)).reshape(slopes.shape[1:])
+            fresh = (chain.sums @ earlier.reshape(len(earlier), slopes[0, 0].size)).reshape(
+                slopes.shape[1:]
+            )
             fresh[laws.owners[chain.terms], :, chain.places] += table.terms[chain.terms]
             is_near = np.abs(path[time, sources:] - rows[time, latents]) < _LOST
-            np.multiply(fresh.clip(-1e6, 1e6), ((means == confined) & is_near)[..., None], slopes[time])
+            np.multiply(
+                fresh.clip(-1e6, 1e6), ((means == confined) & is_near)[..., None], slopes[time]
+            )
     ahead = slice(prior.depth, None)
     errors = np.nan_to_num(path[ahead, sources:] - rows[ahead, latents], nan=_LOST)
-    return Run(errors.clip(-_LOST, _LOST) * seen[ahead, latents], seen[ahead, latents], slopes[ahead])
+    return Run(
+        errors.clip(-_LOST, _LOST) * seen[ahead, latents], seen[ahead, latents], slopes[ahead]
+    )
 
 
 class _Chain(NamedTuple):
@@ -177,13 +199,19 @@ class _Chain(NamedTuple):
         filters = laws.filters.tocoo()
         inner = laws.sources[filters.col] >= sources
         features, taps = filters.row[inner], filters.col[inner]
-        (readers, taps), links = np.unique([laws.feature_owners[features], taps], axis=1, return_inverse=True)
+        (readers, taps), links = np.unique(
+            [laws.feature_owners[features], taps], axis=1, return_inverse=True
+        )
         numbers, count = places[laws.owners, laws.slots], len(taps)
         return cls(
             laws.lags[taps],
             laws.sources[taps] - sources,
-            sparse.csr_array((filters.data[inner], (links.ravel(), features)), (count, filters.shape[0])),
-            sparse.csr_array((np.ones(count, np.float32), (readers, np.arange(count))), (len(places), count)),
+            sparse.csr_array(
+                (filters.data[inner], (links.ravel(), features)), (count, len(laws.feature_owners))
+            ),
+            sparse.csr_array(
+                (np.ones(count, np.float32), (readers, np.arange(count))), (len(places), count)
+            ),
             np.flatnonzero(numbers >= 0),
             numbers[numbers >= 0],
         )

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.methods.auto.discovery.equation import Term
-from whyworld.methods.auto.discovery.structure import Discovery, MechanismEstimate
+from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate
 from whyworld.models.priors.features import Feature, Shape
 from whyworld.stats.regression import robust_fit
 

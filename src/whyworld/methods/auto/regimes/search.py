@@ -12,7 +12,8 @@ from whyworld.core.progress import showing
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.clock import choose_clock
-from whyworld.methods.auto.discovery.structure import Discovery, SearchOptions, discover
+from whyworld.methods.auto.discovery.estimates import Discovery, SearchOptions
+from whyworld.methods.auto.discovery.structure import discover
 from whyworld.methods.auto.regimes.clustering import SWITCH, cluster
 from whyworld.methods.auto.regimes.contrast import RegimeData
 from whyworld.methods.auto.regimes.equations import RegimeEquation, regime_equations

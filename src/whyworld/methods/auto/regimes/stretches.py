@@ -32,10 +32,8 @@ class SegmentedSteps:
     @classmethod
     def of(cls, series: Sequence[Series], equations: Sequence[RegimeEquation], clock: int) -> Self:
         """Return the recordings' steps, with as much past as the equations read."""
-        lags = [
-            feature.lag for equation in equations for term in equation.terms for feature in term
-        ]
-        depth = 2 + max(lags, default=0)
+        reaches = [f.reach for equation in equations for term in equation.terms for f in term]
+        depth = max([2, *reaches])
         coarse = [
             np.hstack(coarsen(episode, clock)[:2], dtype=float)[::clock] for episode in series
         ]
@@ -45,7 +43,9 @@ class SegmentedSteps:
         ends = np.cumsum([0, *map(len, coarse)])[episode] + place + depth
         whole, latents = np.concatenate(coarse), series[0].values.shape[1]
         history = whole[ends[:, None] - np.arange(1, depth + 1)]
-        table = Transitions(history, whole[ends, :latents], 0 * episode, episode, 1.0)
+        outcomes, intervals = whole[ends, :latents], np.ones(whole.shape[1], int)
+        about = place + depth, np.nan * place, np.isfinite(outcomes), intervals
+        table = Transitions(history, outcomes, 0 * episode, episode, *about, 1.0)
         sizes = np.array(counts)[episode]
         part = place * np.maximum(sizes // STRETCH, 1) // sizes
         starts = (place == 0) | (np.diff(part, prepend=0) != 0)

@@ -1,0 +1,137 @@
+"""Gated networks as rivals of the equations whose errors still hold a curve."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.core.threads import side_by_side
+from whyworld.methods.auto.discovery.equation import columns
+from whyworld.methods.auto.discovery.estimates import MechanismEstimate, SearchOptions
+from whyworld.methods.auto.discovery.gating import GateResult, learn_gates
+from whyworld.methods.auto.discovery.transitions import (
+    Transitions,
+)
+from whyworld.stats.curvature import pairwise_gain, smooth_gain
+from whyworld.stats.gain import Gain
+from whyworld.stats.regression import cost
+from whyworld.training.loop import Budget
+
+ENOUGH_FOR_NETWORKS = 3000
+NETWORK_ROOM = 0.05
+"""The nats a step, a tenth of the errors' variance, from which a network is worth training."""
+# These bound the time and the memory of training.
+_GATED_ROWS, _HELD_OUT_ROWS = 400_000, 12_000
+_MOST_CANDIDATES = _MOST_GATED = 16
+# Random features find little among many idle inputs.
+_MORE_CANDIDATES = 4
+# In nats a step. A network must clearly win, and win by much before it alone may claim a change.
+_NETWORK_MARGIN, _MERE_POLISH = 0.02, 0.15
+# Within half a nat of its tolerance, an equation has nothing left that is worth explaining.
+_AT_THE_FLOOR = 1.6
+
+_Sampler = Callable[[int, int], Transitions]
+"""From a depth and a number of rows."""
+
+
+def gated_estimates(
+    estimates: Sequence[MechanismEstimate],
+    steps: Transitions,
+    training: _Sampler,
+    held_out: _Sampler,
+    search: SearchOptions,
+) -> Iterator[MechanismEstimate]:
+    """Yield the estimates in which a gated network beats the equation."""
+    rooms = np.array([*side_by_side(_room, estimates)])
+    unsettled = [
+        estimates[at] for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > NETWORK_ROOM
+    ]
+    if not unsettled:
+        return
+    depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
+    unseen = held_out(depth, _HELD_OUT_ROWS)
+    if len(unseen) < ENOUGH_FOR_NETWORKS // 10:
+        return
+    candidates = [_candidates(estimate) for estimate in unsettled]
+    longest, plenty = max(map(len, candidates)), training(depth, _GATED_ROWS)
+    found = learn_gates(
+        [estimate.equation for estimate in unsettled],
+        [offered + offered[:1] * (longest - len(offered)) for offered in candidates],
+        plenty,
+        unseen,
+        width=64 if len(unsettled) <= 4 else 32,
+        budget=Budget(search.gate_steps, 5e-3, 0.1),
+        edge_penalty=search.edge_penalty,
+        change_penalty=search.change_penalty,
+        seed=search.seed,
+    )
+    for estimate, gated in zip(unsettled, found, strict=True):
+        gain = Gain.of(_costs(estimate, unseen) - gated.costs)
+        if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
+            yield _adopt(
+                estimate,
+                gated,
+                gain.mean,
+                steps.given_knowledge(search.knowledge, estimate.equation.latent),
+            )
+
+
+def _room(estimate: MechanismEstimate) -> float:
+    """Return the nats a step that a flexible model of any likely parents adds to the equation."""
+    equation = estimate.equation
+    if estimate.integral or equation.latent in equation.steps.hidden:
+        return 0.0
+    steps, lags, fit = equation.steps, equation.lags, equation.fits[0]
+    if fit.scale < _AT_THE_FLOOR * equation.floor:
+        return 0.0
+    features = [
+        f._replace(lag=lags.get(s, 0)) for s in _candidates(estimate) for f in steps.motion(s)
+    ]
+    inputs = steps.read(features)[steps.groups[0]]
+    likeliest = inputs[:, : 2 * (len(estimate.parents) + _MORE_CANDIDATES)]
+    return max(
+        smooth_gain(likeliest, fit.residuals, equation.floor),
+        pairwise_gain(inputs[:, ::2], fit.residuals, equation.floor),
+    )
+
+
+def _candidates(estimate: MechanismEstimate) -> list[int]:
+    """Return the variable, its parents so far, then what bears most on the size of its errors."""
+    equation = estimate.equation
+    sizes = np.concatenate([np.log1p(np.abs(fit.residuals) / fit.scale) for fit in equation.fits])
+    values = equation.steps.history[:, 0]
+    bearing = np.abs((sizes - sizes.mean()) @ np.array([values, np.abs(values)])).sum(axis=0)
+    order = sorted(
+        equation.steps.varying,
+        key=lambda s: (s != equation.latent, s not in estimate.parents, -bearing[s]),
+    )
+    return order[:_MOST_CANDIDATES]
+
+
+def _costs(estimate: MechanismEstimate, steps: Transitions) -> Float[np.ndarray, " row"]:
+    equation = estimate.equation
+    changed = estimate.changes > 0.5
+    group = np.where(changed, np.cumsum(changed), 0)[steps.environment]
+    coefficients = np.array([fit.coefficients for fit in equation.fits])[group]
+    means = np.sum(columns(steps, equation.terms) * coefficients, axis=1)
+    scales = np.array([fit.scale for fit in equation.fits])[group]
+    return cost(steps.outcomes[:, equation.latent] - means, scales)
+
+
+def _adopt(
+    estimate: MechanismEstimate, gated: GateResult, gain: float, steps: Transitions
+) -> MechanismEstimate:
+    parents = {source: chance for source, chance in gated.edges.items() if chance > 0.5}
+    if estimate.equation.latent not in estimate.parents:
+        del parents[estimate.equation.latent]
+    parents |= dict.fromkeys(steps.given, 1.0)
+    changes = np.zeros_like(estimate.changes)
+    changes[np.unique(steps.environment)] = gated.changes
+    if parents.keys() == estimate.parents.keys() and gain < _MERE_POLISH:
+        # An environment's own network also wins by polishing rare steps, such as bounces.
+        changes = np.minimum(changes, estimate.changes)
+    strangers = [any(f.source not in parents for f in term) for term in estimate.equation.terms]
+    equation = estimate.equation.without(np.array(strangers)).on(steps.by_mechanism(changes))
+    return estimate._replace(
+        equation=equation, parents=parents, changes=changes, integral=False, network_gain=gain
+    )
