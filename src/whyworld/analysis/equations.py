@@ -1,5 +1,6 @@
 """A mechanism's own equation, written out in the user's names and units."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby, product
@@ -15,8 +16,11 @@ from whyworld.models.world_model import WorldModel
 
 # So many spreads from zero, a column would all but cancel the constant, and rounding ruin both.
 _FAR = 5
-_DIGITS = 4
-_POWERS = {1: "", 2: "²", 3: "³", 4: "⁴"}
+# Rounding a number moves the mean by at most this share of the mechanism's typical error.
+_ROUNDING = 0.01
+# The most that a model's single precision holds.
+_MOST_DIGITS = 7
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class Factor(NamedTuple):
@@ -26,14 +30,22 @@ class Factor(NamedTuple):
     feature: Feature
 
 
+Term = tuple[Factor, ...]
+"""A product of factors. The empty one is the constant."""
+
+
 class WrittenEquation(NamedTuple):
-    """A written equation is a weighted sum of products of factors. The empty one is the constant."""
+    """A written equation is a weighted sum of terms, the largest first and the constant last."""
 
     subject: str
     """The variable's step, or its next value where it hardly persists."""
     is_stepwise: bool
-    terms: Sequence[tuple[Factor, ...]]
+    terms: Sequence[Term]
     weights: Float[np.ndarray, " term"]
+    sizes: Float[np.ndarray, " term"]
+    """How large each term gets before it is weighted, which says how many digits it needs."""
+    tolerance: float
+    """The error that rounding one weight may make."""
     rest: Sequence[str] = ()
     """What else the mechanism adds, in words."""
 
@@ -44,16 +56,20 @@ class WrittenEquation(NamedTuple):
         result = np.ones((len(history), len(self.terms)))
         for at, term in enumerate(self.terms):
             if term:
-                result[:, at] = Features.of([factor.feature for factor in term])(history).prod(
-                    axis=1
-                )
+                result[:, at] = Features.of([factor.feature for factor in term])(history).prod(1)
         return result
 
-    def parts(self, digits: int = _DIGITS) -> list[str]:
+    def ordered(self, effects: Float[np.ndarray, " term"]) -> "WrittenEquation":
+        """Return the same equation with the terms of largest effect first."""
+        order = sorted(range(len(effects)), key=lambda at: (not self.terms[at], -effects[at]))
+        terms = [self.terms[at] for at in order]
+        return self._replace(terms=terms, weights=self.weights[order], sizes=self.sizes[order])
+
+    def parts(self) -> list[str]:
         """Return each term as text, with the sign that joins it on."""
         parts = [
-            f"{weight:.{digits if term else 2 * digits - 1}g} {_label(term)}".strip()
-            for term, weight in zip(self.terms, self.weights, strict=True)
+            f"{_number(weight, self.tolerance / size)} {_label(term)}".strip()
+            for term, weight, size in zip(self.terms, self.weights, self.sizes, strict=True)
         ]
         first, *others = [*parts, *self.rest] or ["0"]
         return [first, *(f"- {part[1:]}" if part[0] == "-" else f"+ {part}" for part in others)]
@@ -63,8 +79,15 @@ class WrittenEquation(NamedTuple):
         return " ".join([self.subject, "=", *self.parts()])
 
 
-def _label(term: tuple[Factor, ...]) -> str:
-    return "·".join(label + _POWERS[len([*same])] for label, same in groupby(f.label for f in term))
+def _label(term: Term) -> str:
+    powers = ((label, len([*same])) for label, same in groupby(factor.label for factor in term))
+    return "·".join(label + str(n).translate(_RAISED) * (n > 1) for label, n in powers)
+
+
+def _number(value: float, resolution: float) -> str:
+    """Return a number with the digits that this resolution needs, and at least two."""
+    digits = math.ceil(math.log10(max(abs(value) / resolution, 10))) + 1
+    return f"{float(f'{value:.{digits}g}'):.15g}"
 
 
 def written_equations(
@@ -75,90 +98,116 @@ def written_equations(
     if prior is None:
         return [None] * model.prior.latents
     bank, found = prior.on_host(prior.scenario(environment)).mechanisms.bank, []
+    periods, last = prior.angles(), bank.network.layers[-1]
+    sources = [
+        _Source(*column, periods is not None and bool(periods[at]))
+        for at, column in enumerate(zip(names, units.centre, units.spread, strict=True))
+    ]
     for latent in range(prior.latents):
         if prior.rules is not None and np.asarray(prior.rules.sets)[:, latent].any():
             found.append(None)
             continue
-        rest = ["network"] * bool(
-            bank.unit[latent] and bank.network.layers[-1].weight[latent].any()
-        )
+        # A network's second output only widens the errors.
+        corrects = last.weight[latent, :, 0].any() or np.asarray(last.bias)[latent, 0]
+        rest = ["network"] * bool(bank.unit[latent] and corrects)
         rest += ["calendar"] * bool(prior.calendar and prior.calendar.cycles(latent))
-        found.append(_written(bank, latent, names, units)._replace(rest=rest))
+        found.append(_written(bank, latent, sources)._replace(rest=rest))
     return found
 
 
-def _written(bank: Mechanism, latent: int, names: Sequence[str], units: Scaling) -> WrittenEquation:
-    own = (bank.features.source, bank.features.lag, bank.features.shape, bank.features.gain)
-    own += (bank.features.shift, bank.features.inertia)
-    features = [
-        Feature(*row) for row in zip(*(np.asarray(p)[latent].tolist() for p in own), strict=True)
-    ]
+class _Source(NamedTuple):
+    name: str
+    centre: float
+    spread: float
+    is_angle: bool
+
+
+class _Piece(NamedTuple):
+    """A piece is a multiple of a factor, or of 1 where that is None."""
+
+    factor: Factor | None
+    multiple: float
+    size: float = 1.0
+    """Of the factor."""
+
+
+def _written(bank: Mechanism, latent: int, sources: Sequence[_Source]) -> WrittenEquation:
+    fields = (np.asarray(getattr(bank.features, name))[latent].tolist() for name in Feature._fields)
+    features = [Feature(*row) for row in zip(*fields, strict=True)]
     terms = [(), *((feature,) for feature in features)]
     terms += [
         tuple(features[at] for at in row if at < len(features)) for row in bank.factors[latent]
     ]
-    spread, coefficients = units.spread[latent], np.asarray(bank.coefficients[latent], float)
+    name, centre, spread, _ = sources[latent]
+    weighted = [*zip(terms, spread * np.asarray(bank.coefficients[latent], float), strict=True)]
     persistence = (Feature(latent),)
-    is_stepwise = sum(c for t, c in zip(terms, coefficients, strict=True) if t == persistence) > 0.5
-    weighted = [*zip(terms, spread * coefficients, strict=True)]
-    weighted.append((persistence, -spread) if is_stepwise else ((), units.centre[latent]))
+    is_stepwise = bool(sum(w for term, w in weighted if term == persistence) > spread / 2)
+    weighted.append((persistence, -spread) if is_stepwise else ((), centre))
 
-    sums: dict[tuple[Factor, ...], float] = defaultdict(float)
+    tolerance = spread * max(_ROUNDING * float(bank.scale[latent]), 10.0**-_MOST_DIGITS)
+    sums, sizes = defaultdict[Term, float](float), dict[Term, float]()
     for term, weight in weighted:
+        if not weight:
+            continue
         # Each feature is a multiple of a factor plus a constant, so a product is multiplied out.
-        expansions = [_in_units(feature, names, units) for feature in term] if weight else [[]]
-        for choice in product(*expansions):
-            factors = tuple(sorted(factor for factor, _ in choice if factor is not None))
-            sums[factors] += weight * np.prod([multiple for _, multiple in choice])
-    kept = sorted((term for term in sums if sums[term]), key=lambda term: (not term, len(term)))
-    subject = f"Δ{names[latent]}" if is_stepwise else f"next {names[latent]}"
-    return WrittenEquation(
-        subject, bool(is_stepwise), kept, np.array([sums[term] for term in kept])
-    )
+        slack = tolerance / abs(weight)
+        for choice in product(*(_pieces(one, sources[one.source], slack) for one in term)):
+            factors = tuple(sorted(piece.factor for piece in choice if piece.factor is not None))
+            sums[factors] += weight * math.prod(piece.multiple for piece in choice)
+            sizes[factors] = math.prod(piece.size for piece in choice)
+    # What is left of terms that cancel is smaller than the rounding of the others.
+    kept = [term for term in sums if abs(sums[term]) * sizes[term] > _ROUNDING * tolerance]
+    weights, large = (np.array([part[term] for term in kept]) for part in (sums, sizes))
+    subject = f"Δ{name}" if is_stepwise else f"next {name}"
+    equation = WrittenEquation(subject, is_stepwise, kept, weights, large, tolerance)
+    return equation.ordered(np.abs(weights) * large)
 
 
-def _in_units(
-    feature: Feature, names: Sequence[str], units: Scaling
-) -> list[tuple[Factor | None, float]]:
-    """Return a feature as a sum of multiples of a factor and of 1, which is None."""
-    source, lag, shape, gain, shift, inertia = feature
-    spread, centre = units.spread[source], 0.0 if is_differenced(shape) else units.centre[source]
-    # A change is that of the step which has just ended.
-    name = f"Δ{names[source]}[-{lag + 1}]" if is_differenced(shape) else names[source]
-    name += f"[-{lag}]" * bool(lag and not is_differenced(shape))
+def _pieces(feature: Feature, source: _Source, slack: float) -> list[_Piece]:
+    """Return a feature as a sum of pieces, whose rounded labels are off by at most `slack`."""
+    _, lag, shape, gain, shift, inertia = feature
+    name, centre, spread, is_angle = source
+    if is_differenced(shape):
+        # A change is that of the step which has just ended.
+        name, centre = f"Δ{name}[-{lag + 1}]", 0.0
+    else:
+        name += f"[-{lag}]" * bool(lag)
+        if is_angle and (shape != Shape.WAVE or inertia > 1):
+            # A mechanism takes an angle in the turn around its centre, wherever the log's begins.
+            origin = float(_number(centre, _ROUNDING * spread))
+            name, centre = f"wrap({_less(name, origin)})", centre - origin
     name = name if inertia == 1 else f"smooth({name}, {inertia})"
     slope, root = gain / spread, centre - shift * spread / gain
+
     if shape in (Shape.VALUE, Shape.CHANGE):
-        origin = _rounded(centre, spread) if abs(centre) > _FAR * spread else 0.0
+        origin = float(_number(centre, spread)) if abs(centre) > _FAR * spread else 0.0
         label = f"({_less(name, origin)})" if origin else name
         factor = Factor(label, feature._replace(gain=spread, shift=centre - origin))
-        return [(factor, slope), (None, slope * (origin - root))]
-    inner = _less(name, _rounded(root, spread / 1000))
-    if shape == Shape.RAMP:
-        label = f"max({inner}, 0)" if slope > 0 else f"min({inner}, 0)"
-        # The label of a falling hinge is negative, as no feature's value can be.
-        label = label if slope > 0 else f"|{label}|"
+        size = 1 / abs(slope) + abs(centre - origin)
+        return [_Piece(factor, slope, size), _Piece(None, slope * (origin - root))]
+    if shape == Shape.WAVE:
+        # A wave of any phase is a sum of a sine and a cosine.
+        rate = float(f"{slope:.{_MOST_DIGITS}g}")
+        phase, start = shift - rate * centre, rate * centre
+        waves = ("sin", 0, math.cos(phase)), ("cos", math.pi / 2, math.sin(phase))
         return [
-            (
-                Factor(label, feature._replace(gain=gain / abs(slope), shift=shift / abs(slope))),
-                abs(slope),
-            )
+            _Piece(Factor(f"{wave}({_times(rate, name)})", feature._replace(shift=start + turn)), x)
+            for wave, turn, x in waves
         ]
-    rate = "" if abs(slope - 1) < 1e-4 else f"{slope:.{_DIGITS}g} "
-    if shape != Shape.WAVE:
-        return [(Factor(f"tanh({rate}{inner if inner == name else f'({inner})'})", feature), 1.0)]
-    # A wave of any phase is a sum of a sine and a cosine.
-    phase, start = -slope * root, slope * centre
-    return [
-        (Factor(f"{wave}({rate}{name})", feature._replace(shift=start + turn)), float(share))
-        for wave, turn, share in (("sin", 0, np.cos(phase)), ("cos", np.pi / 2, np.sin(phase)))
-        if abs(share) > 1e-4
-    ]
+    root = float(_number(root, slack / abs(slope)))
+    if shape == Shape.RAMP:
+        inner = _less(name, root) if slope > 0 else f"{root:.15g} - {name}"
+        scaled = feature._replace(gain=gain / abs(slope), shift=shift / abs(slope))
+        return [_Piece(Factor(f"max({inner}, 0)", scaled), abs(slope), 1 / abs(slope))]
+    inner = f"({_less(name, root)})" if root else name
+    rate = float(_number(slope, slack * abs(slope)))
+    return [_Piece(Factor(f"tanh({_times(rate, inner)})", feature), 1.0)]
 
 
 def _less(name: str, origin: float) -> str:
     return f"{name} {'-' if origin > 0 else '+'} {abs(origin):.15g}" if origin else name
 
 
-def _rounded(value: float, resolution: float) -> float:
-    return round(value, -int(np.floor(np.log10(resolution))))
+def _times(rate: float, name: str) -> str:
+    # Single precision leaves a rate of 1 off in its last digit.
+    return name if abs(rate - 1) < 10.0 ** (1 - _MOST_DIGITS) else f"{rate:.15g} {name}"

@@ -1,6 +1,6 @@
 """How each variable answers its causes: in the model, and in new recordings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ import pandas as pd
 from jaxtyping import Array, Bool, Float
 
 from whyworld.analysis.equations import WrittenEquation, written_equations
+from whyworld.core.kinds import whole_turns
 from whyworld.core.scaling import Scaling
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
@@ -29,7 +30,6 @@ _FEWEST_STEPS = 20
 _TICKS, _BACKGROUNDS = 16, 16
 _KNOTS = (0.25, 0.5, 0.75)
 _LINE_PENALTY, _BEND_PENALTY = 0.003, 0.03
-_MOST_CAUSES = 8
 _GLITCH = 5
 
 
@@ -45,6 +45,12 @@ class Response(NamedTuple):
     steps: Float[np.ndarray, "2 step"]
     """Recorded values and answers, less what the other causes account for."""
 
+    @property
+    def sign(self) -> int:
+        """Whether the model's curve rises or falls. It is 0 where half of that is undone again."""
+        moves = np.diff(self.before)
+        return int(np.sign(moves.sum())) * bool(abs(moves.sum()) > np.abs(moves).sum() / 2)
+
 
 class MechanismSummary(NamedTuple):
     """A mechanism's summary is its responses and its equation, in the user's units."""
@@ -53,13 +59,13 @@ class MechanismSummary(NamedTuple):
     subject: str
     """What answers: the variable's step, or its next value where it hardly persists."""
     responses: list[Response]
-    """The strongest first."""
+    """That to any blamed input, and then the strongest first."""
     spread: float
     """Of the recorded answers."""
     before: tuple[WrittenEquation, float] | None
     """The model's own equation, if it has one, and the share of its answers that this explains."""
     after: tuple[WrittenEquation, float] | None
-    """The same terms, fitted to the recorded answers."""
+    """If it changed, the same terms fitted to the recorded answers."""
 
 
 @dataclass(frozen=True)
@@ -106,13 +112,21 @@ class StepSample:
         )
         windows = WindowSource(coarse, length, whole=0, stride=model.clock).windows(starts[picks])
         table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
+        if (periods := model.prior.angles()) is not None:
+            # An angle's whole turns are no part of its value, here as in the mechanisms.
+            table -= whole_turns(table[:, -2:-1], periods[: len(names)])
         complete = np.ones((len(picks), len(names)), bool)
         complete[:, : model.prior.latents] = windows.seen.all(axis=1)
         past, outcome = table[:, :-1], table[:, -1, : model.prior.latents]
         return cls(model, environment, names, units, past, outcome, complete, flags[picks])
 
-    def laws(self, latents: Sequence[int]) -> list[MechanismSummary]:
-        """Return a summary of each such mechanism that has a cause and enough complete steps."""
+    def laws(
+        self, latents: Sequence[int], blamed: Mapping[int, str | None]
+    ) -> list[MechanismSummary]:
+        """Return a summary of each such mechanism that has a cause and enough complete steps.
+
+        `blamed` has those that changed, each with any input that acts otherwise.
+        """
         causes = {
             latent: parents
             for latent in latents
@@ -134,7 +148,7 @@ class StepSample:
         answers = answers.reshape(*shifted.shape[:3], -1).mean(axis=2)
         origins = shifted[..., -1, :].mean(axis=2)
         curves = dict(zip(sources, zip(origins, answers, strict=True), strict=True))
-        return [self._law(latent, parents, curves) for latent, parents in causes.items()]
+        return [self._law(latent, parents, curves, blamed) for latent, parents in causes.items()]
 
     def _causes(self, latent: int) -> dict[int, int]:
         """Return each cause's delay.
@@ -149,7 +163,11 @@ class StepSample:
         return {source: min(int(waits[source]), self.past.shape[1] - 1) for source in sources}
 
     def _law(
-        self, latent: int, causes: dict[int, int], curves: dict[int, tuple[np.ndarray, np.ndarray]]
+        self,
+        latent: int,
+        causes: dict[int, int],
+        curves: dict[int, tuple[np.ndarray, np.ndarray]],
+        blamed: Mapping[int, str | None],
     ) -> MechanismSummary:
         centre, spread = np.array(self.units.centre), np.array(self.units.spread)
         complete = np.logical_and.reduce(self.complete[:, [latent, *causes]], axis=1)
@@ -181,19 +199,18 @@ class StepSample:
             )
             response = Response(self.names[source], values, before, after, np.array([seen, left]))
             responses.append((np.ptp(before) + np.std(shares.of_cause(place, ticks)), response))
-        order = np.argsort([-strength for strength, _ in responses], kind="stable")[:_MOST_CAUSES]
+        responses.sort(key=lambda pair: (pair[1].cause != blamed.get(latent), -pair[0]))
 
         before = after = None
         if equation is not None:
+            effects = equation.columns(self.past[usable, ::-1]).std(axis=0) * abs(equation.weights)
+            equation = equation.ordered(effects)
             columns = equation.columns(self.past[:, ::-1])
             before = equation, _explained(columns @ equation.weights, expected, usable)
-            sizes = np.sqrt(np.mean(columns[rows] ** 2, axis=0)) + 1e-300
-            floor = 1e-6 * spread[latent]
-            weights = robust_fit(columns[rows] / sizes, recorded[rows], floor).coefficients / sizes
-            refitted = equation._replace(weights=weights, rest=())
-            after = refitted, _explained(columns @ weights, recorded, rows)
+            if latent in blamed:
+                after = _refitted(equation, columns[rows], expected[rows], recorded[rows])
         subject = f"Δ{name}" if stepwise else f"next {name}"
-        chosen = [responses[place][1] for place in order]
+        chosen = [response for _, response in responses]
         return MechanismSummary(name, subject, chosen, float(recorded[rows].std()), before, after)
 
     @cached_property
@@ -231,6 +248,34 @@ class StepSample:
         # One size serves the recorded steps and the shifted ones.
         padded = np.pad(past, ((0, -len(past) % (_TICKS * _BACKGROUNDS)), (0, 0), (0, 0)))
         return in_chunks(means, padded, _TICKS * _BACKGROUNDS)[: len(past)].astype(np.float64)
+
+
+def _refitted(
+    equation: WrittenEquation,
+    columns: Float[np.ndarray, "step term"],
+    expected: Float[np.ndarray, " step"],
+    recorded: Float[np.ndarray, " step"],
+) -> tuple[WrittenEquation, float]:
+    """Return the equation with its weights fitted to the recorded answers, and its R².
+
+    A weight's prior is to change by about its own size, or terms that move together would trade
+    large amounts that cancel. The constant is free.
+    """
+    varies = [at for at, term in enumerate(equation.terms) if term]
+    parts = (columns * equation.weights)[:, varies]
+    design = np.column_stack([parts - parts.mean(axis=0), np.ones(len(parts))])
+    precision = np.diag([*[1.0] * len(varies), 0.0])
+    fit = robust_fit(design, recorded - expected, equation.tolerance, precision=precision)
+    changes, offset = fit.coefficients[:-1], fit.coefficients[-1]
+    constant = np.delete(equation.weights, varies).sum() + offset - parts.mean(axis=0) @ changes
+    refitted = equation._replace(
+        terms=[*(equation.terms[at] for at in varies), ()],
+        weights=np.r_[equation.weights[varies] * (1 + changes), constant],
+        sizes=np.r_[equation.sizes[varies], 1],
+        # No digits past what the fit can know.
+        tolerance=fit.scale / np.sqrt(len(parts)),
+    )
+    return refitted, _explained(recorded - fit.residuals, recorded, np.ones(len(parts), bool))
 
 
 def _without_glitches(series: Sequence[Series]) -> list[Series]:

@@ -15,10 +15,13 @@ from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import encode_images
 from whyworld.core.errors import SettingError
+from whyworld.core.paths import PathLike
 from whyworld.core.progress import bar, showing
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis import baselines
 from whyworld.diagnosis.examination import examine
+from whyworld.report.html import save_page
+from whyworld.report.summaries import backtest_page
 from whyworld.report.text import counted, lines, listing, table
 
 _MOST_LISTED = 20
@@ -41,6 +44,14 @@ class Backtest:
     def to_dict(self) -> dict[str, Any]:
         """Return the counts as plain values that JSON can hold."""
         return asdict(self)
+
+    def to_html(self) -> str:
+        """Return the page that `save` writes."""
+        return backtest_page(self.to_dict())
+
+    def save(self, path: PathLike) -> None:
+        """Write one .html file, which needs nothing beside it."""
+        save_page(path, self.to_html())
 
     def __str__(self) -> str:
         header = (

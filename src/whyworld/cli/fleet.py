@@ -37,6 +37,10 @@ Results = Annotated[
     Path | None,
     Option("--output", "-o", metavar="DIR", help="For a fleet's results. Default: its own folder."),
 ]
+PageOrResults = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="OUT", help="An .html page to write, or a fleet's results."),
+]
 
 
 def fleet_at(

@@ -21,7 +21,13 @@ from whyworld.cli import what_if
 from whyworld.cli.cache import keep_compiled_programs
 from whyworld.cli.options import settings, with_data_options, with_fit_options
 from whyworld.core.errors import SettingError
-from whyworld.core.storage.files import MODEL_SUFFIX, RESULT_SUFFIXES, VIDEO_SUFFIX, check_output
+from whyworld.core.storage.files import (
+    MODEL_SUFFIX,
+    REPORT_SUFFIXES,
+    RESULT_SUFFIXES,
+    VIDEO_SUFFIX,
+    check_output,
+)
 from whyworld.report.text import counted, listing, tell
 
 _DEMO = Path("whyworld-demo")
@@ -231,18 +237,20 @@ def backtest(
     each: fleets.Each = None,
     workers: fleets.Workers = None,
     scheduler: fleets.Scheduler = None,
-    output: fleets.Results = None,
+    output: fleets.PageOrResults = None,
     as_json: shared.Json = False,
     **options: Any,
 ) -> None:
     """Count false alarms and faults caught, beside simple baselines."""
     options |= {"culprits": culprits, "against": against, "false_alarm": false_alarm}
-    if fleet := fleets.fleet_at(
-        model, each is not None or model.is_dir(), workers, scheduler, output
-    ):
+    if fleet := fleets.fleet_at(model, each is not None or model.is_dir(), workers, scheduler):
         _show(fleet.backtest(healthy, faulty, each=each, output=output, **options), as_json)
         return
-    _show(_load(model).backtest(healthy, faulty, **options), as_json)
+    if output is None:
+        _show(_load(model).backtest(healthy, faulty, **options), as_json)
+        return
+    check_output(output, REPORT_SUFFIXES, [model, *healthy, *faulty])
+    save(_load(model).backtest(healthy, faulty, **options), output, as_json)
 
 
 @app.command()

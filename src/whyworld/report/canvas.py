@@ -4,24 +4,29 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
+from jaxtyping import Float, Real
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from whyworld.core.errors import SettingError
-from whyworld.core.text import printable
+from whyworld.core.kinds import Angle
+from whyworld.report.names import short_names
 
 Drawing = Callable[[Figure], None]
 """Lays itself out for the figure's width, and sets its height."""
 
 INK, MUTED, FAINT, PALE = "#1c2430", "#667085", "#c4cad4", "#eef1f5"
 MODEL, CHANGED, RIVAL = "#2166ac", "#d9480f", "#8a63b8"
+UNTOLD = "#f3dc8c"
+"""For what could not be judged, which is neither changed nor the same."""
 WIDE, NARROW = 9.2, 3.7
 """Inches."""
 LETTER = 0.072
@@ -62,12 +67,14 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def label(name: object, longest: int = _LONGEST_LABEL) -> str:
-    """Return a user's text, short enough to draw and never read as mathematics."""
-    text = printable(name)
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
-    return text.replace("$", r"\$")
+def labels(names: Iterable[str], longest: int = _LONGEST_LABEL) -> dict[str, str]:
+    """Return users' names, short enough to draw, distinct, and never read as mathematics."""
+    return {name: text.replace("$", r"\$") for name, text in short_names(names, longest).items()}
+
+
+def letters_in(inches: float) -> int:
+    """Return how many letters fit in this width."""
+    return int(inches / LETTER)
 
 
 def room_for(labels: Sequence[str]) -> float:
@@ -105,9 +112,28 @@ def panels(
     return found
 
 
+class _FewTicks(MaxNLocator):
+    """This locator gives at least two round values, and only the outer two if they are long."""
+
+    def __init__(self) -> None:
+        super().__init__(3, steps=[1, 2, 5, 10], min_n_ticks=2)
+
+    def __call__(self) -> Any:
+        assert isinstance(self.axis, Axis)
+        lowest, highest = sorted(self.axis.get_view_interval())
+        ticks = [tick for tick in super().__call__() if lowest <= tick <= highest]
+        ticks = ticks if len(ticks) > 1 else [lowest, highest]
+        if isinstance(self.axis, XAxis):
+            width = self.axis.axes.bbox.width / self.axis.axes.figure.dpi
+            gap = width * (ticks[1] - ticks[0]) / (highest - lowest)
+            if letters_in(gap) < max(map(len, self.axis.get_major_formatter().format_ticks(ticks))):
+                return ticks[0], ticks[-1]
+        return ticks
+
+
 def plain_numbers(axis: Axis) -> None:
     """Give the axis a few ticks, with no offset or factor to add."""
-    axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
+    axis.set_major_locator(_FewTicks())
 
     def text(value: float, _: int) -> str:
         lowest, highest = axis.get_view_interval()
@@ -116,12 +142,34 @@ def plain_numbers(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(text))
 
 
+def plot_wrapped(
+    axes: Axes,
+    along: Real[np.ndarray, " point"],
+    values: Float[np.ndarray, " point"],
+    angle: Angle | None,
+    **style: Any,
+) -> None:
+    """Draw a line. An angle's stays in its range, and breaks where it starts again."""
+    if angle is not None:
+        values = angle.wrapped(values)
+        jumps = np.flatnonzero(np.abs(np.diff(values)) > angle.period / 2) + 1
+        along, values = (np.insert(1.0 * part, jumps, np.nan) for part in (along, values))
+    axes.plot(along, values, **style)
+
+
 def key(figure: Figure, entries: dict[str, dict]) -> float:
     """Draw a legend along the top, from each word to its line's style, and return its height."""
-    columns = min(len(entries), 2 if is_narrow(figure) else 6)
+    if not entries:
+        return 0
+    columns = min(len(entries), _across(figure, entries))
     handles = [Line2D([], [], **style) for style in entries.values()]
     figure.legend(handles, entries, loc="upper left", ncols=columns, borderaxespad=0, fontsize=8)
     return 0.12 + 0.17 * -(-len(entries) // columns)
+
+
+def _across(figure: Figure, words: Iterable[str]) -> int:
+    # A legend's entry has a sample of its line, and gaps, of half an inch in all.
+    return max(int(figure.get_figwidth() / (room_for([*words]) + 0.4)), 1)
 
 
 def shown(drawing: Drawing, figure: Figure | None) -> Figure:

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Float, Real
 from matplotlib.figure import Figure
 
-from whyworld.analysis.responses import MechanismSummary
+from whyworld.analysis.responses import MechanismSummary, Response
+from whyworld.core.kinds import Angle
 from whyworld.report.canvas import (
     CHANGED,
     FAINT,
@@ -19,13 +20,14 @@ from whyworld.report.canvas import (
     Drawing,
     is_narrow,
     key,
-    label,
+    labels,
+    letters_in,
     panels,
+    plot_wrapped,
 )
 
 _MOST_COLUMNS = 24
 _MOST_DOTS = 120
-_LONG_NUMBERS = 100
 _FORECASTERS: dict[str, dict] = {
     "model": {"color": MODEL, "lw": 1.8},
     "ridge": {"color": RIVAL, "lw": 1.1, "ls": "--"},
@@ -43,36 +45,58 @@ class Paths(NamedTuple):
     recorded: Float[np.ndarray, "time column"]
     forecasts: Mapping[str, Float[np.ndarray, "horizon column"]]
     half_widths: Float[np.ndarray, "horizon column"]
+    among: Sequence[str] = ()
+    """The other names that these must be told from."""
+    angles: Mapping[str, Angle] = {}
 
 
-def draw_responses(law: MechanismSummary, changed: bool, most: int, figure: Figure) -> None:
-    """Draw a variable's response to each of its `most` strongest causes.
+def draw_responses(
+    law: MechanismSummary,
+    changed: bool,
+    names: Sequence[str],
+    angles: Mapping[str, Angle],
+    most: int,
+    figure: Figure,
+) -> None:
+    """Draw a variable's response to each of its first `most` causes. `names` are all columns.
 
     One scale for all causes, no finer than the answers' spread, so that small looks small.
     """
-    responses, colour = law.responses[:most], CHANGED if changed else INK
-    every = np.concatenate([[response.before, response.after] for response in responses])
+    responses = [_in_range(one, angles.get(one.cause)) for one in law.responses[:most]]
+    every = np.concatenate([np.r_[response.before, response.after] for response in responses])
     middle, reach = (np.nanmax(every) + np.nanmin(every)) / 2, np.nanmax(every) - np.nanmin(every)
     reach = max(0.65 * reach, law.spread, 1e-12 * abs(middle)) or 1
-    grid = panels(figure, len(responses), min(len(responses), 2 if is_narrow(figure) else 4), 1.6)
-    grid[0].set_title(label(law.subject), color=MUTED, size=8)
+    columns = min(len(responses), 2 if is_narrow(figure) else 4)
+    grid, colour = panels(figure, len(responses), columns, 1.6), CHANGED if changed else INK
+    short = labels(names, letters_in(figure.get_figwidth() / columns - 0.4))
+    subject = law.subject.removesuffix(law.variable) + labels(names, 36)[law.variable]
+    grid[0].set_title(subject, color=MUTED, size=8)
     for axes, response in zip(grid, responses, strict=True):
         if changed:
             axes.plot(*response.steps[:, :_MOST_DOTS], ".", color=colour, alpha=0.25, ms=3, mew=0)
         axes.plot(response.values, response.before, color=MODEL, lw=2)
         axes.plot(response.values, response.after, color=colour, lw=2 if changed else 1)
-        axes.set(xlabel=label(response.cause, 20), ylim=(middle - reach, middle + reach))
+        axes.set(xlabel=short[response.cause], ylim=(middle - reach, middle + reach))
         if response.values[0] < response.values[-1]:
             axes.set_xlim(response.values[0], response.values[-1])
-        if np.abs(response.values).max() > _LONG_NUMBERS * np.ptp(response.values):
-            axes.locator_params("x", nbins=2, min_n_ticks=1)
 
 
-def draw_responses_with_key(law: MechanismSummary, changed: bool, figure: Figure) -> None:
-    """Draw a variable's responses to all its causes, with a legend."""
-    draw_responses(law, changed, len(law.responses), figure)
+def _in_range(response: Response, angle: Angle | None) -> Response:
+    """Return a response to an angle within its range, with a break where it never went."""
+    if angle is None:
+        return response
+    curves = np.array([angle.wrapped(response.values), response.before, response.after])
+    if first := int(curves[0].argmin()):
+        curves = np.hstack([curves[:, first:], np.full((3, 1), np.nan), curves[:, :first]])
+    steps = np.array([angle.wrapped(response.steps[0]), response.steps[1]])
+    return Response(response.cause, *curves, steps)
+
+
+def with_response_key(drawing: Drawing, figure: Figure) -> None:
+    """Draw responses, with the legend that a page gives in its text."""
+    drawing(figure)
     axes = figure.axes[0]
-    axes.legend(axes.lines[-2:], ["before", "after"], fontsize=7.5)
+    axes.legend(axes.lines[-2:], ["model", "recorded"], fontsize=7.5)
 
 
 def forecast_curves(
@@ -103,16 +127,30 @@ def draw_paths(paths: Paths, figure: Figure) -> None:
     forecasts = {n: np.vstack([paths.recorded[now], path]) for n, path in paths.forecasts.items()}
     ahead, ours, widths = paths.time[now:], forecasts.pop("model"), paths.half_widths
     lower, upper = (ours + sign * np.pad(widths, ((1, 0), (0, 0))) for sign in (-1, 1))
+    short = labels([*paths.names, *paths.among], letters_in(figure.get_figwidth() / columns - 0.7))
     for index, axes in enumerate(panels(figure, count, columns, 1.85, top=top)):
-        axes.fill_between(ahead, lower[:, index], upper[:, index], color=MODEL, alpha=0.14, lw=0)
-        axes.plot(ahead, ours[:, index], **_FORECASTERS["model"])
-        axes.plot(paths.time, paths.recorded[:, index], **entries["recorded"])
+        name = paths.names[index]
+        line = partial(plot_wrapped, axes, angle=(angle := paths.angles.get(name)))
+        for turn in _turns(ours[:, index], angle):
+            band = lower[:, index] - turn, upper[:, index] - turn
+            band = band if angle is None else np.clip(band, angle.low, angle.low + angle.period)
+            axes.fill_between(ahead, *band, color=MODEL, alpha=0.14, lw=0)
+        line(ahead, ours[:, index], **_FORECASTERS["model"])
+        line(paths.time, paths.recorded[:, index], **entries["recorded"])
         axes.axvline(ahead[0], color=FAINT, lw=0.8)
         # A baseline that runs away must not flatten the rest.
         axes.set_ylim(axes.get_ylim())
-        for name, forecast in forecasts.items():
-            axes.plot(ahead, forecast[:, index], **_FORECASTERS[name])
-        axes.set(title=label(paths.names[index]), xlabel=paths.clock * (index >= count - columns))
+        for forecaster, forecast in forecasts.items():
+            line(ahead, forecast[:, index], **_FORECASTERS[forecaster])
+        axes.set(title=short[name], xlabel=paths.clock * (index >= count - columns))
+
+
+def _turns(values: Float[np.ndarray, " time"], angle: Angle | None) -> list[float]:
+    """Return each number of whole turns that an angle's path has made, in its units."""
+    if angle is None:
+        return [0]
+    turns = np.floor((values[np.isfinite(values)] - angle.low) / angle.period)
+    return (angle.period * np.unique(turns)).tolist()
 
 
 def draw_errors(

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from whyworld.core.pixels import as_colours
-from whyworld.report.canvas import CHANGED, MUTED, Drawing, is_narrow, label, place, room_for
+from whyworld.report.canvas import CHANGED, MUTED, Drawing, is_narrow, labels, place, room_for
 
 Frames = UInt8[np.ndarray, "frame height width channel"]
 _FRAMES_IN_A_ROW = 7
@@ -45,7 +45,8 @@ def draw_sheet(sheet: Sheet, figure: Figure) -> None:
     count = len(sheet.titles)
     most = min(count, _MOST_WHEN_NARROW) if is_narrow(figure) else count
     columns = np.linspace(0, count - 1, most).round().astype(int)
-    names, first = [label(name, 12) for name in sheet.rows], next(iter(sheet.rows.values()))
+    names, first = [*labels(sheet.rows, 16).values()], next(iter(sheet.rows.values()))
+    titles = labels(sheet.titles, 16)
     left = room_for(names)
     width = min((figure.get_figwidth() - left) / most, _LARGEST)
     height = min(width * first.shape[1] / first.shape[2], _LARGEST)
@@ -56,7 +57,7 @@ def draw_sheet(sheet: Sheet, figure: Figure) -> None:
                 figure, left + at * width, 0.22 + row * height, width, height, frames[column]
             )
             if not row:
-                axes.set_title(label(sheet.titles[column], 16), loc="center", color=MUTED, size=8)
+                axes.set_title(titles[sheet.titles[column]], loc="center", color=MUTED, size=8)
             if not at:
                 axes.text(-0.06, 0.5, name, transform=axes.transAxes, ha="right", va="center")
 
@@ -85,11 +86,10 @@ def draw_touches(
     colours = (1 - shares) * np.array([0.93, 0.945, 0.96]) + shares * np.array(to_rgb(CHANGED))
     first = _tiles(figure, dict(zip(names, colours, strict=True)), margin=0.2)[0]
     words = {"transform": first.transAxes, "color": MUTED, "size": 7.5}
-    first.text(0.5, -0.03, f"{label(actions[0], 16)} →", ha="center", va="top", **words)
-    for name in actions[1:]:
-        first.text(
-            -0.03, 0.5, f"{label(name, 16)} →", ha="right", va="center", rotation=90, **words
-        )
+    across, *others = labels(actions, 16).values()
+    first.text(0.5, -0.03, f"{across} →", ha="center", va="top", **words)
+    for name in others:
+        first.text(-0.03, 0.5, f"{name} →", ha="right", va="center", rotation=90, **words)
 
 
 def _tiles(figure: Figure, frames: Mapping[str, np.ndarray], margin: float = 0.0) -> list[Axes]:
@@ -97,11 +97,11 @@ def _tiles(figure: Figure, frames: Mapping[str, np.ndarray], margin: float = 0.0
     side = (figure.get_figwidth() - margin) / columns
     step = side + 0.22 + margin / 2
     figure.set_figheight(step * -(-len(frames) // columns) + margin / 2)
-    found = []
+    found, titles = [], labels(frames, 16)
     for index, (name, frame) in enumerate(frames.items()):
         row, column = divmod(index, columns)
         found.append(_show(figure, margin + column * side, 0.22 + row * step, side, side, frame))
-        found[-1].set_title(label(name, 16), loc="center")
+        found[-1].set_title(titles[name], loc="center")
     return found
 
 

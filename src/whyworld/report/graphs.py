@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
@@ -20,10 +20,11 @@ from whyworld.report.canvas import (
     MUTED,
     PALE,
     RIVAL,
+    UNTOLD,
     Drawing,
     is_narrow,
     key,
-    label,
+    labels,
     place,
     room_for,
 )
@@ -32,7 +33,15 @@ Edge = Mapping[str, Any]
 MOST_IN_A_DIAGRAM = 16
 _QUIET = "#8fa3bd"
 _DOTTED = (0, (1, 2))
-_SHARES = LinearSegmentedColormap.from_list("shares", [PALE, CHANGED])
+_LINES: dict[str, Any] = {
+    "raises": "-",
+    "lowers": (0, (3, 1.5)),
+    "either way": (0, (6, 1.5, 1, 1.5)),
+    "in contact": _DOTTED,
+    "itself": "-",
+}
+_DOTS = {"raises": MODEL, "lowers": RIVAL, "either way": MUTED, "in contact": INK, "itself": FAINT}
+_SHARES = LinearSegmentedColormap.from_list("shares", ["#f9cdb3", CHANGED])
 
 
 def graph_drawing(graph: Mapping[str, Any], changed: Collection[str] | None = None) -> Drawing:
@@ -69,22 +78,20 @@ def draw_diagram(
     """Draw causes on the left and `effects` on the right, so that loops need no detours."""
     edges = [edge for edge in edges if edge["to"] in effects]
     causes = [name for name in sources if name in effects or any(e["from"] == name for e in edges)]
+    kinds = set(map(_kind, edges))
     entries: dict[str, dict] = {
-        "raises": {"color": _QUIET},
-        "lowers": {"color": _QUIET, "ls": "--"},
+        kind: {"color": _QUIET, "ls": style} for kind, style in _LINES.items() if kind in kinds
     }
-    if any("during" in edge for edge in edges):
-        entries["in contact"] = {"color": _QUIET, "ls": _DOTTED}
+    if "itself" in kinds:
+        entries["itself"] = {"color": FAINT, "lw": 0.7}
     if any(name in actions for name in causes):
         entries["action"] = {"color": INK, "marker": "s", "mfc": "white", "ls": ""}
     if changed:
         entries["changed"] = {"color": CHANGED, "marker": "o"}
-    top, longest = key(figure, entries), 14 if is_narrow(figure) else 24
+    top, short = key(figure, entries), labels(sources, 14 if is_narrow(figure) else 24)
     height = len(causes) * (0.36 if len(causes) <= MOST_IN_A_DIAGRAM else 0.2)
     figure.set_figheight(top + 0.3 + height)
-    margin = max(
-        room_for([label(cause, longest) for cause in causes]) + 0.2, figure.get_figwidth() / 6
-    )
+    margin = max(room_for([short[cause] for cause in causes]) + 0.2, figure.get_figwidth() / 6)
     axes = place(figure, margin, top + 0.25, figure.get_figwidth() - 2 * margin, height)
     axes.set(xlim=(0, 1), ylim=(1, 0))
     axes.set_axis_off()
@@ -103,7 +110,7 @@ def draw_diagram(
         share = 0 if edge["from"] == edge["to"] else (edge["strength"] or 0) / strongest[edge["to"]]
         curve = Path([(0, start), (0.5, start), (0.5, end), (1, end)], [1, 4, 4, 4])
         colour = to_rgba(CHANGED if edge["to"] in changed else _QUIET, 0.5 + 0.35 * share)
-        style = _DOTTED if "during" in edge else (0, (3, 1.5)) if edge["sign"] < 0 else "-"
+        colour, style = FAINT if edge["from"] == edge["to"] else colour, _LINES[_kind(edge)]
         axes.add_patch(PathPatch(curve, fill=False, color=colour, ls=style, lw=0.7 + 1.8 * share))
     for side, places, title in ((0, left, "now"), (1, right, "next")):
         axes.annotate(
@@ -111,7 +118,7 @@ def draw_diagram(
         )
         for name, height in places.items():
             marked = bool(side) and name in changed
-            _node(axes, side, height, label(name, longest), name in actions, marked)
+            _node(axes, side, height, short[name], name in actions, marked)
 
 
 def _node(axes: Axes, side: int, height: float, text: str, action: bool, marked: bool) -> None:
@@ -135,14 +142,14 @@ def draw_matrix(
 ) -> None:
     """Draw a row per effect and a column per cause, for graphs too large to follow lines in."""
     effects = [name for name in sources if any(edge["to"] == name for edge in edges)] or sources
-    colours = {"raises": MODEL, "lowers": RIVAL, "itself": FAINT}
-    if any("during" in edge for edge in edges):
-        colours["in contact"] = INK
+    kinds, short = set(map(_kind, edges)), labels(sources, 16)
+    colours = {kind: colour for kind, colour in _DOTS.items() if kind in kinds}
     top = key(figure, {n: {"color": c, "marker": "o", "ls": ""} for n, c in colours.items()})
-    margin = room_for([label(name, 16) for name in sources])
+    margin = room_for([*short.values()])
     cell = min((figure.get_figwidth() - margin - 0.1) / len(sources), 0.3)
     figure.set_figheight(top + margin + cell * len(effects) + 0.1)
-    axes = _grid(figure, margin, top + margin, cell, cell, sources, effects)
+    across, down = ([short[name] for name in names] for names in (sources, effects))
+    axes = _grid(figure, margin, top + margin, cell, cell, across, down, upright=False)
     for row, name in enumerate(effects):
         colour = to_rgba(CHANGED, 0.16) if name in changed else PALE if row % 2 else "white"
         axes.axhspan(row - 0.5, row + 0.5, color=colour, lw=0)
@@ -158,33 +165,39 @@ def draw_matrix(
 def _kind(edge: Edge) -> str:
     if edge["from"] == edge["to"]:
         return "itself"
-    return "in contact" if "during" in edge else "lowers" if edge["sign"] < 0 else "raises"
+    if "during" in edge:
+        return "in contact"
+    return {1: "raises", -1: "lowers"}.get(edge["sign"], "either way")
 
 
 def draw_changes(
     variables: Sequence[str],
     places: Sequence[str],
     shares: Float[np.ndarray, "place variable"],
+    untold: Bool[np.ndarray, "place variable"],
     figure: Figure,
 ) -> None:
-    """Draw how often each mechanism differs in each environment or recording, as a heat map."""
+    """Draw how often each mechanism differs in each place, and where that could not be told."""
+    colours = np.where(untold[..., None], to_rgba(UNTOLD), to_rgba(PALE))
+    colours = np.where(shares[..., None] > 0, _SHARES(shares), colours)
     across, down = variables, places
-    if len(variables) > figure.get_figwidth() * 6 or (
+    if len(variables) > max(figure.get_figwidth() * 6, len(places)) or (
         is_narrow(figure) and len(variables) > len(places)
     ):
-        across, down, shares = places, variables, shares.T
-    squares = {"differs": CHANGED, "the same": PALE}
-    top = key(figure, {n: {"color": c, "marker": "s", "ls": ""} for n, c in squares.items()})
-    longest = 16 if is_narrow(figure) else 28
-    left, above = (room_for([label(name, longest) for name in names]) for names in (down, across))
-    width = min((figure.get_figwidth() - left - 0.1) / len(across), 1.2)
+        across, down, colours = places, variables, colours.swapaxes(0, 1)
+    squares = {"differs": (CHANGED, shares.any()), "the same": (PALE, True)}
+    squares["cannot tell"] = UNTOLD, (untold & (shares == 0)).any()
+    used = {n: {"color": c, "marker": "s", "ls": ""} for n, (c, shows) in squares.items() if shows}
+    top, longest = key(figure, used), 18 if is_narrow(figure) else 28
+    across, down = ([*map(labels(names, longest).__getitem__, names)] for names in (across, down))
+    left, above = room_for(down), room_for(across)
+    width = min((figure.get_figwidth() - left - 0.1) / len(across), 1.6)
     upright = above < width + 0.1
     top, height = top + (0.25 if upright else above), 0.26 if len(down) < 20 else 0.17
     figure.set_figheight(top + height * len(down) + 0.05)
-    axes = _grid(figure, left, top, width, height, across, down, longest)
-    axes.tick_params(axis="x", labelrotation=0 if upright else 90)
+    axes = _grid(figure, left, top, width, height, across, down, upright=upright)
     rows, columns = (np.arange(len(names) + 1) - 0.5 for names in (down, across))
-    axes.pcolormesh(columns, rows, shares, cmap=_SHARES, vmin=0, vmax=1, ec="white", lw=1.5)
+    axes.pcolormesh(columns, rows, colours, ec="white", lw=1.5)
 
 
 def _grid(
@@ -195,13 +208,17 @@ def _grid(
     height: float,
     across: Sequence[str],
     down: Sequence[str],
-    longest: int = 16,
+    *,
+    upright: bool,
 ) -> Axes:
-    """Return axes with cells of this size, and names above and on the left."""
+    """Return axes with cells of this size, and labels above and on the left."""
     axes = place(figure, left, top, width * len(across), height * len(down))
-    axes.set(xlim=(-0.5, len(across) - 0.5), ylim=(len(down) - 0.5, -0.5), frame_on=False)
-    axes.xaxis.tick_top()
-    axes.set_xticks(range(len(across)), [label(name, longest) for name in across], rotation=90)
-    axes.set_yticks(range(len(down)), [label(name, longest) for name in down])
-    axes.tick_params(length=0, labelcolor=INK, labelsize=min(8, 62 * min(width, height)))
+    axes.set(xlim=(-0.5, len(across) - 0.5), ylim=(len(down) - 0.5, -0.5))
+    axes.set_axis_off()
+    # A text costs a tenth of a tick. It is at most 62 points to the inch of its cell.
+    gap, above = 0.05, {"size": min(8, 62 * width), "rotation": 0 if upright else 90}
+    for column, text in enumerate(across):
+        axes.text(column, -0.5 - gap / height, text, ha="center", va="bottom", **above)
+    for row, text in enumerate(down):
+        axes.text(-0.5 - gap / width, row, text, ha="right", va="center", size=min(8, 62 * height))
     return axes

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyworld.analysis.outlook import Outlook
+from whyworld.report.strength import WEAK
 from whyworld.report.text import cell, counted, listing
 from whyworld.report.wording import span
 
 _SURE = 0.9
 _CLEARLY = 1.1
 _MOST_MISSING = 0.05
-_CLEAR = 1.5
 _LEAST_COVERAGE = 0.8
 _LEAST_MCC = 0.9
 
@@ -44,8 +44,8 @@ def threshold_check(false_alarm: float, supported: float) -> Check:
 def margin_checks(mechanisms: Sequence[Mapping[str, Any]]) -> Iterator[Check]:
     """Yield a doubt if any mechanism is only just over its threshold."""
     changed = (entry for entry in mechanisms if entry["changed"])
-    if close := [entry["variable"] for entry in changed if (entry["score"] or 0) < _CLEAR]:
-        yield Check(f"The evidence is only a little over the limit for {listing(close)}.", True)
+    if close := [entry["variable"] for entry in changed if (entry["score"] or 0) < WEAK]:
+        yield Check(f"The evidence is weak, under twice the limit, for {listing(close)}.", True)
 
 
 def gap_checks(missing: Mapping[str, float]) -> Iterator[Check]:

@@ -47,6 +47,7 @@ class Batch:
     def run(self, workers: Workers) -> Ranking:
         """Do what is not done, and write and return the table. Some machine must succeed."""
         table = check_output(make_folder(self.output) / f"{self.verb}.csv", [".csv"])
+        page = check_output(table.with_suffix(".html"), [".html"])
         records, rows, waiting = Records(self.output, self.verb), list[Row](), dict[str, str]()
         fitted = [] if self.verb == "fit" else Records(self.models, "fit").machines()
         reused = 0
@@ -71,11 +72,12 @@ class Batch:
                     step(1)
         ranking = ranked(self.verb, rows, reused)
         ranking.save(table)
+        ranking.save(page)
         if all(row["verdict"] in (FAILED, NO_DATA) for row in rows):
             first = ranking.machines[0]
             cause = f"{first['machine']}: {first['error']}"
             raise DataError(lines(f"No machine has a result, and {table} says why. {cause}"))
-        tell(f"Wrote {table}.")
+        tell(f"Wrote {table} and {page}.")
         return ranking
 
     def _obstacle(self, machine: str) -> Row | None:

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from whyworld.api.fleet.jobs import Verb
-from whyworld.core.storage.files import PathLike, check_output
+from whyworld.core.storage.files import REPORT_SUFFIXES, PathLike, check_output
 from whyworld.core.storage.tables import write_csv
 from whyworld.data.columns.names import natural_order
 from whyworld.report.diagnosis_text import changed_names
+from whyworld.report.html import save_page
+from whyworld.report.summaries import fleet_page
 from whyworld.report.text import counted, lines, listing, table
 
 Row = dict[str, Any]
@@ -40,9 +42,17 @@ class Ranking:
         """Return a table with a line for each machine."""
         return pd.DataFrame(self.machines).convert_dtypes()
 
+    def to_html(self) -> str:
+        """Return the table as a page, which needs nothing beside it."""
+        return fleet_page(self.verb, self.machines, _VERBS[self.verb].keys)
+
     def save(self, path: PathLike) -> None:
-        """Write the table as a .csv file, in which no name can be taken for a formula."""
-        write_csv(check_output(path, [".csv"]), self.to_frame())
+        """Write the page as .html, or the table as .csv, in which no name passes for a formula."""
+        path = check_output(path, [".csv", *REPORT_SUFFIXES])
+        if path.suffix.lower() == ".csv":
+            write_csv(path, self.to_frame())
+        else:
+            save_page(path, self.to_html())
 
     def __str__(self) -> str:
         counts = Counter(row["verdict"] for row in self.machines)

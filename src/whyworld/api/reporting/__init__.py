@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib.metadata import version
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from whyworld.analysis.responses import MechanismSummary
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import encode_images
 from whyworld.api.reporting.gallery import frame_plots
@@ -16,16 +16,20 @@ from whyworld.api.results.diagnosis import Diagnosis, diagnose
 from whyworld.api.results.graph import Graph, graph_of
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import showing
-from whyworld.core.storage.files import REPORT_SUFFIXES, PathLike, check_output, replacing
+from whyworld.core.storage.files import PathLike
 from whyworld.data.trajectories import Trajectories
-from whyworld.report import wording
-from whyworld.report.canvas import shown
-from whyworld.report.curves import draw_responses, draw_responses_with_key
+from whyworld.report import opening, wording
+from whyworld.report.canvas import Drawing, shown
+from whyworld.report.curves import draw_responses, with_response_key
+from whyworld.report.html import Fact, save_page
 from whyworld.report.page import Card, Plot, notebook_frame, report_page
 from whyworld.report.text import lines, listing, number, tell
 
+# Two rows of cards are in view, and so many of their causes fill four and two rows of panels.
 _FEATURED = 4
-_CAUSES_OF_OTHERS = 4
+_CAUSES, _CAUSES_OF_OTHERS = 8, 4
+# Drawing is most of a report's time, so past these a card is drawn only if its mechanism changed.
+_MOST_CARDS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,8 +70,7 @@ class Report:
             raise SettingError(
                 f"There is no response of {variable!r}. Choose from: {listing(laws)}."
             )
-        changed = variable in self.diagnosis.changed
-        return shown(partial(draw_responses_with_key, laws[variable], changed), figure)
+        return shown(partial(with_response_key, self._responses(laws[variable], _CAUSES)), figure)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings, without the plots, as plain values that JSON can hold."""
@@ -86,55 +89,61 @@ class Report:
 
     def save(self, path: PathLike) -> None:
         """Write one .html file, which needs nothing beside it."""
-        path = check_output(path, REPORT_SUFFIXES)
-        with replacing(path) as file:
-            file.write(self._page.encode())
+        save_page(path, self._page)
+
+    def _responses(self, law: MechanismSummary, most: int) -> Drawing:
+        study, changed = self._study, law.variable in self.diagnosis.changed
+        angles = study.fitted.manifest.data.angles
+        return partial(draw_responses, law, changed, study.fitted.sources, angles, most)
+
+    @cached_property
+    def _facts(self) -> list[Fact]:
+        return opening.facts(self.diagnosis, [one["text"] for one in self.trust if one["doubt"]])
 
     @cached_property
     def _page(self) -> str:
-        study, changed = self._study, self.diagnosis.changed
+        study, diagnosis = self._study, self.diagnosis
+        verdicts = {entry["variable"]: entry["verdict"] for entry in diagnosis.mechanisms}
+        laws = study.laws[: max(_MOST_CARDS, len(diagnosis.changed))]
         cards = [
             Card(
                 law.variable,
-                law.variable in changed,
-                wording.equations_of(law, changed),
-                partial(
-                    draw_responses,
-                    law,
-                    law.variable in changed,
-                    len(law.responses) if rank < _FEATURED else _CAUSES_OF_OTHERS,
-                ),
+                verdicts[law.variable],
+                wording.equations_of(law),
+                self._responses(law, _CAUSES if rank < _FEATURED else _CAUSES_OF_OTHERS),
             )
-            for rank, law in enumerate(study.laws)
+            for rank, law in enumerate(laws)
         ]
-        suspects, step = wording.suspects(self.diagnosis), study.fitted.manifest.data.step
+        (listed, folded), step = wording.mechanism_lines(diagnosis), study.fitted.manifest.data.step
         return report_page(
             self._plots,
             headline=self.finding,
-            verdict=self.diagnosis.verdict,
-            details=wording.details(self.diagnosis),
-            source=wording.source(study.data, self.diagnosis),
-            suspects=suspects,
-            unlisted=max(len(self.diagnosis.mechanisms) - len(suspects), 0),
-            featured=cards[:_FEATURED],
-            others=cards[_FEATURED:],
-            lawless=wording.lawless(self.diagnosis, study.laws) if study.graph else "",
+            tone=diagnosis.verdict,
+            tag=diagnosis.verdict,
+            source=wording.source(diagnosis),
+            facts=self._facts,
+            signals=wording.signals(diagnosis),
+            listed=listed,
+            folded=folded,
+            # A grid of one row would repeat the table.
+            has_places=len(study.grid.places) > 1,
+            causes=study.drawn_graph and wording.causes(study.drawn_graph),
+            cards=cards,
+            featured=_FEATURED,
+            lawless=wording.lawless(diagnosis, laws) if study.graph else "",
             step=wording.span(study.fitted.world.clock, step),
             forecasting=wording.forecasting(
                 study.outlook, step, study.environments, study.is_outdated
             ),
             trust=self.trust,
-            version=version("whyworld"),
         )
 
     def _repr_html_(self) -> str:
         return notebook_frame(self._page)
 
     def __str__(self) -> str:
-        doubts = [check["text"] for check in self.trust if check["doubt"]]
-        return lines(
-            self.finding, *wording.details(self.diagnosis), *([""] * bool(doubts)), *doubts
-        )
+        facts = (f"{title}: {text}" for title, sentences, _ in self._facts for text in sentences)
+        return lines(self.finding, "", *facts)
 
     __repr__ = __str__
 
@@ -153,10 +162,10 @@ def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm:
         {"variable": law.variable, "before": None, "after": None}
         | {
             when: {"text": " ".join(parts) or None, "r2": number(share)}
-            for when, parts, share in wording.equations_of(law, diagnosis.changed)
+            for when, parts, share in wording.equations_of(law)
         }
         for law in study.laws
     ]
-    finding = wording.finding(diagnosis)
+    finding = opening.finding(diagnosis)
     detectable, checked = fitted.manifest.detectable_offsets(), [check._asdict() for check in trust]
     return Report(finding, diagnosis, graph, equations, detectable, checked, study, plots)

@@ -49,6 +49,9 @@ def frame_plots(study: Study) -> dict[str, Plot]:
 def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     fitted = study.fitted
     suspects = {entry["variable"] for entry in study.diagnosis.mechanisms[:_MOST_VARIABLES]}
+    if fitted.image_codec is not None and (owners := fitted.image_codec.groups) is not None:
+        # A thing of many coordinates must not crowd out the others.
+        suspects.update(fitted.manifest.names[at] for at in np.unique(owners, return_index=True)[1])
     names = [name for name in fitted.manifest.names if name in suspects]
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
@@ -84,7 +87,7 @@ def _rollout(study: Study, found: Outlook) -> Sheet:
     assert fitted.image_codec is not None
     ahead = np.unique(np.linspace(0, len(forecast) - 1, _IN_A_ROW).round().astype(int))
     rows = {
-        "recorded": study.data.episodes[found.episode].observations[found.frame + ahead],
+        "recorded": study.sample.episodes[found.episode].observations[found.frame + ahead],
         "forecast": fitted.image_codec.decode(
             fitted.manifest.observation_scaling.restore(forecast[ahead])
         ),

@@ -1,11 +1,9 @@
 """The measurements behind a report, and their plots."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import PurePath
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,28 +13,31 @@ from whyworld.analysis.outlook import Outlook, outlook
 from whyworld.analysis.responses import MechanismSummary, StepSample
 from whyworld.analysis.truth import measured
 from whyworld.api.environments import forecast_environments
+from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
 from whyworld.api.manifest import describe_detectable
+from whyworld.api.reporting.grid import Grid, grid_of
+from whyworld.api.reporting.sampling import missing_shares, pieces_to_study
+from whyworld.api.reporting.traces import traces_of
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.graph import Graph
-from whyworld.core.scaling import Scaling
-from whyworld.data.kinds.parts import joined
+from whyworld.data.long.stretches import Piece, taken
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
-from whyworld.models.inference import encode
 from whyworld.report import trust
 from whyworld.report.curves import Paths, draw_errors, draw_paths
 from whyworld.report.diagnosis_text import changed_names
-from whyworld.report.evidence import draw_signals
 from whyworld.report.graphs import MOST_IN_A_DIAGRAM, diagram, draw_changes, graph_drawing
 from whyworld.report.page import Plot
+from whyworld.report.signals import draw_signals
 
 _MOST_LAWS = 64
 _MOST_IN_FOCUS = 4
-_MOST_SIGNALS = 2
-_MOST_PLACES = 16
 _MOST_PATHS = 6
+# A response runs from the 1st to the 99th percentile of its cause, which for a Gaussian is so many
+# standard deviations. An edge's strength is per one.
+_SPAN = 4.65
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,12 @@ class Study:
 
     fitted: Fitted
     data: Trajectories
+    seen: Trajectories
+    """The same, after any image codec."""
+    pieces: Sequence[Piece]
+    """Those that responses and forecasts are measured on, which of a short input are all."""
     series: Sequence[Series]
-    """As the model sees them, each in the environment that it is forecast as."""
+    """The pieces as the model sees them, each in the environment that it is forecast as."""
     diagnosis: Diagnosis
     graph: Graph | None
     laws: Sequence[MechanismSummary]
@@ -63,7 +68,9 @@ class Study:
         graph: Graph | None,
     ) -> Self:
         """Measure the responses and forecasts on `data`, which after any image codec is `seen`."""
-        series = fitted.series(seen, forecast_environments(fitted, seen, None))
+        pieces = pieces_to_study(seen, diagnosis, fitted.context + fitted.ridge.horizon)
+        sample = taken(seen, pieces)
+        series = fitted.series(sample, forecast_environments(fitted, sample, None))
         # A command that was never recorded is taken to be at its mean.
         series = [episode._replace(actions=np.nan_to_num(episode.actions)) for episode in series]
         typical = typical_length(series)
@@ -73,8 +80,45 @@ class Study:
         ahead = outlook(
             fitted.world, fitted.ridges, fitted.intervals, series, context, horizon, sizes
         )
-        laws = [] if graph is None else _laws(fitted, data, series, diagnosis)
-        return cls(fitted, data, series, diagnosis, graph, laws, ahead)
+        laws = [] if graph is None else _laws(fitted, pieces, series, diagnosis)
+        return cls(fitted, data, seen, pieces, series, diagnosis, graph, laws, ahead)
+
+    @cached_property
+    def sample(self) -> Trajectories:
+        """The pieces as they were recorded."""
+        return taken(self.data, self.pieces)
+
+    @cached_property
+    def grid(self) -> Grid:
+        known = {} if self.graph is None else self.graph.changes
+        return grid_of(self.diagnosis, self.fitted.manifest.columns, known)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names of the variables and the actions."""
+        return list(self.fitted.manifest.data.places(self.fitted.sources))
+
+    @cached_property
+    def drawn_graph(self) -> dict[str, Any] | None:
+        """The graph, in which an edge with a response has that curve's sign and strength."""
+        if self.graph is None:
+            return None
+        spreads = dict(zip(self.fitted.sources, self.fitted.source_spreads, strict=True))
+        curves = {
+            (response.cause, law.variable): {
+                "sign": response.sign,
+                "strength": np.ptp(response.before) / spreads[law.variable] / _SPAN,
+            }
+            for law in self.laws
+            for response in law.responses
+        }
+        edges = [
+            edge | curves.get((edge["from"], edge["to"]), {})
+            if edge["lag"] and "during" not in edge
+            else edge
+            for edge in self.graph.edges
+        ]
+        return self.graph.to_dict() | {"edges": edges}
 
     @property
     def has_columns(self) -> bool:
@@ -98,13 +142,12 @@ class Study:
         yield trust.training_check(manifest.method, manifest.episodes, manifest.frames)
         yield trust.threshold_check(diagnosis.false_alarm, diagnosis.supported_false_alarm)
         yield from map(trust.Check, describe_detectable(manifest.detectable_offsets()))
-        caveats = [note for note in diagnosis.notes if note not in diagnosis._evidence]
-        yield from (trust.Check(text, True) for text in (*caveats, *manifest.warnings))
         yield from trust.margin_checks(diagnosis.mechanisms)
         if self.has_columns:
-            values = np.concatenate([episode.values for episode in self.series])
             columns = map(manifest.data.column_of, manifest.data.observations or manifest.names)
-            yield from trust.gap_checks(dict(zip(columns, np.isnan(values).mean(0), strict=False)))
+            yield from trust.gap_checks(dict(zip(columns, missing_shares(self.seen), strict=False)))
+        caveats = [note for note in diagnosis.notes if note not in diagnosis._evidence]
+        yield from (trust.Check(text, True) for text in (*caveats, *manifest.warnings))
         if self.graph is not None:
             yield from trust.edge_checks(self.graph.edges)
         if self.outlook is not None:
@@ -113,7 +156,7 @@ class Study:
                 yield trust.coverage_check(self.outlook.covered, self.is_outdated)
         if self.data.truth or self.data.episodes[0].truth:
             known = manifest.data.environments
-            measures = recovery_of(self.fitted.world, known, self.data, self.series).measures
+            measures = recovery_of(self.fitted.world, known, self.sample, self.series).measures
             scores = measured({name: measures[name] for name in ("mcc", "edges")})
             yield from trust.truth_checks(scores["mcc"], scores["edges"])
 
@@ -121,23 +164,16 @@ class Study:
         """Return the plots that show no frames, by name."""
         diagnosis, drawings = self.diagnosis, {}
         changed = [*diagnosis.changed, *changed_names(diagnosis.controller)]
-        if self.graph is not None:
-            drawings["graph"] = graph_drawing(self.graph.to_dict(), changed)
-            if len(self.graph.variables) > MOST_IN_A_DIAGRAM:
+        if (graph := self.drawn_graph) is not None:
+            drawings["graph"] = graph_drawing(graph, changed)
+            if len(graph["variables"]) > MOST_IN_A_DIAGRAM:
                 drawings["matrix"] = drawings["graph"]
-                drawings["graph"] = diagram(self.graph.to_dict(), self._focus(self.graph), changed)
-        places, names = self._places(), self.fitted.manifest.columns
-        shares = np.array(
-            [[np.mean([n in found for found in episodes]) for n in names] for _, episodes in places]
-        )
-        drawings["changes"] = partial(draw_changes, names, [name for name, _ in places], shares)
+                drawings["graph"] = diagram(graph, self._focus(graph), changed)
+        drawings["changes"] = partial(draw_changes, *self.grid)
         drawings["evidence"] = diagnosis._drawing()
-        drawings["signals"] = partial(
-            draw_signals,
-            diagnosis.scores,
-            self._signals(),
-            [*diagnosis.mechanisms, *diagnosis.controller],
-        )
+        environment = self.fitted.manifest.data.environment_index(diagnosis.against)
+        traces = traces_of(Examined(self.fitted, self.seen, environment), diagnosis)
+        drawings["signals"] = partial(draw_signals, diagnosis._timeline, traces, self.columns)
         if self.outlook is not None:
             step, errors = self.fitted.manifest.data.step, self.outlook.errors
             ahead = (step or 1) * np.arange(1, len(errors["model"]) + 1)
@@ -148,49 +184,17 @@ class Study:
                 drawings["forecast"] = partial(draw_paths, self._paths(self.outlook))
         return {name: Plot(drawing) for name, drawing in drawings.items()}
 
-    def _suspects(self, most: int) -> list[str]:
-        """Return the changed variables with the inputs that act otherwise, or the likeliest."""
+    def _focus(self, graph: dict[str, Any]) -> list[str]:
+        """Return the changed variables, or else the first, their blamed inputs and their effects."""
         every = [*self.diagnosis.mechanisms, *self.diagnosis.controller]
-        mechanisms = ([entry for entry in every if entry["changed"]] or every)[:most]
-        names = [name for entry in mechanisms for name in (entry["variable"], entry["input"])]
-        return list(dict.fromkeys(filter(None, names)))
-
-    def _focus(self, graph: Graph) -> list[str]:
-        suspects, edges = self._suspects(_MOST_IN_FOCUS), [*graph.edges, *graph.controller]
-        driven = [edge["to"] for edge in edges if edge["from"] in suspects]
-        return list(dict.fromkeys(suspects + driven))[: 2 * _MOST_IN_FOCUS]
-
-    def _signals(self) -> dict[str, np.ndarray]:
-        """Return the suspects' values in each row, as the diagnosis has its scores."""
-        fitted, schema, tables = self.fitted, self.fitted.manifest.data, []
-        for encoded, episode in zip(
-            encode(fitted.world, self.series), self.data.episodes, strict=True
-        ):
-            table = np.hstack([fitted.units.restore(encoded.values), episode.actions])
-            tables.append(joined(table[episode.row_map.frames], fitted.sources, schema))
-        columns = list(schema.places(fitted.sources))
-        names = self._suspects(_MOST_SIGNALS)[: _MOST_SIGNALS + 1]
-        return {n: np.concatenate([t[:, columns.index(n)] for t in tables]) for n in names}
-
-    def _places(self) -> list[tuple[str, list[list[str]]]]:
-        """Return known environments and then recordings, each with what changed in its episodes."""
-        known = {} if self.graph is None else self.graph.changes
-        places = [(f"known: {name}", [changed]) for name, changed in known.items()]
-        episodes, groups = self.data.episodes, defaultdict(list)
-        files = list(dict.fromkeys(episode.file for episode in episodes))
-        labels = {}
-        for number, episode in enumerate(episodes if 1 < len(files) <= _MOST_PLACES else ()):
-            stem = PurePath(episode.file.removesuffix(".gz")).stem
-            labels.setdefault(episode.file, f"{number}: {stem}")
-        for episode, found in zip(episodes, self.diagnosis.episodes, strict=True):
-            label = labels.get(episode.file, episode.environment)
-            groups[label].append(changed_names(found["mechanisms"]))
-        recorded = [(n if len(g) == 1 else f"{n} ({len(g):,})", g) for n, g in groups.items()]
-        pooled = [("all together", [self.diagnosis.changed])] * (len(episodes) > 1)
-        return places[:_MOST_PLACES] + recorded[:_MOST_PLACES] + pooled
+        first = ([entry for entry in every if entry["changed"]] or every)[:_MOST_IN_FOCUS]
+        names = [name for entry in first for name in (entry["variable"], entry["input"]) if name]
+        edges = (*graph["edges"], *graph["controller"])
+        driven = [edge["to"] for edge in edges if edge["from"] in names]
+        return list(dict.fromkeys(names + driven))[: 2 * _MOST_IN_FOCUS]
 
     def _paths(self, found: Outlook) -> Paths:
-        manifest, episode = self.fitted.manifest, self.data.episodes[found.episode]
+        manifest, episode = self.fitted.manifest, self.sample.episodes[found.episode]
         names, scaling = manifest.data.observations, manifest.observation_scaling
         columns = list(range(len(names)))
         if manifest.variables == "columns":
@@ -202,10 +206,12 @@ class Study:
         return Paths(
             [names[column] for column in columns],
             "seconds from the start" if step else "row",
-            step * frames if step else episode.rows[frames],
+            step * (self.pieces[found.episode].start + frames) if step else episode.rows[frames],
             scaling.restore(self.series[found.episode].values[frames])[:, columns],
             {name: scaling.restore(path)[:, columns] for name, path in found.forecasts.items()},
             (found.half_widths * np.array(scaling.spread))[:, columns],
+            names,
+            manifest.data.angles,
         )
 
 
@@ -216,19 +222,21 @@ def _quantities(names: Sequence[str], diagnosis: Diagnosis) -> list[int]:
 
 
 def _laws(
-    fitted: Fitted, data: Trajectories, series: Sequence[Series], diagnosis: Diagnosis
+    fitted: Fitted, pieces: Sequence[Piece], series: Sequence[Series], diagnosis: Diagnosis
 ) -> list[MechanismSummary]:
-    names, manifest = fitted.manifest.names, fitted.manifest
-    changed = [np.zeros((len(episode), len(names)), bool) for episode in data.episodes]
-    for entry in diagnosis.mechanisms:
-        for stretch in entry["stretches"] if entry["variable"] in names else ():
-            rows = data.episodes[stretch["episode"]].rows
-            inside = (stretch["start"] <= rows) & (rows < stretch["stop"])
-            changed[stretch["episode"]][inside, names.index(entry["variable"])] = True
-    units = Scaling(
-        centre=(*fitted.units.centre, *manifest.action_scaling.centre),
-        spread=tuple(fitted.source_spreads),
+    names, timeline, blamed = fitted.manifest.names, diagnosis._timeline, {}
+    starts = [timeline.starts[piece.episode] + piece.start for piece in pieces]
+    positions = np.concatenate(
+        [s + np.arange(p.frames) for s, p in zip(starts, pieces, strict=True)]
     )
-    environment = manifest.data.environment_index(diagnosis.against)
-    steps = StepSample.of(fitted.world, environment, fitted.sources, units, series, changed)
-    return [] if steps is None else steps.laws(_quantities(names, diagnosis)[:_MOST_LAWS])
+    changed = np.zeros((len(positions), len(names)), bool)
+    for entry in diagnosis.mechanisms:
+        if entry["changed"] and entry["variable"] in names:
+            blamed[latent := names.index(entry["variable"])] = entry["input"]
+            for start, length in map(timeline.span, diagnosis._marks[entry["variable"]]):
+                changed[slice(*np.searchsorted(positions, [start, start + length])), latent] = True
+    flags = np.split(changed, np.cumsum([piece.frames for piece in pieces[:-1]], dtype=int))
+    environment = fitted.manifest.data.environment_index(diagnosis.against)
+    sources = fitted.sources, fitted.source_units
+    steps = StepSample.of(fitted.world, environment, *sources, series, flags)
+    return [] if steps is None else steps.laws(_quantities(names, diagnosis)[:_MOST_LAWS], blamed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.rows import row_scores
 from whyworld.report.diagnosis_text import changed_names, describe
 from whyworld.report.text import counted, listing
+from whyworld.report.timeline import Marks, Timeline
 
 if TYPE_CHECKING:
     from whyworld.report.canvas import Drawing
@@ -57,6 +58,9 @@ class Diagnosis(Viewable):
     """Of the variables, in the order of their scores."""
     _evidence: tuple[str, ...]
     """Those of the notes that support the verdict. The others are caveats."""
+    _untested: tuple[str, ...]
+    """Those of the caveats that say why a mechanism could not be told."""
+    _timeline: Timeline
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -79,10 +83,15 @@ class Diagnosis(Viewable):
         files = (episode["file"] for episode in self.episodes)
         write_csv(check_result(path, [".csv"], files), vars(self).get("scores", self._tables))
 
-    def _drawing(self) -> "Drawing":
-        from whyworld.report.evidence import draw_evidence
+    @cached_property
+    def _marks(self) -> Marks:
+        return self._timeline.marks([*self.mechanisms, *self.controller], self.episodes)
 
-        return partial(draw_evidence, self.scores, self._names, self.mechanisms)
+    def _drawing(self) -> "Drawing":
+        from whyworld.report.evidence import evidence_drawing
+
+        scores = self._timeline, self._tables, self._names
+        return evidence_drawing(*scores, self.mechanisms, self._marks)
 
     def __str__(self) -> str:
         return describe(self.to_dict())
@@ -118,8 +127,8 @@ def diagnose(
         _point(fitted, data, whole["mechanisms"])
     # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
     recordings_worth = examined.calibration.frames / data.frames
-    evidence = tuple(_evidence(fitted, pooled))
-    caveats = *_doubts(fitted, pooled), *cautions(data.notes), *_limits(examined, false_alarm)
+    evidence, untested = tuple(_evidence(fitted, pooled)), tuple(_doubts(fitted, pooled))
+    caveats = *untested, *cautions(data.notes), *_limits(examined, false_alarm)
     return Diagnosis(
         **whole,
         against=against,
@@ -131,6 +140,8 @@ def diagnose(
         _tables=_RowScores(examined, _stretches(examined, pooled, each)),
         _names=fitted.manifest.names,
         _evidence=evidence,
+        _untested=untested,
+        _timeline=Timeline(data.episodes),
     )
 
 
