@@ -1,6 +1,5 @@
-"""Short equations, and plots of many variables."""
+"""Names, axes and marks in plots of many variables."""
 
-import re
 from functools import partial
 
 import numpy as np
@@ -13,27 +12,36 @@ from matplotlib.text import Text
 from promises.saved import FOLDER, MODEL
 
 import whyworld
-from whyworld.analysis.equations import near_zero, short_equation
-from whyworld.report.canvas import NARROW, WIDE, shown
+from whyworld.report.canvas import NARROW, WIDE, panels, shown
 from whyworld.report.graphs import draw_changes, draw_diagram, draw_matrix
+from whyworld.report.names import file_labels, short_names
 
-WEIGHTS = st.floats(1, 3) | st.floats(-3, -1)
-
-
-@settings(max_examples=20, deadline=None, derandomize=True)
-@given(WEIGHTS, WEIGHTS, st.floats(0, 1000), st.integers(0, 99))
-def test_a_sparse_law_is_found_in_the_users_units(gravity, gain, offset, seed):
-    angle, push, idle, noise = np.random.default_rng(seed).uniform(-3, 3, (4, 500))
-    causes = {"angle": angle, "push": offset + 100 * push, "idle": idle}
-    found = short_equation(causes, gravity * np.sin(angle) + gain * push + 0.01 * noise, causes)
-    assert found.terms == pytest.approx({"sin(angle)": gravity, "push": gain / 100}, rel=0.01)
-    assert found.explained > 0.999
+WORDS = st.lists(st.sampled_from(["reactor_", "cooling_water_", "1", "2", "_", "é"]), max_size=9)
 
 
-def test_noise_gets_no_equation():
-    cause, noise = np.random.default_rng(0).normal(size=(2, 300))
-    found = short_equation({"x": cause, "still": 0 * cause}, noise - 5, ["x"])
-    assert found.terms == {} and re.fullmatch(r"-[45]\.\d+", *found.parts())
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.sets(WORDS.map("".join), max_size=8), st.integers(12, 28))
+def test_short_names_fit_and_stay_distinct(names, longest):
+    short = short_names(names, longest)
+    assert len({*short.values()}) == len(names)
+    assert all(len(text) <= longest for text in short.values())
+
+
+def test_a_short_name_keeps_the_words_that_differ():
+    names = [f"reactor_cooling_{side}_water_temperature" for side in ("inlet", "outlet")]
+    inlet, outlet = short_names(names, 14).values()
+    assert "inlet" in inlet and "outlet" in outlet
+    files = ["/home/ann/mon/log.csv", "/home/ann/tue/log.csv", "/home/ann/tue/pump.csv"]
+    assert [*file_labels(files).values()] == ["mon/log.csv", "tue/log.csv", "pump.csv"]
+
+
+@pytest.mark.parametrize("limits", [(101320.1, 101329.3), (0.51, 1.49), (-1.3e-7, 0.9e-7)])
+def test_a_small_axis_has_two_numbers_that_do_not_touch(limits):
+    figure = shown(lambda f: panels(f, 2, 2, 1.6)[0].set(xlim=limits), Figure((NARROW, 1)))
+    axis = figure.axes[0].xaxis
+    boxes = [text.get_window_extent() for text in axis.get_ticklabels()]
+    assert sum(limits[0] <= tick <= limits[1] for tick in axis.get_ticklocs()) >= 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 @pytest.mark.parametrize("width", [WIDE, NARROW])
@@ -43,23 +51,15 @@ def test_labels_of_fifty_variables_neither_overlap_nor_leave_the_figure(width):
     edges = [{"from": names[a], "to": names[b], "sign": 1, "strength": 0.5} for a, b in pairs]
     drawings = [
         partial(draw_diagram, edges, names[:5], names, (), names[:2]),
-        partial(draw_changes, names, ["today"], np.ones((1, 50))),
+        partial(draw_changes, names, ["today"], np.ones((1, 50)), np.zeros((1, 50), bool)),
         *[partial(draw_matrix, edges, names, names[:2])] * (width == WIDE),
     ]
     for drawing in drawings:
         figure = shown(drawing, Figure((width, 1)))
         (axes,) = figure.axes
-        texts = [*axes.texts] or [*axes.get_xticklabels(), *axes.get_yticklabels()]
-        boxes = [text.get_window_extent().padded(-0.5) for text in texts]
+        boxes = [text.get_window_extent().padded(-0.5) for text in axes.texts]
         assert len(boxes) > 15 and all(box.count_overlaps(boxes) == 1 for box in boxes)
         assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
-
-
-def test_a_column_far_from_zero_is_written_from_its_middle():
-    pressure = 101325 + 10 * np.random.default_rng(0).normal(size=500)
-    name, values = near_zero("p", pressure, np.ones(500, bool))
-    found = short_equation({name: values}, 0.12345 * pressure, [])
-    assert found.parts() == ["0.123 (p - 101320)", "+ 12508"]
 
 
 @pytest.mark.parametrize(("name", "marked"), [("auto-contacts", True), ("auto", False)])

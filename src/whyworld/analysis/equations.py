@@ -146,12 +146,14 @@ def _written(bank: Mechanism, latent: int, sources: Sequence[_Source]) -> Writte
 
     tolerance = spread * max(_ROUNDING * float(bank.scale[latent]), 10.0**-_MOST_DIGITS)
     sums, sizes = defaultdict[Term, float](float), dict[Term, float]()
+    weighted = [(term, weight) for term, weight in weighted if weight]
+    # A feature has one label wherever it stands, exact enough for its largest weight.
+    by_weight = sorted(weighted, key=lambda pair: abs(pair[1]))
+    slacks = {one: tolerance / abs(weight) for term, weight in by_weight for one in term}
+    pieces = {one: _pieces(one, sources[one.source], slack) for one, slack in slacks.items()}
     for term, weight in weighted:
-        if not weight:
-            continue
         # Each feature is a multiple of a factor plus a constant, so a product is multiplied out.
-        slack = tolerance / abs(weight)
-        for choice in product(*(_pieces(one, sources[one.source], slack) for one in term)):
+        for choice in product(*map(pieces.__getitem__, term)):
             factors = tuple(sorted(piece.factor for piece in choice if piece.factor is not None))
             sums[factors] += weight * math.prod(piece.multiple for piece in choice)
             sizes[factors] = math.prod(piece.size for piece in choice)
@@ -194,7 +196,8 @@ def _pieces(feature: Feature, source: _Source, slack: float) -> list[_Piece]:
             _Piece(Factor(f"{wave}({_times(rate, name)})", feature._replace(shift=start + turn)), x)
             for wave, turn, x in waves
         ]
-    root = float(_number(root, slack / abs(slope)))
+    resolution = slack / abs(slope)
+    root = float(_number(root, resolution)) if abs(root) > _ROUNDING * resolution else 0.0
     if shape == Shape.RAMP:
         inner = _less(name, root) if slope > 0 else f"{root:.15g} - {name}"
         scaled = feature._replace(gain=gain / abs(slope), shift=shift / abs(slope))

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from os.path import commonprefix
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import PurePath
 
 from whyworld.core.text import printable
@@ -31,21 +31,26 @@ def _cut(text: str, longest: int) -> str:
     return f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
 
 
+def _shared_start(texts: Sequence[str]) -> str:
+    columns = takewhile(lambda letters: len({*letters}) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in columns)
+
+
 def _told_apart(texts: set[str], longest: int) -> dict[str, str]:
     """Cut out each text's middle, or else the words that it shares with its lookalikes."""
     groups, found = defaultdict[str, list[str]](list), {}
     for text in texts:
         groups[_cut(text, longest)].append(text)
     for cut, group in groups.items():
-        head = _LAST_WORD.sub("", commonprefix(group), 1)
-        tail = commonprefix([text[len(head) :][::-1] for text in group])[::-1]
+        head = _LAST_WORD.sub("", _shared_start(group), 1)
+        tail = _shared_start([text[len(head) :][::-1] for text in group])[::-1]
         tail = _FIRST_WORD.sub("", tail, 1)
         if len(group) == 1 or longest - 2 < _FEWEST_LETTERS:
             found |= dict.fromkeys(group, cut)
             continue
         if not (head or tail):
-            head = commonprefix(group)
-            tail = commonprefix([text[len(head) :][::-1] for text in group])[::-1]
+            head = _shared_start(group)
+            tail = _shared_start([text[len(head) :][::-1] for text in group])[::-1]
         middles = {text: text[len(head) : len(text) - len(tail)] for text in group}
         short = _told_apart(set(middles.values()), longest - 2)
         spare = longest - 2 - max(map(len, short.values()))

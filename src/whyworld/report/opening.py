@@ -11,7 +11,9 @@ from whyworld.report.strength import WEAK, strength, times
 from whyworld.report.text import counted, listing
 from whyworld.report.timeline import Entry, Marks, Timeline
 
-MOST_NAMED = 4
+_MOST_NAMED = 4
+MOST_SHOWN = 2
+"""Changed mechanisms that the opening describes and plots. More would fill a second screen."""
 _FAULTS = {
     "sensor": "The sensor of {}: what depends on it does not follow the reading.",
     "process": "The process at {}: what depends on it follows the reading.",
@@ -35,14 +37,12 @@ class Findings(Protocol):
     @property
     def controller(self) -> Sequence[Entry]: ...
     @property
-    def inputs(self) -> Sequence[Entry]: ...
-    @property
     def episodes(self) -> Sequence[Entry]: ...
     @property
     def _evidence(self) -> Sequence[str]: ...
     @property
     def _untested(self) -> Sequence[str]: ...
-    @property
+    @cached_property
     def _timeline(self) -> Timeline: ...
     @cached_property
     def _marks(self) -> Marks: ...
@@ -50,8 +50,8 @@ class Findings(Protocol):
 
 def joined(names: Sequence[str]) -> str:
     """Return a few names as "a, b and c", or many as a shortened list."""
-    if len(names) > MOST_NAMED:
-        return listing(names, MOST_NAMED)
+    if len(names) > _MOST_NAMED:
+        return listing(names, _MOST_NAMED)
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -92,7 +92,7 @@ def finding(diagnosis: Findings) -> str:
         if retuned:
             return f"No change shows in the system itself, but {controller}."
         return "No mechanism has changed by more than chance allows."
-    is_few = len(changed) <= MOST_NAMED
+    is_few = len(changed) <= _MOST_NAMED
     timed = _earliest(diagnosis) if is_few else diagnosis.mechanisms[0]
     # Among separate runs, the first onset says little.
     when = f" from {onset(diagnosis, timed)}" * diagnosis._timeline.is_continuous
@@ -121,11 +121,12 @@ def facts(diagnosis: Findings, doubts: Sequence[str]) -> list[Fact]:
 
 
 def _what(diagnosis: Findings) -> Iterator[str]:
-    first, changed = diagnosis.inputs[0], diagnosis.changed
-    if changed:
-        # A variable's effect on itself is mostly inertia, and its share says little.
-        if first["effect"] is not None and first["name"] not in changed:
-            yield f"It looks as if {effect_in_words(first['name'], first['effect'])}."
+    if changed := diagnosis.changed:
+        # The plot below shows these inputs acting.
+        for entry in diagnosis.mechanisms[: min(len(changed), MOST_SHOWN)]:
+            if entry["effect"] is not None and entry["input"] != entry["variable"]:
+                effect = effect_in_words(entry["input"], entry["effect"])
+                yield f"For {entry['variable']}, it looks as if {effect}."
         yield from diagnosis._evidence
         if retuned := changed_names(diagnosis.controller):
             yield f"The controller of {joined(retuned)} has changed too."
@@ -149,7 +150,8 @@ def _since(diagnosis: Findings) -> Iterator[str]:
     start, length = timeline.span(diagnosis._marks[lead["variable"]][-1])
     if timeline.is_continuous and start + length < timeline.frames:
         yield f"It last shows in row {timeline.moment(start + max(length - 1, 0))[0]:,}."
-    if earliest is not lead:
+    # The earliest of many onsets is the one most likely to be wrong.
+    if earliest is not lead and len(changed) <= _MOST_NAMED:
         yield f"{earliest['variable']} is earlier, from {onset(diagnosis, earliest)}."
 
 
@@ -163,7 +165,7 @@ def _faults(diagnosis: Findings) -> Iterator[str]:
 
 def _evidence(diagnosis: Findings) -> str:
     if changed := _changed(diagnosis):
-        scores = [(entry["variable"], entry["score"] or 0) for entry in changed[:2]]
+        scores = [(entry["variable"], entry["score"] or 0) for entry in changed[:MOST_SHOWN]]
         each = [f"{strength(x)} for {name}, at {times(x)} times the limit" for name, x in scores]
         text = "; ".join(each)
         return f"{text[0].upper()}{text[1:]}. The limit is the most that chance allows."
@@ -183,4 +185,4 @@ def _untested(diagnosis: Findings) -> Iterator[str]:
         yield f"Cannot tell for the controller of {joined(names)}."
     untold = sum(episode["verdict"] == "cannot tell" for episode in diagnosis.episodes)
     if untold and not diagnosis._timeline.is_continuous:
-        yield f"{untold:,} of {len(diagnosis.episodes):,} episodes cannot be told when judged alone."
+        yield f"{untold:,} of {len(diagnosis.episodes):,} episodes cannot be told on their own."

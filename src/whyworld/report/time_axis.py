@@ -14,7 +14,7 @@ from whyworld.report.timeline import Timeline
 # Inches. Names that stand upright need a line's height each.
 _LINE = 0.14
 _LONGEST_RUN = 18
-# Rows and dates are read at so many places and interpolated, which puts a gap within a pixel or two.
+# Rows and dates are interpolated between so many places, which are a few pixels apart.
 _ANCHORS = 256
 
 

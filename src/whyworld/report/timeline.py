@@ -1,5 +1,6 @@
 """Episodes laid end to end, in so few bins that a plot of any length needs little memory."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ Marks = Mapping[str, Sequence[Entry]]
 
 # About one for every two pixels of a wide plot.
 _BINS = 500
+_SUFFIXES = re.compile(r"(?<=.)(\.[a-z]\w*)+$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,8 @@ class Timeline:
         files = file_labels(episode.file for episode in self.episodes)
         if len(files) == 1:
             return [f"episode {number}" for number in range(len(self.episodes))]
+        stems = {file: _SUFFIXES.sub("", name) for file, name in files.items()}
+        files = stems if len({*stems.values()}) == len(files) else files
         return [files[episode.file] for episode in self.episodes]
 
     def positions(self, episode: int, rows: Int[np.ndarray, " row"]) -> Int[np.ndarray, " row"]:

@@ -13,7 +13,7 @@ from whyworld.report.strength import bar, strength, times
 from whyworld.report.text import cell, counted, listing
 from whyworld.report.timeline import Entry
 
-# Half a screen. Changed and untested mechanisms are listed however many they are.
+# Half a screen. Changed mechanisms are listed however many they are.
 _MOST_LISTED = 10
 # A refitted equation that explains less of the recordings would mislead.
 _GOOD_FIT = 0.8
@@ -46,7 +46,7 @@ def signals(diagnosis: Findings) -> str:
 
 
 def mechanism_lines(diagnosis: Findings) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Return the lines of the table of mechanisms: those in view, and the unchanged rest."""
+    """Return the lines of the table of mechanisms: those in view, and the rest."""
     every = [_line(diagnosis, entry, entry["variable"]) for entry in diagnosis.mechanisms]
     every += [
         _line(diagnosis, entry, f"controller of {entry['variable']}")
@@ -54,7 +54,7 @@ def mechanism_lines(diagnosis: Findings) -> tuple[list[dict[str, Any]], list[dic
         if entry["verdict"] != "unchanged"
     ]
     every.sort(key=lambda line: ("changed", "cannot tell", "unchanged").index(line["verdict"]))
-    shown = max(sum(line["verdict"] != "unchanged" for line in every), _MOST_LISTED)
+    shown = max(sum(line["verdict"] == "changed" for line in every), _MOST_LISTED)
     return every[:shown], every[shown:]
 
 
@@ -63,6 +63,8 @@ def _line(diagnosis: Findings, entry: Entry, name: str) -> dict[str, Any]:
     how = ["no change" if is_told else "cannot tell"]
     if entry["changed"]:
         how = [f"a {entry['shape']} from {onset(diagnosis, entry)}", f"{entry['test']} test"]
+    # A command's test measures the action, so the variable's own error says nothing of it.
+    is_sized = entry["changed"] and entry["test"] != "command"
     if entry["fault"] in ("sensor", "process"):
         how.append(f"in the {entry['fault']}")
     if entry["input"] not in (None, entry["variable"]):
@@ -72,7 +74,7 @@ def _line(diagnosis: Findings, entry: Entry, name: str) -> dict[str, Any]:
         "verdict": entry["verdict"],
         "score": times(score) + f", {strength(score)}" * entry["changed"] if is_told else "-",
         "bar": bar(score) if is_told else None,
-        "size": cell(entry["size"]) if entry["changed"] else "",
+        "size": cell(entry["size"]) if is_sized else "",
         "how": "; ".join(how),
     }
 

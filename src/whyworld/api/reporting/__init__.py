@@ -17,6 +17,7 @@ from whyworld.api.results.graph import Graph, graph_of
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import showing
 from whyworld.core.storage.files import PathLike
+from whyworld.core.threads import small_matrices
 from whyworld.data.trajectories import Trajectories
 from whyworld.report import opening, wording
 from whyworld.report.canvas import Drawing, shown
@@ -148,6 +149,7 @@ class Report:
     __repr__ = __str__
 
 
+@small_matrices()
 def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float) -> Report:
     """Diagnose the data, study its mechanisms and forecasts, and return it all as a report."""
     seen = encode_images(fitted.image_codec, data)

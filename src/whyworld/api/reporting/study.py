@@ -13,7 +13,6 @@ from whyworld.analysis.outlook import Outlook, outlook
 from whyworld.analysis.responses import MechanismSummary, StepSample
 from whyworld.analysis.truth import measured
 from whyworld.api.environments import forecast_environments
-from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
 from whyworld.api.manifest import describe_detectable
@@ -46,8 +45,6 @@ class Study:
 
     fitted: Fitted
     data: Trajectories
-    seen: Trajectories
-    """The same, after any image codec."""
     pieces: Sequence[Piece]
     """Those that responses and forecasts are measured on, which of a short input are all."""
     series: Sequence[Series]
@@ -81,7 +78,7 @@ class Study:
             fitted.world, fitted.ridges, fitted.intervals, series, context, horizon, sizes
         )
         laws = [] if graph is None else _laws(fitted, pieces, series, diagnosis)
-        return cls(fitted, data, seen, pieces, series, diagnosis, graph, laws, ahead)
+        return cls(fitted, data, pieces, series, diagnosis, graph, laws, ahead)
 
     @cached_property
     def sample(self) -> Trajectories:
@@ -145,7 +142,9 @@ class Study:
         yield from trust.margin_checks(diagnosis.mechanisms)
         if self.has_columns:
             columns = map(manifest.data.column_of, manifest.data.observations or manifest.names)
-            yield from trust.gap_checks(dict(zip(columns, missing_shares(self.seen), strict=False)))
+            yield from trust.gap_checks(
+                dict(zip(columns, missing_shares(diagnosis._examined.seen), strict=False))
+            )
         caveats = [note for note in diagnosis.notes if note not in diagnosis._evidence]
         yield from (trust.Check(text, True) for text in (*caveats, *manifest.warnings))
         if self.graph is not None:
@@ -171,8 +170,7 @@ class Study:
                 drawings["graph"] = diagram(graph, self._focus(graph), changed)
         drawings["changes"] = partial(draw_changes, *self.grid)
         drawings["evidence"] = diagnosis._drawing()
-        environment = self.fitted.manifest.data.environment_index(diagnosis.against)
-        traces = traces_of(Examined(self.fitted, self.seen, environment), diagnosis)
+        traces = traces_of(diagnosis)
         drawings["signals"] = partial(draw_signals, diagnosis._timeline, traces, self.columns)
         if self.outlook is not None:
             step, errors = self.fitted.manifest.data.step, self.outlook.errors
@@ -185,7 +183,7 @@ class Study:
         return {name: Plot(drawing) for name, drawing in drawings.items()}
 
     def _focus(self, graph: dict[str, Any]) -> list[str]:
-        """Return the changed variables, or else the first, their blamed inputs and their effects."""
+        """Return the first variables, with their blamed inputs and what these all drive."""
         every = [*self.diagnosis.mechanisms, *self.diagnosis.controller]
         first = ([entry for entry in every if entry["changed"]] or every)[:_MOST_IN_FOCUS]
         names = [name for entry in first for name in (entry["variable"], entry["input"]) if name]

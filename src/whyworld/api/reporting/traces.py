@@ -12,11 +12,10 @@ from whyworld.core.kinds import Angle
 from whyworld.data.kinds.parts import joined
 from whyworld.diagnosis.residuals import SURPRISE, Regression, Test
 from whyworld.diagnosis.signals import History
+from whyworld.report.opening import MOST_SHOWN
 from whyworld.report.signals import Expectation, Trace
 from whyworld.report.timeline import Binned, Entry
 
-# With their inputs, more would fill the second screen too.
-_MOST_MECHANISMS = 2
 _BASES = {
     Test.ONE_STEP: "from the step before",
     Test.LEVEL: "from its causes",
@@ -32,9 +31,10 @@ class _Wanted(NamedTuple):
     stretches: Sequence[Entry]
 
 
-def traces_of(examined: Examined, diagnosis: Diagnosis) -> list[Trace]:
+def traces_of(diagnosis: Diagnosis) -> list[Trace]:
     """Return the first changed variables with their blamed inputs, or else the first variable."""
-    wanted, timeline = _wanted(examined, diagnosis), diagnosis._timeline
+    examined, timeline = diagnosis._examined, diagnosis._timeline
+    wanted = _wanted(examined, diagnosis)
     angles = examined.fitted.manifest.data.angles
     # The recorded and expected values, each with its sine if it is an angle, and two more.
     bins = {name: Binned(timeline, 6) for name in wanted}
@@ -56,7 +56,7 @@ def _wanted(examined: Examined, diagnosis: Diagnosis) -> dict[str, _Wanted]:
     changed = [e for e in (*diagnosis.mechanisms, *diagnosis.controller) if e["changed"]]
     judged = [entry for entry in diagnosis.mechanisms if entry["verdict"] == "unchanged"]
     nearest = sorted(judged, key=lambda entry: -(entry["score"] or 0))[:1]
-    shown = changed[:_MOST_MECHANISMS] or nearest or diagnosis.mechanisms[:1]
+    shown = changed[:MOST_SHOWN] or nearest or diagnosis.mechanisms[:1]
     for entry in shown:
         name, stretches = entry["variable"], diagnosis._marks[entry["variable"]]
         tests = {

@@ -60,7 +60,7 @@ class Diagnosis(Viewable):
     """Those of the notes that support the verdict. The others are caveats."""
     _untested: tuple[str, ...]
     """Those of the caveats that say why a mechanism could not be told."""
-    _timeline: Timeline
+    _examined: Examined
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -82,6 +82,10 @@ class Diagnosis(Viewable):
         """Write `scores` as a .csv file."""
         files = (episode["file"] for episode in self.episodes)
         write_csv(check_result(path, [".csv"], files), vars(self).get("scores", self._tables))
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self._examined.seen.episodes)
 
     @cached_property
     def _marks(self) -> Marks:
@@ -141,7 +145,7 @@ def diagnose(
         _names=fitted.manifest.names,
         _evidence=evidence,
         _untested=untested,
-        _timeline=Timeline(data.episodes),
+        _examined=examined,
     )
 
 
