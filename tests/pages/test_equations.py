@@ -95,7 +95,7 @@ def test_an_equation_as_printed_gives_its_mechanisms_mean(world, kind, persisten
     history = np.random.default_rng(1).uniform(-1.5, 1.5, (200, DEPTH, 3))
     equation, answers = check(with_law(world, FEATURES[kind], persistence), UNITS[units], history)
     assert equation.subject == ("Δx" if persistence == 1 else "next x")
-    assert equation.columns(history) @ equation.weights == pytest.approx(answers, abs=1e-3)
+    assert equation.value(history) == pytest.approx(answers, abs=1e-3)
 
 
 def test_an_angle_may_be_logged_in_any_turn(world):

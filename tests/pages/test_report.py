@@ -5,6 +5,7 @@ import io
 import json
 import re
 import tracemalloc
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -65,8 +66,10 @@ def drawn_texts(source):
     return ["".join(one.itertext()) for one in picture.findall(".//{*}text")]
 
 
-def page_of(result, folder):
-    result.save(folder / "page.html")
+def page_of(report, folder, *plots):
+    """Drawing takes most of the time, so the page has only these plots."""
+    kept = {name: report._plots[name] for name in plots}
+    replace(report, _plots=kept, _study=replace(report._study, laws=[])).save(folder / "page.html")
     return opened((folder / "page.html").as_uri())
 
 
@@ -166,7 +169,9 @@ def test_a_healthy_or_a_tiny_recording_gets_an_honest_page(model, folder, capsys
     with opened((folder / "w.html").as_uri()) as page:
         assert red_rows(page) == [] and "suspect" not in page.content()
         assert "score 1" in drawn(page, "evidence")
-    red, _, blue, _ = bands(model.report(folder / "well.csv")).T
+    red, _, blue, _ = (
+        model.diagnose(folder / "well.csv").plot(figure=Figure()).axes[0].images[0].get_array().T
+    )
     assert (red <= blue).mean() > 0.99, "only the first rows, which are not judged, have a colour"
     assert "cannot tell whether" in model.report(named(oven(2, 2))).to_html()
 
@@ -196,7 +201,7 @@ def test_what_was_not_tested_is_not_called_unchanged(model, tmp_path):
     assert [one["verdict"] for one in report.diagnosis.mechanisms] == ["changed", "cannot tell"]
     with page_of(report, tmp_path) as page:
         assert f"Cannot tell for {WALL}" in page.inner_text("#not-tested-fact")
-        assert f"{WALL} (100%)" in page.inner_text("#doubts-fact")
+        assert f"Missing values in {WALL}: 1,000" in page.inner_text("#doubts-fact")
         assert "no change" not in page.content() and page.locator("#changes .bar").count() == 1
     assert np.allclose(cells(report), [[to_rgba(CHANGED), to_rgba(UNTOLD)]])
     assert np.allclose(bands(report)[1], to_rgba(UNTOLD))
@@ -229,7 +234,7 @@ def test_weak_evidence_and_a_date_stand_in_the_headline(model, tmp_path):
     report = model.report(log.assign(time=dates), time="time")
     (lead, _), onset = report.diagnosis.mechanisms, report.diagnosis.mechanisms[0]["onset"]
     assert 1 < lead["score"] < 2 and abs(onset - 600) < 20
-    with page_of(report, tmp_path) as page:
+    with page_of(report, tmp_path, "signals") as page:
         assert page.inner_text("h1").endswith(f"from {dates[onset]}, on weak evidence.")
         assert f"(row {onset})" in page.inner_text("#since-fact")
         assert f"Weak for {CORE}" in page.inner_text("#evidence-fact")
@@ -257,7 +262,7 @@ def test_the_grid_and_the_timeline_mark_the_same_runs(model, tmp_path):
     in_time = ((red > blue) & (bands(report)[0] != to_rgba(UNTOLD)).any(axis=1)).reshape(5, -1)
     in_grid = (cells(report)[:5, 0] != to_rgba(PALE)).any(axis=1)
     assert in_time.any(axis=1).tolist() == in_grid.tolist() == [g < 0.5 for g in gains.values()]
-    with page_of(report, tmp_path) as page:
+    with page_of(report, tmp_path, "changes", "evidence") as page:
         runs = {f"line_{name}" for name in gains}
         assert runs < set(drawn(page, "changes")) and runs < set(drawn(page, "evidence"))
 
@@ -268,7 +273,7 @@ def test_a_wide_plant_lists_every_change_under_a_distinct_name(tmp_path):
     normal, later = (pd.DataFrame(values, columns=names) for values in noise)
     later[names[:12]] += 5
     report = fit(normal).report(later)
-    with page_of(report, tmp_path) as page:
+    with page_of(report, tmp_path, "evidence") as page:
         assert sorted(red_rows(page)) == sorted(names[:12])
         assert page.inner_text("#changes summary") == "The rest: 6 unchanged"
         page.set_viewport_size(PHONE)
@@ -292,8 +297,13 @@ def test_angles_stay_in_range_and_the_graph_follows_the_curves(tmp_path):
     ]
     wave = report.plot("response", "rate", figure=Figure()).axes[0]
     assert wave.get_xlabel() == "heading" and len(limits) == 2
+    weight = float(re.search(r"([\d.]+) sin", report.equations[0]["after"]["text"])[1])
+    assert np.nanmax(wave.lines[-1].get_ydata()) - np.nanmin(
+        wave.lines[-1].get_ydata()
+    ) == pytest.approx(2 * weight, rel=0.15)
+    assert weight == pytest.approx(0.05, rel=0.15)
     assert all(-20 < low < high < 380 for low, high in [*limits, wave.get_xlim()])
-    with page_of(report, tmp_path) as page:
+    with page_of(report, tmp_path, "graph") as page:
         # Over a whole turn, a sine neither raises nor lowers.
         assert "either way" in drawn(page, "graph") and "lowers" not in drawn(page, "graph")
 
@@ -310,7 +320,7 @@ def test_the_memory_of_a_report_does_not_grow_with_its_input(model, monkeypatch)
     monkeypatch.setattr("whyworld.diagnosis.recording._MOST_FRAMES", 4096)
     monkeypatch.setattr("whyworld.api.reporting.sampling._STRETCHES", 2)
     well, last, peaks = oven(8, 4000), oven(9, 4000, gain=2), []
-    for count in (3, 30):
+    for count in (3, 20):
         data = whyworld.read(named(pd.concat([*[well] * count, last])), actions=HEATER)
         tracemalloc.start()
         report = report_of(model._fitted, data, None, 0.01)

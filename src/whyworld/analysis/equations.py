@@ -59,6 +59,10 @@ class WrittenEquation(NamedTuple):
                 result[:, at] = Features.of([factor.feature for factor in term])(history).prod(1)
         return result
 
+    def value(self, history: Float[np.ndarray, "row lag source"]) -> Float[np.ndarray, " row"]:
+        """Return the sum of the weighted terms, given histories in standard units."""
+        return self.columns(history) @ self.weights
+
     def ordered(self, effects: Float[np.ndarray, " term"]) -> "WrittenEquation":
         """Return the same equation with the terms of largest effect first."""
         order = sorted(range(len(effects)), key=lambda at: (not self.terms[at], -effects[at]))
@@ -157,8 +161,8 @@ def _written(bank: Mechanism, latent: int, sources: Sequence[_Source]) -> Writte
             factors = tuple(sorted(piece.factor for piece in choice if piece.factor is not None))
             sums[factors] += weight * math.prod(piece.multiple for piece in choice)
             sizes[factors] = math.prod(piece.size for piece in choice)
-    # What is left of terms that cancel is smaller than the rounding of the others.
-    kept = [term for term in sums if abs(sums[term]) * sizes[term] > _ROUNDING * tolerance]
+    # A term that is smaller than the rounding of the others, as where two cancel, is left out.
+    kept = [term for term in sums if abs(sums[term]) * sizes[term] > tolerance]
     weights, large = (np.array([part[term] for term in kept]) for part in (sums, sizes))
     subject = f"Δ{name}" if is_stepwise else f"next {name}"
     equation = WrittenEquation(subject, is_stepwise, kept, weights, large, tolerance)

@@ -146,8 +146,7 @@ class StepSample:
             )
         answers = self._expected(shifted.reshape(-1, *self.past.shape[1:]))
         answers = answers.reshape(*shifted.shape[:3], -1).mean(axis=2)
-        origins = shifted[..., -1, :].mean(axis=2)
-        curves = dict(zip(sources, zip(origins, answers, strict=True), strict=True))
+        curves = dict(zip(sources, zip(shifted, answers, strict=True), strict=True))
         return [self._law(latent, parents, curves, blamed) for latent, parents in causes.items()]
 
     def _causes(self, latent: int) -> dict[int, int]:
@@ -182,25 +181,6 @@ class StepSample:
             return scaled + (0 if stepwise else centre[latent])
 
         expected, recorded = answer(self._foreseen[:, latent], now), answer(outcome, now)
-        readings = np.column_stack([self.past[:, -1 - d, cause] for cause, d in causes.items()])
-        errors = (recorded - expected)[rows]
-        shares = _AdditiveModel.of(readings[rows], errors.clip(*np.quantile(errors, (0.01, 0.99))))
-        responses = []
-        for place, source in enumerate(causes):
-            origins, answers = curves[source]
-            ticks, seen = origins[:, source], readings[rows, place]
-            before = answer(answers[:, latent], origins[:, latent])
-            after = before + shares.of_cause(place, ticks)
-            gap = ticks[1] - ticks[0]
-            after[(ticks < seen.min() - gap) | (ticks > seen.max() + gap)] = np.nan
-            left = np.interp(seen, ticks, before) + shares.of_cause(place, seen) + shares.left
-            values, seen = (
-                centre[source] + spread[source] * standard for standard in (ticks, seen)
-            )
-            response = Response(self.names[source], values, before, after, np.array([seen, left]))
-            responses.append((np.ptp(before) + np.std(shares.of_cause(place, ticks)), response))
-        responses.sort(key=lambda pair: (pair[1].cause != blamed.get(latent), -pair[0]))
-
         before = after = None
         if equation is not None:
             effects = equation.columns(self.past[usable, ::-1]).std(axis=0) * abs(equation.weights)
@@ -209,6 +189,33 @@ class StepSample:
             before = equation, _explained(columns @ equation.weights, expected, usable)
             if latent in blamed:
                 after = _refitted(equation, columns[rows], expected[rows], recorded[rows])
+
+        def revision(past: np.ndarray) -> np.ndarray:
+            """Return what refitting adds to each answer, so that curves and equations agree."""
+            history = past.reshape(-1, *past.shape[-2:])[:, ::-1]
+            if before is None or after is None:
+                return np.zeros(past.shape[:-2])
+            return (after[0].value(history) - before[0].value(history)).reshape(past.shape[:-2])
+
+        readings = np.column_stack([self.past[:, -1 - d, cause] for cause, d in causes.items()])
+        errors = (recorded - expected)[rows] - revision(self.past[rows])
+        shares = _AdditiveModel.of(readings[rows], errors.clip(*np.quantile(errors, (0.01, 0.99))))
+        responses = []
+        for place, source in enumerate(causes):
+            shifted, answers = curves[source]
+            origins, seen = shifted[..., -1, :].mean(axis=1), readings[rows, place]
+            ticks, old = origins[:, source], answer(answers[:, latent], origins[:, latent])
+            new = old + revision(shifted).mean(axis=1)
+            left = np.interp(seen, ticks, new) + shares.of_cause(place, seen) + shares.left
+            new += shares.of_cause(place, ticks)
+            strength, gap = np.ptp(old) + np.std(new - old), ticks[1] - ticks[0]
+            new[(ticks < seen.min() - gap) | (ticks > seen.max() + gap)] = np.nan
+            values, seen = (
+                centre[source] + spread[source] * standard for standard in (ticks, seen)
+            )
+            response = Response(self.names[source], values, old, new, np.array([seen, left]))
+            responses.append((strength, response))
+        responses.sort(key=lambda pair: (pair[1].cause != blamed.get(latent), -pair[0]))
         subject = f"Δ{name}" if stepwise else f"next {name}"
         chosen = [response for _, response in responses]
         return MechanismSummary(name, subject, chosen, float(recorded[rows].std()), before, after)

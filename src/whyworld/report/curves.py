@@ -89,7 +89,8 @@ def _in_range(response: Response, angle: Angle | None) -> Response:
     if first := int(curves[0].argmin()):
         curves = np.hstack([curves[:, first:], np.full((3, 1), np.nan), curves[:, :first]])
     steps = np.array([angle.wrapped(response.steps[0]), response.steps[1]])
-    return Response(response.cause, *curves, steps)
+    values, before, after = curves
+    return Response(response.cause, values, before, after, steps)
 
 
 def with_response_key(drawing: Drawing, figure: Figure) -> None:
@@ -134,7 +135,7 @@ def draw_paths(paths: Paths, figure: Figure) -> None:
         for turn in _turns(ours[:, index], angle):
             band = lower[:, index] - turn, upper[:, index] - turn
             band = band if angle is None else np.clip(band, angle.low, angle.low + angle.period)
-            axes.fill_between(ahead, *band, color=MODEL, alpha=0.14, lw=0)
+            axes.fill_between(ahead, band[0], band[1], color=MODEL, alpha=0.14, lw=0)
         line(ahead, ours[:, index], **_FORECASTERS["model"])
         line(paths.time, paths.recorded[:, index], **entries["recorded"])
         axes.axvline(ahead[0], color=FAINT, lw=0.8)

@@ -53,8 +53,9 @@ def evidence_drawing(
     scores = Binned(timeline, len(columns))
     for table in tables:
         values, rows = table.iloc[:, columns].to_numpy(float), table["row"].to_numpy()
-        for episode, lines in table.groupby("episode").indices.items():
-            scores.add(timeline.positions(int(episode), rows[lines]), values[lines])  # type: ignore
+        episodes, firsts = np.unique(table["episode"], return_index=True)
+        for episode, lines in zip(episodes, map(slice, firsts, [*firsts[1:], None]), strict=True):
+            scores.add(timeline.positions(int(episode), rows[lines]), values[lines])
     return partial(draw_evidence, timeline, scores.means.T, names, shown, marks)
 
 

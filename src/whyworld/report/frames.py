@@ -52,7 +52,7 @@ def draw_sheet(sheet: Sheet, figure: Figure) -> None:
     height = min(width * first.shape[1] / first.shape[2], _LARGEST)
     figure.set_figheight(0.22 + height * len(names))
     for row, (name, frames) in enumerate(zip(names, sheet.rows.values(), strict=True)):
-        for at, column in enumerate(columns):
+        for at, column in enumerate(map(int, columns)):
             axes = _show(
                 figure, left + at * width, 0.22 + row * height, width, height, frames[column]
             )

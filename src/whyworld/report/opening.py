@@ -55,17 +55,21 @@ def joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def _moment(timeline: Timeline, position: int, with_row: bool) -> str:
+    row, date = timeline.moment(position)
+    if date is None:
+        return f"row {row:,}"
+    # Past the second, digits would claim more than an onset is known to.
+    return f"{date:%Y-%m-%d %H:%M:%S %Z}".strip() + f" (row {row:,})" * with_row
+
+
 def onset(diagnosis: Findings, mechanism: Entry, *, with_row: bool = False) -> str:
     """Return when a change began, as a date where the log has dates. Several runs name the run."""
     timeline, first = diagnosis._timeline, diagnosis._marks[mechanism["variable"]][0]
     position, _ = timeline.span(first)
-    row, date = timeline.moment(position)
-    when = f"row {row:,}"
-    if date is not None:
-        # Past the second, digits would claim more than an onset is known to.
-        when = f"{date:%Y-%m-%d %H:%M:%S %Z}".strip() + f" ({when})" * with_row
+    when, is_dated = _moment(timeline, position, with_row), timeline.moment(position)[1] is not None
     if position == timeline.starts[0 if timeline.is_continuous else first["episode"]]:
-        when = "the start" + f", {when}" * (date is not None)
+        when = "the start" + f", {when}" * is_dated
     return when if timeline.is_continuous else f"{when} of {timeline.runs[first['episode']]}"
 
 
@@ -149,7 +153,7 @@ def _since(diagnosis: Findings) -> Iterator[str]:
     yield f"{lead['variable']}: a {lead['shape']}, from {when}."
     start, length = timeline.span(diagnosis._marks[lead["variable"]][-1])
     if timeline.is_continuous and start + length < timeline.frames:
-        yield f"It last shows in row {timeline.moment(start + max(length - 1, 0))[0]:,}."
+        yield f"It does not show from {_moment(timeline, start + length, with_row=False)} on."
     # The earliest of many onsets is the one most likely to be wrong.
     if earliest is not lead and len(changed) <= _MOST_NAMED:
         yield f"{earliest['variable']} is earlier, from {onset(diagnosis, earliest)}."

@@ -64,10 +64,15 @@ def backtest_page(backtest: _Row) -> str:
     ]
     order = ("missed", "false alarm", "cannot tell", "caught", "quiet")
     recordings = sorted(recordings, key=lambda one: order.index(_outcome(one)))
+
+    def named(recording: _Row) -> str:
+        is_told = recording["verdict"] != "cannot tell"
+        return short[recording["file"]] + f" ({recording['truth']})" * (not is_told)
+
     facts = [
         Fact(title, [f"{joined(names)}."], outcome == "cannot tell")
         for title, outcome in zip(("Missed", "False alarms", "Not tested"), order, strict=False)
-        if (names := [short[one["file"]] for one in recordings if _outcome(one) == outcome])
+        if (names := [named(one) for one in recordings if _outcome(one) == outcome])
     ]
     if ours["culprit_first"] is not None:
         first = f"Ranked first in {ours['culprit_first']:,} of {backtest['with_culprits']:,}."

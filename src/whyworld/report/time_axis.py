@@ -16,6 +16,9 @@ _LINE = 0.14
 _LONGEST_RUN = 18
 # Rows and dates are interpolated between so many places, which are a few pixels apart.
 _ANCHORS = 256
+# For ticks from a year to a second apart, and for those that begin the next larger unit.
+_FORMATS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S.%f"]
+_FIRSTS = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]
 
 
 def room_below(timeline: Timeline, width: float) -> float:
@@ -46,7 +49,9 @@ def label_time(axes: Axes, timeline: Timeline, borders: str) -> None:
         ends = dates.num2date(along[[0, -1]])
         ticks = [tick for tick in locator.tick_values(*ends) if along[0] <= tick <= along[-1]]
         ticks = ticks if len(ticks) > 1 else along[[0, -1]].tolist()
-        texts = dates.ConciseDateFormatter(locator).format_ticks(ticks)
+        texts = dates.ConciseDateFormatter(locator, None, _FORMATS, None, _FIRSTS).format_ticks(
+            ticks
+        )
         title = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (local[0], local[-1])))
     else:
         along, locator = np.array(rows), MaxNLocator(count, integer=True, steps=[1, 2, 5])

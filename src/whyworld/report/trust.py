@@ -12,7 +12,6 @@ from whyworld.report.wording import span
 
 _SURE = 0.9
 _CLEARLY = 1.1
-_MOST_MISSING = 0.05
 _LEAST_COVERAGE = 0.8
 _LEAST_MCC = 0.9
 
@@ -46,12 +45,6 @@ def margin_checks(mechanisms: Sequence[Mapping[str, Any]]) -> Iterator[Check]:
     changed = (entry for entry in mechanisms if entry["changed"])
     if close := [entry["variable"] for entry in changed if (entry["score"] or 0) < WEAK]:
         yield Check(f"The evidence is weak, under twice the limit, for {listing(close)}.", True)
-
-
-def gap_checks(missing: Mapping[str, float]) -> Iterator[Check]:
-    """Yield a doubt if any column lacks more than a small share of its values."""
-    if holed := [f"{name} ({part:.0%})" for name, part in missing.items() if part > _MOST_MISSING]:
-        yield Check(f"Values are missing in {listing(holed)}.", True)
 
 
 def edge_checks(edges: Sequence[Mapping[str, Any]]) -> Iterator[Check]:

@@ -17,11 +17,16 @@ from whyworld.report.timeline import Entry
 _MOST_LISTED = 10
 # A refitted equation that explains less of the recordings would mislead.
 _GOOD_FIT = 0.8
+_UNITS = {"days": 86_400, "h": 3600, "min": 60, "s": 1}
 
 
 def span(frames: int, step: float | None) -> str:
-    """Return a number of frames in words, as seconds if they are `step` seconds apart."""
-    return f"{frames * step:.3g} s" if step else counted(frames, "frame")
+    """Return a number of frames in words, as a time if they are `step` seconds apart."""
+    if not step:
+        return counted(frames, "frame")
+    seconds = frames * step
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= 2 * length), "s")
+    return f"{cell(seconds / _UNITS[unit])} {unit}"
 
 
 def source(diagnosis: Findings) -> str:

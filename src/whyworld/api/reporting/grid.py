@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
 
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.report.timeline import Entry
@@ -45,7 +46,7 @@ def grid_of(
     for at, (episode, run) in enumerate(zip(timeline.episodes, timeline.runs, strict=True)):
         groups[run if 1 < len(files) <= _MOST_FILES else episode.environment].append(at)
 
-    rows = {
+    rows: dict[str, tuple[ArrayLike, ArrayLike]] = {
         f"known: {name}": (np.isin(variables, changed), np.zeros_like(overall))
         for name, changed in known.items()
     }

@@ -1,7 +1,6 @@
 """What a report takes from an input that may be too long to hold."""
 
 import numpy as np
-from jaxtyping import Float
 
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.data.long.stretches import (
@@ -32,11 +31,3 @@ def pieces_to_study(seen: Trajectories, diagnosis: Diagnosis, forecast: int) -> 
         start, frames = max(map(timeline.span, diagnosis._marks[name]), key=lambda span: span[1])
         chosen.add(int(np.searchsorted(starts, start + frames // 2, "right")) - 1)
     return [piece for at in sorted(chosen) for piece in stretches[at]]
-
-
-def missing_shares(seen: Trajectories) -> Float[np.ndarray, " observation"]:
-    """Return the share of all frames in which each observation is missing."""
-    counts = np.zeros(len(seen.schema.observations))
-    for at, start, stop in pieces_of(seen, PIECE_FRAMES):
-        counts += np.isnan(seen.episodes[at].observations[start:stop]).sum(axis=0)
-    return counts / seen.frames

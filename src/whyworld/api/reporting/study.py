@@ -17,7 +17,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
 from whyworld.api.manifest import describe_detectable
 from whyworld.api.reporting.grid import Grid, grid_of
-from whyworld.api.reporting.sampling import missing_shares, pieces_to_study
+from whyworld.api.reporting.sampling import pieces_to_study
 from whyworld.api.reporting.traces import traces_of
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.graph import Graph
@@ -140,11 +140,6 @@ class Study:
         yield trust.threshold_check(diagnosis.false_alarm, diagnosis.supported_false_alarm)
         yield from map(trust.Check, describe_detectable(manifest.detectable_offsets()))
         yield from trust.margin_checks(diagnosis.mechanisms)
-        if self.has_columns:
-            columns = map(manifest.data.column_of, manifest.data.observations or manifest.names)
-            yield from trust.gap_checks(
-                dict(zip(columns, missing_shares(diagnosis._examined.seen), strict=False))
-            )
         caveats = [note for note in diagnosis.notes if note not in diagnosis._evidence]
         yield from (trust.Check(text, True) for text in (*caveats, *manifest.warnings))
         if self.graph is not None:
@@ -198,6 +193,8 @@ class Study:
         if manifest.variables == "columns":
             names = manifest.names
             columns = _quantities(names, self.diagnosis) or columns
+        recorded = np.isfinite(self.series[found.episode].values).any(axis=0)
+        columns = [column for column in columns if recorded[column]] or columns
         columns, horizon = sorted(columns[:_MOST_PATHS]), len(found.half_widths)
         frames = np.arange(max(found.frame - horizon // 2 - 1, 0), found.frame + horizon)
         step = manifest.data.step
