@@ -1,6 +1,8 @@
 """The axis under a timeline: dates, rows or the names of runs."""
 
+import math
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import groupby
 
 import numpy as np
@@ -16,9 +18,6 @@ _LINE = 0.14
 _LONGEST_RUN = 18
 # Rows and dates are interpolated between so many places, which are a few pixels apart.
 _ANCHORS = 256
-# For ticks from a year to a second apart, and for those that begin the next larger unit.
-_FORMATS = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S.%f"]
-_FIRSTS = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]
 
 
 def room_below(timeline: Timeline, width: float) -> float:
@@ -49,16 +48,29 @@ def label_time(axes: Axes, timeline: Timeline, borders: str) -> None:
         ends = dates.num2date(along[[0, -1]])
         ticks = [tick for tick in locator.tick_values(*ends) if along[0] <= tick <= along[-1]]
         ticks = ticks if len(ticks) > 1 else along[[0, -1]].tolist()
-        texts = dates.ConciseDateFormatter(locator, None, _FORMATS, None, _FIRSTS).format_ticks(
-            ticks
-        )
+        texts = _date_texts([*map(dates.num2date, ticks)])
         title = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (local[0], local[-1])))
     else:
         along, locator = np.array(rows), MaxNLocator(count, integer=True, steps=[1, 2, 5])
         ticks = [t for t in locator.tick_values(rows[0], rows[-1]) if rows[0] <= t <= rows[-1]]
+        ticks = ticks or [rows[0]]
         texts, title = [f"{tick:,.0f}" for tick in ticks], "row"
-    axes.set_xticks(np.interp(ticks, along, anchors), texts)
+    # Long labels skip ticks, but two always stay.
+    every = min(math.ceil(len(ticks) * room_for(texts) / width), max(len(ticks) - 1, 1))
+    axes.set_xticks(np.interp(ticks[::every], along, anchors), texts[::every])
     axes.set_xlabel(title)
+
+
+def _date_texts(ticks: Sequence[datetime]) -> list[str]:
+    """Return labels that can each be read alone, and are no finer than the ticks."""
+    day = "%Y-%m-%d" if ticks[0].year < ticks[-1].year else "%b %d"
+    if not any(tick.hour or tick.minute or tick.second or tick.microsecond for tick in ticks):
+        return [f"{tick:{day}}" for tick in ticks]
+    digits = "minutes"
+    digits = "seconds" if any(tick.second for tick in ticks) else digits
+    digits = "milliseconds" if any(tick.microsecond >= 1000 for tick in ticks) else digits
+    day = f"{day} " * (ticks[0].date() < ticks[-1].date())
+    return [tick.strftime(day) + tick.time().isoformat(digits) for tick in ticks]
 
 
 def draw_borders(axes: Axes, timeline: Timeline, colour: str) -> None:

@@ -193,8 +193,8 @@ class Study:
         if manifest.variables == "columns":
             names = manifest.names
             columns = _quantities(names, self.diagnosis) or columns
-        recorded = np.isfinite(self.series[found.episode].values).any(axis=0)
-        columns = [column for column in columns if recorded[column]] or columns
+        values = self.series[found.episode].values
+        columns = [column for column in columns if np.isfinite(values[:, column]).any()] or columns
         columns, horizon = sorted(columns[:_MOST_PATHS]), len(found.half_widths)
         frames = np.arange(max(found.frame - horizon // 2 - 1, 0), found.frame + horizon)
         step = manifest.data.step
@@ -202,7 +202,7 @@ class Study:
             [names[column] for column in columns],
             "seconds from the start" if step else "row",
             step * (self.pieces[found.episode].start + frames) if step else episode.rows[frames],
-            scaling.restore(self.series[found.episode].values[frames])[:, columns],
+            scaling.restore(values[frames])[:, columns],
             {name: scaling.restore(path)[:, columns] for name, path in found.forecasts.items()},
             (found.half_widths * np.array(scaling.spread))[:, columns],
             names,
