@@ -29,7 +29,7 @@ class Certain(eqx.Module):
         return self.mean + noise
 
 
-class Still(AbstractPrior):
+class Still(AbstractPrior, eqx.Module):
     """Claims a structure, and predicts that nothing moves."""
 
     claimed: Structure

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Array
 
 from whyworld.analysis.recovery import Recovery
 from whyworld.analysis.truth import NotApplicableError
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
+from whyworld.models.deferred import Array
 from whyworld.models.inference import encode
 from whyworld.models.world_model import WorldModel
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Self
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
@@ -12,10 +11,11 @@ from whyworld.data.windows import Series
 from whyworld.models.effects import effects
 from whyworld.models.feedback import as_controller_sees
 from whyworld.models.inference import encode
+from whyworld.models.trees import Part
 from whyworld.models.world_model import WorldModel
 
 
-class ClosedLoop(eqx.Module):
+class ClosedLoop(Part):
     """A closed loop is a learned controller, with what was measured of it and of its forecasts."""
 
     controller: WorldModel

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.analysis.cases import cut_cases, model_forecast, typical_length
 from whyworld.data.windows import Series
 from whyworld.models.inference import context_needed
+from whyworld.models.trees import Part
 from whyworld.models.world_model import WorldModel
 
 COVERAGE = 0.9
@@ -25,7 +25,7 @@ _LONGEST_HORIZON = 500
 _UNINFORMED_WIDTH = 1.645 * 2**0.5
 
 
-class Intervals(eqx.Module):
+class Intervals(Part):
     """Intervals are half-widths in standard units, which never shrink as the horizon grows."""
 
     horizons: Int[np.ndarray, " knot"]

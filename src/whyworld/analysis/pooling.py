@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -20,6 +19,7 @@ from whyworld.analysis.ridge import Ridge
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
 from whyworld.models.inference import context_needed
+from whyworld.models.trees import Part
 from whyworld.models.world_model import WorldModel
 
 _FRAMES = 100_000
@@ -38,7 +38,7 @@ _LEAST_WEIGHT = 0.01
 _CYCLE, _AUTOREGRESSION, _RIDGES = 2, 3, 4
 
 
-class ForecastPool(eqx.Module):
+class ForecastPool(Part):
     """A pool is a convex combination of forecasts (Bates and Granger, 1969).
 
     Its members are the mechanisms, persistence, the last cycle, an autoregression and the ridges.

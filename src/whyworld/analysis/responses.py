@@ -5,18 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
 from whyworld.analysis.equations import WrittenEquation, written_equations
 from whyworld.core.kinds import whole_turns
 from whyworld.core.scaling import Scaling
 from whyworld.data.clock import coarsen
 from whyworld.data.windows import Series, WindowSource
+from whyworld.models.deferred import Array, filter_jit, jax, jnp
 from whyworld.models.inference import encode, touch_chances
 from whyworld.models.padding import in_chunks
 from whyworld.models.priors.prior import AbstractPrior
@@ -306,7 +304,7 @@ def _enough(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return rows if rows.sum() >= _FEWEST_STEPS else otherwise
 
 
-@eqx.filter_jit
+@filter_jit
 def _last_means(prior: AbstractPrior, scenario: Scenario, pasts: np.ndarray) -> Array:
     def last_mean(past: Array) -> Array:
         return unroll(prior, scenario.clamped(Clamps(past, jnp.ones(past.shape, bool)))).state.mean

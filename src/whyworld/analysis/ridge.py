@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
@@ -12,6 +11,7 @@ from whyworld.analysis.scores.forecasts import column_errors
 from whyworld.data.clock import filled
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
+from whyworld.models.trees import Part
 from whyworld.stats.regression import ridge_path
 
 _STEPS = (1, 2, 5, 10, 20)
@@ -25,7 +25,7 @@ _SHORTEST_HORIZON, _LONGEST_HORIZON = 10, 250
 _BOUND = 1e6
 
 
-class Ridge(eqx.Module):
+class Ridge(Part):
     """The ridge baseline is a vector autoregression with exogenous actions (VARX).
 
     It predicts the change over `step` frames from `lags` earlier frames and mean actions.

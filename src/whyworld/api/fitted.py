@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, cast
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -28,6 +27,7 @@ from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.layouts import DIAGNOSIS_LAYOUTS
 from whyworld.methods.auto.links import Links
 from whyworld.models.codecs.images.codec import AbstractImageCodec
+from whyworld.models.deferred import jax
 from whyworld.models.inference import context_needed
 from whyworld.models.parts import MODEL_LAYOUTS
 from whyworld.models.world_model import WorldModel
@@ -75,7 +75,7 @@ class Fitted:
             return cls(
                 manifest,
                 **{
-                    attribute: rebuild(parts[stored], arrays, layouts, jax.device_put)
+                    attribute: rebuild(parts[stored], arrays, layouts, _to_device)
                     for stored, attribute in _FILE.attributes.items()
                 },
             )
@@ -195,6 +195,11 @@ _FILE = Layout.of(
 def _layouts(method: str) -> Layouts:
     outside = catalogue.outside_parts(method)
     return {**{name: Layout.as_declared(part) for name, part in outside.items()}, **LAYOUTS}
+
+
+def _to_device(array: np.ndarray) -> object:
+    """Name JAX only here, so that a model of equations opens without it."""
+    return jax.device_put(array)
 
 
 def _lacks_plug_in(path: Path, method: str) -> ModelFileError:

@@ -99,10 +99,11 @@ class OutsideMethod(Entry):
         from equinox import Module
 
         from whyworld.methods.recipe import Recipe
+        from whyworld.models.trees import Part
 
         recipe = self._checked(Recipe)
         parts = recipe.parts.values() if isinstance(recipe.parts, Mapping) else [None]
-        if not all(isinstance(part, type) and issubclass(part, Module) for part in parts):
+        if not all(isinstance(part, type) and issubclass(part, Module | Part) for part in parts):
             raise SettingError(
                 f"The parts of {self.name!r} must be a dict from names to equinox.Module classes."
             )

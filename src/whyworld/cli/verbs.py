@@ -154,9 +154,9 @@ def fit(
         return
     check_output(output, [MODEL_SUFFIX], data)
     model = whyworld.fit(data, output=output, **alone, **options)
-    import jax
+    from whyworld.training.processes import process_index
 
-    if jax.process_index() == 0:
+    if process_index() == 0:
         tell(f"Wrote {output}.")
         _show(model, as_json)
 

@@ -11,12 +11,13 @@ from whyworld.catalogue.outside import Simulator
 from whyworld.core.settings import Settings
 
 if TYPE_CHECKING:
+    from whyworld.extend.interfaces import AbstractCodec, AbstractPrior
     from whyworld.methods.recipe import Recipe
     from whyworld.methods.stages import Task
-    from whyworld.models.codecs.codec import AbstractCodec, Code, IdentityCodec, LinearCodec
+    from whyworld.models.codecs.codec import Code, IdentityCodec, LinearCodec
     from whyworld.models.nn.networks import MLP
     from whyworld.models.priors.gaussian import GaussianBelief
-    from whyworld.models.priors.prior import AbstractPrior, Structure
+    from whyworld.models.priors.prior import Structure
     from whyworld.models.world_model import WorldModel
     from whyworld.training.loop import Budget, descend
     from whyworld.training.pairs import Pairs
@@ -43,11 +44,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "extend.interfaces": ("AbstractCodec", "AbstractPrior"),
     "methods.recipe": ("Recipe",),
     "methods.stages": ("Task",),
-    "models.codecs.codec": ("AbstractCodec", "Code", "IdentityCodec", "LinearCodec"),
+    "models.codecs.codec": ("Code", "IdentityCodec", "LinearCodec"),
     "models.priors.gaussian": ("GaussianBelief",),
-    "models.priors.prior": ("AbstractPrior", "Structure"),
+    "models.priors.prior": ("Structure",),
     "models.world_model": ("WorldModel",),
     "models.nn.networks": ("MLP",),
     "training.pairs": ("Pairs",),

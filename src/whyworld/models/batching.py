@@ -9,12 +9,10 @@ they are filled.
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
+from whyworld.models.deferred import Array, filter_jit, jax, jnp
 from whyworld.models.priors.prior import AbstractBelief, AbstractPrior
 from whyworld.models.scenario import Scenario, Timeline, settled
 from whyworld.models.unroll import Rollout, RolloutState, initial_state, unroll, unroll_on_host
@@ -76,7 +74,7 @@ def _predicted(prior: AbstractPrior, scenario: Scenario, policy: AbstractPrior |
     return jax.tree.map(unpacked, found)
 
 
-@eqx.filter_jit
+@filter_jit
 def _side_by_side(
     prior: AbstractPrior, scenario: Scenario, policy: AbstractPrior | None
 ) -> _Outputs:
@@ -86,7 +84,7 @@ def _side_by_side(
     return jax.vmap(episode)(scenario.timeline)
 
 
-@eqx.filter_jit
+@filter_jit
 def _end_to_end(
     prior: AbstractPrior,
     scenario: Scenario,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 
+from whyworld.models.deferred import Array, PRNGKeyArray, jnp
 from whyworld.models.priors.prior import (
     AbstractBelief,
     AbstractPrior,
@@ -17,10 +17,11 @@ from whyworld.models.priors.prior import (
 )
 from whyworld.models.priors.sparse import HostPrior
 from whyworld.models.scenario import Scenario
+from whyworld.models.trees import Part
 from whyworld.models.world_model import WorldModel
 
 
-class BlendedPrior(AbstractPrior):
+class BlendedPrior(AbstractPrior, Part):
     """A blended prior has one more environment, in which each variable follows a known one."""
 
     known: AbstractPrior

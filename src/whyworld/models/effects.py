@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from whyworld.data.clock import coarsen
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series, Windows, WindowSource
+from whyworld.models.deferred import Array, filter_jit, jax, jnp
 from whyworld.models.inference import encode
 from whyworld.models.priors.prior import AbstractPrior
 from whyworld.models.priors.sparse import SparsePrior
@@ -81,7 +79,7 @@ def _sparse_slopes(
     return slopes
 
 
-@eqx.filter_jit
+@filter_jit
 def _slopes(prior: AbstractPrior, windows: Windows) -> Float[Array, "window latent lag source"]:
     def slopes(window: Windows) -> Array:
         scenario = prior.scenario(jnp.asarray(window.environment))

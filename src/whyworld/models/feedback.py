@@ -1,12 +1,12 @@
 """A closed loop. A controller is a model like any other, with actions and variables swapped."""
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Bool
 
 from whyworld.data.clock import bridge_gaps
 from whyworld.data.windows import Series
 from whyworld.models.priors.prior import AbstractPrior
+from whyworld.models.trees import Part
 
 
 def as_controller_sees(series: Series) -> Series:
@@ -19,7 +19,7 @@ def as_controller_sees(series: Series) -> Series:
     return Series(actions, coming, series.environment)
 
 
-class Policy(eqx.Module):
+class Policy(Part):
     """A policy is the learned controller on the plant's clock, for `unroll` to close the loop."""
 
     prior: AbstractPrior

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 from numpy.lib.stride_tricks import sliding_window_view
 
 from whyworld.core.kinds import shortest
@@ -17,6 +14,7 @@ from whyworld.data.clock import coarsen, filled
 from whyworld.data.windows import Series
 from whyworld.models.batching import unroll_batch
 from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.deferred import Array, filter_jit, jax, jnp
 from whyworld.models.padding import in_chunks, padded_size
 from whyworld.models.priors.prior import AbstractPrior, Interactions
 from whyworld.models.priors.sparse import HostPrior
@@ -163,7 +161,7 @@ def _predictions(
     return expected[:, 1:, : prior.latents], scales[:, :-1]
 
 
-@eqx.filter_jit
+@filter_jit
 def _given_causes(
     prior: AbstractPrior, scenario: Scenario, *rows: np.ndarray
 ) -> tuple[Array, Array]:
@@ -204,6 +202,6 @@ def touch_chances(
     return in_chunks(chances, rows, _TOUCHES_PER_CALL).reshape(latents.shape)
 
 
-@eqx.filter_jit
+@filter_jit
 def _touch_chances(interactions: Interactions, latents: int, rows: np.ndarray) -> Array:
     return jax.nn.sigmoid(interactions.logits(*jnp.split(rows, [latents], axis=1)))

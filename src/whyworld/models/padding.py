@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Array, Shaped
+from jaxtyping import Shaped
+
+from whyworld.models.deferred import Array
 
 
 def padded_size(count: int, most: int | None = None) -> int:

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
+
+from whyworld.models.deferred import Array, jnp
 
 Rows = Float[Any, "*rows source"]
 """Each row has a step's variables, and then the actions that lead on from it.

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
+from whyworld.models.deferred import Array, jax, jnp
 from whyworld.models.priors.prior import AbstractBelief, AbstractPrior, Carry, Drive
 from whyworld.models.priors.sparse import HostPrior
 from whyworld.models.scenario import Clamps, Cuts, Noise, Scenario, Timeline, settled
+from whyworld.models.trees import tree_map
 
 
 class RolloutState(NamedTuple):
@@ -55,7 +55,7 @@ def initial_state(
         policy and policy.start(Scenario(scenario.policy_environments), key=None),
     )
     if (cuts := scenario.cuts) is not None:
-        carries = jax.tree.map(lambda part: jnp.stack([part] * len(cuts.views)), carries)
+        carries = tree_map(lambda part: jnp.stack([part] * len(cuts.views)), carries)
     mean, action = first[: prior.latents], first[prior.latents :]
     return RolloutState(carries[0], carries[1], mean, action, None if cuts is None else first)
 
@@ -147,4 +147,4 @@ def _from_own_views(beliefs: Any, view_of: Int[Any, " source"]) -> AbstractBelie
         by_view = xp.broadcast_to(part.reshape(*shape[:-1], -1), shape)
         return xp.moveaxis(by_view, 0, -2)[..., view_of, np.arange(len(view_of))]
 
-    return jax.tree.map(chosen, beliefs)
+    return tree_map(chosen, beliefs)

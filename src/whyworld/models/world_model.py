@@ -1,8 +1,8 @@
 """What every method fits."""
 
+from dataclasses import field
 from typing import Any, Protocol
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
@@ -10,6 +10,7 @@ from whyworld.models.codecs.codec import AbstractCodec
 from whyworld.models.feedback import Policy
 from whyworld.models.priors.prior import AbstractPrior
 from whyworld.models.scenario import Scenario
+from whyworld.models.trees import STATIC, Part
 
 
 class Pool(Protocol):
@@ -18,12 +19,12 @@ class Pool(Protocol):
     def combined(self, cases: Any, frames: np.ndarray) -> np.ndarray: ...
 
 
-class WorldModel(eqx.Module):
+class WorldModel(Part):
     """A world model is a codec and a prior, in standard units."""
 
     codec: AbstractCodec
     prior: AbstractPrior
-    clock: int = eqx.field(static=True, default=1)
+    clock: int = field(default=1, metadata=STATIC)
     """Frames per step of the prior, which then sees the mean of that many."""
     policy: Policy | None = None
     """Chooses the actions that a forecast is not given."""

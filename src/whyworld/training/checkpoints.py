@@ -9,14 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
 
 from whyworld.core.errors import ModelFileError, OutputError
 from whyworld.core.progress import note
@@ -24,6 +21,8 @@ from whyworld.core.storage.archive import read_archive, write_archive
 from whyworld.core.storage.digests import digest
 from whyworld.core.storage.files import make_folder
 from whyworld.core.text import printable
+from whyworld.models.deferred import PyTree, eqx, jax, jnp
+from whyworld.training.processes import together
 
 _Tree = TypeVar("_Tree")
 Arrays = Mapping[str, np.ndarray]
@@ -40,10 +39,16 @@ class CheckpointStore:
     """
 
     def __init__(self, folder: Path, fit: Mapping[str, str], *, resume: bool) -> None:
-        self.folder, self._fit, self._resume = folder, dict(fit), resume
+        self.folder, self._described, self._resume = folder, dict(fit), resume
         self._met = Counter[str]()
         self._due = time.monotonic() + _SECONDS_BETWEEN_WRITES
         self._complained = False
+
+    @cached_property
+    def _fit(self) -> dict[str, str]:
+        """The devices are counted late, since a fit without a gradient stage needs no JAX."""
+        devices = jax.device_count() if together() else jax.local_device_count()
+        return self._described | {"devices": str(devices)}
 
     def differences(self) -> list[str] | None:
         """Return what differs from the nearest fit that left entries here, or None."""
@@ -124,7 +129,7 @@ def keeping(store: CheckpointStore | None) -> Iterator[None]:
 
 
 _KINDS: dict[str, Callable[[np.ndarray], object]] = {
-    "device": jax.device_put,
+    "device": lambda array: jax.device_put(array),
     "host": np.array,
     "number": np.ndarray.item,
 }

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
-import jax
-
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import note, showing
 from whyworld.core.silence import STDOUT, silenced
 from whyworld.data.processes import ProcessGroup, reading_in
+from whyworld.models.deferred import jax
 from whyworld.training.processes import (
     all_agree,
     fitting_together,

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-import jax
+from whyworld.models.deferred import jax, jax_is_imported
 
 _MODELS_BETWEEN_CLEARINGS = 16
 _models = count(1)
@@ -14,5 +14,5 @@ def make_room() -> None:
     Each model's compiled code takes about 1,000 memory maps, which JAX keeps. Linux allows 65,530
     by default, and past that the process crashes.
     """
-    if next(_models) % _MODELS_BETWEEN_CLEARINGS == 0:
+    if next(_models) % _MODELS_BETWEEN_CLEARINGS == 0 and jax_is_imported():
         jax.clear_caches()

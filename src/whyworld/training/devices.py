@@ -8,13 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-import equinox as eqx
-import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Int, PyTree
+from jaxtyping import Int
 
 from whyworld.core.progress import note
+from whyworld.models.deferred import Array, PyTree, eqx, jax
 from whyworld.training.processes import together
 
 _AXIS = "examples"
@@ -50,7 +48,7 @@ class DataParallel:
     """Data parallelism splits each batch among a mesh of devices, and copies the model."""
 
     batches: ShardedBatches
-    mesh: Mesh
+    mesh: "jax.sharding.Mesh"
     axis: int
     size: int
 
@@ -65,12 +63,15 @@ class DataParallel:
             note(f"{label}: batches of {size} cannot be divided among {len(devices)} devices.")
             return None
         devices = sorted(devices, key=lambda device: device.process_index)
-        return cls(batches, Mesh(np.array(devices), (_AXIS,)), len(before), size)
+        return cls(batches, jax.sharding.Mesh(np.array(devices), (_AXIS,)), len(before), size)
 
     @property
-    def everywhere(self) -> NamedSharding:
+    def everywhere(self) -> "jax.sharding.NamedSharding":
         """The sharding that copies an array to every device."""
-        return NamedSharding(self.mesh, PartitionSpec())
+        return self._sharding()
+
+    def _sharding(self, *axes: str | None) -> "jax.sharding.NamedSharding":
+        return jax.sharding.NamedSharding(self.mesh, jax.sharding.PartitionSpec(*axes))
 
     def draw_share(self, random: np.random.Generator, steps: int) -> PyTree:
         """Draw this process's share of so many batches."""
@@ -83,8 +84,8 @@ class DataParallel:
     def joined(self, share: PyTree) -> PyTree:
         """Return the whole batches, of which each device holds its part."""
 
-        def join(part: np.ndarray, axis: int) -> jax.Array:
-            sharding = NamedSharding(self.mesh, PartitionSpec(*[None] * axis, _AXIS))
+        def join(part: np.ndarray, axis: int) -> Array:
+            sharding = self._sharding(*[None] * axis, _AXIS)
             shape = (*part.shape[:axis], self.size, *part.shape[axis + 1 :])
             return jax.make_array_from_process_local_data(sharding, np.asarray(part), shape)
 

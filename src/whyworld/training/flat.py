@@ -4,10 +4,10 @@ that works array by array takes several times longer to compile than the gradien
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
-import optax
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Float
+
+from whyworld.models.deferred import Array, PyTree, jax, optax
 
 
 def joined(parts: Sequence[Array]) -> Float[Array, " entry"]:
@@ -22,7 +22,7 @@ def parted(vector: Float[Any, " entry"], shapes: Sequence[tuple[int, ...]]) -> l
     return [vector[start:end].reshape(shape) for start, end, shape in spans]
 
 
-def flat(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+def flat(inner: "optax.GradientTransformation") -> "optax.GradientTransformation":
     """Flatten an optimiser as `optax.flatten` does, but start without compiling.
 
     `inner` must start from zeros.

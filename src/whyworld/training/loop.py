@@ -3,18 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax.sharding import NamedSharding
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Float
 
 from whyworld.core.errors import DataError
 from whyworld.core.progress import bar, current_callback, warn
+from whyworld.models.deferred import Array, PRNGKeyArray, PyTree, eqx, filter_jit, jax, jnp, optax
 from whyworld.training.checkpoints import (
     Arrays,
     changes,
@@ -49,11 +46,6 @@ DIVERGENCE_ADVICE = (
     "Lower the setting rate where the method has one, look for wild values with "
     "`whyworld inspect`, or try another --seed."
 )
-_GUARDS = optax.zero_nans(), optax.clip_by_global_norm(10.0)
-_OPTIMISERS = {
-    "adam": flat(optax.chain(*_GUARDS, optax.scale_by_adam())),
-    "soap": optax.chain(flat(optax.chain(*_GUARDS)), scale_by_soap()),
-}
 
 
 class Budget(NamedTuple):
@@ -135,6 +127,14 @@ def diverged(label: str) -> DataError:
     return DataError(f'The stage "{label}" diverged, and could not recover. {DIVERGENCE_ADVICE}')
 
 
+@cache
+def _optimiser(name: str) -> "optax.GradientTransformation":
+    guards = optax.zero_nans(), optax.clip_by_global_norm(10.0)
+    if name == "soap":
+        return optax.chain(flat(optax.chain(*guards)), scale_by_soap())
+    return flat(optax.chain(*guards, optax.scale_by_adam()))
+
+
 class _Position(NamedTuple):
     """All that changes during a stage. Batches and keys follow from the seed and `calls`."""
 
@@ -189,7 +189,7 @@ class _Descent:
 
     def start(self, kept: PyTree) -> _Position:
         return _Position(
-            0, 0, self.moving, _OPTIMISERS[self.budget.optimiser].init(self.moving), kept
+            0, 0, self.moving, _optimiser(self.budget.optimiser).init(self.moving), kept
         )
 
     def is_over(self, at: _Position) -> bool:
@@ -325,7 +325,7 @@ def _run(stage: _Descent, kept: PyTree, keep: _Keep | None) -> _Position:
     return at
 
 
-@eqx.filter_jit
+@filter_jit
 def _take_steps(
     objective: Objective,
     optimiser: str,
@@ -336,7 +336,7 @@ def _take_steps(
     batches: PyTree,
     plan: tuple[np.ndarray, np.ndarray, np.ndarray],
     key: PRNGKeyArray,
-    everywhere: NamedSharding | None,
+    everywhere: "jax.sharding.NamedSharding | None",
 ) -> tuple[PyTree, PyTree]:
     def whole(tree: PyTree) -> PyTree:
         return tree if everywhere is None else jax.lax.with_sharding_constraint(tree, everywhere)
@@ -346,14 +346,14 @@ def _take_steps(
         batch, (step, spent, rate) = inputs
         step_key = jax.random.fold_in(key, step)
         gradient = jax.grad(lambda m: objective(eqx.combine(m, frozen), batch, spent, step_key))
-        direction, state = _OPTIMISERS[optimiser].update(whole(gradient(moving)), state)
+        direction, state = _optimiser(optimiser).update(whole(gradient(moving)), state)
         moving = jax.tree.map(lambda x, d, m: x - rate * m * d, moving, direction, multiples)
         return (moving, state), None
 
     return whole(jax.lax.scan(take_step, (moving, state), (batches, plan))[0])
 
 
-@eqx.filter_jit
+@filter_jit
 def _loss(
     objective: Objective, model: PyTree, batches: PyTree, at: Any, spent: Any, key: PRNGKeyArray
 ) -> Float[Array, ""]:

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import jax
 import numpy as np
 import safetensors.numpy
-from jax.experimental.multihost_utils import broadcast_one_to_all, process_allgather
 
 from whyworld.core.storage.digests import digest
+from whyworld.models.deferred import jax, jax_is_imported
 
 _LEAST_BYTES = 2**12
 _together = ContextVar("together", default=False)
@@ -28,6 +27,11 @@ def fitting_together() -> Iterator[None]:
         _together.reset(token)
 
 
+def process_index() -> int:
+    """Return this process's number, which is 0 unless it has joined others."""
+    return jax.process_index() if jax_is_imported() else 0
+
+
 def is_first() -> bool:
     """Return whether this is the process that reports and writes files."""
     return not together() or jax.process_index() == 0
@@ -37,6 +41,8 @@ def all_agree(value: object) -> bool:
     """Return whether every process has the same value, which `digest` must take."""
     if not together():
         return True
+    from jax.experimental.multihost_utils import process_allgather
+
     each = process_allgather(np.frombuffer(digest(value).encode(), np.uint8))
     return bool((each == each[0]).all())
 
@@ -61,6 +67,8 @@ def value_of_first(value: Any) -> Any:
 
 def sent(content: bytes, sender: int = 0) -> bytes:
     """Return the sender's content, in every process."""
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
     is_sender = jax.process_index() == sender
     size = int(broadcast_one_to_all(np.int32(len(content)), is_sender))
     # Each length is compiled anew, so there are few.

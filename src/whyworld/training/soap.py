@@ -6,12 +6,10 @@ worked out on the host, between compiled calls, since they would be much of what
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Float
 
+from whyworld.models.deferred import Array, PyTree, jax, jnp, optax
 from whyworld.training.flat import joined, parted
 
 _MOMENTUM = 0.95
@@ -66,7 +64,7 @@ def _update(gradients: PyTree, old: _Moments, parameters: PyTree = None) -> tupl
     return jax.tree.unflatten(shape, directions), _Moments(count, first, second, grams, old.axes)
 
 
-def scale_by_soap() -> optax.GradientTransformation:
+def scale_by_soap() -> "optax.GradientTransformation":
     """Return the SOAP optimiser, which is plain Adam until its state has been `realigned`."""
     return optax.GradientTransformation(_start, _update)  # pyright: ignore[reportArgumentType]
 

@@ -3,19 +3,19 @@
 Everything is in standard units.
 """
 
+from dataclasses import field
 from typing import NamedTuple, Self
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from whyworld.core.kinds import unwrapped
 from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.deferred import Array, filter_jit, jax, jnp
 from whyworld.models.inference import variable_periods
 from whyworld.models.priors.prior import AbstractPrior, Carry, Drive
 from whyworld.models.scenario import Clamps, Scenario
+from whyworld.models.trees import STATIC, Part
 from whyworld.models.unroll import Rollout, initial_state, unroll
 from whyworld.models.world_model import WorldModel
 
@@ -27,16 +27,16 @@ class Slot(NamedTuple):
     source: int
 
 
-class StateSpace(eqx.Module):
+class StateSpace(Part):
     """A state space has the `slots`, with the present variables first, then any recurrent state."""
 
     codec: AbstractCodec
     prior: AbstractPrior
     scenario: Scenario
-    clock: int = eqx.field(static=True)
-    actions: int = eqx.field(static=True)
-    slots: tuple[Slot, ...] = eqx.field(static=True)
-    recurrent: tuple[int, ...] = eqx.field(static=True)
+    clock: int = field(metadata=STATIC)
+    actions: int = field(metadata=STATIC)
+    slots: tuple[Slot, ...] = field(metadata=STATIC)
+    recurrent: tuple[int, ...] = field(metadata=STATIC)
     """Which leaves of the prior's carry belong to the state."""
 
     @classmethod
@@ -85,14 +85,14 @@ class StateSpace(eqx.Module):
             ]
         return state_at(len(history) - 1, hidden)
 
-    @eqx.filter_jit
+    @filter_jit
     def steps(
         self, states: Float[np.ndarray, "batch state"], actions: Float[np.ndarray, "batch action"]
     ) -> Float[Array, "batch state"]:
         """Return the next states. An action is held for `clock` frames."""
         return jax.vmap(self._step)(jnp.asarray(states), jnp.asarray(actions))
 
-    @eqx.filter_jit
+    @filter_jit
     def rollouts(
         self, state: Float[np.ndarray, " state"], actions: Float[np.ndarray, "sample step action"]
     ) -> Float[Array, "sample step observation"]:
@@ -100,7 +100,7 @@ class StateSpace(eqx.Module):
         rollouts = jax.vmap(self._unroll, (None, 0))(jnp.asarray(state), jnp.asarray(actions))
         return self.codec.decode(rollouts.beliefs.mean)
 
-    @eqx.filter_jit
+    @filter_jit
     def jacobians(
         self, state: Float[np.ndarray, " state"], action: Float[np.ndarray, " action"]
     ) -> tuple[Float[Array, "state state"], Float[Array, "state action"], Float[Array, "_ state"]]:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import rankdata
 
 from whyworld.analysis.scores.scalars import Scalars
 
@@ -80,7 +79,7 @@ def _probe(
     rows, count = latents.shape
     if not count:
         return np.tile(targets.mean(axis=0), (rows // 2, 1))
-    ranks = 12**0.5 * (rankdata(latents, axis=0) / rows - 0.5)
+    ranks = 12**0.5 * (scipy.stats.rankdata(latents, axis=0) / rows - 0.5)
     centres = ranks[::2][: min(_CENTRES_PER_LATENT * count**2, _MOST_CENTRES)]
     bumps = (rbf_kernel(ranks, centres, gamma=gamma) for gamma in (0.5 / count, 8 / count**2))
     features = np.hstack([ranks, *bumps])
@@ -98,7 +97,7 @@ def interaction_f1(
     scores = np.maximum(f1_matrix(true, found), f1_matrix(true, ~found))
     if true.shape[1] != found.shape[1]:
         return float(scores.max(axis=1).mean())
-    return float(scores[linear_sum_assignment(scores, maximize=True)].mean())
+    return float(scores[scipy.optimize.linear_sum_assignment(scores, maximize=True)].mean())
 
 
 def f1_matrix(true: np.ndarray, found: np.ndarray) -> Float[np.ndarray, "true learned"]:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.optimize import linear_sum_assignment
 
 
 class Tally(NamedTuple):
@@ -49,7 +49,8 @@ def match(
     true: Float[np.ndarray, "row true"], learned: Float[np.ndarray, "row learned"]
 ) -> Int[np.ndarray, " true"]:
     """Return each true variable's learned one by the Hungarian method, or -1 if none is left."""
-    rows, columns = linear_sum_assignment(correlations(true, learned), maximize=True)
+    likeness = correlations(true, learned)
+    rows, columns = scipy.optimize.linear_sum_assignment(likeness, maximize=True)
     matching = np.full(true.shape[1], -1)
     matching[rows] = columns
     return matching

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.stats import rankdata
 
 from whyworld.analysis.scores.recovery import correlations
 
@@ -57,7 +57,9 @@ class Scalar(NamedTuple):
             self.targets(values) if self.kind == "angle" else values[:, None]
             for values in (guess, true)
         )
-        return float(np.diag(correlations(*(rankdata(part, axis=0) for part in parts))).mean())
+        return float(
+            np.diag(correlations(*(scipy.stats.rankdata(part, axis=0) for part in parts))).mean()
+        )
 
     @property
     def _reach(self) -> float:

@@ -23,7 +23,6 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.controller import fit_controller
 from whyworld.methods.auto.discovery.transitions import typical_length
 from whyworld.methods.auto.links import Links, find_links
-from whyworld.methods.citris.links import learned_links
 from whyworld.methods.stages import FitState
 from whyworld.models.effects import effects
 from whyworld.models.inference import encode
@@ -72,6 +71,8 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
     knowledge.forbidden[[latents + schema.actions.index(n) for n in _disturbances(schema)]] = True
     tell("Looking for effects within a row, and for feedback ...")
     if (targets := world.prior.structure().targets) is not None:
+        from whyworld.methods.citris.links import learned_links
+
         links = learned_links(targets, encode(world, training))
     elif manifest.variables == "columns":
         links = _links(world, series, _without_siblings(knowledge, schema))

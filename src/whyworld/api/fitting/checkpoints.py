@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import jax
-
 from whyworld import catalogue
 from whyworld.api.recordings import content_digest
 from whyworld.core.errors import OutputError, SettingError
@@ -14,7 +12,7 @@ from whyworld.core.storage.digests import digest
 from whyworld.data.trajectories import Trajectories
 from whyworld.report.text import listing, tell
 from whyworld.training.checkpoints import CheckpointStore, keeping
-from whyworld.training.processes import all_agree, is_first, together, value_of_first
+from whyworld.training.processes import all_agree, is_first, value_of_first
 
 
 def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str, str]:
@@ -24,7 +22,6 @@ def describe_fit(data: Trajectories, method: str, settings: object) -> dict[str,
         "data": content_digest(data),
         "settings": digest(method, settings),
         "code": digest(provenance.sources(), provenance.versions(), plug_in),
-        "devices": str(jax.device_count() if together() else jax.local_device_count()),
     }
 
 

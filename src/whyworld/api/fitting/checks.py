@@ -2,13 +2,12 @@
 
 from collections import Counter
 
-import equinox as eqx
-import jax
 import numpy as np
 
 from whyworld.core.errors import DataError
 from whyworld.core.settings import Variables
 from whyworld.data.trajectories import Episode, Trajectories
+from whyworld.models.trees import tree_leaves
 from whyworld.report.text import counted, listing
 from whyworld.training.loop import DIVERGENCE_ADVICE
 
@@ -72,5 +71,7 @@ def transitions(episode: Episode) -> int:
 
 def check_numbers(*parts: object) -> None:
     """Refuse a model that holds NaN. Only the gradient loop guards itself against that."""
-    if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(parts) if eqx.is_inexact_array(leaf)):
+    arrays = (leaf for leaf in tree_leaves(parts) if hasattr(leaf, "dtype"))
+    # Only NaN differs from itself, which holds for arrays of every library and kind.
+    if any((array != array).any() for array in arrays):
         raise DataError(f"The fit diverged: the model holds NaN. {DIVERGENCE_ADVICE}")

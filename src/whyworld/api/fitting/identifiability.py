@@ -18,7 +18,6 @@ from whyworld.methods.biscuit.groups import groups
 from whyworld.models.inference import encode, touch_chances
 from whyworld.models.world_model import WorldModel
 from whyworld.report.text import counted, listing
-from whyworld.training.pairs import Pairs
 
 _TOUCHES_TO_CHECK = 30_000
 _STEPS_TO_CHECK = 24_000
@@ -58,6 +57,8 @@ def _touch_warnings(
 ) -> tuple[str, ...]:
     if world.prior.structure().interactions is None:
         return ()
+    from whyworld.training.pairs import Pairs
+
     pairs = Pairs.of(encode(world, subsample(series, _TOUCHES_TO_CHECK)), _TOUCHES_TO_CHECK)
     touched = touch_chances(world, pairs.before, pairs.action) > 0.5
     firsts = np.unique(owners, return_index=True)[1]

@@ -1,6 +1,7 @@
 """Before and after a fit that is told which variables each step intervened on."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from whyworld.core.scaling import Scaling
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.targets import as_actions, count_targets
 from whyworld.data.trajectories import Trajectories
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.report.text import listing
+
+if TYPE_CHECKING:
+    from whyworld.models.priors.targets import TargetPrior
 
 _MOST_TARGETS = 64
 
@@ -61,7 +64,7 @@ def scaling_of_actions(data: Trajectories) -> Scaling:
     )
 
 
-def block_names(prior: TargetPrior) -> tuple[str, ...]:
+def block_names(prior: "TargetPrior") -> tuple[str, ...]:
     """Name each latent for its target: z2 for the second, or z2_1, z2_2, ... if it has several."""
     assignment = np.asarray(prior.assignment)
     stems = [f"z{row.argmax() + 1}" if row.any() else "rest" for row in assignment]
@@ -71,7 +74,7 @@ def block_names(prior: TargetPrior) -> tuple[str, ...]:
     )
 
 
-def target_warnings(prior: TargetPrior, actions: Sequence[str]) -> list[str]:
+def target_warnings(prior: "TargetPrior", actions: Sequence[str]) -> list[str]:
     """Return a warning if some target was assigned no latent."""
     members = np.asarray(prior.assignment).sum(axis=0)
     names = np.array(actions[len(actions) - len(members) :])

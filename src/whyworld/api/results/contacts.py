@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from whyworld.api.fitted import Fitted
+from whyworld.models.trees import tree_map
 from whyworld.report.text import counted, listing, number, table
 
 
@@ -17,7 +17,7 @@ def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:
     names, spreads = np.array(fitted.manifest.names), np.array(fitted.units.spread)
     found = []
     for index in range(len(bank.pace)):
-        contact = jax.tree.map(lambda part, index=index: np.asarray(part)[index], bank)
+        contact = tree_map(lambda part, index=index: np.asarray(part)[index], bank)
         real = contact.weights.any(axis=1)
         sides = contact.sides[real]
         found.append(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -78,6 +77,8 @@ class Graph(Viewable):
 
     def to_graphml(self) -> str:
         """Return the graph as GraphML, with each edge's confidence, lag, sign and strength."""
+        import networkx as nx
+
         pairs = [(edge["from"], edge["to"]) for edge in self.edges]
         graph = nx.DiGraph() if len(set(pairs)) == len(pairs) else nx.MultiDiGraph()
         for name in self.variables:

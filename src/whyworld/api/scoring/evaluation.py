@@ -9,7 +9,6 @@ import numpy as np
 from whyworld.analysis.cases import typical_length
 from whyworld.analysis.claims import recovery_of
 from whyworld.analysis.forecast_errors import forecast_errors
-from whyworld.analysis.identification import Identification
 from whyworld.analysis.picture_errors import picture_errors
 from whyworld.analysis.rollout_errors import RolloutErrors
 from whyworld.analysis.truth import measured
@@ -121,6 +120,9 @@ def evaluate(
 
 
 def _recovery(fitted: Fitted, data: Trajectories, series: Sequence[Series]) -> dict[str, Any]:
+    # Its probes are networks, and only simulated data has a truth to probe for.
+    from whyworld.analysis.identification import Identification
+
     known, scaling = fitted.manifest.data.environments, fitted.manifest.observation_scaling
     measures = recovery_of(fitted.world, known, data, series).measures
     if fitted.timeless:

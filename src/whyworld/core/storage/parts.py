@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ class Layout(NamedTuple):
     Those names belong to the file format, and only a migration may change them.
     """
 
-    part: type
+    source: type | str
+    """The class, or the dotted name under which it is imported on first use."""
     attributes: Mapping[str, str]
     """From each name in the file to the one in Python."""
 
     @classmethod
-    def of(cls, part: type, fields: str) -> Self:
+    def of(cls, part: type | str, fields: str) -> Self:
         """Take the file's names from `fields`, with `stored=attribute` where Python's differs."""
         pairs = (field.partition("=") for field in fields.split())
         return cls(part, {stored: attribute or stored for stored, _, attribute in pairs})
@@ -28,6 +30,13 @@ class Layout(NamedTuple):
         """Take Python's names for the file's, as for a plug-in's parts."""
         return cls(part, {field.name: field.name for field in dataclasses.fields(part)})
 
+    @property
+    def part(self) -> type:
+        """The class."""
+        if isinstance(self.source, str):
+            return resolve_name(":".join(self.source.rsplit(".", 1)))
+        return self.source
+
 
 Layouts = Mapping[str, Layout]
 """By the name that each kind of part has in a file."""
@@ -35,7 +44,7 @@ Layouts = Mapping[str, Layout]
 
 def take_apart(part: object, layouts: Layouts, path: str) -> tuple[Any, dict[str, np.ndarray]]:
     """Return a description that JSON can hold, and the arrays by their places under `path`."""
-    kinds = {layout.part: kind for kind, layout in layouts.items()}
+    kinds = {layout.source: kind for kind, layout in layouts.items()}
     arrays: dict[str, np.ndarray] = {}
 
     def describe(value: Any, path: str) -> Any:
@@ -48,7 +57,8 @@ def take_apart(part: object, layouts: Layouts, path: str) -> tuple[Any, dict[str
             return {"array": path, "host": isinstance(value, np.ndarray)}
         if type(value) is tuple:
             return [describe(item, f"{path}.{index}") for index, item in enumerate(value)]
-        if (kind := kinds.get(type(value))) is None:
+        name = f"{type(value).__module__}.{type(value).__qualname__}"
+        if (kind := kinds.get(name, kinds.get(type(value)))) is None:
             raise TypeError(f"{path} is a {type(value).__name__}, which is not a listed kind.")
         fields = {
             stored: describe(getattr(value, attribute), f"{path}.{stored}")
@@ -73,9 +83,9 @@ def rebuild(
     if "array" in description:
         array = arrays[description["array"]]
         return array if description["host"] else to_device(array)
-    part, attributes = layouts[description["kind"]]
+    layout = layouts[description["kind"]]
     fields = {
-        attributes[stored]: rebuild(value, arrays, layouts, to_device)
+        layout.attributes[stored]: rebuild(value, arrays, layouts, to_device)
         for stored, value in description["fields"].items()
     }
-    return part(**fields)
+    return layout.part(**fields)

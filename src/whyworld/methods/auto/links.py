@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -11,6 +10,7 @@ from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.controls import common_factors
 from whyworld.methods.auto.discovery.transitions import coarseness, transitions
+from whyworld.models.trees import Part
 from whyworld.stats.selection import Moments, SubsetFit, stepwise
 from whyworld.stats.significance import surprisal
 
@@ -27,7 +27,7 @@ _CLEAR_JUMPS = 1.5
 _BLOCKS = 10
 
 
-class Links(eqx.Module):
+class Links(Part):
     """Links are effects within a row, indexed [effect, cause] over variables and then actions."""
 
     correlations: Float[np.ndarray, "source source"]

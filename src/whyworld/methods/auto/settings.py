@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from whyworld.methods.biscuit.shared import InteractionSettings
+from whyworld.methods.biscuit.settings import InteractionSettings
 
 
 class AutoSettings(InteractionSettings):

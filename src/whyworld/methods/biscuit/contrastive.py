@@ -13,13 +13,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from scipy.linalg import eigh
 
+from whyworld.methods.biscuit.settings import MOST_LATENTS
 from whyworld.models.codecs.autoencoder import ResidualMLP
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import count_waves, waves
 from whyworld.training.loop import Budget
 from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, standardising, train
 
-MOST_LATENTS = 64
 _FIRST_GUESS = 16
 _SHRINKAGE = 1e-3
 _ROWS = 20_000

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import note
-from whyworld.methods.biscuit.contrastive import MOST_LATENTS, count_variables
+from whyworld.methods.biscuit.contrastive import count_variables
 from whyworld.methods.biscuit.objectives import (
     ComponentAutoencoder,
     FlowModel,
@@ -21,11 +21,11 @@ from whyworld.methods.biscuit.objectives import (
     flow_loss,
     negative_elbo,
 )
+from whyworld.methods.biscuit.settings import MOST_LATENTS, StageSettings
 from whyworld.methods.biscuit.shared import (
     CODEC_WIDTH,
     CONTRASTIVE_STEPS,
     Codes,
-    StageSettings,
     as_components,
     budget,
 )

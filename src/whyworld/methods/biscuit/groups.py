@@ -1,8 +1,8 @@
 """Which variables the interactions cannot tell apart."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool
-from scipy.sparse.csgraph import connected_components
 
 _ALIKE = 0.9
 
@@ -18,5 +18,6 @@ def groups(touched: Bool[np.ndarray, "step variable"]) -> list[list[int]]:
     for other in (touched, ~touched):
         both = touched.T.astype(float) @ other
         alike |= 2 * both > _ALIKE * np.add.outer(touched.sum(axis=0), other.sum(axis=0))
-    count, labels = connected_components(alike & np.outer(ever, ever), directed=False)
+    alike &= np.outer(ever, ever)
+    count, labels = scipy.sparse.csgraph.connected_components(alike, directed=False)
     return [np.flatnonzero(labels == label).tolist() for label in range(count)]

@@ -19,10 +19,10 @@ from whyworld.methods.biscuit.flows import (
     fit_vae,
 )
 from whyworld.methods.biscuit.relaxation import Relaxation, RelaxedPrior
+from whyworld.methods.biscuit.settings import InteractionSettings
 from whyworld.methods.biscuit.shared import (
     Codes,
     InteractionFit,
-    InteractionSettings,
     adapt,
     fit_other_environments,
     has_varying_actions,

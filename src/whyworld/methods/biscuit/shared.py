@@ -5,13 +5,12 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 from jaxtyping import Bool
-from pydantic import Field
 
 from whyworld.core.progress import note
 from whyworld.core.settings import Effort, Settings
-from whyworld.methods.biscuit.contrastive import MOST_LATENTS
 from whyworld.methods.biscuit.disentangling import Disentangled
 from whyworld.methods.biscuit.relearning import BankedPrior, relearn
+from whyworld.methods.biscuit.settings import InteractionSettings, StageSettings
 from whyworld.methods.biscuit.structure import learn_structure, standardised
 from whyworld.methods.stages import FitState, Task
 from whyworld.models.codecs.autoencoder import Autoencoder, FlowCodec
@@ -27,28 +26,6 @@ CONTRASTIVE_STEPS = 3600
 CODEC_WIDTH = 96
 _STRUCTURE_STEPS = 1000
 _RELEARNING_STEPS = 1000
-
-
-class StageSettings(Settings):
-    """These settings bound the number of variables and the steps of training."""
-
-    latents: int | None = Field(
-        default=None, ge=1, le=MOST_LATENTS, description="at most so many variables; else found"
-    )
-    steps: int | None = Field(
-        default=None, ge=0, description="of the main stage; else set by the effort and the data"
-    )
-
-
-class InteractionSettings(StageSettings):
-    """These are the settings of every method that learns interactions."""
-
-    octaves: int = Field(
-        default=4, ge=0, le=10, description="of waves of an action that is a place; more is finer"
-    )
-    edge_penalty: float = Field(
-        default=0.01, ge=0, description="nats per step that an edge must gain"
-    )
 
 
 def budget(task: Task, settings: StageSettings, sample: PairSplit, usual: int, main: int) -> int:

@@ -62,7 +62,7 @@ class Autoencoder(eqx.Module):
         return self.from_components(self.decoder(code))
 
 
-class FlowCodec(AbstractCodec):
+class FlowCodec(AbstractCodec, eqx.Module):
     """A flow codec is an autoencoder whose code a normalising flow disentangles (BISCUIT-NF)."""
 
     autoencoder: Autoencoder

@@ -3,12 +3,12 @@
 import abc
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
+from whyworld.models.deferred import Array, filter_jit, jnp
 from whyworld.models.padding import in_chunks
+from whyworld.models.trees import Part
 
 _FRAMES_PER_CALL = 1 << 15
 
@@ -20,7 +20,7 @@ class Code(NamedTuple):
     variance: Float[Any, "*batch latent"]
 
 
-class AbstractCodec(eqx.Module):
+class AbstractCodec(abc.ABC):
     """A codec maps frames to variables and back. Any leading axes are batch axes.
 
     A frame is a finite row in standard units or, for an `AbstractImageCodec`, an image.
@@ -55,17 +55,17 @@ class AbstractCodec(eqx.Module):
         return np.asarray(seen.all(axis=-1, keepdims=True))
 
 
-@eqx.filter_jit
+@filter_jit
 def _encode(codec: AbstractCodec, frames: np.ndarray) -> Array:
     return codec.encode(jnp.asarray(frames)).mean
 
 
-@eqx.filter_jit
+@filter_jit
 def _decode(codec: AbstractCodec, z: np.ndarray) -> Array:
     return codec.decode(jnp.asarray(z))
 
 
-class IdentityCodec(AbstractCodec):
+class IdentityCodec(AbstractCodec, Part):
     """The identity codec takes each column as a variable, so a gap in one spares the others."""
 
     def encode(self, frame: Float[Array, "*batch observation"]) -> Code:
@@ -84,7 +84,7 @@ class IdentityCodec(AbstractCodec):
         return seen
 
 
-class LinearCodec(AbstractCodec):
+class LinearCodec(AbstractCodec, Part):
     """A linear codec takes the columns as mixtures of the variables."""
 
     unmixing: Float[Array, "observation latent"]

@@ -22,7 +22,7 @@ _SHRINK = 2**_LEVELS
 _FIRST_LOG_VARIANCE = -4.0
 
 
-class ConvolutionalCodec(AbstractCodec):
+class ConvolutionalCodec(AbstractCodec, eqx.Module):
     """A convolutional codec is a VAE whose frame is its pixels, from -1 to 1, in one row."""
 
     centre: Float[Array, "height width channel"]
@@ -73,7 +73,7 @@ def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
     return -(-shape[0] // _SHRINK), -(-shape[1] // _SHRINK)
 
 
-class ConvolutionalImageCodec(AbstractImageCodec):
+class ConvolutionalImageCodec(AbstractImageCodec, eqx.Module):
     """This image codec scales frames down, and passes them through a convolutional codec."""
 
     shape: Shape = eqx.field(static=True)

@@ -14,7 +14,7 @@ from whyworld.models.nn.networks import MLP
 _WIDTHS = (64, 64)
 
 
-class VariationalCodec(AbstractCodec):
+class VariationalCodec(AbstractCodec, eqx.Module):
     """A variational codec has an MLP each way, and a learned variance per latent."""
 
     encoder: MLP

@@ -1,7 +1,8 @@
 """Binary choices that gradient descent can learn."""
 
-import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
+
+from whyworld.models.deferred import Array, PRNGKeyArray, jax
 
 
 def gate(logits: Float[Array, "*shape"], key: PRNGKeyArray | None) -> Float[Array, "*shape"]:

@@ -1,17 +1,18 @@
 """Networks on one example. Stack and `vmap` them to get one per mechanism."""
 
 from collections.abc import Sequence
+from dataclasses import field
 from itertools import pairwise
 from typing import Any, Self
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
+
+from whyworld.models.deferred import Array, PRNGKeyArray, jax, jnp
+from whyworld.models.trees import STATIC, Part
 
 
-class Dense(eqx.Module):
+class Dense(Part):
     """A dense layer is an affine map."""
 
     weight: Float[Any, "*stack input output"]
@@ -45,11 +46,11 @@ class Dense(eqx.Module):
         return Dense(self.weight @ after.weight, after(self.bias))
 
 
-class MLP(eqx.Module):
+class MLP(Part):
     """An MLP is a multilayer perceptron, with no activation after its last layer."""
 
     layers: tuple[Dense, ...]
-    smooth: bool = eqx.field(static=True, default=False)
+    smooth: bool = field(default=False, metadata=STATIC)
     """SiLU in place of ReLU."""
 
     @classmethod

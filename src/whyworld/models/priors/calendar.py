@@ -1,10 +1,12 @@
 """What the time of day, of the week and of the year adds to each mechanism."""
 
+from dataclasses import field
 from enum import IntEnum
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
+
+from whyworld.models.trees import STATIC, Part
 
 SECONDS_PER_DAY = 86_400
 # Enough for a shift that starts within an hour or two.
@@ -44,14 +46,14 @@ def calendar_terms(days: Float[np.ndarray, "*batch"], step: float) -> dict[Cycle
     }
 
 
-class Calendar(eqx.Module):
+class Calendar(Part):
     """A calendar is a push on each variable's next value that depends only on the date."""
 
     weights: Float[np.ndarray, "latent term"]
     """Of all the `calendar_terms` in turn."""
-    frame: float = eqx.field(static=True)
+    frame: float = field(metadata=STATIC)
     """In days."""
-    clock: int = eqx.field(static=True)
+    clock: int = field(metadata=STATIC)
 
     def pushes(self, starts: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch latent"]:
         """Return the push on steps that begin at these dates, or NaN where one is not known."""

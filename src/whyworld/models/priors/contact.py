@@ -2,14 +2,12 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int
 
 from whyworld.data.clock import Coarse, bridge_gaps, coarsen
 from whyworld.data.windows import Series
+from whyworld.models.deferred import Array, PRNGKeyArray, filter_jit, jax, jnp
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.prior import (
     AbstractBelief,
@@ -20,6 +18,7 @@ from whyworld.models.priors.prior import (
 )
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.scenario import Scenario
+from whyworld.models.trees import Part
 
 LAGS = 3
 """Steps that a contact reads. In two, a hard bounce looks like a slow approach."""
@@ -30,7 +29,7 @@ _ONSET = 0.05
 _ROWS_PER_CALL = 1 << 12
 
 
-class Contact(eqx.Module):
+class Contact(Part):
     """A contact is two bodies and the gap between them. Stacked along a first axis, it is a bank.
 
     The gap is a vector, scaled so that they touch where its length is below 1.
@@ -110,7 +109,7 @@ class _ContactCarry(NamedTuple):
     fresh: Bool[Array, ""]
 
 
-class ContactPrior(AbstractPrior):
+class ContactPrior(AbstractPrior, Part):
     """A contact prior gives each mechanism one more input: the push of its variable's contacts.
 
     To the `inner` prior the pushes are further actions, so it learns how hard each acts in each
@@ -207,7 +206,7 @@ def _by_step(contacts: Contact, coarse: list[Series], clock: int) -> list[list[n
     ]
 
 
-@eqx.filter_jit
+@filter_jit
 def _read(contacts: Contact, pasts: Float[np.ndarray, "row lag latent"]) -> tuple[Array, Array]:
     return jax.vmap(lambda past: (contacts.pushes(past), contacts.chances(past)))(
         jnp.asarray(pasts)

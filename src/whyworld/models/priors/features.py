@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
+
+from whyworld.models.deferred import Array, jax, jnp
+from whyworld.models.trees import Part
 
 _MOST_TAPS = 300
 # After so many time constants, a first-order lag has forgotten 95% of a reading.
@@ -57,7 +57,7 @@ def _taps(inertia: Any) -> Any:
     return _TIME_CONSTANTS * (inertia - 1) + 1
 
 
-class Features(eqx.Module):
+class Features(Part):
     """Features are many of `Feature` as arrays, for the host and for compiled code."""
 
     source: Int[Any, "*feature"]

@@ -3,6 +3,7 @@
 import abc
 import math
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -33,7 +34,7 @@ class AbstractAnalyticBelief(AbstractBelief):
         """Return the expected cost, which less the code's `entropy` is the KL divergence."""
 
 
-class GaussianBelief(AbstractAnalyticBelief):
+class GaussianBelief(AbstractAnalyticBelief, eqx.Module):
     """A Gaussian belief has a mean and a variance for each variable."""
 
     centre: Latents
@@ -56,7 +57,7 @@ class GaussianBelief(AbstractAnalyticBelief):
         return (value - self.centre) / jnp.sqrt(self.variance)
 
 
-class SwitchedBelief(AbstractAnalyticBelief):
+class SwitchedBelief(AbstractAnalyticBelief, eqx.Module):
     """A switched belief is, per variable, the shared mechanism's or the local one's (VCD, Eq.
 
     8).

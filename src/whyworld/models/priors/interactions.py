@@ -77,7 +77,7 @@ class SwitchingMechanism(eqx.Module):
         return Modes(mean + z @ self.slopes, floored(raw))
 
 
-class InteractionPrior(AbstractPrior):
+class InteractionPrior(AbstractPrior, eqx.Module):
     """An interaction prior mixes each variable's two modes by the chance that it is touched."""
 
     bank: SwitchingMechanism

@@ -32,7 +32,7 @@ class GaussianMechanism(eqx.Module):
         return GaussianBelief(mean + features @ self.slopes, jnp.exp(2 * floored(raw)))
 
 
-class MarkovPrior(AbstractPrior):
+class MarkovPrior(AbstractPrior, eqx.Module):
     """A Markov prior predicts each variable from its parents in the last frame and the action."""
 
     bank: GaussianMechanism

@@ -3,11 +3,10 @@
 import abc
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-import equinox as eqx
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 
+from whyworld.models.deferred import Array, PRNGKeyArray, jax
 from whyworld.models.priors.calendar import Calendar
 from whyworld.models.scenario import Scenario
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from whyworld.models.priors.targets import TargetPrior
 
 Carry = Any
-Bank = TypeVar("Bank", bound=eqx.Module)
+Bank = TypeVar("Bank")
 
 
 class Drive(NamedTuple):
@@ -70,7 +69,7 @@ class Structure(NamedTuple):
     """Minus the log p-value of each pair, where the method tests them."""
 
 
-class AbstractBelief(eqx.Module):
+class AbstractBelief(abc.ABC):
     """A belief is a distribution over each of the next frame's variables, on its own.
 
     Any leading axes are batch axes.
@@ -93,7 +92,7 @@ class AbstractBelief(eqx.Module):
         """Return the noise that `sample` turns into this value."""
 
 
-class AbstractPrior(eqx.Module):
+class AbstractPrior(abc.ABC):
     """A prior says how the variables move from one step to the next."""
 
     @property

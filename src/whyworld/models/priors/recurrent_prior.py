@@ -59,7 +59,7 @@ def stacked(transitions: Sequence[Transition]) -> Transition:
     return jax.tree.map(lambda *parts: jnp.stack(parts), *transitions)
 
 
-class AbstractRecurrentPrior(AbstractPrior):
+class AbstractRecurrentPrior(AbstractPrior, eqx.Module):
     """A recurrent prior can also follow whole windows at once, when no input is missing."""
 
     @property

@@ -1,15 +1,14 @@
 """A prior whose mechanisms read only their parents: a short equation plus a small network."""
 
+from dataclasses import field
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int
 
 from whyworld.core.kinds import whole_turns
+from whyworld.models.deferred import Array, ArrayLike, PRNGKeyArray, jax, jnp
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.calendar import Calendar
 from whyworld.models.priors.features import Features
@@ -18,9 +17,10 @@ from whyworld.models.priors.student import StudentBelief
 from whyworld.models.priors.switching import Rules
 from whyworld.models.priors.tabulation import Table, Tabulation
 from whyworld.models.scenario import Scenario
+from whyworld.models.trees import STATIC, Part, tree_map
 
 
-class Mechanism(eqx.Module):
+class Mechanism(Part):
     """A mechanism is one variable's equation and network. Stacked on a first axis, it is a bank."""
 
     features: Features
@@ -98,7 +98,7 @@ class _SparseCarry(NamedTuple):
     fresh: Bool[Any, ""]
 
 
-class SparsePrior(AbstractPrior):
+class SparsePrior(AbstractPrior, Part):
     """A sparse prior is a nonlinear autoregression on each variable's parents, with t errors."""
 
     bank: Mechanism
@@ -110,7 +110,7 @@ class SparsePrior(AbstractPrior):
     delays: Int[Any, "latent source"]
     limits: Float[Any, "2 latent"]
     """Where a variable was seen to stop, or else far outside the data, to keep forecasts finite."""
-    depth: int = eqx.field(static=True)
+    depth: int = field(metadata=STATIC)
     periods: Float[Any, " source"] | None = None
     """Of the angles, and 0 for the rest. Mechanisms never see how many turns one has made."""
     rules: Rules | None = None
@@ -134,11 +134,11 @@ class SparsePrior(AbstractPrior):
 
     def mechanisms(self, scenario: Scenario) -> Mechanism:
         """Return the mechanism that each variable follows in this scenario."""
-        return from_bank(jax.tree.map(jnp.asarray, self.bank), jnp.asarray(self.owners), scenario)
+        return from_bank(tree_map(jnp.asarray, self.bank), jnp.asarray(self.owners), scenario)
 
     def on_host(self, scenario: Scenario) -> "HostPrior":
         chosen = np.asarray(self.owners)[np.asarray(scenario.environments), range(self.latents)]
-        return HostPrior(jax.tree.map(np.asarray, self), Tabulation(self.bank, chosen))
+        return HostPrior(tree_map(np.asarray, self), Tabulation(self.bank, chosen))
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _SparseCarry:
         history = jnp.zeros((self.depth, self.edges.shape[1]))
@@ -151,7 +151,7 @@ class SparsePrior(AbstractPrior):
 
     def longest_lags(self) -> Int[np.ndarray, " source"]:
         """Return how many steps back each source is read, by any mechanism of any environment."""
-        features = jax.tree.map(np.asarray, self.bank.features)
+        features = tree_map(np.asarray, self.bank.features)
         lags, live = np.zeros(self.edges.shape[1], int), features.gain != 0
         np.maximum.at(lags, features.source[live], features.reach[live] - 1)
         return lags

@@ -2,10 +2,11 @@
 
 import math
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
+from whyworld.models.deferred import Array, jnp
 from whyworld.models.priors.prior import AbstractBelief
+from whyworld.models.trees import Part
 from whyworld.stats.regression import FREEDOM
 
 _LOG_NORMALISER = (
@@ -13,7 +14,7 @@ _LOG_NORMALISER = (
 )
 
 
-class StudentBelief(AbstractBelief):
+class StudentBelief(AbstractBelief, Part):
     """A Student belief is a Student-t distribution for each variable."""
 
     location: Float[Array, "*batch latent"]

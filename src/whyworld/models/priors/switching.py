@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import equinox as eqx
 from jaxtyping import Bool, Float
 
+from whyworld.models.trees import Part
 
-class Rules(eqx.Module):
+
+class Rules(Part):
     """Rules are the leaves of decision trees.
 
     Each says: while all sources are within these bounds, this label comes next.

@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
 from whyworld.models.priors.features import CURVES, Shape
+from whyworld.models.trees import tree_map
 
 if TYPE_CHECKING:
     from whyworld.models.priors.sparse import Mechanism
@@ -33,11 +33,11 @@ class Tabulation:
     """A tabulation is some mechanisms of a bank, laid end to end without their padding."""
 
     def __init__(self, bank: "Mechanism", chosen: Sequence[int] | np.ndarray) -> None:
-        self.bank = bank = jax.tree.map(lambda part: np.asarray(part)[np.asarray(chosen)], bank)
+        self.bank = bank = tree_map(lambda part: np.asarray(part)[np.asarray(chosen)], bank)
         count, width = bank.input_mask.shape
         live = np.nonzero(bank.features.gain)
         owners, slots = (part[np.argsort(bank.features.shape[live], stable=True)] for part in live)
-        self.features = features = jax.tree.map(lambda part: part[owners, slots], bank.features)
+        self.features = features = tree_map(lambda part: part[owners, slots], bank.features)
         self._bounds = bank.bounds[owners, :, slots].T[..., None].astype(float)
         self._shifts = features.shift[:, None].astype(float)
         edges = np.searchsorted(features.shape, range(len(Shape) + 1)).tolist()

@@ -31,7 +31,7 @@ class Conditional(eqx.Module):
         return mean + inputs @ self.slopes, floored(raw)
 
 
-class TargetPrior(AbstractPrior):
+class TargetPrior(AbstractPrior, eqx.Module):
     """A target prior has instantaneous edges and known intervention targets, as in iCITRIS.
 
     A mechanism's inputs are the last frame, the other actions and then its own frame. Without time

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Bool, Float
 
 from whyworld.core.knowledge import Knowledge
 from whyworld.data.windows import Series
@@ -19,6 +16,7 @@ from whyworld.methods.auto.discovery.collisions import (
     innovations,
 )
 from whyworld.methods.auto.discovery.transitions import Transitions, coarseness, transitions
+from whyworld.models.deferred import Array, PRNGKeyArray, filter_jit, jax, jnp
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.contact import LAGS, OUTPUTS, READINGS, Contact
 from whyworld.models.priors.features import Feature
@@ -202,7 +200,7 @@ def _shared_out(
     return replace(contact, shares=shares, activity=np.float32(np.mean(chances > 0.5)))
 
 
-@eqx.filter_jit
+@filter_jit
 def _read(contact: Contact, pasts: Float[np.ndarray, "row lag latent"]) -> tuple[Array, Array]:
     return jax.vmap(lambda past: (contact.push(past), contact.chance(contact.overlaps(past)[0])))(
         jnp.asarray(pasts)

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 from scipy.special import expit
 
 from whyworld.core.threads import side_by_side
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.transitions import Transitions
+from whyworld.models.deferred import Array, PRNGKeyArray, jax, jnp
 from whyworld.models.nn.gates import gate
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.student import FREEDOM
+from whyworld.models.trees import Part
 from whyworld.stats.regression import robust_fit
 from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
@@ -39,7 +38,7 @@ class GateResult(NamedTuple):
     costs: Float[np.ndarray, " held_out_row"]
 
 
-class _GatedBank(eqx.Module):
+class _GatedBank(Part):
     """Group 0 holds the shared mechanisms, and each other group an environment's own."""
 
     networks: MLP
@@ -75,7 +74,7 @@ class _GatedBank(eqx.Module):
         return jnp.repeat(gates.at[..., 0].set(1.0), 2, axis=-1)
 
 
-class _GatingLoss(eqx.Module):
+class _GatingLoss(Part):
     floors: Float[Array, " latent"]
     edge_penalty: Float[Array, ""]
     change_penalty: Float[Array, ""]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -19,6 +18,7 @@ from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_f
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
+from whyworld.models.trees import tree_map
 
 _ROWS = 24_000
 _MOST_CELLS = 20_000_000
@@ -101,7 +101,7 @@ def assemble(
             if source != latent:
                 delays[latent, source] = estimate.equation.delay(source)
     prior = SparsePrior(
-        bank=jax.tree.map(lambda *parts: np.stack(parts), *mechanisms),
+        bank=tree_map(lambda *parts: np.stack(parts), *mechanisms),
         owners=owners[0],
         edges=edges,
         confidence=confidence,

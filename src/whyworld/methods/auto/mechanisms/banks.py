@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
 from whyworld.models.nn.networks import Dense
 from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
+from whyworld.models.trees import tree_map
 
 
 def following(prior: SparsePrior, owners: Int[np.ndarray, "environment latent"]) -> SparsePrior:
     """Return the prior that follows these mechanisms of its bank, and holds nothing else."""
     kept, places = np.unique(owners, return_inverse=True)
-    bank = jax.tree.map(lambda part: np.asarray(part)[kept], prior.bank)
+    bank = tree_map(lambda part: np.asarray(part)[kept], prior.bank)
     is_live, is_product = bank.features.gain != 0, bank.factors[..., 0] < bank.input_mask.shape[1]
     depth = int(bank.features.reach.max(initial=1, where=is_live))
     bank = resized(
@@ -32,7 +32,7 @@ def silenced(prior: SparsePrior, latents: Bool[np.ndarray, " latent"]) -> Sparse
 
 def resized(bank: Mechanism, features: int, products: int) -> Mechanism:
     """Return the same mechanisms with room for so many features and products, at their ends."""
-    bank, width = jax.tree.map(np.asarray, bank), bank.input_mask.shape[1]
+    bank, width = tree_map(np.asarray, bank), bank.input_mask.shape[1]
 
     def fitted(part: np.ndarray, size: int, axis: int = 1, fill: float = 0) -> np.ndarray:
         part = np.moveaxis(part, axis, 0)[:size]
@@ -48,7 +48,7 @@ def resized(bank: Mechanism, features: int, products: int) -> Mechanism:
     first = Dense(fitted(first.weight, features), first.bias)
     return replace(
         bank,
-        features=jax.tree.map(
+        features=tree_map(
             lambda part, fill: fitted(part, features, 1, fill[0]), bank.features, blank
         ),
         bounds=fitted(bank.bounds, features, 2),
@@ -65,4 +65,4 @@ def resized(bank: Mechanism, features: int, products: int) -> Mechanism:
 def starting_with(bank: Mechanism, first: Mechanism) -> Mechanism:
     """Return the bank with these in place of its first mechanisms."""
     first = resized(first, bank.input_mask.shape[1], bank.factors.shape[1])
-    return jax.tree.map(lambda old, new: np.concatenate([new, old[len(new) :]]), bank, first)
+    return tree_map(lambda old, new: np.concatenate([new, old[len(new) :]]), bank, first)

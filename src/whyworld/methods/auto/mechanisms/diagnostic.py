@@ -7,20 +7,19 @@ prior is denied them, and learns where its errors are large, so that a small err
 
 from collections.abc import Sequence
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.estimates import Discovery
 from whyworld.methods.auto.mechanisms.assembly import assemble
 from whyworld.methods.auto.mechanisms.networks import ResidualDataset
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
+from whyworld.models.deferred import Array, PRNGKeyArray, eqx, jax, jnp
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior, widened
 from whyworld.models.priors.student import StudentBelief
+from whyworld.models.trees import Part
 from whyworld.training.loop import Budget
 
 _DATASET_ROWS = 250_000
@@ -64,7 +63,7 @@ def fit_diagnostic_prior(
     return dataset.train(prior, objective, budget, batch=_BATCH, label=label, seed=seed)
 
 
-class _StudentLoss(eqx.Module):
+class _StudentLoss(Part):
     units: Float[np.ndarray, "mechanism 1"]
     scales: Float[np.ndarray, "mechanism 1"]
     floors: Float[np.ndarray, "mechanism 1"]

@@ -6,18 +6,17 @@ What an equation misses is often rare, as a bounce is. Even batches would hold f
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int
 
 from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.transitions import transitions
+from whyworld.models.deferred import Array, PRNGKeyArray, eqx, jax, jnp
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
+from whyworld.models.trees import Part
 from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, Objective, descend
 
@@ -98,7 +97,7 @@ class ResidualDataset(NamedTuple):
         return eqx.tree_at(lambda p: p.bank.network, prior, jax.device_put(network))
 
 
-class _SmoothAbsoluteError(eqx.Module):
+class _SmoothAbsoluteError(Part):
     """The absolute error, rounded off within the typical one."""
 
     units: Float[np.ndarray, "mechanism 1"]

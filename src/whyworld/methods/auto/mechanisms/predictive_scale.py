@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from whyworld.data.windows import Series
@@ -11,6 +10,7 @@ from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.models.priors.features import is_differenced
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
+from whyworld.models.trees import tree_map
 from whyworld.stats.regression import typical_error, whitening
 
 _ROWS, _MOST_CELLS = 12_000, 20_000_000
@@ -23,7 +23,7 @@ def fit_predictive_scales(
     depth = max(prior.depth, 2)
     most = min(_ROWS, _MOST_CELLS // (depth * prior.edges.shape[1]))
     everything = transitions(series, clock, depth, most, prior.calendar)
-    bank, owners = jax.tree.map(np.array, prior.bank), np.asarray(prior.owners)
+    bank, owners = tree_map(np.array, prior.bank), np.asarray(prior.owners)
     for latent in range(prior.latents):
         steps = everything.of_variable(latent)
         for index in np.unique(owners[steps.environment, latent]):

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import equinox as eqx
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -15,6 +13,7 @@ from whyworld.methods.auto.mechanisms.simulation import Players, Trials
 from whyworld.models.priors.features import Shape, is_differenced
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
+from whyworld.models.trees import tree_map
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost, robust_fit, typical_error
 
@@ -52,9 +51,9 @@ def repair(
     noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
     span = _SMOOTHING if noisy else 1
     steps = transitions(series, clock, prior.depth + span, _ROWS, prior.calendar)
-    bank = jax.tree.map(np.asarray, prior.bank)
+    bank = tree_map(np.asarray, prior.bank)
     owners, changes = np.asarray(prior.owners)[0].copy(), np.zeros(prior.latents, np.float32)
-    known = jax.tree.map(lambda part: part[owners], bank)
+    known = tree_map(lambda part: part[owners], bank)
     laws = Tabulation(bank, owners)
     tables = [laws.table(steps.history[:, back : back + prior.depth]) for back in range(span)]
     outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
@@ -64,7 +63,7 @@ def repair(
         if not rows.any() or not (diagnosed[latent] or others):
             continue
         basis = np.mean([laws.basis(table, latent)[rows] for table in tables], axis=0)
-        old = jax.tree.map(lambda part, latent=latent: part[latent], known)
+        old = tree_map(lambda part, latent=latent: part[latent], known)
         errors = outcomes[rows, latent] - basis @ np.append(old.coefficients, 1)
         moves, worth = _moves(old, latent, basis), steps.independent / span
         refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
@@ -76,15 +75,15 @@ def repair(
             candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
             candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
             new = candidates[0] if windows is None else _steady(prior, candidates, latent, windows)
-            bank = jax.tree.map(lambda rest, added: np.insert(rest, len(rest), added, 0), bank, new)
+            bank = tree_map(lambda rest, added: np.insert(rest, len(rest), added, 0), bank, new)
     owners, changes = np.vstack([prior.owners, owners]), np.vstack([prior.changes, changes])
     return replace(prior, bank=bank, owners=owners, changes=changes)
 
 
 def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -> Mechanism:
     new = old.coefficients + shift[:-1], old.unit * (1 + shift[-1]), max(old.scale, scale)
-    new = tuple(np.asarray(part, np.float32) for part in new)
-    return eqx.tree_at(lambda m: (m.coefficients, m.unit, m.scale), old, new)
+    coefficients, unit, wider = (np.asarray(part, np.float32) for part in new)
+    return replace(old, coefficients=coefficients, unit=unit, scale=wider)
 
 
 def _steady(
@@ -94,7 +93,7 @@ def _steady(
 
     Where feedback makes inputs collinear, the best fit to single steps can be unstable.
     """
-    bank, count = jax.tree.map(lambda *parts: np.stack(parts), *candidates), len(candidates)
+    bank, count = tree_map(lambda *parts: np.stack(parts), *candidates), len(candidates)
     players = Players(np.full(count, latent), np.arange(count)[None], np.arange(count))
     windows = windows._replace(environments=[0] * len(windows.environments))
     errors = np.exp(drift([replace(prior, bank=bank)], [windows], players)[0])

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 
 from whyworld.data.windows import Series, Windows
 from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.methods.auto.mechanisms.simulation import window_source
+from whyworld.models.deferred import Array, PRNGKeyArray, eqx, filter_jit, jax, jnp
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.sparse import SparsePrior
 from whyworld.models.priors.tabulation import Tabulation
 from whyworld.models.scenario import Clamps, Noise
+from whyworld.models.trees import Part
 from whyworld.models.unroll import initial_state, unroll
 from whyworld.stats.regression import whitening
 from whyworld.training.best import Best, keep_best
@@ -29,7 +28,7 @@ _VALIDATION_WINDOWS = 1024
 _LEAST_ERROR = 1e-3
 
 
-class _Tuning(eqx.Module):
+class _Tuning(Part):
     """A prior, moved along directions in which its coefficients matter equally.
 
     Terms such as a value and its sine are nearly collinear, which stalls plain descent.
@@ -77,7 +76,7 @@ def _objective(tuning: _Tuning, batch: Windows, spent: Array, key: PRNGKeyArray)
     return _forecast_loss(tuning.prior(), batch)
 
 
-@eqx.filter_jit
+@filter_jit
 def _held_out_loss(tuning: _Tuning, windows: Windows) -> Array:
     return _forecast_loss(tuning.prior(), windows)
 

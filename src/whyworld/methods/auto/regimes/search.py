@@ -18,7 +18,6 @@ from whyworld.methods.auto.regimes.clustering import SWITCH, cluster
 from whyworld.methods.auto.regimes.contrast import RegimeData
 from whyworld.methods.auto.regimes.equations import RegimeEquation, regime_equations
 from whyworld.methods.auto.regimes.stretches import STRETCH, RegimeModels, SegmentedSteps
-from whyworld.methods.auto.unmixing import find_variables
 from whyworld.stats.segmentation import cheapest_path
 
 _PIECE = 640
@@ -55,6 +54,8 @@ def learn_regimes(series: Sequence[Series], scaling: Scaling | None, seed: int) 
             [p for episode in series for p in _pieces(episode, _PIECE)], _STEPS_FOR_LAWS, seed
         )
         with showing(False):
+            from whyworld.methods.auto.unmixing import find_variables
+
             unmixing = np.asarray(find_variables(some, seed).unmixing)
 
     def unmixed(series: Sequence[Series]) -> Sequence[Series]:

@@ -24,12 +24,8 @@ from whyworld.methods.auto.things.screening import has_still_things
 from whyworld.methods.auto.things.search import find_actuated_things
 from whyworld.methods.auto.things.slow_features import SlowFeatures, slow_feature_analysis
 from whyworld.methods.auto.things.transition_index import TransitionIndex
-from whyworld.methods.biscuit.shared import (
-    EFFORT,
-    InteractionSettings,
-    fit_other_environments,
-    in_reference,
-)
+from whyworld.methods.biscuit.settings import InteractionSettings
+from whyworld.methods.biscuit.shared import EFFORT, fit_other_environments, in_reference
 from whyworld.methods.biscuit.structure import learn_structure
 from whyworld.methods.images import with_image_codec
 from whyworld.methods.stages import FitState, Task

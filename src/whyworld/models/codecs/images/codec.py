@@ -3,7 +3,6 @@
 import abc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
@@ -24,7 +23,7 @@ class AbstractImageCodec(AbstractCodec):
     A value is NaN while what it describes is out of sight.
     """
 
-    shape: eqx.AbstractVar[Shape]
+    shape: Shape
 
     @property
     @abc.abstractmethod

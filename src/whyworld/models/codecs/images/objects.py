@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,7 +17,7 @@ _WHOLE = 0.9
 _OUTSIDE = -2
 
 
-class ColourTrackingCodec(AbstractImageCodec):
+class ColourTrackingCodec(AbstractImageCodec, eqx.Module):
     """A colour tracker finds objects by their colours, and draws them as sprites.
 
     Each object gives its column and its row, in pixels from the top left.

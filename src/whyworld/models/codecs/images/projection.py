@@ -1,9 +1,9 @@
 """Images as their leading principal components."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import Self
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
@@ -16,6 +16,7 @@ from whyworld.models.codecs.images.codec import (
     pooled,
     some_frames,
 )
+from whyworld.models.trees import STATIC, Part
 
 _SIDE = 64
 _MOST_COMPONENTS = 128
@@ -26,13 +27,13 @@ _CACHED_CELLS = 100_000
 _FEWEST_AT_ONCE = 32
 
 
-class PCACodec(AbstractImageCodec):
+class PCACodec(AbstractImageCodec, Part):
     """A PCA codec takes an image as its leading principal components.
 
     Pixels count from -1 to 1, and the components are orthonormal, so distances carry over.
     """
 
-    shape: Shape = eqx.field(static=True)
+    shape: Shape = field(metadata=STATIC)
     centre: Float[np.ndarray, " pixel"]
     components: Float[np.ndarray, "pixel component"]
 

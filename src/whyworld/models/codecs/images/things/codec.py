@@ -41,7 +41,7 @@ class StateRegressor(eqx.Module):
 _read = eqx.filter_jit(StateRegressor.__call__)
 
 
-class ObjectStateCodec(AbstractImageCodec):
+class ObjectStateCodec(AbstractImageCodec, eqx.Module):
     """An object-state codec takes a frame as the states of its objects, and draws it in layers."""
 
     shape: Shape = eqx.field(static=True)
