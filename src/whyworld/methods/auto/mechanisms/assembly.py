@@ -59,13 +59,18 @@ def assemble(
     estimates, length = discovery.estimates, typical_length(series) // clock
     reach = max(f.reach for e in estimates for t in e.equation.terms for f in (Feature(0), *t))
     more = int(np.clip(length // 4 - 1, 0, _MORE_LAGS))
-    depth = max(reach + 1 + more, min(length // _RUNS_PER_MEMORY, LONGEST_MEMORY) * with_rivals)
-    most = min(_ROWS, _MOST_CELLS // (depth * estimates[0].equation.steps.history.shape[-1]))
-    steps = transitions(series, clock, depth, most, discovery.calendar)
+    longest = max(reach + 1 + more, min(length // _RUNS_PER_MEMORY, LONGEST_MEMORY))
+
+    def sample(depth: int) -> Transitions:
+        most = _MOST_CELLS // (depth * estimates[0].equation.steps.history.shape[-1])
+        return transitions(series, clock, depth, min(_ROWS, most), discovery.calendar)
+
+    # A long memory uses up the start of each run, so only the forms that have one pay for it.
+    steps, deep = sample(reach + 1 + more), sample(longest) if with_rivals else None
 
     def initialised(estimate: MechanismEstimate) -> list[list[InitialMechanism]]:
         lags = 0 if diagnostic_prior and estimate.network_gain else more
-        return initial_forms(estimate, discovery.library, steps, lags, with_rivals=with_rivals)
+        return initial_forms(estimate, discovery.library, steps, lags, deep)
 
     by_variable = []
     with bar("Refining equations", len(estimates)) as advance:
@@ -91,7 +96,8 @@ def assemble(
         random = np.random.default_rng([seed, initial.latent])
         network = _silent_network((features, width, width, 2), random)
         floor = estimates[initial.latent].equation.floor
-        mechanisms.append(_mechanism(initial, steps, network, floor, features, products))
+        read = deep if rank and deep else steps
+        mechanisms.append(_mechanism(initial, read, network, floor, features, products))
 
     edges = np.zeros((len(estimates), steps.history.shape[-1]))
     confidence, delays = np.zeros(edges.shape), np.zeros(edges.shape, np.int32)

@@ -54,13 +54,12 @@ def initial_forms(
     library: Sequence[Feature],
     steps: Transitions,
     lags: int,
-    *,
-    with_rivals: bool,
+    deep: Transitions | None,
 ) -> list[list[InitialMechanism]]:
     """Return forms of a variable's law. Each is the reference's mechanism, then each changed one.
 
-    The first may look `lags` further back than the search did. Its rival has kinks and hidden
-    states as well.
+    The first may look `lags` further back than the search did. Given `deep` steps, with a long
+    past, it gets rivals with kinks and hidden states.
     """
     found, latent = estimate.equation, estimate.equation.latent
     steps = steps.of_variable(latent)
@@ -105,9 +104,10 @@ def initial_forms(
     if estimate.integral:
         return [initials]
     forms = [initials]
-    if with_rivals and not estimate.network_gain:
+    if deep is not None and not estimate.network_gain:
         # Errors that are too small to matter in one step still add up over a forecast.
-        start = Equation(linear.steps, latent, found.terms, floor / 20)
+        deep = deep.of_variable(latent).by_mechanism(estimate.changes)
+        start = Equation(deep, latent, found.terms, floor / 20)
         forms += map(_by_environment, enriched(start, features))
     reference = linear.steps.part(linear.steps.groups[0], _ROWS)
     room = np.inf if estimate.network_gain else _room(initials[0], reference, network_inputs, floor)
