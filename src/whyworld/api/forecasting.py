@@ -8,18 +8,23 @@ from jaxtyping import Float, Int
 from whyworld.analysis.cases import stops
 from whyworld.analysis.episodes import ForecastTask, forecast_episodes
 from whyworld.analysis.forecasts import Intervention
+from whyworld.analysis.intervals import Intervals
 from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.core.errors import DataError, SettingError
+from whyworld.core.memory import usable_bytes
+from whyworld.data.long.stretches import Piece, taken
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.formats.arrays.format import padded
 from whyworld.models.inference import context_needed
 from whyworld.report.text import counted, listing, tell
 
-_MOST_VALUES = 200_000_000
+# A rollout, the pool and the result hold up to nine doubles for each value at once. The rest of
+# this is for the table that is written, and for whatever else the machine runs.
+_BYTES_PER_VALUE = 24 * 8
 
 
 def predict(
@@ -32,6 +37,7 @@ def predict(
 ) -> Prediction:
     """Return a plain forecast of each episode, from its first frames and its actions."""
     given, horizons = context_and_horizons(fitted, data, context, horizon)
+    data = first_frames(data, given + horizons)
     environments = forecast_environments(fitted, data, environment, given)
     task = forecast_task(fitted, data, given, horizons, environments, closed_loop)
     return prediction_of(fitted, data, task)
@@ -44,7 +50,27 @@ def context_and_horizons(
     lengths = np.array([len(episode) for episode in data.episodes])
     wanted = None if horizon is None else frames("horizon", horizon, fitted.manifest.data.step)
     given = choose_context(fitted, context, int(lengths.max()) - (wanted is None))
+    _check_memory(fitted, len(data), int(lengths.max()) if wanted is None else given + wanted)
     return given, _horizons(data, lengths, given, wanted)
+
+
+def first_frames(data: Trajectories, counts: Int[np.ndarray, " episode"]) -> Trajectories:
+    """Return up to so many frames of each episode, so that the rest of a long log stays on disk."""
+    ends = np.minimum(counts, [len(episode) for episode in data.episodes]).tolist()
+    return taken(data, (Piece(episode, 0, stop) for episode, stop in enumerate(ends)))
+
+
+def _check_memory(fitted: Fitted, episodes: int, length: int) -> None:
+    """Refuse a forecast of so many episodes, all padded to this length, if it cannot fit."""
+    width = max(len(fitted.manifest.observation_scaling.centre), len(fitted.manifest.names))
+    # A frame's time takes the room of one more value.
+    per_frame = _BYTES_PER_VALUE * episodes * (width + len(fitted.manifest.data.actions) + 1)
+    if length * per_frame > (usable := usable_bytes()):
+        raise SettingError(
+            f"A forecast to frame {length:,} of {counted(episodes, 'episode')} does not fit in the "
+            f"{usable / 2**30:.1f} GiB of free memory, which hold about {usable // per_frame:,} "
+            "frames of each. Give a shorter --horizon, or fewer episodes at a time."
+        )
 
 
 def prediction_of(
@@ -62,8 +88,7 @@ def prediction_of(
     widths = [np.zeros(frames_given.shape) for frames_given in values]
     actions = [episode.actions[:given] for episode in data.episodes]
     for index, forecast, done in forecast_episodes(fitted.world, task, intervention, recordings):
-        policy_acts = handover[index] < len(done)
-        intervals = fitted.loop.intervals if policy_acts and fitted.loop else fitted.intervals
+        intervals = intervals_of(fitted, closed_loop=handover[index] < len(done))
         width = intervals.half_widths(series[index].environment, len(forecast))
         values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
@@ -72,14 +97,8 @@ def prediction_of(
         widths[index] = np.concatenate([widths[index], width * np.array(scaling.spread)])
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
     episodes = tuple(map(_as_recorded, data.episodes, values, actions, environments))
-    centre, width = padded(values), padded(widths)
-    lower, upper = centre - width, centre + width
-    if fitted.manifest.variables == "columns" and (limits := stops(fitted.world)) is not None:
-        lowest, highest = scaling.restore(limits)
-        lower, upper = (
-            np.minimum(lower.clip(lowest), centre),
-            np.maximum(upper.clip(max=highest), centre),
-        )
+    centre = padded(values)
+    lower, upper = bounds(fitted, centre, padded(widths))
     return Prediction(
         observations=centre,
         lower=lower,
@@ -94,6 +113,24 @@ def prediction_of(
         _recordings=Trajectories(episodes, data.schema),
         _given=data,
     )
+
+
+def intervals_of(fitted: Fitted, *, closed_loop: bool) -> Intervals:
+    """Return the intervals of forecasts in which the controller acts, or of the others."""
+    return fitted.loop.intervals if closed_loop and fitted.loop else fitted.intervals
+
+
+def bounds(
+    fitted: Fitted,
+    centre: Float[np.ndarray, "*batch observation"],
+    half_width: Float[np.ndarray, "*batch observation"],
+) -> tuple[Float[np.ndarray, "*batch observation"], Float[np.ndarray, "*batch observation"]]:
+    """Return the ends of intervals in the user's units, within the limits of each column."""
+    lower, upper = centre - half_width, centre + half_width
+    if fitted.manifest.variables != "columns" or (limits := stops(fitted.world)) is None:
+        return lower, upper
+    lowest, highest = fitted.manifest.observation_scaling.restore(limits)
+    return np.minimum(lower.clip(lowest), centre), np.maximum(upper.clip(max=highest), centre)
 
 
 def choose_context(fitted: Fitted, context: Span | None, room: int) -> int:
@@ -120,11 +157,6 @@ def _horizons(
         raise DataError(
             f"The longest episode has {counted(int(lengths.max()), 'frame')}, which is too few for "
             f"a context of {context}. Give a shorter --context{extend}."
-        )
-    if len(data) * (context + int(horizons.max())) * len(data.schema.observations) > _MOST_VALUES:
-        raise SettingError(
-            f"That forecast has over {_MOST_VALUES:,} values. "
-            "Give a shorter --horizon, or fewer episodes at a time."
         )
     for episode, horizon in zip(data.episodes, horizons, strict=True):
         if horizon and np.isnan(episode.observations[:context]).all():

@@ -36,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 sys.stdout.flush()
     except WhyworldError as error:
         _fail(str(error))
+    except MemoryError:
+        _fail("That does not fit in memory. Give fewer --rows or files, or ask for less.")
     except BrokenPipeError:
         discard(STDOUT)
     except OSError as error:

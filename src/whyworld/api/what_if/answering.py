@@ -11,7 +11,12 @@ from whyworld.analysis.forecasts import Intervention
 from whyworld.api.arguments import Span
 from whyworld.api.environments import environments_of, forecast_environments
 from whyworld.api.fitted import Fitted
-from whyworld.api.forecasting import context_and_horizons, forecast_task, prediction_of
+from whyworld.api.forecasting import (
+    context_and_horizons,
+    first_frames,
+    forecast_task,
+    prediction_of,
+)
 from whyworld.api.results.prediction import Prediction
 from whyworld.api.what_if.question import WhatIf, source_scaling
 from whyworld.api.what_if.warnings import warnings_of
@@ -31,10 +36,11 @@ def answer(
 ) -> Prediction:
     """Return the forecast or counterfactual that a question asks for, with its warnings."""
     given, horizons = context_and_horizons(fitted, data, context, horizon)
-    origins, records = None, None
+    origins, records, whole = None, None, data
+    data = first_frames(whole, given + horizons)
     if question.counterfactual:
         horizons = _within_recordings(data, given, horizons)
-        origins = environments_of(fitted, data, question.recorded_as)
+        origins = environments_of(fitted, whole, question.recorded_as)
         records = fitted.series(data, origins)
         environment = question.recorded_as if environment is None else environment
     table = question.table(given, given + int(horizons.max()))
@@ -47,7 +53,7 @@ def answer(
             )
     dictated = [names[s] for s in range(latents, len(names)) if np.isfinite(table[:, s]).all()]
     # A counterfactual is in the environment of the whole recording, unless it names another.
-    environments = forecast_environments(fitted, data, environment, None if origins else given)
+    environments = forecast_environments(fitted, whole, environment, None if origins else given)
     task = forecast_task(fitted, data, given, horizons, environments, closed_loop, dictated)
     policy_acts = (task.handover < given + horizons).any()
     for action in np.flatnonzero(question.cut[latents:].any(axis=1)).tolist():
