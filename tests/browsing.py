@@ -1,8 +1,11 @@
 """A real browser, and a real server to point it at."""
 
+import http.client
+import json
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Thread
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -11,24 +14,32 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @contextmanager
-def opened(address):
-    """Fails on any console error, dialog or request that leaves `address`."""
+def opened(address, *, failing=False):
+    """Fails on any console error, dialog or request that leaves `address`.
+
+    Where the server is `failing`, requests that it does not answer are no fault.
+    """
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("Chromium is not on the PATH")
-    faults = []
+    faults, home = [], address.partition("?")[0]
+
+    def hear(message):
+        if message.type == "error" and not (failing and "Failed to load" in message.text):
+            faults.append(message.text)
 
     def admit(route):
-        if route.request.url.startswith(address):
+        if route.request.url.startswith(home):
             route.continue_()
         else:
             faults.append(route.request.url)
             route.abort()
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        page.route("**/*", admit)
-        page.on("console", lambda one: one.type == "error" and faults.append(one.text))
+        tabs = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_context()
+        tabs.route("**/*", admit)
+        page = tabs.new_page()
+        page.on("console", hear)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog) or dialog.dismiss())
         page.goto(address)
@@ -40,20 +51,33 @@ def opened(address):
 
 
 @contextmanager
-def served(model, data):
+def served(model, data, port=0):
     from whyworld.api.playground import playground_by_column
     from whyworld.report.explore.server import listening, server_of
 
-    server = server_of(playground_by_column(model._fitted, data))
-    with listening(0) as listener:
+    with listening(port) as listener:
+        server, address = server_of(playground_by_column(model._fitted, data), listener)
         thread = Thread(target=server.run, args=([listener],))
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         thread.start()
         try:
             yield address
         finally:
             server.should_exit = True
             thread.join()
+
+
+def request(address, body, path="/api/forecast", method="POST", **headers):
+    """The status and the JSON of the answer, to a request with the token in `address`."""
+    parts = urlsplit(address)
+    usual = {"Content-Type": "application/json"}
+    usual |= {
+        "Authorization": f"Bearer {token}" for token in parse_qs(parts.query).get("token", ())
+    }
+    body = json.dumps(body).encode() if isinstance(body, dict) else body
+    with closing(http.client.HTTPConnection(parts.netloc)) as connection:
+        connection.request(method, path, body, usual | headers)
+        response = connection.getresponse()
+        return response.status, json.load(response)
 
 
 def settled(page):

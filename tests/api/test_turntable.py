@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from browsing import opened, served, settled
+from browsing import opened, request, served, settled
 from matplotlib.text import Text
 from rig import quick
 
@@ -127,5 +127,5 @@ def test_the_page_sets_and_shows_labels(table):
         page.locator("#actions input").first.fill("2")
         assert settled(page).inner_text("#actions .edited output") == "reverse"
         question = {"episode": 0, "frame": 20, "actions": {0: 2}}
-        answer = page.request.post(f"{address}api/forecast", data=question).json()
+        answer = request(address, question)[1]
         assert set(answer["forecast"][2][1:]) == {2}

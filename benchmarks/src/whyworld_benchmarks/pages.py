@@ -92,16 +92,16 @@ def _clicks(model: Path, data: Path, random: np.random.Generator) -> Figures:
             assert server.stdout is not None
             address = next(word for word in server.stdout.readline().split() if "://" in word)
             connection = http.client.HTTPConnection(urlsplit(address).netloc)
-            connection.request("GET", "/api/overview")
+            token = address.partition("token=")[2]
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+            connection.request("GET", "/api/overview", headers=headers)
             overview, ready = json.load(connection.getresponse()), time.perf_counter() - started
             first, waits = overview["variables"][0], []
             for frame in random.integers(overview["episodes"][0]["frames"], size=_CLICKS).tolist():
                 value = random.uniform(first["lowest"], first["highest"])
                 body = json.dumps({"episode": 0, "frame": frame, "values": {0: value}}).encode()
                 started = time.perf_counter()
-                connection.request(
-                    "POST", "/api/forecast", body, {"Content-Type": "application/json"}
-                )
+                connection.request("POST", "/api/forecast", body, headers)
                 assert "forecast" in json.load(connection.getresponse())
                 waits.append(1000 * (time.perf_counter() - started))
         finally:

@@ -7,7 +7,7 @@ import numpy as np
 
 from whyworld.core.schema import Schema
 from whyworld.core.text import printable
-from whyworld.report.explore.protocol import Backend, Question, check_index
+from whyworld.report.explore.protocol import Backend, Question, Step, check_index
 
 _Parts = Sequence[Sequence[int]]
 """For each column, the places of its parts among the model's."""
@@ -35,28 +35,34 @@ class ByColumn:
                 {where for member in members for where in member["differs_in"]}
             )
         actions = self._cards(found["actions"], self._schema.actions, self._actions)
-        return found | {"variables": variables, "actions": actions}
+        driven = set(found["driven"])
+        steered = [at for at, parts in enumerate(self._actions) if driven.intersection(parts)]
+        return found | {"variables": variables, "actions": actions, "driven": steered}
 
     def answer(self, question: Question) -> dict[str, Any]:
         """Answer a question about columns, by asking it of their parts."""
         for variable in question.follows:
             check_index("variable", variable, len(self._variables))
-        asked = {
-            "values": _split("variable", question.values, self._variables),
-            "actions": _split("action", question.actions, self._actions),
+        asked = self._in_parts(question) | {
+            "earlier": [Step(**self._in_parts(step)) for step in question.earlier],
             "follows": {p: e for v, e in question.follows.items() for p in self._variables[v]},
         }
         found = self._playground.answer(question.model_copy(update=asked))
-        for key in ("recorded", "forecast", "unedited", "next"):
+        for key in ("recorded", "forecast", "unedited"):
             found[key] = found[key] and _joined(found[key], self._variables)
         found["actions"] = _joined(found["actions"], self._actions)
-        if widths := found["half_widths"]:
-            found["half_widths"] = [
-                widths[parts[0]] * (len(parts) == 1) for parts in self._variables
-            ]
+        for key in ("lower", "upper"):
+            if ends := found[key]:
+                found[key] = [[] if others else ends[first] for first, *others in self._variables]
         if touched := found["touched"]:
             found["touched"] = [any(touched[part] for part in parts) for parts in self._variables]
         return found
+
+    def _in_parts(self, step: Step) -> dict[str, Any]:
+        return {
+            "values": _split("variable", step.values, self._variables),
+            "actions": _split("action", step.actions, self._actions),
+        }
 
     def _cards(
         self, cards: Sequence[dict[str, Any]], names: Sequence[str], columns: _Parts

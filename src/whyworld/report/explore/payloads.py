@@ -2,7 +2,10 @@
 
 import base64
 import io
+import os
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from PIL import Image
 
 from whyworld.core.pixels import as_colours
 from whyworld.core.text import printable
+from whyworld.data.trajectories import Episode
 
 FURTHEST = 100
 """How many standard deviations from its mean the page may set a value."""
@@ -39,6 +43,18 @@ def slider_ranges(
     return [
         {"name": printable(name), "lowest": float(low), "highest": float(high)}
         for name, low, high in zip(names, lowest, highest, strict=True)
+    ]
+
+
+def episode_names(episodes: Sequence[Episode]) -> list[str]:
+    """Return each episode's file, without the folders that all share, and its rows if need be."""
+    paths = [PurePath(episode.file).parts for episode in episodes]
+    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))
+    counts = Counter(paths)
+    return [
+        printable("/".join(parts[shared:]))
+        + f", rows {episode.rows[0]} to {episode.rows[-1]}" * (counts[parts] > 1)
+        for episode, parts in zip(episodes, paths, strict=True)
     ]
 
 

@@ -10,21 +10,34 @@ _Index = Annotated[int, Field(ge=0)]
 _Value = Annotated[float, Field(allow_inf_nan=False)]
 
 
-class Question(BaseModel):
-    """A question is a moment of an episode, and what is to be different there.
-
-    Keys are positions in a list.
-    """
+class Step(BaseModel):
+    """A step is what is to be different in one frame. Keys are positions in a list."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    episode: _Index
-    frame: _Index
     values: dict[_Index, _Value] = {}
     """Variables to move."""
     actions: dict[_Index, _Value] = {}
+
+
+class Question(Step):
+    """A question is a moment of an episode, and what is to be different from there."""
+
+    episode: _Index
+    frame: _Index
+    earlier: list[Step] = []
+    """Steps of one frame each that lead from `frame` to the present."""
     follows: dict[_Index, _Index] = {}
     """From a variable to the environment whose mechanism it is to follow."""
+
+    @property
+    def steps(self) -> list[Step]:
+        """The earlier steps, and then that of the present."""
+        return [*self.earlier, self]
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.follows) or any(step.values or step.actions for step in self.steps)
 
 
 class Backend(Protocol):

@@ -1,15 +1,18 @@
-"""The server: on the loopback address, and deaf to other sites' pages."""
+"""The server: on the loopback address, and deaf to other sites' pages and other users."""
 
+import secrets
 import socket
+import tempfile
 import time
 import webbrowser
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -21,6 +24,10 @@ ADDRESS = "127.0.0.1"
 MOST_BYTES = 65_536
 _SECONDS_BETWEEN_LOOKS = 0.2
 _HOSTS = (ADDRESS, "localhost")
+_LOCKED_OUT = (
+    "Each run of whyworld explore has a token of its own. "
+    "Open the whole address that the running one printed."
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -50,10 +57,20 @@ def _objection(request: Request) -> JSONResponse | None:
     return None
 
 
-def application(playground: Backend) -> FastAPI:
-    """Return the web application that serves the page and answers its questions."""
+def application(playground: Backend, token: str) -> FastAPI:
+    """Return the web application that serves the page, and answers those who have the token.
+
+    The page's own files hold no data, so they need none.
+    """
+
+    async def authorised(request: Request) -> None:
+        # Not a cookie, which a browser would also send to other users' ports.
+        given = request.headers.get("authorization", "")
+        if not secrets.compare_digest(given.encode(), f"Bearer {token}".encode()):
+            raise HTTPException(401, _LOCKED_OUT, {"WWW-Authenticate": "Bearer"})
+
     # The pages of documentation would fetch their scripts from elsewhere.
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, dependencies=[Depends(authorised)])
 
     @app.middleware("http")
     async def guard(
@@ -99,24 +116,37 @@ def listening(port: int) -> socket.socket:
     return listener
 
 
-def server_of(playground: Backend) -> uvicorn.Server:
-    """Return a server of the application that is not yet running."""
-    config = uvicorn.Config(application(playground), log_level="warning", proxy_headers=False)
-    return uvicorn.Server(config)
+def server_of(playground: Backend, listener: socket.socket) -> tuple[uvicorn.Server, str]:
+    """Return a server that is not yet running, and its page's address, with a new token."""
+    token = secrets.token_urlsafe()
+    app = application(playground, token)
+    config = uvicorn.Config(app, log_level="warning", proxy_headers=False)
+    return uvicorn.Server(config), f"http://{ADDRESS}:{listener.getsockname()[1]}/?token={token}"
+
+
+@contextmanager
+def _redirect_to(address: str) -> Iterator[str]:
+    """Yield the URL of a private file that leads to the address.
+
+    Every user can read the arguments of a browser's command, so those must not hold the token.
+    """
+    with tempfile.TemporaryDirectory(prefix="whyworld-") as folder:
+        file = Path(folder, "explore.html")
+        file.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')
+        yield file.as_uri()
 
 
 def serve(playground: Backend, listener: socket.socket, *, browser: bool) -> None:
     """Serve the page until interrupted, and open it in a browser if asked."""
-    address = f"http://{ADDRESS}:{listener.getsockname()[1]}/"
-    server = server_of(playground)
+    server, address = server_of(playground, listener)
     # In a thread, since a notebook's own has an event loop already.
     thread = Thread(target=server.run, args=([listener],))
     thread.start()
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
         try:
             print(f"Exploring at {address} (Ctrl+C stops)", flush=True)
             if browser:
-                webbrowser.open(address)
+                webbrowser.open(stack.enter_context(_redirect_to(address)))
             while thread.is_alive():
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
         finally:

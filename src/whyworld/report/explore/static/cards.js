@@ -1,42 +1,54 @@
 // A card for each action and each variable. Each returns the function that shows an answer.
 
 import { byId, clamp, duration, fill, fromTemplate, onDrag, rounded } from "./dom.js";
+import { question } from "./question.js";
 
-const WIDTH = 300, HEIGHT = 104, VIEW_HEIGHT = 120;
+const WIDTH = 300, HEIGHT = 110;
+const VALUE_DIGITS = 4, AXIS_DIGITS = 3;
+
+/** The indices of each stretch that one line may join: without a gap, or an angle's wrap. */
+function stretches(values, period) {
+  const found = [];
+  values.forEach((value, at) => {
+    if (value === null) return;
+    const last = values[at - 1] ?? null;
+    if (last === null || (period && Math.abs(value - last) > period / 2)) found.push([]);
+    found.at(-1).push(at);
+  });
+  return found;
+}
 
 function card(template, home, { name, lowest, highest, labels }, set) {
   const element = byId(home).appendChild(fromTemplate(template));
   const part = (selector) => element.querySelector(selector);
   const slider = part("input");
-  part(".name").textContent = part(".name").title = slider.ariaLabel = name;
+  part(".name").textContent = slider.ariaLabel = name;
   Object.assign(slider, { min: lowest, max: highest, oninput: () => set(slider.valueAsNumber) });
   if (labels) slider.step = 1;
   function show(value, edited) {
     if (value !== null) slider.value = value;
-    part("output").textContent = labels?.[value] ?? rounded(value, highest - lowest);
+    part("output").textContent = labels?.[value] ?? rounded(value, highest - lowest, VALUE_DIGITS);
     element.classList.toggle("edited", edited);
   }
   return { element, part, show };
 }
 
-export function actionCard(model, index, question, ask) {
-  const { show } = card("action-card", "actions", model.actions[index], (value) => {
-    question.actions[index] = value;
-    ask();
-  });
+export function actionCard(model, index, edit) {
+  const set = (value) => edit(() => (question.actions[index] = value));
+  const { show } = card("action-card", "actions", model.actions[index], set);
   return (answer) =>
     show(question.actions[index] ?? answer.actions[index], index in question.actions);
 }
 
-export function variableCard(model, index, question, ask) {
+export function variableCard(model, index, edit, ask) {
   const variable = model.variables[index];
   function set(value) {
-    question.values[index] = clamp(variable.labels ? Math.round(value) : value, variable.lowest, variable.highest);
-    ask();
+    const allowed = clamp(variable.labels ? Math.round(value) : value, variable.lowest, variable.highest);
+    edit(() => (question.values[index] = allowed));
   }
   const { element, part, show } = card("variable-card", "variables", variable, set);
   const causes = variable.causes.length ? `driven by ${variable.causes.join(", ")}` : "";
-  part(".causes").textContent = part(".causes").title = causes || "no known cause";
+  part(".causes").textContent = causes || "no known cause";
   part("svg").ariaLabel = `The forecast of ${variable.name}`;
   part(".end").textContent = `+${duration(model.horizon, model.step)}${model.step ? "" : " frames"}`;
 
@@ -44,13 +56,13 @@ export function variableCard(model, index, question, ask) {
   part(".mechanism").hidden = !model.swappable || model.environments.length < 2;
   const marked = (name, at) => (variable.differs_in.includes(at) ? `${name} (differs)` : name);
   fill(mechanism, model.environments.map(marked));
-  mechanism.onchange = () => {
-    question.follows[index] = mechanism.selectedIndex;
-    if (mechanism.selectedIndex === model.episodes[question.episode].environment) {
-      delete question.follows[index];
-    }
-    ask();
-  };
+  mechanism.onchange = () =>
+    edit(() => {
+      question.follows[index] = mechanism.selectedIndex;
+      if (mechanism.selectedIndex === model.episodes[question.episode].environment) {
+        delete question.follows[index];
+      }
+    });
 
   // The scale stands still under a dragging hand.
   let bottom, top, dragging = false;
@@ -59,7 +71,7 @@ export function variableCard(model, index, question, ask) {
     (event) => {
       const box = part("svg").getBoundingClientRect();
       dragging = true;
-      set(top - (((event.clientY - box.top) / box.height) * VIEW_HEIGHT * (top - bottom)) / HEIGHT);
+      set(top - ((event.clientY - box.top) / box.height) * (top - bottom));
     },
     () => {
       dragging = false;
@@ -69,10 +81,7 @@ export function variableCard(model, index, question, ask) {
 
   return (answer) => {
     const recorded = answer.recorded[index], forecast = answer.forecast[index];
-    const unedited = answer.unedited?.[index] ?? [], widths = answer.half_widths?.[index] ?? [];
-    const [lower, upper] = [-1, 1].map((sign) =>
-      widths.map((width, at) => (forecast[at] === null ? null : forecast[at] + sign * width)),
-    );
+    const unedited = answer.unedited?.[index] ?? [], lower = answer.lower[index], upper = answer.upper[index];
     if (variable.labels) [bottom, top] = [variable.lowest - 0.2, variable.highest + 0.2];
     else if (!dragging) {
       const every = [recorded, forecast, unedited, lower, upper].flat().filter((v) => v !== null);
@@ -83,25 +92,23 @@ export function variableCard(model, index, question, ask) {
     }
     const x = (time) => (WIDTH * (time - answer.around[0])) / (model.horizon - answer.around[0]);
     const y = (value) => (HEIGHT * (top - value)) / (top - bottom);
+    const points = (places, times, values) =>
+      places.map((at) => `${x(times[at]).toFixed(1)},${y(values[at]).toFixed(1)}`).join("L");
     const line = (times, values) =>
-      values
-        .map((value, at) => {
-          const pen = at && values[at - 1] !== null ? "L" : "M";
-          return value === null ? "" : `${pen}${x(times[at]).toFixed(1)},${y(value).toFixed(1)}`;
-        })
-        .join("");
+      stretches(values, variable.period).map((places) => `M${points(places, times, values)}`).join("");
+    const band = (places) =>
+      `M${points(places, answer.ahead, upper)}L${points([...places].reverse(), answer.ahead, lower)}`;
     const draw = (selector, attributes) =>
       Object.entries(attributes).forEach((one) => part(selector).setAttribute(...one));
-    const back = line([...answer.ahead].reverse(), [...lower].reverse()).replace("M", "L");
-    draw(".band", { d: line(answer.ahead, upper) + back });
+    draw(".band", { d: lower.some((end) => end !== null) ? stretches(forecast, variable.period).map(band).join("") : "" });
     draw(".recorded", { d: line(answer.around, recorded) });
     draw(".unedited", { d: line(answer.ahead, unedited) });
     draw(".forecast", { d: line(answer.ahead, forecast) });
     draw(".now", { x1: x(0), x2: x(0) });
-    draw(".present", { x: x(0) });
+    part(".present").style.left = `${(100 * x(0)) / WIDTH}%`;
     draw("circle", { cx: x(0), cy: y(forecast[0] ?? (top + bottom) / 2) });
-    part(".highest").textContent = variable.labels?.at(-1) ?? rounded(top, top - bottom);
-    part(".lowest").textContent = variable.labels?.[0] ?? rounded(bottom, top - bottom);
+    part(".highest").textContent = variable.labels?.at(-1) ?? rounded(top, top - bottom, AXIS_DIGITS);
+    part(".lowest").textContent = variable.labels?.[0] ?? rounded(bottom, top - bottom, AXIS_DIGITS);
     mechanism.selectedIndex = question.follows[index] ?? model.episodes[question.episode].environment;
     element.classList.toggle("touched", Boolean(answer.touched?.[index]));
     show(question.values[index] ?? forecast[0], index in question.values || index in question.follows);

@@ -9,15 +9,18 @@ export function fill(select, names) {
   names.forEach((name, index) => select.add(new Option(name, index)));
 }
 
-/** With as many digits as tell values within `range` apart. */
-export function rounded(value, range) {
+/** To the decimal place that gives `range` so many digits, below which there is only noise. */
+export function rounded(value, range, digits) {
   if (value === null) return "missing";
-  const digits = 3 + Math.max(0, Math.ceil(Math.log10(Math.abs(value) / range)));
-  return String(Number(value.toPrecision(Math.min(digits, 15))));
+  const unit = 10 ** (Math.floor(Math.log10(range)) + 1 - digits);
+  // A double holds 15 decimal digits.
+  return String(Number((Math.round(value / unit) * unit).toPrecision(15)));
 }
 
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 export const duration = (frames, step) =>
-  step ? `${Number((frames * step).toPrecision(4))} s` : `${frames}`;
+  step ? `${rounded(frames * step, step, 3)} s` : `${frames}`;
 
 /** Calls `move` from the press until the release, with the press as its second argument. */
 export function onDrag(element, move, release = () => {}) {

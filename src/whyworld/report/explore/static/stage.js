@@ -1,9 +1,10 @@
 // The frames, and what a click in the present one means.
 
 import { byId, clamp, duration, fill, onDrag } from "./dom.js";
+import { question, stepOn } from "./question.js";
 
 /** Each object's place is two variables, and a drag carries the nearest object. */
-function movingObjects(model, question) {
+function movingObjects(model) {
   const [height, width] = model.image;
   let held;
   byId("hint").textContent = "Drag an object, and see where everything goes from there.";
@@ -26,7 +27,7 @@ function movingObjects(model, question) {
 }
 
 /** The frame stands for a range of two actions. Which two is the user's to say. */
-function choosingActions(model, question, ask) {
+function choosingActions(model, ask) {
   const axes = [byId("across"), byId("upward")];
   axes.forEach((select, at) => {
     fill(select, model.actions.map((action) => action.name));
@@ -34,18 +35,23 @@ function choosingActions(model, question, ask) {
   });
   byId("axes").hidden = false;
   byId("axes").onchange = ask;
-  byId("hint").textContent = "Click in the frame to act there.";
+  byId("hint").textContent = model.switches
+    ? "Click in the frame to act there. Each click goes on from the last."
+    : "Click in the frame to set two actions. They first show in the frame after the next.";
   const span = (action) => action.span ?? [action.lowest, action.highest];
   const turned = (share, axis) => (axis && !byId("way").selectedIndex ? 1 - share : share);
   return {
     marks(answer) {
       const [x, y] = axes.map(({ selectedIndex }, axis) => {
         const [lowest, highest] = span(model.actions[selectedIndex]);
-        return turned((answer.actions[selectedIndex] - lowest) / (highest - lowest), axis);
+        const value = question.actions[selectedIndex] ?? answer.actions[selectedIndex];
+        return turned((value - lowest) / (highest - lowest), axis);
       });
       return [{ x, y, edited: Object.keys(question.actions).length > 0 }];
     },
-    point(...shares) {
+    point(x, y, isPress) {
+      const shares = [x, y], hasClicked = axes.every((axis) => axis.selectedIndex in question.actions);
+      if (isPress && model.switches && hasClicked) stepOn(model);
       for (const axis of [1, 0]) {
         const index = axes[axis].selectedIndex, [lowest, highest] = span(model.actions[index]);
         question.actions[index] = lowest + turned(shares[axis], axis) * (highest - lowest);
@@ -54,31 +60,28 @@ function choosingActions(model, question, ask) {
   };
 }
 
-export function stage(model, question, ask) {
+export function stage(model, edit, ask) {
   const hand = model.objects
-    ? movingObjects(model, question)
-    : model.actions.length && choosingActions(model, question, ask);
+    ? movingObjects(model)
+    : model.actions.length && choosingActions(model, ask);
   let latest;
   byId("stage").hidden = false;
   onDrag(byId("marks"), (event, press) => {
     if (!hand || !latest) return;
     const box = byId("marks").getBoundingClientRect();
     const x = (event.clientX - box.left) / box.width, y = (event.clientY - box.top) / box.height;
-    hand.point(clamp(x, 0, 1), clamp(y, 0, 1), event === press && hand.marks(latest));
-    ask();
+    edit(() => hand.point(clamp(x, 0, 1), clamp(y, 0, 1), event === press && hand.marks(latest)));
   });
   // A model that remembers more than a frame cannot start from a single one.
-  byId("advance").hidden = model.context > 1;
-  byId("advance").onclick = () => {
-    latest.next.forEach((value, index) => (question.values[index] = value));
-    ask();
-  };
+  byId("advance").hidden = !model.steppable;
+  byId("advance").onclick = () => edit(() => stepOn(model));
 
-  return (answer) => {
+  return (answer, asked) => {
     const [now, next, ...later] = (latest = answer).frames;
     byId("now").src = now.source;
     byId("next").src = next.source;
-    byId("now-caption").textContent = Object.keys(question.values).length ? "Now, as you set it" : "Now";
+    const how = Object.keys(asked.values).length ? ", as you set it" : asked.earlier.length ? ", as predicted" : "";
+    byId("now-caption").textContent = `Now${how}`;
     byId("later").replaceChildren(
       ...later.map(({ source, ahead }) => {
         const [figure, image, caption] = ["figure", "img", "figcaption"].map((tag) =>
@@ -99,7 +102,9 @@ export function stage(model, question, ask) {
     );
     if (answer.touched) {
       const names = model.variables.filter((_, at) => answer.touched[at]).map((one) => one.name);
-      byId("touched").textContent = `This action touches ${names.join(", ") || "nothing"}.`;
+      const past = answer.replayed ? "The recorded" : "The assumed";
+      const whose = Object.keys(asked.actions).length ? "This" : past;
+      byId("touched").textContent = `${whose} action touches ${names.join(", ") || "nothing"}.`;
     }
   };
 }
