@@ -69,10 +69,8 @@ def served(model, data, port=0):
 def request(address, body, path="/api/forecast", method="POST", **headers):
     """The status and the JSON of the answer, to a request with the token in `address`."""
     parts = urlsplit(address)
-    usual = {"Content-Type": "application/json"}
-    usual |= {
-        "Authorization": f"Bearer {token}" for token in parse_qs(parts.query).get("token", ())
-    }
+    token = parse_qs(parts.query)["token"][0]
+    usual = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
     body = json.dumps(body).encode() if isinstance(body, dict) else body
     with closing(http.client.HTTPConnection(parts.netloc)) as connection:
         connection.request(method, path, body, usual | headers)

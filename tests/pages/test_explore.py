@@ -20,7 +20,7 @@ from rig import COLUMNS, quick, recording
 import whyworld
 from whyworld.api import forecasting
 from whyworld.api.forecasting import predict
-from whyworld.api.playground import Playground
+from whyworld.api.playground import Playground, playground_by_column
 from whyworld.api.recordings import read_with_notes
 from whyworld.report.explore.protocol import Question
 from whyworld.report.explore.server import listening
@@ -107,6 +107,18 @@ def test_the_calendar_and_the_pool_count_as_in_predict():
 def test_past_the_recording_the_controller_acts_as_in_predict():
     model, _ = saved("auto-networks")
     assert_as_predicted(model, pd.read_csv(SAVED / "auto-networks" / "input.csv"), 26, {})
+
+
+def test_angles_and_labels_are_shown_as_predict_gives_them():
+    model, data = saved("auto-kinds")
+    page = playground_by_column(model._fitted, data)
+    answer = page.answer(Question(episode=0, frame=9))
+    wanted = model.predict(SAVED / "auto-kinds" / "input.csv", context=10, horizon=10)
+    path = wanted.observations[0, 9:]
+    assert np.abs(np.diff(path[:, 0])).max() > 180, "the heading should wrap"
+    np.testing.assert_allclose(np.transpose(answer["forecast"]), path, atol=1e-3)
+    turned = page.answer(Question(episode=0, frame=9, values={0: 359}))
+    assert turned["forecast"][0][0] == pytest.approx(359)
 
 
 def test_an_action_stays_held_through_steps():
@@ -240,24 +252,24 @@ def test_names_and_numbers_are_whole_distinct_and_clear_of_the_curves(model, tmp
 
 
 def test_clicks_add_up_and_are_undone_one_by_one():
-    model, data = saved("auto-tiles")
-    with served(model, data) as address, opened(address) as page:
-        side = settled(page).locator("#marks").bounding_box()["width"]
+    with served(*saved("auto-things")) as address, opened(address) as page:
+        box = settled(page).locator("#marks").bounding_box()
 
         def shown():
-            outputs = settled(page).locator("#variables output").all_inner_texts()
-            return page.get_attribute("#now", "src"), page.get_attribute("#next", "src"), outputs
+            values = settled(page).locator("#variables output").all_inner_texts()
+            now, following = (page.get_attribute(image, "src") for image in ("#now", "#next"))
+            return now, following, [*map(float, values)]
 
         states = [shown()]
-        for x, y in ((0.15, 0.15), (0.85, 0.85), (0.3, 0.2)):
-            page.click("#marks", position={"x": side * x, "y": side * y})
+        for thing, x, y in (("thing3", 0.75, 0.2), ("thing1", 0.22, 0.2), ("thing2", 0.56, 0.9)):
+            page.click("#marks", position={"x": box["width"] * x, "y": box["height"] * y})
             states.append(shown())
+            assert page.inner_text("#touched").startswith(f"This action touches {thing}")
         page.click("#advance")
         states.append(shown())
-        # Each goes on from what the last one led to.
         assert [now for now, *_ in states[2:]] == [following for _, following, _ in states[1:-1]]
-        assert len({now for now, *_ in states[1:]}) == 4
-        assert page.inner_text("#moment").endswith("+ 3 steps")
+        switched = np.abs(np.subtract(states[-1][2], states[0][2])) > 1
+        assert switched[0] and switched[1:-1].any() and switched[-1]
         assert page.inner_text("#touched").startswith("The recorded action")
         for state in reversed(states[:-1]):
             page.click("#undo")

@@ -22,9 +22,9 @@ from whyworld.formats.arrays.format import padded
 from whyworld.models.inference import context_needed
 from whyworld.report.text import counted, listing, tell
 
-# A rollout, the pool and the result hold up to nine doubles for each value at once. The rest of
-# this is for the table that is written, and for whatever else the machine runs.
-_BYTES_PER_VALUE = 24 * 8
+# A forecast and its table were measured to hold up to eight doubles for each value at once. As much
+# again is left for writing the table, and for whatever else the machine runs.
+_BYTES_PER_VALUE = 2 * 8 * 8
 
 
 def predict(

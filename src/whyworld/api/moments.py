@@ -45,6 +45,9 @@ class Moments:
     ) -> None:
         self._fitted, self._seen, self._usual, self._horizon = fitted, seen, environments, horizon
         self._model = replace(fitted.world, codec=IdentityCodec())
+        is_table = fitted.manifest.variables == "columns"
+        self.periods = fitted.units.periods_of(fitted.manifest.data.periods) if is_table else None
+        """Each variable's period in standard units, or 0, if any is an angle."""
 
     def recorded(self, episode: int, start: int, stop: int) -> Float[np.ndarray, "time variable"]:
         """Return the variables in these frames, with NaN outside the episode."""
@@ -104,12 +107,10 @@ class Moments:
 
     def _move(self, past: Float[np.ndarray, "time variable"], values: Mapping[int, float]) -> None:
         """Move these variables in place, each with its past, so that it keeps its speed."""
-        manifest = self._fitted.manifest
         for index, value in _standard(values, self._fitted.units):
             shift = value - past[-1, index]
             past[:, index] = past[:, index] + shift if np.isfinite(shift) else value
-        if values and manifest.variables == "columns":
-            past[:] = unwrapped(past, self._fitted.units.periods_of(manifest.data.periods))
+        past[:] = unwrapped(past, self.periods)
 
     def _act(
         self, present: Float[np.ndarray, " action"], actions: Mapping[int, float], horizon: int

@@ -16,6 +16,7 @@ from whyworld.api.frames.images import encode_images
 from whyworld.api.moments import Moments, Outlook
 from whyworld.api.results.graph import graph_of
 from whyworld.core.errors import SettingError
+from whyworld.core.kinds import shortest
 from whyworld.core.mapped_memory import release
 from whyworld.core.scaling import Scaling
 from whyworld.core.text import printable
@@ -60,13 +61,14 @@ class Playground:
         fitted, schema = self._fitted, self._fitted.manifest.data
         graph = None if fitted.effects is None else graph_of(fitted)
         values, actions = np.split(self._extremes, [len(fitted.manifest.names)], axis=1)
-        variables = slider_ranges(
-            fitted.manifest.names, values, fitted.units.centre, fitted.units.spread
-        )
+        centres = self._shown(np.zeros((1, values.shape[1])))[0].tolist()
+        variables = slider_ranges(fitted.manifest.names, values, centres, fitted.units.spread)
         for name, card in zip(fitted.manifest.names, variables, strict=True):
             edges, changes = (graph.edges, graph.changes) if graph else ((), {})
             card["causes"] = [printable(edge["from"]) for edge in edges if edge["to"] == name]
-            card["period"] = schema.angles[name].period if name in schema.angles else None
+            if angle := schema.angles.get(name):
+                card["turn"] = turn = angle.low, angle.low + angle.period
+                card |= {end: float(np.clip(card[end], *turn)) for end in ("lowest", "highest")}
             card["differs_in"] = [
                 schema.environment_index(where) for where, names in changes.items() if name in names
             ]
@@ -192,7 +194,7 @@ class Playground:
         check_index("episode", question.episode, len(self._data))
         check_index("frame", question.frame, len(self._data.episodes[question.episode]))
         for step in question.steps:
-            _check_values("variable", step.values, self._fitted.units)
+            _check_values("variable", step.values, self._fitted.units, self._moments.periods)
             _check_values("action", step.actions, manifest.action_scaling)
         for variable, environment in question.follows.items():
             check_index("variable", variable, len(manifest.names))
@@ -201,10 +203,19 @@ class Playground:
             raise SettingError(f"The method {manifest.method} cannot swap single mechanisms.")
 
 
-def _check_values(kind: str, values: Mapping[int, float], scaling: Scaling) -> None:
+def _check_values(
+    kind: str,
+    values: Mapping[int, float],
+    scaling: Scaling,
+    periods: Float[np.ndarray, " column"] | None = None,
+) -> None:
     for index, value in values.items():
         check_index(kind, index, len(scaling.centre))
-        if abs(value - scaling.centre[index]) > FURTHEST * scaling.spread[index]:
+        distance = np.array((value - scaling.centre[index]) / scaling.spread[index])
+        if (
+            not abs(shortest(distance, None if periods is None else periods[index, ...]))
+            <= FURTHEST
+        ):
             raise SettingError(f"{value:g} is too far from all that the model has seen.")
 
 

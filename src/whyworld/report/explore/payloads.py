@@ -2,9 +2,9 @@
 
 import base64
 import io
-import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
@@ -49,7 +49,8 @@ def slider_ranges(
 def episode_names(episodes: Sequence[Episode]) -> list[str]:
     """Return each episode's file, without the folders that all share, and its rows if need be."""
     paths = [PurePath(episode.file).parts for episode in episodes]
-    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))
+    levels = zip(*(parts[:-1] for parts in paths), strict=False)
+    shared = len([*takewhile(lambda folders: len({*folders}) == 1, levels)])
     counts = Counter(paths)
     return [
         printable("/".join(parts[shared:]))

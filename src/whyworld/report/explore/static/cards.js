@@ -41,7 +41,7 @@ export function actionCard(model, index, edit) {
 }
 
 export function variableCard(model, index, edit, ask) {
-  const variable = model.variables[index];
+  const variable = model.variables[index], { turn } = variable, period = turn && turn[1] - turn[0];
   function set(value) {
     const allowed = clamp(variable.labels ? Math.round(value) : value, variable.lowest, variable.highest);
     edit(() => (question.values[index] = allowed));
@@ -89,18 +89,19 @@ export function variableCard(model, index, edit, ask) {
       const reach = Math.max(0.56 * (most - least), 0.05 * (variable.highest - variable.lowest));
       const middle = every.length ? (least + most) / 2 : variable.lowest;
       [bottom, top] = [middle - reach, middle + reach];
+      if (turn) [bottom, top] = [clamp(bottom, ...turn), clamp(top, ...turn)];
     }
     const x = (time) => (WIDTH * (time - answer.around[0])) / (model.horizon - answer.around[0]);
     const y = (value) => (HEIGHT * (top - value)) / (top - bottom);
     const points = (places, times, values) =>
       places.map((at) => `${x(times[at]).toFixed(1)},${y(values[at]).toFixed(1)}`).join("L");
     const line = (times, values) =>
-      stretches(values, variable.period).map((places) => `M${points(places, times, values)}`).join("");
+      stretches(values, period).map((places) => `M${points(places, times, values)}`).join("");
     const band = (places) =>
       `M${points(places, answer.ahead, upper)}L${points([...places].reverse(), answer.ahead, lower)}`;
     const draw = (selector, attributes) =>
       Object.entries(attributes).forEach((one) => part(selector).setAttribute(...one));
-    draw(".band", { d: lower.some((end) => end !== null) ? stretches(forecast, variable.period).map(band).join("") : "" });
+    draw(".band", { d: lower.some((end) => end !== null) ? stretches(forecast, period).map(band).join("") : "" });
     draw(".recorded", { d: line(answer.around, recorded) });
     draw(".unedited", { d: line(answer.ahead, unedited) });
     draw(".forecast", { d: line(answer.ahead, forecast) });
