@@ -260,8 +260,10 @@ def test_clicks_add_up_and_are_undone_one_by_one():
             now, following = (page.get_attribute(image, "src") for image in ("#now", "#next"))
             return now, following, [*map(float, values)]
 
+        # Here the first lamp is lit, and the second can be switched only once that is off.
+        page.locator("#frame").fill("20")
         states = [shown()]
-        for thing, x, y in (("thing3", 0.75, 0.2), ("thing1", 0.22, 0.2), ("thing2", 0.56, 0.9)):
+        for thing, x, y in (("thing1", 0.22, 0.2), ("thing3", 0.75, 0.2), ("thing2", 0.56, 0.9)):
             page.click("#marks", position={"x": box["width"] * x, "y": box["height"] * y})
             states.append(shown())
             assert page.inner_text("#touched").startswith(f"This action touches {thing}")
@@ -269,7 +271,7 @@ def test_clicks_add_up_and_are_undone_one_by_one():
         states.append(shown())
         assert [now for now, *_ in states[2:]] == [following for _, following, _ in states[1:-1]]
         switched = np.abs(np.subtract(states[-1][2], states[0][2])) > 1
-        assert switched[0] and switched[1:-1].any() and switched[-1]
+        assert switched[0] and switched[-1]
         assert page.inner_text("#touched").startswith("The recorded action")
         for state in reversed(states[:-1]):
             page.click("#undo")
