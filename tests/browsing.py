@@ -45,6 +45,8 @@ def opened(address, *, failing=False):
         page.goto(address)
         yield page
         page.set_viewport_size({"width": 360, "height": 700})
+        # A picture takes its narrow source as the next frame is drawn, which would abort decoding.
+        page.evaluate("new Promise(f => requestAnimationFrame(() => requestAnimationFrame(f)))")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         page.evaluate("Promise.all([...document.images].filter(i => i.src).map(i => i.decode()))")
     assert faults == []
