@@ -21,7 +21,7 @@ _TOLERANCE = 0.02
 # A sum's step follows its rate this closely, and what is left is the rate's own change.
 _INTEGRAL_SHARE, _INTEGRAL_TOLERANCE = 0.9, 0.2
 # These bound the work, and keep an equation short enough for its rows.
-_MOST_PAIRED = 24
+_MOST_PAIRED, _MOST_SPEEDS = 24, 12
 _MOST_LINEAR_TERMS, _MOST_TERMS = 24, 30
 _ROWS_PER_TERM = 15
 
@@ -206,6 +206,10 @@ def _add_products(
     seeds: list[Term] = [(feature,) for feature in features]
     seeds += [tuple(sorted(pair)) for pair in combinations_with_replacement(paired, 2)]
     seeds += [(feature,) * power for feature in levels for power in (2, 3)]
+    # Centrifugal and Coriolis forces are two speeds times a wave, and no part of that helps alone.
+    waves = [feature for feature in features if feature.shape == Shape.WAVE]
+    pairs = combinations_with_replacement(paired if len(paired) <= _MOST_SPEEDS else [], 2)
+    seeds += [tuple(sorted((*pair, wave))) for pair in pairs for wave in waves]
     return _trim(grow(equation, seeds, features, most=_most_terms(steps, most), entry=penalty))
 
 

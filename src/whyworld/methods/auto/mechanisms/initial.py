@@ -20,7 +20,6 @@ _MOST_PRODUCTS = 800
 _ROWS_PER_PRODUCT = 3
 _ROWS = 12_000
 _PRIOR_PER_FACTOR = 0.1
-_PRODUCT_GAIN = 0.05
 _ENOUGH_FOR_A_NETWORK = 1000
 _STOP_WIDTH = 3.0
 
@@ -88,31 +87,36 @@ def initial_forms(
     linear = grow(linear, [(f,) for f in features + older], (), most=len(lines) + 8, entry=0)
     network_inputs = [] if estimate.integral else _network_inputs(steps, latent, features, older)
 
-    initials = []
-    for rows, mechanism in zip(linear.steps.groups, _by_environment(linear), strict=True):
-        part, fit = linear.steps.part(rows, _ROWS), mechanism.fit
-        if not estimate.integral and (len(lines) < len(found.terms) or estimate.network_gain):
-            factors = [f for f in features if f.shape != Shape.CHANGE]
-            factors += [f for f in changes if f.source == latent and not estimate.first_order]
-            curved = _curved(mechanism, part, factors, changes + plain, floor)
-            complexity_penalty = 2 * len(curved.terms) / (len(fit.weights) * steps.independent)
-            gain = _cost(fit) - _cost(curved.fit) - complexity_penalty
-            # Where a network did far better, products would only make it less calm.
-            if gain > _PRODUCT_GAIN + estimate.network_gain / 2:
-                mechanism = curved
-        initials.append(mechanism)
+    forms = [_by_environment(linear)]
     if estimate.integral:
-        return [initials]
-    forms = [initials]
-    if deep is not None and not estimate.network_gain:
+        return forms
+    if len(lines) < len(found.terms) or estimate.network_gain:
+        factors = [f for f in features if f.shape != Shape.CHANGE]
+        factors += [f for f in changes if f.source == latent and not estimate.first_order]
+        parts = [linear.steps.part(rows, _ROWS) for rows in linear.steps.groups]
+        forms.append(
+            [
+                _curved(mechanism, part, factors, changes + plain, floor)
+                for mechanism, part in zip(forms[0], parts, strict=True)
+            ]
+        )
+        forms.append(_by_environment(linear.with_terms(found.terms)))
+    lengths = np.array([_description_length(form, steps.independent) for form in forms])
+    # Where a network did far better, products would only make it less calm.
+    lengths[1:] += estimate.network_gain / 2
+    forms = [forms[at] for at in np.argsort(lengths)]
+    print(latent,lengths,[len(f[0].terms) for f in forms])
+    if deep is None or estimate.network_gain:
+        forms = forms[:1]
+    else:
         # Errors that are too small to matter in one step still add up over a forecast.
         deep = deep.of_variable(latent).by_mechanism(estimate.changes)
         start = Equation(deep, latent, found.terms, floor / 20)
         forms += map(_by_environment, enriched(start, features))
     reference = linear.steps.part(linear.steps.groups[0], _ROWS)
-    room = np.inf if estimate.network_gain else _room(initials[0], reference, network_inputs, floor)
+    room = np.inf if estimate.network_gain else _room(forms[0][0], reference, network_inputs, floor)
     if room > NETWORK_ROOM:
-        forms[0] = [one._replace(network_inputs=network_inputs, room=room) for one in initials]
+        forms[0] = [one._replace(network_inputs=network_inputs, room=room) for one in forms[0]]
     return forms
 
 
@@ -133,8 +137,14 @@ def _room(
     return smooth_gain(steps.read(inputs), steps.outcomes[:, mechanism.latent] - means, floor)
 
 
-def _cost(fit: Fit) -> float:
-    return float(cost(fit.residuals, fit.scale).mean())
+def _description_length(form: Sequence[InitialMechanism], independent: float) -> float:
+    """Return the nats a step of a form's errors, with twice Akaike's price on its terms."""
+    lengths = [
+        cost(one.fit.residuals, one.fit.scale).mean()
+        + 2 * len(one.terms) / (len(one.fit.residuals) * independent)
+        for one in form
+    ]
+    return float(np.mean(lengths))
 
 
 def _curved(
