@@ -21,7 +21,7 @@ from whyworld.methods.auto.discovery.controls import (
 )
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.evidence import evidence, misfit
-from whyworld.methods.auto.discovery.parents import Standard, extend, prune
+from whyworld.methods.auto.discovery.parents import Standard, extend, prune, rate_of
 from whyworld.models.priors.calendar import Calendar
 from whyworld.stats.significance import discovery_threshold, log_odds_of_effect
 
@@ -100,6 +100,8 @@ def _indirect(equation: Equation, standard: Standard) -> set[int]:
     """
     steps = equation.steps
     others = [s for s in equation.sources if s != equation.latent and s < steps.outcomes.shape[1]]
+    # The step of a variable's own integral would give its next value away.
+    others = [other for other in others if rate_of(steps, other) != equation.latent]
     if len(equation.sources - {equation.latent}) < 2 or not others or not standard.gain:
         return set()
     reach = max(feature.reach for term in equation.terms for feature in term)
@@ -111,6 +113,8 @@ def _indirect(equation: Equation, standard: Standard) -> set[int]:
     # The variance that each parent alone accounts for, as a share of what it did.
     shares = np.exp(2 * (halfway.cost - equation.cost)) * np.expm1(2 * left)
     is_gone = shares < _MOST_LEFT * np.expm1(2 * gains)
+    # An effect that takes two stages within a step is far smaller than the last of them.
+    is_gone &= np.expm1(2 * gains) < _MOST_LEFT * np.expm1(2 * gains[others].max())
     is_made_up = halfway.cost + left < equation.cost + gains
     return {
         s for s in equation.sources - steps.given - {equation.latent} if (is_gone & is_made_up)[s]

@@ -58,7 +58,7 @@ def linear_forms(
     value = Feature(latent, min(interval, steps.lags) - 1)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     remembers = latent not in steps.hidden
-    rate = _rate(steps, latent, step) if remembers and interval == 1 else None
+    rate = rate_of(steps, latent) if remembers and interval == 1 else None
     autoregression = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
     # Where a variable mostly rests, the robust scale collapses and the plain one does not.
     floor = max(
@@ -93,8 +93,9 @@ def linear_forms(
     return forms
 
 
-def _rate(steps: Transitions, latent: int, step: Float[np.ndarray, " row"]) -> int | None:
+def rate_of(steps: Transitions, latent: int) -> int | None:
     """Return the other variable, if any, that this one's change is nearly proportional to."""
+    step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     others = [s for s in steps.varying if s != latent and s < steps.outcomes.shape[1]]
     if not others or step.std() == 0 or step.std() > 0.5 * steps.outcomes[:, latent].std():
         return None

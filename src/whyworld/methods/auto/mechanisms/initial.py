@@ -105,7 +105,6 @@ def initial_forms(
     # Where a network did far better, products would only make it less calm.
     lengths[1:] += estimate.network_gain / 2
     forms = [forms[at] for at in np.argsort(lengths)]
-    print(latent,lengths,[len(f[0].terms) for f in forms])
     if deep is None or estimate.network_gain:
         forms = forms[:1]
     else:
