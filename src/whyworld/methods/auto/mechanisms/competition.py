@@ -29,9 +29,10 @@ class Winners(NamedTuple):
 
     prior: SparsePrior
     plain: SparsePrior | None
-    """For diagnosis, the first forms wherever they leave out no curve, if any of those lost.
+    """For diagnosis, the fits to single steps, if those differ.
 
-    They have no hidden state that could follow a change.
+    They are the first forms, which have no hidden state that could follow a change, unless those
+    leave out a curve.
     """
 
 
@@ -98,22 +99,23 @@ def best_forms(
         advance(1)
         first = following(fitted_together(silenced(untuned, rooms <= leads)), owners[0])
         advance(1)
+    stepwise = following(silenced(untuned, rooms <= leads), owners[0])
     if first.bank.unit.any():
-        first = train_networks(first)
+        stepwise = first = train_networks(first)
     prior = replace(prior, bank=starting_with(prior.bank, first.bank))
     if first.bank.unit.any():
         winners = np.where(rooms > leads, judged(prior)[0], winners)
-    if not winners.any():
-        return Winners(first, None)
     best = owners[winners, :, range(prior.latents)].T
-    winner = fitted_together(replace(prior, owners=best))
+    winner = fitted_together(replace(prior, owners=best)) if winners.any() else prior
     # Forms that each do well beside recorded causes may yet run off together.
-    if error_of(winner) >= error_of(replace(prior, owners=owners[0])):
+    if winners.any() and error_of(winner) >= error_of(prior):
+        winner, best = prior, owners[0]
+    if (best == owners[0]).all() and np.array_equal(
+        first.bank.coefficients, stepwise.bank.coefficients
+    ):
         return Winners(first, None)
-    plain = np.where(rooms > 0, best, owners[0])
-    return Winners(
-        following(winner, best), following(prior, plain) if (plain != best).any() else None
-    )
+    plain = replace(prior, bank=starting_with(untuned.bank, stepwise.bank))
+    return Winners(following(winner, best), following(plain, np.where(rooms > 0, best, owners[0])))
 
 
 def _horizon(prior: SparsePrior, series: Sequence[Series], clock: int) -> int:

@@ -20,6 +20,8 @@ _MOST_PRODUCTS = 800
 _ROWS_PER_PRODUCT = 3
 _ROWS = 12_000
 _PRIOR_PER_FACTOR = 0.1
+# In nats a step. A greedy search settles on stand-ins, which flatters it on the fitted states.
+_STAND_INS = 0.05
 _ENOUGH_FOR_A_NETWORK = 1000
 _STOP_WIDTH = 3.0
 
@@ -104,6 +106,7 @@ def initial_forms(
     lengths = np.array([_description_length(form, steps.independent) for form in forms])
     # Where a network did far better, products would only make it less calm.
     lengths[1:] += estimate.network_gain / 2
+    lengths[2:] += _STAND_INS
     forms = [forms[at] for at in np.argsort(lengths)]
     if deep is None or estimate.network_gain:
         forms = forms[:1]
