@@ -21,7 +21,7 @@ _TOLERANCE = 0.02
 # A sum's step follows its rate this closely, and what is left is the rate's own change.
 _INTEGRAL_SHARE, _INTEGRAL_TOLERANCE = 0.9, 0.2
 # These bound the work, and keep an equation short enough for its rows.
-_MOST_PAIRED = 24
+_MOST_PAIRED, _MOST_SPEEDS = 24, 12
 _MOST_LINEAR_TERMS, _MOST_TERMS = 24, 30
 _ROWS_PER_TERM = 15
 
@@ -58,7 +58,7 @@ def linear_forms(
     value = Feature(latent, min(interval, steps.lags) - 1)
     step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     remembers = latent not in steps.hidden
-    rate = _rate(steps, latent, step) if remembers and interval == 1 else None
+    rate = rate_of(steps, latent) if remembers and interval == 1 else None
     autoregression = robust_fit(steps.affine([value, change]), steps.outcomes[:, latent], 1e-6)
     # Where a variable mostly rests, the robust scale collapses and the plain one does not.
     floor = max(
@@ -93,8 +93,9 @@ def linear_forms(
     return forms
 
 
-def _rate(steps: Transitions, latent: int, step: Float[np.ndarray, " row"]) -> int | None:
+def rate_of(steps: Transitions, latent: int) -> int | None:
     """Return the other variable, if any, that this one's change is nearly proportional to."""
+    step = steps.outcomes[:, latent] - steps.history[:, 0, latent]
     others = [s for s in steps.varying if s != latent and s < steps.outcomes.shape[1]]
     if not others or step.std() == 0 or step.std() > 0.5 * steps.outcomes[:, latent].std():
         return None
@@ -206,6 +207,10 @@ def _add_products(
     seeds: list[Term] = [(feature,) for feature in features]
     seeds += [tuple(sorted(pair)) for pair in combinations_with_replacement(paired, 2)]
     seeds += [(feature,) * power for feature in levels for power in (2, 3)]
+    # Centrifugal and Coriolis forces are two speeds times a wave, and no part of that helps alone.
+    waves = [feature for feature in features if feature.shape == Shape.WAVE]
+    pairs = combinations_with_replacement(paired if len(paired) <= _MOST_SPEEDS else [], 2)
+    seeds += [tuple(sorted((*pair, wave))) for pair in pairs for wave in waves]
     return _trim(grow(equation, seeds, features, most=_most_terms(steps, most), entry=penalty))
 
 
