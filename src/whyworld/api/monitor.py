@@ -17,7 +17,7 @@ from whyworld.data.stream.rows import RowReader
 from whyworld.data.trajectories import Episode
 from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome
-from whyworld.diagnosis.monitor import ROWS_PER_RATE, Alarm
+from whyworld.diagnosis.monitor import BATCH, ROWS_PER_RATE, Alarm
 from whyworld.formats import reading
 from whyworld.formats.objects import ObjectStream
 from whyworld.formats.text.stream import TextStream
@@ -25,7 +25,6 @@ from whyworld.report.text import counted, listing, number, tell
 
 Alarms = list[dict[str, Any]]
 
-_FRAMES_AT_ONCE = 512
 _USUAL_SPREADS, _NO_BOUND = 3.0, 1e300
 _REMEMBERED_FRAMES = 2**17
 
@@ -160,8 +159,8 @@ class _AlarmSink:
     def add(self, frames: Episode) -> None:
         frames = as_recorded(frames, self._fitted.manifest.data)
         date = first_date(frames, self._fitted.manifest.data.step)
-        for start in range(0, len(frames), _FRAMES_AT_ONCE):
-            few = slice(start, start + _FRAMES_AT_ONCE)
+        for start in range(0, len(frames), BATCH):
+            few = slice(start, start + BATCH)
             places = (self._frames + np.arange(len(frames.rows[few]))) % _REMEMBERED_FRAMES
             self._rows[places] = frames.rows[few]
             self._times[places] = np.nan if frames.times is None else frames.times[few]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from whyworld.data.long.columns import end_to_end
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.recording import Recording
-from whyworld.stats.segmentation import run_lengths, runs
+from whyworld.stats.segmentation import runs
 
 LASTING_ROWS = 100
 """Where a system is being judged, a longer run of one code is a fault of its sensor."""
@@ -113,23 +113,30 @@ def _sentinels(
     floor = lowest - np.ptp(levels[:_FEWEST_LEVELS]) if len(levels) else lowest
     if extremes[0] >= floor and not _is_beyond(extremes, lowest, highest, _CODE_DISTANCE).any():
         return []
-    found = []
-    for column in np.split(values, np.cumsum([*map(len, columns[:-1])], dtype=int)):
-        bad = (column < floor) | (column > highest)
-        bad[bad] = is_code(column[bad], lowest, highest)
-        if not is_varied:
-            # Such as a switch between 0 and 65535, or a constant of 999.
-            bad &= _is_unmistakable(column)
-        if keep_lasting:
-            bad &= run_lengths(bad) <= LASTING_ROWS
-        if glitches and is_varied:
-            is_far = _is_beyond(column, lowest, highest, _GLITCH_DISTANCE) & ~bad
-            # One far value, held for a while, is a code of this logger's own.
-            longest = _GLITCH_ROWS if keep_lasting else max(_MOST_CODED * len(values), 1)
-            for start, stop in runs(is_far).tolist():
-                bad[start:stop] = stop - start <= longest and not np.ptp(column[start:stop])
-        found.append(bad)
-    return found
+    starts = np.cumsum([*map(len, columns[:-1])], dtype=int)
+    bad = (values < floor) | (values > highest)
+    bad[bad] = is_code(values[bad], lowest, highest)
+    if not is_varied:
+        # Such as a switch between 0 and 65535, or a constant of 999.
+        bad &= _is_unmistakable(values)
+    if keep_lasting:
+        for start, stop in _runs_within(bad, starts):
+            bad[start:stop] = stop - start <= LASTING_ROWS
+    if glitches and is_varied:
+        is_far = _is_beyond(values, lowest, highest, _GLITCH_DISTANCE) & ~bad
+        # One far value, held for a while, is a code of this logger's own.
+        longest = _GLITCH_ROWS if keep_lasting else max(_MOST_CODED * len(values), 1)
+        for start, stop in _runs_within(is_far, starts):
+            bad[start:stop] = stop - start <= longest and not np.ptp(values[start:stop])
+    return np.split(bad, starts) if bad.any() else []
+
+
+def _runs_within(
+    flags: Bool[np.ndarray, " row"], starts: Int[np.ndarray, " episode"]
+) -> list[list[int]]:
+    """Return the start and the stop of each run of flags, which ends where an episode starts."""
+    found, gaps = runs(np.insert(flags, starts, False)), starts + np.arange(len(starts))
+    return (found - np.searchsorted(gaps, found[:, :1])).tolist()
 
 
 def _looks_like_code(values: Float[np.ndarray, "*batch"]) -> Bool[np.ndarray, "*batch"]:

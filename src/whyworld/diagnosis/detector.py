@@ -28,8 +28,10 @@ class Detector:
         self.calibration = calibration
         statistics, sources = len(calibration.owners), len(calibration.periods)
         self._thresholds = calibration.thresholds(rate, frames)
-        self._spreads = np.where(np.isinf(self._thresholds), np.inf, calibration.spreads)
-        self._scanner = Scanner(calibration.lengths, calibration.null.coverage)
+        # Most windows are short, and most statistics have no threshold for those.
+        self._scanner = Scanner(
+            calibration.lengths, calibration.null.coverage, ~np.isinf(self._thresholds)
+        )
         self.scores = np.zeros(statistics)
         """Each statistic's largest mean over its threshold."""
         self.z_scores = np.zeros(statistics)
@@ -70,8 +72,9 @@ class Detector:
 
     def waits(self, judged: Bool[np.ndarray, "time source"]) -> Int[np.ndarray, "time source"]:
         """Return what `unjudged` would be after each of these next frames."""
-        frames = np.arange(len(judged))[:, None]
-        return frames - np.maximum.accumulate(np.where(judged, frames, -1 - self.unjudged), axis=0)
+        frames = np.arange(len(judged))
+        latest = np.where(judged.T, frames, -1 - self.unjudged[:, None])
+        return (frames - np.maximum.accumulate(latest, axis=1)).T
 
     def untested(self) -> Bool[np.ndarray, " source"]:
         """Flag the mechanisms of which too little was judged to call them unchanged."""
@@ -95,22 +98,24 @@ class Detector:
         self.span = [min(self.span[0], start), max(self.span[1], stop)]
 
     def _weigh(self, found: Iterable[WindowMeans]) -> list[WindowMeans]:
-        crossed, every = [], np.arange(len(self.scores))
+        crossed = []
         for level, start, stop, means in found:
-            sizes = np.fmax(np.where(self.calibration.one_sided, means, np.abs(means)), 0)
-            best = sizes.argmax(axis=0)
-            scores = sizes[best, every] / self._thresholds[level]
-            self.z_scores = np.maximum(self.z_scores, sizes[best, every] / self._spreads[level])
-            higher = scores > self.scores
-            self.scores[higher], self.peaks[higher] = (
-                scores[higher],
-                np.c_[start[best], stop[best]][higher],
-            )
+            chosen = self._scanner.statistics[level]
+            sizes, thresholds = means.T, self._thresholds[level, chosen]
+            np.abs(sizes, out=sizes, where=~self.calibration.one_sided[chosen, None])
+            best = np.fmax(sizes, 0, out=sizes).argmax(axis=1)
+            largest = sizes[np.arange(len(chosen)), best]
+            scores = largest / thresholds
+            z_scores = largest / self.calibration.spreads[level, chosen]
+            self.z_scores[chosen] = np.maximum(self.z_scores[chosen], z_scores)
+            higher = scores > self.scores[chosen]
+            self.scores[chosen[higher]] = scores[higher]
+            self.peaks[chosen[higher]] = np.column_stack([start[best], stop[best]])[higher]
             if (scores >= 1).any():
-                rows = (sizes >= self._thresholds[level]).any(axis=1)
-                windows = WindowMeans(
-                    level, start[rows], stop[rows], sizes[rows] / self._thresholds[level]
-                )
+                rows = (sizes >= thresholds[:, None]).any(axis=0)
+                ratios = np.zeros((np.count_nonzero(rows), len(self.scores)))
+                ratios[:, chosen] = sizes[:, rows].T / thresholds
+                windows = WindowMeans(level, start[rows], stop[rows], ratios)
                 plant, length = windows.means * self._is_plant, int(self.calibration.lengths[level])
                 for row in np.flatnonzero(plant.max(axis=1) >= 1)[:1]:
                     first = int(windows.stop[row]), length, int(plant[row].argmax())

@@ -1,14 +1,17 @@
 """One pass over a recording, for a finding on the whole and on each episode."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from whyworld.core.progress import bar, showing
+from whyworld.core.threads import side_by_side, small_matrices
 from whyworld.diagnosis.attribution import Finding, conclude
-from whyworld.diagnosis.calibration import Calibration
+from whyworld.diagnosis.calibration import Calibration, Residuals
 from whyworld.diagnosis.detector import Detector
-from whyworld.diagnosis.recording import SignalReader
+from whyworld.diagnosis.recording import Excerpt, SignalReader
 
 
+@small_matrices()
 def examine(
     calibration: Calibration,
     recording: SignalReader,
@@ -23,8 +26,8 @@ def examine(
     waiting, first, current = list(episodes)[::-1] * (len(episodes) > 1), 0, None
     is_long = recording.frames > recording.section
     with showing(is_long), bar("Testing the mechanisms", recording.frames) as advance:
-        for excerpt in recording.excerpts(0, recording.frames):
-            residuals = calibration.residuals(excerpt.signals).cut(excerpt.lead)
+        excerpts = recording.excerpts(0, recording.frames)
+        for excerpt, residuals in side_by_side(partial(_tested, calibration), excerpts):
             whole.update(residuals)
             while waiting and first < excerpt.stop:
                 current = current or _detector(calibration, false_alarm, waiting[-1])
@@ -39,6 +42,10 @@ def examine(
     whole.finish()
     finding = conclude(whole, recording)
     return finding, findings or [finding] * len(episodes)
+
+
+def _tested(calibration: Calibration, excerpt: Excerpt) -> tuple[Excerpt, Residuals]:
+    return excerpt, calibration.residuals(excerpt.signals).cut(excerpt.lead)
 
 
 def _detector(calibration: Calibration, false_alarm: float, frames: int) -> Detector:

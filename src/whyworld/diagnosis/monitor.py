@@ -16,7 +16,8 @@ from whyworld.diagnosis.signals import Signals
 from whyworld.diagnosis.windows import WindowMeans
 
 ROWS_PER_RATE = 100_000
-_BATCH = 512
+BATCH = 4096
+"""With fewer frames at a time, the calls into NumPy cost more than their arithmetic."""
 _PAUSE = 0.02
 # A call costs much the same for one row as for many, so in a rush most time goes to taking rows.
 _REST_PER_WORK = 3
@@ -64,7 +65,7 @@ class Watcher:
         self._rate = false_alarm / ROWS_PER_RATE
         self._detector = Detector(calibration, self._rate)
         # With its warm-up, a batch then fills one of the sizes that are compiled.
-        self._most = max(_BATCH - warm_up, _BATCH // 4)
+        self._most = max(BATCH - warm_up, BATCH // 4)
         self._rows: list[Series] = []
         self._pending, self._age, self._rested = 0, 0, 0.0
         self._recent: Signals | None = None

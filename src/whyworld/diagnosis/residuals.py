@@ -182,22 +182,26 @@ class Regression:
         features = history.read(self.features)
         target, expected = outcome(history, self.target, self.is_dynamic)
         within = features.clip(*self.extent)
+        centred, is_past = features - self.centre, self.own & self.levels
         # The correction of a mechanism's small misfit must not follow its variable out of range.
-        centred = np.where(self.own & self.levels, within, features) - self.centre
+        centred[:, is_past] = within[:, is_past] - self.centre[is_past]
         raw = target - self.coefficients[0] - centred @ self.coefficients[1:]
         if self.curves.size:
             raw -= sum(map(np.interp, features.T, *self.curves.swapaxes(0, 1)))
         # The model's own doubt grows without bound, and would hide the largest faults.
         expected = np.minimum(expected, self.ceiling)
         # Nor is its confidence worth anything once a cause is a spread past all normal values.
-        novelty = np.max(np.abs(features - within) / self.spreads * ~self.own, axis=1, initial=0)
+        beyond = np.abs(features - within)
+        beyond *= ~self.own / self.spreads
+        novelty = beyond.max(axis=1, initial=0)
         expected = expected + np.fmin(novelty, 1) * (self.ceiling - expected)
         scale = expected * self.scale * self.widened(within)
         # A command's shift counts only for the same motion, even where that hardly predicts it.
         is_held = (self.terms[1:, 0] == self.subject) & (self.test == Test.COMMAND)
         slopes = np.maximum(np.abs(self.slopes), is_held)
         # A spike may be a real pulse or a glitch, and a moving mean makes either one last.
-        doubtful = np.abs(features - features.clip(*self.bulk)) + history.spikes(self.features)
+        doubtful = np.abs(features - features.clip(*self.bulk))
+        doubtful += history.spikes(self.features)
         standard = np.sign(raw) * np.maximum(np.abs(raw) - doubtful @ slopes, 0) / scale
         return Residual(features, raw, scale, standard)
 
@@ -238,7 +242,7 @@ class Regression:
 
         So a bounce or a glitch counts for little, and a lasting error counts in full.
         """
-        sizes, result = np.abs(np.nan_to_num(standard)), standard.copy()
+        sizes, result = np.fmax(np.abs(standard), 0), standard.copy()
         large = np.flatnonzero(sizes > WINSOR)
         lags = clock * np.arange(_DYNAMIC_MEDIAN if self.is_dynamic else _STATIC_MEDIAN)
         recent = sizes.take(large[:, None] - lags, mode="clip") * (lags <= age[large, None])

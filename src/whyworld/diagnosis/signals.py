@@ -82,7 +82,7 @@ class History:
 
     def spikes(self, features: Sequence[Term]) -> Float[np.ndarray, "time feature"]:
         """Return how much of each moving mean comes from rows far from both their neighbours."""
-        sizes, (spikes, has_any) = np.zeros((len(self), len(features))), self._spikes
+        sizes, (spikes, has_any) = np.zeros((len(features), len(self))).T, self._spikes
         for at, feature in enumerate(features):
             if feature.width > 1 and has_any[feature.source]:
                 sizes[:, at] = np.abs(np.nan_to_num(spikes.column(feature)))
@@ -107,13 +107,15 @@ class History:
             known = np.isfinite(values)
             self._totals[source] = np.cumsum(np.where(known, values, 0)), np.cumsum(known)
         sums, counts = (total - delayed(total, width, 0) for total in self._totals[source])
-        return np.where(2 * counts > width, sums / np.maximum(counts, 1), np.nan)
+        counts[counts <= width / 2] = np.nan
+        return np.divide(sums, counts, out=sums)
 
 
 def delayed(
     values: Real[np.ndarray, " time"], frames: int, fill: float = np.nan
 ) -> Float[np.ndarray, " time"]:
     """Return a copy in which each value comes so many frames later."""
-    result = np.full(len(values), fill, float)
+    result = np.empty(len(values))
+    result[:frames] = fill
     result[frames:] = values[: max(len(values) - frames, 0)]
     return result

@@ -18,7 +18,7 @@ from whyworld.api.manifest import Manifest
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
 from whyworld.core.settings import Settings
-from whyworld.core.threads import side_by_side
+from whyworld.core.threads import side_by_side, small_matrices
 from whyworld.data.windows import Series
 from whyworld.methods.auto.controller import fit_controller
 from whyworld.methods.auto.discovery.transitions import typical_length
@@ -58,6 +58,7 @@ class Uncalibrated(NamedTuple):
     normal: TrainingData
 
 
+@small_matrices()
 def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fitted]:
     """Add links within a row, the controller, the detector, the baseline and the intervals.
 

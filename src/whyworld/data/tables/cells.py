@@ -4,6 +4,7 @@ import math
 import re
 import statistics
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -168,7 +169,7 @@ class Quantities(NamedTuple):
 
     numbers: Float[np.ndarray, " row"]
     units: Shaped[np.ndarray, " row"] | None = None
-    """None for a blank cell. None in all where the cells were numbers already."""
+    """None for a blank cell. None in all where the cells were plain numbers."""
 
     @classmethod
     def of(cls, cells: Cells, decimal: str) -> Self:
@@ -177,6 +178,11 @@ class Quantities(NamedTuple):
             return cls(np.asarray(cells, float))
         if cells.dtype.kind in "mM":
             return cls(np.full(len(cells), np.nan), _no_units(pd.isna(cells)))
+        if decimal == ".":
+            # Most columns hold nothing but plain numbers, which NumPy reads five times as fast.
+            with suppress(TypeError, ValueError):
+                if "_" not in "".join(cells.tolist()):
+                    return cls(np.asarray(cells, float))
         codes, words = pd.factorize(cells)
         return cls.of_words(codes, words.tolist(), decimal)
 

@@ -11,7 +11,8 @@ from typing import cast
 
 from whyworld.core.errors import DataError
 
-_CHUNK_BYTES = 2**16
+# What arrives together is judged together, so this holds a few thousand wide rows.
+_CHUNK_BYTES = 2**21
 _REMEMBERED_BYTES = 1024
 _SECONDS_BETWEEN_LOOKS = 0.1
 

@@ -262,6 +262,7 @@ def _with_contacts(prior: SparsePrior, contacts: Contact | None) -> AbstractPrio
     return prior if contacts is None else ContactPrior(prior, contacts)
 
 
+@small_matrices()
 def repair_dynamics(
     model: WorldModel, task: Task, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
