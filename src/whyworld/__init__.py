@@ -44,7 +44,7 @@ __all__ = [
     "simulate",
 ]
 
-# Each is imported on first use, since JAX takes seconds and reading or listing does not need it.
+# Each is imported on first use, so that listing or asking for help waits for no numerical library.
 _HOMES = {
     "Fleet": ("api.fleet.verbs", "Fleet"),
     "Model": ("api.model", "Model"),

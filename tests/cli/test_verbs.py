@@ -225,7 +225,9 @@ for command in (["--help"], ["list"], simulate, ["inspect", data], ["inspect", m
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
 
 
-def test_a_forecast_imports_little_and_keeps_its_programs_privately(model_file, logs, tmp_path):
+def test_a_forecast_imports_little_and_keeps_its_programs_privately(fitted, logs, tmp_path):
+    # A model of equations compiles nothing.
+    fitted("rssm").save(model_file := tmp_path / "network.safetensors")
     script = """
 import sys
 from whyworld.cli import main

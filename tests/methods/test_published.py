@@ -50,7 +50,7 @@ def error(model, series):
 
 
 def rebuilt(part):
-    if isinstance(part, eqx.Module):
+    if dataclasses.is_dataclass(part):
         fields = dataclasses.fields(part)
         return type(part)(**{field.name: rebuilt(getattr(part, field.name)) for field in fields})
     if isinstance(part, tuple):

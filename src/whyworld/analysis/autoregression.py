@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.linalg import solve_toeplitz
 
 from whyworld.data.clock import filled
 from whyworld.data.windows import Series
@@ -38,7 +38,7 @@ def autoregression_forecast(
     slopes = np.zeros((covariances.shape[1], order, 1))
     for column, own in enumerate(covariances.T):
         first = own[:order] + (own[0] * _NUGGET + 1e-12) * (np.arange(order) == 0)
-        slopes[column, ::-1, 0] = solve_toeplitz(first, own[1 : order + 1])
+        slopes[column, ::-1, 0] = scipy.linalg.solve_toeplitz(first, own[1 : order + 1])
     path = np.zeros((len(slopes), len(context), order + horizon))
     path[..., :order] = filled(context)[:, -order:].transpose(2, 0, 1)
     for time in range(horizon):

@@ -1,8 +1,8 @@
 """A score for every ordered pair, edge or not."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.special import log_expit, logit
 
 from whyworld.models.priors.prior import Structure
 from whyworld.stats.significance import log_odds_of_effect
@@ -23,7 +23,7 @@ def candidate_scores(
     """
     edges = np.asarray(structure.edges, float)
     chances = edges if structure.confidence is None else np.asarray(structure.confidence, float)
-    scores = logit(np.where(edges > 0.5, chances, edges).clip(_SUREST, 1 - _SUREST))
+    scores = scipy.special.logit(np.where(edges > 0.5, chances, edges).clip(_SUREST, 1 - _SUREST))
     is_pair = ~np.eye(*edges.shape, dtype=bool)
     if structure.surprisal is not None:
         tested = log_odds_of_effect(np.asarray(structure.surprisal, float)[is_pair])
@@ -34,5 +34,5 @@ def candidate_scores(
     prompt = np.full(edges.shape, -np.inf)
     if same_row is not None and same_row[is_pair].any():
         prompt[is_pair] = log_odds_of_effect(same_row[is_pair])
-    halved = log_expit(prompt - np.log(2))
+    halved = scipy.special.log_expit(prompt - np.log(2))
     return np.maximum(scores, np.where(is_directed, np.maximum(prompt, 0), halved))

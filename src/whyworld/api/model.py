@@ -1,6 +1,6 @@
 """A fitted model, and everything that can be asked of it.
 
-What needs Optax, NetworkX or SciPy is imported on use, since a forecast should not wait for them.
+What only some verbs need is imported on use, since a forecast should not wait for it.
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,9 @@
 """Parse and print."""
 
+import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -16,6 +18,8 @@ from whyworld.report.text import lines
 
 _USER_MISTAKE = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# OpenBLAS takes the power of two. A million cycles bridge the calls of one computation.
+_SPINNING_CYCLES = "20"
 
 for verb in (watch, report, compare, explore):
     app.command()(verb)
@@ -28,6 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # JAX keeps millions of objects for good, which the collector would walk again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Nor need it walk them on the way out, which would take a tenth of a short command.
+    atexit.register(gc.freeze)
+    # By default, each idle thread of BLAS spins for a tenth of a second after every call.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _SPINNING_CYCLES)
     try:
         try:
             app(arguments, prog_name="whyworld")

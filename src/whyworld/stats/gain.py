@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import ndtr
 
 _BLOCKS = 24
 
@@ -23,4 +23,4 @@ class Gain(NamedTuple):
 
     def chance_above(self, threshold: float) -> float:
         """Return the chance that the true gain exceeds the threshold, if errors are normal."""
-        return float(ndtr((self.mean - threshold) / (self.error + 1e-12)))
+        return float(scipy.special.ndtr((self.mean - threshold) / (self.error + 1e-12)))

@@ -1,8 +1,8 @@
 """Tests of a regression's terms, and decisions among many of them."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import chdtrc, expit, log_ndtr
 
 # Batch means from so many blocks estimate a variance to within a fifth.
 _BLOCKS = 48
@@ -13,9 +13,12 @@ def surprisal(
     statistic: Float[np.ndarray, "*batch"], freedom: Float[np.ndarray, "*#batch"] | float
 ) -> Float[np.ndarray, "*batch"]:
     """Return minus the log p-value of chi-squared statistics, which never rounds to infinity."""
-    statistic, chance = np.maximum(statistic, 0), chdtrc(freedom, np.maximum(statistic, 0))
+    statistic, chance = (
+        np.maximum(statistic, 0),
+        scipy.special.chdtrc(freedom, np.maximum(statistic, 0)),
+    )
     # Fisher's normal approximation serves where the exact tail underflows.
-    far = -log_ndtr(np.sqrt(np.maximum(freedom, 1)) - np.sqrt(statistic))
+    far = -scipy.special.log_ndtr(np.sqrt(np.maximum(freedom, 1)) - np.sqrt(statistic))
     return np.where(chance > 1e-300, -np.log(np.maximum(chance, 1e-300)), np.maximum(far, 691))
 
 
@@ -54,7 +57,7 @@ def log_odds_of_effect(surprisals: Float[np.ndarray, " test"]) -> Float[np.ndarr
     bounded = np.clip(surprisals, 0, 20)
     for _ in range(_EM_ROUNDS):
         log_odds = np.log(share * power / (1 - share)) + (1 - power) * surprisals
-        chances = expit(log_odds)
+        chances = scipy.special.expit(log_odds)
         share = (chances.sum() + 1) / (len(chances) + 2)
         power = min((chances.sum() + 1) / (chances @ bounded + 5), 0.5)
     return log_odds
