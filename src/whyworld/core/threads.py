@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -25,9 +25,11 @@ def small_matrices() -> Iterator[None]:
     if _threads.get():
         yield
         return
-    with threadpool_limits(1, "blas") as limits:
-        allowed = limits.get_original_num_threads()["blas"] or os.cpu_count() or 1
-        before = _threads.set(min(allowed, _MOST_THREADS))
+    # NumPy and SciPy each bring a BLAS, and a limit that was set between their imports binds one.
+    libraries = ThreadpoolController().select(user_api="blas")
+    allowed = min((found["num_threads"] for found in libraries.info()), default=os.cpu_count())
+    with libraries.limit(limits=1):
+        before = _threads.set(min(allowed or 1, _MOST_THREADS))
         try:
             yield
         finally:
