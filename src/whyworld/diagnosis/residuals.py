@@ -222,18 +222,21 @@ class Regression:
         clipped = self.winsorised(standard, age, clock)
         if self.test == Test.LEVEL:
             rates = increments(standard, age, clock) / self.usual_rate
-            return compressed(np.column_stack([clipped, rates]))
+            return compressed(np.vstack([clipped, rates])).T
         if not self.is_dynamic:
             return compressed(clipped)[:, None]
         # Bounded, so that a rough run, which the loss judges, does not pass for a shifted one.
-        influence = np.tanh(clipped)[:, None]
-        levels, (lowest, highest) = features[:, self.levels], self.familiar[:, self.levels]
+        influence = np.tanh(clipped)
+        # Time comes last here, since NumPy is several times quicker along a long axis.
+        levels, (lowest, highest) = features.T[self.levels], self.familiar[:, self.levels, None]
         # Close to the input's sign, so that a run at full load varies little more than others.
-        gains = influence * np.tanh(2 * (levels - self.centre[self.levels]) @ self.whitening)
-        gains[((levels < lowest) | (levels > highest)).any(axis=1)] = np.nan
+        gains = influence * np.tanh(
+            2 * self.whitening.T @ (levels - self.centre[self.levels, None])
+        )
+        gains[:, ((levels < lowest) | (levels > highest)).any(axis=0)] = np.nan
         if self.test == Test.CONTROLLER:
-            return gains
-        return np.column_stack([influence, log_loss(clipped) - self.usual_loss, gains])
+            return gains.T
+        return np.vstack([influence, log_loss(clipped) - self.usual_loss, gains]).T
 
     def winsorised(
         self, standard: Float[np.ndarray, " time"], age: Int[np.ndarray, " time"], clock: int
