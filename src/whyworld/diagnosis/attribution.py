@@ -93,7 +93,7 @@ def conclude(detector: Detector, recording: SignalReader) -> Finding:
     order = sorted(
         variables, key=lambda variable: (onsets.get(variable, np.inf), -evidence.total(variable))
     )
-    suspects = _suspects(evidence, order, shifts)
+    suspects = _suspects(evidence, order, shifts, onsets)
 
     untested = detector.untested().tolist()
     actions = [source for source in calibration.first_tests if source not in variables]
@@ -117,18 +117,19 @@ def _faults(evidence: Evidence, order: Sequence[int]) -> dict[int, Fault]:
     for variable in order:
         if not (fired := evidence.fired(variable)):
             continue
-        faults[variable] = fault_of(evidence, variable)
+        faults[variable], mirrors = fault_of(evidence, variable)
         if faults[variable] != Fault.SENSOR:
             continue
-        # A stronger suspect is cleared only by a sensor that breaks its own law.
+        # A stronger suspect is cleared only by a sensor that breaks its own law, and whose error
+        # it mirrors.
         breaks_law = any(evidence.regressions[at].test in _OWN_LAW for at in fired)
-        cleared = (None, Fault.UNKNOWN) if breaks_law else (None,)
+        cleared = {at for at in mirrors if breaks_law and faults.get(at) == Fault.UNKNOWN}
         evidence.set_aside.update(
             at
             for at, regression in enumerate(evidence.regressions)
             if variable in regression.inputs
             and evidence.scores[at] >= 1
-            and faults.get(regression.subject) in cleared
+            and (regression.subject not in faults or regression.subject in cleared)
         )
     return faults
 
@@ -162,7 +163,7 @@ def _onsets(evidence: Evidence) -> dict[int, int]:
 
 
 def _suspects(
-    evidence: Evidence, order: Sequence[int], shifts: Mapping[int, Shift]
+    evidence: Evidence, order: Sequence[int], shifts: Mapping[int, Shift], onsets: Mapping[int, int]
 ) -> list[list[int]]:
     """Return the groups of suspects, and set aside the tests that an earlier one accounts for.
 
@@ -178,6 +179,9 @@ def _suspects(
             breaks_step |= regression.test == Test.ONE_STEP
             upstream = np.max(calibration.ancestors[[variable, *regression.inputs]], axis=0)
             near = [suspect for suspect in group_of if upstream[suspect]]
+            if regression.test == Test.LEVEL and variable in onsets:
+                # An effect takes a step to pass through a mechanism that this test does not read.
+                near = [s for s in near if s in regression.inputs or onsets[s] < onsets[variable]]
             if regression.test == Test.ONE_STEP or not near:
                 continue
             if near[0] in regression.inputs and total >= _INSEPARABLE * evidence.total(near[0]):

@@ -18,10 +18,11 @@ class Fault(StrEnum):
     UNKNOWN = "unknown"
 
 
-def fault_of(evidence: Evidence, variable: int) -> Fault:
+def fault_of(evidence: Evidence, variable: int) -> tuple[Fault, set[int]]:
     """Ask a suspect's witnesses: its children's level tests, and its twins' same-row tests.
 
     A false reading makes their residuals mirror its own, and a true one leaves them as they were.
+    It returns the fault, and the witnesses that mirror it.
     """
     calibration, regressions = evidence.calibration, evidence.regressions
     twins = calibration.twins[variable]
@@ -31,25 +32,25 @@ def fault_of(evidence: Evidence, variable: int) -> Fault:
         regressions[at] for at in evidence.standing(variable) if regressions[at].test in gauges
     ]
     if not measures or measures[0].target.differenced:
-        return Fault.UNKNOWN
+        return Fault.UNKNOWN, set()
     history, rows = evidence.history(*evidence.peaks[evidence.fired(variable)[0]])
     errors = np.zeros_like(history.signals.values)
     errors[:, variable] = measures[0].residual(history).raw
     misreading = History(history.signals._replace(values=errors), 0 * calibration.periods)
     level = max(int(np.searchsorted(calibration.lengths, rows.stop - rows.start, "right")) - 1, 0)
 
-    shares = []
+    shares: list[tuple[int, int]] = []
     for witness, null in zip(regressions, calibration.nulls, strict=True):
         is_twin = witness.test == Test.SAME_ROW and twins[witness.subject]
         if variable in witness.inputs and (witness.test == Test.LEVEL or is_twin):
             expected = -misreading.read(witness.features) @ witness.coefficients[1:]
             pair = np.array([expected, witness.residual(history).raw])[:, rows] / witness.unit
             expected, seen = pair[:, np.isfinite(pair).all(axis=0)]
-            shares.append(_mirrored(expected, seen, null.spread[level, 0]))
-    shares = [share for share in shares if share is not None]
-    if shares and all(round(share) == 1 for share in shares):
-        return Fault.SENSOR
-    return Fault.PROCESS if any(round(share) == 0 for share in shares) else Fault.UNKNOWN
+            if (share := _mirrored(expected, seen, null.spread[level, 0])) is not None:
+                shares.append((witness.subject, round(share)))
+    if shares and all(share == 1 for _, share in shares):
+        return Fault.SENSOR, {subject for subject, _ in shares}
+    return Fault.PROCESS if any(share == 0 for _, share in shares) else Fault.UNKNOWN, set()
 
 
 def _mirrored(
