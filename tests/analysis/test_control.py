@@ -38,7 +38,10 @@ def steered(planner, stiffness=1.0, frames=60):
 )
 def test_steps_are_the_forecast(fitted, method, environment):
     model, run = fitted(method), recording(7, 30)
-    forecast = model.predict(run, context=20, as_environment=environment).observations[0, 20:]
+    # A step is the mechanisms' alone, with no simple forecast pooled in.
+    alone = replace(model._fitted, world=replace(model._fitted.world, pool=None))
+    found = whyworld.Model(alone).predict(run, context=20, as_environment=environment)
+    forecast = found.observations[0, 20:]
     dynamics, pushes = model.dynamics(as_environment=environment), run[["push"]].to_numpy()
     state = dynamics.start(run[COLUMNS][:20], pushes[:19])
     np.testing.assert_allclose(dynamics.rollouts(state, pushes[19:29]), forecast, atol=2e-3)

@@ -3,7 +3,7 @@ import pytest
 
 from whyworld.analysis.cases import cut_cases, persistence
 from whyworld.analysis.intervals import Intervals, _unevenness
-from whyworld.analysis.ridge import Ridge, fit_ridge
+from whyworld.analysis.ridge import Ridge, fit_ridges
 from whyworld.data.windows import Series
 
 
@@ -22,8 +22,8 @@ def worst_error(ridge, series):
 
 
 def test_ridge_finds_its_lags_and_each_environments_law():
-    ridge = fit_ridge([lagging(0, 1), lagging(1, -1, 1)], [lagging(2, 1), lagging(3, -1, 1)], 2)
-    ridge = ridge.extend([lagging(4, 3, 2)])
+    ridges = fit_ridges([lagging(0, 1), lagging(1, -1, 1)], [lagging(2, 1), lagging(3, -1, 1)], 2)
+    ridge = ridges[-1].extend([lagging(4, 3, 2)])
     for environment, gain in enumerate((1, -1, 3)):
         assert worst_error(ridge, lagging(9, gain, environment)) < 1e-3
 

@@ -134,7 +134,7 @@ def model_forecast(
     plain = Forecast(frames, actions)
     if intervention is not None:
         plain = model_forecast(replace(model, pool=None), cases)
-    combined = model.pool.combined(cases._replace(actions=plain.actions), plain.frames)
+    combined = model.pool.combined(model, cases._replace(actions=plain.actions), plain.frames)
     if (limits := stops(model)) is not None:
         lowest, highest = np.minimum(limits[0], plain.frames), np.maximum(limits[1], plain.frames)
         combined = combined.clip(lowest, highest)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.analysis.autoregression import (
     autocovariances,
@@ -17,9 +18,10 @@ from whyworld.analysis.autoregression import (
 )
 from whyworld.analysis.cases import Cases, cut_cases, model_forecast, persistence, typical_length
 from whyworld.analysis.ridge import Ridge
+from whyworld.data.clock import filled
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
-from whyworld.models.inference import context_needed
+from whyworld.models.inference import context_needed, one_step
 from whyworld.models.world_model import WorldModel
 
 _FRAMES = 100_000
@@ -27,7 +29,7 @@ _CASES, _FEWEST_CASES = 128, 8
 _KNOTS = 12
 _LONGEST_HORIZON = 500
 # Enough for a week of hours. An autoregression needs some 40 frames for each of its slopes.
-_MOST_LAGS, _FRAMES_PER_LAG = 200, 40
+_FEWEST_LAGS, _MOST_LAGS, _FRAMES_PER_LAG = 4, 200, 40
 # A simple forecast must cut the squared error by this share, beyond chance, before it gets any
 # weight, since only the mechanisms hold under actions and states that the data never showed.
 _HANDICAP = 0.04
@@ -49,6 +51,10 @@ class ForecastPool(eqx.Module):
     covariances: Float[np.ndarray, "lag observation"]
     horizons: Int[np.ndarray, " knot"]
     weights: Float[np.ndarray, "environment knot observation member"]
+    errors: Float[np.ndarray, "knot observation member"]
+    """Each member's root mean square in the reference."""
+    familiar: Float[np.ndarray, " observation"]
+    """The largest error that each mechanism expected in the fitted data."""
 
     @property
     def context(self) -> int:
@@ -72,10 +78,10 @@ class ForecastPool(eqx.Module):
         return [make() if need else None for make, need in zip(makers, needed, strict=True)]
 
     def combined(
-        self, cases: Cases, frames: Float[np.ndarray, "case horizon observation"]
+        self, model: WorldModel, cases: Cases, frames: Float[np.ndarray, "case horizon observation"]
     ) -> Float[np.ndarray, "case horizon observation"]:
         """Return the pool's forecast, given that of the mechanisms."""
-        weights = self._weights_after(cases.context.shape[1])
+        weights = self._weights_for(cases)
         # Past what was measured, the member that led there is left to itself.
         last = weights[:, -1:] == weights[:, -1:].max(axis=-1, keepdims=True)
         weights = np.concatenate([weights, last / last.sum(axis=-1, keepdims=True)], axis=1)
@@ -83,28 +89,60 @@ class ForecastPool(eqx.Module):
         places = np.interp(np.arange(cases.horizon) + 1, knots, range(len(knots)))
         before, after, along = places.astype(int), np.ceil(places).astype(int), places[:, None] % 1
         used = weights[np.unique(cases.environments), : after[-1] + 1].sum(axis=(0, 1, 2)) > 0
-        result = frames.astype(float)
+        doubts, fallbacks = self._doubts(model, cases, frames, after.clip(max=len(knots) - 2))
+        used[fallbacks[(doubts > 0).any(axis=0)]] = True
+        result, kept = frames.astype(float), 1 - weights[..., 1:].sum(axis=-1)
         for member, rival in enumerate(self.rivals(cases, used[1:].tolist()), 1):
             if rival is not None:
-                own = weights[..., member]
-                shares = (1 - along) * own[:, before] + along * own[:, after]
-                result += shares[cases.environments] * (rival - frames)
+                own, spare = (
+                    ((1 - along) * part[:, before] + along * part[:, after])[cases.environments]
+                    for part in (weights[..., member], kept)
+                )
+                result += (own + spare * doubts * (fallbacks == member)) * (rival - frames)
         return result
 
-    def _weights_after(
-        self, context: int
-    ) -> Float[np.ndarray, "environment knot observation member"]:
-        """The autoregression makes do with any context, so it stands in for members that cannot."""
+    def _doubts(
+        self,
+        model: WorldModel,
+        cases: Cases,
+        frames: Float[np.ndarray, "case horizon observation"],
+        knots: Int[np.ndarray, " horizon"],
+    ) -> tuple[
+        Float[np.ndarray, "case horizon observation"], Int[np.ndarray, "horizon observation"]
+    ]:
+        """Return the share of its weight that each mechanism gives up, and the member that gets it.
+
+        A curve's error grows with its leverage, so on new ground it may lose the lead that it had.
+        """
+        fallbacks = 1 + np.where(self._is_ready(cases), self.errors, np.inf)[knots, :, 1:].argmin(
+            axis=-1
+        )
+        lead = np.take_along_axis(self.errors[knots], fallbacks[..., None], -1)[..., 0]
+        lead = np.maximum(lead / (self.errors[knots, :, 0] + 1e-12), 1)
+        past = min(context_needed(model), cases.context.shape[1])
+        paths = np.concatenate([filled(cases.context)[:, -past:], frames], axis=1)
+        series = [*map(Series, paths, cases.actions[:, -paths.shape[1] :], cases.environments)]
+        scales = np.nan_to_num(_expected_errors(model, series))[:, past:]
+        excess = np.maximum.accumulate(scales, axis=1) / (self.familiar * lead)
+        return 1 - 1 / np.maximum(excess, 1) ** 2, fallbacks
+
+    def _is_ready(self, cases: Cases) -> Bool[np.ndarray, "observation member"]:
         needs = np.ones(self.weights.shape[2:], int)
         needs[:, _CYCLE] = cycle_lengths(self.covariances)
         needs[:, _RIDGES:] = [ridge.context for ridge in self.ridges]
-        weights = self.weights * (needs <= context)
-        weights[..., _AUTOREGRESSION] += (self.weights * (needs > context)).sum(axis=-1)
+        return needs <= cases.context.shape[1]
+
+    def _weights_for(
+        self, cases: Cases
+    ) -> Float[np.ndarray, "environment knot observation member"]:
+        """The autoregression makes do with any context, so it stands in for members that cannot."""
+        weights = self.weights * self._is_ready(cases)
+        weights[..., _AUTOREGRESSION] += (self.weights - weights).sum(axis=-1)
         return weights
 
     def extend(self, model: WorldModel, series: Sequence[Series]) -> "ForecastPool":
         """Return the pool with one more environment, whose weights suit these series."""
-        weights = _weights(self, replace(model, pool=None), (), series)
+        weights, _ = _weights(self, replace(model, pool=None), (), series)
         return replace(self, weights=np.concatenate([self.weights, weights[None]]))
 
     def fitted_to(self, series: Sequence[Series]) -> "ForecastPool":
@@ -127,24 +165,48 @@ def fit_pool(
     """Return the pool whose weights would have forecast these episodes best."""
     sample = subsample(training, _FRAMES)
     frames, length = sum(len(episode.values) for episode in sample), typical_length(sample)
-    lags = max(min(_MOST_LAGS, max(frames // _FRAMES_PER_LAG, 4), length // 4), 1)
+    covariances = autocovariances(sample, max(min(_MOST_LAGS, length // 3), 1))
+    # A cycle is worth its slopes, however few the frames.
+    lags = max(frames // _FRAMES_PER_LAG, cycle_lengths(covariances).max() + _FEWEST_LAGS)
     longest = max(min(4 * ridges[-1].horizon, _LONGEST_HORIZON, length // 3), 1)
     horizons = np.unique(np.geomspace(1, longest, _KNOTS).round().astype(int))
-    pool = ForecastPool(tuple(ridges), autocovariances(sample, lags), horizons, np.zeros((0,) * 4))
-    weights = []
+    scales = np.concatenate(
+        [*map(partial(_expected_errors, model), ([e] for e in sample[:_CASES]))], 1
+    )
+    familiar = np.nan_to_num(scales[0]).max(axis=0) + 1e-12
+    blank = np.zeros((0, 0, 0, 0))
+    pool = ForecastPool(
+        tuple(ridges), covariances[: lags + 1], horizons, blank, blank.sum(0), familiar
+    )
+    found = []
     for environment in range(len(ridges[0].weights)):
         seen, unseen = (
             [episode for episode in part if episode.environment == environment]
             for part in (training, held_out)
         )
-        weights.append(_weights(pool, model, seen, unseen))
-    return replace(pool, weights=np.array(weights))
+        found.append(_weights(pool, model, seen, unseen))
+    return replace(pool, weights=np.array([weights for weights, _ in found]), errors=found[0][1])
+
+
+def _expected_errors(
+    model: WorldModel, series: Sequence[Series]
+) -> Float[np.ndarray, "episode time observation"]:
+    """Return the size of error that the mechanisms expect in each step of equally long episodes."""
+    model, result = (
+        replace(model, diagnostic_prior=None),
+        np.zeros((len(series), *series[0].values.shape)),
+    )
+    for environment in {episode.environment for episode in series}:
+        own = [at for at, episode in enumerate(series) if episode.environment == environment]
+        steps = one_step(model, [series[at] for at in own], model.scenario(int(environment)))
+        result[own] = [step.scales for step in steps]
+    return result
 
 
 def _weights(
     pool: ForecastPool, model: WorldModel, seen: Sequence[Series], unseen: Sequence[Series]
-) -> Float[np.ndarray, "knot observation member"]:
-    """Return the weights with the least squared error on episodes that were fitted, and others."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best weights on episodes that were fitted and others, and the members' errors."""
     # Akaike's final prediction error undoes what a ridge's own rows flatter it.
     frames = sum(len(episode.values) for episode in seen)
     shares = np.array([r.weights.shape[1] * r.step / max(frames, 1) for r in pool.ridges]).clip(
@@ -155,7 +217,8 @@ def _weights(
     moments = fitted.products * np.outer(flattery, flattery) + fresh.products
     # Each free weight fits one case's worth of noise, as in Akaike's criterion.
     chance = (len(flattery) - 1) / np.maximum(fitted.independent + fresh.independent, 1)
-    return _least_on_simplex(moments, (_HANDICAP + chance)[:, None, None, None])
+    errors = np.sqrt(np.diagonal(moments, axis1=-2, axis2=-1) / 2)
+    return _least_on_simplex(moments, (_HANDICAP + chance)[:, None, None, None]), errors
 
 
 class _Moments(NamedTuple):

@@ -39,7 +39,7 @@ LAYOUTS: Layouts = {
     **DIAGNOSIS_LAYOUTS,
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
     "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop"),
-    "forecast-pool": Layout.of(ForecastPool, "ridges covariances horizons weights"),
+    "forecast-pool": Layout.of(ForecastPool, "ridges covariances horizons weights errors familiar"),
     "links": Layout.of(Links, "correlations slopes confidence echoes surprisal"),
     "loop": Layout.of(ClosedLoop, "rule=controller intervals effects"),
 }

@@ -17,7 +17,7 @@ from whyworld.core.storage.archive import read_archive
 from whyworld.report.text import cell, counted, lines, listing
 
 # Within this share, two errors on a held-out stretch cannot be told apart.
-_TIE = 0.02
+_TIE = 0.05
 
 
 class Skill(BaseModel):

@@ -15,7 +15,7 @@ from whyworld.models.scenario import Scenario
 class Pool(Protocol):
     """A pool improves the prior's forecasts of some cases. `analysis` has the one kind."""
 
-    def combined(self, cases: Any, frames: np.ndarray) -> np.ndarray: ...
+    def combined(self, model: "WorldModel", cases: Any, frames: np.ndarray) -> np.ndarray: ...
 
 
 class WorldModel(eqx.Module):

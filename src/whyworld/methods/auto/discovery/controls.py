@@ -12,6 +12,7 @@ from jaxtyping import Float
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.transitions import Controls, Transitions
 from whyworld.models.priors.calendar import DAILY_HARMONICS, Cycle, calendar_terms, harmonics
+from whyworld.models.priors.features import Feature
 from whyworld.stats.regression import least_squares, solve
 
 # A cycle must come round this often, and span as many steps, to be told from a trend and noise.
@@ -66,7 +67,7 @@ def choose_controls(equation: Equation, frame: float | None, clock: int) -> list
         price = controls.basis.shape[1] * (np.log(rows + 2) - 1)
         return rows * np.log(variance) + price + 2 * np.sqrt(levels * np.log(rows + 2))
 
-    offered = [*_blocks(steps, frame, clock), *_machine_cycle(steps, residuals)]
+    offered = [*_blocks(steps, frame, clock), *_machine_cycle(steps, equation.latent)]
     offered, best = [b for b in offered if _spares_commands(equation, b)], criterion(chosen)
     while offered:
         trials = [criterion([*chosen, block]) for block in offered]
@@ -150,8 +151,11 @@ def _calendar_blocks(days: Float[np.ndarray, " row"], step: float) -> Iterator[B
         first += terms.shape[1]
 
 
-def _machine_cycle(steps: Transitions, residuals: Float[np.ndarray, " row"]) -> Iterator[Block]:
-    """Yield harmonics of the highest peak in the residuals' periodogram, if it stands out."""
+def _machine_cycle(steps: Transitions, latent: int) -> Iterator[Block]:
+    """Yield harmonics of the highest peak in a prewhitened periodogram, if it stands out."""
+    # Not the equation's residuals, from which a parent with the same cycle has taken most of it.
+    past, target = steps.affine([Feature(latent)]), steps.outcomes[:, latent, None]
+    residuals = (target - past @ least_squares(past, target))[:, 0]
     length = int(steps.frame.max()) + 1
     folded = np.bincount(steps.frame, residuals - residuals.mean(), length)
     powers = np.abs(np.fft.rfft(folded, _PADDING * length)) ** 2
@@ -161,8 +165,10 @@ def _machine_cycle(steps: Transitions, residuals: Float[np.ndarray, " row"]) -> 
     # Fisher's test: the highest of n ordinates of noise is about log n times their mean.
     around = powers[max(peak // 2, _PADDING * _FEWEST_TURNS) : 2 * peak + 1]
     if len(around) and powers[peak] > 2 * np.log(length) * np.median(around) / np.log(2):
+        # A slow drift of the phase makes up for the error in the frequency.
+        drift = harmonics(turns, 1) * (steps.frame[:, None] / length - 0.5)
         for order in _ORDERS:
-            yield Block("cycle", harmonics(turns, order))
+            yield Block("cycle", np.hstack([harmonics(turns, order), drift]))
 
 
 def calendar_weights(

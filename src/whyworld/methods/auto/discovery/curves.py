@@ -18,8 +18,8 @@ from whyworld.stats.regression import cost
 from whyworld.training.loop import Budget
 
 ENOUGH_FOR_NETWORKS = 3000
-NETWORK_ROOM = 0.05
-"""The nats a step, a tenth of the errors' variance, from which a network is worth training."""
+# The nats a step, a tenth of the errors' variance, from which a network is worth its seconds.
+_LEAST_ROOM, _LARGE_SAMPLE, _NOISE_OF_ROOM = 0.05, 10_000, 0.01
 # These bound the time and the memory of training.
 _GATED_ROWS, _HELD_OUT_ROWS = 400_000, 12_000
 _MOST_CANDIDATES = _MOST_GATED = 16
@@ -29,6 +29,15 @@ _MORE_CANDIDATES = 4
 _NETWORK_MARGIN, _MERE_POLISH = 0.02, 0.15
 # Within half a nat of its tolerance, an equation has nothing left that is worth explaining.
 _AT_THE_FLOOR = 1.6
+
+
+def least_room(rows: float) -> float:
+    """Return the room that calls for a network, given so many independent rows to train on.
+
+    A quick test finds less of what a network could, the more rows that has beyond the test's own.
+    """
+    return max(_LEAST_ROOM * min(_LARGE_SAMPLE / rows, 1), _NOISE_OF_ROOM)
+
 
 _Sampler = Callable[[int, int], Transitions]
 """From a depth and a number of rows."""
@@ -40,12 +49,11 @@ def gated_estimates(
     training: _Sampler,
     held_out: _Sampler,
     search: SearchOptions,
+    least: float,
 ) -> Iterator[MechanismEstimate]:
-    """Yield the estimates in which a gated network beats the equation."""
+    """Yield the estimates in which a gated network beats the equation, of those with room."""
     rooms = np.array([*side_by_side(_room, estimates)])
-    unsettled = [
-        estimates[at] for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > NETWORK_ROOM
-    ]
+    unsettled = [estimates[at] for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > least]
     if not unsettled:
         return
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
@@ -89,8 +97,11 @@ def _room(estimate: MechanismEstimate) -> float:
     ]
     inputs = steps.read(features)[steps.groups[0]]
     likeliest = inputs[:, : 2 * (len(estimate.parents) + _MORE_CANDIDATES)]
+    # A force that is mostly weak, and now and then huge, shows only once its errors are tamed.
+    tamed = fit.residuals * np.sqrt(fit.weights)
     return max(
         smooth_gain(likeliest, fit.residuals, equation.floor),
+        smooth_gain(inputs, tamed, equation.floor),
         pairwise_gain(inputs[:, ::2], fit.residuals, equation.floor),
     )
 

@@ -6,7 +6,6 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from whyworld.methods.auto.discovery.delays import delays
 from whyworld.methods.auto.discovery.equation import Equation, Term

@@ -12,7 +12,7 @@ from whyworld.core.threads import side_by_side
 from whyworld.data.split import subsample
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
-from whyworld.methods.auto.discovery.curves import ENOUGH_FOR_NETWORKS, gated_estimates
+from whyworld.methods.auto.discovery.curves import ENOUGH_FOR_NETWORKS, gated_estimates, least_room
 from whyworld.methods.auto.discovery.decision import Decision, decide
 from whyworld.methods.auto.discovery.delays import lags_to_search
 from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate, SearchOptions
@@ -93,7 +93,9 @@ def discover(
     frames = sum(len(episode.values) for episode in training)
     if search.gate_steps and held_out and frames / clock >= ENOUGH_FOR_NETWORKS:
         samplers = partial(sample, training), partial(sample, held_out)
-        for estimate in gated_estimates(estimates, steps, *samplers, search):
+        for estimate in gated_estimates(
+            estimates, steps, *samplers, search, least_room(frames / clock)
+        ):
             estimates[estimate.equation.latent] = estimate
     for action in shortcuts.fed_back:
         for estimate in estimates:

@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from whyworld.core.progress import bar
 from whyworld.core.threads import side_by_side
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.curves import least_room
 from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS
 from whyworld.methods.auto.discovery.transitions import Transitions, transitions, typical_length
@@ -68,9 +69,11 @@ def assemble(
     # A long memory uses up the start of each run, so only the forms that have one pay for it.
     steps, deep = sample(reach + 1 + more), sample(longest) if with_rivals else None
 
+    least = least_room(sum(len(episode.values) for episode in series) / clock)
+
     def initialised(estimate: MechanismEstimate) -> list[list[InitialMechanism]]:
         lags = 0 if diagnostic_prior and estimate.network_gain else more
-        return initial_forms(estimate, discovery.library, steps, lags, deep)
+        return initial_forms(estimate, discovery.library, steps, lags, deep, least)
 
     by_variable = []
     with bar("Refining equations", len(estimates)) as advance:

@@ -20,6 +20,8 @@ _SHORTEST_HORIZON, _LONGEST_HORIZON = 16, 256
 _MARGIN = 0.02
 # So many variables are fitted to run free together, which bounds the work.
 _GROUP = 8
+# A network finds more than the quick test of its room does, so a rival must lead by more.
+_UNSEEN_ROOM = 0.3
 # In standard deviations. Past twice the time to such an error, forecasts teach nothing.
 _UNPREDICTABLE = 0.5
 
@@ -96,15 +98,16 @@ def best_forms(
         # Each form runs free beside its recorded causes, and then the chosen ones together.
         prior = fit_output_error(untuned, rivals, checks, steps)
         winners, leads = judged(prior)
+        is_curved = (rooms > 0) & (leads < rooms + _UNSEEN_ROOM)
         advance(1)
-        first = following(fitted_together(silenced(untuned, rooms <= leads)), owners[0])
+        first = following(fitted_together(silenced(untuned, ~is_curved)), owners[0])
         advance(1)
-    stepwise = following(silenced(untuned, rooms <= leads), owners[0])
+    stepwise = following(silenced(untuned, ~is_curved), owners[0])
     if first.bank.unit.any():
         stepwise = first = train_networks(first)
     prior = replace(prior, bank=starting_with(prior.bank, first.bank))
     if first.bank.unit.any():
-        winners = np.where(rooms > leads, judged(prior)[0], winners)
+        winners = np.where(is_curved, judged(prior)[0], winners)
     best = owners[winners, :, range(prior.latents)].T
     winner = fitted_together(replace(prior, owners=best)) if winners.any() else prior
     # Forms that each do well beside recorded causes may yet run off together.

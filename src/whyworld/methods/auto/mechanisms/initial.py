@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyworld.methods.auto.discovery.curves import NETWORK_ROOM
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
 from whyworld.methods.auto.discovery.estimates import MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
@@ -56,6 +55,7 @@ def initial_forms(
     steps: Transitions,
     lags: int,
     deep: Transitions | None,
+    least_room: float,
 ) -> list[list[InitialMechanism]]:
     """Return forms of a variable's law. Each is the reference's mechanism, then each changed one.
 
@@ -117,7 +117,7 @@ def initial_forms(
         forms += map(_by_environment, enriched(start, features))
     reference = linear.steps.part(linear.steps.groups[0], _ROWS)
     room = np.inf if estimate.network_gain else _room(forms[0][0], reference, network_inputs, floor)
-    if room > NETWORK_ROOM:
+    if room > least_room:
         forms[0] = [one._replace(network_inputs=network_inputs, room=room) for one in forms[0]]
     return forms
 
