@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from api.test_turntable import turntable
+from methods.test_real_logs import shifts, tanks
 from methods.test_things import panel
 from promises.saved import (
     ANSWERS,
@@ -65,6 +66,12 @@ def networks():
     return fit(runs, BRIEFLY | {"gate_steps": 600}, actions="heater"), runs[0][:ROWS]
 
 
+def plant():
+    """With a calendar, a hidden state, a dead band and a pool of forecasts."""
+    log = pd.concat([shifts(0), tanks(0, 24 * 70)], axis=1)
+    return fit(log, {}, actions="u"), log[-ROWS:]
+
+
 def regimes():
     runs = [recording(seed, 400, stiffness) for seed, stiffness in enumerate((1, 3, 1))]
     model = fit(runs, EQUATIONS_ONLY | {"hidden": 4}, actions="push", environment="auto")
@@ -115,6 +122,7 @@ MAKERS = {
     "auto-networks": networks,
     "auto-networks-format-2": networks,
     "auto-format-2": partial(of_the_rig, "auto"),
+    "auto-plant": plant,
     "auto-regimes": regimes,
     "auto-kinds": kinds,
     "auto-contacts": contacts,
