@@ -50,7 +50,7 @@ def test_the_calendar_is_no_cause_and_is_forecast_from_any_hour(tmp_path):
     log = shifts(0)
     fit(log[:1400]).save(tmp_path / "m.safetensors")
     model = whyworld.load(tmp_path / "m.safetensors")
-    assert not edges(model) and model.graph().cycles == dict.fromkeys("ab", ["day", "week"])
+    assert not edges(model) and model.graph().cycles == {name: ["day", "week"] for name in "ab"}
     assert error(model, log[1411:1580], "a", 3) < 0.6 < log["a"].std() / 3
     assert model.diagnose(log[1400:]).verdict == "unchanged"
     late = log[1400:].assign(time=log["time"][1400:] + pd.Timedelta(hours=6))
