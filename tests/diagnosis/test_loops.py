@@ -6,7 +6,6 @@ import pytest
 from systems import fit, oven
 
 import whyworld
-from whyworld.report import wording
 
 LOOP = {"feedback": 1.0, "drive": 0.3}
 
@@ -106,7 +105,7 @@ def test_a_fault_that_the_controller_hides_is_found():
     assert diagnosis.mechanisms[0]["onset"] == pytest.approx(300, abs=3)
     assert diagnosis.inputs[0]["name"] == "pump"
     assert diagnosis.inputs[0]["effect"] == pytest.approx(-0.2, abs=0.02)
-    assert "holds pump at another level" in wording.details(diagnosis)[0]
+    assert "holds pump at another level" in str(model.report(regulated(1, weak_from=300)))
     assert model.diagnose(regulated(2)).verdict == "unchanged"
 
 

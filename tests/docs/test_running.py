@@ -105,8 +105,8 @@ SLOW = {
     "video.md": [],
     "worlds.md": [],
 }
-# Their commands need a second process, or hours.
-NOT_RUN = {"large-fits.md", "results.md"}
+# Their commands need a second process, a robot's bag, or hours.
+NOT_RUN = {"formats.md", "large-fits.md", "results.md"}
 
 
 def test_every_page_with_examples_is_run():

@@ -177,4 +177,4 @@ def test_the_slopes_of_a_forecast_by_the_coefficients_are_those_of_finite_differ
     bank = replace(prior.bank, coefficients=prior.bank.coefficients + is_used * move[places])
     moved = simulate(replace(prior, bank=bank), trials, players)
     assert np.abs(moved.errors - run.errors).max() > 1e-6
-    np.testing.assert_allclose(run.slopes @ move, moved.errors - run.errors, atol=2e-8)
+    np.testing.assert_allclose(run.slopes @ move * run.seen, moved.errors - run.errors, atol=2e-8)

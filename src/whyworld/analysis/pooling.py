@@ -59,7 +59,7 @@ class ForecastPool(Part):
     @property
     def context(self) -> int:
         """The frames that its members would use."""
-        used = self.weights.sum(axis=(0, 1, 2)) > 0
+        used = self.weights[0].sum(axis=(0, 1)) > 0
         own = (len(self.covariances) - 1) * bool(used[_CYCLE:_RIDGES].any())
         return max(own, *(ridge.context for ridge in self.ridges))
 

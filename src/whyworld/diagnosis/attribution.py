@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from whyworld.diagnosis.changes import Change, describe
 from whyworld.diagnosis.commands import Shift, shifts_of
@@ -90,9 +91,8 @@ def conclude(detector: Detector, recording: SignalReader) -> Finding:
     shifts = shifts_of(evidence)
     faults = _faults(evidence, sorted(variables, key=evidence.total, reverse=True))
     onsets = _onsets(evidence)
-    order = sorted(
-        variables, key=lambda variable: (onsets.get(variable, np.inf), -evidence.total(variable))
-    )
+    totals = _totals(evidence)
+    order = sorted(variables, key=lambda at: (onsets.get(at, np.inf), -totals[at]))
     suspects = _suspects(evidence, order, shifts, onsets)
 
     untested = detector.untested().tolist()
@@ -109,6 +109,20 @@ def conclude(detector: Detector, recording: SignalReader) -> Finding:
     inputs = _inputs(evidence, mechanisms, shifts)
     shifted, (stop, length, _) = [shift.action for shift in shifts.values()], detector.earliest
     return Finding(mechanisms, controllers, suspects, inputs, shifted, stop - 1 if length else None)
+
+
+def _totals(evidence: Evidence) -> Float[np.ndarray, " variable"]:
+    """Return each mechanism's evidence. Short of an alarm, a parent goes before an equal child.
+
+    A bad reading strains its own law and its children's, and a child's fault only the child's.
+    """
+    variables = evidence.calibration.variables
+    totals = np.array([*map(evidence.total, range(variables))])
+    if max(evidence.scores, default=0) >= 1:
+        return totals
+    causes = evidence.calibration.causes[:, :variables]
+    explains = causes & ~causes.T & (totals >= _INSEPARABLE * totals[:, None])
+    return np.maximum(totals, np.nextafter(np.max(explains * totals[:, None], axis=0), np.inf))
 
 
 def _faults(evidence: Evidence, order: Sequence[int]) -> dict[int, Fault]:
@@ -224,6 +238,13 @@ def _outcome(
     outcome = Outcome(source, score, test, judged / detector.frames, detector.offset(source))
     if at is not None and score >= 1:
         change = describe(calibration, at, evidence.recording, evidence.peaks[at], detector.span)
+        fired = evidence.fired(source)
+        for step in (at for at in fired[1:] if evidence.regressions[at].test == Test.ONE_STEP):
+            # In a level, more drag looks like a weaker input. Single steps tell the two apart.
+            peak = evidence.peaks[step]
+            effects = describe(calibration, step, evidence.recording, peak, detector.span).effects
+            if effects and [*effects][:1] != [*change.effects][:1]:
+                change = change._replace(effects=effects)
         if at in shifts:
             change = change._replace(size=outcome.size, effects=dict([shifts[at]]))
         return outcome._replace(size=change.size, change=change, fault=fault or Fault.UNKNOWN)

@@ -62,7 +62,7 @@ def _table(topic: Topic, file: str) -> Table:
 
 
 def _timed(topic: Topic, at: int, file: str, request: Request, notes: Notes) -> Topic:
-    seconds, origin = read_times(_table(topic, file), at, request.options, request.like, notes)
+    seconds, origin, _ = read_times(_table(topic, file), at, request.options, request.like, notes)
     columns = dict(pair for place, pair in enumerate(topic.columns.items()) if place != at)
     dates = [name for name, values in columns.items() if values.dtype.kind in "mM"]
     note_left_out("as dates or durations beside the clock", dates, file, notes)

@@ -194,7 +194,7 @@ def _shared_out(
     for latent in np.flatnonzero(allowed) if rows.sum() >= FEWEST_JOLTS else ():
         errors, scale = sample.errors[rows, latent], scales[latent]
         fits = [robust_fit(push[:, None].astype(float), errors, scale) for push in pushes[rows].T]
-        gains = [np.mean(cost(errors, scale) - cost(fit.residuals, scale)) for fit in fits]
+        gains = np.mean([cost(errors, scale) - cost(fit.residuals, scale) for fit in fits], axis=1)
         if max(gains) > _FELT_GAIN:
             shares[latent, np.argmax(gains)] = fits[np.argmax(gains)].coefficients[0]
     return replace(contact, shares=shares, activity=np.float32(np.mean(chances > 0.5)))

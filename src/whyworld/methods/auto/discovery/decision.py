@@ -58,7 +58,7 @@ def decide(
 
     # First at Bonferroni's level, and then at the one that those tests allow.
     needed = np.log(max(is_pair.sum(), 1) / rate)
-    tested = partial(_tested, penalty, clock)
+    tested, standards, surprisals, pairs = partial(_tested, penalty, clock), (), (), np.zeros(0)
     for _ in range(2):
         factors = _factor_blocks(equations)
         found = side_by_side(partial(tested, needed), zip(equations, blocks, factors, strict=True))

@@ -120,7 +120,7 @@ def _guesses(
 ) -> Iterator[Bool[np.ndarray, " stretch"]]:
     """Yield halves with opposite influence on a shared law, or that it fits well and badly."""
     influences, misfits = zip(*map(_influences, scatters), strict=True)
-    strengths = [np.linalg.norm(influence, 2) for influence in influences]
+    strengths = [float(np.linalg.norm(influence, 2)) for influence in influences]
     for index in np.argsort(strengths)[::-1][:_VARIABLES_TRIED]:
         yield np.linalg.svd(influences[index], full_matrices=False)[0][:, 0] > 0
         yield misfits[index] > misfits[index].mean()
