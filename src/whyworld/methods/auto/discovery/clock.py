@@ -13,7 +13,8 @@ from whyworld.stats.regression import robust_fit
 from whyworld.stats.selection import Moments
 
 _CLOCKS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64, 100)
-_STEPS_PER_EPISODE = 8
+# With fewer, a mechanism's memory would use up over a quarter of each run.
+_STEPS_PER_EPISODE = 12
 _FEWEST_STEPS = 150
 _RUN = 3
 _WINDOWS = 3000
