@@ -39,6 +39,8 @@ _LEAST_ERROR = 0.3
 _LEAST_RESIDUAL = 0.002
 # Shrinks the slopes of the noise by a tenth, and keeps collinear inputs from inflating them.
 _NOISE_RIDGE = 0.1
+# In fewer steps, a few rare events fall together by chance more often than normal data can show.
+_FEWEST_FOR_EVENTS = 32
 
 
 class Normal(NamedTuple):
@@ -222,6 +224,14 @@ def _is_sparse(values: Float[np.ndarray, " row"]) -> bool:
     return bool(len(known) and np.mean(known == np.median(known)) > 0.5)
 
 
+def _has_rare_events(values: Float[np.ndarray, " row"]) -> bool:
+    """Whether a sparse column leaves its usual value mostly for one row at a time."""
+    if not _is_sparse(values):
+        return False
+    is_event = np.abs(values - np.nanmedian(values)) > 0
+    return bool(2 * np.sum(is_event[1:] & is_event[:-1]) < is_event.sum())
+
+
 def _noise_slopes(
     terms: Float[np.ndarray, "row term"], sizes: Float[np.ndarray, " row"]
 ) -> Float[np.ndarray, " term"]:
@@ -269,4 +279,7 @@ def _with_null(
     regression = replace(regression, usual_loss=usual_loss, usual_rate=usual_rate + _LEAST_RESIDUAL)
     features, kinds = history.read(regression.features), np.array(regression.statistics)
     scores = regression.scores(standard, features, age, clock)
-    return regression, Null.of(scores, lengths, is_one_sided(kinds), kinds == Statistic.GAIN)
+    null = Null.of(scores, lengths, is_one_sided(kinds), kinds == Statistic.GAIN)
+    if _has_rare_events(history.column(regression.target)):
+        null.spread[lengths < min(_FEWEST_FOR_EVENTS * clock, lengths[-1])] = np.inf
+    return regression, null
