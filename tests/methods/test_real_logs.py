@@ -178,3 +178,14 @@ def test_the_slopes_of_a_forecast_by_the_coefficients_are_those_of_finite_differ
     moved = simulate(replace(prior, bank=bank), trials, players)
     assert np.abs(moved.errors - run.errors).max() > 1e-6
     np.testing.assert_allclose(run.slopes @ move * run.seen, moved.errors - run.errors, atol=2e-8)
+
+
+def chain(seed, rows):
+    u = held(seed, rows, 15)
+    a = lagged(0.4 * u + 0.05 * noise(seed + 1, rows), 0.7)
+    return pd.DataFrame({"a": a, "b": lagged(0.5 * a + 0.05 * noise(seed + 2, rows), 0.6), "u": u})
+
+
+def test_a_ridge_that_recites_a_short_log_has_no_say():
+    model, later = fit(chain(0, 31), actions="u"), chain(7, 100)
+    assert error(model, later, "a", 12) < later["a"].std() / 2

@@ -36,6 +36,8 @@ _HANDICAP = 0.04
 # In standard deviations. Past this a forecast is lost, however far it goes.
 _LOST = 10.0
 _LEAST_WEIGHT = 0.01
+# With fewer rows for each weight, a ridge mostly recites them. Such an error rules it out.
+_ROWS_PER_WEIGHT, _RULED_OUT = 2, 1e3
 # The members' places, after the mechanisms and persistence.
 _CYCLE, _AUTOREGRESSION, _RIDGES = 2, 3, 4
 
@@ -215,10 +217,19 @@ def _weights(
     flattery = np.r_[np.ones(_RIDGES), np.sqrt((1 + shares) / (1 - shares))]
     fitted, fresh = _moments(pool, model, seen), _moments(pool, model, unseen)
     moments = fitted.products * np.outer(flattery, flattery) + fresh.products
+    if not fresh.independent.any():
+        reciting = [at for at, ridge in enumerate(pool.ridges, _RIDGES) if _recites(ridge, seen)]
+        moments[..., reciting, reciting] += _RULED_OUT**2
     # Each free weight fits one case's worth of noise, as in Akaike's criterion.
     chance = (len(flattery) - 1) / np.maximum(fitted.independent + fresh.independent, 1)
     errors = np.sqrt(np.diagonal(moments, axis1=-2, axis2=-1) / 2)
     return _least_on_simplex(moments, (_HANDICAP + chance)[:, None, None, None]), errors
+
+
+def _recites(ridge: Ridge, series: Sequence[Series]) -> bool:
+    """Return whether a ridge has too many weights for its errors on these series to say much."""
+    rows = sum(max(len(episode.values) - ridge.context - ridge.step + 1, 0) for episode in series)
+    return rows < _ROWS_PER_WEIGHT * ridge.weights.shape[1]
 
 
 class _Moments(NamedTuple):
