@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 import whyworld
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.controls import common_factors
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials, simulate
 
 
@@ -189,3 +190,8 @@ def chain(seed, rows):
 def test_a_ridge_that_recites_a_short_log_has_no_say():
     model, later = fit(chain(0, 31), actions="u"), chain(7, 100)
     assert error(model, later, "a", 12) < later["a"].std() / 2
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_one_row_has_no_common_factor():
+    assert not common_factors(noise(23, 1, 8)).size

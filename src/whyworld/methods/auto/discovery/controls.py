@@ -218,6 +218,8 @@ def common_factors(
     most variables share, as no few links within a row could mimic.
     """
     rows, latents = residuals.shape
+    if rows < 2:
+        return np.zeros((latents, latents, 0))
     spreads = residuals.std(axis=0) + 1e-12
     powers, axes = np.linalg.eigh(np.atleast_2d(np.cov((residuals / spreads).T)))
     powers, axes, count = powers[::-1], axes[:, ::-1], 0
