@@ -195,3 +195,16 @@ def test_a_ridge_that_recites_a_short_log_has_no_say():
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_one_row_has_no_common_factor():
     assert not common_factors(noise(23, 1, 8)).size
+
+
+def test_adapting_says_that_it_moves_no_stop():
+    def tank(seed, lowest):
+        u, level = held(seed, 500, 15), np.zeros(500)
+        for row, push in enumerate((0.3 * u + 0.01 * noise(seed, 500))[:-1]):
+            level[row + 1] = max(0.8 * level[row] + push, lowest)
+        return pd.DataFrame({"level": level, "u": u})
+
+    model = fit(tank(0, 0), actions="u")
+    for lowest in (0, -9):
+        warnings = model.adapt(tank(1, lowest), progress=False).warnings
+        assert any("stops level" in warning for warning in warnings) == (lowest < 0)
