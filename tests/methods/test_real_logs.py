@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import whyworld
+from whyworld.core.progress import keeping_warnings
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.controls import common_factors
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials, simulate
@@ -208,3 +209,12 @@ def test_adapting_says_that_it_moves_no_stop():
     for lowest in (0, -9):
         warnings = model.adapt(tank(1, lowest), progress=False).warnings
         assert any("stops level" in warning for warning in warnings) == (lowest < 0)
+
+
+def test_a_forecast_without_dates_says_that_it_lacks_the_calendar():
+    log = shifts(0, days=20)
+    model = fit(log)
+    for data, is_told in ((log, False), (log.drop(columns="time"), True)):
+        with keeping_warnings() as cautions:
+            model.predict(data, context=30)
+        assert any("calendar" in text for text in cautions) == is_told

@@ -20,7 +20,7 @@ from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.formats.arrays.format import padded
 from whyworld.models.inference import context_needed
-from whyworld.report.text import counted, listing, tell
+from whyworld.report.text import caution, counted, listing, tell
 
 # A forecast and its table were measured to hold up to eight doubles for each value at once. As much
 # again is left for writing the table, and for whatever else the machine runs.
@@ -199,6 +199,12 @@ def forecast_task(
     first = np.minimum(recorded, context) if closed_loop else recorded
     handover = np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
     series = fitted.series(data, environments)
+    has_calendar = fitted.world.prior.structure().calendar is not None
+    if has_calendar and any(np.isnan(episode.start) for episode in series):
+        caution(
+            "The model follows the calendar, which a forecast of data without dates leaves out. "
+            "The intervals do not allow for that. Give the data a column of dates."
+        )
     return ForecastTask(context, horizons, series, handover, steered)
 
 
