@@ -218,3 +218,10 @@ def test_a_forecast_without_dates_says_that_it_lacks_the_calendar():
         with keeping_warnings() as cautions:
             model.predict(data, context=30)
         assert any("calendar" in text for text in cautions) == is_told
+
+
+def test_a_context_too_short_for_the_ridge_still_follows_the_actions():
+    dates = pd.date_range("2020-01-01", periods=1300, freq="D")
+    log = chain(0, 1300).assign(time=dates)
+    log["a"] -= dates.day_of_week >= 5
+    assert error(fit(log[:1100], actions="u"), log[1100:], "a", 1) < log["a"].std() * 0.6

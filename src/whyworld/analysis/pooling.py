@@ -137,9 +137,16 @@ class ForecastPool(Part):
     def _weights_for(
         self, cases: Cases
     ) -> Float[np.ndarray, "environment knot observation member"]:
-        """The autoregression makes do with any context, so it stands in for members that cannot."""
+        """The autoregression makes do with any context, so it stands in for members that cannot.
+
+        It knows no cause, so the mechanisms stand in for a ridge wherever they did better.
+        """
         weights = self.weights * self._is_ready(cases)
-        weights[..., _AUTOREGRESSION] += (self.weights - weights).sum(axis=-1)
+        spare = self.weights - weights
+        are_better = self.errors[..., 0] < self.errors[..., _AUTOREGRESSION]
+        taken = spare[..., _RIDGES:].sum(axis=-1) * are_better
+        weights[..., 0] += taken
+        weights[..., _AUTOREGRESSION] += spare.sum(axis=-1) - taken
         return weights
 
     def extend(self, model: WorldModel, series: Sequence[Series]) -> "ForecastPool":
