@@ -8,7 +8,9 @@ import pytest
 from scipy.signal import lfilter
 
 import whyworld
+from whyworld.core.progress import keeping_warnings
 from whyworld.data.windows import Series
+from whyworld.methods.auto.discovery.controls import common_factors
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials, simulate
 
 
@@ -178,3 +180,48 @@ def test_the_slopes_of_a_forecast_by_the_coefficients_are_those_of_finite_differ
     moved = simulate(replace(prior, bank=bank), trials, players)
     assert np.abs(moved.errors - run.errors).max() > 1e-6
     np.testing.assert_allclose(run.slopes @ move * run.seen, moved.errors - run.errors, atol=2e-8)
+
+
+def chain(seed, rows):
+    u = held(seed, rows, 15)
+    a = lagged(0.4 * u + 0.05 * noise(seed + 1, rows), 0.7)
+    return pd.DataFrame({"a": a, "b": lagged(0.5 * a + 0.05 * noise(seed + 2, rows), 0.6), "u": u})
+
+
+def test_a_ridge_that_recites_a_short_log_has_no_say():
+    model, later = fit(chain(0, 31), actions="u"), chain(7, 100)
+    assert error(model, later, "a", 12) < later["a"].std() / 2
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_one_row_has_no_common_factor():
+    assert not common_factors(noise(23, 1, 8)).size
+
+
+def test_adapting_says_that_it_moves_no_stop():
+    def tank(seed, lowest):
+        u, level = held(seed, 500, 15), np.zeros(500)
+        for row, push in enumerate((0.3 * u + 0.01 * noise(seed, 500))[:-1]):
+            level[row + 1] = max(0.8 * level[row] + push, lowest)
+        return pd.DataFrame({"level": level, "u": u})
+
+    model = fit(tank(0, 0), actions="u")
+    for lowest in (0, -9):
+        warnings = model.adapt(tank(1, lowest), progress=False).warnings
+        assert any("stops level" in warning for warning in warnings) == (lowest < 0)
+
+
+def test_a_forecast_without_dates_says_that_it_lacks_the_calendar():
+    log = shifts(0, days=20)
+    model = fit(log)
+    for data, is_told in ((log, False), (log.drop(columns="time"), True)):
+        with keeping_warnings() as cautions:
+            model.predict(data, context=30)
+        assert any("calendar" in text for text in cautions) == is_told
+
+
+def test_a_context_too_short_for_the_ridge_still_follows_the_actions():
+    dates = pd.date_range("2020-01-01", periods=1300, freq="D")
+    log = chain(0, 1300).assign(time=dates)
+    log["a"] -= dates.day_of_week >= 5
+    assert error(fit(log[:1100], actions="u"), log[1100:], "a", 1) < log["a"].std() * 0.6

@@ -36,6 +36,8 @@ _HANDICAP = 0.04
 # In standard deviations. Past this a forecast is lost, however far it goes.
 _LOST = 10.0
 _LEAST_WEIGHT = 0.01
+# With fewer rows for each weight, a ridge mostly recites them. Such an error rules it out.
+_ROWS_PER_WEIGHT, _RULED_OUT = 2, 1e3
 # The members' places, after the mechanisms and persistence.
 _CYCLE, _AUTOREGRESSION, _RIDGES = 2, 3, 4
 
@@ -135,9 +137,16 @@ class ForecastPool(Part):
     def _weights_for(
         self, cases: Cases
     ) -> Float[np.ndarray, "environment knot observation member"]:
-        """The autoregression makes do with any context, so it stands in for members that cannot."""
+        """The autoregression makes do with any context, so it stands in for members that cannot.
+
+        It knows no cause, so the mechanisms stand in for a ridge wherever they did better.
+        """
         weights = self.weights * self._is_ready(cases)
-        weights[..., _AUTOREGRESSION] += (self.weights - weights).sum(axis=-1)
+        spare = self.weights - weights
+        are_better = self.errors[..., 0] < self.errors[..., _AUTOREGRESSION]
+        taken = spare[..., _RIDGES:].sum(axis=-1) * are_better
+        weights[..., 0] += taken
+        weights[..., _AUTOREGRESSION] += spare.sum(axis=-1) - taken
         return weights
 
     def extend(self, model: WorldModel, series: Sequence[Series]) -> "ForecastPool":
@@ -215,10 +224,19 @@ def _weights(
     flattery = np.r_[np.ones(_RIDGES), np.sqrt((1 + shares) / (1 - shares))]
     fitted, fresh = _moments(pool, model, seen), _moments(pool, model, unseen)
     moments = fitted.products * np.outer(flattery, flattery) + fresh.products
+    if not fresh.independent.any():
+        reciting = [at for at, ridge in enumerate(pool.ridges, _RIDGES) if _recites(ridge, seen)]
+        moments[..., reciting, reciting] += _RULED_OUT**2
     # Each free weight fits one case's worth of noise, as in Akaike's criterion.
     chance = (len(flattery) - 1) / np.maximum(fitted.independent + fresh.independent, 1)
     errors = np.sqrt(np.diagonal(moments, axis1=-2, axis2=-1) / 2)
     return _least_on_simplex(moments, (_HANDICAP + chance)[:, None, None, None]), errors
+
+
+def _recites(ridge: Ridge, series: Sequence[Series]) -> bool:
+    """Return whether a ridge has too many weights for its errors on these series to say much."""
+    rows = sum(max(len(episode.values) - ridge.context - ridge.step + 1, 0) for episode in series)
+    return rows < _ROWS_PER_WEIGHT * ridge.weights.shape[1]
 
 
 class _Moments(NamedTuple):
