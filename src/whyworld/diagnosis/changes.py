@@ -20,8 +20,8 @@ _OTHER_FAULT = 0.05
 _LEAST_SCALE = 0.3
 # The chi-squared of one degree of freedom that chance passes once in 2,000 times.
 _CLEAR_INPUT = 12.0
-# A relative change past this comes from a slope of next to nothing.
-_LARGEST_EFFECT = 20.0
+# A relative change past these comes from a slope of next to nothing. One that is reversed has -2.
+_LEAST_EFFECT, _LARGEST_EFFECT = -3.0, 20.0
 _RAMP_BINS, _BINS_PER_SECTION = 48, 1024
 
 
@@ -227,5 +227,5 @@ def _effects(
         source = sources[at - 1]
         # Of its own past, a variable's slope is mostly its staying where it is.
         is_told = is_sized[at - 1] and source != regression.target.source
-        effects[source] = effect if is_told and abs(effect) < _LARGEST_EFFECT else np.nan
+        effects[source] = effect if is_told and _LEAST_EFFECT < effect < _LARGEST_EFFECT else np.nan
     return effects

@@ -144,5 +144,10 @@ def _adopt(
     strangers = [any(f.source not in parents for f in term) for term in estimate.equation.terms]
     equation = estimate.equation.without(np.array(strangers)).on(steps.by_mechanism(changes))
     return estimate._replace(
-        equation=equation, parents=parents, changes=changes, integral=False, network_gain=gain
+        equation=equation,
+        parents=parents,
+        changes=changes,
+        integral=False,
+        network_gain=gain,
+        needs_network=parents.keys() != estimate.parents.keys(),
     )

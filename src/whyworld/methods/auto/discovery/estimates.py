@@ -24,6 +24,8 @@ class MechanismEstimate(NamedTuple):
     first_order: bool = False
     network_gain: float = 0.0
     """Nats a step by which a network did better than the equation."""
+    needs_network: bool = False
+    """Whether that network found other parents than the equation had."""
     surprisal: Float[np.ndarray, " source"] | None = None
     """Minus the log p-value of each source, parent or not."""
 

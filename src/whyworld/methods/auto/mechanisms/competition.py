@@ -72,7 +72,7 @@ def best_forms(
     (untuned, owners, rooms), (checks, _, steps) = forms, contest
     if not checks or not steps:
         return Winners(following(untuned, owners[0]), None)
-    # A rule needs no equation, and one that a gated network has beaten is left to that.
+    # A rule needs no equation, and parents that only a network could find are left to one.
     is_free = np.isfinite(rooms) & (untuned.rules is None or ~untuned.rules.sets.any(axis=0))
     is_entered = (owners != owners[0]).any(axis=1)
     is_entered[0] = is_entered.any(axis=0)

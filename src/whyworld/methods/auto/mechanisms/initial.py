@@ -108,7 +108,7 @@ def initial_forms(
     lengths[1:] += estimate.network_gain / 2
     lengths[2:] += _STAND_INS
     forms = [forms[at] for at in np.argsort(lengths)]
-    if deep is None or estimate.network_gain:
+    if deep is None or estimate.needs_network:
         forms = forms[:1]
     else:
         # Errors that are too small to matter in one step still add up over a forecast.
@@ -116,8 +116,9 @@ def initial_forms(
         start = Equation(deep, latent, found.terms, floor / 20)
         forms += map(_by_environment, enriched(start, features))
     reference = linear.steps.part(linear.steps.groups[0], _ROWS)
-    room = np.inf if estimate.network_gain else _room(forms[0][0], reference, network_inputs, floor)
-    if room > least_room:
+    room = estimate.network_gain or _room(forms[0][0], reference, network_inputs, floor)
+    room = np.inf if estimate.needs_network else room
+    if estimate.network_gain or room > least_room:
         forms[0] = [one._replace(network_inputs=network_inputs, room=room) for one in forms[0]]
     return forms
 
