@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from jaxtyping import Float, Int
 
 
@@ -90,6 +92,14 @@ class Angle(BaseModel):
     def __str__(self) -> str:
         unit = "degrees" if self.period == 360 else "radians"
         return f"{unit}, from {self.low:.3g} to {self.low + self.period:.3g}"
+
+
+def periods_of(
+    names: Sequence[str], angles: Mapping[str, Angle]
+) -> Float[np.ndarray, " column"] | None:
+    """Return each named column's period, or 0. None where there is no angle."""
+    periods = [angles[name].period if name in angles else 0 for name in names]
+    return np.array(periods) if any(periods) else None
 
 
 def whole_turns(

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from whyworld.core.errors import DataError
-from whyworld.core.kinds import Angle, Labels
+from whyworld.core.kinds import Angle, Labels, periods_of
 
 ImageShape = tuple[int, int, int]
 """Height, width and channels."""
@@ -44,6 +44,8 @@ class Schema(BaseModel):
     labels: dict[str, Labels] = {}
     """By column. A model's `observations` and `actions` have such a column's parts in its place."""
     angles: dict[str, Angle] = {}
+    codes: tuple[str, ...] = ()
+    """For a model of images with angles: the values that stand for a frame, by name."""
     counters: dict[str, float] = {}
     """The observations that are unwrapped on reading, with the count after which each wraps."""
     jitter: bool | None = None
@@ -58,15 +60,12 @@ class Schema(BaseModel):
     @property
     def periods(self) -> np.ndarray | None:
         """Of each observation, with 0 for all but angles. None where there is no angle."""
-        periods = [
-            self.angles[name].period if name in self.angles else 0 for name in self.observations
-        ]
-        return np.array(periods) if any(periods) else None
+        return periods_of(self.codes or self.observations, self.angles)
 
     def wrapped(self, values: np.ndarray) -> np.ndarray:
         """Return the observations with each angle in its range."""
         values = np.array(values) if self.angles else values
-        for at, name in enumerate(self.observations):
+        for at, name in enumerate(self.codes or self.observations):
             if name in self.angles:
                 values[..., at] = self.angles[name].wrapped(values[..., at])
         return values

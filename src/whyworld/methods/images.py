@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.kinds import unwrapped
 from whyworld.core.progress import bar, showing
 from whyworld.core.scaling import Scaling
 from whyworld.core.settings import Settings, Variables
@@ -37,14 +38,15 @@ def with_image_codec(
     """
     task = state.task
     codes = encode_episodes(codec, task.frames)
-    scaling = scaling_of(codes) if standardise else Scaling.none(codes[0].shape[1])
+    scaling = scaling_of(codes, codec.periods) if standardise else Scaling.none(codes[0].shape[1])
+    periods = scaling.periods_of(codec.periods)
     episodes = [
-        episode._replace(values=scaling.standardise(values))
+        episode._replace(values=unwrapped(scaling.standardise(values), periods))
         for episode, values in zip(task.video, codes, strict=True)
     ]
     training, held_out = hold_out(episodes, task.seed)
     task = replace(task, training=training, held_out=held_out, scaling=scaling, variables=variables)
-    return FitState(task, state.learned, episodes, codec)
+    return FitState(replace(task, periods=periods), state.learned, episodes, codec)
 
 
 def encode_episodes(

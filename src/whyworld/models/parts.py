@@ -30,6 +30,28 @@ MODEL_LAYOUTS: Layouts = {
     "objects": _layout("codecs.images.objects.ColourTrackingCodec", "palette sprites"),
     "palette": _layout("codecs.images.palette.Palette", "background threshold colours owners"),
     "sprite": _layout("codecs.images.sprite.Sprite", "looks places area"),
+    "keypoint-codec": _layout(
+        "codecs.images.keypoints.codec.KeypointCodec", "tracker coordinates twins"
+    ),
+    "tracker": _layout(
+        "codecs.images.keypoints.tracker.Tracker",
+        "backdrop keypoints skeleton templates order examples sweeps usual",
+    ),
+    "tracker-usual": _layout(
+        "codecs.images.keypoints.tracker.Usual", "noise unexplained support misfit"
+    ),
+    "backdrop": _layout("codecs.images.keypoints.foreground.Backdrop", "frame threshold block"),
+    "keypoints": _layout(
+        "codecs.images.keypoints.mixture.Keypoints",
+        "lengths widths colours colour_variances shares",
+    ),
+    "skeleton": _layout(
+        "codecs.images.keypoints.skeleton.Skeleton", "parents pivots sockets stiffness bends turns"
+    ),
+    "coordinates": _layout(
+        "codecs.images.keypoints.coordinates.Coordinates", "chosen anchors zeros periods rests"
+    ),
+    "twins": _layout("codecs.images.keypoints.twins.Twins", "columns surprise homes roaming"),
     "things": _layout(
         "codecs.images.things.codec.ObjectStateCodec",
         "shape survey=features locators reader=regressor owners backdrop layers",

@@ -113,6 +113,9 @@ def _describe(
     task, world, image_codec = state.task, state.learned, state.image_codec
     assert task.action_scaling is not None
     check_numbers(world, image_codec)
+    if image_codec is not None and image_codec.angles:
+        wrapping = {"codes": image_codec.names, "angles": whole.schema.angles | image_codec.angles}
+        whole = replace(whole, schema=whole.schema.model_copy(update=wrapping))
     data, schema = whole if sample is None else sample.data, whole.schema
     if image_codec is not None:
         schema = schema.model_copy(update={"observations": image_codec.names, "image": None})

@@ -3,7 +3,7 @@
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import note
 from whyworld.methods.auto.families import choose_family
-from whyworld.methods.auto.objects.scene import find_objects
+from whyworld.methods.auto.keypoints.recipe import find_bodies
 from whyworld.methods.auto.settings import AutoSettings
 from whyworld.methods.auto.things.recipe import THINGS, FoundThings, insist_on_things, try_things
 from whyworld.methods.auto.things.screening import keeps_moving
@@ -18,7 +18,7 @@ def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitStat
     """Fit on the places of moving objects, the states of things, or principal components."""
     task, objects, share = state.task, None, 0.0
     if settings.lens in (None, "objects"):
-        objects, share = find_objects(task.frames, task.seed) or (None, 0.0)
+        objects, share = find_bodies(task.frames, task.seed), 1.0
     if not settings.lens and share <= _ENOUGH_EXPLAINED:
         objects = None
     # Lamps and doors have colours of their own too, and may pass for objects that hardly move.
@@ -28,7 +28,7 @@ def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitStat
     if objects is not None:
         note(
             f"Moving objects account for {share:.0%} of what changes in the picture. There are "
-            f"{len(objects.sprites)}, and their places, in pixels, are the variables."
+            f"{len(objects.names)}, and their places, in pixels, are the variables."
         )
         return choose_family(with_image_codec(state, objects, "columns"), settings)
     if settings.lens == "objects":

@@ -7,8 +7,7 @@ import numpy as np
 from whyworld.core.mapped_memory import release
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.jumps import ica_directions
-from whyworld.models.codecs.images.codec import Frames, pooled
-from whyworld.models.codecs.images.objects import ColourTrackingCodec
+from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, pooled
 
 _STEPS = 3000
 _SIDE = 16
@@ -21,7 +20,7 @@ _PIXEL_MOVED = 0.1
 _NEARLY_ALWAYS = 0.8
 
 
-def keeps_moving(objects: ColourTrackingCodec, episodes: Sequence[Series]) -> bool:
+def keeps_moving(objects: AbstractImageCodec, episodes: Sequence[Series]) -> bool:
     """Return whether some object moves in nearly every step, as no switch or parked thing does."""
     runs = objects.encode_each(_some_runs(episodes, _STEPS // 6, 0))
     changes = np.abs(np.concatenate([np.diff(run, axis=0) for run in runs]))

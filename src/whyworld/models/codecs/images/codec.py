@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
+from whyworld.core.kinds import Angle, periods_of
 from whyworld.core.mapped_memory import release
 from whyworld.core.threads import side_by_side
 from whyworld.models.codecs.codec import AbstractCodec, Code
@@ -49,9 +50,23 @@ class AbstractImageCodec(AbstractCodec):
         return None
 
     @property
+    def angles(self) -> dict[str, Angle]:
+        """The values that wrap, by name."""
+        return {}
+
+    @property
+    def periods(self) -> Float[np.ndarray, " value"] | None:
+        """Of each value, with 0 for all but angles. None where there is no angle."""
+        return periods_of(self.names, self.angles)
+
+    @property
     def tracks_positions(self) -> bool:
         """Whether the values are the column and row of each object, in pixels."""
         return False
+
+    def linked(self, values: Float[np.ndarray, "*time value"]) -> Float[np.ndarray, "*time value"]:
+        """Return a whole episode's values, with look-alikes told apart by their paths."""
+        return values
 
     def stale_pixels(
         self, before: Float[np.ndarray, "*#batch value"], after: Float[np.ndarray, "*#batch value"]
@@ -85,7 +100,7 @@ class AbstractImageCodec(AbstractCodec):
             for chunk in self._chunks(len(frames)):
                 parts.append(encoder(frames[chunk]))
                 release(frames)
-            return np.concatenate(parts).reshape(*batch.shape[:-3], -1)
+            return self.linked(np.concatenate(parts).reshape(*batch.shape[:-3], -1))
 
         batches = list(batches)
         return (side_by_side if len(batches) > 1 else map)(encode, batches)

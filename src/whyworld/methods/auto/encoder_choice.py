@@ -1,0 +1,64 @@
+"""Comparing image encoders by how well their values forecast held-out frames."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.core.kinds import shortest
+from whyworld.core.scaling import Scaling
+from whyworld.data.windows import Series
+from whyworld.models.codecs.images.codec import AbstractImageCodec
+
+_RUNS, _RUN_FRAMES = 40, 25
+_SCORED = 200
+# Per row, on standardised inputs. It keeps a regression on few rows well posed.
+_RIDGE = 1e-3
+
+
+class ForecastTrial(NamedTuple):
+    """A trial is some short runs of frames to fit a linear forecast on, and others to score it."""
+
+    fitted: list[Series]
+    scored: list[Series]
+
+    @classmethod
+    def of(cls, video: Sequence[Series], seed: int) -> Self:
+        """Return a trial on runs from all over the video."""
+        runs = [
+            episode.cut(start, start + _RUN_FRAMES)
+            for episode in video
+            for start in range(0, max(len(episode.values) - 2, 1), _RUN_FRAMES)
+        ]
+        runs = [runs[at] for at in np.random.default_rng(seed).permutation(len(runs))[:_RUNS]]
+        return cls([run for at, run in enumerate(runs) if at % 4] or runs, runs[::4])
+
+    def error(self, codec: AbstractImageCodec) -> float:
+        """Return the mean squared error of the frames that the codec draws one step ahead.
+
+        The step is a ridge regression on the last values, their change and the action. Every codec
+        gets the same, and pixels are the only units that they share.
+        """
+        fitted, scored = ([_steps(codec, run) for run in runs] for runs in self)
+        _, inputs, changes = map(np.concatenate, zip(*fitted, strict=True))
+        lasts, asked, _ = map(np.concatenate, zip(*scored, strict=True))
+        whole = np.isfinite(inputs).all(axis=1) & np.isfinite(changes).all(axis=1)
+        if whole.any():
+            scaling = Scaling.of(inputs[whole])
+            design, usual = scaling.standardise(inputs[whole]), changes[whole].mean(axis=0)
+            gram = design.T @ design + _RIDGE * len(design) * np.eye(design.shape[1])
+            weights = np.linalg.solve(gram, design.T @ changes[whole])
+            lasts = lasts + usual + np.nan_to_num(scaling.standardise(asked)) @ weights
+        actual = [frame for run in self.scored for frame in run.values[1:]]
+        chosen = np.linspace(0, len(actual) - 1, min(len(actual), _SCORED)).astype(int)
+        drawn = zip(codec.decode(lasts[chosen]), chosen, strict=True)
+        return float(np.mean([np.mean((np.float32(frame) - actual[at]) ** 2) for frame, at in drawn]))
+
+
+def _steps(codec: AbstractImageCodec, run: Series) -> tuple[Float[np.ndarray, "step _column"], ...]:
+    """Return the values before each step, all that the step may depend on, and its change."""
+    values = codec.encode_frames(run.values).astype(float)
+    changes = shortest(np.diff(values, axis=0, prepend=values[:1]), codec.periods)
+    inputs = np.hstack([values, changes, np.nan_to_num(run.actions[: len(values)])])
+    return values[:-1], inputs[:-1], changes[1:]

@@ -1,1 +1,0 @@
-"""Finding the objects in a video, without labels."""

@@ -1,0 +1,1 @@
+"""Images as the poses of rigid parts, which are found by their keypoints."""

@@ -1,0 +1,115 @@
+"""Reading the parts' poses in frames: a search by keypoints, and then analysis by synthesis."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Pictures
+from whyworld.models.codecs.images.keypoints.mixture import Evidence, Keypoints, points_for
+from whyworld.models.codecs.images.keypoints.search import SLACK, Search
+from whyworld.models.codecs.images.keypoints.skeleton import Poses, Quadratic, Skeleton
+from whyworld.models.codecs.images.keypoints.templates import Fit, Painter, Template
+from whyworld.models.trees import Part
+
+_RETRIES = 3
+# Errors go together over about so many pixels, which tempers a comparison of two poses.
+_CORRELATED = 4
+# Of a part's usual support. A thinner sliver could be the rim of its neighbour.
+_HIDDEN = 0.05
+# In pixels, at a part's far end. A vaguer reading is no better than a guess from the last frame.
+_VAGUEST = 0.5
+
+
+class Usual(Part):
+    """What was usual in training, in squared levels."""
+
+    noise: float
+    """The variance of a pixel's error."""
+    unexplained: float
+    """A frame with more is searched again."""
+    support: Float[np.ndarray, " part"]
+    misfit: Float[np.ndarray, " part"]
+    """A part with more is misplaced, or something unknown is in front of it."""
+
+
+class Reading(NamedTuple):
+    """A reading is each frame's poses, which are NaN for parts that cannot be made out."""
+
+    poses: Poses
+    covariance: Float[np.ndarray, "frame pose pose"]
+    """Laplace's approximation, over the flattened poses."""
+    unexplained: Float[np.ndarray, " frame"]
+    fit: Fit
+
+
+class Tracker(Part):
+    """A tracker holds all that is known of a scene, and reads each frame on its own."""
+
+    backdrop: Backdrop
+    keypoints: Keypoints
+    skeleton: Skeleton
+    templates: tuple[Template, ...]
+    order: tuple[int, ...]
+    """From back to front."""
+    examples: Poses
+    sweeps: int
+    """Of the search, in every frame."""
+    usual: Usual
+
+    @property
+    def painter(self) -> Painter:
+        return Painter(self.backdrop, self.templates, self.order)
+
+    def search(self, pictures: Pictures) -> Search:
+        """Return the search for the keypoints in these pictures."""
+        clouds = self.backdrop.clouds(pictures, points_for(len(self.order)))
+        evidence = Evidence.of(self.keypoints, clouds, pictures[0, 0].size)
+        return Search(self.keypoints, self.skeleton.loosened(SLACK), evidence, self.examples)
+
+    def read(self, pictures: Pictures) -> Reading:
+        """Return the poses that draw these pictures best."""
+        painter, search, random = self.painter, self.search(pictures), np.random.default_rng(0)
+        frames = np.arange(pictures.shape[1])
+        contrast = self.backdrop.contrast(pictures)
+        energy = np.sum(contrast, axis=(1, 2), where=contrast > self.backdrop.threshold**2)
+        start = search.improve(search.start(random), self.sweeps, random).poses
+        poses, gain = self._refined(painter, pictures, frames, start)
+        for retry in range(_RETRIES):
+            for move in search.moves():
+                doubtful = np.flatnonzero(energy - gain > self.usual.unexplained)
+                if not len(doubtful):
+                    break
+                few = search._replace(evidence=search.evidence.at(doubtful))
+                # Blobs take an overlap for a crowd, so they may lead away from the right pose.
+                moved = move(few, few.climb(poses[doubtful], ()), random)
+                start = few.climb(moved).poses if retry != 1 else moved
+                rival, gained = self._refined(painter, pictures, doubtful, start)
+                wins = self._score(rival, gained) > self._score(poses[doubtful], gain[doubtful])
+                poses[doubtful[wins]], gain[doubtful[wins]] = rival[wins], gained[wins]
+        return self._judged(painter, pictures, poses, energy)
+
+    def _refined(
+        self, painter: Painter, pictures: Pictures, frames: Int[np.ndarray, " frame"], start: Poses
+    ) -> tuple[Poses, Float[np.ndarray, " frame"]]:
+        poses = painter.refine(pictures, frames, start, self.skeleton, self.usual.noise)
+        return poses, painter.compare(pictures, frames, poses)[1]
+
+    def _score(self, poses: Poses, gain: Float[np.ndarray, " frame"]) -> np.ndarray:
+        prior = self.skeleton.loosened(SLACK).cost(poses)
+        return gain / (2 * _CORRELATED * self.usual.noise) - prior
+
+    def _judged(
+        self, painter: Painter, pictures: Pictures, poses: Poses, energy: np.ndarray
+    ) -> Reading:
+        """Add the uncertainty, and take out the parts that are hidden, vague or misplaced."""
+        usual, fit = self.usual, painter.fit(pictures, np.arange(len(poses)), poses)
+        # A frame that fits worse than is usual is read less surely.
+        noise = np.maximum(fit.misfit / painter.areas, usual.noise)[..., None].astype(np.float32)
+        data = Quadratic(fit.quadratic.gradient, fit.quadratic.information / noise[..., None])
+        covariance = _CORRELATED * np.linalg.inv(self.skeleton.posterior(poses, data)[1])
+        variances = np.diagonal(covariance, axis1=1, axis2=2).reshape(poses.shape)
+        at_end = variances[..., 2] * self.skeleton.turns * painter.reaches**2
+        vague = np.maximum(variances[..., :2].max(axis=-1), at_end) > _VAGUEST**2
+        lost = (fit.support < _HIDDEN * usual.support) | (fit.misfit > usual.misfit) | vague
+        return Reading(np.where(lost[..., None], np.nan, poses), covariance, energy - fit.gain, fit)
