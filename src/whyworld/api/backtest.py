@@ -13,7 +13,7 @@ from whyworld.api.arguments import check_false_alarm
 from whyworld.api.culprits import Culprits, Known, Origin, known_faults
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.core.errors import SettingError
 from whyworld.core.paths import PathLike
 from whyworld.core.progress import bar, showing
@@ -127,9 +127,7 @@ def backtest(
                 truth = known.get(origin, Known()) if is_faulty else Known()
                 onset = _onset(origin, data, truth)
                 with showing(False):
-                    examined = Examined(
-                        fitted, encode_images(fitted.image_codec, data), environment
-                    )
+                    examined = Examined(fitted, as_seen(fitted, data), environment)
                     answers = _answers(examined, truth, false_alarm)
                 runs.append(LabelledRun(str(origin), is_faulty, truth.culprits, onset, *answers))
                 advance(1)

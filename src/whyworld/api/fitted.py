@@ -26,6 +26,7 @@ from whyworld.diagnosis.baselines import Baselines
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.layouts import DIAGNOSIS_LAYOUTS
 from whyworld.methods.auto.links import Links
+from whyworld.models.camera.camera import Camera
 from whyworld.models.codecs.images.codec import AbstractImageCodec
 from whyworld.models.deferred import jax
 from whyworld.models.inference import context_needed
@@ -64,6 +65,8 @@ class Fitted:
     """None where no action follows the state."""
     image_codec: AbstractImageCodec | None
     """For images. Everything else takes what it makes of them as the observations."""
+    camera: Camera | None = None
+    """For images. None in a model that was saved without one, which takes frames as they come."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -77,6 +80,7 @@ class Fitted:
                 **{
                     attribute: rebuild(parts[stored], arrays, layouts, _to_device)
                     for stored, attribute in _FILE.attributes.items()
+                    if stored in parts
                 },
             )
         except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
@@ -182,13 +186,22 @@ class Fitted:
         names = environments or [manifest.data.reference] * len(data)
         scalings = manifest.observation_scaling, manifest.action_scaling
         return [
-            standardised(episode, *scalings, manifest.data.environment_index(name), manifest.data)
+            standardised(
+                episode, *scalings, manifest.data.environment_index(name), manifest.data
+            )._replace(floors=self.floors(episode))
             for episode, name in zip(data.episodes, names, strict=True)
         ]
 
+    def floors(self, episode: Episode) -> Float[np.ndarray, "time variable"] | None:
+        """Return the error that a changed picture may have left in an encoded episode."""
+        if self.camera is None or episode.picture is None:
+            return None
+        return self.camera.floors(episode.picture)
+
 
 _FILE = Layout.of(
-    Fitted, "world calibrations baselines ridge intervals effects links loop lens=image_codec"
+    Fitted,
+    "world calibrations baselines ridge intervals effects links loop lens=image_codec camera",
 )
 
 

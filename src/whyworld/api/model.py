@@ -23,7 +23,7 @@ from whyworld.api.fitting.timeless import in_runs
 from whyworld.api.forecasting import predict
 from whyworld.api.frames import interactions, pictures
 from whyworld.api.frames.forecasts import drawn
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.api.frames.interactions import InteractionMap
 from whyworld.api.monitor import Monitor
 from whyworld.api.recordings import Data, read_with_notes
@@ -93,7 +93,7 @@ class Model:
         """Say which mechanisms differ from those of `against`, by default the reference."""
         data = read_with_notes(data, options, like=self._fitted.manifest.data, judging=True)
         data = in_runs(data) if self._fitted.timeless else data
-        seen = encode_images(self._fitted.image_codec, data)
+        seen = as_seen(self._fitted, data)
         found = diagnose(self._fitted, data, seen, against, false_alarm)
         return diagnosis_by_column(found, data.schema)
 
@@ -210,7 +210,7 @@ class Model:
         schema = self._fitted.manifest.data
         all_driven = 0 < len(fitted.driven) == len(schema.actions)
         data = read_with_notes(data, options, like=schema, actions_optional=all_driven)
-        seen = encode_images(fitted.image_codec, data)
+        seen = as_seen(fitted, data)
         asked = fitted, seen, context, horizon, as_environment, closed_loop
         forecast = predict(*asked) if question is None else answer(question, *asked)
         forecast = (

@@ -12,7 +12,7 @@ from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import bounds, intervals_of
 from whyworld.api.frames.conversion import matched, redrawn
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.api.moments import Moments, Outlook
 from whyworld.api.results.graph import graph_of
 from whyworld.core.errors import SettingError
@@ -44,7 +44,7 @@ class Playground:
 
     def __init__(self, fitted: Fitted, data: Trajectories) -> None:
         self._fitted, self._data = fitted, data
-        seen = encode_images(fitted.image_codec, data)
+        seen = as_seen(fitted, data)
         names = forecast_environments(fitted, seen, None)
         self._environments = [*map(fitted.manifest.data.environment_index, names)]
         self._horizon = max(fitted.ridge.horizon, _FRAMES_AHEAD)

@@ -56,6 +56,8 @@ class Episode:
     """Whether it has more frames than its log has rows, so that some are interpolated."""
     is_labelled: bool = False
     """Whether a mapping gave its environment."""
+    picture: Float[np.ndarray, "time change"] | None = None
+    """For a video that a model has encoded: how each frame differed from those of training."""
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -93,6 +95,7 @@ class Episode:
             truth=truth,
             reclocked=reclocked,
             targets=None if self.targets is None else self.targets[frames],
+            picture=None if self.picture is None else self.picture[frames],
         )
         return part if self.commanded is None else part.commanded_for(self.commanded - start)
 

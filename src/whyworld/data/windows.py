@@ -16,12 +16,15 @@ class Series(NamedTuple):
     environment: int
     start: float = np.nan
     """The date of the first frame, in frames since 1970 by the wall clock, where it is known."""
+    floors: Float[np.ndarray, "time variable"] | None = None
+    """For video: the error with which a changed picture may show each variable."""
 
     def cut(self, start: int, stop: int | None = None) -> "Series":
         """Return the frames from `start` up to `stop`."""
         rows = slice(start, stop)
+        floors = None if self.floors is None else self.floors[rows]
         return type(self)(
-            self.values[rows], self.actions[rows], self.environment, self.start + start
+            self.values[rows], self.actions[rows], self.environment, self.start + start, floors
         )
 
 

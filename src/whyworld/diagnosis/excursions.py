@@ -52,7 +52,9 @@ def excursions(
     # The range is one of steps, whose means vary less than single frames do.
     steps = [Term(source, 0, clock) for source in range(len(periods))]
     for values in (np.hstack([episode.values, episode.actions]) for episode in series):
-        history = History(Signals(values, values, values, np.arange(len(values))), periods)
+        history = History(
+            Signals(values, values, values, np.arange(len(values)), values[:, :0]), periods
+        )
         if len(table := history.read(steps)[start + clock - 1 :]):
             extremes.append([np.fmin.reduce(table), np.fmax.reduce(table)])
             for variable, regressions in tests.items():

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from itertools import groupby
 from typing import NamedTuple
 
@@ -110,15 +111,16 @@ class Watcher:
         actions = np.concatenate([piece.actions for piece in self._rows])
         # The latest date is the surest, since a stream's clock may drift.
         start = self._rows[-1].start - len(values) + len(self._rows[-1].values)
-        whole, alarms = Series(values, actions, 0, start), []
+        floors = [piece.floors for piece in self._rows if piece.floors is not None]
+        whole = Series(values, actions, 0, start, np.concatenate(floors) if floors else None)
+        alarms = []
         for first in range(len(values) - self._pending, len(values), self._most):
             stop = min(first + self._most, len(values))
             signals = self._signals_of([whole.cut(max(first - self._warm_up, 0), stop)])
             fresh = Signals(*(part[first - stop :] for part in signals))
             alarms += self._take(fresh._replace(age=self._age + np.arange(stop - first)))
             self._age += stop - first
-        kept = slice(-self._warm_up, None)
-        self._rows = [Series(values[kept].copy(), actions[kept].copy(), 0)]
+        self._rows = [deepcopy(whole.cut(-self._warm_up))]
         now = time.monotonic()
         self._pending = 0
         self._rested = now + np.clip(_REST_PER_WORK * (now - started), _PAUSE, _LONGEST_PAUSE)

@@ -41,7 +41,10 @@ def signals_of(
             controller, [*map(as_controller_sees, encoded)], environment
         )
     age = np.concatenate([np.arange(len(episode.values)) for episode in series])
-    return Signals(values, errors[0], errors[1], age)
+    floors = values[:, :0]
+    if known := [episode.floors for episode in series if episode.floors is not None]:
+        floors = np.pad(np.concatenate(known), ((0, 0), (0, values.shape[1] - variables)))
+    return Signals(values, errors[0], errors[1], age, floors)
 
 
 def _errors(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from whyworld.diagnosis.floors import allowance
 from whyworld.diagnosis.signals import History, Term, delayed
 from whyworld.stats.regression import FREEDOM
 
@@ -202,7 +203,13 @@ class Regression:
         # A spike may be a real pulse or a glitch, and a moving mean makes either one last.
         doubtful = np.abs(features - features.clip(*self.bulk))
         doubtful += history.spikes(self.features)
-        standard = np.sign(raw) * np.maximum(np.abs(raw) - doubtful @ slopes, 0) / scale
+        excess = np.abs(raw) - doubtful @ slopes
+        if (floors := history.signals.floors).any():
+            scale, bias, is_blind = allowance(
+                floors, self.terms[:, 0], slopes, scale, self.is_dynamic
+            )
+            raw[is_blind], excess = np.nan, excess - bias
+        standard = np.sign(raw) * np.maximum(excess, 0) / scale
         return Residual(features, raw, scale, standard)
 
     def widened(self, features: Float[np.ndarray, "time feature"]) -> Float[np.ndarray, " time"]:

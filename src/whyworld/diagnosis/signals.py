@@ -26,6 +26,8 @@ class Signals(NamedTuple):
     """The size of error that the model expected."""
     age: Int[np.ndarray, " time"]
     """How many frames of its episode come before each frame."""
+    floors: Float[np.ndarray, "time _source"]
+    """The error with which a changed picture may show each value. Tables have no such columns."""
 
     @classmethod
     def joined(cls, parts: Iterable["Signals"]) -> Self:
@@ -34,8 +36,8 @@ class Signals(NamedTuple):
 
     def cut(self, start: int, stop: int) -> "Signals":
         """Return a stretch of the frames, which has no past before its first."""
-        values, errors, scales, age = (part[start:stop] for part in self)
-        return Signals(values, errors, scales, np.minimum(age, np.arange(len(age))))
+        values, errors, scales, age, floors = (part[start:stop] for part in self)
+        return Signals(values, errors, scales, np.minimum(age, np.arange(len(age))), floors)
 
 
 class Term(NamedTuple):

@@ -1,17 +1,20 @@
 """The step from a video to the table of codes that the later stages learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
 
+from whyworld.core.mapped_memory import release
 from whyworld.core.progress import bar, showing
 from whyworld.core.scaling import Scaling
 from whyworld.core.settings import Settings, Variables
+from whyworld.core.threads import side_by_side
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.split import hold_out
 from whyworld.methods.stages import FitState, Learned
+from whyworld.models.camera.camera import Camera
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
 from whyworld.models.codecs.images.projection import PCACodec
 
@@ -51,9 +54,31 @@ def encode_episodes(
     codec: AbstractImageCodec, episodes: Sequence[Frames]
 ) -> list[Float[np.ndarray, "_frame value"]]:
     """Return the codes of each episode, with a progress bar where there are many frames."""
+    return _with_a_bar(codec.encode_each(episodes), episodes)
+
+
+def encode_corrected(
+    codec: AbstractImageCodec, camera: Camera, episodes: Sequence[Frames]
+) -> list[list[Float[np.ndarray, "_frame _column"]]]:
+    """Return each episode's codes once the camera is taken out, and how its picture changed."""
+    encoder = codec.encoder()
+
+    def encode(frames: Frames) -> Float[np.ndarray, "frame column"]:
+        corrector, parts = camera.corrector(), []
+        for chunk in codec.chunks(len(frames)):
+            corrected, changes = corrector.correct(frames[chunk])
+            parts.append(np.hstack([encoder(corrected), changes]))
+            release(frames)
+        return np.concatenate(parts)
+
+    found = _with_a_bar(side_by_side(encode, episodes), episodes)
+    return [np.split(columns, [len(codec.names)], axis=1) for columns in found]
+
+
+def _with_a_bar(results: Iterable[np.ndarray], episodes: Sequence[Frames]) -> list[np.ndarray]:
     frames, codes = sum(map(len, episodes)), []
     with showing(frames > _FRAMES_WORTH_A_BAR), bar("Reading frames", frames) as advance:
-        for values in codec.encode_each(episodes):
+        for values in results:
             codes.append(values)
             advance(len(values))
     return codes

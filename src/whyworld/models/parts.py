@@ -51,6 +51,12 @@ MODEL_LAYOUTS: Layouts = {
     "convolutional-codec": _layout(
         "codecs.convolutional.ConvolutionalCodec", "centre down to_code from_code up"
     ),
+    "camera": _layout("camera.camera.Camera", "background usual sizes errors"),
+    "camera-background": _layout("camera.background.Background", "picture steadiness landmarks"),
+    "camera-usual": _layout(
+        "camera.usual.Usual", "gains shadings shifts wander noise mottle sharpness"
+    ),
+    "camera-examples": _layout("camera.usual.Examples", "values tolerance"),
     "interaction-prior": _layout(
         "priors.interactions.InteractionPrior",
         "bank owners touch edges confidence changes repertoire octaves blur",

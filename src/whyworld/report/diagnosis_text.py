@@ -30,6 +30,8 @@ def describe(diagnosis: _Entry) -> str:
         for entry in mechanisms[:_ROWS_SHOWN]
         if (place := entry.get("place"))
     ]
+    if picture := diagnosis["picture"]:
+        text.append(picture["summary"])
     if since := mechanisms[0].get("onset_date"):
         text.append(f"{mechanisms[0]['variable']} changed at {since.replace('T', ' ')}.")
     text.append(

@@ -39,6 +39,8 @@ class Findings(Protocol):
     @property
     def episodes(self) -> Sequence[Entry]: ...
     @property
+    def picture(self) -> Entry | None: ...
+    @property
     def _evidence(self) -> Sequence[str]: ...
     @property
     def _untested(self) -> Sequence[str]: ...
@@ -112,16 +114,17 @@ def finding(diagnosis: Findings) -> str:
 def facts(diagnosis: Findings, doubts: Sequence[str]) -> list[Fact]:
     """Return the lines under the headline. `doubts` come from the checks of trust."""
     doubts = [text for text in doubts if text not in diagnosis._untested]
-    untested = [*_untested(diagnosis)]
+    untested, picture = [*_untested(diagnosis)], diagnosis.picture
     found = [
         Fact("What", [" ".join(_what(diagnosis))]),
         Fact("Since", [" ".join(_since(diagnosis))]),
         Fact("Sensor or process", [" ".join(_faults(diagnosis))]),
         Fact("Evidence", [_evidence(diagnosis)]),
+        Fact("Picture", [picture["summary"]], picture["changed"]) if picture else None,
         Fact("Not tested", untested or ["Nothing: every mechanism was tested."], bool(untested)),
         Fact("Doubts", doubts or ["None was found."], bool(doubts)),
     ]
-    return [fact for fact in found if any(fact.sentences)]
+    return [fact for fact in found if fact and any(fact.sentences)]
 
 
 def _what(diagnosis: Findings) -> Iterator[str]:

@@ -16,7 +16,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.checks import check_numbers, transitions
 from whyworld.api.fitting.thresholds import adapted_calibration
 from whyworld.api.fitting.timeless import in_runs
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.api.manifest import Manifest
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
@@ -56,7 +56,7 @@ def adapt_model(
 
     if (sample := to_score_on(data, needed + 1, seed)) is not data:
         tell(f"Adapting on {counted(sample.frames, 'frame')} in stretches from all over the data.")
-    data = encode_images(fitted.image_codec, sample)
+    data = as_seen(fitted, sample)
     make_room()
     finding, _ = examine(
         fitted.calibrations[0], Examined(fitted, data, 0).recording, DEFAULT_FALSE_ALARM

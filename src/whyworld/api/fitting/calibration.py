@@ -12,6 +12,7 @@ from whyworld.analysis.intervals import fit_intervals
 from whyworld.analysis.pooling import fit_pool
 from whyworld.analysis.ridge import fit_ridges
 from whyworld.api.fitted import Fitted
+from whyworld.api.fitting.camera import with_camera
 from whyworld.api.fitting.skill import with_idle_actions, with_skill
 from whyworld.api.fitting.thresholds import calibrations_of, with_detectable
 from whyworld.api.manifest import Manifest
@@ -119,6 +120,7 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
         loop,
         state.image_codec,
     )
+    fitted = with_camera(fitted, state.task.frames)
     return state.then(with_detectable(with_idle_actions(fitted), typical_length(series)))
 
 

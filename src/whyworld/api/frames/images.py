@@ -2,19 +2,32 @@
 
 from dataclasses import replace
 
+from whyworld.api.fitted import Fitted
 from whyworld.data.trajectories import Trajectories
-from whyworld.methods.images import encode_episodes
+from whyworld.methods.images import encode_corrected, encode_episodes
+from whyworld.models.camera.camera import Camera
 from whyworld.models.codecs.images.codec import AbstractImageCodec
 
 
-def encode_images(image_codec: AbstractImageCodec | None, data: Trajectories) -> Trajectories:
+def as_seen(fitted: Fitted, data: Trajectories) -> Trajectories:
+    """Return the data as a fitted model sees it: any video without its camera, and encoded."""
+    return encode_images(fitted.image_codec, data, fitted.camera)
+
+
+def encode_images(
+    image_codec: AbstractImageCodec | None, data: Trajectories, camera: Camera | None = None
+) -> Trajectories:
     """Return the data with each image replaced by its codec's values. Tables are left alone."""
     if image_codec is None:
         return data
-    codes = encode_episodes(image_codec, [episode.observations for episode in data.episodes])
+    frames = [episode.observations for episode in data.episodes]
+    if camera is None:
+        codes = [(values, None) for values in encode_episodes(image_codec, frames)]
+    else:
+        codes = encode_corrected(image_codec, camera, frames)
     episodes = (
-        replace(episode, observations=values)
-        for episode, values in zip(data.episodes, codes, strict=True)
+        replace(episode, observations=values, picture=picture)
+        for episode, (values, picture) in zip(data.episodes, codes, strict=True)
     )
     schema = data.schema.model_copy(update={"observations": image_codec.names, "image": None})
     return replace(data, episodes=tuple(episodes), schema=schema)

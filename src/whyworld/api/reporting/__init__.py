@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from whyworld.analysis.responses import MechanismSummary
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.api.reporting.gallery import frame_plots
 from whyworld.api.reporting.study import Study
 from whyworld.api.results.categories import diagnosis_by_column, graph_by_column
@@ -152,7 +152,7 @@ class Report:
 @small_matrices()
 def report(fitted: Fitted, data: Trajectories, against: str | None, false_alarm: float) -> Report:
     """Diagnose the data, study its mechanisms and forecasts, and return it all as a report."""
-    seen = encode_images(fitted.image_codec, data)
+    seen = as_seen(fitted, data)
     diagnosis = diagnosis_by_column(diagnose(fitted, data, seen, against, false_alarm), data.schema)
     tell("Studying the mechanisms and the forecasts ...")
     with showing(False):

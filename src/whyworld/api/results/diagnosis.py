@@ -14,6 +14,7 @@ from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.pictures import places
 from whyworld.api.results.entries import Entries
+from whyworld.api.results.picture import picture_of
 from whyworld.api.results.tables import check_result, row_table
 from whyworld.api.results.viewing import Viewable
 from whyworld.core.progress import bar, showing
@@ -51,6 +52,7 @@ class Diagnosis(Viewable):
     inputs: list[dict[str, Any]]
     controller: list[dict[str, Any]]
     episodes: list[dict[str, Any]]
+    picture: dict[str, Any] | None
     notes: list[str]
     _tables: Iterable[pd.DataFrame]
     """The parts of `scores`."""
@@ -123,6 +125,7 @@ def diagnose(
             "episode": index,
             "closest": schema.environments[misfit[index].argmin()],
             **Entries(fitted, [episode], index).of(each[index]),
+            "picture": picture_of([seen.episodes[index]]),
         }
         for index, episode in enumerate(data.episodes)
     ]
@@ -131,7 +134,9 @@ def diagnose(
         _point(fitted, data, whole["mechanisms"])
     # With n normal recordings, all that is sure of one more is that it tops them 1 time in n + 1.
     recordings_worth = examined.calibration.frames / data.frames
-    evidence, untested = tuple(_evidence(fitted, pooled)), tuple(_doubts(fitted, pooled))
+    picture = picture_of(seen.episodes)
+    evidence = tuple(_evidence(fitted, pooled))
+    untested = tuple(_doubts(fitted, pooled, picture is not None and picture["changed"]))
     caveats = *untested, *cautions(data.notes), *_limits(examined, false_alarm)
     return Diagnosis(
         **whole,
@@ -140,6 +145,7 @@ def diagnose(
         false_alarm=false_alarm,
         supported_false_alarm=1 / (recordings_worth + 1),
         episodes=episodes,
+        picture=picture,
         notes=[*evidence, *caveats],
         _tables=_RowScores(examined, _stretches(examined, pooled, each)),
         _names=fitted.manifest.names,
@@ -182,10 +188,14 @@ _REASONS = {
     "fitted on, so this may be new ground rather than a change.",
     Doubt.BAD_SENSOR: "its test reads a sensor that is off, which accounts for its errors.",
 }
+_IN_ANOTHER_PICTURE = {
+    Doubt.FEW_ROWS: "the picture has changed, and too few frames show the variable precisely "
+    "enough for a test. Restore the camera and the light, or fit on recordings like this one."
+}
 
 
-def _doubts(fitted: Fitted, finding: Finding) -> Iterator[str]:
-    for doubt, reason in _REASONS.items():
+def _doubts(fitted: Fitted, finding: Finding, picture_changed: bool) -> Iterator[str]:
+    for doubt, reason in (_REASONS | _IN_ANOTHER_PICTURE if picture_changed else _REASONS).items():
         if names := [
             fitted.sources[outcome.source]
             for outcome in finding.mechanisms

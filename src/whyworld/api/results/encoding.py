@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float, Int, UInt8
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.api.results.contacts import contacts_of
 from whyworld.api.results.tables import check_result, row_table, save_result, spelt
 from whyworld.core.kinds import Labels
@@ -103,7 +103,7 @@ def _rows(values: np.ndarray, section: Stretch, blank: float) -> Float[np.ndarra
 def encode(fitted: Fitted, data: Trajectories) -> Encoding:
     """Return the model's variables in every frame, a section at a time for a long input."""
     if data.frames <= LONG_FRAMES:
-        return _at_once(fitted, encode_images(fitted.image_codec, data))
+        return _at_once(fitted, as_seen(fitted, data))
     return _in_sections(fitted, data)
 
 
@@ -119,7 +119,7 @@ def _in_sections(fitted: Fitted, data: Trajectories) -> Encoding:
                 for at, start, stop in section
             ]
             with showing(False):
-                part = _at_once(fitted, encode_images(fitted.image_codec, taken(data, wider)))
+                part = _at_once(fitted, as_seen(fitted, taken(data, wider)))
             for name, (fewer, blank) in _BY_FRAME.items():
                 if (values := getattr(part, name)) is None:
                     continue

@@ -16,7 +16,7 @@ from whyworld.api.arguments import Span, frames
 from whyworld.api.environments import forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.forecasting import choose_context
-from whyworld.api.frames.images import encode_images
+from whyworld.api.frames.images import as_seen
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
 from whyworld.data.trajectories import Trajectories
@@ -95,7 +95,7 @@ def evaluate(
     if (sample := to_score_on(data, _ROOM * reach)) is not data:
         tell(f"Scoring on {counted(sample.frames, 'frame')} in stretches from all over the data.")
     data = sample
-    seen = encode_images(fitted.image_codec, data)
+    seen = as_seen(fitted, data)
     environments = forecast_environments(fitted, seen, environment)
     series = fitted.series(seen, environments)
     longest, typical = max(len(episode) for episode in data.episodes), typical_length(series)

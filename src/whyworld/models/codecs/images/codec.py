@@ -66,7 +66,7 @@ class AbstractImageCodec(AbstractCodec):
     def decode(self, z: Float[np.ndarray, "*batch value"]) -> Frames:
         rows = z.reshape(-1, z.shape[-1]).astype(np.float32)
         frames = np.empty((len(rows), *self.shape), np.uint8)
-        for chunk in self._chunks(len(rows)):
+        for chunk in self.chunks(len(rows)):
             frames[chunk] = self.decode_chunk(rows[chunk])
         return frames.reshape(*z.shape[:-1], *self.shape)
 
@@ -82,7 +82,7 @@ class AbstractImageCodec(AbstractCodec):
 
         def encode(batch: Frames) -> Float[np.ndarray, "*batch value"]:
             frames, parts = batch.reshape(-1, *self.shape), []
-            for chunk in self._chunks(len(frames)):
+            for chunk in self.chunks(len(frames)):
                 parts.append(encoder(frames[chunk]))
                 release(frames)
             return np.concatenate(parts).reshape(*batch.shape[:-3], -1)
@@ -90,7 +90,8 @@ class AbstractImageCodec(AbstractCodec):
         batches = list(batches)
         return (side_by_side if len(batches) > 1 else map)(encode, batches)
 
-    def _chunks(self, count: int) -> Iterator[slice]:
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Yield slices of so many frames, each few enough to hold as floats."""
         size = max(_CELLS_AT_ONCE // int(np.prod(self.shape)), 1)
         return (slice(first, first + size) for first in range(0, count, size))
 

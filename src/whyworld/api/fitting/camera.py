@@ -1,0 +1,26 @@
+"""Giving a model of video its camera."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.api.fitted import Fitted
+from whyworld.methods.camera import learn_camera
+from whyworld.models.codecs.images.codec import Frames
+from whyworld.models.inference import variable_periods
+
+
+def with_camera(fitted: Fitted, episodes: Sequence[Frames]) -> Fitted:
+    """Return the model with the camera of its training frames. One of tables has none."""
+    if (image_codec := fitted.image_codec) is None:
+        return fitted
+    manifest, world = fitted.manifest, fitted.world
+
+    def read(frames: Frames) -> Float[np.ndarray, "frame variable"]:
+        values = manifest.observation_scaling.standardise(image_codec.encode_frames(frames))
+        return world.codec.encode_frames(values)
+
+    camera = learn_camera(episodes, read, variable_periods(world), manifest.seed)
+    return replace(fitted, camera=camera)

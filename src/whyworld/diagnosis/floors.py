@@ -1,0 +1,39 @@
+"""What errors in reading the variables, as a changed picture leaves them, do to a test."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+# A forecast from the last two readings has sqrt(1 + 4 + 1) times the error of one.
+_AMPLIFICATION = 6**0.5
+# A floor is a mean over a few trials, of a change that was only similar.
+_MARGIN = 1.5
+# Where the picture makes errors so many times the usual, a test could miss most faults.
+_BLINDING = 3.0
+
+
+class Allowance(NamedTuple):
+    """An allowance is how much of a residual the picture may account for, in each frame."""
+
+    scale: Float[np.ndarray, " time"]
+    """The usual scale, with the error that differs from frame to frame."""
+    bias: Float[np.ndarray, " time"]
+    """The error that may last, which no averaging takes out."""
+    is_blind: Bool[np.ndarray, " time"]
+
+
+def allowance(
+    floors: Float[np.ndarray, "time source"],
+    sources: Int[np.ndarray, " 1+feature"],
+    slopes: Float[np.ndarray, " feature"],
+    scale: Float[np.ndarray, " time"],
+    is_dynamic: bool,
+) -> Allowance:
+    """Return the allowance of a test of the first of these sources, which reads the others."""
+    own = _MARGIN * floors[:, sources[0]]
+    passed_on = _MARGIN * np.linalg.norm(floors[:, sources[1:]] * slopes, axis=1)
+    # A lasting error is in a one-step forecast too, and so cancels.
+    noise, bias = (_AMPLIFICATION * own, passed_on) if is_dynamic else (own, own + passed_on)
+    widened = np.hypot(scale, noise)
+    return Allowance(widened, bias, widened + bias > _BLINDING * scale)

@@ -1,0 +1,97 @@
+"""Learning a video's usual picture, and measuring what a change of it does to the variables."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from whyworld.core.kinds import shortest
+from whyworld.core.mapped_memory import release
+from whyworld.models.camera.background import Background
+from whyworld.models.camera.camera import Camera
+from whyworld.models.camera.correction import Corrector, Frames
+from whyworld.models.camera.filters import lanczos, shifted
+from whyworld.models.camera.usual import Usual
+
+Reading = Callable[[Frames], Float[np.ndarray, "frame variable"]]
+
+_SAMPLE, _SAMPLE_CELLS = 256, 30_000_000
+_TRIED = 64
+# Everyday sizes. The errors of others are scaled from theirs.
+_GAIN, _SHADE, _NOISE, _JPEG_QUALITY = 0.85, 0.8, 4.0, 50
+
+
+def learn_camera(
+    episodes: Sequence[Frames], read: Reading, periods: np.ndarray | None, seed: int
+) -> Camera:
+    """Return the camera of these episodes, whose variables `read` gives in standard units."""
+    frames = _spread_frames(episodes, seed)
+    background = Background.of(frames)
+    usual = Usual.of([background.appearance(f.astype(np.float32), np.zeros(2)) for f in frames])
+    frames = frames[:: -(-len(frames) // _TRIED)]
+    clean, sizes, errors = read(frames), [], []
+    for size, altered in _trials(frames, background, usual, np.random.default_rng(seed)):
+        gaps = np.abs(shortest(read(altered) - clean, periods))
+        sizes.append(size)
+        errors.append(np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1))
+    return Camera(background, usual, np.array(sizes), np.array(errors))
+
+
+def _spread_frames(episodes: Sequence[Frames], seed: int) -> Frames:
+    """Return a sample of the frames, in order of time."""
+    ends = np.cumsum([len(episode) for episode in episodes])
+    count = min(_SAMPLE, max(_SAMPLE_CELLS // episodes[0][0].size, 16), ends[-1])
+    picks = np.sort(np.random.default_rng(seed).choice(ends[-1], count, replace=False))
+    frames = np.empty((count, *episodes[0].shape[1:]), np.uint8)
+    for frame, pick, owner in zip(
+        frames, picks, np.searchsorted(ends, picks, "right"), strict=True
+    ):
+        frame[:] = episodes[owner][pick - ends[owner]]
+        release(episodes[owner])
+    return frames
+
+
+def _trials(
+    frames: Frames, background: Background, usual: Usual, random: np.random.Generator
+) -> Iterator[tuple[float, Frames]]:
+    """Yield the size of each of the `Changes` in turn, and the frames that it leaves."""
+    pictures, (count, height, width, _) = frames.astype(np.float32), frames.shape
+
+    def corrected(altered: np.ndarray) -> Frames:
+        return Corrector(background, usual).correct(_rounded(altered))[0]
+
+    yield -np.log(_GAIN), corrected(_GAIN * pictures)
+    places = np.dstack(np.meshgrid(np.linspace(0, 1, width), np.linspace(0, 1, height)))
+    distances = np.linalg.norm(places - random.random((count, 1, 1, 2)), axis=-1, keepdims=True)
+    yield (
+        -np.log(_SHADE),
+        corrected(pictures * (1 - (1 - _SHADE) * np.exp(-((4 * distances) ** 2)))),
+    )
+    # The view is known here, since `misalignment` answers for any error in finding it.
+    half = np.full(2, 0.5)
+    yield 1.0, _rounded([shifted(shifted(p, half), -half, lanczos) for p in pictures])
+    yield _NOISE, corrected(pictures + _NOISE * random.standard_normal(frames.shape, np.float32))
+    compressed = np.array([*map(_compressed, frames)], np.float32)
+    mottles = [background.appearance(picture, np.zeros(2)).mottle for picture in compressed[::8]]
+    yield (
+        max(float(np.sqrt(max(np.mean(mottles) ** 2 - usual.mottle**2, 0))), 1),
+        corrected(compressed),
+    )
+    yield 1.0, _rounded([shifted(shifted(p, half), -half, lanczos) for p in pictures])
+    steps = random.choice([-1.0, 1.0], (count, 2))
+    yield 1.0, _rounded([*map(shifted, pictures, steps)])
+
+
+def _rounded(pictures: np.ndarray | list[np.ndarray]) -> Frames:
+    return np.rint(pictures).clip(0, 255).astype(np.uint8)
+
+
+def _compressed(frame: np.ndarray) -> np.ndarray:
+    """Return a frame after JPEG, which quantises blocks and halves colour as video codecs do."""
+    planes = []
+    for plane in [frame] if frame.shape[-1] == 3 else np.moveaxis(frame, -1, 0):
+        Image.fromarray(plane).save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
+        planes.append(np.asarray(Image.open(file)))
+    return np.dstack(planes)

@@ -1,0 +1,1 @@
+"""What a camera adds to a scene: its light, its view, its noise and its blur. NumPy only."""
