@@ -69,6 +69,15 @@ def test_a_change_is_named_pointed_at_and_relearned(model, data):
     assert after < 0.9 * before
 
 
+def test_a_camera_that_moved_before_a_plain_background_is_not_a_fault(model, data):
+    frames = np.array([episode.observations for episode in data.episodes])
+    padded = np.pad(frames, ((0, 0), (0, 0), (2, 0), (2, 0), (0, 0)), "edge")
+    actions = np.array([episode.actions for episode in data.episodes])
+    diagnosis = model.diagnose({"observations": padded[:, :, :48, :48], "actions": actions})
+    assert diagnosis.verdict == "cannot tell" and "may have moved" in str(diagnosis)
+    assert diagnosis.picture["misalignment"] == pytest.approx(8**0.5, abs=0.7)
+
+
 def test_the_published_methods_fit_images(data, tmp_path):
     small = {"steps": 2, "pretraining_steps": 100, "joint_steps": 2, "adapt_steps": 2}
     small |= {"hidden": 4, "latents": 6, "channels": 4, "pixels": 24, "window": 6}

@@ -119,7 +119,7 @@ def test_a_saved_model_works_on_the_command_line(model, data, tmp_path, monkeypa
         (lambda m, f: m.mix([f, f], [f, f, f], "z1"), "do not match"),
         (lambda m, f: m.interaction_map([f, f]), "one frame"),
         (lambda m, f: m.interaction_map(f, resolution=10**6), "from 2 to 1024"),
-        (lambda m, f: m.watch(), "Use diagnose"),
+        (lambda m, f: m.watch().update(f), "a row of robot_x, robot_y for each"),
     ],
 )
 def test_mistakes_get_their_cause(model, frames, ask, message):

@@ -13,13 +13,13 @@ from whyworld.api.arguments import check_false_alarm
 from whyworld.api.culprits import Culprits, Known, Origin, known_faults
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
+from whyworld.api.frames.hidden_shifts import judge
 from whyworld.api.frames.images import as_seen
 from whyworld.core.errors import SettingError
 from whyworld.core.paths import PathLike
 from whyworld.core.progress import bar, showing
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.diagnosis import baselines
-from whyworld.diagnosis.examination import examine
 from whyworld.report.html import save_page
 from whyworld.report.summaries import backtest_page
 from whyworld.report.text import counted, lines, listing, table
@@ -201,7 +201,7 @@ def _answers(
     def columns(sources: Sequence[int]) -> list[str]:
         return [*schema.places(fitted.sources[source] for source in sources)]
 
-    finding, _ = examine(examined.calibration, examined.recording, false_alarm)
+    examined, finding, _ = judge(examined, false_alarm)
     is_action = bool(known.culprits) and set(known.culprits) <= set(schema.places(schema.actions))
     ours = Answer(
         finding.verdict,

@@ -96,8 +96,9 @@ class Manifest(BaseModel):
             **self.model_dump(mode="json", include={"version", "method", "settings", "effort"}),
             "seed": self.seed,
             "variables": self.columns,
-            "observations": list(data.observations),
+            "observations": list(data.observations + data.measurements),
             "image": self.data.image and list(self.data.image),
+            "region": data.region and list(data.region.box),
             "actions": list(data.actions),
             "labels": {name: list(labels.names) for name, labels in data.labels.items()},
             "angles": {
@@ -120,7 +121,8 @@ class Manifest(BaseModel):
         step = f", {self.data.step:g} s apart" if self.data.step else ""
         frames = counted(self.frames, "frame")
         image, columns = self.data.image, counted(len(self.data.observations), "column")
-        found = f" (found in {describe_image(image) if image else columns})"
+        seen = describe_frames(self.data) if image else columns
+        found = f" (found in {seen})"
         found *= bool(image or self.variables == "latent")
         marks = {self.data.reference: " (reference)"} | dict.fromkeys(self.adapted, " (adapted)")
         return lines(
@@ -158,6 +160,14 @@ def describe_detectable(offsets: Mapping[str, float | None]) -> list[str]:
     """Return a line on the smallest offsets that would be caught, if any is known."""
     sizes = listing(f"{name} {'none' if x is None else cell(x)}" for name, x in offsets.items())
     return [f"Smallest lasting offset that would be caught: {sizes}"] * any(offsets.values())
+
+
+def describe_frames(schema: Schema) -> str:
+    """Return a video's frames in words, with their region and what was measured beside them."""
+    assert schema.image is not None
+    region = f" from the region {schema.region}" if schema.region else ""
+    beside = f", with {listing(schema.measurements)} measured" if schema.measurements else ""
+    return describe_image(schema.image) + region + beside
 
 
 def describe_kinds(schema: Schema) -> list[str]:

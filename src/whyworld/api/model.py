@@ -154,7 +154,7 @@ class Model:
         false_alarm: float = DEFAULT_FALSE_ALARM,
         **options: Any,
     ) -> Monitor:
-        """Return a monitor for rows as they arrive. `false_alarm` is per 100,000 healthy rows."""
+        """Return a monitor for rows or frames. `false_alarm` is per 100,000 healthy ones."""
         return Monitor(self._fitted, against, false_alarm, options)
 
     def adapt(

@@ -31,8 +31,8 @@ def read(data: Data, **options: Any) -> Trajectories:
 
     The options are those of the command line: observations, actions, disturbances, kinds, time,
     time_unit, episode, environment, reference, rename, rows, where, stride, command_timeout, size,
-    transpose, long, encoding, separator, decimal and dayfirst. The result's `notes` say what was
-    guessed or mended.
+    region, transpose, long, encoding, separator, decimal and dayfirst. The result's `notes` say
+    what was guessed or mended.
     """
     return in_columns(reading.read(data, read_options(options), like=None))
 

@@ -86,7 +86,7 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         _TEXTS,
         "COLUMNS",
         "What was measured: names, globs or positions from 1, separated by commas. "
-        "Default: every column of numbers or labels with no other role.",
+        "Default: every column of numbers or labels with no other role, or beside a video none.",
     ),
     "actions": (_TEXTS, "COLUMNS", "What was commanded."),
     "disturbances": (
@@ -122,6 +122,12 @@ _DATA_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
         "In bags and logs, an action falls to zero after this long a silence. inf holds it.",
     ),
     "size": (_TEXT, "N|HxW", "Resize frames to this longest side, or this height and width."),
+    "region": (
+        _TEXT,
+        "X,Y,W,H",
+        "Keep this part of each frame: its left and top edges, width and height, in the pixels "
+        "of the file. A model remembers it.",
+    ),
     "transpose": (bool, None, "The file has a row per signal."),
     "long": (
         _TEXT,

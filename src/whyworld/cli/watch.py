@@ -17,9 +17,10 @@ from whyworld.core.silence import discard
 from whyworld.report.text import tell
 
 if TYPE_CHECKING:
-    from whyworld.api.monitor import Alarms, Monitor
+    from whyworld.api.alarms import Alarms
+    from whyworld.api.monitor import Monitor
 
-_ONLY_FOR_FILES = ("rows", "size", "command_timeout", "transpose", "long", "reference")
+_ONLY_FOR_FILES = ("rows", "command_timeout", "transpose", "long", "reference")
 
 
 @partial(with_data_options, without=_ONLY_FOR_FILES)
@@ -27,7 +28,11 @@ def watch(
     model: ModelFile,
     file: Annotated[
         Path | None,
-        Argument(metavar="FILE", help="A table that may grow. Default: standard input."),
+        Argument(
+            metavar="FILE",
+            help="A table, an MPEG-TS video or a folder of frames, which may grow. "
+            "Default: standard input.",
+        ),
     ] = None,
     against: Against = None,
     false_alarm: Annotated[
@@ -38,7 +43,7 @@ def watch(
     ] = False,
     **options: Any,
 ) -> None:
-    """Print a line of JSON for each change, as rows arrive."""
+    """Print a line of JSON for each change, as rows or frames arrive."""
     path = None if file is None or str(file) == "-" else file
     try:
         with suppress(KeyboardInterrupt):
@@ -62,7 +67,16 @@ def watch(
 def _alarms(monitor: "Monitor", path: Path | None, follow: bool) -> Iterator["Alarms"]:
     from whyworld.formats.names import needs_extra
     from whyworld.formats.text.arrivals import arrivals
+    from whyworld.formats.video.arrivals import can_follow
 
+    if monitor._video is not None:
+        try:
+            yield from (
+                monitor._follow_video(path, follow) if can_follow(path) else monitor._replay(path)
+            )
+        except KeyboardInterrupt:
+            yield monitor.abandon_text()
+        return
     if path is not None and needs_extra(path):
         yield from monitor._replay(path)
         return

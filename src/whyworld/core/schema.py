@@ -14,6 +14,20 @@ ImageShape = tuple[int, int, int]
 _ROLES = ("observations", "actions", "disturbances")
 
 
+class Region(BaseModel):
+    """A region is the part of the camera's frames that a model sees."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    box: tuple[int, int, int, int]
+    """Its left and top edges, its width and its height, in pixels."""
+    frame: tuple[int, int]
+    """The height and the width of the frames that those are pixels of."""
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.box))
+
+
 class Schema(BaseModel):
     """A schema is the columns, clock and environments of a set of recordings."""
 
@@ -25,6 +39,9 @@ class Schema(BaseModel):
     """Set where observations are frames, which have no columns to name."""
     camera: str | None = None
     """Which camera of a data set the frames are from."""
+    region: Region | None = None
+    measurements: tuple[str, ...] = ()
+    """The columns that were measured beside the frames."""
     actions: tuple[str, ...] = ()
     disturbances: tuple[str, ...] = ()
     """Those of the actions that are measured and not commanded, such as the weather."""

@@ -95,6 +95,8 @@ class Assembler:
             observations=first.observations,
             image=first.image,
             camera=first.camera,
+            region=first.region,
+            measurements=first.measurements,
             actions=first.actions,
             disturbances=tuple(
                 name for name in first.actions if name in (like or first).disturbances
@@ -116,11 +118,11 @@ class Assembler:
         truth = _shared_truth(recordings)
         if schema.image is not None:
             episodes = with_frames(recordings, schema.image, spool)
-            truth = with_resized_truth(truth, schema.image, spool)
-        elif options.size is not None:
+            truth = with_resized_truth(truth, first.crop, schema.image, spool)
+        elif options.size is not None or options.region is not None:
             raise SettingError(
-                f"--size is for images, but {first.file} holds columns of measurements. "
-                "Leave it out."
+                f"--{'region' if options.size is None else 'size'} is for images, but "
+                f"{first.file} holds columns of measurements. Leave it out."
             )
         data = Trajectories(tuple(episodes), schema, truth=truth)
         note_odd_columns(in_columns(data), notes, allow_empty=like is not None)

@@ -22,8 +22,9 @@ _FEW_CODES = 6
 def inspect_data(data: Trajectories) -> dict[str, Any]:
     """Return a summary of the data that can be written as JSON."""
     schema = data.schema
-    roles = ["observation"] * len(schema.observations) + ["action"] * len(schema.actions)
-    names = schema.observations + schema.actions
+    observed = schema.observations + schema.measurements
+    roles = ["observation"] * len(observed) + ["action"] * len(schema.actions)
+    names = observed + schema.actions
     within = np.ones(data.frames - 1, bool)
     within[np.cumsum([len(episode) for episode in data.episodes])[:-1] - 1] = False
     columns, problems = [], dict[str, list[str]]()
@@ -63,7 +64,8 @@ def inspect_data(data: Trajectories) -> dict[str, Any]:
 
 def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> None:
     """Note missing values, constant columns and exact copies."""
-    names, frames = data.schema.observations + data.schema.actions, data.frames
+    observed = data.schema.observations + data.schema.measurements
+    names, frames = observed + data.schema.actions, data.frames
     missing, constant, alike = np.zeros(len(names), int), [], dict[tuple, list[str]]()
     for at, column in enumerate(_all_values(data)):
         missing[at] = np.count_nonzero(np.isnan(column))
@@ -74,7 +76,7 @@ def note_odd_columns(data: Trajectories, notes: Notes, *, allow_empty: bool) -> 
             # Adding zero turns -0.0 into 0.0, so that equal columns have equal bytes.
             alike.setdefault((*ends, zlib.crc32((column + 0).data)), []).append(names[at])
     # Actions are missing only where an episode has none at all, which has a note of its own.
-    missing[len(data.schema.observations) :] = 0
+    missing[len(observed) :] = 0
     empty = [name for name, count in zip(names, missing, strict=True) if count == frames]
     if empty and (not allow_empty or len(empty) == len(data.schema.observations)):
         raise DataError(
@@ -98,6 +100,8 @@ def _all_values(data: Trajectories) -> Iterator[Float[np.ndarray, " frame"]]:
     roles = [[episode.actions for episode in data.episodes]]
     if data.schema.image is None:
         roles.insert(0, [episode.observations for episode in data.episodes])
+    elif data.schema.measurements:
+        roles.insert(0, [e.measurements for e in data.episodes if e.measurements is not None])
     dtype = np.result_type(*{part.dtype for parts in roles for part in parts})
     return (column.astype(dtype, copy=False) for parts in roles for column in each_column(parts))
 

@@ -57,6 +57,8 @@ class ReadOptions:
     """In a table with a row per reading, the tag's columns and then the value's, or "none"."""
     time_unit: str | None = None
     """What the clock's numbers count, in place of the guess."""
+    region: str | Sequence[int] | None = None
+    """Of frames: the left and top edges, the width and the height of the part to keep."""
 
     def __post_init__(self) -> None:
         if self.stride is not None and not (
@@ -79,6 +81,7 @@ class ReadOptions:
         self.column_kinds()
         self.row_range()
         self.frame_size()
+        self.frame_region()
         self.separator_character()
 
     @property
@@ -147,6 +150,21 @@ class ReadOptions:
                 f"{MAX_FRAME_SIDE} pixels, not {self.size!r}."
             )
         return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+
+    def frame_region(self) -> tuple[int, int, int, int] | None:
+        """Return the left and top edges, the width and the height of --region."""
+        if self.region is None:
+            return None
+        is_listed = isinstance(self.region, tuple | list | np.ndarray)
+        text = ",".join(map(str, self.region)) if is_listed else str(self.region)
+        match = re.fullmatch(",".join([r"\s*(\d{1,9})\s*"] * 4), text)
+        x, y, width, height = map(int, match.groups()) if match else (0, 0, 0, 0)
+        if not (width and height):
+            raise SettingError(
+                "--region takes X,Y,W,H in whole pixels: the left and top edges from 0, and a "
+                f"width and a height from 1, such as 40,0,320,240, not {self.region!r}."
+            )
+        return x, y, width, height
 
     def separator_character(self) -> str | None:
         """Return the character that --separator stands for, if it is given."""

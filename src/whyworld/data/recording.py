@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from whyworld.core.kinds import Angle, Labels
-from whyworld.core.schema import ImageShape
+from whyworld.core.schema import ImageShape, Region
 from whyworld.data.images.footage import Footage
 from whyworld.data.trajectories import Episode
 
@@ -37,6 +37,12 @@ class Recording:
     reference: str | None = None
     image: ImageShape | None = None
     """The shape that frames are to have. They are brought to it last, once the clock is set."""
+    region: Region | None = None
+    """The part of the camera's frames that they are to show."""
+    is_cut: bool = True
+    """Whether they show no more than that already."""
+    measurements: tuple[str, ...] = ()
+    """The columns that were measured beside the frames."""
     camera: str | None = None
     footage: Footage | None = None
     """Set where the episodes have no pixels yet, and their `rows` name frames of this."""
@@ -51,6 +57,11 @@ class Recording:
     """Those of the actions that are measured and not commanded."""
     is_written: bool = False
     """Whether its values are a table's cells, whose kinds are yet to be guessed."""
+
+    @property
+    def crop(self) -> Region | None:
+        """The region that the frames have yet to be cut to."""
+        return None if self.is_cut else self.region
 
     def with_kinds_renamed(self, old: Sequence[str], new: Sequence[str]) -> Self:
         """Return the same with its labels, angles and disturbances under the columns' new names."""

@@ -65,7 +65,7 @@ def without_sentinels(
 
     A column that holds nothing but codes is held against the same column of the `others`.
     """
-    roles = ("actions",) if recording.image else ("observations", "actions")
+    roles = ("measurements" if recording.image else "observations", "actions")
     episodes = list(recording.episodes)
     for role in roles:
         for at, name in enumerate(getattr(recording, role)):
@@ -77,7 +77,7 @@ def without_sentinels(
                     getattr(other.episodes[0], role)[:, at] for other in others[:_MOST_FILES]
                 ]
             # A command may well be one brief, huge pulse, and it has no sensor to be at fault.
-            is_sensor = role == "observations"
+            is_sensor = role != "actions"
             found = _sentinels(columns, is_sensor, keep_lasting and is_sensor)[: len(episodes)]
             for number, (column, bad) in enumerate(zip(columns, found, strict=False)):
                 if not bad.any():

@@ -56,6 +56,8 @@ class Episode:
     """Whether it has more frames than its log has rows, so that some are interpolated."""
     is_labelled: bool = False
     """Whether a mapping gave its environment."""
+    measurements: Float[np.ndarray, "time measurement"] | None = None
+    """For a video: the columns that were measured in each frame, if any."""
     picture: Float[np.ndarray, "time change"] | None = None
     """For a video that a model has encoded: how each frame differed from those of training."""
 
@@ -95,6 +97,7 @@ class Episode:
             truth=truth,
             reclocked=reclocked,
             targets=None if self.targets is None else self.targets[frames],
+            measurements=None if self.measurements is None else self.measurements[frames],
             picture=None if self.picture is None else self.picture[frames],
         )
         return part if self.commanded is None else part.commanded_for(self.commanded - start)
@@ -117,6 +120,9 @@ class Trajectories:
     def __repr__(self) -> str:
         image, columns = self.schema.image, len(self.schema.observations)
         observed = f"{columns} observations" if image is None else describe_image(image)
+        observed += f", {len(self.schema.measurements)} measurements" * bool(
+            self.schema.measurements
+        )
         return (
             f"Trajectories({len(self)} episodes, {self.frames} frames, "
             f"{observed}, {len(self.schema.actions)} actions, "

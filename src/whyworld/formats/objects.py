@@ -132,6 +132,17 @@ class ObjectStream:
             self._rested = time.monotonic() + _SECONDS_BETWEEN_BATCHES
 
 
+def count_rows(rows: Any) -> int:
+    """Count the rows in whatever `ObjectStream.feed` takes, but for an iterator."""
+    if isinstance(rows, pd.DataFrame) or is_arrow_table(rows):
+        return len(rows)
+    if isinstance(rows, pd.Series | Mapping) or hasattr(rows, "_asdict") or _is_bare_row(rows):
+        return 1
+    if isinstance(rows, list | tuple):
+        return sum(map(count_rows, rows))
+    return len(np.atleast_2d(rows))
+
+
 def _cells(values: Sequence[Any]) -> Cells:
     kinds = set(map(type, values))
     return np.array(values) if kinds == {float} else cells_of(pd.Series(values))

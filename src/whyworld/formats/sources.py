@@ -20,7 +20,7 @@ from whyworld.data.columns.matching import check_model_takes, match_columns
 from whyworld.data.columns.names import Columns, natural_order
 from whyworld.data.columns.roles import renames_for
 from whyworld.data.columns.selection import select
-from whyworld.data.images.sizes import wanted_shape
+from whyworld.data.images.regions import framing
 from whyworld.data.kinds.parts import in_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
@@ -280,8 +280,8 @@ class SourceReader:
 
     def _selected(self, recording: Recording, options: ReadOptions) -> Recording:
         if recording.image is not None:
-            image = wanted_shape(recording.image, options, self.like, recording.file, self.notes)
-            recording = replace(recording, image=image)
+            about = recording.image, options, self.like, recording.file, self.notes
+            recording = replace(recording, **framing(*about, earlier=recording.region)._asdict())
         check_model_takes(recording.image, self.like, recording.file)
         columns = Columns(recording.observations + recording.actions, recording.file)
         is_whole = recording.actions and (self.actions_optional or recording.layout == "array")
@@ -343,6 +343,8 @@ class SourceReader:
             angles=schema.angles,
             jitter=bool(schema.jitter),
             camera=schema.camera,
+            region=schema.region,
+            measurements=schema.measurements,
         )
         return self._selected(recording, self.options)
 

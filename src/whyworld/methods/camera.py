@@ -13,9 +13,11 @@ from whyworld.models.camera.background import Background
 from whyworld.models.camera.camera import Camera
 from whyworld.models.camera.correction import Corrector, Frames
 from whyworld.models.camera.filters import lanczos, shifted
-from whyworld.models.camera.usual import Usual
+from whyworld.models.camera.usual import Usual, excess
+from whyworld.models.inference import variable_periods
+from whyworld.models.world_model import WorldModel
 
-Reading = Callable[[Frames], Float[np.ndarray, "frame variable"]]
+Reading = Callable[[Frames], Float[np.ndarray, "frame value"]]
 
 _SAMPLE, _SAMPLE_CELLS = 256, 30_000_000
 _TRIED = 64
@@ -23,20 +25,25 @@ _TRIED = 64
 _GAIN, _SHADE, _NOISE, _JPEG_QUALITY = 0.85, 0.8, 4.0, 50
 
 
-def learn_camera(
-    episodes: Sequence[Frames], read: Reading, periods: np.ndarray | None, seed: int
-) -> Camera:
-    """Return the camera of these episodes, whose variables `read` gives in standard units."""
+def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, seed: int) -> Camera:
+    """Return the camera of these episodes, whose codes `read` gives in standard units."""
     frames = _spread_frames(episodes, seed)
     background = Background.of(frames)
-    usual = Usual.of([background.appearance(f.astype(np.float32), np.zeros(2)) for f in frames])
-    frames = frames[:: -(-len(frames) // _TRIED)]
-    clean, sizes, errors = read(frames), [], []
+    appearances = [background.appearance(f.astype(np.float32), np.zeros(2)) for f in frames]
+    usual, frames = Usual.of(appearances), frames[:: -(-len(frames) // _TRIED)]
+    codes, sizes, errors = read(frames), [], []
+    clean, periods = world.codec.encode_frames(codes), variable_periods(world)
     for size, altered in _trials(frames, background, usual, np.random.default_rng(seed)):
-        gaps = np.abs(shortest(read(altered) - clean, periods))
+        gaps = np.abs(shortest(world.codec.encode_frames(read(altered)) - clean, periods))
         sizes.append(size)
         errors.append(np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1))
-    return Camera(background, usual, np.array(sizes), np.array(errors))
+    slopes = None
+    if np.mean([appearance.shift.is_whole for appearance in appearances]) < 0.5:
+        moved = (
+            _rounded([shifted(f.astype(np.float32), step) for f in frames]) for step in np.eye(2)
+        )
+        slopes = np.array([np.median(np.nan_to_num(read(some) - codes), axis=0) for some in moved])
+    return Camera(background, usual, np.array(sizes), np.array(errors), slopes)
 
 
 def _spread_frames(episodes: Sequence[Frames], seed: int) -> Frames:
@@ -62,26 +69,22 @@ def _trials(
     def corrected(altered: np.ndarray) -> Frames:
         return Corrector(background, usual).correct(_rounded(altered))[0]
 
-    yield -np.log(_GAIN), corrected(_GAIN * pictures)
     places = np.dstack(np.meshgrid(np.linspace(0, 1, width), np.linspace(0, 1, height)))
     distances = np.linalg.norm(places - random.random((count, 1, 1, 2)), axis=-1, keepdims=True)
-    yield (
-        -np.log(_SHADE),
-        corrected(pictures * (1 - (1 - _SHADE) * np.exp(-((4 * distances) ** 2)))),
-    )
-    # The view is known here, since `misalignment` answers for any error in finding it.
+    shades = (1 - (1 - _SHADE) * np.exp(-((4 * distances) ** 2))).astype(np.float32)
+    # There and back by half a pixel, which blurs most. `misalignment` answers for a wrong shift.
     half = np.full(2, 0.5)
-    yield 1.0, _rounded([shifted(shifted(p, half), -half, lanczos) for p in pictures])
-    yield _NOISE, corrected(pictures + _NOISE * random.standard_normal(frames.shape, np.float32))
+    blurred = _rounded([shifted(shifted(picture, half), -half, lanczos) for picture in pictures])
     compressed = np.array([*map(_compressed, frames)], np.float32)
-    mottles = [background.appearance(picture, np.zeros(2)).mottle for picture in compressed[::8]]
-    yield (
-        max(float(np.sqrt(max(np.mean(mottles) ** 2 - usual.mottle**2, 0))), 1),
-        corrected(compressed),
-    )
-    yield 1.0, _rounded([shifted(shifted(p, half), -half, lanczos) for p in pictures])
-    steps = random.choice([-1.0, 1.0], (count, 2))
-    yield 1.0, _rounded([*map(shifted, pictures, steps)])
+    mottle = np.mean([background.appearance(one, np.zeros(2)).mottle for one in compressed[::8]])
+
+    yield -np.log(_GAIN), corrected(_GAIN * pictures)
+    yield -np.log(_SHADE), corrected(shades * pictures)
+    yield 1.0, blurred
+    yield _NOISE, corrected(pictures + _NOISE * random.standard_normal(frames.shape, np.float32))
+    yield max(excess(float(mottle), usual.mottle, 0), 1), corrected(compressed)
+    yield 1.0, blurred
+    yield 1.0, _rounded([*map(shifted, pictures, random.choice([-1.0, 1.0], (count, 2)))])
 
 
 def _rounded(pictures: np.ndarray | list[np.ndarray]) -> Frames:

@@ -16,7 +16,10 @@ from whyworld.data.split import hold_out
 from whyworld.methods.stages import FitState, Learned
 from whyworld.models.camera.camera import Camera
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
+from whyworld.models.codecs.images.joint import JointCodec
 from whyworld.models.codecs.images.projection import PCACodec
+from whyworld.models.inference import encode
+from whyworld.models.world_model import WorldModel
 
 _FRAMES_WORTH_A_BAR = 20_000
 
@@ -50,6 +53,34 @@ def with_image_codec(
     return FitState(task, state.learned, episodes, codec)
 
 
+def with_measurements(
+    state: FitState[WorldModel],
+    variables: tuple[str, ...],
+    names: tuple[str, ...],
+    measurements: Sequence[Float[np.ndarray, "_frame measurement"]],
+) -> FitState[None]:
+    """Return the state whose columns are the variables of a fitted video, and these others."""
+    task, world, image_codec = state.task, state.learned, state.image_codec
+    assert image_codec is not None
+    is_latent, codes = (
+        task.variables == "latent",
+        np.array([task.scaling.centre, task.scaling.spread]),
+    )
+    codec = JointCodec(image_codec, world.codec if is_latent else None, codes, variables, names)
+    own, added = (
+        Scaling.none(len(variables)) if is_latent else task.scaling,
+        scaling_of(measurements),
+    )
+    episodes = [
+        episode._replace(values=np.hstack([episode.values, added.standardise(measured)]))
+        for episode, measured in zip(encode(world, state.episodes), measurements, strict=True)
+    ]
+    training, held_out = hold_out(episodes, task.seed)
+    scaling = Scaling(centre=own.centre + added.centre, spread=own.spread + added.spread)
+    task = replace(task, training=training, held_out=held_out, scaling=scaling, variables="columns")
+    return FitState(task, None, episodes, codec)
+
+
 def encode_episodes(
     codec: AbstractImageCodec, episodes: Sequence[Frames]
 ) -> list[Float[np.ndarray, "_frame value"]]:
@@ -63,7 +94,7 @@ def encode_corrected(
     """Return each episode's codes once the camera is taken out, and how its picture changed."""
     encoder = codec.encoder()
 
-    def encode(frames: Frames) -> Float[np.ndarray, "frame column"]:
+    def read(frames: Frames) -> Float[np.ndarray, "frame column"]:
         corrector, parts = camera.corrector(), []
         for chunk in codec.chunks(len(frames)):
             corrected, changes = corrector.correct(frames[chunk])
@@ -71,7 +102,7 @@ def encode_corrected(
             release(frames)
         return np.concatenate(parts)
 
-    found = _with_a_bar(side_by_side(encode, episodes), episodes)
+    found = _with_a_bar(side_by_side(read, episodes), episodes)
     return [np.split(columns, [len(codec.names)], axis=1) for columns in found]
 
 

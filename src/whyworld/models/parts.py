@@ -51,7 +51,10 @@ MODEL_LAYOUTS: Layouts = {
     "convolutional-codec": _layout(
         "codecs.convolutional.ConvolutionalCodec", "centre down to_code from_code up"
     ),
-    "camera": _layout("camera.camera.Camera", "background usual sizes errors"),
+    "joint-codec": _layout(
+        "codecs.images.joint.JointCodec", "image latent scaling variables measurements"
+    ),
+    "camera": _layout("camera.camera.Camera", "background usual sizes errors slopes"),
     "camera-background": _layout("camera.background.Background", "picture steadiness landmarks"),
     "camera-usual": _layout(
         "camera.usual.Usual", "gains shadings shifts wander noise mottle sharpness"

@@ -19,6 +19,8 @@ def _differences(picture: Mapping[str, Any]) -> Iterator[str]:
         yield f"the light is uneven by {shading:.0%}, as under a shadow"
     if shift := picture["shift"]:
         yield f"the view has moved by {shift:.1f} pixels"
+    elif (pixels := picture["misalignment"]) and not picture["blurred"]:
+        yield f"the view may have moved by {pixels:.1f} pixels, which this background cannot show"
     if noise := picture["noise"]:
         yield f"there is more noise, by {noise:.1f} levels of 255"
     if picture["compressed"]:

@@ -9,7 +9,6 @@ from jaxtyping import Float
 from whyworld.api.fitted import Fitted
 from whyworld.methods.camera import learn_camera
 from whyworld.models.codecs.images.codec import Frames
-from whyworld.models.inference import variable_periods
 
 
 def with_camera(fitted: Fitted, episodes: Sequence[Frames]) -> Fitted:
@@ -18,9 +17,8 @@ def with_camera(fitted: Fitted, episodes: Sequence[Frames]) -> Fitted:
         return fitted
     manifest, world = fitted.manifest, fitted.world
 
-    def read(frames: Frames) -> Float[np.ndarray, "frame variable"]:
-        values = manifest.observation_scaling.standardise(image_codec.encode_frames(frames))
-        return world.codec.encode_frames(values)
+    def read(frames: Frames) -> Float[np.ndarray, "frame value"]:
+        return manifest.observation_scaling.standardise(image_codec.encode_frames(frames))
 
-    camera = learn_camera(episodes, read, variable_periods(world), manifest.seed)
+    camera = learn_camera(episodes, read, world, manifest.seed)
     return replace(fitted, camera=camera)

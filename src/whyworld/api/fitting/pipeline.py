@@ -21,13 +21,13 @@ from whyworld.api.fitting.targets import (
     told_targets,
 )
 from whyworld.api.fitting.timeless import as_samples, known_targets
-from whyworld.api.frames.images import encode_images
-from whyworld.api.manifest import Manifest, describe_kinds
+from whyworld.api.frames.images import as_table, encode_images
+from whyworld.api.manifest import Manifest, describe_frames, describe_kinds
 from whyworld.core.errors import SettingError
 from whyworld.core.kinds import Labelled
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.scaling import Scaling
-from whyworld.core.schema import Schema, describe_image
+from whyworld.core.schema import Schema
 from whyworld.core.settings import Effort, Settings, Variables
 from whyworld.data.kinds.parts import in_parts
 from whyworld.data.long.columns import scaling_of
@@ -35,6 +35,7 @@ from whyworld.data.long.sample import Sample, to_learn_from
 from whyworld.data.split import hold_out
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
+from whyworld.methods.images import with_measurements
 from whyworld.methods.stages import FitState, Task, run_stages
 from whyworld.models.codecs.images.codec import owners_of
 from whyworld.models.world_model import WorldModel
@@ -63,7 +64,15 @@ def fit_model(
     make_room()
 
     start = _start(whole, data, variables, effort, seed, knowledge, intervened)
-    stages = (*recipe.stages(start.task), partial(_describe, method, whole, sample), calibrate)
+    stages = recipe.stages(start.task)
+    if data.schema.measurements:
+        # The video gives its variables first. Beside the measurements, they are then a table.
+        stages = (
+            *stages,
+            partial(_measured_too, data),
+            *recipe.stages(replace(start.task, video=())),
+        )
+    stages = (*stages, partial(_describe, method, whole, sample), calibrate)
     return run_stages(stages, start, settings).learned
 
 
@@ -102,6 +111,20 @@ def _start(
     return FitState(task, None, episodes)
 
 
+def _measured_too(
+    data: Trajectories, state: FitState[WorldModel], settings: Settings
+) -> FitState[None]:
+    """Return the state whose columns are the video's variables, and then the measurements."""
+    assert state.image_codec is not None
+    schema = data.schema
+    others = schema.actions + schema.measurements
+    seen = schema.model_copy(update={"observations": state.image_codec.names, "actions": others})
+    names = _names(state.learned, seen, state.task.variables)
+    tell(f"Fitting {listing(names)} together with {listing(schema.measurements)} ...")
+    measured = [e.measurements for e in data.episodes if e.measurements is not None]
+    return with_measurements(state, names, schema.measurements, measured)
+
+
 def _describe(
     method: str,
     whole: Trajectories,
@@ -115,7 +138,7 @@ def _describe(
     check_numbers(world, image_codec)
     data, schema = whole if sample is None else sample.data, whole.schema
     if image_codec is not None:
-        schema = schema.model_copy(update={"observations": image_codec.names, "image": None})
+        schema = as_table(schema, image_codec)
     names = _names(world, schema, task.variables)
     files = [episode.file for episode in data.episodes]
     normal = TrainingData(state.episodes, task.training, task.held_out, files, schema)
@@ -222,7 +245,7 @@ def _announce(data: Trajectories, sample: Trajectories) -> None:
     step = f", {schema.step:g} s apart" if schema.step else ""
     # A table's columns may have been guessed, so the user must be able to check every one.
     most = None if schema.layout == "table" else 12
-    seen = describe_image(schema.image) if schema.image else listing(schema.observations, most)
+    seen = describe_frames(schema) if schema.image else listing(schema.observations, most)
     tell(
         f"Read {counted(len(data), 'episode')} with {counted(data.frames, 'frame')}{step}.",
         f"Observations: {seen}",

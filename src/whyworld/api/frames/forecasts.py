@@ -20,11 +20,12 @@ def drawn(image_codec: AbstractImageCodec, forecast: Prediction, data: Trajector
             f"That forecast has over {_MOST_BYTES // 2**30} GiB of frames. "
             "Give a shorter --horizon, or fewer episodes at a time."
         )
-    episodes, given = [], slice(forecast.context)
+    episodes, given, measured = [], slice(forecast.context), len(data.schema.measurements)
     for encoded, recorded in zip(forecast._recordings.episodes, data.episodes, strict=True):
         frames = image_codec.decode(encoded.observations)
         frames[given] = recorded.observations[given]
-        episodes.append(replace(encoded, observations=frames))
+        beside = encoded.observations[:, -measured:] if measured else None
+        episodes.append(replace(encoded, observations=frames, measurements=beside, picture=None))
     return replace(
         forecast,
         observations=padded([episode.observations for episode in episodes]),
@@ -32,4 +33,28 @@ def drawn(image_codec: AbstractImageCodec, forecast: Prediction, data: Trajector
         upper=None,
         _recordings=Trajectories(tuple(episodes), data.schema),
         _given=data,
+        measurements=_last_columns(forecast, data.schema.measurements) if measured else None,
+    )
+
+
+def _last_columns(forecast: Prediction, names: tuple[str, ...]) -> Prediction:
+    """Return the forecast of the columns that were measured beside the frames."""
+    last = np.s_[..., -len(names) :]
+
+    def narrowed(data: Trajectories) -> Trajectories:
+        episodes = (
+            replace(e, observations=e.observations[last], picture=None) for e in data.episodes
+        )
+        schema = data.schema.model_copy(update={"observations": names, "layout": "table"})
+        return Trajectories(tuple(episodes), schema)
+
+    assert forecast.lower is not None and forecast.upper is not None
+    return replace(
+        forecast,
+        observations=forecast.observations[last],
+        lower=forecast.lower[last],
+        upper=forecast.upper[last],
+        names=list(names),
+        _recordings=narrowed(forecast._recordings),
+        _given=narrowed(forecast._given),
     )

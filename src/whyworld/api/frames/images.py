@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from whyworld.api.fitted import Fitted
-from whyworld.data.trajectories import Trajectories
+from whyworld.core.schema import Schema
+from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.methods.images import encode_corrected, encode_episodes
 from whyworld.models.camera.camera import Camera
 from whyworld.models.codecs.images.codec import AbstractImageCodec
@@ -26,8 +29,20 @@ def encode_images(
     else:
         codes = encode_corrected(image_codec, camera, frames)
     episodes = (
-        replace(episode, observations=values, picture=picture)
+        with_codes(episode, values, picture)
         for episode, (values, picture) in zip(data.episodes, codes, strict=True)
     )
-    schema = data.schema.model_copy(update={"observations": image_codec.names, "image": None})
-    return replace(data, episodes=tuple(episodes), schema=schema)
+    return replace(data, episodes=tuple(episodes), schema=as_table(data.schema, image_codec))
+
+
+def as_table(schema: Schema, image_codec: AbstractImageCodec) -> Schema:
+    """Return the schema of a video once it is encoded."""
+    encoded = {"observations": image_codec.names, "image": None, "measurements": ()}
+    return schema.model_copy(update=encoded)
+
+
+def with_codes(episode: Episode, codes: np.ndarray, picture: np.ndarray | None) -> Episode:
+    """Return the episode with its frames' codes, whose last columns are its measurements."""
+    if (measured := episode.measurements) is not None:
+        codes = np.hstack([codes[:, : -measured.shape[1]], measured])
+    return replace(episode, observations=codes, measurements=None, picture=picture)

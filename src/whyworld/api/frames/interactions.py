@@ -89,6 +89,8 @@ def next_frame(fitted: Fitted, frame: Any, action: Any, environment: str | None)
     prior, manifest = fitted.world.prior, fitted.manifest
     if prior.memory * fitted.world.clock > 1:
         raise SettingError("This model needs more than one frame to go on. Call `predict`.")
+    if manifest.data.measurements:
+        raise SettingError("This model needs its measurements beside a frame. Call `predict`.")
     actions = manifest.action_scaling.standardise(actions_of(fitted, action))
     z, actions = matched(variables_of(fitted, frame), actions)
     default = (manifest.data.reference, *manifest.adapted)[-1]

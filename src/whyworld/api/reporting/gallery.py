@@ -48,11 +48,13 @@ def frame_plots(study: Study) -> dict[str, Plot]:
 
 def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     fitted = study.fitted
-    suspects = {entry["variable"] for entry in study.diagnosis.mechanisms[:_MOST_VARIABLES]}
+    measured = fitted.manifest.data.measurements
+    shown = [e["variable"] for e in study.diagnosis.mechanisms if e["variable"] not in measured]
+    suspects = set(shown[:_MOST_VARIABLES])
     if fitted.image_codec is not None and (owners := fitted.image_codec.groups) is not None:
         # A thing of many coordinates must not crowd out the others.
         suspects.update(fitted.manifest.names[at] for at in np.unique(owners, return_index=True)[1])
-    names = [name for name in fitted.manifest.names if name in suspects]
+    names = [name for name in fitted.manifest.names if name in suspects and name not in measured]
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
     levels = [

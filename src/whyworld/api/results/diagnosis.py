@@ -12,6 +12,7 @@ from whyworld.api.arguments import check_false_alarm
 from whyworld.api.environments import misfits
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
+from whyworld.api.frames.hidden_shifts import judge
 from whyworld.api.frames.pictures import places
 from whyworld.api.results.entries import Entries
 from whyworld.api.results.picture import picture_of
@@ -24,7 +25,6 @@ from whyworld.data.long.stretches import taken
 from whyworld.data.notes import cautions
 from whyworld.data.trajectories import Trajectories
 from whyworld.diagnosis.attribution import Doubt, Finding
-from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.residuals import Test
 from whyworld.diagnosis.rows import row_scores
 from whyworld.report.diagnosis_text import changed_names, describe
@@ -115,10 +115,9 @@ def diagnose(
     """Test every mechanism on `data`, which after any image codec is `seen`."""
     false_alarm, schema = check_false_alarm(false_alarm), fitted.manifest.data
     against = schema.reference if against is None else against
-    examined = Examined(fitted, seen, schema.environment_index(against))
-    lengths = [len(episode) for episode in data.episodes]
-    pooled, each = examine(examined.calibration, examined.recording, false_alarm, lengths)
-    misfit = misfits(fitted, seen)
+    environment = schema.environment_index(against)
+    examined, pooled, each = judge(Examined(fitted, seen, environment), false_alarm)
+    seen, misfit = examined.seen, misfits(fitted, seen)
     episodes = [
         {
             "file": episode.file,

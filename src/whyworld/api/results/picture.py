@@ -30,6 +30,7 @@ def summary(changes: Float[np.ndarray, "frame change"]) -> dict[str, Any]:
         "shading": -np.expm1(-typical.shading),
         "shift": typical.shift,
         "noise": typical.noise,
+        "misalignment": typical.misalignment,
     }
     found = {
         "changed": bool(changes.any()),

@@ -60,6 +60,8 @@ class Prediction(Viewable):
     """What was recorded, to compare with."""
     what_if: dict[str, Any] | None = None
     """What was asked beyond a plain forecast, which actions were replayed, and the warnings."""
+    measurements: "Prediction | None" = None
+    """For a video with measured columns: the forecast of those, with its intervals."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return a summary, without the values."""
@@ -79,6 +81,8 @@ class Prediction(Viewable):
 
     def to_frame(self) -> pd.DataFrame:
         """Return a table with a line for each frame, and each column's bounds beside it."""
+        if self.measurements is not None:
+            return self.measurements.to_frame()
         if self.lower is None or self.upper is None:
             raise SettingError("A forecast of images is no table. Save it as .npz or .mp4.")
         episodes = np.repeat(np.arange(len(self.length)), self.length)

@@ -53,7 +53,7 @@ class Evaluation:
             rows.append((counted(entry["horizon"], "frame") + seconds, *scores, entry["starts"]))
             if "hits_at_5" in entry:
                 rows.append(("  H@5 (1 is best)", *entry["hits_at_5"].values(), ""))
-            if 1 < len(entry["columns"]) <= _MOST_COLUMNS_SHOWN:
+            if ("hits_at_5" not in entry) < len(entry["columns"]) <= _MOST_COLUMNS_SHOWN:
                 rows += [
                     (f"  {name}", *errors.values(), "") for name, errors in entry["columns"].items()
                 ]
@@ -169,6 +169,19 @@ def _forecast_scores(
     }
 
 
+def _measured_scores(
+    fitted: Fitted, series: Sequence[Series], context: int, horizon: int
+) -> dict[str, Any]:
+    """Return the errors of the columns that were measured beside a video. They come last."""
+    if not (names := fitted.manifest.data.measurements):
+        return {}
+    errors = forecast_errors(fitted.world, fitted.ridges, series, context, horizon)
+    return {
+        column: {name: number(getattr(errors, name)[at]) for name in _FORECASTERS}
+        for at, column in enumerate(names, -len(names))
+    }
+
+
 def _picture_scores(
     fitted: Fitted, series: Sequence[Series], data: Trajectories, context: int, horizon: int
 ) -> dict[str, Any]:
@@ -184,7 +197,7 @@ def _picture_scores(
         "seconds": step and horizon * step,
         "starts": found.starts,
         **errors,
-        "columns": {},
+        "columns": _measured_scores(fitted, series, context, horizon),
         "hits_at_5": {name: number(found.hits.get(name, np.nan)) for name in _FORECASTERS},
         "not_applicable": "no pixel varies that far ahead" if errors["model"] is None else None,
     }

@@ -5,6 +5,7 @@ from dataclasses import replace
 from whyworld.core.errors import DataError
 from whyworld.core.schema import ImageShape, Schema, describe_image
 from whyworld.data.columns.names import Columns
+from whyworld.data.images.measurements import arranged
 from whyworld.data.notes import Caution, Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
@@ -23,6 +24,12 @@ def match_columns(
                 f"{first.file} holds {_kind(first.image)}, but {other.file} holds "
                 f"{_kind(other.image)}. Give recordings of one kind and size together{remedy}."
             )
+        if like is None and other.region != first.region:
+            raise DataError(
+                f"The frames of {first.file} and {other.file} differ in size or in their region, "
+                "so one --region cannot serve both. Give recordings of one size together."
+            )
+    recordings = [_with_measurements(other, like or first, notes) for other in recordings]
     for role in ("actions",) if first.image else ("observations", "actions"):
         if like is not None:
             names = getattr(like, role)
@@ -39,6 +46,19 @@ def match_columns(
                 _check_alike(first, other, role)
         recordings = [_arranged(recording, role, names, notes) for recording in recordings]
     return recordings
+
+
+def _with_measurements(recording: Recording, like: Schema | Recording, notes: Notes) -> Recording:
+    given, names = Columns(recording.measurements, recording.file), like.measurements
+    if given.names == names:
+        return recording
+    if len(given.names) != len(names):
+        raise DataError(
+            f"Beside its frames, {given.file} has the measurements {listed(given.names) or 'none'}"
+            f", where {listed(names) or 'none'} are needed. Choose as many with --observations."
+        )
+    order = column_order(given, names, "observations", notes)
+    return replace(arranged(recording, given.names, order), measurements=names)
 
 
 def check_model_takes(image: ImageShape | None, like: Schema | None, file: str) -> None:

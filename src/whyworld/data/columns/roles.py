@@ -90,7 +90,8 @@ def choose_signals(
         observations = model_columns(columns, like.observations, "observation")
     else:
         observations = usable([at for at in range(len(columns.names)) if at not in taken])
-    if not observations:
+    # Beside a video, a table may hold actions alone.
+    if not observations and not (like and like.image):
         raise DataError(
             f"{columns.file} has no column of numbers left to observe. Its columns are: "
             f"{listed(columns.names)}. Choose some with --observations."

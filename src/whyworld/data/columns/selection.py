@@ -11,13 +11,13 @@ from whyworld.data.columns.names import Columns
 from whyworld.data.columns.roles import action_selector, choose_actions, choose_signals, renames_for
 from whyworld.data.columns.unlabelled import AUTO, UnlabelledError
 from whyworld.data.images.frames import is_images
+from whyworld.data.images.measurements import with_chosen_measurements
 from whyworld.data.options import ReadOptions
 from whyworld.data.recording import Recording
 from whyworld.data.tables.table import Table
 from whyworld.data.trajectories import Episode
 
-_TABLE_OPTIONS = ("observations", "transpose", "encoding", "separator", "decimal", "dayfirst")
-_TABLE_OPTIONS += ("long", "time_unit")
+_TABLE_OPTIONS = ("transpose", "encoding", "separator", "decimal", "dayfirst", "long", "time_unit")
 
 
 def select(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
@@ -79,9 +79,11 @@ def select(recording: Recording, options: ReadOptions, like: Schema | None) -> R
 
 
 def _select_images(recording: Recording, options: ReadOptions, like: Schema | None) -> Recording:
-    """Frames stay whole, so the only columns are the actions."""
+    """Frames stay whole, so the only columns are the actions and any measurements."""
+    unusable = ("observations",) * (not recording.measurements)
+    recording = with_chosen_measurements(recording, options, like)
     file, episodes = recording.file, recording.episodes
-    for option in _TABLE_OPTIONS:
+    for option in (*unusable, *_TABLE_OPTIONS):
         if (asked := getattr(options, option)) is not None and asked is not False:
             raise SettingError(
                 f"--{option.replace('_', '-')} is for columns of measurements, but {file} holds "
@@ -90,7 +92,7 @@ def _select_images(recording: Recording, options: ReadOptions, like: Schema | No
     selector = action_selector(options, file)
     naming = {"where": options.where, "actions": selector, "disturbances": options.disturbances}
     for option, asked in naming.items():
-        if asked and not recording.actions:
+        if asked and not (recording.actions or (option == "where" and recording.measurements)):
             raise SettingError(
                 f"With images, --{option} names columns of `actions`, but {file} has none. "
                 "Add that array, or leave the option out."
@@ -112,7 +114,8 @@ def _select_images(recording: Recording, options: ReadOptions, like: Schema | No
     for at in chosen:
         columns.find(columns.names[at])  # Refuses a name that two columns share.
     if options.rows is not None or options.where:
-        episodes = [part for episode in episodes for part in _kept(episode, columns, options)]
+        both = Columns(columns.names + recording.measurements, file)
+        episodes = [part for episode in episodes for part in _kept(episode, both, options)]
     if chosen != every:
         episodes = [replace(episode, actions=episode.actions[:, chosen]) for episode in episodes]
     return replace(
@@ -141,7 +144,8 @@ def _check_widths(recording: Recording, like: Schema) -> None:
 
 def _side_by_side(episode: Episode) -> np.ndarray:
     if is_images(episode.observations):
-        return episode.actions
+        beside = episode.measurements
+        return episode.actions if beside is None else np.hstack([episode.actions, beside])
     return np.concatenate([episode.observations, episode.actions], axis=1)
 
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from PIL.Image import Image
 
 from whyworld.core.progress import bar, showing
-from whyworld.core.schema import ImageShape
+from whyworld.core.schema import ImageShape, Region
 from whyworld.data.images.footage import Footage
 from whyworld.data.images.frames import is_images
+from whyworld.data.images.regions import cut_to
 from whyworld.data.images.sizes import Frame, all_resized, resized
 from whyworld.data.processes import current_group
 from whyworld.data.recording import Recording
@@ -46,21 +48,29 @@ def with_frames(recordings: Sequence[Recording], shape: ImageShape, spool: Spool
                 episodes += _in_episodes(recording, frames)
                 continue
             for episode in recording.episodes:
-                frames = all_resized(episode.observations, shape, spool, episode.file)
+                frames = all_resized(
+                    cut_to(recording.crop, episode.observations), shape, spool, episode.file
+                )
                 advance(0 if frames is episode.observations else len(frames))
                 episodes.append(replace(episode, observations=frames))
     return episodes
 
 
 def with_resized_truth(
-    truth: Mapping[str, np.ndarray], shape: ImageShape, spool: Spool
+    truth: Mapping[str, np.ndarray], crop: Region | None, shape: ImageShape, spool: Spool
 ) -> dict[str, np.ndarray]:
     """Return the truth with its frames at this shape, since scores show them to a model."""
     return dict(truth) | {
-        name: all_resized(frames, shape, spool, f"true_{name}")
+        name: all_resized(cut_to(crop, frames), shape, spool, f"true_{name}")
         for name, frames in truth.items()
         if name.endswith("observations") and is_images(frames) and frames.shape[-1] == shape[2]
     }
+
+
+def as_frame(picture: Image, crop: Region | None, shape: ImageShape) -> Frame:
+    """Return a region of a decoded picture as a frame of this shape."""
+    pixels = np.atleast_3d(np.asarray(picture.convert("L" if shape[2] == 1 else "RGB")))
+    return resized(cut_to(crop, pixels), shape)
 
 
 def _decoded(
@@ -68,8 +78,7 @@ def _decoded(
 ) -> Iterator[Frame]:
     wanted, repeats = np.unique(_rows(recording), return_counts=True)
     for picture, times in zip(footage.pictures(wanted), repeats.tolist(), strict=True):
-        picture = picture.convert("L" if shape[2] == 1 else "RGB")
-        yield from [resized(np.atleast_3d(np.asarray(picture)), shape)] * times
+        yield from [as_frame(picture, recording.crop, shape)] * times
         advance(times)
 
 

@@ -38,6 +38,13 @@ def wanted_shape(
     return shape
 
 
+def have_same_aspect(first: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Tell whether either size may have been scaled from the other, and rounded to whole pixels."""
+    small, large = sorted([first, other], key=max)
+    scale = max(small) / max(large)
+    return all(abs(scale * big - side) < 1 for side, big in zip(small, large, strict=True))
+
+
 def resized(frame: Frame, shape: ImageShape) -> Frame:
     """Return a frame at this shape, by bilinear resampling."""
     if frame.shape == shape:
@@ -72,10 +79,7 @@ def _for_model(
 ) -> ImageShape:
     if size is not None and size not in (model[:2], max(model[:2])):
         notes.add("--size was not used, since the model sets the size of frames")
-    # Either may have been scaled from the other, and rounded to whole pixels.
-    small, large = sorted([native[:2], model[:2]], key=max)
-    scale = max(small) / max(large)
-    same_aspect = all(abs(scale * big - side) < 1 for side, big in zip(small, large, strict=True))
+    same_aspect = have_same_aspect(native[:2], model[:2])
     if native == model or native[2] != model[2] or not (same_aspect or size == model[:2]):
         return native
     notes.add(f"Frames of {_sides(native)} were resized to the model's {_sides(model)}", file)

@@ -65,7 +65,8 @@ class RowReader:
     def recognises(self, columns: Columns) -> bool:
         """Tell whether any of the model's columns is there by name."""
         renamed = columns.renamed(renames_for(self.options, self.like))
-        return any(renamed.find(name) is not None for name in self.like.observations)
+        names = self.like.observations or self.like.actions
+        return any(renamed.find(name) is not None for name in names)
 
     def use_columns(self, sample: Table) -> None:
         """Find the model's columns among those of a table's first rows."""

@@ -266,6 +266,7 @@ def _reclocked(
         times=None if episode.times is None else episode.times[kept],
         truth=_truth_at(episode, kept),
         reclocked=RowMap(rows, moved[frames]),
+        measurements=None if episode.measurements is None else episode.measurements[kept],
         targets=None if episode.targets is None else _targets_at(episode.targets, kept),
     )
 

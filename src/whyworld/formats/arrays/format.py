@@ -39,6 +39,11 @@ def to_arrays(data: Trajectories) -> dict[str, np.ndarray]:
     }
     if schema.actions:
         arrays["actions"] = padded([episode.actions[:-1] for episode in episodes])
+    if beside := [e.measurements for e in episodes if e.measurements is not None]:
+        arrays |= {
+            "measurements": padded(beside),
+            "measurement_names": np.array(schema.measurements),
+        }
     if (told := targets.stacked(episodes)) is not None:
         arrays["targets"] = told
     if (lengths != lengths[0]).any():
@@ -114,6 +119,9 @@ def array_recording(
     else:
         observations = as_bytes(observations, lengths, spool, file, notes)
     _check_finite(actions, inside, action_names, file)
+    beside = _measurements(arrays, count, frames, image, file)
+    measured = _names(arrays, "measurement_names", numbered("m", beside.shape[2]), file)
+    _check_finite(beside, inside, measured, file)
     labels = _environments(arrays.get("environment", environment), count, file)
     step, stride = _positive(arrays, "step", file), _positive(arrays, "stride", file)
     truth = {key[5:]: np.asarray(arrays[key]) for key in arrays if str(key).startswith("true_")}
@@ -122,7 +130,8 @@ def array_recording(
         per_frame["variables"] = _variables(truth.pop("variables"), count, frames, file)
     if "interactions" in truth:
         per_frame["interactions"] = _interactions(truth.pop("interactions"), lengths, frames, file)
-    if unused := [str(key) for key in arrays if key not in _KEYS and str(key)[:5] != "true_"]:
+    used = _KEYS | ({"measurements", "measurement_names"} if image else set())
+    if unused := [str(key) for key in arrays if key not in used and str(key)[:5] != "true_"]:
         notes.add(f"Arrays that were not used: {listed(unused)}", file)
     told = arrays.get("targets")
     told = None if told is None else targets.per_frame(told, lengths, frames, file, notes)
@@ -141,6 +150,7 @@ def array_recording(
                 None if times is None else times[:length],
                 {name: values[at, :length] for name, values in per_frame.items()},
                 targets=None if told is None else told[at, :length],
+                measurements=beside[at, :length] if measured else None,
             )
         )
     layout = "table" if "observation_names" in arrays else "array"
@@ -154,6 +164,7 @@ def array_recording(
         stride=int(stride or 1),
         truth=truth,
         image=image,
+        measurements=measured,
     )
 
 
@@ -244,6 +255,18 @@ def _actions(
         if shaped.ndim == 3 and shaped.shape[:2] in ((count, frames - 1), (count, frames)):
             return shaped
     raise _misshapen(file, "actions", array, f"({count}, {frames - 1}, actions)")
+
+
+def _measurements(
+    arrays: Mapping[str, Any], count: int, frames: int, image: ImageShape | None, file: str
+) -> Float[np.ndarray, "episode time measurement"]:
+    if image is None or arrays.get("measurements") is None:
+        return np.zeros((count, frames, 0), np.float32)
+    array = _floats(arrays["measurements"], "measurements", file)
+    for shaped in (array, array[None], array[..., None], array[None, ..., None]):
+        if shaped.ndim == 3 and shaped.shape[:2] == (count, frames):
+            return shaped
+    raise _misshapen(file, "measurements", array, f"({count}, {frames}, columns)")
 
 
 def _with_last_action(

@@ -41,9 +41,10 @@ def chosen_camera(
             return None
         both = Columns((*cameras, *columns.names), file)
         cameras = [both.names[at] for at in both.select(options.observations, "--observations")]
+        cameras = [name for name in cameras if name in every] or cameras[:1]
         if len(cameras) > 1:
             raise SettingError(
-                f"--observations takes either columns or one camera, not {listed(cameras)}. "
+                f"--observations takes columns and one camera at most, not {listed(cameras)}. "
                 f"The cameras of {file} are: {listed(every)}."
             )
     elif like is not None and like.image is None:

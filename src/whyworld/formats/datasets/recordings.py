@@ -182,16 +182,33 @@ def _filmed(
             "clock. Leave the option out."
         )
     footages = footage_of(data, camera)
-    image = frame_shape(footages[0], options, like, notes)
+    framed = frame_shape(footages[0].shape, data.file, options, like, notes)
     # In the camera's place stands a column that says which episode a row is from.
     table = _with_column(table, camera, _own_episodes(data))
-    options = replace(options, observations=[camera], time=options.time if data.step else "none")
+    columns, beside = table.columns, list(like.measurements if like else ())
+    if options.observations is not None:
+        named = (columns.names[at] for at in columns.select(options.observations, "--observations"))
+        beside = [name for name in named if name != camera] or beside
+    time = options.time if data.step else "none"
+    options = replace(options, observations=[camera, *beside], time=time)
     whole = _measured(data, table, [*owners, camera], options, like, notes)
-    whole = replace(whole, layout="array", observations=(), image=image, camera=camera)
+    if worded := [name for name in beside if name in whole.labels]:
+        raise DataError(
+            f"Beside a camera only numbers can be observed, and {worded[0]} holds labels. "
+            "Leave it out of --observations."
+        )
+    whole = replace(whole, **framed._asdict(), measurements=whole.observations[1:])
+    whole = replace(whole, layout="array", observations=(), camera=camera)
     recordings = [
         replace(
             whole,
-            episodes=[replace(episode, observations=np.zeros((len(episode), 0, 0, 0), np.uint8))],
+            episodes=[
+                replace(
+                    episode,
+                    observations=np.zeros((len(episode), 0, 0, 0), np.uint8),
+                    measurements=episode.observations[:, 1:] if beside else None,
+                )
+            ],
             footage=footages[int(episode.observations[0, 0])],
         )
         for episode in whole.episodes

@@ -20,7 +20,7 @@ _GREY_MODES = ("1", "L", "LA", _DEEP_GREY)
 def open_frames(folder: Path, files: Sequence[Path]) -> Footage:
     """Return a folder's pictures as footage."""
     limits.check_frame_count(len(files), str(folder))
-    first = _upright(files[0])
+    first = upright(files[0])
     # A compressor may save the odd frame of a colour recording as grey.
     channels = 1 if all(map(_is_grey, files)) else 3
     pictures = partial(_pictures, files, first.size)
@@ -32,7 +32,8 @@ def _is_grey(path: Path) -> bool:
         return picture.mode in _GREY_MODES
 
 
-def _upright(path: Path) -> Image.Image:
+def upright(path: Path) -> Image.Image:
+    """Return a file's picture as a viewer shows it, with 8 bits a channel."""
     with opened_picture(path, str(path)) as stored:
         picture = ImageOps.exif_transpose(stored)
     if picture.mode == _DEEP_GREY:
@@ -46,7 +47,7 @@ def _pictures(
     files: Sequence[Path], size: tuple[int, int], wanted: Int[np.ndarray, " wanted"]
 ) -> Iterator[Image.Image]:
     for at in wanted.tolist():
-        picture = _upright(files[at])
+        picture = upright(files[at])
         if picture.size != size:
             raise DataError(
                 f"{files[at]} has {picture.height} x {picture.width} pixels, but {files[0].name} "

@@ -14,7 +14,7 @@ from whyworld.core.errors import DataError
 # What arrives together is judged together, so this holds a few thousand wide rows.
 _CHUNK_BYTES = 2**21
 _REMEMBERED_BYTES = 1024
-_SECONDS_BETWEEN_LOOKS = 0.1
+SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def arrivals(path: Path | None, *, follow: bool) -> Iterator[bytes | None]:
@@ -61,7 +61,7 @@ def _until_replaced(stream: FileIO, path: Path) -> Iterator[bytes]:
         elif is_replaced:
             return
         else:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(SECONDS_BETWEEN_LOOKS)
 
 
 def _is_replaced(stream: FileIO, path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The actions in the table beside a video or a folder of frames."""
+"""The actions, and any measurements, in the table beside a video or a folder of frames."""
 
 import re
 from collections.abc import Collection
@@ -11,6 +11,7 @@ from jaxtyping import Float
 from whyworld.core.errors import DataError
 from whyworld.core.schema import Schema
 from whyworld.data.columns.roles import action_selector, choose_actions, renames_for
+from whyworld.data.images.measurements import measured_columns
 from whyworld.data.notes import Notes, listed
 from whyworld.data.options import ReadOptions
 from whyworld.data.tables.episodes import (
@@ -39,7 +40,9 @@ class ActionLog(NamedTuple):
     times: Float[np.ndarray, " row"] | None
     time_column: str | None
     by_position: bool
-    disturbances: tuple[str, ...] = ()
+    disturbances: tuple[str, ...]
+    measured: tuple[str, ...]
+    measurements: Float[np.ndarray, "row measurement"]
 
 
 def read_actions(
@@ -52,10 +55,14 @@ def read_actions(
         raise DataError(f"{table.file} is empty. Give a row of actions per frame, or remove it.")
     clock = time_column(table, options, like, set(), notes)
     timed = () if clock is None else [clock]
+    # What is named comes first, and the default actions are whatever is left.
+    named_first = selector is not None or like is not None
+    taken = {*timed, *(() if named_first else measured_columns(columns, options, like, {*timed}))}
     chosen, named = choose_actions(
-        columns, options, like, timed, lambda taken: _default_actions(table, taken, notes)
+        columns, options, like, taken, lambda taken: _default_actions(table, taken, notes)
     )
-    for at in chosen:
+    measured = measured_columns(columns, options, like, {*timed, *chosen})
+    for at in chosen + measured:
         columns.find(columns.names[at])  # Refuses a name that two columns share.
     times = name = None
     if clock is not None and not counts_rows(table, options):
@@ -67,9 +74,9 @@ def read_actions(
     names = tuple(columns.names[at] for at in chosen)
     disturbances = tuple(columns.names[at] for at in named)
     by_position = selector is not None and columns.by_position(selector)
-    return ActionLog(
-        table.file, names, matrix(table, chosen), times, name, by_position, disturbances
-    )
+    actions = names, matrix(table, chosen), times, name, by_position, disturbances
+    beside = tuple(columns.names[at] for at in measured), matrix(table, measured)
+    return ActionLog(table.file, *actions, *beside)
 
 
 def _default_actions(table: Table, taken: Collection[int], notes: Notes) -> list[int]:

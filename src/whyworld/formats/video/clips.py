@@ -61,14 +61,24 @@ class ClipFinder:
         clips |= {clip.path: clip for clip in map(self.at, videos) if clip}
         return [clips[path] for path in sorted(clips, key=natural_order)]
 
+    def growing(self, path: Path) -> Clip:
+        """Return a video, or a folder that may have no frames yet, with its table."""
+        if not path.is_dir():
+            return Clip(path, self._table_named(path.stem, path.parent))
+        tables = self._tables_of(path, _files_in(path))
+        return Clip(path, tables[0] if len(tables) == 1 else None)
+
+    def _tables_of(self, folder: Path, files: list[Path]) -> list[Path]:
+        named = in_full(folder) if folder.name in ("", "..") else folder
+        beside = self._table_named(named.name, named.parent)
+        return [beside] if beside else [*filter(is_text, files)] or [*filter(is_table, files)]
+
     def _frame_folder(self, folder: Path) -> Clip | None:
         files = _files_in(folder)
         frames = _longest_series(filter(is_picture, files))
         if len(frames) < 2:
             return None
-        named = in_full(folder) if folder.name in ("", "..") else folder
-        beside = self._table_named(named.name, named.parent)
-        tables = [beside] if beside else [*filter(is_text, files)] or [*filter(is_table, files)]
+        tables = self._tables_of(folder, files)
         others = sum(is_video(file) or is_arrays(file) for file in files)
         if len(tables) > 1 or 2 * others >= len(frames):
             return None
@@ -86,6 +96,11 @@ class ClipFinder:
             tables = sorted(filter(is_table, reversed(_files_in(folder))), key=is_text)
             self._tables[folder] = {bare_name(table): table for table in tables}
         return self._tables[folder].get(stem.casefold())
+
+
+def frames_in(folder: Path) -> tuple[Path, ...]:
+    """Return the numbered pictures of a folder, in order."""
+    return _longest_series(filter(is_picture, _files_in(folder)))
 
 
 def files_of(clips: Iterable[Clip]) -> set[Path]:

@@ -49,9 +49,12 @@ def timeline(
     episode = Episode(
         blank, no_actions, environment, footage.file, rows, ticks, reclocked=reclocked
     )
-    if log is not None and log.names:
-        episode = replace(episode, actions=_actions(log, footage, episode, step, options, notes))
-    return episode, step
+    if log is None or not (log.names or log.measured):
+        return episode, step
+    row_times = _row_times(log, footage, episode, step, options, notes)
+    actions = _actions(log, row_times, len(episode), step, notes) if log.names else no_actions
+    beside = _measurements(log, row_times, footage, episode) if log.measured else None
+    return replace(episode, actions=actions, measurements=beside), step
 
 
 def _has_row_per_frame(log: ActionLog, frames: int) -> bool:
@@ -79,21 +82,22 @@ def _step(times: Float[np.ndarray, " frame"], stated: float | None) -> tuple[flo
     return (stated if stated and same_step(stated, usual) else usual), False
 
 
-def _actions(
+def _row_times(
     log: ActionLog,
     footage: Footage,
     episode: Episode,
     step: float | None,
     options: ReadOptions,
     notes: Notes,
-) -> Float[np.ndarray, "time action"]:
+) -> Float[np.ndarray, " row"] | None:
+    """Return the rows' times on the video's clock, or None where each goes with a kept frame."""
     per_frame = _has_row_per_frame(log, footage.count)
     if per_frame and episode.reclocked is not None:
         times = _frame_times(footage, log)
         assert times is not None
-        times = times[: len(log.values)]
+        return times[: len(log.values)]
     # Encoders merge frames that repeat, so the rows may go with those on show.
-    elif per_frame or (log.times is None and _has_row_per_frame(log, len(episode))):
+    if per_frame or (log.times is None and _has_row_per_frame(log, len(episode))):
         row_step = None if log.times is None else median_step(np.diff(log.times))
         if row_step and step and not same_step(row_step, step):
             notes.add(
@@ -101,17 +105,39 @@ def _actions(
                 f"table's {row_step:.4g} s",
                 log.file,
             )
-        return log.values.take(range(len(episode)), axis=0, mode="clip")
-    elif log.times is None or step is None:
+        return None
+    if log.times is None or step is None:
         raise _count_mismatch(log, footage)
-    else:
-        times = _on_video_clock(log.times, log.file, episode, step, options, notes)
+    return _on_video_clock(log.times, log.file, episode, step, options, notes)
+
+
+def _measurements(
+    log: ActionLog, times: Float[np.ndarray, " row"] | None, footage: Footage, episode: Episode
+) -> Float[np.ndarray, "time measurement"]:
+    """Return what was measured when each frame was taken. A frame past the last row has none."""
+    if times is None or _has_row_per_frame(log, footage.count):
+        rows = np.arange(len(episode)) if times is None else episode.rows
+        return np.pad(log.measurements, ((0, 1), (0, 0)), constant_values=np.nan)[rows]
+    assert footage.times is not None
+    taken = footage.times[episode.rows]
+    return np.column_stack([np.interp(taken, times, column) for column in log.measurements.T])
+
+
+def _actions(
+    log: ActionLog,
+    times: Float[np.ndarray, " row"] | None,
+    frames: int,
+    step: float | None,
+    notes: Notes,
+) -> Float[np.ndarray, "time action"]:
+    if times is None:
+        return log.values.take(range(frames), axis=0, mode="clip")
     assert step is not None
     for name, blanks in zip(log.names, np.isnan(log.values).sum(axis=0).tolist(), strict=True):
         notes.add(held_note(name), log.file, count=blanks)
     held = pd.DataFrame(log.values).ffill().bfill().to_numpy()
     times = np.append(min(times[0], 0), times[1:])
-    return mean_actions(held, times, step * np.arange(len(episode) + 1))
+    return mean_actions(held, times, step * np.arange(frames + 1))
 
 
 def _on_video_clock(

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -26,6 +28,8 @@ _ONLY_THIS_FILE = {
 # Muxers disagree on whether the last frame and the delay of reordering count towards a duration.
 _FRAMES_OF_SLACK = 3
 _FRAMES_TO_JUDGE_BY = 30_000
+# FFmpeg would otherwise wait for five seconds of a live stream before its first frame.
+_PROBED_MICROSECONDS = 500_000
 _GIF_TRAILER = b";"
 _JOINABLE = ("mpeg", "mpegts")
 
@@ -170,6 +174,62 @@ def pictures_at(
                 if (done := done + 1) == len(times):
                     return
     raise _damaged(path, f"it has no frame at {times[done]:.6g} s, where its data set has one")
+
+
+class _Chunks:
+    """Chunks are bytes that FFmpeg reads as a file. It would swallow what stops their source."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+        self.stopped_by: BaseException | None = None
+
+    def read(self, size: int) -> bytes:
+        try:
+            self._rest = self._rest or memoryview(next(self._chunks, b""))
+        except (KeyboardInterrupt, DataError) as error:
+            self.stopped_by, self._chunks = error, iter(())
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return bytes(taken)
+
+
+def transported(
+    chunks: Iterator[bytes], name: str
+) -> Iterator[tuple[Image.Image | None, float, float | None]]:
+    """Yield each picture of an MPEG-TS stream, or None if damaged, its time and the stated step."""
+    source, reformatter, first, latest = _Chunks(chunks), VideoReformatter(), None, -np.inf
+    options = {**_ONLY_THIS_FILE, "analyzeduration": str(_PROBED_MICROSECONDS)}
+    try:
+        with av.open(cast(Any, source), "r", format="mpegts", container_options=options) as box:
+            for stream in box.streams.video[:1]:
+                step = float(1 / stream.guessed_rate) if stream.guessed_rate else None
+                for frame in chain.from_iterable(map(_decoded, box.demux(stream))):
+                    limits.check_source_frame((frame.height, frame.width), name)
+                    # What was cut off by a stop is half a picture.
+                    if source.stopped_by or frame.pts is None:
+                        continue
+                    if frame.time < latest:
+                        raise DataError(f"In {name}, time runs backwards. Start watch again.")
+                    first, latest = frame.time if first is None else first, frame.time
+                    pixels = reformatter.reformat(frame, format="rgb24").to_ndarray()
+                    yield (
+                        None if frame.is_corrupt else Image.fromarray(pixels),
+                        latest - first,
+                        step,
+                    )
+    except FFmpegError:
+        pass
+    if source.stopped_by:
+        raise source.stopped_by
+    if first is None:
+        raise DataError(f"{name} holds no MPEG-TS video. Write it with ffmpeg's -f mpegts.")
+
+
+def _decoded(packet: av.Packet) -> list[Any]:
+    """A packet that cannot be decoded is a lost frame, which the next one's time shows."""
+    try:
+        return packet.decode()
+    except FFmpegError:
+        return []
 
 
 def _damaged(path: Path, reason: str) -> DataError:

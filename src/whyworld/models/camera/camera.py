@@ -18,6 +18,11 @@ class Camera(Part):
     """Of each of the `Changes`, as it was tried on training frames."""
     errors: Float[np.ndarray, "change variable"]
     """The mean error that each then left in the variables, in standard units."""
+    slopes: Float[np.ndarray, "2 value"] | None
+    """What a pixel's shift down or right adds to the image codec's values, in standard units.
+
+    None where the background shows any shift.
+    """
 
     def corrector(self) -> Corrector:
         """Return a corrector for one run of frames."""

@@ -42,6 +42,15 @@ class Changes(NamedTuple):
     """How many pixels off the view may still be."""
 
 
+def with_hidden_shift(
+    changes: Float[np.ndarray, "frame change"], pixels: float, first: int
+) -> Float[np.ndarray, "frame change"]:
+    """Return the changes of frames whose view, from the `first` on, may be so many pixels off."""
+    marked = changes.copy()
+    marked[max(first, 0) :, Changes._fields.index("misalignment")] = pixels
+    return marked
+
+
 class Corrector:
     """A corrector takes the frames of one run in order. A usual frame is left exactly as it is."""
 

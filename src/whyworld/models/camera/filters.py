@@ -39,7 +39,9 @@ def lanczos(gaps: np.ndarray) -> np.ndarray:
     return np.sinc(gaps) * np.sinc(gaps / _LOBES)
 
 
-def shifted(picture: Picture, shift: Float[np.ndarray, " 2"], kernel: Kernel = linear) -> Picture:
+def shifted(
+    picture: Float[np.ndarray, "*pixel"], shift: Float[np.ndarray, " 2"], kernel: Kernel = linear
+) -> Float[np.ndarray, "*pixel"]:
     """Return the picture moved down and right by so many pixels, with its edges repeated."""
     for axis, distance in enumerate(shift.tolist()):
         if not distance:

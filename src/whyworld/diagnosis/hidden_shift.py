@@ -1,0 +1,76 @@
+"""Whether a camera that has moved, before a background that cannot show it, explains an alarm."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from whyworld.data.windows import Series
+from whyworld.diagnosis.attribution import Finding
+from whyworld.diagnosis.calibration import Calibration
+from whyworld.diagnosis.examination import examine
+from whyworld.diagnosis.recording import SignalReader
+from whyworld.diagnosis.signals import Signals
+from whyworld.stats.regression import FREEDOM
+
+_STEPS = 4
+# In pixels. A knock moves a camera by more than the first, and no further than the second.
+_LEAST, _MOST = 0.25, 8.0
+# A fault that only just shows may vanish under any small adjustment, which explains nothing.
+_CLEARED = 0.8
+
+
+def hidden_shift(
+    series: Sequence[Series],
+    slopes: Float[np.ndarray, "2 value"],
+    signals_of: Callable[[Sequence[Series]], Signals],
+    calibration: Calibration,
+    finding: Finding,
+    false_alarm: float,
+) -> tuple[float, int] | None:
+    """Return the pixels and the first frame of a lasting shift that clears this finding, if any.
+
+    The frames are registered on the mechanisms instead of on the background.
+    """
+    changes = (outcome.change for outcome in finding.mechanisms)
+    onset = min(change.stretches[0][0] for change in changes if change)
+    worst = max(outcome.score for outcome in finding.mechanisms)
+    starts = np.cumsum([0, *(len(episode.values) for episode in series)])
+
+    for first in dict.fromkeys([0, onset]):
+
+        def undone(shift: np.ndarray, first: int = first) -> Signals:
+            return signals_of(
+                [
+                    episode._replace(values=_less(episode.values, shift @ slopes, first - start))
+                    for episode, start in zip(series, starts.tolist(), strict=False)
+                ]
+            )
+
+        shift = _likeliest(undone, calibration.variables)
+        if not _LEAST <= (pixels := float(np.linalg.norm(shift))) <= _MOST:
+            continue
+        signals = undone(shift)
+        recording = SignalReader.of(len(signals.age), signals.cut, calibration)
+        after, _ = examine(calibration, recording, false_alarm)
+        if max(outcome.score for outcome in after.mechanisms) < min(_CLEARED * worst, 1):
+            return pixels, first
+    return None
+
+
+def _less(values: np.ndarray, offset: np.ndarray, first: int) -> np.ndarray:
+    return values - offset * (np.arange(len(values)) >= first)[:, None]
+
+
+def _likeliest(undone: Callable[[np.ndarray], Signals], variables: int) -> Float[np.ndarray, " 2"]:
+    """Return the shift that minimises the Student-t loss of one-step errors, by Gauss-Newton."""
+    shift = np.zeros(2)
+    for _ in range(_STEPS):
+        tried = [undone(shift + step) for step in (0, *(_LEAST * np.eye(2)))]
+        errors = np.array([(one.errors / tried[0].scales)[:, :variables].ravel() for one in tried])
+        errors = errors[:, np.isfinite(errors).all(axis=0)]
+        gradients = (errors[1:] - errors[0]) / _LEAST
+        pulls = gradients / (1 + errors[0] ** 2 / FREEDOM)
+        # The ridge is a prior of a few pixels, and leaves alone a direction that changes nothing.
+        shift -= np.linalg.solve(pulls @ gradients.T + np.eye(2) / _MOST, pulls @ errors[0])
+    return shift
