@@ -11,6 +11,7 @@ from whyworld.core.paths import expanded
 from whyworld.core.settings import Effort
 from whyworld_benchmarks.ablations import ablations
 from whyworld_benchmarks.baselines import baselines
+from whyworld_benchmarks.camera import camera
 from whyworld_benchmarks.changes import changes
 from whyworld_benchmarks.control import control
 from whyworld_benchmarks.forecasts import forecasts
@@ -40,6 +41,7 @@ _SUITES = {
     "speed": (speed, REPORTED_SEEDS),
     "scale": (scale, REPORTED_SEEDS[:1]),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
+    "camera": (camera, REPORTED_SEEDS[:1]),
     "ablations": (ablations, REPORTED_SEEDS[:1]),
     "pages": (pages, REPORTED_SEEDS[:1]),
     # Leaving out each run in turn already takes some twenty fits a seed.

@@ -1,5 +1,6 @@
 """What errors in reading the variables, as a changed picture leaves them, do to a test."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from jaxtyping import Bool, Float, Int
 _AMPLIFICATION = 6**0.5
 # A floor is a mean over a few trials, of a change that was only similar.
 _MARGIN = 1.5
+# An error that depends on the pose may stay near its worst for as long as the pose does.
+_WORST = 3.0
 # Where the picture makes errors so many times the usual, a test could miss most faults.
 _BLINDING = 3.0
 
@@ -31,9 +34,23 @@ def allowance(
     is_dynamic: bool,
 ) -> Allowance:
     """Return the allowance of a test of the first of these sources, which reads the others."""
-    own = _MARGIN * floors[:, sources[0]]
-    passed_on = _MARGIN * np.linalg.norm(floors[:, sources[1:]] * slopes, axis=1)
+    own = floors[:, sources[0]]
+    passed_on = np.linalg.norm(floors[:, sources[1:]] * slopes, axis=1)
     # A lasting error is in a one-step forecast too, and so cancels.
     noise, bias = (_AMPLIFICATION * own, passed_on) if is_dynamic else (own, own + passed_on)
-    widened = np.hypot(scale, noise)
+    widened, bias = np.hypot(scale, _MARGIN * noise), _WORST * bias
     return Allowance(widened, bias, widened + bias > _BLINDING * scale)
+
+
+def no_less_than_typical(
+    errors: Float[np.ndarray, "change variable"], units: Mapping[int, float]
+) -> Float[np.ndarray, "change variable"]:
+    """Raise each variable's error, in its usual `units`, to that of the median variable.
+
+    A few trials may miss a rare misreading, and a picture that misleads for most is good for none.
+    """
+    raised, (places, usual) = errors.copy(), ([*units], np.array([*units.values()]))
+    if places:
+        typical = np.quantile(errors[:, places] / usual, 0.5, axis=1, method="lower")
+        raised[:, places] = np.fmax(errors[:, places], typical[:, None] * usual)
+    return raised

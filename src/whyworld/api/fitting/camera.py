@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
+from whyworld.diagnosis.floors import no_less_than_typical
 from whyworld.methods.camera import learn_camera
 from whyworld.models.codecs.images.codec import Frames
 
@@ -21,4 +22,8 @@ def with_camera(fitted: Fitted, episodes: Sequence[Frames]) -> Fitted:
         return manifest.observation_scaling.standardise(image_codec.encode_frames(frames))
 
     camera = learn_camera(episodes, read, world, manifest.seed)
-    return replace(fitted, camera=camera)
+    calibration = fitted.calibrations[0]
+    shown = range(calibration.variables - len(manifest.data.measurements))
+    units = {at: calibration.regressions[test].unit for at, test in calibration.first_tests.items()}
+    errors = no_less_than_typical(camera.errors, {at: units[at] for at in shown if at in units})
+    return replace(fitted, camera=replace(camera, errors=errors))
