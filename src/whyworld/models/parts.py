@@ -73,6 +73,15 @@ MODEL_LAYOUTS: Layouts = {
     "convolutional-codec": _layout(
         "codecs.convolutional.ConvolutionalCodec", "centre down to_code from_code up"
     ),
+    "joint-codec": _layout(
+        "codecs.images.joint.JointCodec", "image latent scaling variables measurements"
+    ),
+    "camera": _layout("camera.camera.Camera", "background usual sizes errors slopes"),
+    "camera-background": _layout("camera.background.Background", "picture steadiness landmarks"),
+    "camera-usual": _layout(
+        "camera.usual.Usual", "gains shadings shifts wander noise mottle sharpness"
+    ),
+    "camera-examples": _layout("camera.usual.Examples", "values tolerance"),
     "interaction-prior": _layout(
         "priors.interactions.InteractionPrior",
         "bank owners touch edges confidence changes repertoire octaves blur",

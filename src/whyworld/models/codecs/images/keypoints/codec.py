@@ -52,7 +52,7 @@ class KeypointCodec(AbstractImageCodec, Part):
 
     def encode(self, frame: Frames) -> Code:
         frames = frame.reshape(-1, *self.shape)
-        codes = [self._read(frames[chunk]) for chunk in self._chunks(len(frames))]
+        codes = [self._read(frames[chunk]) for chunk in self.chunks(len(frames))]
         both = (np.concatenate(each).reshape(*frame.shape[:-3], -1) for each in zip(*codes, strict=True))
         mean, variance = both
         order = self._order(mean)
