@@ -1,6 +1,7 @@
 """From a stream's frames to alarms in the user's names, rows and units."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from whyworld.api.fitted import FURTHEST, Fitted, first_date
 from whyworld.api.frames.hidden_shifts import shift_behind
 from whyworld.api.results.entries import measures
 from whyworld.api.results.picture import summary
+from whyworld.core.kinds import unwrapped
+from whyworld.data.clock import filled
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome
@@ -39,12 +42,15 @@ class AlarmSink:
         self._recent: deque[Episode] = deque()
         """Of a video: the last frames of the run, encoded."""
         self._has_ended = False
+        self._angles = np.zeros((1, len(manifest.data.codes)))
+        """Of a video with angles: the last reading of each code, with its whole turns."""
         self._alarms: Alarms = []
         self.runs = self.raised = 0
         self.unjudged: dict[str, None] = {}
 
     def add(self, frames: Episode) -> None:
         frames = as_recorded(frames, self._fitted.manifest.data)
+        frames = self._unwrapped(frames)
         date = first_date(frames, self._fitted.manifest.data.step)
         floors = self._fitted.floors(frames)
         for start in range(0, len(frames), BATCH):
@@ -107,6 +113,14 @@ class AlarmSink:
             return None
         joined = np.concatenate(changes)
         return summary(with_hidden_shift(joined, hidden_shift, 0) if hidden_shift else joined)
+
+    def _unwrapped(self, frames: Episode) -> Episode:
+        """A table's angles were unwrapped as its rows were read, and a video's are here."""
+        if not (schema := self._fitted.manifest.data).codes:
+            return frames
+        values = unwrapped(np.vstack([self._angles, frames.observations]), schema.periods)
+        self._angles = filled(values)[-1:]
+        return replace(frames, observations=values[1:])
 
     def _remember(self, frames: Episode) -> None:
         if frames.picture is None:

@@ -8,8 +8,6 @@ from jaxtyping import Bool, Float, Int
 
 # A forecast from the last two readings has sqrt(1 + 4 + 1) times the error of one.
 _AMPLIFICATION = 6**0.5
-# A floor is a mean over a few trials, of a change that was only similar.
-_MARGIN = 1.5
 # An error that depends on the pose may stay near its worst for as long as the pose does.
 _WORST = 3.0
 # Where the picture makes errors so many times the usual, a test could miss most faults.
@@ -28,17 +26,18 @@ class Allowance(NamedTuple):
 
 def allowance(
     floors: Float[np.ndarray, "time source"],
-    sources: Int[np.ndarray, " 1+feature"],
+    terms: Int[np.ndarray, "1+feature 4"],
     slopes: Float[np.ndarray, " feature"],
     scale: Float[np.ndarray, " time"],
     is_dynamic: bool,
 ) -> Allowance:
-    """Return the allowance of a test of the first of these sources, which reads the others."""
+    """Return the allowance of a test whose target and features are these terms."""
+    sources, width = terms[:, 0], terms[0, 2]
     own = floors[:, sources[0]]
     passed_on = np.linalg.norm(floors[:, sources[1:]] * slopes, axis=1)
     # A lasting error is in a one-step forecast too, and so cancels.
     noise, bias = (_AMPLIFICATION * own, passed_on) if is_dynamic else (own, own + passed_on)
-    widened, bias = np.hypot(scale, _MARGIN * noise), _WORST * bias
+    widened, bias = np.hypot(scale, noise / np.sqrt(width)), _WORST * bias
     return Allowance(widened, bias, widened + bias > _BLINDING * scale)
 
 

@@ -23,6 +23,7 @@ _SAMPLE, _SAMPLE_CELLS = 256, 30_000_000
 _TRIED = 64
 # Everyday sizes. The errors of others are scaled from theirs.
 _GAIN, _SHADE, _NOISE, _JPEG_QUALITY = 0.85, 0.8, 4.0, 50
+_SHIFT = (2.0, -2.0)
 
 
 def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, seed: int) -> Camera:
@@ -36,7 +37,7 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
     for size, altered in _trials(frames, background, usual, np.random.default_rng(seed)):
         gaps = np.abs(shortest(world.codec.encode_frames(read(altered)) - clean, periods))
         sizes.append(size)
-        errors.append(np.nansum(gaps, axis=0) / np.maximum(np.isfinite(gaps).sum(axis=0), 1))
+        errors.append([*map(_usual_size, gaps.T)])
     slopes = None
     if np.mean([appearance.shift.is_whole for appearance in appearances]) < 0.5:
         moved = (
@@ -44,6 +45,12 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
         )
         slopes = np.array([np.median(np.nan_to_num(read(some) - codes), axis=0) for some in moved])
     return Camera(background, usual, np.array(sizes), np.array(errors), slopes)
+
+
+def _usual_size(errors: Float[np.ndarray, " frame"]) -> float:
+    """Return the winsorised mean. A rare misreading is a glitch, which the tests discount too."""
+    known = errors[np.isfinite(errors)]
+    return float(np.minimum(known, np.quantile(known, 0.9)).mean()) if len(known) else 0.0
 
 
 def _spread_frames(episodes: Sequence[Frames], seed: int) -> Frames:
@@ -72,7 +79,7 @@ def _trials(
     places = np.dstack(np.meshgrid(np.linspace(0, 1, width), np.linspace(0, 1, height)))
     distances = np.linalg.norm(places - random.random((count, 1, 1, 2)), axis=-1, keepdims=True)
     shades = (1 - (1 - _SHADE) * np.exp(-((4 * distances) ** 2))).astype(np.float32)
-    # There and back by half a pixel, which blurs most. `misalignment` answers for a wrong shift.
+    # There and back by half a pixel, which blurs most.
     half = np.full(2, 0.5)
     blurred = _rounded([shifted(shifted(picture, half), -half, lanczos) for picture in pictures])
     compressed = np.array([*map(_compressed, frames)], np.float32)
@@ -80,7 +87,7 @@ def _trials(
 
     yield -np.log(_GAIN), corrected(_GAIN * pictures)
     yield -np.log(_SHADE), corrected(shades * pictures)
-    yield 1.0, blurred
+    yield np.hypot(*_SHIFT), corrected(np.array([shifted(p, np.array(_SHIFT)) for p in pictures]))
     yield _NOISE, corrected(pictures + _NOISE * random.standard_normal(frames.shape, np.float32))
     yield max(excess(float(mottle), usual.mottle, 0), 1), corrected(compressed)
     yield 1.0, blurred

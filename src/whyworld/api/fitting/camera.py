@@ -19,7 +19,9 @@ def with_camera(fitted: Fitted, episodes: Sequence[Frames]) -> Fitted:
     manifest, world = fitted.manifest, fitted.world
 
     def read(frames: Frames) -> Float[np.ndarray, "frame value"]:
-        return manifest.observation_scaling.standardise(image_codec.encode_frames(frames))
+        # Each as an episode of its own, since they do not follow each other.
+        codes = image_codec.encode_frames(frames[:, None])[:, 0]
+        return manifest.observation_scaling.standardise(codes)
 
     camera = learn_camera(episodes, read, world, manifest.seed)
     calibration = fitted.calibrations[0]

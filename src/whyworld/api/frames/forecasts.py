@@ -45,7 +45,9 @@ def _last_columns(forecast: Prediction, names: tuple[str, ...]) -> Prediction:
         episodes = (
             replace(e, observations=e.observations[last], picture=None) for e in data.episodes
         )
-        schema = data.schema.model_copy(update={"observations": names, "layout": "table"})
+        schema = data.schema.model_copy(
+            update={"observations": names, "codes": (), "layout": "table"}
+        )
         return Trajectories(tuple(episodes), schema)
 
     assert forecast.lower is not None and forecast.upper is not None

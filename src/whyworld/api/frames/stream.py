@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
+from jaxtyping import Float
 from PIL.Image import Image
 
 from whyworld.api.fitted import Fitted
@@ -22,6 +24,8 @@ from whyworld.data.trajectories import Episode
 from whyworld.formats.video.reader import frame_shape
 
 _NAME = "the stream"
+# Enough to know where look-alikes are heading, through a crossing that hides one.
+_LINKED_FRAMES = 16
 
 
 class EncodingSink:
@@ -31,6 +35,7 @@ class EncodingSink:
         assert fitted.image_codec is not None
         self._codec, self._camera, self._sink = fitted.image_codec, fitted.camera, sink
         self._encoder = self._codec.encoder()
+        self._latest = np.zeros((0, len(self._codec.names)))
         self._corrector = self._camera and self._camera.corrector()
 
     def add(self, frames: Episode) -> None:
@@ -40,12 +45,27 @@ class EncodingSink:
             pixels, picture = part.observations, None
             if self._corrector is not None:
                 pixels, picture = self._corrector.correct(pixels)
-            self._sink.add(with_codes(part, self._encoder(pixels), picture))
+            self._sink.add(with_codes(part, self._linked(self._encoder(pixels)), picture))
 
     def interrupt(self) -> None:
         """End the run."""
         self._corrector = self._camera and self._camera.corrector()
+        self._latest = self._latest[:0]
         self._sink.interrupt()
+
+    def _linked(self, codes: Float[np.ndarray, "frame value"]) -> Float[np.ndarray, "frame value"]:
+        """Return the codes with look-alikes in the columns that they have had so far."""
+        known = len(self._latest)
+        linked = self._codec.linked(np.vstack([self._latest, codes]))
+        if not np.array_equal(linked[:known], self._latest, equal_nan=True):
+            gaps = np.nansum(np.abs(self._latest[:, :, None] - linked[:known, None]), axis=0)
+            # A column with no reading matches every other, and so stays where it is.
+            gaps += np.isnan(self._latest[:, :, None] + linked[:known, None]).sum(axis=0) * (
+                1 - np.eye(len(gaps))
+            )
+            linked = linked[:, scipy.optimize.linear_sum_assignment(gaps)[1]]
+        self._latest = linked[-_LINKED_FRAMES:]
+        return linked[known:]
 
 
 class FrameStream:

@@ -29,7 +29,7 @@ class _Shot(NamedTuple):
 
 def rows_beside(like: Schema) -> Schema:
     """Return the schema of the table beside a model's frames."""
-    return like.model_copy(update={"observations": like.measurements})
+    return like.model_copy(update={"observations": like.measurements, "codes": ()})
 
 
 class Pairing:

@@ -19,6 +19,8 @@ _REMEMBERED = 24
 _UNSEEN_SHAKE = 1.0
 # In standard errors.
 _SURE = 3.0
+# In pixels. A shift that is this near a whole one hardly blurs.
+_WHOLE = 0.1
 # In levels: what rounding leaves, once the light is taken out.
 _ROUNDING = 0.4
 
@@ -107,7 +109,11 @@ class Corrector:
             or mottle > 4 * (shading + distance + was_moved) + _ROUNDING * bool(gain) + noise / 3
         )
         compression = max(mottle, 1) * is_compressed
-        return light, shift, Changes(gain, shading, distance, noise, compression, is_softer[0])
+        # Moving back by part of a pixel blurs too. The trial of compression has its own blur.
+        fractions = (shift - seen.shift.pixels) % 1
+        is_resampled = (np.minimum(fractions, 1 - fractions) > _WHOLE + doubt / _SURE).any()
+        blur = float((is_softer[0] and not is_compressed) or is_resampled)
+        return light, shift, Changes(gain, shading, distance, noise, compression, blur)
 
     def _misalignment(self, seen: Appearance, recent: Changes) -> float:
         movement = max(recent.shift, _UNSEEN_SHAKE * recent.blur * (not recent.compression))
