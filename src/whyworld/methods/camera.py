@@ -91,7 +91,7 @@ def _trials(
     yield _NOISE, corrected(pictures + _NOISE * random.standard_normal(frames.shape, np.float32))
     yield max(excess(float(mottle), usual.mottle, 0), 1), corrected(compressed)
     yield 1.0, blurred
-    yield 1.0, _rounded([*map(shifted, pictures, random.choice([-1.0, 1.0], (count, 2)))])
+    yield abs(_SHIFT[0]), _rounded([*map(shifted, pictures, random.choice(_SHIFT, (count, 2)))])
 
 
 def _rounded(pictures: np.ndarray | list[np.ndarray]) -> Frames:

@@ -19,6 +19,8 @@ _FAINT = 8
 _FINEST = 0.05
 # In pixels. A shift with a larger standard error is a guess.
 _ROUGHEST = 0.5
+# In pixels. A view that has moved further since the last frame needs a better match.
+_STEP = 2.0
 
 
 class Appearance(NamedTuple):
@@ -66,7 +68,8 @@ class Background(Part):
     def appearance(self, picture: Picture, last: Float[np.ndarray, " 2"]) -> Appearance:
         """Measure a frame. Where it does not show its shift, the `last` one is kept."""
         shift = self._registration.shift(picture)
-        if shift.error > _ROUGHEST:
+        # With its landmarks covered, a frame may match far off, and then not well.
+        if shift.error * max(float(np.linalg.norm(shift.pixels - last)) / _STEP, 1) > _ROUGHEST:
             shift = Shift(last, np.inf, False)
         step = -(-max(picture.shape[:2]) // _SIDE)
         few, pixels = np.s_[::step, ::step], shift.pixels * (np.abs(shift.pixels) > _FINEST)

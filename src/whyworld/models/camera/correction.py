@@ -19,6 +19,8 @@ _REMEMBERED = 24
 _UNSEEN_SHAKE = 1.0
 # In standard errors.
 _SURE = 3.0
+# A rare pose may have unusual edges too, but only for a frame or two.
+_VOTES = 6
 # In pixels. A shift that is this near a whole one hardly blurs.
 _WHOLE = 0.1
 # In levels: what rounding leaves, once the light is taken out.
@@ -59,6 +61,9 @@ class Corrector:
     def __init__(self, background: Background, usual: Usual) -> None:
         self._background, self._usual = background, usual
         self._shift = np.median(usual.shifts.values, axis=0)
+        self._has_seen_shift = False
+        self._signs: deque[tuple[bool, bool]] = deque(maxlen=_VOTES)
+        """Whether each of the last frames looked compressed, and blurred."""
         self._recent: deque[Changes] = deque([Changes()], _REMEMBERED)
 
     def correct(self, frames: Frames) -> tuple[Frames, Float[np.ndarray, "frame change"]]:
@@ -68,6 +73,7 @@ class Corrector:
             picture = frame.astype(np.float32)
             seen = self._background.appearance(picture, self._shift)
             self._shift = seen.shift.pixels
+            self._has_seen_shift |= seen.shift.is_whole
             light, shift, now = self._compared(seen)
             if now.noise or light is not seen.light or shift is not seen.shift.pixels:
                 frame[:] = self._redrawn(picture, seen, light, shift, now.noise)
@@ -108,15 +114,20 @@ class Corrector:
             or (is_softer[1] and not is_softer[0] and not (is_moved or was_moved))
             or mottle > 4 * (shading + distance + was_moved) + _ROUNDING * bool(gain) + noise / 3
         )
+        self._signs.append((bool(is_compressed), bool(is_softer[0])))
+        is_compressed, is_blurred = 2 * np.sum(self._signs, axis=0) >= len(self._signs)
         compression = max(mottle, 1) * is_compressed
         # Moving back by part of a pixel blurs too. The trial of compression has its own blur.
         fractions = (shift - seen.shift.pixels) % 1
         is_resampled = (np.minimum(fractions, 1 - fractions) > _WHOLE + doubt / _SURE).any()
-        blur = float((is_softer[0] and not is_compressed) or is_resampled)
+        blur = float((is_blurred and not is_compressed) or is_resampled)
         return light, shift, Changes(gain, shading, distance, noise, compression, blur)
 
     def _misalignment(self, seen: Appearance, recent: Changes) -> float:
         movement = max(recent.shift, _UNSEEN_SHAKE * recent.blur * (not recent.compression))
+        if np.isinf(seen.shift.error) and not recent.blur and self._has_seen_shift:
+            # A camera that rests stays where it was last seen.
+            return 0.0
         # Within the range of training the view is left alone, however fast it shakes.
         error = np.hypot(seen.shift.error, self._usual.wander) if seen.shift.is_whole else np.inf
         return min(movement, error)

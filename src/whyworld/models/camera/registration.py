@@ -98,7 +98,9 @@ class Registration:
             pixels = axes @ axes.T @ (found.pixels - step).clip(start - 1, start + 1)
             # The smoothing leaves about one independent residual in eight.
             error = noise * float(np.sqrt(8 / strengths[0]))
-            found = Shift(pixels.clip(1 - self._margin, self._margin - 1), error, is_shown.all())
+            found = Shift(
+                pixels.clip(1 - self._margin, self._margin - 1), error, bool(is_shown.all())
+            )
             if np.abs(step).max() < 0.01:
                 break
         return found
