@@ -62,8 +62,9 @@ def test_each_recording_gets_the_verdict_of_diagnose(model):
     result = model.backtest("ok", "bad", culprits=CULPRITS)
     assert [one["verdict"] for one in result.recordings] == ["unchanged"] * 2 + ["changed"] * 2
     for one in result.recordings:
-        first = model.diagnose(one["file"]).mechanisms[0]
-        assert (one["first"], one["score"]) == (first["variable"], pytest.approx(first["score"]))
+        mechanisms = model.diagnose(one["file"]).mechanisms
+        assert one["first"] == mechanisms[0]["variable"]
+        assert one["score"] == pytest.approx(max(entry["score"] for entry in mechanisms))
     ours, level, ridge = result.detectors
     assert (ours["false_alarms"], ours["caught"], ours["culprit_first"]) == (0, 2, 2)
     assert (ridge["name"], ridge["false_alarms"], ridge["culprit_first"]) == ("ridge", 0, 2)

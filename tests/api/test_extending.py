@@ -117,6 +117,8 @@ def test_a_registered_world_is_simulated_and_bad_entries_are_refused():
 
 
 def test_faulty_plug_ins_are_named_and_harm_nothing_else(install, run):
+    # Dask imports it, and it then answers for the standard library with classes of its own.
+    pytest.importorskip("importlib_metadata")
     worlds = {"twice": "tank_world:TANKS", "particles": "tank_world:TANKS", "lost": "absent:X"}
     install("one", {"whyworld.worlds": worlds})
     install("two", {"whyworld.worlds": {"twice": "tank_world:TANKS"}})

@@ -43,7 +43,7 @@ def error(model, log, column, context):
 def shifts(seed, days=70):
     dates = pd.date_range("2025-03-03 05:00", periods=24 * days, freq="h")
     work = np.sin(2 * np.pi * (dates.hour.to_numpy()[:, None] - [3, 6]) / 24)
-    work = work - (dates.dayofweek.to_numpy() >= 5)[:, None]
+    work = work - (dates.day_of_week.to_numpy() >= 5)[:, None]
     log = pd.DataFrame(3 * work + lagged(0.3 * noise(seed, len(dates), 2), 0.5), columns=["a", "b"])
     return log.assign(time=dates)
 

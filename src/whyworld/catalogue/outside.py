@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from whyworld.core.errors import SettingError
 
@@ -32,6 +32,15 @@ class Simulator:
     """Every one has a default."""
     simulate: Callable[[Any, int], Mapping[str, np.ndarray]]
     """(settings, seed) to episodes in the array format."""
+
+
+@runtime_checkable
+class _Loadable(Protocol):
+    """An entry point, whose class is another once anything imports `importlib_metadata`."""
+
+    value: str
+
+    def load(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ class Entry:
         return sorted(theirs | {file for package in packages for file in package.rglob("*.py")})
 
     def _load(self) -> Any:
-        if not isinstance(self.source, EntryPoint):
+        if not isinstance(self.source, _Loadable):
             return self.source
         try:
             return self.source.load()

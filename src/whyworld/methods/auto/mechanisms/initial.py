@@ -9,6 +9,7 @@ import numpy as np
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
 from whyworld.methods.auto.discovery.estimates import MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
+from whyworld.methods.auto.discovery.parents import rate_of
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.methods.auto.mechanisms.enrichment import enriched
 from whyworld.models.priors.features import Feature, Shape
@@ -94,7 +95,13 @@ def initial_forms(
         return forms
     if len(lines) < len(found.terms) or estimate.network_gain:
         factors = [f for f in features if f.shape != Shape.CHANGE]
-        factors += [f for f in changes if f.source == latent and not estimate.first_order]
+        # Where masses are coupled, each acceleration acts on the others as a force does.
+        factors += [
+            f
+            for f in changes
+            if f.source < steps.outcomes.shape[1]
+            and rate_of(steps, f.source) is None
+        ]
         parts = [linear.steps.part(rows, _ROWS) for rows in linear.steps.groups]
         forms.append(
             [
@@ -180,12 +187,17 @@ def _curved(
 def _products(features: Sequence[Feature], most: int) -> list[Term]:
     """Return all products up to the highest degree at which there are at most `most`."""
     waves = [feature for feature in features if feature.shape == Shape.WAVE]
-    # A sign's square is 1, and a sine's is 1 less its cosine's.
-    once = [feature for feature in features if feature.shape == Shape.SIGN] + waves[::2]
+    # Forces, such as friction and inertia, add up and do not multiply each other.
+    forces = {feature for feature in features if feature.shape in (Shape.SIGN, Shape.CHANGE)}
     result: list[Term] = []
     for degree in range(2, MOST_FACTORS + 1):
         terms = combinations_with_replacement(sorted(features), degree)
-        more = [term for term in terms if all(term.count(feature) < 2 for feature in once)]
+        # A sine's square is 1 less its cosine's.
+        more = [
+            term
+            for term in terms
+            if sum(f in forces for f in term) < 2 and all(term.count(f) < 2 for f in waves[::2])
+        ]
         if len(result) + len(more) > most:
             break
         result += more

@@ -20,6 +20,8 @@ _MOST_SLOPES = 4e7
 _FIRST_DAMPING, _DAMPING_FACTOR, _MOST_DAMPING = 1e-3, 10.0, 10.0
 # A step that cuts the errors by less than this share is the last.
 _CONVERGED = 0.004
+# With less of a gain left on held-out windows, a fit has mostly learned its own by heart.
+_CARRIED_OVER = 0.25
 
 
 class _Loss(NamedTuple):
@@ -73,8 +75,8 @@ def fit_output_error(
 ) -> SparsePrior:
     """Return the prior with the players' coefficients fitted to forecasts of the first check.
 
-    Each group takes at most so many Levenberg-Marquardt steps, and keeps them only if they lower
-    its error on all the checks together.
+    Each group takes at most so many Levenberg-Marquardt steps, and keeps them only if a fair
+    share of their gain carries over to the last check.
     """
     tuned, active = prior, np.ones(len(players.groups), bool)
     damping = np.full(len(players.groups), _FIRST_DAMPING)
@@ -87,8 +89,11 @@ def fit_output_error(
             break
     if tuned is prior:
         return prior
-    before, after = drift([prior, tuned], checks, players)
-    failed = players.owners[:, _by_group(after - before, players) >= 0]
+    fitted, *_, unseen = [
+        _by_group(np.subtract(*drift([prior, tuned], [trials], players)), players)
+        for trials in checks
+    ] * (2 // len(checks))
+    failed = players.owners[:, unseen <= _CARRIED_OVER * np.abs(fitted)]
     coefficients = np.array(tuned.bank.coefficients)
     coefficients[failed] = np.asarray(prior.bank.coefficients)[failed]
     return _with(prior, coefficients)
