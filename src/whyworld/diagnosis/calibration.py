@@ -28,7 +28,7 @@ from whyworld.diagnosis.thresholds import LEAST_FREEDOM, Null
 _TOLERANCE = {
     Statistic.OFFSET: 0.1,
     Statistic.LOSS: 0.25,
-    Statistic.GAIN: 0.03,
+    Statistic.GAIN: 0.02,
     Statistic.RATE: 0.3,
 }
 # The mean influence of an error, which is bounded, is about this share of a small offset.

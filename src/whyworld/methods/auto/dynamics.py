@@ -168,10 +168,16 @@ def _fit_mechanisms(
     contest = Contest.of(forms.prior, parts, data.clock, settings.horizon, steps)
     train_networks = partial(_train_networks, task, settings, state.learned, contest)
     winners = best_forms(forms, contest, train_networks)
-    if winners.plain is not None and not forms.rooms.any() and data.held_out:
+    differs = winners.plain is not None or bool(discovery.rates)
+    if differs and not forms.rooms.any() and data.held_out:
         # Nothing is chosen for diagnosis, so its equations may learn from every row.
         plain = assemble(
-            discovery, data.everything, clock=data.clock, width=1, seed=task.seed
+            discovery,
+            data.everything,
+            clock=data.clock,
+            width=1,
+            seed=task.seed,
+            diagnostic_prior=True,
         ).prior
         plain = silenced(plain, np.ones(plain.latents, bool))
         winners = winners._replace(plain=_with_kinds(plain, task, data))

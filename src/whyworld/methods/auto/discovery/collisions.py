@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from whyworld.methods.auto.discovery.parents import rate_of
+from whyworld.methods.auto.discovery.parents import rates_in
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.stats.regression import robust_fit
 
@@ -64,7 +64,7 @@ def find_collisions(
     """Return the groups of axes that are jolted together. `sizes` are standardised innovations."""
     jolts = (np.sign(sizes) * (np.abs(sizes) > _JOLT)).astype(np.float32)
     # Bodies meet where their places do. Equal speeds, as in sticking, are no contact.
-    jolts[:, [*{rate_of(steps, latent) for latent in range(sizes.shape[1])} - {None}]] = 0
+    jolts[:, [*rates_in(steps)]] = 0
     together, agreement = np.abs(jolts).T @ np.abs(jolts), jolts.T @ jolts
     chance_agreement = np.maximum(_AGREEMENT * together, _CERTAINTY * np.sqrt(together))
     likely = np.triu(np.abs(agreement) > chance_agreement, 1)

@@ -37,6 +37,8 @@ class Discovery(NamedTuple):
     library: list[Feature]
     shortcuts: Shortcuts
     calendar: Calendar | None = None
+    rates: frozenset[int] = frozenset()
+    """The variables that others add up, as positions do their velocities."""
 
 
 class SearchOptions(NamedTuple):

@@ -103,6 +103,12 @@ def rate_of(steps: Transitions, latent: int) -> int | None:
     return others[int(shares.argmax())] if shares.max() > _INTEGRAL_SHARE * step.var() else None
 
 
+def rates_in(steps: Transitions) -> frozenset[int]:
+    """Return the variables that are the rate of another."""
+    found = (rate_of(steps, latent) for latent in range(steps.outcomes.shape[1]))
+    return frozenset(rate for rate in found if rate is not None)
+
+
 def _most_terms(steps: Transitions, limit: int) -> int:
     fewest = min(rows.stop - rows.start for rows in steps.groups) * steps.independent
     return int(np.clip(fewest // _ROWS_PER_TERM, 5, limit))

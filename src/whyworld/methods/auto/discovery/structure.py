@@ -21,6 +21,7 @@ from whyworld.methods.auto.discovery.parents import (
     Form,
     Standard,
     prune,
+    rates_in,
 )
 from whyworld.methods.auto.discovery.sampling import sampling_intervals
 from whyworld.methods.auto.discovery.screening import MANY_SOURCES, screened
@@ -101,7 +102,7 @@ def discover(
         for estimate in estimates:
             if action in estimate.parents and action not in estimate.equation.steps.given:
                 estimate.parents[action] = min(estimate.parents[action], _FEEDBACK_CONFIDENCE)
-    return Discovery(estimates, library, shortcuts, calendar)
+    return Discovery(estimates, library, shortcuts, calendar, rates_in(steps))
 
 
 def _steps(series: Sequence[Series], clock: int) -> Transitions:

@@ -73,7 +73,9 @@ def assemble(
 
     def initialised(estimate: MechanismEstimate) -> list[list[InitialMechanism]]:
         lags = 0 if diagnostic_prior and estimate.network_gain else more
-        return initial_forms(estimate, discovery.library, steps, lags, deep, least)
+        return initial_forms(
+            estimate, discovery, steps, lags, deep, least, diagnostic=diagnostic_prior
+        )
 
     by_variable = []
     with bar("Refining equations", len(estimates)) as advance:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from whyworld.methods.auto.discovery.equation import Equation, Term, columns
-from whyworld.methods.auto.discovery.estimates import MechanismEstimate
+from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS, grow
-from whyworld.methods.auto.discovery.parents import rate_of
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.methods.auto.mechanisms.enrichment import enriched
 from whyworld.models.priors.features import Feature, Shape
@@ -52,21 +51,24 @@ class InitialMechanism(NamedTuple):
 
 def initial_forms(
     estimate: MechanismEstimate,
-    library: Sequence[Feature],
+    discovery: Discovery,
     steps: Transitions,
     lags: int,
     deep: Transitions | None,
     least_room: float,
+    *,
+    diagnostic: bool,
 ) -> list[list[InitialMechanism]]:
     """Return forms of a variable's law. Each is the reference's mechanism, then each changed one.
 
     The first may look `lags` further back than the search did. Given `deep` steps, with a long
-    past, it gets rivals with kinks and hidden states.
+    past, it gets rivals with kinks and hidden states. A `diagnostic` law is to show any change.
     """
     found, latent = estimate.equation, estimate.equation.latent
     steps = steps.of_variable(latent)
     delays = {source: found.lags.get(source, 0) for source in estimate.parents}
-    features = [f._replace(lag=delays[f.source]) for f in library if f.source in delays and f.gain]
+    features = [f for f in discovery.library if f.source in delays and f.gain]
+    features = [f._replace(lag=delays[f.source]) for f in features]
     turning = {f.source for f in features if f.shape == Shape.WAVE}
     # Within a single turn the column may be no angle, and may act in a straight line.
     extents = {source: np.ptp(steps.history[:, 0, source]) for source in turning}
@@ -95,17 +97,20 @@ def initial_forms(
         return forms
     if len(lines) < len(found.terms) or estimate.network_gain:
         factors = [f for f in features if f.shape != Shape.CHANGE]
-        # Where masses are coupled, each acceleration acts on the others as a force does.
-        factors += [
-            f
-            for f in changes
-            if f.source < steps.outcomes.shape[1]
-            and rate_of(steps, f.source) is None
-        ]
+        forces = [f for f in factors if f.shape == Shape.SIGN]
+        if latent not in discovery.rates:
+            factors += [f for f in changes if f.source == latent and not estimate.first_order]
+        elif diagnostic:
+            # The last accelerations would follow any change of the forces, and hide it.
+            changes = []
+        else:
+            # Where masses are coupled, each acceleration acts on the others as a force does.
+            factors += (accelerations := [f for f in changes if f.source in discovery.rates])
+            forces += accelerations
         parts = [linear.steps.part(rows, _ROWS) for rows in linear.steps.groups]
         forms.append(
             [
-                _curved(mechanism, part, factors, changes + plain, floor)
+                _curved(mechanism, part, factors, forces, changes + plain, floor)
                 for mechanism, part in zip(forms[0], parts, strict=True)
             ]
         )
@@ -161,6 +166,7 @@ def _curved(
     linear: InitialMechanism,
     steps: Transitions,
     factors: Sequence[Feature],
+    forces: Sequence[Feature],
     lines: Sequence[Feature],
     floor: float,
 ) -> InitialMechanism:
@@ -169,7 +175,8 @@ def _curved(
     Among nearly collinear products, a greedy search settles on stand-ins that fail on new states.
     """
     most = min(_MOST_PRODUCTS, int(len(steps) * steps.independent / _ROWS_PER_PRODUCT))
-    terms = [(), *dict.fromkeys((f,) for f in (*factors, *lines)), *_products(factors, most)]
+    terms = [(), *dict.fromkeys((f,) for f in (*factors, *lines))]
+    terms += _products(factors, set(forces), most)
     persistence = [(Feature(linear.latent),)] if (Feature(linear.latent),) in linear.terms else []
     # The prior is around "it stays where it is".
     target = steps.outcomes[:, linear.latent] - columns(steps, persistence).sum(axis=1)
@@ -184,11 +191,12 @@ def _curved(
     )
 
 
-def _products(features: Sequence[Feature], most: int) -> list[Term]:
-    """Return all products up to the highest degree at which there are at most `most`."""
+def _products(features: Sequence[Feature], forces: set[Feature], most: int) -> list[Term]:
+    """Return all products up to the highest degree at which there are at most `most`.
+
+    The `forces`, such as friction and inertia, add up and do not multiply each other.
+    """
     waves = [feature for feature in features if feature.shape == Shape.WAVE]
-    # Forces, such as friction and inertia, add up and do not multiply each other.
-    forces = {feature for feature in features if feature.shape in (Shape.SIGN, Shape.CHANGE)}
     result: list[Term] = []
     for degree in range(2, MOST_FACTORS + 1):
         terms = combinations_with_replacement(sorted(features), degree)
