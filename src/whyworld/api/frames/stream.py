@@ -22,6 +22,8 @@ from whyworld.data.trajectories import Episode
 from whyworld.formats.video.reader import frame_shape
 
 _NAME = "the stream"
+# Enough to carry look-alikes through a crossing in which one is hidden.
+_FRAMES_OF_A_PATH = 16
 
 
 class EncodingSink:
@@ -32,6 +34,7 @@ class EncodingSink:
         self._codec, self._camera, self._sink = fitted.image_codec, fitted.camera, sink
         self._encoder = self._codec.encoder()
         self._corrector = self._camera and self._camera.corrector()
+        self._recent = np.zeros((0, len(self._codec.names)), np.float32)
 
     def add(self, frames: Episode) -> None:
         """Take the next frames of the run."""
@@ -40,11 +43,15 @@ class EncodingSink:
             pixels, picture = part.observations, None
             if self._corrector is not None:
                 pixels, picture = self._corrector.correct(pixels)
-            self._sink.add(with_codes(part, self._encoder(pixels), picture))
+            known = len(self._recent)
+            values = self._codec.linked(np.vstack([self._recent, self._encoder(pixels)]), known)
+            self._recent = values[-_FRAMES_OF_A_PATH:]
+            self._sink.add(with_codes(part, values[known:], picture))
 
     def interrupt(self) -> None:
         """End the run."""
         self._corrector = self._camera and self._camera.corrector()
+        self._recent = self._recent[:0]
         self._sink.interrupt()
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from whyworld.core.kinds import shortest
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
-from whyworld.models.codecs.images.codec import AbstractImageCodec
+from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
 
 _RUNS, _RUN_FRAMES = 40, 25
 _SCORED = 200
@@ -33,6 +33,11 @@ class ForecastTrial(NamedTuple):
         ]
         runs = [runs[at] for at in np.random.default_rng(seed).permutation(len(runs))[:_RUNS]]
         return cls([run for at, run in enumerate(runs) if at % 4] or runs, runs[::4])
+
+    def share_left(self, codec: AbstractImageCodec, blank: Frames) -> float:
+        """Return the codec's `error` over that of `blank`, which it draws when it knows nothing."""
+        errors = [np.mean((np.float32(run.values[1:]) - blank) ** 2) for run in self.scored if len(run.values) > 1]
+        return self.error(codec) / (float(np.mean(errors)) + 1e-9)
 
     def error(self, codec: AbstractImageCodec) -> float:
         """Return the mean squared error of the frames that the codec draws one step ahead.

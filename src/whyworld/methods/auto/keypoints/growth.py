@@ -1,6 +1,6 @@
 """Growing a scene part by part, for as long as each explains much of what is left."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -62,13 +62,14 @@ class Grower:
         self._random = np.random.default_rng(seed)
         self.bare = Trial(None, self._beyond(backdrop.contrast(pictures)))
 
-    def grow(self) -> Trial:
+    def grow(self, advance: Callable[[int], None] = lambda _: None) -> Trial:
         """Return the scene with the least error for the price of its parts."""
         best = last = self.bare
         while last.parts < _MOST_PARTS and last.left > self._floor:
             if (grown := self._grown(last)) is None:
                 break
             last = grown
+            advance(1)
             if best.scene is None or self._cost(last) < self._cost(best):
                 best = last
         return best
@@ -173,8 +174,9 @@ class Grower:
         if DEBUG: print("   own", np.median(support / (support.clip(0) + misfit + 1)), _follows(poses))
         if np.median(support / (support.clip(0) + misfit + 1)) < _OWN_GAIN:
             return False
+        # Of as many equal bodies as are allowed, each gains more. A piece of clutter gains less.
         gained = best.left - trial.left
-        return gained > self._floor and _follows(poses) < 0.8
+        return gained > max(self._floor, best.left / (_MOST_PARTS + 1)) and _follows(poses) < 0.8
 
 
 def _follows(poses: np.ndarray) -> float:

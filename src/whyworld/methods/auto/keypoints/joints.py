@@ -21,6 +21,8 @@ _FURTHEST_PIVOT = 2.2
 # Of the two parts' radii. A hinge's gap stays below it in most frames.
 _WIDEST_GAP = 0.3
 _ROUNDS = 12
+# The search has the part the wrong way round in some of the other frames.
+_MOSTLY = 0.7
 # In pixels squared per pixel squared of offset. It decides only where a joint never bends.
 _RIDGE = 1e-4
 # Enough to choose between two ends that look alike, and too little to overrule the picture.
@@ -64,15 +66,28 @@ def fit_skeleton(
         below, above = breadth_first_order(forest, root, directed=False)
         for part in below[1:]:
             parents[part], springs[part] = above[part], hinges[part, above[part]]
+    pinned = [_is_pin(*each, radii[at]) for at, each in enumerate(zip(springs, places.T, ways.T, strict=True))]
     usual = relative_headings(poses, parents).mean(axis=0)
     return Skeleton(
         parents,
         pairs(np.array([spring.pivot for spring in springs])),
         pairs(np.array([spring.socket for spring in springs])),
         np.linalg.inv([spring.covariance for spring in springs]).astype(np.float32),
+        (parents != WORLD) | pinned,
         pairs(_STRONGEST_BEND * usual),
         turns,
     )
+
+
+def _is_pin(
+    spring: _Spring,
+    places: Complex[np.ndarray, " frame"],
+    ways: Complex[np.ndarray, " frame"],
+    radius: float,
+) -> bool:
+    """Return whether a part swings about a point of the world, and does not merely rest there."""
+    held = np.abs(places + spring.pivot * ways - spring.socket) < _WIDEST_GAP * radius
+    return bool(held.mean() > _MOSTLY and np.median(np.abs(ways[held] - ways[held].mean())) * radius > 1)
 
 
 def _anchor(

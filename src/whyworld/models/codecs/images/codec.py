@@ -64,8 +64,11 @@ class AbstractImageCodec(AbstractCodec):
         """Whether the values are the column and row of each object, in pixels."""
         return False
 
-    def linked(self, values: Float[np.ndarray, "*time value"]) -> Float[np.ndarray, "*time value"]:
-        """Return a whole episode's values, with look-alikes told apart by their paths."""
+    def linked(self, values: Float[np.ndarray, "*time value"], known: int = 0) -> Float[np.ndarray, "*time value"]:
+        """Return a run of values with look-alikes told apart by their paths.
+
+        The first `known` frames have been through this already.
+        """
         return values
 
     def stale_pixels(

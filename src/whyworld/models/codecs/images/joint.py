@@ -51,11 +51,11 @@ class JointCodec(AbstractImageCodec, Part):
         own = self.image.angles if self.latent is None else {}
         return {self.variables[self.image.names.index(name)]: own[name] for name in own}
 
-    def linked(self, values: Float[np.ndarray, "*time value"]) -> Float[np.ndarray, "*time value"]:
+    def linked(self, values: Float[np.ndarray, "*time value"], known: int = 0) -> Float[np.ndarray, "*time value"]:
         if self.latent is not None:
             return values
         shown, measured = np.split(values, [len(self.variables)], axis=-1)
-        return np.concatenate([self.image.linked(shown), measured], axis=-1)
+        return np.concatenate([self.image.linked(shown, known), measured], axis=-1)
 
     def encoder(self) -> Callable[[Frames], Float[np.ndarray, "frame value"]]:
         encoder, (centre, spread) = self.image.encoder(), self.scaling

@@ -58,8 +58,8 @@ class KeypointCodec(AbstractImageCodec, Part):
         order = self._order(mean)
         return Code(np.take_along_axis(mean, order, -1), np.take_along_axis(variance, order, -1))
 
-    def linked(self, values: Float[np.ndarray, "*time value"]) -> Float[np.ndarray, "*time value"]:
-        return np.take_along_axis(values, self._order(values), -1)
+    def linked(self, values: Float[np.ndarray, "*time value"], known: int = 0) -> Float[np.ndarray, "*time value"]:
+        return np.take_along_axis(values, self._order(values, known), -1)
 
     def decode_chunk(self, values: Float[np.ndarray, "frame value"]) -> Frames:
         tracker, block = self.tracker, self.tracker.backdrop.block
@@ -76,11 +76,11 @@ class KeypointCodec(AbstractImageCodec, Part):
             self.coordinates.variances(skeleton, poses, covariance, block),
         )
 
-    def _order(self, values: Float[np.ndarray, "*batch value"]) -> np.ndarray:
+    def _order(self, values: Float[np.ndarray, "*batch value"], known: int = 0) -> np.ndarray:
         """Return the order of columns that keeps twins apart."""
         order = np.broadcast_to(np.arange(values.shape[-1]), values.shape).copy()
         for twins in self.twins:
             for run in np.ndindex(values.shape[:-2]):
-                linked = twins.linked(np.atleast_2d(values[run]))
+                linked = twins.linked(np.atleast_2d(values[run]), known)
                 np.atleast_2d(order[run])[:, twins.columns] = linked[:, twins.columns]
         return order

@@ -55,8 +55,8 @@ def posed(places: Complex[np.ndarray, "*batch"], turns: Float[np.ndarray, "*batc
 class Skeleton(Part):
     """A skeleton ties a point of each part to a point of its parent, or of the world.
 
-    A hinge's gap is Gaussian. The world's is Cauchy, since a body may rest in one place and yet
-    leave it.
+    The gap of a hinge is Gaussian. That of a free body is Cauchy, since it may rest in one place
+    and yet leave it.
     """
 
     parents: Int[np.ndarray, " part"]
@@ -66,6 +66,8 @@ class Skeleton(Part):
     """In the parent's axes."""
     stiffness: Float[np.ndarray, "part 2 2"]
     """The inverse covariance of the gap between the two."""
+    hinged: Bool[np.ndarray, " part"]
+    """Whether a part turns about its pivot, on its parent or on a pin in the world."""
     bends: Float[np.ndarray, "part 2"]
     """The natural parameter of a von Mises prior on the turn from the parent. It only breaks ties,
     as between the two ends of a rod, and pulls on nothing."""
@@ -99,7 +101,7 @@ class Skeleton(Part):
     def cost(self, poses: Poses) -> Float[np.ndarray, " frame"]:
         """Return the negative log-prior of the poses, up to a constant."""
         squares = self._gaps(poses)[-1]
-        springs = np.where(self.parents == WORLD, 1.5 * np.log1p(squares), squares / 2)
+        springs = np.where(self.hinged, squares / 2, 1.5 * np.log1p(squares))
         usual = (centres(self.bends).conj() * relative_headings(poses, self.parents)).real
         return np.sum(springs - usual, axis=1)
 
@@ -109,7 +111,7 @@ class Skeleton(Part):
         """Return the gradient and information of all the poses, from the data and the springs."""
         count, parts = poses.shape[:2]
         own, other, pull, squares = self._gaps(poses)
-        weights = np.where(self.parents == WORLD, 3 / (1 + squares), 1).astype(np.float32)
+        weights = np.where(self.hinged, 1, 3 / (1 + squares)).astype(np.float32)
         slopes = np.zeros((count, parts, 2, parts, 3), np.float32)
         information = np.zeros((count, parts, 3, parts, 3), np.float32)
         for part, parent in enumerate(self.parents.tolist()):

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Pictures
 from whyworld.models.codecs.images.keypoints.mixture import Evidence, Keypoints, points_for
 from whyworld.models.codecs.images.keypoints.search import SLACK, Search
-from whyworld.models.codecs.images.keypoints.skeleton import Poses, Quadratic, Skeleton
+from whyworld.models.codecs.images.keypoints.skeleton import WORLD, Poses, Quadratic, Skeleton
 from whyworld.models.codecs.images.keypoints.templates import Fit, Painter, Template
 from whyworld.models.trees import Part
 
@@ -17,6 +17,8 @@ _RETRIES = 3
 _CORRELATED = 4
 # Of a part's usual support. A thinner sliver could be the rim of its neighbour.
 _HIDDEN = 0.05
+# Likewise. Folded links can change places, and draw nearly the same picture.
+_OVERLAPPING, _FOLDED = 0.8, 0.5
 # In pixels, at a part's far end. A vaguer reading is no better than a guess from the last frame.
 _VAGUEST = 0.5
 
@@ -74,26 +76,38 @@ class Tracker(Part):
         contrast = self.backdrop.contrast(pictures)
         energy = np.sum(contrast, axis=(1, 2), where=contrast > self.backdrop.threshold**2)
         start = search.improve(search.start(random), self.sweeps, random).poses
-        poses, gain = self._refined(painter, pictures, frames, start)
+        poses, fit = self._refined(painter, pictures, frames, start)
+        gain, is_doubtful = fit.gain, self._is_doubtful(fit, energy)
         for retry in range(_RETRIES):
             for move in search.moves():
-                doubtful = np.flatnonzero(energy - gain > self.usual.unexplained)
+                doubtful = np.flatnonzero(is_doubtful)
                 if not len(doubtful):
                     break
                 few = search._replace(evidence=search.evidence.at(doubtful))
                 # Blobs take an overlap for a crowd, so they may lead away from the right pose.
                 moved = move(few, few.climb(poses[doubtful], ()), random)
                 start = few.climb(moved).poses if retry != 1 else moved
-                rival, gained = self._refined(painter, pictures, doubtful, start)
-                wins = self._score(rival, gained) > self._score(poses[doubtful], gain[doubtful])
-                poses[doubtful[wins]], gain[doubtful[wins]] = rival[wins], gained[wins]
+                rival, fit = self._refined(painter, pictures, doubtful, start)
+                wins = self._score(rival, fit.gain) > self._score(poses[doubtful], gain[doubtful])
+                poses[doubtful[wins]], gain[doubtful[wins]] = rival[wins], fit.gain[wins]
+                is_doubtful[doubtful[wins]] = self._is_doubtful(fit, energy[doubtful])[wins]
         return self._judged(painter, pictures, poses, energy)
 
     def _refined(
         self, painter: Painter, pictures: Pictures, frames: Int[np.ndarray, " frame"], start: Poses
-    ) -> tuple[Poses, Float[np.ndarray, " frame"]]:
+    ) -> tuple[Poses, Fit]:
         poses = painter.refine(pictures, frames, start, self.skeleton, self.usual.noise)
-        return poses, painter.compare(pictures, frames, poses)[1]
+        return poses, painter.fit(pictures, frames, poses)
+
+    def _is_doubtful(self, fit: Fit, energy: np.ndarray) -> Bool[np.ndarray, " frame"]:
+        """Flag the frames that are badly drawn, or in which links overlap and may be confused."""
+        overlap = self._is_link & (fit.support < _OVERLAPPING * self.usual.support)
+        return (energy - fit.gain > self.usual.unexplained) | overlap.any(axis=1)
+
+    @property
+    def _is_link(self) -> Bool[np.ndarray, " part"]:
+        parents = self.skeleton.parents
+        return (parents != WORLD) | np.isin(np.arange(len(parents)), parents)
 
     def _score(self, poses: Poses, gain: Float[np.ndarray, " frame"]) -> np.ndarray:
         prior = self.skeleton.loosened(SLACK).cost(poses)
@@ -111,5 +125,5 @@ class Tracker(Part):
         variances = np.diagonal(covariance, axis1=1, axis2=2).reshape(poses.shape)
         at_end = variances[..., 2] * self.skeleton.turns * painter.reaches**2
         vague = np.maximum(variances[..., :2].max(axis=-1), at_end) > _VAGUEST**2
-        lost = (fit.support < _HIDDEN * usual.support) | (fit.misfit > usual.misfit) | vague
+        lost = (fit.support < np.where(self._is_link, _FOLDED, _HIDDEN) * usual.support) | (fit.misfit > usual.misfit) | vague
         return Reading(np.where(lost[..., None], np.nan, poses), covariance, energy - fit.gain, fit)
