@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from whyworld.methods.auto.objects.scene import find_objects
 
 from whyworld.analysis.scores.recovery import match
-from whyworld.methods.auto.objects.scene import find_objects
 
 FINE, SIDE = 4, 48
 

@@ -46,7 +46,8 @@ MODEL_LAYOUTS: Layouts = {
         "lengths widths colours colour_variances shares",
     ),
     "skeleton": _layout(
-        "codecs.images.keypoints.skeleton.Skeleton", "parents pivots sockets stiffness hinged bends turns"
+        "codecs.images.keypoints.skeleton.Skeleton",
+        "parents pivots sockets stiffness hinged bends turns",
     ),
     "coordinates": _layout(
         "codecs.images.keypoints.coordinates.Coordinates", "chosen anchors zeros periods rests"

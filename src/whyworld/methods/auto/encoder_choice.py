@@ -36,7 +36,11 @@ class ForecastTrial(NamedTuple):
 
     def share_left(self, codec: AbstractImageCodec, blank: Frames) -> float:
         """Return the codec's `error` over that of `blank`, which it draws when it knows nothing."""
-        errors = [np.mean((np.float32(run.values[1:]) - blank) ** 2) for run in self.scored if len(run.values) > 1]
+        errors = [
+            np.mean((np.float32(run.values[1:]) - blank) ** 2)
+            for run in self.scored
+            if len(run.values) > 1
+        ]
         return self.error(codec) / (float(np.mean(errors)) + 1e-9)
 
     def error(self, codec: AbstractImageCodec) -> float:
@@ -58,7 +62,9 @@ class ForecastTrial(NamedTuple):
         actual = [frame for run in self.scored for frame in run.values[1:]]
         chosen = np.linspace(0, len(actual) - 1, min(len(actual), _SCORED)).astype(int)
         drawn = zip(codec.decode(lasts[chosen]), chosen, strict=True)
-        return float(np.mean([np.mean((np.float32(frame) - actual[at]) ** 2) for frame, at in drawn]))
+        return float(
+            np.mean([np.mean((np.float32(frame) - actual[at]) ** 2) for frame, at in drawn])
+        )
 
 
 def _steps(codec: AbstractImageCodec, run: Series) -> tuple[Float[np.ndarray, "step _column"], ...]:

@@ -56,7 +56,9 @@ def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitStat
 def _forecast_better(task: Task, bodies: KeypointCodec, components: PCACodec) -> bool:
     """Return whether the bodies forecast held-out frames better than about as many components."""
     trial, count = ForecastTrial.of(task.video, task.seed), len(bodies.names)
-    few = replace(components, components=components.components[:, : _COMPONENTS_PER_VARIABLE * count])
+    few = replace(
+        components, components=components.components[:, : _COMPONENTS_PER_VARIABLE * count]
+    )
     ours = trial.share_left(bodies, bodies.tracker.backdrop.frame)
     theirs = trial.share_left(few, few.decode(np.zeros(len(few.names))))
     note(

@@ -45,7 +45,9 @@ def dress(backdrop: Backdrop, blobs: Blobs, pictures: Pictures) -> Scene:
     """Return the scene with a first template for each part."""
     parts = range(len(blobs.turns))
     templates = tuple(_outline(blobs.keypoints, part) for part in parts)
-    return _repainted(_in_depth(Scene(backdrop, blobs, templates, tuple(parts)), pictures), pictures)
+    return _repainted(
+        _in_depth(Scene(backdrop, blobs, templates, tuple(parts)), pictures), pictures
+    )
 
 
 def polish(scene: Scene, pictures: Pictures, rounds: int, steps: int) -> Scene:
@@ -89,7 +91,9 @@ def _in_depth(scene: Scene, pictures: Pictures) -> Scene:
         if len(frames):
             looks = [scene.templates[part] for part in pair]
             first, second = (
-                Painter(scene.backdrop, looks, order).compare(pictures, frames, poses[frames][:, pair])[1]
+                Painter(scene.backdrop, looks, order).compare(
+                    pictures, frames, poses[frames][:, pair]
+                )[1]
                 for order in ((1, 0), (0, 1))
             )
             wins[*pair] = np.tanh(np.sum(first - second) / np.sum(np.abs(first - second) + 1))
@@ -135,7 +139,9 @@ def _updated(
     shown = colour - opacity * mean_under + mean_error
     # Before a plain background, an edge is as opaque as its contrast is near the part's own.
     contrast = np.linalg.norm(shown, axis=0)
-    guess = contrast / np.maximum(ndimage.maximum_filter(contrast, 2 * TEXELS_PER_PIXEL + 1), 2 * threshold)
+    guess = contrast / np.maximum(
+        ndimage.maximum_filter(contrast, 2 * TEXELS_PER_PIXEL + 1), 2 * threshold
+    )
     change = (_TELLING**2 * (guess - opacity) - covariance) / (variance.clip(0) + _TELLING**2)
     opacity = (opacity + change).clip(0, 1)
     return np.concatenate([shown + opacity * mean_under, opacity[None]], dtype=np.float32)

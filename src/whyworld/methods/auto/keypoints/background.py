@@ -1,7 +1,7 @@
 """The still background of a video."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy import ndimage
 
 from whyworld.models.codecs.images.codec import Frames
@@ -34,6 +34,11 @@ def find_backdrop(frames: Frames) -> Backdrop | None:
     return Backdrop(backdrop.frame, backdrop.threshold, block)
 
 
+def pieces(mask: Bool[np.ndarray, "height width"]) -> tuple[Int[np.ndarray, "height width"], int]:
+    """Return the connected components of a mask, numbered from 1, and how many there are."""
+    return ndimage.label(mask, np.ones((3, 3)))  # pyright: ignore[reportReturnType]
+
+
 def _without_ghosts(
     backdrop: Backdrop, pictures: Pictures, moving: Bool[np.ndarray, "frame height width"]
 ) -> Backdrop:
@@ -41,7 +46,7 @@ def _without_ghosts(
 
     A region is refilled if that steadies the foreground's area, as a true background does.
     """
-    regions, count = ndimage.label(ndimage.binary_fill_holes(moving.mean(axis=0) > _OFTEN))
+    regions, count = pieces(ndimage.binary_fill_holes(moving.mean(axis=0) > _OFTEN))
     doubtful = ndimage.binary_dilation(regions > 0)
     if not count or doubtful.all():
         return backdrop
@@ -58,7 +63,7 @@ def _without_ghosts(
 def _refilled(
     backdrop: Backdrop, pictures: Pictures, doubtful: Bool[np.ndarray, "height width"]
 ) -> Float[np.ndarray, "channel height width"]:
-    """Fill doubtful pixels from the nearest sure ones, or with like colours that they have shown."""
+    """Fill doubtful pixels from the nearest sure ones, or with like colours of their own."""
     nearest = ndimage.distance_transform_edt(doubtful, return_distances=False, return_indices=True)
     picture = backdrop.picture[:, *np.asarray(nearest)]
     guess, seen = picture[:, doubtful], pictures[:, :, doubtful]
@@ -73,7 +78,7 @@ def _half_width(moving: Bool[np.ndarray, "frame height width"]) -> float:
     """Return half the width of the thinner bodies. Specks of under four pixels are noise."""
     widths = []
     for mask in moving:
-        labels, count = ndimage.label(mask)
+        labels, count = pieces(mask)
         numbers = 1 + np.flatnonzero(np.bincount(labels.ravel(), minlength=count + 1)[1:] >= 4)
         if len(numbers):
             widths += [*ndimage.maximum(ndimage.distance_transform_edt(mask), labels, numbers)]

@@ -7,15 +7,18 @@ from jaxtyping import Bool, Float
 
 from whyworld.methods.auto.keypoints.joints import fit_skeleton
 from whyworld.models.codecs.images.keypoints.foreground import Clouds
-from whyworld.models.codecs.images.keypoints.mixture import PER_PART, Assignment, Evidence, Keypoints, assign
+from whyworld.models.codecs.images.keypoints.mixture import (
+    PER_PART,
+    Assignment,
+    Evidence,
+    Keypoints,
+    assign,
+)
 from whyworld.models.codecs.images.keypoints.search import SLACK, Search
 from whyworld.models.codecs.images.keypoints.skeleton import (
     Poses,
     Skeleton,
-    centres,
     headings,
-    pairs,
-    posed,
 )
 
 _SEARCHES, _STEPS_PER_SEARCH = 3, 6
@@ -36,15 +39,17 @@ class Blobs(NamedTuple):
         return fit_skeleton(self.poses, self.keypoints.radii, self.turns, slack)
 
 
-def rod(length: float, width: float, colour: Float[np.ndarray, " channel"], share: float) -> Keypoints:
+def rod(
+    length: float, width: float, colour: Float[np.ndarray, " channel"], share: float
+) -> Keypoints:
     """Return one part of three keypoints in a row, with these variances along and across it."""
     same = np.ones((1, PER_PART), np.float32)
     return Keypoints(
-        np.float32([length]),
+        np.array([length], np.float32),
         same * np.float32(width),
         same[..., None] * colour.astype(np.float32),
         same * _COLOUR_SDS[1] ** 2,
-        np.float32([share]),
+        np.array([share], np.float32),
     )
 
 

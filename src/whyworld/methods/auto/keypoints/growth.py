@@ -9,13 +9,12 @@ from jaxtyping import Bool, Complex, Float
 from scipy import ndimage
 
 from whyworld.methods.auto.keypoints.appearance import Scene, dress, polish
+from whyworld.methods.auto.keypoints.background import pieces
 from whyworld.methods.auto.keypoints.blobs import Blobs, learn_blobs, rod
 from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Pictures
 from whyworld.models.codecs.images.keypoints.mixture import Keypoints, points_for
 from whyworld.models.codecs.images.keypoints.skeleton import centres, headings, posed
 from whyworld.models.trees import tree_map
-import os
-DEBUG = os.environ.get("KPDEBUG")
 
 _MOST_PARTS = 12
 # A joint must halve the error. Bending a leaf, or adding its stalk, gains a third at most.
@@ -100,31 +99,27 @@ class Grower:
         touched = self._touched(blobs, newborn) if newborn else []
         # More of one colour, in one piece with it, is a limb that bends.
         if newborn and not any(_are_alike(blobs, part, newborn) for part in touched):
-            trial = self._tried(_joined(blobs, newborn), paid, "birth")
+            trial = self._tried(_joined(blobs, newborn), paid)
             yield trial._replace(paid=paid - (not touched and self._stands_alone(last, trial)))
         frames = np.arange(self._pictures.shape[1])
         misfits = last.scene.painter.fit(self._pictures, frames, blobs.poses).misfit.sum(axis=0)
         worst = int(misfits.argmax())
         if not blobs.turns[worst]:
             turns = blobs.turns | (np.arange(len(misfits)) == worst)
-            yield self._tried(blobs._replace(turns=turns), paid, "turn")
+            yield self._tried(blobs._replace(turns=turns), paid)
         else:
             if relinked := _relinked(blobs, worst):
-                yield self._tried(relinked, paid, "relink")
-            yield self._tried(_split(blobs, worst), paid, "split")
+                yield self._tried(relinked, paid)
+            yield self._tried(_split(blobs, worst), paid)
 
-    def _tried(self, blobs: Blobs, paid: int, why="") -> Trial:
+    def _tried(self, blobs: Blobs, paid: int) -> Trial:
         pictures = self._pictures
         clouds = self._backdrop.clouds(pictures, points_for(len(blobs.turns)))
         blobs = learn_blobs(blobs, clouds, pictures[0, 0].size, self._random)
         scene = polish(dress(self._backdrop, blobs, pictures), pictures, 2, 4)
         drawn = scene.painter.draw(scene.blobs.poses)
         drawn -= pictures
-        t = Trial(scene, self._beyond(np.einsum("c...,c...->...", drawn, drawn)), paid)
-        if DEBUG:
-            import time
-            print(f"  {time.process_time():.1f} {why} left {t.left / self.bare.left:.4f}", scene.blobs.skeleton().parents, blobs.turns*1, blobs.keypoints.radii.round(1), blobs.keypoints.shares.round(2), scene.order)
-        return t
+        return Trial(scene, self._beyond(np.einsum("c...,c...->...", drawn, drawn)), paid)
 
     def _beyond(self, squares: np.ndarray) -> np.ndarray:
         return np.maximum(np.sqrt(squares) - np.float32(self._backdrop.threshold), 0) ** 2
@@ -156,13 +151,15 @@ class Grower:
     def _touched(self, blobs: Blobs, newborn: Blobs) -> list[int]:
         """Return the parts that are nearly always in one piece of foreground with a new one."""
         together = []
-        for errors, old, new in zip(self.bare.errors[:100], blobs.poses, newborn.poses, strict=False):
-            labels, _ = ndimage.label(ndimage.binary_dilation(errors > 0), np.ones((3, 3)))
+        for errors, old, new in zip(
+            self.bare.errors[:100], blobs.poses, newborn.poses, strict=False
+        ):
+            labels, _ = pieces(ndimage.binary_dilation(errors > 0))
             # A bent limb's centre may be off it.
             nearest = ndimage.distance_transform_edt(labels == 0, None, False, True)
             places = np.vstack([new, old])[:, 1::-1].round().astype(int)
-            pieces = labels[*np.asarray(nearest)[:, *places.clip(0, np.array(labels.shape) - 1).T]]
-            together.append(pieces[1:] == pieces[0])
+            owners = labels[*np.asarray(nearest)[:, *places.clip(0, np.array(labels.shape) - 1).T]]
+            together.append(owners[1:] == owners[0])
         return np.flatnonzero(np.mean(together, axis=0) > _NEARLY_ALWAYS).tolist()
 
     def _stands_alone(self, best: Trial, trial: Trial) -> bool:
@@ -171,7 +168,6 @@ class Grower:
         poses, frames = trial.scene.blobs.poses, np.arange(self._pictures.shape[1])
         fit = trial.scene.painter.fit(self._pictures, frames, poses)
         support, misfit = fit.support[:, -1], fit.misfit[:, -1]
-        if DEBUG: print("   own", np.median(support / (support.clip(0) + misfit + 1)), _follows(poses))
         if np.median(support / (support.clip(0) + misfit + 1)) < _OWN_GAIN:
             return False
         # Of as many equal bodies as are allowed, each gains more. A piece of clutter gains less.
@@ -185,7 +181,9 @@ def _follows(poses: np.ndarray) -> float:
     for other in poses[:, :-1, :2].swapaxes(0, 1):
         design = np.column_stack([other, np.ones(len(other))])
         left = own - design @ np.linalg.lstsq(design, own)[0]
-        shares.append(1 - np.median(np.abs(left) ** 2) / (np.median(np.abs(own - own.mean()) ** 2) + 1e-6))
+        shares.append(
+            1 - np.median(np.abs(left) ** 2) / (np.median(np.abs(own - own.mean()) ** 2) + 1e-6)
+        )
     return max(shares)
 
 
@@ -202,7 +200,7 @@ def _commonest(
 
 def _largest_patch(mask: Bool[np.ndarray, "height width"]) -> tuple[complex, ...]:
     """Return the area and centre of the largest patch, and its means of |d|² and d²."""
-    labels, count = ndimage.label(mask, np.ones((3, 3)))
+    labels, count = pieces(mask)
     if not count:
         return 0, 0, 0, 0
     rows, columns = np.nonzero(labels == np.bincount(labels[mask]).argmax())

@@ -66,7 +66,10 @@ def fit_skeleton(
         below, above = breadth_first_order(forest, root, directed=False)
         for part in below[1:]:
             parents[part], springs[part] = above[part], hinges[part, above[part]]
-    pinned = [_is_pin(*each, radii[at]) for at, each in enumerate(zip(springs, places.T, ways.T, strict=True))]
+    pinned = [
+        _is_pin(*each, radii[at])
+        for at, each in enumerate(zip(springs, places.T, ways.T, strict=True))
+    ]
     usual = relative_headings(poses, parents).mean(axis=0)
     return Skeleton(
         parents,
@@ -87,7 +90,9 @@ def _is_pin(
 ) -> bool:
     """Return whether a part swings about a point of the world, and does not merely rest there."""
     held = np.abs(places + spring.pivot * ways - spring.socket) < _WIDEST_GAP * radius
-    return bool(held.mean() > _MOSTLY and np.median(np.abs(ways[held] - ways[held].mean())) * radius > 1)
+    return bool(
+        held.mean() > _MOSTLY and np.median(np.abs(ways[held] - ways[held].mean())) * radius > 1
+    )
 
 
 def _anchor(
@@ -116,7 +121,9 @@ def _spring(
     """Fit the ends that make `apart + arms @ ends` least, by maximum likelihood of a Cauchy law."""
     weights, ends = np.ones(len(apart)), np.zeros(2, complex)
     if first_gaps is not None:
-        weights = 1 / (1 + np.abs(first_gaps) ** 2 / (np.quantile(np.abs(first_gaps), 0.3) ** 2 + 1))
+        weights = 1 / (
+            1 + np.abs(first_gaps) ** 2 / (np.quantile(np.abs(first_gaps), 0.3) ** 2 + 1)
+        )
     gaps, covariance, squares = apart, np.eye(2), weights
     for _ in range(_ROUNDS):
         weighted = arms.conj().T * weights / weights.sum()

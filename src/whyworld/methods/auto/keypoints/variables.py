@@ -40,7 +40,9 @@ def without_idle_turns(scene: Scene, pictures: Pictures) -> Scene:
         # An axis has two directions, so its mean is taken of the doubled angle.
         axis = np.sqrt(np.mean(ways**2))
         turns[root], poses[:, root, 2] = False, np.angle(axis * np.sign((ways.mean() / axis).real))
-        held = polish(scene._replace(blobs=scene.blobs._replace(turns=turns, poses=poses)), pictures, 2, 4)
+        held = polish(
+            scene._replace(blobs=scene.blobs._replace(turns=turns, poses=poses)), pictures, 2, 4
+        )
         if misfit(held, root) < _TURN_GAIN * misfit(scene, root):
             scene = held
     return scene
@@ -89,7 +91,11 @@ def _zeros(tracker: Tracker, poses: Poses, periods: np.ndarray) -> Float[np.ndar
     skeleton = tracker.skeleton
     pivots, sockets, parents = centres(skeleton.pivots), centres(skeleton.sockets), skeleton.parents
     own = np.where(np.abs(pivots) > 1, -pivots, 1)
-    onward = np.where((parents != WORLD) & skeleton.turns[parents], sockets - pivots[parents] * (parents[parents] != WORLD), 1)
+    onward = np.where(
+        (parents != WORLD) & skeleton.turns[parents],
+        sockets - pivots[parents] * (parents[parents] != WORLD),
+        1,
+    )
     straight = np.angle(onward * own.conj())
     ways = relative_headings(poses, parents) * np.exp(-1j * straight)
     folds = np.round(2 * np.pi / periods)

@@ -64,7 +64,9 @@ class AbstractImageCodec(AbstractCodec):
         """Whether the values are the column and row of each object, in pixels."""
         return False
 
-    def linked(self, values: Float[np.ndarray, "*time value"], known: int = 0) -> Float[np.ndarray, "*time value"]:
+    def linked(
+        self, values: Float[np.ndarray, "*time value"], known: int = 0
+    ) -> Float[np.ndarray, "*time value"]:
         """Return a run of values with look-alikes told apart by their paths.
 
         The first `known` frames have been through this already.

@@ -51,7 +51,9 @@ class JointCodec(AbstractImageCodec, Part):
         own = self.image.angles if self.latent is None else {}
         return {self.variables[self.image.names.index(name)]: own[name] for name in own}
 
-    def linked(self, values: Float[np.ndarray, "*time value"], known: int = 0) -> Float[np.ndarray, "*time value"]:
+    def linked(
+        self, values: Float[np.ndarray, "*time value"], known: int = 0
+    ) -> Float[np.ndarray, "*time value"]:
         if self.latent is not None:
             return values
         shown, measured = np.split(values, [len(self.variables)], axis=-1)

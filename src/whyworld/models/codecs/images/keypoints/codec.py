@@ -53,19 +53,25 @@ class KeypointCodec(AbstractImageCodec, Part):
     def encode(self, frame: Frames) -> Code:
         frames = frame.reshape(-1, *self.shape)
         codes = [self._read(frames[chunk]) for chunk in self.chunks(len(frames))]
-        both = (np.concatenate(each).reshape(*frame.shape[:-3], -1) for each in zip(*codes, strict=True))
+        both = (
+            np.concatenate(each).reshape(*frame.shape[:-3], -1) for each in zip(*codes, strict=True)
+        )
         mean, variance = both
         order = self._order(mean)
         return Code(np.take_along_axis(mean, order, -1), np.take_along_axis(variance, order, -1))
 
-    def linked(self, values: Float[np.ndarray, "*time value"], known: int = 0) -> Float[np.ndarray, "*time value"]:
+    def linked(
+        self, values: Float[np.ndarray, "*time value"], known: int = 0
+    ) -> Float[np.ndarray, "*time value"]:
         return np.take_along_axis(values, self._order(values, known), -1)
 
     def decode_chunk(self, values: Float[np.ndarray, "frame value"]) -> Frames:
         tracker, block = self.tracker, self.tracker.backdrop.block
         poses = self.coordinates.poses(tracker.skeleton, values, block)
         poses[..., :2] = block * poses[..., :2] + (block - 1) / 2
-        painter = Painter(replace(tracker.backdrop, block=1), tracker.templates, tracker.order, block)
+        painter = Painter(
+            replace(tracker.backdrop, block=1), tracker.templates, tracker.order, block
+        )
         return np.moveaxis(painter.draw(poses), 0, -1).round().clip(0, 255).astype(np.uint8)
 
     def _read(self, frames: Frames) -> Code:

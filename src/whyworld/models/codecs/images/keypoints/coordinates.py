@@ -49,7 +49,9 @@ class Coordinates(Part):
         angles -= self.periods * np.round(angles / self.periods)
         return posed(block * places + (block - 1) * (0.5 + 0.5j), angles)
 
-    def values(self, skeleton: Skeleton, poses: Poses, block: int) -> Float[np.ndarray, "frame value"]:
+    def values(
+        self, skeleton: Skeleton, poses: Poses, block: int
+    ) -> Float[np.ndarray, "frame value"]:
         """Return the variables."""
         return self.everything(skeleton, poses, block)[:, *self.chosen.T]
 
@@ -70,11 +72,16 @@ class Coordinates(Part):
         slopes = (slopes * skeleton.free).reshape(*slopes.shape[:2], -1)
         return np.sum(slopes @ covariance * slopes, axis=-1)
 
-    def poses(self, skeleton: Skeleton, values: Float[np.ndarray, "frame value"], block: int) -> Poses:
+    def poses(
+        self, skeleton: Skeleton, values: Float[np.ndarray, "frame value"], block: int
+    ) -> Poses:
         """Return the poses that have these variables, by forward kinematics."""
         every = np.repeat(self.rests[None], len(values), axis=0)
         every[:, *self.chosen.T] = values
-        poses, pivots, sockets = np.empty_like(every), *map(centres, (skeleton.pivots, skeleton.sockets))
+        poses, pivots, sockets = (
+            np.empty_like(every),
+            *map(centres, (skeleton.pivots, skeleton.sockets)),
+        )
         for part in (part for root in skeleton.roots for part in skeleton.subtree(root)):
             turn = self.zeros[part] - every[:, part, 2]
             if (parent := skeleton.parents[part]) == WORLD:

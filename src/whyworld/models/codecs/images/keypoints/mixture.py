@@ -55,7 +55,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, keypoints: Keypoints, clouds: Clouds, area: int) -> Self:
         """Return the evidence of clouds from pictures of `area` pixels."""
-        x, y = clouds.places.real, clouds.places.imag
+        x, y = np.real(clouds.places), np.imag(clouds.places)
         powers = np.stack([np.ones_like(x), x, y, x * x + y * y, x * x - y * y, 2 * x * y], axis=1)
         channels = clouds.colours.shape[1]
         colours = keypoints.colours.reshape(-1, channels)
@@ -96,7 +96,7 @@ def assign(keypoints: Keypoints, evidence: Evidence, poses: Poses, blur: float =
     # The means of |d|² and d², where d leads from a keypoint to one of its pixels.
     spreads = along + across + 2 * _LEAST_VARIANCE + (blur * keypoints.radii[:, None]) ** 2
     stretches, ways = along - across, headings(poses)[..., None]
-    determinant = spreads**2 - stretches ** 2
+    determinant = spreads**2 - stretches**2
     # The Mahalanobis distance of d is even |d|² + Re(conj(skew) d²).
     even, skew = 2 * spreads / determinant, -2 * stretches / determinant * ways**2
     arms = ways * keypoints.offsets
@@ -122,7 +122,7 @@ def assign(keypoints: Keypoints, evidence: Evidence, poses: Poses, blur: float =
     force, swing = even * shift + skew * shift.conj(), 1j * arms
     twist = (force.conj() * swing).real - (skew.conj() * stretch).imag
     resisted = even * swing + skew * swing.conj()
-    inertia = (resisted.conj() * swing).real + 4 * stretches ** 2 / determinant
+    inertia = (resisted.conj() * swing).real + 4 * stretches**2 / determinant
     entries = even + skew.real, skew.imag, resisted.real, even - skew.real, resisted.imag, inertia
     information = np.einsum("efpk,fpk->fpe", np.stack(entries), count)
     gradient = np.stack([force.real, force.imag, twist]).sum(axis=-1).transpose(1, 2, 0)

@@ -85,7 +85,10 @@ class Search(NamedTuple):
         for pair in combinations(roots, 2):
             first, second = (sorted(skeleton.subtree(root)) for root in pair)
             unlike = np.mean(np.diff(colours[[*pair]], axis=0) ** 2)
-            if len(first) == len(second) and unlike < 4 * self.keypoints.colour_variances[[*pair]].mean():
+            if (
+                len(first) == len(second)
+                and unlike < 4 * self.keypoints.colour_variances[[*pair]].mean()
+            ):
                 moves.append(partial(Search._swapped, first=first, second=second))
         return moves  # pyright: ignore[reportReturnType]
 
@@ -121,7 +124,7 @@ class Search(NamedTuple):
     def _reversed(self, found: Found, random: np.random.Generator, root: int) -> Poses:
         """Put a body's head where its tail is."""
         body, poses = sorted(self.skeleton.subtree(root)), found.poses.copy()
-        poses[:, body] = poses[:, body[::-1]] + np.float32([0, 0, np.pi])
+        poses[:, body] = poses[:, body[::-1]] + np.array([0, 0, np.pi], np.float32)
         return np.where(self.skeleton.free, poses, found.poses)
 
     def _swapped(

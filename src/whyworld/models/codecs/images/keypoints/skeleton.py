@@ -49,7 +49,9 @@ def pairs(points: Complex[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch 2"
 
 def posed(places: Complex[np.ndarray, "*batch"], turns: Float[np.ndarray, "*batch"]) -> np.ndarray:
     """Return the poses with these centres and turns."""
-    return np.stack(np.broadcast_arrays(places.real, places.imag, turns), -1).astype(np.float32)
+    return np.stack(np.broadcast_arrays(np.real(places), np.imag(places), turns), -1).astype(
+        np.float32
+    )
 
 
 class Skeleton(Part):
@@ -102,7 +104,7 @@ class Skeleton(Part):
         """Return the negative log-prior of the poses, up to a constant."""
         squares = self._gaps(poses)[-1]
         springs = np.where(self.hinged, squares / 2, 1.5 * np.log1p(squares))
-        usual = (centres(self.bends).conj() * relative_headings(poses, self.parents)).real
+        usual = np.real(centres(self.bends).conj() * relative_headings(poses, self.parents))
         return np.sum(springs - usual, axis=1)
 
     def posterior(
@@ -118,8 +120,8 @@ class Skeleton(Part):
             information[:, part, :, part] = data.information[:, part]
             for end, arm, sign in ((part, own, 1), (parent, other, -1))[: 1 + (parent != WORLD)]:
                 slopes[:, part, 0, end, 0] = slopes[:, part, 1, end, 1] = sign
-                slopes[:, part, 0, end, 2] = -sign * arm[:, part].imag
-                slopes[:, part, 1, end, 2] = sign * arm[:, part].real
+                slopes[:, part, 0, end, 2] = -sign * np.imag(arm[:, part])
+                slopes[:, part, 1, end, 2] = sign * np.real(arm[:, part])
         slopes = slopes.reshape(count, parts, 2, -1)
         stiff = (weights[..., None, None] * self.stiffness) @ slopes
         slopes, stiff = (array.reshape(count, 2 * parts, -1) for array in (slopes, stiff))
@@ -142,7 +144,7 @@ class Skeleton(Part):
         other = np.where(is_root, 1, ways[:, self.parents]) * centres(self.sockets)
         gap = places + own - other - np.where(is_root, 0, places[:, self.parents])
         pull = (
-            self.stiffness[..., 0] * gap.real[..., None]
-            + self.stiffness[..., 1] * gap.imag[..., None]
+            self.stiffness[..., 0] * np.real(gap)[..., None]
+            + self.stiffness[..., 1] * np.imag(gap)[..., None]
         )
-        return own, other, pull, pull[..., 0] * gap.real + pull[..., 1] * gap.imag
+        return own, other, pull, pull[..., 0] * np.real(gap) + pull[..., 1] * np.imag(gap)

@@ -72,9 +72,10 @@ class Painter:
             np.stack([look, *np.gradient(look, axis=(2, 1))]).reshape(3 * len(look), -1)
             for look in templates
         ]
-        self.reaches = np.float32([max(look.shape[1:]) // 2 / TEXELS_PER_PIXEL for look in templates])
+        halves = [max(look.shape[1:]) // 2 for look in templates]
+        self.reaches = np.array(halves, np.float32) / TEXELS_PER_PIXEL
         """Half the length of each template, in pixels."""
-        self.areas = np.float32([look[-1].sum() / TEXELS_PER_PIXEL**2 + 1e-6 for look in templates])
+        self.areas = np.array([look[-1].sum() for look in templates]) / TEXELS_PER_PIXEL**2 + 1e-6
 
     def draw(self, poses: Poses) -> Pictures:
         """Return the pictures that show these poses."""
@@ -116,8 +117,8 @@ class Painter:
         sums = np.stack([_sums(comparison, len(poses)) for comparison in comparisons], axis=1)
         ways = np.nan_to_num(headings(poses))
         axes = np.zeros((*ways.shape, 3, 3), np.float32)
-        axes[..., 0, 0] = axes[..., 1, 1] = ways.real
-        axes[..., 1, 0], axes[..., 0, 1], axes[..., 2, 2] = ways.imag, -ways.imag, 1
+        axes[..., 0, 0] = axes[..., 1, 1] = np.real(ways)
+        axes[..., 1, 0], axes[..., 0, 1], axes[..., 2, 2] = np.imag(ways), -np.imag(ways), 1
         information = axes @ sums[..., [[5, 6, 7], [6, 8, 9], [7, 9, 10]]] @ axes.mT
         gradient = (axes @ sums[..., 2:5, None])[..., 0]
         return Fit(gain, sums[..., 0], sums[..., 1], Quadratic(gradient, information))
@@ -162,14 +163,16 @@ class Painter:
         pose[:, :2] = pose[:, :2].clip(-1e4, 1e4)
         middle, back = centres(pose), headings(pose).conj()
         half = np.array([wide // 2, tall // 2]) / self._fineness
-        sides = np.abs([back.real, back.imag]).T
+        sides = np.abs([np.real(back), np.imag(back)]).T
         across, down = (
             np.arange(-(reach := int((sides @ extent).max() + 0.5)), reach + 1, dtype=np.float32)
             for extent in (half, half[::-1])
         )
         columns, rows = np.rint(pose[:, :1]) + across, np.rint(pose[:, 1:2]) + down
-        along = np.where((columns >= 0) & (columns < width), columns - middle.real[:, None], 1e6)
-        below = np.where((rows >= 0) & (rows < height), rows - middle.imag[:, None], 1e7)
+        along = np.where(
+            (columns >= 0) & (columns < width), columns - np.real(middle)[:, None], 1e6
+        )
+        below = np.where((rows >= 0) & (rows < height), rows - np.imag(middle)[:, None], 1e7)
         places = (back[:, None] * along)[:, None] + (1j * back[:, None] * below)[:, :, None]
         inside = (np.abs(places.real) <= half[0]) & (np.abs(places.imag) <= half[1])
         frame = np.repeat(np.arange(len(poses)), inside.sum(axis=(1, 2)))
@@ -206,7 +209,7 @@ def _sums(comparison: Comparison, frames: int) -> Float[np.ndarray, "frame 11"]:
     layer, under, visible, residual = comparison
     shown = visible * (layer.look[:-1] - layer.look[-1] * under)
     x, y = -TEXELS_PER_PIXEL * visible * (layer.slopes[:, :-1] - layer.slopes[:, -1:] * under)
-    turn = layer.place.real * y - layer.place.imag * x
+    turn = np.real(layer.place) * y - np.imag(layer.place) * x
     pairs = [(shown, shown + 2 * residual), (residual, visible * layer.look[-1] * residual)]
     pairs += [(x, residual), (y, residual), (turn, residual)]
     pairs += [(x, x), (x, y), (x, turn), (y, y), (y, turn), (turn, turn)]

@@ -125,5 +125,9 @@ class Tracker(Part):
         variances = np.diagonal(covariance, axis1=1, axis2=2).reshape(poses.shape)
         at_end = variances[..., 2] * self.skeleton.turns * painter.reaches**2
         vague = np.maximum(variances[..., :2].max(axis=-1), at_end) > _VAGUEST**2
-        lost = (fit.support < np.where(self._is_link, _FOLDED, _HIDDEN) * usual.support) | (fit.misfit > usual.misfit) | vague
+        lost = (
+            (fit.support < np.where(self._is_link, _FOLDED, _HIDDEN) * usual.support)
+            | (fit.misfit > usual.misfit)
+            | vague
+        )
         return Reading(np.where(lost[..., None], np.nan, poses), covariance, energy - fit.gain, fit)

@@ -18,7 +18,9 @@ class Twins(Part):
     roaming: float
     """The sd of a twin's place about its home."""
 
-    def linked(self, values: Float[np.ndarray, "frame value"], known: int = 0) -> Int[np.ndarray, "frame value"]:
+    def linked(
+        self, values: Float[np.ndarray, "frame value"], known: int = 0
+    ) -> Int[np.ndarray, "frame value"]:
         """Return the order of each frame's columns in which every twin keeps to its own path.
 
         The first `known` frames are in that order already.
@@ -32,7 +34,9 @@ class Twins(Part):
             ahead = np.sum(((place + steps * speed)[:, None] - seen) ** 2, axis=-1)
             away = np.sum((self.homes[:, None] - seen) ** 2, axis=-1) / self.roaming**2
             costs = np.nan_to_num(ahead / (self.surprise**2 * unseen[:, None] ** 3) + away)
-            taken = scipy.optimize.linear_sum_assignment(costs if frame >= known else -np.eye(len(costs)))[1]
+            taken = scipy.optimize.linear_sum_assignment(
+                costs if frame >= known else -np.eye(len(costs))
+            )[1]
             order[frame, self.columns], seen = self.columns[taken], seen[taken]
             shown = np.isfinite(seen).all(axis=1)
             speed[shown] = ((seen - place) / unseen[:, None])[shown]
