@@ -35,12 +35,13 @@ def picture_errors(
     frames: Sequence[Frames],
     context: int,
     horizon: int,
+    most: int = _MOST_STARTS,
 ) -> PictureErrors:
     """Return the scores exactly `horizon` frames after the context.
 
     `series` is what the image codec made of `frames`.
     """
-    most = min(_MOST_STARTS, max(_MOST_CELLS // frames[0][0].size, 16))
+    most = min(most, max(_MOST_CELLS // frames[0][0].size, 16))
     starts = case_starts(series, context, horizon, most=most)
     if not len(starts):
         return PictureErrors(0, {}, {})
@@ -56,9 +57,10 @@ def picture_errors(
         "persistence": persistence(cases)[:, -1],
     }
     true = model.codec.encode_frames(future[:, -1])
-    errors, found = {}, {}
+    errors, found, before = {}, {}, scaling.restore(forecasts["persistence"])
     for name, values in forecasts.items():
-        drawn = last if name == "persistence" else image_codec.decode(scaling.restore(values))
+        asked = scaling.restore(values), before, last, np.array([horizon])
+        drawn = last if name == "persistence" else image_codec.decode_after(*asked)
         errors[name] = pixel_error(drawn, actual)
         found[name] = hits(model.codec.encode_frames(values), true)
     return PictureErrors(len(starts), errors, found)

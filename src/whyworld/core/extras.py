@@ -11,6 +11,7 @@ _LIBRARIES = {
     "hdf5": ("h5py", "h5py"),
     "matlab": ("matio", "mat-io"),
     "mdf": ("asammdf", "asammdf"),
+    "pretrained": ("huggingface_hub", "huggingface_hub"),
     "ros": ("rosbags", "rosbags"),
     "tdms": ("nptdms", "npTDMS"),
     "ulog": ("pyulog", "pyulog"),

@@ -53,6 +53,12 @@ MODEL_LAYOUTS: Layouts = {
         "codecs.images.keypoints.coordinates.Coordinates", "chosen anchors zeros periods rests"
     ),
     "twins": _layout("codecs.images.keypoints.twins.Twins", "columns surprise homes roaming"),
+    "feature-codec": _layout(
+        "codecs.images.features.FeatureCodec", "shape poses backbone centre weights looks lingering"
+    ),
+    "backbone": _layout("codecs.images.backbone.Backbone", "stem blocks"),
+    "backbone-block": _layout("codecs.images.backbone.Block", "first second shortcut"),
+    "backbone-convolution": _layout("codecs.images.backbone.Convolution", "kernel bias"),
     "things": _layout(
         "codecs.images.things.codec.ObjectStateCodec",
         "shape survey=features locators reader=regressor owners backdrop layers",

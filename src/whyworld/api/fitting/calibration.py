@@ -15,6 +15,7 @@ from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.camera import with_camera
 from whyworld.api.fitting.skill import with_idle_actions, with_skill
 from whyworld.api.fitting.thresholds import calibrations_of, with_detectable
+from whyworld.api.fitting.video_checks import video_warnings
 from whyworld.api.manifest import Manifest
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
@@ -28,7 +29,7 @@ from whyworld.methods.stages import FitState
 from whyworld.models.effects import effects
 from whyworld.models.inference import encode
 from whyworld.models.world_model import WorldModel
-from whyworld.report.text import tell
+from whyworld.report.text import caution, tell
 
 
 class TrainingData(NamedTuple):
@@ -120,8 +121,9 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
         loop,
         state.image_codec,
     )
-    fitted = with_camera(fitted, state.task.frames)
-    return state.then(with_detectable(with_idle_actions(fitted), typical_length(series)))
+    fitted = with_idle_actions(with_camera(fitted, state.task.frames))
+    caution(*video_warnings(fitted, state.task))
+    return state.then(with_detectable(fitted, typical_length(series)))
 
 
 def _disturbances(schema: Schema) -> list[str]:

@@ -22,15 +22,23 @@ def with_skill(
     manifest: Manifest, world: WorldModel, ridges: Sequence[Ridge], held_out: Sequence[Series]
 ) -> Manifest:
     """Record the forecast errors on held-out episodes, at a fifth of the system's timescale."""
-    length = typical_length(held_out)
-    context = max(min(max(context_needed(world), *(r.context for r in ridges)), length // 2), 1)
-    horizon = max(min(ridges[-1].horizon // 5, (length - context) // 2), 1)
-    if context + horizon > length:
+    if (span := skill_span(world, ridges, held_out)) is None:
         return manifest
+    context, horizon = span
     starts, *errors = forecast_errors(world, ridges, held_out, context, horizon, _STARTS)
     model, ridge, persistence = (tuple(map(number, part)) for part in errors)
     skill = Skill(horizon=horizon, model=model, ridge=ridge, persistence=persistence)
     return manifest.model_copy(update={"skill": skill if starts else None})
+
+
+def skill_span(
+    world: WorldModel, ridges: Sequence[Ridge], held_out: Sequence[Series]
+) -> tuple[int, int] | None:
+    """Return the context and the horizon of that forecast, unless the episodes are too short."""
+    length = typical_length(held_out)
+    context = max(min(max(context_needed(world), *(r.context for r in ridges)), length // 2), 1)
+    horizon = max(min(ridges[-1].horizon // 5, (length - context) // 2), 1)
+    return (context, horizon) if context + horizon <= length else None
 
 
 def with_idle_actions(fitted: Fitted) -> Fitted:

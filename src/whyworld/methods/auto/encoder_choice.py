@@ -1,46 +1,56 @@
 """Comparing image encoders by how well their values forecast held-out frames."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
 
 from whyworld.core.kinds import shortest
 from whyworld.core.scaling import Scaling
+from whyworld.data.split import hold_out
 from whyworld.data.windows import Series
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames
+from whyworld.models.codecs.images.projection import PCACodec
 
-_RUNS, _RUN_FRAMES = 40, 25
+_FITTED_RUNS, _SCORED_RUNS, _RUN_FRAMES = 30, 10, 25
 _SCORED = 200
 # Per row, on standardised inputs. It keeps a regression on few rows well posed.
 _RIDGE = 1e-3
 
 
-class ForecastTrial(NamedTuple):
-    """A trial is some short runs of frames to fit a linear forecast on, and others to score it."""
+class ForecastTrial:
+    """A trial fits a linear forecast on short runs of frames, and scores it on held-out ones."""
 
-    fitted: list[Series]
-    scored: list[Series]
+    def __init__(self, video: Sequence[Series], seed: int) -> None:
+        training, held_out = hold_out(video, seed)
+        self._training, self._seed = [episode.values for episode in training], seed
+        self.fitted = _runs(training, _FITTED_RUNS, seed)
+        self.scored = _runs(held_out, _SCORED_RUNS, seed) or self.fitted[:_SCORED_RUNS]
 
-    @classmethod
-    def of(cls, video: Sequence[Series], seed: int) -> Self:
-        """Return a trial on runs from all over the video."""
-        runs = [
-            episode.cut(start, start + _RUN_FRAMES)
-            for episode in video
-            for start in range(0, max(len(episode.values) - 2, 1), _RUN_FRAMES)
-        ]
-        runs = [runs[at] for at in np.random.default_rng(seed).permutation(len(runs))[:_RUNS]]
-        return cls([run for at, run in enumerate(runs) if at % 4] or runs, runs[::4])
+    @cached_property
+    def components(self) -> PCACodec:
+        """The principal components of the frames that are not held out."""
+        return PCACodec.of(self._training, self._seed)
+
+    def share_unseen(self) -> float:
+        """Return the share of held-out frames that the components miss, and that is no noise.
+
+        Noise does not last, so it is left out of the product of two neighbouring frames' errors.
+        """
+        codec, missed, whole = self.components, 0.0, 1e-9
+        for run in self.scored:
+            pixels = codec.centred(run.values)
+            errors = pixels - pixels @ codec.components @ codec.components.T
+            missed, whole = (
+                missed + np.vdot(errors[1:], errors[:-1]),
+                whole + np.sum(pixels[1:] ** 2),
+            )
+        return float(missed / whole)
 
     def share_left(self, codec: AbstractImageCodec, blank: Frames) -> float:
         """Return the codec's `error` over that of `blank`, which it draws when it knows nothing."""
-        errors = [
-            np.mean((np.float32(run.values[1:]) - blank) ** 2)
-            for run in self.scored
-            if len(run.values) > 1
-        ]
+        errors = [np.mean((np.float32(run.values[1:]) - blank) ** 2) for run in self.scored]
         return self.error(codec) / (float(np.mean(errors)) + 1e-9)
 
     def error(self, codec: AbstractImageCodec) -> float:
@@ -49,7 +59,9 @@ class ForecastTrial(NamedTuple):
         The step is a ridge regression on the last values, their change and the action. Every codec
         gets the same, and pixels are the only units that they share.
         """
-        fitted, scored = ([_steps(codec, run) for run in runs] for runs in self)
+        fitted, scored = (
+            [_steps(codec, run) for run in runs] for runs in (self.fitted, self.scored)
+        )
         _, inputs, changes = map(np.concatenate, zip(*fitted, strict=True))
         lasts, asked, _ = map(np.concatenate, zip(*scored, strict=True))
         whole = np.isfinite(inputs).all(axis=1) & np.isfinite(changes).all(axis=1)
@@ -65,6 +77,16 @@ class ForecastTrial(NamedTuple):
         return float(
             np.mean([np.mean((np.float32(frame) - actual[at]) ** 2) for frame, at in drawn])
         )
+
+
+def _runs(video: Sequence[Series], most: int, seed: int) -> list[Series]:
+    """Return runs of two frames or more, from all over the video."""
+    runs = [
+        episode.cut(start, start + _RUN_FRAMES)
+        for episode in video
+        for start in range(0, len(episode.values) - 1, _RUN_FRAMES)
+    ]
+    return [runs[at] for at in np.random.default_rng(seed).permutation(len(runs))[:most]]
 
 
 def _steps(codec: AbstractImageCodec, run: Series) -> tuple[Float[np.ndarray, "step _column"], ...]:

@@ -13,9 +13,12 @@ class AutoSettings(InteractionSettings):
     family: Literal["dynamics", "interactions"] | None = Field(
         default=None, description="actions push the variables, or switch their laws; else chosen"
     )
-    lens: Literal["objects", "things", "components"] | None = Field(
+    lens: Literal["objects", "things", "features", "components"] | None = Field(
         default=None,
-        description="images as moving objects, things to touch, or components; else chosen",
+        description="images as moving bodies, things to touch, features or components; else chosen",
+    )
+    pretrained: bool = Field(
+        default=True, description="fetch a ResNet for cluttered video, if its extra is installed"
     )
     clock: int | None = Field(default=None, ge=1, description="frames per step; else chosen")
     change_penalty: float = Field(

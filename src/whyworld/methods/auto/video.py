@@ -8,28 +8,36 @@ from whyworld.core.errors import SettingError
 from whyworld.core.progress import note
 from whyworld.methods.auto.encoder_choice import ForecastTrial
 from whyworld.methods.auto.families import choose_family
+from whyworld.methods.auto.features.pretrained import fetch_backbone
+from whyworld.methods.auto.features.recipe import find_features
 from whyworld.methods.auto.keypoints.recipe import find_bodies
 from whyworld.methods.auto.settings import AutoSettings
 from whyworld.methods.auto.things.recipe import THINGS, FoundThings, insist_on_things, try_things
 from whyworld.methods.auto.things.screening import keeps_moving
 from whyworld.methods.images import with_image_codec
 from whyworld.methods.stages import FitState, Task, run_stages
+from whyworld.models.codecs.images.features import FeatureCodec
 from whyworld.models.codecs.images.keypoints.codec import KeypointCodec
 from whyworld.models.codecs.images.projection import PCACodec
 from whyworld.models.world_model import WorldModel
 
+# Poses have units and a meaning. So bodies that account for most of the next frame are kept, even
+# where components draw it better, as they do a large thing that twists.
+_MOST_LEFT = 0.5
 # A place takes a component for its sine and another for its cosine, at the very least.
 _COMPONENTS_PER_VARIABLE = 2
+# Components leave under 2% of our simulated worlds, and 16% of a robot's head camera.
+_CLUTTERED = 0.05
+# In pixels. A smaller frame has fewer cells of features than the waves that are read off them.
+_SMALLEST_SIDE = 24
 
 
 def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitState[WorldModel]:
-    """Fit on the poses of moving bodies, the states of things, or principal components."""
-    task, bodies, components = state.task, None, None
-    if settings.lens in (None, "objects"):
-        bodies = find_bodies(task.frames, task.seed)
-    if bodies is not None and settings.lens is None:
-        components = PCACodec.of(task.frames, task.seed)
-        bodies = bodies if _forecast_better(task, bodies, components) else None
+    """Fit on the poses of bodies, the states of things, features, or principal components."""
+    task, trial = state.task, ForecastTrial(state.task.video, state.task.seed)
+    bodies = find_bodies(task.frames, task.seed) if settings.lens in (None, "objects") else None
+    if bodies is not None and settings.lens is None and not _forecast_well(bodies, trial):
+        bodies = None
     # Lamps and doors may pass for bodies that hardly move.
     is_moving = bodies is not None and keeps_moving(bodies, task.video)
     if not is_moving and (things := _find_things(task, settings)):
@@ -47,24 +55,24 @@ def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitStat
         return choose_family(with_image_codec(state, bodies, "columns"), settings)
     if settings.lens == "objects":
         raise SettingError("No object moves before a still background. Leave out lens=objects.")
+    if features := _find_features(task, settings, trial):
+        return choose_family(with_image_codec(state, features, "columns"), settings)
     if settings.lens is None:
         note("Moving bodies do not account for the picture, so its variables are learned.")
-    components = components or PCACodec.of(task.frames, task.seed)
+    components = PCACodec.of(task.frames, task.seed)
     return choose_family(with_image_codec(state, components, "latent"), settings)
 
 
-def _forecast_better(task: Task, bodies: KeypointCodec, components: PCACodec) -> bool:
-    """Return whether the bodies forecast held-out frames better than about as many components."""
-    trial, count = ForecastTrial.of(task.video, task.seed), len(bodies.names)
-    few = replace(
-        components, components=components.components[:, : _COMPONENTS_PER_VARIABLE * count]
-    )
+def _forecast_well(bodies: KeypointCodec, trial: ForecastTrial) -> bool:
+    """Return whether the bodies forecast most of a held-out frame, or more than components do."""
     ours = trial.share_left(bodies, bodies.tracker.backdrop.frame)
+    note(f"Moving bodies leave {ours:.0%} of the error in the next held-out frame.")
+    if ours < _MOST_LEFT:
+        return True
+    count, components = _COMPONENTS_PER_VARIABLE * len(bodies.names), trial.components
+    few = replace(components, components=components.components[:, :count])
     theirs = trial.share_left(few, few.decode(np.zeros(len(few.names))))
-    note(
-        f"Of the error in the next held-out frame, moving bodies leave {ours:.0%}, and "
-        f"{len(few.names)} principal components leave {theirs:.0%}."
-    )
+    note(f"{len(few.names)} principal components leave {theirs:.0%}.")
     return ours < theirs
 
 
@@ -76,3 +84,19 @@ def _find_things(task: Task, settings: AutoSettings) -> FoundThings | None:
     # These settings ask for smooth dynamics.
     dynamics = settings.family == "dynamics" or settings.clock or settings.horizon
     return None if settings.lens or dynamics else try_things(task, settings)
+
+
+def _find_features(task: Task, settings: AutoSettings, trial: ForecastTrial) -> FeatureCodec | None:
+    height, width, channels = task.frames[0].shape[1:]
+    is_photograph = channels in (1, 3) and min(height, width) >= _SMALLEST_SIDE
+    if settings.lens != "features":
+        if settings.lens or settings.family == "interactions" or not is_photograph:
+            return None
+        if (missed := trial.share_unseen()) < _CLUTTERED:
+            return None
+        note(f"The scene is cluttered: principal components miss {missed:.0%} of held-out frames.")
+    backbone = fetch_backbone() if settings.pretrained and is_photograph else None
+    codec = find_features(task.video, backbone, settings.latents, task.seed)
+    if not codec.names:
+        raise SettingError("Nothing changes in the picture. Check the video, and any --region.")
+    return codec

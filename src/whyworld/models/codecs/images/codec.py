@@ -90,6 +90,16 @@ class AbstractImageCodec(AbstractCodec):
             frames[chunk] = self.decode_chunk(rows[chunk])
         return frames.reshape(*z.shape[:-1], *self.shape)
 
+    def decode_after(
+        self,
+        z: Float[np.ndarray, "frame value"],
+        before: Float[np.ndarray, "#frame value"],
+        last: Frames,
+        ahead: Int[np.ndarray, " #frame"],
+    ) -> Frames:
+        """Decode a forecast that is so many frames `ahead` of the `last`, which read `before`."""
+        return self.decode(z)
+
     def encode_frames(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:
         return next(self.encode_each([frames]))
 

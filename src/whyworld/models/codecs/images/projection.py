@@ -71,13 +71,16 @@ class PCACodec(AbstractImageCodec, Part):
         at_once = max(_CACHED_CELLS // len(self.centre), _FEWEST_AT_ONCE)
 
         def view(frames: Frames) -> Float[np.ndarray, "frame component"]:
-            pixels = pooled(frames, _SIDE).reshape(len(frames), -1)
-            pixels -= self.centre
-            return pixels @ self.components
+            parts = (frames[first : first + at_once] for first in range(0, len(frames), at_once))
+            return np.concatenate([self.centred(part) @ self.components for part in parts])
 
-        return lambda few: np.concatenate(
-            [view(few[first : first + at_once]) for first in range(0, len(few), at_once)]
-        )
+        return view
+
+    def centred(self, frames: Frames) -> Float[np.ndarray, "frame pixel"]:
+        """Return how the pooled frames differ from the mean frame."""
+        pixels = pooled(frames, _SIDE).reshape(len(frames), -1)
+        pixels -= self.centre
+        return pixels
 
     def decode_chunk(self, values: Float[np.ndarray, "frame component"]) -> Frames:
         return enlarged(values @ self.components.T + self.centre, self.shape, _SIDE)

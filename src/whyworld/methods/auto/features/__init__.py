@@ -1,0 +1,1 @@
+"""Variables for cluttered video, from frozen features."""
