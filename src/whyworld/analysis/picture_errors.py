@@ -57,9 +57,9 @@ def picture_errors(
         "persistence": persistence(cases)[:, -1],
     }
     true = model.codec.encode_frames(future[:, -1])
-    errors, found, before = {}, {}, scaling.restore(forecasts["persistence"])
+    errors, found = {}, {}
     for name, values in forecasts.items():
-        asked = scaling.restore(values), before, last, np.array([horizon])
+        asked = scaling.restore(values), last, np.array([horizon])
         drawn = last if name == "persistence" else image_codec.decode_after(*asked)
         errors[name] = pixel_error(drawn, actual)
         found[name] = hits(model.codec.encode_frames(values), true)

@@ -85,22 +85,49 @@ def _from_format_2(content: Content, arrays: Arrays) -> tuple[Content, Arrays]:
     """Give each feature an `inertia` of 1. All else that is new may be absent."""
     arrays = dict(arrays)
 
+    def add_inertia(fields: Content) -> None:
+        name = fields["lag"]["array"].removesuffix("lag") + "inertia"
+        arrays[name] = np.ones_like(arrays[fields["lag"]["array"]])
+        fields["inertia"] = fields["lag"] | {"array": name}
+
+    return _with_each(content, "features", add_inertia), arrays
+
+
+def _from_format_3(content: Content, arrays: Arrays) -> tuple[Content, Arrays]:
+    """List the channels of things' views. A camera had three, or four of which one was motion."""
+    arrays = dict(arrays)
+
+    def add_channels(fields: Content) -> None:
+        count = fields["projection"]["fields"]["shape"][-1]
+        depth = next((depth for depth in (4, 3) if count % depth == 0), count)
+        cameras, stem = np.arange(count).reshape(-1, depth), fields["usual"]["array"]
+        views = cameras[:, :3] if depth >= 3 else cameras[:, [0, 0, 0]]
+        overlays = cameras[:, 3:].ravel() if depth == 4 else np.zeros(0, int)
+        for field, channels in (("views", views), ("overlays", overlays)):
+            arrays[name := stem.removesuffix("usual") + field] = channels.copy()
+            fields[field] = {"array": name, "host": True}
+
+    return _with_each(content, "things-survey", add_channels), arrays
+
+
+def _with_each(content: Content, kind: str, change: Callable[[Content], None]) -> Content:
+    """Return a copy of the manifest, after a change to the fields of every part of one kind."""
+
     def updated(part: Any) -> Any:
         if isinstance(part, list):
             return [*map(updated, part)]
         if not isinstance(part, dict) or "fields" not in part:
             return part
         fields = {name: updated(value) for name, value in part["fields"].items()}
-        if part["kind"] == "features":
-            name = fields["lag"]["array"].removesuffix("lag") + "inertia"
-            arrays[name] = np.ones_like(arrays[fields["lag"]["array"]])
-            fields["inertia"] = fields["lag"] | {"array": name}
+        if part["kind"] == kind:
+            change(fields)
         return part | {"fields": fields}
 
-    return content | {"parts": {k: updated(part) for k, part in content["parts"].items()}}, arrays
+    return content | {"parts": {name: updated(part) for name, part in content["parts"].items()}}
 
 
 _STEPS: dict[int, Callable[[Content, Arrays], tuple[Content, Arrays]]] = {
     1: _from_format_1,
     2: _from_format_2,
+    3: _from_format_3,
 }

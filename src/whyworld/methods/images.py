@@ -36,14 +36,15 @@ def with_image_codec(
     variables: Variables,
     *,
     standardise: bool = True,
+    codes: Sequence[Float[np.ndarray, "_frame value"]] | None = None,
 ) -> FitState[Learned]:
     """Return the state whose observations are the video's codes.
 
     With "columns", each code is a variable. Codes that a prior was trained on must keep their
-    units, so they are not standardised.
+    units, so they are not standardised. `codes` stand in for those that the codec would give.
     """
     task = state.task
-    codes = encode_episodes(codec, task.frames)
+    codes = codes or encode_episodes(codec, task.frames)
     scaling = scaling_of(codes, codec.periods) if standardise else Scaling.none(codes[0].shape[1])
     periods = scaling.periods_of(codec.periods)
     episodes = [

@@ -64,7 +64,8 @@ MODEL_LAYOUTS: Layouts = {
         "shape survey=features locators reader=regressor owners backdrop layers",
     ),
     "things-survey": _layout(
-        "codecs.images.things.features.ColourFeatures", "projection usual shades places"
+        "codecs.images.things.features.ColourFeatures",
+        "projection usual shades places views overlays",
     ),
     "things-locator": _layout("codecs.images.things.locator.Locator", "weights area home"),
     "things-reader": _layout(

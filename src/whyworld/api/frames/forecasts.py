@@ -24,9 +24,7 @@ def drawn(image_codec: AbstractImageCodec, forecast: Prediction, data: Trajector
     for encoded, recorded in zip(forecast._recordings.episodes, data.episodes, strict=True):
         values, frames = encoded.observations, np.array(recorded.observations[given])
         ahead = np.arange(1, len(values) - len(frames) + 1)
-        later = image_codec.decode_after(
-            values[len(frames) :], values[given][-1:], frames[-1:], ahead
-        )
+        later = image_codec.decode_after(values[len(frames) :], frames[-1:], ahead)
         frames = np.concatenate([frames, later])
         beside = encoded.observations[:, -measured:] if measured else None
         episodes.append(replace(encoded, observations=frames, measurements=beside, picture=None))

@@ -88,11 +88,11 @@ def _rollout(study: Study, found: Outlook) -> Sheet:
     fitted, forecast = study.fitted, found.forecasts["model"]
     assert fitted.image_codec is not None
     ahead = np.unique(np.linspace(0, len(forecast) - 1, _IN_A_ROW).round().astype(int))
+    frames = study.sample.episodes[found.episode].observations
+    values, last = fitted.manifest.observation_scaling.restore(forecast[ahead]), found.frame - 1
     rows = {
-        "recorded": study.sample.episodes[found.episode].observations[found.frame + ahead],
-        "forecast": fitted.image_codec.decode(
-            fitted.manifest.observation_scaling.restore(forecast[ahead])
-        ),
+        "recorded": frames[found.frame + ahead],
+        "forecast": fitted.image_codec.decode_after(values, frames[[last]], ahead + 1),
     }
     return Sheet(rows, [f"{step + 1} ahead" for step in ahead])
 

@@ -13,7 +13,7 @@ import safetensors.numpy
 from whyworld.core.errors import ModelFileError
 from whyworld.core.storage.files import MODEL_SUFFIX, replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # One key only: safetensors writes several in a different order each time.
 _METADATA_KEY = "whyworld"
 

@@ -9,14 +9,13 @@ from whyworld.core.progress import note
 from whyworld.methods.auto.encoder_choice import ForecastTrial
 from whyworld.methods.auto.families import choose_family
 from whyworld.methods.auto.features.pretrained import fetch_backbone
-from whyworld.methods.auto.features.recipe import find_features
+from whyworld.methods.auto.features.recipe import FoundFeatures, find_features
 from whyworld.methods.auto.keypoints.recipe import find_bodies
 from whyworld.methods.auto.settings import AutoSettings
 from whyworld.methods.auto.things.recipe import THINGS, FoundThings, insist_on_things, try_things
 from whyworld.methods.auto.things.screening import keeps_moving
 from whyworld.methods.images import with_image_codec
 from whyworld.methods.stages import FitState, Task, run_stages
-from whyworld.models.codecs.images.features import FeatureCodec
 from whyworld.models.codecs.images.keypoints.codec import KeypointCodec
 from whyworld.models.codecs.images.projection import PCACodec
 from whyworld.models.world_model import WorldModel
@@ -56,7 +55,9 @@ def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitStat
     if settings.lens == "objects":
         raise SettingError("No object moves before a still background. Leave out lens=objects.")
     if features := _find_features(task, settings, trial):
-        return choose_family(with_image_codec(state, features, "columns"), settings)
+        return choose_family(
+            with_image_codec(state, features.codec, "columns", codes=features.codes), settings
+        )
     if settings.lens is None:
         note("Moving bodies do not account for the picture, so its variables are learned.")
     components = PCACodec.of(task.frames, task.seed)
@@ -86,7 +87,9 @@ def _find_things(task: Task, settings: AutoSettings) -> FoundThings | None:
     return None if settings.lens or dynamics else try_things(task, settings)
 
 
-def _find_features(task: Task, settings: AutoSettings, trial: ForecastTrial) -> FeatureCodec | None:
+def _find_features(
+    task: Task, settings: AutoSettings, trial: ForecastTrial
+) -> FoundFeatures | None:
     height, width, channels = task.frames[0].shape[1:]
     is_photograph = channels in (1, 3) and min(height, width) >= _SMALLEST_SIDE
     if settings.lens != "features":
@@ -96,7 +99,7 @@ def _find_features(task: Task, settings: AutoSettings, trial: ForecastTrial) -> 
             return None
         note(f"The scene is cluttered: principal components miss {missed:.0%} of held-out frames.")
     backbone = fetch_backbone() if settings.pretrained and is_photograph else None
-    codec = find_features(task.video, backbone, settings.latents, task.seed)
-    if not codec.names:
+    found = find_features(task.video, backbone, settings.latents, task.seed)
+    if not found.codec.names:
         raise SettingError("Nothing changes in the picture. Check the video, and any --region.")
-    return codec
+    return found

@@ -13,13 +13,13 @@ from whyworld.core.progress import bar, note
 from whyworld.data.windows import Series
 from whyworld.models.codecs.images.backbone import Backbone
 from whyworld.models.codecs.images.codec import Frames, pooled
-from whyworld.models.codecs.images.features import DRAWN_SIDE, FeatureCodec, features_of
-from whyworld.stats.regression import least_squares
+from whyworld.models.codecs.images.features import DRAWN_SIDE, FeatureCodec, features_of, spectrum
+from whyworld.stats.regression import least_squares, ridge_path
 
 # Neighbouring frames say much the same.
 _SAMPLE, _AT_ONCE, _PAIRS = 1600, 32, 160
 _COMPONENTS = 256
-_FOLDS = 7
+_FOLDS, _FEWEST_EPISODES = 20, 4
 # Shares of the features' variance.
 _RIDGES = (3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 # A pose that shows less of its action is mostly something else.
@@ -28,6 +28,13 @@ _SHOWN = 0.3
 _KEPT = 0.85
 # A graph of more can be neither read nor found in a few thousand frames.
 _MOST_VARIABLES = 32
+
+
+class FoundFeatures(NamedTuple):
+    """A codec, and the training video's values as they would be in episodes that it never saw."""
+
+    codec: FeatureCodec
+    codes: list[Float[np.ndarray, "_frame value"]]
 
 
 class _Sample(NamedTuple):
@@ -48,6 +55,13 @@ class _Sample(NamedTuple):
     def actions(self) -> Float[np.ndarray, "frame action"]:
         return np.nan_to_num([self.video[at].actions[time - 1] for at, time in self.steps])
 
+    @property
+    def folds(self) -> Int[np.ndarray, " frame"]:
+        """Whole episodes where there are enough, and else blocks of time."""
+        if len(self.video) >= _FEWEST_EPISODES:
+            return self.steps[:, 0] % _FOLDS
+        return np.arange(len(self.steps)) * _FOLDS // len(self.steps)
+
     def frames(self, some: slice, earlier: int = 0) -> Frames:
         steps = self.steps[some]
         frames = np.stack([self.video[at].values[time - earlier] for at, time in steps])
@@ -66,7 +80,8 @@ class _Readout(NamedTuple):
     centre: Float[np.ndarray, " feature"]
     axes: Float[np.ndarray, "feature component"]
     components: Float[np.ndarray, "frame component"]
-    weights: Float[np.ndarray, "component action"]
+    weights: Float[np.ndarray, "fold+1 component+1 action"]
+    """Without each fold in turn, and then with all. The intercept is last."""
     shown: Float[np.ndarray, " action"]
     """The R² in stretches that were left out."""
 
@@ -77,14 +92,15 @@ class _Readout(NamedTuple):
 
 def find_features(
     video: Sequence[Series], backbone: Backbone | None, most: int | None, seed: int
-) -> FeatureCodec:
-    """Return a codec on the backbone's features, or on pixels where those show the actions better."""
+) -> FoundFeatures:
+    """Fit a codec on the backbone's features, or on pixels where those show the actions better."""
     sample, most = _Sample.of(video, _SAMPLE, seed), most or _MOST_VARIABLES
     readouts = [_readout(sample, each) for each in [backbone] * (backbone is not None) + [None]]
     readout = max(readouts, key=lambda each: each.score)
     best = np.argsort(-readout.shown)[:most]
     posed = np.sort(best[readout.shown[best] > _SHOWN])
-    weights = _with_the_rest(readout.components, readout.weights[:, posed], most)
+    poses = readout.weights[..., posed]
+    weights = _with_the_rest(readout.components, poses[-1, :-1], most)
     values = readout.components @ weights
     pixels = np.concatenate([pooled(sample.frames(some), DRAWN_SIDE) for some in sample.chunks()])
     design, shape = np.column_stack([np.ones(len(values)), values]), video[0].values.shape[1:]
@@ -98,7 +114,31 @@ def find_features(
     for name, action in zip(codec.names, posed, strict=False):
         shown = readout.shown[action]
         note(f"  {name} is what the picture shows of action {action + 1}: R² {shown:.2f}.")
-    return replace(codec, lingering=_lingering(codec, _Sample.of(video, _PAIRS, seed)))
+    codec = replace(codec, lingering=_lingering(codec, _Sample.of(video, _PAIRS, seed)))
+    return FoundFeatures(codec, _cross_fitted(codec, readout.axes, poses, video))
+
+
+def _cross_fitted(
+    codec: FeatureCodec,
+    axes: Float[np.ndarray, "feature component"],
+    poses: Float[np.ndarray, "fold+1 component+1 pose"],
+    video: Sequence[Series],
+) -> list[Float[np.ndarray, "_frame value"]]:
+    """Read each episode's poses by the regression that left it out.
+
+    Else they would follow their actions far more closely than later ones, which would seem changed.
+    """
+    codes = []
+    with bar("Reading frames", len(video)) as advance:
+        for at, episode in enumerate(video):
+            own = poses[at % _FOLDS if len(video) >= _FEWEST_EPISODES else -1]
+            weights = np.hstack(
+                [axes @ own[:-1], codec.weights[:, codec.poses :]], dtype=np.float32
+            )
+            codes.append(replace(codec, weights=weights).encode_frames(episode.values))
+            codes[-1][:, : codec.poses] += own[-1] - poses[-1, -1]
+            advance(1)
+    return codes
 
 
 def _readout(sample: _Sample, backbone: Backbone | None) -> _Readout:
@@ -113,26 +153,23 @@ def _readout(sample: _Sample, backbone: Backbone | None) -> _Readout:
     # The variances of the components add up to 1.
     axes = axes.T * len(features) ** 0.5 / (np.linalg.norm(sizes) + 1e-9)
     components = (features @ axes).astype(float)
-    return _Readout(backbone, centre, axes, components, *_ridge(components, sample.actions))
+    return _Readout(backbone, centre, axes, components, *_ridge(components, sample))
 
 
 def _ridge(
-    inputs: Float[np.ndarray, "frame component"], actions: Float[np.ndarray, "frame action"]
-) -> tuple[Float[np.ndarray, "component action"], Float[np.ndarray, " action"]]:
-    """Return the ridge regression that does best on blocks of time left out, and its R² there."""
-
-    def fitted(rows: np.ndarray, ridge: float) -> np.ndarray:
-        x = inputs[rows] - inputs[rows].mean(axis=0)
-        return np.linalg.solve(x.T @ x + ridge * len(x) * np.eye(x.shape[1]), x.T @ actions[rows])
-
-    folds = np.arange(len(inputs)) * _FOLDS // len(inputs)
+    inputs: Float[np.ndarray, "frame component"], sample: _Sample
+) -> tuple[Float[np.ndarray, "fold+1 component+1 action"], Float[np.ndarray, " action"]]:
+    """Return the actions' ridge regressions at the cross-validated penalty, and their R²."""
+    actions, folds = sample.actions, sample.folds
+    paths = np.zeros((_FOLDS + 1, len(_RIDGES), inputs.shape[1] + 1, actions.shape[1]))
     errors = np.zeros((len(_RIDGES), actions.shape[1]))
-    for kept in (folds != fold for fold in np.unique(folds)):
-        x, y = (each[~kept] - each[kept].mean(axis=0) for each in (inputs, actions))
-        errors += [np.sum((y - x @ fitted(kept, ridge)) ** 2, axis=0) for ridge in _RIDGES]
+    for fold, path in enumerate(paths if actions.size else ()):
+        left = folds == fold
+        path[:] = ridge_path(inputs[~left], actions[~left], _RIDGES)
+        errors += np.sum((inputs[left] @ path[:, :-1] + path[:, -1:] - actions[left]) ** 2, axis=1)
     shown = 1 - (errors + 1e-9) / (len(inputs) * actions.var(axis=0) + 1e-9)
     best = int(shown.clip(0).sum(axis=1).argmax())
-    return fitted(folds >= 0, _RIDGES[best]), shown[best]
+    return paths[:, best], shown[best]
 
 
 def _with_the_rest(
@@ -151,11 +188,13 @@ def _with_the_rest(
 
 
 def _lingering(codec: FeatureCodec, pairs: _Sample) -> Float[np.ndarray, "height width 1"]:
-    """Regress each pixel's undrawn detail on that of the frame before."""
+    """Regress each spatial frequency of the undrawn detail on that of the frame before."""
     products, squares = np.zeros((2, *codec.shape[:2], 1), np.float32)
     for some in pairs.chunks():
         both = np.stack([pairs.frames(some, 1), pairs.frames(some)])
-        before, after = both.astype(np.float32) - codec.decode(codec.encode_frames(both))
+        before, after = spectrum(
+            both.astype(np.float32) - codec.decode(codec.encode_frames(both[0]))
+        )
         products += np.sum(before * after, axis=(0, 3))[..., None]
         squares += np.sum(before**2, axis=(0, 3))[..., None]
     return ((products + 1) / (squares + 1)).clip(0, 1)

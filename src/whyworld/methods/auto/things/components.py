@@ -65,7 +65,9 @@ class FeatureTransitions:
         self, features: Float[np.ndarray, "feature some"]
     ) -> Float[np.ndarray, "feature some"]:
         """Return the directions scaled to unit variance."""
-        return features / np.sqrt(np.sum(features * (self.spread @ features), axis=0) + 1e-12)
+        # Rounding can leave a direction that never varies with a variance just below zero.
+        variances = np.sum(features * (self.spread @ features), axis=0).clip(0)
+        return features / np.sqrt(variances + 1e-12)
 
     def plainest_first(
         self, features: Float[np.ndarray, "feature some"]

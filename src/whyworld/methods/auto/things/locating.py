@@ -157,7 +157,7 @@ def _before(
     colours: ColourFeatures, index: TransitionIndex, steps: Int[np.ndarray, " step"]
 ) -> Iterator[tuple[np.ndarray, Foreground, np.ndarray]]:
     for few in np.array_split(steps, len(steps) // _STEPS_AT_ONCE + 1):
-        views = small_views(index.frames(few, 0))
+        views = small_views(index.frames(few, 0), colours.views)
         yield views, Foreground.of(views, colours.usual), few
 
 
@@ -167,7 +167,8 @@ def _vanishing(
     """Return the share of each shade's foreground pixels that look otherwise a step later."""
     shown, gone = np.zeros((2, LEVELS**3))
     for views, odd, few in _before(colours, index, steps):
-        after = small_views(index.frames(few, 1)).reshape(len(views), -1, 3)[odd.frame, odd.cell]
+        after = small_views(index.frames(few, 1), colours.views).reshape(len(views), -1, 3)
+        after = after[odd.frame, odd.cell]
         shown += np.bincount(odd.shades(LEVELS), minlength=len(shown))
         gone += np.bincount(odd.shades(LEVELS), differs(odd.colours, after.T), len(gone))
     return gone / (shown + _PSEUDOCOUNT)

@@ -91,13 +91,9 @@ class AbstractImageCodec(AbstractCodec):
         return frames.reshape(*z.shape[:-1], *self.shape)
 
     def decode_after(
-        self,
-        z: Float[np.ndarray, "frame value"],
-        before: Float[np.ndarray, "#frame value"],
-        last: Frames,
-        ahead: Int[np.ndarray, " #frame"],
+        self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
     ) -> Frames:
-        """Decode a forecast that is so many frames `ahead` of the `last`, which read `before`."""
+        """Decode a forecast that is so many frames `ahead` of the `last` that was seen."""
         return self.decode(z)
 
     def encode_frames(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:

@@ -33,7 +33,7 @@ class FeatureCodec(AbstractImageCodec, Part):
     looks: Float[np.ndarray, "1+value pixel"]
     """The mean frame, and what each value adds to it."""
     lingering: Float[np.ndarray, "height width 1"]
-    """The share of a pixel's undrawn detail that is still there a frame later."""
+    """By spatial frequency, the share of what is not drawn that is still there a frame later."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -47,25 +47,25 @@ class FeatureCodec(AbstractImageCodec, Part):
         return enlarged(self.looks[0] + values @ self.looks[1:], self.shape, DRAWN_SIDE)
 
     def decode_after(
-        self,
-        z: Float[np.ndarray, "frame value"],
-        before: Float[np.ndarray, "#frame value"],
-        last: Frames,
-        ahead: Int[np.ndarray, " #frame"],
+        self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
     ) -> Frames:
-        frames, blurs = self.decode(z), self.decode(before)
-        last, blurs = (np.broadcast_to(each, frames.shape) for each in (last, blurs))
-        steps = np.broadcast_to(ahead, len(z)).tolist()
-        for frame, seen, blur, step in zip(frames, last, blurs, steps, strict=True):
-            detail = self.lingering**step * (seen.astype(np.float32) - blur)
+        """Let the last frame fade into the drawn one, fine detail first, as by a Wiener filter."""
+        frames = self.decode(z)
+        last, steps = np.broadcast_to(last, frames.shape), np.broadcast_to(ahead, len(z)).tolist()
+        for frame, seen, step in zip(frames, last, steps, strict=True):
+            waves = self.lingering**step * spectrum(seen.astype(np.float32) - frame)
+            detail = np.asarray(scipy.fft.idctn(waves, axes=(0, 1), norm="ortho"))
             frame[:] = np.rint(frame + detail).clip(0, 255)
         return frames
+
+
+def spectrum(maps: Float[np.ndarray, "*batch height width channel"]) -> np.ndarray:
+    """Return the discrete cosine transform of each channel."""
+    return np.asarray(scipy.fft.dctn(maps, axes=(-3, -2), norm="ortho"))
 
 
 def features_of(frames: Frames, backbone: "Backbone | None") -> Float[np.ndarray, "frame feature"]:
     """Return the lowest terms of the cosine transform of each feature map."""
     maps = pooled(frames, DRAWN_SIDE) if backbone is None else backbone(frames)
     waves = _PIXEL_WAVES if backbone is None else _PRETRAINED_WAVES
-    for axis in (1, 2):
-        maps = np.asarray(scipy.fft.dct(maps, axis=axis, norm="ortho"))[:, :waves]
-    return maps[:, :, :waves].reshape(len(frames), -1)
+    return spectrum(maps)[:, :waves, :waves].reshape(len(frames), -1)

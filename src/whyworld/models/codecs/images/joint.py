@@ -77,16 +77,11 @@ class JointCodec(AbstractImageCodec, Part):
         return self.image.decode_chunk(values.astype(np.float32))
 
     def decode_after(
-        self,
-        z: Float[np.ndarray, "frame value"],
-        before: Float[np.ndarray, "#frame value"],
-        last: Frames,
-        ahead: Int[np.ndarray, " #frame"],
+        self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
     ) -> Frames:
         if self.latent is not None:
             return self.decode(z)
-        shown = np.s_[:, : len(self.variables)]
-        return self.image.decode_after(z[shown], before[shown], last, ahead)
+        return self.image.decode_after(z[:, : len(self.variables)], last, ahead)
 
     def stale_pixels(
         self, before: Float[np.ndarray, "*#batch value"], after: Float[np.ndarray, "*#batch value"]

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.core.mapped_memory import release
-from whyworld.core.pixels import as_views
 from whyworld.models.codecs.images.codec import Frames, pooled
 from whyworld.models.codecs.images.projection import PCACodec
 
@@ -16,6 +15,8 @@ _SIDE = 64
 _SHADES = 16
 _HUES = 8
 _FAINTEST = 12
+# One level, where pixels run from -1 to 1.
+_BLANK = 2 / 255
 _HALF_PRESENT = 2.0
 _MOST_COMPONENTS = 256
 _MOST_SHADES = 1024
@@ -61,12 +62,17 @@ class ColourFeatures(eqx.Module):
     shades: Int[np.ndarray, " shade"]
     places: Int[np.ndarray, " place"]
     """The measurements that vary most, of all that `_colours` makes."""
+    views: Int[np.ndarray, "view 3"]
+    """The channels of each camera's picture."""
+    overlays: Int[np.ndarray, " channel"]
+    """Channels that are usually blank, such as motion or a mask. Only their amount is measured."""
 
     @classmethod
     def of(cls, frames: Sequence[Frames], seed: int) -> Self:
         """Return the features that vary most over these frames."""
         singles = [frame[None] for frame in frames]
-        views = np.concatenate([small_views(single) for single in singles])
+        channels, overlays = _sorted_channels(frames)
+        views = np.concatenate([small_views(single, channels) for single in singles])
         usual = np.median(views[:256], axis=0).astype(np.uint8)
         parts = [_colours(few, usual) for few in np.array_split(views, len(views) // 64 + 1)]
         spreads = (np.concatenate(each).std(axis=0) for each in zip(*parts, strict=True))
@@ -74,32 +80,53 @@ class ColourFeatures(eqx.Module):
             np.argsort(-spread, kind="stable")[: min(most, np.count_nonzero(spread))]
             for spread, most in zip(spreads, (_MOST_SHADES, _MOST_PLACES), strict=True)
         )
-        return cls(PCACodec.of(singles, seed, _MOST_COMPONENTS, 0.0), usual, shades, places)
+        projection = PCACodec.of(singles, seed, _MOST_COMPONENTS, 0.0)
+        return cls(projection, usual, shades, places, channels, overlays)
 
     def __call__(self, frames: Frames) -> Float[np.ndarray, "frame measurement"]:
         parts, view = [], self.projection.encoder()
         for first in range(0, len(frames), _FRAMES_AT_ONCE):
             few = frames[first : first + _FRAMES_AT_ONCE]
-            shades, places = _colours(small_views(few), self.usual)
+            shades, places = _colours(small_views(few, self.views), self.usual)
             colours = shades[:, self.shades], places[:, self.places]
-            parts.append(np.hstack([view(few), *colours, self._stirred(few)]))
+            parts.append(np.hstack([view(few), *colours, self._amounts(few)]))
             release(frames)
         return np.concatenate(parts, dtype=np.float32)
 
-    def _stirred(self, frames: Frames) -> Float[np.ndarray, "frame camera"]:
-        """Return how much each camera's fourth channel shows, which may be motion either way."""
-        if frames.shape[-1] % 4:
+    def _amounts(self, frames: Frames) -> Float[np.ndarray, "frame overlay"]:
+        """Return how much each overlay differs from its mean, either way."""
+        if not len(self.overlays):
             return np.zeros((len(frames), 0))
-        usual = self.projection.centre.reshape(-1, frames.shape[-1])[:, 3::4]
-        fourth = pooled(frames[..., 3::4], _SIDE).reshape(len(frames), *usual.shape)
-        return np.sqrt(np.abs(fourth - usual).sum(axis=1))
+        usual = self.projection.centre.reshape(-1, frames.shape[-1])[:, self.overlays]
+        shown = pooled(frames[..., self.overlays], _SIDE).reshape(len(frames), *usual.shape)
+        return np.sqrt(np.abs(shown - usual).sum(axis=1))
 
 
-def small_views(frames: Frames) -> UInt8[np.ndarray, "frame height width view 3"]:
+def _sorted_channels(
+    frames: Sequence[Frames],
+) -> tuple[Int[np.ndarray, "view 3"], Int[np.ndarray, " channel"]]:
+    """Return the channels that hold a still picture, in threes, and those that do not.
+
+    One that is left over from the threes is a grey view.
+    """
+    usual = np.median([pooled(frame[None], _SIDE)[0] for frame in frames[:256]], axis=0)
+    is_picture = usual.std(axis=(0, 1)) > _BLANK
+    if len(is_picture) <= 3 or not is_picture.any():
+        is_picture[:] = True
+    pictures = np.flatnonzero(is_picture)
+    colours, greys = np.split(pictures, [len(pictures) - len(pictures) % 3])
+    return np.r_[colours, greys.repeat(3)].reshape(-1, 3), np.flatnonzero(~is_picture)
+
+
+def small_views(
+    frames: Frames, channels: Int[np.ndarray, "view 3"]
+) -> UInt8[np.ndarray, "frame height width view 3"]:
     """Return each camera's RGB picture, scaled down to the size that is measured."""
     if max(frames.shape[1:3]) > _SIDE:
         frames = np.rint((pooled(frames, _SIDE) + 1) * 127.5).astype(np.uint8)
-    return as_views(frames)
+    if channels.ravel().tolist() == list(range(frames.shape[-1])):
+        return frames.reshape(*frames.shape[:-1], -1, 3)
+    return frames.take(channels, axis=-1)
 
 
 def _colours(

@@ -83,7 +83,7 @@ def places_in(
     """Return the places that all the locators find in each frame, side by side."""
     places = np.zeros((len(frames), sum(len(locator.home) for locator in locators)), np.float32)
     for first in range(0, len(frames) if locators else 0, _FRAMES_AT_ONCE):
-        views = small_views(frames[(few := slice(first, first + _FRAMES_AT_ONCE))])
+        views = small_views(frames[(few := slice(first, first + _FRAMES_AT_ONCE))], features.views)
         foreground = Foreground.of(views, features.usual)
         places[few] = np.hstack([locator(views, foreground) for locator in locators])
         release(frames)
