@@ -209,6 +209,10 @@ class Calibration:
                 sizes[regression.subject] = raw
             if regression.is_dynamic or regression.test == Test.LEVEL:
                 excused[regression.subject] |= residual.excused
+        if signals.floors.any():
+            # A variable that the picture hides from its first test is not judged by the others.
+            subjects = np.array([test.subject for test in self.regressions], int)[self.owners]
+            scores[(np.isnan(sizes) & (signals.floors.T > 0))[subjects]] = np.nan
         return Residuals(sizes.T, scores.T, (np.isfinite(sizes) & ~excused).T, excused.T)
 
     def detectable(self, frames: int, false_alarm: float) -> Float[np.ndarray, " variable"]:

@@ -29,16 +29,20 @@ def allowance(
     terms: Int[np.ndarray, "1+feature 4"],
     slopes: Float[np.ndarray, " feature"],
     scale: Float[np.ndarray, " time"],
+    unit: float,
     is_dynamic: bool,
 ) -> Allowance:
-    """Return the allowance of a test whose target and features are these terms."""
+    """Return the allowance of a test with these terms, whose typical scale is `unit`."""
     sources, width = terms[:, 0], terms[0, 2]
     own = floors[:, sources[0]]
     passed_on = np.linalg.norm(floors[:, sources[1:]] * slopes, axis=1)
     # A lasting error is in a one-step forecast too, and so cancels.
     noise, bias = (_AMPLIFICATION * own, passed_on) if is_dynamic else (own, own + passed_on)
-    widened, bias = np.hypot(scale, noise / np.sqrt(width)), _WORST * bias
-    return Allowance(widened, bias, widened + bias > _BLINDING * scale)
+    noise, bias = noise / np.sqrt(width), _WORST * bias
+    # The thresholds hold for all frames together, and not for the most doubtful ones alone.
+    least = np.fmin(scale, unit)
+    is_blind = np.hypot(least, noise) + bias > _BLINDING * least
+    return Allowance(np.hypot(scale, noise), bias, is_blind)
 
 
 def no_less_than_typical(

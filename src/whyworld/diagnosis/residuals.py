@@ -205,7 +205,9 @@ class Regression:
         doubtful += history.spikes(self.features)
         excess = np.abs(raw) - doubtful @ slopes
         if (floors := history.signals.floors).any():
-            scale, bias, is_blind = allowance(floors, self.terms, slopes, scale, self.is_dynamic)
+            scale, bias, is_blind = allowance(
+                floors, self.terms, slopes, scale, self.unit, self.is_dynamic
+            )
             raw[is_blind], excess = np.nan, excess - bias
         standard = np.sign(raw) * np.maximum(excess, 0) / scale
         return Residual(features, raw, scale, standard)

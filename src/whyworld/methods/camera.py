@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
@@ -30,6 +31,9 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
     """Return the camera of these episodes, whose codes `read` gives in standard units."""
     frames = _spread_frames(episodes, seed)
     background = Background.of(frames)
+    is_seen, is_whole = _shows_shifts(background, frames[:: -(-len(frames) // _TRIED)])
+    if not is_seen:
+        background = replace(background, landmarks=np.zeros_like(background.landmarks))
     appearances = [background.appearance(f.astype(np.float32), np.zeros(2)) for f in frames]
     usual, frames = Usual.of(appearances), frames[:: -(-len(frames) // _TRIED)]
     codes, sizes, errors = read(frames), [], []
@@ -39,12 +43,23 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
         sizes.append(size)
         errors.append([*map(_usual_size, gaps.T)])
     slopes = None
-    if np.mean([appearance.shift.is_whole for appearance in appearances]) < 0.5:
+    if not is_whole:
         moved = (
             _rounded([shifted(f.astype(np.float32), step) for f in frames]) for step in np.eye(2)
         )
         slopes = np.array([np.median(np.nan_to_num(read(some) - codes), axis=0) for some in moved])
     return Camera(background, usual, np.array(sizes), np.array(errors), slopes)
+
+
+def _shows_shifts(background: Background, frames: Frames) -> tuple[bool, bool]:
+    """Return whether most frames show a tried shift at all, and along both directions."""
+    moved = (shifted(frame.astype(np.float32), np.array(_SHIFT)) for frame in frames)
+    found = [background.appearance(picture, np.zeros(2)).shift for picture in moved]
+    # A straight line shows half of a diagonal shift, on average. A quarter is allowed for.
+    least = np.dot(_SHIFT, _SHIFT) / 4
+    is_seen = [shift.pixels @ _SHIFT > least for shift in found]
+    is_whole = np.logical_and(is_seen, [shift.is_whole for shift in found])
+    return bool(np.mean(is_seen) > 0.5), bool(np.mean(is_whole) > 0.5)
 
 
 def _usual_size(errors: Float[np.ndarray, " frame"]) -> float:

@@ -97,7 +97,7 @@ class Corrector:
         if gain or shading:
             light = Light(np.exp(gains), np.exp(shadings) if shading else light.shading)
 
-        view, distance = usual.shifts.nearest(shift)
+        view, distance = usual.nearest_view(shift)
         was_moved = any(earlier.shift for earlier in self._recent)
         doubt = 0 if np.isinf(seen.shift.error) else _SURE * seen.shift.error
         is_moved = distance > usual.shifts.tolerance + doubt and (doubt > 0 or was_moved)

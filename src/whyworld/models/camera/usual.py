@@ -82,6 +82,12 @@ class Usual(Part):
             ),
         )
 
+    def nearest_view(self, shift: Float[np.ndarray, " 2"]) -> tuple[np.ndarray, float]:
+        """Return the view of training that is nearest this shift, and how far outside them it is."""
+        view, distance = self.shifts.nearest(shift)
+        # The shifts of a steady camera are only the errors of registration.
+        return np.zeros(2) if self.wander < _LEAST_SHIFT else view, distance
+
 
 def excess(size: float, usual: float, least: float) -> float:
     """Return what was added to the usual noise to give this size, or 0 if that is not clear."""
