@@ -49,20 +49,22 @@ def camera(plan: Plan) -> Table:
 def _measure(name: str, film: Callable[[Trial], scenes.Scene], trial: Trial) -> Columns:
     scene, random = film(trial), np.random.default_rng(trial.seed)
     model = trial.fit(name, scene.training)
-    without = whyworld.Model(replace(model._fitted, camera=None))
     columns: Columns = {}
     for effect, alter in EFFECTS.items():
-        healthy = _altered(scene.healthy, alter, random)
-        verdicts = _verdicts(model, healthy)
+        verdicts = _verdicts(model, _altered(scene.healthy, alter, random))
         counts = {
             "healthy clips": len(verdicts),
             "changed": verdicts.count("changed"),
             "cannot tell": verdicts.count("cannot tell"),
-            "changed, uncorrected": _verdicts(without, healthy).count("changed"),
         }
         if scene.faulty is not None:
-            verdicts = _verdicts(model, _altered(scene.faulty, alter, random))
-            counts |= {"faulty clips": len(verdicts), "caught": verdicts.count("changed")}
+            with showing(False):
+                whole = model.diagnose(_altered(scene.faulty, alter, random))
+            counts |= {
+                "faulty clips": len(whole.episodes),
+                "caught": sum(clip["verdict"] == "changed" for clip in whole.episodes),
+                "caught together": int(whole.verdict == "changed"),
+            }
         for column, count in counts.items():
             columns.setdefault(column, {})[effect] = count
     return columns

@@ -104,27 +104,27 @@ class Corrector:
         distance = float(np.linalg.norm(shift - view)) * is_moved
         shift = view if is_moved or was_moved else shift
 
-        is_softer, is_harder = (
-            seen.sharpness < usual.sharpness[0],
-            seen.sharpness > usual.sharpness[1],
-        )
-        # Noise hardens every edge, a moving camera softens them, and a shadow leaves some mottle.
-        is_compressed = (
-            (is_harder[1] and mottle >= noise / 3)
-            or (is_softer[1] and not is_softer[0] and not (is_moved or was_moved))
-            or mottle > 4 * (shading + distance + was_moved) + _ROUNDING * bool(gain) + noise / 3
-        )
-        self._signs.append((bool(is_compressed), bool(is_softer[0])))
-        is_compressed, is_blurred = 2 * np.sum(self._signs, axis=0) >= len(self._signs)
-        compression = max(mottle, 1) * is_compressed
-        # Moving back by part of a pixel blurs too. The trial of compression has its own blur.
+        # Moving back leaves some mottle, and so does a shadow.
+        innocent = 4 * (shading + distance + was_moved) + _ROUNDING * bool(gain) + noise / 3
+        is_compressed, is_blurred = self._edges(seen, mottle > innocent, mottle >= noise / 3)
+        # Moving back by part of a pixel blurs too.
         fractions = (shift - seen.shift.pixels) % 1
         is_resampled = (np.minimum(fractions, 1 - fractions) > _WHOLE + doubt / _SURE).any()
-        blur = float((is_blurred and not is_compressed) or is_resampled)
+        blur = float(is_blurred or is_resampled)
+        compression = max(mottle, 1) * is_compressed
         return light, shift, Changes(gain, shading, distance, noise, compression, blur)
 
+    def _edges(self, seen: Appearance, is_mottled: bool, is_quiet: bool) -> tuple[bool, bool]:
+        """Return whether most of the last few frames look compressed, and else whether blurred."""
+        least, most = self._usual.sharpness
+        # Compression makes blocks of colour, but noise hardens every edge too.
+        is_blocky = is_mottled or (is_quiet and seen.sharpness[1] > most[1])
+        self._signs.append((bool(is_blocky), bool((seen.sharpness < least).any())))
+        is_compressed, is_soft = (2 * np.sum(self._signs, axis=0) >= len(self._signs)).tolist()
+        return is_compressed, is_soft and not is_compressed
+
     def _misalignment(self, seen: Appearance, recent: Changes) -> float:
-        movement = max(recent.shift, _UNSEEN_SHAKE * recent.blur * (not recent.compression))
+        movement = max(recent.shift, _UNSEEN_SHAKE * recent.blur)
         if np.isinf(seen.shift.error) and not recent.blur and self._has_seen_shift:
             # A camera that rests stays where it was last seen.
             return 0.0
