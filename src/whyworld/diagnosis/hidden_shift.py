@@ -10,7 +10,7 @@ from whyworld.diagnosis.attribution import Finding
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.recording import SignalReader
-from whyworld.diagnosis.signals import Signals
+from whyworld.diagnosis.signals import History, Signals
 from whyworld.stats.regression import FREEDOM
 
 _STEPS = 4
@@ -47,7 +47,7 @@ def hidden_shift(
                 ]
             )
 
-        shift = _likeliest(undone, calibration.variables)
+        shift = _likeliest(undone, calibration)
         if not _LEAST <= (pixels := float(np.linalg.norm(shift))) <= _MOST:
             continue
         signals = undone(shift)
@@ -62,12 +62,17 @@ def _less(values: np.ndarray, offset: np.ndarray, first: int) -> np.ndarray:
     return values - offset * (np.arange(len(values)) >= first)[:, None]
 
 
-def _likeliest(undone: Callable[[np.ndarray], Signals], variables: int) -> Float[np.ndarray, " 2"]:
-    """Return the shift that minimises the Student-t loss of one-step errors, by Gauss-Newton."""
+def _likeliest(
+    undone: Callable[[np.ndarray], Signals], calibration: Calibration
+) -> Float[np.ndarray, " 2"]:
+    """Return the shift that minimises the Student-t loss of all residuals, by Gauss-Newton."""
     shift = np.zeros(2)
     for _ in range(_STEPS):
-        tried = [undone(shift + step) for step in (0, *(_LEAST * np.eye(2)))]
-        errors = np.array([(one.errors / tried[0].scales)[:, :variables].ravel() for one in tried])
+        steps = 0, *(_LEAST * np.eye(2))
+        histories = (History(undone(shift + step), calibration.periods) for step in steps)
+        tried = [[test.residual(past) for test in calibration.regressions] for past in histories]
+        errors = np.array([np.concatenate([found.raw for found in each]) for each in tried])
+        errors /= np.concatenate([found.scale for found in tried[0]])
         errors = errors[:, np.isfinite(errors).all(axis=0)]
         gradients = (errors[1:] - errors[0]) / _LEAST
         pulls = gradients / (1 + errors[0] ** 2 / FREEDOM)

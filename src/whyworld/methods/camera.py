@@ -14,7 +14,7 @@ from whyworld.models.camera.background import Background
 from whyworld.models.camera.camera import Camera
 from whyworld.models.camera.correction import Corrector, Frames
 from whyworld.models.camera.filters import lanczos, shifted
-from whyworld.models.camera.usual import Usual, excess
+from whyworld.models.camera.usual import LEAST_SHIFT, Usual, excess
 from whyworld.models.inference import variable_periods
 from whyworld.models.world_model import WorldModel
 
@@ -31,7 +31,7 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
     """Return the camera of these episodes, whose codes `read` gives in standard units."""
     frames = _spread_frames(episodes, seed)
     background = Background.of(frames)
-    is_seen, is_whole = _shows_shifts(background, frames[:: -(-len(frames) // _TRIED)])
+    is_seen, is_sure = _shows_shifts(background, frames[:: -(-len(frames) // _TRIED)])
     if not is_seen:
         background = replace(background, landmarks=np.zeros_like(background.landmarks))
     appearances = [background.appearance(f.astype(np.float32), np.zeros(2)) for f in frames]
@@ -43,7 +43,7 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
         sizes.append(size)
         errors.append([*map(_usual_size, gaps.T)])
     slopes = None
-    if not is_whole:
+    if not is_sure:
         moved = (
             _rounded([shifted(f.astype(np.float32), step) for f in frames]) for step in np.eye(2)
         )
@@ -52,14 +52,14 @@ def learn_camera(episodes: Sequence[Frames], read: Reading, world: WorldModel, s
 
 
 def _shows_shifts(background: Background, frames: Frames) -> tuple[bool, bool]:
-    """Return whether most frames show a tried shift at all, and along both directions."""
+    """Return whether most frames show a tried shift at all, and surely in both directions."""
     moved = (shifted(frame.astype(np.float32), np.array(_SHIFT)) for frame in frames)
     found = [background.appearance(picture, np.zeros(2)).shift for picture in moved]
     # A straight line shows half of a diagonal shift, on average. A quarter is allowed for.
     least = np.dot(_SHIFT, _SHIFT) / 4
     is_seen = [shift.pixels @ _SHIFT > least for shift in found]
-    is_whole = np.logical_and(is_seen, [shift.is_whole for shift in found])
-    return bool(np.mean(is_seen) > 0.5), bool(np.mean(is_whole) > 0.5)
+    is_sure = np.logical_and(is_seen, [s.is_whole and s.error < LEAST_SHIFT for s in found])
+    return bool(np.mean(is_seen) > 0.5), bool(np.mean(is_sure) > 0.5)
 
 
 def _usual_size(errors: Float[np.ndarray, " frame"]) -> float:

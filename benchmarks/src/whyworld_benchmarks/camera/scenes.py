@@ -24,12 +24,13 @@ class Scene(NamedTuple):
 
 
 def swing(path: Path, trial: Trial) -> Scene:
-    """One real video, whose swing dies down. So its seconds are fitted and tested in turn."""
+    """One real video. Its first half is fitted, and each later second is a healthy clip."""
     data = whyworld.read(path)
     (whole,) = data.episodes
-    starts = range(0, len(whole) - _SWING_CLIP + 1, _SWING_CLIP)
+    half = len(whole) // 2
+    starts = range(half, len(whole) - _SWING_CLIP + 1, _SWING_CLIP)
     clips = tuple(whole.cut(start, start + _SWING_CLIP) for start in starts)
-    return Scene(replace(data, episodes=clips[::2]), replace(data, episodes=clips[1::2]))
+    return Scene(replace(data, episodes=(whole.cut(0, half),)), replace(data, episodes=clips))
 
 
 def particles(trial: Trial) -> Scene:

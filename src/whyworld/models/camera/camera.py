@@ -21,7 +21,7 @@ class Camera(Part):
     slopes: Float[np.ndarray, "2 value"] | None
     """What a pixel's shift down or right adds to the image codec's values, in standard units.
 
-    None where the background shows any shift.
+    None where the background is sure to show any shift.
     """
 
     def corrector(self) -> Corrector:

@@ -15,7 +15,7 @@ _STRETCHES = 8
 _MARGIN = 1.5
 # The least change that counts: a level of white, what noise does to the shading, and a shift that
 # registration can be sure of.
-_LEAST_GAIN, _LEAST_SHADING, _LEAST_SHIFT = 0.004, 0.03, 0.15
+_LEAST_GAIN, _LEAST_SHADING, LEAST_SHIFT = 0.004, 0.03, 0.15
 _LEAST_SHARPNESS = 0.04
 
 
@@ -73,7 +73,7 @@ class Usual(Part):
         return cls(
             Examples.of([np.log(light.gains) for light in lights], _LEAST_GAIN),
             Examples.of([np.log(light.shading) for light in lights], _LEAST_SHADING),
-            Examples.of(views, _LEAST_SHIFT),
+            Examples.of(views, LEAST_SHIFT),
             float(np.sqrt(np.var(views, axis=0).mean())),
             max(noises),
             max(mottles),
@@ -83,10 +83,10 @@ class Usual(Part):
         )
 
     def nearest_view(self, shift: Float[np.ndarray, " 2"]) -> tuple[np.ndarray, float]:
-        """Return the view of training that is nearest this shift, and how far outside them it is."""
+        """Return the nearest view of training, and how far this shift is from all of them."""
         view, distance = self.shifts.nearest(shift)
         # The shifts of a steady camera are only the errors of registration.
-        return np.zeros(2) if self.wander < _LEAST_SHIFT else view, distance
+        return np.zeros(2) if self.wander < LEAST_SHIFT else view, distance
 
 
 def excess(size: float, usual: float, least: float) -> float:
