@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy
 from jaxtyping import Float, Int
 
 from whyworld.data.clock import filled
 from whyworld.data.windows import Series
 
-# As white noise on top of the signal, this keeps the equations of a smooth one well posed.
-_NUGGET = 1e-6
 # A cycle's autocorrelation must rise by this much after its first fall.
 _CLEAR_CYCLE = 0.1
 # Of several turns that correlate nearly as well, the first is the cycle.
@@ -28,17 +25,43 @@ def autocovariances(series: Sequence[Series], lags: int) -> Float[np.ndarray, "l
     return total / frames
 
 
+def partial_autocorrelations(
+    series: Sequence[Series], lags: int
+) -> Float[np.ndarray, "lag observation"]:
+    """Return each column's reflection coefficients by Burg's method, up to Akaike's order.
+
+    Unlike the Yule-Walker equations, it keeps a sharp cycle sharp, and every order is stable.
+    """
+    forward = np.concatenate([filled(episode.values) for episode in series], dtype=float).T.copy()
+    age = np.concatenate([np.arange(len(episode.values)) for episode in series])
+    backward, found = forward.copy(), np.zeros((lags, len(forward)))
+    for lag, reflection in enumerate(found):
+        forward, backward = forward[:, 1:], backward[:, :-1]
+        # No error may span two episodes.
+        starts = np.flatnonzero(age[lag + 1 :] <= lag)
+        forward[:, starts] = backward[:, starts] = 0
+        energy = np.vecdot(forward, forward) + np.vecdot(backward, backward)
+        reflection[:] = 2 * np.vecdot(forward, backward) / (energy + 1e-300)
+        forward, backward = (
+            forward - reflection[:, None] * backward,
+            backward - reflection[:, None] * forward,
+        )
+    criterion = np.cumsum(np.log1p(-np.minimum(found**2, 1 - 1e-12)) + 2 / len(age), axis=0)
+    return found * (np.arange(lags)[:, None] <= criterion.argmin(axis=0))
+
+
 def autoregression_forecast(
-    covariances: Float[np.ndarray, "lag observation"],
+    reflections: Float[np.ndarray, "lag observation"],
     context: Float[np.ndarray, "case context observation"],
     horizon: int,
 ) -> Float[np.ndarray, "case horizon observation"]:
-    """Continue each column by the Yule-Walker equations, of the order that the context allows."""
-    order = min(context.shape[1], len(covariances) - 1)
-    slopes = np.zeros((covariances.shape[1], order, 1))
-    for column, own in enumerate(covariances.T):
-        first = own[:order] + (own[0] * _NUGGET + 1e-12) * (np.arange(order) == 0)
-        slopes[column, ::-1, 0] = scipy.linalg.solve_toeplitz(first, own[1 : order + 1])
+    """Continue each column by its autoregression, of the order that the context allows."""
+    order = min(context.shape[1], len(reflections))
+    weights = np.zeros((0, reflections.shape[1]))
+    # Levinson's recursion, with the oldest lag first.
+    for reflection in reflections[:order]:
+        weights = np.vstack([reflection, weights - reflection * weights[::-1]])
+    slopes = weights.T[..., None].copy()
     path = np.zeros((len(slopes), len(context), order + horizon))
     path[..., :order] = filled(context)[:, -order:].transpose(2, 0, 1)
     for time in range(horizon):

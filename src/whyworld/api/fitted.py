@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from whyworld import catalogue
 from whyworld.analysis.closed_loop import ClosedLoop
+from whyworld.analysis.direct import DirectRidge
 from whyworld.analysis.intervals import Intervals
 from whyworld.analysis.pooling import ForecastPool
 from whyworld.analysis.ridge import Ridge
@@ -39,7 +40,10 @@ LAYOUTS: Layouts = {
     **DIAGNOSIS_LAYOUTS,
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
     "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop"),
-    "forecast-pool": Layout.of(ForecastPool, "ridges covariances horizons weights errors familiar"),
+    "forecast-pool": Layout.of(
+        ForecastPool, "ridges direct cycles reflections horizons weights errors familiar"
+    ),
+    "direct-ridge": Layout.of(DirectRidge, "horizons lags penalties weights"),
     "links": Layout.of(Links, "correlations slopes confidence echoes surprisal"),
     "loop": Layout.of(ClosedLoop, "rule=controller intervals effects"),
 }

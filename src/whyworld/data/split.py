@@ -11,11 +11,14 @@ _EPISODES_TO_SPARE_ONE = 12
 _SHORTEST_STRETCH = 20
 
 
-def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Series]]:
+def hold_out(
+    series: Sequence[Series], seed: int, lead: int = 0
+) -> tuple[list[Series], list[Series]]:
     """Return training and held-out data, each with some of every environment that has enough.
 
     Whole episodes are held out where there are many. Of a few, each may be the only one to show
-    some behaviour, so each gives up a stretch at one end instead.
+    some behaviour, so each gives up a stretch at one end instead. A stretch starts with
+    `lead` frames of the training data as its context, but at most doubles.
     """
     random = np.random.default_rng(seed)
     training: list[Series] = []
@@ -34,7 +37,7 @@ def hold_out(series: Sequence[Series], seed: int) -> tuple[list[Series], list[Se
                 training.append(episode)
             else:
                 training.append(episode.cut(0, -stretch))
-                held_out.append(episode.cut(len(episode.values) - stretch))
+                held_out.append(episode.cut(len(episode.values) - stretch - min(lead, stretch)))
     return training, held_out
 
 

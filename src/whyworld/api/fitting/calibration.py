@@ -19,6 +19,7 @@ from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
 from whyworld.core.settings import Settings
 from whyworld.core.threads import side_by_side, small_matrices
+from whyworld.data.split import hold_out
 from whyworld.data.windows import Series
 from whyworld.methods.auto.controller import fit_controller
 from whyworld.methods.auto.discovery.transitions import typical_length
@@ -92,7 +93,15 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
     ridge = ridges[-1].fitted_to(series)
     # The published methods forecast as their papers do, and images have no simple forecast.
     is_pooled = world.prior.structure().equations is not None and manifest.variables == "columns"
-    if pool := fit_pool(world, ridges, *split) if is_pooled and not state.image_codec else None:
+
+    def led_in(context: int) -> Sequence[Series]:
+        # A long input has lost its unusual pieces since it was split, and has rows to spare.
+        is_whole = len(series) == len(state.episodes)
+        return hold_out(series, state.task.seed, context)[1] if is_whole else held_out
+
+    pool = None
+    if is_pooled and not state.image_codec:
+        pool = fit_pool(world, ridges, training, led_in)
         world = replace(world, pool=pool)
     if held_out and not state.image_codec and not world.prior.timeless:
         manifest = with_skill(manifest, world, ridges, held_out)
