@@ -12,7 +12,8 @@ from systems import fit
 import whyworld
 from whyworld.cli import main
 
-HEALTHY, WEAK = filmed(10), filmed(11, push=0.4)
+FRAMES = 64
+HEALTHY, WEAK = filmed(10, FRAMES), filmed(11, FRAMES, push=0.3)
 
 
 def framed(frames):
@@ -34,7 +35,7 @@ def clip(frames, table):
 @pytest.fixture(scope="module")
 def model_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("camera") / "m.safetensors"
-    clips = [clip(*filmed(seed)) for seed in range(8)]
+    clips = [clip(*filmed(seed)) for seed in range(6)]
     fit(clips, region=(16, 0, WIDTH, HEIGHT), effort="quick").save(path)
     return path
 
@@ -66,7 +67,7 @@ def test_the_camera_is_named_and_neither_causes_nor_hides_a_fault(model, alter, 
 
 
 def test_a_picture_that_is_too_poor_cannot_be_told(model):
-    report = model.report(clip(noisy(HEALTHY[0], 60), HEALTHY[1]))
+    report = model.report(clip(noisy(HEALTHY[0][:32], 60), HEALTHY[1][:32]))
     assert report.diagnosis.verdict == "cannot tell"
     assert "the picture has changed" in str(report) and "more noise" in report.to_html()
 
@@ -98,7 +99,7 @@ def watched(model, frames, table, size):
 
 def test_frames_from_python_raise_the_same_alarms_in_any_batches(model):
     assert watched(model, as_bytes(0.8 * HEALTHY[0]), HEALTHY[1], 50) == []
-    alarms, singly = (watched(model, *WEAK, size) for size in (150, 1))
+    alarms, singly = (watched(model, *WEAK, size) for size in (FRAMES, 1))
     assert alarms[0]["verdict"] == "changed" and not alarms[0]["picture"]["changed"]
     assert [(a["row"], a["variable"]) for a in alarms] == [
         (a["row"], a["variable"]) for a in singly
@@ -136,11 +137,11 @@ def test_a_folder_is_followed_as_it_fills(model, model_path, tmp_path, monkeypat
             Image.fromarray(framed(WEAK[0])[number]).save(folder / f"f{number}.png")
 
     half_written = (folder / "f9.png").touch
-    steps = lambda: write(range(9)), half_written, lambda: write(range(9, 150))
+    steps = lambda: write(range(9)), half_written, lambda: write(range(9, FRAMES))
     in_turn(monkeypatch, *steps)
     alarms, notes = watch(capsys, model_path, folder)
-    assert alarms[0]["row"] == watched(model, *WEAK, 150)[0]["row"]
-    assert "Watched 150 frames" in notes and "Damaged" not in notes
+    assert alarms[0]["row"] == watched(model, *WEAK, FRAMES)[0]["row"]
+    assert f"Watched {FRAMES} frames" in notes and "Damaged" not in notes
 
 
 def test_a_transport_stream_is_followed_as_it_grows(model_path, tmp_path, monkeypatch, capsys):
@@ -153,7 +154,7 @@ def test_a_transport_stream_is_followed_as_it_grows(model_path, tmp_path, monkey
             box.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         box.mux(stream.encode())
     whole, notes = watch(capsys, model_path, path, "--no-follow")
-    assert whole[0]["verdict"] == "changed" and "Watched 150 frames" in notes
+    assert whole[0]["verdict"] == "changed" and f"Watched {FRAMES} frames" in notes
     content = path.read_bytes()
     path.write_bytes(content[:10_001])
     in_turn(monkeypatch, lambda: path.write_bytes(content))

@@ -6,8 +6,10 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from filming import filmed
 from rig import recording
 from scipy.signal import lfilter
+from whyworld_benchmarks.camera.effects import EFFECTS
 from whyworld_benchmarks.table import Table
 
 from whyworld.cli import main
@@ -83,6 +85,14 @@ def test_forecasts_simulates_a_test_file_and_scores_windows_of_it(benchmark, tmp
     assert 75 < ours["recordings/tanks: 90% intervals cover (%), 1 to 50 ahead"] < 99
 
 
+def test_each_camera_effect_alters_the_frames_a_little_and_in_its_own_way():
+    clip = filmed(0, 20)[0]
+    altered = [alter(clip, np.random.default_rng(0)) for alter in EFFECTS.values()]
+    gaps = [np.abs(frames.astype(float) - clip).mean() for frames in altered]
+    assert {(frames.shape, frames.dtype) for frames in altered} == {(clip.shape, clip.dtype)}
+    assert gaps[0] == 0 and len(set(gaps)) == 8 and 1 < min(gaps[1:]) <= max(gaps) < 20
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -109,6 +119,7 @@ def test_forecasts_simulates_a_test_file_and_scores_windows_of_it(benchmark, tmp
         ("ablations --set relaxation=tanh", "is a part here"),
         ("speed . --set parts=command-fit", "Leave out the path"),
         ("speed --set parts=command-tep", "a folder that holds any of: tep"),
+        ("camera --set parts=apple", "give the folder that holds"),
         ("graphs .", "graphs/lorenz96"),
         ("graphs . --set peers=oracle", "There is no part 'oracle'"),
         ("forecasts . --set parts=tanks,recordings", "forecasts/tanks, faults/air_handler"),

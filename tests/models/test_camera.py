@@ -64,3 +64,23 @@ def test_the_result_does_not_depend_on_how_frames_are_batched(camera):
     parts = zip(*map(corrector.correct, np.split(frames, [1, 5])), strict=True)
     for whole, part in zip(Corrector(*camera).correct(frames), parts, strict=True):
         np.testing.assert_array_equal(whole, np.concatenate(part))
+
+
+def test_a_steady_camera_is_brought_back_to_its_own_view_and_not_to_an_error_of_registration():
+    _, usual = learned(noisy(TRAINING, 3))
+    assert usual.shifts.values.any()
+    view, distance = usual.nearest_view(np.array([2.0, -2.0]))
+    assert not view.any() and distance == pytest.approx(2, abs=0.2)
+    shaken = learned(moved(TRAINING, np.random.default_rng(0).uniform(-1, 1, (200, 2))))[1]
+    np.testing.assert_allclose(shaken.nearest_view(np.array([2.0, -2.0]))[0], [1, -1], atol=0.35)
+
+
+def test_a_shake_before_a_plain_background_shows_as_blur():
+    def plain(frames):
+        return np.where(frames[..., :1] > frames[..., 1:2], frames, 128).astype(np.uint8)
+
+    camera, later = learned(plain(TRAINING)), plain(LATER)
+    assert not Corrector(*camera).correct(later)[1].any()
+    shaken = moved(later, np.random.default_rng(0).normal(size=(12, 2)))
+    changes = Changes(*Corrector(*camera).correct(shaken)[1][-1])
+    assert changes.blur and changes.misalignment and not changes.shift
