@@ -20,10 +20,11 @@ from whyworld.models.codecs.images.keypoints.templates import (
 # In pixels, around a part's blobs.
 _MARGIN = 1.5
 # In texels. It fills those that no pixel's centre fell on.
-_SMOOTHING = 0.6
+_SMOOTHING = 0.8
 # In levels. What lies under a texel must vary by more than this to tell its opacity.
 _TELLING = 25.0
 _FRAMES_FOR_DEPTH = 100
+# In pixels, the play of a hinge while the scene is still rough.
 _SLACK = 0.3
 
 
@@ -50,11 +51,13 @@ def dress(backdrop: Backdrop, blobs: Blobs, pictures: Pictures) -> Scene:
     )
 
 
-def polish(scene: Scene, pictures: Pictures, rounds: int, steps: int) -> Scene:
+def polish(
+    scene: Scene, pictures: Pictures, rounds: int, steps: int, slack: float = _SLACK
+) -> Scene:
     """Refine the poses by so many steps and then the templates, so many times."""
     frames = np.arange(pictures.shape[1])
     for _ in range(rounds):
-        skeleton, noise = scene.blobs.skeleton(_SLACK), pixel_noise(scene, pictures)
+        skeleton, noise = scene.blobs.skeleton(slack), pixel_noise(scene, pictures)
         poses = scene.painter.refine(pictures, frames, scene.blobs.poses, skeleton, noise, steps)
         scene = _repainted(scene._replace(blobs=scene.blobs._replace(poses=poses)), pictures)
     return _in_depth(scene, pictures)

@@ -43,7 +43,7 @@ def find_bodies(episodes: Sequence[Frames], seed: int) -> KeypointCodec | None:
         if whole.sum() < _FEWEST:
             break
         read = scene._replace(blobs=scene.blobs._replace(poses=poses[whole]))
-        scene = polish(read, few := np.ascontiguousarray(pictures[:, whole]), 3, 4)
+        scene = polish(read, few := np.ascontiguousarray(pictures[:, whole]), 3, 4, _SLACK)
         tracker = _tracker(scene, few)
     poses = tracker.read(pictures).poses
     if (coordinates := choose_coordinates(tracker, poses)) is None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Complex, Float, Int
+from scipy import ndimage
 
 from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Pictures
 from whyworld.models.codecs.images.keypoints.skeleton import (
@@ -19,6 +20,11 @@ Template = Float[np.ndarray, "channel+1 tall wide"]
 """A part's colour times its opacity, and then its opacity. The sides are odd."""
 
 TEXELS_PER_PIXEL = 2
+CORRELATED = 4
+"""Errors go together over about so many pixels, which therefore count as one."""
+# The spline's value, slope and curvature at a knot, and the derivatives across and down in a table.
+_SPLINE = (1 / 8, 3 / 4, 1 / 8), (-1 / 2, 0, 1 / 2), (1, -2, 1)
+_ORDERS = (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2)
 _MOST_STEPS = 20
 # In pixels. An edge says nothing of what lies further off than the longest step.
 _SETTLED, _LONGEST_STEP = 0.02, 1.5
@@ -68,10 +74,7 @@ class Painter:
         """Take the parts in `order`, from back to front. `zoom` enlarges them, for drawing."""
         self._fineness = TEXELS_PER_PIXEL / zoom
         self._backdrop, self._templates, self._order = backdrop, templates, list(order)
-        self._tables = [
-            np.stack([look, *np.gradient(look, axis=(2, 1))]).reshape(3 * len(look), -1)
-            for look in templates
-        ]
+        self._tables = [*map(_spline_table, templates)]
         halves = [max(look.shape[1:]) // 2 for look in templates]
         self.reaches = np.array(halves, np.float32) / TEXELS_PER_PIXEL
         """Half the length of each template, in pixels."""
@@ -138,7 +141,7 @@ class Painter:
         pace, last = np.ones((*poses.shape[:2], 1), np.float32), np.zeros_like(poses)
         for _ in range(steps):
             gradient, information = self.fit(pictures, frames[active], poses[active]).quadratic
-            data = Quadratic(gradient / noise, information / noise)
+            data = Quadratic(gradient / (CORRELATED * noise), information / (CORRELATED * noise))
             step = levers * skeleton.step(np.nan_to_num(poses[active]), data)
             # The pace halves where a part overshoots, and grows while it crawls from afar.
             kept = np.sum(step * last[active], -1, keepdims=True)
@@ -182,9 +185,22 @@ class Painter:
         x, y = self._fineness * place.real, self._fineness * place.imag
         near_x, near_y = np.rint(x), np.rint(y)
         texel = (near_y * wide + near_x).astype(int) + tall * wide // 2
-        table = self._tables[part].take(texel, 1).reshape(3, planes, -1)
-        look = table[0] + (x - near_x) * table[1] + (y - near_y) * table[2]
-        return Layer(frame, pixel, texel, place, look, table[1:])
+        table = self._tables[part].take(texel, 1).reshape(len(_ORDERS), planes, -1)
+        x, y, first = x - near_x, y - near_y, table[1:3]
+        slopes = first + x * table[3:5] + y * table[4:6]
+        first += slopes
+        look = table[0] + x / 2 * first[0] + y / 2 * first[1]
+        return Layer(frame, pixel, texel, place, look, slopes)
+
+
+def _spline_table(template: Template) -> Float[np.ndarray, "term texel"]:
+    """Return the Taylor terms, at each texel, of the quadratic B-spline that a template weights.
+
+    A look or a slope that jumped between texels would pull each reading towards their grid.
+    """
+    across = [ndimage.correlate1d(template, taps, 2) for taps in _SPLINE]
+    terms = [ndimage.correlate1d(across[x], _SPLINE[y], 1) for x, y in _ORDERS]
+    return np.reshape(terms, (len(_ORDERS) * len(template), -1))
 
 
 def _put(planes: np.ndarray, pixel: np.ndarray, values: np.ndarray) -> None:

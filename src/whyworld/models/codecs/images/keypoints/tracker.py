@@ -9,12 +9,10 @@ from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Picture
 from whyworld.models.codecs.images.keypoints.mixture import Evidence, Keypoints, points_for
 from whyworld.models.codecs.images.keypoints.search import SLACK, Search
 from whyworld.models.codecs.images.keypoints.skeleton import WORLD, Poses, Quadratic, Skeleton
-from whyworld.models.codecs.images.keypoints.templates import Fit, Painter, Template
+from whyworld.models.codecs.images.keypoints.templates import CORRELATED, Fit, Painter, Template
 from whyworld.models.trees import Part
 
 _RETRIES = 3
-# Errors go together over about so many pixels, which tempers a comparison of two poses.
-_CORRELATED = 4
 # Of a part's usual support. A thinner sliver could be the rim of its neighbour.
 _HIDDEN = 0.05
 # Likewise. Folded links can change places, and draw nearly the same picture.
@@ -111,7 +109,7 @@ class Tracker(Part):
 
     def _score(self, poses: Poses, gain: Float[np.ndarray, " frame"]) -> np.ndarray:
         prior = self.skeleton.loosened(SLACK).cost(poses)
-        return gain / (2 * _CORRELATED * self.usual.noise) - prior
+        return gain / (2 * CORRELATED * self.usual.noise) - prior
 
     def _judged(
         self, painter: Painter, pictures: Pictures, poses: Poses, energy: np.ndarray
@@ -121,7 +119,7 @@ class Tracker(Part):
         # A frame that fits worse than is usual is read less surely.
         noise = np.maximum(fit.misfit / painter.areas, usual.noise)[..., None].astype(np.float32)
         data = Quadratic(fit.quadratic.gradient, fit.quadratic.information / noise[..., None])
-        covariance = _CORRELATED * np.linalg.inv(self.skeleton.posterior(poses, data)[1])
+        covariance = CORRELATED * np.linalg.inv(self.skeleton.posterior(poses, data)[1])
         variances = np.diagonal(covariance, axis1=1, axis2=2).reshape(poses.shape)
         at_end = variances[..., 2] * self.skeleton.turns * painter.reaches**2
         vague = np.maximum(variances[..., :2].max(axis=-1), at_end) > _VAGUEST**2
