@@ -23,6 +23,8 @@ from whyworld.models.codecs.images.keypoints.skeleton import (
 
 _SEARCHES, _STEPS_PER_SEARCH = 3, 6
 _THICKEST = 2.0
+# In pixels squared. A part of one pixel has no variance, and rounding may make that negative.
+_THINNEST = 0.01
 # In levels. Wider, and a keypoint would stand for whatever else is near.
 _COLOUR_SDS = 12.0, 32.0
 
@@ -89,8 +91,8 @@ def _maximised(blobs: Blobs, assignment: Assignment, clouds: Clouds) -> Keypoint
     means = np.sum(weights @ colours, axis=0) / mass[:, None]
     variances = (np.sum(weights @ colours**2, axis=0) / mass[:, None] - means**2).mean(axis=1)
     return Keypoints(
-        lengths.astype(np.float32),
-        widths.astype(np.float32),
+        lengths.clip(_THINNEST).astype(np.float32),
+        widths.clip(_THINNEST).astype(np.float32),
         means.reshape(old.colours.shape),
         variances.clip(*np.square(_COLOUR_SDS)).reshape(count.shape).astype(np.float32),
         (mass / clouds.places.size).reshape(count.shape).sum(axis=1),
