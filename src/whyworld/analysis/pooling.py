@@ -36,7 +36,8 @@ _FEWEST_LAGS, _MOST_LAGS, _FRAMES_PER_LAG = 4, 200, 40
 _HANDICAP = 0.04
 # In standard deviations. Past this a forecast is lost, however far it goes.
 _LOST = 10.0
-_LEAST_WEIGHT = 0.01
+# Smaller weights are mostly noise in their estimate, and each member costs a forecast.
+_LEAST_WEIGHT = 0.1
 # Convex weights are sparse, and seldom leave more than this many of them free.
 _FREE_WEIGHTS = 2
 # The steps of a context on which a mechanism is checked. Fewer could not tell double the error.
@@ -127,9 +128,9 @@ class ForecastPool(Part):
         A curve's error grows with its leverage, so on new ground it may lose the lead that it had.
         So does a mechanism that did worse than persistence on the last steps of the context.
         """
-        fallbacks = 1 + np.where(self._is_ready(cases), self.errors, np.inf)[knots, :, 1:].argmin(
-            axis=-1
-        )
+        errors = np.where(self._is_ready(cases), self.errors, np.inf)[knots]
+        errors[self.horizons[-1] :, :, _DIRECT] = np.inf
+        fallbacks = 1 + errors[..., 1:].argmin(axis=-1)
         lead = np.take_along_axis(self.errors[knots], fallbacks[..., None], -1)[..., 0]
         lead = np.maximum(lead / (self.errors[knots, :, 0] + 1e-12), 1)
         past = min(context_needed(model) + _RECENT * model.clock, cases.context.shape[1])

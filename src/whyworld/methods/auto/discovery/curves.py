@@ -14,7 +14,7 @@ from whyworld.methods.auto.discovery.transitions import (
 )
 from whyworld.stats.curvature import pairwise_gain, smooth_gain
 from whyworld.stats.gain import Gain
-from whyworld.stats.regression import cost
+from whyworld.stats.regression import cost, least_squares
 from whyworld.training.loop import Budget
 
 ENOUGH_FOR_NETWORKS = 3000
@@ -98,11 +98,13 @@ def _room(estimate: MechanismEstimate) -> float:
     inputs = steps.read(features)[steps.groups[0]]
     likeliest = inputs[:, : 2 * (len(estimate.parents) + _MORE_CANDIDATES)]
     # A force that is mostly weak, and now and then huge, shows only once its errors are tamed.
-    tamed = fit.residuals * np.sqrt(fit.weights)
+    errors = np.column_stack([fit.residuals, fit.residuals * np.sqrt(fit.weights)])
+    # The tests have turned down what a line could add, such as a common factor's echo.
+    whole, tamed = (errors - inputs @ least_squares(inputs, errors)).T
     return max(
-        smooth_gain(likeliest, fit.residuals, equation.floor),
+        smooth_gain(likeliest, whole, equation.floor),
         smooth_gain(inputs, tamed, equation.floor),
-        pairwise_gain(inputs[:, ::2], fit.residuals, equation.floor),
+        pairwise_gain(inputs[:, ::2], whole, equation.floor),
     )
 
 

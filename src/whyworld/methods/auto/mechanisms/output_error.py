@@ -22,6 +22,8 @@ _FIRST_DAMPING, _DAMPING_FACTOR, _MOST_DAMPING = 1e-3, 10.0, 10.0
 _CONVERGED = 0.004
 # With less of a gain left on held-out windows, a fit has mostly learned its own by heart.
 _CARRIED_OVER = 0.25
+# One or two held-out forecasts may be calm ones. They then count only as much as the fitted.
+_FEWEST_TO_REFUTE = 3
 
 
 class _Loss(NamedTuple):
@@ -75,8 +77,8 @@ def fit_output_error(
 ) -> SparsePrior:
     """Return the prior with the players' coefficients fitted to forecasts of the first check.
 
-    Each group takes at most so many Levenberg-Marquardt steps, and keeps them only if a fair
-    share of their gain carries over to the last check.
+    Each group takes at most so many Levenberg-Marquardt steps, and keeps them unless the last
+    check shows that too little of their gain carries over.
     """
     tuned, active = prior, np.ones(len(players.groups), bool)
     damping = np.full(len(players.groups), _FIRST_DAMPING)
@@ -93,7 +95,8 @@ def fit_output_error(
         _by_group(np.subtract(*drift([prior, tuned], [trials], players)), players)
         for trials in checks
     ] * (2 // len(checks))
-    failed = players.owners[:, unseen <= _CARRIED_OVER * np.abs(fitted)]
+    share = _CARRIED_OVER if checks[-1].independent >= _FEWEST_TO_REFUTE else -1
+    failed = players.owners[:, unseen <= share * np.abs(fitted)]
     coefficients = np.array(tuned.bank.coefficients)
     coefficients[failed] = np.asarray(prior.bank.coefficients)[failed]
     return _with(prior, coefficients)

@@ -29,6 +29,8 @@ class Trials(NamedTuple):
     seen: list[Bool[np.ndarray, "time latent window"]]
     pushes: list[Float[np.ndarray, "time latent window"]]
     environments: list[int]
+    independent: float
+    """The number of forecasts that would not overlap."""
 
     @classmethod
     def of(
@@ -55,13 +57,14 @@ class Trials(NamedTuple):
                 part[drawn.environment == own].transpose(1, 2, 0).copy() for own in environments
             ]
 
-        return cls(grouped(table), grouped(drawn.seen), grouped(pushes), environments)
+        independent = min(len(source) / (clock * horizon) + 1, count)
+        return cls(grouped(table), grouped(drawn.seen), grouped(pushes), environments, independent)
 
     def at_most(self, windows: int) -> "Trials":
         """Return about so many of the windows, and at least a few."""
         most = max(windows, _FEWEST_WINDOWS) // len(self.rows) + 1
         rows, seen, pushes = ([part[..., :most] for part in parts] for parts in self[:3])
-        return Trials(rows, seen, pushes, self.environments)
+        return self._replace(rows=rows, seen=seen, pushes=pushes)
 
 
 def window_source(
@@ -117,7 +120,7 @@ def simulate(
     places: Int[np.ndarray, "bank slot"] | None = None,
 ) -> Run:
     """Forecast the trials. `places` numbers each group's coefficients, for their slopes."""
-    runs = [_run(prior, players, places, *own) for own in zip(*trials, strict=True)]
+    runs = [_run(prior, players, places, *own) for own in zip(*trials[:4], strict=True)]
     return (
         runs[0] if len(runs) == 1 else Run(*(np.concatenate(p, 2) for p in zip(*runs, strict=True)))
     )
