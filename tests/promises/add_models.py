@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from api.test_turntable import turntable
+from filming import filmed
 from methods.test_real_logs import shifts, tanks
 from methods.test_things import panel
 from promises.saved import (
@@ -110,6 +111,19 @@ def things():
     return fit(arrays, {"steps": 900, "octaves": 0, "lens": "things"}), beginning(arrays)
 
 
+def measured():
+    """A region of a video, with its camera and a measured column."""
+    frames, table = filmed(0, 120)
+    arrays = {
+        "observations": frames[None, :, ::3, ::3],
+        "actions": table[["push_x", "push_y"]].to_numpy()[None],
+        "measurements": table[["heat"]].to_numpy()[None],
+    }
+    settings = EQUATIONS_ONLY | {"lens": "components", "latents": 2, "hidden": 4}
+    start = {name: values[:, :ROWS] for name, values in arrays.items()}
+    return fit(arrays, settings, region=(3, 2, 10, 10)), start
+
+
 CONVOLUTIONS = {"steps": 2, "pretraining_steps": 50, "joint_steps": 2, "hidden": 4, "latents": 3}
 CONVOLUTIONS |= {"channels": 2, "pixels": 16, "window": 6}
 # Each gives a model, and a table or arrays to ask it about.
@@ -129,6 +143,7 @@ MAKERS = {
     "auto-objects": partial(of_a_film, {"episodes": 10}, EQUATIONS_ONLY | {"hidden": 4}),
     "auto-tiles": tiles,
     "auto-things": things,
+    "auto-measured": measured,
     "vcd-images": partial(of_a_film, {"episodes": 4}, CONVOLUTIONS, method="vcd"),
 }
 

@@ -74,10 +74,8 @@ def _spread_frames(episodes: Sequence[Frames], seed: int) -> Frames:
     count = min(_SAMPLE, max(_SAMPLE_CELLS // episodes[0][0].size, 16), ends[-1])
     picks = np.sort(np.random.default_rng(seed).choice(ends[-1], count, replace=False))
     frames = np.empty((count, *episodes[0].shape[1:]), np.uint8)
-    for frame, pick, owner in zip(
-        frames, picks, np.searchsorted(ends, picks, "right"), strict=True
-    ):
-        frame[:] = episodes[owner][pick - ends[owner]]
+    for at, owner in enumerate(np.searchsorted(ends, picks, "right")):
+        frames[at] = episodes[owner][picks[at] - ends[owner]]
         release(episodes[owner])
     return frames
 

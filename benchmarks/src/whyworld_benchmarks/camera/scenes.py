@@ -57,9 +57,12 @@ def reacher(trial: Trial) -> Scene:
     """Gymnasium's arm from above, at 64 pixels. The fault is three times the elbow's damping."""
     import gymnasium
 
-    size = {"width": 128, "height": 128}
     env: Any = gymnasium.make(
-        "Reacher-v5", render_mode=RENDER_MODE, default_camera_config=_FROM_ABOVE, **size
+        "Reacher-v5",
+        render_mode=RENDER_MODE,
+        default_camera_config=_FROM_ABOVE,
+        width=128,
+        height=128,
     ).unwrapped
     env.model.vis.quality.offsamples = env.model.vis.quality.shadowsize = 0
     random = np.random.default_rng(trial.seed)
