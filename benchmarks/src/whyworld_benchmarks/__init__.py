@@ -27,6 +27,7 @@ from whyworld_benchmarks.speed import speed
 from whyworld_benchmarks.suite import LOCAL_PATHS
 from whyworld_benchmarks.table import REPORTED_SEEDS, Plan, Table, command
 from whyworld_benchmarks.theory import theory
+from whyworld_benchmarks.video import video
 from whyworld_benchmarks.workspace import Workspace
 
 WORK = Path("whyworld-benchmarks")
@@ -41,6 +42,7 @@ _SUITES = {
     "speed": (speed, REPORTED_SEEDS),
     "scale": (scale, REPORTED_SEEDS[:1]),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
+    "video": (video, REPORTED_SEEDS),
     "camera": (camera, REPORTED_SEEDS[:1]),
     "ablations": (ablations, REPORTED_SEEDS[:1]),
     "pages": (pages, REPORTED_SEEDS[:1]),

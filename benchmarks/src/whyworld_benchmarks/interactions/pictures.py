@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from whyworld.core.pixels import as_views
 from whyworld.core.storage.files import make_folder, replacing
 from whyworld.models.codecs.images.codec import some_frames
 from whyworld.report.canvas import WIDE, shown
@@ -26,7 +25,7 @@ def redrawing_error(trial: Trial, world: str, found: Identified) -> float:
     redrawn = found.model.mix(frames, frames, [])
     with replacing(_place(trial.workspace, f"{world}-{trial.seed}-{trial.method}.npy")) as file:
         np.save(file, np.array([frames[:_SHOWN], redrawn[:_SHOWN]]))
-    return float(np.sqrt(np.mean((as_views(frames).astype(float) - as_views(redrawn)) ** 2)))
+    return float(np.sqrt(np.mean((_as_views(frames).astype(float) - _as_views(redrawn)) ** 2)))
 
 
 def gather_pictures(plan: Plan, table: Table) -> list[str]:
@@ -47,3 +46,9 @@ def gather_pictures(plan: Plan, table: Table) -> list[str]:
 
 def _place(workspace: Workspace, name: str) -> Path:
     return make_folder(workspace.folder / "pictures") / name
+
+
+def _as_views(frames: np.ndarray) -> np.ndarray:
+    """One RGB picture per camera. Each of the hand's has a fourth channel, for motion."""
+    depth = 3 if frames.shape[-1] == 3 else 4
+    return frames.reshape(*frames.shape[:-1], -1, depth)[..., :3]

@@ -6,7 +6,7 @@ from functools import partial
 from pydantic import Field
 
 from whyworld import catalogue
-from whyworld_benchmarks.pixels.particles import particles, variants
+from whyworld_benchmarks.pixels.particles import averaged, particles, variants
 from whyworld_benchmarks.pixels.pendulum import pendulum
 from whyworld_benchmarks.suite import SuiteSettings, chosen_parts, split_settings, tabulate
 from whyworld_benchmarks.table import Plan, Table
@@ -32,6 +32,7 @@ def pixels(plan: Plan) -> Table:
         catalogue.method(method)
     parts = {
         "particles": partial(particles, methods, own.episodes),
+        "mean actions": partial(averaged, own.episodes),
         "variants": partial(variants, own.episodes),
         "pendulum": pendulum,
     }

@@ -1,6 +1,7 @@
 """The particles, filmed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import whyworld
 from whyworld import catalogue
 from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
+from whyworld.worlds.particles.settings import ParticleSettings
 from whyworld_benchmarks.particles import recovery_figures
 from whyworld_benchmarks.suite import OURS, Columns, Trial, merged
 from whyworld_benchmarks.table import Figures
@@ -66,6 +68,32 @@ def _measure(method: str, episodes: int, trial: Trial) -> Columns:
         OURS if ours else method: own | {"seconds to fit": round(fit.seconds)},
         "persistence": _forecast_figures(evaluation.forecasts, "persistence"),
     }
+
+
+def averaged(episodes: int, trial: Trial) -> Columns:
+    """With the mean action between two frames, as `--stride` gives, in place of the first."""
+    training, test = (
+        _with_mean_actions(trial, stream, count)
+        for stream, count in enumerate((episodes, _TEST_EPISODES))
+    )
+    model = trial.fit("the particles with mean actions", training)
+    with showing(False):
+        evaluation = model.evaluate(test, horizon=_HORIZONS, context=_CONTEXT)
+    own = recovery_figures(evaluation.recovery or {})
+    own = {row: figure for row, figure in own.items() if not row.startswith("rollout")}
+    return {OURS: own | _forecast_figures(evaluation.forecasts, "model")}
+
+
+def _with_mean_actions(trial: Trial, stream: int, episodes: int) -> Trajectories:
+    film = _film(trial, stream, episodes=episodes)
+    length, stride = len(film.episodes[0]), ParticleSettings(observation="images").stride
+    # One seed gives one motion, however it is observed.
+    every = _film(trial, stream, episodes=episodes, observation="state", length=length * stride)
+    paired = []
+    for filmed, whole in zip(film.episodes, every.episodes, strict=True):
+        assert np.allclose(filmed.truth["variables"], whole.truth["variables"][::stride])
+        paired.append(replace(filmed, actions=whole.actions.reshape(length, stride, -1).mean(1)))
+    return replace(film, episodes=tuple(paired))
 
 
 def variants(episodes: int, trial: Trial) -> Columns:
