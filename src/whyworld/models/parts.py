@@ -35,7 +35,7 @@ MODEL_LAYOUTS: Layouts = {
     ),
     "tracker": _layout(
         "codecs.images.keypoints.tracker.Tracker",
-        "backdrop keypoints skeleton templates order examples sweeps usual",
+        "backdrop keypoints skeleton templates order examples sweeps usual supple",
     ),
     "tracker-usual": _layout(
         "codecs.images.keypoints.tracker.Usual", "noise unexplained support misfit"

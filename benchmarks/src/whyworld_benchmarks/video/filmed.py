@@ -33,10 +33,9 @@ def swing(mask: Mask, path: Path, trial: Trial) -> Columns:
     true = np.array(
         [_centre(mask(*np.moveaxis(f, -1, 0) * 1.0)) for f in data.episodes[0].observations]
     )
-    along = true[:, [np.nanstd(true, axis=0).argmax()]]
     figures: Figures = {
         "variables": len(fit.model.variables),
-        "lowest R²": float(own_variables(along, found)[1][0]),
+        "lowest R²": float(own_variables(true, found)[1].min()),
         "share unread": float(np.isnan(found).mean()),
         "CPU seconds": round(fit.cpu_seconds),
     }

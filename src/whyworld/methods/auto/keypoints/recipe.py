@@ -11,9 +11,10 @@ from whyworld.methods.auto.keypoints.background import find_backdrop
 from whyworld.methods.auto.keypoints.growth import Grower
 from whyworld.methods.auto.keypoints.lookalikes import find_twins, in_own_places
 from whyworld.methods.auto.keypoints.variables import choose_coordinates, without_idle_turns
-from whyworld.models.codecs.images.codec import Frames, some_frames
+from whyworld.models.codecs.images.codec import Frames, some_frames, some_runs
 from whyworld.models.codecs.images.keypoints.codec import KeypointCodec
 from whyworld.models.codecs.images.keypoints.foreground import Pictures, as_pictures
+from whyworld.models.codecs.images.keypoints.skeleton import centres
 from whyworld.models.codecs.images.keypoints.tracker import Tracker, Usual
 
 # Enough for some 70 views of each texel.
@@ -24,6 +25,9 @@ _MOST_SWEEPS = 8
 # In pixels. Hinges are as tight as the poses show them to be.
 _SLACK = 0.02
 _ROUNDS = 2
+_RUNS, _RUN_FRAMES = 8, 16
+# A template also places a body that is partly hidden, so a tie goes to it.
+_SMOOTHER = 1.2
 
 
 def find_bodies(episodes: Sequence[Frames], seed: int) -> KeypointCodec | None:
@@ -45,6 +49,7 @@ def find_bodies(episodes: Sequence[Frames], seed: int) -> KeypointCodec | None:
         read = scene._replace(blobs=scene.blobs._replace(poses=poses[whole]))
         scene = polish(read, few := np.ascontiguousarray(pictures[:, whole]), 3, 4, _SLACK)
         tracker = _tracker(scene, few)
+    tracker = _with_supple_parts(tracker, episodes, seed)
     poses = tracker.read(pictures).poses
     if (coordinates := choose_coordinates(tracker, poses)) is None:
         return None
@@ -71,6 +76,24 @@ def _tracker(scene: Scene, pictures: Pictures) -> Tracker:
     skeleton, examples = blobs.skeleton(_SLACK), blobs.poses[:_EXAMPLES]
     tracker = Tracker(backdrop, blobs.keypoints, skeleton, templates, order, examples, 0, usual)
     return replace(tracker, sweeps=_sweeps(tracker, pictures))
+
+
+def _with_supple_parts(tracker: Tracker, episodes: Sequence[Frames], seed: int) -> Tracker:
+    """Place each lone body by its centroid, if the next place is then clearly easier to predict."""
+    skeleton = tracker.skeleton
+    lone = [root for root in skeleton.roots if len(skeleton.subtree(root)) == 1]
+    lone = [part for part in lone if not skeleton.hinged[part]]
+    runs = [run for run in some_runs(episodes, _RUNS, _RUN_FRAMES, seed) if len(run) > 3]
+    if not lone or not runs:
+        return tracker
+    trial, errors = replace(tracker, supple=tuple(lone)), []
+    for pictures in (as_pictures(run, tracker.backdrop.block) for run in runs):
+        rigid = tracker.read(pictures)
+        places = centres(np.array([rigid.poses, trial.centred(rigid, pictures).poses]))
+        errors.append(np.abs(np.diff(places, 3, axis=1)))
+    by_template, by_centroid = np.nansum(np.concatenate(errors, axis=1), axis=1)
+    supple = (part for part in lone if _SMOOTHER * by_centroid[part] < by_template[part])
+    return replace(tracker, supple=tuple(supple))
 
 
 def _sweeps(tracker: Tracker, pictures: Pictures) -> int:

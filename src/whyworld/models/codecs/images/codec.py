@@ -135,6 +135,13 @@ def some_frames(episodes: Sequence[Frames], most: int, seed: int) -> list[Frames
     return [episodes[owner][pick - ends[owner]] for owner, pick in zip(owners, picks, strict=True)]
 
 
+def some_runs(episodes: Sequence[Frames], most: int, length: int, seed: int) -> list[Frames]:
+    """Return up to `most` runs of up to `length` frames, at random, and as views."""
+    starts = [(frames, start) for frames in episodes for start in range(0, len(frames), length)]
+    chosen = (starts[at] for at in np.random.default_rng(seed).permutation(len(starts))[:most])
+    return [frames[start : start + length] for frames, start in chosen]
+
+
 def pooled(frames: Frames, side: int) -> Float[np.ndarray, "frame height width channel"]:
     """Return the frames averaged down to at most `side` pixels a side, which run from -1 to 1."""
     block = _block(frames.shape[1:], side)

@@ -5,10 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from whyworld.models.codecs.images.keypoints.centroids import centroids
 from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Pictures
 from whyworld.models.codecs.images.keypoints.mixture import Evidence, Keypoints, points_for
 from whyworld.models.codecs.images.keypoints.search import SLACK, Search
-from whyworld.models.codecs.images.keypoints.skeleton import WORLD, Poses, Quadratic, Skeleton
+from whyworld.models.codecs.images.keypoints.skeleton import (
+    WORLD,
+    Poses,
+    Quadratic,
+    Skeleton,
+    centres,
+    pairs,
+)
 from whyworld.models.codecs.images.keypoints.templates import CORRELATED, Fit, Painter, Template
 from whyworld.models.trees import Part
 
@@ -56,6 +64,8 @@ class Tracker(Part):
     sweeps: int
     """Of the search, in every frame."""
     usual: Usual
+    supple: tuple[int, ...] = ()
+    """The parts that change their shape, and are placed by their centroids."""
 
     @property
     def painter(self) -> Painter:
@@ -89,7 +99,18 @@ class Tracker(Part):
                 wins = self._score(rival, fit.gain) > self._score(poses[doubtful], gain[doubtful])
                 poses[doubtful[wins]], gain[doubtful[wins]] = rival[wins], fit.gain[wins]
                 is_doubtful[doubtful[wins]] = self._is_doubtful(fit, energy[doubtful])[wins]
-        return self._judged(painter, pictures, poses, energy)
+        return self.centred(self._judged(painter, pictures, poses, energy), pictures)
+
+    def centred(self, reading: Reading, pictures: Pictures) -> Reading:
+        """Return the reading with the supple parts moved to their centroids."""
+        poses, covariance = reading.poses.copy(), reading.covariance.copy()
+        for part in self.supple:
+            colours, reach = self.keypoints.colours[part], self.painter.reaches[part]
+            starts, own = centres(poses[:, part]), 3 * part + np.arange(2)
+            places, variances = centroids(self.backdrop, pictures, colours, starts, reach)
+            poses[:, part, :2] = pairs(places)
+            covariance[:, own, own] += CORRELATED * variances[:, None]
+        return reading._replace(poses=poses, covariance=covariance)
 
     def _refined(
         self, painter: Painter, pictures: Pictures, frames: Int[np.ndarray, " frame"], start: Poses
