@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from browsing import opened, served, settled
+from filming import noisy
 from systems import fit
 
 import whyworld
@@ -33,6 +34,16 @@ def test_the_variables_are_places_and_forecasts_beat_persistence(model, data):
     assert evaluation.recovery["mcc"] > 0.999 and (r2.max(axis=1) > 0.99).all()
     assert forecast["model"] < 0.6 * forecast["persistence"]
     assert forecast["hits_at_5"]["model"] > 0.8 > forecast["hits_at_5"]["persistence"]
+
+
+def test_each_place_has_an_uncertainty_that_grows_with_noise(model, data):
+    frames = np.array(data.episodes[0].observations[:20])
+    clean, grainy = (
+        np.nanmedian(model.uncertainty(f), axis=0) for f in (frames, noisy(frames, 12))
+    )
+    assert (
+        clean.shape == (6,) and (clean > 0).all() and (clean < grainy).all() and clean.max() < 0.1
+    )
 
 
 def test_a_strip_puts_the_recording_above_the_forecast(model, data):

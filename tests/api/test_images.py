@@ -115,6 +115,7 @@ def test_a_saved_model_works_on_the_command_line(model, data, tmp_path, monkeypa
         (lambda m, f: m.touches(f / 255, [0, 0]), "takes uint8"),
         (lambda m, f: m.touches(f, [0]), "robot_x, robot_y"),
         (lambda m, f: m.next_frame(f, [0, np.nan]), "missing or infinite"),
+        (lambda m, f: m.uncertainty(f), "lens=objects"),
         (lambda m, f: m.mix(f, f, "z9"), "no variable 'z9'"),
         (lambda m, f: m.mix([f, f], [f, f, f], "z1"), "do not match"),
         (lambda m, f: m.interaction_map([f, f]), "one frame"),

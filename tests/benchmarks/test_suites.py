@@ -120,6 +120,7 @@ def test_each_camera_effect_alters_the_frames_a_little_and_in_its_own_way():
         ("speed . --set parts=command-fit", "Leave out the path"),
         ("speed --set parts=command-tep", "a folder that holds any of: tep"),
         ("camera --set parts=apple", "give the folder that holds"),
+        ("video --set parts=leaf,g1", "give the folder that holds g1"),
         ("graphs .", "graphs/lorenz96"),
         ("graphs . --set peers=oracle", "There is no part 'oracle'"),
         ("forecasts . --set parts=tanks,recordings", "forecasts/tanks, faults/air_handler"),

@@ -8,9 +8,12 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 
 import whyworld
 from whyworld.data.windows import Series
+from whyworld.methods.auto.things.components import FeatureTransitions
 from whyworld.methods.auto.things.screening import has_still_things
 from whyworld.methods.auto.things.slow_features import slow_feature_analysis
+from whyworld.models.codecs.images.things.features import ColourFeatures
 from whyworld.stats.segmentation import otsu_threshold
+from whyworld.training.pairs import Pairs
 
 LAMPS = [(-0.5, 0.5), (0.5, 0.5)]
 TRACK = (0.0, -0.5)
@@ -119,6 +122,24 @@ def test_the_quick_look_tells_jumps_from_restless_tiles():
     tiles = whyworld.simulate("voronoi", seed=0, settings=small).episodes
     assert has_still_things(episodes(panel(0, episodes=10)[0]["observations"]), 0)
     assert not has_still_things(episodes(one.observations for one in tiles), 0)
+
+
+def test_a_direction_that_never_varies_is_scaled_without_a_nan():
+    states = np.random.default_rng(0).normal(size=(500, 3)) @ np.arange(36).reshape(3, 12) ** 0.5
+    pairs, none = Pairs(*np.float32([states, states, states])), np.zeros((12, 12))
+    steps = FeatureTransitions(pairs, none, none, none)
+    variances, directions = np.linalg.eigh(steps.spread)
+    assert variances[0] < -1e-12 and np.isfinite(steps.of_unit_spread(directions)).all()
+
+
+def test_channels_that_are_usually_blank_are_overlays_wherever_they_stand():
+    frames = (
+        panel(0, episodes=1)[0]["observations"][0] + np.arange(16, dtype=np.uint8)[:, None] // 4
+    )
+    motion = np.abs(np.diff(frames[..., :1] * 1.0, axis=0, prepend=frames[:1, ..., :1]))
+    stacked = np.concatenate([np.uint8(motion), frames, frames[..., :1]], axis=-1)
+    colours = ColourFeatures.of(list(stacked), 0)
+    assert colours.overlays.tolist() == [0] and colours.views.tolist() == [[1, 2, 3], [4, 4, 4]]
 
 
 def test_the_slowest_blend_is_the_slow_source():

@@ -9,11 +9,14 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from api.test_turntable import turntable
 from filming import filmed
+from methods.test_features import tiny_resnet, workbench
+from methods.test_keypoints import twins
 from methods.test_real_logs import shifts, tanks
 from methods.test_things import panel
 from promises.saved import (
@@ -31,6 +34,7 @@ from systems import EQUATIONS_ONLY, oven
 
 import whyworld
 from whyworld import catalogue
+from whyworld.methods.auto.features.pretrained import backbone_of
 
 ROWS = CONTEXT + 10
 BRIEFLY = {"steps": 20, "gate_steps": 20, "hidden": 4}
@@ -124,6 +128,22 @@ def measured():
     return fit(arrays, settings, region=(3, 2, 10, 10)), start
 
 
+def keypoints():
+    frames = twins(150)[0]
+    arrays = {"observations": frames[None], "actions": np.zeros((1, len(frames) - 1, 0))}
+    return fit(arrays, EQUATIONS_ONLY | {"hidden": 4}), {"observations": frames[None, :ROWS]}
+
+
+def features():
+    """The backbone is a tiny random one, so that nobody else's weights are kept here."""
+    frames = workbench(0, 4)[0]["observations"]
+    settings = EQUATIONS_ONLY | {"hidden": 4, "lens": "features", "latents": 2}
+    with mock.patch(
+        "whyworld.methods.auto.video.fetch_backbone", lambda: backbone_of(tiny_resnet())
+    ):
+        return fit({"observations": frames}, settings), {"observations": frames[:1, :ROWS]}
+
+
 CONVOLUTIONS = {"steps": 2, "pretraining_steps": 50, "joint_steps": 2, "hidden": 4, "latents": 3}
 CONVOLUTIONS |= {"channels": 2, "pixels": 16, "window": 6}
 # Each gives a model, and a table or arrays to ask it about.
@@ -141,6 +161,8 @@ MAKERS = {
     "auto-kinds": kinds,
     "auto-contacts": contacts,
     "auto-objects": partial(of_a_film, {"episodes": 10}, EQUATIONS_ONLY | {"hidden": 4}),
+    "auto-keypoints": keypoints,
+    "auto-features": features,
     "auto-tiles": tiles,
     "auto-things": things,
     "auto-measured": measured,

@@ -324,6 +324,10 @@ class Model:
         """Return, per variable, how much each pixel or column of `frame` moves with it."""
         return pictures.sensitivity(self._fitted, frame)
 
+    def uncertainty(self, frame: ArrayLike) -> np.ndarray:
+        """Return the standard error with which each place and angle is read from `frame`."""
+        return pictures.uncertainty(self._fitted, frame)
+
     def save(self, path: PathLike) -> None:
         """Write one .safetensors file, which `load` reads."""
         self._fitted.save(check_output(path, [MODEL_SUFFIX]))

@@ -31,8 +31,8 @@ def row_of(what: str, values: Any, names: Sequence[str]) -> Float[np.ndarray, " 
     return row
 
 
-def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch variable"]:
-    """Return the model's variables in these frames, which are images or rows of observations."""
+def checked_frames(fitted: Fitted, frames: Any) -> np.ndarray:
+    """Return images or rows of observations as an array, or refuse a wrong shape or type."""
     schema = fitted.manifest.data
     shape = schema.image or (len(schema.observations),)
     values = np.asarray(frames) if schema.image else numbers(frames, "frame")
@@ -46,6 +46,12 @@ def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch varia
             f"The frame has the shape {values.shape} and the type {values.dtype}. "
             f"The model takes {wanted}."
         )
+    return values
+
+
+def variables_of(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch variable"]:
+    """Return the model's variables in these frames, which are images or rows of observations."""
+    values = checked_frames(fitted, frames)
     values = values if fitted.image_codec is None else fitted.image_codec.encode_frames(values)
     return fitted.world.codec.encode_frames(fitted.manifest.observation_scaling.standardise(values))
 

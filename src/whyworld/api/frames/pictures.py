@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.api.fitted import Fitted
-from whyworld.api.frames.conversion import chosen, frames_of, single, variables_of
+from whyworld.api.frames.conversion import checked_frames, chosen, frames_of, single, variables_of
 from whyworld.core.errors import SettingError
 
 _MOST_STEPS = 256
@@ -50,3 +50,12 @@ def places(fitted: Fitted, frame: Any) -> list[dict[str, float] | None]:
         (y, x), radius = pixels.mean(axis=0), np.sqrt(pixels.var(axis=0).sum())
         found.append({"x": round(x, 1), "y": round(y, 1), "radius": round(radius, 1)})
     return found
+
+
+def uncertainty(fitted: Fitted, frames: Any) -> Float[np.ndarray, "*batch variable"]:
+    """Return the standard error of each variable's reading, which is NaN where it is missing."""
+    frames = checked_frames(fitted, frames)
+    code = None if fitted.image_codec is None else fitted.image_codec.encode(frames)
+    if code is None or not np.any(code.variance):
+        raise SettingError("Only the readings of lens=objects have an uncertainty.")
+    return np.where(np.isnan(code.mean), np.nan, np.sqrt(code.variance))

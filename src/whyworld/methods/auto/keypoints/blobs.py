@@ -21,6 +21,8 @@ from whyworld.models.codecs.images.keypoints.skeleton import (
     headings,
 )
 
+LIKE = 30
+"""In levels per channel: colours that are nearer are taken for one."""
 _SEARCHES, _STEPS_PER_SEARCH = 3, 6
 _THICKEST = 2.0
 # In pixels squared. A part of one pixel has no variance, and rounding may make that negative.
@@ -39,6 +41,11 @@ class Blobs(NamedTuple):
     def skeleton(self, slack: float = SLACK) -> Skeleton:
         """Return the skeleton that these poses suggest."""
         return fit_skeleton(self.poses, self.keypoints.radii, self.turns, slack)
+
+    def is_like(self, part: int, colours: Float[np.ndarray, "keypoint channel"]) -> bool:
+        """Return whether any keypoint of a part has about the mean of these colours."""
+        unlike = (self.keypoints.colours[part] - colours.mean(axis=0)) ** 2
+        return bool(unlike.mean(axis=-1).min() < (1.5 * LIKE) ** 2)
 
 
 def rod(

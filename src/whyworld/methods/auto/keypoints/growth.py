@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from whyworld.methods.auto.keypoints.appearance import Scene, dress, polish
 from whyworld.methods.auto.keypoints.background import pieces
-from whyworld.methods.auto.keypoints.blobs import Blobs, learn_blobs, rod
+from whyworld.methods.auto.keypoints.blobs import LIKE, Blobs, learn_blobs, rod
 from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Pictures
 from whyworld.models.codecs.images.keypoints.mixture import Keypoints, points_for
 from whyworld.models.codecs.images.keypoints.skeleton import centres, headings, posed
@@ -25,8 +25,6 @@ _HELP = 0.25
 _OWN_GAIN = 0.5
 # Of the foreground. Resampling a sharp edge leaves about so much.
 _NEGLIGIBLE = 0.003
-# In levels per channel: colours that are nearer are taken for one.
-_LIKE = 30
 # The ratio of a blob's sd along and across it, from which its turn is plain to see.
 _OBLONG = 1.5
 _NEARLY_ALWAYS = 0.8
@@ -98,7 +96,9 @@ class Grower:
         blobs, paid = last.scene.blobs, last.paid + 1
         touched = self._touched(blobs, newborn) if newborn else []
         # More of one colour, in one piece with it, is a limb that bends.
-        if newborn and not any(_are_alike(blobs, part, newborn) for part in touched):
+        if newborn and not any(
+            blobs.is_like(part, newborn.keypoints.colours[0]) for part in touched
+        ):
             trial = self._tried(_joined(blobs, newborn), paid)
             yield trial._replace(paid=paid - (not touched and self._stands_alone(last, trial)))
         frames = np.arange(self._pictures.shape[1])
@@ -132,7 +132,7 @@ class Grower:
             return None
         colours, weights = self._pictures[:, open_].T, np.sqrt(best.errors[open_])
         colour = _commonest(colours, weights, self._random)
-        open_[open_] = np.mean((colours - colour) ** 2, axis=1) < (1.5 * _LIKE) ** 2
+        open_[open_] = np.mean((colours - colour) ** 2, axis=1) < (1.5 * LIKE) ** 2
         areas, middles, spreads, stretches = np.array([*map(_largest_patch, open_)]).T
         areas, shown = areas.real, areas.real > 0
         if shown.mean() < 0.5:
@@ -194,7 +194,7 @@ def _commonest(
 ) -> Float[np.ndarray, " channel"]:
     """Return the mode of a weighted kernel density of colours."""
     drawn = colours[random.choice(len(colours), 400, p=weights / weights.sum(dtype=float))]
-    near = np.mean((drawn[:, None] - drawn) ** 2, axis=-1) < _LIKE**2
+    near = np.mean((drawn[:, None] - drawn) ** 2, axis=-1) < LIKE**2
     return drawn[near[near.sum(axis=1).argmax()]].mean(axis=0)
 
 
@@ -220,11 +220,6 @@ def _only(blobs: Blobs, parts: list[int] | np.ndarray) -> Blobs:
     return Blobs(keypoints, blobs.turns[parts], blobs.poses[:, parts])
 
 
-def _are_alike(blobs: Blobs, part: int, other: Blobs) -> bool:
-    unlike = (blobs.keypoints.colours[part] - other.keypoints.colours[0].mean(axis=0)) ** 2
-    return bool(unlike.mean(axis=-1).min() < (1.5 * _LIKE) ** 2)
-
-
 def _ends(blobs: Blobs) -> Complex[np.ndarray, "frame part 2"]:
     arms = np.sqrt(3 * blobs.keypoints.lengths) * headings(blobs.poses)
     return centres(blobs.poses)[..., None] + arms[..., None] * np.array([-1, 1])
@@ -239,7 +234,7 @@ def _relinked(blobs: Blobs, part: int) -> Blobs | None:
     """Return the blobs with the chain of a part cut anew, into one more link of equal lengths."""
     skeleton, ends = blobs.skeleton(), _ends(blobs)
     body = next(body for root in skeleton.roots if part in (body := skeleton.subtree(root)))
-    body = sorted(other for other in body if _are_alike(blobs, other, _only(blobs, [part])))
+    body = sorted(other for other in body if blobs.is_like(other, blobs.keypoints.colours[part]))
     if len(body) < 2:
         return None
     ends = ends[:, body]

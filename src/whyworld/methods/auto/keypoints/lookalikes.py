@@ -8,12 +8,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
-from whyworld.methods.auto.keypoints.appearance import Scene
+from whyworld.methods.auto.keypoints.appearance import Scene, pixel_noise
 from whyworld.models.codecs.images.codec import Frames
 from whyworld.models.codecs.images.keypoints.codec import KeypointCodec
 from whyworld.models.codecs.images.keypoints.coordinates import Axis
 from whyworld.models.codecs.images.keypoints.foreground import Pictures
 from whyworld.models.codecs.images.keypoints.twins import Twins
+from whyworld.models.trees import tree_map
 
 # Of their support: what two bodies may lose by changing places, and still be alike.
 _ALIKE = 0.05
@@ -27,9 +28,14 @@ def in_own_places(scene: Scene, pictures: Pictures) -> tuple[Scene, list[list[in
     lone = [root for root in skeleton.roots if len(skeleton.subtree(root)) == 1]
     painter, frames = scene.painter, np.arange(len(poses))
     fit, alike = painter.fit(pictures, frames, poses), np.zeros((len(scene.order),) * 2, bool)
+    free, noise = skeleton.loosened(max(pictures.shape[2:])), pixel_noise(scene, pictures)
     for first, second in combinations(lone, 2):
+        if not scene.blobs.is_like(first, scene.blobs.keypoints.colours[second]):
+            continue
         swapped = poses.copy()
         swapped[:, [first, second]] = poses[:, [second, first]]
+        # Two templates of one look need not have the same centre.
+        swapped = painter.refine(pictures, frames, swapped, free, noise)
         lost = fit.gain - painter.compare(pictures, frames, swapped)[1]
         alike[first, second] = np.median(lost) < _ALIKE * np.median(fit.support[:, [first, second]])
     count, labels = connected_components(alike, directed=False)
@@ -43,6 +49,16 @@ def in_own_places(scene: Scene, pictures: Pictures) -> tuple[Scene, list[list[in
                 pose[group] = pose[group][linear_sum_assignment(costs)[1]]
             homes = poses[:, group, :2].mean(axis=0)
     return scene._replace(blobs=scene.blobs._replace(poses=poses)), groups
+
+
+def with_one_look(scene: Scene, groups: list[list[int]]) -> Scene:
+    """Give each group its first member's template, so that a place is the same by either."""
+    source = np.arange(len(scene.order))
+    for group in groups:
+        source[group] = group[0]
+    keypoints = tree_map(lambda array: array[source], scene.blobs.keypoints)
+    blobs = scene.blobs._replace(keypoints=keypoints, turns=scene.blobs.turns[source])
+    return scene._replace(blobs=blobs, templates=tuple(scene.templates[at] for at in source))
 
 
 def find_twins(

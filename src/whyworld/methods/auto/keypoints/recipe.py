@@ -8,8 +8,9 @@ import numpy as np
 
 from whyworld.methods.auto.keypoints.appearance import Scene, pixel_noise, polish
 from whyworld.methods.auto.keypoints.background import find_backdrop
+from whyworld.methods.auto.keypoints.blobs import Blobs
 from whyworld.methods.auto.keypoints.growth import Grower
-from whyworld.methods.auto.keypoints.lookalikes import find_twins, in_own_places
+from whyworld.methods.auto.keypoints.lookalikes import find_twins, in_own_places, with_one_look
 from whyworld.methods.auto.keypoints.variables import choose_coordinates, without_idle_turns
 from whyworld.models.codecs.images.codec import Frames, some_frames, some_runs
 from whyworld.models.codecs.images.keypoints.codec import KeypointCodec
@@ -40,6 +41,8 @@ def find_bodies(episodes: Sequence[Frames], seed: int) -> KeypointCodec | None:
     if (scene := Grower(backdrop, pictures, seed).grow().scene) is None:
         return None
     scene, twins = in_own_places(without_idle_turns(scene, pictures), pictures)
+    if twins:
+        scene = with_one_look(polish(with_one_look(scene, twins), pictures, 1, 4), twins)
     tracker = _tracker(scene, pictures)
     for _ in range(_ROUNDS):
         poses = tracker.read(pictures).poses
@@ -48,8 +51,8 @@ def find_bodies(episodes: Sequence[Frames], seed: int) -> KeypointCodec | None:
             break
         read = scene._replace(blobs=scene.blobs._replace(poses=poses[whole]))
         scene = polish(read, few := np.ascontiguousarray(pictures[:, whole]), 3, 4, _SLACK)
-        tracker = _tracker(scene, few)
-    tracker = _with_supple_parts(tracker, episodes, seed)
+        tracker = _tracker(with_one_look(scene, twins), few)
+    tracker = _with_supple_parts(tracker, scene.blobs, episodes, seed)
     poses = tracker.read(pictures).poses
     if (coordinates := choose_coordinates(tracker, poses)) is None:
         return None
@@ -78,10 +81,15 @@ def _tracker(scene: Scene, pictures: Pictures) -> Tracker:
     return replace(tracker, sweeps=_sweeps(tracker, pictures))
 
 
-def _with_supple_parts(tracker: Tracker, episodes: Sequence[Frames], seed: int) -> Tracker:
+def _with_supple_parts(
+    tracker: Tracker, blobs: Blobs, episodes: Sequence[Frames], seed: int
+) -> Tracker:
     """Place each lone body by its centroid, if the next place is then clearly easier to predict."""
     skeleton = tracker.skeleton
     lone = [root for root in skeleton.roots if len(skeleton.subtree(root)) == 1]
+    # A centroid would be drawn to any other part of its colour.
+    colours = blobs.keypoints.colours
+    lone = [part for part in lone if sum(blobs.is_like(part, each) for each in colours) <= 1]
     lone = [part for part in lone if not skeleton.hinged[part]]
     runs = [run for run in some_runs(episodes, _RUNS, _RUN_FRAMES, seed) if len(run) > 3]
     if not lone or not runs:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from whyworld.core.kinds import Angle
-from whyworld.models.codecs.codec import AbstractCodec
+from whyworld.models.codecs.codec import AbstractCodec, Code
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape
 from whyworld.models.trees import STATIC, Part
 
@@ -69,6 +69,12 @@ class JointCodec(AbstractImageCodec, Part):
             return np.hstack([values, np.full((len(frames), len(self.measurements)), np.nan)])
 
         return encode
+
+    def encode(self, frame: Frames) -> Code:
+        if self.latent is not None:
+            return super().encode(frame)
+        blank = np.full((*frame.shape[:-3], len(self.measurements)), np.nan)
+        return Code(*(np.concatenate([each, blank], -1) for each in self.image.encode(frame)))
 
     def decode_chunk(self, values: Float[np.ndarray, "frame value"]) -> Frames:
         values, (centre, spread) = values[:, : len(self.variables)], self.scaling

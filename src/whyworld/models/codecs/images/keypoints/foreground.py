@@ -10,7 +10,7 @@ from jaxtyping import Complex, Float, UInt8
 from whyworld.models.codecs.images.codec import Frames
 from whyworld.models.trees import STATIC, Part
 
-Pictures = Float[np.ndarray, "channel frame height width"]
+Pictures = Float[np.ndarray, "channel _frame height width"]
 """Frames at the working size, in levels from 0 to 255."""
 
 

@@ -47,7 +47,9 @@ def pairs(points: Complex[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch 2"
     return np.stack([np.real(points), np.imag(points)], axis=-1).astype(np.float32)
 
 
-def posed(places: Complex[np.ndarray, "*batch"], turns: Float[np.ndarray, "*batch"]) -> np.ndarray:
+def posed(
+    places: Complex[np.ndarray, "*#batch"], turns: Float[np.ndarray, "*#batch"]
+) -> np.ndarray:
     """Return the poses with these centres and turns."""
     return np.stack(np.broadcast_arrays(np.real(places), np.imag(places), turns), -1).astype(
         np.float32
