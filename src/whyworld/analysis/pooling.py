@@ -207,10 +207,11 @@ def fit_pool(
     lags = min(max(frames // _FRAMES_PER_LAG, cycles.max() + _FEWEST_LAGS), len(covariances) - 1)
     longest = max(min(4 * ridges[-1].horizon, _LONGEST_HORIZON, length // 3), 1)
     horizons = np.unique(np.geomspace(1, longest, _KNOTS).round().astype(int))
-    familiar = np.max([_one_step(model, [e])[1, 0].max(axis=0) for e in sample[:_CASES]], 0) + 1e-12
+    few = _few(training)
+    familiar = np.max([_one_step(model, [e])[1, 0].max(axis=0) for e in few[:_CASES]], 0) + 1e-12
     blank = np.zeros((0, 0, 0, 0))
     direct, flattery = fit_direct(_reference(training), horizons)
-    members = tuple(ridges), direct, cycles, partial_autocorrelations(_few(training), lags)
+    members = tuple(ridges), direct, cycles, partial_autocorrelations(few, lags)
     pool = ForecastPool(*members, horizons, blank, blank.sum(0), familiar)
     parts, found = (training, held_out(_context(pool, model))), []
     for environment in range(len(ridges[0].weights)):

@@ -49,12 +49,14 @@ def fit_curves(
     if not 0 < _ROWS_PER_FEATURE * _KNOTS * is_cause.sum() <= len(errors):
         return curves[..., :0], errors
     curves[:, 0] = np.linspace(features.min(axis=0), features.max(axis=0), _KNOTS).T
-    basis = [
-        np.interp(features[:, cause], curves[cause, 0], peak) / expected
-        for cause in np.flatnonzero(is_cause)
-        for peak in np.eye(_KNOTS)
-    ]
-    heights, rest = cross_fit(np.column_stack(basis), errors, folds, floor)
+    places = np.array(
+        [
+            np.interp(features[:, at], curves[at, 0], range(_KNOTS))
+            for at in np.flatnonzero(is_cause)
+        ]
+    )
+    hats = np.maximum(1 - np.abs(places[:, None] - np.arange(_KNOTS)[:, None]), 0) / expected
+    heights, rest = cross_fit(hats.reshape(-1, len(errors)).T, errors, folds, floor)
     if np.abs(rest).mean() > (1 - _LEAST_GAIN) * np.abs(errors).mean():
         return curves[..., :0], errors
     curves[is_cause, 1] = heights.reshape(-1, _KNOTS)
@@ -75,7 +77,8 @@ def left_out_shift(
     (rows, width), random = inputs.shape, np.random.default_rng(0)
     count = min(_MOST_FEATURES, rows // _ROWS_PER_FEATURE)
     waves = random.normal(size=(width, count)) / np.sqrt(width)
-    basis = np.cos(inputs @ waves + random.uniform(0, 2 * np.pi, count))
+    # A cosine is several times faster in single precision.
+    basis = np.cos(inputs @ waves + random.uniform(0, 2 * np.pi, count), dtype=np.float32)
     basis = np.column_stack([np.ones(rows), basis])
     pulls = residuals.clip(-_LARGEST_PULL, _LARGEST_PULL)
     grams = fold_grams(np.column_stack([basis, pulls]), folds)

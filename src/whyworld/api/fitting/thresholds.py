@@ -18,7 +18,7 @@ from whyworld.models.world_model import WorldModel
 from whyworld.report.text import number
 
 # More add little to a threshold, and take time and memory in proportion to the columns.
-_FRAMES, _CELLS = 60_000, 4_000_000
+_FRAMES, _CELLS = 60_000, 1_200_000
 _PIECES = 16
 # Nearly every diagnosis is against the reference, so the others share as many frames again.
 _MOST_SHARES = 5

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -193,12 +194,13 @@ def _train_networks(
 ) -> SparsePrior:
     """Train networks on single steps and then, where they clearly matter, on forecasts."""
     (data, discovery), steps = found, settings.steps
-    if steps is None:
-        share = min(
-            1, max(data.size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / prior.latents
-        )
-        steps = round(share * _STEPS[task.effort])
     curved = prior.bank.unit[prior.owners].max(axis=0) > 0
+    is_markov = all(one.is_markov for one in compress(discovery.estimates, curved))
+    if steps is None:
+        # Forecasts run all the variables, and single steps only the curved ones.
+        running = curved.sum() if is_markov else prior.latents
+        share = min(1, max(data.size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / running)
+        steps = round(share * _STEPS[task.effort])
     budget = Budget(round(_SHAPING * steps), 1e-2, 0.02, "soap")
     shaped = fit_residual_networks(
         prior, data.training, curved, clock=data.clock, budget=budget, seed=task.seed
@@ -206,9 +208,9 @@ def _train_networks(
     before, after = drift([prior, shaped], contest.checks[-1:], Players.everyone(prior)).mean(
         axis=1
     )
-    if after < before - _CLEAR_GAIN:
+    if not is_markov and after < before - _CLEAR_GAIN:
         prior, budget = shaped, Budget(round(_POLISH * steps), 4e-3, 0.02, "soap")
-    elif any(estimate.network_gain for estimate in discovery.estimates):
+    elif not is_markov and any(estimate.network_gain for estimate in discovery.estimates):
         budget = Budget(steps, 3e-3, 0.02)
     else:
         return shaped if after < before else silenced(prior, curved)

@@ -100,7 +100,9 @@ class Features(Part):
             kernels = self.kernels(depth := int(self.reach.max()))
             for at in slow:
                 readings[..., at] = history[..., :depth, self.source[at]] @ kernels[at]
-        x = self.gain * readings + self.shift
+        x = readings.astype(float, copy=False)
+        x *= self.gain
+        x += self.shift
         for shape, curve in CURVES.items():
             if (chosen := self.shape == shape).any():
                 x[..., chosen] = curve(x[..., chosen])

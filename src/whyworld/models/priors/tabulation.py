@@ -125,8 +125,9 @@ class Tabulation:
             excess[at] *= np.exp(self._network(table, at)[:, 1].clip(-10, 10))
         scales = excess.astype(float) + bank.floor[:, None]
         for at in np.flatnonzero(bank.coefficients[:, self._places.shape[1] :].any(axis=1)):
-            own = self.owners == at
-            whitened = bank.leverage[at][:, self.slots[own]] @ table.terms[own]
+            own = np.flatnonzero(self.owners == at)
+            leverage = bank.leverage[at][:, self.slots[own]]
+            whitened = leverage[leverage.any(axis=1)].astype(float) @ table.terms[own]
             scales[at] *= np.sqrt((1 + np.einsum("tr,tr->r", whitened, whitened)) / 2)
         return scales
 

@@ -23,6 +23,7 @@ _LEAST_ROOM, _LARGE_SAMPLE, _NOISE_OF_ROOM = 0.05, 10_000, 0.01
 # These bound the time and the memory of training.
 _GATED_ROWS, _HELD_OUT_ROWS = 400_000, 12_000
 _MOST_CANDIDATES = _MOST_GATED = 16
+_FULL_BUDGET = 8
 # Random features find little among many idle inputs.
 _MORE_CANDIDATES = 4
 # In nats a step. A network must clearly win, and win by much before it alone may claim a change.
@@ -68,7 +69,9 @@ def gated_estimates(
         plenty,
         unseen,
         width=64 if len(unsettled) <= 4 else 32,
-        budget=Budget(search.gate_steps, 5e-3, 0.1),
+        budget=Budget(
+            search.gate_steps * _FULL_BUDGET // max(len(unsettled), _FULL_BUDGET), 5e-3, 0.1
+        ),
         edge_penalty=search.edge_penalty,
         change_penalty=search.change_penalty,
         seed=search.seed,

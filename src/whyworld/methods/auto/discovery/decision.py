@@ -82,8 +82,7 @@ def _tested(
     # Means of frames, and factors that are read off other columns, are approximations too.
     least = penalty if clock > 1 or factors else np.clip(misfit(equation, clock), 0, penalty)
     standard = Standard(needed, float(least))
-    equation = extend(prune(equation, standard), standard)
-    surprisal, gain, _ = evidence(equation)
+    equation, (surprisal, gain, _) = extend(prune(equation, standard), standard)
     for source in _indirect(equation, standard):
         equation, gain[source] = equation.without(equation.reads(source)), standard.gain / 2
     # What is too small to count is no discovery, however sure it is.

@@ -9,7 +9,7 @@ import numpy as np
 
 from whyworld.methods.auto.discovery.delays import delays
 from whyworld.methods.auto.discovery.equation import Equation, Term
-from whyworld.methods.auto.discovery.evidence import evidence
+from whyworld.methods.auto.discovery.evidence import Evidence, evidence
 from whyworld.methods.auto.discovery.growth import grow, smallest_gain
 from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.models.priors.features import Feature, Shape
@@ -254,13 +254,15 @@ def prune(equation: Equation, standard: Standard, among: set[int] | None = None)
     return equation
 
 
-def extend(equation: Equation, standard: Standard) -> Equation:
-    """Add the sources that meet the standard, the strongest first, and then prune."""
+def extend(equation: Equation, standard: Standard) -> tuple[Equation, Evidence]:
+    """Add the sources that meet the standard, the strongest first, then prune and test."""
+    found = evidence(equation)
     for _ in range(_most_terms(equation.steps, _MOST_LINEAR_TERMS)):
-        surprisal, gain, lags = evidence(equation)
+        surprisal = found.surprisal * (found.gain >= standard.gain)
         surprisal[[*equation.sources, *equation.steps.turning]] = 0
-        source = int(np.argmax(surprisal * (gain >= standard.gain)))
-        if surprisal[source] < standard.surprisal or gain[source] < standard.gain:
+        if surprisal[source := int(surprisal.argmax())] < standard.surprisal:
             break
-        equation = equation.with_terms([*equation.terms, (Feature(source, int(lags[source])),)])
-    return prune(equation, standard)
+        term = (Feature(source, int(found.lags[source])),)
+        found = evidence(equation := equation.with_terms([*equation.terms, term]))
+    pruned = prune(equation, standard)
+    return pruned, found if pruned is equation else evidence(pruned)

@@ -29,6 +29,7 @@ from whyworld.methods.auto.discovery.shortcuts import Shortcuts
 from whyworld.methods.auto.discovery.stability import stability
 from whyworld.methods.auto.discovery.transitions import (
     Transitions,
+    affordable_rows,
     coarseness,
     transitions,
     typical_length,
@@ -36,7 +37,7 @@ from whyworld.methods.auto.discovery.transitions import (
 from whyworld.models.priors.calendar import SECONDS_PER_DAY
 
 # These bound the time and the memory of a search.
-_ROWS, _FEWEST_ROWS, _MOST_CELLS = 24_000, 4000, 20_000_000
+_FEWEST_ROWS, _MOST_CELLS = 4000, 20_000_000
 # In shorter runs, a second step of past would use up over a quarter of the rows.
 _FEWEST_FOR_CHANGES = 6
 # An edge from an action that the state all but determines is hardly likelier than not.
@@ -108,16 +109,17 @@ def discover(
 def _steps(series: Sequence[Series], clock: int) -> Transitions:
     """Return the steps to search, with as much past as delays and slow columns may need."""
     sources = series[0].values.shape[1] + series[0].actions.shape[1]
+    rows = affordable_rows(series[0].values.shape[1])
     if typical_length(series) // clock < _FEWEST_FOR_CHANGES:
-        steps = transitions(series, clock, 1, _ROWS)
+        steps = transitions(series, clock, 1, rows)
         return replace(steps, history=steps.history[:, [0, 0]])
-    intervals, _ = sampling_intervals(np.concatenate([e.values for e in subsample(series, _ROWS)]))
+    intervals, _ = sampling_intervals(np.concatenate([e.values for e in subsample(series, rows)]))
     slowest = intervals.max()
     # The causes of a slow column are smoothed over half as long again as its interval.
     between = min(2 * (slowest - 1) * (clock == 1), typical_length(series) // _FEWEST_FOR_CHANGES)
     depth = 2 + max(lags_to_search(series, clock), int(between))
     depth = min(depth, max(_MOST_CELLS // (_FEWEST_ROWS * sources), 8))
-    return transitions(series, clock, depth, min(_ROWS, _MOST_CELLS // (depth * sources)))
+    return transitions(series, clock, depth, min(rows, _MOST_CELLS // (depth * sources)))
 
 
 def _estimate(search: SearchOptions, found: tuple[Form, Decision]) -> MechanismEstimate:

@@ -16,6 +16,8 @@ from whyworld.models.priors.calendar import Calendar
 from whyworld.models.priors.features import Feature, Features, Shape
 
 _FEWEST_COMPLETE = 0.25
+# The fewest rows still show the least gain that counts, 0.002 nats, at over five standard errors.
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_OF_ALL = 8000, 24_000, 600_000
 
 
 class _Motions(NamedTuple):
@@ -227,6 +229,11 @@ def transitions(
         episode=np.repeat(np.arange(len(sizes)), sizes)[rows],
         independent=min(1.0, len(ends) / clock / max(len(rows), 1)),
     )
+
+
+def affordable_rows(latents: int) -> int:
+    """Return the rows that each variable's regressions get, so that many share one budget."""
+    return min(max(_ROWS_OF_ALL // latents, _FEWEST_ROWS), _MOST_ROWS)
 
 
 def typical_length(series: Sequence[Series]) -> int:

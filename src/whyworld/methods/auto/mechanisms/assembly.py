@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.core.progress import bar
 from whyworld.core.threads import side_by_side
@@ -13,7 +13,12 @@ from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.curves import least_room
 from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate
 from whyworld.methods.auto.discovery.growth import MOST_FACTORS
-from whyworld.methods.auto.discovery.transitions import Transitions, transitions, typical_length
+from whyworld.methods.auto.discovery.transitions import (
+    Transitions,
+    affordable_rows,
+    transitions,
+    typical_length,
+)
 from whyworld.methods.auto.mechanisms.enrichment import LONGEST_MEMORY
 from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_forms
 from whyworld.models.nn.networks import MLP, Dense
@@ -21,7 +26,6 @@ from whyworld.models.priors.features import Feature, Features
 from whyworld.models.priors.sparse import Mechanism, SparsePrior
 from whyworld.models.trees import tree_map
 
-_ROWS = 24_000
 _MOST_CELLS = 20_000_000
 _MORE_LAGS = 2
 # A memory uses up the start of each run, of which it may take this share.
@@ -41,6 +45,7 @@ class Forms(NamedTuple):
     """A variable that has fewer forms than others repeats its first."""
     rooms: Float[np.ndarray, " latent"]
     """The nats a step that a network may be expected to add to each first form."""
+    is_markov: Bool[np.ndarray, " latent"]
 
 
 def assemble(
@@ -64,7 +69,9 @@ def assemble(
 
     def sample(depth: int) -> Transitions:
         most = _MOST_CELLS // (depth * estimates[0].equation.steps.history.shape[-1])
-        return transitions(series, clock, depth, min(_ROWS, most), discovery.calendar)
+        return transitions(
+            series, clock, depth, min(affordable_rows(len(estimates)), most), discovery.calendar
+        )
 
     # A long memory uses up the start of each run, so only the forms that have one pay for it.
     steps, deep = sample(reach + 1 + more), sample(longest) if with_rivals else None
@@ -123,7 +130,8 @@ def assemble(
         calendar=discovery.calendar,
         surprisal=np.array([estimate.surprisal for estimate in estimates]),
     )
-    return Forms(prior, owners, np.array([forms[0][0].room for forms in by_variable]))
+    rooms = np.array([forms[0][0].room for forms in by_variable])
+    return Forms(prior, owners, rooms, np.array([estimate.is_markov for estimate in estimates]))
 
 
 def _limits(steps: Transitions, integrals: Sequence[bool]) -> Float[np.ndarray, "2 latent"]:

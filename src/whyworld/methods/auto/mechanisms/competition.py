@@ -69,7 +69,7 @@ def best_forms(
 
     Networks are trained only where an equation leaves more unexplained than its rivals make up for.
     """
-    (untuned, owners, rooms), (checks, _, steps) = forms, contest
+    (untuned, owners, rooms, is_markov), (checks, _, steps) = forms, contest
     if not checks or not steps:
         return Winners(following(untuned, owners[0]), None)
     # A rule needs no equation, and parents that only a network could find are left to one.
@@ -88,7 +88,7 @@ def best_forms(
         return best, sizes[0] - sizes[best, range(prior.latents)]
 
     def fitted_together(prior: SparsePrior) -> SparsePrior:
-        players = Players.together(prior, np.flatnonzero(is_free).tolist(), _GROUP)
+        players = Players.together(prior, np.flatnonzero(is_free & ~is_markov).tolist(), _GROUP)
         return fit_output_error(prior, players, checks, steps)
 
     def error_of(prior: SparsePrior) -> float:
@@ -96,7 +96,7 @@ def best_forms(
 
     with bar("Fitting forecasts", 2) as advance:
         # Each form runs free beside its recorded causes, and then the chosen ones together.
-        prior = fit_output_error(untuned, rivals, checks, steps)
+        prior = fit_output_error(untuned, rivals.take(~is_markov[latents]), checks, steps)
         winners, leads = judged(prior)
         is_curved = (rooms > 0) & (leads < rooms + _UNSEEN_ROOM)
         advance(1)

@@ -6,6 +6,7 @@ prior is denied them, and learns where its errors are large, so that a small err
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float
@@ -43,9 +44,11 @@ def fit_diagnostic_prior(
 
     It returns None where equations do as well as networks, which leaves no room to hide a change,
     and where sensors are noisy: there nothing can be extrapolated, and a long memory filters noise.
+    Nor does it for Markov laws without feedback, whose networks learned from single steps.
     """
     curved = np.array([estimate.network_gain > 0 for estimate in discovery.estimates])
-    if clock > 1 or not curved.any():
+    is_plain = all(estimate.is_markov for estimate in compress(discovery.estimates, curved))
+    if clock > 1 or not curved.any() or (is_plain and not discovery.shortcuts.fed_back):
         return None
     series = discovery.shortcuts.blurred(series)
     prior = assemble(
