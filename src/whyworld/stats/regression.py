@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
 
 FREEDOM = 3.0
@@ -82,8 +83,10 @@ def robust_fit(
     """
     weights = np.ones(len(target))
     coefficients, residuals, scale = np.zeros(inputs.shape[1]), target, float(target.std()) + floor
+    # Each term in one piece of memory, which weighting then runs along.
+    terms = np.ascontiguousarray(inputs.T)
     for turn in range(rounds):
-        weighted = inputs.T * weights
+        weighted, inputs = terms * weights, terms.T
         gram = weighted @ inputs + precision * scale**2
         coefficients = solve(gram, (weighted @ target)[:, None])[:, 0]
         residuals = target - inputs @ coefficients
@@ -129,9 +132,9 @@ def sparse_bayesian_fit(
         means = learned = np.zeros(len(active))
         for _ in range(10):
             root = np.sqrt(variances[active])
-            inverse = np.linalg.inv(gram * root * root[:, None] + np.eye(len(root)))
-            means = root * (inverse @ (root * moment))
-            learned = np.maximum(1 - np.diag(inverse), 1e-9)
+            half = _inverse_root(gram * root * root[:, None] + np.eye(len(root)))
+            means = root * (half.T @ (half @ (root * moment)))
+            learned = np.maximum(1 - np.einsum("ij,ij->j", half, half), 1e-9)
             variances[active] = means**2 / learned + 1e-20
         coefficients[:] = 0
         coefficients[active] = means
@@ -141,6 +144,15 @@ def sparse_bayesian_fit(
         active = active[np.sort(best[learned[best] > _IRRELEVANT])]
     coefficients[np.setdiff1d(np.arange(len(sizes)), active)] = 0
     return Fit(coefficients / sizes, residuals, weights, float(scale))
+
+
+def _inverse_root(gram: Float[np.ndarray, "term term"]) -> Float[np.ndarray, "term term"]:
+    """Return the inverse of the Cholesky factor, at a quarter of the cost of the whole inverse."""
+    if not len(gram):
+        return gram
+    # Rounding can take a nearly singular matrix below zero.
+    factor = np.linalg.cholesky(gram * (1 + 1e-12 * np.eye(len(gram))))
+    return scipy.linalg.lapack.dtrtri(factor, lower=1)[0]
 
 
 def typical_error(errors: Float[np.ndarray, " row"], floor: float) -> float:

@@ -127,7 +127,7 @@ class Tabulation:
         for at in np.flatnonzero(bank.coefficients[:, self._places.shape[1] :].any(axis=1)):
             own = np.flatnonzero(self.owners == at)
             leverage = bank.leverage[at][:, self.slots[own]]
-            whitened = leverage[leverage.any(axis=1)].astype(float) @ table.terms[own]
+            whitened = leverage[leverage.any(axis=1)] @ np.float32(table.terms[own])
             scales[at] *= np.sqrt((1 + np.einsum("tr,tr->r", whitened, whitened)) / 2)
         return scales
 

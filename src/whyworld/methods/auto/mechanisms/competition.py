@@ -100,23 +100,19 @@ def best_forms(
         winners, leads = judged(prior)
         is_curved = (rooms > 0) & (leads < rooms + _UNSEEN_ROOM)
         advance(1)
-        first = silenced(untuned, ~is_curved)
-        stepwise = following(first, owners[0])
-        if is_settled := is_curved.any() or not winners.any():
-            first = fitted_together(first)
-        first = following(first, owners[0])
+        first = following(fitted_together(silenced(untuned, ~is_curved)), owners[0])
         advance(1)
+    stepwise = following(silenced(untuned, ~is_curved), owners[0])
     if first.bank.unit.any():
         stepwise = first = train_networks(first)
-    rivalled, prior = prior, replace(prior, bank=starting_with(prior.bank, first.bank))
+    prior = replace(prior, bank=starting_with(prior.bank, first.bank))
     if first.bank.unit.any():
         winners = np.where(is_curved, judged(prior)[0], winners)
     best = owners[winners, :, range(prior.latents)].T
-    start = prior if is_settled else silenced(rivalled, ~is_curved)
-    winner = fitted_together(replace(start, owners=best)) if winners.any() else prior
+    winner = fitted_together(replace(prior, owners=best)) if winners.any() else prior
     # Forms that each do well beside recorded causes may yet run off together.
     if winners.any() and error_of(winner) >= error_of(prior):
-        winner, best = prior if is_settled else fitted_together(prior), owners[0]
+        winner, best = prior, owners[0]
     if (best == owners[0]).all() and np.array_equal(
         first.bank.coefficients, stepwise.bank.coefficients
     ):

@@ -142,13 +142,16 @@ def _step(
     firsts = np.flatnonzero(np.diff(players.groups, prepend=-1))
     gram, metric = np.zeros((2, len(firsts), count, count))
     moment = np.zeros((len(firsts), count, 1))
+    counts = [places[groups == group].max() + 1 for group in range(len(firsts))]
     for player, group in enumerate(players.groups):
-        slopes = (run.slopes[:, player] * roots[:, player, :, None]).astype(float)
-        rows = slopes.reshape(-1, count)
-        gram[group] += rows.T @ rows
-        moment[group] += rows.T @ (run.errors[:, player] * roots[:, player]).reshape(-1, 1)
+        # A group with fewer coefficients than the largest has no slopes for the rest.
+        own = np.s_[: counts[group]]
+        slopes = np.multiply(run.slopes[:, player, :, own], roots[:, player, :, None], dtype=float)
+        rows = slopes.reshape(roots[:, player].size, -1)
+        gram[group, own, own] += rows.T @ rows
+        moment[group, own, 0] += (run.errors[:, player] * roots[:, player]).ravel() @ rows
         # Damping by the first step's own Gram matrix keeps a step from spoiling single steps.
-        metric[group] += slopes[0].T @ slopes[0] * len(slopes)
+        metric[group, own, own] += slopes[0].T @ slopes[0] * len(slopes)
     sizes = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))[..., None] + 1e-12
     gram, metric = gram / (sizes * sizes.mT), metric / (sizes * sizes.mT) + 1e-3 * np.eye(count)
 
