@@ -69,7 +69,7 @@ def best_forms(
 
     Networks are trained only where an equation leaves more unexplained than its rivals make up for.
     """
-    (untuned, owners, rooms), (checks, _, steps) = forms, contest
+    (untuned, owners, rooms, is_markov), (checks, _, steps) = forms, contest
     if not checks or not steps:
         return Winners(following(untuned, owners[0]), None)
     # A rule needs no equation, and parents that only a network could find are left to one.
@@ -88,7 +88,7 @@ def best_forms(
         return best, sizes[0] - sizes[best, range(prior.latents)]
 
     def fitted_together(prior: SparsePrior) -> SparsePrior:
-        players = Players.together(prior, np.flatnonzero(is_free).tolist(), _GROUP)
+        players = Players.together(prior, np.flatnonzero(is_free & ~is_markov).tolist(), _GROUP)
         return fit_output_error(prior, players, checks, steps)
 
     def error_of(prior: SparsePrior) -> float:
@@ -96,27 +96,23 @@ def best_forms(
 
     with bar("Fitting forecasts", 2) as advance:
         # Each form runs free beside its recorded causes, and then the chosen ones together.
-        prior = fit_output_error(untuned, rivals, checks, steps)
+        prior = fit_output_error(untuned, rivals.take(~is_markov[latents]), checks, steps)
         winners, leads = judged(prior)
         is_curved = (rooms > 0) & (leads < rooms + _UNSEEN_ROOM)
         advance(1)
-        first = silenced(untuned, ~is_curved)
-        stepwise = following(first, owners[0])
-        if is_settled := is_curved.any() or not winners.any():
-            first = fitted_together(first)
-        first = following(first, owners[0])
+        first = following(fitted_together(silenced(untuned, ~is_curved)), owners[0])
         advance(1)
+    stepwise = following(silenced(untuned, ~is_curved), owners[0])
     if first.bank.unit.any():
         stepwise = first = train_networks(first)
-    rivalled, prior = prior, replace(prior, bank=starting_with(prior.bank, first.bank))
+    prior = replace(prior, bank=starting_with(prior.bank, first.bank))
     if first.bank.unit.any():
         winners = np.where(is_curved, judged(prior)[0], winners)
     best = owners[winners, :, range(prior.latents)].T
-    start = prior if is_settled else silenced(rivalled, ~is_curved)
-    winner = fitted_together(replace(start, owners=best)) if winners.any() else prior
+    winner = fitted_together(replace(prior, owners=best)) if winners.any() else prior
     # Forms that each do well beside recorded causes may yet run off together.
     if winners.any() and error_of(winner) >= error_of(prior):
-        winner, best = prior if is_settled else fitted_together(prior), owners[0]
+        winner, best = prior, owners[0]
     if (best == owners[0]).all() and np.array_equal(
         first.bank.coefficients, stepwise.bank.coefficients
     ):
