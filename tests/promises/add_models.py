@@ -7,6 +7,7 @@ import json
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -128,20 +129,16 @@ def measured():
     return fit(arrays, settings, region=(3, 2, 10, 10)), start
 
 
-def keypoints():
-    frames = twins(150)[0]
-    arrays = {"observations": frames[None], "actions": np.zeros((1, len(frames) - 1, 0))}
-    return fit(arrays, EQUATIONS_ONLY | {"hidden": 4}), {"observations": frames[None, :ROWS]}
+def without_camera(frames, settings):
+    model = fit({"observations": frames}, EQUATIONS_ONLY | {"hidden": 4} | settings)
+    return whyworld.Model(replace(model._fitted, camera=None)), {"observations": frames[:1, :ROWS]}
 
 
 def features():
     """The backbone is a tiny random one, so that nobody else's weights are kept here."""
-    frames = workbench(0, 4)[0]["observations"]
-    settings = EQUATIONS_ONLY | {"hidden": 4, "lens": "features", "latents": 2}
-    with mock.patch(
-        "whyworld.methods.auto.video.fetch_backbone", lambda: backbone_of(tiny_resnet())
-    ):
-        return fit({"observations": frames}, settings), {"observations": frames[:1, :ROWS]}
+    frames, backbone = workbench(0, 4)[0]["observations"], backbone_of(tiny_resnet())
+    with mock.patch("whyworld.methods.auto.video.fetch_backbone", lambda: backbone):
+        return without_camera(frames, {"lens": "features", "latents": 2})
 
 
 CONVOLUTIONS = {"steps": 2, "pretraining_steps": 50, "joint_steps": 2, "hidden": 4, "latents": 3}
@@ -161,7 +158,7 @@ MAKERS = {
     "auto-kinds": kinds,
     "auto-contacts": contacts,
     "auto-objects": partial(of_a_film, {"episodes": 10}, EQUATIONS_ONLY | {"hidden": 4}),
-    "auto-keypoints": keypoints,
+    "auto-keypoints": lambda: without_camera(twins(150, 2)[0][None], {}),
     "auto-features": features,
     "auto-tiles": tiles,
     "auto-things": things,

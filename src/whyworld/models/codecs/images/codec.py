@@ -92,7 +92,7 @@ class AbstractImageCodec(AbstractCodec):
 
     def decode_after(
         self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
-    ) -> Frames:
+    ) -> UInt8[np.ndarray, "frame height width channel"]:
         """Decode a forecast that is so many frames `ahead` of the `last` that was seen."""
         return self.decode(z)
 

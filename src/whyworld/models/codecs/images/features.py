@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt8
 
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, enlarged, pooled
 from whyworld.models.trees import STATIC, Part
@@ -48,7 +48,7 @@ class FeatureCodec(AbstractImageCodec, Part):
 
     def decode_after(
         self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
-    ) -> Frames:
+    ) -> UInt8[np.ndarray, "frame height width channel"]:
         """Let the last frame fade into the drawn one, fine detail first, as by a Wiener filter."""
         frames = self.decode(z)
         last, steps = np.broadcast_to(last, frames.shape), np.broadcast_to(ahead, len(z)).tolist()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import field
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.core.kinds import Angle
 from whyworld.models.codecs.codec import AbstractCodec, Code
@@ -84,7 +84,7 @@ class JointCodec(AbstractImageCodec, Part):
 
     def decode_after(
         self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
-    ) -> Frames:
+    ) -> UInt8[np.ndarray, "frame height width channel"]:
         if self.latent is not None:
             return self.decode(z)
         return self.image.decode_after(z[:, : len(self.variables)], last, ahead)
