@@ -24,7 +24,10 @@ _BLOCKS = 24
 def smooth_gain(
     inputs: Float[np.ndarray, "row input"], errors: Float[np.ndarray, " row"], floor: float
 ) -> float:
-    """Return the nats a row that a ridge on random ReLU features surely gains on unseen blocks."""
+    """Return the nats a row that a ridge on random ReLU features surely gains on unseen blocks.
+
+    That is 0 where a line gains as much, as it does on the echo of a common factor.
+    """
     (inputs, errors, seen), random = _sample(inputs, errors), np.random.default_rng(0)
     inputs = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-9)
     units = max(min(_UNITS, len(errors) // _ROWS_PER_UNIT), 1)
@@ -34,7 +37,9 @@ def smooth_gain(
     basis = inputs.clip(-_FURTHEST, _FURTHEST) @ weights
     basis = np.maximum(basis - basis[random.integers(len(basis), size=units), range(units)], 0)
     fits = ridge_path(basis[seen], errors[seen, None], _PENALTIES)[..., 0]
-    return max(_gain(errors[~seen], basis[~seen] @ fit[:-1] + fit[-1], floor) for fit in fits)
+    gain = max(_gain(errors[~seen], basis[~seen] @ fit[:-1] + fit[-1], floor) for fit in fits)
+    line = ridge_path(inputs[seen], errors[seen, None], _PENALTIES[:1])[0, :, 0]
+    return gain * (gain > _gain(errors[~seen], inputs[~seen] @ line[:-1] + line[-1], floor))
 
 
 def pairwise_gain(

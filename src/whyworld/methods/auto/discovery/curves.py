@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from whyworld.core.threads import side_by_side
 from whyworld.methods.auto.discovery.equation import columns
@@ -14,12 +14,14 @@ from whyworld.methods.auto.discovery.transitions import (
 )
 from whyworld.stats.curvature import pairwise_gain, smooth_gain
 from whyworld.stats.gain import Gain
-from whyworld.stats.regression import cost, least_squares
+from whyworld.stats.regression import cost, typical_error
 from whyworld.training.loop import Budget
 
 ENOUGH_FOR_NETWORKS = 3000
 # The nats a step, a tenth of the errors' variance, from which a network is worth its seconds.
 _LEAST_ROOM, _LARGE_SAMPLE, _NOISE_OF_ROOM = 0.05, 10_000, 0.01
+# Most of the cost is compiling, so each further network is worth this share of that room.
+_FURTHER = 0.25
 # These bound the time and the memory of training.
 _GATED_ROWS, _HELD_OUT_ROWS = 400_000, 12_000
 _MOST_CANDIDATES = _MOST_GATED = 16
@@ -27,7 +29,8 @@ _FULL_BUDGET = 8
 # Random features find little among many idle inputs.
 _MORE_CANDIDATES = 4
 # In nats a step. A network must clearly win, and win by much before it alone may claim a change.
-_NETWORK_MARGIN, _MERE_POLISH = 0.02, 0.15
+# On three seeds of the particles, polish gained up to 0.23, and a true change at least 0.58.
+_NETWORK_MARGIN, _MERE_POLISH = 0.02, 0.3
 # Within half a nat of its tolerance, an equation has nothing left that is worth explaining.
 _AT_THE_FLOOR = 1.6
 
@@ -54,9 +57,10 @@ def gated_estimates(
 ) -> Iterator[MechanismEstimate]:
     """Yield the estimates in which a gated network beats the equation, of those with room."""
     rooms = np.array([*side_by_side(_room, estimates)])
-    unsettled = [estimates[at] for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > least]
-    if not unsettled:
+    if rooms.max() <= least:
         return
+    roomy = [at for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > _FURTHER * least]
+    unsettled = [estimates[at] for at in roomy]
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
     unseen = held_out(depth, _HELD_OUT_ROWS)
     if len(unseen) < ENOUGH_FOR_NETWORKS // 10:
@@ -77,11 +81,15 @@ def gated_estimates(
         seed=search.seed,
     )
     for estimate, gated in zip(unsettled, found, strict=True):
-        gain = Gain.of(_costs(estimate, unseen) - gated.costs)
+        changes = _changes(estimate, gated, unseen)
+        is_changed = changes[unseen.environment] > 0.5
+        errors = np.where(is_changed, gated.errors[1], gated.errors[0])
+        costs = _own_costs(errors, unseen.environment * is_changed, estimate.equation.floor)
+        gain = Gain.of(_costs(estimate, unseen) - costs)
         if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
             yield _adopt(
                 estimate,
-                gated,
+                gated._replace(changes=changes),
                 gain.mean,
                 steps.given_knowledge(search.knowledge, estimate.equation.latent),
             )
@@ -101,13 +109,11 @@ def _room(estimate: MechanismEstimate) -> float:
     inputs = steps.read(features)[steps.groups[0]]
     likeliest = inputs[:, : 2 * (len(estimate.parents) + _MORE_CANDIDATES)]
     # A force that is mostly weak, and now and then huge, shows only once its errors are tamed.
-    errors = np.column_stack([fit.residuals, fit.residuals * np.sqrt(fit.weights)])
-    # The tests have turned down what a line could add, such as a common factor's echo.
-    whole, tamed = (errors - inputs @ least_squares(inputs, errors)).T
+    tamed = fit.residuals * np.sqrt(fit.weights)
     return max(
-        smooth_gain(likeliest, whole, equation.floor),
+        smooth_gain(likeliest, fit.residuals, equation.floor),
         smooth_gain(inputs, tamed, equation.floor),
-        pairwise_gain(inputs[:, ::2], whole, equation.floor),
+        pairwise_gain(inputs[:, ::2], fit.residuals, equation.floor),
     )
 
 
@@ -134,6 +140,31 @@ def _costs(estimate: MechanismEstimate, steps: Transitions) -> Float[np.ndarray,
     return cost(steps.outcomes[:, equation.latent] - means, scales)
 
 
+def _own_costs(
+    errors: Float[np.ndarray, " row"], groups: Int[np.ndarray, " row"], floor: float
+) -> Float[np.ndarray, " row"]:
+    """Return each error's cost at the scale of its group."""
+    labels, places = np.unique(groups, return_inverse=True)
+    scales = np.array([typical_error(errors[groups == label], floor) for label in labels])
+    return cost(errors, scales[places])
+
+
+def _changes(
+    estimate: MechanismEstimate, gated: GateResult, unseen: Transitions
+) -> Float[np.ndarray, " environment"]:
+    """Return the gates' changes, of which the equation must confirm those that gain little.
+
+    An environment's own mechanism also wins by polishing the states that only it visits.
+    """
+    environment, floor = unseen.environment, estimate.equation.floor
+    shared, local = (_own_costs(errors, environment, floor) for errors in gated.errors)
+    sums, counts = (
+        np.bincount(environment, by, len(gated.changes)) for by in (shared - local, None)
+    )
+    is_clear = sums > _MERE_POLISH * counts
+    return np.where(is_clear, gated.changes, np.minimum(gated.changes, estimate.changes))
+
+
 def _adopt(
     estimate: MechanismEstimate, gated: GateResult, gain: float, steps: Transitions
 ) -> MechanismEstimate:
@@ -141,11 +172,7 @@ def _adopt(
     if estimate.equation.latent not in estimate.parents:
         del parents[estimate.equation.latent]
     parents |= dict.fromkeys(steps.given, 1.0)
-    changes = np.zeros_like(estimate.changes)
-    changes[np.unique(steps.environment)] = gated.changes
-    if parents.keys() == estimate.parents.keys() and gain < _MERE_POLISH:
-        # An environment's own network also wins by polishing rare steps, such as bounces.
-        changes = np.minimum(changes, estimate.changes)
+    changes = gated.changes
     strangers = [any(f.source not in parents for f in term) for term in estimate.equation.terms]
     equation = estimate.equation.without(np.array(strangers)).on(steps.by_mechanism(changes))
     return estimate._replace(

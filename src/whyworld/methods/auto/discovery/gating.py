@@ -1,11 +1,12 @@
 """Parents and changes by VCD's learned gates, for mechanisms that no short equation captures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.special import expit
 
 from whyworld.core.threads import side_by_side
@@ -15,7 +16,7 @@ from whyworld.models.deferred import Array, PRNGKeyArray, jax, jnp
 from whyworld.models.nn.gates import gate
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features
-from whyworld.models.priors.student import FREEDOM
+from whyworld.models.priors.student import StudentBelief
 from whyworld.models.trees import Part
 from whyworld.stats.regression import robust_fit
 from whyworld.training.devices import ShardedBatches
@@ -31,43 +32,38 @@ _FURTHEST = 6.0
 
 
 class GateResult(NamedTuple):
-    """The gates' result for one variable is its edges, its changes and its held-out costs."""
+    """The gates' result for one variable is its edges, its changes and its held-out errors."""
 
     edges: dict[int, float]
     changes: Float[np.ndarray, " group"]
-    costs: Float[np.ndarray, " held_out_row"]
+    errors: Float[np.ndarray, "2 held_out_row"]
+    """Of the shared mechanism, and of the row's own environment's."""
 
 
 class _GatedBank(Part):
-    """Group 0 holds the shared mechanisms, and each other group an environment's own."""
+    """Group 0 holds the shared mechanisms, and each other group an environment's own.
+
+    They differ in their last layers alone, since a whole network would learn a few runs by heart.
+    """
 
     networks: MLP
-    lines: Float[Array, "group latent feature"]
+    heads: Float[Array, "group latent unit+feature+1"]
     log_scales: Float[Array, "group latent"]
     edge_logits: Float[Array, "latent candidate"]
     change_logits: Float[Array, "group latent"]
 
-    def costs(
-        self,
-        inputs: Float[Array, "group latent row feature"],
-        targets: Float[Array, "group latent row"],
-        floors: Float[Array, " latent"],
-    ) -> tuple[Float[Array, "group latent row"], Float[Array, "group latent row"]]:
-        """Return the costs under the shared mechanism, and under each environment's own."""
+    def means(
+        self, inputs: Float[Array, "#group latent row feature"]
+    ) -> tuple[Float[Array, "#group latent row"], Float[Array, "group latent row"]]:
+        """Return the means by the shared mechanism, and by each environment's own."""
+        units = jax.nn.relu(jax.vmap(MLP.__call__, (0, 1), 1)(self.networks, inputs))
+        basis = jnp.concatenate([units, inputs, jnp.ones_like(inputs[..., :1])], axis=-1)
+        shared, local = self.heads[0], self.heads.at[1:].add(self.heads[0])
+        return (basis @ shared[..., None])[..., 0], (basis @ local[..., None])[..., 0]
 
-        def mechanism_costs(
-            parts: tuple[MLP, Array, Array], x: Array, y: Array, floor: Array
-        ) -> Array:
-            network, line, log_scale = parts
-            scale = jnp.sqrt(jnp.exp(2 * log_scale) + floor**2)
-            noise = (y - network(x)[:, 0] - x @ line) / scale
-            return jnp.log(scale) + (FREEDOM + 1) / 2 * jnp.log1p(noise**2 / FREEDOM)
-
-        parts, each = (self.networks, self.lines, self.log_scales), jax.vmap(mechanism_costs)
-        first, rest = (jax.tree.map(lambda x, at=at: x[at], parts) for at in (0, slice(1, None)))
-        shared = jax.vmap(each, (None, 0, 0, None))(first, inputs, targets, floors)
-        local = jax.vmap(each, (0, 0, 0, None))(rest, inputs[1:], targets[1:], floors)
-        return shared, jnp.concatenate([shared[:1], local])
+    def scales(self) -> Float[Array, "group latent"]:
+        """An environment may visit harder states, but a still one must not outweigh the others."""
+        return jnp.exp(self.log_scales[0] + jnp.abs(self.log_scales).at[0].set(0.0))
 
     def mask(self, gates: Float[Array, "*batch candidate"]) -> Float[Array, "*batch feature"]:
         """Each candidate has a value and a change. The variable's own come first, ungated."""
@@ -82,7 +78,23 @@ class _GatingLoss(Part):
     def __call__(
         self, bank: _GatedBank, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray
     ) -> Float[Array, ""]:
-        inputs, targets = batch
+        """Networks learn from the first rows, and gates from the held-out ones after them.
+
+        On fitted rows, any input pays that helps a network to tell one run from another.
+        """
+        fixed = jax.lax.stop_gradient(bank)
+
+        def gates_of(gated: _GatedBank, rest: _GatedBank) -> _GatedBank:
+            return replace(rest, edge_logits=gated.edge_logits, change_logits=gated.change_logits)
+
+        rows = 2 * batch[1].shape[2] // 3
+        seen, unseen = zip(*(jnp.split(part, [rows], axis=2) for part in batch), strict=True)
+        loss = self._loss(gates_of(fixed, bank), *seen, spent, key)
+        return loss + self._loss(gates_of(bank, fixed), *unseen, spent, key)
+
+    def _loss(
+        self, bank: _GatedBank, inputs: Array, targets: Array, spent: Array, key: PRNGKeyArray
+    ) -> Float[Array, ""]:
         groups, latents, rows = targets.shape
         ramp = jnp.clip((spent - _PENALTIES_FROM) / _RAMP, 0, 1)
         # A few draws per batch, each shared by many rows, since random numbers are slow.
@@ -90,8 +102,11 @@ class _GatingLoss(Part):
         logits = jnp.where(ramp > 0, bank.edge_logits, 10.0)
         mask = bank.mask(gate(jnp.broadcast_to(logits, draws), key)).swapaxes(1, 2)
         inputs = inputs.reshape(groups, latents, 4, rows // 4, -1) * mask[:, :, :, None]
-        shared, local = bank.costs(inputs.reshape(groups, latents, rows, -1), targets, self.floors)
-        shared, local = shared.mean(axis=-1), local.mean(axis=-1)
+        scales = jnp.hypot(bank.scales(), self.floors)[..., None]
+        shared, local = (
+            StudentBelief(means, scales).cost(targets).mean(axis=-1)
+            for means in bank.means(inputs.reshape(groups, latents, rows, -1))
+        )
 
         # Two costs blend linearly (VCD, Eq. 27), so the expectation needs no draw.
         changed = jax.nn.sigmoid(jnp.where(ramp > 0, bank.change_logits, 0.0))
@@ -137,23 +152,29 @@ def learn_gates(
         inputs = list(side_by_side(partial(_read, part), features))
         return np.array(inputs), np.array(targets / units[:, None], np.float32)
 
-    inputs, targets = table(steps)
+    seen, unseen = table(steps), table(held_out)
+    inputs, targets = (np.concatenate(pair, axis=1) for pair in zip(seen, unseen, strict=True))
+    labels = steps.environment[[rows.start for rows in steps.groups]]
+    pools = [np.arange(rows.start, rows.stop) for rows in steps.groups]
+    judges = [len(steps) + np.flatnonzero(held_out.environment == label) for label in labels]
+    judges = [own if len(own) else pool for own, pool in zip(judges, pools, strict=True)]
     groups, latents = len(steps.groups), len(equations)
-    rows = 4 * max(_BATCH // groups // 4, 4)
+    rows = 8 * max(_BATCH // groups // 8, 2)
 
     def choose(random: np.random.Generator, count: int) -> np.ndarray:
-        drawn = np.stack([random.integers(g.start, g.stop, (count, rows)) for g in steps.groups], 1)
-        return drawn[:, :, None] + len(steps) * np.arange(latents)[:, None]
+        parts = [
+            np.stack([random.choice(pool, (count, size)) for pool in part], axis=1)
+            for part, size in ((pools, rows), (judges, rows // 2))
+        ]
+        return np.concatenate(parts, -1)[:, :, None] + len(targets[0]) * np.arange(latents)[:, None]
 
     def fetch(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return inputs.reshape(-1, inputs.shape[-1]).take(flat, axis=0), targets.take(flat)
 
-    sizes = (inputs.shape[-1], width, width, 1)
-    # Every environment's own mechanism starts as the shared one, so neither wins by chance.
-    shared = MLP.drawn(sizes, np.random.default_rng(seed), last_gain=0.1, stack=(1, latents))
+    sizes = (inputs.shape[-1], width, width)
     parts = (
-        MLP(jax.tree.map(lambda part: np.repeat(np.asarray(part), groups, 0), shared.layers)),
-        np.zeros((groups, latents, sizes[0])),
+        MLP.drawn(sizes, np.random.default_rng(seed), stack=(latents,)),
+        np.zeros((groups, latents, width + sizes[0] + 1)),
         np.zeros((groups, latents)),
         np.full((latents, len(candidates[0])), _OPEN),
         np.zeros((groups, latents)),
@@ -172,15 +193,13 @@ def learn_gates(
         ),
     )
 
-    unseen_inputs, unseen_targets = table(held_out)
-    costs = _held_out_costs(bank, floors, unseen_inputs, unseen_targets) + np.log(units)[:, None]
-    labels = steps.environment[[rows.start for rows in steps.groups]]
-    costs = costs[np.searchsorted(labels, held_out.environment), :, np.arange(len(held_out))]
+    errors = _held_out_errors(bank, *unseen, np.searchsorted(labels, held_out.environment))
+    errors *= units[:, None]
     edges, changes = expit(np.asarray(bank.edge_logits)), expit(np.asarray(bank.change_logits))
     edges[:, 0], changes[0] = 1, 0
     return [
         GateResult(
-            {s: float(edges[at, sources.index(s)]) for s in sources}, changes[:, at], costs[:, at]
+            {s: float(edges[at, sources.index(s)]) for s in sources}, changes[:, at], errors[:, at]
         )
         for at, sources in enumerate(candidates)
     ]
@@ -191,22 +210,18 @@ def _read(steps: Transitions, features: Sequence[Feature]) -> Float[np.ndarray, 
     return np.clip(readings, -_FURTHEST, _FURTHEST).astype(np.float32)
 
 
-def _held_out_costs(
-    bank: _GatedBank, floors: Array, inputs: np.ndarray, targets: np.ndarray
-) -> Float[np.ndarray, "group latent row"]:
-    """Return the cost of every row under every environment's likeliest mechanisms."""
+def _held_out_errors(
+    bank: _GatedBank, inputs: np.ndarray, targets: np.ndarray, groups: Int[np.ndarray, " row"]
+) -> Float[np.ndarray, "2 latent row"]:
+    """Return each row's error with the likeliest edges, by the shared mechanism and by its own."""
 
     @jax.jit
-    def costs(bank: _GatedBank, inputs: Array, targets: Array) -> Array:
-        masked = inputs * bank.mask(gate(bank.edge_logits, None))[:, None]
-        x, y = (
-            jnp.broadcast_to(array, (len(bank.lines), *array.shape)) for array in (masked, targets)
-        )
-        shared, local = bank.costs(x, y, floors)
-        return jnp.where(bank.change_logits[..., None] > 0, local, shared)
+    def means(bank: _GatedBank, inputs: Array, groups: Array) -> Array:
+        shared, local = bank.means(inputs[None] * bank.mask(gate(bank.edge_logits, None))[:, None])
+        return jnp.vstack([shared, jnp.take_along_axis(local, groups[None, None], axis=0)])
 
-    count = targets.shape[1]
+    count = len(groups)
     # The last chunk goes round to the start, so that one size is compiled.
     chunks = np.arange(count + -count % _CHUNK).reshape(-1, _CHUNK) % count
-    found = [costs(bank, inputs[:, rows], targets[:, rows]) for rows in chunks]
-    return np.concatenate(found, axis=-1)[..., :count]
+    found = [means(bank, inputs[:, rows], groups[rows]) for rows in chunks]
+    return targets - np.concatenate(found, axis=-1, dtype=float)[..., :count]
