@@ -48,12 +48,12 @@ def allowance(
 def no_less_than_typical(
     errors: Float[np.ndarray, "change variable"], units: Mapping[int, float]
 ) -> Float[np.ndarray, "change variable"]:
-    """Raise each variable's error, in its usual `units`, to that of the median variable.
+    """Raise each variable's error, in its usual `units`, to the root mean square of them all.
 
-    A few trials may miss a rare misreading, and a picture that misleads for most is good for none.
+    A few trials miss the rare poses in which a variable is badly misread, so they are pooled.
     """
     raised, (places, usual) = errors.copy(), ([*units], np.array([*units.values()]))
     if places:
-        typical = np.quantile(errors[:, places] / usual, 0.5, axis=1, method="lower")
+        typical = np.sqrt(np.mean((errors[:, places] / usual) ** 2, axis=1))
         raised[:, places] = np.fmax(errors[:, places], typical[:, None] * usual)
     return raised
