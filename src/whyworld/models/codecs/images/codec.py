@@ -91,7 +91,10 @@ class AbstractImageCodec(AbstractCodec):
         return frames.reshape(*z.shape[:-1], *self.shape)
 
     def decode_after(
-        self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
+        self,
+        z: Float[np.ndarray, "frame value"],
+        last: UInt8[np.ndarray, "#frame height width channel"],
+        ahead: Int[np.ndarray, " #frame"],
     ) -> Frames:
         """Decode a forecast that is so many frames `ahead` of the `last` that was seen."""
         return self.decode(z)

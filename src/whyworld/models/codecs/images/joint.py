@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import field
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 from whyworld.core.kinds import Angle
 from whyworld.models.codecs.codec import AbstractCodec, Code
@@ -83,7 +83,10 @@ class JointCodec(AbstractImageCodec, Part):
         return self.image.decode_chunk(values.astype(np.float32))
 
     def decode_after(
-        self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
+        self,
+        z: Float[np.ndarray, "frame value"],
+        last: UInt8[np.ndarray, "#frame height width channel"],
+        ahead: Int[np.ndarray, " #frame"],
     ) -> Frames:
         if self.latent is not None:
             return self.decode(z)
