@@ -83,8 +83,11 @@ class JointCodec(AbstractImageCodec, Part):
         return self.image.decode_chunk(values.astype(np.float32))
 
     def decode_after(
-        self, z: Float[np.ndarray, "frame value"], last: Frames, ahead: Int[np.ndarray, " #frame"]
-    ) -> UInt8[np.ndarray, "frame height width channel"]:
+        self,
+        z: Float[np.ndarray, "frame value"],
+        last: UInt8[np.ndarray, "#frame height width channel"],
+        ahead: Int[np.ndarray, " #frame"],
+    ) -> Frames:
         if self.latent is not None:
             return self.decode(z)
         return self.image.decode_after(z[:, : len(self.variables)], last, ahead)
