@@ -59,14 +59,15 @@ def three_links(random: np.random.Generator) -> Scene:
 
 
 def five_links(random: np.random.Generator) -> Scene:
-    """A free chain of one colour, which the camera follows over a plain floor."""
+    """A free chain, which the camera follows over a plain floor. A white head shows its front."""
     return _jointed(_chain(5, is_free=True), range(3, 7), 96, 0.8, random)
 
 
 def _chain(links: int, *, is_free: bool) -> str:
     slides = '<joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/>' * is_free
+    head = '<geom size=".016" rgba="1 1 1 1" contype="0"/>' * is_free
     bodies = "".join(
-        f'<body pos="{0.1 * (at > 0)} 0 0">{slides * (at == 0)}'
+        f'<body pos="{0.1 * (at > 0)} 0 0">{(slides + head) * (at == 0)}'
         f'<joint name="j{at}" axis="0 0 1" damping="1" armature="1"/>'
         '<geom type="capsule" fromto="0 0 0 .1 0 0" size=".012" rgba=".8 .5 .2 1" contype="0"/>'
         for at in range(links)
