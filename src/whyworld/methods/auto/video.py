@@ -23,6 +23,8 @@ from whyworld.models.world_model import WorldModel
 # Poses have units and a meaning. So bodies that account for most of the next frame are kept, even
 # where components draw it better, as they do a large thing that twists.
 _MOST_LEFT = 0.5
+# Where neither forecasts anything, as with tiles that flicker, the better of the two is chance.
+_NEARLY_ALL = 0.8
 # A place takes a component for its sine and another for its cosine, at the very least.
 _COMPONENTS_PER_VARIABLE = 2
 # Components leave under 2% of our simulated worlds, and 16% of a robot's head camera.
@@ -68,8 +70,8 @@ def _forecast_well(bodies: KeypointCodec, trial: ForecastTrial) -> bool:
     """Return whether the bodies forecast most of a held-out frame, or more than components do."""
     ours = trial.share_left(bodies, bodies.tracker.backdrop.frame)
     note(f"Moving bodies leave {ours:.0%} of the error in the next held-out frame.")
-    if ours < _MOST_LEFT:
-        return True
+    if not _MOST_LEFT <= ours < _NEARLY_ALL:
+        return ours < _MOST_LEFT
     count, components = _COMPONENTS_PER_VARIABLE * len(bodies.names), trial.components
     few = replace(components, components=components.components[:, :count])
     theirs = trial.share_left(few, few.decode(np.zeros(len(few.names))))
