@@ -51,7 +51,7 @@ def test_steps_are_the_forecast(fitted, method, environment):
 
 
 def test_a_coarse_step_is_the_mean_of_its_frames(model):
-    coarse = changed(model, world=replace(model._fitted.world, clock=2))
+    coarse = changed(model, world=replace(model._fitted.world, clock=2, pool=None))
     run = recording(7, 30)
     # Each action is held from the last frame of a step on.
     run["push"] = np.random.default_rng(0).normal(size=16).repeat(2)[1:31]

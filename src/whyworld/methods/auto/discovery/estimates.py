@@ -41,7 +41,7 @@ class MechanismEstimate(NamedTuple):
         errors = np.concatenate([fit.residuals for fit in plain.fits])
         follows = np.flatnonzero(np.diff(equation.steps.frame) == 1)
         earlier, later = errors[follows], errors[follows + 1]
-        is_white = (earlier @ later) ** 2 < 2 * _MOST_MEMORY * (later @ later) ** 2
+        is_white = bool((earlier @ later) ** 2 < 2 * _MOST_MEMORY * (later @ later) ** 2)
         return is_white and not self.integral and plain.cost - equation.cost < _MOST_MEMORY
 
 

@@ -89,12 +89,13 @@ class _GatingLoss(Part):
 
         rows = 2 * batch[1].shape[2] // 3
         seen, unseen = zip(*(jnp.split(part, [rows], axis=2) for part in batch), strict=True)
-        loss = self._loss(gates_of(fixed, bank), *seen, spent, key)
-        return loss + self._loss(gates_of(bank, fixed), *unseen, spent, key)
+        loss = self._loss(gates_of(fixed, bank), seen, spent, key)
+        return loss + self._loss(gates_of(bank, fixed), unseen, spent, key)
 
     def _loss(
-        self, bank: _GatedBank, inputs: Array, targets: Array, spent: Array, key: PRNGKeyArray
+        self, bank: _GatedBank, batch: Sequence[Array], spent: Array, key: PRNGKeyArray
     ) -> Float[Array, ""]:
+        inputs, targets = batch
         groups, latents, rows = targets.shape
         ramp = jnp.clip((spent - _PENALTIES_FROM) / _RAMP, 0, 1)
         # A few draws per batch, each shared by many rows, since random numbers are slow.
