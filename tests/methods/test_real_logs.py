@@ -198,7 +198,7 @@ def test_one_row_has_no_common_factor():
     assert not common_factors(noise(23, 1, 8)).size
 
 
-def test_adapting_says_that_it_moves_no_stop():
+def test_adapting_moves_a_stop_for_the_new_environment_alone(tmp_path):
     def tank(seed, lowest):
         u, level = held(seed, 500, 15), np.zeros(500)
         for row, push in enumerate((0.3 * u + 0.01 * noise(seed, 500))[:-1]):
@@ -206,9 +206,17 @@ def test_adapting_says_that_it_moves_no_stop():
         return pd.DataFrame({"level": level, "u": u})
 
     model = fit(tank(0, 0), actions="u")
-    for lowest in (0, -9):
-        warnings = model.adapt(tank(1, lowest), progress=False).warnings
-        assert any("stops level" in warning for warning in warnings) == (lowest < 0)
+    model.adapt(tank(1, -9), name="deep", progress=False).save(tmp_path / "deep.safetensors")
+    adapted, later = whyworld.load(tmp_path / "deep.safetensors"), tank(2, -9)
+    assert later.level.min() < -0.5
+    deep = adapted.predict(later, context=30, as_environment="deep")
+    assert np.abs(deep.observations[0, :, 0] - later.level).mean() < 0.1
+    assert deep.lower.min() < -0.5
+    old, kept = (
+        m.predict(tank(2, 0), context=30, as_environment="default") for m in (model, adapted)
+    )
+    assert np.array_equal(old.observations, kept.observations)
+    assert np.array_equal(old.lower, kept.lower)
 
 
 def test_a_forecast_without_dates_says_that_it_lacks_the_calendar():

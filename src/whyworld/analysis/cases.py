@@ -135,7 +135,7 @@ def model_forecast(
     if intervention is not None:
         plain = model_forecast(replace(model, pool=None), cases)
     combined = model.pool.combined(model, cases._replace(actions=plain.actions), plain.frames)
-    if (limits := stops(model)) is not None:
+    if (limits := stops(model, cases.environments)) is not None:
         lowest, highest = np.minimum(limits[0], plain.frames), np.maximum(limits[1], plain.frames)
         combined = combined.clip(lowest, highest)
     if intervention is not None:
@@ -145,10 +145,19 @@ def model_forecast(
     return Forecast(combined.astype(dtype), actions)
 
 
-def stops(model: WorldModel) -> Float[np.ndarray, "2 latent"] | None:
-    """Return the limits that no variable was seen to pass, where the prior has any."""
-    equations = model.prior.structure().equations
-    return None if equations is None else np.asarray(equations.limits)
+def stops(
+    model: WorldModel, environments: Int[np.ndarray, "*batch"]
+) -> Float[np.ndarray, "2 *batch 1 latent"] | None:
+    """Return the limits that no variable was seen to pass, where the prior has any.
+
+    A blend of environments has the widest of all.
+    """
+    if (equations := model.prior.structure().equations) is None:
+        return None
+    each = equations.limits_in(np.arange(len(equations.owners))[:, None])
+    widest = np.array([each[0].min(axis=0), each[1].max(axis=0)])
+    each = np.concatenate([each, widest[:, None]], axis=1)
+    return each.take(environments, axis=1, mode="clip")[..., None, :]
 
 
 def _as_happened(series: Sequence[Series], context: int, horizon: int) -> Forecast:

@@ -98,7 +98,7 @@ def prediction_of(
     times = [_times(e, len(v), schema.step) for e, v in zip(data.episodes, values, strict=True)]
     episodes = tuple(map(_as_recorded, data.episodes, values, actions, environments))
     centre = padded(values)
-    lower, upper = bounds(fitted, centre, padded(widths))
+    lower, upper = bounds(fitted, centre, padded(widths), np.array([e.environment for e in series]))
     return Prediction(
         observations=centre,
         lower=lower,
@@ -122,12 +122,16 @@ def intervals_of(fitted: Fitted, *, closed_loop: bool) -> Intervals:
 
 def bounds(
     fitted: Fitted,
-    centre: Float[np.ndarray, "*batch observation"],
-    half_width: Float[np.ndarray, "*batch observation"],
-) -> tuple[Float[np.ndarray, "*batch observation"], Float[np.ndarray, "*batch observation"]]:
+    centre: Float[np.ndarray, "*batch time observation"],
+    half_width: Float[np.ndarray, "*batch time observation"],
+    environments: Int[np.ndarray, "*batch"],
+) -> tuple[
+    Float[np.ndarray, "*batch time observation"], Float[np.ndarray, "*batch time observation"]
+]:
     """Return the ends of intervals in the user's units, within the limits of each column."""
     lower, upper = centre - half_width, centre + half_width
-    if fitted.manifest.variables != "columns" or (limits := stops(fitted.world)) is None:
+    limits = stops(fitted.world, environments)
+    if fitted.manifest.variables != "columns" or limits is None:
         return lower, upper
     lowest, highest = fitted.manifest.observation_scaling.restore(limits)
     return np.minimum(lower.clip(lowest), centre), np.maximum(upper.clip(max=highest), centre)

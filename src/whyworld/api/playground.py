@@ -152,7 +152,9 @@ class Playground:
         intervals = intervals_of(fitted, closed_loop=outlook.closed_loop)
         widths = [intervals.half_widths(e, steps + self._horizon) for e in outlook.environments]
         widest = np.pad(np.max(widths, axis=0), ((1, 0), (0, 0)))[steps:]
-        return np.stack(bounds(fitted, self._shown(path), widest * fitted.units.spread))
+        asked = self._shown(path), widest * fitted.units.spread
+        ends = np.array([bounds(fitted, *asked, np.array(one)) for one in outlook.environments])
+        return np.stack([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
     def _frames(self, question: Question, outlook: Outlook) -> list[dict[str, Any]]:
         """Return pictures of the present and of a few later frames."""

@@ -62,7 +62,8 @@ MODEL_LAYOUTS: Layouts = {
     "markov-law": _layout("priors.markov.GaussianMechanism", "network slopes"),
     "sparse-prior": _layout(
         "priors.sparse.SparsePrior",
-        "bank owners edges confidence changes delays limits depth periods rules calendar surprisal",
+        "bank owners edges confidence changes delays limits depth periods rules calendar "
+        "surprisal own_limits",
     ),
     "calendar": _layout("priors.calendar.Calendar", "weights frame clock"),
     "sparse-mechanism": _layout(

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Bool
 
 from whyworld import catalogue
-from whyworld.analysis.cases import stops
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.examining import Examined
 from whyworld.api.fitted import Fitted
@@ -22,7 +21,6 @@ from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
 from whyworld.data.long.stretches import taken
 from whyworld.data.trajectories import Trajectories
-from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Doubt, Finding
 from whyworld.diagnosis.examination import examine
 from whyworld.methods.auto.controller import Controller, repair_controller
@@ -34,8 +32,6 @@ from whyworld.training.compilation import make_room
 
 # Where a change covers this share, the rest is likelier a quiet spell than the old system.
 _MOSTLY = 0.8
-# In standard deviations.
-_CLEARLY_PAST = 0.1
 
 
 def adapt_model(
@@ -71,7 +67,7 @@ def adapt_model(
     task = Task(series, (), index + 1, scaling, manifest.variables, manifest.effort, seed)
     world = recipe.adapt(fitted.world, task, settings, wrong)
     check_numbers(world)
-    caution(*_shortfalls(manifest, name, world, finding), *_passed_stops(manifest, world, series))
+    caution(*_shortfalls(manifest, name, world, finding))
     loop, controller = fitted.loop, None
     if loop is not None and fitted.world.policy is not None:
         old = Controller(loop.controller, fitted.world.policy)
@@ -154,23 +150,6 @@ def _shortfalls(manifest: Manifest, name: str, world: WorldModel, finding: Findi
         return []
     return [
         f"Nothing was found to differ in {name}, so it is forecast as {manifest.data.reference} is."
-    ]
-
-
-def _passed_stops(manifest: Manifest, world: WorldModel, series: list[Series]) -> list[str]:
-    """Return a caution where the new data goes past a stop, which all environments share."""
-    if manifest.variables != "columns" or (limits := stops(world)) is None:
-        return []
-    values = np.concatenate([episode.values for episode in series])
-    is_stopped = (np.abs(values - values.clip(*limits)) > _CLEARLY_PAST).any(axis=0)
-    if (periods := manifest.data.periods) is not None:
-        is_stopped &= periods == 0
-    if not is_stopped.any():
-        return []
-    names = listing(manifest.names[column] for column in np.flatnonzero(is_stopped))
-    return [
-        f"The new data passes where the model stops {names}. Adapting moves no stop, so forecasts "
-        "still end there. Fit again on the old and the new data together."
     ]
 
 

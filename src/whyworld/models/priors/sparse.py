@@ -96,6 +96,7 @@ class _SparseCarry(NamedTuple):
     mechanisms: Mechanism
     history: Float[Any, "lag source"]
     fresh: Bool[Any, ""]
+    limits: Float[Any, "2 latent"]
 
 
 class SparsePrior(AbstractPrior, Part):
@@ -119,6 +120,8 @@ class SparsePrior(AbstractPrior, Part):
     """A step knows no date, so whoever does adds these pushes as a scenario's noise."""
     surprisal: Float[np.ndarray, "latent source"] | None = None
     """Minus the log p-value of each pair, edge or not."""
+    own_limits: Float[Any, "2 bank"] | None = None
+    """Of each mechanism, in place of `limits`, once a new environment has passed those."""
 
     @property
     def latents(self) -> int:
@@ -136,18 +139,28 @@ class SparsePrior(AbstractPrior, Part):
         """Return the mechanism that each variable follows in this scenario."""
         return from_bank(tree_map(jnp.asarray, self.bank), jnp.asarray(self.owners), scenario)
 
+    def limits_in(self, environments: Int[Any, "*batch #latent"]) -> Float[Any, "2 *batch latent"]:
+        """Return where each variable stops, given the environment that it follows."""
+        xp = environments.__array_namespace__()
+        chosen = xp.asarray(self.owners)[environments, np.arange(self.latents)]
+        if self.own_limits is None:
+            return xp.stack([xp.broadcast_to(end, chosen.shape) for end in self.limits])
+        return xp.asarray(self.own_limits)[:, chosen]
+
     def on_host(self, scenario: Scenario) -> "HostPrior":
-        chosen = np.asarray(self.owners)[np.asarray(scenario.environments), range(self.latents)]
-        return HostPrior(tree_map(np.asarray, self), Tabulation(self.bank, chosen))
+        prior, environments = tree_map(np.asarray, self), np.asarray(scenario.environments)
+        laws = Tabulation(self.bank, prior.owners[environments, range(self.latents)])
+        return HostPrior(prior, laws, prior.limits_in(environments))
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _SparseCarry:
         history = jnp.zeros((self.depth, self.edges.shape[1]))
-        return _SparseCarry(self.mechanisms(scenario), history, jnp.array(True))
+        limits = self.limits_in(jnp.asarray(scenario.environments))
+        return _SparseCarry(self.mechanisms(scenario), history, jnp.array(True), limits)
 
     def resume(self, scenario: Scenario, past: Float[Array, "depth source"]) -> _SparseCarry:
         """Return the carry just before the last of these steps, without predicting each."""
         history = jnp.roll(past[::-1], -1, axis=0)
-        return _SparseCarry(self.mechanisms(scenario), history, jnp.array(False))
+        return self.start(scenario, key=None)._replace(history=history, fresh=jnp.array(False))
 
     def longest_lags(self) -> Int[np.ndarray, " source"]:
         """Return how many steps back each source is read, by any mechanism of any environment."""
@@ -162,9 +175,9 @@ class SparsePrior(AbstractPrior, Part):
         now = jnp.concatenate([z, drive.action])[None]
         history = jnp.where(carry.fresh, now, jnp.concatenate([now, carry.history[:-1]]))
         turned, bank = self.turned(history), carry.mechanisms
-        mean = self.confined(jax.vmap(lambda law: law(turned))(bank), history, turned)
+        mean = self.confined(jax.vmap(lambda law: law(turned))(bank), history, turned, carry.limits)
         belief = StudentBelief(mean, jax.vmap(lambda law: law.predictive_scale(turned))(bank))
-        return _SparseCarry(bank, history, jnp.array(False)), belief
+        return carry._replace(history=history, fresh=jnp.array(False)), belief
 
     def turned(self, history: Float[Any, "*batch lag source"]) -> Float[Any, "*batch lag source"]:
         """Return a history whose angles are now in their first turn, and never jumped."""
@@ -178,11 +191,12 @@ class SparsePrior(AbstractPrior, Part):
         mean: Float[Any, "*batch latent"],
         history: Float[Any, "*batch lag source"],
         turned: Float[Any, "*batch lag source"],
+        limits: Float[Any, "2 latent"],
     ) -> Float[Any, "*batch latent"]:
         """Return the mechanisms' means within the limits and the rules, and turned back."""
         xp, z = mean.__array_namespace__(), turned[..., 0, : self.latents]
-        mean = xp.maximum(mean, xp.minimum(self.limits[0], z))
-        mean = xp.minimum(mean, xp.maximum(self.limits[1], z))
+        mean = xp.maximum(mean, xp.minimum(limits[0], z))
+        mean = xp.minimum(mean, xp.maximum(limits[1], z))
         mean = mean if self.rules is None else self.rules(turned[..., 0, :], mean)
         return mean if self.periods is None else mean + (history[..., 0, : self.latents] - z)
 
@@ -205,6 +219,7 @@ class HostPrior(NamedTuple):
 
     prior: SparsePrior
     mechanisms: Tabulation
+    limits: Float[np.ndarray, "2 latent"]
 
     @property
     def latents(self) -> int:
@@ -223,4 +238,5 @@ class HostPrior(NamedTuple):
     def predict(self, history: np.ndarray) -> tuple[np.ndarray, Table]:
         """Return the means that follow a batch of histories, and what the mechanisms read."""
         table = self.mechanisms.table(turned := self.prior.turned(history))
-        return self.prior.confined(self.mechanisms.means(table).T, history, turned), table
+        means = self.mechanisms.means(table).T
+        return self.prior.confined(means, history, turned, self.limits), table

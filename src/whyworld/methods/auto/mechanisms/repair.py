@@ -30,6 +30,8 @@ _BOLDNESS = (1.0, 8.0, 64.0)
 _BOLDER_GAIN = 0.5
 _DRIFT_ALLOWANCE = 2.0
 _SILENT = 0.05
+# In standard deviations.
+_CLEARLY_PAST = 0.1
 _HORIZON, _WINDOWS = 32, 64
 
 
@@ -58,6 +60,9 @@ def repair(
     tables = [laws.table(steps.history[:, back : back + prior.depth]) for back in range(span)]
     outcomes = (steps.outcomes + steps.history[:, : span - 1, : prior.latents].sum(axis=1)) / span
 
+    limits = _reached(prior, steps.outcomes)
+    has_passed = (limits != np.asarray(prior.limits)).any(axis=0)
+    diagnosed, freed = diagnosed | has_passed, replace(prior, limits=limits, own_limits=None)
     windows = Trials.of(prior, series, clock, _HORIZON, _HORIZON * _WINDOWS) if forecasts else None
     for latent, rows in enumerate(steps.is_fresh.T):
         if not rows.any() or not (diagnosed[latent] or others):
@@ -74,10 +79,27 @@ def repair(
             owners[latent], changes[latent] = len(bank.scale), 1
             candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
             candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
-            new = candidates[0] if windows is None else _steady(prior, candidates, latent, windows)
+            new = candidates[0] if windows is None else _steady(freed, candidates, latent, windows)
             bank = tree_map(lambda rest, added: np.insert(rest, len(rest), added, 0), bank, new)
+    if has_passed.any() or prior.own_limits is not None:
+        earlier, own_limits = np.asarray(prior.owners), np.zeros((2, len(bank.scale)))
+        own_limits[:, owners] = limits
+        own_limits[:, earlier] = prior.limits_in(np.arange(len(earlier))[:, None])
+        prior = replace(prior, own_limits=own_limits)
     owners, changes = np.vstack([prior.owners, owners]), np.vstack([prior.changes, changes])
     return replace(prior, bank=bank, owners=owners, changes=changes)
+
+
+def _reached(
+    prior: SparsePrior, values: Float[np.ndarray, "row latent"]
+) -> Float[np.ndarray, "2 latent"]:
+    """Return the reference's limits, moved to the new extremes where those clearly pass them."""
+    limits = np.asarray(prior.limits)
+    ends = np.array([values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)])
+    is_past = (ends - limits) * [[-1], [1]] > _CLEARLY_PAST
+    if prior.periods is not None:
+        is_past &= np.asarray(prior.periods)[: prior.latents] == 0
+    return np.where(is_past, ends, limits)
 
 
 def _shifted(old: Mechanism, shift: Float[np.ndarray, " basis"], scale: float) -> Mechanism:

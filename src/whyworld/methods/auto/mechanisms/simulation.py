@@ -149,7 +149,7 @@ def _run(
 ) -> Run:
     laws, latents, sources = laws_of(prior, players, environment), players.latents, rows.shape[1]
     path, pushes = np.concatenate([rows, rows[:, latents]], axis=1), pushes[:, latents]
-    lowest, highest = np.asarray(prior.limits)[:, latents, None]
+    lowest, highest = prior.limits_in(np.array([environment]))[:, latents, None]
     periods = (
         None if prior.periods is None else np.r_[prior.periods, prior.periods[latents]][:, None]
     )
