@@ -21,7 +21,7 @@ ENOUGH_FOR_NETWORKS = 3000
 # The nats a step, a tenth of the errors' variance, from which a network is worth its seconds.
 _LEAST_ROOM, _LARGE_SAMPLE, _NOISE_OF_ROOM = 0.05, 10_000, 0.01
 # Most of the cost is compiling, so each further network is worth this share of that room.
-_FURTHER = 0.25
+_FURTHER = 0.5
 # These bound the time and the memory of training.
 _GATED_ROWS, _HELD_OUT_ROWS = 400_000, 12_000
 _MOST_CANDIDATES = _MOST_GATED = 16
@@ -82,10 +82,12 @@ def gated_estimates(
     )
     for estimate, gated in zip(unsettled, found, strict=True):
         changes = _changes(estimate, gated, unseen)
-        is_changed = changes[unseen.environment] > 0.5
-        errors = np.where(is_changed, gated.errors[1], gated.errors[0])
-        costs = _own_costs(errors, unseen.environment * is_changed, estimate.equation.floor)
-        gain = Gain.of(_costs(estimate, unseen) - costs)
+        errors = np.where(changes[unseen.environment] > 0.5, gated.errors[1], gated.errors[0])
+        before, after = (
+            _costs(own, unseen.environment, estimate.equation.floor)
+            for own in (_errors(estimate, unseen), errors)
+        )
+        gain = Gain.of(before - after)
         if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
             yield _adopt(
                 estimate,
@@ -130,17 +132,16 @@ def _candidates(estimate: MechanismEstimate) -> list[int]:
     return order[:_MOST_CANDIDATES]
 
 
-def _costs(estimate: MechanismEstimate, steps: Transitions) -> Float[np.ndarray, " row"]:
+def _errors(estimate: MechanismEstimate, steps: Transitions) -> Float[np.ndarray, " row"]:
     equation = estimate.equation
     changed = estimate.changes > 0.5
     group = np.where(changed, np.cumsum(changed), 0)[steps.environment]
     coefficients = np.array([fit.coefficients for fit in equation.fits])[group]
     means = np.sum(columns(steps, equation.terms) * coefficients, axis=1)
-    scales = np.array([fit.scale for fit in equation.fits])[group]
-    return cost(steps.outcomes[:, equation.latent] - means, scales)
+    return steps.outcomes[:, equation.latent] - means
 
 
-def _own_costs(
+def _costs(
     errors: Float[np.ndarray, " row"], groups: Int[np.ndarray, " row"], floor: float
 ) -> Float[np.ndarray, " row"]:
     """Return each error's cost at the scale of its group."""
@@ -157,7 +158,7 @@ def _changes(
     An environment's own mechanism also wins by polishing the states that only it visits.
     """
     environment, floor = unseen.environment, estimate.equation.floor
-    shared, local = (_own_costs(errors, environment, floor) for errors in gated.errors)
+    shared, local = (_costs(errors, environment, floor) for errors in gated.errors)
     sums, counts = (
         np.bincount(environment, by, len(gated.changes)) for by in (shared - local, None)
     )
