@@ -56,7 +56,7 @@ def monitor(watcher, stride=1, **options):
         sources=("position", "speed", "push"),
         source_spreads=np.array([100, 2, 4]),
     )
-    with patch("whyworld.api.monitor.watcher_of", return_value=watcher):
+    with patch("whyworld.api.alarms.watcher_of", return_value=watcher):
         return Monitor(fitted, None, 0.01, options)
 
 
@@ -80,7 +80,7 @@ def test_alarms_name_rows_of_the_data_and_use_its_units():
 
 
 def test_old_rows_are_forgotten(monkeypatch):
-    monkeypatch.setattr("whyworld.api.monitor._REMEMBERED_FRAMES", 1024)
+    monkeypatch.setattr("whyworld.api.alarms._REMEMBERED_FRAMES", 1024)
     watching = monitor(Scripted(alarm(20990, 10, 0, 1, 1, {})))
     rows = np.zeros((1000, 3))
     watching.update(rows)

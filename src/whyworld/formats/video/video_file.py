@@ -200,7 +200,7 @@ def transported(
     options = {**_ONLY_THIS_FILE, "analyzeduration": str(_PROBED_MICROSECONDS)}
     try:
         with av.open(cast(Any, source), "r", format="mpegts", container_options=options) as box:
-            assert isinstance(box, av.container.InputContainer)
+            assert isinstance(box, InputContainer)
             for stream in box.streams.video[:1]:
                 step = float(1 / stream.guessed_rate) if stream.guessed_rate else None
                 for frame in chain.from_iterable(map(_decoded, box.demux(stream))):
