@@ -53,6 +53,7 @@ def monitor(watcher, stride=1, **options):
     fitted = SimpleNamespace(
         manifest=manifest,
         image_codec=None,
+        floors=lambda frames: None,
         sources=("position", "speed", "push"),
         source_spreads=np.array([100, 2, 4]),
     )
