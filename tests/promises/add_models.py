@@ -7,12 +7,17 @@ import json
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from api.test_turntable import turntable
+from filming import filmed
+from methods.test_features import tiny_resnet, workbench
+from methods.test_keypoints import twins
 from methods.test_real_logs import shifts, tanks
 from methods.test_things import panel
 from promises.saved import (
@@ -30,6 +35,7 @@ from systems import EQUATIONS_ONLY, oven
 
 import whyworld
 from whyworld import catalogue
+from whyworld.methods.auto.features.pretrained import backbone_of
 
 ROWS = CONTEXT + 10
 BRIEFLY = {"steps": 20, "gate_steps": 20, "hidden": 4}
@@ -110,6 +116,31 @@ def things():
     return fit(arrays, {"steps": 900, "octaves": 0, "lens": "things"}), beginning(arrays)
 
 
+def measured():
+    """A region of a video, with its camera and a measured column."""
+    frames, table = filmed(0, 120)
+    arrays = {
+        "observations": frames[None, :, ::3, ::3],
+        "actions": table[["push_x", "push_y"]].to_numpy()[None],
+        "measurements": table[["heat"]].to_numpy()[None],
+    }
+    settings = EQUATIONS_ONLY | {"lens": "components", "latents": 2, "hidden": 4}
+    start = {name: values[:, :ROWS] for name, values in arrays.items()}
+    return fit(arrays, settings, region=(3, 2, 10, 10)), start
+
+
+def without_camera(frames, settings):
+    model = fit({"observations": frames}, EQUATIONS_ONLY | {"hidden": 4} | settings)
+    return whyworld.Model(replace(model._fitted, camera=None)), {"observations": frames[:1, :ROWS]}
+
+
+def features():
+    """The backbone is a tiny random one, so that nobody else's weights are kept here."""
+    frames, backbone = workbench(0, 4)[0]["observations"], backbone_of(tiny_resnet())
+    with mock.patch("whyworld.methods.auto.video.fetch_backbone", lambda: backbone):
+        return without_camera(frames, {"lens": "features", "latents": 2})
+
+
 CONVOLUTIONS = {"steps": 2, "pretraining_steps": 50, "joint_steps": 2, "hidden": 4, "latents": 3}
 CONVOLUTIONS |= {"channels": 2, "pixels": 16, "window": 6}
 # Each gives a model, and a table or arrays to ask it about.
@@ -127,8 +158,11 @@ MAKERS = {
     "auto-kinds": kinds,
     "auto-contacts": contacts,
     "auto-objects": partial(of_a_film, {"episodes": 10}, EQUATIONS_ONLY | {"hidden": 4}),
+    "auto-keypoints": lambda: without_camera(twins(150, 2)[0][None], {}),
+    "auto-features": features,
     "auto-tiles": tiles,
     "auto-things": things,
+    "auto-measured": measured,
     "vcd-images": partial(of_a_film, {"episodes": 4}, CONVOLUTIONS, method="vcd"),
 }
 

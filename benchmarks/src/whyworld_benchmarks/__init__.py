@@ -11,6 +11,7 @@ from whyworld.core.paths import expanded
 from whyworld.core.settings import Effort
 from whyworld_benchmarks.ablations import ablations
 from whyworld_benchmarks.baselines import baselines
+from whyworld_benchmarks.camera import camera
 from whyworld_benchmarks.changes import changes
 from whyworld_benchmarks.control import control
 from whyworld_benchmarks.forecasts import forecasts
@@ -26,6 +27,7 @@ from whyworld_benchmarks.speed import speed
 from whyworld_benchmarks.suite import LOCAL_PATHS
 from whyworld_benchmarks.table import REPORTED_SEEDS, Plan, Table, command
 from whyworld_benchmarks.theory import theory
+from whyworld_benchmarks.video import video
 from whyworld_benchmarks.workspace import Workspace
 
 WORK = Path("whyworld-benchmarks")
@@ -40,6 +42,8 @@ _SUITES = {
     "speed": (speed, REPORTED_SEEDS),
     "scale": (scale, REPORTED_SEEDS[:1]),
     "pixels": (pixels, REPORTED_SEEDS[:1]),
+    "video": (video, REPORTED_SEEDS),
+    "camera": (camera, REPORTED_SEEDS[:1]),
     "ablations": (ablations, REPORTED_SEEDS[:1]),
     "pages": (pages, REPORTED_SEEDS[:1]),
     # Leaving out each run in turn already takes some twenty fits a seed.

@@ -7,11 +7,25 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from whyworld.core.errors import DataError
-from whyworld.core.kinds import Angle, Labels
+from whyworld.core.kinds import Angle, Labels, periods_of
 
 ImageShape = tuple[int, int, int]
 """Height, width and channels."""
 _ROLES = ("observations", "actions", "disturbances")
+
+
+class Region(BaseModel):
+    """A region is the part of the camera's frames that a model sees."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    box: tuple[int, int, int, int]
+    """Its left and top edges, its width and its height, in pixels."""
+    frame: tuple[int, int]
+    """The height and the width of the frames that those are pixels of."""
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.box))
 
 
 class Schema(BaseModel):
@@ -25,6 +39,9 @@ class Schema(BaseModel):
     """Set where observations are frames, which have no columns to name."""
     camera: str | None = None
     """Which camera of a data set the frames are from."""
+    region: Region | None = None
+    measurements: tuple[str, ...] = ()
+    """The columns that were measured beside the frames."""
     actions: tuple[str, ...] = ()
     disturbances: tuple[str, ...] = ()
     """Those of the actions that are measured and not commanded, such as the weather."""
@@ -44,6 +61,8 @@ class Schema(BaseModel):
     labels: dict[str, Labels] = {}
     """By column. A model's `observations` and `actions` have such a column's parts in its place."""
     angles: dict[str, Angle] = {}
+    codes: tuple[str, ...] = ()
+    """For a model of images with angles: the values that stand for a frame, by name."""
     counters: dict[str, float] = {}
     """The observations that are unwrapped on reading, with the count after which each wraps."""
     jitter: bool | None = None
@@ -58,15 +77,12 @@ class Schema(BaseModel):
     @property
     def periods(self) -> np.ndarray | None:
         """Of each observation, with 0 for all but angles. None where there is no angle."""
-        periods = [
-            self.angles[name].period if name in self.angles else 0 for name in self.observations
-        ]
-        return np.array(periods) if any(periods) else None
+        return periods_of(self.codes or self.observations, self.angles)
 
     def wrapped(self, values: np.ndarray) -> np.ndarray:
         """Return the observations with each angle in its range."""
         values = np.array(values) if self.angles else values
-        for at, name in enumerate(self.observations):
+        for at, name in enumerate(self.codes or self.observations):
             if name in self.angles:
                 values[..., at] = self.angles[name].wrapped(values[..., at])
         return values

@@ -30,12 +30,42 @@ MODEL_LAYOUTS: Layouts = {
     "objects": _layout("codecs.images.objects.ColourTrackingCodec", "palette sprites"),
     "palette": _layout("codecs.images.palette.Palette", "background threshold colours owners"),
     "sprite": _layout("codecs.images.sprite.Sprite", "looks places area"),
+    "keypoint-codec": _layout(
+        "codecs.images.keypoints.codec.KeypointCodec", "tracker coordinates twins"
+    ),
+    "tracker": _layout(
+        "codecs.images.keypoints.tracker.Tracker",
+        "backdrop keypoints skeleton templates order examples sweeps usual supple",
+    ),
+    "tracker-usual": _layout(
+        "codecs.images.keypoints.tracker.Usual", "noise unexplained support misfit"
+    ),
+    "backdrop": _layout("codecs.images.keypoints.foreground.Backdrop", "frame threshold block"),
+    "keypoints": _layout(
+        "codecs.images.keypoints.mixture.Keypoints",
+        "lengths widths colours colour_variances shares",
+    ),
+    "skeleton": _layout(
+        "codecs.images.keypoints.skeleton.Skeleton",
+        "parents pivots sockets stiffness hinged bends turns",
+    ),
+    "coordinates": _layout(
+        "codecs.images.keypoints.coordinates.Coordinates", "chosen anchors zeros periods rests"
+    ),
+    "twins": _layout("codecs.images.keypoints.twins.Twins", "columns surprise homes roaming"),
+    "feature-codec": _layout(
+        "codecs.images.features.FeatureCodec", "shape poses backbone centre weights looks lingering"
+    ),
+    "backbone": _layout("codecs.images.backbone.Backbone", "stem blocks"),
+    "backbone-block": _layout("codecs.images.backbone.Block", "first second shortcut"),
+    "backbone-convolution": _layout("codecs.images.backbone.Convolution", "kernel bias"),
     "things": _layout(
         "codecs.images.things.codec.ObjectStateCodec",
         "shape survey=features locators reader=regressor owners backdrop layers",
     ),
     "things-survey": _layout(
-        "codecs.images.things.features.ColourFeatures", "projection usual shades places"
+        "codecs.images.things.features.ColourFeatures",
+        "projection usual shades places views overlays",
     ),
     "things-locator": _layout("codecs.images.things.locator.Locator", "weights area home"),
     "things-reader": _layout(
@@ -51,6 +81,15 @@ MODEL_LAYOUTS: Layouts = {
     "convolutional-codec": _layout(
         "codecs.convolutional.ConvolutionalCodec", "centre down to_code from_code up"
     ),
+    "joint-codec": _layout(
+        "codecs.images.joint.JointCodec", "image latent scaling variables measurements"
+    ),
+    "camera": _layout("camera.camera.Camera", "background usual sizes errors slopes"),
+    "camera-background": _layout("camera.background.Background", "picture steadiness landmarks"),
+    "camera-usual": _layout(
+        "camera.usual.Usual", "gains shadings shifts wander noise mottle sharpness"
+    ),
+    "camera-examples": _layout("camera.usual.Examples", "values tolerance"),
     "interaction-prior": _layout(
         "priors.interactions.InteractionPrior",
         "bank owners touch edges confidence changes repertoire octaves blur",

@@ -48,11 +48,13 @@ def frame_plots(study: Study) -> dict[str, Plot]:
 
 def _sheets(study: Study, frames: np.ndarray) -> dict[str, Sheet]:
     fitted = study.fitted
-    suspects = {entry["variable"] for entry in study.diagnosis.mechanisms[:_MOST_VARIABLES]}
+    measured = fitted.manifest.data.measurements
+    shown = [e["variable"] for e in study.diagnosis.mechanisms if e["variable"] not in measured]
+    suspects = set(shown[:_MOST_VARIABLES])
     if fitted.image_codec is not None and (owners := fitted.image_codec.groups) is not None:
         # A thing of many coordinates must not crowd out the others.
         suspects.update(fitted.manifest.names[at] for at in np.unique(owners, return_index=True)[1])
-    names = [name for name in fitted.manifest.names if name in suspects]
+    names = [name for name in fitted.manifest.names if name in suspects and name not in measured]
     redrawn = {"recorded": frames, "redrawn": frames_of(fitted, variables_of(fitted, frames))}
     moved = {name: pictures.traverse(fitted, frames[0], name, _IN_A_ROW) for name in names}
     levels = [
@@ -86,11 +88,11 @@ def _rollout(study: Study, found: Outlook) -> Sheet:
     fitted, forecast = study.fitted, found.forecasts["model"]
     assert fitted.image_codec is not None
     ahead = np.unique(np.linspace(0, len(forecast) - 1, _IN_A_ROW).round().astype(int))
+    frames = study.sample.episodes[found.episode].observations
+    values, last = fitted.manifest.observation_scaling.restore(forecast[ahead]), found.frame - 1
     rows = {
-        "recorded": study.sample.episodes[found.episode].observations[found.frame + ahead],
-        "forecast": fitted.image_codec.decode(
-            fitted.manifest.observation_scaling.restore(forecast[ahead])
-        ),
+        "recorded": frames[found.frame + ahead],
+        "forecast": fitted.image_codec.decode_after(values, frames[[last]], ahead + 1),
     }
     return Sheet(rows, [f"{step + 1} ahead" for step in ahead])
 

@@ -1,43 +1,80 @@
 """The stage that chooses how a video is encoded."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from whyworld.core.errors import SettingError
 from whyworld.core.progress import note
+from whyworld.methods.auto.encoder_choice import ForecastTrial
 from whyworld.methods.auto.families import choose_family
-from whyworld.methods.auto.objects.scene import find_objects
+from whyworld.methods.auto.features.pretrained import fetch_backbone
+from whyworld.methods.auto.features.recipe import FoundFeatures, find_features
+from whyworld.methods.auto.keypoints.recipe import find_bodies
 from whyworld.methods.auto.settings import AutoSettings
 from whyworld.methods.auto.things.recipe import THINGS, FoundThings, insist_on_things, try_things
 from whyworld.methods.auto.things.screening import keeps_moving
-from whyworld.methods.images import project_images, with_image_codec
+from whyworld.methods.images import with_image_codec
 from whyworld.methods.stages import FitState, Task, run_stages
+from whyworld.models.codecs.images.keypoints.codec import KeypointCodec
+from whyworld.models.codecs.images.projection import PCACodec
 from whyworld.models.world_model import WorldModel
 
-_ENOUGH_EXPLAINED = 0.6
+# Poses have units and a meaning. So bodies that account for most of the next frame are kept, even
+# where components draw it better, as they do a large thing that twists.
+_MOST_LEFT = 0.5
+# A place takes a component for its sine and another for its cosine, at the very least.
+_COMPONENTS_PER_VARIABLE = 2
+# Components leave under 2% of our simulated worlds, and 16% of a robot's head camera.
+_CLUTTERED = 0.05
+# In pixels. A smaller frame has fewer cells of features than the waves that are read off them.
+_SMALLEST_SIDE = 24
 
 
 def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitState[WorldModel]:
-    """Fit on the places of moving objects, the states of things, or principal components."""
-    task, objects, share = state.task, None, 0.0
-    if settings.lens in (None, "objects"):
-        objects, share = find_objects(task.frames, task.seed) or (None, 0.0)
-    if not settings.lens and share <= _ENOUGH_EXPLAINED:
-        objects = None
-    # Lamps and doors have colours of their own too, and may pass for objects that hardly move.
-    is_moving = objects is not None and keeps_moving(objects, task.video)
+    """Fit on the poses of bodies, the states of things, features, or principal components."""
+    task, trial = state.task, ForecastTrial(state.task.video, state.task.seed)
+    bodies = find_bodies(task.frames, task.seed) if settings.lens in (None, "objects") else None
+    if bodies is not None and settings.lens is None and not _forecast_well(bodies, trial):
+        bodies = None
+    # Lamps and doors may pass for bodies that hardly move.
+    is_moving = bodies is not None and keeps_moving(bodies, task.video)
     if not is_moving and (things := _find_things(task, settings)):
         return run_stages(THINGS, state.then(things), settings)
-    if objects is not None:
+    if bodies is not None:
+        if bodies.angles and settings.family == "interactions":
+            raise SettingError(
+                "These bodies turn, and family=interactions knows no angles. Leave it out, or "
+                "set lens=components."
+            )
         note(
-            f"Moving objects account for {share:.0%} of what changes in the picture. There are "
-            f"{len(objects.sprites)}, and their places, in pixels, are the variables."
+            f"The variables are the poses of moving bodies: {', '.join(bodies.names)}. "
+            "Places are in pixels, and angles in radians."
         )
-        return choose_family(with_image_codec(state, objects, "columns"), settings)
+        return choose_family(with_image_codec(state, bodies, "columns"), settings)
     if settings.lens == "objects":
-        raise SettingError(
-            "No object of its own colour moves before a still background. Leave out lens=objects."
+        raise SettingError("No object moves before a still background. Leave out lens=objects.")
+    if features := _find_features(task, settings, trial):
+        return choose_family(
+            with_image_codec(state, features.codec, "columns", codes=features.codes), settings
         )
     if settings.lens is None:
-        note("Moving objects do not account for the picture, so its variables are learned.")
-    return run_stages((project_images, choose_family), state, settings)
+        note("Moving bodies do not account for the picture, so its variables are learned.")
+    components = PCACodec.of(task.frames, task.seed)
+    return choose_family(with_image_codec(state, components, "latent"), settings)
+
+
+def _forecast_well(bodies: KeypointCodec, trial: ForecastTrial) -> bool:
+    """Return whether the bodies forecast most of a held-out frame, or more than components do."""
+    ours = trial.share_left(bodies, bodies.tracker.backdrop.frame)
+    note(f"Moving bodies leave {ours:.0%} of the error in the next held-out frame.")
+    if ours < _MOST_LEFT:
+        return True
+    count, components = _COMPONENTS_PER_VARIABLE * len(bodies.names), trial.components
+    few = replace(components, components=components.components[:, :count])
+    theirs = trial.share_left(few, few.decode(np.zeros(len(few.names))))
+    note(f"{len(few.names)} principal components leave {theirs:.0%}.")
+    return ours < theirs
 
 
 def _find_things(task: Task, settings: AutoSettings) -> FoundThings | None:
@@ -48,3 +85,21 @@ def _find_things(task: Task, settings: AutoSettings) -> FoundThings | None:
     # These settings ask for smooth dynamics.
     dynamics = settings.family == "dynamics" or settings.clock or settings.horizon
     return None if settings.lens or dynamics else try_things(task, settings)
+
+
+def _find_features(
+    task: Task, settings: AutoSettings, trial: ForecastTrial
+) -> FoundFeatures | None:
+    height, width, channels = task.frames[0].shape[1:]
+    is_photograph = channels in (1, 3) and min(height, width) >= _SMALLEST_SIDE
+    if settings.lens != "features":
+        if settings.lens or settings.family == "interactions" or not is_photograph:
+            return None
+        if (missed := trial.share_unseen()) < _CLUTTERED:
+            return None
+        note(f"The scene is cluttered: principal components miss {missed:.0%} of held-out frames.")
+    backbone = fetch_backbone() if settings.pretrained and is_photograph else None
+    found = find_features(task.video, backbone, settings.latents, task.seed)
+    if not found.codec.names:
+        raise SettingError("Nothing changes in the picture. Check the video, and any --region.")
+    return found

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
+from whyworld.core.kinds import Angle, periods_of
 from whyworld.core.mapped_memory import release
 from whyworld.core.threads import side_by_side
 from whyworld.models.codecs.codec import AbstractCodec, Code
@@ -49,9 +50,28 @@ class AbstractImageCodec(AbstractCodec):
         return None
 
     @property
+    def angles(self) -> dict[str, Angle]:
+        """The values that wrap, by name."""
+        return {}
+
+    @property
+    def periods(self) -> Float[np.ndarray, " value"] | None:
+        """Of each value, with 0 for all but angles. None where there is no angle."""
+        return periods_of(self.names, self.angles)
+
+    @property
     def tracks_positions(self) -> bool:
         """Whether the values are the column and row of each object, in pixels."""
         return False
+
+    def linked(
+        self, values: Float[np.ndarray, "*time value"], known: int = 0
+    ) -> Float[np.ndarray, "*time value"]:
+        """Return a run of values with look-alikes told apart by their paths.
+
+        The first `known` frames have been through this already.
+        """
+        return values
 
     def stale_pixels(
         self, before: Float[np.ndarray, "*#batch value"], after: Float[np.ndarray, "*#batch value"]
@@ -66,9 +86,18 @@ class AbstractImageCodec(AbstractCodec):
     def decode(self, z: Float[np.ndarray, "*batch value"]) -> Frames:
         rows = z.reshape(-1, z.shape[-1]).astype(np.float32)
         frames = np.empty((len(rows), *self.shape), np.uint8)
-        for chunk in self._chunks(len(rows)):
+        for chunk in self.chunks(len(rows)):
             frames[chunk] = self.decode_chunk(rows[chunk])
         return frames.reshape(*z.shape[:-1], *self.shape)
+
+    def decode_after(
+        self,
+        z: Float[np.ndarray, "frame value"],
+        last: UInt8[np.ndarray, "#frame height width channel"],
+        ahead: Int[np.ndarray, " #frame"],
+    ) -> Frames:
+        """Decode a forecast that is so many frames `ahead` of the `last` that was seen."""
+        return self.decode(z)
 
     def encode_frames(self, frames: Frames) -> Float[np.ndarray, "*batch value"]:
         return next(self.encode_each([frames]))
@@ -82,15 +111,16 @@ class AbstractImageCodec(AbstractCodec):
 
         def encode(batch: Frames) -> Float[np.ndarray, "*batch value"]:
             frames, parts = batch.reshape(-1, *self.shape), []
-            for chunk in self._chunks(len(frames)):
+            for chunk in self.chunks(len(frames)):
                 parts.append(encoder(frames[chunk]))
                 release(frames)
-            return np.concatenate(parts).reshape(*batch.shape[:-3], -1)
+            return self.linked(np.concatenate(parts).reshape(*batch.shape[:-3], -1))
 
         batches = list(batches)
         return (side_by_side if len(batches) > 1 else map)(encode, batches)
 
-    def _chunks(self, count: int) -> Iterator[slice]:
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Yield slices of so many frames, each few enough to hold as floats."""
         size = max(_CELLS_AT_ONCE // int(np.prod(self.shape)), 1)
         return (slice(first, first + size) for first in range(0, count, size))
 
@@ -106,6 +136,13 @@ def some_frames(episodes: Sequence[Frames], most: int, seed: int) -> list[Frames
     picks = np.random.default_rng(seed).choice(ends[-1], min(ends[-1], most), replace=False)
     owners = np.searchsorted(ends, picks, side="right")
     return [episodes[owner][pick - ends[owner]] for owner, pick in zip(owners, picks, strict=True)]
+
+
+def some_runs(episodes: Sequence[Frames], most: int, length: int, seed: int) -> list[Frames]:
+    """Return up to `most` runs of up to `length` frames, at random, and as views."""
+    starts = [(frames, start) for frames in episodes for start in range(0, len(frames), length)]
+    chosen = (starts[at] for at in np.random.default_rng(seed).permutation(len(starts))[:most])
+    return [frames[start : start + length] for frames, start in chosen]
 
 
 def pooled(frames: Frames, side: int) -> Float[np.ndarray, "frame height width channel"]:
