@@ -86,9 +86,11 @@ def averaged(episodes: int, trial: Trial) -> Columns:
 
 def _with_mean_actions(trial: Trial, stream: int, episodes: int) -> Trajectories:
     film = _film(trial, stream, episodes=episodes)
-    length, stride = len(film.episodes[0]), ParticleSettings(observation="images").stride
+    world = ParticleSettings(observation="images")
+    length, stride = world.length, world.stride
     # One seed gives one motion, however it is observed.
-    every = _film(trial, stream, episodes=episodes, observation="state", length=length * stride)
+    unstrided = {"observation": "state", "length": length * stride, "run": world.run}
+    every = _film(trial, stream, episodes=episodes, **unstrided)
     paired = []
     for filmed, whole in zip(film.episodes, every.episodes, strict=True):
         assert np.allclose(filmed.truth["variables"], whole.truth["variables"][::stride])
