@@ -210,7 +210,7 @@ def _train_networks(
     )
     if not is_markov and after < before - _CLEAR_GAIN:
         prior, budget = shaped, Budget(round(_POLISH * steps), 4e-3, 0.02, "soap")
-    elif not is_markov and any(estimate.network_gain for estimate in discovery.estimates):
+    elif any(one.network_gain and not one.is_markov for one in discovery.estimates):
         budget = Budget(steps, 3e-3, 0.02)
     else:
         return shaped if after < before else silenced(prior, curved)
