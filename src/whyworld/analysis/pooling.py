@@ -314,15 +314,18 @@ def _moments(pool: ForecastPool, model: WorldModel, series: Sequence[Series]) ->
 def _least_on_simplex(
     moments: Float[np.ndarray, "*batch member member"], handicap: np.ndarray
 ) -> Float[np.ndarray, "*batch member"]:
-    """Minimise a quadratic form over convex weights, with a price on all but the first."""
-    size = moments.shape[-1]
-    least = np.diagonal(moments, axis1=-2, axis2=-1).min(axis=-1)[..., None, None]
-    is_simple = np.arange(size) > 0
+    """Minimise a quadratic form over convex weights, with a price on all but the leader.
+
+    The first member leads unless another beats it by that price.
+    """
+    size, own = moments.shape[-1], np.diagonal(moments, axis1=-2, axis2=-1)[..., None, :]
+    least, members = own.min(axis=-1, keepdims=True), np.arange(size)
+    follows = members != np.argmin(own * (1 + handicap * (members > 0)), axis=-1, keepdims=True)
     # On the simplex, a price per weight is the same as this quadratic form.
-    prices = handicap * (is_simple[:, None] / 2 + is_simple / 2)
+    prices = handicap * (follows / 2 + follows.mT / 2)
     # Two members may be one forecast, and far worse than the best.
     moments = moments * (1 + 1e-9 * np.eye(size)) / (least + 1e-20)
-    moments = moments + prices + (handicap * is_simple + 1e-6) * np.eye(size)
+    moments = moments + prices + (handicap * follows + 1e-6) * np.eye(size)
     active, weights = np.ones(moments.shape[:-1], bool), np.zeros(moments.shape[:-1])
     for _ in range(size):
         both = active[..., None] & active[..., None, :]
