@@ -28,9 +28,11 @@ _MOST_CANDIDATES = _MOST_GATED = 16
 _FULL_BUDGET = 8
 # Random features find little among many idle inputs.
 _MORE_CANDIDATES = 4
-# In nats a step. A network must clearly win, and win by much before it alone may claim a change.
-# On three seeds of the particles, polish gained up to 0.23, and a true change at least 0.58.
-_NETWORK_MARGIN, _MERE_POLISH = 0.02, 0.3
+# A network must win by this many times that room. From few rows, it would otherwise follow each
+# run so closely that a new one looks changed.
+_NETWORK_MARGIN = 3
+# In nats a step. On three seeds of the particles, polish gained up to 0.23, and a change from 0.58.
+_MERE_POLISH = 0.3
 # Within half a nat of its tolerance, an equation has nothing left that is worth explaining.
 _AT_THE_FLOOR = 1.6
 
@@ -88,7 +90,7 @@ def gated_estimates(
             for own in (_errors(estimate, unseen), errors)
         )
         gain = Gain.of(before - after)
-        if gain.mean - 2 * gain.error > _NETWORK_MARGIN:
+        if gain.mean - 2 * gain.error > _NETWORK_MARGIN * least:
             yield _adopt(
                 estimate,
                 gated._replace(changes=changes),
