@@ -233,3 +233,15 @@ def test_a_context_too_short_for_the_ridge_still_follows_the_actions():
     log = chain(0, 1300).assign(time=dates)
     log["a"] -= dates.day_of_week >= 5
     assert error(fit(log[:1100], actions="u"), log[1100:], "a", 1) < log["a"].std() * 0.6
+
+
+@pytest.mark.parametrize("sensor_noise", [0, 1])
+def test_only_a_law_with_memory_in_its_errors_is_tuned_on_forecasts(sensor_noise):
+    u = noise(0, 1500)
+    x = lagged(u + 0.3 * noise(1, 1500), 0.9) + sensor_noise * noise(2, 1500)
+    log = pd.DataFrame({"x": x, "u": u})
+    tuned, untuned = (
+        fit(log, actions="u", settings={"clock": 1, **more}).graph().equations[0]["text"]
+        for more in ({}, {"steps": 0})
+    )
+    assert (tuned == untuned) == (not sensor_noise)

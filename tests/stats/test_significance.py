@@ -53,3 +53,9 @@ def test_a_curve_in_the_errors_shows_and_noise_does_not(gain):
     inputs, noise = random.normal(size=(4000, 4)), random.normal(size=4000)
     assert gain(inputs, noise, 0.0) < 0.005
     assert gain(inputs, noise + np.abs(inputs[:, 1] - inputs[:, 2]) - 1.13, 0.0) > 0.1
+
+
+def test_a_line_in_the_errors_is_no_curve():
+    random = np.random.default_rng(0)
+    inputs, noise = random.normal(size=(4000, 12)), random.normal(size=4000)
+    assert smooth_gain(inputs, noise + 0.2 * inputs.sum(axis=1), 0.0) == 0
