@@ -41,7 +41,8 @@ def choose_image_codec(state: FitState[None], settings: AutoSettings) -> FitStat
         bodies = None
     # Lamps and doors may pass for bodies that hardly move.
     is_moving = bodies is not None and keeps_moving(bodies, task.video)
-    if not is_moving and (things := _find_things(task, settings)):
+    things = None if is_moving else _find_things(task, settings)
+    if things and (settings.lens or not _are_clutter(things, task, trial)):
         return run_stages(THINGS, state.then(things), settings)
     if bodies is not None:
         if bodies.angles and settings.family == "interactions":
@@ -89,11 +90,28 @@ def _find_things(task: Task, settings: AutoSettings) -> FoundThings | None:
     return None if settings.lens or dynamics else try_things(task, settings)
 
 
+def _are_clutter(things: FoundThings, task: Task, trial: ForecastTrial) -> bool:
+    """Return whether the scene is cluttered, and the things forecast next to nothing of it.
+
+    What differs between episodes can pass for things. In a plain scene, true ones may be tiny.
+    """
+    if not _is_photograph(task) or trial.share_unseen() < _CLUTTERED:
+        return False
+    blank = trial.components.decode(np.zeros(len(trial.components.names)))
+    left = trial.share_left(things.codec, blank)
+    note(f"Those things leave {left:.0%} of the error in the next held-out frame.")
+    return left >= _NEARLY_ALL
+
+
+def _is_photograph(task: Task) -> bool:
+    height, width, channels = task.frames[0].shape[1:]
+    return channels in (1, 3) and min(height, width) >= _SMALLEST_SIDE
+
+
 def _find_features(
     task: Task, settings: AutoSettings, trial: ForecastTrial
 ) -> FoundFeatures | None:
-    height, width, channels = task.frames[0].shape[1:]
-    is_photograph = channels in (1, 3) and min(height, width) >= _SMALLEST_SIDE
+    is_photograph = _is_photograph(task)
     if settings.lens != "features":
         if settings.lens or settings.family == "interactions" or not is_photograph:
             return None
