@@ -8,9 +8,12 @@ import pytest
 from scipy.signal import lfilter
 
 import whyworld
+from whyworld.core.knowledge import Knowledge
 from whyworld.core.progress import keeping_warnings
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.controls import common_factors
+from whyworld.methods.auto.discovery.estimates import SearchOptions
+from whyworld.methods.auto.discovery.structure import discover
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials, simulate
 
 
@@ -236,12 +239,9 @@ def test_a_context_too_short_for_the_ridge_still_follows_the_actions():
 
 
 @pytest.mark.parametrize("sensor_noise", [0, 1])
-def test_only_a_law_with_memory_in_its_errors_is_tuned_on_forecasts(sensor_noise):
-    u = noise(0, 1500)
-    x = lagged(u + 0.3 * noise(1, 1500), 0.9) + sensor_noise * noise(2, 1500)
-    log = pd.DataFrame({"x": x, "u": u})
-    tuned, untuned = (
-        fit(log, actions="u", settings={"clock": 1, **more}).graph().equations[0]["text"]
-        for more in ({}, {"steps": 0})
-    )
-    assert (tuned == untuned) == (not sensor_noise)
+def test_a_law_is_markov_unless_its_sensor_is_noisy(sensor_noise):
+    u = noise(0, 1500, 1)
+    x = lagged(u + 0.3 * noise(1, 1500, 1), 0.9) + sensor_noise * noise(2, 1500, 1)
+    search = SearchOptions(0.01, 0.01, Knowledge.none(2))
+    (estimate,) = discover([Series(x / x.std(), u, 0)], [], search, clock=1, scaling=None).estimates
+    assert estimate.is_markov == (not sensor_noise)
