@@ -46,7 +46,7 @@ def _without_ghosts(
 
     A region is refilled if that steadies the foreground's area, as a true background does.
     """
-    regions, count = pieces(ndimage.binary_fill_holes(moving.mean(axis=0) > _OFTEN))
+    regions, count = pieces(np.asarray(ndimage.binary_fill_holes(moving.mean(axis=0) > _OFTEN)))
     doubtful = ndimage.binary_dilation(regions > 0)
     if not count or doubtful.all():
         return backdrop

@@ -23,7 +23,8 @@ class Convolution(Part):
     bias: Float[np.ndarray, " outputs"]
 
     def __call__(self, x: Float[Array, "frame height width inputs"], stride: int) -> Array:
-        padding, layout = [(len(self.kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+        half = len(self.kernel) // 2
+        padding, layout = [(half, half)] * 2, ("NHWC", "HWIO", "NHWC")
         kernel = jnp.asarray(self.kernel, jnp.float32)
         y = jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
         return y + self.bias[None, None, None]
