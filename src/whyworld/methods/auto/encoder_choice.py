@@ -50,7 +50,7 @@ class ForecastTrial:
 
     def share_left(self, codec: AbstractImageCodec, blank: Frames) -> float:
         """Return the codec's `error` over that of `blank`, which it draws when it knows nothing."""
-        errors = [np.mean((np.float32(run.values[1:]) - blank) ** 2) for run in self.scored]
+        errors = [float(np.mean((np.float32(run.values[1:]) - blank) ** 2)) for run in self.scored]
         return self.error(codec) / (float(np.mean(errors)) + 1e-9)
 
     def error(self, codec: AbstractImageCodec) -> float:

@@ -191,7 +191,7 @@ def transitions(
         (coarsen(episode, clock) for episode in series), key=lambda episode: episode.environment
     )
     latents = coarse[0].values.shape[1]
-    table = np.hstack([np.concatenate([episode[part] for episode in coarse]) for part in (0, 1)])
+    table = np.concatenate([np.hstack([episode.values, episode.actions]) for episode in coarse])
     sizes = [len(episode.values) for episode in coarse]
     environment = np.repeat([episode.environment for episode in coarse], sizes)
     frame = np.arange(len(table)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
