@@ -244,7 +244,7 @@ def test_a_model_remembers_its_camera(tmp_path):
     frames = [*episodes()][1][2]
     np.testing.assert_array_equal(later.observations, 255 - frames[2:, :8, :12])
     for both in ("obs.front,obs.wrist", "obs.front,obs.eef"):
-        with pytest.raises(SettingError, match="either columns or one camera"):
+        with pytest.raises(SettingError, match="columns and one camera at most"):
             whyworld.read(path, observations=both)
 
 

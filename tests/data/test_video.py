@@ -278,7 +278,7 @@ def test_later_data_takes_the_size_and_the_rate_of_the_model(tmp_path):
         ({"size": "64x"}, "--size takes"),
         ({"size": 5000}, "to 4096"),
         ({"actions": "push"}, "no table of actions"),
-        ({"observations": "x"}, "one episode of images"),
+        ({"observations": "x"}, "no table of actions"),
     ],
 )
 def test_options_that_do_not_apply_are_refused(tmp_path, options, message):

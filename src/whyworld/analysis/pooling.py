@@ -262,11 +262,7 @@ def _weights(
     )
     fitted, fresh = _moments(pool, model, seen), _moments(pool, model, unseen)
     flattery = np.ones(fitted.products.shape[:-1])
-    # Cross-validation shows how much runs differ. Mechanisms have far fewer weights to follow that.
-    flattery[..., _DIRECT], flattery[..., 0] = (
-        direct_flattery,
-        np.maximum(direct_flattery, 1) ** 0.5,
-    )
+    flattery[..., _DIRECT] = direct_flattery
     flattery[..., _RIDGES:] = np.sqrt((1 + shares) / (1 - shares))
     moments = fitted.products * flattery[..., None] * flattery[..., None, :] + fresh.products
     if not fresh.independent.any():
