@@ -243,9 +243,10 @@ def test_a_model_remembers_its_camera(tmp_path):
     (_, later, *_) = reading.read(path, ReadOptions(rows="2:"), like=like).episodes
     frames = [*episodes()][1][2]
     np.testing.assert_array_equal(later.observations, 255 - frames[2:, :8, :12])
-    for both in ("obs.front,obs.wrist", "obs.front,obs.eef"):
-        with pytest.raises(SettingError, match="columns and one camera at most"):
-            whyworld.read(path, observations=both)
+    with pytest.raises(SettingError, match="columns and one camera at most"):
+        whyworld.read(path, observations="obs.front,obs.wrist")
+    both = whyworld.read(path, observations="obs.front,obs.eef").episodes[1]
+    assert both.observations.ndim == 4 and len(both.measurements) == len(frames)
 
 
 def test_hdf5_that_is_cut_foreign_uneven_or_huge_is_refused(tmp_path, write):
