@@ -14,6 +14,7 @@ from whyworld.core.errors import DataError
 # What arrives together is judged together, so this holds a few thousand wide rows.
 _CHUNK_BYTES = 2**21
 _REMEMBERED_BYTES = 1024
+# Too short a delay for a person to notice, and ten looks a second cost next to nothing.
 SECONDS_BETWEEN_LOOKS = 0.1
 
 

@@ -10,6 +10,8 @@ from whyworld.models.camera.filters import Picture, biweight, gaussian, grey, sm
 KNOTS = 20
 """Of the shading, along each side. Anything finer is taken to be part of the scene."""
 WHITE = 255
+# The sd of a knot's bump, in knots. Such bumps sum to a constant within 0.2%, so they leave no
+# ripple, and wider ones would only blur a shadow.
 _OVERLAP = 0.6
 # From coarse to fine: the width of each pass in knots, and the share by which a pixel may differ
 # from the field so far. So a shadow is followed down its slopes, and an object's edge is not.

@@ -16,6 +16,8 @@ _MARGIN = 1.5
 # The least change that counts: a level of white, what noise does to the shading, and a shift that
 # registration can be sure of.
 _LEAST_GAIN, _LEAST_SHADING, LEAST_SHIFT = 0.004, 0.03, 0.15
+# In the log of sharpness: room for the poses that a sample misses. Resampling by half a pixel
+# takes over ten times as much from a sharp edge.
 _LEAST_SHARPNESS = 0.04
 
 

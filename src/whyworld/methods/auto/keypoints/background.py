@@ -11,6 +11,7 @@ from whyworld.models.codecs.images.keypoints.foreground import Backdrop, Picture
 _LEAST_THRESHOLD = 12
 # Gaussian noise leaves about one pixel in 50,000 so many sd beyond its typical distance.
 _NOISE_SDS = 3.3
+# A median is the background only where that shows over half of the time. This leaves a margin.
 _MOST_FOREGROUND = 0.4
 # A body's half width after shrinking. Its edges still place it to a fiftieth of a pixel.
 _HALF_WIDTH = 4

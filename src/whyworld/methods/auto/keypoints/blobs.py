@@ -24,6 +24,8 @@ from whyworld.models.codecs.images.keypoints.skeleton import (
 LIKE = 30
 """In levels per channel: colours that are nearer are taken for one."""
 _SEARCHES, _STEPS_PER_SEARCH = 3, 6
+# Times a part's median variance across. A knob may be 1.4 times as wide as its rod, and a blob
+# that is any wider has spread over a neighbour.
 _THICKEST = 2.0
 # In pixels squared. A part of one pixel has no variance, and rounding may make that negative.
 _THINNEST = 0.01
@@ -90,7 +92,6 @@ def _maximised(blobs: Blobs, assignment: Assignment, clouds: Clouds) -> Keypoint
     along, across = ((square.sum(axis=0) + sign * stretch) / 2 for sign in (1, -1))
     lengths = np.sum(along + 2 * old.offsets * shift + count * old.offsets**2, 1) / count.sum(1)
     widths = across / count
-    # An end may be thick or thin, but is no cloud over its neighbours.
     widths = np.minimum(widths, _THICKEST * np.median(widths, axis=1, keepdims=True))
 
     weights, colours = assignment.responsibilities, clouds.colours.mT

@@ -27,6 +27,7 @@ _OWN_GAIN = 0.5
 _NEGLIGIBLE = 0.003
 # The ratio of a blob's sd along and across it, from which its turn is plain to see.
 _OBLONG = 1.5
+# Of the frames. Free bodies meet in far fewer, and a thin joint may show a gap in the rest.
 _NEARLY_ALWAYS = 0.8
 
 
