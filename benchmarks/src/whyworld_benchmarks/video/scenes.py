@@ -38,19 +38,22 @@ class Scene(NamedTuple):
 
 
 def _scene(
-    film: Callable[[], Iterable[Step]], driven: Iterable[int], spoil: Callable[[], Any] | None
+    film: Callable[[], Iterable[Step]],
+    driven: Iterable[int],
+    spoil: Callable[[], Any] | None,
+    clips: int = _HEALTHY,
 ) -> Scene:
-    training, healthy = Clips.of(film, _TRAINING), Clips.of(film, _HEALTHY)
+    training, healthy = Clips.of(film, _TRAINING), Clips.of(film, clips)
     if spoil is None:
         return Scene(training, healthy, None, tuple(driven))
     spoil()
     return Scene(training, healthy, Clips.of(film, _FAULTY), tuple(driven))
 
 
-def reacher(random: np.random.Generator) -> Scene:
-    """Gymnasium's arm from above, at 64 pixels."""
+def reacher(random: np.random.Generator, clips: int = _HEALTHY) -> Scene:
+    """Gymnasium's arm from above, at 64 pixels, with so many healthy clips."""
     model = (files("gymnasium") / "envs/mujoco/assets/reacher.xml").read_text()
-    return _jointed(model, range(2), 64, 0.62, random)
+    return _jointed(model, range(2), 64, 0.62, random, clips)
 
 
 def three_links(random: np.random.Generator) -> Scene:
@@ -81,7 +84,12 @@ def _chain(links: int, *, is_free: bool) -> str:
 
 
 def _jointed(
-    xml: str, joints: range, side: int, distance: float, random: np.random.Generator
+    xml: str,
+    joints: range,
+    side: int,
+    distance: float,
+    random: np.random.Generator,
+    clips: int = _HEALTHY,
 ) -> Scene:
     """Smooth random torques, and weak springs. The fault is three times the last damping."""
     import mujoco as module
@@ -112,7 +120,7 @@ def _jointed(
         model.dof_damping[joints[-1]] *= 3
 
     with mujoco.Renderer(model, 2 * side, 2 * side) as renderer:
-        return _scene(partial(film, renderer), range(len(joints)), spoil)
+        return _scene(partial(film, renderer), range(len(joints)), spoil, clips)
 
 
 def cartpole(random: np.random.Generator) -> Scene:
