@@ -1,6 +1,8 @@
 """From a table's columns and rows to episodes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -96,11 +98,10 @@ def table_recording(
         if np.isnan(times).any():
             runs = [timed for rows in runs if len(timed := rows[~np.isnan(times[rows])])]
     if runs:
-        values, labels = _values(table, signals, options, like, spool)
-        order, width = np.concatenate(runs), len(signals.observations)
+        order, values = np.concatenate(runs), _values(table, signals, options, like, labels)
         observed, commanded = (
-            _side_by_side(columns, order, spool, table.file)
-            for columns in (values[:width], values[width:])
+            _side_by_side(values, len(columns), order, spool, table.file)
+            for columns in (signals.observations, signals.actions)
         )
         span = slice(0, 0)
         for run in runs:
@@ -160,9 +161,9 @@ def _values(
     signals: SignalColumns,
     options: ReadOptions,
     like: Schema | None,
-    spool: Spool | None,
-) -> tuple[list[Float[np.ndarray, " row"]], dict[str, Labels]]:
-    """The observations and then the actions, and the labels of those that are written in words."""
+    labels: dict[str, Labels],
+) -> Iterator[Float[np.ndarray, " row"]]:
+    """Yield the observations and then the actions. `labels` gains those of columns in words."""
     names, chosen = table.columns.names, signals.observations + signals.actions
     asked, known = _categories(table, options) if like is None else (), {}
     remembered = like.labels if like else {}
@@ -172,32 +173,35 @@ def _values(
             columns = Columns(tuple(names[at] for at in given), table.file)
             order = column_order(columns, wanted, role, Notes())
             known |= {given[at]: remembered.get(n) for at, n in zip(order, wanted, strict=True)}
-    values, labels = [], {}
     for at in chosen:
         if like is not None and known.get(at) is None:
             column, found = table.numbers(at), None
         else:
             column, found = column_values(table, at, known.get(at), names[at] in asked)
-        values.append(column if spool is None else spool.kept(column, table.file))
         if found is not None:
             labels[names[at]] = found
-    return values, labels
+        yield column
 
 
 def _side_by_side(
-    columns: list[Float[np.ndarray, " row"]],
+    columns: Iterator[Float[np.ndarray, " row"]],
+    count: int,
     order: Int[np.ndarray, " kept"],
     spool: Spool | None,
     file: str,
 ) -> Float[np.ndarray, "kept column"]:
-    if not columns:
+    """Stack the next `count` columns, of which a spool has only one in memory at a time."""
+    if not count:
         return np.empty((len(order), 0))
-    is_whole = len(order) == len(columns[0]) and (order[1:] > order[:-1]).all()
-    ordered = (column if is_whole else column[order] for column in columns)
+    rises = (order[1:] > order[:-1]).all()
+    ordered = (
+        column if rises and len(column) == len(order) else column[order]
+        for column in islice(columns, count)
+    )
     if spool is None:
         return np.stack([*ordered], axis=1, dtype=float)
     # Column after column, since each check that follows goes through one at a time.
-    return spool.array(ordered, (len(columns), len(order)), float, file).T
+    return spool.array(ordered, (count, len(order)), float, file).T
 
 
 def _in_range(table: Table, options: ReadOptions) -> Table:
