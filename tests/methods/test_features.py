@@ -1,6 +1,7 @@
 """A cluttered scene: a slide follows its command, on a bench that is laid anew for each episode."""
 
 import sys
+from dataclasses import replace
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
@@ -11,7 +12,9 @@ from systems import EQUATIONS_ONLY
 
 import whyworld
 from whyworld.core.progress import keeping_warnings
+from whyworld.methods.auto import video
 from whyworld.methods.auto.features.pretrained import backbone_of, fetch_backbone
+from whyworld.models.codecs.images.projection import PCACodec
 
 SIDE, LENGTH = 24, 80
 QUICKLY = {"settings": EQUATIONS_ONLY | {"pretrained": False, "latents": 3}, "progress": False}
@@ -63,6 +66,46 @@ def test_a_forecast_keeps_the_bench_of_the_last_frame_and_moves_the_slide(model)
     assert forecast["model"] < 0.95 * forecast["persistence"]
     frames = model.predict(arrays, context=10, horizon=1).observations
     assert np.abs(frames[:, 10, :6] - 1.0 * frames[:, 9, :6]).mean() < 4
+
+
+@pytest.mark.parametrize(
+    ("is_cluttered", "show_much", "lens", "chosen"),
+    [
+        (True, False, None, "features"),
+        (True, False, "things", "things"),
+        (True, True, None, "things"),
+        (False, False, None, "things"),
+    ],
+)
+def test_things_are_refused_only_if_they_forecast_next_to_nothing_of_clutter(
+    monkeypatch, is_cluttered, show_much, lens, chosen
+):
+    """Principal components stand in for the things: those of every bench, or a faint one alone."""
+
+    class ChoiceMadeError(Exception):
+        pass
+
+    def choosing(name):
+        def stop(*_):
+            raise ChoiceMadeError(name)
+
+        return stop
+
+    def find_things(task, _):
+        if show_much:
+            return SimpleNamespace(codec=PCACodec.of(task.frames, 0))
+        codec = video.ForecastTrial(task.video, task.seed).components
+        return SimpleNamespace(codec=replace(codec, components=codec.components[:, -1:]))
+
+    monkeypatch.setattr(video, "find_bodies", lambda *_: None)
+    monkeypatch.setattr(video, "_find_things", find_things)
+    monkeypatch.setattr(video, "run_stages", choosing("things"))
+    monkeypatch.setattr(video, "find_features", choosing("features"))
+    arrays = workbench(0, 14)[0]
+    if not is_cluttered:
+        arrays["observations"][:, :, :8] = arrays["observations"][:, :, 16:] = 120
+    with pytest.raises(ChoiceMadeError, match=chosen):
+        whyworld.fit(arrays, settings=QUICKLY["settings"] | {"lens": lens})
 
 
 def test_variables_that_miss_the_picture_and_the_actions_are_warned_of():
