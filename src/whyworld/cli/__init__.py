@@ -12,6 +12,7 @@ from whyworld.cli.pages import compare, explore, report
 from whyworld.cli.verbs import app
 from whyworld.cli.watch import watch
 from whyworld.core.errors import WhyworldError
+from whyworld.core.memory import reuse_freed_memory
 from whyworld.core.silence import STDOUT, discard
 from whyworld.core.storage.files import NO_ROOM
 from whyworld.report.text import lines
@@ -36,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)
     # By default, each idle thread of BLAS spins for a tenth of a second after every call.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _SPINNING_CYCLES)
+    reuse_freed_memory()
     try:
         try:
             app(arguments, prog_name="whyworld")

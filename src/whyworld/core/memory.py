@@ -1,6 +1,8 @@
-"""How much memory a request may take."""
+"""How much memory a request may take, and how the command holds on to it."""
 
+import ctypes
 import os
+import platform
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +11,21 @@ from pathlib import Path
 _ASSUMED_BYTES = 8 * 2**30
 # A container's limit, under either version of control groups.
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# The parameters of glibc's `mallopt`. The largest block is the most that it allows on the heap.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_SPARE_BYTES, _LARGEST_BLOCK = 2**28, 2**25
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep some freed memory for the next array.
+
+    It would hand each large temporary back to the system, which clears every page anew. That is
+    about a seventh of a fit's time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_MMAP_THRESHOLD, _LARGEST_BLOCK)
+        set_option(_TRIM_THRESHOLD, _SPARE_BYTES)
 
 
 def usable_bytes() -> int:

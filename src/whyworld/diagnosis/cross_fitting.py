@@ -24,12 +24,25 @@ def cross_fit(
     floor: float,
 ) -> tuple[Float[np.ndarray, " input"], Float[np.ndarray, " row"]]:
     """Return a robust regression's coefficients, and each row's error with its fold left out."""
-    # A scale that covers most rows, lest the fit settle on one regime, such as a machine at rest.
-    errors = np.abs(robust_fit(inputs, target, floor, rounds=8).residuals)
-    fit = robust_fit(inputs, target, max(floor, 1.5 * float(np.quantile(errors, 0.8))), rounds=8)
-    grams = fold_grams(np.column_stack([inputs, target]) * np.sqrt(fit.weights)[:, None], folds)
-    coefficients = left_out_coefficients(grams)[np.unique(folds, return_inverse=True)[1]]
-    return fit.coefficients, target - np.sum(inputs * coefficients, axis=1)
+    scale = _covering(robust_fit(inputs, target, floor, rounds=8).residuals, floor)
+    fit = robust_fit(inputs, target, scale, rounds=8)
+    return fit.coefficients, _left_out_errors(inputs, target, fit.weights, folds)
+
+
+def _covering(errors: Float[np.ndarray, " row"], floor: float) -> float:
+    """Return a scale that covers most rows, lest a fit settle on one regime, such as rest."""
+    return max(floor, 1.5 * float(np.quantile(np.abs(errors), 0.8)))
+
+
+def _left_out_errors(
+    inputs: Float[np.ndarray, "row input"],
+    target: Float[np.ndarray, " row"],
+    weights: Float[np.ndarray, " row"],
+    folds: Int[np.ndarray, " row"],
+) -> Float[np.ndarray, " row"]:
+    grams = fold_grams(np.column_stack([inputs, target]) * np.sqrt(weights)[:, None], folds)
+    places = np.unique(folds, return_inverse=True)[1]
+    return target - (inputs @ left_out_coefficients(grams).T)[np.arange(len(target)), places]
 
 
 def fit_curves(
@@ -56,7 +69,13 @@ def fit_curves(
         ]
     )
     hats = np.maximum(1 - np.abs(places[:, None] - np.arange(_KNOTS)[:, None]), 0) / expected
-    heights, rest = cross_fit(hats.reshape(-1, len(errors)).T, errors, folds, floor)
+    hats = hats.reshape(-1, len(errors)).T
+    # One round of reweighting shows most of any gain, and mostly there is none.
+    weights = robust_fit(hats[:, :0], errors, _covering(errors, floor)).weights
+    trial = _left_out_errors(hats, errors, weights, folds)
+    if np.abs(trial).mean() > (1 - _LEAST_GAIN / 2) * np.abs(errors).mean():
+        return curves[..., :0], errors
+    heights, rest = cross_fit(hats, errors, folds, floor)
     if np.abs(rest).mean() > (1 - _LEAST_GAIN) * np.abs(errors).mean():
         return curves[..., :0], errors
     curves[is_cause, 1] = heights.reshape(-1, _KNOTS)

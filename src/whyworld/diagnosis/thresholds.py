@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ _TRUST = 0.5
 # Windows are pooled with those 2 ** 3 times shorter, unless their variance is this many times what
 # those imply for independent residuals.
 _POOLED_LEVELS, _POOLED_RATIO = 3, 2.5
+# Most autocorrelations end within so many lags, which cost far less than a Fourier transform.
+_NEAR_LAGS = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +52,12 @@ class Null:
         measured = np.zeros((4, len(lengths), len(coverage)))
         measured[0] = np.inf
         for level, _, stop, means in Scanner(lengths, coverage).update(scores):
-            for statistic, windows in enumerate(means[stop >= lengths[level]].T):
-                if len(windows := windows[np.isfinite(windows)]):
-                    sizes = windows if one_sided[statistic] else np.abs(windows)
-                    edge = np.quantile(sizes, 1 - TAIL)
-                    tail = edge, np.mean(sizes[sizes >= edge] - edge)
-                    spread = np.sqrt(np.mean(windows**2))
-                    measured[:, level, statistic] = spread, _effective_size(windows), *tail
+            table = means[stop >= lengths[level]].T
+            for statistic in np.flatnonzero(np.isfinite(table).any(axis=1)):
+                windows = table[statistic][np.isfinite(table[statistic])]
+                tail = _tail(windows if one_sided[statistic] else np.abs(windows))
+                spread = np.sqrt(windows @ windows / len(windows))
+                measured[:, level, statistic] = spread, _effective_size(windows), *tail
         return cls(coverage, *_pooled(measured[0], measured[1], is_white), *measured[2:])
 
     @classmethod
@@ -111,9 +113,23 @@ def _pooled(
     return pooled[0], pooled[1]
 
 
+def _tail(sizes: Float[np.ndarray, " window"]) -> tuple[float, float]:
+    """Return where the tail begins, and its mean excess. `np.quantile` takes thrice as long."""
+    below, along = divmod((1 - TAIL) * (len(sizes) - 1), 1)
+    upper = np.partition(sizes, int(below))[int(below) :]
+    edge = upper[0] + along * (upper[1:].min() - upper[0]) if along else upper[0]
+    return float(edge), float(np.mean(sizes[sizes >= edge] - edge))
+
+
 def _effective_size(values: Float[np.ndarray, " window"]) -> float:
     """Return how many independent values these are worth, by their autocorrelation about zero."""
-    size = scipy.fft.next_fast_len(2 * len(values), real=True)
-    covariance = np.fft.irfft(np.abs(np.fft.rfft(values, size)) ** 2, size)[: len(values)]
+    near = (
+        values[lag:] @ values[: len(values) - lag] for lag in range(min(_NEAR_LAGS, len(values)))
+    )
+    covariance = np.array([*takewhile(lambda product: product > 0, near), 0])
+    if len(covariance) > _NEAR_LAGS:
+        size = scipy.fft.next_fast_len(2 * len(values), real=True)
+        powers = np.abs(scipy.fft.rfft(values, size)) ** 2
+        covariance = scipy.fft.irfft(powers, size)[: len(values)]
     correlation = covariance / (covariance[0] + 1e-300)
     return _TRUST * len(values) / max(2 * np.sum(correlation * np.cumprod(correlation > 0)) - 1, 1)

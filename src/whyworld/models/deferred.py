@@ -31,6 +31,13 @@ __all__ = [
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+_HASTY = {
+    "xla_backend_optimization_level": 2,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+
 
 class _Deferred:
     """A deferred module is imported when one of its names is first asked for."""
@@ -58,15 +65,34 @@ else:
     PRNGKeyArray = Key[Any, ""] | UInt32[Any, "2"]
 
 
-def filter_jit(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Apply `equinox.filter_jit` when the function is first called."""
-    compiled = cache(lambda: eqx.filter_jit(function))
+def filter_jit(
+    function: Callable[_Arguments, _Result], *, hasty: bool = False
+) -> Callable[_Arguments, _Result]:
+    """Apply `equinox.filter_jit` when the function is first called.
+
+    `hasty` compiling takes under half the time. Small networks then run about as fast.
+    """
+    compiled = cache(
+        lambda: eqx.filter_jit(function, compiler_options=_hasty_options() if hasty else None)  # pyright: ignore[reportCallIssue]
+    )
 
     @wraps(function)
     def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         return compiled()(*arguments, **options)
 
     return call
+
+
+@cache
+def _hasty_options() -> dict[str, Any] | None:
+    """Return XLA's options for the CPU, if this release still has them. It promises none."""
+    if jax.default_backend() != "cpu":
+        return None
+    try:
+        jax.jit(abs, compiler_options=_HASTY).lower(1.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return None
+    return _HASTY
 
 
 def jax_is_imported() -> bool:

@@ -23,8 +23,8 @@ from whyworld.models.world_model import WorldModel
 
 _FRAMES_PER_CALL = 1 << 15
 _TOUCHES_PER_CALL = 1 << 12
-# So many terms stay in the processor's cache.
-_CELLS_PER_CALL = 1 << 17
+# So many terms stay in the processor's cache. With fewer rows, Python's own time would dominate.
+_CELLS_PER_CALL, _FEWEST_ROWS = 1 << 17, 256
 
 
 class OneStep(NamedTuple):
@@ -93,7 +93,7 @@ def _fill_at_once(
     table = np.concatenate([np.hstack([filled(e.values), e.actions]) for e in coarse])
     histories = sliding_window_view(table, reach + 1, axis=0)[..., -1 - clock :: -clock].mT
     means, scales = np.full((2, len(table), latents), np.nan)
-    most = max(_CELLS_PER_CALL // len(host.mechanisms.owners), 1)
+    most = max(_CELLS_PER_CALL // len(host.mechanisms.owners), _FEWEST_ROWS)
     for first in range(0, len(histories), most):
         rows = slice(reach + first, reach + first + most)
         means[rows], read = host.predict(histories[first : first + most])

@@ -34,10 +34,13 @@ def smooth_gain(
     # Each unit reads up to three inputs, and bends at some row of the data.
     weights = random.normal(size=(inputs.shape[1], units))
     weights *= np.argsort(random.random(weights.shape), axis=0) <= np.arange(units) % 3
-    basis = inputs.clip(-_FURTHEST, _FURTHEST) @ weights
-    basis = np.maximum(basis - basis[random.integers(len(basis), size=units), range(units)], 0)
-    fits = ridge_path(basis[seen], errors[seen, None], _PENALTIES)[..., 0]
-    gain = max(_gain(errors[~seen], basis[~seen] @ fit[:-1] + fit[-1], floor) for fit in fits)
+    # Single precision takes half the time, and the least penalty is far above its rounding.
+    basis = np.matmul(inputs.clip(-_FURTHEST, _FURTHEST), weights, dtype=np.float32)
+    basis -= basis[random.integers(len(basis), size=units), range(units)]
+    np.maximum(basis, 0, out=basis)
+    fits = ridge_path(basis[seen], errors[seen, None].astype(np.float32), _PENALTIES)[..., 0]
+    forecasts = fits[:, :-1].astype(np.float32) @ basis[~seen].T + fits[:, -1:]
+    gain = max(_gain(errors[~seen], forecast, floor) for forecast in forecasts)
     line = ridge_path(inputs[seen], errors[seen, None], _PENALTIES[:1])[0, :, 0]
     return gain * (gain > _gain(errors[~seen], inputs[~seen] @ line[:-1] + line[-1], floor))
 
@@ -47,15 +50,17 @@ def pairwise_gain(
 ) -> float:
     """Return the same for the best regressogram of two inputs, which sees any coarse shape."""
     inputs, errors, seen = _sample(inputs, errors)
-    bins = np.argsort(np.argsort(inputs.T, stable=True)) * _BINS // len(errors)
-    best, least = np.zeros(np.sum(~seen)), np.inf
-    for first, other in combinations(bins, 2):
-        cells = first * _BINS + other
-        sums, counts = (np.bincount(cells[seen], by, _BINS**2) for by in (errors[seen], None))
-        means = (sums / (counts + _ROWS_PER_UNIT))[cells[~seen]]
-        if (error := np.sum((errors[~seen] - means) ** 2)) < least:
+    bins, order = np.empty(inputs.T.shape, int), np.argsort(inputs.T, stable=True)
+    np.put_along_axis(bins, order, np.arange(len(errors)) * _BINS // len(errors), axis=1)
+    fitted, unseen = errors[seen], errors[~seen]
+    best, least = np.zeros(len(unseen)), np.inf
+    for first, other in combinations([(own[seen], own[~seen]) for own in bins], 2):
+        cells = first[0] * _BINS + other[0]
+        sums, counts = (np.bincount(cells, by, _BINS**2) for by in (fitted, None))
+        means = (sums / (counts + _ROWS_PER_UNIT))[first[1] * _BINS + other[1]]
+        if (error := np.sum((unseen - means) ** 2)) < least:
             best, least = means, error
-    return _gain(errors[~seen], best, floor)
+    return _gain(unseen, best, floor)
 
 
 def _sample(

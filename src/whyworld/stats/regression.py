@@ -117,18 +117,18 @@ def sparse_bayesian_fit(
     Each term's prior variance starts as its share of the target's. Most fall to zero, and their
     coefficients with them. `independent` is the share of the rows that count as evidence.
     """
-    sizes = np.sqrt(np.mean(inputs**2, axis=0)) + 1e-12
-    inputs = inputs / sizes
+    sizes = np.sqrt(np.einsum("rt,rt->t", inputs, inputs) / len(inputs)) + 1e-12
     variances = (target.var() + floor**2) * prior_shares
     scale = np.sqrt(0.3 * target.var() + floor**2)
     weights, residuals = np.ones(len(target)), target
     active, coefficients = np.arange(len(sizes)), np.zeros(len(sizes))
-    for _ in range(4):
-        rooted = inputs[:, active] * np.sqrt(weights * independent)[:, None] / scale
-        gram, moment = (
-            rooted.T @ rooted,
-            rooted.T @ (target * np.sqrt(weights * independent)) / scale,
-        )
+    for turn in range(4):
+        # The widest table comes first, while all rows weigh alike, and is not copied.
+        roots = np.sqrt(weights)
+        rooted = inputs * roots[:, None] if turn else inputs
+        units = np.sqrt(independent) / scale / sizes[active]
+        gram = rooted.T @ rooted * units * units[:, None]
+        moment = (target * roots) @ rooted * units * np.sqrt(independent) / scale
         means = learned = np.zeros(len(active))
         for _ in range(10):
             root = np.sqrt(variances[active])
@@ -138,10 +138,11 @@ def sparse_bayesian_fit(
             variances[active] = means**2 / learned + 1e-20
         coefficients[:] = 0
         coefficients[active] = means
-        residuals = target - inputs @ coefficients
+        residuals = target - inputs @ (means / sizes[active])
         weights, scale = _reweighted(residuals, weights, floor)
         best = np.argsort(-learned)[: max(_MOST_KEPT, len(active) // 8)]
-        active = active[np.sort(best[learned[best] > _IRRELEVANT])]
+        kept = np.sort(best[learned[best] > _IRRELEVANT])
+        active, inputs = active[kept], inputs[:, kept]
     coefficients[np.setdiff1d(np.arange(len(sizes)), active)] = 0
     return Fit(coefficients / sizes, residuals, weights, float(scale))
 

@@ -61,7 +61,7 @@ class Moments(NamedTuple):
         """Return the weighted moments of a table, at a cost that is linear in its width."""
         return cls(
             lambda chosen: (inputs[:, chosen].T * weights) @ inputs,
-            weights @ inputs**2,
+            np.einsum("r,ri,ri->i", weights, inputs, inputs),
             (weights * target) @ inputs,
             float(weights @ target**2),
         )

@@ -32,9 +32,11 @@ def variance_inflation(
     """
     squares = scores**2
     total = squares.sum(axis=0) + 1e-300
-    doubt = np.minimum(np.sqrt(len(scores)) * squares.std(axis=0) / total, 0.5)
+    scatter = np.maximum(np.einsum("rt,rt->t", squares, squares) - total**2 / len(scores), 0)
+    doubt = np.minimum(np.sqrt(scatter) / total, 0.5)
     starts = np.unique(np.linspace(0, len(scores), _BLOCKS, endpoint=False).astype(int))
-    blocks = np.add.reduceat(scores - scores.mean(axis=0), starts)
+    blocks = np.add.reduceat(scores, starts)
+    blocks -= np.diff(starts, append=len(scores))[:, None] * blocks.sum(axis=0) / len(scores)
     lasting = np.sum(blocks**2, axis=0) / total * (1 - np.sqrt(2 / _BLOCKS))
     return np.maximum(total / (expected + 1e-300) * (1 - doubt), 1) * np.maximum(lasting, 1)
 

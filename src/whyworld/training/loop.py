@@ -56,6 +56,8 @@ class Budget(NamedTuple):
     final_rate: float = 1.0
     """The rate falls along a cosine to this share of itself."""
     optimiser: Literal["adam", "soap"] = "adam"
+    is_brief: bool = False
+    """Whether the steps take so little time that compiling them is much of the work."""
 
 
 def rates(model: PyTree, *parts: tuple[Callable[[Any], Any], float], rest: float = 0.0) -> PyTree:
@@ -205,7 +207,7 @@ class _Descent:
         parts = self.objective, budget.optimiser, at.moving, self.frozen, at.state, self.multiples
         everywhere = self.division and self.division.everywhere
         arguments = [*self._placed(parts, drawn), plan, self._key(), everywhere]
-        moving, state = _take_steps(*arguments)
+        moving, state = _COMPILED_STEPS[budget.is_brief](*arguments)
         return at._replace(calls=at.calls + 1, moving=moving, state=state)
 
     def arrived(self, at: _Position) -> _Position:
@@ -325,7 +327,6 @@ def _run(stage: _Descent, kept: PyTree, keep: _Keep | None) -> _Position:
     return at
 
 
-@filter_jit
 def _take_steps(
     objective: Objective,
     optimiser: str,
@@ -351,6 +352,9 @@ def _take_steps(
         return (moving, state), None
 
     return whole(jax.lax.scan(take_step, (moving, state), (batches, plan))[0])
+
+
+_COMPILED_STEPS = {hasty: filter_jit(_take_steps, hasty=hasty) for hasty in (False, True)}
 
 
 @filter_jit

@@ -124,12 +124,20 @@ class Tabulation:
         for at in self._networked:
             excess[at] *= np.exp(self._network(table, at)[:, 1].clip(-10, 10))
         scales = excess.astype(float) + bank.floor[:, None]
-        for at in np.flatnonzero(bank.coefficients[:, self._places.shape[1] :].any(axis=1)):
-            own = np.flatnonzero(self.owners == at)
-            leverage = bank.leverage[at][:, self.slots[own]]
-            whitened = leverage[leverage.any(axis=1)] @ np.float32(table.terms[own])
+        for at, terms, leverage in self._leverages:
+            whitened = leverage @ table.terms[terms].astype(np.float32)
             scales[at] *= np.sqrt((1 + np.einsum("tr,tr->r", whitened, whitened)) / 2)
         return scales
+
+    @cached_property
+    def _leverages(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """Each mechanism with products, its terms, and the whitening of those."""
+        found, products = [], self.bank.coefficients[:, self._places.shape[1] :]
+        for at in np.flatnonzero(products.any(axis=1)).tolist():
+            own = np.flatnonzero(self.owners == at)
+            leverage = self.bank.leverage[at][:, self.slots[own]]
+            found.append((at, own, leverage[leverage.any(axis=1)]))
+        return found
 
     def basis(self, table: Table, at: int) -> Float[np.ndarray, "row basis"]:
         """Return what one mechanism's coefficients multiply, and last its network's share."""
