@@ -172,9 +172,3 @@ def persistence(cases: Cases) -> Float[np.ndarray, "case horizon observation"]:
     """Return the persistence forecast, in which nothing moves."""
     last = filled(cases.context)[:, -1:]
     return np.broadcast_to(last, (len(last), cases.horizon, last.shape[2]))
-
-
-def typical_length(series: Sequence[Series]) -> int:
-    """Return the length of the episode that the median frame lies in, so scraps do not count."""
-    sizes = np.sort([len(episode.values) for episode in series])
-    return int(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])

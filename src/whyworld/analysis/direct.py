@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.analysis.cases import Cases, cut_cases, typical_length
+from whyworld.analysis.cases import Cases, cut_cases
 from whyworld.data.clock import filled
+from whyworld.data.split import typical_length
 from whyworld.data.windows import Series
 from whyworld.models.trees import Part
 

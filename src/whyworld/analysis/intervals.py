@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from whyworld.analysis.cases import cut_cases, model_forecast, typical_length
+from whyworld.analysis.cases import cut_cases, model_forecast
+from whyworld.data.split import typical_length
 from whyworld.data.windows import Series
 from whyworld.models.inference import context_needed
 from whyworld.models.trees import Part

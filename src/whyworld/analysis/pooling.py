@@ -15,11 +15,11 @@ from whyworld.analysis.autoregression import (
     last_cycle,
     partial_autocorrelations,
 )
-from whyworld.analysis.cases import Cases, cut_cases, model_forecast, persistence, typical_length
+from whyworld.analysis.cases import Cases, cut_cases, model_forecast, persistence
 from whyworld.analysis.direct import DirectRidge, fit_direct
 from whyworld.analysis.ridge import Ridge
 from whyworld.data.clock import filled
-from whyworld.data.split import subsample
+from whyworld.data.split import subsample, typical_length
 from whyworld.data.windows import Series
 from whyworld.models.inference import context_needed, one_step
 from whyworld.models.trees import Part

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from whyworld.analysis.cases import Cases, cut_cases, typical_length
+from whyworld.analysis.cases import Cases, cut_cases
 from whyworld.analysis.scores.forecasts import column_errors
 from whyworld.data.clock import filled
-from whyworld.data.split import subsample
+from whyworld.data.split import subsample, typical_length
 from whyworld.data.windows import Series
 from whyworld.models.trees import Part
 from whyworld.stats.regression import ridge_path

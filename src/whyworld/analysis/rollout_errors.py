@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyworld.analysis.cases import model_forecast, openings, typical_length
+from whyworld.analysis.cases import model_forecast, openings
 from whyworld.analysis.truth import Measures, NotApplicableError, truth, truth_by_frame
 from whyworld.core.scaling import Scaling
+from whyworld.data.split import typical_length
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.models.inference import context_needed

@@ -51,3 +51,17 @@ def subsample(series: Sequence[Series], frames: int) -> list[Series]:
         count = min(len(group), int(np.ceil(share * len(group))))
         kept += [group[index] for index in np.linspace(0, len(group) - 1, count).astype(int)]
     return kept
+
+
+def typical_length(series: Sequence[Series]) -> int:
+    """Return the length of the episode that the median frame lies in, so scraps do not count."""
+    sizes = np.sort([len(episode.values) for episode in series])
+    return int(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
+
+
+def least_typical_length(series: Sequence[Series]) -> int:
+    """Return the typical length in the environment whose episodes are shortest."""
+    return min(
+        typical_length([episode for episode in series if episode.environment == environment])
+        for environment in {episode.environment for episode in series}
+    )

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from compileall import compile_dir
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import whyworld
@@ -19,6 +20,7 @@ from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Figures
 
 _SECONDS_BETWEEN_LOOKS = 0.01
+_UNIT = "import pandas, scipy.linalg"
 
 
 class Run(NamedTuple):
@@ -87,6 +89,11 @@ def run_python(
             last = " ".join(told.read().splitlines()[-3:])
             raise DataError(f"`{name}` ended with status {process.returncode}. {last}")
         return Run(printed.read(), seconds, _cpu_of_children() - before, most / 1e9)
+
+
+def unit_seconds(cache: Path, rounds: int = 5) -> float:
+    """Return the CPU time of two usual imports, which is the unit for comparing machines."""
+    return median(run_python(_UNIT, ["-c", _UNIT], cache=cache).cpu_seconds for _ in range(rounds))
 
 
 def _cpu_of_children() -> float:

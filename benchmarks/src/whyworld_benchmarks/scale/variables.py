@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 import whyworld
 from whyworld.core.storage.npz import write_npz
-from whyworld_benchmarks.scale.commands import fit_options, run_verb, scratch
+from whyworld_benchmarks.scale.commands import fit_options, run_verb, scratch, unit_seconds
 from whyworld_benchmarks.scale.settings import ScaleSettings
 from whyworld_benchmarks.suite import Columns, Trial
 from whyworld_benchmarks.table import Figures
@@ -85,6 +85,7 @@ def _measure(trial: Trial, count: int, rows: int) -> Figures:
         data, path = folder / "web.npz", folder / "model.safetensors"
         write_npz(data, {"observations": web.run(rows, random)})
         words = "fit", data, "-o", path, "--variables=columns", *fit_options(trial)
+        unit = unit_seconds(folder)
         run = run_verb(*words, cache=folder / "cache")
         model = whyworld.load(path)
     graph = model.graph()
@@ -94,6 +95,7 @@ def _measure(trial: Trial, count: int, rows: int) -> Figures:
     true = {(int(cause), effect) for effect, own in enumerate(web.parents) for cause in own}
     (errors,) = model.evaluate({"observations": web.run(rows // 10, random)}, horizon=1).forecasts
     return run.figures("fit") | {
+        "fit, units": round(run.cpu_seconds / unit),
         "edge F1": 2 * len(found & true) / (len(found) + len(true)),
         "forecast error": errors["model"],
         "forecast error of ridge": errors["ridge"],

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import median
 from tempfile import mkdtemp
 
 import numpy as np
@@ -12,11 +11,10 @@ from whyworld.core.errors import DataError
 from whyworld_benchmarks.changes.systems import System, chains, record
 from whyworld_benchmarks.recordings.pendulum import PENDULUM_COLUMNS
 from whyworld_benchmarks.recordings.tep import TEP_COLUMNS
-from whyworld_benchmarks.scale.commands import Run, fit_options, run_python, run_verb, scratch
+from whyworld_benchmarks.scale.commands import Run, fit_options, run_verb, scratch, unit_seconds
 from whyworld_benchmarks.speed.settings import SpeedSettings
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 
-_UNIT = "import pandas, scipy.linalg"
 _SMALL, _WIDE = chains(4, 2), chains(45, 5)
 _ROWS = 2000
 _FAULT_GAIN = 0.5
@@ -104,8 +102,7 @@ def _fit(own: SpeedSettings, trial: Trial, folder: Path, *words: object) -> Colu
 
 def _in_units(own: SpeedSettings, folder: Path, *words: object) -> Columns:
     """The unit is measured just before the command, so that both meet the same machine."""
-    imports = (run_python(_UNIT, ["-c", _UNIT], cache=folder) for _ in range(own.rounds))
-    unit = median(one.cpu_seconds for one in imports)
+    unit = unit_seconds(folder, own.rounds)
     run = _afresh(folder, *words)
     return {
         OURS: {

@@ -21,10 +21,9 @@ from whyworld.core.knowledge import Knowledge
 from whyworld.core.schema import Schema
 from whyworld.core.settings import Settings
 from whyworld.core.threads import side_by_side, small_matrices
-from whyworld.data.split import hold_out
+from whyworld.data.split import hold_out, least_typical_length
 from whyworld.data.windows import Series
 from whyworld.methods.auto.controller import fit_controller
-from whyworld.methods.auto.discovery.transitions import typical_length
 from whyworld.methods.auto.links import Links, find_links
 from whyworld.methods.stages import FitState
 from whyworld.models.effects import effects
@@ -132,7 +131,7 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
     )
     fitted = with_idle_actions(with_camera(fitted, state.task.frames))
     caution(*video_warnings(fitted, state.task))
-    return state.then(with_detectable(fitted, typical_length(series)))
+    return state.then(with_detectable(fitted, least_typical_length(series)))
 
 
 def _disturbances(schema: Schema) -> list[str]:

@@ -71,7 +71,8 @@ def transitions(episode: Episode) -> int:
 
 def check_numbers(*parts: object) -> None:
     """Refuse a model that holds NaN. Only the gradient loop guards itself against that."""
-    arrays = (leaf for leaf in tree_leaves(parts) if hasattr(leaf, "dtype"))
-    # Only NaN differs from itself, which holds for arrays of every library and kind.
+    # On the host, since a device would compile the test for each shape.
+    arrays = (np.asarray(leaf) for leaf in tree_leaves(parts) if hasattr(leaf, "dtype"))
+    # Only NaN differs from itself, which holds for arrays of every kind.
     if any((array != array).any() for array in arrays):
         raise DataError(f"The fit diverged: the model holds NaN. {DIVERGENCE_ADVICE}")

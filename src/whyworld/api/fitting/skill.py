@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from whyworld.analysis.cases import typical_length
 from whyworld.analysis.forecast_errors import forecast_errors
 from whyworld.analysis.ridge import Ridge
 from whyworld.api.fitted import Fitted
 from whyworld.api.manifest import Manifest, Skill
+from whyworld.data.split import typical_length
 from whyworld.data.windows import Series
 from whyworld.models.inference import context_needed
 from whyworld.models.world_model import WorldModel

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from whyworld.analysis.cases import typical_length
 from whyworld.analysis.claims import recovery_of
 from whyworld.analysis.outlook import Outlook, outlook
 from whyworld.analysis.responses import MechanismSummary, StepSample
@@ -22,6 +21,7 @@ from whyworld.api.reporting.traces import traces_of
 from whyworld.api.results.diagnosis import Diagnosis
 from whyworld.api.results.graph import Graph
 from whyworld.data.long.stretches import Piece, taken
+from whyworld.data.split import typical_length
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.report import trust

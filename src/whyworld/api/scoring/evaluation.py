@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from whyworld.analysis.cases import typical_length
 from whyworld.analysis.claims import recovery_of
 from whyworld.analysis.forecast_errors import forecast_errors
 from whyworld.analysis.picture_errors import picture_errors
@@ -19,6 +18,7 @@ from whyworld.api.forecasting import choose_context
 from whyworld.api.frames.images import as_seen
 from whyworld.core.errors import DataError, SettingError
 from whyworld.data.long.sample import to_score_on
+from whyworld.data.split import typical_length
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.report.recovery_text import recovery_lines

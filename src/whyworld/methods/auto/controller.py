@@ -12,11 +12,11 @@ from whyworld.core.kinds import shortest
 from whyworld.core.knowledge import Knowledge
 from whyworld.core.progress import showing
 from whyworld.data.clock import coarsen
-from whyworld.data.split import subsample
+from whyworld.data.split import least_typical_length, subsample
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.estimates import Discovery, SearchOptions
 from whyworld.methods.auto.discovery.structure import discover
-from whyworld.methods.auto.discovery.transitions import transitions, typical_length
+from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.methods.auto.mechanisms.assembly import assemble
 from whyworld.methods.auto.mechanisms.predictive_scale import fit_predictive_scales
 from whyworld.methods.auto.mechanisms.repair import repair
@@ -118,7 +118,7 @@ def _responsiveness(series: Sequence[Series], knowledge: Knowledge) -> Float[np.
     A planned input goes with the state that it causes, but only feedback answers the state's
     innovations.
     """
-    depth = int(np.clip(typical_length(series) // 4, 2, _OWN_LAGS))
+    depth = int(np.clip(least_typical_length(series) // 4, 2, _OWN_LAGS))
     steps, gains = transitions(series, 1, depth, _ROWS), []
     actions, ones = steps.outcomes.shape[1], np.ones((len(steps), 1))
     for action, target in enumerate(steps.outcomes.T):

@@ -201,7 +201,7 @@ def _train_networks(
         running = curved.sum() if is_markov else prior.latents
         share = min(1, max(data.size / _FULL_BUDGET_SAMPLE, 0.05), _FULL_BUDGET_LATENTS / running)
         steps = round(share * _STEPS[task.effort])
-    budget = Budget(round(_SHAPING * steps), 1e-2, 0.02, "soap")
+    budget = Budget(round(_SHAPING * steps), 1e-2, 0.02, "soap", is_brief=True)
     shaped = fit_residual_networks(
         prior, data.training, curved, clock=data.clock, budget=budget, seed=task.seed
     )
@@ -209,9 +209,9 @@ def _train_networks(
         axis=1
     )
     if not is_markov and after < before - _CLEAR_GAIN:
-        prior, budget = shaped, Budget(round(_POLISH * steps), 4e-3, 0.02, "soap")
+        prior, budget = shaped, Budget(round(_POLISH * steps), 4e-3, 0.02, "soap", is_brief=True)
     elif any(one.network_gain and not one.is_markov for one in discovery.estimates):
-        budget = Budget(steps, 3e-3, 0.02)
+        budget = Budget(steps, 3e-3, 0.02, is_brief=True)
     else:
         return shaped if after < before else silenced(prior, curved)
     horizon = settings.horizon or min(contest.horizon, _LONGEST_BACKPROPAGATION)
@@ -236,7 +236,7 @@ def _add_diagnostic_prior(
         data.training,
         clock=data.clock,
         width=settings.hidden,
-        budget=Budget(_gate_steps(task, settings), 1e-2, 0.02, "soap"),
+        budget=Budget(_gate_steps(task, settings), 1e-2, 0.02, "soap", is_brief=True),
         seed=task.seed,
     )
     if diagnostic is not None:

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.clock import coarsen
-from whyworld.data.split import subsample
+from whyworld.data.split import least_typical_length, subsample
 from whyworld.data.windows import Series, WindowSource
-from whyworld.methods.auto.discovery.transitions import coarseness, pace, typical_length
+from whyworld.methods.auto.discovery.transitions import coarseness, pace
 from whyworld.stats.regression import robust_fit
 from whyworld.stats.selection import Moments
 
@@ -35,7 +35,7 @@ def choose_clock(series: Sequence[Series]) -> int:
     and nor is a variable that nothing else drives at any clock.
     """
     frames = sum(len(episode.values) for episode in series)
-    coarsest = min(typical_length(series) // _STEPS_PER_EPISODE, frames // _FEWEST_STEPS)
+    coarsest = min(least_typical_length(series) // _STEPS_PER_EPISODE, frames // _FEWEST_STEPS)
     if coarsest < 2:
         return 1
     series = subsample(series, 100_000)
@@ -57,9 +57,11 @@ def choose_clock(series: Sequence[Series]) -> int:
         windows = source.windows(np.random.default_rng(0).permutation(source.starts)[:size])
         table = np.concatenate([windows.values, windows.actions], axis=-1, dtype=np.float64)
         moves = pace(series, clock, clock)
+        tables = [table[windows.environment == label] for label in np.unique(windows.environment)]
+        motions = [*map(_motion, tables)]
         for latent in voters - set(wanted):
             floor = floors[latent] / np.sqrt(clock) + 1e-6
-            noise, unexplained = _shares(table, windows.environment, latent, floor)
+            noise, unexplained = _shares(tables, motions, latent, floor)
             driven[latent] = unexplained < _DRIVEN
             if noise < _QUIET and moves[latent] >= least_moves[latent]:
                 wanted[latent] = clock
@@ -67,7 +69,9 @@ def choose_clock(series: Sequence[Series]) -> int:
             break
     votes = [wanted.get(int(latent), tried) for latent in np.flatnonzero(driven)]
     chosen = int(np.quantile(votes, 0.7, method="higher")) if votes else 1
-    roomy = [clock for clock in clocks if clock == 1 or clock * _ROOMY <= typical_length(series)]
+    roomy = [
+        clock for clock in clocks if clock == 1 or clock * _ROOMY <= least_typical_length(series)
+    ]
     if chosen > 1:
         # Frames are being averaged anyway, and a longer step makes for steadier forecasts.
         brisk = (k for k in roomy if np.median(pace(series, k, k)[driven]) >= _BRISK_STEP)
@@ -76,9 +80,16 @@ def choose_clock(series: Sequence[Series]) -> int:
     return max(chosen, next(brisk, roomy[-1]))
 
 
+def _motion(rows: Float[np.ndarray, "window time source"]) -> Float[np.ndarray, "2 source step"]:
+    """Return each source's value and change before each step, in standard units."""
+    now, before = rows[:, 1:-1], rows[:, :-2]
+    motion = np.stack([now, now - before]).reshape(2, -1, rows.shape[-1]).mT.copy()
+    return (motion - motion.mean(axis=-1)[..., None]) / (motion.std(axis=-1)[..., None] + 1e-9)
+
+
 def _shares(
-    table: Float[np.ndarray, "window time source"],
-    environment: np.ndarray,
+    tables: Sequence[Float[np.ndarray, "_ time source"]],
+    motions: Sequence[Float[np.ndarray, "2 source _"]],
     latent: int,
     floor: float,
 ) -> tuple[float, float]:
@@ -88,14 +99,10 @@ def _shares(
     over the environments.
     """
     shares = []
-    for label in np.unique(environment):
-        rows = table[environment == label]
-        now, before = rows[:, 1:-1], rows[:, :-2]
-        motion = np.stack([now, now - before], axis=-1).reshape(-1, rows.shape[-1], 2)
-        motion = (motion - motion.mean(axis=0)) / (motion.std(axis=0) + 1e-9)
+    for rows, motion in zip(tables, motions, strict=True):
         target = rows[:, 2:, latent].ravel()
         # Not the others' changes: a second sensor on the same motion would explain the noise away.
-        inputs = np.column_stack([np.ones(len(target)), motion[:, latent], motion[..., 0]])
+        inputs = np.vstack([np.ones(len(target)), motion[:, latent], motion[0]]).T
         chosen = [0, 1, 2]
         fit = autoregression = robust_fit(inputs[:, chosen], target, floor, rounds=6)
         for _ in range(min(_MOST_CAUSES, len(rows) // 50)):

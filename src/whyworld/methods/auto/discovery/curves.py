@@ -9,9 +9,7 @@ from whyworld.core.threads import side_by_side
 from whyworld.methods.auto.discovery.equation import columns
 from whyworld.methods.auto.discovery.estimates import MechanismEstimate, SearchOptions
 from whyworld.methods.auto.discovery.gating import GateResult, learn_gates
-from whyworld.methods.auto.discovery.transitions import (
-    Transitions,
-)
+from whyworld.methods.auto.discovery.transitions import Transitions
 from whyworld.stats.curvature import pairwise_gain, smooth_gain
 from whyworld.stats.gain import Gain
 from whyworld.stats.regression import cost, typical_error
@@ -25,6 +23,7 @@ _FURTHER = 0.5
 # These bound the time and the memory of training.
 _GATED_ROWS, _HELD_OUT_ROWS = 400_000, 12_000
 _MOST_CANDIDATES = _MOST_GATED = 16
+# More networks than these share their steps, so that the time stays the same.
 _FULL_BUDGET = 8
 # Random features find little among many idle inputs.
 _MORE_CANDIDATES = 4
@@ -65,19 +64,20 @@ def gated_estimates(
     unsettled = [estimates[at] for at in roomy]
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
     unseen = held_out(depth, _HELD_OUT_ROWS)
-    if len(unseen) < ENOUGH_FOR_NETWORKS // 10:
+    plenty = training(depth, _GATED_ROWS)
+    # An environment's only long episode may be among those that were held out.
+    if len(unseen) < ENOUGH_FOR_NETWORKS // 10 or len(plenty.groups) < len(steps.groups):
         return
     candidates = [_candidates(estimate) for estimate in unsettled]
-    longest, plenty = max(map(len, candidates)), training(depth, _GATED_ROWS)
+    longest = max(map(len, candidates))
+    steps_of_each = search.gate_steps * _FULL_BUDGET // max(len(unsettled), _FULL_BUDGET)
     found = learn_gates(
         [estimate.equation for estimate in unsettled],
         [offered + offered[:1] * (longest - len(offered)) for offered in candidates],
         plenty,
         unseen,
         width=64 if len(unsettled) <= 4 else 32,
-        budget=Budget(
-            search.gate_steps * _FULL_BUDGET // max(len(unsettled), _FULL_BUDGET), 5e-3, 0.1
-        ),
+        budget=Budget(steps_of_each, 5e-3, 0.1, is_brief=True),
         edge_penalty=search.edge_penalty,
         change_penalty=search.change_penalty,
         seed=search.seed,

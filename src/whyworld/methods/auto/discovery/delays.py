@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyworld.data.clock import coarsen, filled
-from whyworld.data.split import subsample
+from whyworld.data.split import least_typical_length, subsample
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.growth import smallest_gain
-from whyworld.methods.auto.discovery.transitions import typical_length
 from whyworld.stats.regression import least_squares
 
 _ROWS = 6000
@@ -28,7 +27,7 @@ def lags_to_search(series: Sequence[Series], clock: int) -> int:
     Past the usual lags, it is as far as a peak of the prewhitened cross-correlation (Box and
     Jenkins) calls for.
     """
-    length = typical_length(series) // clock
+    length = least_typical_length(series) // clock
     usual = min(int(_USUAL_SHARE * length), _USUAL_LAGS)
     coarse = [coarsen(episode, clock) for episode in subsample(series, _SCANNED_FRAMES * clock)]
     runs = [np.hstack([filled(e.values), e.actions])[::clock][:_SCANNED_FRAMES] for e in coarse]
@@ -44,11 +43,16 @@ def lags_to_search(series: Sequence[Series], clock: int) -> int:
         errors = values[rows] - past @ least_squares(past, values[rows, None])[:, 0]
         innovations[rows, source] = errors / (errors.std() + 1e-12)
     peaks, lags = np.zeros((2, latents, table.shape[1]))
+    effects, squares = innovations[:, :latents].copy(), innovations**2
+    energies = effects**2
     for lag in range(furthest + 1):
-        effects, causes = (innovations[:, :latents].T * (age > lag))[:, lag:], innovations
-        causes = causes[: len(table) - lag]
+        # So early in its run, a row has no cause this far back.
+        early = np.flatnonzero(age == lag)
+        effects[early] = energies[early] = 0
+        before = slice(len(table) - lag)
         # Each sum is judged by its own terms, so that two glitches make no peak.
-        scores = (effects @ causes) ** 2 / (effects**2 @ causes**2 + 1e-12)
+        scores = (effects[lag:].T @ innovations[before]) ** 2
+        scores /= energies[lag:].T @ squares[before] + 1e-12
         lags[scores > peaks], peaks = lag, np.maximum(scores, peaks)
     is_clear = peaks > 2 * np.log(100 * peaks.size * furthest)
     return max(usual, int(lags[is_clear].max(initial=0)))

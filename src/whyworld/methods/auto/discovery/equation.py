@@ -9,21 +9,26 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.models.priors.features import Feature
+from whyworld.models.priors.features import Feature, is_differenced
 from whyworld.stats.regression import Fit, cost, robust_fit, solve
 
 Term = tuple[Feature, ...]
 """A product of features, sorted. The empty product is the intercept."""
+
+# In nats a step: earlier steps may explain a tenth of the errors' variance.
+_MOST_MEMORY = 0.05
 
 
 def columns(steps: Transitions, terms: Sequence[Term]) -> Float[np.ndarray, "row term"]:
     """Return the design matrix of these terms."""
     features = sorted({feature for term in terms for feature in term})
     readings = dict(zip(features, steps.read(features).T, strict=True))
-    result = np.ones((len(terms), len(steps)))
+    result = np.empty((len(terms), len(steps)))
     for column, term in zip(result, terms, strict=True):
-        for feature in term:
-            column *= readings[feature]
+        first, second, *others = [readings[feature] for feature in term] + [1] * (2 - len(term))
+        np.multiply(first, second, out=column)
+        for other in others:
+            column *= other
     if steps.controls is not None:
         varying = [bool(term) for term in terms]
         result[varying] = steps.controls(result[varying].T).T
@@ -86,6 +91,17 @@ class Equation:
     def cost(self) -> float:
         """The negative log likelihood, in nats per step."""
         return sum(cost(fit.residuals, fit.scale).sum() for fit in self.fits) / len(self.steps)
+
+    @cached_property
+    def is_markov(self) -> bool:
+        """Whether the present says all: no change is needed, and the errors are white."""
+        recalls = [any(is_differenced(f.shape) for f in term) for term in self.terms]
+        plain = self.without(np.array(recalls)) if any(recalls) else self
+        errors = np.concatenate([fit.residuals for fit in plain.fits])
+        follows = np.flatnonzero(np.diff(self.steps.frame) == 1)
+        earlier, later = errors[follows], errors[follows + 1]
+        is_white = (earlier @ later) ** 2 < 2 * _MOST_MEMORY * (later @ later) ** 2
+        return bool(is_white and plain.cost - self.cost < _MOST_MEMORY)
 
     def fit(self, rows: slice | Bool[np.ndarray, " row"]) -> Fit:
         """Return the Student-t fit to these rows."""

@@ -9,10 +9,7 @@ from whyworld.core.knowledge import Knowledge
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.shortcuts import Shortcuts
 from whyworld.models.priors.calendar import Calendar
-from whyworld.models.priors.features import Feature, is_differenced
-
-# In nats a step: earlier steps may explain a tenth of the errors' variance.
-_MOST_MEMORY = 0.05
+from whyworld.models.priors.features import Feature
 
 
 class MechanismEstimate(NamedTuple):
@@ -35,14 +32,7 @@ class MechanismEstimate(NamedTuple):
     @property
     def is_markov(self) -> bool:
         """Whether the present says all, so that a fit to single steps has no bias to mend."""
-        equation = self.equation
-        recalls = [any(is_differenced(f.shape) for f in term) for term in equation.terms]
-        plain = equation.without(np.array(recalls)) if any(recalls) else equation
-        errors = np.concatenate([fit.residuals for fit in plain.fits])
-        follows = np.flatnonzero(np.diff(equation.steps.frame) == 1)
-        earlier, later = errors[follows], errors[follows + 1]
-        is_white = bool((earlier @ later) ** 2 < 2 * _MOST_MEMORY * (later @ later) ** 2)
-        return is_white and not self.integral and plain.cost - equation.cost < _MOST_MEMORY
+        return not self.integral and self.equation.is_markov
 
 
 class Discovery(NamedTuple):

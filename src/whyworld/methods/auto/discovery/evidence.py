@@ -86,15 +86,17 @@ class _Weighted(NamedTuple):
         """Return the part of the residuals that each of these further columns could explain."""
         values = values[self.rows] * self.root
         least = 1e-6 * np.einsum("rc,rc->c", values, values) + 1e-12
-        values -= self.inputs @ (self.inverse @ (self.inputs.T @ values))
-        return values * (self.residuals @ values / (np.einsum("rc,rc->c", values, values) + least))
+        # Transposed, so that both sides have each column in one piece of memory.
+        values -= (values.T @ self.inputs @ self.inverse @ self.inputs.T).T
+        values *= self.residuals @ values / (np.einsum("rc,rc->c", values, values) + least)
+        return values
 
     def test(
         self, shares: Float[np.ndarray, "row column"], are_new: bool = False
     ) -> Float[np.ndarray, "2 column"]:
         """Return each share's nats a step, and its chi-squared statistic."""
         steps, (rows, terms) = self.equation.steps, self.inputs.shape
-        errors = self.residuals[:, None] - shares * are_new
+        errors = self.residuals[:, None] - (shares if are_new else np.zeros_like(shares))
         explained = np.einsum("rc,rc->c", shares, shares)
         left = np.einsum("rc,rc->c", errors, errors) + rows * self.equation.floor**2
         nats = np.log1p(explained / left) / 2

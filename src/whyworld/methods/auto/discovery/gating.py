@@ -12,7 +12,7 @@ from scipy.special import expit
 from whyworld.core.threads import side_by_side
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.models.deferred import Array, PRNGKeyArray, jax, jnp
+from whyworld.models.deferred import Array, PRNGKeyArray, filter_jit, jax, jnp
 from whyworld.models.nn.gates import gate
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features
@@ -74,6 +74,7 @@ class _GatingLoss(Part):
     floors: Float[Array, " latent"]
     edge_penalty: Float[Array, ""]
     change_penalty: Float[Array, ""]
+    fitted_rows: int
 
     def __call__(
         self, bank: _GatedBank, batch: tuple[Array, Array], spent: Array, key: PRNGKeyArray
@@ -87,8 +88,8 @@ class _GatingLoss(Part):
         def gates_of(gated: _GatedBank, rest: _GatedBank) -> _GatedBank:
             return replace(rest, edge_logits=gated.edge_logits, change_logits=gated.change_logits)
 
-        rows = 2 * batch[1].shape[2] // 3
-        seen, unseen = zip(*(jnp.split(part, [rows], axis=2) for part in batch), strict=True)
+        parts = (jnp.split(part, [self.fitted_rows], axis=2) for part in batch)
+        seen, unseen = zip(*parts, strict=True)
         loss = self._loss(gates_of(fixed, bank), seen, spent, key)
         return loss + self._loss(gates_of(bank, fixed), unseen, spent, key)
 
@@ -184,7 +185,7 @@ def learn_gates(
     floors = jax.device_put([equation.floor for equation in equations] / units)
     bank = descend(
         bank,
-        _GatingLoss(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty)),
+        _GatingLoss(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty), rows),
         ShardedBatches(choose, fetch),
         budget,
         label="Testing curved mechanisms",
@@ -216,7 +217,7 @@ def _held_out_errors(
 ) -> Float[np.ndarray, "2 latent row"]:
     """Return each row's error with the likeliest edges, by the shared mechanism and by its own."""
 
-    @jax.jit
+    @partial(filter_jit, hasty=True)
     def means(bank: _GatedBank, inputs: Array, groups: Array) -> Array:
         shared, local = bank.means(inputs[None] * bank.mask(gate(bank.edge_logits, None))[:, None])
         return jnp.vstack([shared, jnp.take_along_axis(local, groups[None, None], axis=0)])

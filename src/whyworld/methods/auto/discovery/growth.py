@@ -46,7 +46,7 @@ class _OrthogonalPool:
         self.known.update(fresh)
         self.terms += fresh
         new = slice(first, len(self.terms))
-        self.table[new] = columns(self.steps, fresh).T * self.root
+        np.multiply(columns(self.steps, fresh).T, self.root, out=self.table[new])
         for group, rows in enumerate(self.steps.groups):
             part = self.table[new, rows]
             self.energy[new, group] = np.einsum("tr,tr->t", part, part)

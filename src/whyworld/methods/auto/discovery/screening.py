@@ -13,6 +13,8 @@ from whyworld.stats.selection import Moments, SubsetFit, stepwise
 MANY_SOURCES = 64
 _ROWS = 12_000
 _FURTHEST = 6.0
+# Single precision halves the time, and cannot tell a smaller share of a reading from none.
+_LEAST_NOVELTY = 1e-5
 # Together, and with the variable itself, as many as the search still tries in pairs.
 _MOST_BY_MEAN, _MOST_BY_SIZE = 17, 6
 
@@ -25,12 +27,13 @@ def screened(steps: Transitions, knowledge: Knowledge) -> Knowledge:
     steps = steps.part(slice(0, len(steps)), _ROWS)
     (rows, latents), sources = steps.outcomes.shape, steps.history.shape[2]
     readings = _readings(steps.history)
-    gram, owners = readings @ readings.T / rows, np.arange(len(readings)) % sources
+    gram = np.divide(readings @ readings.T, rows, dtype=float)
+    owners = np.arange(len(readings)) % sources
     complexity_penalty = (np.log(len(readings)) + 1) / (rows * steps.independent)
     kept = np.eye(len(knowledge.required), dtype=bool) | knowledge.required
     left = _standard((steps.outcomes - steps.history[:, 0, :latents]).T)
     for most in (_MOST_BY_MEAN, _MOST_BY_SIZE):
-        moments = left @ readings.T / rows
+        moments = np.divide(left @ readings.T, rows, dtype=float)
         for latent in range(latents):
             allowed, is_own = ~knowledge.forbidden[latent, owners], owners == latent
             fit = _select(
@@ -55,7 +58,8 @@ def _readings(
 
 
 def _standard(values: Float[np.ndarray, "signal row"]) -> Float[np.ndarray, "signal row"]:
-    return (values - values.mean(axis=1)[:, None]) / (values.std(axis=1)[:, None] + 1e-12)
+    values = (values - values.mean(axis=1)[:, None]).astype(np.float32)
+    return values / (values.std(axis=1)[:, None] + 1e-12)
 
 
 def _select(
@@ -67,7 +71,7 @@ def _select(
     """Add readings while each gains more than the penalty, those in `first` before the others."""
 
     def best(fit: SubsetFit) -> int | None:
-        gains = fit.gains * (allowed & (fit.novelty > 1e-6))
+        gains = fit.gains * (allowed & (fit.novelty > _LEAST_NOVELTY))
         worthy = gains > 2 * complexity_penalty * max(fit.error, 1e-6)
         if not worthy.any():
             return None

@@ -9,7 +9,7 @@ import numpy as np
 from whyworld.core.errors import DataError
 from whyworld.core.scaling import Scaling
 from whyworld.core.threads import side_by_side
-from whyworld.data.split import subsample
+from whyworld.data.split import least_typical_length, subsample
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.changes import change_probabilities
 from whyworld.methods.auto.discovery.curves import ENOUGH_FOR_NETWORKS, gated_estimates, least_room
@@ -32,7 +32,6 @@ from whyworld.methods.auto.discovery.transitions import (
     affordable_rows,
     coarseness,
     transitions,
-    typical_length,
 )
 from whyworld.models.priors.calendar import SECONDS_PER_DAY
 
@@ -110,13 +109,15 @@ def _steps(series: Sequence[Series], clock: int) -> Transitions:
     """Return the steps to search, with as much past as delays and slow columns may need."""
     sources = series[0].values.shape[1] + series[0].actions.shape[1]
     rows = affordable_rows(series[0].values.shape[1])
-    if typical_length(series) // clock < _FEWEST_FOR_CHANGES:
+    if least_typical_length(series) // clock < _FEWEST_FOR_CHANGES:
         steps = transitions(series, clock, 1, rows)
         return replace(steps, history=steps.history[:, [0, 0]])
     intervals, _ = sampling_intervals(np.concatenate([e.values for e in subsample(series, rows)]))
     slowest = intervals.max()
     # The causes of a slow column are smoothed over half as long again as its interval.
-    between = min(2 * (slowest - 1) * (clock == 1), typical_length(series) // _FEWEST_FOR_CHANGES)
+    between = min(
+        2 * (slowest - 1) * (clock == 1), least_typical_length(series) // _FEWEST_FOR_CHANGES
+    )
     depth = 2 + max(lags_to_search(series, clock), int(between))
     depth = min(depth, max(_MOST_CELLS // (_FEWEST_ROWS * sources), 8))
     return transitions(series, clock, depth, min(rows, _MOST_CELLS // (depth * sources)))

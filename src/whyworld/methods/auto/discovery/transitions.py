@@ -236,17 +236,6 @@ def affordable_rows(latents: int) -> int:
     return min(max(_ROWS_OF_ALL // latents, _FEWEST_ROWS), _MOST_ROWS)
 
 
-def typical_length(series: Sequence[Series]) -> int:
-    """Return the least, over the environments, of the frames' median episode length."""
-    middles = []
-    for environment in {episode.environment for episode in series}:
-        sizes = np.sort(
-            [len(episode.values) for episode in series if episode.environment == environment]
-        )
-        middles.append(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
-    return int(min(middles))
-
-
 class Coarseness(NamedTuple):
     """Coarseness is the resolution of columns that often repeat exactly, and 0 for others.
 

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from whyworld.core.progress import bar
 from whyworld.core.threads import side_by_side
+from whyworld.data.split import least_typical_length
 from whyworld.data.windows import Series
 from whyworld.methods.auto.discovery.curves import least_room
 from whyworld.methods.auto.discovery.estimates import Discovery, MechanismEstimate
@@ -17,7 +18,6 @@ from whyworld.methods.auto.discovery.transitions import (
     Transitions,
     affordable_rows,
     transitions,
-    typical_length,
 )
 from whyworld.methods.auto.mechanisms.enrichment import LONGEST_MEMORY
 from whyworld.methods.auto.mechanisms.initial import InitialMechanism, initial_forms
@@ -62,7 +62,7 @@ def assemble(
 
     In a `diagnostic_prior`, a mechanism with a network gets no longer memory than in the search.
     """
-    estimates, length = discovery.estimates, typical_length(series) // clock
+    estimates, length = discovery.estimates, least_typical_length(series) // clock
     reach = max(f.reach for e in estimates for t in e.equation.terms for f in (Feature(0), *t))
     more = int(np.clip(length // 4 - 1, 0, _MORE_LAGS))
     longest = max(reach + 1 + more, min(length // _RUNS_PER_MEMORY, LONGEST_MEMORY))

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from whyworld.core.progress import bar
+from whyworld.data.split import least_typical_length
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.transitions import typical_length
 from whyworld.methods.auto.mechanisms.assembly import Forms
 from whyworld.methods.auto.mechanisms.banks import following, silenced, starting_with
-from whyworld.methods.auto.mechanisms.output_error import drift, fit_output_error
+from whyworld.methods.auto.mechanisms.output_error import TRIAL_STEPS, drift, fit_output_error
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials, simulate
 from whyworld.models.priors.sparse import SparsePrior
 
@@ -87,7 +87,7 @@ def best_forms(
         best = np.argmin(sizes + _MARGIN * np.arange(len(sizes))[:, None], axis=0)
         return best, sizes[0] - sizes[best, range(prior.latents)]
 
-    def fitted_together(prior: SparsePrior) -> SparsePrior:
+    def fitted_together(prior: SparsePrior, steps: int = steps) -> SparsePrior:
         players = Players.together(prior, np.flatnonzero(is_free & ~is_markov).tolist(), _GROUP)
         return fit_output_error(prior, players, checks, steps)
 
@@ -100,7 +100,9 @@ def best_forms(
         winners, leads = judged(prior)
         is_curved = (rooms > 0) & (leads < rooms + _UNSEEN_ROOM)
         advance(1)
-        first = following(fitted_together(silenced(untuned, ~is_curved)), owners[0])
+        # Where others lead, the first forms are only a yardstick, and a rough fit will do.
+        rough = min(TRIAL_STEPS, steps) if winners.any() and not is_curved.any() else steps
+        first = following(fitted_together(silenced(untuned, ~is_curved), rough), owners[0])
         advance(1)
     stepwise = following(silenced(untuned, ~is_curved), owners[0])
     if first.bank.unit.any():
@@ -112,17 +114,18 @@ def best_forms(
     winner = fitted_together(replace(prior, owners=best)) if winners.any() else prior
     # Forms that each do well beside recorded causes may yet run off together.
     if winners.any() and error_of(winner) >= error_of(prior):
-        winner, best = prior, owners[0]
+        winner, best = fitted_together(prior, steps - rough), owners[0]
+    chosen = following(winner, best)
     if (best == owners[0]).all() and np.array_equal(
-        first.bank.coefficients, stepwise.bank.coefficients
+        chosen.bank.coefficients, stepwise.bank.coefficients
     ):
         return Winners(first, None)
     plain = replace(prior, bank=starting_with(untuned.bank, stepwise.bank))
-    return Winners(following(winner, best), following(plain, np.where(rooms > 0, best, owners[0])))
+    return Winners(chosen, following(plain, np.where(rooms > 0, best, owners[0])))
 
 
 def _horizon(prior: SparsePrior, series: Sequence[Series], clock: int) -> int:
-    length = typical_length(series) // clock - prior.depth
+    length = least_typical_length(series) // clock - prior.depth
     # Of a long run a forecast takes a quarter at most, so that there are many to learn from.
     longest = min(max(length // 4, min(length, 2 * _SHORTEST_HORIZON), 1), _LONGEST_HORIZON)
     if (trials := Trials.of(prior, series, clock, longest, rows=0)) is None:

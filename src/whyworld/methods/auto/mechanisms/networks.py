@@ -24,6 +24,8 @@ _ROWS = 400_000
 _MOST_CELLS = 20_000_000
 _DATASET_ROWS = 40_000
 _BATCH = 128
+# The terms of so many rows stay in the processor's cache.
+_ROWS_AT_ONCE = 4096
 
 
 class ResidualDataset(NamedTuple):
@@ -57,14 +59,19 @@ class ResidualDataset(NamedTuple):
         def draw(index: int) -> tuple[np.ndarray, ...]:
             latent = np.argwhere(owners == index)[0, 1]
             rows = np.flatnonzero(owners[steps.environment, latent] == index)
-            table = (law := Tabulation(prior.bank, [index])).table(steps.history[rows])
-            residuals = steps.outcomes[rows, latent] - law.equations(table)[0]
+            law = Tabulation(prior.bank, [index])
+            taps = steps.history.T[law.sources, law.lags].take(rows, axis=1)
+            parts = np.split(taps, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE), axis=1)
+            tables = map(law.table_of_taps, parts)
+            read = ((law.equations(table)[0], law.network_inputs(table, 0)) for table in tables)
+            means, inputs = map(np.concatenate, zip(*read, strict=True))
+            residuals = steps.outcomes[rows, latent] - means
             sizes = np.abs(residuals) + law.bank.floor[0]
             odds = (1 + sizes / sizes.mean()) / 2
             drawn = np.random.default_rng([seed, index]).choice(
                 len(rows), size, p=odds / odds.sum()
             )
-            return law.network_inputs(table, 0)[drawn], residuals[drawn], 1 / odds[drawn]
+            return inputs[drawn], residuals[drawn], 1 / odds[drawn]
 
         parts = zip(*side_by_side(draw, chosen.tolist()), strict=True)
         return cls(chosen, *(np.array(part, np.float32) for part in parts))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from whyworld.methods.auto.mechanisms.simulation import Players, Run, Trials, laws_of, simulate
 from whyworld.models.priors.sparse import SparsePrior
@@ -24,6 +24,8 @@ _CONVERGED = 0.004
 _CARRIED_OVER = 0.25
 # One or two held-out forecasts may be calm ones. They then count only as much as the fitted.
 _FEWEST_TO_REFUTE = 3
+# The first steps make most of a gain, so a fit that has not carried over by then is given up.
+TRIAL_STEPS = 2
 
 
 class _Loss(NamedTuple):
@@ -82,24 +84,33 @@ def fit_output_error(
     """
     tuned, active = prior, np.ones(len(players.groups), bool)
     damping = np.full(len(players.groups), _FIRST_DAMPING)
-    for _ in range(steps if active.any() else 0):
+    for step in range(1, steps + 1 if active.any() else 0):
         tuned, gains, damping[active] = _step(
             tuned, players.take(active), checks[0], damping[active]
         )
         active[active] = gains > _CONVERGED
+        if step == TRIAL_STEPS < steps and active.any():
+            active[active] = _carries_over(prior, tuned, players.take(active), checks)
         if not active.any():
             break
     if tuned is prior:
         return prior
+    failed = players.owners[:, ~_carries_over(prior, tuned, players, checks)]
+    coefficients = np.array(tuned.bank.coefficients)
+    coefficients[failed] = np.asarray(prior.bank.coefficients)[failed]
+    return _with(prior, coefficients)
+
+
+def _carries_over(
+    prior: SparsePrior, tuned: SparsePrior, players: Players, checks: Sequence[Trials]
+) -> Bool[np.ndarray, " player"]:
+    """Flag the groups that keep enough of their gain on the first check in the last one."""
     fitted, *_, unseen = [
         _by_group(np.subtract(*drift([prior, tuned], [trials], players)), players)
         for trials in checks
     ] * (2 // len(checks))
     share = _CARRIED_OVER if checks[-1].independent >= _FEWEST_TO_REFUTE else -1
-    failed = players.owners[:, unseen <= share * np.abs(fitted)]
-    coefficients = np.array(tuned.bank.coefficients)
-    coefficients[failed] = np.asarray(prior.bank.coefficients)[failed]
-    return _with(prior, coefficients)
+    return unseen > share * np.abs(fitted)
 
 
 def _by_group(

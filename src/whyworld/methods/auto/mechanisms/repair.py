@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.data.split import least_typical_length
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.transitions import transitions, typical_length
+from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.methods.auto.mechanisms.output_error import drift
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials
 from whyworld.models.priors.features import Shape, is_differenced
@@ -50,7 +51,7 @@ def repair(
     A prior that makes `forecasts` takes no refit that makes them worse.
     """
     # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
-    noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
+    noisy = clock > 1 and least_typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
     span = _SMOOTHING if noisy else 1
     steps = transitions(series, clock, prior.depth + span, _ROWS, prior.calendar)
     bank = tree_map(np.asarray, prior.bank)

@@ -76,7 +76,7 @@ def _objective(tuning: _Tuning, batch: Windows, spent: Array, key: PRNGKeyArray)
     return _forecast_loss(tuning.prior(), batch)
 
 
-@filter_jit
+@partial(filter_jit, hasty=True)
 def _held_out_loss(tuning: _Tuning, windows: Windows) -> Array:
     return _forecast_loss(tuning.prior(), windows)
 
