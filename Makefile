@@ -7,7 +7,7 @@ LOWEST := build/lowest
 # The large install leaves byte code to the first import, since most modules never get one.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs site examples promises hooks test lint lowest install
+.PHONY: demo docs site examples promises hooks test firefox lint lowest install
 
 demo: $(INSTALLED)
 	$(BIN)/whyworld demo --out whyworld-demo
@@ -31,6 +31,11 @@ hooks: $(DEV_INSTALLED)
 # In the order of their names, the slow files come early and the workers finish together.
 test: $(DEV_INSTALLED)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+
+# Playwright 1.66 sends a command that Firefox ESR 153 does not know.
+firefox: $(DEV_INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target build/firefox playwright==1.60.0
+	PYTHONPATH=build/firefox TEST_BROWSER=firefox $(BIN)/pytest $$(grep -rl 'import.*opened' tests --include='*.py')
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

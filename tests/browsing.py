@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import shutil
 from contextlib import closing, contextmanager
 from threading import Thread
@@ -11,6 +12,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+BROWSER = os.environ.get("TEST_BROWSER", "chromium")
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
+# That channel drives a stock Firefox, through WebDriver BiDi.
+OPTIONS = {"chromium": {"args": QUIET}, "firefox": {"channel": "moz-firefox"}}
 
 
 @contextmanager
@@ -19,9 +24,9 @@ def opened(address, *, failing=False):
 
     Where the server is `failing`, requests that it does not answer are no fault.
     """
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("Chromium is not on the PATH")
+    program = next(filter(None, map(shutil.which, PROGRAMS[BROWSER])), None)
+    if program is None:
+        pytest.skip(f"{BROWSER} is not on the PATH")
     faults, home = [], address.partition("?")[0]
 
     def hear(message):
@@ -36,7 +41,7 @@ def opened(address, *, failing=False):
             route.abort()
 
     with sync_playwright() as playwright:
-        tabs = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_context()
+        tabs = playwright[BROWSER].launch(executable_path=program, **OPTIONS[BROWSER]).new_context()
         tabs.route("**/*", admit)
         page = tabs.new_page()
         page.on("console", hear)

@@ -238,10 +238,9 @@ def test_names_and_numbers_are_whole_distinct_and_clear_of_the_curves(model, tmp
             plot, scale, times = (
                 card.locator(p).bounding_box() for p in ("svg", ".scale", ".times")
             )
-            assert (
-                scale["x"] + scale["width"] <= plot["x"]
-                and plot["y"] + plot["height"] <= times["y"]
-            )
+            assert scale["x"] + scale["width"] <= plot["x"]
+            # They touch, and Firefox rounds each edge on its own.
+            assert round(plot["y"] + plot["height"] - times["y"], 2) <= 0
         assert "replayed as recorded" in page.inner_text("#actions-hint")
         page.locator("#frame").fill("297")
         assert (
