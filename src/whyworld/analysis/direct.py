@@ -12,6 +12,7 @@ from whyworld.data.clock import filled
 from whyworld.data.split import typical_length
 from whyworld.data.windows import Series
 from whyworld.models.trees import Part
+from whyworld.stats.regression import ridge_path
 
 # The past is read as means between these lags. A longer memory is the autoregression's.
 _LAGS = np.array([0, 1, 2, 3, 5, 9, 17, 33])
@@ -53,7 +54,7 @@ class DirectRidge(Part):
     def fitted_to(self, series: Sequence[Series]) -> "DirectRidge":
         """Return the same form with weights from these series."""
         fits = [
-            _Problem(inputs, changes).weights(penalties)
+            _ridges(inputs, changes, penalties[None])[0]
             for (inputs, changes), penalties in zip(
                 _tables(series, self.lags, self.horizons), self.penalties, strict=True
             )
@@ -117,26 +118,18 @@ def _tables(
     return tables
 
 
-class _Problem:
-    """One horizon's ridge regressions, which share an eigendecomposition for all penalties."""
-
-    def __init__(
-        self, inputs: Float[np.ndarray, "row feature"], changes: Float[np.ndarray, "row output"]
-    ) -> None:
-        rows = max(len(inputs), 1)
-        self.centre, self.level = inputs.sum(axis=0) / rows, changes.sum(axis=0) / rows
-        inputs = inputs - self.centre
-        gram = inputs.T @ inputs / rows
-        spreads = np.sqrt(np.diag(gram))
-        scales = np.where(spreads > 1e-9, 1 / (spreads + 1e-300), 0)
-        powers, axes = np.linalg.eigh(gram * scales * scales[:, None])
-        self.powers, self.axes = np.maximum(powers, 0)[:, None], axes * scales[:, None]
-        self.moments = self.axes.T @ (inputs.T @ changes / rows)
-
-    def weights(self, penalties: float | np.ndarray) -> Float[np.ndarray, "feature output"]:
-        weights = self.axes @ (self.moments / (self.powers + penalties))
-        weights[0] = self.level - self.centre @ weights
-        return weights
+def _ridges(
+    inputs: Float[np.ndarray, "row feature"],
+    changes: Float[np.ndarray, "row output"],
+    penalties: Float[np.ndarray, "penalty #output"],
+) -> Float[np.ndarray, "penalty feature output"]:
+    """Return the weights at each penalty on standardised inputs, of which the first is a one."""
+    if not len(inputs):
+        return np.zeros((len(penalties), inputs.shape[1], changes.shape[1]))
+    spreads = inputs[:, 1:].std(axis=0)
+    scales = np.where(spreads > 1e-9, 1 / (spreads + 1e-300), 0)
+    path = ridge_path(inputs[:, 1:] * scales, changes, penalties)
+    return np.concatenate([path[:, -1:], path[:, :-1] * scales[:, None]], axis=1)
 
 
 def _tuned(
@@ -146,10 +139,10 @@ def _tuned(
     folds = np.arange(len(inputs)) * _FOLDS // max(len(inputs), 1)
     squares = np.zeros((len(_PENALTIES), changes.shape[1]))
     for fold in range(_FOLDS):
-        problem, left = _Problem(inputs[folds != fold], changes[folds != fold]), folds == fold
-        weights = np.array([*map(problem.weights, _PENALTIES)])
+        left = folds == fold
+        weights = _ridges(inputs[~left], changes[~left], _PENALTIES[:, None])
         squares += np.sum((inputs[left] @ weights - changes[left]) ** 2, axis=1)
     penalties = _PENALTIES[squares.argmin(axis=0)]
-    weights = _Problem(inputs, changes).weights(penalties)
+    weights = _ridges(inputs, changes, penalties[None])[0]
     fitted = np.sum((inputs @ weights - changes) ** 2, axis=0)
     return penalties, weights, np.sqrt((squares.min(axis=0) + 1e-18) / (fitted + 1e-18))

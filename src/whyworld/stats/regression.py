@@ -49,14 +49,14 @@ def least_squares(
 def ridge_path(
     inputs: Float[np.ndarray, "row term"],
     targets: Float[np.ndarray, "row output"],
-    penalties: Sequence[float],
+    penalties: Sequence[float] | Float[np.ndarray, "penalty #output"],
 ) -> Float[np.ndarray, "penalty term+1 output"]:
     """Return the slopes and then the intercept of a ridge regression, for each penalty per row."""
     centre = inputs.mean(axis=0)
     inputs = inputs - centre
     powers, directions = np.linalg.eigh(inputs.T @ inputs / len(inputs))
     projected = directions.T @ (inputs.T @ targets / len(inputs))
-    shrunk = np.maximum(powers, 0)[:, None] + np.array(penalties)[:, None, None]
+    shrunk = np.maximum(powers, 0)[:, None] + np.reshape(penalties, (len(penalties), 1, -1))
     slopes = directions @ (projected / shrunk)
     return np.concatenate([slopes, (targets.mean(axis=0) - centre @ slopes)[:, None]], axis=1)
 
