@@ -63,7 +63,7 @@ def _sheets(book: CalamineWorkbook, file: str) -> Iterator[tuple[str, int, Rows]
     """Each visible sheet's name, the number of empty rows above it, and its cells."""
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(about.name)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
             limits.check_cells(sheet.height, sheet.width, file)
             if sheet.start is not None:
                 yield about.name, sheet.start[0], sheet.to_python()
