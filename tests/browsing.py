@@ -54,7 +54,7 @@ def opened(address, *, failing=False):
         page.evaluate("new Promise(f => requestAnimationFrame(() => requestAnimationFrame(f)))")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         page.evaluate("Promise.all([...document.images].filter(i => i.src).map(i => i.decode()))")
-    assert faults == []
+    assert faults == [], faults
 
 
 @contextmanager

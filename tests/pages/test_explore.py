@@ -220,6 +220,19 @@ def test_every_control_moves_the_forecast_in_a_browser(address):
         page.wait_for_selector("#moment:not(:text('row 200'))")
 
 
+def test_a_missing_value_is_not_drawn_as_a_reading(model):
+    blind = whyworld.read(log(2), **OPTIONS)
+    blind.episodes[0].observations[20:, 1] = np.nan
+    with served(model, blind) as address, opened(address) as page:
+        known, missing = settled(page).locator("#variables .card").all()
+        fills = [
+            card.locator("circle").evaluate("dot => getComputedStyle(dot).fill")
+            for card in (known, missing)
+        ]
+        assert missing.locator("output").inner_text() == "missing"
+        assert fills[0] != fills[1] == "rgba(0, 0, 0, 0)"
+
+
 def test_names_and_numbers_are_whole_distinct_and_clear_of_the_curves(model, tmp_path):
     for folder in ("monday", "tuesday"):
         (tmp_path / folder).mkdir()

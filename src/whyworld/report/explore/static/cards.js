@@ -29,6 +29,7 @@ function card(template, home, { name, lowest, highest, labels }, set) {
     if (value !== null) slider.value = value;
     part("output").textContent = labels?.[value] ?? rounded(value, highest - lowest, VALUE_DIGITS);
     element.classList.toggle("edited", edited);
+    element.classList.toggle("missing", value === null);
   }
   return { element, part, show };
 }
