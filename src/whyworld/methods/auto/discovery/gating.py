@@ -12,7 +12,7 @@ from scipy.special import expit
 from whyworld.core.threads import side_by_side
 from whyworld.methods.auto.discovery.equation import Equation
 from whyworld.methods.auto.discovery.transitions import Transitions
-from whyworld.models.deferred import Array, PRNGKeyArray, filter_jit, jax, jnp
+from whyworld.models.deferred import Array, ArrayLike, PRNGKeyArray, filter_jit, jax, jnp
 from whyworld.models.nn.gates import gate
 from whyworld.models.nn.networks import MLP
 from whyworld.models.priors.features import Feature, Features
@@ -218,7 +218,8 @@ def _held_out_errors(
     """Return each row's error with the likeliest edges, by the shared mechanism and by its own."""
 
     @partial(filter_jit, hasty=True)
-    def means(bank: _GatedBank, inputs: Array, groups: Array) -> Array:
+    def means(bank: _GatedBank, inputs: ArrayLike, groups: ArrayLike) -> Array:
+        inputs, groups = jnp.asarray(inputs), jnp.asarray(groups)
         shared, local = bank.means(inputs[None] * bank.mask(gate(bank.edge_logits, None))[:, None])
         return jnp.vstack([shared, jnp.take_along_axis(local, groups[None, None], axis=0)])
 
