@@ -83,6 +83,7 @@ def test_the_rollout_error_is_the_papers(data):
     errors = ((true[:, :, 150] - true[:, :, 100]) ** 2).sum(axis=-1)
     result = scores(data, Structure(None, None))
     assert result["rollout_error_50"] == pytest.approx(np.median(errors, axis=1).mean(), rel=1e-3)
+    assert result["mean_rollout_error_50"] == pytest.approx(errors.mean(), rel=1e-3)
 
 
 def test_a_score_that_lacks_something_says_what(data):

@@ -58,6 +58,8 @@ def recovery_figures(recovery: Mapping[str, Any]) -> dict[str, float | None]:
         "targets false": targets.get("false"),
         "rollout error, 50 steps": recovery["rollout_error_50"],
         "rollout error, 99 steps": recovery["rollout_error_99"],
+        "mean rollout error, 50 steps": recovery["mean_rollout_error_50"],
+        "mean rollout error, 99 steps": recovery["mean_rollout_error_99"],
         "variables": recovery["variables"],
         "edges on": sparsity.get("on"),
         "edges possible": sparsity.get("possible"),

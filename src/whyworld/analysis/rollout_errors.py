@@ -1,9 +1,11 @@
 """VCD's rollout error: how far a forecast of the true variables ends from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from jaxtyping import Float
 
 from whyworld.analysis.cases import model_forecast, openings, typical_length
 from whyworld.analysis.truth import Measures, NotApplicableError, truth, truth_by_frame
@@ -28,13 +30,20 @@ class RolloutErrors:
 
     @property
     def measures(self) -> Measures:
+        errors = cache(self._errors)
+
+        def summary(over_episodes: Callable[[np.ndarray], np.floating], steps: int) -> float:
+            return float(np.mean([over_episodes(one) for one in errors(steps)]))
+
         return {
-            "rollout_error_50": lambda: self._rollout_error(50),
-            "rollout_error_99": lambda: self._rollout_error(99),
+            "rollout_error_50": lambda: summary(np.median, 50),
+            "rollout_error_99": lambda: summary(np.median, 99),
+            "mean_rollout_error_50": lambda: summary(np.mean, 50),
+            "mean_rollout_error_99": lambda: summary(np.mean, 99),
         }
 
-    def _rollout_error(self, steps: int) -> float:
-        """Return the squared error: its median over episodes, averaged over environments."""
+    def _errors(self, steps: int) -> list[Float[np.ndarray, " _episode"]]:
+        """Return the squared errors of each environment's episodes."""
         variables = truth_by_frame(self.data, "variables")
         mixing = truth(self.data, "mixing", (variables[0].shape[1], len(self.scaling.centre)))
         context = min(_OBSERVED_FRAMES, typical_length(self.series) - steps)
@@ -48,4 +57,4 @@ class RolloutErrors:
         actual = np.array([variables[i][context + steps - 1] for i in chosen])
         errors = ((forecast @ np.linalg.pinv(mixing) - actual) ** 2).sum(axis=1)
         labels = np.array([self.data.episodes[i].environment for i in chosen])
-        return float(np.mean([np.median(errors[labels == label]) for label in np.unique(labels)]))
+        return [errors[labels == label] for label in np.unique(labels)]

@@ -16,6 +16,8 @@ _RECOVERY_LINES = {
     "sparsity": ("edges on", "{0[on]} of {0[possible]}"),
     "rollout_error_50": ("rollout error, 50 steps", "{:.3g}"),
     "rollout_error_99": ("rollout error, 99 steps", "{:.3g}"),
+    "mean_rollout_error_50": ("mean rollout error, 50 steps", "{:.3g}"),
+    "mean_rollout_error_99": ("mean rollout error, 99 steps", "{:.3g}"),
 }
 _IDENTIFICATION_LINES = {
     "r2": ("R², diag / sep", "{0[diag]:.3f} / {0[sep]:.3f}"),

@@ -62,7 +62,7 @@ def _measure(method: str, episodes: int, trial: Trial) -> Columns:
         evaluation = fit.model.evaluate(test, horizon=_HORIZONS, context=_CONTEXT)
         adapted = _adapted(fit.model, changes, attempts, trial.seed)
     own = recovery_figures(evaluation.recovery or {})
-    own = {row: figure for row, figure in own.items() if not row.startswith("rollout")}
+    own = {row: figure for row, figure in own.items() if "rollout" not in row}
     own |= _forecast_figures(evaluation.forecasts, "model") | adapted
     return {
         OURS if ours else method: own | {"seconds to fit": round(fit.seconds)},
@@ -80,7 +80,7 @@ def averaged(episodes: int, trial: Trial) -> Columns:
     with showing(False):
         evaluation = model.evaluate(test, horizon=_HORIZONS, context=_CONTEXT)
     own = recovery_figures(evaluation.recovery or {})
-    own = {row: figure for row, figure in own.items() if not row.startswith("rollout")}
+    own = {row: figure for row, figure in own.items() if "rollout" not in row}
     return {OURS: own | _forecast_figures(evaluation.forecasts, "model")}
 
 
