@@ -42,7 +42,8 @@ def quick(method):
     small = {"steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1}
     if method in ("vcd", "rssm", "multi-rssm"):
         # One compiled call takes 50 steps, and costs no more than 2 would.
-        small |= {"steps": 50, "adapt_steps": 50}
+        # Adam compiles sooner than SOAP.
+        small |= {"steps": 50, "adapt_steps": 50, "optimiser": "adam", "staged": False}
     if method == "auto":
         # The rig is linear, so the stages before gradient descent solve it.
         small = {"steps": 0, "gate_steps": 0}

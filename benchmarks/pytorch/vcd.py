@@ -102,7 +102,6 @@ class VCD(nn.Module):
         return {
             "code": torch.randn(groups, windows, frames, latents),
             "edges": torch.rand(groups, windows, latents, sources).logit(),
-            "targets": torch.rand(groups, windows, latents).logit(),
         }
 
     def forward(self, batch: Weights, noise: Weights, spent: float) -> Tensor:
@@ -129,7 +128,7 @@ class VCD(nn.Module):
             return _divergence(mean[:, :, 1:], variance, centre, spread).sum(2)
 
         usual, own = divergence(mean, shared), divergence(mean[1:], local)
-        shifted = _gate(self.target_logits[:, None], noise["targets"][1:])
+        shifted = self.target_logits[:, None].sigmoid()
         later = usual.sum() + (shifted * (own - usual[1:])).sum()
         first = _divergence(mean[:, :, 0], variance, z.new_zeros(()), z.new_ones(())).sum()
         return (

@@ -71,6 +71,13 @@ def test_vcd_finds_the_graph_and_the_changed_mechanism(vcd):
     np.testing.assert_array_equal(changes > 0.5, [[0, 0], [0, 1]])
 
 
+def test_vcd_drops_the_latents_that_the_data_does_not_need():
+    one = chain(0)
+    twice = one._replace(values=one.values[:, [0, 0]] * np.float32([1, -1]))
+    model = fit(VCD, task(twice, variables="latent"), VCD.settings.parse(SMALL | {"latents": 4}))
+    assert model.prior.latents < 4 and error(model, twice) < 0.5
+
+
 @pytest.fixture(scope="module")
 def rssm():
     return fit(RSSM, task(chain(0)), RSSM.settings.parse(SMALL))
@@ -88,6 +95,14 @@ def test_adaptation_learns_the_new_environment_and_changes_no_other(recipe, fitt
         np.testing.assert_allclose(predictions(adapted, old), predictions(model, old), atol=1e-5)
     assert error(adapted, new) < 0.5 < error(adapted, new._replace(environment=0))
     assert eqx.tree_equal(rebuilt(adapted), adapted)
+
+
+@pytest.mark.parametrize(("environment", "targets"), [(2, [0, 0]), (3, [0, 1])])
+def test_vcd_marks_only_what_changed_in_one_short_episode(vcd, environment, targets):
+    new = chain(environment, 60)._replace(environment=2)
+    settings = VCD.settings.parse(SMALL | {"adapt_penalty": 0.1})
+    changes = VCD.adapt(vcd, task(new), settings, np.zeros(2, bool)).prior.structure().changes
+    np.testing.assert_array_equal(changes[-1] > 0.5, targets)
 
 
 def test_multi_rssm_on_one_environment_is_rssm(rssm):

@@ -34,7 +34,11 @@ def drawn(create):
 
 @pytest.fixture(scope="module")
 def causal():
-    prior = drawn(lambda: CausalPrior.create(3, 1, 3, 4, 0.05, key=KEY))
+    def create():
+        prior = CausalPrior.create(3, 1, 4, 0.05, key=KEY)
+        return prior.extended(prior.shared, jnp.zeros(3)).extended(prior.shared, jnp.zeros(3))
+
+    prior = drawn(create)
     logits = (jnp.array(EDGES - 0.5), tuple(jnp.array(row - 0.5) for row in TARGETS))
     return eqx.tree_at(lambda p: (p.edge_logits, p.target_logits), prior, logits)
 
@@ -117,6 +121,8 @@ def test_whole_windows_give_each_environment_its_own_transition(dense):
 
 
 def test_whole_windows_give_the_loss_and_gradients_of_unroll(causal):
+    # `unroll` draws the targets, so they are made certain.
+    causal = eqx.tree_at(lambda p: p.target_logits, causal, tuple(jnp.array(60 * TARGETS - 30.0)))
     # The codec's gradient checks what flows back into the mechanisms' inputs.
     model, batch = WorldModel(LinearCodec(jnp.eye(3), jnp.eye(3)), causal), windows((0, 2))
     both = jax.jit(jax.value_and_grad(loss))
@@ -125,6 +131,32 @@ def test_whole_windows_give_the_loss_and_gradients_of_unroll(causal):
     )
     for ours, expected in zip(fast, slow, strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_the_loss_is_the_expectation_over_a_target(causal):
+    def at(logit):
+        prior = eqx.tree_at(lambda p: p.target_logits[0], causal, jnp.full(3, logit, jnp.float32))
+        return float(loss(WorldModel(IdentityCodec(), prior), windows((1,)), evidence((1,))))
+
+    assert at(30) != pytest.approx(at(-30), rel=0.01)
+    assert at(np.log(3)) == pytest.approx(0.75 * at(30) + 0.25 * at(-30), rel=1e-4)
+
+
+def test_dropping_a_latent_that_is_zero_changes_no_other(causal):
+    kept, inputs = np.array([0, 2]), normal(5, 4) * np.float32([1, 0, 1, 1])
+    fewer = causal.restricted(kept)
+    expected = means(causal, causal.scenario(2), inputs)[:, kept]
+    found = means(fewer, fewer.scenario(2), inputs[:, [0, 2, 3]])
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+    codec, z = drawn(lambda: VariationalCodec.create(4, 3, 0.05, key=KEY)), inputs[:, :3]
+    for part, whole in zip(
+        codec.restricted(kept).encode(inputs), codec.encode(inputs), strict=True
+    ):
+        np.testing.assert_allclose(part, whole[:, kept], atol=1e-3)
+    np.testing.assert_allclose(
+        codec.restricted(kept).decode(z[:, kept]), codec.decode(z), atol=1e-3
+    )
 
 
 def test_padding_changes_no_loss(dense):

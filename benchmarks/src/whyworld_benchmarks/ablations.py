@@ -14,7 +14,6 @@ from whyworld_benchmarks.changes.adaptation import (
     BASELINES,
     EPISODES,
     episodes_named,
-    fit_for_adapting,
     lessons_and_tests,
     outcomes,
 )
@@ -128,7 +127,7 @@ def _fit(own: AblationSettings, seen: tuple[int, ...], trial: Trial) -> Fit:
     """On as many episodes in all however few the environments, so that only their variety tells."""
     episodes = (own.episodes or TRAINING_EPISODES[trial.effort]) * len(SEEN) // len(seen)
     data = training_data(trial, CLEAN, interventions=seen, episodes=episodes)
-    return fit_for_adapting(trial, trial.method, data, trial.settings)
+    return trial.timed_fit(trial.method, data)
 
 
 def _curve(

@@ -19,18 +19,18 @@ from whyworld_benchmarks.changes.interventions import (
 from whyworld_benchmarks.runs import subset
 from whyworld_benchmarks.suite import OURS, Columns, Trial
 from whyworld_benchmarks.table import Figures
-from whyworld_benchmarks.workspace import Fit, plug_in_code
+from whyworld_benchmarks.workspace import plug_in_code
 
 BASELINES = ("rssm", "multi-rssm")
 EPISODES = (1, 4, 16, 100)
 _OUR_EPISODES = EPISODES[:3]
-# Meant to last as long as the default method's fit. The table shows both times.
-_BASELINE_STEPS = {"quick": 300, "normal": 25_000, "thorough": 100_000}
 # Steps of adapting by the number of episodes. Few episodes are soon overfitted, so a baseline
-# tries each budget and keeps the one that tests best, which flatters it.
-_BASELINE_BUDGETS = {1: (100, 500), 4: (100, 500), 16: (200, 1000), 100: (2000,)}
+# tries each budget at each rate and keeps the pair that tests best, which flatters it.
+_BASELINE_BUDGETS = {1: (50, 500), 4: (50, 500), 16: (200, 1000), 100: (2000,)}
+# A trained transition wants a low rate, and a fresh one a high rate.
+_BASELINE_RATES = {"rssm": (5e-5, 5e-4), "multi-rssm": (5e-3,)}
 _BUDGET_SHARE = {"quick": 0.05, "normal": 1.0, "thorough": 2.5}
-_TEST_EPISODES = {"quick": 64, "normal": 64, "thorough": 256}
+_TEST_EPISODES = {"quick": 64, "normal": 128, "thorough": 256}
 # `rollout_error_50` observes 101 frames and forecasts 50.
 _TEST_FRAMES = 151
 
@@ -51,13 +51,6 @@ def adaptation(methods: Sequence[str], steps: int | None, trial: Trial) -> Colum
         )
         for method in methods
     }
-
-
-def fit_for_adapting(
-    trial: Trial, method: str, data: Trajectories, settings: Mapping[str, Any]
-) -> Fit:
-    usual = {"steps": _BASELINE_STEPS[trial.effort]} if _takes_budgets(method) else {}
-    return trial.timed_fit(method, data, method=method, settings={**usual, **settings})
 
 
 def lessons_and_tests(
@@ -89,11 +82,15 @@ def outcomes(
             result.append(_outcome(new, test, name))
         return result
 
-    def attempts(count: int) -> list[dict[str, int]]:
-        if not _takes_budgets(method) or "adapt_steps" in trial.settings:
+    def attempts(count: int) -> list[dict[str, float]]:
+        if method not in BASELINES or "adapt_steps" in trial.settings:
             return [{}]
         share = _BUDGET_SHARE[trial.effort]
-        return [{"adapt_steps": round(share * budget)} for budget in _BASELINE_BUDGETS[count]]
+        return [
+            {"adapt_steps": round(share * budget), "adapt_rate": rate}
+            for budget in _BASELINE_BUDGETS[count]
+            for rate in _BASELINE_RATES[method]
+        ]
 
     with showing(False):
         result = {0: [_outcome(model, test, model.environments[0]) for test in tests]}
@@ -107,15 +104,10 @@ def episodes_named(count: int) -> str:
     return f"{count} episode{'s' * (count > 1)}" if count else "unadapted"
 
 
-def _takes_budgets(method: str) -> bool:
-    known = catalogue.method(method).recipe().settings.model_fields
-    return "steps" in known and "adapt_steps" in known
-
-
 def _figures(trial: Trial, method: str, steps: int | None) -> Figures:
     ours = method == catalogue.DEFAULT_METHOD
     settings = trial.settings if ours else {"steps": steps} if steps else {}
-    fit = fit_for_adapting(trial, method, training_data(trial, CLEAN), settings)
+    fit = trial.timed_fit(method, training_data(trial, CLEAN), method=method, settings=settings)
     counts = _OUR_EPISODES if ours else EPISODES
     results = outcomes(trial, method, fit.model, counts, *lessons_and_tests(trial, UNSEEN))
     errors = {count: np.array([one.error for one in some]) for count, some in results.items()}

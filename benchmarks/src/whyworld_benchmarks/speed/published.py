@@ -13,22 +13,19 @@ from whyworld_benchmarks.speed.stages import stages_of
 from whyworld_benchmarks.suite import Columns, Trial
 
 _VCD = {"PyTorch": "vcd-modules", "PyTorch, batched by hand": "vcd"}
+_AS_PUBLISHED = {"staged": False, "optimiser": "adam"}
 # Twice Voronoi's six variables, which a fit would first take a while to count.
 _BISCUIT = {"latents": 12, "steps": 50}
 
 
 def vcd(settings: Mapping[str, Any], own: SpeedSettings, trial: Trial) -> Columns:
     data = trial.simulate("particles", trial.seed, system=trial.seed, episodes=100)
-    (steps,) = stages_of(trial, data, "vcd", settings, ["Fitting"]).values()
+    (steps,) = stages_of(trial, data, "vcd", _AS_PUBLISHED | dict(settings), ["Fitting"]).values()
     objective: Any = steps.stage.objective
     prior, shape = steps.stage.moving.prior, steps.batches.values.shape[1:4]
 
     def gate_noise(key: PRNGKeyArray) -> PyTree:
-        edges, targets = jax.random.split(key)
-        return {
-            "edges": jax.random.logistic(edges, prior.edge_logits.shape),
-            "targets": jax.random.logistic(targets, (prior.latents,)),
-        }
+        return {"edges": jax.random.logistic(jax.random.split(key)[0], prior.edge_logits.shape)}
 
     def noise(key: PRNGKeyArray) -> PyTree:
         code, gates = jax.random.split(key)

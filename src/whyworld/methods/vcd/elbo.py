@@ -35,6 +35,15 @@ class NegativeELBO(eqx.Module):
         self, model: WorldModel, batch: Windows, spent: Float[Array, ""], key: PRNGKeyArray
     ) -> Float[Array, ""]:
         """Return the loss of a batch with axes (group, window, time)."""
+        of_codec, of_latents = self.costs(model, batch, key)
+        return (
+            of_codec + of_latents.sum() + self._penalty(cast(AbstractRecurrentPrior, model.prior))
+        )
+
+    def costs(
+        self, model: WorldModel, batch: Windows, key: PRNGKeyArray
+    ) -> tuple[Float[Array, ""], Float[Array, " latent"]]:
+        """Return the codec's cost per frame, and the prior's for each latent."""
         noise_key, gate_key = jax.random.split(key)
         values, seen = jnp.asarray(batch.values), jnp.asarray(batch.seen)
         code = model.codec.encode(values)
@@ -55,7 +64,7 @@ class NegativeELBO(eqx.Module):
         has_past = jnp.cumsum(seen, axis=2) > 1
         costs = jnp.where(has_past, jnp.concatenate([first[:, :, :1], later], axis=2), first)
         frames = jnp.maximum(seen.any(axis=-1).sum(), 1)
-        return (codec_cost + (seen * costs).sum()) / frames + self._penalty(prior)
+        return codec_cost / frames, (seen * costs).sum(axis=(0, 1, 2)) / frames
 
     def _beliefs(
         self,

@@ -16,7 +16,8 @@ from whyworld.core.settings import Effort
 from whyworld.data.windows import Series, Windows
 from whyworld.methods.images import with_image_codec
 from whyworld.methods.stages import FitState
-from whyworld.methods.vcd.shared import PublishedSettings, maximise_elbo
+from whyworld.methods.vcd.settings import PublishedSettings
+from whyworld.methods.vcd.shared import maximise_elbo
 from whyworld.models.codecs.codec import IdentityCodec
 from whyworld.models.codecs.convolutional import ConvolutionalCodec, ConvolutionalImageCodec
 from whyworld.models.codecs.images.codec import pooled, some_frames

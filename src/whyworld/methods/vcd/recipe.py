@@ -1,106 +1,138 @@
-"""Variational Causal Dynamics, as published (Lei, Schölkopf and Posner, 2023)."""
+"""Variational Causal Dynamics (Lei, Schölkopf and Posner, 2023)."""
 
-from typing import cast
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool
-from pydantic import Field
 
+from whyworld.data.windows import Series
 from whyworld.methods.recipe import Recipe
-from whyworld.methods.stages import FitState, Task
+from whyworld.methods.stages import FitState
+from whyworld.methods.vcd.adaptation import adapt
 from whyworld.methods.vcd.images import pretrain_codec, train_jointly
-from whyworld.methods.vcd.shared import (
-    PublishedSettings,
-    first_codec,
-    least_variance,
-    maximise_elbo,
-    newest,
-)
+from whyworld.methods.vcd.settings import VCDSettings
+from whyworld.methods.vcd.shared import HELD, first_codec, least_variance, maximise_elbo
+from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.priors.recurrent_causal import CausalPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.training.loop import rates
 
-# A gate that shuts before its mechanism has learned to use it rarely opens again, and one that
-# moves too slowly never shuts. So the gates' pace follows the budget.
+# A gate that moves too slowly never shuts, so the gates' pace follows the budget.
 _GATE_TRAVEL = 100.0
-_FASTEST_GATE_RATE = 0.04
-_LEAST_MASK_TRAVEL = 5.0
+_FASTEST_GATE_RATE = 0.1
+# The authors' targets start on. At even odds, the shared mechanisms learn from every environment.
+_PUBLISHED_TARGET_LOGIT = 5.0
+# A latent whose mean varies by less than this share of its noise's variance carries nothing.
+_LEAST_SIGNAL = 0.1
+_FRAMES_TO_JUDGE = 20_000
 
 
-class VCDSettings(PublishedSettings):
-    """These settings add VCD's penalties and the pace of its gates."""
+class _Phase(NamedTuple):
+    """A phase is a share of the steps, with the paces of its gates as multiples of `gate_rate`."""
 
-    hidden: int = Field(default=32, ge=1, description="units in each GRU and layer of its head")
-    edge_penalty: float = Field(default=0.005, ge=0, description="nats per frame for each edge")
-    target_penalty: float = Field(
-        default=0.002, ge=0, description="nats per frame for each intervention target"
-    )
-    adapt_penalty: float = Field(
-        default=0.5, ge=0, description="nats per frame for each target, when adapting"
-    )
-    gate_rate: float | None = Field(
-        default=None, gt=0, description="the gate logits' first rate when fitting; else 100 / steps"
-    )
+    label: str
+    share: float
+    edges: float
+    targets: float
+    falls: bool = True
+    """Whether the rate falls during the phase."""
+    is_late: bool = False
+    """Whether the rate starts where the phase before left it."""
+
+
+# A gate that shuts before its mechanism has learned to use it rarely opens again. So the edges
+# wait for the shared mechanisms, and the targets for the local ones. A target's gain is smaller
+# than the jitter of the weights at the full rate, so the targets are settled last.
+_POOLED = (
+    _Phase("Fitting the mechanisms", 0.15, HELD, HELD, falls=False),
+    _Phase("Fitting the graph", 0.15, 1.0, HELD, falls=False),
+)
+_APART = (
+    _Phase("Fitting the environments", 0.6, 1.0, HELD),
+    _Phase("Fitting the targets", 0.1, 1.0, 4.0, is_late=True),
+)
+_AT_ONCE = (_Phase("Fitting", 1.0, 1.0, 1.0),)
 
 
 def _initialise(state: FitState[None], settings: VCDSettings) -> FitState[WorldModel]:
-    """Create the codec, and a GRU for each variable behind a gate for each edge and target."""
+    """Create the codec, and a GRU for each variable behind a gate for each edge."""
     task = state.task
     codec_key, prior_key = jax.random.split(jax.random.key(task.seed))
     codec, latents = first_codec(task, settings, key=codec_key)
     actions = task.training[0].actions.shape[1]
     prior = CausalPrior.create(
-        latents, actions, task.environments, settings.hidden, least_variance(task), key=prior_key
+        latents, actions, settings.hidden, least_variance(task), key=prior_key
     )
     return state.then(WorldModel(codec, prior))
 
 
-def _train(state: FitState[WorldModel], settings: VCDSettings) -> FitState[WorldModel]:
-    """Learn the codec, the mechanisms, the graph and the targets together (Eq. 30)."""
-    task, model = state.task, state.learned
-    budget = settings.fit_budget(task.effort)
-    gate_rate = settings.gate_rate or min(_GATE_TRAVEL / budget.steps, _FASTEST_GATE_RATE)
-    pace = gate_rate / budget.rate
-    edges, targets = (lambda m: m.prior.edge_logits, pace), (lambda m: m.prior.target_logits, pace)
-    model = maximise_elbo(
-        model,
-        task.training,
-        settings,
-        budget,
-        label="Fitting",
-        seed=task.seed,
-        multiples=rates(model, edges, targets, rest=1.0),
-        edge_penalty=settings.edge_penalty,
-        target_penalty=settings.target_penalty,
-    )
-    return state.then(model)
+def _train_pooled(state: FitState[WorldModel], settings: VCDSettings) -> FitState[WorldModel]:
+    """Learn the codec, the shared mechanisms and the graph as if there were one environment."""
+    if not settings.staged:
+        return state
+    pooled = [episode._replace(environment=0) for episode in state.task.training]
+    return state.then(_descend(state, pooled, settings, _POOLED))
 
 
-def adapt(
-    model: WorldModel, task: Task, settings: VCDSettings, changed: Bool[np.ndarray, " latent"]
+def _train_apart(state: FitState[WorldModel], settings: VCDSettings) -> FitState[WorldModel]:
+    """Give each other environment a copy of the mechanisms, and learn all together (Eq. 30)."""
+    task, prior = state.task, cast(CausalPrior, state.learned.prior)
+    logit, phases = (0.0, _APART) if settings.staged else (_PUBLISHED_TARGET_LOGIT, _AT_ONCE)
+    for _ in range(1, task.environments):
+        prior = prior.extended(prior.shared, jnp.full(prior.latents, logit, jnp.float32))
+    state = state.then(WorldModel(state.learned.codec, prior))
+    return state.then(_descend(state, task.training, settings, phases))
+
+
+def _descend(
+    state: FitState[WorldModel],
+    series: Sequence[Series],
+    settings: VCDSettings,
+    phases: Sequence[_Phase],
 ) -> WorldModel:
-    """Learn only a fresh bank and its mask (Eq. 13). The mask takes the place of `changed`."""
-    prior = cast(CausalPrior, model.prior).extended(key=jax.random.key(task.seed))
-    model = WorldModel(model.codec, prior)
-    budget = settings.adapt_budget(task.effort)
-    pace = max(1.0, _LEAST_MASK_TRAVEL / (budget.steps * budget.rate))
-    bank, mask = (lambda m: m.prior.local[-1], 1.0), (lambda m: m.prior.target_logits[-1], pace)
-    return maximise_elbo(
-        model,
-        newest(task),
-        settings,
-        budget,
-        label="Adapting",
-        seed=task.seed,
-        multiples=rates(model, bank, mask),
-        target_penalty=settings.adapt_penalty,
-    )
+    """Return the model after these phases of maximising Eq. 30."""
+    task, model = state.task, state.learned
+    whole = settings.fit_budget(task.effort)
+    gate_rate = settings.gate_rate or min(_GATE_TRAVEL / whole.steps, _FASTEST_GATE_RATE)
+    for number, phase in enumerate(phases):
+        budget = whole._replace(
+            steps=math.ceil(phase.share * whole.steps),
+            rate=whole.rate * ((whole.final_rate or HELD) if phase.is_late else 1),
+            final_rate=whole.final_rate if phase.falls else 1,
+        )
+        pace = gate_rate / budget.rate
+        gates = [(lambda m: m.prior.edge_logits, phase.edges * pace)]
+        if cast(CausalPrior, model.prior).local:
+            gates.append((lambda m: m.prior.target_logits, phase.targets * pace))
+        model = maximise_elbo(
+            model,
+            series,
+            settings,
+            budget,
+            label=phase.label,
+            seed=task.seed + number,
+            multiples=rates(model, *gates, rest=1.0),
+            edge_penalty=settings.edge_penalty,
+            target_penalty=settings.target_penalty,
+        )
+    return model
 
 
-VCD = Recipe(
-    VCDSettings,
-    (_initialise, _train),
-    adapt,
-    fit_images=(pretrain_codec, _initialise, _train, train_jointly),
-)
+def _drop_spare_latents(state: FitState[WorldModel], settings: VCDSettings) -> FitState[WorldModel]:
+    """Drop the latents that have collapsed, each of which costs as much time as a live one."""
+    codec, prior = state.learned.codec, cast(CausalPrior, state.learned.prior)
+    if not settings.staged or not isinstance(codec, VariationalCodec) or codec.linear is not None:
+        return state
+    frames = np.concatenate([episode.values for episode in state.task.training])
+    frames = frames[np.isfinite(frames).all(axis=1)]
+    mean, variance = codec.encode(jnp.asarray(frames[:: 1 + len(frames) // _FRAMES_TO_JUDGE]))
+    signal = np.var(mean, axis=0) / np.mean(variance, axis=0)
+    kept = np.flatnonzero(signal >= min(_LEAST_SIGNAL, signal.max()))
+    return state.then(WorldModel(codec.restricted(kept), prior.restricted(kept)))
+
+
+_FITTING = _initialise, _train_pooled, _drop_spare_latents, _train_apart, _drop_spare_latents
+VCD = Recipe(VCDSettings, _FITTING, adapt, fit_images=(pretrain_codec, *_FITTING, train_jointly))

@@ -13,13 +13,8 @@ from jaxtyping import Bool
 from whyworld.methods.recipe import Recipe
 from whyworld.methods.stages import FitState, Task
 from whyworld.methods.vcd.images import pretrain_codec, train_jointly
-from whyworld.methods.vcd.shared import (
-    PublishedSettings,
-    first_codec,
-    least_variance,
-    maximise_elbo,
-    newest,
-)
+from whyworld.methods.vcd.settings import PublishedSettings
+from whyworld.methods.vcd.shared import first_codec, least_variance, maximise_elbo, newest
 from whyworld.models.priors.recurrent_dense import DensePrior
 from whyworld.models.priors.recurrent_prior import Transition
 from whyworld.models.world_model import WorldModel

@@ -1,80 +1,32 @@
-"""What the recipes of VCD and its baselines share: settings, the codec and the descent."""
+"""What the recipes of VCD and its baselines share: the codec and the descent."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
-from pydantic import Field
 
 from whyworld.core.errors import DataError
 from whyworld.core.progress import note
-from whyworld.core.settings import Effort, Settings
 from whyworld.data.windows import Series, Windows, WindowSource
 from whyworld.methods.auto.unmixing import find_variables
 from whyworld.methods.stages import Task
 from whyworld.methods.vcd.elbo import NegativeELBO
+from whyworld.methods.vcd.settings import PublishedSettings
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec, LinearCodec
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.world_model import WorldModel
 from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend
 
-_STEPS: dict[Effort, int] = {"quick": 300, "normal": 4000, "thorough": 40_000}
-_ADAPT_STEPS: dict[Effort, int] = {"quick": 300, "normal": 2000, "thorough": 5000}
+HELD = 1e-9
+"""A multiple of the rate that keeps an array in place. With 0, the step would be compiled anew."""
+
 _WINDOWS_PER_STEP = 12
 _LEAST_LATENT_VARIANCE = math.exp(-3)
 # Columns cannot spread out to escape a floor, as latents do, so theirs is 1% of their sd.
 _LEAST_COLUMN_VARIANCE = 1e-4
-
-
-class PublishedSettings(Settings):
-    """These are the settings of RSSM and MultiRSSM, which VCD shares."""
-
-    steps: int | None = Field(default=None, ge=1, description="of fitting; else set by the effort")
-    adapt_steps: int | None = Field(
-        default=None, ge=1, description="of adapting; else set by the effort"
-    )
-    start: Literal["cold", "warm"] = Field(
-        default="cold", description="warm starts the codec from a linear unmixing"
-    )
-    latents: int = Field(default=16, ge=1, description="how many, from a cold start")
-    hidden: int = Field(default=64, ge=1, description="units in each GRU and layer of its head")
-    window: int = Field(default=50, ge=2, description="frames in a training window")
-    batch: int | None = Field(
-        default=None,
-        ge=1,
-        description="windows per environment and step; else 12 in all, and at least 2 each",
-    )
-    rate: float = Field(default=3e-3, gt=0, description="Adam's first rate when fitting")
-    adapt_rate: float = Field(default=5e-3, gt=0, description="Adam's first rate when adapting")
-    final_rate: float = Field(
-        default=0.1, ge=0, le=1, description="the share of itself that the rate falls to"
-    )
-    reconstruction_sd: float = Field(
-        default=0.165, gt=0, description="of the decoder's error, as a share of a column's sd"
-    )
-
-    pixels: int | None = Field(
-        default=None, ge=16, le=256, description="images: a side; else 64, or 128 with a GPU"
-    )
-    channels: int = Field(default=16, ge=1, le=256, description="images: of the first convolution")
-    pretraining_steps: int | None = Field(
-        default=None, ge=1, description="images: of the codec alone; else set by the effort"
-    )
-    joint_steps: int | None = Field(
-        default=None, ge=0, description="images: of codec and prior together; else by the effort"
-    )
-
-    def fit_budget(self, effort: Effort) -> Budget:
-        """Return the steps and rates of fitting."""
-        return Budget(self.steps or _STEPS[effort], self.rate, self.final_rate)
-
-    def adapt_budget(self, effort: Effort) -> Budget:
-        """Return the steps and rates of adapting."""
-        return Budget(self.adapt_steps or _ADAPT_STEPS[effort], self.adapt_rate, self.final_rate)
 
 
 def least_variance(task: Task) -> float:
@@ -128,7 +80,20 @@ def maximise_elbo(
     target_penalty: float = 0.0,
     fill: Callable[[Windows], Windows] = lambda windows: windows,
 ) -> WorldModel:
-    """Descend on `NegativeELBO`, with as many windows from each environment as from any other."""
+    """Return the model after descending on `NegativeELBO`."""
+    objective, batches = elbo_on(model, series, settings, edge_penalty, target_penalty, fill)
+    return descend(model, objective, batches, budget, label=label, seed=seed, multiples=multiples)
+
+
+def elbo_on(
+    model: WorldModel,
+    series: Sequence[Series],
+    settings: PublishedSettings,
+    edge_penalty: float = 0.0,
+    target_penalty: float = 0.0,
+    fill: Callable[[Windows], Windows] = lambda windows: windows,
+) -> tuple[NegativeELBO, ShardedBatches]:
+    """Return the loss, and batches with as many windows from each environment as from any other."""
     _require_transitions(series, whole_frames=isinstance(model.codec, VariationalCodec))
     length = min(settings.window, max(len(episode.values) for episode in series))
     source = WindowSource(series, length, whole=0)
@@ -146,7 +111,7 @@ def maximise_elbo(
         edge_penalty=jnp.float32(edge_penalty),
         target_penalty=jnp.float32(target_penalty),
     )
-    return descend(model, objective, batches, budget, label=label, seed=seed, multiples=multiples)
+    return objective, batches
 
 
 def _window_starts(series: Sequence[Series], length: int) -> dict[int, np.ndarray]:

@@ -6,10 +6,11 @@ from typing import Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from whyworld.models.codecs.codec import AbstractCodec, Code, LinearCodec
-from whyworld.models.nn.networks import MLP
+from whyworld.models.nn.networks import MLP, Dense
 
 _WIDTHS = (64, 64)
 
@@ -40,6 +41,14 @@ class VariationalCodec(AbstractCodec, eqx.Module):
         observations, latents = linear.unmixing.shape
         cold = cls.create(observations, latents, variance, key=key)
         return cls(_silenced(cold.encoder), _silenced(cold.decoder), cold.log_variance, linear)
+
+    def restricted(self, kept: Int[np.ndarray, " kept"]) -> Self:
+        """Return a cold codec with these latents alone, which takes the others to be 0."""
+        assert self.linear is None
+        (*inner, last), (first, *outer) = self.encoder.layers, self.decoder.layers
+        encoder = MLP((*inner, Dense(last.weight[:, kept], last.bias[kept])))
+        decoder = MLP((Dense(first.weight[kept], first.bias), *outer))
+        return type(self)(encoder, decoder, self.log_variance[kept], None)
 
     def encode(self, frame: Float[Array, "*batch observation"]) -> Code:
         mean = self.encoder(frame)

@@ -66,7 +66,7 @@ class SwitchedBelief(AbstractAnalyticBelief, eqx.Module):
     shared: GaussianBelief
     local: GaussianBelief
     shifted: Latents
-    """1 where the environment's own mechanism acts, else 0."""
+    """1 where the environment's own mechanism acts, else 0. A probability gives expected costs."""
 
     @property
     def mean(self) -> Latents:

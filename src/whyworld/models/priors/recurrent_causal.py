@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Key, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
 from whyworld.models.nn.gates import gate
 from whyworld.models.priors.gaussian import GaussianBelief, SwitchedBelief
@@ -13,10 +15,9 @@ from whyworld.models.priors.prior import Drive, Structure
 from whyworld.models.priors.recurrent_prior import AbstractRecurrentPrior, Transition, stacked
 from whyworld.models.scenario import Scenario
 
-# Every gate starts open, as in the authors' experiments.
-_FIRST_EDGE_LOGIT = 4.0
-_FIRST_TARGET_LOGIT = 5.0
-_FIRST_ADAPTED_LOGIT = 1.0
+# Every edge starts on. At the authors' 4, one window in four would lack some self edge of 16, and
+# its cost would drown the rest of the gradient.
+_FIRST_EDGE_LOGIT = 6.0
 
 
 class _CausalCarry(NamedTuple):
@@ -28,9 +29,9 @@ class _CausalCarry(NamedTuple):
 
 
 class CausalPrior(AbstractRecurrentPrior):
-    """A causal prior has a shared and a local mechanism for each variable (VCD, Eqs.
+    """A causal prior has a shared and a local mechanism for each variable.
 
-    8 and 9). A bank is a `Transition` with one output, stacked over the latents.
+    See VCD's Eqs. 8 and 9. A bank is a `Transition` with one output, stacked over the latents.
     """
 
     shared: Transition
@@ -42,31 +43,38 @@ class CausalPrior(AbstractRecurrentPrior):
 
     @classmethod
     def create(
-        cls,
-        latents: int,
-        actions: int,
-        environments: int,
-        hidden: int,
-        least_variance: float,
-        *,
-        key: PRNGKeyArray,
+        cls, latents: int, actions: int, hidden: int, least_variance: float, *, key: PRNGKeyArray
     ) -> Self:
-        """Return a random prior with every edge and every target switched on."""
-        shape = (latents, latents + actions)
-        shared, *local = (
-            _bank(*shape, hidden, least_variance, key)
-            for key in jax.random.split(key, environments)
-        )
-        targets = tuple(jnp.full(latents, _FIRST_TARGET_LOGIT, jnp.float32) for _ in local)
-        return cls(shared, tuple(local), jnp.full(shape, _FIRST_EDGE_LOGIT, jnp.float32), targets)
+        """Return a random prior for the reference alone, with every edge switched on."""
 
-    def extended(self, *, key: PRNGKeyArray) -> Self:
-        """Return the prior with one more environment, which has a fresh bank and mask (Eq. 12)."""
-        latents, sources = self.edge_logits.shape
-        hidden = self.shared.gru.hidden
-        bank = _bank(latents, sources, hidden, self.shared.least_variance, key)
-        targets = (*self.target_logits, jnp.full(latents, _FIRST_ADAPTED_LOGIT, jnp.float32))
+        def mechanism(key: PRNGKeyArray) -> Transition:
+            return Transition.create(latents + actions, 1, hidden, least_variance, key=key)
+
+        edges = jnp.full((latents, latents + actions), _FIRST_EDGE_LOGIT, jnp.float32)
+        return cls(jax.vmap(mechanism)(jax.random.split(key, latents)), (), edges, ())
+
+    def extended(self, bank: Transition, logits: Float[Array, " latent"]) -> Self:
+        """Return the prior with one more environment, which has this bank and mask (Eq. 12)."""
+        targets = (*self.target_logits, logits)
         return type(self)(self.shared, (*self.local, bank), self.edge_logits, targets)
+
+    def restricted(self, kept: Int[np.ndarray, " kept"]) -> Self:
+        """Return the prior over these latents, which takes the others to be 0."""
+        sources = np.r_[kept, self.latents : self.edge_logits.shape[1]]
+
+        def narrowed(bank: Transition) -> Transition:
+            return eqx.tree_at(
+                lambda bank: [layer.weight for layer in bank.gru.projections],
+                jax.tree.map(lambda part: part[kept], bank),
+                replace_fn=lambda weight: weight[:, sources],
+            )
+
+        return type(self)(
+            narrowed(self.shared),
+            tuple(map(narrowed, self.local)),
+            self.edge_logits[np.ix_(kept, sources)],
+            tuple(logits[kept] for logits in self.target_logits),
+        )
 
     @property
     def latents(self) -> int:
@@ -96,7 +104,7 @@ class CausalPrior(AbstractRecurrentPrior):
         keys: Key[Array, "group window"],
     ) -> SwitchedBelief:
         scenarios = jax.vmap(self.scenario)(jnp.array(environments))
-        parents, shifted = jax.vmap(jax.vmap(self._draw, (None, 0)))(scenarios, keys)
+        parents, _ = jax.vmap(jax.vmap(self._draw, (None, 0)))(scenarios, keys)
         together = (part.reshape(1, -1, *part.shape[2:]) for part in (parents, inputs))
         shared = _run_banks([self.shared], *together)
         local = shared = jax.tree.map(lambda part: part.reshape(*inputs.shape[:-1], -1), shared)
@@ -106,8 +114,11 @@ class CausalPrior(AbstractRecurrentPrior):
             first = len(environments) - len(banks)
             intervened = _run_banks(banks, parents[first:], inputs[first:])
             local = jax.tree.map(lambda a, b: jnp.concatenate([a[:first], b]), shared, intervened)
+        # The cost is linear in a target's gate, so its expectation needs no draw. The gate's
+        # gradient is then quieter, and a mechanism keeps learning while its gate is nearly shut.
+        shifted = jax.nn.sigmoid(self._all_targets()[jnp.array(environments)])
         return SwitchedBelief(
-            shared, local, jnp.broadcast_to(shifted[:, :, None], shared.mean.shape)
+            shared, local, jnp.broadcast_to(shifted[:, None, None], shared.mean.shape)
         )
 
     def structure(self) -> Structure:
@@ -124,15 +135,6 @@ class CausalPrior(AbstractRecurrentPrior):
         edge_key, target_key = (None, None) if key is None else jax.random.split(key)
         targets = self._all_targets()[scenario.environments, jnp.arange(self.latents)]
         return gate(self.edge_logits, edge_key), gate(targets, target_key)
-
-
-def _bank(
-    latents: int, sources: int, hidden: int, least_variance: float, key: PRNGKeyArray
-) -> Transition:
-    def mechanism(key: PRNGKeyArray) -> Transition:
-        return Transition.create(sources, 1, hidden, least_variance, key=key)
-
-    return jax.vmap(mechanism)(jax.random.split(key, latents))
 
 
 def _step_bank(

@@ -76,5 +76,6 @@ class AbstractRecurrentPrior(AbstractPrior, eqx.Module):
         """Return `unroll`'s beliefs for each window, with axes (group, window, time, latent).
 
         `environments` has one entry per group, in rising order. `inputs` are the latents, then the
-        actions. `keys` holds what `start` would be given, per group and window.
+        actions. `keys` holds what `start` would be given, per group and window. A switch between
+        mechanisms is not drawn, but left as its probability.
         """
