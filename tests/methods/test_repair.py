@@ -41,3 +41,12 @@ def test_a_wall_that_new_data_never_meets_stays_but_a_curve_that_is_gone_goes(mu
     bank = repair(prior_with_a_wall(murmur), series, np.array([True]), clock=1).bank
     assert bank.coefficients[1, 2] == pytest.approx(0.2, abs=0.005)
     assert bank.unit[1] == pytest.approx(unit, abs=0.005)
+
+
+def test_a_few_bounces_do_not_hold_back_a_change_that_every_other_step_shows():
+    pushes, values = np.random.default_rng(0).normal(0, 0.5, (400, 1)), np.zeros((400, 1))
+    bounces = np.isin(np.arange(400), [100, 101, 300, 301])
+    for at in range(399):
+        values[at + 1] = 0.9 * values[at] + 0.2 * pushes[at] + bounces[at]
+    bank = repair(prior_with_a_wall(0), [Series(values, pushes, 1)], np.array([True]), clock=1).bank
+    assert bank.coefficients[1, 2] == pytest.approx(0.2, abs=0.005)

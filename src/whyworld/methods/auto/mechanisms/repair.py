@@ -31,6 +31,8 @@ _BOLDNESS = (1.0, 8.0, 64.0)
 _BOLDER_GAIN = 0.5
 _DRIFT_ALLOWANCE = 2.0
 _SILENT = 0.05
+# In scales of Student's t, which one error in a hundred passes.
+_OUTLIER = 6.0
 # In standard deviations.
 _CLEARLY_PAST = 0.1
 _HORIZON, _WINDOWS = 32, 64
@@ -203,6 +205,9 @@ def _trusted_share(
     here, misfit = np.mean((basis @ shift) ** 2), errors - basis @ shift
     if there <= here or not here:
         return 1.0
+    # The fit is robust, so a bounce has not moved it and is no reason for doubt.
+    largest = _OUTLIER * typical_error(misfit, float(old.scale))
+    misfit = misfit.clip(-largest, largest)
     # Wiener's rule, where the noise is the part of the misfit that lasts, magnified alike.
     lasting = max(misfit[clock:] @ misfit[:-clock] / len(misfit), 0)
     share = here / (here + (there / here - 1) * lasting)
