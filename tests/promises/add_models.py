@@ -35,6 +35,7 @@ from systems import EQUATIONS_ONLY, oven
 
 import whyworld
 from whyworld import catalogue
+from whyworld.core.storage.archive import FORMAT_VERSION
 from whyworld.methods.auto.features.pretrained import backbone_of
 
 ROWS = CONTEXT + 10
@@ -146,6 +147,10 @@ CONVOLUTIONS |= {"channels": 2, "pixels": 16, "window": 6}
 # Each gives a model, and a table or arrays to ask it about.
 MAKERS = {
     **{method: partial(of_the_rig, method) for method in catalogue.METHODS},
+    **{
+        f"{method}-format-{FORMAT_VERSION}": partial(of_the_rig, method)
+        for method in catalogue.METHODS
+    },
     **{
         f"{method}-latent": partial(of_the_rig, method, variables="latent")
         for method in ("auto", "vcd", "icitris")

@@ -20,7 +20,7 @@ from scipy.stats import spearmanr
 import whyworld
 from whyworld import catalogue
 from whyworld.api.fitted import LAYOUTS
-from whyworld.core.storage.archive import read_archive
+from whyworld.core.storage.archive import FORMAT_VERSION, read_archive
 
 REMEDY = "Add a maker to tests/promises/add_models.py if none gives it, and run `make promises`."
 
@@ -46,8 +46,9 @@ def test_a_saved_model_answers_as_it_did(name):
             np.testing.assert_allclose(found[key] / slack, expected / slack, 0, 1, err_msg=key)
 
 
-def test_every_method_has_a_saved_model():
-    saved = {whyworld.inspect(FOLDER / name / MODEL).to_dict()["method"] for name in NAMES}
+def test_every_method_has_a_saved_model_of_the_present_format():
+    present = [name for name in NAMES if name.endswith(f"-format-{FORMAT_VERSION}")]
+    saved = {whyworld.inspect(FOLDER / name / MODEL).to_dict()["method"] for name in present}
     assert saved == set(catalogue.METHODS), REMEDY
 
 
