@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from rig import recording
 from scipy.signal import lfilter
 from whyworld_benchmarks.camera.effects import EFFECTS
 from whyworld_benchmarks.table import Table
+from whyworld_benchmarks.video import costs
 
 from whyworld.cli import main
 
@@ -83,6 +85,18 @@ def test_forecasts_simulates_a_test_file_and_scores_windows_of_it(benchmark, tmp
     (ours,) = runs["whyworld"]
     assert 0.7 < ours["recordings/tanks: ratio to the best of the others, 50 ahead"] < 1.2
     assert 75 < ours["recordings/tanks: 90% intervals cover (%), 1 to 50 ahead"] < 99
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+def test_video_measures_a_whole_fit_and_leaves_no_frames_behind(benchmark, monkeypatch, tmp_path):
+    small = costs.WORLDS["particles"] | {"episodes": 6, "size": 48}
+    monkeypatch.setitem(costs.WORLDS, "particles", small)
+    printed = benchmark(f"video --seeds 1 --set parts=cost*particles {_QUICKLY}")
+    runs = json.loads(printed.out)["runs"]
+    figures = {column: run["cost of particles: fit"] for column, (run,) in runs.items()}
+    assert (figures["frames"], figures["variables"]) == (300, 8)
+    assert figures["CPU seconds"] > 0 and 0.05 < figures["GB"] < 4
+    assert not [*tmp_path.rglob("*.npz")]
 
 
 def test_each_camera_effect_alters_the_frames_a_little_and_in_its_own_way():

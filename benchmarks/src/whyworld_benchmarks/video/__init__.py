@@ -14,7 +14,7 @@ from whyworld_benchmarks.suite import (
     tabulate,
 )
 from whyworld_benchmarks.table import Plan, Table
-from whyworld_benchmarks.video import scenes
+from whyworld_benchmarks.video import costs, scenes
 from whyworld_benchmarks.video.filmed import SWINGS, robot, swing
 from whyworld_benchmarks.video.simulated import simulated
 
@@ -34,12 +34,19 @@ def video(plan: Plan) -> Table:
         name: (f"swings/{file}", partial(swing, mask)) for name, (file, mask) in SWINGS.items()
     }
     filmed |= {"g1": ("g1", partial(robot, True)), "g1 offline": ("g1", partial(robot, False))}
+    filmed |= {"cost of g1": ("g1", costs.of_robot)}
+    drawn: dict[str, tuple[Callable[[Trial], Columns], str]] = {}
+    for name, (film, needs) in _SCENES.items():
+        drawn[name] = partial(simulated, name, film), needs
+        drawn[f"cost of {name}"] = partial(costs.of_scene, film), needs
+    for world in costs.WORLDS:
+        drawn[f"cost of {world}"] = partial(costs.of_world, world), "numpy"
     parts: dict[str, Callable[[Trial], Columns]] = {}
     notes = []
-    for name in chosen_parts(own, [*_SCENES, *filmed]):
-        if name in _SCENES and find_spec(_SCENES[name][1]):
-            parts[name] = partial(simulated, name, _SCENES[name][0])
-        elif name in _SCENES:
+    for name in chosen_parts(own, [*drawn, *filmed]):
+        if name in drawn and find_spec(drawn[name][1]):
+            parts[name] = drawn[name][0]
+        elif name in drawn:
             notes.append(f"Skipped {name}. It needs pip install 'whyworld[gym,mujoco]'.")
         elif plan.path and (plan.path / filmed[name][0]).exists():
             parts[name] = partial(filmed[name][1], plan.path / filmed[name][0])

@@ -1,5 +1,7 @@
 """Simulated bodies on film: 24 clips to fit, 10 healthy ones, and 5 with a fault."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib.resources import files
@@ -92,6 +94,9 @@ def _jointed(
     clips: int = _HEALTHY,
 ) -> Scene:
     """Smooth random torques, and weak springs. The fault is three times the last damping."""
+    if sys.platform == "linux" and "DISPLAY" not in os.environ:
+        # MuJoCo reads this when it is imported, and its default needs a window.
+        os.environ.setdefault("MUJOCO_GL", "egl")
     import mujoco as module
 
     mujoco: Any = module
