@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whyworld.data.split import least_typical_length
 from whyworld.data.windows import Series
-from whyworld.methods.auto.discovery.transitions import transitions, typical_length
+from whyworld.methods.auto.discovery.transitions import transitions
 from whyworld.methods.auto.mechanisms.output_error import drift
 from whyworld.methods.auto.mechanisms.simulation import Players, Trials
 from whyworld.models.priors.features import Shape, is_differenced
@@ -30,6 +31,8 @@ _BOLDNESS = (1.0, 8.0, 64.0)
 _BOLDER_GAIN = 0.5
 _DRIFT_ALLOWANCE = 2.0
 _SILENT = 0.05
+# In scales of Student's t, which one error in a hundred passes.
+_OUTLIER = 6.0
 # In standard deviations.
 _CLEARLY_PAST = 0.1
 _HORIZON, _WINDOWS = 32, 64
@@ -50,7 +53,7 @@ def repair(
     A prior that makes `forecasts` takes no refit that makes them worse.
     """
     # Under sensor noise, a fit to single steps learns to filter it and spoils the dynamics.
-    noisy = clock > 1 and typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
+    noisy = clock > 1 and least_typical_length(series) // clock >= prior.depth + 3 * _SMOOTHING
     span = _SMOOTHING if noisy else 1
     steps = transitions(series, clock, prior.depth + span, _ROWS, prior.calendar)
     bank = tree_map(np.asarray, prior.bank)
@@ -202,6 +205,9 @@ def _trusted_share(
     here, misfit = np.mean((basis @ shift) ** 2), errors - basis @ shift
     if there <= here or not here:
         return 1.0
+    # The fit is robust, so a bounce has not moved it and is no reason for doubt.
+    largest = _OUTLIER * typical_error(misfit, float(old.scale))
+    misfit = misfit.clip(-largest, largest)
     # Wiener's rule, where the noise is the part of the misfit that lasts, magnified alike.
     lasting = max(misfit[clock:] @ misfit[:-clock] / len(misfit), 0)
     share = here / (here + (there / here - 1) * lasting)
