@@ -191,8 +191,12 @@ def _train_networks(
     found: tuple[_Encoded, Discovery],
     contest: Contest,
     prior: SparsePrior,
+    start: SparsePrior,
 ) -> SparsePrior:
-    """Train networks on single steps and then, where they clearly matter, on forecasts."""
+    """Train networks on single steps and then, where they clearly matter, on forecasts.
+
+    They are added to the equations of `start`, and must then forecast better than `prior`.
+    """
     (data, discovery), steps = found, settings.steps
     curved = prior.bank.unit[prior.owners].max(axis=0) > 0
     is_markov = all(one.is_markov for one in compress(discovery.estimates, curved))
@@ -203,7 +207,7 @@ def _train_networks(
         steps = round(share * _STEPS[task.effort])
     budget = Budget(round(_SHAPING * steps), 1e-2, 0.02, "soap", is_brief=True)
     shaped = fit_residual_networks(
-        prior, data.training, curved, clock=data.clock, budget=budget, seed=task.seed
+        start, data.training, curved, clock=data.clock, budget=budget, seed=task.seed
     )
     before, after = drift([prior, shaped], contest.checks[-1:], Players.everyone(prior)).mean(
         axis=1

@@ -63,7 +63,9 @@ class Contest(NamedTuple):
 
 
 def best_forms(
-    forms: Forms, contest: Contest, train_networks: Callable[[SparsePrior], SparsePrior]
+    forms: Forms,
+    contest: Contest,
+    train_networks: Callable[[SparsePrior, SparsePrior], SparsePrior],
 ) -> Winners:
     """Fit each form to forecasts, and keep each variable's best.
 
@@ -106,7 +108,12 @@ def best_forms(
         advance(1)
     stepwise = following(silenced(untuned, ~is_curved), owners[0])
     if first.bank.unit.any():
-        stepwise = first = train_networks(first)
+        # Fitted to forecasts, an equation hedges against what it misses, such as a bounce. Its
+        # network would have to undo that everywhere, so it starts from the fit to single steps.
+        unhedged, curved = np.array(first.bank.coefficients), first.bank.unit > 0
+        unhedged[curved] = stepwise.bank.coefficients[curved]
+        start = replace(first, bank=replace(first.bank, coefficients=unhedged))
+        stepwise = first = train_networks(first, start)
     prior = replace(prior, bank=starting_with(prior.bank, first.bank))
     if first.bank.unit.any():
         winners = np.where(is_curved, judged(prior)[0], winners)
