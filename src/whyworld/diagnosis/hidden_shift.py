@@ -10,14 +10,19 @@ from whyworld.diagnosis.attribution import Finding
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.recording import SignalReader
+from whyworld.diagnosis.residuals import log_loss
 from whyworld.diagnosis.signals import History, Signals
 from whyworld.stats.regression import FREEDOM
 
-_STEPS = 4
+# Reweighting creeps up on a shift that makes most residuals outliers, so it runs until it settles.
+_MOST_STEPS, _SETTLED = 16, 0.01
 # In pixels. A knock moves a camera by more than the first, and no further than the second.
 _LEAST, _MOST = 0.25, 8.0
 # A fault that only just shows may vanish under any small adjustment, which explains nothing.
 _CLEARED = 0.8
+# In nats. A shift that gains so much is there, however near an alarm the rest of the clip comes.
+# In 50 frames, a true shift of two pixels gains over 150, and one fitted to a fault under 20.
+_DECISIVE = 50.0
 
 
 def hidden_shift(
@@ -47,13 +52,14 @@ def hidden_shift(
                 ]
             )
 
-        shift = _likeliest(undone, calibration)
+        shift, gain = _likeliest(undone, calibration)
         if not _LEAST <= (pixels := float(np.linalg.norm(shift))) <= _MOST:
             continue
         signals = undone(shift)
         recording = SignalReader.of(len(signals.age), signals.cut, calibration)
         after, _ = examine(calibration, recording, false_alarm)
-        if max(outcome.score for outcome in after.mechanisms) < min(_CLEARED * worst, 1):
+        bar = 1 if gain > _DECISIVE else min(_CLEARED * worst, 1)
+        if max(outcome.score for outcome in after.mechanisms) < bar:
             return pixels, first
     return None
 
@@ -64,18 +70,28 @@ def _less(values: np.ndarray, offset: np.ndarray, first: int) -> np.ndarray:
 
 def _likeliest(
     undone: Callable[[np.ndarray], Signals], calibration: Calibration
-) -> Float[np.ndarray, " 2"]:
-    """Return the shift that minimises the Student-t loss of all residuals, by Gauss-Newton."""
-    shift = np.zeros(2)
-    for _ in range(_STEPS):
+) -> tuple[Float[np.ndarray, " 2"], float]:
+    """Return the shift that minimises the Student-t loss of all residuals, and the nats it gains.
+
+    The steps are those of Gauss-Newton, with iteratively reweighted least squares.
+    """
+    shift, gain, unshifted = np.zeros(2), 0.0, None
+    for _ in range(_MOST_STEPS):
         steps = 0, *(_LEAST * np.eye(2))
         histories = (History(undone(shift + step), calibration.periods) for step in steps)
         tried = [[test.residual(past) for test in calibration.regressions] for past in histories]
         errors = np.array([np.concatenate([found.raw for found in each]) for each in tried])
-        errors /= np.concatenate([found.scale for found in tried[0]])
+        scales = np.concatenate([found.scale for found in tried[0]])
+        unshifted = errors[0] if unshifted is None else unshifted
+        errors = errors / scales
+        saved = np.nansum(log_loss(unshifted / scales) - log_loss(errors[0]))
+        gain = (FREEDOM + 1) / 2 * float(saved)
         errors = errors[:, np.isfinite(errors).all(axis=0)]
         gradients = (errors[1:] - errors[0]) / _LEAST
         pulls = gradients / (1 + errors[0] ** 2 / FREEDOM)
         # The ridge is a prior of a few pixels, and leaves alone a direction that changes nothing.
-        shift -= np.linalg.solve(pulls @ gradients.T + np.eye(2) / _MOST, pulls @ errors[0])
-    return shift
+        move = np.linalg.solve(pulls @ gradients.T + np.eye(2) / _MOST, pulls @ errors[0])
+        shift -= move
+        if np.abs(move).max() < _SETTLED:
+            break
+    return shift, gain
