@@ -75,7 +75,7 @@ def coarsen(series: Series, clock: int) -> Series:
     missing = np.isnan(series.values)
     means = moving_mean(np.nan_to_num(bridge_gaps(series.values)), clock)
     if missing.any():
-        means[moving_mean(missing, clock) > 0.5] = np.nan
+        means[moving_mean(missing.astype(float), clock) > 0.5] = np.nan
     return series._replace(values=means, actions=coarse_actions(series.actions, clock))
 
 
