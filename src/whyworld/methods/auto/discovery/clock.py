@@ -39,6 +39,7 @@ def choose_clock(series: Sequence[Series]) -> int:
     if coarsest < 2:
         return 1
     series = subsample(series, 100_000)
+    length = least_typical_length(series)
     floors, jumps = coarseness(series)
     # A step should span much of a coarse sensor's jump. Larger jumps are held samples instead.
     least_moves = np.where(jumps < _COARSEST_JUMP, 0.7 * jumps, 0)
@@ -69,9 +70,7 @@ def choose_clock(series: Sequence[Series]) -> int:
             break
     votes = [wanted.get(int(latent), tried) for latent in np.flatnonzero(driven)]
     chosen = int(np.quantile(votes, 0.7, method="higher")) if votes else 1
-    roomy = [
-        clock for clock in clocks if clock == 1 or clock * _ROOMY <= least_typical_length(series)
-    ]
+    roomy = [clock for clock in clocks if clock == 1 or clock * _ROOMY <= length]
     if chosen > 1:
         # Frames are being averaged anyway, and a longer step makes for steadier forecasts.
         brisk = (k for k in roomy if np.median(pace(series, k, k)[driven]) >= _BRISK_STEP)

@@ -64,9 +64,11 @@ def gated_estimates(
     unsettled = [estimates[at] for at in roomy]
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
     unseen = held_out(depth, _HELD_OUT_ROWS)
+    if len(unseen) < ENOUGH_FOR_NETWORKS // 10:
+        return
     plenty = training(depth, _GATED_ROWS)
     # An environment's only long episode may be among those that were held out.
-    if len(unseen) < ENOUGH_FOR_NETWORKS // 10 or len(plenty.groups) < len(steps.groups):
+    if len(plenty.groups) < len(steps.groups):
         return
     candidates = [_candidates(estimate) for estimate in unsettled]
     longest = max(map(len, candidates))

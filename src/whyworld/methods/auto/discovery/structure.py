@@ -108,16 +108,14 @@ def discover(
 def _steps(series: Sequence[Series], clock: int) -> Transitions:
     """Return the steps to search, with as much past as delays and slow columns may need."""
     sources = series[0].values.shape[1] + series[0].actions.shape[1]
-    rows = affordable_rows(series[0].values.shape[1])
-    if least_typical_length(series) // clock < _FEWEST_FOR_CHANGES:
+    rows, length = affordable_rows(series[0].values.shape[1]), least_typical_length(series)
+    if length // clock < _FEWEST_FOR_CHANGES:
         steps = transitions(series, clock, 1, rows)
         return replace(steps, history=steps.history[:, [0, 0]])
     intervals, _ = sampling_intervals(np.concatenate([e.values for e in subsample(series, rows)]))
     slowest = intervals.max()
     # The causes of a slow column are smoothed over half as long again as its interval.
-    between = min(
-        2 * (slowest - 1) * (clock == 1), least_typical_length(series) // _FEWEST_FOR_CHANGES
-    )
+    between = min(2 * (slowest - 1) * (clock == 1), length // _FEWEST_FOR_CHANGES)
     depth = 2 + max(lags_to_search(series, clock), int(between))
     depth = min(depth, max(_MOST_CELLS // (_FEWEST_ROWS * sources), 8))
     return transitions(series, clock, depth, min(rows, _MOST_CELLS // (depth * sources)))
