@@ -8,7 +8,8 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 
 import whyworld
 from whyworld.data.windows import Series
-from whyworld.methods.auto.things.components import FeatureTransitions
+from whyworld.methods.auto.things.components import FeatureTransitions, Thing
+from whyworld.methods.auto.things.parts import regroup
 from whyworld.methods.auto.things.screening import has_still_things
 from whyworld.methods.auto.things.slow_features import slow_feature_analysis
 from whyworld.models.codecs.images.things.features import ColourFeatures
@@ -130,6 +131,20 @@ def test_a_direction_that_never_varies_is_scaled_without_a_nan():
     steps = FeatureTransitions(pairs, none, none, none)
     variances, directions = np.linalg.eigh(steps.spread)
     assert variances[0] < -1e-12 and np.isfinite(steps.of_unit_spread(directions)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_things_that_were_found_as_one_are_parted_and_one_that_roams_is_kept_whole(seed):
+    random, count = np.random.default_rng(seed), 6000
+    mover = random.integers(4, size=count)
+    last = np.maximum.accumulate(np.arange(count)[:, None] * (mover[:, None] == range(3)))
+    places = random.normal(size=(count, 3, 3))[last, range(3)].reshape(count, 9)
+    states = np.float32(places @ np.linalg.qr(random.normal(size=(9, 9)))[0])
+    pairs, mover = Pairs(states[:-1], states[1:], states[1:, :0]), mover[1:]
+    steps = FeatureTransitions(pairs, 0.01 * np.eye(9), np.zeros((9, 9)), np.eye(9))
+    found = regroup([Thing(flags, flags) for flags in (mover < 2, mover == 2)], steps)
+    owners = [np.bincount(mover[thing.sure], minlength=4) / thing.sure.sum() for thing in found]
+    assert sorted(np.argmax(owners, axis=1)) == [0, 1, 2] and np.max(owners, axis=1).min() > 0.98
 
 
 def test_channels_that_are_usually_blank_are_overlays_wherever_they_stand():

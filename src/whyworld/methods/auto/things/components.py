@@ -104,17 +104,16 @@ class JumpComponent(NamedTuple):
 
 
 class Thing(NamedTuple):
-    """A thing is an object with a state: the components that jump together, and when they do."""
+    """A thing is an object with a state, which is known by the steps in which it jumps."""
 
-    components: tuple[JumpComponent, ...]
     sure: Bool[np.ndarray, " step"]
     possible: Bool[np.ndarray, " step"]
 
     @classmethod
-    def of(cls, components: Sequence[JumpComponent]) -> Self:
-        """Return the thing that these components make up."""
-        sure = np.any([component.sure for component in components], axis=0)
-        return cls(tuple(components), sure, sure | np.any([p.possible for p in components], axis=0))
+    def of(cls, parts: Sequence["JumpComponent | Thing"]) -> Self:
+        """Return the thing that these parts make up."""
+        sure = np.any([part.sure for part in parts], axis=0)
+        return cls(sure, sure | np.any([part.possible for part in parts], axis=0))
 
     def apart(self, foreign: Bool[np.ndarray, " step"]) -> Bool[np.ndarray, " step"]:
         """Flag the steps that leave it alone, given those at which anything is touched."""

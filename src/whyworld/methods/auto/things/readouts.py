@@ -6,20 +6,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.sparse.csgraph import connected_components
 
 from whyworld.methods.auto.things.components import FeatureTransitions, Thing, explained_steps
 from whyworld.methods.auto.things.jumps import TWO_LEVELS
 from whyworld.methods.auto.things.principal_curves import fit_principal_curve
 from whyworld.stats.segmentation import otsu_threshold
 
-BOUND = 0.3
 _MOST_COORDINATES = 4
 _NEARLY_AS_OWN = 0.75
 _TOLD = 0.8
-_QUIET = 0.98
-_MOSTLY = 0.5
-_ALWAYS = 0.9
 _ROWS = 4000
 _FAIRLY_OWN = 0.3
 _CURVE_TARGETS = 12
@@ -52,52 +47,21 @@ class LinearReadout(NamedTuple):
         return cls(features[:, kept], apart)
 
 
-def merge_parts(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thing]:
-    """Merge the things that are parts of one another.
-
-    A part hardly moves without the whole, or mostly moves with it and is bound to its state. Single
-    components show too little of a thing to tell.
-    """
-    readouts, rows = readouts_of(things, steps), slice(_ROWS)
-    same = np.zeros((len(things),) * 2, bool)
-    for index, whole in enumerate(readouts):
-        sizes = np.linalg.norm(steps.changes @ whole.weight.astype(np.float32), axis=1)
-        moves = sizes > np.quantile(sizes[whole.apart], _QUIET)
-        for other, part in enumerate(readouts):
-            along = moves[things[other].sure].mean()
-            if index != other and along > _MOSTLY:
-                known, value = (steps.states[rows] @ d.weight for d in (whole, part))
-                same[index, other] = along > _ALWAYS or predictability(known, value[:, 0]) > BOUND
-    count, labels = connected_components(same, directed=False)
-    return [
-        Thing.of(
-            [
-                component
-                for at in np.flatnonzero(labels == n).tolist()
-                for component in things[at].components
-            ]
-        )
-        for n in range(count)
-    ]
-
-
-def readouts_of(things: Sequence[Thing], steps: FeatureTransitions) -> list[LinearReadout]:
-    """Return each thing's readout, from the features that are most specific to it."""
-    readouts, foreign = [], explained_steps(things, steps)
-    for thing in things:
-        shares, weight = thing.specific_features(steps, foreign)
-        specific = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
-        readouts.append(
-            LinearReadout.of(steps.plainest_first(specific), thing.apart(foreign), steps)
-        )
-    return readouts
+def readout_of(
+    thing: Thing, steps: FeatureTransitions, foreign: Bool[np.ndarray, " step"]
+) -> LinearReadout:
+    """Return a thing's readout, from the features that are most specific to it."""
+    shares, weight = thing.specific_features(steps, foreign)
+    specific = weight[:, shares > _NEARLY_AS_OWN * shares[0]]
+    return LinearReadout.of(steps.plainest_first(specific), thing.apart(foreign), steps)
 
 
 def reduce_to_curves(
     things: Sequence[Thing], steps: FeatureTransitions, *, iterations: int, seed: int
 ) -> list[LinearReadout]:
     """Return the readouts, with one coordinate where a thing's states lie along a curve."""
-    readouts, foreign = readouts_of(things, steps), explained_steps(things, steps)
+    foreign = explained_steps(things, steps)
+    readouts = [readout_of(thing, steps, foreign) for thing in things]
     for index, (thing, readout) in enumerate(zip(things, readouts, strict=True)):
         shares, weight = thing.specific_features(steps, foreign)
         specific = steps.plainest_first(weight[:, shares > _FAIRLY_OWN])[:, :_CURVE_TARGETS]

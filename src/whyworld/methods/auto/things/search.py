@@ -14,14 +14,12 @@ from whyworld.methods.auto.things.components import (
     join_components,
 )
 from whyworld.methods.auto.things.jumps import fit_jump_model, ica_directions, jump_flags
-from whyworld.methods.auto.things.readouts import merge_parts
+from whyworld.methods.auto.things.parts import FEWEST_JUMPS, LEAST_SHARE, regroup
 
 _UNITS = 32
 _STEPS_A_UNIT = 400
 _MOST_ROUNDS = 8
 _LEAST_GAIN = 0.1
-_LEAST_SHARE = 0.5
-_FEWEST_JUMPS = 30
 _SEEN_BEFORE = 0.8
 _STILLER = 18
 
@@ -34,14 +32,14 @@ def find_actuated_things(
     things: list[Thing] = []
     for attempt in range(_MOST_ROUNDS):
         free, basis = ~explained_steps(things, steps), residual_basis(things, steps)
-        if not basis.shape[1] or free.sum() < 10 * _FEWEST_JUMPS:
+        if not basis.shape[1] or free.sum() < 10 * FEWEST_JUMPS:
             break
         found = _round(steps, free, basis, octaves, iterations, seed + attempt)
         if not found:
             break
         components += found
         things = join_components(components, steps)
-    return merge_parts(things, steps)
+    return regroup(things, steps)
 
 
 def residual_basis(
@@ -51,7 +49,7 @@ def residual_basis(
     taken, foreign = [steps.posed], explained_steps(things, steps)
     for thing in things:
         shares, weight = thing.specific_features(steps, foreign)
-        taken.append(weight[:, shares > _LEAST_SHARE])
+        taken.append(weight[:, shares > LEAST_SHARE])
     nothing = np.zeros((len(steps.noise), 1))
     return steps.slowest_first(null_space(np.hstack([nothing, *taken]).T @ steps.spread))
 
@@ -78,12 +76,12 @@ def _round(
         weight, expected = basis @ found.weight[:, unit], found.expected[:, unit]
         jumps = jump_flags(changes @ found.weight[:, unit], free)
         component = JumpComponent(weight, jumps, jumps & expected & free, expected)
-        if component.sure.sum() < _FEWEST_JUMPS or claimed[component.sure].mean() > _SEEN_BEFORE:
+        if component.sure.sum() < FEWEST_JUMPS or claimed[component.sure].mean() > _SEEN_BEFORE:
             continue
         shares, specific = Thing.of([component]).specific_features(steps, np.zeros_like(free))
-        if shares[0] > _LEAST_SHARE and _lasts(component, steps):
+        if shares[0] > LEAST_SHARE and _lasts(component, steps):
             # To go with no known thing, it may have taken on some of one whose state goes with its.
-            weight = specific @ (np.linalg.solve(specific, weight) * (shares > _LEAST_SHARE))
+            weight = specific @ (np.linalg.solve(specific, weight) * (shares > LEAST_SHARE))
             jumps = jump_flags(steps.changes @ weight.astype(np.float32), free)
             components.append(component._replace(weight=weight, jumps=jumps))
             claimed = claimed | component.sure
