@@ -105,7 +105,12 @@ def _disentangle(state: FitState[Codes], settings: AutoSettings) -> FitState[Int
         blocks, usual = _SHORT_FLOW_BLOCKS, _SHORT_FLOW_STEPS
     steps = budget(task, settings, codes.pairs, usual, usual)
     found = disentangle(
-        codes.pairs, blocks=blocks, octaves=settings.octaves, steps=steps, seed=task.seed
+        codes.pairs,
+        blocks=blocks,
+        is_linear=blocks == _SHORT_FLOW_BLOCKS,
+        octaves=settings.octaves,
+        steps=steps,
+        seed=task.seed,
     )
     return state.then(InteractionFit.of(codes, found, usual))
 

@@ -22,6 +22,9 @@ from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, standardis
 
 _FIRST_GUESS = 16
 _SHRINKAGE = 1e-3
+# Both were chosen by how well frames unlike the training ones are read, on tuning seeds of Voronoi.
+_WEIGHT_DECAY = 1e-4
+_REFINING = 2.5
 _ROWS = 20_000
 _WEAKEST_SIGNAL = 0.03
 _OWN_SHARE = 0.7
@@ -79,7 +82,9 @@ def _info_nce(model: _ContrastiveModel, pairs: Pairs, spent: Array, key: PRNGKey
     code, rarity, prediction = model(*pairs)
     fits = prediction @ code.T + rarity - jnp.sum(code**2, axis=1) / 4
     size = jnp.sum(code**2 + prediction**2, axis=1)
-    return jnp.mean(jax.nn.logsumexp(fits, axis=1) - jnp.diag(fits) + _SHRINKAGE * size)
+    assert model.encoder.network is not None
+    decay = _WEIGHT_DECAY * sum(jnp.sum(layer.weight**2) for layer in model.encoder.network.layers)
+    return jnp.mean(jax.nn.logsumexp(fits, axis=1) - jnp.diag(fits) + _SHRINKAGE * size) + decay
 
 
 def count_variables(sample: PairSplit, *, width: int, octaves: int, steps: int, seed: int) -> int:
@@ -122,7 +127,7 @@ def fit_contrastive_encoder(
     # What the axes say of the whole code stands in for it, so the predictions stay nearly right.
     reading = axes @ np.linalg.lstsq(code @ axes - (code @ axes).mean(axis=0), code)[0]
     model = eqx.tree_at(lambda m: m.reading, model, jax.device_put(reading))
-    steps = sample.afforded(round(0.75 * steps * np.clip(count / _USUAL_COUNT, 1, 2)))
+    steps = sample.afforded(round(_REFINING * steps * np.clip(count / _USUAL_COUNT, 1, 2)))
     budget = Budget(steps, 1.5e-2, 0.005, "soap")
     model = train(model, _info_nce, sample, budget, label="Refining them", seed=seed + 1)
     encoder = _then(model.encoder, affine(np.vstack([axes, np.zeros(count)]), np.zeros(count)))

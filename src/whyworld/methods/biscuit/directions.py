@@ -1,4 +1,4 @@
-"""A first guess at the variables' directions, from how the laws differ between kinds of action.
+"""A guess at the variables' directions, from how the laws differ between kinds of action.
 
 A touch swaps one variable's law for another. So the next codes' covariance with features of the
 past, over kinds of action, is a sum of one product for each variable: how often each kind touches
@@ -8,54 +8,68 @@ no two variables are always touched together (Kruskal, 1977), which is BISCUIT's
 
 from operator import itemgetter
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.cluster.vq import vq
 
-from whyworld.training.pairs import Pairs
+from whyworld.models.nn.networks import MLP
+from whyworld.training.loop import Budget
+from whyworld.training.pairs import Pairs, PairSplit, mapped, train
 
-_ROWS = 100_000
 _KINDS = 48
-_FEATURES = 48
+_WIDTH = 64
+_STEPS = 800
 _STARTS = 6
 _ROUNDS = 100
 _RIDGE = 1e-6
 # For each number that is fitted. Noise alone gives 1 to 3.
 _LEAST_GAIN = 5
-# The codes are white, so directions that lie closer together than this allows are of one variable.
+# The noise is white, so directions that lie closer together than this allows are of one variable.
 _WORST_CONDITION = 10
 
 
-def guess_unmixing(codes: Pairs, random: np.random.Generator) -> Float[np.ndarray, "code latent"]:
+def guess_unmixing(codes: PairSplit, seed: int) -> Float[np.ndarray, "code latent"] | None:
     """Return a map from white codes to variables, by a CP decomposition of the actions' effects.
 
-    It is the identity if the interactions say little.
+    There is none if the interactions say little.
     """
-    count, effects = codes.after.shape[1], _effects(codes.take(slice(_ROWS)), random)
+    seen, random = codes.training, np.random.default_rng(seed)
+    count, features = seen.after.shape[1], _features(codes, seed)
+    left = seen.after - features @ (features.T @ seen.after / seen.size)
+    noise = np.linalg.cholesky(left.T @ left / seen.size + _RIDGE * np.eye(count))
+    left = left @ np.linalg.inv(noise).T
+    kinds = vq(seen.action, seen.action[:_KINDS])[0]
+    members = (kinds == kind for kind in np.unique(kinds))
+    # What each kind of action adds to one law for all, in units of its noise.
+    effects = np.array([left[rows].T @ features[rows] / np.sqrt(rows.sum()) for rows in members])
     gain, directions = max(
         (_decomposed(effects, random) for _ in range(_STARTS)), key=itemgetter(0)
     )
     sizes = np.linalg.svdvals(directions)
     if gain < _LEAST_GAIN * count * sum(effects.shape) or sizes[0] >= _WORST_CONDITION * sizes[-1]:
-        return np.eye(count)
-    unmixing = np.linalg.inv(directions).T
+        return None
+    unmixing = np.linalg.inv(noise @ directions).T
     return unmixing / np.linalg.norm(unmixing, axis=0)
 
 
-def _effects(codes: Pairs, random: np.random.Generator) -> Float[np.ndarray, "kind code feature"]:
-    """Return what each kind of action adds to one law for all, in units of its noise."""
-    count = codes.after.shape[1]
-    weights = random.standard_normal((count + 1, _FEATURES), np.float32) / count**0.5
-    curves = np.tanh(codes.before @ weights[1:] + weights[0])
-    features = np.column_stack([np.ones(codes.size), codes.before, curves])
-    variances, axes = np.linalg.eigh(features.T @ features / codes.size)
-    kept = variances > 1e-6 * variances[-1]
-    features = features @ (axes[:, kept] / np.sqrt(variances[kept]))
-    left = codes.after - features @ (features.T @ codes.after / codes.size)
-    left /= left.std() + 1e-9
-    kinds = vq(codes.action, codes.action[:_KINDS])[0]
-    members = (kinds == kind for kind in np.unique(kinds))
-    return np.array([left[rows].T @ features[rows] / np.sqrt(rows.sum()) for rows in members])
+def _squared_error(law: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    return jnp.mean((law(pairs.before) - pairs.after) ** 2)
+
+
+def _features(codes: PairSplit, seed: int) -> Float[np.ndarray, "pair feature"]:
+    """Return a constant and the next codes' mean given the past, whitened.
+
+    That mean is a blend of the laws, so it says most of how they differ.
+    """
+    seen, count = codes.training, codes.training.after.shape[1]
+    law = MLP.drawn((count, _WIDTH, _WIDTH, count), np.random.default_rng(seed))
+    budget = Budget(codes.afforded(_STEPS), 2e-2, 0.01, "soap")
+    law = train(law, _squared_error, codes, budget, label="Learning the usual law", seed=seed)
+    features = np.column_stack([np.ones(seen.size), mapped(law, seen.before)])
+    variances, axes = np.linalg.eigh(features.T @ features / seen.size)
+    kept = variances > _RIDGE * variances[-1]
+    return features @ (axes[:, kept] / np.sqrt(variances[kept]))
 
 
 def _decomposed(

@@ -7,14 +7,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from whyworld.methods.biscuit.directions import guess_unmixing
 from whyworld.methods.biscuit.groups import groups
 from whyworld.models.nn.flows import Flow
 from whyworld.models.nn.networks import MLP, Dense
 from whyworld.models.priors.interactions import SwitchingMechanism, count_waves, waves
-from whyworld.training.loop import Budget
+from whyworld.training.loop import Budget, rates
 from whyworld.training.pairs import Pairs, PairSplit, mapped, train
 
 _RATE = 2e-2
@@ -70,28 +70,37 @@ def _loss(model: _SwitchingFlow, pairs: Pairs, spent: Array, key: PRNGKeyArray) 
 
 
 def disentangle(
-    codes: PairSplit, *, blocks: int, octaves: int, steps: int, seed: int
+    codes: PairSplit, *, blocks: int, is_linear: bool, octaves: int, steps: int, seed: int
 ) -> Disentangled:
     """Train a flow of so many blocks, or none, with the interactions marginalised out.
 
-    Variables that share their touches may be a poor optimum, so that gets a second start.
+    If the codes are known to be a linear mixture and the actions give away its directions, the flow
+    stays at those. Where touches are rare, the likelihood would trade them for laws that are easier
+    to fit. Variables that share their touches may be a poor optimum, so that gets a second start.
     """
     attempt = partial(_attempt, codes, blocks, octaves, steps)
-    cost, touched, found = attempt(guided=True, seed=seed)
+    start = guess_unmixing(codes, seed) if blocks else None
+    cost, touched, found = attempt(start, is_fixed=is_linear and start is not None, seed=seed)
     if blocks and any(len(group) > 1 for group in groups(touched)):
-        other_cost, _, other = attempt(guided=False, seed=seed + 1)
+        other_cost, _, other = attempt(None, is_fixed=False, seed=seed + 1)
         return other if other_cost < cost else found
     return found
 
 
 def _attempt(
-    codes: PairSplit, blocks: int, octaves: int, steps: int, *, guided: bool, seed: int
+    codes: PairSplit,
+    blocks: int,
+    octaves: int,
+    steps: int,
+    start: Float[np.ndarray, "code latent"] | None,
+    *,
+    is_fixed: bool,
+    seed: int,
 ) -> tuple[float, Bool[np.ndarray, "pair latent"], Disentangled]:
     """Train from one start, and return its held-out cost and interactions with the result."""
     latents, random, flow = codes.training.after.shape[1], np.random.default_rng(seed), None
     if blocks:
-        start = guess_unmixing(codes.training, random) if guided else np.eye(latents)
-        flow = Flow.drawn(start, blocks, _UNITS, random)
+        flow = Flow.drawn(np.eye(latents) if start is None else start, blocks, _UNITS, random)
     features = count_waves(codes.training.action, octaves)
     gates = MLP.drawn((features + latents, _GATE_WIDTH, _GATE_WIDTH, latents), random)
     mechanisms = SwitchingMechanism.bank(latents, _MECHANISM_WIDTH, random)
@@ -100,7 +109,9 @@ def _attempt(
     # The noise sets a resolution, without which codes that repeat exactly have no least cost.
     noise = np.random.default_rng(0)
     codes = PairSplit(*(pairs.blurred(_CODE_NOISE, noise) for pairs in codes))
-    model = train(model, _loss, codes, budget, label="Untangling the variables", seed=seed)
+    multiples = rates(model, (lambda m: m.flow, 0.0), rest=1.0) if is_fixed else None
+    label = "Untangling the variables"
+    model = train(model, _loss, codes, budget, label=label, seed=seed, multiples=multiples)
     validation = codes.held_out.take(slice(_VALIDATION_ROWS))
     (blind, blind_logits), (seeing, logits) = (
         mapped(model, *validation, np.full((validation.size, 1), state)) for state in (0.0, 1.0)
