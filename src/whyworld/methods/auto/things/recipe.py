@@ -54,7 +54,8 @@ _POSE_STEPS = 2000
 _SEARCH_STEPS = 500
 _CURVE_STEPS = 1000
 _REGRESSOR_STEPS = 6000
-_INTERACTION_STEPS = 4000
+# The outline of a small thing that roams is the last to be learned.
+_INTERACTION_STEPS = 8000
 _STRUCTURE_STEPS = 1500
 
 
