@@ -13,7 +13,7 @@ from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.evidence import Evidence
 from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.residuals import SURPRISE, Statistic, Test
-from whyworld.diagnosis.sensors import Fault, fault_of
+from whyworld.diagnosis.sensors import Fault, echoes, fault_of
 from whyworld.stats.segmentation import runs
 
 # Suspects whose evidence is within this ratio cannot be told apart.
@@ -89,11 +89,12 @@ def conclude(detector: Detector, recording: SignalReader) -> Finding:
     evidence, calibration = Evidence(detector, recording), detector.calibration
     variables = range(calibration.variables)
     shifts = shifts_of(evidence)
-    faults = _faults(evidence, sorted(variables, key=evidence.total, reverse=True))
+    evidence.set_aside.update([at for variable in variables for at in echoes(evidence, variable)])
+    faults, doubles = _faults(evidence, sorted(variables, key=evidence.total, reverse=True))
     onsets = _onsets(evidence)
     totals = _totals(evidence)
     order = sorted(variables, key=lambda at: (onsets.get(at, np.inf), -totals[at]))
-    suspects = _suspects(evidence, order, shifts, onsets)
+    suspects = _suspects(evidence, order, shifts, onsets, doubles)
 
     untested = detector.untested().tolist()
     actions = [source for source in calibration.first_tests if source not in variables]
@@ -125,19 +126,26 @@ def _totals(evidence: Evidence) -> Float[np.ndarray, " variable"]:
     return np.maximum(totals, np.nextafter(np.max(explains * totals[:, None], axis=0), np.inf))
 
 
-def _faults(evidence: Evidence, order: Sequence[int]) -> dict[int, Fault]:
-    """Tell each suspect's kind of fault, and set aside the tests that read a bad sensor."""
+def _faults(evidence: Evidence, order: Sequence[int]) -> tuple[dict[int, Fault], list[set[int]]]:
+    """Tell each suspect's kind of fault, and set aside the tests that read a bad sensor.
+
+    It also returns the pairs of suspects either of which would explain the evidence against both.
+    """
     faults: dict[int, Fault] = {}
+    doubles: list[set[int]] = []
     for variable in order:
         if not (fired := evidence.fired(variable)):
             continue
         faults[variable], mirrors = fault_of(evidence, variable)
         if faults[variable] != Fault.SENSOR:
+            doubles += [{variable, other} for other in mirrors]
             continue
         # A stronger suspect is cleared only by a sensor that breaks its own law, and whose error
         # it mirrors.
         breaks_law = any(evidence.regressions[at].test in _OWN_LAW for at in fired)
-        cleared = {at for at in mirrors if breaks_law and faults.get(at) == Fault.UNKNOWN}
+        unsure = {at for at in mirrors if faults.get(at) == Fault.UNKNOWN}
+        # In a loop, a true reading that answers a false one passes for a changed process.
+        cleared = unsure | (mirrors & evidence.loop(variable)) if breaks_law else set()
         evidence.set_aside.update(
             at
             for at, regression in enumerate(evidence.regressions)
@@ -145,7 +153,8 @@ def _faults(evidence: Evidence, order: Sequence[int]) -> dict[int, Fault]:
             and evidence.scores[at] >= 1
             and (regression.subject not in faults or regression.subject in cleared)
         )
-    return faults
+    doubles = [pair for pair in doubles if all(map(evidence.fired, pair))]
+    return faults | {at: Fault.UNKNOWN for pair in doubles for at in pair}, doubles
 
 
 def _onsets(evidence: Evidence) -> dict[int, int]:
@@ -177,7 +186,11 @@ def _onsets(evidence: Evidence) -> dict[int, int]:
 
 
 def _suspects(
-    evidence: Evidence, order: Sequence[int], shifts: Mapping[int, Shift], onsets: Mapping[int, int]
+    evidence: Evidence,
+    order: Sequence[int],
+    shifts: Mapping[int, Shift],
+    onsets: Mapping[int, int],
+    doubles: Sequence[set[int]],
 ) -> list[list[int]]:
     """Return the groups of suspects, and set aside the tests that an earlier one accounts for.
 
@@ -187,16 +200,16 @@ def _suspects(
     calibration, groups = evidence.calibration, list[list[int]]()
     group_of: dict[int, list[int]] = {}
     for variable in order:
-        total, rival, breaks_step = evidence.total(variable), None, False
+        total, rival = evidence.total(variable), None
+        double = next((suspect for suspect in group_of if {variable, suspect} in doubles), None)
         for at in evidence.fired(variable):
             regression = evidence.regressions[at]
-            breaks_step |= regression.test == Test.ONE_STEP
             upstream = np.max(calibration.ancestors[[variable, *regression.inputs]], axis=0)
             near = [suspect for suspect in group_of if upstream[suspect]]
             if regression.test == Test.LEVEL and variable in onsets:
                 # An effect takes a step to pass through a mechanism that this test does not read.
                 near = [s for s in near if s in regression.inputs or onsets[s] < onsets[variable]]
-            if regression.test == Test.ONE_STEP or not near:
+            if regression.test == Test.ONE_STEP or not near or near[0] == double:
                 continue
             if near[0] in regression.inputs and total >= _INSEPARABLE * evidence.total(near[0]):
                 rival = near[0]
@@ -210,7 +223,9 @@ def _suspects(
                     group_of[driven].append(shifts[at].action)
         if not (fired := evidence.fired(variable)):
             continue
-        if breaks_step:
+        if double is not None:
+            rival = double
+        elif evidence.breaks_step(variable):
             # Twins that agree with each other show one fault, of what they both measure.
             rival = next(
                 (suspect for suspect in group_of if calibration.twins[variable, suspect]), None

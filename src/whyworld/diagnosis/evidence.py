@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 
+import numpy as np
+
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.recording import SignalReader
 from whyworld.diagnosis.residuals import Test
@@ -73,6 +75,21 @@ class Evidence:
     def fired(self, source: int) -> list[int]:
         """Return those of a mechanism's standing tests that passed their thresholds."""
         return [at for at in self.standing(source) if self.scores[at] >= 1]
+
+    def step_test(self, source: int) -> int | None:
+        """Return a mechanism's one-step test, if it has one."""
+        tests = self._tests[source]
+        return next((at for at in tests if self.regressions[at].test == Test.ONE_STEP), None)
+
+    def breaks_step(self, source: int) -> bool:
+        """Return whether a mechanism's one-step test fired, and still stands."""
+        return self.step_test(source) in self.fired(source)
+
+    def loop(self, variable: int) -> set[int]:
+        """Return the variables that both drive this one and are driven by it, twins aside."""
+        ancestors, twins = self.calibration.ancestors, self.calibration.twins[variable]
+        is_mutual = (ancestors[variable] & ancestors[:, variable])[: len(twins)] & ~twins
+        return {*np.flatnonzero(is_mutual).tolist()} - {variable}
 
     def total(self, source: int) -> float:
         """Return the norm of a mechanism's z-scores, of which each kind of test gives one."""
