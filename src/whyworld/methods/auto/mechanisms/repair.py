@@ -1,7 +1,9 @@
 """Relearning the mechanisms that changed, from little data and starting from what is known."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -36,6 +38,14 @@ _OUTLIER = 6.0
 # In standard deviations.
 _CLEARLY_PAST = 0.1
 _HORIZON, _WINDOWS = 32, 64
+
+
+class _Refit(NamedTuple):
+    """A refit is a shift of the coefficients, with its cross-validated error and gain."""
+
+    shift: Float[np.ndarray, " basis"]
+    scale: float
+    gain: Gain
 
 
 def repair(
@@ -74,14 +84,15 @@ def repair(
         old = tree_map(lambda part, latent=latent: part[latent], known)
         errors = outcomes[rows, latent] - basis @ np.append(old.coefficients, 1)
         moves, worth = _moves(old, latent, basis), steps.independent / span
-        refits = [_refit(old, bold * moves, basis, errors, worth, clock) for bold in _BOLDNESS]
-        merits = [gain.mean - _BOLDER_GAIN * rank for rank, (*_, gain) in enumerate(refits)]
+        refit = partial(_refit, old, basis=basis, errors=errors, worth=worth, clock=clock)
+        refits = [_stable(refit, old, latent, bold * moves) for bold in _BOLDNESS]
+        merits = [found.gain.mean - _BOLDER_GAIN * rank for rank, found in enumerate(refits)]
         ranked = [refits[index] for index in np.argsort(np.negative(merits), kind="stable")]
-        gain = ranked[0][2]
+        gain = ranked[0].gain
         if diagnosed[latent] or gain.mean - 2 * gain.error > _CLEAR_GAIN:
             owners[latent], changes[latent] = len(bank.scale), 1
             candidates = [_shifted(old, shift, scale) for shift, scale, _ in ranked]
-            candidates.append(_shifted(old, 0 * ranked[0][0], typical_error(errors, 1e-9)))
+            candidates.append(_shifted(old, 0 * ranked[0].shift, typical_error(errors, 1e-9)))
             new = candidates[0] if windows is None else _steady(freed, candidates, latent, windows)
             bank = tree_map(lambda rest, added: np.insert(rest, len(rest), added, 0), bank, new)
     if has_passed.any() or prior.own_limits is not None:
@@ -158,6 +169,36 @@ def _moves(
     return moves[moves.any(axis=1)].T
 
 
+def _stable(
+    refit: Callable[[np.ndarray], _Refit],
+    old: Mechanism,
+    latent: int,
+    moves: Float[np.ndarray, "basis move"],
+) -> _Refit:
+    """Return a refit that makes the variable run away only if the data clearly shows that it does.
+
+    A variable that hardly moves says little of how its motion carries on. A slight error there
+    compounds in a forecast, so the terms that carry it on then stay as they were.
+    """
+    features, free = old.features, refit(moves)
+    is_own = (features.source == latent) & (features.gain != 0)
+    own = np.flatnonzero(is_own & np.isin(features.shape, (Shape.VALUE, Shape.CHANGE)))
+    if not len(own):
+        return free
+    taps = (features.gain[:, None] * features.kernels(int(features.reach[own].max())))[own]
+
+    def growth(coefficients: np.ndarray) -> float:
+        return float(np.abs(np.roots(np.r_[1, -coefficients[1 + own] @ taps])).max(initial=1))
+
+    before, after = growth(old.coefficients), growth(old.coefficients + free.shift[:-1])
+    if after <= before * _DRIFT_ALLOWANCE ** (1 / _HORIZON):
+        return free
+    earlier = own[features.reach[own] > 1]
+    is_free = ~np.isin(np.arange(len(moves)) - 1, earlier if len(earlier) else own)
+    held = refit(moves * is_free[:, None])
+    return free if free.gain.mean - held.gain.mean > _CLEAR_GAIN else held
+
+
 def _refit(
     old: Mechanism,
     moves: Float[np.ndarray, "basis move"],
@@ -165,8 +206,8 @@ def _refit(
     errors: Float[np.ndarray, " row"],
     worth: float,
     clock: int,
-) -> tuple[Float[np.ndarray, " basis"], float, Gain]:
-    """Return the coefficients' most probable shift, with its cross-validated error and gain."""
+) -> _Refit:
+    """Return the coefficients' most probable shift."""
     inputs, precision = basis @ moves, np.eye(moves.shape[1]) / worth
     # Errors that persist from step to step are one misfit repeated, so their rows count for less.
     misfit = robust_fit(inputs, errors, 0.1 * float(old.scale), precision=precision).residuals
@@ -185,7 +226,7 @@ def _refit(
     shift = moves @ fitted(folds >= 0)
     shift *= _trusted_share(old, shift, basis, errors, clock)
     scale = max(typical_error(values, 1e-9) for values in (left, errors - basis @ shift))
-    return shift, scale, gain
+    return _Refit(shift, scale, gain)
 
 
 def _trusted_share(
