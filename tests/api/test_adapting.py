@@ -43,3 +43,25 @@ def test_intervals_cover_what_they_claim(models):
     actual = np.array([one[["core", "wall"]] for one in runs])
     inside = (forecast.lower <= actual) & (actual <= forecast.upper)
     assert 0.84 < inside[:, 20:].mean() < 0.96
+
+
+def test_intervals_widen_for_a_column_whose_context_shows_it_harder_to_forecast(models):
+    draughts = np.random.default_rng(0).normal(0, 0.3, (100, 100))
+    runs = [oven(seed, 100, draught=one) for seed, one in enumerate(draughts, 100)]
+    calm = models[0].predict([oven(seed, 100) for seed in range(100, 200)], context=80)
+    forecast = models[0].predict(runs, context=80)
+    actual = np.array([one[["core", "wall"]] for one in runs])
+    inside = (forecast.lower <= actual) & (actual <= forecast.upper)
+    assert (inside[:, 80:].mean(axis=(0, 1)) > 0.82).all()
+    widths = [np.mean((one.upper - one.lower)[:, 80:], axis=(0, 1)) for one in (calm, forecast)]
+    core, wall = widths[1] / widths[0]
+    assert core < 1.1 and wall > 1.4
+
+
+def test_asking_about_another_environment_does_not_widen_the_intervals(models):
+    widths = []
+    for gain in (1, 0.5):
+        runs = [oven(seed, 100, gain=gain) for seed in range(100, 120)]
+        forecast = models[1].predict(runs, context=80, as_environment="weak")
+        widths.append(np.mean(forecast.upper - forecast.lower))
+    assert widths[0] == pytest.approx(widths[1], rel=0.2)

@@ -60,10 +60,14 @@ def assert_as_predicted(model, log, frame, changes, given=None, **asked):
     playground = Playground(fitted, read_with_notes(log, {}, like=fitted.manifest.data))
     answer = playground.answer(Question(episode=0, frame=frame, **changes))
     context, ahead = min(playground.overview()["context"], frame + 1), answer["ahead"]
-    rows = (log if given is None else given)[frame + 1 - context :]
-    wanted = model.predict(rows, context=context, horizon=ahead[-1], **asked)
+    wanted, recorded = (
+        model.predict(rows[frame + 1 - context :], context=context, horizon=ahead[-1], **asked)
+        for rows in (log if given is None else given, log)
+    )
     for key, field in (("forecast", "observations"), ("lower", "lower"), ("upper", "upper")):
-        miss = np.transpose(answer[key]) - getattr(wanted, field)[0, context - 1 :][ahead]
+        # How hard the run is to forecast is for the recording to say, and not for an edit of it.
+        path = wanted.observations + getattr(recorded, field) - recorded.observations
+        miss = np.transpose(answer[key]) - path[0, context - 1 :][ahead]
         assert np.abs(miss / fitted.units.spread).max() < 1e-4, key
 
 

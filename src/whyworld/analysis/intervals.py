@@ -33,9 +33,11 @@ class Intervals(Part):
     widths: Float[np.ndarray, "environment knot observation"]
     closed_loop: bool = False
     """Whether they are of forecasts whose actions the controller chooses."""
+    adaptive: bool = False
+    """Whether a forecast's context may widen them. Files before format 4 keep their answers."""
 
     def half_widths(
-        self, environment: int, horizon: int
+        self, environment: int, horizon: int, widening: Float[np.ndarray, " observation"] | int = 1
     ) -> Float[np.ndarray, "horizon observation"]:
         """Return the half-widths for each frame up to `horizon`.
 
@@ -46,7 +48,7 @@ class Intervals(Part):
         measured = np.stack(
             [np.interp(ahead, self.horizons, column) for column in widths.T], axis=1
         )
-        grown = measured * np.maximum(ahead / self.horizons[-1], 1)[:, None]
+        grown = widening * measured * np.maximum(ahead / self.horizons[-1], 1)[:, None]
         return np.minimum(grown, np.maximum(widths[-1], _UNINFORMED_WIDTH))
 
     def extend(self, model: WorldModel, series: Sequence[Series]) -> "Intervals":
@@ -60,9 +62,7 @@ class Intervals(Part):
         reached = self.horizons[self.horizons <= horizon]
         if (measured := _measure(model, series, context, reached, self.closed_loop)) is not None:
             widths = np.fmax(widths, measured.take(range(len(widths)), axis=0, mode="clip"))
-        return Intervals(
-            self.horizons, np.concatenate([self.widths, widths[None]]), self.closed_loop
-        )
+        return replace(self, widths=np.concatenate([self.widths, widths[None]]))
 
     def blended(self, environments: Sequence[int]) -> "Intervals":
         """Return the intervals with one more environment, which has the widest of these."""
@@ -99,7 +99,7 @@ def fit_intervals(
                 widths[environment] = np.fmax(widths[environment], measured)
     widths = np.where(np.isnan(widths), np.fmax.reduce(widths, axis=0), widths)
     widths = np.where(np.isfinite(widths), widths, _UNINFORMED_WIDTH)
-    return Intervals(horizons, np.maximum.accumulate(widths, axis=1), closed_loop)
+    return Intervals(horizons, np.maximum.accumulate(widths, axis=1), closed_loop, adaptive=True)
 
 
 def _extent(model: WorldModel, series: Sequence[Series], longest: int) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from whyworld.analysis.cases import case_starts, cases_at, model_forecast, persi
 from whyworld.analysis.intervals import Intervals
 from whyworld.analysis.ridge import Ridge, ridge_forecasts
 from whyworld.analysis.scores.forecasts import column_errors, spreads
+from whyworld.analysis.widening import widening
 from whyworld.data.windows import Series
 from whyworld.models.world_model import WorldModel
 
@@ -75,9 +76,10 @@ def outlook(
         misses[name] = np.where(scored, squares, 0).sum(axis=(1, 2))
     lively = np.argsort(misses["persistence"])[len(starts) // 2 :]
     typical = lively[np.argsort(misses["model"][lively])[len(lively) // 2]]
-    widths = np.array(
-        [intervals.half_widths(int(environment), horizon) for environment in cases.environments]
-    )
+    environments = cases.environments.tolist()
+    contexts = [*map(Series, cases.context, cases.actions[:, :context], environments, cases.dates)]
+    factors = zip(environments, widening(model, intervals, contexts), strict=True)
+    widths = np.array([intervals.half_widths(at, horizon, factor) for at, factor in factors])
     firsts = np.cumsum([0, *(len(recording.values) for recording in series)])
     episode = int(np.searchsorted(firsts, starts[typical], side="right") - 1)
     return Outlook(

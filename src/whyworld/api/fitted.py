@@ -40,7 +40,7 @@ LAYOUTS: Layouts = {
     **MODEL_LAYOUTS,
     **DIAGNOSIS_LAYOUTS,
     "ridge": Layout.of(Ridge, "weights step lags penalty horizon"),
-    "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop"),
+    "intervals": Layout.of(Intervals, "horizons widths piloted=closed_loop adaptive"),
     "forecast-pool": Layout.of(
         ForecastPool, "ridges direct cycles reflections horizons weights errors familiar"
     ),

@@ -9,8 +9,9 @@ from whyworld.analysis.cases import stops
 from whyworld.analysis.episodes import ForecastTask, forecast_episodes
 from whyworld.analysis.forecasts import Intervention
 from whyworld.analysis.intervals import Intervals
+from whyworld.analysis.widening import widening
 from whyworld.api.arguments import Span, frames
-from whyworld.api.environments import forecast_environments
+from whyworld.api.environments import environments_of, forecast_environments
 from whyworld.api.fitted import Fitted
 from whyworld.api.results.prediction import Prediction
 from whyworld.core.errors import DataError, SettingError
@@ -87,9 +88,10 @@ def prediction_of(
     values = [episode.observations[:given] for episode in data.episodes]
     widths = [np.zeros(frames_given.shape) for frames_given in values]
     actions = [episode.actions[:given] for episode in data.episodes]
+    factors = _widening(fitted, data, task)
     for index, forecast, done in forecast_episodes(fitted.world, task, intervention, recordings):
         intervals = intervals_of(fitted, closed_loop=handover[index] < len(done))
-        width = intervals.half_widths(series[index].environment, len(forecast))
+        width = intervals.half_widths(series[index].environment, len(forecast), factors[index])
         values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
         steered = np.s_[handover[index] :, driven]
@@ -113,6 +115,18 @@ def prediction_of(
         _recordings=Trajectories(episodes, data.schema),
         _given=data,
     )
+
+
+def _widening(
+    fitted: Fitted, data: Trajectories, task: ForecastTask
+) -> Float[np.ndarray, "episode observation"]:
+    """Judge each context where it was recorded, whichever environment is asked about."""
+    names = environments_of(fitted, data, None, task.context)
+    contexts = [
+        episode.cut(0, task.context)._replace(environment=fitted.manifest.data.environment_index(n))
+        for episode, n in zip(task.series, names, strict=True)
+    ]
+    return widening(fitted.world, fitted.intervals, contexts)
 
 
 def intervals_of(fitted: Fitted, *, closed_loop: bool) -> Intervals:

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 
 from whyworld.analysis.cases import Cases, model_forecast
 from whyworld.analysis.forecasts import Forecast, Intervention, forecast
+from whyworld.analysis.widening import widening
 from whyworld.api.fitted import Fitted
 from whyworld.core.kinds import unwrapped
 from whyworld.core.scaling import Scaling
@@ -99,6 +100,13 @@ class Moments:
             closed_loop=commanded < stop - 1 and any(a not in held for a in fitted.driven),
             environments=np.unique(environments).tolist(),
         )
+
+    def widening(self, question: Question) -> Float[np.ndarray, " variable"]:
+        """Return the factor by which the recording before a question widens its intervals."""
+        first = max(question.frame + 1 - self._fitted.context, 0)
+        context = self._window(question.episode, first, question.frame + 1)
+        context = context._replace(environment=self._usual[question.episode])
+        return widening(self._model, self._fitted.intervals, [context])[0]
 
     def _window(self, episode: int, start: int, stop: int) -> Series:
         piece = Piece(episode, start, min(stop, len(self._seen.episodes[episode])))

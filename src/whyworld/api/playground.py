@@ -150,7 +150,8 @@ class Playground:
         if fitted.manifest.variables != "columns" or not np.isfinite(path[0]).all():
             return np.full((2, *path.shape), np.nan)
         intervals = intervals_of(fitted, closed_loop=outlook.closed_loop)
-        widths = [intervals.half_widths(e, steps + self._horizon) for e in outlook.environments]
+        ahead, factors = steps + self._horizon, self._moments.widening(question)
+        widths = [intervals.half_widths(e, ahead, factors) for e in outlook.environments]
         widest = np.pad(np.max(widths, axis=0), ((1, 0), (0, 0)))[steps:]
         asked = self._shown(path), widest * fitted.units.spread
         ends = np.array([bounds(fitted, *asked, np.array(one)) for one in outlook.environments])
