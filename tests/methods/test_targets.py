@@ -9,7 +9,8 @@ from whyworld_benchmarks.theory.dcdi import samples
 
 import whyworld
 from whyworld import DataError, SettingError
-from whyworld.api.fitting.targets import block_names
+from whyworld.api.fitting.identifiability import structure_warnings
+from whyworld.api.fitting.targets import block_names, told_targets
 from whyworld.api.fitting.timeless import as_samples, known_targets, sample_warnings
 from whyworld.core.scaling import Scaling
 from whyworld.data.windows import Series
@@ -54,6 +55,19 @@ def test_only_icitris_finds_an_effect_within_a_step_and_blames_the_right_variabl
     assert edges(with_) == shared | {("o2", "o1", 0)}
     assert edges(without) == shared | {("o2", "o1", 1)}
     assert with_.diagnose(chain(1, shift=1.5)).changed == ["o2"]
+
+
+@pytest.mark.parametrize(("subtracted", "is_mixed"), [(0, False), (1.5, True)])
+def test_an_effect_with_its_cause_subtracted_is_said_to_be_a_mixture(subtracted, is_mixed):
+    values = STEPS["observations"] @ [[1, 0], [-subtracted, 1]]
+    method = "citris" if is_mixed else "icitris"
+    arrays = STEPS | {"observations": values}
+    fitted = fit(arrays, method, "columns", steps=1500, optimiser="adam", edge_penalty=0.03)._fitted
+    data = told_targets(whyworld.read(arrays), method)
+    # As a flow would have found them.
+    latents = ["z1", "z2"], np.arange(2), "latent"
+    warnings = structure_warnings(fitted.world, data, fitted.series(data), *latents)
+    assert any(one.startswith("The fit did not identify z1") for one in warnings) == is_mixed
 
 
 def test_latents_are_named_after_their_targets_and_the_rest_come_last():

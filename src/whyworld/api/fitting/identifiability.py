@@ -9,6 +9,7 @@ from whyworld.api.fitting.targets import (
     target_warnings,
 )
 from whyworld.api.fitting.timeless import sample_warnings
+from whyworld.core.settings import Variables
 from whyworld.data.split import subsample
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
@@ -30,9 +31,11 @@ def structure_warnings(
     series: Sequence[Series],
     names: Sequence[str],
     owners: np.ndarray,
+    variables: Variables,
 ) -> tuple[str, ...]:
     """Return warnings of variables, targets or edges that the data cannot identify."""
     found = _touch_warnings(world, series, names, owners) + _target_warnings(world, data)
+    found += _mixture_warnings(world, series, names) if variables == "latent" else ()
     return found + _feedback_warnings(world, series, data.schema.actions)
 
 
@@ -94,6 +97,26 @@ def interaction_warnings(
             f"{counted(len(names), 'variable')} apart takes {needed}. Record more varied actions."
         )
     return tuple(found)
+
+
+def _mixture_warnings(
+    world: WorldModel, series: Sequence[Series], names: Sequence[str]
+) -> tuple[str, ...]:
+    prior = world.prior.structure().targets
+    if prior is None or prior.timeless:
+        return ()
+    from whyworld.methods.citris.entanglement import MIXED, entanglement
+    from whyworld.training.pairs import Pairs
+
+    reference = subsample([one for one in series if not one.environment], _STEPS_TO_CHECK)
+    shares = entanglement(prior, Pairs.of(encode(world, reference), _STEPS_TO_CHECK))
+    if not (mixed := [names[at] for at in np.flatnonzero(shares > MIXED).tolist()]):
+        return ()
+    return (
+        f"The fit did not identify {listing(mixed)}. A target should cut a variable off from the "
+        f"others, but they still explain up to {shares.max():.0%} of its noise. So it is a mixture "
+        "of the real variables, and its edges are unreliable. Fit again with another --seed.",
+    )
 
 
 def _target_warnings(world: WorldModel, data: Trajectories) -> tuple[str, ...]:

@@ -146,7 +146,7 @@ def _describe(
     files = [episode.file for episode in data.episodes]
     normal = TrainingData(state.episodes, task.training, task.held_out, files, schema)
     owners = owners_of(image_codec, len(names))
-    warnings = structure_warnings(world, data, state.episodes, names, owners)
+    warnings = structure_warnings(world, data, state.episodes, names, owners, task.variables)
     if sample is not None:
         as_series = partial(_as_series, whole.schema, task.scaling, task.action_scaling)
         found = review(
