@@ -16,6 +16,7 @@ array_checks.install()
 from rig import read_for, recording, trained  # noqa: E402
 
 import whyworld  # noqa: E402
+from whyworld.models.deferred import QUICK_CODEGEN  # noqa: E402
 
 
 def pytest_configure(config):
@@ -23,10 +24,9 @@ def pytest_configure(config):
     # The models are tiny, so optimising their code takes longer than running it.
     os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     if version("jaxlib").startswith("0.10."):
-        # The first halves the time again, and the second saves setting up LLVM many times for
-        # each program. XLA aborts on a flag that it does not know.
-        flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-        os.environ.setdefault("XLA_FLAGS", flags)
+        # XLA aborts on a flag that it does not know.
+        flags = (f"--{name}={value}".lower() for name, value in QUICK_CODEGEN.items())
+        os.environ.setdefault("XLA_FLAGS", " ".join(flags))
     # Only XLA's own messages would show the Python stack of each operation.
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

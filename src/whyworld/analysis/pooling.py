@@ -69,7 +69,7 @@ class ForecastPool(Part):
 
     @property
     def context(self) -> int:
-        """The frames that its members would use."""
+        """The frames that its members would use. A ridge of no weight may yet be a fallback."""
         used = self.weights[0].sum(axis=(0, 1)) > 0
         own = len(self.reflections) * bool(used[_CYCLE:_DIRECT].any())
         return max(own, self.direct.context, *(ridge.context for ridge in self.ridges))

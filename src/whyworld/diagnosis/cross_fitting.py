@@ -70,16 +70,18 @@ def fit_curves(
     )
     hats = np.maximum(1 - np.abs(places[:, None] - np.arange(_KNOTS)[:, None]), 0) / expected
     hats = hats.reshape(-1, len(errors)).T
+
+    def gains(left: Float[np.ndarray, " row"], share: float) -> bool:
+        return np.abs(left).mean() <= (1 - share) * np.abs(errors).mean()
+
     # One round of reweighting shows most of any gain, and mostly there is none.
     weights = robust_fit(hats[:, :0], errors, _covering(errors, floor)).weights
-    trial = _left_out_errors(hats, errors, weights, folds)
-    if np.abs(trial).mean() > (1 - _LEAST_GAIN / 2) * np.abs(errors).mean():
-        return curves[..., :0], errors
-    heights, rest = cross_fit(hats, errors, folds, floor)
-    if np.abs(rest).mean() > (1 - _LEAST_GAIN) * np.abs(errors).mean():
-        return curves[..., :0], errors
-    curves[is_cause, 1] = heights.reshape(-1, _KNOTS)
-    return curves, rest
+    if gains(_left_out_errors(hats, errors, weights, folds), _LEAST_GAIN / 2):
+        heights, rest = cross_fit(hats, errors, folds, floor)
+        if gains(rest, _LEAST_GAIN):
+            curves[is_cause, 1] = heights.reshape(-1, _KNOTS)
+            return curves, rest
+    return curves[..., :0], errors
 
 
 def left_out_shift(

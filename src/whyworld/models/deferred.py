@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from jaxtyping import Key, UInt32
 
 __all__ = [
+    "QUICK_CODEGEN",
     "Array",
     "ArrayLike",
     "PRNGKeyArray",
@@ -31,11 +32,13 @@ __all__ = [
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+# The first halves the time to compile, and the second saves setting up LLVM many times for each
+# program.
+QUICK_CODEGEN = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
 _HASTY = {
     "xla_backend_optimization_level": 2,
     "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
+    **QUICK_CODEGEN,
 }
 
 

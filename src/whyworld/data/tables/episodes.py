@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -98,11 +97,8 @@ def table_recording(
         if np.isnan(times).any():
             runs = [timed for rows in runs if len(timed := rows[~np.isnan(times[rows])])]
     if runs:
-        order, values = np.concatenate(runs), _values(table, signals, options, like, labels)
-        observed, commanded = (
-            _side_by_side(values, len(columns), order, spool, table.file)
-            for columns in (signals.observations, signals.actions)
-        )
+        order = np.concatenate(runs)
+        observed, commanded, labels = _values(table, signals, options, like, order, spool)
         span = slice(0, 0)
         for run in runs:
             span = slice(span.stop, span.stop + len(run))
@@ -156,31 +152,46 @@ def _usable_columns(table: Table, free: list[int], options: ReadOptions, notes: 
     return sorted(worded + numeric_columns(table, [at for at in free if at not in worded], notes))
 
 
+def _known_labels(table: Table, signals: SignalColumns, like: Schema) -> dict[int, Labels | None]:
+    """Return the labels that the model has for each column, by its position."""
+    names, known = table.columns.names, {}
+    for role in ("observations", "actions") if like.labels else ():
+        given, wanted = getattr(signals, role), getattr(like, role)
+        if len(given) == len(wanted):
+            columns = Columns(tuple(names[at] for at in given), table.file)
+            order = column_order(columns, wanted, role, Notes())
+            known |= {given[at]: like.labels.get(n) for at, n in zip(order, wanted, strict=True)}
+    return known
+
+
 def _values(
     table: Table,
     signals: SignalColumns,
     options: ReadOptions,
     like: Schema | None,
-    labels: dict[str, Labels],
-) -> Iterator[Float[np.ndarray, " row"]]:
-    """Yield the observations and then the actions. `labels` gains those of columns in words."""
-    names, chosen = table.columns.names, signals.observations + signals.actions
-    asked, known = _categories(table, options) if like is None else (), {}
-    remembered = like.labels if like else {}
-    for role in ("observations", "actions") if remembered else ():
-        given, wanted = getattr(signals, role), getattr(like, role)
-        if len(given) == len(wanted):
-            columns = Columns(tuple(names[at] for at in given), table.file)
-            order = column_order(columns, wanted, role, Notes())
-            known |= {given[at]: remembered.get(n) for at, n in zip(order, wanted, strict=True)}
-    for at in chosen:
+    order: Int[np.ndarray, " kept"],
+    spool: Spool | None,
+) -> tuple[
+    Float[np.ndarray, "kept observation"], Float[np.ndarray, "kept action"], dict[str, Labels]
+]:
+    """Return the observations and the actions in these rows, and the labels of columns in words."""
+    names, labels = table.columns.names, {}
+    asked = _categories(table, options) if like is None else ()
+    known = {} if like is None else _known_labels(table, signals, like)
+
+    def read(at: int) -> Float[np.ndarray, " row"]:
         if like is not None and known.get(at) is None:
-            column, found = table.numbers(at), None
-        else:
-            column, found = column_values(table, at, known.get(at), names[at] in asked)
+            return table.numbers(at)
+        column, found = column_values(table, at, known.get(at), names[at] in asked)
         if found is not None:
             labels[names[at]] = found
-        yield column
+        return column
+
+    observed, commanded = (
+        _side_by_side(map(read, columns), len(columns), order, spool, table.file)
+        for columns in (signals.observations, signals.actions)
+    )
+    return observed, commanded, labels
 
 
 def _side_by_side(
@@ -190,13 +201,12 @@ def _side_by_side(
     spool: Spool | None,
     file: str,
 ) -> Float[np.ndarray, "kept column"]:
-    """Stack the next `count` columns, of which a spool has only one in memory at a time."""
+    """Stack these `count` columns, of which a spool has only one in memory at a time."""
     if not count:
         return np.empty((len(order), 0))
     rises = (order[1:] > order[:-1]).all()
     ordered = (
-        column if rises and len(column) == len(order) else column[order]
-        for column in islice(columns, count)
+        column if rises and len(column) == len(order) else column[order] for column in columns
     )
     if spool is None:
         return np.stack([*ordered], axis=1, dtype=float)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from whyworld.core.progress import bar
 from whyworld.data.split import least_typical_length
@@ -62,6 +63,52 @@ class Contest(NamedTuple):
         return cls([*filter(None, trials)] if trials[0] else [], horizon, steps)
 
 
+class _Field(NamedTuple):
+    """The field is the forms that are entered in a contest."""
+
+    forms: Forms
+    checks: list[Trials]
+    is_free: Bool[np.ndarray, " latent"]
+    ranks: Int[np.ndarray, " player"]
+    rivals: Players
+
+    @classmethod
+    def of(cls, forms: Forms, checks: list[Trials]) -> Self:
+        untuned, owners, rooms, _ = forms
+        # A rule needs no equation, and parents that only a network could find are left to one.
+        is_free = np.isfinite(rooms) & (untuned.rules is None or ~untuned.rules.sets.any(axis=0))
+        is_entered = (owners != owners[0]).any(axis=1)
+        is_entered[0] = is_entered.any(axis=0)
+        ranks, latents = np.nonzero(is_entered & is_free)
+        rivals = Players(latents, owners[ranks, :, latents].T, np.arange(len(ranks)))
+        return cls(forms, checks, is_free, ranks, rivals)
+
+    def judged(
+        self, prior: SparsePrior
+    ) -> tuple[Int[np.ndarray, " latent"], Float[np.ndarray, " latent"]]:
+        """Return the rank of each variable's best form, and its lead over the first."""
+        ranks = np.arange(len(self.forms.owners))[:, None]
+        sizes = np.where(ranks, np.inf, np.zeros(prior.latents))
+        if len(self.ranks):
+            sizes[self.ranks, self.rivals.latents] = drift([prior], self.checks, self.rivals)[0]
+        best = np.argmin(sizes + _MARGIN * ranks, axis=0)
+        return best, sizes[0] - sizes[best, range(prior.latents)]
+
+    def fitted_apart(self, steps: int) -> SparsePrior:
+        """Fit each form as it runs free beside its recorded causes."""
+        untuned, _, _, is_markov = self.forms
+        players = self.rivals.take(~is_markov[self.rivals.latents])
+        return fit_output_error(untuned, players, self.checks, steps)
+
+    def fitted_together(self, prior: SparsePrior, steps: int) -> SparsePrior:
+        """Fit the forms that the prior follows as they run free together."""
+        tuned = np.flatnonzero(self.is_free & ~self.forms.is_markov).tolist()
+        return fit_output_error(prior, Players.together(prior, tuned, _GROUP), self.checks, steps)
+
+    def error_of(self, prior: SparsePrior) -> float:
+        return float(drift([prior], self.checks, Players.everyone(prior)).mean())
+
+
 def best_forms(
     forms: Forms,
     contest: Contest,
@@ -71,57 +118,30 @@ def best_forms(
 
     Networks are trained only where an equation leaves more unexplained than its rivals make up for.
     """
-    (untuned, owners, rooms, is_markov), (checks, _, steps) = forms, contest
+    (untuned, owners, rooms, _), (checks, _, steps) = forms, contest
     if not checks or not steps:
         return Winners(following(untuned, owners[0]), None)
-    # A rule needs no equation, and parents that only a network could find are left to one.
-    is_free = np.isfinite(rooms) & (untuned.rules is None or ~untuned.rules.sets.any(axis=0))
-    is_entered = (owners != owners[0]).any(axis=1)
-    is_entered[0] = is_entered.any(axis=0)
-    ranks, latents = np.nonzero(is_entered & is_free)
-    rivals = Players(latents, owners[ranks, :, latents].T, np.arange(len(ranks)))
-
-    def judged(prior: SparsePrior) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rank of each variable's best form, and its lead over the first."""
-        sizes = np.where(np.arange(len(owners))[:, None], np.inf, np.zeros(prior.latents))
-        if len(ranks):
-            sizes[ranks, latents] = drift([prior], checks, rivals)[0]
-        best = np.argmin(sizes + _MARGIN * np.arange(len(sizes))[:, None], axis=0)
-        return best, sizes[0] - sizes[best, range(prior.latents)]
-
-    def fitted_together(prior: SparsePrior, steps: int = steps) -> SparsePrior:
-        players = Players.together(prior, np.flatnonzero(is_free & ~is_markov).tolist(), _GROUP)
-        return fit_output_error(prior, players, checks, steps)
-
-    def error_of(prior: SparsePrior) -> float:
-        return float(drift([prior], checks, Players.everyone(prior)).mean())
-
+    field = _Field.of(forms, checks)
     with bar("Fitting forecasts", 2) as advance:
-        # Each form runs free beside its recorded causes, and then the chosen ones together.
-        prior = fit_output_error(untuned, rivals.take(~is_markov[latents]), checks, steps)
-        winners, leads = judged(prior)
+        prior = field.fitted_apart(steps)
+        winners, leads = field.judged(prior)
         is_curved = (rooms > 0) & (leads < rooms + _UNSEEN_ROOM)
         advance(1)
         # Where others lead, the first forms are only a yardstick, and a rough fit will do.
         rough = min(TRIAL_STEPS, steps) if winners.any() and not is_curved.any() else steps
-        first = following(fitted_together(silenced(untuned, ~is_curved), rough), owners[0])
+        first = following(field.fitted_together(silenced(untuned, ~is_curved), rough), owners[0])
         advance(1)
     stepwise = following(silenced(untuned, ~is_curved), owners[0])
     if first.bank.unit.any():
-        # Fitted to forecasts, an equation hedges against what it misses, such as a bounce. Its
-        # network would have to undo that everywhere, so it starts from the fit to single steps.
-        unhedged, curved = np.array(first.bank.coefficients), first.bank.unit > 0
-        unhedged[curved] = stepwise.bank.coefficients[curved]
-        start = replace(first, bank=replace(first.bank, coefficients=unhedged))
-        stepwise = first = train_networks(first, start)
+        stepwise = first = train_networks(first, _unhedged(first, stepwise))
     prior = replace(prior, bank=starting_with(prior.bank, first.bank))
     if first.bank.unit.any():
-        winners = np.where(is_curved, judged(prior)[0], winners)
+        winners = np.where(is_curved, field.judged(prior)[0], winners)
     best = owners[winners, :, range(prior.latents)].T
-    winner = fitted_together(replace(prior, owners=best)) if winners.any() else prior
+    winner = field.fitted_together(replace(prior, owners=best), steps) if winners.any() else prior
     # Forms that each do well beside recorded causes may yet run off together.
-    if winners.any() and error_of(winner) >= error_of(prior):
-        winner, best = fitted_together(prior, steps - rough), owners[0]
+    if winners.any() and field.error_of(winner) >= field.error_of(prior):
+        winner, best = field.fitted_together(prior, steps - rough), owners[0]
     chosen = following(winner, best)
     if (best == owners[0]).all() and np.array_equal(
         chosen.bank.coefficients, stepwise.bank.coefficients
@@ -129,6 +149,17 @@ def best_forms(
         return Winners(first, None)
     plain = replace(prior, bank=starting_with(untuned.bank, stepwise.bank))
     return Winners(chosen, following(plain, np.where(rooms > 0, best, owners[0])))
+
+
+def _unhedged(tuned: SparsePrior, stepwise: SparsePrior) -> SparsePrior:
+    """Return the prior in which each mechanism with a network has its fit to single steps.
+
+    Fitted to forecasts, an equation hedges against what it misses, such as a bounce. Its network
+    would have to undo that everywhere.
+    """
+    coefficients, curved = np.array(tuned.bank.coefficients), tuned.bank.unit > 0
+    coefficients[curved] = stepwise.bank.coefficients[curved]
+    return replace(tuned, bank=replace(tuned.bank, coefficients=coefficients))
 
 
 def _horizon(prior: SparsePrior, series: Sequence[Series], clock: int) -> int:
