@@ -60,6 +60,19 @@ def test_what_an_action_poses_is_a_variable_on_benches_that_were_never_seen(mode
     assert ("a1", "pose1") in {(edge["from"], edge["to"]) for edge in model.graph().edges}
 
 
+def test_two_episodes_give_no_threshold_and_so_no_alarm(monkeypatch, model):
+    later = workbench(1, 10)[0]
+    assert model.diagnose(later | {"actions": 2 * later["actions"]}).verdict == "changed"
+    monkeypatch.setitem(globals(), "LENGTH", 300)
+    settings = QUICKLY["settings"] | {"lens": "features"}
+    few = whyworld.fit(workbench(2, 2)[0], **QUICKLY | {"settings": settings})
+    diagnosis = few.diagnose(later)
+    assert {episode["verdict"] for episode in diagnosis.episodes} == {"cannot tell"}
+    assert any("too few episodes" in note for note in diagnosis.notes)
+    alarms = few.watch().update(later["observations"][0, :-1], later["actions"][0])
+    assert {alarm["verdict"] for alarm in alarms} == {"cannot tell"}
+
+
 def test_a_forecast_keeps_the_bench_of_the_last_frame_and_moves_the_slide(model):
     arrays, _ = workbench(1, 4)
     (forecast,) = model.evaluate(arrays, horizon=8, context=10).forecasts

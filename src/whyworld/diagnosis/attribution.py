@@ -30,6 +30,8 @@ class Doubt(Enum):
     NEW_GROUND = auto()
     BAD_SENSOR = auto()
     """Its test reads a sensor that is off."""
+    NO_THRESHOLD = auto()
+    """Its test fired, as it may on any later recording."""
 
 
 class Outcome(NamedTuple):
@@ -263,6 +265,8 @@ def _outcome(
         if at in shifts:
             change = change._replace(size=outcome.size, effects=dict([shifts[at]]))
         return outcome._replace(size=change.size, change=change, fault=fault or Fault.UNKNOWN)
+    if any(evidence.regressions[at].subject == source for at in evidence.unfounded):
+        return outcome._replace(doubt=Doubt.NO_THRESHOLD)
     if source < calibration.variables and calibration.first_tests.get(source) in evidence.set_aside:
         return outcome._replace(doubt=Doubt.BAD_SENSOR)
     if is_untested:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +87,11 @@ class Calibration:
     """Of the normal data."""
     converted: bool = False
     """Whether it comes from a file of format 1, which had fewer tests."""
+    uncalibrated: int = 0
+    """So many of the first variables are known to fit later recordings worse than the normal data.
+
+    A test that reads one may pass, but its threshold is too low to raise an alarm.
+    """
 
     @property
     def variables(self) -> int:
@@ -139,6 +144,11 @@ class Calibration:
             if test.is_dynamic or test.test == Test.LEVEL:
                 first.setdefault(test.subject, at)
         return first
+
+    @cached_property
+    def can_alarm(self) -> list[bool]:
+        """Whether each regression's threshold holds for later recordings."""
+        return [min([test.subject, *test.inputs]) >= self.uncalibrated for test in self.regressions]
 
     @cached_property
     def is_dynamic(self) -> Bool[np.ndarray, " statistic"]:
@@ -223,7 +233,8 @@ class Calibration:
         needed = self.thresholds(false_alarm / frames, frames) + _POWER * self.null.spread
         needed = needed[self.lengths <= max(frames, self.lengths[0])].min(axis=0)
         offsets = np.full(self.variables, np.inf)
-        for regression, columns in zip(self.regressions, self.columns, strict=True):
+        tests = zip(self.regressions, self.columns, strict=True)
+        for regression, columns in compress(tests, self.can_alarm):
             mean, size = needed[columns.start], np.inf
             if regression.test in (Test.LEVEL, Test.SAME_ROW):
                 with np.errstate(over="ignore"):

@@ -28,8 +28,14 @@ class Evidence:
         self.peaks: list[list[int]] = detector.peaks[strongest].tolist()
         self._z_scores = [float(detector.z_scores[span].max()) for span in calibration.columns]
         self._share_relations()
-        self.set_aside: set[int] = set()
-        """The tests that fired only because of another suspect."""
+        self.unfounded = {
+            at
+            for at, score in enumerate(self.scores)
+            if score >= 1 and not calibration.can_alarm[at]
+        }
+        """The tests that fired, but whose thresholds are known to be too low."""
+        self.set_aside = set(self.unfounded)
+        """Those, and the tests that fired only because of another suspect."""
         self._tests: dict[int, list[int]] = defaultdict(list)
         for at, regression in enumerate(self.regressions):
             self._tests[regression.subject].append(at)

@@ -9,7 +9,8 @@ from whyworld.diagnosis.thresholds import Null
 DIAGNOSIS_LAYOUTS: Layouts = {
     "tests": Layout.of(
         Calibration,
-        "regressions nulls lengths clock periods causes twins zeros gaps frames converted",
+        "regressions nulls lengths clock periods causes twins zeros gaps frames converted "
+        "uncalibrated",
     ),
     "regression": Layout.of(
         Regression,

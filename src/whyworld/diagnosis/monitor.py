@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.attribution import Outcome, conclude
+from whyworld.diagnosis.attribution import Doubt, Outcome, conclude
 from whyworld.diagnosis.calibration import Calibration, Residuals
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.recording import SignalReader
@@ -204,8 +204,14 @@ class Watcher:
             )
         finding, alarms = conclude(detector, recording), []
         for outcome in (*finding.mechanisms, *finding.controllers):
-            if outcome.change and self._sources_quiet[outcome.source] <= start:
+            if self._sources_quiet[outcome.source] > start:
+                continue
+            if outcome.change:
                 onset = first + outcome.change.stretches[-1][0] if start >= first else start
                 alarms.append(Alarm(stop - 1, onset, outcome.source, outcome))
-                self._sources_quiet[outcome.source] = max(map(self._quiet_after, crossings))
+            elif outcome.doubt == Doubt.NO_THRESHOLD:
+                alarms.append(Alarm(stop - 1, start, outcome.source, None))
+            else:
+                continue
+            self._sources_quiet[outcome.source] = max(map(self._quiet_after, crossings))
         return alarms

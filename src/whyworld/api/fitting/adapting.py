@@ -99,6 +99,7 @@ def _to_relearn(finding: Finding, sources: int) -> Bool[np.ndarray, " source"]:
         flags[outcome.source] = bool(outcome.change) or outcome.doubt in (
             Doubt.NEW_GROUND,
             Doubt.BAD_SENSOR,
+            Doubt.NO_THRESHOLD,
         )
     return flags
 

@@ -14,7 +14,7 @@ from whyworld.analysis.ridge import fit_ridges
 from whyworld.api.fitted import Fitted
 from whyworld.api.fitting.camera import with_camera
 from whyworld.api.fitting.skill import with_idle_actions, with_skill
-from whyworld.api.fitting.thresholds import calibrations_of, with_detectable
+from whyworld.api.fitting.thresholds import calibrations_of, with_detectable, with_uncalibrated
 from whyworld.api.fitting.video_checks import video_warnings
 from whyworld.api.manifest import Manifest
 from whyworld.core.knowledge import Knowledge
@@ -129,7 +129,7 @@ def calibrate(state: FitState[Uncalibrated], settings: Settings) -> FitState[Fit
         loop,
         state.image_codec,
     )
-    fitted = with_idle_actions(with_camera(fitted, state.task.frames))
+    fitted = with_idle_actions(with_camera(with_uncalibrated(fitted), state.task.frames))
     caution(*video_warnings(fitted, state.task))
     return state.then(with_detectable(fitted, least_typical_length(series)))
 

@@ -15,7 +15,7 @@ from whyworld.diagnosis.fitting import Normal, calibrate, recalibrate
 from whyworld.diagnosis.predictions import signals_of, wiring_of
 from whyworld.methods.auto.links import Links
 from whyworld.models.world_model import WorldModel
-from whyworld.report.text import number
+from whyworld.report.text import caution, counted, number
 
 # More add little to a threshold, and take time and memory in proportion to the columns.
 _FRAMES, _CELLS = 60_000, 1_200_000
@@ -65,6 +65,23 @@ def adapted_calibration(
     )
     signals = signals_of(world, controller, sample, series[0].environment)
     return recalibrate(reference, Normal.of(signals, names))
+
+
+def with_uncalibrated(fitted: Fitted) -> Fitted:
+    """Mark the variables of a video whose thresholds would not hold for another episode."""
+    if fitted.image_codec is None:
+        return fitted
+    from whyworld.methods.auto.features.recipe import uncalibrated_variables
+
+    if not (count := uncalibrated_variables(fitted.image_codec, fitted.manifest.episodes)):
+        return fitted
+    caution(
+        f"The features were learned from {counted(fitted.manifest.episodes, 'episode')}, too few "
+        "to show how healthy ones differ. A diagnosis will say `cannot tell` where they seem to "
+        "have changed. Fit on more episodes to get alarms."
+    )
+    marked = (replace(calibration, uncalibrated=count) for calibration in fitted.calibrations)
+    return replace(fitted, calibrations=tuple(marked))
 
 
 def with_detectable(fitted: Fitted, frames: int) -> Fitted:

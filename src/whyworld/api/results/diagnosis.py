@@ -186,6 +186,8 @@ _REASONS = {
     Doubt.NEW_GROUND: "the model is surprised only where the causes are unlike any that it was "
     "fitted on, so this may be new ground rather than a change.",
     Doubt.BAD_SENSOR: "its test reads a sensor that is off, which accounts for its errors.",
+    Doubt.NO_THRESHOLD: "it fits worse than in training, but the model saw too few episodes to "
+    "know how much a healthy one may differ. Fit on more of them.",
 }
 _IN_ANOTHER_PICTURE = {
     Doubt.FEW_ROWS: "the picture has changed, and too few frames show the variable precisely "

@@ -12,8 +12,9 @@ from whyworld.core.mapped_memory import release
 from whyworld.core.progress import bar, note
 from whyworld.data.windows import Series
 from whyworld.models.codecs.images.backbone import Backbone
-from whyworld.models.codecs.images.codec import Frames, pooled
+from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, pooled
 from whyworld.models.codecs.images.features import DRAWN_SIDE, FeatureCodec, features_of, spectrum
+from whyworld.models.codecs.images.joint import JointCodec
 from whyworld.stats.regression import least_squares, ridge_path
 
 # Neighbouring frames say much the same.
@@ -88,6 +89,14 @@ class _Readout(NamedTuple):
     @property
     def score(self) -> float:
         return float(np.sum(self.shown, where=self.shown > _SHOWN))
+
+
+def uncalibrated_variables(codec: AbstractImageCodec | None, episodes: int) -> int:
+    """Return how many of a codec's first values were never tried on an episode left out."""
+    features = codec.image if isinstance(codec, JointCodec) else codec
+    if codec is None or not isinstance(features, FeatureCodec) or episodes >= _FEWEST_EPISODES:
+        return 0
+    return len(codec.variables if isinstance(codec, JointCodec) else codec.names)
 
 
 def find_features(
