@@ -62,11 +62,11 @@ def parse_table(batches: Iterable[tuple[Lines, bool]], file: str, request: Table
     try:
         source = (table for lines, is_last in batches for table in parser.parse(lines, is_last))
         table = gather(source, request.spool)
-    except (csv.Error, pa.ArrowInvalid):
+    except (csv.Error, pa.ArrowInvalid) as error:
         raise DataError(
             f"{file} cannot be split into cells. Look for a quotation mark that is never "
             "closed, or name what divides the cells with --separator."
-        ) from None
+        ) from error
     width = len(parser.header)
     while width > 1 and not parser.header[width - 1].strip() and not table.filled(width - 1).any():
         width -= 1
