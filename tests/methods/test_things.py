@@ -9,7 +9,7 @@ from whyworld_benchmarks.interactions.kitchen import _is_right
 import whyworld
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.components import FeatureTransitions, Thing
-from whyworld.methods.auto.things.parts import regroup
+from whyworld.methods.auto.things.parts import clearest_jumps, regroup
 from whyworld.methods.auto.things.screening import has_still_things
 from whyworld.methods.auto.things.slow_features import slow_feature_analysis
 from whyworld.models.codecs.images.things.features import ColourFeatures
@@ -133,15 +133,28 @@ def test_a_direction_that_never_varies_is_scaled_without_a_nan():
     assert variances[0] < -1e-12 and np.isfinite(steps.of_unit_spread(directions)).all()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_two_things_that_were_found_as_one_are_parted_and_one_that_roams_is_kept_whole(seed):
-    random, count = np.random.default_rng(seed), 6000
+def roaming(seed, count=6000):
+    """Three things of three coordinates each, and which of them moves in each step, if any."""
+    random = np.random.default_rng(seed)
     mover = random.integers(4, size=count)
     last = np.maximum.accumulate(np.arange(count)[:, None] * (mover[:, None] == range(3)))
     places = random.normal(size=(count, 3, 3))[last, range(3)].reshape(count, 9)
     states = np.float32(places @ np.linalg.qr(random.normal(size=(9, 9)))[0])
-    pairs, mover = Pairs(states[:-1], states[1:], states[1:, :0]), mover[1:]
-    steps = FeatureTransitions(pairs, 0.01 * np.eye(9), np.zeros((9, 9)), np.eye(9))
+    pairs = Pairs(states[:-1], states[1:], states[1:, :0])
+    return FeatureTransitions(pairs, 0.01 * np.eye(9), np.zeros((9, 9)), np.eye(9)), mover[1:]
+
+
+def test_the_clearest_jumps_of_a_thing_hold_none_of_another_that_it_had_claimed():
+    steps, mover = roaming(0)
+    claimed = (mover == 0) | ((mover == 1) & (np.arange(len(mover)) % 3 == 0))
+    things = [Thing(flags, flags) for flags in (claimed, mover == 1, mover == 2)]
+    for thing, flags in enumerate(clearest_jumps(things, steps)):
+        assert set(mover[flags]) == {thing} and flags.sum() > 500
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_things_that_were_found_as_one_are_parted_and_one_that_roams_is_kept_whole(seed):
+    steps, mover = roaming(seed)
     found = regroup([Thing(flags, flags) for flags in (mover < 2, mover == 2)], steps)
     owners = [np.bincount(mover[thing.sure], minlength=4) / thing.sure.sum() for thing in found]
     assert sorted(np.argmax(owners, axis=1)) == [0, 1, 2] and np.max(owners, axis=1).min() > 0.98

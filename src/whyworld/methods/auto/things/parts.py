@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 from scipy.sparse.csgraph import connected_components
 
 from whyworld.methods.auto.things.components import FeatureTransitions, Thing, explained_steps
-from whyworld.methods.auto.things.readouts import predictability, readout_of
+from whyworld.methods.auto.things.readouts import LinearReadout, predictability, readout_of
 
 FEWEST_JUMPS = 30
 LEAST_SHARE = 0.5
@@ -36,6 +36,28 @@ def regroup(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thing]:
     return things if len(parts) == len(things) else _merged(parts, steps, foreign)
 
 
+def clearest_jumps(
+    things: Sequence[Thing], steps: FeatureTransitions
+) -> Bool[np.ndarray, "thing step"]:
+    """Flag the half of each thing's jumps in which it moves most, compared with any other.
+
+    Among the rest are steps in which another thing merely hides it.
+    """
+    foreign, relative = explained_steps(things, steps), []
+    for thing in things:
+        sizes = _sizes(readout_of(thing, steps, foreign), steps) + 1e-9
+        relative.append(sizes / np.median(sizes[thing.sure]))
+    flags = []
+    for at, thing in enumerate(things):
+        lead = relative[at] / np.delete(relative, at, axis=0).max(axis=0, initial=1e-9)
+        flags.append(thing.sure & (lead >= np.median(lead[thing.sure])))
+    return np.array(flags)
+
+
+def _sizes(readout: LinearReadout, steps: FeatureTransitions) -> Float[np.ndarray, " step"]:
+    return np.linalg.norm(steps.changes @ readout.weight.astype(np.float32), axis=1)
+
+
 def _merged(
     things: Sequence[Thing], steps: FeatureTransitions, foreign: Bool[np.ndarray, " step"]
 ) -> list[Thing]:
@@ -46,7 +68,7 @@ def _merged(
     """
     readouts, moves = [readout_of(thing, steps, foreign) for thing in things], []
     for readout in readouts:
-        sizes = np.linalg.norm(steps.changes @ readout.weight.astype(np.float32), axis=1)
+        sizes = _sizes(readout, steps)
         moves.append(sizes > np.quantile(sizes[readout.apart], _QUIET))
     states = [steps.states[:_ROWS] @ readout.weight for readout in readouts]
     same = np.zeros((len(things),) * 2, bool)

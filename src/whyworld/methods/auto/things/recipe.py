@@ -13,11 +13,12 @@ from whyworld.core.progress import bar, note
 from whyworld.data.split import hold_out, subsample
 from whyworld.data.windows import Series
 from whyworld.methods.auto.things.autonomous import find_autonomous_things
-from whyworld.methods.auto.things.components import FeatureTransitions
+from whyworld.methods.auto.things.components import FeatureTransitions, explained_steps
 from whyworld.methods.auto.things.decoder import fit_layers
 from whyworld.methods.auto.things.encoder import train_regressor
 from whyworld.methods.auto.things.interactions import learn_interactions
 from whyworld.methods.auto.things.locating import LocatedThings, place_things
+from whyworld.methods.auto.things.parts import clearest_jumps
 from whyworld.methods.auto.things.pose import pose_covariance
 from whyworld.methods.auto.things.readouts import reduce_to_curves
 from whyworld.methods.auto.things.screening import has_still_things
@@ -54,8 +55,7 @@ _POSE_STEPS = 2000
 _SEARCH_STEPS = 500
 _CURVE_STEPS = 1000
 _REGRESSOR_STEPS = 6000
-# The outline of a small thing that roams is the last to be learned.
-_INTERACTION_STEPS = 8000
+_INTERACTION_STEPS = 4000
 _STRUCTURE_STEPS = 1500
 
 
@@ -161,11 +161,10 @@ def _find(
     readouts += find_autonomous_things(
         things, readouts, steps, iterations=budget(_CURVE_STEPS), seed=seed
     )
-    interactions, states = np.array([thing.sure for thing in things]), sample.training.before
+    clearest, touched = clearest_jumps(things, steps), explained_steps(things, steps)
+    states = sample.training.before
     del sample, steps, things
-    return place_things(colours, index, states, readouts, interactions), np.any(
-        interactions, axis=0
-    )
+    return place_things(colours, index, states, readouts, clearest), touched
 
 
 def _is_allowed(placed: LocatedThings, settings: InteractionSettings) -> bool:
