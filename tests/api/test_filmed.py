@@ -92,7 +92,7 @@ def test_a_camera_that_moved_before_a_plain_background_is_not_a_fault(model, dat
 def test_the_published_methods_fit_images(data, tmp_path):
     small = {"steps": 2, "pretraining_steps": 100, "joint_steps": 2, "adapt_steps": 2}
     small |= {"hidden": 4, "latents": 6, "channels": 4, "pixels": 24, "window": 6}
-    whyworld.fit(data, method="rssm", settings=small, progress=False)
+    whyworld.fit(data, method="rssm", settings=small | {"start": "warm"}, progress=False)
     whyworld.fit(data, method="vcd", settings=small).save(tmp_path / "m.safetensors")
     model = whyworld.load(tmp_path / "m.safetensors").adapt(data, name="again", progress=False)
     assert (

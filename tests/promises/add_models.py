@@ -144,6 +144,7 @@ def features():
 
 CONVOLUTIONS = {"steps": 2, "pretraining_steps": 50, "joint_steps": 2, "hidden": 4, "latents": 3}
 CONVOLUTIONS |= {"channels": 2, "pixels": 16, "window": 6}
+HISTOGRAMS = {"histograms": True, "steps": 2, "latents": 2, "blocks": 1, "hidden": 4}
 # Each gives a model, and a table or arrays to ask it about.
 MAKERS = {
     **{method: partial(of_the_rig, method) for method in catalogue.METHODS},
@@ -169,6 +170,8 @@ MAKERS = {
     "auto-things": things,
     "auto-measured": measured,
     "vcd-images": partial(of_a_film, {"episodes": 4}, CONVOLUTIONS, method="vcd"),
+    "ivae-histograms": partial(of_a_film, {"episodes": 1, "size": 16}, HISTOGRAMS, method="ivae"),
+    "vcd-broadcast": partial(of_a_film, {"episodes": 4}, CONVOLUTIONS, method="vcd"),
 }
 
 

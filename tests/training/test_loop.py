@@ -39,6 +39,21 @@ def test_a_frozen_part_stays_as_it_was():
     np.testing.assert_allclose(model.bias, 3, atol=0.5)
 
 
+def test_a_multiple_of_zero_holds_a_part_without_compiling_again():
+    traces = []
+
+    def counted(*arguments):
+        traces.append(None)
+        return squared_error(*arguments)
+
+    moved, held = (
+        fitted(objective=counted, multiples=rates(START, (lambda m: m.weight, pace), rest=1.0))
+        for pace in (1.0, 0.0)
+    )
+    assert moved.weight.all() and not held.weight.any() and len(traces) == 1
+    np.testing.assert_allclose(held.bias, 3, atol=0.5)
+
+
 def test_a_multiple_scales_the_rate():
     model = fitted(steps=1, multiples=rates(START, (lambda m: m.bias, 5.0), rest=1.0))
     np.testing.assert_allclose(np.abs(model.weight), 0.1, rtol=1e-3)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
+from pydantic import Field
 
 from whyworld.core.kinds import unwrapped
 from whyworld.core.mapped_memory import release
@@ -25,9 +26,22 @@ from whyworld.models.world_model import WorldModel
 _FRAMES_WORTH_A_BAR = 20_000
 
 
+class ProjectionSettings(Settings):
+    """These settings say what a video's principal components are taken of."""
+
+    histograms: bool = Field(
+        default=False, description="images: read colour histograms too, to keep small things"
+    )
+
+
 def project_images(state: FitState[None], settings: Settings) -> FitState[None]:
     """Encode the video by principal component analysis, whose codes mix the variables."""
-    return with_image_codec(state, PCACodec.of(state.task.frames, state.task.seed), "latent")
+    kind = PCACodec
+    if isinstance(settings, ProjectionSettings) and settings.histograms:
+        from whyworld.models.codecs.images.histograms import HistogramCodec
+
+        kind = HistogramCodec
+    return with_image_codec(state, kind.of(state.task.frames, state.task.seed), "latent")
 
 
 def with_image_codec(

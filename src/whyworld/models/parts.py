@@ -27,6 +27,9 @@ MODEL_LAYOUTS: Layouts = {
     "flow-block": _layout("nn.flows.FlowBlock", "mixing bend network"),
     "bend": _layout("nn.flows.Bend", "log_slopes"),
     "projection": _layout("codecs.images.projection.PCACodec", "shape centre components"),
+    "histogram-codec": _layout(
+        "codecs.images.histograms.HistogramCodec", "features centre weights looks"
+    ),
     "objects": _layout("codecs.images.objects.ColourTrackingCodec", "palette sprites"),
     "palette": _layout("codecs.images.palette.Palette", "background threshold colours owners"),
     "sprite": _layout("codecs.images.sprite.Sprite", "looks places area"),
@@ -80,6 +83,10 @@ MODEL_LAYOUTS: Layouts = {
     ),
     "convolutional-codec": _layout(
         "codecs.convolutional.ConvolutionalCodec", "centre down to_code from_code up"
+    ),
+    "broadcast-codec": _layout(
+        "codecs.broadcast.BroadcastCodec",
+        "centre detector to_code log_variance from_code from_place painter",
     ),
     "joint-codec": _layout(
         "codecs.images.joint.JointCodec", "image latent scaling variables measurements"

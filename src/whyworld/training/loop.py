@@ -38,6 +38,7 @@ Batches = Callable[[np.random.Generator, int], PyTree]
 _Keep = Callable[[Any, Any, float], Any]
 
 _STEPS_PER_CALL = 50
+_FROZEN = -1.0
 _SLOWING = 10
 _MOST_SETBACKS = 4
 _SUSPECT_MOVE = 10.0
@@ -60,12 +61,15 @@ class Budget(NamedTuple):
     """Whether the steps take so little time that compiling them is much of the work."""
 
 
-def rates(model: PyTree, *parts: tuple[Callable[[Any], Any], float], rest: float = 0.0) -> PyTree:
-    """Return each array's multiple of the budget's rate.
+def rates(
+    model: PyTree, *parts: tuple[Callable[[Any], Any], float], rest: float | None = None
+) -> PyTree:
+    """Return each array's multiple of the budget's rate. A part is (selector, multiple).
 
-    A part is (selector, multiple); 0 freezes.
+    A multiple of 0 holds an array still, in the same compiled step as any other multiple. An array
+    that is given none is frozen, and no gradient is taken for it.
     """
-    result = jax.tree.map(lambda _: rest, model)
+    result = jax.tree.map(lambda _: _FROZEN if rest is None else rest, model)
     for select, multiple in parts:
         part = jax.tree.map(lambda _, multiple=multiple: multiple, select(model))
         result = eqx.tree_at(select, result, part)
@@ -171,7 +175,7 @@ class _Descent:
         multiples: PyTree | None,
     ) -> "_Descent":
         multiples = rates(model, rest=1.0) if multiples is None else multiples
-        moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m > 0, model, multiples)
+        moves = jax.tree.map(lambda x, m: eqx.is_inexact_array(x) and m >= 0, model, multiples)
         moving, frozen = eqx.partition(model, moves)
         multiples = jax.tree.map(jnp.float32, eqx.filter(multiples, moves))
         division = DataParallel.of(batches, label) if budget.steps else None

@@ -29,6 +29,7 @@ from whyworld.methods.biscuit.shared import (
     as_components,
     budget,
 )
+from whyworld.methods.images import ProjectionSettings
 from whyworld.methods.stages import Task
 from whyworld.models.codecs.autoencoder import FlowCodec, ResidualMLP
 from whyworld.models.codecs.codec import AbstractCodec, IdentityCodec
@@ -56,7 +57,7 @@ MakePrior = Callable[[int, PRNGKeyArray], PairPrior]
 """(the number of latents, key) to an untrained prior."""
 
 
-class FlowSettings(StageSettings):
+class FlowSettings(StageSettings, ProjectionSettings):
     """These are the settings of every method that trains a flow."""
 
     hidden: int = Field(default=32, ge=1, le=1024, description="units in each latent's networks")

@@ -18,7 +18,7 @@ from whyworld.data.windows import Series, Windows
 from whyworld.methods.stages import Task
 from whyworld.methods.vcd.elbo import NegativeELBO
 from whyworld.methods.vcd.settings import VCDSettings
-from whyworld.methods.vcd.shared import HELD, elbo_on, newest
+from whyworld.methods.vcd.shared import elbo_on, newest
 from whyworld.models.nn.networks import Dense
 from whyworld.models.priors.recurrent_causal import CausalPrior
 from whyworld.models.priors.recurrent_prior import Transition, stacked
@@ -31,8 +31,10 @@ _Tree = TypeVar("_Tree")
 _FOLDS = 4
 # Windows per fold to judge on. Their codes' noise is drawn afresh, so repeats are of use too.
 _JUDGED_WINDOWS = 32
-# The maps of the inputs have few entries, which may have to move by several units.
+# The maps of the inputs have few entries, so they take the lesser share of the steps.
 _REMAPPING_SHARE = 0.3
+# Adam moves an entry by about the rate a step. One may have to move by several units, as when a
+# spring is four times as stiff, and has about 300 steps at a falling rate to do so.
 _REMAPPING_RATE = 0.02
 # No draw of a gate overturns this logit.
 _CERTAIN = 30.0
@@ -122,7 +124,7 @@ def adapt(
         budget._replace(steps=remapping, rate=_REMAPPING_RATE),
         label="Adapting the inputs",
         seed=task.seed,
-        multiples=rates(copies, (lambda banks: banks.remaps, 1.0), rest=HELD),
+        multiples=rates(copies, (lambda banks: banks.remaps, 1.0), rest=0.0),
     )
     whole = [episode._replace(environment=count) for episode in series]
     seen, unseen = (_judge(model, part, settings, task.seed) for part in (whole, held_out))
@@ -134,7 +136,7 @@ def adapt(
         budget._replace(steps=budget.steps - remapping),
         label="Adapting",
         seed=task.seed,
-        multiples=rates(copies, (lambda banks: banks.remaps, HELD), rest=1.0),
+        multiples=rates(copies, (lambda banks: banks.remaps, 0.0), rest=1.0),
         kept=start,
         keep=lambda best, banks, spent: best.updated(banks, unseen(banks)),
     )

@@ -14,7 +14,7 @@ from whyworld.methods.stages import FitState
 from whyworld.methods.vcd.adaptation import adapt
 from whyworld.methods.vcd.images import pretrain_codec, train_jointly
 from whyworld.methods.vcd.settings import VCDSettings
-from whyworld.methods.vcd.shared import HELD, first_codec, least_variance, maximise_elbo
+from whyworld.methods.vcd.shared import first_codec, least_variance, maximise_elbo
 from whyworld.models.codecs.variational import VariationalCodec
 from whyworld.models.priors.recurrent_causal import CausalPrior
 from whyworld.models.world_model import WorldModel
@@ -22,6 +22,7 @@ from whyworld.training.loop import rates
 
 # A gate that moves too slowly never shuts, so the gates' pace follows the budget.
 _GATE_TRAVEL = 100.0
+# In a brief fit that pace would let a few noisy steps shut a gate. At this one it takes 60.
 _FASTEST_GATE_RATE = 0.1
 # The authors' targets start on. At even odds, the shared mechanisms learn from every environment.
 _PUBLISHED_TARGET_LOGIT = 5.0
@@ -40,18 +41,19 @@ class _Phase(NamedTuple):
     falls: bool = True
     """Whether the rate falls during the phase."""
     is_late: bool = False
-    """Whether the rate starts where the phase before left it."""
+    """Whether the weights' rate starts where the phase before left it."""
 
 
 # A gate that shuts before its mechanism has learned to use it rarely opens again. So the edges
 # wait for the shared mechanisms, and the targets for the local ones. A target's gain is smaller
 # than the jitter of the weights at the full rate, so the targets are settled last.
+# The shares are round guesses and were not searched. Most goes to the phase with most to learn.
 _POOLED = (
-    _Phase("Fitting the mechanisms", 0.15, HELD, HELD, falls=False),
-    _Phase("Fitting the graph", 0.15, 1.0, HELD, falls=False),
+    _Phase("Fitting the mechanisms", 0.15, 0.0, 0.0, falls=False),
+    _Phase("Fitting the graph", 0.15, 1.0, 0.0, falls=False),
 )
 _APART = (
-    _Phase("Fitting the environments", 0.6, 1.0, HELD),
+    _Phase("Fitting the environments", 0.6, 1.0, 0.0),
     _Phase("Fitting the targets", 0.1, 1.0, 4.0, is_late=True),
 )
 _AT_ONCE = (_Phase("Fitting", 1.0, 1.0, 1.0),)
@@ -95,12 +97,11 @@ def _descend(
 ) -> WorldModel:
     """Return the model after these phases of maximising Eq. 30."""
     task, model = state.task, state.learned
-    whole = settings.fit_budget(task.effort)
+    whole = settings.fit_budget(task)
     gate_rate = settings.gate_rate or min(_GATE_TRAVEL / whole.steps, _FASTEST_GATE_RATE)
     for number, phase in enumerate(phases):
         budget = whole._replace(
             steps=math.ceil(phase.share * whole.steps),
-            rate=whole.rate * ((whole.final_rate or HELD) if phase.is_late else 1),
             final_rate=whole.final_rate if phase.falls else 1,
         )
         pace = gate_rate / budget.rate
@@ -114,7 +115,7 @@ def _descend(
             budget,
             label=phase.label,
             seed=task.seed + number,
-            multiples=rates(model, *gates, rest=1.0),
+            multiples=rates(model, *gates, rest=whole.final_rate if phase.is_late else 1.0),
             edge_penalty=settings.edge_penalty,
             target_penalty=settings.target_penalty,
         )

@@ -38,7 +38,7 @@ def _initialise(
 
 def _train(state: FitState[WorldModel], settings: PublishedSettings) -> FitState[WorldModel]:
     """Learn the codec and the transitions together (VCD, Eq. 22)."""
-    task, budget = state.task, settings.fit_budget(state.task.effort)
+    task, budget = state.task, settings.fit_budget(state.task)
     return state.then(
         maximise_elbo(
             state.learned, task.training, settings, budget, label="Fitting", seed=task.seed

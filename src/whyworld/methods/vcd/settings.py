@@ -5,10 +5,13 @@ from typing import Literal
 from pydantic import Field
 
 from whyworld.core.settings import Effort, Settings
+from whyworld.methods.stages import Task
 from whyworld.training.loop import Budget
 
 # A cold start needs about the normal steps to tell the particles' variables apart.
 _STEPS: dict[Effort, int] = {"quick": 300, "normal": 20_000, "thorough": 60_000}
+# The codes of a video need only an affine map, where columns have a network each way.
+_VIDEO_STEPS: dict[Effort, int] = {**_STEPS, "normal": 6000}
 _ADAPT_STEPS: dict[Effort, int] = {"quick": 300, "normal": 1000, "thorough": 5000}
 
 
@@ -45,7 +48,7 @@ class PublishedSettings(Settings):
     pixels: int | None = Field(
         default=None, ge=16, le=256, description="images: a side; else 64, or 128 with a GPU"
     )
-    channels: int = Field(default=16, ge=1, le=256, description="images: of the first convolution")
+    channels: int = Field(default=32, ge=1, le=256, description="images: units that read a patch")
     pretraining_steps: int | None = Field(
         default=None, ge=1, description="images: of the codec alone; else set by the effort"
     )
@@ -53,9 +56,10 @@ class PublishedSettings(Settings):
         default=None, ge=0, description="images: of codec and prior together; else by the effort"
     )
 
-    def fit_budget(self, effort: Effort) -> Budget:
+    def fit_budget(self, task: Task) -> Budget:
         """Return the steps and rates of fitting."""
-        return Budget(self.steps or _STEPS[effort], self.rate, self.final_rate, self.optimiser)
+        steps = self.steps or (_VIDEO_STEPS if task.images else _STEPS)[task.effort]
+        return Budget(steps, self.rate, self.final_rate, self.optimiser)
 
     def adapt_budget(self, effort: Effort) -> Budget:
         """Return the steps and rates of adapting."""

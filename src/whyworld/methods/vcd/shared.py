@@ -20,9 +20,6 @@ from whyworld.models.world_model import WorldModel
 from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend
 
-HELD = 1e-9
-"""A multiple of the rate that keeps an array in place. With 0, the step would be compiled anew."""
-
 _WINDOWS_PER_STEP = 12
 _LEAST_LATENT_VARIANCE = math.exp(-3)
 # Columns cannot spread out to escape a floor, as latents do, so theirs is 1% of their sd.
@@ -31,8 +28,7 @@ _LEAST_COLUMN_VARIANCE = 1e-4
 
 def least_variance(task: Task) -> float:
     """Return the floor under the prior's variance."""
-    named = task.variables == "columns" and not task.images
-    return _LEAST_COLUMN_VARIANCE if named else _LEAST_LATENT_VARIANCE
+    return _LEAST_COLUMN_VARIANCE if task.variables == "columns" else _LEAST_LATENT_VARIANCE
 
 
 def first_codec(
@@ -44,11 +40,15 @@ def first_codec(
         if settings.start == "warm":
             note("Each column is a variable already, so start=warm changes nothing.")
         return IdentityCodec(), columns
+    # The columns of a video are its VAE's codes. An affine codec can be multiplied into that VAE.
+    variance, layers = _LEAST_LATENT_VARIANCE, {"widths": ()} if task.images else {}
     if settings.start == "cold":
-        codec = VariationalCodec.create(columns, settings.latents, _LEAST_LATENT_VARIANCE, key=key)
+        codec = VariationalCodec.create(columns, settings.latents, variance, key=key, **layers)
         return codec, settings.latents
     found = _spread_out(find_variables(task.training, task.seed), settings)
-    return VariationalCodec.around(found, _LEAST_LATENT_VARIANCE, key=key), len(found.mixing)
+    if task.images:
+        return VariationalCodec.of_linear(found, variance), len(found.mixing)
+    return VariationalCodec.around(found, variance, key=key), len(found.mixing)
 
 
 def _spread_out(codec: LinearCodec, settings: PublishedSettings) -> LinearCodec:

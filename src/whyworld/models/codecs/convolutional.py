@@ -1,29 +1,28 @@
-"""The variational codec of VCD and RSSM for images (after Ha and Schmidhuber, 2018)."""
+"""The image codec of VCD and RSSM, and the VAE that it has in models of earlier releases."""
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
-from typing import Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from whyworld.data.columns.names import numbered
+from whyworld.models.codecs.broadcast import BroadcastCodec
 from whyworld.models.codecs.codec import AbstractCodec, Code
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, enlarged, pooled
 from whyworld.models.nn.convolutions import double, halve
 from whyworld.models.nn.networks import Dense
 
-_LEVELS = 4
-_SHRINK = 2**_LEVELS
+# Each of four convolutions halves the picture.
+_SHRINK = 2**4
 _FIRST_LOG_VARIANCE = -4.0
 
 
 class ConvolutionalCodec(AbstractCodec, eqx.Module):
-    """A convolutional codec is a VAE whose frame is its pixels, from -1 to 1, in one row."""
+    """This VAE (Ha and Schmidhuber, 2018) is read from saved models, and never fitted."""
 
     centre: Float[Array, "height width channel"]
     """The mean frame, without which the decoder must first learn the background."""
@@ -31,27 +30,6 @@ class ConvolutionalCodec(AbstractCodec, eqx.Module):
     to_code: Dense
     from_code: Dense
     up: tuple[Dense, ...]
-
-    @classmethod
-    def create(cls, centre: np.ndarray, latents: int, channels: int, *, key: PRNGKeyArray) -> Self:
-        """Return a random codec for frames like `centre`, with `channels` in its first layer."""
-        sizes = [centre.shape[-1], *(channels * 2**level for level in range(_LEVELS))]
-        flat = math.prod(_grid(centre.shape)) * sizes[-1]
-        keys = iter(jax.random.split(key, 2 * _LEVELS + 2))
-
-        def dense(inputs: int, outputs: int, gain: float = 2**0.5) -> Dense:
-            return Dense.create(inputs, outputs, key=next(keys), gain=gain)
-
-        return cls(
-            jnp.asarray(centre, jnp.float32),
-            tuple(dense(16 * fewer, more) for fewer, more in pairwise(sizes)),
-            dense(flat, 2 * latents, 1.0),
-            dense(latents, flat),
-            (
-                *(dense(4 * more, 4 * fewer) for more, fewer in pairwise(sizes[:0:-1])),
-                dense(4 * sizes[1], 4 * sizes[0], 0.1),
-            ),
-        )
 
     def encode(self, frame: Float[Array, "*batch observation"]) -> Code:
         margins = ((0, 0), *((0, -side % _SHRINK) for side in self.centre.shape[:2]), (0, 0))
@@ -74,12 +52,12 @@ def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 class ConvolutionalImageCodec(AbstractImageCodec, eqx.Module):
-    """This image codec scales frames down, and passes them through a convolutional codec."""
+    """This image codec scales frames down, and passes their pixels through a VAE."""
 
     shape: Shape = eqx.field(static=True)
     side: int = eqx.field(static=True)
     """The most pixels a side that the codec is shown."""
-    codec: ConvolutionalCodec
+    codec: BroadcastCodec | ConvolutionalCodec
 
     @property
     def names(self) -> tuple[str, ...]:

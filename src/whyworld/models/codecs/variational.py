@@ -25,12 +25,20 @@ class VariationalCodec(AbstractCodec, eqx.Module):
     """A path beside each MLP, which carries a warm start."""
 
     @classmethod
-    def create(cls, observations: int, latents: int, variance: float, *, key: PRNGKeyArray) -> Self:
+    def create(
+        cls,
+        observations: int,
+        latents: int,
+        variance: float,
+        *,
+        key: PRNGKeyArray,
+        widths: tuple[int, ...] = _WIDTHS,
+    ) -> Self:
         """Return a codec with random weights, whose codes start with this variance."""
         encoder_key, decoder_key = jax.random.split(key)
         return cls(
-            MLP.create((observations, *_WIDTHS, latents), key=encoder_key),
-            MLP.create((latents, *_WIDTHS, observations), key=decoder_key),
+            MLP.create((observations, *widths, latents), key=encoder_key),
+            MLP.create((latents, *widths, observations), key=decoder_key),
             jnp.full(latents, math.log(variance), jnp.float32),
             None,
         )
@@ -41,6 +49,16 @@ class VariationalCodec(AbstractCodec, eqx.Module):
         observations, latents = linear.unmixing.shape
         cold = cls.create(observations, latents, variance, key=key)
         return cls(_silenced(cold.encoder), _silenced(cold.decoder), cold.log_variance, linear)
+
+    @classmethod
+    def of_linear(cls, linear: LinearCodec, variance: float) -> Self:
+        """Return a codec with no hidden layers, which starts out as `linear`."""
+        encoder, decoder = (
+            MLP((Dense(jnp.asarray(weight), jnp.zeros(weight.shape[1])),))
+            for weight in (linear.unmixing, linear.mixing)
+        )
+        log_variance = jnp.full(len(linear.mixing), math.log(variance), jnp.float32)
+        return cls(encoder, decoder, log_variance, None)
 
     def restricted(self, kept: Int[np.ndarray, " kept"]) -> Self:
         """Return a cold codec with these latents alone, which takes the others to be 0."""
