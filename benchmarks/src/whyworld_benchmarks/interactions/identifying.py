@@ -2,23 +2,37 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import whyworld
+from whyworld import catalogue
 from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
+from whyworld.methods.biscuit.flows import FlowSettings
 from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Figures
 
 TEST_SEED = 1_000_000
 _NO_TRUTH = {"independent": 0, "triplets": 0}
+# The authors have 32 or 40 latents and 6 blocks, at several times the cost of a step.
+_HARD_WORLDS = {"sees_state": True, "logit_penalty": 4e-3, "latents": 24, "blocks": 2}
 
 
 class Identified(NamedTuple):
     model: "whyworld.Model"
     test: Trajectories
     figures: Figures
+
+
+def as_the_authors(trial: Trial) -> Trial:
+    """With their settings for the kitchen and the hand, unless the run has its own."""
+    kind = catalogue.method(trial.method).recipe().settings
+    if not issubclass(kind, FlowSettings):
+        return trial
+    usual = {name: value for name, value in _HARD_WORLDS.items() if name in kind.model_fields}
+    return replace(trial, settings={**usual, **trial.settings})
 
 
 def identified(trial: Trial, world: str, settings: Mapping[str, Any], episodes: int) -> Identified:

@@ -20,7 +20,7 @@ from whyworld.worlds.kitchen.clicks import Visible
 from whyworld.worlds.kitchen.frames import draw
 from whyworld.worlds.kitchen.recording import KitchenSettings, Moment, play
 from whyworld.worlds.kitchen.state import BURNERS, FULL_FLAME, VARIABLES, KitchenState
-from whyworld_benchmarks.interactions.identifying import TEST_SEED, identified
+from whyworld_benchmarks.interactions.identifying import TEST_SEED, as_the_authors, identified
 from whyworld_benchmarks.interactions.pictures import redrawing_error
 from whyworld_benchmarks.suite import Trial
 from whyworld_benchmarks.table import Figures
@@ -37,7 +37,7 @@ _KINDS = {
 
 
 def in_kitchen(trial: Trial, world: Mapping[str, Any]) -> Figures:
-    found = identified(trial, "kitchen", world, 100)
+    found = identified(as_the_authors(trial), "kitchen", world, 100)
     figures = {**found.figures, "redrawing error": redrawing_error(trial, "kitchen", found)}
     if figures["interaction F1"] is None:
         return figures

@@ -11,13 +11,13 @@ from whyworld.analysis.independent import true_groups, true_touches
 from whyworld.analysis.scores.disentanglement import f1_matrix
 from whyworld.analysis.truth import truth_by_frame
 from whyworld.core.progress import showing
-from whyworld_benchmarks.interactions.identifying import Identified, identified
+from whyworld_benchmarks.interactions.identifying import Identified, as_the_authors, identified
 from whyworld_benchmarks.interactions.pictures import redrawing_error
 from whyworld_benchmarks.suite import Trial
 
 
 def on_trifinger(trial: Trial, world: Mapping[str, Any]) -> dict[str, Any]:
-    found = identified(trial, "trifinger", world, 10)
+    found = identified(as_the_authors(trial), "trifinger", world, 10)
     figures = {**found.figures, "redrawing error": redrawing_error(trial, "trifinger", found)}
     if (matrix := _matrix(found)) is None:
         return figures

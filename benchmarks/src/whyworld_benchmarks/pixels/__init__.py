@@ -22,6 +22,8 @@ _PUBLISHED = {
 
 class PixelsSettings(SuiteSettings):
     episodes: int = Field(default=200, ge=4, description="of the particles, per environment")
+    size: int = Field(default=128, ge=16, description="pixels a side, in the part particles")
+    adapting: bool = Field(default=True, description="whether the part particles measures it")
 
 
 def pixels(plan: Plan) -> Table:
@@ -31,7 +33,7 @@ def pixels(plan: Plan) -> Table:
     for method in methods:
         catalogue.method(method)
     parts = {
-        "particles": partial(particles, methods, own.episodes),
+        "particles": partial(particles, methods, own.episodes, own.size, own.adapting),
         "mean actions": partial(averaged, own.episodes),
         "variants": partial(variants, own.episodes),
         "pendulum": pendulum,

@@ -11,6 +11,8 @@ import whyworld
 from whyworld import catalogue
 from whyworld.core.progress import showing
 from whyworld.data.trajectories import Trajectories
+from whyworld.models.codecs.images.codec import some_frames
+from whyworld.worlds.particles.discs import paper_colours, plain
 from whyworld.worlds.particles.settings import ParticleSettings
 from whyworld_benchmarks.particles import recovery_figures
 from whyworld_benchmarks.suite import OURS, Columns, Trial, merged
@@ -23,6 +25,7 @@ _ADAPTED_HORIZON = 10
 _UNSEEN = (4, 9, 12, 13)
 _LESSONS = 4
 _TEST_EPISODES = 64
+_REDRAWN = 256
 # Four episodes are soon overfitted, so a baseline keeps the budget that tests best.
 _BASELINE_BUDGETS = (50, 200, 1000)
 _STREAM = 1_000_000
@@ -34,11 +37,13 @@ _VARIANTS = {
 }
 
 
-def particles(methods: Sequence[str], episodes: int, trial: Trial) -> Columns:
+def particles(
+    methods: Sequence[str], episodes: int, size: int, adapting: bool, trial: Trial
+) -> Columns:
     results = [
         trial.remembered(
             f"filming {method} {plug_in_code(method=method)}",
-            partial(_measure, method, episodes, trial),
+            partial(_measure, method, episodes, size, adapting, trial),
         )
         for method in methods
     ]
@@ -46,28 +51,43 @@ def particles(methods: Sequence[str], episodes: int, trial: Trial) -> Columns:
     return merged(*results)
 
 
-def _measure(method: str, episodes: int, trial: Trial) -> Columns:
-    training, test = _film(trial, 0, episodes=episodes), _film(trial, 1, episodes=_TEST_EPISODES)
+def _measure(method: str, episodes: int, size: int, adapting: bool, trial: Trial) -> Columns:
+    film = partial(_film, trial, size=size)
+    training, test = film(0, episodes=episodes), film(1, episodes=_TEST_EPISODES)
     changes = [
         (
-            _film(trial, 2, interventions=number, episodes=_LESSONS),
-            _film(trial, 3, interventions=number, episodes=_TEST_EPISODES),
+            film(2, interventions=number, episodes=_LESSONS),
+            film(3, interventions=number, episodes=_TEST_EPISODES),
         )
-        for number in _UNSEEN
+        for number in (_UNSEEN if adapting else ())
     ]
     ours = method == catalogue.DEFAULT_METHOD
     fit = trial.timed_fit(method, training, **({} if ours else {"method": method, "settings": {}}))
     attempts = [{}] if ours else [{"adapt_steps": steps} for steps in _BASELINE_BUDGETS]
     with showing(False):
         evaluation = fit.model.evaluate(test, horizon=_HORIZONS, context=_CONTEXT)
-        adapted = _adapted(fit.model, changes, attempts, trial.seed)
+        adapted = _adapted(fit.model, changes, attempts, trial.seed) if adapting else {}
     own = recovery_figures(evaluation.recovery or {})
     own = {row: figure for row, figure in own.items() if "rollout" not in row}
     own |= _forecast_figures(evaluation.forecasts, "model") | adapted
+    own |= {"worst ball, share of pixels redrawn": _worst_ball(fit.model, test)}
+    own |= {"CPU seconds to fit": round(fit.cpu_seconds)}
     return {
         OURS if ours else method: own | {"seconds to fit": round(fit.seconds)},
         "persistence": _forecast_figures(evaluation.forecasts, "persistence"),
     }
+
+
+def _worst_ball(model: whyworld.Model, test: Trajectories) -> float:
+    """A ball's pixel is redrawn if it comes out nearer to that ball's colour than to any other."""
+    frames = np.array(some_frames([one.observations for one in test.episodes], _REDRAWN, 0))
+    redrawn, balls = model.mix(frames, frames, []), paper_colours(ParticleSettings().particles)
+    colours = np.vstack([balls, plain(1)[0]]).astype(float)
+    shares = []
+    for ball, colour in enumerate(balls):
+        pixels = redrawn[(frames == colour).all(axis=-1)]
+        shares.append(np.mean(np.linalg.norm(pixels[:, None] - colours, axis=-1).argmin(1) == ball))
+    return float(min(shares))
 
 
 def averaged(episodes: int, trial: Trial) -> Columns:
