@@ -104,7 +104,7 @@ def fit_jump_model(
         len(seen), _BATCH, lambda at: (changes[seen[at]], actions[seen[at]])
     )
     # The gates go first, so that a unit turns toward the thing that it started near.
-    for turning, budget in ((1e-9, Budget(steps // 6, _RATE)), (1.0, Budget(steps, _RATE, 0.1))):
+    for turning, budget in ((0.0, Budget(steps // 6, _RATE)), (1.0, Budget(steps, _RATE, 0.1))):
         multiples = rates(units, (lambda u: u.gates, 1.0), (lambda u: u.weight, turning))
         label = "Looking for things that actions move"
         units = descend(units, _loss, batches, budget, label=label, seed=seed, multiples=multiples)
