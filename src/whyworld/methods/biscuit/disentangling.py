@@ -109,7 +109,7 @@ def _attempt(
     # The noise sets a resolution, without which codes that repeat exactly have no least cost.
     noise = np.random.default_rng(0)
     codes = PairSplit(*(pairs.blurred(_CODE_NOISE, noise) for pairs in codes))
-    multiples = rates(model, (lambda m: m.flow, 0.0), rest=1.0) if is_fixed else None
+    multiples = rates(model, (lambda m: (m.mechanisms, m.gates), 1.0)) if is_fixed else None
     label = "Untangling the variables"
     model = train(model, _loss, codes, budget, label=label, seed=seed, multiples=multiples)
     validation = codes.held_out.take(slice(_VALIDATION_ROWS))
