@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
-import scipy
 from jaxtyping import Float
 
 from whyworld.analysis.cases import model_forecast, openings
@@ -18,7 +18,7 @@ _STARTS = 4
 # With fewer frames to check, one unlucky step would widen a whole forecast.
 _FEWEST_FRAMES = 10
 # A half-width, over the mean size of the Gaussian errors that it is right for.
-_WIDTH_PER_ERROR = float(scipy.special.ndtri((1 + COVERAGE) / 2) * np.sqrt(np.pi / 2))
+_WIDTH_PER_ERROR = NormalDist().inv_cdf((1 + COVERAGE) / 2) * float(np.sqrt(np.pi / 2))
 
 
 def widening(

@@ -78,7 +78,9 @@ def _merged(
             along > _MOSTLY and _is_bound(states[whole], states[part])
         )
     count, labels = connected_components(same, directed=False)
-    return [Thing.of([things[at] for at in np.flatnonzero(labels == n)]) for n in range(count)]
+    return [
+        Thing.of([things[at] for at in np.flatnonzero(labels == n).tolist()]) for n in range(count)
+    ]
 
 
 def _divided(
