@@ -2,14 +2,13 @@
 
 from typing import NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 
 from whyworld.models.codecs.autoencoder import Autoencoder, ResidualMLP
 from whyworld.models.nn.networks import Dense
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, train
+from whyworld.training.pairs import Pairs, PairSplit, affine, mapped, squared_error, train
 
 _ROWS = 50_000
 _MOST_COMPONENTS = 128
@@ -42,10 +41,6 @@ class Components(NamedTuple):
         return Autoencoder(self.into, encoder, decoder, self.back)
 
 
-def _drawing_loss(decoder: ResidualMLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    return jnp.mean((decoder(jnp.asarray(pairs.before)) - pairs.after) ** 2)
-
-
 def fit_decoder(
     encoder: ResidualMLP, sample: PairSplit, width: int, steps: int, seed: int
 ) -> ResidualMLP:
@@ -64,4 +59,4 @@ def fit_decoder(
     inputs, outputs = (part.shape[1] for part in examples.training[:2])
     decoder = ResidualMLP.drawn(inputs, width, outputs, random)
     budget = Budget(steps, 1e-2, 0.01, "soap")
-    return train(decoder, _drawing_loss, examples, budget, label="Learning to decode", seed=seed)
+    return train(decoder, squared_error, examples, budget, label="Learning to decode", seed=seed)

@@ -38,6 +38,7 @@ Batches = Callable[[np.random.Generator, int], PyTree]
 _Keep = Callable[[Any, Any, float], Any]
 
 _STEPS_PER_CALL = 50
+# This marks an array that has no multiple, since no real one is negative.
 _FROZEN = -1.0
 _SLOWING = 10
 _MOST_SETBACKS = 4

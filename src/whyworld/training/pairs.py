@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from whyworld.core.errors import DataError
 from whyworld.data.windows import Series, WindowSource
@@ -112,6 +112,11 @@ def standardising(rows: Float[np.ndarray, "row value"], axes: np.ndarray) -> Den
 def affine(weight: np.ndarray, bias: np.ndarray) -> Dense:
     """Return a dense layer with these weights, in single precision."""
     return Dense(*jax.device_put((weight.astype(np.float32), bias.astype(np.float32))))
+
+
+def squared_error(network: PyTree, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
+    """Return the mean squared error of a network that maps each `before` to its `after`."""
+    return jnp.mean((network(jnp.asarray(pairs.before)) - pairs.after) ** 2)
 
 
 def train(

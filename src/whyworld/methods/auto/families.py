@@ -96,18 +96,18 @@ def _learn_codes(state: FitState[None], settings: AutoSettings) -> FitState[Code
 
 def _disentangle(state: FitState[Codes], settings: AutoSettings) -> FitState[InteractionFit]:
     """Train a flow and the interaction networks by exact maximum likelihood."""
-    task, codes = state.task, state.learned
+    task, codes, is_linear = state.task, state.learned, False
     if codes.autoencoder is None:
         blocks, usual = 0, _FLOW_STEPS
     elif codes.autoencoder.encoder.network is None:
         blocks, usual = _FLOW_BLOCKS, _FLOW_STEPS
     else:
-        blocks, usual = _SHORT_FLOW_BLOCKS, _SHORT_FLOW_STEPS
+        blocks, usual, is_linear = _SHORT_FLOW_BLOCKS, _SHORT_FLOW_STEPS, True
     steps = budget(task, settings, codes.pairs, usual, usual)
     found = disentangle(
         codes.pairs,
         blocks=blocks,
-        is_linear=blocks == _SHORT_FLOW_BLOCKS,
+        is_linear=is_linear,
         octaves=settings.octaves,
         steps=steps,
         seed=task.seed,

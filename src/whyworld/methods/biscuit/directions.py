@@ -8,14 +8,13 @@ no two variables are always touched together (Kruskal, 1977), which is BISCUIT's
 
 from operator import itemgetter
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float
 from scipy.cluster.vq import vq
 
 from whyworld.models.nn.networks import MLP
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, PairSplit, mapped, train
+from whyworld.training.pairs import PairSplit, mapped, squared_error, train
 
 _KINDS = 48
 _WIDTH = 64
@@ -53,10 +52,6 @@ def guess_unmixing(codes: PairSplit, seed: int) -> Float[np.ndarray, "code laten
     return unmixing / np.linalg.norm(unmixing, axis=0)
 
 
-def _squared_error(law: MLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    return jnp.mean((law(pairs.before) - pairs.after) ** 2)
-
-
 def _features(codes: PairSplit, seed: int) -> Float[np.ndarray, "pair feature"]:
     """Return a constant and the next codes' mean given the past, whitened.
 
@@ -65,7 +60,7 @@ def _features(codes: PairSplit, seed: int) -> Float[np.ndarray, "pair feature"]:
     seen, count = codes.training, codes.training.after.shape[1]
     law = MLP.drawn((count, _WIDTH, _WIDTH, count), np.random.default_rng(seed))
     budget = Budget(codes.afforded(_STEPS), 2e-2, 0.01, "soap")
-    law = train(law, _squared_error, codes, budget, label="Learning the usual law", seed=seed)
+    law = train(law, squared_error, codes, budget, label="Learning the usual law", seed=seed)
     features = np.column_stack([np.ones(seen.size), mapped(law, seen.before)])
     variances, axes = np.linalg.eigh(features.T @ features / seen.size)
     kept = variances > _RIDGE * variances[-1]

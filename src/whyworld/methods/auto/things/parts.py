@@ -30,8 +30,8 @@ def regroup(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thing]:
 
     Two things pass for one where the same actions touch either, as on one shelf.
     """
-    things = _merged(things, steps, explained_steps(things, steps))
     foreign = explained_steps(things, steps)
+    things = _merged(things, steps, foreign)
     parts = [part for thing in things for part in _divided(thing, steps, foreign)]
     return things if len(parts) == len(things) else _merged(parts, steps, foreign)
 
