@@ -79,7 +79,7 @@ def gated_estimates(
         plenty,
         unseen,
         width=64 if len(unsettled) <= 4 else 32,
-        budget=Budget(steps_of_each, 5e-3, 0.1, is_brief=True),
+        budget=Budget(steps_of_each, 1e-2, 0.02, "soap", is_brief=True),
         edge_penalty=search.edge_penalty,
         change_penalty=search.change_penalty,
         seed=search.seed,

@@ -25,6 +25,9 @@ from whyworld.training.loop import Budget, descend, rates
 _BATCH = 384
 _CHUNK = 1000
 _OPEN = 3.0
+# A logit's first rate times the steps. An idle gate then ends about as far shut as it began open.
+# Faster gates shut on causes that act only together, before the network has learned them.
+_GATE_TRAVEL = 50.0
 _PENALTIES_FROM = 0.3
 _RAMP = 0.2
 _SHUT_GRADIENT = 0.1
@@ -44,13 +47,22 @@ class _GatedBank(Part):
     """Group 0 holds the shared mechanisms, and each other group an environment's own.
 
     They differ in their last layers alone, since a whole network would learn a few runs by heart.
+    Logits and scales are kept flat, since SOAP would mix a matrix's.
     """
 
     networks: MLP
-    heads: Float[Array, "group latent unit+feature+1"]
-    log_scales: Float[Array, "group latent"]
-    edge_logits: Float[Array, "latent candidate"]
-    change_logits: Float[Array, "group latent"]
+    heads: Float[Array, "group latent unit+feature+1 1"]
+    log_scales: Float[Array, " group*latent"]
+    edges: Float[Array, " latent*candidate"]
+    changes: Float[Array, " group*latent"]
+
+    @property
+    def edge_logits(self) -> Float[Array, "latent candidate"]:
+        return self.edges.reshape(self.heads.shape[1], -1)
+
+    @property
+    def change_logits(self) -> Float[Array, "group latent"]:
+        return self.changes.reshape(self.heads.shape[:2])
 
     def means(
         self, inputs: Float[Array, "#group latent row feature"]
@@ -59,11 +71,12 @@ class _GatedBank(Part):
         units = jax.nn.relu(jax.vmap(MLP.__call__, (0, 1), 1)(self.networks, inputs))
         basis = jnp.concatenate([units, inputs, jnp.ones_like(inputs[..., :1])], axis=-1)
         shared, local = self.heads[0], self.heads.at[1:].add(self.heads[0])
-        return (basis @ shared[..., None])[..., 0], (basis @ local[..., None])[..., 0]
+        return (basis @ shared)[..., 0], (basis @ local)[..., 0]
 
     def scales(self) -> Float[Array, "group latent"]:
         """An environment may visit harder states, but a still one must not outweigh the others."""
-        return jnp.exp(self.log_scales[0] + jnp.abs(self.log_scales).at[0].set(0.0))
+        logs = self.log_scales.reshape(self.heads.shape[:2])
+        return jnp.exp(logs[0] + jnp.abs(logs).at[0].set(0.0))
 
     def mask(self, gates: Float[Array, "*batch candidate"]) -> Float[Array, "*batch feature"]:
         """Each candidate has a value and a change. The variable's own come first, ungated."""
@@ -86,7 +99,7 @@ class _GatingLoss(Part):
         fixed = jax.lax.stop_gradient(bank)
 
         def gates_of(gated: _GatedBank, rest: _GatedBank) -> _GatedBank:
-            return replace(rest, edge_logits=gated.edge_logits, change_logits=gated.change_logits)
+            return replace(rest, edges=gated.edges, changes=gated.changes)
 
         parts = (jnp.split(part, [self.fitted_rows], axis=2) for part in batch)
         seen, unseen = zip(*parts, strict=True)
@@ -176,13 +189,14 @@ def learn_gates(
     sizes = (inputs.shape[-1], width, width)
     parts = (
         MLP.drawn(sizes, np.random.default_rng(seed), stack=(latents,)),
-        np.zeros((groups, latents, width + sizes[0] + 1)),
-        np.zeros((groups, latents)),
-        np.full((latents, len(candidates[0])), _OPEN),
-        np.zeros((groups, latents)),
+        np.zeros((groups, latents, width + sizes[0] + 1, 1)),
+        np.zeros(groups * latents),
+        np.full(latents * len(candidates[0]), _OPEN),
+        np.zeros(groups * latents),
     )
     bank = _GatedBank(*jax.device_put(parts))
     floors = jax.device_put([equation.floor for equation in equations] / units)
+    pace = _GATE_TRAVEL / (budget.rate * max(budget.steps, 1))
     bank = descend(
         bank,
         _GatingLoss(floors, jnp.float32(edge_penalty), jnp.float32(change_penalty), rows),
@@ -190,9 +204,7 @@ def learn_gates(
         budget,
         label="Testing curved mechanisms",
         seed=seed,
-        multiples=rates(
-            bank, (lambda b: b.edge_logits, 5.0), (lambda b: b.change_logits, 3.0), rest=1.0
-        ),
+        multiples=rates(bank, (lambda b: b.edges, pace), (lambda b: b.changes, pace), rest=1.0),
     )
 
     errors = _held_out_errors(bank, *unseen, np.searchsorted(labels, held_out.environment))
