@@ -160,6 +160,18 @@ def test_two_things_that_were_found_as_one_are_parted_and_one_that_roams_is_kept
     assert sorted(np.argmax(owners, axis=1)) == [0, 1, 2] and np.max(owners, axis=1).min() > 0.98
 
 
+def test_one_state_along_a_curve_is_kept_whole_though_its_jumps_go_separate_ways():
+    random = np.random.default_rng(0)
+    touched = random.random(6000) < 0.3
+    level = random.random(6000)[np.maximum.accumulate(np.arange(6000) * touched)]
+    ends = np.maximum(np.column_stack([level - 0.85, 0.15 - level]), 0)
+    states = np.float32(ends / ends.std(axis=0) + 0.05 * random.normal(size=ends.shape))
+    pairs = Pairs(states[:-1], states[1:], states[1:, :0])
+    steps = FeatureTransitions(pairs, 0.01 * np.eye(2), np.zeros((2, 2)), np.eye(2))
+    clear = touched[1:] & (np.abs(steps.changes).max(axis=1) > 1)
+    assert len(regroup([Thing(clear, touched[1:])], steps)) == 1
+
+
 def test_channels_that_are_usually_blank_are_overlays_wherever_they_stand():
     frames = (
         panel(0, episodes=1)[0]["observations"][0] + np.arange(16, dtype=np.uint8)[:, None] // 4

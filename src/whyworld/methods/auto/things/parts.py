@@ -23,6 +23,8 @@ _ROWS = 4000
 _CUT_ROWS = 1500
 # The second eigenvalue is 1 for jumps in two orthogonal spaces, and 1/2 for ones all round a plane.
 _SEPARATE = 0.5
+# In the kitchen and the hand, two things had up to 0.003, and the halves of one from 0.03.
+_HARDLY = 0.01
 
 
 def regroup(things: Sequence[Thing], steps: FeatureTransitions) -> list[Thing]:
@@ -75,7 +77,7 @@ def _merged(
     for whole, part in permutations(range(len(things)), 2):
         along = moves[whole][things[part].sure].mean()
         same[whole, part] = along > _ALWAYS or (
-            along > _MOSTLY and _is_bound(states[whole], states[part])
+            along > _MOSTLY and predictability(states[whole], states[part][:, 0]) > _BOUND
         )
     count, labels = connected_components(same, directed=False)
     return [
@@ -86,17 +88,19 @@ def _merged(
 def _divided(
     thing: Thing, steps: FeatureTransitions, foreign: Bool[np.ndarray, " step"]
 ) -> list[Thing]:
-    """Cut a thing in two if its jumps go two separate ways, whose states are independent."""
+    """Cut a thing in two if its jumps go two ways, and each leaves the other's best feature alone.
+
+    The jumps of one state along a curve go separate ways too, but they move the same features.
+    """
     halves = _cut(thing, steps, foreign)
     if halves is None or min(half.sure.sum() for half in halves) < FEWEST_JUMPS:
         return [thing]
-    states = [steps.states[:_ROWS] @ readout_of(half, steps, foreign).weight for half in halves]
-    is_one = any(_is_bound(*pair) for pair in permutations(states))
-    return [thing] if is_one else halves
-
-
-def _is_bound(whole: Float[np.ndarray, "row one"], part: Float[np.ndarray, "row other"]) -> bool:
-    return predictability(whole, part[:, 0]) > _BOUND
+    for half, other in permutations(halves):
+        best = half.specific_features(steps, foreign)[1][:, 0]
+        squares = (steps.changes @ best.astype(np.float32)) ** 2
+        if squares[other.sure].mean() > _HARDLY * squares[half.sure].mean():
+            return [thing]
+    return halves
 
 
 def _cut(
