@@ -55,6 +55,14 @@ def test_a_curve_in_the_errors_shows_and_noise_does_not(gain):
     assert gain(inputs, noise + np.abs(inputs[:, 1] - inputs[:, 2]) - 1.13, 0.0) > 0.1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_curve_shows_though_only_one_row_in_400_is_on_it(seed):
+    random = np.random.default_rng(seed)
+    inputs, noise = random.normal(size=(100_000, 4)), random.normal(0, 1e-4, 100_000)
+    bounces = np.maximum(inputs[:, 0] + inputs[:, 1] - 4, 0)
+    assert smooth_gain(inputs, noise + bounces, 0.0) > 0.02
+
+
 def test_a_line_in_the_errors_is_no_curve():
     random = np.random.default_rng(0)
     inputs, noise = random.normal(size=(4000, 12)), random.normal(size=4000)

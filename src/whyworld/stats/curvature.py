@@ -67,7 +67,9 @@ def _sample(
     inputs: Float[np.ndarray, "row input"], errors: Float[np.ndarray, " row"]
 ) -> tuple[np.ndarray, np.ndarray, Bool[np.ndarray, " kept"]]:
     """Return some of the rows, and which of them are fitted: two blocks of time in three."""
-    every = -(-len(errors) // _MOST_ROWS)
+    # Where a few rows hold the large errors, it takes more rows to see as many of them.
+    kurtosis = np.mean(errors**4) / (np.mean(errors**2) ** 2 + 1e-300)
+    every = -(-len(errors) // int(_MOST_ROWS * max(kurtosis / 3, 1)))
     inputs, errors = inputs[::every], errors[::every]
     return inputs, errors, np.arange(len(errors)) * _BLOCKS // len(errors) % 3 < 2
 

@@ -60,8 +60,10 @@ def gated_estimates(
     rooms = np.array([*side_by_side(_room, estimates)])
     if rooms.max() <= least:
         return
-    roomy = [at for at in np.argsort(rooms)[-_MOST_GATED:] if rooms[at] > _FURTHER * least]
-    unsettled = [estimates[at] for at in roomy]
+    # The quick test can miss a force of many causes, so spare places go to the next in line.
+    roomy, unexplained = np.sum(rooms > _FURTHER * least), np.sum(rooms >= 0)
+    count = min(max(roomy, _FULL_BUDGET), unexplained, _MOST_GATED)
+    unsettled = [estimates[at] for at in np.argsort(rooms)[-count:]]
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
     unseen = held_out(depth, _HELD_OUT_ROWS)
     if len(unseen) < ENOUGH_FOR_NETWORKS // 10:
@@ -102,13 +104,16 @@ def gated_estimates(
 
 
 def _room(estimate: MechanismEstimate) -> float:
-    """Return the nats a step that a flexible model of any likely parents adds to the equation."""
+    """Return the nats a step that a flexible model of any likely parents adds to the equation.
+
+    That is -inf where there is nothing for a network to learn.
+    """
     equation = estimate.equation
     if estimate.integral or equation.latent in equation.steps.hidden:
-        return 0.0
+        return -np.inf
     steps, lags, fit = equation.steps, equation.lags, equation.fits[0]
     if fit.scale < _AT_THE_FLOOR * equation.floor:
-        return 0.0
+        return -np.inf
     features = [
         f._replace(lag=lags.get(s, 0)) for s in _candidates(estimate) for f in steps.motion(s)
     ]

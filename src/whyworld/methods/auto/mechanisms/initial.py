@@ -127,8 +127,7 @@ def initial_forms(
         deep = deep.of_variable(latent).by_mechanism(estimate.changes)
         start = Equation(deep, latent, found.terms, floor / 20)
         forms += map(_by_environment, enriched(start, features))
-    reference = linear.steps.part(linear.steps.groups[0], _ROWS)
-    room = estimate.network_gain or _room(forms[0][0], reference, network_inputs, floor)
+    room = estimate.network_gain or _room(forms[0][0], linear.steps, network_inputs, floor)
     room = np.inf if estimate.needs_network else room
     if estimate.network_gain or room > least_room:
         forms[0] = [one._replace(network_inputs=network_inputs, room=room) for one in forms[0]]
@@ -149,7 +148,8 @@ def _room(
     if not inputs:
         return 0.0
     means = columns(steps, mechanism.terms) @ mechanism.fit.coefficients
-    return smooth_gain(steps.read(inputs), steps.outcomes[:, mechanism.latent] - means, floor)
+    errors, reference = steps.outcomes[:, mechanism.latent] - means, steps.groups[0]
+    return smooth_gain(steps.read(inputs)[reference], errors[reference], floor)
 
 
 def _description_length(form: Sequence[InitialMechanism], independent: float) -> float:
