@@ -222,13 +222,26 @@ def test_adapting_moves_a_stop_for_the_new_environment_alone(tmp_path):
     assert np.array_equal(old.lower, kept.lower)
 
 
-def test_a_forecast_without_dates_says_that_it_lacks_the_calendar():
-    log = shifts(0, days=20)
-    model = fit(log)
-    for data, is_told in ((log, False), (log.drop(columns="time"), True)):
+def test_the_intervals_of_a_forecast_without_dates_allow_for_the_calendar():
+    log = shifts(0)
+    model, later, widths = fit(log[:1400]), log[1400:1540], []
+    for data, is_told in ((later, False), (later.drop(columns="time"), True)):
         with keeping_warnings() as cautions:
-            model.predict(data, context=30)
+            forecast = model.predict(data, context=3)
         assert any("calendar" in text for text in cautions) == is_told
+        true, lower, upper = later[["a", "b"]].to_numpy(), forecast.lower[0], forecast.upper[0]
+        assert np.mean((lower <= true) & (true <= upper)) > 0.8
+        widths.append(np.mean(upper - lower))
+    assert 2 * widths[0] < widths[1] < 4 * log["b"].std()
+
+
+def test_a_log_that_was_written_in_another_time_zone_keeps_its_place_in_the_calendar(tmp_path):
+    log = shifts(0).assign(time=lambda log: log["time"].dt.tz_localize("UTC"))
+    fit(log[:1400]).save(tmp_path / "m.safetensors")
+    model, later = whyworld.load(tmp_path / "m.safetensors"), log[1400:]
+    abroad = later.assign(time=later["time"].dt.tz_convert("Etc/GMT+6"))
+    assert model.diagnose(abroad).verdict == "unchanged"
+    assert np.allclose(*(model.predict(one, context=3).observations for one in (later, abroad)))
 
 
 def test_a_context_too_short_for_the_ridge_still_follows_the_actions():

@@ -9,8 +9,12 @@ from jaxtyping import Float, Int
 
 from whyworld.analysis.cases import model_forecast, openings
 from whyworld.analysis.forecasts import Intervention
+from whyworld.analysis.intervals import COVERAGE
 from whyworld.data.windows import Series
 from whyworld.models.world_model import WorldModel
+
+# Steps of 15.2 days go once round the year, and fall on all weekdays and 24 different hours.
+_DATES = np.arange(24) * (15 + 5 / 24)
 
 
 class ForecastTask(NamedTuple):
@@ -52,3 +56,22 @@ def forecast_episodes(
         found = model_forecast(model, cases, intervention, factual)
         for index, path, actions in zip(members, *found, strict=True):
             yield index, path[: horizons[index]], actions[: context + horizons[index]]
+
+
+def undated_widths(
+    model: WorldModel, task: ForecastTask, intervention: Intervention | None
+) -> dict[int, Float[np.ndarray, "horizon observation"]]:
+    """Return, for each episode without dates, how far the calendar may move its forecast."""
+    calendar = model.prior.structure().calendar
+    undated = task._replace(horizons=task.horizons * np.isnan([one.start for one in task.series]))
+    if calendar is None or not undated.horizons.any():
+        return {}
+    paths = defaultdict(list)
+    for start in (np.nan, *_DATES / calendar.frame):
+        dated = undated._replace(series=[one._replace(start=start) for one in task.series])
+        for index, path, _ in forecast_episodes(model, dated, intervention, None):
+            paths[int(index)].append(path)
+    return {
+        index: np.quantile(np.abs(np.subtract(dated, plain)), COVERAGE, axis=0)
+        for index, (plain, *dated) in paths.items()
+    }

@@ -8,7 +8,8 @@ import numpy as np
 
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.examining import as_recorded, recording_of, watcher_of
-from whyworld.api.fitted import FURTHEST, Fitted, first_date
+from whyworld.api.fitted import FURTHEST, Fitted
+from whyworld.data.timing.zones import first_date
 from whyworld.api.frames.hidden_shifts import shift_behind
 from whyworld.api.results.entries import measures
 from whyworld.api.results.picture import summary
@@ -51,7 +52,7 @@ class AlarmSink:
     def add(self, frames: Episode) -> None:
         frames = as_recorded(frames, self._fitted.manifest.data)
         frames = self._unwrapped(frames)
-        date = first_date(frames, self._fitted.manifest.data.step)
+        date = first_date(frames, self._fitted.manifest.data)
         floors = self._fitted.floors(frames)
         for start in range(0, len(frames), BATCH):
             few = slice(start, start + BATCH)

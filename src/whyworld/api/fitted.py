@@ -21,6 +21,7 @@ from whyworld.core.scaling import Scaling
 from whyworld.core.schema import Schema
 from whyworld.core.storage.archive import write_archive
 from whyworld.core.storage.parts import Layout, Layouts, rebuild, take_apart
+from whyworld.data.timing.zones import first_date
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.baselines import Baselines
@@ -244,12 +245,5 @@ def standardised(
         unwrapped(values, observations.periods_of(schema.periods)),
         actions.standardise(episode.actions).clip(-FURTHEST, FURTHEST),
         environment,
-        first_date(episode, schema.step),
+        first_date(episode, schema),
     )
-
-
-def first_date(episode: Episode, step: float | None) -> float:
-    """Return `Series.start` of an episode whose frames are `step` seconds apart."""
-    if episode.origin is None or episode.times is None or not step or not len(episode):
-        return np.nan
-    return (episode.origin.tz_localize(None).timestamp() + episode.times[0]) / step

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.analysis.cases import stops
-from whyworld.analysis.episodes import ForecastTask, forecast_episodes
+from whyworld.analysis.episodes import ForecastTask, forecast_episodes, undated_widths
 from whyworld.analysis.forecasts import Intervention
 from whyworld.analysis.intervals import Intervals
 from whyworld.analysis.widening import widening
@@ -89,9 +89,17 @@ def prediction_of(
     widths = [np.zeros(frames_given.shape) for frames_given in values]
     actions = [episode.actions[:given] for episode in data.episodes]
     factors = _widening(fitted, data, task)
+    # A counterfactual keeps the recording's own noise, and the calendar with it.
+    undated = {} if recordings else undated_widths(fitted.world, task, intervention)
+    if undated:
+        caution(
+            "The model follows the calendar, and the data has no dates. So the forecast is for an "
+            "average date, with wider intervals. Give the data a column of dates."
+        )
     for index, forecast, done in forecast_episodes(fitted.world, task, intervention, recordings):
         intervals = intervals_of(fitted, closed_loop=handover[index] < len(done))
         width = intervals.half_widths(series[index].environment, len(forecast), factors[index])
+        width = np.hypot(width, undated.get(index, 0))
         values[index] = np.concatenate([values[index], schema.wrapped(scaling.restore(forecast))])
         actions[index] = data.episodes[index].actions.take(range(len(done)), 0, mode="clip")
         steered = np.s_[handover[index] :, driven]
@@ -217,12 +225,6 @@ def forecast_task(
     first = np.minimum(recorded, context) if closed_loop else recorded
     handover = np.where((first < ends - 1) & bool(driven) & (horizons > 0), first, ends)
     series = fitted.series(data, environments)
-    has_calendar = fitted.world.prior.structure().calendar is not None
-    if has_calendar and any(np.isnan(episode.start) for episode in series):
-        caution(
-            "The model follows the calendar, which a forecast of data without dates leaves out. "
-            "The intervals do not allow for that. Give the data a column of dates."
-        )
     return ForecastTask(context, horizons, series, handover, steered)
 
 

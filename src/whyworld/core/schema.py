@@ -53,6 +53,8 @@ class Schema(BaseModel):
     time_column: str | None = None
     time_unit: str | None = None
     """What the numbers of that column count, where the column itself did not say."""
+    utc_offset: float | None = None
+    """In seconds, of the time zone that a model's fitted dates shared."""
     episode_column: str | None = None
     environment_column: str | None = None
     renames: dict[str, str] = {}

@@ -115,7 +115,7 @@ def _mixture_warnings(
     return (
         f"The fit did not identify {listing(mixed)}. A target should cut a variable off from the "
         f"others, but they still explain up to {shares.max():.0%} of its noise. So it is a mixture "
-        "of the real variables, and its edges are unreliable. Fit again with another --seed.",
+        "of the real variables, and its edges are unreliable. Raise the setting starts.",
     )
 
 

@@ -33,6 +33,7 @@ from whyworld.data.kinds.parts import in_parts
 from whyworld.data.long.columns import scaling_of
 from whyworld.data.long.sample import Sample, to_learn_from
 from whyworld.data.split import hold_out
+from whyworld.data.timing.zones import shared_offset
 from whyworld.data.trajectories import Trajectories
 from whyworld.data.windows import Series
 from whyworld.methods.images import with_measurements
@@ -161,7 +162,7 @@ def _describe(
         settings=settings.model_dump(mode="json"),
         effort=task.effort,
         seed=task.seed,
-        data=whole.schema,
+        data=whole.schema.model_copy(update={"utc_offset": shared_offset(whole.episodes)}),
         variables=task.variables,
         names=names,
         episodes=len(whole),

@@ -8,7 +8,7 @@ from whyworld.models.priors.targets import TargetPrior
 from whyworld.stats.regression import least_squares
 from whyworld.training.pairs import Pairs
 
-MIXED = 0.05
+UNMIXED, MIXED = 0.02, 0.05
 """On Voronoi's seeds 0 to 4, fits with an R² over 0.97 had up to 0.02, and the others from 0.09."""
 # With fewer steps for each other latent, chance alone could come near that share.
 _STEPS_PER_INPUT = 100

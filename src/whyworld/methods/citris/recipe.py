@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
+from typing import cast
 
 import jax
 import numpy as np
@@ -25,11 +27,13 @@ from whyworld.methods.biscuit.shared import (
 )
 from whyworld.methods.citris.blocks import BlockPrior, blocks_loss, linear_gains
 from whyworld.methods.citris.disentangling import Disentangler, TargetClassifier, disentangling_loss
+from whyworld.methods.citris.entanglement import UNMIXED, entanglement
 from whyworld.methods.citris.revision import revised
 from whyworld.methods.recipe import Recipe
-from whyworld.methods.stages import FitState, Task, if_latent
+from whyworld.methods.stages import FitState, Task, run_stages
 from whyworld.models.codecs.autoencoder import FlowCodec
 from whyworld.models.codecs.codec import IdentityCodec
+from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
@@ -58,6 +62,7 @@ class CitrisSettings(FlowSettings):
     edge_penalty: float = Field(
         default=0.01, ge=0, description="nats per step that an edge must gain"
     )
+    starts: int = Field(default=4, ge=1, description="at most, while the latents end up mixed")
 
 
 def _train_autoencoder(state: FitState[None], settings: CitrisSettings) -> FitState[Codes]:
@@ -139,6 +144,30 @@ def _learn_graph(
     return state.then(WorldModel(codec, model.prior()))
 
 
+def _until_unmixed(
+    instant: bool, state: FitState[Codes], settings: CitrisSettings
+) -> FitState[WorldModel]:
+    """Learn the variables and their graph, and start again while a latent is still a mixture."""
+    stages = partial(_train_flow, instant), _revise_blocks, partial(_learn_graph, instant)
+    tried: list[tuple[float, WorldModel]] = []
+    for task in state.task.restarts(settings.starts):
+        model = run_stages(stages, replace(state, task=task), settings).learned
+        pairs = in_reference(task, model.codec).training
+        tried.append((entanglement(cast(TargetPrior, model.prior), pairs).max(), model))
+        if tried[-1][0] <= UNMIXED:
+            break
+    return state.then(min(tried, key=itemgetter(0))[1])
+
+
+def _identify(
+    instant: bool, state: FitState[None], settings: CitrisSettings
+) -> FitState[WorldModel]:
+    """Learn the graph, and first the variables unless they are the columns."""
+    latent = _train_autoencoder, partial(_until_unmixed, instant)
+    is_latent = state.task.variables == "latent"
+    return run_stages(latent if is_latent else (partial(_learn_graph, instant),), state, settings)
+
+
 def _train(
     model: Disentangler, codes: PairSplit, plan: Budget, label: str, seed: int
 ) -> Disentangler:
@@ -216,11 +245,7 @@ def _pooled_if_needed(task: Task) -> Task:
 
 
 def _recipe(*, instant: bool) -> Recipe:
-    stages = (
-        if_latent(_train_autoencoder, partial(_train_flow, instant), _revise_blocks),
-        partial(_learn_graph, instant),
-        fit_other_environments,
-    )
+    stages = partial(_identify, instant), fit_other_environments
     return Recipe(CitrisSettings, stages, adapt, needs_targets=True)
 
 

@@ -60,9 +60,9 @@ def gated_estimates(
     rooms = np.array([*side_by_side(_room, estimates)])
     if rooms.max() <= least:
         return
-    # The quick test can miss a force of many causes, so spare places go to the next in line.
+    # The quick test can miss a force of many causes, so where most variables have room, all try.
     roomy, unexplained = np.sum(rooms > _FURTHER * least), np.sum(rooms >= 0)
-    count = min(max(roomy, _FULL_BUDGET), unexplained, _MOST_GATED)
+    count = min(unexplained if 2 * roomy > unexplained else roomy, _MOST_GATED)
     unsettled = [estimates[at] for at in np.argsort(rooms)[-count:]]
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))
     unseen = held_out(depth, _HELD_OUT_ROWS)
