@@ -28,8 +28,8 @@ _FULL_BUDGET = 8
 # Random features find little among many idle inputs.
 _MORE_CANDIDATES = 4
 # A network must win by this many times that room. From few rows, it would otherwise follow each
-# run so closely that a new one looks changed.
-_NETWORK_MARGIN = 3
+# run so closely that a new one looks changed, as it did on a drone's flights at half this margin.
+_NETWORK_MARGIN = 6
 # In nats a step. On three seeds of the particles, polish gained up to 0.23, and a change from 0.58.
 _MERE_POLISH = 0.3
 # Within half a nat of its tolerance, an equation has nothing left that is worth explaining.
