@@ -9,6 +9,7 @@ from scipy.stats import kurtosis, skew
 
 from whyworld.methods.auto.things.components import FeatureTransitions, Thing
 from whyworld.methods.auto.things.jumps import ica_directions
+from whyworld.methods.auto.things.parts import LEAST_SHARE
 from whyworld.methods.auto.things.principal_curves import fit_principal_curve, radial_basis
 from whyworld.methods.auto.things.readouts import LinearReadout
 from whyworld.methods.auto.things.search import residual_basis
@@ -59,10 +60,11 @@ def find_autonomous_things(
     # A speed shows little of the picture, but a blow raises it at once, and it fades slowly.
     units = slow @ ica_directions(steps.changes @ slow, seed)
     sudden = units[:, [np.abs(skew(steps.changes @ units)).argmax()]]
-    return [
-        *singles,
-        LinearReadout.of(np.hstack([sudden, steps.plainest_first(slow)]), always, steps),
-    ]
+    rest = LinearReadout.of(np.hstack([sudden, steps.plainest_first(slow)]), always, steps)
+    unprompted = _squares(rest.weight, steps.change(idle))
+    shares = [1 - unprompted / _squares(rest.weight, steps.change(one.sure)) for one in things]
+    borrowed = np.flatnonzero(np.max(shares, axis=0) > LEAST_SHARE).tolist()
+    return [*singles, rest._replace(borrowed=borrowed)]
 
 
 def _common(

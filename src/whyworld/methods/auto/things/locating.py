@@ -45,7 +45,7 @@ class _Location(NamedTuple):
     axes: Float[np.ndarray, "axis main"]
     share: float
     spare: Bool[np.ndarray, " coordinate"]
-    """Those of the thing that say nothing more."""
+    """Those of the thing that say nothing more of it."""
 
 
 class LocatedThings(NamedTuple):
@@ -108,12 +108,13 @@ def place_things(
         if shares[thing] > (found[thing].share if thing in found else _FOLLOWED):
             axes, values = _main_axes(places), roaming[thing][moved[:_SCORED]]
             spare = [predictability(places @ axes, value) > _GIVEN_AWAY for value in values.T]
-            found[thing] = _Location(locator, axes, shares[thing], np.array(spare))
+            spare = np.array(spare) | np.isin(range(len(spare)), readouts[thing].borrowed)
+            found[thing] = _Location(locator, axes, shares[thing], spare)
     locators = tuple(location.locator for location in found.values())
     owners = np.array([thing for thing, location in found.items() for _ in location.axes.T], int)
     axes = block_diag(np.zeros((0, 0)), *(location.axes for location in found.values()))
     wider = []
-    for thing, (weight, apart, _) in enumerate(readouts):
+    for thing, (weight, apart, *_) in enumerate(readouts):
         kept = weight[:, ~found[thing].spare] if thing in found else weight
         count = int(np.sum(owners == thing))
         both = np.roll(np.asarray(block_diag(kept, axes[:, owners == thing])), count, axis=1)

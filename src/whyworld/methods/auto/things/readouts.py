@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,6 +33,8 @@ class LinearReadout(NamedTuple):
     apart: Bool[np.ndarray, " step"]
     placed: int = 0
     """So many of the first coordinates are its place in the picture."""
+    borrowed: Sequence[int] = ()
+    """The coordinates that also show another thing's state, as one that is read off its colour."""
 
     @classmethod
     def of(cls, features: np.ndarray, apart: np.ndarray, steps: FeatureTransitions) -> Self:
@@ -78,8 +81,21 @@ def reduce_to_curves(
         if all(
             predictability(steps.states[:_ROWS] @ single, value) > _ON_CURVE for value in values.T
         ):
-            readouts[index] = LinearReadout(single, readout.apart)
+            # The curve counts all features alike, and may fold to reach one of a rare state.
+            best = max(single, readout.weight[:, :1], key=partial(_foretold, specific, steps))
+            readouts[index] = LinearReadout(best, readout.apart)
     return readouts
+
+
+def _foretold(
+    features: Float[np.ndarray, "feature some"],
+    steps: FeatureTransitions,
+    weight: Float[np.ndarray, "feature 1"],
+) -> float:
+    """Return how much of the features' variance in the next frame one coordinate predicts."""
+    states = steps.states[:_ROWS]
+    later = (states + steps.changes[:_ROWS]) @ features
+    return sum(value.var() * predictability(states @ weight, value) for value in later.T)
 
 
 def _spectral_direction(
