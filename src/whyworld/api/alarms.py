@@ -9,12 +9,12 @@ import numpy as np
 from whyworld.api.arguments import DEFAULT_FALSE_ALARM
 from whyworld.api.examining import as_recorded, recording_of, watcher_of
 from whyworld.api.fitted import FURTHEST, Fitted
-from whyworld.data.timing.zones import first_date
 from whyworld.api.frames.hidden_shifts import shift_behind
 from whyworld.api.results.entries import measures
 from whyworld.api.results.picture import summary
 from whyworld.core.kinds import unwrapped
 from whyworld.data.clock import filled
+from whyworld.data.timing.zones import first_date
 from whyworld.data.trajectories import Episode, Trajectories
 from whyworld.data.windows import Series
 from whyworld.diagnosis.attribution import Outcome

@@ -23,6 +23,7 @@ _READ, _DRAWN = 4, 8
 _PAINTER_WIDTH = 128
 # Places run to three times the sd of the latents' first prior, so a latent can stand for one.
 _REACH = 3.0
+# Codes start nearly free of noise, so that the decoder has reason to read them.
 _FIRST_LOG_VARIANCE = -4.0
 
 

@@ -61,7 +61,7 @@ def gated_estimates(
     if rooms.max() <= least:
         return
     # The quick test can miss a force of many causes, so where most variables have room, all try.
-    roomy, unexplained = np.sum(rooms > _FURTHER * least), np.sum(rooms >= 0)
+    roomy, unexplained = int(np.sum(rooms > _FURTHER * least)), int(np.sum(rooms >= 0))
     count = min(unexplained if 2 * roomy > unexplained else roomy, _MOST_GATED)
     unsettled = [estimates[at] for at in np.argsort(rooms)[-count:]]
     depth = 2 + max(lag for estimate in unsettled for lag in (0, *estimate.equation.lags.values()))

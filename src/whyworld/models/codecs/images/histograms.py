@@ -9,13 +9,10 @@ from jaxtyping import Float
 
 from whyworld.data.columns.names import numbered
 from whyworld.models.codecs.images.codec import AbstractImageCodec, Frames, Shape, some_frames
+from whyworld.models.codecs.images.projection import FAINTEST, MOST_COMPONENTS, SAMPLE
 from whyworld.models.codecs.images.things.features import ColourFeatures
 
-# As for pixels alone.
-_MOST_COMPONENTS = 128
-_SAMPLE = 4000
 _SAMPLE_CELLS = 100_000_000
-_FAINTEST = 0.005
 # The spreads given to the pixels, the shades and the colours' places. Only the shades tell a small
 # thing's colour, and on a tuning seed an autoencoder kept more with them doubled than even.
 _SPREADS = np.array([1, 2, 1])
@@ -35,7 +32,7 @@ class HistogramCodec(AbstractImageCodec, eqx.Module):
         """Fit the components on a sample of frames."""
         from sklearn.utils.extmath import randomized_svd
 
-        frames = some_frames(episodes, min(_SAMPLE, _SAMPLE_CELLS // episodes[0][0].size + 1), seed)
+        frames = some_frames(episodes, min(SAMPLE, _SAMPLE_CELLS // episodes[0][0].size + 1), seed)
         features = ColourFeatures.of(frames, seed)
         sample = features(np.stack(frames))
         centre = sample.mean(axis=0)
@@ -44,9 +41,9 @@ class HistogramCodec(AbstractImageCodec, eqx.Module):
         kinds = np.searchsorted([pixels, pixels + shades], np.arange(len(centre)), side="right")
         totals = np.bincount(kinds, sample.var(axis=0))[kinds]
         scales = np.float32(_SPREADS[kinds] / np.sqrt(np.where(totals > 0, totals, np.inf)))
-        count = min(_MOST_COMPONENTS, *sample.shape)
+        count = min(MOST_COMPONENTS, *sample.shape)
         _, sizes, axes = randomized_svd(sample * scales, count, random_state=0)
-        weights = np.ascontiguousarray((axes[sizes > _FAINTEST * sizes[0]] * scales).T)
+        weights = np.ascontiguousarray((axes[sizes > FAINTEST * sizes[0]] * scales).T)
         looks = np.linalg.lstsq(sample @ weights, sample[:, :pixels])[0]
         return cls(features, centre, weights, looks)
 

@@ -19,10 +19,10 @@ from whyworld.models.codecs.images.codec import (
 from whyworld.models.trees import STATIC, Part
 
 _SIDE = 64
-_MOST_COMPONENTS = 128
-_SAMPLE = 4000
+MOST_COMPONENTS = 128
+SAMPLE = 4000
 _SAMPLE_CELLS = 60_000_000
-_FAINTEST = 0.005
+FAINTEST = 0.005
 _CACHED_CELLS = 100_000
 _FEWEST_AT_ONCE = 32
 
@@ -42,8 +42,8 @@ class PCACodec(AbstractImageCodec, Part):
         cls,
         episodes: Sequence[Frames],
         seed: int,
-        most: int = _MOST_COMPONENTS,
-        faintest: float = _FAINTEST,
+        most: int = MOST_COMPONENTS,
+        faintest: float = FAINTEST,
     ) -> Self:
         """Fit up to `most` components by randomised SVD of a sample of frames.
 
@@ -52,7 +52,7 @@ class PCACodec(AbstractImageCodec, Part):
         from sklearn.utils.extmath import randomized_svd
 
         pixels = pooled(episodes[0][:1], _SIDE).size
-        frames = some_frames(episodes, min(_SAMPLE, _SAMPLE_CELLS // pixels), seed)
+        frames = some_frames(episodes, min(SAMPLE, _SAMPLE_CELLS // pixels), seed)
         sample = np.empty((len(frames), pixels), np.float32)
         for row, frame in zip(sample, frames, strict=True):
             row[:] = pooled(frame[None], _SIDE).ravel()
