@@ -1,5 +1,6 @@
 """The methods that learn from interventions on known or unknown targets."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -78,6 +79,27 @@ def test_latents_are_named_after_their_targets_and_the_rest_come_last():
     settings = CitrisSettings(steps=0, blocks=1, hidden=4)
     model = run_stages(CITRIS.stages(task), FitState(task, None), settings).learned
     assert block_names(model.prior) == ("z1", "z2", "rest")
+
+
+@pytest.mark.parametrize(
+    ("shares", "kept"), [([0.0], 0), ([0.3, 0.01], 1), ([0.3, 0.1, 0.2, 0.4], 1)]
+)
+def test_a_fit_starts_again_while_it_is_mixed_and_keeps_the_least_mixed(monkeypatch, shares, kept):
+    priors = []
+
+    def entanglement(prior, pairs):
+        priors.append(prior)
+        return np.array([shares[len(priors) - 1]])
+
+    monkeypatch.setattr("whyworld.methods.citris.recipe.entanglement", entanglement)
+    random = np.random.default_rng(1)
+    values, targets = random.normal(size=(200, 3)), random.random((200, 2)) < 0.25
+    series = Series(np.float32(values), np.float32(targets), 0)
+    task = Task([series], (), 1, Scaling.of(values), "latent", "quick", 0, targets=2)
+    settings = CitrisSettings(steps=0, blocks=1, hidden=4)
+    model = run_stages(CITRIS.stages(task), FitState(task, None), settings).learned
+    assert len(priors) == len(shares)
+    assert [eqx.tree_equal(prior, model.prior) for prior in priors].index(True) == kept
 
 
 def test_the_latents_of_one_variable_read_each_other_and_that_is_no_edge():

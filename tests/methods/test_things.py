@@ -165,7 +165,7 @@ def test_one_state_along_a_curve_is_kept_whole_though_its_jumps_go_separate_ways
     touched = random.random(6000) < 0.3
     level = random.random(6000)[np.maximum.accumulate(np.arange(6000) * touched)]
     ends = np.maximum(np.column_stack([level - 0.85, 0.15 - level]), 0)
-    states = np.float32(ends / ends.std(axis=0) + 0.05 * random.normal(size=ends.shape))
+    states = np.float32(ends / ends.std(axis=0) + 0.3 * random.normal(size=ends.shape))
     pairs = Pairs(states[:-1], states[1:], states[1:, :0])
     steps = FeatureTransitions(pairs, 0.01 * np.eye(2), np.zeros((2, 2)), np.eye(2))
     clear = touched[1:] & (np.abs(steps.changes).max(axis=1) > 1)
