@@ -71,13 +71,18 @@ def test_an_effect_with_its_cause_subtracted_is_said_to_be_a_mixture(subtracted,
     assert any(one.startswith("The fit did not identify z1") for one in warnings) == is_mixed
 
 
-def test_latents_are_named_after_their_targets_and_the_rest_come_last():
+def untrained():
+    """CITRIS's recipe, with no steps, on three latents and two targets."""
     random = np.random.default_rng(1)
     values, targets = random.normal(size=(200, 3)), random.random((200, 2)) < 0.25
     series = Series(np.float32(values), np.float32(targets), 0)
     task = Task([series], (), 1, Scaling.of(values), "latent", "quick", 0, targets=2)
     settings = CitrisSettings(steps=0, blocks=1, hidden=4)
-    model = run_stages(CITRIS.stages(task), FitState(task, None), settings).learned
+    return run_stages(CITRIS.stages(task), FitState(task, None), settings).learned
+
+
+def test_latents_are_named_after_their_targets_and_the_rest_come_last():
+    model = untrained()
     assert block_names(model.prior) == ("z1", "z2", "rest")
 
 
@@ -92,12 +97,7 @@ def test_a_fit_starts_again_while_it_is_mixed_and_keeps_the_least_mixed(monkeypa
         return np.array([shares[len(priors) - 1]])
 
     monkeypatch.setattr("whyworld.methods.citris.recipe.entanglement", entanglement)
-    random = np.random.default_rng(1)
-    values, targets = random.normal(size=(200, 3)), random.random((200, 2)) < 0.25
-    series = Series(np.float32(values), np.float32(targets), 0)
-    task = Task([series], (), 1, Scaling.of(values), "latent", "quick", 0, targets=2)
-    settings = CitrisSettings(steps=0, blocks=1, hidden=4)
-    model = run_stages(CITRIS.stages(task), FitState(task, None), settings).learned
+    model = untrained()
     assert len(priors) == len(shares)
     assert [eqx.tree_equal(prior, model.prior) for prior in priors].index(True) == kept
 

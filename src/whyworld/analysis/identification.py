@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 
 from whyworld.analysis.independent import (
     MOST_FRAMES,
@@ -32,7 +31,7 @@ from whyworld.models.inference import encode, touch_chances
 from whyworld.models.world_model import WorldModel
 from whyworld.training.components import Components
 from whyworld.training.loop import Budget
-from whyworld.training.pairs import Pairs, PairSplit, mapped, train
+from whyworld.training.pairs import Pairs, PairSplit, mapped, squared_error, train
 
 _MOST_TRIPLETS = 2000
 _PROBE_WIDTH = 96
@@ -95,7 +94,7 @@ class Identification:
         sizes = pairs.before.shape[1], _PROBE_WIDTH, targets.shape[1]
         probe = ResidualMLP.create(*sizes, key=jax.random.key(0))
         budget = Budget(sample.afforded(_PROBE_STEPS), 1e-2, 0.01, "soap")
-        probe = train(probe, _probe_loss, sample, budget, label="Teaching a reader", seed=0)
+        probe = train(probe, squared_error, sample, budget, label="Teaching a reader", seed=0)
         return self._scalars.guess(mapped(probe, mapped(into, frames)))
 
     @cached_property
@@ -126,7 +125,3 @@ class Identification:
         if not np.isfinite(frames).all():
             raise NotApplicableError(f"true_{name} has missing values")
         return self.scaling.standardise(frames)
-
-
-def _probe_loss(probe: ResidualMLP, pairs: Pairs, spent: Array, key: PRNGKeyArray) -> Array:
-    return jnp.mean((probe(jnp.asarray(pairs.before)) - pairs.after) ** 2)

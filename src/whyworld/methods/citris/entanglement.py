@@ -8,8 +8,11 @@ from whyworld.models.priors.targets import TargetPrior
 from whyworld.stats.regression import least_squares
 from whyworld.training.pairs import Pairs
 
-UNMIXED, MIXED = 0.02, 0.05
-"""On Voronoi's seeds 0 to 4, fits with an R² over 0.97 had up to 0.02, and the others from 0.09."""
+# On Voronoi's seeds 0 to 4, fits with an R² over 0.97 had shares up to 0.02, and others from 0.09.
+UNMIXED = 0.02
+"""A fit within the good ones' range needs no further start."""
+MIXED = 0.05
+"""A fit past the middle of the gap is reported as a mixture."""
 # With fewer steps for each other latent, chance alone could come near that share.
 _STEPS_PER_INPUT = 100
 
