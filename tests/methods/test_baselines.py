@@ -3,12 +3,14 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.stats import ortho_group
 
 import whyworld
 from whyworld import DataError, SettingError
 from whyworld.analysis.scores.recovery import match, mean_correlation
 from whyworld.core.progress import keeping_warnings
 from whyworld.methods.baselines.recipe import _check_sparse
+from whyworld.methods.baselines.rotation import sparsest_rotation
 
 # Its principal axes are the variables' sum and difference, which correlate 0.71 with each.
 MIXING = np.array([[1.0, 0.6], [0.6, 1.0]])
@@ -67,6 +69,15 @@ def test_dms_warns_of_a_graph_that_is_not_sparse(parents, warning):
     with keeping_warnings() as found:
         _check_sparse(np.array([[digit == "1" for digit in row] for row in parents.split()]))
     assert warning in found[0] if warning else not found
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sparsest_rotation_undoes_any_other(seed):
+    random, ring = np.random.default_rng(seed), np.eye(4) + np.roll(np.eye(4), 1, axis=0)
+    among, pushes = random.normal(size=(2, 200, 4, 4)) * ring
+    turn = ortho_group.rvs(4, random_state=random)
+    found = sparsest_rotation(np.concatenate([turn @ among @ turn.T, turn @ pushes], -1), random)
+    np.testing.assert_allclose(np.abs(found @ turn).max(axis=1), 1, atol=0.01)
 
 
 def test_a_function_gives_variables_in_its_units_and_forecasts_after_loading(tmp_path):

@@ -54,6 +54,34 @@ class MaskedPrior(eqx.Module):
         """The log odds of each edge."""
         return _HASTE * self.gates.reshape(len(self.log_scales), -1)
 
+    @property
+    def scales(self) -> Float[Array, " latent"]:
+        """The size of each latent's noise."""
+        return jnp.exp(floored(self.log_scales))
+
+    def means(
+        self,
+        before: Float[Array, "pair latent"],
+        action: Float[Array, "pair condition"],
+        masks: Float[Array, "latent #pair source"],
+    ) -> Float[Array, "pair latent"]:
+        """Return what the mechanisms expect, given the causes that the masks let through."""
+        sources = self.conditions.sources(before.shape[1])
+        spreading = np.eye(masks.shape[2], dtype=np.float32)[:, sources]
+        causes = (masks @ spreading) * jnp.hstack([before, self.conditions.features(action)])
+        return jax.vmap(MLP.__call__)(self.mechanisms, causes)[..., 0].T
+
+    def slopes(
+        self, before: Float[Array, "pair latent"], action: Float[Array, "pair condition"]
+    ) -> Float[Array, "pair latent source"]:
+        """Return the Jacobians of the means under the likeliest masks."""
+        masks = (self.logits > 0).astype(jnp.float32)[:, None]
+
+        def mean(latents: Array, conditions: Array) -> Array:
+            return self.means(latents[None], conditions[None], masks)[0]
+
+        return jnp.concatenate(jax.vmap(jax.jacfwd(mean, (0, 1)))(before, action), axis=-1)
+
     def cost(
         self,
         before: Float[Array, "pair latent"],
@@ -65,9 +93,6 @@ class MaskedPrior(eqx.Module):
         """Return the mean negative log density under drawn masks, and the price of the edges."""
         (pairs, latents), logits = before.shape, self.logits
         masks = gate(jnp.repeat(logits[:, None], pairs, axis=1), key)
-        spreading = np.eye(logits.shape[1], dtype=np.float32)[:, self.conditions.sources(latents)]
-        causes = (masks @ spreading) * jnp.hstack([before, self.conditions.features(action)])
-        mean = jax.vmap(MLP.__call__)(self.mechanisms, causes)[..., 0].T
-        belief = GaussianBelief(mean, jnp.exp(2 * floored(self.log_scales)))
+        belief = GaussianBelief(self.means(before, action, masks), self.scales**2)
         prices = np.repeat(np.array(self.prices, np.float32), [latents, self.conditions.size])
         return belief.cost(after).sum(axis=1).mean() + jnp.sum(prices * jax.nn.sigmoid(logits))

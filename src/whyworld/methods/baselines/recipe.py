@@ -18,6 +18,7 @@ from whyworld.methods.baselines.conditions import Conditions
 from whyworld.methods.baselines.dms import MaskedPrior
 from whyworld.methods.baselines.ivae import AuxiliaryPrior
 from whyworld.methods.baselines.leap import RegimePrior
+from whyworld.methods.baselines.rotation import sparsest_flow
 from whyworld.methods.biscuit.flows import (
     FLOW_STEPS,
     FlowFit,
@@ -26,8 +27,10 @@ from whyworld.methods.biscuit.flows import (
     fit_autoencoder,
     fit_flow,
     fit_vae,
+    train_flow,
     usual_compression,
 )
+from whyworld.methods.biscuit.objectives import FlowModel
 from whyworld.methods.biscuit.relearning import mechanism_loss
 from whyworld.methods.biscuit.shared import (
     adapt,
@@ -46,8 +49,6 @@ from whyworld.training.pairs import train
 
 _MECHANISM_STEPS = 1500
 _ROWS = 20_000
-# About half of DMS's starts end on a rotation. A flow on codes takes seven times the steps.
-_BARE_STARTS, _STARTS = 8, 3
 _NAME_ACTIONS = "Name the actions with --actions, or put `actions` in the arrays"
 
 
@@ -77,9 +78,6 @@ class DmsSettings(BaselineSettings):
         default=0.03, ge=0, description="nats per step that an edge from a variable costs"
     )
     action_penalty: float = Field(default=0.03, ge=0, description="the same, from an action")
-    starts: int | None = Field(
-        default=None, ge=1, description="of the flow, to keep the best; else 8, or 3 on codes"
-    )
 
 
 class _VariablesAndGraph(NamedTuple):
@@ -133,8 +131,14 @@ def _train_dms(state: FitState[None], settings: DmsSettings) -> FitState[FlowFit
     task, prices = state.task, (settings.edge_penalty, settings.action_penalty)
     if not has_varying_actions(task):
         raise DataError(f"DMS needs actions that vary, and the data has none. {_NAME_ACTIONS}.")
-    prior = partial(MaskedPrior.create, _conditions(task, settings), settings.hidden, prices)
-    return state.then(_disentangle(task, settings, prior, settings.starts))
+    prior = partial(MaskedPrior.create, _conditions(task, settings), settings.hidden)
+    if task.variables == "columns" or settings.codec == "vae":
+        return state.then(_disentangle(task, settings, partial(prior, prices)))
+    # Masks that shut before the latents are turned would hide slopes that the turn needs.
+    dense = _disentangle(task, settings, partial(prior, (0.0, 0.0)))
+    flow = sparsest_flow(dense.model, dense.codes.pairs.training, task.seed)
+    model = FlowModel(flow, prior(prices, len(dense.kept), jax.random.key(task.seed)))
+    return state.then(train_flow(task, settings, model, dense.codes))
 
 
 def _read_masks(state: FitState[FlowFit], settings: DmsSettings) -> FitState[_VariablesAndGraph]:
@@ -191,19 +195,13 @@ def _conditions(task: Task, settings: BaselineSettings) -> Conditions:
     return Conditions(task.training[0].actions.shape[1], task.environments, settings.octaves)
 
 
-def _disentangle(
-    task: Task, settings: BaselineSettings, prior: MakePrior, starts: int | None = 1
-) -> FlowFit:
-    """Return the best on held-out pairs of so many flows, which share one autoencoder."""
+def _disentangle(task: Task, settings: BaselineSettings, prior: MakePrior) -> FlowFit:
     training, held_out = map(_conditions(task, settings).labelled, (task.training, task.held_out))
     task = replace(task, training=training, held_out=held_out)
     codec = settings.codec or usual_compression(task, settings.latents)
     if codec == "vae":
         return fit_vae(task, settings, prior, settings.octaves)
-    codes = fit_autoencoder(task, settings, settings.octaves, codec)
-    usual = 1 if codes.autoencoder is None else _BARE_STARTS if codes.is_bare else _STARTS
-    fits = [fit_flow(one, settings, prior, codes) for one in task.restarts(starts or usual)]
-    return fits[0] if len(fits) == 1 else min(fits, key=FlowFit.cost)
+    return fit_flow(task, settings, prior, fit_autoencoder(task, settings, settings.octaves, codec))
 
 
 def _among_kept(

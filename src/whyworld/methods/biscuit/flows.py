@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -91,14 +90,6 @@ class FlowFit(NamedTuple):
             return IdentityCodec()
         count, order = int(self.kept.sum()), np.argsort(~self.kept, kind="stable")
         return ordered_codec(self.codes, self.model.flow, order, count)
-
-    def cost(self) -> float:
-        """Return the nats of a held-out pair, with the prior's penalties."""
-        pairs = self.codes.pairs.held_out.take(slice(_ROWS))
-        return float(_held_out_loss(self.model, pairs, jnp.ones(()), jax.random.key(0)))
-
-
-_held_out_loss = eqx.filter_jit(flow_loss)
 
 
 def ordered_codec(
