@@ -39,7 +39,7 @@ def read_for(method, source):
 
 def quick(method):
     """Arguments of `fit` that make a method finish at once, however poorly."""
-    small = {"steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1, "starts": 1}
+    small = {"steps": 2, "hidden": 4, "window": 12, "latents": 3, "blocks": 1}
     if method in ("vcd", "rssm", "multi-rssm"):
         # One compiled call takes 50 steps, and costs no more than 2 would.
         # Adam compiles sooner than SOAP.

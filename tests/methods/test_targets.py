@@ -1,6 +1,7 @@
 """The methods that learn from interventions on known or unknown targets."""
 
-import equinox as eqx
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +19,9 @@ from whyworld.data.windows import Series
 from whyworld.methods.citris.blocks import BlockPrior
 from whyworld.methods.citris.graphs import DagDistribution
 from whyworld.methods.citris.recipe import CITRIS, CitrisSettings
+from whyworld.methods.citris.revision import revised
 from whyworld.methods.stages import FitState, Task, run_stages
+from whyworld.training.pairs import Pairs
 
 SAMPLES = samples(0, variables=3, edges=2, rows=300)
 UNTOLD = {key: values for key, values in SAMPLES.items() if key != "targets"}
@@ -86,20 +89,18 @@ def test_latents_are_named_after_their_targets_and_the_rest_come_last():
     assert block_names(model.prior) == ("z1", "z2", "rest")
 
 
-@pytest.mark.parametrize(
-    ("shares", "kept"), [([0.0], 0), ([0.3, 0.01], 1), ([0.3, 0.1, 0.2, 0.4], 1)]
-)
-def test_a_fit_starts_again_while_it_is_mixed_and_keeps_the_least_mixed(monkeypatch, shares, kept):
-    priors = []
-
-    def entanglement(prior, pairs):
-        priors.append(prior)
-        return np.array([shares[len(priors) - 1]])
-
-    monkeypatch.setattr("whyworld.methods.citris.recipe.entanglement", entanglement)
-    model = untrained()
-    assert len(priors) == len(shares)
-    assert [eqx.tree_equal(prior, model.prior) for prior in priors].index(True) == kept
+@pytest.mark.parametrize(("subtracted", "order"), [(0, None), (1, [0, 2, 1])])
+def test_a_block_goes_after_a_cause_that_is_subtracted_from_it(subtracted, order):
+    random = np.random.default_rng(0)
+    before, after = np.float32(random.normal(size=(2, 8000, 2)))
+    targets = np.float32(random.random((8000, 2)) < 0.25)
+    # An even effect, which no correlation shows.
+    after[:, 0] -= subtracted * targets[:, 0] * np.abs(after[:, 1])
+    prior = BlockPrior.create(2, 2, 2, width=4, instant=True, perfect=True, edge_price=0, seed=0)
+    graph = DagDistribution.complete(np.arange(3))
+    prior = replace(prior.assigned(np.array([1, 2])), same_step=graph, past=None)
+    found = revised(prior, Pairs(before, after, targets), is_first=False)
+    assert (found and found.same_step.order.tolist()) == order
 
 
 def test_the_latents_of_one_variable_read_each_other_and_that_is_no_edge():

@@ -1,7 +1,7 @@
 """A recipe is a list of stages, each of which takes a fit one step further."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -60,11 +60,6 @@ class Task:
     def frames(self) -> list[Frames]:
         """The frames of each episode of the video."""
         return [episode.values for episode in self.video]
-
-    def restarts(self, count: int) -> list["Task"]:
-        """Return the task, and then copies with other seeds, so many in all."""
-        others = np.random.default_rng(self.seed).integers(2**30, size=count - 1).tolist()
-        return [self, *(replace(self, seed=seed) for seed in others)]
 
 
 @dataclass(frozen=True)

@@ -109,13 +109,13 @@ def _mixture_warnings(
     from whyworld.training.pairs import Pairs
 
     reference = subsample([one for one in series if not one.environment], _STEPS_TO_CHECK)
-    shares = entanglement(prior, Pairs.of(encode(world, reference), _STEPS_TO_CHECK))
+    shares = entanglement(prior, Pairs.of(encode(world, reference), _STEPS_TO_CHECK)).sum(axis=1)
     if not (mixed := [names[at] for at in np.flatnonzero(shares > MIXED).tolist()]):
         return ()
     return (
         f"The fit did not identify {listing(mixed)}. A target should cut a variable off from the "
         f"others, but they still explain up to {shares.max():.0%} of its noise. So it is a mixture "
-        "of the real variables, and its edges are unreliable. Raise the setting starts.",
+        "of the real variables, and its edges are unreliable. Try another --seed.",
     )
 
 

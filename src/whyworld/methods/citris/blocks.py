@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.optimize import linear_sum_assignment
 
 from whyworld.methods.citris.graphs import (
+    CERTAIN,
     DagDistribution,
     EdgeDistribution,
     settled,
@@ -24,7 +25,6 @@ from whyworld.training.pairs import Pairs
 
 # The authors' lambda, as a price in nats on every latent outside block 0.
 _BLOCK_PRICE = 0.01
-_CERTAIN = 30.0
 _HEAD_START = 4.0
 
 
@@ -90,7 +90,7 @@ class BlockPrior(eqx.Module):
 
     def assigned(self, blocks: Int[np.ndarray, " latent"]) -> Self:
         """Return the prior with these blocks all but certain."""
-        logits = _CERTAIN * np.eye(self.logits.shape[1], dtype=np.float32)[blocks]
+        logits = CERTAIN * np.eye(self.logits.shape[1], dtype=np.float32)[blocks]
         return eqx.tree_at(lambda model: model.flat_assignment, self, jnp.asarray(logits.ravel()))
 
     def members(self, rows: int, spent: Array, key: PRNGKeyArray) -> Array:
@@ -100,8 +100,8 @@ class BlockPrior(eqx.Module):
 
     def prior(self) -> TargetPrior:
         """Return the prior that a model keeps, with the likeliest blocks and graphs."""
-        assert self.past is not None
-        blocks, past = self.blocks, np.asarray(self.past.chances)
+        blocks, shape = self.blocks, (len(self.blocks), self.usual.inputs - len(self.blocks))
+        past = np.asarray(self.past.chances) if self.past else np.ones(shape, np.float32)
         members = np.eye(self.logits.shape[1], dtype=np.float32)[blocks]
         parents = self.instant * members @ np.asarray(self.same_step.confidence) @ members.T
         siblings, each = np.tril(members @ members.T, -1), np.arange(len(blocks))

@@ -9,9 +9,14 @@ from typing import NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 _FIRST_LOGIT = 1.0
+CERTAIN = 30.0
+"""A logit so large that its choice has no gradient in single precision."""
+# Between neighbours in an order that is likely, but may yet be unlearned.
+_RANK_GAP = 3.0
 _LEARNS_FROM = 0.1
 _SETTLED_FROM = 0.85
 
@@ -50,9 +55,9 @@ class EdgeDistribution(eqx.Module):
     effects: int = eqx.field(static=True)
 
     @classmethod
-    def create(cls, effects: int, causes: int) -> Self:
-        """Return a distribution in which every edge is fairly likely."""
-        return cls(jnp.full(effects * causes, _FIRST_LOGIT, jnp.float32), effects)
+    def create(cls, effects: int, causes: int, logit: float = _FIRST_LOGIT) -> Self:
+        """Return a distribution in which every edge is as likely, by default fairly so."""
+        return cls(jnp.full(effects * causes, logit, jnp.float32), effects)
 
     @property
     def logits(self) -> Float[Array, "effect cause"]:
@@ -86,6 +91,22 @@ class DagDistribution(eqx.Module):
     def create(cls, variables: int) -> Self:
         """Return a distribution in which every order is as likely as any other."""
         return cls(EdgeDistribution.create(variables, variables), jnp.zeros(variables))
+
+    @classmethod
+    def leaning(cls, order: Int[np.ndarray, " variable"]) -> Self:
+        """Return a distribution in which this order, causes first, is the likeliest."""
+        return cls(cls.create(len(order)).edges, jnp.float32(-_RANK_GAP * np.argsort(order)))
+
+    @classmethod
+    def complete(cls, order: Int[np.ndarray, " variable"]) -> Self:
+        """Return the certainty of this order, and of every edge that follows it."""
+        edges = EdgeDistribution.create(len(order), len(order), CERTAIN)
+        return cls(edges, jnp.float32(-CERTAIN * np.argsort(order)))
+
+    @property
+    def order(self) -> Int[np.ndarray, " variable"]:
+        """The likeliest order, causes first."""
+        return np.argsort(-np.asarray(self.ranks), kind="stable")
 
     @property
     def chances(self) -> Float[Array, "effect cause"]:

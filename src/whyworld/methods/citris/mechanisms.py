@@ -34,6 +34,11 @@ class MaskedMechanisms(eqx.Module):
         layers = layer(2 * inputs, width), layer(width, width), layer(width, 2 * heads, _LAST_GAIN)
         return cls(Conditional(MLP(layers, True), layer(2 * inputs, heads, 0).weight))
 
+    @property
+    def inputs(self) -> int:
+        """The number of inputs, without their mask."""
+        return self.bank.slopes.shape[1] // 2
+
     def costs(
         self,
         inputs: Float[Array, "#row input"],

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
-from typing import cast
 
 import jax
 import numpy as np
@@ -27,13 +25,12 @@ from whyworld.methods.biscuit.shared import (
 )
 from whyworld.methods.citris.blocks import BlockPrior, blocks_loss, linear_gains
 from whyworld.methods.citris.disentangling import Disentangler, TargetClassifier, disentangling_loss
-from whyworld.methods.citris.entanglement import UNMIXED, entanglement
+from whyworld.methods.citris.graphs import DagDistribution
 from whyworld.methods.citris.revision import revised
 from whyworld.methods.recipe import Recipe
 from whyworld.methods.stages import FitState, Task, run_stages
 from whyworld.models.codecs.autoencoder import FlowCodec
 from whyworld.models.codecs.codec import IdentityCodec
-from whyworld.models.priors.targets import TargetPrior
 from whyworld.models.world_model import WorldModel
 from whyworld.training.devices import ShardedBatches
 from whyworld.training.loop import Budget, descend, rates
@@ -62,7 +59,6 @@ class CitrisSettings(FlowSettings):
     edge_penalty: float = Field(
         default=0.01, ge=0, description="nats per step that an edge must gain"
     )
-    starts: int = Field(default=4, ge=1, description="at most, while the latents end up mixed")
 
 
 def _train_autoencoder(state: FitState[None], settings: CitrisSettings) -> FitState[Codes]:
@@ -102,10 +98,11 @@ def _revise_blocks(
     task, (codes, model) = state.task, state.learned
     pairs, latents = codes.pairs, len(model.prior.blocks)
     plan = _plan(task, settings, pairs, _REVISION_STEPS)
-    # A revision moves one spare latent. The order is worth one even if none is spare.
-    revisions = np.clip(latents - task.targets, 1, _MOST_REVISIONS) if plan.steps else 0
-    for revision in range(1, 1 + revisions):
-        if (prior := revised(model.prior, model.latents(pairs.training))) is None:
+    # A revision moves one spare latent, and one block in the order.
+    most = _MOST_REVISIONS if model.prior.instant else min(latents - task.targets, _MOST_REVISIONS)
+    for revision in range(1, 1 + most * (plan.steps > 0)):
+        found = model.latents(pairs.training)
+        if (prior := revised(model.prior, found, is_first=revision == 1)) is None:
             break
         rival = _train(replace(model, prior=prior), pairs, plan, "Revising", task.seed + revision)
         if not rival.cost(pairs.held_out) < model.cost(pairs.held_out):
@@ -127,7 +124,7 @@ def _learn_graph(
         model = model.with_head_start(linear_gains(variables.training, task.targets))
     else:
         # The order is kept, but each edge is tested anew now that the variables stand still.
-        same_step = replace(model.same_step, ranks=found.same_step.ranks)
+        same_step = DagDistribution.leaning(found.same_step.order)
         model = replace(
             model.assigned(np.sort(_leftovers_last(found)) % (task.targets + 1)),
             same_step=same_step,
@@ -144,28 +141,13 @@ def _learn_graph(
     return state.then(WorldModel(codec, model.prior()))
 
 
-def _until_unmixed(
-    instant: bool, state: FitState[Codes], settings: CitrisSettings
-) -> FitState[WorldModel]:
-    """Learn the variables and their graph, and start again while a latent is still a mixture."""
-    stages = partial(_train_flow, instant), _revise_blocks, partial(_learn_graph, instant)
-    tried: list[tuple[float, WorldModel]] = []
-    for task in state.task.restarts(settings.starts):
-        model = run_stages(stages, replace(state, task=task), settings).learned
-        pairs = in_reference(task, model.codec).training
-        tried.append((entanglement(cast(TargetPrior, model.prior), pairs).max(), model))
-        if tried[-1][0] <= UNMIXED:
-            break
-    return state.then(min(tried, key=itemgetter(0))[1])
-
-
 def _identify(
     instant: bool, state: FitState[None], settings: CitrisSettings
 ) -> FitState[WorldModel]:
     """Learn the graph, and first the variables unless they are the columns."""
-    latent = _train_autoencoder, partial(_until_unmixed, instant)
-    is_latent = state.task.variables == "latent"
-    return run_stages(latent if is_latent else (partial(_learn_graph, instant),), state, settings)
+    latent = _train_autoencoder, partial(_train_flow, instant), _revise_blocks
+    stages = latent if state.task.variables == "latent" else ()
+    return run_stages((*stages, partial(_learn_graph, instant)), state, settings)
 
 
 def _train(

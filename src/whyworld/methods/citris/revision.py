@@ -6,38 +6,37 @@ bends to those choices, right or wrong, and no gradient leads away from them.
 
 from dataclasses import replace
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
 from whyworld.methods.citris.blocks import BlockPrior, linear_gains
+from whyworld.methods.citris.entanglement import UNMIXED, entanglement
 from whyworld.methods.citris.graphs import DagDistribution
 from whyworld.training.pairs import Pairs
 
 # In nats per pair.
 _FAINTEST_LEAK = 0.002
-_RANK_GAP = 3.0
 
 
-def revised(prior: BlockPrior, latents: Pairs) -> BlockPrior | None:
+def revised(prior: BlockPrior, latents: Pairs, *, is_first: bool) -> BlockPrior | None:
     """Move a spare latent to the target that leaks into it most, and order the blocks anew.
 
-    It returns None if the leaks suggest neither.
+    Each block then reads all those before it, so the flow gains nothing by subtracting a cause.
+    It returns None if neither is called for.
     """
     blocks, count = prior.blocks, prior.logits.shape[1]
     leaks = _leaks(latents, blocks, count - 1)
     spare = (blocks == 0) | (np.bincount(blocks)[blocks] > 1)
     movable = leaks * spare[:, None]
-    moves, reorders = movable.max() > _FAINTEST_LEAK, prior.instant and count > 2
-    if reorders:
-        ranks = _ranks(np.eye(count)[blocks].T @ leaks)
-        prior = replace(
-            prior, same_step=replace(DagDistribution.create(count), ranks=jnp.asarray(ranks))
-        )
+    moves, order = movable.max() > _FAINTEST_LEAK, None
+    if prior.instant and count > 2:
+        order = _order(np.eye(count)[blocks].T @ leaks) if is_first else _mended(prior, latents)
+    if order is not None:
+        prior = replace(prior, same_step=DagDistribution.complete(order))
     if moves:
         latent, block = np.unravel_index(movable.argmax(), movable.shape)
         blocks[latent] = block
-    return prior.assigned(blocks) if moves or reorders else None
+    return prior.assigned(blocks) if moves or order is not None else None
 
 
 def _leaks(
@@ -56,9 +55,19 @@ def _leaks(
     return np.maximum(leaks, 0)
 
 
-def _ranks(leaks: Float[np.ndarray, "effect cause"]) -> Float[np.ndarray, " block"]:
-    """Rank the blocks: whatever moves a cause moves its effects, and not the other way round."""
+def _order(leaks: Float[np.ndarray, "effect cause"]) -> Int[np.ndarray, " block"]:
+    """Order the blocks: whatever moves a cause moves its effects, and not the other way round."""
     leads = (leaks - leaks.T) / (leaks + leaks.T + _FAINTEST_LEAK)
     # No target tells of block 0, which may be a cause of any other.
-    order = np.argsort(np.r_[np.inf, leads[1:, 1:].sum(axis=0)])
-    return np.float32(_RANK_GAP) * np.argsort(order).astype(np.float32)
+    return np.argsort(-np.r_[np.inf, leads[1:, 1:].sum(axis=0)], kind="stable")
+
+
+def _mended(prior: BlockPrior, latents: Pairs) -> Int[np.ndarray, " block"] | None:
+    """Return the order with a block moved after a later one that is still subtracted from it."""
+    order, blocks = prior.same_step.order, prior.blocks
+    places = np.argsort(order)[blocks]
+    shares = entanglement(prior.prior(), latents) * (places > places[:, None])
+    if shares.max() <= UNMIXED:
+        return None
+    effect, cause = places[[*np.unravel_index(shares.argmax(), shares.shape)]]
+    return np.insert(np.delete(order, effect), cause, order[effect])
