@@ -8,6 +8,7 @@ from systems import fit, oven
 
 import whyworld
 from whyworld.diagnosis import hidden_shift as module
+from whyworld.diagnosis import offsets
 from whyworld.diagnosis.examination import examine
 from whyworld.diagnosis.predictions import signals_of
 from whyworld.diagnosis.recording import SignalReader
@@ -40,5 +41,5 @@ def test_a_shift_is_measured_and_a_changed_law_is_not_taken_for_one(fitted):
 def test_a_decisive_shift_counts_though_it_hardly_lowers_the_score(fitted, monkeypatch):
     asked = fitted, oven(7, 300), np.array([2.0, 0]), 0.1
     assert explanation(*asked) is not None
-    monkeypatch.setattr(module, "_DECISIVE", np.inf)
+    monkeypatch.setattr(offsets, "_DECISIVE", np.inf)
     assert explanation(*asked) is None

@@ -15,7 +15,7 @@ from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.monitor import Watcher
 from whyworld.diagnosis.predictions import signals_of, warm_up
-from whyworld.diagnosis.recording import SignalReader
+from whyworld.diagnosis.recording import Replay, SignalReader
 from whyworld.diagnosis.signals import Signals
 
 
@@ -39,7 +39,8 @@ class Examined:
 
     @cached_property
     def recording(self) -> SignalReader:
-        return SignalReader.of(self.seen.frames, self._signals, self.calibration)
+        replay = _replay(self.fitted, self.environment)
+        return SignalReader.of(self.seen.frames, self._signals, self.calibration, replay)
 
     def pieces(self, start: int, stop: int) -> list[Piece]:
         """Return the parts of episodes that these frames are."""
@@ -68,7 +69,15 @@ def watcher_of(fitted: Fitted, environment: int, false_alarm: float) -> Watcher:
     """Return a detector for rows that arrive one by one, against this environment."""
     models = fitted.world, fitted.controller
     signals = partial(signals_of, *models, environment=environment)
-    return Watcher(fitted.calibrations[environment], signals, warm_up(*models), false_alarm)
+    calibration, replay = fitted.calibrations[environment], _replay(fitted, environment)
+    return Watcher(calibration, signals, warm_up(*models), false_alarm, replay)
+
+
+def _replay(fitted: Fitted, environment: int) -> Replay | None:
+    """Return None unless the variables are columns, since no other is a sensor's reading."""
+    if fitted.manifest.variables != "columns" or fitted.image_codec is not None:
+        return None
+    return partial(signals_of, fitted.world, fitted.controller, environment=environment)
 
 
 def as_recorded(episode: Episode, schema: Schema) -> Episode:

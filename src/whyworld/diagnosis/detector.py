@@ -1,6 +1,7 @@
 """The detector: a scan of every statistic over windows of every length."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -26,6 +27,8 @@ class Detector:
     def __init__(self, calibration: Calibration, rate: float, frames: float = np.inf) -> None:
         """`rate` is the number of false alarms per frame, and `frames` how many will come."""
         self.calibration = calibration
+        self.fresh = partial(Detector, calibration, rate, frames)
+        """It returns a detector with the same thresholds, which has seen nothing."""
         statistics, sources = len(calibration.owners), len(calibration.periods)
         self._thresholds = calibration.thresholds(rate, frames)
         # Most windows are short, and most statistics have no threshold for those.
@@ -54,6 +57,11 @@ class Detector:
     @property
     def frames(self) -> int:
         return self._scanner.frames
+
+    @property
+    def worst(self) -> float:
+        """The highest score of any test of the plant."""
+        return float(self.scores[self._is_plant].max(initial=0))
 
     def update(self, residuals: Residuals) -> list[WindowMeans]:
         """Take the next frames, and return the scores of those windows that hold a crossing."""

@@ -5,10 +5,11 @@ from functools import partial
 
 from whyworld.core.progress import bar, showing
 from whyworld.core.threads import side_by_side, small_matrices
-from whyworld.diagnosis.attribution import Finding, conclude
+from whyworld.diagnosis.attribution import Finding
 from whyworld.diagnosis.calibration import Calibration, Residuals
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.recording import Excerpt, SignalReader
+from whyworld.diagnosis.zero_errors import finding_of
 
 
 @small_matrices()
@@ -36,11 +37,11 @@ def examine(
                 if stop > excerpt.stop:
                     break
                 current.finish()
-                findings.append(conclude(current, recording.part(first, stop)))
+                findings.append(finding_of(current, recording.part(first, stop)))
                 first, current = first + waiting.pop(), None
             advance(excerpt.stop - excerpt.start)
     whole.finish()
-    finding = conclude(whole, recording)
+    finding = finding_of(whole, recording)
     return finding, findings or [finding] * len(episodes)
 
 

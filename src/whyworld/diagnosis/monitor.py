@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.attribution import Doubt, Outcome, conclude
+from whyworld.diagnosis.attribution import Doubt, Outcome
 from whyworld.diagnosis.calibration import Calibration, Residuals
 from whyworld.diagnosis.detector import Detector
-from whyworld.diagnosis.recording import SignalReader
+from whyworld.diagnosis.recording import Replay, SignalReader
 from whyworld.diagnosis.signals import Signals
 from whyworld.diagnosis.windows import WindowMeans
+from whyworld.diagnosis.zero_errors import finding_of
 
 ROWS_PER_RATE = 100_000
 BATCH = 4096
@@ -60,10 +61,11 @@ class Watcher:
         signals_of: Callable[[Sequence[Series]], Signals],
         warm_up: int,
         false_alarm: float,
+        replay: Replay | None,
     ) -> None:
         """`signals_of` needs `warm_up` frames before one. `false_alarm` is per 100,000 frames."""
         self._calibration, self._signals_of, self._warm_up = calibration, signals_of, warm_up
-        self._rate = false_alarm / ROWS_PER_RATE
+        self._rate, self._replay = false_alarm / ROWS_PER_RATE, replay
         self._detector = Detector(calibration, self._rate)
         # With its warm-up, a batch then fills one of the sizes that are compiled.
         self._most = max(BATCH - warm_up, BATCH // 4)
@@ -190,9 +192,8 @@ class Watcher:
         first = max(first, stop - _REMEMBERED_STEPS * calibration.clock, 0)
         lead = min(first, calibration.context)
         signals = recent.cut(first - lead - oldest, stop - oldest)
-        recording = SignalReader.of(len(signals.age), signals.cut, calibration).part(
-            lead, len(signals.age)
-        )
+        recording = SignalReader.of(len(signals.age), signals.cut, calibration, self._replay)
+        recording = recording.part(lead, len(signals.age))
         detector = Detector(calibration, self._rate)
         for excerpt in recording.excerpts(0, recording.frames):
             detector.update(calibration.residuals(excerpt.signals).cut(excerpt.lead))
@@ -202,7 +203,7 @@ class Watcher:
             detector.admit(
                 crossing.statistic, crossing.score, max(crossing.start - first, 0), stop - first
             )
-        finding, alarms = conclude(detector, recording), []
+        finding, alarms = finding_of(detector, recording), []
         for outcome in (*finding.mechanisms, *finding.controllers):
             if self._sources_quiet[outcome.source] > start:
                 continue

@@ -1,15 +1,19 @@
 """A recording of any length, whose signals are worked out a section at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self
 
+from whyworld.data.windows import Series
 from whyworld.diagnosis.calibration import Calibration
 from whyworld.diagnosis.signals import History, Signals
 
 # Working memory grows with a section's frames times the statistics.
 _CELLS = 3_000_000
 _FEWEST_FRAMES, _MOST_FRAMES = 4096, 65_536
+
+Replay = Callable[[Sequence[Series]], Signals]
+"""A replay runs the model over episodes of its own variables."""
 
 
 class Excerpt(NamedTuple):
@@ -39,9 +43,17 @@ class SignalReader(NamedTuple):
     origin: int
     """The frames of its sections that come before its own frame 0."""
     frames: int
+    replay: Replay | None = None
+    """Given where the variables are readings, to ask what other readings would have shown."""
 
     @classmethod
-    def of(cls, frames: int, read: Callable[[int, int], Signals], calibration: Calibration) -> Self:
+    def of(
+        cls,
+        frames: int,
+        read: Callable[[int, int], Signals],
+        calibration: Calibration,
+        replay: Replay | None = None,
+    ) -> Self:
         """`read` gives the signals from one frame up to another."""
         size, context = _CELLS // max(len(calibration.owners), 1), calibration.context
         size = min(max(size, _FEWEST_FRAMES), _MOST_FRAMES)
@@ -50,7 +62,7 @@ class SignalReader(NamedTuple):
         def section(number: int) -> Signals:
             return read(max(number * size - context, 0), min((number + 1) * size, frames))
 
-        return cls(section, size, context, 0, frames)
+        return cls(section, size, context, 0, frames, replay)
 
     def part(self, start: int, stop: int) -> "SignalReader":
         """Return a stretch of the recording, whose frames count from its own start."""
