@@ -62,6 +62,23 @@ def test_a_new_mass_is_diagnosed_and_adapted_to(model):
     assert graph.contacts == model.graph().contacts
 
 
+def test_adapting_to_larger_bodies_moves_their_contacts_there_alone(model, tmp_path):
+    large, later, usual = record(2, 48, radius=0.6), record(3, 16, radius=0.6), record(1, 16)
+    model.adapt(large, name="large", progress=False).save(tmp_path / "large.safetensors")
+    adapted = whyworld.load(tmp_path / "large.safetensors")
+    sizes = [contact["resized"]["large"] for contact in adapted.graph().contacts]
+    assert sizes == pytest.approx([1.5] * 3, rel=0.1)
+
+    def error(environment):
+        paths = adapted.predict(later, context=10, horizon=10, as_environment=environment)
+        true = np.array([episode.observations[:20] for episode in later.episodes])
+        return np.mean((paths.observations - true) ** 2)
+
+    assert error("large") < 0.7 * error("undisturbed")
+    before, after = (one.predict(usual, context=10).observations for one in (model, adapted))
+    np.testing.assert_array_equal(before, after)
+
+
 def test_walls_and_fields_are_no_contact(monkeypatch):
     monkeypatch.delattr(contacts, "descend")
     episodes = record(0, 160, radius=0).episodes

@@ -117,7 +117,7 @@ MODEL_LAYOUTS: Layouts = {
         "features bounds factors coefficients network heard=input_mask unit scale floor leverage",
     ),
     "rules": _layout("priors.switching.Rules", "bounds sets outcomes"),
-    "contact-prior": _layout("priors.contact.ContactPrior", "inner contacts"),
+    "contact-prior": _layout("priors.contact.ContactPrior", "inner contacts sizes"),
     "contact": _layout(
         "priors.contact.Contact",
         "sides weights offsets pace sharpness network shares confidence activity",

@@ -12,7 +12,8 @@ from whyworld.report.text import counted, listing, number, table
 
 def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:
     """Return each contact's axes, reach, pushed variables and activity, by name."""
-    if (bank := fitted.world.prior.structure().contacts) is None:
+    structure, environments = fitted.world.prior.structure(), fitted.manifest.data.environments
+    if (bank := structure.contacts) is None:
         return []
     names, spreads = np.array(fitted.manifest.names), np.array(fitted.units.spread)
     found = []
@@ -20,11 +21,13 @@ def contacts_of(fitted: Fitted) -> list[dict[str, Any]]:
         contact = tree_map(lambda part, index=index: np.asarray(part)[index], bank)
         real = contact.weights.any(axis=1)
         sides = contact.sides[real]
+        sizes = zip(environments, np.asarray(structure.contact_sizes)[:, index], strict=True)
         found.append(
             {
                 "name": f"contact{index + 1}",
                 "axes": names[sides].tolist(),
                 "reach": [*map(number, spreads[sides[:, 0]] / np.abs(contact.weights[real, 0]))],
+                "resized": {name: number(size) for name, size in sizes if size != 1},
                 "pushes": names[contact.shares.any(axis=1)].tolist(),
                 "active": number(contact.activity),
                 "confidence": number(contact.confidence),
@@ -66,4 +69,9 @@ def contact_lines(contacts: Sequence[dict[str, Any]], edges: Sequence[dict[str, 
     ]
     passing = counted(sum("during" in edge for edge in edges), "edge")
     header = ("contact", "while close", "pushes", "of steps")
-    return ["", f"Active only during contact: {passing}", *table(header, rows)]
+    resized = (
+        f"In {environment}, {contact['name']} reaches {size:.2f} times as far."
+        for contact in contacts
+        for environment, size in contact["resized"].items()
+    )
+    return ["", f"Active only during contact: {passing}", *table(header, rows), *resized]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt8
 
+from whyworld.api.environments import environments_of
 from whyworld.api.fitted import Fitted
 from whyworld.api.frames.images import as_seen
 from whyworld.api.results.contacts import contacts_of
@@ -22,7 +23,7 @@ from whyworld.data.long.stretches import Piece, Stretch, frames_in, sections_of,
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.format import padded
 from whyworld.models import inference
-from whyworld.models.priors.contact import contact_chances
+from whyworld.models.priors.contact import ContactPrior, contact_chances
 from whyworld.report.text import counted, lines, listing
 
 _FRAMES_AT_ONCE = 2**16
@@ -147,8 +148,10 @@ def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
         inside = np.arange(1, lengths.max()) < lengths[:, None]
         interactions = ((chances[:, :-1] > 0.5) & inside[..., None]).astype(np.uint8)
     contacts = None
-    if (bank := fitted.world.prior.structure().contacts) is not None:
-        contacts = padded(contact_chances(bank, codes, fitted.world.clock))
+    if isinstance(prior := fitted.world.prior, ContactPrior):
+        likeliest = fitted.series(data, environments_of(fitted, data, None))
+        codes = inference.encode(fitted.world, likeliest)
+        contacts = padded(contact_chances(prior, codes, fitted.world.clock))
     manifest, variables = fitted.manifest, fitted.units.restore(variables)
     if interactions is not None and manifest.data.labels:
         places = manifest.data.places(manifest.names).values()

@@ -21,6 +21,7 @@ from whyworld.methods.auto.discovery.structure import discover
 from whyworld.methods.auto.mechanisms.assembly import assemble
 from whyworld.methods.auto.mechanisms.banks import silenced
 from whyworld.methods.auto.mechanisms.competition import Contest, best_forms
+from whyworld.methods.auto.mechanisms.contact_sizes import relearned_sizes
 from whyworld.methods.auto.mechanisms.diagnostic import fit_diagnostic_prior
 from whyworld.methods.auto.mechanisms.networks import fit_residual_networks
 from whyworld.methods.auto.mechanisms.output_error import drift
@@ -286,13 +287,18 @@ def repair_dynamics(
     model: WorldModel, task: Task, changed: Bool[np.ndarray, " latent"]
 ) -> WorldModel:
     """Return the model with one more environment, in which the changed mechanisms are refitted."""
-    contacts = model.prior.contacts if isinstance(model.prior, ContactPrior) else None
-    series = with_pushes(contacts, encode(model, task.training), model.clock)
+    series, contacts, sizes = encode(model, task.training), None, None
+    if isinstance(model.prior, ContactPrior):
+        contacts = model.prior.contacts
+        found = relearned_sizes(contacts, series, model.clock)
+        sizes = np.vstack([model.prior.every_size, found])
+        series = with_pushes(contacts.resized(found), series, model.clock)
+        changed = changed | np.asarray(contacts.shares)[found != 1].any(axis=(0, 2))
 
     def repaired(prior: AbstractPrior, forecasts: bool) -> AbstractPrior:
         inner = prior.inner if isinstance(prior, ContactPrior) else cast(SparsePrior, prior)
         inner = repair(inner, series, changed, clock=model.clock, forecasts=forecasts)
-        return _with_contacts(inner, contacts)
+        return inner if contacts is None else ContactPrior(inner, contacts, sizes)
 
     diagnostic_prior = model.diagnostic_prior and repaired(model.diagnostic_prior, forecasts=False)
     return replace(

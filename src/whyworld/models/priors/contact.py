@@ -1,6 +1,7 @@
 """Edges that depend on the state: two bodies act on each other only while they touch."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -49,6 +50,16 @@ class Contact(Part):
     confidence: Float[Array, "*bank"]
     activity: Float[Array, "*bank"]
     """The share of the fitted steps in which it is active."""
+
+    def resized(self, size: Float[Any, "*bank"]) -> Self:
+        """Return the contact of bodies so many times as large, which push as hard as before."""
+        return replace(
+            self,
+            weights=self.weights / size[..., None, None],
+            offsets=self.offsets / size[..., None],
+            pace=self.pace / size,
+            shares=self.shares * size[..., None, None],
+        )
 
     def along(self, values: Float[Array, "*batch latent"]) -> Float[Array, "*batch axis"]:
         """Return each axis of the gap that these variables make, without its offset."""
@@ -107,6 +118,7 @@ class _ContactCarry(NamedTuple):
     inner: Carry
     past: Float[Array, "lag latent"]
     fresh: Bool[Array, ""]
+    sizes: Float[Array, " bank"]
 
 
 class ContactPrior(AbstractPrior, Part):
@@ -118,6 +130,14 @@ class ContactPrior(AbstractPrior, Part):
 
     inner: SparsePrior
     contacts: Contact
+    sizes: Float[Any, "environment bank"] | None = None
+    """Of each contact's reach, as a multiple of the fitted one. None if all are as fitted."""
+
+    @property
+    def every_size(self) -> Float[Any, "environment bank"]:
+        """The `sizes`, with ones in place of None."""
+        ones = np.ones((len(self.inner.owners), len(self.contacts.pace)), np.float32)
+        return ones if self.sizes is None else self.sizes
 
     @property
     def latents(self) -> int:
@@ -133,15 +153,19 @@ class ContactPrior(AbstractPrior, Part):
 
     def start(self, scenario: Scenario, *, key: PRNGKeyArray | None) -> _ContactCarry:
         past = jnp.zeros((LAGS, self.latents))
-        return _ContactCarry(self.inner.start(scenario, key=key), past, jnp.array(True))
+        # A contact is in the environment of its first variable.
+        environments = jnp.asarray(scenario.environments)[self.contacts.sides[:, 0, 0]]
+        sizes = jnp.asarray(self.every_size)[environments, jnp.arange(len(environments))]
+        return _ContactCarry(self.inner.start(scenario, key=key), past, jnp.array(True), sizes)
 
     def step(
         self, carry: _ContactCarry, z: Float[Array, " latent"], drive: Drive
     ) -> tuple[_ContactCarry, AbstractBelief]:
         past = jnp.where(carry.fresh, z[None], jnp.vstack([z, carry.past[:-1]]))
-        drive = drive._replace(action=jnp.hstack([drive.action, self.contacts.pushes(past)]))
+        pushes = self.contacts.resized(carry.sizes).pushes(past)
+        drive = drive._replace(action=jnp.hstack([drive.action, pushes]))
         inner, belief = self.inner.step(carry.inner, z, drive)
-        return _ContactCarry(inner, past, jnp.array(False)), belief
+        return _ContactCarry(inner, past, jnp.array(False), carry.sizes), belief
 
     def angles(self) -> Float[np.ndarray, " source"] | None:
         periods = self.inner.angles()
@@ -159,6 +183,7 @@ class ContactPrior(AbstractPrior, Part):
             inner.delays[:, recorded],
             jnp.where(lasting > 0.5, inner.confidence[:, recorded], confidence),
             contacts=self.contacts,
+            contact_sizes=self.every_size,
             lasting_edges=lasting,
             calendar=inner.calendar,
             surprisal=None if inner.surprisal is None else inner.surprisal[:, recorded],
@@ -177,16 +202,21 @@ def with_pushes(contacts: Contact | None, series: list[Series], clock: int) -> l
 
 
 def contact_chances(
-    contacts: Contact, series: list[Series], clock: int
+    prior: ContactPrior, series: list[Series], clock: int
 ) -> list[Float[np.ndarray, "time-1 bank"]]:
-    """Return each episode's chances of contact from each frame to the next.
+    """Return each episode's chances of contact from each frame to the next, in its environment.
 
     They are NaN until the first whole step has been seen.
     """
-    chances = _by_step(contacts, [coarsen(episode, clock) for episode in series], clock)[1]
+    contacts, chances = prior.contacts, dict[int, np.ndarray]()
+    for environment in {episode.environment for episode in series}:
+        members = [at for at, episode in enumerate(series) if episode.environment == environment]
+        coarse = [coarsen(series[at], clock) for at in members]
+        bank = contacts.resized(prior.every_size[environment])
+        chances.update(zip(members, _by_step(bank, coarse, clock)[1], strict=True))
     results = [np.full((len(episode.values), len(contacts.pace)), np.nan) for episode in series]
-    for result, found, episode in zip(results, chances, series, strict=True):
-        result[clock - 1 :] = found
+    for at, (result, episode) in enumerate(zip(results, series, strict=True)):
+        result[clock - 1 :] = chances[at]
         unknown = np.isnan(episode.values)[:, np.asarray(contacts.sides)]
         result[(unknown & np.asarray(contacts.weights != 0)).any(axis=(2, 3))] = np.nan
     return [result[:-1] for result in results]

@@ -67,6 +67,8 @@ class Structure(NamedTuple):
     """What the date adds to each mechanism's mean, which `step` leaves out."""
     surprisal: Float[np.ndarray, "latent source"] | None = None
     """Minus the log p-value of each pair, where the method tests them."""
+    contact_sizes: Float[np.ndarray, "environment bank"] | None = None
+    """Beside `contacts`, each one's reach as a multiple of the reference's."""
 
 
 class AbstractBelief(abc.ABC):

@@ -1,6 +1,6 @@
 """Where each contact begins and how it pushes, kept only if that pays on held-out data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,13 +36,29 @@ _WRONG_LABELS = 0.03
 _FIRST_TOLERANCE, _LAST_TOLERANCE = 0.5, 0.05
 _FELT_GAIN = 0.5
 _MOST_ACTIVITY = 0.3
-_CERTAINTY = 2.0
+CERTAINTY = 2.0
+"""The standard errors by which a contact, or a new size of one, must gain."""
 
 
-class _ContactData(NamedTuple):
+class ContactData(NamedTuple):
+    """Contact data is the steps that contacts are learned from."""
+
     pasts: Float[np.ndarray, "row lag latent"]
     errors: Float[np.ndarray, "row latent"]
     """What forces that always act leave unexplained."""
+
+    def distances(self, contact: Contact) -> Float[np.ndarray, " row"]:
+        """Return the length of the contact's gap."""
+        gaps = np.sum(self.pasts[:, 0, contact.sides] * contact.weights, axis=-1) + contact.offsets
+        return np.linalg.norm(gaps, axis=1)
+
+    def felt(
+        self, contact: Contact, scales: Float[np.ndarray, " latent"]
+    ) -> Bool[np.ndarray, " row"]:
+        """Flag the steps in which the contact's two bodies are jolted in opposite directions."""
+        usual = np.array([*map(typical_error, self.errors.T, scales / 20)])
+        opposed = self.errors[:, contact.sides] / usual[contact.sides] * np.sign(contact.weights)
+        return ((opposed > _FELT).all(axis=2) | (opposed < -_FELT).all(axis=2)).any(axis=1)
 
 
 def find_contacts(
@@ -58,16 +74,16 @@ def find_contacts(
     latents = training[0].values.shape[1]
     if not held_out or latents < 2:
         return None
-    most = min(_ROWS, _MOST_CELLS // (LAGS * len(knowledge.required)))
-    steps = transitions(training, clock, LAGS, most)
+    steps = contact_steps(training, clock)
     if len(steps) < FEWEST_JOLTS / _MOST_ACTIVITY:
         return None
     errors, scales = innovations(steps, coarseness(training).error / np.sqrt(clock))
     groups = find_collisions(steps, errors / scales)
-    if not groups or len(later := transitions(held_out, clock, LAGS, most)) < FEWEST_JOLTS:
+    if not groups or len(later := contact_steps(held_out, clock)) < FEWEST_JOLTS:
         return None
 
-    seen, unseen = _samples(steps, later, groups, scales)
+    places = (side for group in groups for axis in group for side in axis.sides)
+    seen, unseen = contact_data(steps, [later], places, scales)
     bank = _trained(groups, seen, scales, seed)
     kept = []
     for index in range(len(groups)):
@@ -78,10 +94,16 @@ def find_contacts(
         pushes = np.asarray(_read(contact, unseen.pasts)[0]) @ contact.shares.T
         gains = cost(unseen.errors, scales) - cost(unseen.errors - pushes, scales)
         gain = Gain.of(gains.sum(axis=1))
-        if gain.mean > max(penalty, _CERTAINTY * gain.error) and contact.activity < _MOST_ACTIVITY:
+        if gain.mean > max(penalty, CERTAINTY * gain.error) and contact.activity < _MOST_ACTIVITY:
             kept.append(replace(contact, confidence=np.float32(gain.chance_above(penalty))))
     kept.sort(key=lambda contact: contact.sides[0].tolist())
     return _stacked(kept) if kept else None
+
+
+def contact_steps(series: Sequence[Series], clock: int) -> Transitions:
+    """Return as many of the episodes' steps as the search for contacts affords."""
+    sources = series[0].values.shape[1] + series[0].actions.shape[1]
+    return transitions(series, clock, LAGS, min(_ROWS, _MOST_CELLS // (LAGS * sources)))
 
 
 def with_push_sources(knowledge: Knowledge, contacts: Contact) -> Knowledge:
@@ -93,27 +115,26 @@ def with_push_sources(knowledge: Knowledge, contacts: Contact) -> Knowledge:
     return Knowledge(required, forbidden)
 
 
-def _samples(
+def contact_data(
     steps: Transitions,
-    later: Transitions,
-    groups: Sequence[Sequence[ContactAxis]],
+    later: Sequence[Transitions],
+    sides: Iterable[int],
     scales: Float[np.ndarray, " latent"],
-) -> list[_ContactData]:
-    """Return the errors of both sets of steps, under the first one's linear fits."""
+) -> list[ContactData]:
+    """Return the errors of the steps and of any later ones, under linear fits to the first."""
     latents = len(scales)
-    places = {side for group in groups for axis in group for side in axis.sides}
     # A jolt that an action accounts for is no contact.
-    places |= set(range(latents, steps.history.shape[2]))
+    places, splits = {*sides, *range(latents, steps.history.shape[2])}, [steps, *later]
     samples = [
-        _ContactData(split.history[..., :latents].astype(np.float32), np.zeros_like(split.outcomes))
-        for split in (steps, later)
+        ContactData(split.history[..., :latents].astype(np.float32), np.zeros_like(split.outcomes))
+        for split in splits
     ]
     for latent, scale in enumerate(scales):
         features = [*steps.motion(latent), *(Feature(place) for place in sorted(places - {latent}))]
-        inputs = steps.affine(features), later.affine(features)
+        inputs = [split.affine(features) for split in splits]
         for rows in steps.groups:
             fit = robust_fit(inputs[0][rows], steps.outcomes[rows, latent], scale / 10, rounds=8)
-            for split, table, sample in zip((steps, later), inputs, samples, strict=True):
+            for split, table, sample in zip(splits, inputs, samples, strict=True):
                 in_group = split.environment == steps.environment[rows.start]
                 predicted = table[in_group] @ fit.coefficients
                 sample.errors[in_group, latent] = split.outcomes[in_group, latent] - predicted
@@ -124,7 +145,7 @@ def _stacked(contacts: Sequence[Contact]) -> Contact:
     return jax.tree.map(lambda *parts: jax.device_put(np.stack(parts)), *contacts)
 
 
-def _guess(group: Sequence[ContactAxis], axes: int, sample: _ContactData, network: MLP) -> Contact:
+def _guess(group: Sequence[ContactAxis], axes: int, sample: ContactData, network: MLP) -> Contact:
     sides, weights, offsets = np.zeros((axes, 2), np.int32), np.zeros((axes, 2)), np.zeros(axes)
     for place, axis in enumerate(sorted(group, key=lambda axis: axis.sides)):
         reach = axis.reach(sample.pasts[:, 0])
@@ -139,20 +160,15 @@ def _guess(group: Sequence[ContactAxis], axes: int, sample: _ContactData, networ
 
 def _trained(
     groups: Sequence[Sequence[ContactAxis]],
-    sample: _ContactData,
+    sample: ContactData,
     scales: Float[np.ndarray, " latent"],
     seed: int,
 ) -> Contact:
     sizes = READINGS, _WIDTH, _WIDTH, OUTPUTS
     network = MLP.drawn(sizes, np.random.default_rng(seed), last_gain=0.0)
     guesses = [_guess(group, max(map(len, groups)), sample, network) for group in groups]
-    usual = np.array([*map(typical_error, sample.errors.T, scales / 20)])
-    pools, felt = [], []
-    for guess in guesses:
-        gaps = np.sum(sample.pasts[:, 0, guess.sides] * guess.weights, axis=-1) + guess.offsets
-        pools.append(np.flatnonzero(np.linalg.norm(gaps, axis=1) < _NEAR + guess.pace))
-        opposed = sample.errors[:, guess.sides] / usual[guess.sides] * np.sign(guess.weights)
-        felt.append(((opposed > _FELT).all(axis=2) | (opposed < -_FELT).all(axis=2)).any(axis=1))
+    pools = [np.flatnonzero(sample.distances(guess) < _NEAR + guess.pace) for guess in guesses]
+    felt = [sample.felt(guess, scales) for guess in guesses]
     errors, labels = sample.errors.astype(np.float32), np.array(felt)
 
     def choose(random: np.random.Generator, count: int) -> np.ndarray:
@@ -174,16 +190,22 @@ def _loss(bank: Contact, batch: tuple[Array, ...], spent: Array, key: PRNGKeyArr
         # The labels alone place the boundary. A push that is still crude would shrink it.
         fixed = replace(jax.lax.stop_gradient(contact), network=contact.network)
         missed = (fixed.along(errors) - fixed.push(past)) / fixed.pace
-        chance = contact.chance(contact.overlaps(past).max())
-        right = _WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * jnp.where(felt, chance, 1 - chance)
-        return jnp.log1p(jnp.sum(missed**2) / tolerance**2) - jnp.log(right)
+        return jnp.log1p(jnp.sum(missed**2) / tolerance**2) + boundary_cost(contact, past, felt)
 
     return jax.vmap(jax.vmap(contact_loss, (None, 0, 0, 0)))(bank, *batch).mean(axis=1).sum()
 
 
+def boundary_cost(
+    contact: Contact, past: Float[Array, "lag latent"], felt: Bool[Array, ""]
+) -> Float[Array, ""]:
+    """Return the negative log chance that a jolt was, or was not, felt after this past."""
+    chance = contact.chance(contact.overlaps(past).max())
+    return -jnp.log(_WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * jnp.where(felt, chance, 1 - chance))
+
+
 def _shared_out(
     contact: Contact,
-    sample: _ContactData,
+    sample: ContactData,
     scales: Float[np.ndarray, " latent"],
     allowed: Bool[np.ndarray, " latent"],
 ) -> Contact:
