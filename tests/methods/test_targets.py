@@ -103,6 +103,14 @@ def test_a_block_goes_after_a_cause_that_is_subtracted_from_it(subtracted, order
     assert (found and found.same_step.order.tolist()) == order
 
 
+def test_a_target_without_a_latent_is_given_a_spare_one():
+    random = np.random.default_rng(0)
+    pairs = Pairs(*random.normal(size=(2, 2000, 2)), 1.0 * (random.random((2000, 2)) < 0.25))
+    prior = BlockPrior.create(2, 2, 2, width=4, instant=False, perfect=True, edge_price=0, seed=0)
+    assert sorted(revised(prior.assigned(np.array([2, 2])), pairs, is_first=True).blocks) == [1, 2]
+    assert revised(prior.assigned(np.array([1, 2])), pairs, is_first=True) is None
+
+
 def test_the_latents_of_one_variable_read_each_other_and_that_is_no_edge():
     blocks = BlockPrior.create(3, 2, 2, width=4, instant=False, perfect=True, edge_price=0, seed=0)
     prior = blocks.assigned(np.array([1, 1, 2])).prior()

@@ -38,7 +38,9 @@ from whyworld.training.pairs import PairSplit, train
 
 _FLOW_STEPS = 2500
 _REVISION_STEPS = 2000
-_MOST_REVISIONS = 3
+_MOST_MOVES = 3
+# Four blocks in the reverse order take six exchanges after the first revision.
+_MOST_REORDERINGS = 7
 _GRAPH_STEPS = 1000
 _BATCH = 128
 _CHOICE_PACE = 4.0
@@ -99,7 +101,8 @@ def _revise_blocks(
     pairs, latents = codes.pairs, len(model.prior.blocks)
     plan = _plan(task, settings, pairs, _REVISION_STEPS)
     # A revision moves one spare latent, and one block in the order.
-    most = _MOST_REVISIONS if model.prior.instant else min(latents - task.targets, _MOST_REVISIONS)
+    moves = np.clip(latents - task.targets, 1, _MOST_MOVES)
+    most = _MOST_REORDERINGS if model.prior.instant else moves
     for revision in range(1, 1 + most * (plan.steps > 0)):
         found = model.latents(pairs.training)
         if (prior := revised(model.prior, found, is_first=revision == 1)) is None:

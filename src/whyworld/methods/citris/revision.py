@@ -27,15 +27,17 @@ def revised(prior: BlockPrior, latents: Pairs, *, is_first: bool) -> BlockPrior 
     blocks, count = prior.blocks, prior.logits.shape[1]
     leaks = _leaks(latents, blocks, count - 1)
     spare = (blocks == 0) | (np.bincount(blocks)[blocks] > 1)
-    movable = leaks * spare[:, None]
+    # A target with no latent comes first, however faintly it shows.
+    is_empty = np.isin(np.arange(count), blocks, invert=True) & (np.arange(count) > 0)
+    movable = (leaks + is_empty * (leaks.max() + 2 * _FAINTEST_LEAK)) * spare[:, None]
     moves, order = movable.max() > _FAINTEST_LEAK, None
+    if moves:
+        latent, block = np.unravel_index(movable.argmax(), movable.shape)
+        blocks[latent] = block
     if prior.instant and count > 2:
         order = _order(np.eye(count)[blocks].T @ leaks) if is_first else _mended(prior, latents)
     if order is not None:
         prior = replace(prior, same_step=DagDistribution.complete(order))
-    if moves:
-        latent, block = np.unravel_index(movable.argmax(), movable.shape)
-        blocks[latent] = block
     return prior.assigned(blocks) if moves or order is not None else None
 
 
