@@ -47,6 +47,17 @@ def test_a_change_is_measured_and_taken_out(camera, alter, name, size):
     assert error(corrected, LATER) < 0.25 * error(altered, LATER)
 
 
+@pytest.mark.parametrize(
+    "alter", [lambda frames: as_bytes(0.97 * frames), shaded, lambda f: moved(f, [0, 1]), noisy]
+)
+def test_few_calm_frames_are_measured_and_yet_a_change_is_seen_at_once(camera, monkeypatch, alter):
+    calm, measure, measured = filmed(2, 200)[0], Background.appearance, []
+    monkeypatch.setattr(Background, "appearance", lambda *all: measured.append(1) or measure(*all))
+    _, changes = Corrector(*camera).correct(np.concatenate([calm, alter(LATER[:1])]))
+    assert np.flatnonzero(changes.any(axis=1)).tolist() == [len(calm)]
+    assert len(measured) < len(calm) / 3
+
+
 def test_a_lamp_that_was_switched_in_training_belongs_to_the_scene():
     def lit(frames):
         return as_bytes(frames * np.where(np.arange(len(frames)) % 3, 1, 0.6)[:, None, None, None])

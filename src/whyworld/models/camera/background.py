@@ -36,6 +36,14 @@ class Appearance(NamedTuple):
     """The log ratio of curvature to slope at edges, of brightness and of colour."""
 
 
+class Glance(NamedTuple):
+    """A glance is the little that shows whether a frame needs a closer look."""
+
+    gaps: Float[np.ndarray, " 2"]
+    """Its summed difference from the steady background, and from the landmarks."""
+    sharpness: Float[np.ndarray, " 2"]
+
+
 class Background(Part):
     """A background is each pixel's median, and how steadily the pixel shows it."""
 
@@ -80,6 +88,16 @@ class Background(Part):
         sharpness = _sharpness(picture / light.on(picture.shape).clip(0.5, 2))
         return Appearance(light, shift, _noise(rest), _mottle(rest, steadiness), sharpness)
 
+    def glance(self, frames: UInt8[np.ndarray, "frame height width channel"]) -> list[Glance]:
+        """Measure many frames at once, in a small share of the time that `appearance` takes."""
+        pictures = frames.astype(np.float32)
+        # A body that covers the background counts for no more than a faint change does.
+        gaps = np.minimum(np.abs(pictures - self._floats), _FAINT)
+        gaps = np.stack(
+            [np.einsum("fijc,ij->f", gaps, w) for w in (self.steadiness, self.landmarks)]
+        )
+        return [*map(Glance, gaps.T, _sharpness(pictures))]
+
     def shown(self, light: Light, shift: Float[np.ndarray, " 2"]) -> Picture:
         """Return the background in this light and view."""
         return np.minimum(shifted(self._floats, shift) * light.on(self.picture.shape), WHITE)
@@ -101,17 +119,17 @@ def _mottle(rest: Picture, steadiness: Plane) -> float:
     return float(np.sqrt(max(shared, 0) / (weights.sum() + 1e-6)))
 
 
-def _sharpness(picture: Picture) -> Float[np.ndarray, " 2"]:
+def _sharpness(pictures: Float[np.ndarray, "*frame height width channel"]) -> np.ndarray:
     """Compression alters the edges of colour most, and a moving camera blurs brightness too."""
-    planes = np.ascontiguousarray(np.moveaxis(picture, -1, 0))
-    brightness, ratios = planes.mean(axis=0), []
-    for part in (brightness[None], planes - brightness):
+    planes = np.ascontiguousarray(np.moveaxis(pictures, -1, -3))
+    brightness, ratios = planes.mean(axis=-3, keepdims=True), []
+    for part in (brightness, planes - brightness):
         # A plain picture has a ratio of 1.
-        slope = curvature = float(_FAINT**2)
+        slope = curvature = np.float64(_FAINT**2)
         for lines in (part, part.mT):
-            first = lines[:, 1:] - lines[:, :-1]
-            second = first[:, 1:] - first[:, :-1]
-            slope += float(np.einsum("cij,cij->", first, first))
-            curvature += float(np.einsum("cij,cij->", second, second))
+            first = lines[..., 1:, :] - lines[..., :-1, :]
+            second = first[..., 1:, :] - first[..., :-1, :]
+            slope = slope + np.einsum("...cij,...cij->...", first, first)
+            curvature = curvature + np.einsum("...cij,...cij->...", second, second)
         ratios.append(curvature / slope)
-    return np.log(ratios)
+    return np.log(np.stack(ratios, axis=-1))

@@ -1,12 +1,13 @@
 """Taking the camera out of frames: each is brought to the nearest light and view of training."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from whyworld.models.camera.background import Appearance, Background
+from whyworld.models.camera.background import Appearance, Background, Glance
 from whyworld.models.camera.filters import Picture, grey, lanczos, shifted, smoothed
 from whyworld.models.camera.lighting import WHITE, Light
 from whyworld.models.camera.usual import Usual, excess
@@ -25,6 +26,8 @@ _VOTES = 6
 _WHOLE = 0.1
 # In levels: what rounding leaves, once the light is taken out.
 _ROUNDING = 0.4
+# Frames are glanced at in batches of about so many cells, which stay in the processor's cache.
+_CELLS = 100_000
 
 
 class Changes(NamedTuple):
@@ -65,11 +68,16 @@ class Corrector:
         self._signs: deque[tuple[bool, bool]] = deque(maxlen=_VOTES)
         """Whether each of the last frames looked compressed, and blurred."""
         self._recent: deque[Changes] = deque([Changes()], _REMEMBERED)
+        self._calm, self._widest = 0, np.zeros(2)
+        """The number of usual frames on end, and the largest gaps of those that were measured."""
 
     def correct(self, frames: Frames) -> tuple[Frames, Float[np.ndarray, "frame change"]]:
         """Return the next frames as in training, and the largest recent `Changes` at each."""
         corrected, changes = np.array(frames), np.zeros((len(frames), len(Changes._fields)))
-        for frame, row in zip(corrected, changes, strict=True):
+        for frame, row, glance in zip(corrected, changes, self._glances(frames), strict=True):
+            if self._is_plainly_usual(glance):
+                self._calm += 1
+                continue
             picture = frame.astype(np.float32)
             seen = self._background.appearance(picture, self._shift)
             self._shift = seen.shift.pixels
@@ -81,7 +89,25 @@ class Corrector:
             recent = np.array(self._recent)
             largest = Changes(*recent[np.abs(recent).argmax(axis=0), range(len(row))])
             row[:] = largest._replace(misalignment=self._misalignment(seen, largest))
+            is_usual = not row.any() and not np.any(self._signs)
+            self._calm = (self._calm + 1) * is_usual
+            self._widest = np.maximum(self._widest, glance.gaps) * is_usual
         return corrected, changes
+
+    def _glances(self, frames: Frames) -> Iterator[Glance]:
+        count = max(_CELLS // self._background.picture.size, 1)
+        for start in range(0, len(frames), count):
+            yield from self._background.glance(frames[start : start + count])
+
+    def _is_plainly_usual(self, glance: Glance) -> bool:
+        """Return whether a frame is within what the usual ones just before it showed.
+
+        Some are measured all the same, since a body's gap can hide a slow drift of the light.
+        """
+        least, most = self._usual.sharpness
+        is_due = self._calm < _REMEMBERED or self._calm % _REMEMBERED == 0
+        is_sharp = (glance.sharpness >= least).all() and glance.sharpness[1] <= most[1]
+        return not is_due and bool(is_sharp and (glance.gaps <= self._widest).all())
 
     def _compared(self, seen: Appearance) -> tuple[Light, np.ndarray, Changes]:
         """Return the light and the shift that a frame should have, and how it differs."""
