@@ -1,5 +1,7 @@
 """Edges that act only during contact, on three colliding particles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from systems import fit
@@ -75,6 +77,9 @@ def test_adapting_to_larger_bodies_moves_their_contacts_there_alone(model, tmp_p
         return np.mean((paths.observations - true) ** 2)
 
     assert error("large") < 0.7 * error("undisturbed")
+    named = replace(large, episodes=tuple(replace(e, environment="large") for e in large.episodes))
+    touching = [(one.encode(named).contacts > 0.5).mean() for one in (model, adapted)]
+    assert touching[1] > 2 * touching[0]
     before, after = (one.predict(usual, context=10).observations for one in (model, adapted))
     np.testing.assert_array_equal(before, after)
 

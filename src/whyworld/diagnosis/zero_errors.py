@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whyworld.data.windows import Series
-from whyworld.diagnosis.attribution import Doubt, Finding, conclude
+from whyworld.diagnosis.attribution import Doubt, Finding, Outcome, conclude
 from whyworld.diagnosis.changes import Change
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.offsets import is_cleared, likeliest_offset
@@ -72,7 +72,9 @@ class _ZeroError:
         own = next(one for one in finding.mechanisms if one.source == self._parent)
         own = first._replace(source=own.source, judged=own.judged, size=size, change=change)
         others = [
-            one._replace(change=None, fault=None, doubt=Doubt.BAD_SENSOR) if one.change else one
+            Outcome(one.source, 0.0, None, one.judged, one.size, doubt=Doubt.BAD_SENSOR)
+            if one.change
+            else one
             for one in finding.mechanisms
             if one.source != self._parent
         ]

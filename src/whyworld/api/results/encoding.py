@@ -149,8 +149,8 @@ def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
         interactions = ((chances[:, :-1] > 0.5) & inside[..., None]).astype(np.uint8)
     contacts = None
     if isinstance(prior := fitted.world.prior, ContactPrior):
-        likeliest = fitted.series(data, environments_of(fitted, data, None))
-        codes = inference.encode(fitted.world, likeliest)
+        indices = map(fitted.manifest.data.environment_index, environments_of(fitted, data, None))
+        codes = [one._replace(environment=at) for one, at in zip(codes, indices, strict=True)]
         contacts = padded(contact_chances(prior, codes, fitted.world.clock))
     manifest, variables = fitted.manifest, fitted.units.restore(variables)
     if interactions is not None and manifest.data.labels:
