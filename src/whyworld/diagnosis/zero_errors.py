@@ -3,6 +3,7 @@
 An angle that turns freely has no level to be held against, and its steps do not feel an offset.
 """
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from whyworld.diagnosis.changes import Change
 from whyworld.diagnosis.detector import Detector
 from whyworld.diagnosis.offsets import is_cleared, likeliest_offset
 from whyworld.diagnosis.recording import Replay, SignalReader
+from whyworld.diagnosis.residuals import KNEE
 from whyworld.diagnosis.sensors import Fault
 from whyworld.diagnosis.signals import History, Signals
 
@@ -52,9 +54,15 @@ class _ZeroError:
         self._detector, self._replay, self._finding = detector, replay, finding
         self._parent, self._frames = parent, recording.frames
         self._alarm = recording.frames - 1 if finding.alarm is None else finding.alarm
-        self._excerpt = excerpt = recording.around(self._alarm, self._alarm + 1)
-        self._as_read = self._errors(excerpt.signals.values)
-        self._worst = self._score(excerpt.signals)
+        self._excerpt = recording.around(self._alarm, self._alarm + 1)
+
+    @cached_property
+    def _as_read(self) -> Float[np.ndarray, "time source"]:
+        return self._errors(self._excerpt.signals.values)
+
+    @cached_property
+    def _worst(self) -> float:
+        return self._score(self._excerpt.signals)
 
     def slipped(self) -> Finding | None:
         """Return a finding of a bad sensor, if undoing its largest jump clears the alarms.
@@ -65,7 +73,11 @@ class _ZeroError:
         jumps = _jumps(excerpt.signals, self._parent)
         jumps = jumps[excerpt.lead : excerpt.lead + self._alarm - excerpt.start + 1]
         at = int(np.abs(jumps).argmax())
-        if not self._clears(self._undone(jumps[at], excerpt.lead + at), 0):
+        first_frame, signals = excerpt.lead + at, excerpt.signals
+        step = np.s_[first_frame : first_frame + self._detector.calibration.clock, self._parent]
+        # A replay is costly, so only a jump that the reading's own law did not expect gets one.
+        is_surprise = (np.abs(signals.errors[step]) > KNEE * signals.scales[step]).any()
+        if not is_surprise or not self._clears(self._undone(jumps[at], first_frame), 0):
             return None
         size = abs(float(jumps[at]))
         change = Change([(excerpt.start + at, self._frames)], False, size, {})
@@ -85,9 +97,12 @@ class _ZeroError:
     def always(self) -> Finding | None:
         """Return a finding with the parent beside its child, if an offset throughout clears them.
 
-        No jump then tells a sensor from a process, such as a tilted base.
+        No jump then tells a sensor from a process, such as a tilted base. Only an angle is
+        tried, since the witnesses of `fault_of` already see the offset of a linear effect.
         """
         calibration, finding = self._detector.calibration, self._finding
+        if not calibration.periods[self._parent]:
+            return None
         changed = [outcome.source for outcome in finding.changed]
         tests = [calibration.regressions[calibration.first_tests[at]] for at in changed]
 

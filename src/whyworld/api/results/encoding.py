@@ -23,7 +23,7 @@ from whyworld.data.long.stretches import Piece, Stretch, frames_in, sections_of,
 from whyworld.data.trajectories import Trajectories
 from whyworld.formats.arrays.format import padded
 from whyworld.models import inference
-from whyworld.models.priors.contact import ContactPrior, contact_chances
+from whyworld.models.priors.contact import contact_chances
 from whyworld.report.text import counted, lines, listing
 
 _FRAMES_AT_ONCE = 2**16
@@ -148,10 +148,10 @@ def _at_once(fitted: Fitted, data: Trajectories) -> Encoding:
         inside = np.arange(1, lengths.max()) < lengths[:, None]
         interactions = ((chances[:, :-1] > 0.5) & inside[..., None]).astype(np.uint8)
     contacts = None
-    if isinstance(prior := fitted.world.prior, ContactPrior):
+    if (structure := fitted.world.prior.structure()).contacts is not None:
         indices = map(fitted.manifest.data.environment_index, environments_of(fitted, data, None))
         codes = [one._replace(environment=at) for one, at in zip(codes, indices, strict=True)]
-        contacts = padded(contact_chances(prior, codes, fitted.world.clock))
+        contacts = padded(contact_chances(structure, codes, fitted.world.clock))
     manifest, variables = fitted.manifest, fitted.units.restore(variables)
     if interactions is not None and manifest.data.labels:
         places = manifest.data.places(manifest.names).values()

@@ -202,17 +202,18 @@ def with_pushes(contacts: Contact | None, series: list[Series], clock: int) -> l
 
 
 def contact_chances(
-    prior: ContactPrior, series: list[Series], clock: int
+    structure: Structure, series: list[Series], clock: int
 ) -> list[Float[np.ndarray, "time-1 bank"]]:
     """Return each episode's chances of contact from each frame to the next, in its environment.
 
     They are NaN until the first whole step has been seen.
     """
-    contacts, chances = prior.contacts, dict[int, np.ndarray]()
+    contacts, sizes, chances = structure.contacts, structure.contact_sizes, dict[int, np.ndarray]()
+    assert contacts is not None and sizes is not None
     for environment in {episode.environment for episode in series}:
         members = [at for at, episode in enumerate(series) if episode.environment == environment]
         coarse = [coarsen(series[at], clock) for at in members]
-        bank = contacts.resized(prior.every_size[environment])
+        bank = contacts.resized(sizes[environment])
         chances.update(zip(members, _by_step(bank, coarse, clock)[1], strict=True))
     results = [np.full((len(episode.values), len(contacts.pace)), np.nan) for episode in series]
     for at, (result, episode) in enumerate(zip(results, series, strict=True)):
