@@ -58,7 +58,7 @@ class BiscuitVAE(nn.Module):
         codec, prior = weights["compressor"], weights["causal"]["prior"]
         self.sizes, self.constants = codec["sizes"], constants
         self.encoder, self.decoder = _Residual(codec["encoder"]), _Residual(codec["decoder"])
-        self.flow, self.touch = _Flow(weights["causal"]["flow"]), mlp(prior["touch"], nn.SiLU)
+        self.flow, self.gates = _Flow(weights["causal"]["flow"]), mlp(prior["gates"], nn.SiLU)
         self.context = mlp(prior["transitions"]["context"], nn.SiLU)
         self.embeddings = nn.Parameter(prior["transitions"]["embeddings"])
         self.head = mlp(prior["transitions"]["head"], nn.SiLU)
@@ -84,7 +84,7 @@ class BiscuitVAE(nn.Module):
         phases = torch.cat([_LOWEST_FREQUENCY * 2**octave * action for octave in octaves], -1)
         # The touches have weights for the state, which by default they are not shown.
         inputs = torch.cat([action, phases.sin(), phases.cos(), torch.zeros_like(before)], -1)
-        logits = self.touch(inputs.expand(latents, -1, -1))
+        logits = self.gates(inputs.expand(latents, -1, -1))
         interaction = torch.tanh((1 + (_LAST_SHARPNESS - 1) * spent) * logits)
         scalars = torch.cat([before.T[..., None], interaction], -1)
         context = self.context(before.expand(latents, -1, -1))
