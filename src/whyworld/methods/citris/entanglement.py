@@ -11,6 +11,7 @@ from whyworld.training.pairs import Pairs
 # On Voronoi's seeds 0 to 5, fits with an R² over 0.97 had shares up to 0.005, and others from 0.02.
 UNMIXED = 0.01
 """A share within the good fits' range calls for no other order."""
+# On seeds 2 and 3, a latent with an R² under 0.8 had shares that added up to over 0.1.
 MIXED = 0.05
 """A latent whose shares add up to more is reported as a mixture."""
 # A quartic can follow an even effect or an odd one.

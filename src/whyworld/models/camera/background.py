@@ -119,7 +119,9 @@ def _mottle(rest: Picture, steadiness: Plane) -> float:
     return float(np.sqrt(max(shared, 0) / (weights.sum() + 1e-6)))
 
 
-def _sharpness(pictures: Float[np.ndarray, "*frame height width channel"]) -> np.ndarray:
+def _sharpness(
+    pictures: Float[np.ndarray, "*frame height width channel"],
+) -> Float[np.ndarray, "*frame 2"]:
     """Compression alters the edges of colour most, and a moving camera blurs brightness too."""
     planes = np.ascontiguousarray(np.moveaxis(pictures, -1, -3))
     brightness, ratios = planes.mean(axis=-3, keepdims=True), []

@@ -36,6 +36,7 @@ _WRONG_LABELS = 0.03
 _FIRST_TOLERANCE, _LAST_TOLERANCE = 0.5, 0.05
 _FELT_GAIN = 0.5
 _MOST_ACTIVITY = 0.3
+# Chance passes two standard errors about once in 40 single tries.
 CERTAINTY = 2.0
 """The standard errors by which a contact, or a new size of one, must gain."""
 
